@@ -1,0 +1,53 @@
+"""Vibration control by discrete mechanics: from a Lagrangian to forces on a serial port.
+
+The names in `__all__` are the public API. They load on first use, so that the command line starts at once.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from dmctrl.version import __version__
+
+if TYPE_CHECKING:
+    from dmctrl.errors import DmctrlError, InputError, NoSolutionError
+    from dmctrl.planning.trajectory import Plan, Trajectory, load_plan
+    from dmctrl.report.plots import plot
+    from dmctrl.rig.checking import check
+    from dmctrl.rig.loader import load_rig
+    from dmctrl.rig.offline import plan, simulate
+    from dmctrl.rig.result import FaultError, RunInterrupted, RunResult
+    from dmctrl.rig.rig import Rig
+    from dmctrl.rig.running import run
+    from dmctrl.rig.simulator import serve
+    from dmctrl.runtime.log_reader import Log, load_log
+
+__all__ = [
+    "DmctrlError", "FaultError", "InputError", "Log", "NoSolutionError", "Plan", "Rig", "RunInterrupted",
+    "RunResult", "Trajectory", "__version__", "check", "load_log", "load_plan", "load_rig", "plan", "plot",
+    "run", "serve", "simulate",
+]  # fmt: skip
+
+_HOMES = {
+    "errors": ("DmctrlError", "InputError", "NoSolutionError"),
+    "planning.trajectory": ("Plan", "Trajectory", "load_plan"),
+    "report.plots": ("plot",),
+    "rig.checking": ("check",),
+    "rig.loader": ("load_rig",),
+    "rig.offline": ("plan", "simulate"),
+    "rig.result": ("FaultError", "RunInterrupted", "RunResult"),
+    "rig.rig": ("Rig",),
+    "rig.running": ("run",),
+    "rig.simulator": ("serve",),
+    "runtime.log_reader": ("Log", "load_log"),
+}
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"dmctrl.{module}"), name)
+    raise AttributeError(f"module 'dmctrl' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

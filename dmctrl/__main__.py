@@ -1,0 +1,3 @@
+from dmctrl.cli.main import main
+
+main()

@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import dmctrl
+from dmctrl.cli.options import AsJson
+from dmctrl.cli.output import report
+from dmctrl.cli.progress import progress_line
+
+
+def export(
+    log: Annotated[Path, typer.Argument(metavar="LOG", help="A log from 'run --log'.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="F.csv", help="Where to write the table.")],
+    as_json: AsJson = False,
+) -> None:
+    """Write a log as CSV, one row a sample."""
+    from dmctrl.files import check_output
+
+    check_output(output, log)
+    with progress_line("exporting") as progress:
+        loaded = dmctrl.load_log(log, progress=progress)
+        loaded.save_csv(output)
+    rows = max(len(loaded.t) - 1, 0)
+    warnings = [] if loaded.complete else [f"{log} is cut short or damaged, and was read up to that point."]
+    report(as_json, {"rows": rows, "output": str(output), "warnings": warnings}, f"Wrote {rows} rows to {output}.")

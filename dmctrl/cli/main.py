@@ -1,0 +1,60 @@
+"""The `dmctrl` command, and the exit code for every way that it can end."""
+
+import io
+import signal
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from dmctrl.cli import check, demo, export, plan, plot, run, sim, simulate
+from dmctrl.cli.output import Exit, fail
+from dmctrl.errors import InputError, NoSolutionError
+from dmctrl.version import __version__
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (demo.demo, check.check, simulate.simulate, plan.plan, run.run, sim.sim, export.export, plot.plot):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"dmctrl {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Vibration control by discrete mechanics: from a Lagrangian to forces on a serial port.
+
+    Start with 'dmctrl demo'.
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a name that the console cannot show is no error
+    # Unwind as for Ctrl-C, so that no partial file stays behind. A run installs its own handlers.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(Exit.TERMINATED))
+    try:
+        code = app(prog_name="dmctrl", standalone_mode=False) or Exit.DONE
+    except InputError as error:
+        code = fail(Exit.BAD_INPUT, str(error))
+    except NoSolutionError as error:
+        code = fail(Exit.NO_SOLUTION, str(error))
+    except MemoryError:
+        code = fail(Exit.BAD_INPUT, "this job needs more memory than the computer has. Use fewer steps or nodes.")
+    except (KeyboardInterrupt, typer.Abort):
+        code = Exit.INTERRUPTED
+    except Exception as error:
+        if hasattr(error, "format_message"):  # a usage error; Typer does not export their base class
+            usage = f"{error.format_message()}\nSee 'dmctrl --help' and 'dmctrl COMMAND --help'."
+            code = fail(Exit.BAD_INPUT, usage)
+        else:
+            traceback.print_exc()
+            code = fail(Exit.BUG, "this is a bug in dmctrl. Please report it, with the lines above.")
+    sys.exit(int(code))

@@ -1,0 +1,22 @@
+"""The arguments that several commands share."""
+
+from typing import TYPE_CHECKING, Annotated, TypeAlias
+
+import typer
+
+if TYPE_CHECKING:
+    from dmctrl.rig.rig import Rig
+
+RigName: TypeAlias = Annotated[
+    str, typer.Argument(metavar="RIG", help="A rig file, or a shipped example such as paper_sim2.")
+]
+Settings: TypeAlias = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a dotted key of the rig. Repeatable.")
+]
+AsJson: TypeAlias = Annotated[bool, typer.Option("--json", help="Print one JSON object; all else goes to stderr.")]
+
+
+def load(rig: str, settings: list[str] | None) -> "Rig":
+    from dmctrl.rig.loader import load_rig, parse_settings
+
+    return load_rig(rig, parse_settings(settings or []))

@@ -1,0 +1,43 @@
+"""What every command prints. With --json, stdout carries one object and all else goes to stderr."""
+
+import json
+import sys
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import Any
+
+
+class Exit(IntEnum):
+    DONE = 0
+    BUG = 1
+    BAD_INPUT = 2
+    NO_SOLUTION = 3
+    FAULT = 4
+    INTERRUPTED = 130
+    TERMINATED = 143
+
+
+STOP_CODES = {"completed": Exit.DONE, "interrupted": Exit.INTERRUPTED, "terminated": Exit.TERMINATED}
+
+
+def say(as_json: bool, *lines: str) -> None:
+    print(*lines, sep="\n", file=sys.stderr if as_json else sys.stdout, flush=True)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+
+
+def report(as_json: bool, values: dict[str, Any], *lines: str) -> None:
+    say(as_json, *lines)
+    warn(values.get("warnings", ()))
+    if as_json:
+        print(json.dumps(values, allow_nan=False), flush=True)
+
+
+def fail(code: Exit, message: str) -> Exit:
+    print(f"error: {message}", file=sys.stderr)
+    if "--json" in sys.argv:  # the arguments may not have parsed
+        print(json.dumps({"error": message, "exit_code": int(code)}))
+    return code

@@ -1,0 +1,63 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import dmctrl
+from dmctrl.cli.options import AsJson, RigName, Settings, load
+from dmctrl.cli.output import STOP_CODES, Exit, report
+from dmctrl.cli.progress import progress_line
+
+
+def run(
+    rig: RigName,
+    port: Annotated[str, typer.Option(metavar="P", help="A device path, COM3, or sim for the simulator.")] = "sim",
+    controller: Annotated[str | None, typer.Option(metavar="C", help="none, replay or mpc.")] = None,
+    plan: Annotated[Path | None, typer.Option(metavar="F.npz", help="The plan to replay or track.")] = None,
+    duration: Annotated[
+        float | None, typer.Option(metavar="S", help="Seconds. Default: the plan's length, or until Ctrl-C.")
+    ] = None,
+    lockstep: Annotated[bool, typer.Option("--lockstep", help="The simulator waits for each tick.")] = False,
+    log: Annotated[Path | None, typer.Option(metavar="F.mcap", help="Record the run.")] = None,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Control a rig over a serial port."""
+    options = {"port": port, "controller": controller, "plan": plan, "duration": duration, "lockstep": lockstep}
+    result = attempt(load(rig, settings), "running (Ctrl-C stops)", log=log, **options)
+    report(as_json, asdict(result), *describe(result))
+    raise typer.Exit(exit_code(result))
+
+
+def attempt(rig: "dmctrl.Rig", label: str, **options: Any) -> "dmctrl.RunResult":
+    """A run's result, however it ended."""
+    with progress_line(label) as progress:
+        try:
+            return dmctrl.run(rig, progress=progress, **options)
+        except (dmctrl.FaultError, dmctrl.RunInterrupted) as stop:
+            return stop.result
+
+
+def exit_code(result: "dmctrl.RunResult") -> Exit:
+    """Also says what the fault was."""
+    if result.fault is not None:
+        typer.echo(f"error: {result.fault}", err=True)
+    return STOP_CODES.get(result.stop_reason, Exit.FAULT)
+
+
+def describe(result: "dmctrl.RunResult") -> list[str]:
+    ending = result.stop_reason if result.fault is None else f"stopped by a fault ({result.stop_reason})"
+    lines = [
+        f"Ran {result.controller} for {result.ticks} ticks: {ending}.",
+        f"Missed {result.missed}, late {result.late_commands}, underruns {result.underruns}, "
+        f"failed solves {result.failed_solves}, bad frames {result.bad_frames}.",
+        "Compute time: " + ", ".join(f"{name} {value:.0f}" for name, value in result.compute_us.items()) + " us.",
+    ]
+    if result.energy_ratio is not None:
+        lines.append(f"The simulated rig ended with {result.energy_ratio:.3g} of its initial energy.")
+    if result.settled is not None:
+        lines.append(f"Its mean |u| was at most {result.settled:.3g} m from the plan's settle step on.")
+    if result.cost is not None:
+        lines.append(f"Its cost was {result.cost:.8g}.")
+    return lines + ([f"Wrote {result.log}."] if result.log else [])

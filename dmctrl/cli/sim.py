@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import dmctrl
+from dmctrl.cli.options import AsJson, RigName, Settings, load
+from dmctrl.cli.output import STOP_CODES, report
+from dmctrl.cli.progress import progress_line
+
+
+def sim(
+    rig: RigName,
+    link: Annotated[Path, typer.Option(metavar="PATH", help="The name to give the port, for 'run --port PATH'.")],
+    duration: Annotated[float | None, typer.Option(metavar="S", help="Seconds. Default: until Ctrl-C.")] = None,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Serve the simulated rig on a serial port."""
+    loaded = load(rig, settings)
+    with progress_line(f"serving {link} (Ctrl-C stops)") as progress:
+        found = dmctrl.serve(loaded, link, duration, progress=progress)
+    forces = zip(loaded.actuators, found["final_force"], found["peak_force"], strict=True)
+    report(
+        as_json,
+        found,
+        f"Device fault: {found['fault'] or 'none'}.",
+        *(f"Actuator {name}: {final:.4g} N at the end, {peak:.4g} N at most." for name, final, peak in forces),
+    )
+    raise typer.Exit(STOP_CODES[found["stop_reason"]])

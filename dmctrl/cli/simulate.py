@@ -1,0 +1,36 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import dmctrl
+from dmctrl.cli.options import AsJson, RigName, Settings, load
+from dmctrl.cli.output import report
+from dmctrl.cli.progress import progress_line
+
+
+def simulate(
+    rig: RigName,
+    duration: Annotated[float | None, typer.Option(metavar="S", help="Seconds. Default: plan.steps steps.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="F.npz", help="Store the motion.")] = None,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compute the model's free motion."""
+    from dmctrl.files import check_output
+
+    loaded = load(rig, settings)
+    if output:
+        check_output(output, loaded.source.path)
+    with progress_line("simulating") as progress:
+        motion = dmctrl.simulate(loaded, duration, progress=progress)
+        if output:
+            motion.save(output)
+    report(
+        as_json,
+        {"steps": len(motion.t), "energy_drift": motion.energy_drift, "output": output and str(output)},
+        f"Simulated {len(motion.t)} steps, to t = {motion.t[-1]:g} s.",
+        f"Energy: {motion.energy[0]:.6g} J at the start, {motion.energy[-1]:.6g} J at the end "
+        f"(drift {motion.energy_drift:.2g}).",
+        *([f"Wrote {output}."] if output else []),
+    )

@@ -1,0 +1,1 @@
+"""Controllers: what to send, given what was measured."""

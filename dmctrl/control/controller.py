@@ -1,0 +1,38 @@
+"""What a controller is given, and what it answers."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from dmctrl.types import Array
+
+
+class Measurement(NamedTuple):
+    """Sample `index`, taken at the instant that the hold of period `index` begins."""
+
+    index: int  # type: ignore[assignment]
+    sensors: Array | None  # m; None if the sample was lost
+    applied: Array  # N, really applied in the period just ended
+    pending: Array  # delay x actuators (N): already sent for the periods from `index` on
+    true_state: Array | None = None  # from a simulator in lockstep only
+
+
+class Controller(ABC):
+    """Subclass this and write `update`. Limits, fallback and guards are the loop's work."""
+
+    # Feedback is sent a few periods at a time and watched for growth. Without it, forces go far ahead.
+    feedback = True
+
+    @abstractmethod
+    def update(self, measurement: Measurement) -> Array | None:
+        """Forces (periods x actuators, N) from period `index + delay` on, or None if the solve failed."""
+
+    def observe(self, measurement: Measurement) -> None:  # noqa: B027
+        """Called instead of `update` for a sample that was lost, or overtaken by a newer one."""
+
+    def opening(self) -> Array | None:
+        """Forces from period 0 on, sent before arming. None means zeros."""
+        return None
+
+    def expected(self, index: int) -> Array | float:
+        """What the sensors read at sample `index` if all goes to plan."""
+        return 0.0

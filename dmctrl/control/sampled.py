@@ -1,0 +1,51 @@
+"""A linear System seen once a control period."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dmctrl.errors import InputError, NoSolutionError
+from dmctrl.mechanics.system import System
+from dmctrl.types import Array
+
+MAX_STATES = 1000
+
+
+@dataclass(frozen=True)
+class SampledModel:
+    """x' = A x + B f, where x is the System's state less `rest`, and f is held for one period."""
+
+    A: Array
+    B: Array
+    sensors: Array  # x to the sensors' readings
+    coordinates: Array  # x to q
+    energy: Array  # the energy is x' energy x / 2
+    rest: Array  # the state that stays put under no force: zero, unless the density has a load
+    step_s: float
+    period_s: float
+
+
+def sample(system: System, steps_per_period: int) -> SampledModel:
+    if system.state_size > MAX_STATES:
+        raise InputError(
+            f"MPC works on the full model, which has {system.state_size} states; the limit is {MAX_STATES}. "
+            "Use fewer nodes."
+        )
+    A, B, c = system.at_zero.explicit
+    size, width = B.shape
+    held = np.linalg.matrix_power(np.block([[A, B], [np.zeros((width, size)), np.eye(width)]]), steps_per_period)
+    rest: Array = np.zeros(size)
+    if c.any():
+        rest = np.linalg.lstsq(np.eye(size) - A, c, rcond=1e-14)[0]
+        if np.linalg.norm(A @ rest + c - rest) > 1e-6 * np.linalg.norm(c):
+            raise NoSolutionError("the model has no state of rest to hold: a load accelerates it. Fix an end.")
+    return SampledModel(
+        np.ascontiguousarray(held[:size, :size]),
+        np.ascontiguousarray(held[:size, size:]),
+        system.sensor_map.toarray(),
+        system.coordinate_map.toarray(),
+        system.at_zero.energy.toarray(),
+        rest,
+        system.step_s,
+        system.step_s * steps_per_period,
+    )

@@ -1,0 +1,1 @@
+"""From a Lagrangian density to a System: a step, its linearisation, outputs and energy."""

@@ -1,0 +1,190 @@
+"""Arithmetic text to SymPy and on to arrays, without ever running the text.
+
+`sympify` and `parse_expr` evaluate their input and give names such as E, I and N meanings of their own, so
+this walks Python's syntax tree and accepts only numbers, the caller's names, operators and listed functions.
+"""
+
+import ast
+import keyword
+import math
+import operator
+import re
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
+import sympy
+
+from dmctrl.errors import InputError, did_you_mean, quoted
+from dmctrl.types import Array
+
+MAX_LENGTH = 2000
+MAX_DEPTH = 60
+MAX_EXPONENT = 100
+_LARGEST_EXACT = 10**9
+_LARGEST_VALUE = 1e30
+
+_FUNCTIONS = {
+    **{
+        name: getattr(sympy, name)
+        for name in ["sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "exp", "log", "sqrt"]
+    },
+    "abs": sympy.Abs,
+    "sign": sympy.sign,
+    "min": sympy.Min,
+    "max": sympy.Max,
+}
+_OPERATORS = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+}
+RESERVED_NAMES = frozenset({"pi", *_FUNCTIONS})
+
+# Python's keywords, `lambda` above all, are fair names for a parameter; they are marked while parsing.
+_KEYWORD = re.compile(rf"\b({'|'.join(keyword.kwlist)})\b")
+_KEYWORD_MARK = "__keyword"
+
+
+def symbol(name: str) -> sympy.Symbol:
+    return sympy.Symbol(name, real=True)
+
+
+def parse(text: str, names: Iterable[str]) -> sympy.Expr:
+    """The expression that `text` spells, in the symbols `names`."""
+    return _convert(_syntax_tree(text), {name: symbol(name) for name in names}, depth=0)
+
+
+def names_in(text: str) -> set[str]:
+    names = (node.id for node in ast.walk(_syntax_tree(text)) if isinstance(node, ast.Name))
+    return {name.removesuffix(_KEYWORD_MARK) for name in names}
+
+
+def normalize(text: str) -> str:
+    """`text` without its spacing and needless brackets."""
+    return ast.unparse(_syntax_tree(text)).replace(_KEYWORD_MARK, "").replace(" ", "")
+
+
+def vectorize(expressions: Sequence[sympy.Expr], names: Sequence[str]) -> Callable[..., list[Array | float]]:
+    """A function of one array or number a name. A constant expression comes back as a number."""
+    return sympy.lambdify([symbol(name) for name in names], list(expressions), "numpy", dummify=True)
+
+
+def evaluate(text: str, x: Array, parameters: Mapping[str, float]) -> Array:
+    """The value of an expression in x and the parameters, at each position `x` (m)."""
+    names = ["x", *parameters]
+    with np.errstate(all="ignore"):
+        (value,) = vectorize([parse(text, names)], names)(x, *map(np.float64, parameters.values()))
+    values = np.broadcast_to(value, x.shape).astype(float)
+    if not (finite := np.abs(values) <= _LARGEST_VALUE).all():
+        raise InputError(
+            f"{quoted(text)} is not finite (NaN, or beyond {_LARGEST_VALUE:g}) at x = {x[~finite][0]:g}. "
+            "Look for a division by zero, or a root or logarithm of a negative number."
+        )
+    return values
+
+
+def _syntax_tree(text: str) -> ast.expr:
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"the expression has {len(text)} characters; the limit is {MAX_LENGTH}. Shorten it.")
+    source = " ".join(text.split()).replace("^", "**").replace("\N{MINUS SIGN}", "-")
+    if "#" in source:
+        raise InputError(f"{quoted(text)} holds a '#'. Put a comment outside the expression.")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(_KEYWORD.sub(rf"\1{_KEYWORD_MARK}", source), mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise InputError(
+            f"cannot read the expression {quoted(text)}. Check its brackets, and write products as 2*x."
+        ) from None
+
+
+def _convert(node: ast.expr, symbols: Mapping[str, sympy.Symbol], depth: int) -> sympy.Expr:
+    if depth > MAX_DEPTH:
+        raise InputError(f"the expression is more than {MAX_DEPTH} operations deep. Simplify it.")
+
+    def operand(child: ast.expr) -> sympy.Expr:
+        return _convert(child, symbols, depth + 1)
+
+    match node:
+        case ast.Constant(value=int() | float() as number):
+            exact = isinstance(number, int)
+            return _bounded(sympy.Integer(number) if exact else sympy.Float(number, 17), node)
+        case ast.Name(id=name):
+            return _lookup(name.removesuffix(_KEYWORD_MARK), symbols)
+        case ast.UnaryOp(op=ast.USub()):
+            return -operand(node.operand)
+        case ast.UnaryOp(op=ast.UAdd()):
+            return operand(node.operand)
+        case ast.BinOp(op=operation) if type(operation) in _OPERATORS:
+            left, right = operand(node.left), operand(node.right)
+            if isinstance(operation, ast.Pow):
+                _check_exponent(right, node)
+            return _apply(_OPERATORS[type(operation)], [left, right], node)
+        case ast.Call(func=ast.Name(id=name), keywords=[]):
+            return _apply(_function(name, len(node.args)), [operand(each) for each in node.args], node)
+    raise InputError(
+        f"{_show(node)} is not arithmetic. Use numbers with a decimal point, names, + - * / ^ and functions."
+    )
+
+
+def _lookup(name: str, symbols: Mapping[str, sympy.Symbol]) -> sympy.Expr:
+    if name == "pi":
+        return sympy.pi
+    if name.lower() in ("nan", "inf") and name not in symbols:
+        raise InputError(f"{name} is not a finite number. Give a finite one.")
+    if re.fullmatch("t|u_[tx]{2,}", name):
+        raise InputError(f"'{name}' is not supported. Shapes are written in x, and densities in u, u_t, u_x and x.")
+    if name not in symbols:
+        raise InputError(f"unknown name {quoted(name)}. {did_you_mean(name, [*symbols, 'pi'])}")
+    return symbols[name]
+
+
+def _function(name: str, argument_count: int) -> Callable[..., sympy.Expr]:
+    if name not in _FUNCTIONS:
+        raise InputError(f"unknown function {quoted(name)}. {did_you_mean(name, _FUNCTIONS)}")
+    fewest, most = (2, 8) if name in ("min", "max") else (1, 1)
+    if not fewest <= argument_count <= most:
+        wanted = "one argument" if most == 1 else f"{fewest} to {most} arguments"
+        raise InputError(f"{name}() takes {wanted}, not {argument_count}. Write decimals with a point.")
+    return _FUNCTIONS[name]
+
+
+def _apply(function: Callable[..., sympy.Expr], operands: list[sympy.Expr], node: ast.expr) -> sympy.Expr:
+    try:
+        result = function(*operands)
+    except (ArithmeticError, ValueError):
+        result = sympy.nan
+    return _bounded(result, node)
+
+
+def _bounded(result: sympy.Expr, node: ast.expr) -> sympy.Expr:
+    """Refuse what is not a finite real, and keep numbers small so that SymPy's exact arithmetic stays quick."""
+    numbers = {result} if result.is_number else result.atoms(sympy.Number)
+    if result.has(sympy.zoo, sympy.nan, sympy.I) or not all(map(_is_finite_real, numbers)):
+        raise InputError(f"{_show(node)} is not a finite real number. Correct it.")
+    for power in result.atoms(sympy.Pow):
+        _check_exponent(power.exp, node)
+    long = (each for each in result.atoms(sympy.Rational) if max(abs(each.p), each.q) > _LARGEST_EXACT)
+    return result.xreplace({each: sympy.Float(each, 17) for each in long})
+
+
+def _is_finite_real(number: sympy.Expr) -> bool:
+    try:
+        return math.isfinite(float(number))
+    except (TypeError, OverflowError):
+        return False
+
+
+def _check_exponent(exponent: sympy.Expr, node: ast.expr) -> None:
+    if exponent.is_number and abs(float(exponent)) > MAX_EXPONENT:
+        raise InputError(f"{_show(node)} has an exponent beyond {MAX_EXPONENT}. Use a smaller one.")
+
+
+def _show(node: ast.expr) -> str:
+    try:
+        return quoted(ast.unparse(node).replace(_KEYWORD_MARK, ""))
+    except (RecursionError, ValueError):
+        return "part of the expression"

@@ -1,0 +1,1 @@
+"""The optimal control problem, and the file that stores its solution."""

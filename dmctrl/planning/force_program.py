@@ -1,0 +1,66 @@
+"""A quadratic cost on a sequence of forces under force and slew limits: the QP of the planner and of MPC."""
+
+import numpy as np
+
+from dmctrl.planning.limits import ForceLimits
+from dmctrl.qp.problem import QuadraticProgram, Solution, SolverName
+from dmctrl.qp.solver import QpSolver
+from dmctrl.types import Array
+
+
+class ForceProgram:
+    """Minimise f' hessian f / 2 + gradient' f, where f lists every actuator's force for each period in turn.
+
+    The solver sees each force as a fraction of its limit, and each change as a fraction of the slew limit.
+    """
+
+    def __init__(self, hessian: Array, limits: ForceLimits, solver: SolverName, ends_at_zero: bool) -> None:
+        """With `ends_at_zero`, the last force is within one slew step of zero."""
+        self._limits, self._width = limits, len(limits.force)
+        size = len(hessian)
+        periods = size // self._width
+        finite = limits.force[np.isfinite(limits.force)]
+        unit = np.where(np.isfinite(limits.force), limits.force, finite.max() if len(finite) else 1.0)
+        self._unit = np.tile(unit, periods)
+
+        self._upper = np.tile(limits.force / unit, periods)
+        if ends_at_zero:
+            self._upper[-self._width :] = np.minimum(limits.force, limits.change) / unit
+        slewed = np.flatnonzero(np.tile(np.isfinite(limits.change), periods - 1))
+        rows = np.zeros((len(slewed), size))
+        steepness = np.tile(unit / limits.change, periods)[slewed]
+        rows[np.arange(len(slewed)), slewed] = -steepness
+        rows[np.arange(len(slewed)), slewed + self._width] = steepness
+        self._upper = np.concatenate([self._upper, np.ones(len(slewed))])
+
+        scaled = hessian * self._unit * self._unit[:, None]
+        self._cost_unit = scaled.diagonal().mean()
+        self._solver = QpSolver(QuadraticProgram(scaled / self._cost_unit, rows), solver)
+        # Each variable's and constraint's place one period later, for a warm start on a receding horizon.
+        self._later = np.concatenate(
+            [_one_later(size, self._width), size + _one_later(len(slewed), np.isfinite(limits.change).sum())]
+        )
+
+    def solve(self, gradient: Array, before: Array, earlier: Solution | None = None) -> Solution:
+        """`before` is the force that precedes the first; `earlier` is the solution of one period ago."""
+        lower, upper, first = -self._upper, self._upper.copy(), slice(self._width)
+        lower[first] = np.maximum(lower[first], (before - self._limits.change) / self._unit[first])
+        upper[first] = np.minimum(upper[first], (before + self._limits.change) / self._unit[first])
+        if earlier is not None and earlier.x is not None and earlier.multipliers is not None:
+            earlier = earlier._replace(
+                x=earlier.x[self._later[: len(self._unit)]], multipliers=earlier.multipliers[self._later]
+            )
+        return self._solver.solve(gradient * self._unit / self._cost_unit, lower, upper, earlier)
+
+    def forces(self, x: Array) -> Array:
+        """A solution's `x` in newtons, periods x actuators."""
+        return (x * self._unit).reshape(-1, self._width)
+
+    def warm_up(self) -> None:
+        """Set the solver up now, rather than in the first tick where a limit binds."""
+        _ = self._solver.backend
+
+
+def _one_later(size: int, width: int) -> np.ndarray:
+    places = np.arange(size)
+    return np.where(places + width < size, places + width, places)

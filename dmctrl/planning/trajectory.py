@@ -1,0 +1,144 @@
+"""Simulations and plans, and the .npz file that stores either."""
+
+import json
+import zipfile
+import zlib
+from dataclasses import dataclass
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+
+from dmctrl.errors import InputError
+from dmctrl.files import open_input, write_csv, write_whole
+from dmctrl.types import Array, StrPath
+
+FORMAT = 1
+_MAX_UNPACKED_BYTES = 2**31
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    """A motion at the steps k = 1..K."""
+
+    t: Array  # K (s)
+    q: Array  # K x coordinates, named in meta["coordinates"]
+    energy: Array  # K (J); row k is the energy between steps k and k + 1
+    x: Array  # L (m)
+    U: Array  # K x L (m), fixed ends included
+    meta: dict[str, Any]  # the resolved rig, the model and its hash, the version
+
+    @property
+    def mean_displacement(self) -> Array:
+        """Eq. (22): the mean of |U| over the nodes (m), at each step."""
+        return np.abs(self.U).mean(axis=1)
+
+    @property
+    def energy_drift(self) -> float:
+        """The largest change from the initial energy, as a fraction of the largest energy."""
+        return float(np.abs(self.energy - self.energy[0]).max() / (np.abs(self.energy).max() or 1.0))
+
+    def _arrays(self) -> dict[str, Array]:
+        return {"t": self.t, "q": self.q, "energy": self.energy, "x": self.x, "U": self.U}
+
+    def save(self, path: StrPath) -> None:
+        """Write the .npz file, whole or not at all."""
+        entries: dict[str, Any] = {"format": FORMAT, "meta": json.dumps(self.meta), **self._arrays()}
+        with write_whole(path) as stream:
+            np.savez(stream, **entries)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan(Trajectory):
+    """Optimal forces, and the motion that they give."""
+
+    force: Array  # K x actuators (N), in the rig's order; the first and last rows are zero
+
+    @property
+    def F(self) -> Array:
+        """The input of eq. (10): an impulse (N s) of the opposite sign, -h force."""
+        return -self.meta["model"]["step"] * self.force
+
+    @property
+    def actuators(self) -> list[str]:
+        return [actuator["name"] for actuator in self.meta["actuators"]]
+
+    @property
+    def cost(self) -> float:
+        """The value of eq. (11)."""
+        return float(self.meta["cost"])
+
+    @property
+    def settled(self) -> float:
+        """The largest value of eq. (22) from the settle step on (m)."""
+        return float(self.mean_displacement[self.meta["settle_step"] - 1 :].max())
+
+    def _arrays(self) -> dict[str, Array]:
+        return {**super()._arrays(), "F": self.F, "force": self.force}
+
+    def save_csv(self, path: StrPath) -> None:
+        """One row a step: t, force.NAME, F.NAME, energy, and u.1 to u.L."""
+        columns = {"t": self.t}
+        for prefix, values in (("force", self.force), ("F", self.F)):
+            columns |= {f"{prefix}.{name}": each for name, each in zip(self.actuators, values.T, strict=True)}
+        columns["energy"] = self.energy
+        write_csv(path, columns | {f"u.{node}": values for node, values in enumerate(self.U.T, 1)})
+
+
+def load_plan(path: StrPath) -> Plan:
+    """Read a file that `Plan.save` or `dmctrl plan` wrote."""
+    trajectory = load_trajectory(path)
+    if not isinstance(trajectory, Plan):
+        raise InputError(f"{path}: this is a simulation and holds no forces. Make a plan with 'dmctrl plan'.")
+    return trajectory
+
+
+def load_trajectory(path: StrPath) -> Trajectory:
+    """Read a simulation or a plan."""
+    with open_input(path, "plan") as stream:
+        try:
+            with zipfile.ZipFile(stream) as archive:
+                if sum(entry.file_size for entry in archive.infolist()) > _MAX_UNPACKED_BYTES:
+                    raise InputError(f"{path}: it unpacks to more than 2 GB, which no plan does.")
+            stream.seek(0)
+            with np.load(stream, allow_pickle=False) as entries:
+                if int(entries["format"]) > FORMAT:
+                    raise InputError(
+                        f"{path}: it has format {entries['format']}, and this dmctrl reads up to {FORMAT}. "
+                        "Upgrade dmctrl."
+                    )
+                return _checked(entries)
+        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError, TokenError):
+            cause = "it is not an .npz file, or it is cut short"
+        except KeyError as error:
+            cause = f"an entry is missing: {error.args[0]}"
+        except (ValueError, TypeError, MemoryError, RuntimeError) as error:
+            cause = str(error)
+    raise InputError(f"{path}: not a usable dmctrl plan ({cause}). Make it again with 'dmctrl plan'.")
+
+
+def _checked(entries: Any) -> Trajectory:
+    meta = json.loads(str(entries["meta"]))
+    steps, nodes = len(entries["t"]), len(entries["x"])
+
+    def array(name: str, *shape: int) -> Array:
+        values = entries[name].astype(float, casting="same_kind")
+        if values.shape != shape or not np.isfinite(values).all():
+            raise ValueError(f"'{name}' has the wrong shape, or holds NaN or infinity")
+        return values
+
+    if steps < 2 or nodes < 2:
+        raise ValueError("it holds no motion")
+    size = len(meta["coordinates"])
+    motion = array("t", steps), array("q", steps, size), array("energy", steps), array("x", nodes)
+    if "force" not in entries:
+        return Trajectory(*motion, array("U", steps, nodes), meta)
+    plan = Plan(*motion, array("U", steps, nodes), meta, array("force", steps, len(meta["actuators"])))
+    if not np.allclose(array("F", *plan.force.shape), plan.F, rtol=1e-9, atol=0):
+        raise ValueError("'F' is not -h times 'force'")
+    if plan.force[[0, -1]].any():
+        raise ValueError("the first and last rows of 'force' are not zero")
+    described = all({"name", "at", "bandwidth", "limit"} <= set(each) for each in meta["actuators"])
+    if not (described and meta["model_hash"] and meta["period"] > 0 and 1 <= meta["settle_step"] <= steps):
+        raise ValueError("its 'meta' is damaged")
+    return plan

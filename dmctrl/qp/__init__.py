@@ -1,0 +1,1 @@
+"""One small interface to quadratic programs, with OSQP and DAQP behind it."""

@@ -1,0 +1,40 @@
+"""DAQP: a dual active-set method. Exact, and quick on the dense problems that condensing gives."""
+
+import daqp
+import numpy as np
+
+from dmctrl.errors import NoSolutionError
+from dmctrl.qp.problem import QuadraticProgram, Solution
+from dmctrl.types import Array
+
+_OPTIMAL, _INFEASIBLE = 1, -1
+_ITERATIONS_PER_CONSTRAINT = 50
+
+
+class DaqpSolver:
+    def __init__(self, program: QuadraticProgram) -> None:
+        size, count = len(program.hessian), len(program.hessian) + len(program.rows)
+        # DAQP keeps pointers into these.
+        self._matrices = np.array(program.hessian, order="C"), np.array(program.rows, order="C")
+        self._vectors = np.zeros(size), np.ones(count), -np.ones(count)
+        self._none_active = np.zeros(count, dtype=np.intc)
+        self._failed = False
+        self._model = daqp.Model()
+        flag, _ = self._model.setup(self._matrices[0], self._vectors[0], self._matrices[1], *self._vectors[1:])
+        if flag < 0:
+            raise NoSolutionError(f"DAQP cannot set up the problem (exit flag {flag}). Raise the weight c.")
+        self._model.settings = {"iter_limit": _ITERATIONS_PER_CONSTRAINT * count + 100, "primal_tol": 1e-9}
+
+    def solve(self, gradient: Array, lower: Array, upper: Array, guess: Solution | None) -> Solution:
+        """Starts from the active set of the last solve, so `guess` is not needed."""
+        for buffer, values in zip(self._vectors, (gradient, upper, lower), strict=True):
+            buffer[:] = values
+        f, bupper, blower = self._vectors
+        sense = self._none_active.copy() if self._failed else None
+        flag = self._model.update(f=f, bupper=bupper, blower=blower, sense=sense)
+        if flag >= 0:
+            x, _, flag, info = self._model.solve()
+        self._failed = flag != _OPTIMAL
+        if self._failed:
+            return Solution.failure("infeasible" if flag == _INFEASIBLE else f"DAQP's exit flag {flag}")
+        return Solution(np.array(x), np.array(info["lam"]), info["iterations"], "solved")

@@ -1,0 +1,54 @@
+"""The one way to solve a QP: checked data, the unconstrained optimum if it is feasible, else a solver."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from dmctrl.errors import NoSolutionError
+from dmctrl.qp.problem import QuadraticProgram, Solution, Solver, SolverName
+from dmctrl.types import Array
+
+DIRECT = "solved directly"
+_UNBOUNDED = 1e20
+
+
+class QpSolver:
+    def __init__(self, program: QuadraticProgram, name: SolverName) -> None:
+        self._program, self._name = program, name
+        try:
+            self._factor = linalg.cho_factor(program.hessian)
+        except (linalg.LinAlgError, ValueError):
+            raise NoSolutionError(
+                "the cost has no single minimum to working precision. Raise the weight c on the forces."
+            ) from None
+
+    @cached_property
+    def backend(self) -> Solver:
+        """Set up at first use: many problems never need it."""
+        if self._name == "osqp":
+            from dmctrl.qp.osqp_solver import OsqpSolver
+
+            return OsqpSolver(self._program)
+        from dmctrl.qp.daqp_solver import DaqpSolver
+
+        return DaqpSolver(self._program)
+
+    def solve(self, gradient: Array, lower: Array, upper: Array, guess: Solution | None = None) -> Solution:
+        """`guess` is a nearby problem's solution. Bounds may be infinite."""
+        self._program.check(gradient, lower, upper)
+        # One NaN would spoil OSQP's later solves, and it drops an update with crossed bounds in silence.
+        if not np.isfinite(gradient).all():
+            return Solution.failure("the data are not finite")
+        if not (lower <= upper).all():
+            return Solution.failure("infeasible: the bounds cross")
+        x = linalg.cho_solve(self._factor, -gradient, check_finite=False)
+        values = np.concatenate([x, self._program.rows @ x])
+        if (lower <= values).all() and (values <= upper).all():
+            return Solution(x, np.zeros(len(values)), 0, DIRECT)
+        return self.backend.solve(
+            np.ascontiguousarray(gradient, dtype=float),
+            np.maximum(lower, -_UNBOUNDED, dtype=float),
+            np.minimum(upper, _UNBOUNDED, dtype=float),
+            guess,
+        )

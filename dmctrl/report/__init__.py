@@ -1,0 +1,1 @@
+"""Plots and tables of plans and logs."""

@@ -1,0 +1,101 @@
+"""The single charts of a report. Each draws on the axes that it is given."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from dmctrl.types import Array
+
+_SURFACE_ROWS, _SURFACE_COLUMNS = 300, 60
+_CURVE_BINS = 3000
+_GREY = "0.35"
+
+
+def _thinned(t: Array, values: Array) -> tuple[Array, Array]:
+    """A long curve's lowest and highest point in each of a few thousand bins, so that no peak is lost."""
+    if len(t) <= 2 * _CURVE_BINS:
+        return t, values
+    starts = np.linspace(0, len(t), _CURVE_BINS, endpoint=False).astype(int)
+    extremes = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
+    return np.repeat(t[starts], 2), np.column_stack(extremes).ravel()
+
+
+def _frame(axes: Axes, title: str, unit: str) -> None:
+    axes.set_title(title, loc="left")
+    axes.set(xlabel="time (s)", ylabel=unit)
+    axes.margins(x=0)
+    axes.grid(alpha=0.3)
+
+
+def _named_curves(axes: Axes, t: Array, curves: Mapping[str, Array], drawstyle: str = "default") -> list[Any]:
+    lines = [axes.plot(*_thinned(t, values), linewidth=1, drawstyle=drawstyle)[0] for values in curves.values()]
+    # Matplotlib leaves out a label that starts with an underscore, so the names are set afterwards.
+    legend = axes.legend(lines, ["-"] * len(lines), loc="upper right", ncols=min(len(lines), 4), fontsize="small")
+    for text, name in zip(legend.get_texts(), curves, strict=True):
+        text.set_text(name)
+    return lines
+
+
+def _logarithmic(axes: Axes, values: Array) -> None:
+    """Where the values span more than a decade, and are all positive."""
+    known = values[np.isfinite(values)]
+    if len(known) and 0 < known.min() < known.max() / 10:
+        axes.set_yscale("log")
+    elif len(known) and known.min() >= 0 and known.max() > 0:
+        axes.set_ylim(0, 1.1 * known.max())
+
+
+def surface(axes: Any, t: Array, x: Array, displacement: Array) -> None:
+    rows = np.unique(np.linspace(0, len(t) - 1, _SURFACE_ROWS).astype(int))
+    columns = np.unique(np.linspace(0, len(x) - 1, _SURFACE_COLUMNS).astype(int))
+    shown = np.nan_to_num(displacement[np.ix_(rows, columns)])
+    peak = np.abs(shown).max() or 1.0
+    time, place = np.meshgrid(t[rows], x[columns], indexing="ij")
+    style = {"cmap": "coolwarm", "vmin": -peak, "vmax": peak, "linewidth": 0, "antialiased": False}
+    axes.plot_surface(time, place, shown, rstride=1, cstride=1, **style)
+    axes.set(xlabel="time (s)", ylabel="x (m)", zlabel="u (m)")
+    axes.locator_params(nbins=5)
+    axes.set_box_aspect((1.7, 1, 0.8), zoom=1.02)
+    axes.view_init(elev=26, azim=-62)
+    axes.set_title("Displacement", loc="left")
+
+
+def mean_displacement(axes: Axes, t: Array, displacement: Array, settle_s: float | None) -> None:
+    mean = np.abs(displacement).mean(axis=1)
+    axes.plot(*_thinned(t, mean), linewidth=1)
+    if settle_s is not None and settle_s <= t[-1]:
+        axes.axvline(settle_s, color=_GREY, linestyle=":", label="settle step")
+        axes.legend(loc="upper right", fontsize="small")
+    _logarithmic(axes, mean)
+    _frame(axes, "Mean |u| over the nodes, eq. (22)", "m")
+
+
+def forces(axes: Axes, t: Array, curves: Mapping[str, Array], limits: list[float | None]) -> None:
+    for line, limit in zip(_named_curves(axes, t, curves, "steps-post"), limits, strict=True):
+        for level in (limit, -limit) if limit else ():
+            axes.axhline(level, color=line.get_color(), linestyle="--", linewidth=0.8)
+    axes.margins(y=0.2)
+    _frame(axes, "Forces, and their limits (dashed)", "N")
+
+
+def sensors(axes: Axes, t: Array, curves: Mapping[str, Array]) -> None:
+    _named_curves(axes, t, curves)
+    axes.margins(y=0.2)
+    _frame(axes, "Sensors", "m")
+
+
+def energy(axes: Axes, t: Array, values: Array) -> None:
+    axes.plot(*_thinned(t, values), linewidth=1)
+    _logarithmic(axes, values)
+    _frame(axes, "Energy", "J")
+
+
+def timing(axes: Axes, t: Array, arrival: Array, compute: Array, period_s: float) -> None:
+    curves = {"compute": 1e3 * compute, "since the last tick": 1e3 * np.diff(arrival, prepend=np.nan)}
+    _named_curves(axes, t, curves)
+    axes.axhline(1e3 * period_s, color=_GREY, linestyle="--", linewidth=0.8)
+    axes.set_yscale("log")
+    axes.margins(y=0.3)
+    _frame(axes, "Tick timing, and the period (dashed)", "ms")

@@ -1,0 +1,101 @@
+"""One figure for a simulation, a plan or a log."""
+
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from dmctrl.errors import InputError
+from dmctrl.files import check_output, open_input, write_whole
+from dmctrl.planning.trajectory import Plan, Trajectory, load_trajectory
+from dmctrl.report import panels
+from dmctrl.runtime.log_reader import Log, load_log
+from dmctrl.types import Progress, StrPath, no_progress
+
+_FORMATS = ("png", "svg", "pdf")
+Panel: TypeAlias = tuple[Callable[..., None], tuple[Any, ...]]
+
+
+def plot(source: Trajectory | Log | StrPath, output: StrPath, *, progress: Progress = no_progress) -> None:
+    """Draw a simulation, a plan or a log, or the file of one, into a .png, .svg or .pdf file."""
+    kind = Path(output).suffix.lower().lstrip(".")
+    if kind not in _FORMATS:
+        raise InputError(f"{output}: the name gives the picture's format. End it in .png, .svg or .pdf.")
+    if not isinstance(source, Trajectory | Log):
+        check_output(output, source)
+        source = _load(source, progress)
+    # Users' names stay text: no $x$ as mathematics, and no warning for a character that the font lacks.
+    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = draw(source)
+        with write_whole(output) as stream:
+            figure.savefig(stream, format=kind, dpi=110)
+
+
+def _load(path: StrPath, progress: Progress) -> Trajectory | Log:
+    with open_input(path, "plan or log") as stream:
+        start = stream.read(5)
+    if start.startswith(b"PK"):
+        return load_trajectory(path)
+    if start == b"\x89MCAP":
+        return load_log(path, progress=progress)
+    raise InputError(
+        f"{path}: this is neither a plan (.npz) nor a log (.mcap). Give a file from plan, simulate or run."
+    )
+
+
+def draw(source: Trajectory | Log) -> Figure:
+    title, chosen = _log_panels(source) if isinstance(source, Log) else _trajectory_panels(source)
+    rows = -(-len(chosen) // 2)
+    figure = Figure(figsize=(11.5, 0.6 + 3.1 * rows), layout="constrained")
+    figure.suptitle(title)
+    for place, (panel, arguments) in enumerate(chosen, 1):
+        panel(figure.add_subplot(rows, 2, place, projection="3d" if panel is panels.surface else None), *arguments)
+    return figure
+
+
+def _settle_s(meta: dict[str, Any]) -> float | None:
+    return (meta["settle_step"] - 1) * meta["model"]["step"] if meta.get("settle_step") else None
+
+
+def _limits(meta: dict[str, Any]) -> list[float | None]:
+    return [actuator["limit"] for actuator in meta["actuators"]]
+
+
+def _trajectory_panels(motion: Trajectory) -> tuple[str, list[Panel]]:
+    chosen: list[Panel] = [
+        (panels.surface, (motion.t, motion.x, motion.U)),
+        (panels.mean_displacement, (motion.t, motion.U, _settle_s(motion.meta))),
+        (panels.energy, (motion.t, motion.energy)),
+    ]
+    if not isinstance(motion, Plan):
+        return "Free motion", chosen
+    held_from = motion.t - motion.meta["model"]["step"] / 2
+    curves = dict(zip(motion.actuators, motion.force.T, strict=True))
+    chosen.insert(2, (panels.forces, (held_from, curves, _limits(motion.meta))))
+    return f"Plan: cost {motion.cost:.7g}", chosen
+
+
+def _log_panels(log: Log) -> tuple[str, list[Panel]]:
+    if len(log.t) < 2:
+        raise InputError("the log holds fewer than two samples, so there is nothing to draw. Record a longer run.")
+    chosen: list[Panel] = []
+    if log.U is not None:
+        # Sample 0 holds step 2, so the log's clock starts one step into the plan's.
+        settle_s = (at := _settle_s(log.meta)) and at - log.meta["model"]["step"]
+        chosen += [(panels.surface, (log.t, np.array(log.meta["x"]), log.U))]
+        chosen += [(panels.mean_displacement, (log.t, log.U, settle_s))]
+    if log.forces:
+        chosen.append((panels.forces, (log.t, log.forces, _limits(log.meta))))
+    if log.sensors:
+        chosen.append((panels.sensors, (log.t, log.sensors)))
+    if log.energy is not None:
+        chosen.append((panels.energy, (log.t, log.energy)))
+    chosen.append((panels.timing, (log.t, log.arrival, log.compute, log.meta["period"])))
+    pace = "in lockstep" if log.meta["lockstep"] else "in real time"
+    ending = log.result.get("stop_reason", "cut short")
+    return f"Run: {log.meta['controller']} on {log.meta['port']}, {pace} ({ending})", chosen

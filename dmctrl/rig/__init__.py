@@ -1,0 +1,1 @@
+"""The rig file, and the jobs that start from one."""

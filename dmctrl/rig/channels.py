@@ -1,0 +1,93 @@
+"""The `actuators` and `sensors` sections as positions, limits and converters."""
+
+import math
+from collections.abc import Mapping
+from typing import TypeVar
+
+from dmctrl.errors import did_you_mean
+from dmctrl.mechanics.line import LineGrid
+from dmctrl.rig import schema
+from dmctrl.rig.source import Source
+from dmctrl.rig.yaml_source import Key
+from dmctrl_bridge.protocol import FULL_SCALE
+from dmctrl_bridge.settings import Converter
+
+ChannelT = TypeVar("ChannelT", bound=schema.Channel)
+
+
+def position(channel: schema.Channel, grid: LineGrid, source: Source, key: Key) -> float:
+    """In metres."""
+    if channel.node is not None and channel.at is None:
+        key, at = (*key, "node"), (channel.node - 1) * grid.spacing
+        if not 1 <= channel.node <= grid.nodes:
+            raise source.error(key, f"node {channel.node} is off the grid. Nodes run from 1 to {grid.nodes}.")
+    elif channel.at is not None and channel.node is None:
+        key, at = (*key, "at"), channel.at
+        if not 0 <= at <= grid.length:
+            raise source.error(key, f"{at:g} m is off the grid. Positions run from 0 to {grid.length:g} m.")
+    else:
+        raise source.error(key, "give its place as either 'node' or 'at', not both or neither.")
+    if not grid.interpolation([at]).count_nonzero():
+        raise source.error(key, "this is a fixed node, which never moves. Choose a place inside, or free that end.")
+    return at
+
+
+def numbered(channels: Mapping[str, ChannelT], source: Source, key: Key) -> dict[str, ChannelT]:
+    """With `channel` filled in by order."""
+    result, owners = {}, dict[int, str]()
+    for place, (name, each) in enumerate(channels.items()):
+        number = place if each.channel is None else each.channel
+        if (owner := owners.setdefault(number, name)) != name:
+            raise source.error((*key, name, "channel"), f"'{owner}' has channel {number} too. Give each its own.")
+        result[name] = each.model_copy(update={"channel": number})
+    return result
+
+
+def overridden(
+    channels: Mapping[str, ChannelT], overrides: Mapping[str, schema.Channel], source: Source, key: Key
+) -> dict[str, ChannelT]:
+    """The channels as the simulated rig really has them."""
+    result = dict(channels)
+    for name, override in overrides.items():
+        if name not in channels:
+            raise source.error((*key, name), f"the rig has no such channel. {did_you_mean(name, channels)}")
+        changes = override.model_dump(exclude_unset=True)
+        if changes.keys() & {"node", "at"}:
+            changes = {"node": None, "at": None} | changes
+        result[name] = channels[name].model_copy(update=changes)
+    return numbered(result, source, key)
+
+
+def force_limit(actuator: schema.Actuator, source: Source, key: Key) -> float:
+    """The largest force (N) that may be asked for, either way."""
+    limit, reach = actuator.limit or math.inf, abs(actuator.gain) * (actuator.full_scale or math.inf)
+    if actuator.limit and actuator.full_scale and limit > max(reach, actuator.full_scale):
+        raise source.error(
+            (*key, "limit"),
+            f"{limit:g} N is more than the full_scale of {actuator.full_scale:g} N, the force at full output. "
+            "Lower the limit, or correct the calibration.",
+        )
+    # The device clips its code symmetrically, so an offset counts twice: once to make up for, and once on top.
+    usable = min(limit - 2 * abs(actuator.offset), reach - abs(actuator.offset))
+    if usable <= 0:
+        raise source.error((*key, "offset"), "it leaves no force within the limit. Trim the amplifier's offset.")
+    return usable
+
+
+def output_converter(actuator: schema.Actuator, source: Source, key: Key) -> Converter:
+    """force = gain * full_scale * output + offset."""
+    if actuator.full_scale is None:
+        raise source.error(
+            key, "a run needs its 'full_scale' (N at full output) or, if simulated, its 'limit'. Add one."
+        )
+    return Converter(
+        actuator.channel or 0, actuator.gain * actuator.full_scale / FULL_SCALE, actuator.offset, actuator.bits
+    )
+
+
+def input_converter(sensor: schema.Sensor, source: Source, key: Key) -> Converter:
+    """range * input = gain * displacement + offset."""
+    if sensor.range is None:
+        raise source.error(key, "a run needs its 'range' (m at full input). Add it.")
+    per_code, at_zero = sensor.range / FULL_SCALE / sensor.gain, -sensor.offset / sensor.gain
+    return Converter(sensor.channel or 0, per_code, at_zero, sensor.bits)

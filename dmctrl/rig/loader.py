@@ -1,0 +1,90 @@
+"""Finding and reading a rig, and applying overrides."""
+
+import copy
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from dmctrl.errors import InputError, did_you_mean, quoted
+from dmctrl.files import open_input
+from dmctrl.rig import yaml_source
+from dmctrl.rig.rig import Rig
+from dmctrl.rig.source import Source
+from dmctrl.rig.validation import validate
+from dmctrl.rig.yaml_source import Key
+from dmctrl.types import StrPath
+
+
+def examples() -> dict[str, Path]:
+    """The shipped rigs by name. A wheel has them inside the package, a checkout beside it."""
+    package = Path(__file__).resolve().parents[1]
+    folder = package / "data" / "config"
+    return {
+        path.stem: path for path in sorted((folder if folder.is_dir() else package.parent / "config").glob("*.yaml"))
+    }
+
+
+def load_rig(rig: StrPath | Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Rig:
+    """Load and check a rig: a file's path, a shipped example's name, or the file's keys as a dict.
+
+    `overrides` maps dotted keys to values, as `--set` does; None removes a key. Raises InputError.
+    """
+    if isinstance(rig, Mapping):
+        data, source = copy.deepcopy(dict(rig)), Source("rig")
+    else:
+        data, source = _read(rig)
+    overridden = tuple(_override(data, key, copy.deepcopy(value)) for key, value in (overrides or {}).items())
+    source = Source(source.name, source.path, source.lines, overridden)
+    return Rig(validate(data, source), source)
+
+
+def parse_settings(settings: list[str]) -> dict[str, Any]:
+    """`--set dotted.key=value` arguments as overrides. A value is YAML."""
+    overrides: dict[str, Any] = {}
+    for setting in settings:
+        key, equals, text = (part.strip() for part in setting.partition("="))
+        if not (key and equals and text):
+            raise InputError(f"--set {quoted(setting)}: write it as dotted.key=value. The value null removes a key.")
+        overrides.pop(key, None)  # the later one wins, in its own turn
+        overrides[key] = yaml_source.parse(text, f"--set {key}")[0]
+    return overrides
+
+
+def _read(rig: StrPath) -> tuple[dict[str, Any], Source]:
+    path, shipped = Path(rig), examples()
+    name = str(rig)
+    if path.name == name and not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on an overlong name)
+        if name not in shipped:
+            hint = did_you_mean(path.stem, shipped)
+            raise InputError(f"{name}: no such file, and no shipped example has this name. {hint}")
+        path = shipped[name]
+    with open_input(path, "rig file") as stream:
+        content = stream.read(yaml_source.MAX_BYTES + 1)
+    if len(content) > yaml_source.MAX_BYTES:
+        raise InputError(f"{name}: a rig file may have {yaml_source.MAX_BYTES // 1024} KiB. Check that this is one.")
+    data, lines = yaml_source.parse(yaml_source.decode(content), name)
+    if not isinstance(data, dict):
+        raise InputError(f"{name}: it holds no keys. A rig file needs at least 'format: 1' and a 'model' section.")
+    return data, Source(name, path, lines)
+
+
+def _override(data: dict[str, Any], dotted_key: str, value: Any) -> Key:
+    parts = dotted_key.split(".")
+    key: list[str | int] = []
+    holder: Any = data
+    for part in parts[: yaml_source.MAX_DEPTH]:
+        if isinstance(holder, list) and part.isdecimal() and int(part[:9]) < len(holder):
+            key.append(int(part))
+        elif isinstance(holder, dict):
+            key.append(part)
+            holder.setdefault(part, None)
+        else:
+            break
+        if len(key) == len(parts):
+            holder[key[-1]] = value
+            return tuple(key)
+        if holder[key[-1]] in (None, ""):
+            holder[key[-1]] = {}
+        holder = holder[key[-1]]
+    raise InputError(f"--set {quoted(dotted_key)}: {yaml_source.dotted(tuple(key))} has no such entry. Check the key.")

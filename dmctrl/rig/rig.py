@@ -1,0 +1,128 @@
+"""A loaded rig: the checked file, and the model that it describes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from dmctrl.mechanics.lags import LaggedSystem
+from dmctrl.planning.limits import ForceLimits
+from dmctrl.rig import channels, schema, structure
+from dmctrl.rig.source import Source
+from dmctrl.version import __version__
+from dmctrl_bridge.settings import link_budget
+
+_DEFAULT_PERIOD_S = 1e-3
+_DEFAULT_WATCHDOG_S, _DEFAULT_WATCHDOG_SAMPLES = 0.25, 5
+_MAX_STEPS_PER_PERIOD = 100_000
+
+
+class Rig:
+    """Made by `load_rig`, and handed to `check`, `simulate`, `plan`, `run` and `serve`.
+
+    `resolved()` is its public face. The attributes belong to dmctrl, and may change in any release.
+    """
+
+    def __init__(self, file: schema.RigFile, source: Source) -> None:
+        self.file, self.source = file, source
+        self.model = structure.line_model(file, source)
+        self.actuators = channels.numbered(file.actuators, source, ("actuators",))
+        self.sensors = channels.numbered(file.sensors, source, ("sensors",))
+        grid = self.model.grid
+        self.actuators_at = [
+            channels.position(each, grid, source, ("actuators", name)) for name, each in self.actuators.items()
+        ]
+        self.sensors_at = [
+            channels.position(each, grid, source, ("sensors", name)) for name, each in self.sensors.items()
+        ]
+        channels.overridden(self.actuators, file.sim.actuators, source, ("sim", "actuators"))
+        channels.overridden(self.sensors, file.sim.sensors, source, ("sim", "sensors"))
+
+        density_key = ("model", "parameters" if file.model.type else "lagrangian")
+        self.structure = structure.build(self.model, source, density_key, self.actuators_at, self.sensors_at)
+        if cause := structure.unstable_step(self.model.step_s, self.structure):
+            raise source.error(("model", "step"), f"{cause} Use a smaller step or fewer nodes.")
+        self.system = LaggedSystem(
+            self.structure,
+            [each.bandwidth or math.inf for each in self.actuators.values()],
+            [each.bandwidth or math.inf for each in self.sensors.values()],
+        )
+        self.first_level, motion = structure.initial_state(
+            file.initial, self.model, self.structure, source, ("initial",)
+        )
+        self.start = self.system.settled(motion)
+
+        self.steps_per_period = self._steps_per_period()
+        self.period_s = self.steps_per_period * self.model.step_s
+        self.limits = ForceLimits(
+            np.array(
+                [channels.force_limit(each, source, ("actuators", name)) for name, each in self.actuators.items()]
+            ),
+            np.array([(each.slew or math.inf) * self.period_s for each in self.actuators.values()]),
+        )
+        if file.plan and (file.plan.settle_step or 1) > file.plan.steps:
+            raise source.error(("plan", "settle_step"), f"it is past the last step. Give at most {file.plan.steps}.")
+        if file.control.period or file.link.model_fields_set:  # a rig that is only simulated or planned has no link
+            self.check_link()
+
+    def __repr__(self) -> str:
+        return f"<Rig {self.source.name}>"
+
+    def resolved(self) -> dict[str, Any]:
+        """The file's keys with overrides and fixed defaults filled in. `load_rig` takes this dict."""
+        keys = self.file.model_dump(exclude_none=True)
+        for kind in ("actuators", "sensors"):  # an absent override inherits, so it has no default
+            keys["sim"][kind] = self.file.sim.model_dump(exclude_unset=True).get(kind, {})
+        if not self.file.link.model_fields_set:
+            del keys["link"]
+        return keys
+
+    def meta(self) -> dict[str, Any]:
+        """What every file made from this rig says about it."""
+        actuators = zip(self.actuators.items(), self.actuators_at, self.limits.force.tolist(), strict=True)
+        sensors = zip(self.sensors.items(), self.sensors_at, strict=True)
+        return {
+            "version": __version__,
+            "rig": self.resolved(),
+            "model": self.model.description(),
+            "model_hash": self.model.hash(),
+            "period": self.period_s,
+            "actuators": [
+                {"name": name, "at": at, "bandwidth": each.bandwidth, "limit": limit if limit < math.inf else None}
+                for (name, each), at, limit in actuators
+            ],
+            "sensors": [{"name": name, "at": at} for (name, _), at in sensors],
+        }
+
+    def _steps_per_period(self) -> int:
+        period, step = self.file.control.period, self.model.step_s
+        if period is None:
+            # A plan chooses a force at every step, as the paper does. Otherwise take a rate that any link holds.
+            return 1 if self.file.plan else math.ceil(_DEFAULT_PERIOD_S / step * (1 - 1e-9))
+        steps = max(round(period / step), 1)
+        if not math.isclose(steps * step, period, rel_tol=1e-9):
+            raise self.source.error(
+                ("control", "period"),
+                f"{period:g} s is not a whole multiple of model.step, {step:g} s. The nearest is {steps * step:.12g}.",
+            )
+        return steps
+
+    @property
+    def watchdog_samples(self) -> int:
+        if self.file.link.watchdog is None:
+            return max(int(_DEFAULT_WATCHDOG_S / self.period_s + 1e-9), _DEFAULT_WATCHDOG_SAMPLES)
+        return int(self.file.link.watchdog / self.period_s + 1e-9)
+
+    def check_link(self) -> None:
+        """Whether the line and the protocol can carry this rig's period."""
+        with self.source.blaming("link", "baud"):
+            link_budget(len(self.actuators), len(self.sensors), self.period_s, self.file.link.baud)
+        if self.period_s > 4 or self.steps_per_period > _MAX_STEPS_PER_PERIOD:
+            raise self.source.error(
+                ("control", "period"), f"a period is at most 4 s and {_MAX_STEPS_PER_PERIOD} steps. Shorten it."
+            )
+        if not 2 <= self.watchdog_samples < 2**16:
+            raise self.source.error(
+                ("link", "watchdog"),
+                f"it must last 2 to 65535 periods. Give {2 * self.period_s:g} to {65535 * self.period_s:g} s.",
+            )

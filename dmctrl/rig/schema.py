@@ -1,0 +1,208 @@
+"""The keys of a rig file, their types and their defaults. SI units throughout."""
+
+import re
+import unicodedata
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from dmctrl.errors import quoted
+from dmctrl.mechanics.expression import RESERVED_NAMES
+from dmctrl_bridge.protocol import MAX_ACTUATORS, MAX_SENSORS
+
+FORMAT = 1
+MAX_NODES = 100_001
+_LARGEST, _SMALLEST = 1e30, 1e-30  # far beyond any rig, and far from overflow in a product of a few
+
+
+def _number(value: Any) -> float:
+    text = str(value).strip().replace("\N{MINUS SIGN}", "-")
+    if re.fullmatch(r"[+-]?\.?(nan|inf|infinity)", text, re.IGNORECASE):
+        raise ValueError(f"{text} is not a finite number (NaN or infinity). Give a finite one, or leave the key out.")
+    try:
+        number = float(text)
+    except ValueError:
+        shown = "nothing is given" if text == "" else f"{quoted(value)} is not a number"
+        raise ValueError(f"{shown}. Write one such as 0.5 or 2e-3: a decimal point, SI units, no unit name.") from None
+    if number != 0 and not _SMALLEST <= abs(number) <= _LARGEST:
+        raise ValueError(f"{quoted(value)} is out of range. Sizes run from {_SMALLEST:g} to {_LARGEST:g}.")
+    return number
+
+
+def _whole(value: Any) -> int:
+    if isinstance(value, int | str) and re.fullmatch(r"\d{1,30}", str(value)):
+        return int(value)
+    if not (number := _number(value)).is_integer():
+        raise ValueError(f"{quoted(value)} is not a whole number. Give one.")
+    return int(number)
+
+
+def _nonzero(value: float) -> float:
+    if value == 0:
+        raise ValueError("it must not be zero. Give 1 for the nominal calibration, or -1 if reversed.")
+    return value
+
+
+def _channel_name(name: str) -> str:
+    if not (0 < len(name) <= 64 and name.isprintable()):
+        raise ValueError("a name has 1 to 64 printable characters. Rename it.")
+    return name
+
+
+def _parameter_name(name: str) -> str:
+    name = unicodedata.normalize("NFKC", name)  # as Python's parser reads it in an expression
+    if not name.isidentifier():
+        raise ValueError("a parameter's name is letters, digits and underscores, and starts with a letter. Rename it.")
+    if name in RESERVED_NAMES or re.fullmatch(r"[xyt]|u(_[xyt]+)?", name):
+        raise ValueError(f"'{name}' already has a meaning in expressions. Rename the parameter.")
+    return name
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: each for name, each in value.items() if each is not None}
+    return {} if value == "" else value
+
+
+Number: TypeAlias = Annotated[float, BeforeValidator(_number)]
+Positive: TypeAlias = Annotated[Number, Field(gt=0)]
+NotNegative: TypeAlias = Annotated[Number, Field(ge=0)]
+Whole: TypeAlias = Annotated[int, BeforeValidator(_whole)]
+Expression: TypeAlias = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
+ChannelName: TypeAlias = Annotated[str, AfterValidator(_channel_name)]
+_NO_NULLS = BeforeValidator(_without_nulls)
+_ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Parameters: TypeAlias = Annotated[dict[Annotated[str, AfterValidator(_parameter_name)], Number], _NO_NULLS]
+End: TypeAlias = Annotated[Literal["fixed", "clamped", "pinned", "free"], _ANY_CASE]
+ControllerName: TypeAlias = Literal["none", "replay", "mpc"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_means_absent(cls, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: each for name, each in value.items() if each is not None or name not in cls.model_fields}
+        return {} if value == "" else value
+
+
+class Grid(Section):
+    length: Positive
+    nodes: Annotated[Whole, Field(ge=3, le=MAX_NODES)]
+
+
+class Boundary(Section):
+    left: End = "fixed"
+    right: End = "fixed"
+
+
+class Damping(Section):
+    mass: NotNegative = 0.0
+    stiffness: NotNegative = 0.0
+
+
+class Model(Section):
+    type: Annotated[Literal["string"], _ANY_CASE] | None = None
+    lagrangian: Expression | None = None
+    parameters: Parameters = {}
+    grid: Grid
+    step: Positive
+    scheme: Annotated[Literal["explicit"], _ANY_CASE] = "explicit"
+    boundary: Boundary = Boundary()
+    damping: Damping = Damping()
+
+
+class Initial(Section):
+    displacement: Expression = "0"
+    velocity: Expression | None = None
+    second_step: Expression | None = None
+
+
+class Channel(Section):
+    """What an actuator and a sensor share."""
+
+    node: Whole | None = None
+    at: Number | None = None
+    channel: Annotated[Whole, Field(ge=0, le=254)] | None = None
+    bandwidth: Positive | None = None
+    bits: Annotated[Whole, Field(ge=2, le=16)] = 16
+    gain: Annotated[Number, AfterValidator(_nonzero)] = 1.0
+    offset: Number = 0.0
+
+
+class ActuatorHardware(Channel):
+    full_scale: Positive | None = None
+
+
+class Actuator(ActuatorHardware):
+    kind: Annotated[Literal["force"], _ANY_CASE] = "force"
+    limit: Positive | None = None
+    slew: Positive | None = None
+
+
+class SensorHardware(Channel):
+    range: Positive | None = None
+    noise: NotNegative = 0.0
+
+
+class Sensor(SensorHardware):
+    kind: Annotated[Literal["displacement"], _ANY_CASE] = "displacement"
+    trip: Positive | None = None
+
+
+class Cost(Section):
+    type: Annotated[Literal["displacement"], _ANY_CASE] = "displacement"
+    a: NotNegative = 1.0
+    b: NotNegative | None = None
+    c: Positive = 1.0
+
+
+class Plan(Section):
+    steps: Annotated[Whole, Field(ge=3)]
+    settle_step: Annotated[Whole, Field(ge=1)] | None = None
+    cost: Cost = Cost()
+
+
+class Control(Section):
+    type: Annotated[ControllerName, _ANY_CASE] | None = None
+    period: Annotated[Number, Field(gt=0, le=4)] | None = None
+    delay: Annotated[Whole, Field(ge=0, le=60)] = 2
+    horizon: Annotated[Whole, Field(ge=1)] = 40
+    cost: Cost | None = None
+    solver: Annotated[Literal["osqp", "daqp"], _ANY_CASE] = "osqp"
+    observer: Annotated[Literal["kalman", "exact"], _ANY_CASE] = "kalman"
+
+
+class Link(Section):
+    baud: Annotated[Whole, Field(ge=300, le=10**9)] = 1_000_000
+    watchdog: Positive | None = None
+
+
+class Disturbance(Section):
+    t: NotNegative
+    displacement: Expression = "0"
+    velocity: Expression = "0"
+
+
+class Sim(Section):
+    parameters: Parameters = {}
+    initial: Initial | None = None
+    actuators: Annotated[dict[str, ActuatorHardware], _NO_NULLS] = {}
+    sensors: Annotated[dict[str, SensorHardware], _NO_NULLS] = {}
+    substeps: Annotated[Whole, Field(ge=1, le=1000)] = 1
+    disturbances: Annotated[list[Disturbance], Field(max_length=100)] = []
+    seed: Annotated[Whole, Field(ge=0)] = 0
+
+
+class RigFile(Section):
+    format: Annotated[Whole, Field(ge=1)]
+    model: Model
+    initial: Initial = Initial()
+    actuators: Annotated[dict[ChannelName, Actuator], Field(max_length=MAX_ACTUATORS), _NO_NULLS] = {}
+    sensors: Annotated[dict[ChannelName, Sensor], Field(max_length=MAX_SENSORS), _NO_NULLS] = {}
+    plan: Plan | None = None
+    control: Control = Control()
+    link: Link = Link()
+    sim: Sim = Sim()

@@ -1,0 +1,1 @@
+"""The lifecycle node, its loop, the guards and the recorder."""

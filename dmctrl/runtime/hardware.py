@@ -1,0 +1,62 @@
+"""What the loop needs from a device, whether it is a board or a simulator."""
+
+from typing import NamedTuple, Protocol
+
+from dmctrl.types import Array
+
+
+class Fault(Exception):
+    """Something that ends a run. `reason` is one word for programs; the message gives cause and recovery."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class Sample(NamedTuple):
+    index: int  # type: ignore[assignment]
+    sensors: Array  # m
+    at_range: tuple[bool, ...]  # which sensors read their full range
+    applied: Array  # N, really applied in the period just ended
+    underruns: int  # periods with no force to apply, since arming
+    late_commands: int  # commands that came after their first period began, since arming
+    late: bool  # the newest command was one of those
+    fault: Fault | None = None  # why the device is no longer armed
+    true_state: Array | None = None  # from a simulator in lockstep only
+
+
+class Command(NamedTuple):
+    first: int  # the period of the first row
+    forces: Array  # periods x actuators (N)
+
+
+class Hardware(Protocol):
+    @property
+    def window(self) -> int:
+        """How many periods the device can hold. Known once open."""
+
+    @property
+    def moves_per_command(self) -> int:
+        """How many periods' forces the link carries each period."""
+
+    @property
+    def bad_frames(self) -> int:
+        """How many frames either end has dropped as junk."""
+
+    def open(self) -> None:
+        """Connect and shake hands. The outputs stay at zero. Raises InputError."""
+
+    def arm(self, opening: Array) -> None:
+        """Load the forces from period 0 on, then start at sample 0. Raises Fault."""
+
+    def read(self) -> list[Sample]:
+        """Wait for a sample, and return all that have come, oldest first. Raises Fault."""
+
+    def write(self, command: Command) -> Command:
+        """Send as much of `command` as one period carries, and return that part. Raises Fault."""
+
+    def disarm(self) -> list[Sample] | None:
+        """Zero the outputs. Returns the samples up to the first that confirms it, or None if none did."""
+
+    def close(self) -> None:
+        """Let go of the port. Safe in any state, and more than once."""

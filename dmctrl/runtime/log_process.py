@@ -1,0 +1,58 @@
+"""The recorder's process. It finishes the log even if the loop's process is killed."""
+
+import itertools
+import signal
+import time
+from pathlib import Path
+
+from dmctrl.runtime.log_writer import LogWriter
+from dmctrl.runtime.worker import Channel, channel_to_parent
+
+_FLUSH_S = 0.05  # what a crash of this process can lose
+_NAP_S = 0.01  # so that it does not wake, and compete for a core, at every tick
+
+
+def record(channel: Channel) -> None:
+    (path, meta), *_ = channel.receive(None)
+    kept = _keep_earlier(path)
+    with path.open("xb") as stream:
+        writer = LogWriter(stream, meta)
+        writer.flush()
+        channel.send(("opened", kept))
+        flushed = time.monotonic()
+        try:
+            while True:
+                events = channel.receive(0)
+                for method, *arguments in events:
+                    getattr(writer, method)(*arguments)
+                if time.monotonic() - flushed > _FLUSH_S:
+                    writer.flush()
+                    flushed = time.monotonic()
+                if not events:
+                    time.sleep(_NAP_S)
+        except EOFError:
+            writer.finish()
+
+
+def _keep_earlier(path: Path) -> str | None:
+    """A recording cannot be made again, so run.mcap moves to run.1.mcap rather than being overwritten."""
+    if not path.exists():
+        return None
+    names = (path.with_name(f"{path.stem}.{number}{path.suffix}") for number in itertools.count(1))
+    return path.rename(next(name for name in names if not name.exists())).name
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a supervisor stops the loop, whose end stops this
+    channel = channel_to_parent()
+    try:
+        record(channel)
+        channel.send(("finished", None))
+    except OSError as error:
+        channel.send(("failed", error.strerror))
+    except EOFError:
+        pass
+
+
+if __name__ == "__main__":
+    main()

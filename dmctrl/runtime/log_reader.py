@@ -1,0 +1,124 @@
+"""A log as arrays. One that a crash cut short is read up to the cut."""
+
+import json
+import os
+import struct
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import numpy as np
+from mcap.records import Channel, Footer, McapRecord, Message, Metadata
+from mcap.stream_reader import StreamReader
+
+from dmctrl.errors import InputError
+from dmctrl.files import open_input, write_csv
+from dmctrl.runtime import ros_messages as ros
+from dmctrl.runtime.log_writer import FORMAT, META_RECORD, RESULT_RECORD, TOPICS
+from dmctrl.types import Array, Progress, StrPath, no_progress
+
+_LARGEST_RECORD_BYTES = 2**28
+_READ_TOPICS = ("/sensors", "/forces", "/timing", "/sim/energy", "/sim/shape")
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """One row a sample that reached the host. NaN marks what is not known."""
+
+    t: Array  # s since sample 0
+    sensors: dict[str, Array]  # m
+    forces: dict[str, Array]  # N, applied from each sample to the next; the last is never known
+    arrival: Array  # s since arming, on the host's clock; NaN for a sample that got no tick
+    compute: Array  # s
+    energy: Array | None  # J, of a simulated plant
+    U: Array | None  # samples x nodes (m), of a simulated plant; sample n holds step k = n + 2
+    meta: dict[str, Any]  # the resolved rig, the channels, the period, the versions
+    result: dict[str, Any]  # the run's summary; empty if the log is cut short
+    complete: bool
+
+    def save_csv(self, path: StrPath) -> None:
+        """One row a sample: t, sensor.NAME, force.NAME. The last sample only closes the row before it."""
+        columns = {"t": self.t}
+        columns |= {f"sensor.{name}": values for name, values in self.sensors.items()}
+        columns |= {f"force.{name}": values for name, values in self.forces.items()}
+        write_csv(path, {name: values[:-1] for name, values in columns.items()})
+
+
+class _Topic:
+    def __init__(self) -> None:
+        self.indices, self.values = array("q"), array("d")
+
+    def at(self, samples: np.ndarray, width: int) -> Array:
+        """One row for each of the sorted indices `samples`."""
+        table = np.full((len(samples), width), np.nan)
+        wanted = np.isin(self.indices, samples)
+        rows = np.reshape(self.values, (len(self.indices), width))
+        table[np.searchsorted(samples, np.array(self.indices)[wanted])] = rows[wanted]
+        return table
+
+
+def load_log(path: StrPath, *, progress: Progress = no_progress) -> Log:
+    """Read a log that `dmctrl run` wrote."""
+    with open_input(path, "log") as stream:
+        try:
+            return _read(stream, progress)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        except (KeyError, TypeError, ValueError, struct.error):
+            raise InputError(
+                f"{path}: not a dmctrl log, or cut before its first record. Give a file from 'dmctrl run --log'."
+            ) from None
+
+
+def _read(stream: BinaryIO, progress: Progress) -> Log:
+    size = max(os.fstat(stream.fileno()).st_size, 1)
+    documents: dict[str, Any] = {}
+    names: dict[int, str] = {}
+    topics: dict[str, _Topic] = defaultdict(_Topic)
+    complete = False
+    for count, record in enumerate(_records(stream)):
+        if isinstance(record, Message) and record.channel_id in names:
+            name = names[record.channel_id]
+            topics[name].values.extend(ros.values_of(TOPICS[name].name, record.data))
+            topics[name].indices.append(record.sequence)
+        elif isinstance(record, Channel) and record.topic in _READ_TOPICS and META_RECORD in documents:
+            names[record.id] = record.topic
+        elif isinstance(record, Metadata) and record.name in (META_RECORD, RESULT_RECORD):
+            if (version := int(record.metadata.get("format", FORMAT))) > FORMAT:
+                raise InputError(f"it has format {version}, and this dmctrl reads up to {FORMAT}. Upgrade dmctrl.")
+            documents[record.name] = json.loads(record.metadata["json"])
+        complete = isinstance(record, Footer)
+        if count % 4096 == 0:
+            progress(stream.tell() / size)
+
+    meta = documents[META_RECORD]
+    samples = np.unique(topics["/sensors"].indices)
+
+    def by_name(topic: str, channels: list[dict[str, Any]]) -> dict[str, Array]:
+        columns = topics[topic].at(samples, len(channels)).T
+        return {channel["name"]: values for channel, values in zip(channels, columns, strict=True)}
+
+    timing = topics["/timing"].at(samples, 3)
+    simulated = "/sim/energy" in topics
+    return Log(
+        t=np.round(samples * meta["period"], 12),
+        sensors=by_name("/sensors", meta["sensors"]),
+        forces=by_name("/forces", meta["actuators"]),
+        arrival=timing[:, 0],
+        compute=timing[:, 1],
+        energy=topics["/sim/energy"].at(samples, 1)[:, 0] if simulated else None,
+        U=topics["/sim/shape"].at(samples, len(meta["x"])) if simulated else None,
+        meta=meta,
+        result=documents.get(RESULT_RECORD, {}),
+        complete=complete,
+    )
+
+
+def _records(stream: BinaryIO) -> Iterator[McapRecord]:
+    """Every record up to the end, or up to the first that is damaged."""
+    try:
+        yield from StreamReader(stream, validate_crcs=True, record_size_limit=_LARGEST_RECORD_BYTES).records
+    except Exception:  # the reader and its decompressors share no base class for a damaged file
+        return

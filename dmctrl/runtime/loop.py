@@ -1,0 +1,135 @@
+"""The one loop: read a sample, update, write a command. Nothing here prints, touches the disk or waits on a reader."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from time import perf_counter_ns
+
+from dmctrl.control.controller import Controller, Measurement
+from dmctrl.planning.limits import ForceLimits
+from dmctrl.runtime.guards import Guard
+from dmctrl.runtime.hardware import Command, Fault, Hardware, Sample
+from dmctrl.runtime.recorder import Recorder
+from dmctrl.runtime.schedule import Schedule
+from dmctrl.runtime.timing import ComputeTimes
+from dmctrl.types import Progress
+
+_LARGEST_WINDOW = 255  # the protocol counts a device's window in one byte
+
+
+@dataclass(frozen=True)
+class LoopSettings:
+    limits: ForceLimits
+    delay: int  # a command starts this many periods after its sample
+    watchdog: int  # samples; also how long solves may fail or be late
+    ticks: int | None  # None runs until stopped
+
+
+@dataclass
+class Counts:
+    ticks: int = 0  # periods since arming
+    missed: int = 0  # samples that got no command of their own: lost, or overtaken by the next
+    underruns: int = 0
+    late_commands: int = 0
+    failed_solves: int = 0
+
+
+class Loop:
+    def __init__(
+        self,
+        hardware: Hardware,
+        controller: Controller,
+        settings: LoopSettings,
+        guards: Sequence[Guard],
+        recorder: Recorder,
+    ) -> None:
+        self._hardware, self._controller, self._settings = hardware, controller, settings
+        self._guards, self._recorder = guards, recorder
+        self._schedule = Schedule(settings.limits, settings.watchdog + 2 * _LARGEST_WINDOW, settings.ticks)
+        self._next_index = 0
+        self._troubled_since: int | None = None
+        self.counts, self.times = Counts(), ComputeTimes()
+
+    def _moves(self) -> int:
+        """How many periods a command covers. Feedback is soon out of date; stored forces never are."""
+        room = self._hardware.window - self._settings.delay
+        return min(room, self._hardware.moves_per_command) if self._controller.feedback else room
+
+    def opening(self) -> Command:
+        """What the device holds when it is armed."""
+        return self._schedule.command(0, self._controller.opening(), self._settings.delay + self._moves())[0]
+
+    def spin(self, progress: Progress) -> None:
+        """Tick until the sample that closes the last period. Raises Fault."""
+        end = self._settings.ticks
+        while self._tick(self._hardware.read()):
+            progress(self.counts.ticks / end if end else 0.0)
+
+    def _tick(self, samples: list[Sample]) -> bool:
+        """Answer the newest of `samples`. False when the run is complete."""
+        began = perf_counter_ns()
+        end = self._settings.ticks
+        fresh: list[Sample] = []
+        try:
+            for sample in samples:
+                if sample.index < self._next_index and sample.fault is None:
+                    continue  # a duplicate, or one that came after its successor
+                if fresh:
+                    self._pass_over(self._measurement(fresh[-1]))
+                fresh.append(sample)
+                self._accept(sample)
+                if end is not None and sample.index >= end:
+                    return False
+            if not fresh:
+                return True
+            newest = fresh[-1]
+            answer = self._controller.update(self._measurement(newest))
+            command, solved = self._schedule.command(newest.index + self._settings.delay, answer, self._moves())
+            spent = perf_counter_ns() - began
+            command = self._hardware.write(command)
+        finally:
+            for sample in fresh:
+                self._recorder.sample(sample)
+        self.times.add(spent)
+        self._recorder.tick(newest.index, began, spent, solved, command)
+        self._watch_solves(newest, solved)
+        return True
+
+    def _accept(self, sample: Sample) -> None:
+        lost = range(self._next_index, sample.index)
+        self._next_index = sample.index + 1
+        counts = self.counts
+        counts.ticks = min(max(sample.index, counts.ticks), self._settings.ticks or sample.index)
+        counts.underruns, counts.late_commands = sample.underruns, sample.late_commands
+        if sample.fault is not None:
+            raise sample.fault
+        if len(lost) > self._settings.watchdog:
+            raise Fault("link", f"{len(lost)} samples in a row were lost. Check the cable and link.baud.")
+        for index in lost:
+            forces = self._schedule.sent(index - 1, 1 + self._settings.delay)
+            self._pass_over(Measurement(index, None, forces[0], forces[1:]))
+        for guard in self._guards:
+            guard.check(sample)
+
+    def _measurement(self, sample: Sample) -> Measurement:
+        pending = self._schedule.sent(sample.index, self._settings.delay)
+        return Measurement(sample.index, sample.sensors, sample.applied, pending, sample.true_state)
+
+    def _pass_over(self, measurement: Measurement) -> None:
+        self.counts.missed += 1
+        self._controller.observe(measurement)
+
+    def _watch_solves(self, sample: Sample, solved: bool) -> None:
+        self.counts.failed_solves += not solved
+        if solved and not sample.late:
+            self._troubled_since = None
+        elif self._troubled_since is None:
+            self._troubled_since = sample.index
+        elif sample.index - self._troubled_since >= self._settings.watchdog:
+            span = f"for {self._settings.watchdog} samples (link.watchdog)"
+            if solved:
+                raise Fault(
+                    "late",
+                    f"commands have come too late {span}. Raise control.delay or control.period, or shorten "
+                    "control.horizon.",
+                )
+            raise Fault("solver", f"the controller has found no forces {span}. Check its cost and limits.")

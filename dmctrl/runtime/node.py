@@ -1,0 +1,134 @@
+"""The lifecycle node: it owns the device and the recorder, and disarms on every way out."""
+
+import gc
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import asdict
+from enum import StrEnum
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from dmctrl.control.controller import Controller
+from dmctrl.runtime.guards import Guard
+from dmctrl.runtime.hardware import Fault, Hardware
+from dmctrl.runtime.loop import Loop, LoopSettings
+from dmctrl.runtime.recorder import Recorder
+from dmctrl.runtime.signals import StopSignals
+from dmctrl.types import Progress, no_progress
+
+
+class Lifecycle(StrEnum):
+    """The primary states of a ROS 2 managed node. Outputs are zero in all but ACTIVE."""
+
+    UNCONFIGURED = "unconfigured"
+    INACTIVE = "inactive"
+    ACTIVE = "active"
+    FINALIZED = "finalized"
+
+
+class ControlNode:
+    """One run. A node is armed at most once: its controller's state belongs to that run."""
+
+    def __init__(
+        self,
+        hardware: Hardware,
+        controller: Controller,
+        settings: LoopSettings,
+        guards: Sequence[Guard],
+        recorder: Recorder,
+    ) -> None:
+        self.state = Lifecycle.UNCONFIGURED
+        self.stop_reason: str | None = None
+        self.fault: str | None = None  # cause and recovery, if a fault ended the run
+        self.disarm_confirmed = False
+        self._hardware, self._recorder = hardware, recorder
+        self._loop = Loop(hardware, controller, settings, guards, recorder)
+        self._while_active = ExitStack()
+
+    def configure(self) -> None:
+        self._require(Lifecycle.UNCONFIGURED)
+        self._hardware.open()
+        self._recorder.open()  # after the handshake, so that a wrong port leaves no log
+        self._enter(Lifecycle.INACTIVE)
+
+    def activate(self) -> None:
+        self._require(Lifecycle.INACTIVE)
+        if self.stop_reason is not None:
+            raise RuntimeError("this node has already run; make a new one")
+        self._while_active.enter_context(threadpool_limits(1))
+        gc.collect()
+        gc.freeze()  # a collection now has almost nothing to walk
+        self._while_active.callback(gc.unfreeze)
+        opening = self._loop.opening()
+        self._recorder.start(opening)
+        self._enter(Lifecycle.ACTIVE)  # first, so that a failure halfway through arming still disarms
+        self._hardware.arm(opening.forces)
+
+    def spin(self, progress: Progress = no_progress) -> None:
+        self._require(Lifecycle.ACTIVE)
+        self._loop.spin(progress)
+        self.stop_reason = "completed"
+
+    def deactivate(self) -> None:
+        self._require(Lifecycle.ACTIVE)
+        last_samples = self._hardware.disarm()
+        self.disarm_confirmed = last_samples is not None
+        self.stop_reason = self.stop_reason or "deactivated"
+        if self.stop_reason != "completed":
+            for sample in last_samples or ():
+                self._recorder.sample(sample)
+        self._enter(Lifecycle.INACTIVE)
+
+    def shutdown(self) -> None:
+        """From any state."""
+        if self.state is Lifecycle.FINALIZED:
+            return
+        with self._while_active:
+            try:
+                if self.state is Lifecycle.ACTIVE:
+                    self.deactivate()
+            finally:
+                self._hardware.close()
+                self._enter(Lifecycle.FINALIZED)
+                self._recorder.close(self.summary())
+
+    def run(self, progress: Progress = no_progress) -> None:
+        """The whole lifecycle. A fault or a signal sets `stop_reason`; other exceptions pass once disarmed."""
+        with StopSignals() as signals:
+            try:
+                try:
+                    self.configure()
+                    self.activate()
+                    self.spin(progress)
+                finally:
+                    signals.hold()
+            except Fault as fault:
+                self.stop_reason, self.fault = fault.reason, str(fault)
+            except KeyboardInterrupt:
+                self.stop_reason = signals.reason or "interrupted"
+            except BaseException:
+                self.stop_reason = "error"
+                raise
+            finally:
+                self.shutdown()
+            if self.fault is None:  # a signal during the shutdown must still stop a script of many runs
+                self.stop_reason = signals.reason or self.stop_reason
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "stop_reason": self.stop_reason,
+            "fault": self.fault,
+            "disarm_confirmed": self.disarm_confirmed,
+            **asdict(self._loop.counts),
+            "bad_frames": self._hardware.bad_frames,
+            "compute_us": self._loop.times.summary_us(),
+        }
+
+    def _require(self, state: Lifecycle) -> None:
+        if self.state is not state:
+            raise RuntimeError(f"the node is {self.state}, and this transition starts from {state}")
+
+    def _enter(self, state: Lifecycle) -> None:
+        self.state = state
+        self._recorder.state(state)

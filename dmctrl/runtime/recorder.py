@@ -1,0 +1,73 @@
+"""The loop's end of the log. The file is written by another process, `log_process`."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from dmctrl.errors import InputError
+from dmctrl.runtime.hardware import Command, Sample
+from dmctrl.runtime.worker import Worker
+from dmctrl.types import Array
+
+_PATIENCE_S = 30
+
+
+class Recorder:
+    """No call but `open` and `close` waits. With no path it records nothing."""
+
+    def __init__(self, path: Path | None = None, meta: dict[str, Any] | None = None) -> None:
+        self._path, self._meta = path, meta
+        self._worker: Worker | None = None
+        self._started_ns = 0
+        self.warnings: list[str] = []
+
+    def open(self) -> None:
+        if self._path is None:
+            return
+        self._worker = Worker("dmctrl.runtime.log_process")
+        self._send(self._path, self._meta)
+        self._worker.channel.flush(_PATIENCE_S)
+        kind, text = "failed", "the recorder did not start"
+        with suppress(EOFError, IndexError):
+            kind, text = self._worker.channel.receive(_PATIENCE_S)[0]
+        if kind == "failed":
+            raise InputError(f"{self._path}: cannot write the log: {text}. Choose another path.")
+        if text:
+            self.warnings.append(f"{self._path} already existed, and is kept as {text}.")
+
+    def _send(self, *event: object) -> None:
+        if self._worker is not None:
+            self._worker.channel.send(event)
+
+    # Each event below names a method of LogWriter, then gives its arguments. Lists pickle faster than arrays.
+
+    def state(self, name: str) -> None:
+        self._send("state", time.time_ns(), str(name))
+
+    def start(self, opening: Command) -> None:
+        self._started_ns = time.perf_counter_ns()
+        self._send("start", time.time_ns(), opening.forces)
+
+    def sample(self, sample: Sample) -> None:
+        self._send("sample", sample.index, sample.sensors.tolist(), sample.applied.tolist(), sample.underruns)
+
+    def tick(self, index: int, began_ns: int, spent_ns: int, solved: bool, command: Command) -> None:
+        timing = [(began_ns - self._started_ns) / 1e9, spent_ns / 1e9, float(solved)]
+        self._send("tick", index, timing, command.first, command.forces.tolist())
+
+    def truth(self, index: int, energy: float, displacement: Array) -> None:
+        self._send("truth", index, energy, displacement.astype("<f4").tobytes())
+
+    def close(self, summary: dict[str, Any]) -> None:
+        if self._worker is None:
+            return
+        dropped = self._worker.channel.dropped
+        self._worker.channel.flush(_PATIENCE_S)
+        self._send("result", summary | {"log_dropped": dropped})
+        worker, self._worker = self._worker, None
+        kind, text = (worker.finish(_PATIENCE_S) or [("failed", "the recorder ended early")])[-1]
+        if kind == "failed":
+            self.warnings.append(f"{self._path} is incomplete: {text}.")
+        if dropped:
+            self.warnings.append(f"{self._path} lacks {dropped} records: the disk could not keep up.")

@@ -1,0 +1,42 @@
+"""Ctrl-C and SIGTERM as one exception, raised once, so that nothing can interrupt the disarming that follows."""
+
+import signal
+import threading
+from types import FrameType
+from typing import Any, Self
+
+
+class StopRequested(KeyboardInterrupt):
+    pass
+
+
+class StopSignals:
+    """While entered (on the main thread), the first stop signal raises StopRequested; later ones are only noted."""
+
+    def __init__(self) -> None:
+        self.reason: str | None = None  # "interrupted" or "terminated", once a signal has come
+        self._raising = True
+        self._displaced: dict[int, Any] = {}
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            numbers = [signal.SIGINT, signal.SIGTERM]
+            # A closed terminal stops the run, unless nohup said otherwise.
+            if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+                numbers.append(signal.SIGHUP)
+            self._displaced = {number: signal.signal(number, self._handle) for number in numbers}
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._displaced.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def hold(self) -> None:
+        """From now on, only note signals."""
+        self._raising = False
+
+    def _handle(self, number: int, frame: FrameType | None) -> None:
+        self.reason = self.reason or ("interrupted" if number == signal.SIGINT else "terminated")
+        if self._raising:
+            self.hold()
+            raise StopRequested

@@ -1,0 +1,78 @@
+"""Finding a device, checking that it fits the rig, and configuring it."""
+
+import secrets
+import time
+
+from dmctrl.errors import InputError
+from dmctrl_bridge.port import Port
+from dmctrl_bridge.protocol import TYPE_CODES, VERSION, Arm, Configure, Disarm, Hello, Info, Reply, Result, State
+from dmctrl_bridge.settings import LinkSettings
+
+BOOT_S = 5.0  # opening the port resets an Arduino, for up to 3 s
+RETRY_S = 0.1
+ATTEMPTS = 20
+
+
+def shake_hands(port: Port, settings: LinkSettings, session: int) -> Info:
+    """Leaves the device READY, with its outputs at zero."""
+    info = _find_device(port, settings.baud)
+    if problem := _mismatch(info, settings):
+        raise InputError(f"the device on {port.name} {problem}")
+    if info.state == State.ARMED:  # its last host died within the watchdog time
+        request(port, Disarm(session))
+    result = request(port, settings.configure(session))
+    if result != Result.OK:
+        causes: dict[int | None, str] = {
+            None: "stopped answering. Check the cable.",
+            Result.BAD_PERIOD: f"cannot keep a period of exactly {settings.period_s:g} s. Change control.period.",
+        }
+        cause = causes.get(result, f"refused the rig's channels or limits (code {result}). Check its firmware.")
+        raise InputError(f"the device on {port.name} {cause}")
+    return info
+
+
+def request(port: Port, message: Configure | Arm | Disarm, attempts: int = ATTEMPTS) -> int | None:
+    """The device's Result, or None if it never replies. Each request is harmless when repeated."""
+    for _ in range(attempts):
+        port.send(message)
+        deadline = time.monotonic() + RETRY_S
+        while answer := port.next_message(deadline):
+            if isinstance(answer, Reply) and answer[:2] == (TYPE_CODES[type(message)], message.session):
+                return answer.result
+    return None
+
+
+def _find_device(port: Port, baud: int) -> Info:
+    nonce, give_up = secrets.randbits(16), time.monotonic() + BOOT_S
+    while time.monotonic() < give_up:
+        port.send(Hello(VERSION, nonce))
+        deadline = time.monotonic() + RETRY_S
+        while answer := port.next_message(deadline):
+            if isinstance(answer, Info) and answer.nonce == nonce:
+                return answer
+    heard = "sent only bytes that are not dmctrl's" if port.bytes_read else "was silent"
+    raise InputError(
+        f"no device answered on {port.name}: the line {heard} for {BOOT_S:g} s. Check that the board has "
+        f"dmctrl's firmware, and that it runs at {baud} baud (link.baud)."
+    )
+
+
+def _mismatch(info: Info, settings: LinkSettings) -> str | None:
+    if info.version != VERSION:
+        return f"speaks protocol {info.version}, and this dmctrl speaks {VERSION}. Upgrade the older of the two."
+    for kind, converters, count in (
+        ("actuator", settings.actuators, info.actuators),
+        ("sensor", settings.sensors, info.sensors),
+    ):
+        if (highest := max((each.channel for each in converters), default=-1)) >= count:
+            return f"has {count} {kind} channels, and the rig uses channel {highest} (from 0). Check the rig's {kind}s."
+    if not info.min_period_ns <= settings.period_ns <= info.max_period_ns:
+        return (
+            f"runs at periods from {info.min_period_ns / 1e9:g} to {info.max_period_ns / 1e9:g} s, and the rig "
+            f"asks for {settings.period_s:g} s. Change control.period."
+        )
+    if max(settings.limit_codes, default=0) > info.output_limit:
+        return f"allows {info.output_limit / 327.67:.0f} % of full scale at most. Lower the actuators' limits."
+    if info.window < settings.delay + 2:
+        return f"holds forces for {info.window} periods, too few for a delay of {settings.delay}. Lower control.delay."
+    return None

@@ -1,0 +1,108 @@
+"""A serial port that carries messages, with pyserial's many failures turned into two."""
+
+import errno
+import os
+import re
+import socket
+import sys
+import time
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+
+import serial
+
+from dmctrl.errors import InputError
+from dmctrl.runtime.hardware import Fault
+from dmctrl_bridge.frames import FrameParser, encode
+from dmctrl_bridge.protocol import Message
+
+_PORT_ERRORS: tuple[type[Exception], ...] = (OSError,)  # SerialException is one
+if sys.platform != "win32":
+    import termios
+
+    _PORT_ERRORS += (termios.error,)
+
+# pyserial's other URL schemes can write files or reach the network.
+_LOOPBACK_URL = re.compile(r"socket://(127\.0\.0\.1|localhost):\d{1,5}")
+_POLL_S = 0.02
+_WRITE_TIMEOUT_S = 0.5
+
+
+class Port:
+    def __init__(self, name: str, baud: int) -> None:
+        self.name = name
+        self.bytes_read = self.bytes_written = 0
+        self.inbox: deque[Message] = deque()
+        self.parser = FrameParser()
+        try:
+            self._serial = serial.serial_for_url(
+                _resolve(name), baud, timeout=_POLL_S, write_timeout=_WRITE_TIMEOUT_S, exclusive=True
+            )
+        except Exception as error:  # beside the port's own errors, a bad name or rate raises several others
+            raise InputError(f"cannot open the port {name}: {_advice(error)}") from None
+        # A USB adapter otherwise holds bytes for 16 ms. Pseudo-terminals and some systems have no such mode.
+        with suppress(*_PORT_ERRORS, ValueError, AttributeError, NotImplementedError):
+            self._serial.set_low_latency_mode(True)
+        if connection := getattr(self._serial, "_socket", None):
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+
+    def send(self, message: Message) -> None:
+        frame = encode(message)
+        try:
+            self._serial.write(frame)
+        except _PORT_ERRORS as error:
+            raise self._lost(error) from None
+        self.bytes_written += len(frame)
+
+    def poll(self) -> None:
+        """Wait briefly for a byte, and put every message that has come into `inbox`."""
+        try:
+            data = self._serial.read(1)
+            while data and len(data) < 2**16 and (waiting := self._serial.in_waiting):
+                data += self._serial.read(waiting)
+        except _PORT_ERRORS as error:
+            raise self._lost(error) from None
+        self.bytes_read += len(data)
+        self.inbox.extend(self.parser.feed(data))
+
+    def next_message(self, deadline: float) -> Message | None:
+        """None once `time.monotonic()` passes `deadline`."""
+        while not self.inbox and time.monotonic() < deadline:
+            self.poll()
+        return self.inbox.popleft() if self.inbox else None
+
+    def close(self) -> None:
+        with suppress(*_PORT_ERRORS):
+            self._serial.close()
+
+    def _lost(self, error: Exception) -> Fault:
+        return Fault(
+            "link",
+            f"the port {self.name} was lost ({error}). A device that is still powered zeroes its outputs by its "
+            "watchdog. Check the cable, then run again.",
+        )
+
+
+def _resolve(name: str) -> str:
+    """Where there are no pseudo-terminals, the link that `dmctrl sim` makes is a file that holds its URL."""
+    if "://" not in name and os.path.isfile(name):  # noqa: PTH113 (Path.is_file raises on a forbidden folder)
+        with Path(name).open("rb") as stream:
+            content = stream.read(64).decode("ascii", "replace").strip()
+        if not _LOOPBACK_URL.fullmatch(content):
+            raise InputError(f"{name} is an ordinary file, not a serial port. Give the device's path, or 'sim'.")
+        return content
+    if "://" in name and not _LOOPBACK_URL.fullmatch(name):
+        raise InputError(f"the port {name} is not allowed. The only URL that is taken is socket://127.0.0.1:PORT.")
+    return name
+
+
+def _advice(error: Exception) -> str:
+    match getattr(error, "errno", None):
+        case errno.ENOENT:
+            return "it does not exist. Check the cable and the name (/dev/ttyACM0, COM3), or use --port sim."
+        case errno.EACCES:
+            return "permission denied. On Linux, add yourself to the group 'dialout' and log in again."
+        case errno.EAGAIN | errno.EBUSY:
+            return "it is busy. Close the program that has it open, such as a serial monitor or another run."
+    return f"{error}. Check that it is a serial port, and that it can run at link.baud."

@@ -1,0 +1,144 @@
+"""The wire protocol, defined once: its constants, and each message's fields in order.
+
+Integers are little-endian. A tuple field comes last and takes the rest of the frame. Forces and readings
+travel as signed codes, where FULL_SCALE stands for an actuator's `full_scale` or a sensor's `range`.
+"""
+
+from enum import IntEnum
+from typing import Annotated, NamedTuple, TypeAlias
+
+U8: TypeAlias = Annotated[int, "B"]
+U16: TypeAlias = Annotated[int, "H"]
+U32: TypeAlias = Annotated[int, "I"]
+U8s: TypeAlias = Annotated[tuple[int, ...], "*B"]
+U16s: TypeAlias = Annotated[tuple[int, ...], "*H"]
+I16s: TypeAlias = Annotated[tuple[int, ...], "*h"]
+
+VERSION = 1
+MAX_BODY = 120  # bytes before COBS: type, fields and CRC
+MAX_ACTUATORS = 8
+MAX_SENSORS = 16
+FULL_SCALE = 32767
+NO_SLEW_LIMIT = 0xFFFF
+ARM_KEY = 0x41524D21
+FLAG_LATE = 0x01  # the newest command came after its first period began
+
+
+class State(IntEnum):
+    UNCONFIGURED = 0  # as booted; sends no samples
+    READY = 1  # configured, and may be armed once
+    ARMED = 2  # the only state with output
+    STOPPED = 3  # disarmed or faulted; only a new session leads back to READY
+
+
+class DeviceFault(IntEnum):
+    NONE = 0
+    WATCHDOG = 1
+
+
+class Result(IntEnum):
+    OK = 0
+    WRONG_STATE = 1
+    WRONG_SESSION = 2
+    BAD_CHANNELS = 3
+    BAD_PERIOD = 4
+    BAD_LIMITS = 5
+    NOT_LOADED = 6
+
+
+class Hello(NamedTuple):
+    """Asks for Info. Allowed in any state, and changes nothing."""
+
+    version: U8
+    nonce: U16
+
+
+class Configure(NamedTuple):
+    """Starts a session: clears the window, the counters and a latched fault. Refused while armed."""
+
+    session: U32
+    period_ns: U32
+    watchdog: U16  # samples
+    actuators: U8
+    sensors: U8
+    channels: U16s  # channel, limit and slew (codes a period) of each actuator; then each sensor's channel
+
+
+class Arm(NamedTuple):
+    """The next sample has index 0."""
+
+    session: U32
+    key: U32
+    loaded: U8  # the device refuses unless it holds forces for this many periods from 0
+
+
+class Disarm(NamedTuple):
+    """Zeroes the outputs at once. Always obeyed."""
+
+    session: U32  # only echoed
+
+
+class Forces(NamedTuple):
+    """A command. It overwrites the periods that it covers, unless a newer one has come. It has no reply."""
+
+    sequence: U16
+    first: U32
+    moves: U8
+    codes: I16s  # moves x actuators
+
+
+class Info(NamedTuple):
+    """Every later version of the protocol keeps these fields first, so that any host can name the mismatch."""
+
+    version: U8
+    nonce: U16
+    state: U8
+    fault: U8
+    actuators: U8
+    sensors: U8
+    window: U8  # periods
+    output_limit: U16  # codes
+    min_period_ns: U32
+    max_period_ns: U32
+    name: U8s
+
+
+class Reply(NamedTuple):
+    """The answer to Configure, Arm and Disarm."""
+
+    request: U8
+    session: U32
+    result: U8
+
+
+class Reading(NamedTuple):
+    """A sample. Its counters wrap."""
+
+    sample: U32
+    state: U8
+    fault: U8
+    flags: U8
+    underruns: U16
+    late_commands: U8
+    bad_frames: U8
+    codes: I16s  # each sensor; then each actuator's output in the period just ended
+
+
+Message: TypeAlias = Hello | Configure | Arm | Disarm | Forces | Info | Reply | Reading
+
+TYPE_CODES: dict[type[Message], int] = {
+    Hello: 0x01,
+    Configure: 0x02,
+    Arm: 0x03,
+    Disarm: 0x04,
+    Forces: 0x05,
+    Info: 0x81,
+    Reply: 0x82,
+    Reading: 0x83,
+}
+
+
+def ahead(value: int, reference: int, bits: int) -> int:
+    """How far a counter of `bits` bits is ahead of `reference`, allowing for wrapping; negative if behind."""
+    half = 1 << bits - 1
+    return (value - reference + half) % (2 * half) - half

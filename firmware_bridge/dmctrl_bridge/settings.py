@@ -1,0 +1,113 @@
+"""What the host knows about a device's channels and its line, and what that line can carry."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dmctrl.errors import InputError
+from dmctrl.planning.limits import ForceLimits
+from dmctrl.types import Array
+from dmctrl_bridge.frames import MAX_FRAME, frame_size
+from dmctrl_bridge.protocol import FULL_SCALE, NO_SLEW_LIMIT, Configure, Forces, Reading
+
+_BITS_PER_BYTE = 10  # 8N1
+_FEWEST_MOVES, _MOST_MOVES = 2, 16
+# Commands grow to the first share of the line; the link is refused if the shortest needs more than the second.
+_USUAL_LOAD, _HIGHEST_LOAD = 0.6, 0.9
+_BAUD_RATES = (9600, 19200, 57600, 115200, 230400, 460800, 500000, 921600, 1000000, 2000000, 3000000)
+
+
+class Converter(NamedTuple):
+    """One DAC or ADC channel: value = per_code * code + at_zero, in N or m."""
+
+    channel: int
+    per_code: float
+    at_zero: float
+    bits: int
+
+    @property
+    def quantum(self) -> int:
+        """Codes from one of the converter's levels to the next."""
+        return 1 << 16 - self.bits
+
+    @property
+    def top(self) -> int:
+        """The code of its highest level."""
+        return FULL_SCALE + 1 - self.quantum
+
+
+class Calibration:
+    """Codes to values and back, for a row of converters."""
+
+    def __init__(self, converters: Sequence[Converter]) -> None:
+        self._per_code = np.array([converter.per_code for converter in converters])
+        self._at_zero = np.array([converter.at_zero for converter in converters])
+
+    def values(self, codes: Sequence[int]) -> Array:
+        return self._per_code * codes + self._at_zero
+
+    def codes(self, values: Array) -> Array:
+        """Not yet rounded or clipped."""
+        return (values - self._at_zero) / self._per_code
+
+
+class Budget(NamedTuple):
+    moves: int  # periods' forces in a command
+    command_bytes: int
+    sample_bytes: int
+    line_bytes: float  # what the line carries in a period, each way
+
+
+def link_budget(actuators: int, sensors: int, period_s: float, baud: int) -> Budget:
+    line = baud * period_s / _BITS_PER_BYTE
+    sample = frame_size(Reading, sensors + actuators)
+    needed = max(sample, frame_size(Forces, _FEWEST_MOVES * actuators))
+    if needed > _HIGHEST_LOAD * line:
+        least = math.ceil(needed * _BITS_PER_BYTE / _HIGHEST_LOAD / period_s)
+        rate = next((rate for rate in _BAUD_RATES if rate >= least), least)
+        raise InputError(
+            f"a period of {period_s:g} s needs {needed} bytes, and {baud} baud carries {line:.3g}, of which a "
+            f"tenth stays spare. Raise link.baud to {rate}, or lengthen control.period."
+        )
+    room = min(_USUAL_LOAD * line, MAX_FRAME)
+    fitting = (n for n in range(_MOST_MOVES, _FEWEST_MOVES, -1) if frame_size(Forces, n * actuators) <= room)
+    moves = next(fitting, _FEWEST_MOVES)
+    return Budget(moves, frame_size(Forces, moves * actuators), sample, line)
+
+
+@dataclass(frozen=True)
+class LinkSettings:
+    actuators: tuple[Converter, ...]
+    sensors: tuple[Converter, ...]
+    limits: ForceLimits
+    period_s: float
+    delay: int  # samples
+    watchdog: int  # samples
+    baud: int
+
+    @property
+    def period_ns(self) -> int:
+        return round(self.period_s * 1e9)
+
+    @property
+    def budget(self) -> Budget:
+        return link_budget(len(self.actuators), len(self.sensors), self.period_s, self.baud)
+
+    @property
+    def limit_codes(self) -> list[int]:
+        """The largest code that each limit needs, with the offset made up for. Rounded down."""
+        return [
+            min(math.floor((limit + abs(each.at_zero)) / abs(each.per_code) * (1 + 1e-12)), FULL_SCALE)
+            for each, limit in zip(self.actuators, self.limits.force, strict=True)
+        ]
+
+    def configure(self, session: int) -> Configure:
+        words = []
+        for each, limit, change in zip(self.actuators, self.limit_codes, self.limits.change, strict=True):
+            # Slew is rounded up: rounded down, the device would fall ever further behind a ramp at the limit.
+            words += [each.channel, limit, math.ceil(min(change / abs(each.per_code), NO_SLEW_LIMIT))]
+        words += [each.channel for each in self.sensors]
+        return Configure(session, self.period_ns, self.watchdog, len(self.actuators), len(self.sensors), tuple(words))

@@ -1,0 +1,168 @@
+"""The virtual device: a board's side of the protocol, in whole numbers and with no clock of its own.
+
+Each period its owner calls `sample`, then `begin_hold`. On a board the two are one instant. In lockstep the
+host's answer to the sample comes between them.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dmctrl_bridge import protocol
+from dmctrl_bridge.frames import FrameParser, encode
+from dmctrl_bridge.protocol import (
+    Arm,
+    Configure,
+    DeviceFault,
+    Disarm,
+    Forces,
+    Hello,
+    Info,
+    Reading,
+    Reply,
+    Result,
+    State,
+    ahead,
+)
+
+WINDOW = 64
+
+
+class _Actuator(NamedTuple):
+    channel: int
+    limit: int
+    slew: int
+
+
+class VirtualDevice:
+    def __init__(self, output_quanta: Sequence[int], sensor_channels: int, period_ns: int) -> None:
+        """`output_quanta` gives the codes between two levels of each output channel."""
+        self._quanta, self._sensor_channels, self._period_ns = output_quanta, sensor_channels, period_ns
+        self._parser = FrameParser()
+        self.state = State.UNCONFIGURED
+        self.session: int | None = None
+        self._start_session([], [], watchdog=0)
+
+    def _start_session(self, actuators: list[_Actuator], sensors: Sequence[int], watchdog: int) -> None:
+        self._actuators, self._sensors, self._watchdog = actuators, sensors, watchdog
+        self.fault = DeviceFault.NONE
+        self.index = 0  # of the next hold to begin
+        self._window: dict[int, tuple[int, ...]] = {}
+        self._sequence: int | None = None
+        self._silent_samples = self._underruns = self._late_commands = self._parser.bad_frames = 0
+        self._late = False
+        self._zero()
+
+    def _zero(self) -> None:
+        self.outputs = [0] * len(self._quanta)  # by channel
+        self._levels = [0] * len(self._actuators)  # before quantisation, so that a slow slew still moves
+
+    def _stop(self, fault: DeviceFault) -> None:
+        if self.state in (State.READY, State.ARMED):
+            self.state, self.fault = State.STOPPED, fault
+        self._zero()
+
+    def receive(self, data: bytes) -> bytes:
+        """Take bytes from the host, and return the replies."""
+        return b"".join(encode(reply) for message in self._parser.feed(data) if (reply := self._handle(message)))
+
+    def _handle(self, message: protocol.Message) -> protocol.Message | None:
+        match message:
+            case Hello():
+                channels = len(self._quanta), self._sensor_channels
+                abilities = *channels, WINDOW, protocol.FULL_SCALE, self._period_ns, self._period_ns
+                return Info(protocol.VERSION, message.nonce, self.state, self.fault, *abilities, tuple(b"virtual"))
+            case Configure():
+                result = self._configure(message)
+            case Arm():
+                result = self._arm(message)
+            case Disarm():
+                self._stop(DeviceFault.NONE)
+                result = Result.OK
+            case Forces():
+                self._store(message)
+                return None
+            case _:
+                return None
+        return Reply(protocol.TYPE_CODES[type(message)], message.session, result)
+
+    def _configure(self, message: Configure) -> Result:
+        if message.session == self.session:  # a repeat must not clear the window, or undo a stop
+            return Result.OK if self.state == State.READY else Result.WRONG_SESSION
+        if self.state == State.ARMED:
+            return Result.WRONG_STATE
+        words, split = message.channels, 3 * message.actuators
+        if len(words) != split + message.sensors or message.sensors > protocol.MAX_SENSORS:
+            return Result.BAD_CHANNELS
+        actuators, sensors = [_Actuator(*words[at : at + 3]) for at in range(0, split, 3)], words[split:]
+        outputs = {each.channel for each in actuators if each.channel < len(self._quanta)}
+        if len(outputs) < len(actuators) or any(channel >= self._sensor_channels for channel in sensors):
+            return Result.BAD_CHANNELS
+        if message.period_ns != self._period_ns:
+            return Result.BAD_PERIOD
+        if message.watchdog == 0 or any(each.limit > protocol.FULL_SCALE or each.slew == 0 for each in actuators):
+            return Result.BAD_LIMITS
+        self._start_session(actuators, sensors, message.watchdog)
+        self.state, self.session = State.READY, message.session
+        return Result.OK
+
+    def _arm(self, message: Arm) -> Result:
+        if message.session != self.session or message.key != protocol.ARM_KEY:
+            return Result.WRONG_SESSION
+        if self.state == State.READY:
+            if any(period not in self._window for period in range(message.loaded)):
+                return Result.NOT_LOADED
+            self.state, self.index = State.ARMED, 0
+        return Result.OK if self.state == State.ARMED else Result.WRONG_STATE
+
+    def _store(self, message: Forces) -> None:
+        width = len(self._actuators)
+        if self.state not in (State.READY, State.ARMED):
+            return
+        if self._sequence is not None and ahead(message.sequence, self._sequence, 16) <= 0:
+            return
+        now = self.index if self.state == State.ARMED else 0
+        lead = ahead(message.first, now, 32)
+        if len(message.codes) != message.moves * width or lead + message.moves > WINDOW:
+            self._parser.bad_frames += 1
+            return
+        self._sequence, self._late = message.sequence, lead < 0
+        self._late_commands += self._late
+        for move in range(max(-lead, 0), message.moves):
+            self._window[now + lead + move] = message.codes[move * width : (move + 1) * width]
+        if lead >= 0 or lead + message.moves > 0:  # a command wholly in the past is no sign of a healthy host
+            self._silent_samples = 0
+
+    def sample(self, inputs: Sequence[int]) -> bytes:
+        """The frame for the sensor codes `inputs`, by channel."""
+        if self.state == State.UNCONFIGURED:
+            return b""
+        codes = [inputs[channel] for channel in self._sensors] + [
+            self.outputs[each.channel] for each in self._actuators
+        ]
+        counters = self._underruns % 2**16, self._late_commands % 2**8, self._parser.bad_frames % 2**8
+        flags = protocol.FLAG_LATE if self._late else 0
+        return encode(Reading(self.index % 2**32, self.state, self.fault, flags, *counters, tuple(codes)))
+
+    def begin_hold(self) -> None:
+        """Set `outputs` for the period that begins."""
+        if self.state == State.ARMED:
+            self._silent_samples += 1
+            if self._silent_samples > self._watchdog:
+                self._stop(DeviceFault.WATCHDOG)
+            elif (wanted := self._window.pop(self.index, None)) is None:
+                self._underruns += 1
+                self._zero()
+            else:
+                self._drive(wanted)
+        self.index += 1
+
+    def _drive(self, wanted: tuple[int, ...]) -> None:
+        for place, (channel, limit, slew) in enumerate(self._actuators):
+            before, quantum = self._levels[place], self._quanta[channel]
+            level = self._levels[place] = _clip(_clip(wanted[place], limit) - before, slew) + before
+            nearest = (level + quantum // 2) // quantum * quantum
+            self.outputs[channel] = _clip(nearest, limit // quantum * quantum)
+
+
+def _clip(value: int, bound: int) -> int:
+    return max(-bound, min(bound, value))
