@@ -13,6 +13,7 @@ from dmctrl.cli.progress import progress_line
 _RIG = "paper_sim2"
 _MPC_SECONDS = 8.0
 _WEAK_PLUCK = {
+    "control.cost": {"a": 1, "c": 1},
     "sim.initial.displacement": "0.7*sin(3*pi*x/4.9)",
     "sim.initial.second_step": "0.7*0.99*sin(3*pi*x/4.9)",
     **{f"sensors.{name}.noise": 1e-3 for name in ("left", "middle", "right")},

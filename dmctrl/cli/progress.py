@@ -5,14 +5,16 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
-from dmctrl.types import Progress
+if TYPE_CHECKING:
+    from dmctrl.types import Progress
 
 _TERMINAL_S, _FILE_S = 0.5, 5.0  # between updates
 
 
 @contextmanager
-def progress_line(label: str) -> Iterator[Progress]:
+def progress_line(label: str) -> Iterator["Progress"]:
     """Work that ends before the first update shows nothing."""
     on_terminal, started = sys.stderr.isatty(), time.monotonic()
     finished = threading.Event()

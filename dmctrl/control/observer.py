@@ -26,7 +26,7 @@ class KalmanObserver:
         C = model.sensors
         covariance = solve_riccati(model.A.T, C.T, noise).cost_to_go
         self._gain = np.linalg.solve(C @ covariance @ C.T + noise.R, C @ covariance).T
-        self.error_dynamics = model.A - self._gain @ C @ model.A
+        self.error_dynamics: Array = model.A - self._gain @ C @ model.A
 
     def update(self, measurement: Measurement) -> Array:
         model, estimate = self._model, self._estimate

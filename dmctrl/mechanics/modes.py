@@ -85,7 +85,9 @@ def largest_stable_step(mass: sparse.csr_array, explicit_stiffness: sparse.csr_a
     With a lumped mass the row sums bound the frequencies as von Neumann's condition does, which for the
     string is eq. (18) exactly. Otherwise the limit is found by bisection.
     """
-    bound = _row_sum_bound(mass, explicit_stiffness)
+    # A negative stiffness makes a mode grow at any step, so it sets no limit.
+    softening = sparse.diags_array(np.minimum(explicit_stiffness.diagonal(), 0))
+    bound = _row_sum_bound(mass, explicit_stiffness - softening)
     if bound == 0:
         return math.inf
     step = 2 / math.sqrt(bound)

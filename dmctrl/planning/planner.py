@@ -110,7 +110,7 @@ def _pulse_responses(system: System, steps: int, hold: int) -> Array:
     """steps x actuators x coordinates: the motion after one newton on each actuator for `hold` steps."""
     width = system.actuator_count
     responses = np.empty((steps, width, system.coordinate_map.shape[0]))
-    state = np.zeros((system.state_size, width))
+    state: Array = np.zeros((system.state_size, width))
     with np.errstate(all="ignore"):
         for step in range(steps):
             state = system.at_zero.deviate(state, np.eye(width) * (step < hold))

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from dmctrl.types import Array
 
-_SURFACE_ROWS, _SURFACE_COLUMNS = 300, 60
+_SURFACE_ROWS, _SURFACE_COLUMNS = 200, 50
 _CURVE_BINS = 3000
 _GREY = "0.35"
 
@@ -34,7 +35,7 @@ def _named_curves(axes: Axes, t: Array, curves: Mapping[str, Array], drawstyle: 
     # Matplotlib leaves out a label that starts with an underscore, so the names are set afterwards.
     legend = axes.legend(lines, ["-"] * len(lines), loc="upper right", ncols=min(len(lines), 4), fontsize="small")
     for text, name in zip(legend.get_texts(), curves, strict=True):
-        text.set_text(name)
+        text.set(text=name, parse_math=False)
     return lines
 
 
@@ -53,11 +54,12 @@ def surface(axes: Any, t: Array, x: Array, displacement: Array) -> None:
     shown = np.nan_to_num(displacement[np.ix_(rows, columns)])
     peak = np.abs(shown).max() or 1.0
     time, place = np.meshgrid(t[rows], x[columns], indexing="ij")
-    style = {"cmap": "coolwarm", "vmin": -peak, "vmax": peak, "linewidth": 0, "antialiased": False}
+    colours = colormaps["viridis"](0.5 + shown / (2 * peak))
+    style = {"facecolors": colours, "linewidth": 0, "antialiased": False}
     axes.plot_surface(time, place, shown, rstride=1, cstride=1, **style)
     axes.set(xlabel="time (s)", ylabel="x (m)", zlabel="u (m)")
-    axes.locator_params(nbins=5)
-    axes.set_box_aspect((1.7, 1, 0.8), zoom=1.02)
+    axes.locator_params(nbins=4)
+    axes.set_box_aspect((2, 1.2, 0.9), zoom=1.15)
     axes.view_init(elev=26, azim=-62)
     axes.set_title("Displacement", loc="left")
 

@@ -28,8 +28,8 @@ def plot(source: Trajectory | Log | StrPath, output: StrPath, *, progress: Progr
     if not isinstance(source, Trajectory | Log):
         check_output(output, source)
         source = _load(source, progress)
-    # Users' names stay text: no $x$ as mathematics, and no warning for a character that the font lacks.
-    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}), warnings.catch_warnings():
+    # Users' names stay text: never TeX, and no warning for a character that the font lacks.
+    with matplotlib.rc_context({"text.usetex": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = draw(source)
         with write_whole(output) as stream:
@@ -51,8 +51,8 @@ def _load(path: StrPath, progress: Progress) -> Trajectory | Log:
 def draw(source: Trajectory | Log) -> Figure:
     title, chosen = _log_panels(source) if isinstance(source, Log) else _trajectory_panels(source)
     rows = -(-len(chosen) // 2)
-    figure = Figure(figsize=(11.5, 0.6 + 3.1 * rows), layout="constrained")
-    figure.suptitle(title)
+    figure = Figure(figsize=(11, 0.5 + 3.3 * rows), layout="constrained")
+    figure.suptitle(title, parse_math=False)
     for place, (panel, arguments) in enumerate(chosen, 1):
         panel(figure.add_subplot(rows, 2, place, projection="3d" if panel is panels.surface else None), *arguments)
     return figure

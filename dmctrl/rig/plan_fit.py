@@ -47,6 +47,11 @@ def forces_by_period(plan: Plan, rig: Rig) -> Array:
     return forces
 
 
+def starts_alike(plan: Plan, rig: Rig) -> bool:
+    levels = np.array([rig.first_level, rig.system.coordinate_map @ rig.start])
+    return bool(np.abs(plan.q[:2] - levels).max() <= 1e-9 * np.abs(levels).max())
+
+
 def _differences(theirs: dict[str, Any], ours: dict[str, Any]) -> str:
     keys = [key for key in ours | theirs if theirs.get(key) != ours.get(key)]
     named = (

@@ -10,7 +10,7 @@ from dmctrl.files import check_output
 from dmctrl.planning.trajectory import Plan, load_plan
 from dmctrl.rig.controllers import build_mpc, controller_name, mpc_warnings
 from dmctrl.rig.offline import check_duration
-from dmctrl.rig.plan_fit import forces_by_period
+from dmctrl.rig.plan_fit import forces_by_period, starts_alike
 from dmctrl.rig.result import FaultError, RunInterrupted, RunResult
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.session import SIMULATED_PORT, assemble
@@ -51,7 +51,10 @@ def run(
     session = assemble(rig, chosen, name, str(port), ticks, lockstep, log, settle_step)
     session.node.run(progress)
 
-    result = session.result(name, log, mpc_warnings(rig) if name == "mpc" else [])
+    warnings = mpc_warnings(rig) if name == "mpc" else []
+    if plan is not None and not starts_alike(plan, rig):
+        warnings.append("the plan starts from another state than this rig's 'initial'.")
+    result = session.result(name, log, warnings)
     if result.fault is not None:
         raise FaultError(result)
     if result.stop_reason != "completed":

@@ -36,7 +36,7 @@ class SensorGuard:
             if abs(value) > sensor.trip or (sample.at_range[place] and math.isfinite(sensor.trip)):
                 raise Fault(
                     "trip",
-                    f"sensor '{sensor.name}' read {value:.4g} m, past its trip level of {sensor.trip:g} m. "
+                    f"sensor '{sensor.name}' read {value:.4g} m, and its trip level is {sensor.trip:g} m. "
                     "Let the rig come to rest and inspect it before the next run.",
                 )
             self._samples_at_range[place] = self._samples_at_range[place] + 1 if sample.at_range[place] else 0

@@ -1,6 +1,7 @@
 """The recorder's process. It finishes the log even if the loop's process is killed."""
 
 import itertools
+import os
 import signal
 import time
 from pathlib import Path
@@ -44,6 +45,8 @@ def _keep_earlier(path: Path) -> str | None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a supervisor stops the loop, whose end stops this
+    if hasattr(os, "nice"):
+        os.nice(10)  # on a shared core, the loop goes first
     channel = channel_to_parent()
     try:
         record(channel)

@@ -67,32 +67,37 @@ class Loop:
     def _tick(self, samples: list[Sample]) -> bool:
         """Answer the newest of `samples`. False when the run is complete."""
         began = perf_counter_ns()
-        end = self._settings.ticks
-        fresh: list[Sample] = []
+        samples = self._in_order(samples)
+        if not samples:
+            return True
+        newest = samples[-1]
         try:
             for sample in samples:
-                if sample.index < self._next_index and sample.fault is None:
-                    continue  # a duplicate, or one that came after its successor
-                if fresh:
-                    self._pass_over(self._measurement(fresh[-1]))
-                fresh.append(sample)
                 self._accept(sample)
-                if end is not None and sample.index >= end:
+                if self.counts.ticks == self._settings.ticks:
                     return False
-            if not fresh:
-                return True
-            newest = fresh[-1]
+                if sample is not newest:
+                    self._pass_over(self._measurement(sample))
             answer = self._controller.update(self._measurement(newest))
             command, solved = self._schedule.command(newest.index + self._settings.delay, answer, self._moves())
             spent = perf_counter_ns() - began
             command = self._hardware.write(command)
         finally:
-            for sample in fresh:
+            for sample in samples:
                 self._recorder.sample(sample)
         self.times.add(spent)
         self._recorder.tick(newest.index, began, spent, solved, command)
         self._watch_solves(newest, solved)
         return True
+
+    def _in_order(self, samples: list[Sample]) -> list[Sample]:
+        """Without duplicates, stragglers, and samples from after the run's end. A fault always stays in."""
+        kept, wanted, end = [], self._next_index, self._settings.ticks
+        for sample in samples:
+            if (sample.index >= wanted or sample.fault is not None) and (end is None or wanted <= end):
+                kept.append(sample)
+                wanted = sample.index + 1
+        return kept
 
     def _accept(self, sample: Sample) -> None:
         lost = range(self._next_index, sample.index)

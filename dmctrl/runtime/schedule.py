@@ -36,7 +36,7 @@ class Schedule:
         wanted = self._answer.forces[first - self._answer.first :][:count]
         if self._end is not None:
             wanted = wanted[: max(self._end - first, 0)]
-        forces = np.zeros((count, self._width))
+        forces: Array = np.zeros((count, self._width))
         forces[: len(wanted)] = wanted
         if not usable:
             forces[~np.isfinite(forces)] = 0  # the tail beyond `count` was never checked

@@ -1,0 +1,71 @@
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+
+import dmctrl
+from helpers import COMMAND, wait_until
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fail-on-skip", action="store_true", help="a skipped test fails the run")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("--fail-on-skip") and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def sim2_plan():
+    return dmctrl.plan(dmctrl.load_rig("paper_sim2"))
+
+
+@pytest.fixture(scope="session")
+def sim2_plan_file(sim2_plan, tmp_path_factory):
+    path = tmp_path_factory.mktemp("plans") / "sim2.npz"
+    sim2_plan.save(path)
+    return path
+
+
+@pytest.fixture
+def start():
+    """Start dmctrl commands in the background. Any that still runs is killed after the test."""
+    started = []
+
+    def start(*arguments, **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        started.append(subprocess.Popen([*COMMAND, *map(str, arguments)], **pipes, **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        with process:
+            pass
+
+
+class ServedRig:
+    """`dmctrl sim` in its own process: an outside witness of what the actuators did."""
+
+    def __init__(self, start, port, *arguments):
+        self.port = port
+        self.process = start("sim", *arguments, "--link", port, "--duration", 120, "--json")
+        wait_until(lambda: os.path.lexists(port))
+
+    def stop(self):
+        self.process.send_signal(signal.SIGINT)
+        return json.loads(self.process.communicate(timeout=30)[0])
+
+
+@pytest.fixture
+def served(start, tmp_path):
+    return lambda *arguments: ServedRig(start, str(tmp_path / "port"), *arguments)

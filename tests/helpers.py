@@ -1,0 +1,80 @@
+import json
+import subprocess
+import sys
+import time
+
+import numpy as np
+
+import dmctrl
+from dmctrl.rig.session import assemble
+
+COMMAND = [sys.executable, "-m", "dmctrl"]
+RHO, TENSION, H, D, NODES = 0.1, 1.0, 0.01, 0.1, 50  # the paper's string
+
+WEAK_PLUCK = {
+    "sim.initial": {"displacement": "0.7*sin(3*pi*x/4.9)", "second_step": "0.7*0.99*sin(3*pi*x/4.9)"},
+    **{f"sensors.{name}.noise": 1e-3 for name in ("left", "middle", "right")},
+}
+
+
+def cli(*arguments, **options):
+    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options)
+
+
+def cli_json(*arguments):
+    done = cli(*arguments, "--json")
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+
+
+def wait_for_samples(log_path, count):
+    def enough():
+        try:
+            return len(dmctrl.load_log(log_path).t) >= count
+        except dmctrl.InputError:
+            return False
+
+    wait_until(enough)
+
+
+def equation_15(U):
+    """The paper's eq. (15), typed from the paper, at k = 2..K-1 and l = 2..L-1."""
+    inertia, tension = RHO * D / H, TENSION * H / D
+    return (
+        -inertia * U[:-2, 1:-1]
+        + tension * U[1:-1, :-2]
+        + (2 * inertia - 2 * tension) * U[1:-1, 1:-1]
+        + tension * U[1:-1, 2:]
+        - inertia * U[2:, 1:-1]
+    )
+
+
+def line_rig(density="rho/2*u_t**2 - N/2*u_x**2", parameters=None, nodes=41, step=0.005, model=None, **sections):
+    """A rig of unit length, by default a string with unit wave speed."""
+    model = {
+        "lagrangian": density,
+        "parameters": {"rho": 1, "N": 1} if parameters is None else parameters,
+        "grid": {"length": 1, "nodes": nodes},
+        "step": step,
+        **(model or {}),
+    }
+    return dmctrl.load_rig({"format": 1, "model": model, **sections})
+
+
+def run_with(controller, rig, ticks, port="sim", lockstep=True, log="run.mcap"):
+    """Any controller through the real node, link and simulator. Returns the result and the log."""
+    session = assemble(rig, controller, "test", port, ticks, lockstep, log)
+    session.node.run()
+    return session.result("test", log, []), dmctrl.load_log(log)
+
+
+def applied(log):
+    """samples x actuators, without the last sample, whose force is never known."""
+    return np.column_stack(list(log.forces.values()))[:-1]
