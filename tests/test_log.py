@@ -1,6 +1,7 @@
 import csv
 import json
 import resource
+import signal
 import socket
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from mcap.writer import Writer
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 import dmctrl
+from dmctrl.runtime.signals import StopSignals
 from dmctrl.runtime.timing import ComputeTimes
 from dmctrl.runtime.worker import Channel
 from helpers import applied, cli
@@ -131,6 +133,24 @@ def test_a_stalled_reader_costs_counted_drops_and_never_a_wait():
         sender.flush(0)
         received += [number for number, _ in receiver.receive(0)]
     assert received == list(range(300 - sender.dropped))
+    sender.close()
+    receiver.close()
+
+
+def test_a_stop_signal_never_tears_the_stream_of_records():
+    class SignalledWhileSending(socket.socket):
+        def send(self, data):
+            sent = super().send(data)
+            signal.raise_signal(signal.SIGINT)
+            return sent
+
+    ours, theirs = socket.socketpair()
+    sender, receiver = Channel(SignalledWhileSending(fileno=ours.detach())), Channel(theirs)
+    with StopSignals():
+        with pytest.raises(KeyboardInterrupt):
+            sender.send("first")
+        sender.send("second")
+    assert receiver.receive(1) == ["first", "second"]
     sender.close()
     receiver.close()
 

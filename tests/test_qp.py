@@ -96,6 +96,7 @@ def test_osqp_never_swallows_ctrl_c():
                     assert time.monotonic() < deadline, f"signal {attempt} was lost"
                     time.sleep(0.002)
                     heard += child.stdout.read() or b""
+                assert heard.strip() == b"solving"  # and nothing from OSQP, which would spoil --json
                 time.sleep(0.005)
                 child.send_signal(signal.SIGINT)
         finally:

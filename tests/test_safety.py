@@ -160,7 +160,8 @@ def test_rule_4_a_signal_disarms_and_keeps_the_log(served, start, number, code, 
     wait_for_samples("run.mcap", 30)
     os.killpg(run.pid, number)  # to the whole group, as a terminal does
     output, errors = run.communicate(timeout=30)
-    assert (run.returncode, json.loads(output)["stop_reason"]) == (code, reason), errors
+    assert (run.returncode, bool(output)) == (code, True), errors
+    assert json.loads(output)["stop_reason"] == reason
     report, log = sim.stop(), dmctrl.load_log("run.mcap")
     assert (report["fault"], report["final_force"]) == (None, [0, 0])
     assert min(report["peak_force"]) > 0.019

@@ -1,8 +1,10 @@
 """OSQP: operator splitting. Every iteration costs the same, so a cap on them bounds a tick."""
 
 import ctypes
+import io
 import signal
 from collections.abc import Callable
+from contextlib import redirect_stdout
 
 import numpy as np
 import osqp
@@ -50,7 +52,8 @@ class OsqpSolver:
             self._solver.warm_start(*self._cold)
         else:
             self._solver.warm_start(np.ascontiguousarray(guess.x), np.ascontiguousarray(guess.multipliers))
-        result = self._solver.solve(raise_error=False)
+        with redirect_stdout(io.StringIO()):  # it prints on Ctrl-C, verbose or not
+            result = self._solver.solve(raise_error=False)
         info = result.info
         if info.status_val == SolverStatus.OSQP_SIGINT or self._saw_ctrl_c():
             signal.raise_signal(signal.SIGINT)  # OSQP took the signal; hand it to the handler that it displaced

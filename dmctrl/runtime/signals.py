@@ -10,6 +10,25 @@ class StopRequested(KeyboardInterrupt):
     pass
 
 
+class _Unbroken(threading.local):
+    """`with unbroken:` puts StopRequested off to the block's end. For short work that must not be left half done."""
+
+    entered = False
+    stop_is_due = False
+
+    def __enter__(self) -> None:
+        self.entered = True
+
+    def __exit__(self, *_: object) -> None:
+        self.entered = False
+        if self.stop_is_due:
+            self.stop_is_due = False
+            raise StopRequested
+
+
+unbroken = _Unbroken()
+
+
 class StopSignals:
     """While entered (on the main thread), the first stop signal raises StopRequested; later ones are only noted."""
 
@@ -39,4 +58,6 @@ class StopSignals:
         self.reason = self.reason or ("interrupted" if number == signal.SIGINT else "terminated")
         if self._raising:
             self.hold()
-            raise StopRequested
+            if not unbroken.entered:
+                raise StopRequested
+            unbroken.stop_is_due = True

@@ -11,6 +11,8 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from dmctrl.runtime.signals import unbroken
+
 _LENGTH = struct.Struct("<I")
 _BACKLOG_BYTES = 16 * 2**20
 
@@ -39,12 +41,13 @@ class Channel:
         self._push()
 
     def _push(self) -> None:
-        try:
-            del self._unsent[: self._socket.send(self._unsent)]
-        except BlockingIOError:
-            pass
-        except OSError:  # the other end is gone, which `receive` reports
-            self._unsent.clear()
+        with unbroken:  # bytes that were sent but not deleted would be sent twice
+            try:
+                del self._unsent[: self._socket.send(self._unsent)]
+            except BlockingIOError:
+                pass
+            except OSError:  # the other end is gone, which `receive` reports
+                self._unsent.clear()
 
     def flush(self, timeout: float) -> None:
         deadline = time.monotonic() + timeout
@@ -55,21 +58,27 @@ class Channel:
         """The messages that have come, waiting up to `timeout` (s) for one. EOFError once the other end is gone."""
         messages: list[Any] = []
         while not messages and select.select([self._socket], [], [], timeout)[0]:
-            try:
-                data = self._socket.recv(2**16)
-            except BlockingIOError:
-                continue
-            except OSError:
-                data = b""
-            if not data:
-                raise EOFError
-            self._unread += data
-            while len(self._unread) >= _LENGTH.size:
-                end = _LENGTH.size + _LENGTH.unpack_from(self._unread)[0]
-                if len(self._unread) < end:
-                    break
-                messages.append(pickle.loads(self._unread[_LENGTH.size : end]))
-                del self._unread[:end]
+            with unbroken:
+                messages = self._pull()
+        return messages
+
+    def _pull(self) -> list[Any]:
+        try:
+            data = self._socket.recv(2**16)
+        except BlockingIOError:
+            return []
+        except OSError:
+            data = b""
+        if not data:
+            raise EOFError
+        self._unread += data
+        messages = []
+        while len(self._unread) >= _LENGTH.size:
+            end = _LENGTH.size + _LENGTH.unpack_from(self._unread)[0]
+            if len(self._unread) < end:
+                break
+            messages.append(pickle.loads(self._unread[_LENGTH.size : end]))
+            del self._unread[:end]
         return messages
 
     def end_sending(self) -> None:
