@@ -1,0 +1,47 @@
+import re
+import shlex
+from pathlib import Path
+from typing import get_args
+
+from pydantic import BaseModel
+
+from dmctrl.rig.schema import RigFile
+from helpers import cli
+
+ROOT = Path(__file__).parents[1]
+README = (ROOT / "README.md").read_text(encoding="utf-8")
+
+
+def test_the_readmes_commands_run():
+    commands = re.findall(r"(?m)^dmctrl (?!demo)(\w+ .*)$", README)
+    assert len(commands) >= 5
+    for command in commands:
+        done = cli(*shlex.split(command, comments=True))
+        assert done.returncode == 0, done.stderr
+
+
+def test_the_readmes_python_example_brings_its_string_to_rest(capsys):
+    (example,) = re.findall(r"(?s)```python\n(.*?)```", README)
+    exec(example, {})
+    assert float(capsys.readouterr().out.split()[1]) < 1e-3
+
+
+def test_every_rig_key_is_documented():
+    def keys(annotation):
+        if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+            for name, field in annotation.model_fields.items():
+                yield name
+                yield from keys(field.annotation)
+        for inner in get_args(annotation):
+            yield from keys(inner)
+
+    page = (ROOT / "docs/rig-file.md").read_text(encoding="utf-8")
+    documented = set(re.findall(r"\w+", " ".join(re.findall(r"(?m)`[^`]+`|^## .*", page))))
+    assert "second_step" in set(keys(RigFile))
+    assert set(keys(RigFile)) <= documented
+
+
+def test_links_lead_somewhere():
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        for target in re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
