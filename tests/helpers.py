@@ -71,8 +71,11 @@ def line_rig(density="rho/2*u_t**2 - N/2*u_x**2", parameters=None, nodes=41, ste
 def run_with(controller, rig, ticks, port="sim", lockstep=True, log="run.mcap"):
     """Any controller through the real node, link and simulator. Returns the result and the log."""
     session = assemble(rig, controller, "test", port, ticks, lockstep, log)
-    session.node.run()
-    return session.result("test", log, []), dmctrl.load_log(log)
+    try:
+        result = session.run()
+    except dmctrl.FaultError as fault:
+        result = fault.result
+    return result, dmctrl.load_log(log)
 
 
 def applied(log):

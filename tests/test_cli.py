@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import resource
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -107,6 +108,17 @@ def test_a_write_that_fails_leaves_the_earlier_file():
     )
     assert (done.returncode, "cannot write" in done.stderr) == (2, True)
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"plan.npz": "earlier result"}
+
+
+def test_ctrl_c_stops_a_long_solve(start):
+    planning = start(
+        "plan", "lab_string", "--set", "plan.steps=12000", "--set", "model.grid.nodes=21", "-o", "plan.npz"
+    )
+    while "50%" not in (line := planning.stderr.readline()):
+        assert line
+    planning.send_signal(signal.SIGINT)
+    assert planning.wait(timeout=30) == 130  # the solve itself takes minutes
+    assert not list(Path().iterdir())
 
 
 def test_long_work_shows_progress_on_a_terminal():

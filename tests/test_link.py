@@ -157,6 +157,20 @@ def test_replay_rides_through_lost_and_repeated_frames(rig, sim2_plan):
     np.testing.assert_allclose(applied(log)[known], sim2_plan.force[1:][periods], atol=20 / 32767)
 
 
+def test_arming_does_not_flood_a_slow_line():
+    rig = dmctrl.load_rig("paper_sim2", {"link": {"baud": 9600, "watchdog": 2}, "control.period": 0.04})
+    heard = []
+
+    def at_9600_baud(message):
+        heard.append(message)
+        time.sleep(len(encode(message)) / 960)
+        return encode(message)
+
+    with device(rig, at_9600_baud) as (port, _):
+        assert dmctrl.run(rig, port=port, controller="none", duration=0.4).disarm_confirmed
+    assert sum(isinstance(each, Forces) and each.first == 0 for each in heard) == 1
+
+
 def test_the_wire_never_wraps_and_carries_nothing_that_is_not_finite(rig):
     sent = []
     settings = link_settings(dmctrl.load_rig("paper_sim2", {"actuators.left.limit": 10}), simulated=False)

@@ -117,8 +117,27 @@ def test_a_nonlinear_density_converges_to_a_pendulum_and_keeps_its_energy():
         motion = dmctrl.simulate(rig, 4)
         errors.append(abs(motion.U[-1, 1] - exact))
         drifts.append(motion.energy_drift)
-        assert motion.energy[0] == pytest.approx(-np.cos(2), rel=1e-2)
+        assert motion.energy[0] == pytest.approx(1 - np.cos(2), rel=1e-2)
     np.testing.assert_allclose([*orders(errors), *orders(drifts)], 2, atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("density", "shape", "energy"),
+    [
+        ("u_t**2/2 - (sqrt(1 + u_x**2) - 1)", "0.01*sin(pi*x)", (0.01 * np.pi) ** 2 / 4),
+        ("u_t**2/2 - u_x**2/2 - u", "0", 1 / 24),
+    ],
+)
+def test_energy_counts_from_rest(density, shape, energy):
+    motion = dmctrl.simulate(line_rig(density, {}, initial={"displacement": shape}), 0.1)
+    assert motion.energy[0] == pytest.approx(energy, rel=2e-3)
+
+
+@pytest.mark.parametrize("nodes", [3, 41, 400])
+def test_a_falling_body_has_no_rest(nodes):
+    rig = line_rig("1.3*u_t**2 - 0.7*u_x**2 - u", {}, nodes, 1e-3, FREE_FREE)
+    assert rig.system.rest is None
+    assert dmctrl.simulate(rig, 1).U[-1] == pytest.approx(-1 / 5.2)
 
 
 def test_a_nonlinear_linearisation_matches_finite_differences():

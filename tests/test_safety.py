@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ import dmctrl
 from dmctrl.control.controller import Controller
 from dmctrl.rig.session import assemble
 from dmctrl.runtime.node import Lifecycle
-from helpers import applied, cli, run_with, wait_for_samples
+from helpers import applied, cli, line_rig, run_with, wait_for_samples
 
 LSB = 20 / 32767
 STILL = {"initial": None}
@@ -168,12 +169,14 @@ def test_rule_4_a_signal_disarms_and_keeps_the_log(served, start, number, code, 
     assert (log.complete, log.result["stop_reason"], log.result["disarm_confirmed"]) == (True, reason, True)
 
 
-def test_rule_4_more_signals_cannot_interrupt_the_disarming():
+@pytest.mark.parametrize("swallowed", [(), (KeyboardInterrupt,)])
+def test_rule_4_a_signal_cannot_be_swallowed_and_more_cannot_interrupt_the_disarming(swallowed):
     rig = dmctrl.load_rig("paper_sim2", STILL)
 
     def impatient(index):
         if index == 10:
-            signal.raise_signal(signal.SIGINT)
+            with suppress(*swallowed):
+                signal.raise_signal(signal.SIGINT)
         return steady(1)
 
     session = assemble(rig, Scripted(impatient), "test", "sim", 100, True, "run.mcap")
@@ -181,6 +184,7 @@ def test_rule_4_more_signals_cannot_interrupt_the_disarming():
     session.node.deactivate = lambda: (signal.raise_signal(signal.SIGINT), deactivate())
     session.node.run()
     assert (session.node.stop_reason, session.node.disarm_confirmed) == ("interrupted", True)
+    assert session.node.summary()["ticks"] == 10
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
@@ -249,16 +253,17 @@ def test_rule_6_a_sensor_past_its_trip_level(sim2_plan):
 
 def test_rule_6_a_sensor_stuck_at_its_range_but_not_one_that_clips_briefly():
     result = stopped(dmctrl.load_rig("lab_string", {"sim.sensors.right.offset": -1}), duration=1)
-    assert (result.stop_reason, result.ticks) == ("sensor_stuck", 49)
+    assert (result.stop_reason, result.ticks) == ("sensor_stuck", 24)
     clipping = dmctrl.load_rig("lab_string", {"sensors.right.range": 1e-3})
     assert dmctrl.run(clipping, controller="none", lockstep=True, duration=0.5, log="run.mcap").ticks == 500
     assert np.abs(dmctrl.load_log("run.mcap").sensors["right"]).max() > 0.99e-3
 
 
-def test_rule_6_growth_under_feedback():
-    reversed_coils = {"sim.actuators.left.gain": -1, "sim.actuators.right.gain": -1}
+@pytest.mark.parametrize(("names", "within"), [(["left", "right"], 400), (["right"], 400), (["left"], 3000)])
+def test_rule_6_growth_under_feedback(names, within):
+    reversed_coils = {f"sim.actuators.{name}.gain": -1 for name in names}
     result = stopped(dmctrl.load_rig("lab_string", reversed_coils), duration=5)
-    assert (result.stop_reason, result.ticks < 400) == ("growth", True)
+    assert (result.stop_reason, result.ticks < within) == ("growth", True)
     assert "sign" in result.fault
 
 
@@ -269,6 +274,28 @@ def test_rule_6_a_second_pluck_is_not_growth(when):
     energy, at = dmctrl.load_log("run.mcap").energy, round(when * 1000)
     assert energy[at] > 2 * energy[at - 1]
     assert result.energy_ratio < 0.01
+
+
+def test_rule_6_two_taps_and_a_braked_drift_are_not_growth():
+    taps = [{"t": t, "velocity": "0.2*sin(pi*x)"} for t in (1, 1.1)]
+    assert (
+        dmctrl.run(dmctrl.load_rig("lab_string", {"sim.disturbances": taps}), lockstep=True, duration=2).ticks == 2000
+    )
+    drifting = line_rig(
+        nodes=11,
+        step=0.02,
+        model={"boundary": {"left": "free", "right": "free"}, "damping": {"stiffness": 1e-3}},
+        initial={"velocity": 0.02},
+        actuators={"a": {"node": 1, "limit": 2e-4}},
+        sensors={"s": {"node": 1, "range": 1}},
+    )
+    assert 0.3 < dmctrl.run(drifting, lockstep=True, duration=30).energy_ratio < 0.7
+
+
+def test_a_caution_comes_before_arming(sim2_plan, caplog):
+    with pytest.raises(dmctrl.InputError, match="absent"):
+        dmctrl.run(dmctrl.load_rig("paper_sim2", STILL), plan=sim2_plan, port="absent")
+    assert "starts from another state" in caplog.text
 
 
 def test_rule_6_planned_energy_is_not_growth():

@@ -2,7 +2,7 @@ from typing import Any
 
 import dmctrl
 from dmctrl.cli.options import AsJson, RigName, Settings, load
-from dmctrl.cli.output import report
+from dmctrl.cli.output import report, warn
 from dmctrl.cli.progress import progress_line
 
 
@@ -22,6 +22,7 @@ def check(rig: RigName, settings: Settings = None, as_json: AsJson = False) -> N
         )
     loop = "Under MPC, on the nominal model" if found["loop"] == "closed" else "Without feedback"
     lines.append(f"{loop}: {'no mode grows' if found['stable'] else 'UNSTABLE, a mode grows'}.")
+    warn(found["warnings"])
     report(as_json, found, *lines)
 
 

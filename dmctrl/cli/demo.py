@@ -7,7 +7,7 @@ import typer
 import dmctrl
 from dmctrl.cli import plan, run
 from dmctrl.cli.options import AsJson
-from dmctrl.cli.output import report, say, warn
+from dmctrl.cli.output import report, say
 from dmctrl.cli.progress import progress_line
 
 _RIG = "paper_sim2"
@@ -55,7 +55,6 @@ def demo(
         )
         values[name] = asdict(result)
         say(as_json, *(f"   {line}" for line in run.describe(result)))
-        warn(result.warnings)
         if code := run.exit_code(result):
             report(as_json, values, "The demo stopped early.")
             raise typer.Exit(code)

@@ -5,7 +5,7 @@ import typer
 
 import dmctrl
 from dmctrl.cli.options import AsJson
-from dmctrl.cli.output import report
+from dmctrl.cli.output import report, warn
 from dmctrl.cli.progress import progress_line
 
 
@@ -23,4 +23,5 @@ def export(
         loaded.save_csv(output)
     rows = max(len(loaded.t) - 1, 0)
     warnings = [] if loaded.complete else [f"{log} is cut short or damaged, and was read up to that point."]
+    warn(warnings)
     report(as_json, {"rows": rows, "output": str(output), "warnings": warnings}, f"Wrote {rows} rows to {output}.")

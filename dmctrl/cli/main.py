@@ -1,6 +1,7 @@
 """The `dmctrl` command, and the exit code for every way that it can end."""
 
 import io
+import logging
 import signal
 import sys
 import traceback
@@ -38,6 +39,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a name that the console cannot show is no error
+    logging.basicConfig(format="warning: %(message)s")
     # Unwind as for Ctrl-C, so that no partial file stays behind. A run installs its own handlers.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(Exit.TERMINATED))
     try:

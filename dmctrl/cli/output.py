@@ -31,7 +31,6 @@ def warn(warnings: Iterable[str]) -> None:
 
 def report(as_json: bool, values: dict[str, Any], *lines: str) -> None:
     say(as_json, *lines)
-    warn(values.get("warnings", ()))
     if as_json:
         print(json.dumps(values, allow_nan=False), flush=True)
 

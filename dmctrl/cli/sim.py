@@ -5,7 +5,7 @@ import typer
 
 import dmctrl
 from dmctrl.cli.options import AsJson, RigName, Settings, load
-from dmctrl.cli.output import STOP_CODES, report
+from dmctrl.cli.output import STOP_CODES, report, warn
 from dmctrl.cli.progress import progress_line
 
 
@@ -21,6 +21,7 @@ def sim(
     with progress_line(f"serving {link} (Ctrl-C stops)") as progress:
         found = dmctrl.serve(loaded, link, duration, progress=progress)
     forces = zip(loaded.actuators, found["final_force"], found["peak_force"], strict=True)
+    warn(found["warnings"])
     report(
         as_json,
         found,

@@ -20,7 +20,7 @@ class SampledModel:
     sensors: Array  # x to the sensors' readings
     coordinates: Array  # x to q
     energy: Array  # the energy is x' energy x / 2
-    rest: Array  # the state that stays put under no force: zero, unless the density has a load
+    rest: Array
     step_s: float
     period_s: float
 
@@ -31,21 +31,18 @@ def sample(system: System, steps_per_period: int) -> SampledModel:
             f"MPC works on the full model, which has {system.state_size} states; the limit is {MAX_STATES}. "
             "Use fewer nodes."
         )
-    A, B, c = system.at_zero.explicit
+    if system.rest is None:
+        raise NoSolutionError("the model has no state of rest to hold: a load accelerates it. Fix an end.")
+    A, B, _ = system.at_zero.explicit
     size, width = B.shape
     held = np.linalg.matrix_power(np.block([[A, B], [np.zeros((width, size)), np.eye(width)]]), steps_per_period)
-    rest: Array = np.zeros(size)
-    if c.any():
-        rest = np.linalg.lstsq(np.eye(size) - A, c, rcond=1e-14)[0]
-        if np.linalg.norm(A @ rest + c - rest) > 1e-6 * np.linalg.norm(c):
-            raise NoSolutionError("the model has no state of rest to hold: a load accelerates it. Fix an end.")
     return SampledModel(
         np.ascontiguousarray(held[:size, :size]),
         np.ascontiguousarray(held[:size, size:]),
         system.sensor_map.toarray(),
         system.coordinate_map.toarray(),
         system.at_zero.energy.toarray(),
-        rest,
+        system.rest,
         system.step_s,
         system.step_s * steps_per_period,
     )

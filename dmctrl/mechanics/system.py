@@ -68,7 +68,10 @@ class System(ABC):
 
     @abstractmethod
     def energy(self, state: Array) -> float:
-        """The scheme's own energy (J), which an undamped linear model conserves to round-off."""
+        """The scheme's own energy (J), which an undamped linear model conserves to round-off.
+
+        It is zero at rest for a linear model, and at u = 0 for any other.
+        """
 
     @abstractmethod
     def _step_nonlinear(self, state: Array, force: Array) -> Array: ...
@@ -76,6 +79,22 @@ class System(ABC):
     @cached_property
     def at_zero(self) -> Linearization:
         return self.linearize(np.zeros(self.state_size), np.zeros(self.actuator_count))
+
+    @cached_property
+    def rest(self) -> Array | None:
+        """The state that stays put under no force: zero, unless the density has a load. None if there is none.
+
+        For a nonlinear model it is that of the linearisation at zero.
+        """
+        linear = self.at_zero
+        if not linear.c.any():
+            return np.zeros(self.state_size)
+        try:
+            state = splu((linear.E - linear.A).tocsc()).solve(linear.c)
+        except RuntimeError:
+            return None
+        # Round-off can hide that the matrix is singular, and then the "rest" is absurdly far away.
+        return state if np.abs(state).max() < 1e12 * self.step_s * np.abs(linear.drift).max() else None
 
     def step(self, state: Array, force: Array) -> Array:
         if self.is_linear:

@@ -78,22 +78,19 @@ class VariationalSystem(System):
         return self._leave(position, momentum + self.step_s / 2 * self._whole.gradient(position), velocity)
 
     def energy(self, state: Array) -> float:
-        if self.is_linear:
-            constant, slope = self._energy_near_zero
-            return float(constant + state @ (slope + self.at_zero.energy @ state / 2))
+        if self.is_linear and self.rest is not None:
+            motion = state - self.rest
+            return float(motion @ (self.at_zero.energy @ motion) / 2)
         older, newer = self._older_level @ state, self.coordinate_map @ state
         half = (self._velocity @ state) @ (self._velocity @ self._half.gradient(state)) - self._half.value(state)
         mean = (self._whole.value(older) + self._whole.value(newer)) / 2
         # This correction turns the mean of two quadratic potentials into q0' K q1 / 2.
         correction = (newer - older) @ (self._whole.gradient(newer) - self._whole.gradient(older)) / 4
-        return float(half - mean + correction)
+        return float(half - mean + correction + self._lagrangian_at_zero)
 
     @cached_property
-    def _energy_near_zero(self) -> tuple[float, Array]:
-        """The energy's value and gradient at the zero state. A load such as gravity gives it a slope."""
-        state, level = np.zeros(self.state_size), np.zeros(self._whole.size)
-        load = self._position @ self._half.gradient(state) + self._whole.gradient(level)
-        return -self._half.value(state) - self._whole.value(level), -self._position.T @ load
+    def _lagrangian_at_zero(self) -> float:
+        return sum(part.value(np.zeros(part.size)) for part in (self._half, self._whole))
 
     def _energy_hessian(self, state: Array) -> sparse.csr_array:
         half = self._half.hessian(state)

@@ -3,6 +3,9 @@
 The displacements are eliminated through the impulse responses, which leaves a dense problem in the forces.
 """
 
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +14,7 @@ from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.mechanics.system import System
 from dmctrl.planning.force_program import ForceProgram
 from dmctrl.planning.limits import ForceLimits
+from dmctrl.qp.problem import Solution
 from dmctrl.types import Array, Progress, no_progress
 
 MAX_FORCES = 8000  # the dense Hessian then takes 0.5 GB
@@ -75,7 +79,7 @@ def solve(problem: Problem, progress: Progress = no_progress) -> Optimum:
     progress(0.5)
 
     program = ForceProgram(hessian, problem.limits, "daqp", ends_at_zero=True)
-    solution = program.solve(gradient, before=np.zeros(width))
+    solution = _interruptibly(lambda: program.solve(gradient, before=np.zeros(width)))
     if solution.x is None:
         raise NoSolutionError(
             f"the planner's QP was not solved ({solution.status}). Raise the weight c, or loosen the limits."
@@ -85,6 +89,23 @@ def solve(problem: Problem, progress: Progress = no_progress) -> Optimum:
     cost = problem.weights @ (_levels(problem, force) ** 2).sum(axis=1)
     cost += problem.cost.c * ((system.step_s * force) ** 2).sum()
     return Optimum(np.pad(force, ((1, 1), (0, 0))), float(cost), solution.iterations)
+
+
+def _interruptibly(work: Callable[[], Solution]) -> Solution:
+    """Python handles no signal inside DAQP, which can take minutes. So it runs in a thread that Ctrl-C abandons."""
+    outcome: Future[Solution] = Future()
+
+    def attempt() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=attempt, daemon=True)
+    thread.start()
+    while thread.is_alive():
+        thread.join(0.1)
+    return outcome.result()
 
 
 def _check_size(problem: Problem) -> None:

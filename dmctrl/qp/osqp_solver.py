@@ -3,8 +3,8 @@
 import ctypes
 import io
 import signal
+import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
 
 import numpy as np
 import osqp
@@ -52,8 +52,13 @@ class OsqpSolver:
             self._solver.warm_start(*self._cold)
         else:
             self._solver.warm_start(np.ascontiguousarray(guess.x), np.ascontiguousarray(guess.multipliers))
-        with redirect_stdout(io.StringIO()):  # it prints on Ctrl-C, verbose or not
+        # It prints on Ctrl-C, verbose or not. A Ctrl-C inside redirect_stdout itself would leave stdout redirected.
+        stdout = sys.stdout
+        try:
+            sys.stdout = io.StringIO()
             result = self._solver.solve(raise_error=False)
+        finally:
+            sys.stdout = stdout
         info = result.info
         if info.status_val == SolverStatus.OSQP_SIGINT or self._saw_ctrl_c():
             signal.raise_signal(signal.SIGINT)  # OSQP took the signal; hand it to the handler that it displaced

@@ -78,7 +78,7 @@ def output_converter(actuator: schema.Actuator, source: Source, key: Key) -> Con
     """force = gain * full_scale * output + offset."""
     if actuator.full_scale is None:
         raise source.error(
-            key, "a run needs its 'full_scale' (N at full output) or, if simulated, its 'limit'. Add one."
+            key, "add its 'full_scale', the newtons at full output. Only on --port sim does 'limit' stand in for it."
         )
     return Converter(
         actuator.channel or 0, actuator.gain * actuator.full_scale / FULL_SCALE, actuator.offset, actuator.bits

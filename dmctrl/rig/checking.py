@@ -32,6 +32,9 @@ def check(rig: Rig) -> dict[str, Any]:
             numbers = ", ".join(map(str, missed))
             warnings.append(f"the {kind} all sit on a node of mode {numbers}, and cannot reach it. Move one.")
 
+    if modes.any_grows:
+        warnings.append("a mode grows with no force applied. Unless it is meant to buckle, check the density's signs.")
+
     name, stable, link = controller_name(rig, None, has_plan=False), not modes.any_grows, None
     try:
         settings = link_settings(rig, simulated=True)
@@ -68,6 +71,8 @@ def _closed_loop(rig: Rig, stable_open: bool, warnings: list[str]) -> tuple[str,
         warnings.append(str(error))
         return "mpc", False
     warnings += mpc_warnings(rig)
+    if rig.file.control.delay == 0 or rig.file.control.observer == "exact":
+        warnings.append("with a delay of 0 or the exact observer, MPC runs in lockstep only.")
     return "mpc", stable
 
 

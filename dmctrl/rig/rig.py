@@ -116,7 +116,9 @@ class Rig:
     def check_link(self) -> None:
         """Whether the line and the protocol can carry this rig's period."""
         with self.source.blaming("link", "baud"):
-            link_budget(len(self.actuators), len(self.sensors), self.period_s, self.file.link.baud)
+            link_budget(
+                len(self.actuators), len(self.sensors), self.period_s, self.file.link.baud, self.file.control.delay
+            )
         if self.period_s > 4 or self.steps_per_period > _MAX_STEPS_PER_PERIOD:
             raise self.source.error(
                 ("control", "period"), f"a period is at most 4 s and {_MAX_STEPS_PER_PERIOD} steps. Shorten it."

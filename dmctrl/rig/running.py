@@ -11,7 +11,7 @@ from dmctrl.planning.trajectory import Plan, load_plan
 from dmctrl.rig.controllers import build_mpc, controller_name, mpc_warnings
 from dmctrl.rig.offline import check_duration
 from dmctrl.rig.plan_fit import forces_by_period, starts_alike
-from dmctrl.rig.result import FaultError, RunInterrupted, RunResult
+from dmctrl.rig.result import RunResult
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.session import SIMULATED_PORT, assemble
 from dmctrl.types import Array, Progress, StrPath, no_progress
@@ -32,6 +32,7 @@ def run(
 
     `controller` is "none", "replay" or "mpc", in place of `control.type`. However the run ends, the device is
     disarmed and the log is kept. A fault then raises FaultError, and Ctrl-C or SIGTERM raises RunInterrupted.
+    Warnings go to the logger "dmctrl" as they arise, and into the result.
     """
     check_duration(duration)
     name = controller_name(rig, controller, plan is not None)
@@ -49,17 +50,16 @@ def run(
                 raise NoSolutionError("this feedback is unstable even on the model. See 'dmctrl check'.")
     settle_step = None if plan is None else plan.meta["settle_step"]
     session = assemble(rig, chosen, name, str(port), ticks, lockstep, log, settle_step)
-    session.node.run(progress)
+    return session.run(progress, _cautions(rig, name, plan))
 
-    warnings = mpc_warnings(rig) if name == "mpc" else []
-    if plan is not None and not starts_alike(plan, rig):
-        warnings.append("the plan starts from another state than this rig's 'initial'.")
-    result = session.result(name, log, warnings)
-    if result.fault is not None:
-        raise FaultError(result)
-    if result.stop_reason != "completed":
-        raise RunInterrupted(result)
-    return result
+
+def _cautions(rig: Rig, name: str, plan: Plan | None) -> list[str]:
+    cautions = mpc_warnings(rig) if name == "mpc" else []
+    if plan is not None and name == "none":
+        cautions.append("the controller is 'none', so the plan only sets the run's length.")
+    elif plan is not None and not starts_alike(plan, rig):
+        cautions.append("the plan starts from another state than this rig's 'initial'.")
+    return cautions
 
 
 def _fitting_plan(rig: Rig, plan: Plan | StrPath | None) -> tuple[Plan | None, Array]:

@@ -1,28 +1,33 @@
 """A controller, with the device, guards and recorder that a rig describes, in one node."""
 
+import logging
+import math
 import platform
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from dmctrl.control.controller import Controller
 from dmctrl.rig.controllers import vibration_period_s
 from dmctrl.rig.link import link_settings, watched_sensors
-from dmctrl.rig.result import RunResult
+from dmctrl.rig.result import FaultError, RunInterrupted, RunResult
 from dmctrl.rig.rig import Rig
-from dmctrl.rig.simulator import plant_description
+from dmctrl.rig.simulator import plant_description, slip_warnings
 from dmctrl.rig.truth import TruthTally
 from dmctrl.runtime.guards import GrowthGuard, Guard, SensorGuard
 from dmctrl.runtime.hardware import Hardware
 from dmctrl.runtime.loop import LoopSettings
 from dmctrl.runtime.node import ControlNode
 from dmctrl.runtime.recorder import Recorder
-from dmctrl.types import StrPath
+from dmctrl.types import Progress, StrPath, no_progress
 from dmctrl_bridge.backend import SerialHardware
 from dmctrl_sim.backend import SimulatedHardware
 
 SIMULATED_PORT = "sim"
-_NOTABLE_SLIP = 0.05  # of the run's length
+_STUCK_S = 0.2
+_logger = logging.getLogger("dmctrl")
 
 
 @dataclass(frozen=True)
@@ -32,29 +37,46 @@ class Session:
     node: ControlNode
     recorder: Recorder
     tally: TruthTally  # stays empty unless the rig is simulated
+    controller: str
+    log: StrPath | None
     period_s: float
-    simulated: bool
 
-    def result(self, controller: str, log: StrPath | None, warnings: list[str]) -> RunResult:
+    def run(self, progress: Progress = no_progress, cautions: Sequence[str] = ()) -> RunResult:
+        """`cautions` are told before arming. Raises FaultError or RunInterrupted unless the run completes."""
+        for caution in cautions:
+            _logger.warning(caution)
+        self.node.run(progress)
         summary, tally = self.node.summary(), self.tally
-        warnings = [*warnings, *self.recorder.warnings]
+        warnings = self._warnings(summary)
+        for warning in warnings:
+            _logger.warning(warning)
+        result = RunResult(
+            controller=self.controller,
+            **summary,
+            energy_ratio=tally.energy_ratio,
+            settled=tally.settled,
+            cost=tally.cost,
+            log=None if self.log is None else str(self.log),
+            warnings=[*cautions, *warnings],
+        )
+        if result.fault is not None:
+            raise FaultError(result)
+        if result.stop_reason != "completed":
+            raise RunInterrupted(result)
+        return result
+
+    def _warnings(self, summary: dict[str, Any]) -> list[str]:
+        warnings = list(self.recorder.warnings)
         if summary["ticks"] and not summary["disarm_confirmed"]:
             warnings.append(
                 "the device did not confirm that it is disarmed. Switch the amplifiers off before you touch the rig."
             )
-        if tally.slipped_s > _NOTABLE_SLIP * summary["ticks"] * self.period_s:
+        if summary["underruns"] and summary["fault"] is None:
             warnings.append(
-                f"the simulator fell {tally.slipped_s:.2g} s behind real time, so the timing flatters the loop."
+                f"the device had no force for {summary['underruns']} periods and applied zero, so the rig did not "
+                "get all that the controller meant it to. Close programs that load this computer."
             )
-        return RunResult(
-            controller=controller,
-            **summary,
-            energy_ratio=tally.energy_ratio,
-            settled=tally.settled,
-            cost=tally.cost if self.simulated else None,
-            log=None if log is None else str(log),
-            warnings=warnings,
-        )
+        return warnings + slip_warnings(self.tally.slipped_s, summary["ticks"] * self.period_s)
 
 
 def assemble(
@@ -86,9 +108,18 @@ def assemble(
         if simulated
         else SerialHardware(port, settings)
     )
-    sensors = watched_sensors(rig)
-    guards: list[Guard] = [SensorGuard(sensors, patience=max(settings.watchdog // 2, 2))]
-    if controller.feedback and sensors:
-        guards.append(GrowthGuard(sensors, controller.expected, max(round(vibration_period_s(rig) / rig.period_s), 4)))
     loop = LoopSettings(rig.limits, settings.delay, settings.watchdog, ticks)
-    return Session(ControlNode(hardware, controller, loop, guards, recorder), recorder, tally, rig.period_s, simulated)
+    node = ControlNode(hardware, controller, loop, _guards(rig, controller), recorder)
+    return Session(node, recorder, tally, name, log, rig.period_s)
+
+
+def _guards(rig: Rig, controller: Controller) -> list[Guard]:
+    sensors = watched_sensors(rig)
+    if not sensors:
+        return []
+    vibration_s = vibration_period_s(rig)
+    # A vibration that clips leaves the range within half its period.
+    guards: list[Guard] = [SensorGuard(sensors, max(math.ceil(min(vibration_s / 2, _STUCK_S) / rig.period_s), 3))]
+    if controller.feedback:
+        guards.append(GrowthGuard(sensors, controller.expected, max(round(vibration_s / rig.period_s), 4)))
+    return guards

@@ -22,6 +22,8 @@ from dmctrl_sim.lines import line_type
 from dmctrl_sim.plant import Disturbance, PlantDescription, Transducer
 from dmctrl_sim.server import Server
 
+_NOTABLE_SLIP = 0.05
+
 
 def plant_description(rig: Rig) -> PlantDescription:
     sim, source = rig.file.sim, rig.source
@@ -62,21 +64,29 @@ def plant_description(rig: Rig) -> PlantDescription:
     )
 
 
+def slip_warnings(slipped_s: float, duration_s: float) -> list[str]:
+    if slipped_s <= _NOTABLE_SLIP * duration_s:
+        return []
+    return [f"the simulator fell {slipped_s:.2g} s behind real time, so the timing flatters the loop."]
+
+
 def serve(
     rig: Rig, link: StrPath, duration: float | None = None, *, progress: Progress = no_progress
 ) -> dict[str, Any]:
     """Serve the simulated rig on a serial port named `link`, for `duration` seconds or until Ctrl-C or SIGTERM.
 
-    Returns `fault` (the device's, or None), `final_force` and `peak_force` (N for each actuator) and `stop_reason`.
+    Returns `fault` (the device's, or None), `final_force` and `peak_force` (N for each actuator), `stop_reason`
+    and `warnings`.
     """
     check_duration(duration)
     rig.check_link()
     board = VirtualBoard(plant_description(rig))
     with StopSignals() as signals, threadpool_limits(1), closing(line_type()()) as line:
+        server = Server(board, line)
         gc.freeze()
         try:
             with line.linked_at(Path(link)):
-                Server(board, line).serve(duration or math.inf, progress)
+                server.serve(duration or math.inf, progress)
                 signals.hold()
         except KeyboardInterrupt:
             signals.reason = signals.reason or "interrupted"
@@ -87,4 +97,5 @@ def serve(
         "final_force": (board.force + 0.0).tolist(),
         "peak_force": board.peak_force.tolist(),
         "stop_reason": signals.reason or "completed",
+        "warnings": slip_warnings(server.slipped_s, server.armed_s),
     }

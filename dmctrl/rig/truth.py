@@ -18,12 +18,13 @@ class TruthTally:
         self._displacement_squares = self._force_squares = self._newest_squares = 0.0
         self.settled: float | None = None  # the largest value of eq. (22) from the settle step on
         self.slipped_s = 0.0
+        self._heard = False
 
     def add(self, truth: Truth) -> None:
         if truth.sample > self._ticks:
             return
         if truth.sample == 0:
-            self._first_energy = truth.energy
+            self._first_energy, self._heard = truth.energy, True
         self._energy, self.slipped_s = truth.energy, truth.slipped_s
         displacement = self._rig.model.grid.with_ends(self._rig.system.coordinate_map @ truth.state)
         # A period counts once its force is known, which is at the next sample.
@@ -41,7 +42,7 @@ class TruthTally:
     @property
     def cost(self) -> float | None:
         """`control.cost` summed over the run's periods."""
-        if (weights := self._rig.file.control.cost) is None:
+        if (weights := self._rig.file.control.cost) is None or not self._heard:
             return None
         impulse_squares = self._rig.model.step_s**2 * self._force_squares
         return float(weights.a * self._displacement_squares + weights.c * impulse_squares)

@@ -36,7 +36,9 @@ class SensorGuard:
             if abs(value) > sensor.trip or (sample.at_range[place] and math.isfinite(sensor.trip)):
                 raise Fault(
                     "trip",
-                    f"sensor '{sensor.name}' read {value:.4g} m, and its trip level is {sensor.trip:g} m. "
+                    f"sensor '{sensor.name}' read {value:.4g} m, "
+                    f"{'the end of its range, which may hide' if sample.at_range[place] else 'past'} "
+                    f"its trip level of {sensor.trip:g} m. "
                     "Let the rig come to rest and inspect it before the next run.",
                 )
             self._samples_at_range[place] = self._samples_at_range[place] + 1 if sample.at_range[place] else 0
@@ -48,41 +50,61 @@ class SensorGuard:
                 )
 
 
-class GrowthGuard:
-    """Under feedback: an error from the reference whose rms keeps rising from one vibration period to the next.
+class _Streak:
+    """Consecutive rises in an rms, from each block of `size` windows to the next.
 
-    A pluck is a jump. It raises at most two windows, the one that it falls in and the next, so the two
-    largest rises of a streak never count.
+    A pluck is a jump. It raises at most two blocks, the one that it falls in and the next, so the two largest
+    rises of a streak never count. Longer blocks fluctuate less, so less growth is enough in them.
     """
 
-    RISES = 4
-    GROWTH = 1.2  # over the streak, less its two largest rises
-    NOISE_MARGIN = 5
+    def __init__(self, size: int) -> None:
+        self.size, self._growth = size, 1 + 0.2 / math.sqrt(size)
+        self._block: list[float] = []
+        self._last_rms = math.inf
+        self.rises: deque[float] = deque(maxlen=1000)
+
+    def is_growth(self, mean_square: float) -> bool:
+        self._block.append(mean_square)
+        if len(self._block) < self.size:
+            return False
+        rms = math.sqrt(sum(self._block) / self.size)
+        if rms > self._last_rms:
+            self.rises.append(rms / self._last_rms)
+        else:
+            self.rises.clear()
+        self._block, self._last_rms = [], rms
+        return len(self.rises) >= 5 and math.prod(sorted(self.rises)[:-2]) >= self._growth
+
+
+class GrowthGuard:
+    """Under feedback: an error from the reference that keeps growing, quickly or slowly.
+
+    The error is taken about its mean over each vibration period, so an offset or a steady drift is not growth.
+    """
 
     def __init__(self, sensors: Sequence[WatchedSensor], expected: Callable[[int], Array | float], window: int) -> None:
         """`window` is the fundamental's period, in samples."""
         self._expected, self._window = expected, window
         self._weights = np.array([1 / sensor.range for sensor in sensors])
-        self._floor = self.NOISE_MARGIN * math.hypot(*(sensor.noise / sensor.range for sensor in sensors))
-        self._squares, self._count, self._last_rms = 0.0, 0, math.inf
-        self._rises: deque[float] = deque(maxlen=1000)
+        # Too small to tell from noise, stated or not.
+        self._floor = max(5 * math.hypot(*(sensor.noise / sensor.range for sensor in sensors)), 0.01) ** 2
+        self._sum, self._squares, self._count = np.zeros(len(sensors)), 0.0, 0
+        self._streaks = [_Streak(size) for size in (1, 4, 16)]
 
     def check(self, sample: Sample) -> None:
         error = (sample.sensors - self._expected(sample.index)) * self._weights
+        self._sum += error
         self._squares += error @ error
         self._count += 1
         if self._count < self._window:
             return
-        rms = max(math.sqrt(self._squares / self._count), self._floor)
-        if rms > self._last_rms:
-            self._rises.append(rms / self._last_rms)
-        else:
-            self._rises.clear()
-        self._squares, self._count, self._last_rms = 0.0, 0, rms
-        if len(self._rises) >= self.RISES and math.prod(sorted(self._rises)[:-2]) >= self.GROWTH:
-            raise Fault(
-                "growth",
-                f"under feedback the vibration has grown for {len(self._rises)} periods running, by a factor of "
-                f"{math.prod(self._rises):.2g}. Check the sign of each actuator and sensor (gain: -1 if it is "
-                "reversed), then the model's parameters.",
-            )
+        variance = float(self._squares - self._sum @ self._sum / self._count) / self._count
+        self._sum[:], self._squares, self._count = 0, 0.0, 0
+        for streak in self._streaks:
+            if streak.is_growth(max(variance, self._floor)):
+                raise Fault(
+                    "growth",
+                    f"under feedback the vibration has grown for {len(streak.rises) * streak.size} of its periods, "
+                    f"by a factor of {math.prod(streak.rises):.2g}. Unless something kept exciting the rig, check "
+                    "the sign of each actuator and sensor (gain: -1 if it is reversed), then the model's parameters.",
+                )

@@ -106,7 +106,8 @@ class Loop:
         counts.ticks = min(max(sample.index, counts.ticks), self._settings.ticks or sample.index)
         counts.underruns, counts.late_commands = sample.underruns, sample.late_commands
         if sample.fault is not None:
-            raise sample.fault
+            # Commands that all come too late starve the watchdog just as none would.
+            raise self._late_fault() if sample.fault.reason == "watchdog" and sample.late else sample.fault
         if len(lost) > self._settings.watchdog:
             raise Fault("link", f"{len(lost)} samples in a row were lost. Check the cable and link.baud.")
         for index in lost:
@@ -130,11 +131,17 @@ class Loop:
         elif self._troubled_since is None:
             self._troubled_since = sample.index
         elif sample.index - self._troubled_since >= self._settings.watchdog:
-            span = f"for {self._settings.watchdog} samples (link.watchdog)"
             if solved:
-                raise Fault(
-                    "late",
-                    f"commands have come too late {span}. Raise control.delay or control.period, or shorten "
-                    "control.horizon.",
-                )
-            raise Fault("solver", f"the controller has found no forces {span}. Check its cost and limits.")
+                raise self._late_fault()
+            raise Fault(
+                "solver",
+                f"the controller has found no forces for {self._settings.watchdog} samples. Check its cost and limits.",
+            )
+
+    def _late_fault(self) -> Fault:
+        return Fault(
+            "late",
+            f"commands have come too late for {self._settings.watchdog} samples; a tick took "
+            f"{self.times.summary_us()['mean'] / 1000:.2g} ms to compute on average. Raise control.delay or "
+            "control.period, or shorten control.horizon.",
+        )

@@ -14,7 +14,7 @@ from dmctrl.runtime.guards import Guard
 from dmctrl.runtime.hardware import Fault, Hardware
 from dmctrl.runtime.loop import Loop, LoopSettings
 from dmctrl.runtime.recorder import Recorder
-from dmctrl.runtime.signals import StopSignals
+from dmctrl.runtime.signals import StopRequested, StopSignals
 from dmctrl.types import Progress, no_progress
 
 
@@ -95,12 +95,18 @@ class ControlNode:
 
     def run(self, progress: Progress = no_progress) -> None:
         """The whole lifecycle. A fault or a signal sets `stop_reason`; other exceptions pass once disarmed."""
+
+        def between_ticks(fraction: float) -> None:
+            if signals.reason:  # a controller, or a finaliser, swallowed the signal's exception
+                raise StopRequested
+            progress(fraction)
+
         with StopSignals() as signals:
             try:
                 try:
                     self.configure()
                     self.activate()
-                    self.spin(progress)
+                    self.spin(between_ticks)
                 finally:
                     signals.hold()
             except Fault as fault:

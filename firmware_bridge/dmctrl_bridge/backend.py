@@ -1,7 +1,6 @@
 """The Hardware protocol over a serial port."""
 
 import secrets
-import time
 from contextlib import suppress
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from dmctrl.errors import InputError
 from dmctrl.runtime.hardware import Command, Fault, Sample
 from dmctrl.types import Array
-from dmctrl_bridge.handshake import ATTEMPTS, RETRY_S, shake_hands
+from dmctrl_bridge.handshake import ATTEMPTS, shake_hands
 from dmctrl_bridge.port import Port
 from dmctrl_bridge.protocol import (
     ARM_KEY,
@@ -60,27 +59,30 @@ class SerialHardware:
 
     def arm(self, opening: Array) -> None:
         self._held = Command(0, self._codes(opening))
+        result: int | None = Result.NOT_LOADED
         for _ in range(ATTEMPTS):
-            for first in range(0, len(opening), self.moves_per_command):
-                self._send(first, self._held.forces[first : first + self.moves_per_command])
+            if result == Result.NOT_LOADED:
+                for first in range(0, len(opening), self.moves_per_command):
+                    self._send(first, self._held.forces[first : first + self.moves_per_command])
             self.port.send(Arm(self._session, ARM_KEY, len(opening)))
-            if self._armed_by(time.monotonic() + RETRY_S):
+            if (result := self._answer_to_arm()) == Result.OK:
                 return
         raise Fault("link", f"the device on {self.port_name} would not arm. Check the cable, and reset the board.")
 
-    def _armed_by(self, deadline: float) -> bool:
+    def _answer_to_arm(self) -> int | None:
+        deadline = self.port.answer_deadline()
         while message := self.port.next_message(deadline):
-            if message == Reply(TYPE_CODES[Arm], self._session, Result.OK):
-                return True
+            if isinstance(message, Reply) and message[:2] == (TYPE_CODES[Arm], self._session):
+                return message.result
             if isinstance(message, Reading) and message.state == State.ARMED:  # the reply was lost
                 self.port.inbox.appendleft(message)
-                return True
-        return False
+                return Result.OK
+        return None
 
     def read(self) -> list[Sample]:
-        deadline = time.monotonic() + self.silence_s
+        deadline = self.port.now() + self.silence_s
         while not (samples := self.take_samples()):
-            late = time.monotonic() > deadline
+            late = self.port.now() > deadline
             self.port.poll()  # once more even if late: this process may be the one that stalled
             if late and not any(isinstance(message, Reading) for message in self.port.inbox):
                 raise Fault(
@@ -152,8 +154,8 @@ class SerialHardware:
         with suppress(Fault):
             for _ in range(_DISARM_ATTEMPTS):
                 self.port.send(Disarm(self._session))
-                deadline = time.monotonic() + RETRY_S + self._settings.period_s
-                while time.monotonic() < deadline:
+                deadline = self.port.answer_deadline() + self._settings.period_s
+                while self.port.now() < deadline:
                     self.port.poll()
                     for sample in self.take_samples():
                         samples.append(sample)

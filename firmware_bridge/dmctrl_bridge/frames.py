@@ -12,6 +12,7 @@ from cobs import cobs
 
 from dmctrl_bridge.protocol import MAX_BODY, TYPE_CODES, Message
 
+BITS_PER_BYTE = 10  # 8N1
 _CRC = struct.Struct("<H")
 _FRAMING_BYTES = 3  # two delimiters, and the one byte that COBS adds to a body of up to 254
 

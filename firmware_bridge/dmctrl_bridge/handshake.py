@@ -1,7 +1,6 @@
 """Finding a device, checking that it fits the rig, and configuring it."""
 
 import secrets
-import time
 
 from dmctrl.errors import InputError
 from dmctrl_bridge.port import Port
@@ -9,7 +8,6 @@ from dmctrl_bridge.protocol import TYPE_CODES, VERSION, Arm, Configure, Disarm, 
 from dmctrl_bridge.settings import LinkSettings
 
 BOOT_S = 5.0  # opening the port resets an Arduino, for up to 3 s
-RETRY_S = 0.1
 ATTEMPTS = 20
 
 
@@ -35,7 +33,7 @@ def request(port: Port, message: Configure | Arm | Disarm, attempts: int = ATTEM
     """The device's Result, or None if it never replies. Each request is harmless when repeated."""
     for _ in range(attempts):
         port.send(message)
-        deadline = time.monotonic() + RETRY_S
+        deadline = port.answer_deadline()
         while answer := port.next_message(deadline):
             if isinstance(answer, Reply) and answer[:2] == (TYPE_CODES[type(message)], message.session):
                 return answer.result
@@ -43,10 +41,10 @@ def request(port: Port, message: Configure | Arm | Disarm, attempts: int = ATTEM
 
 
 def _find_device(port: Port, baud: int) -> Info:
-    nonce, give_up = secrets.randbits(16), time.monotonic() + BOOT_S
-    while time.monotonic() < give_up:
+    nonce, give_up = secrets.randbits(16), port.now() + BOOT_S
+    while port.now() < give_up:
         port.send(Hello(VERSION, nonce))
-        deadline = time.monotonic() + RETRY_S
+        deadline = port.answer_deadline()
         while answer := port.next_message(deadline):
             if isinstance(answer, Info) and answer.nonce == nonce:
                 return answer

@@ -14,7 +14,7 @@ import serial
 
 from dmctrl.errors import InputError
 from dmctrl.runtime.hardware import Fault
-from dmctrl_bridge.frames import FrameParser, encode
+from dmctrl_bridge.frames import BITS_PER_BYTE, MAX_FRAME, FrameParser, encode
 from dmctrl_bridge.protocol import Message
 
 _PORT_ERRORS: tuple[type[Exception], ...] = (OSError,)  # SerialException is one
@@ -26,6 +26,7 @@ if sys.platform != "win32":
 # pyserial's other URL schemes can write files or reach the network.
 _LOOPBACK_URL = re.compile(r"socket://(127\.0\.0\.1|localhost):\d{1,5}")
 _POLL_S = 0.02
+_ANSWER_S = 0.1
 _WRITE_TIMEOUT_S = 0.5
 
 
@@ -35,6 +36,7 @@ class Port:
         self.bytes_read = self.bytes_written = 0
         self.inbox: deque[Message] = deque()
         self.parser = FrameParser()
+        self._byte_s, self._busy_until = BITS_PER_BYTE / baud, 0.0
         try:
             self._serial = serial.serial_for_url(
                 _resolve(name), baud, timeout=_POLL_S, write_timeout=_WRITE_TIMEOUT_S, exclusive=True
@@ -54,6 +56,15 @@ class Port:
         except _PORT_ERRORS as error:
             raise self._lost(error) from None
         self.bytes_written += len(frame)
+        self._busy_until = max(self._busy_until, self.now()) + len(frame) * self._byte_s
+
+    def now(self) -> float:
+        """The clock of every wait on this port (s)."""
+        return time.monotonic()
+
+    def answer_deadline(self) -> float:
+        """When the answer to what was last sent is overdue. Asking again sooner would flood a slow line."""
+        return max(self._busy_until, self.now()) + 2 * MAX_FRAME * self._byte_s + _ANSWER_S
 
     def poll(self) -> None:
         """Wait briefly for a byte, and put every message that has come into `inbox`."""
@@ -67,8 +78,8 @@ class Port:
         self.inbox.extend(self.parser.feed(data))
 
     def next_message(self, deadline: float) -> Message | None:
-        """None once `time.monotonic()` passes `deadline`."""
-        while not self.inbox and time.monotonic() < deadline:
+        """None once `now()` passes `deadline`."""
+        while not self.inbox and self.now() < deadline:
             self.poll()
         return self.inbox.popleft() if self.inbox else None
 

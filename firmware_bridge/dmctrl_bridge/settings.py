@@ -10,10 +10,9 @@ import numpy as np
 from dmctrl.errors import InputError
 from dmctrl.planning.limits import ForceLimits
 from dmctrl.types import Array
-from dmctrl_bridge.frames import MAX_FRAME, frame_size
+from dmctrl_bridge.frames import BITS_PER_BYTE, MAX_FRAME, frame_size
 from dmctrl_bridge.protocol import FULL_SCALE, NO_SLEW_LIMIT, Configure, Forces, Reading
 
-_BITS_PER_BYTE = 10  # 8N1
 _FEWEST_MOVES, _MOST_MOVES = 2, 16
 # Commands grow to the first share of the line; the link is refused if the shortest needs more than the second.
 _USUAL_LOAD, _HIGHEST_LOAD = 0.6, 0.9
@@ -61,18 +60,19 @@ class Budget(NamedTuple):
     line_bytes: float  # what the line carries in a period, each way
 
 
-def link_budget(actuators: int, sensors: int, period_s: float, baud: int) -> Budget:
-    line = baud * period_s / _BITS_PER_BYTE
+def link_budget(actuators: int, sensors: int, period_s: float, baud: int, delay: int) -> Budget:
+    line = baud * period_s / BITS_PER_BYTE
     sample = frame_size(Reading, sensors + actuators)
     needed = max(sample, frame_size(Forces, _FEWEST_MOVES * actuators))
     if needed > _HIGHEST_LOAD * line:
-        least = math.ceil(needed * _BITS_PER_BYTE / _HIGHEST_LOAD / period_s)
+        least = math.ceil(needed * BITS_PER_BYTE / _HIGHEST_LOAD / period_s)
         rate = next((rate for rate in _BAUD_RATES if rate >= least), least)
         raise InputError(
             f"a period of {period_s:g} s needs {needed} bytes, and {baud} baud carries {line:.3g}, of which a "
             f"tenth stays spare. Raise link.baud to {rate}, or lengthen control.period."
         )
-    room = min(_USUAL_LOAD * line, MAX_FRAME)
+    # A command must also arrive, after its sample, well within the delay.
+    room = min(_USUAL_LOAD * line, MAX_FRAME, _USUAL_LOAD * delay * line - sample if delay else math.inf)
     fitting = (n for n in range(_MOST_MOVES, _FEWEST_MOVES, -1) if frame_size(Forces, n * actuators) <= room)
     moves = next(fitting, _FEWEST_MOVES)
     return Budget(moves, frame_size(Forces, moves * actuators), sample, line)
@@ -94,7 +94,7 @@ class LinkSettings:
 
     @property
     def budget(self) -> Budget:
-        return link_budget(len(self.actuators), len(self.sensors), self.period_s, self.baud)
+        return link_budget(len(self.actuators), len(self.sensors), self.period_s, self.baud, self.delay)
 
     @property
     def limit_codes(self) -> list[int]:

@@ -34,7 +34,7 @@ class Server:
         self._board, self._line, self._side, self._lockstep = board, line, side, lockstep
         self._orphaned = False
         self._host_bytes: int | None = None
-        self.slipped_s = 0.0
+        self.slipped_s = self.armed_s = 0.0
 
     def serve(self, duration_s: float = math.inf, progress: Progress = no_progress) -> None:
         board = self._board
@@ -48,6 +48,7 @@ class Server:
                 clocks = board.index, board.armed, self._line.bytes_written, self.slipped_s
                 self._side.send(Truth(*clocks, board.plant.energy(), board.plant.state, board.force))
             was_armed = board.armed
+            self.armed_s += board.period_s * board.armed
             self._wait_for_host()
             board.hold()
 
