@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from dmctrl.errors import DmctrlError, InputError, NoSolutionError
     from dmctrl.planning.trajectory import Plan, Trajectory, load_plan
     from dmctrl.report.plots import plot
+    from dmctrl.rig.bench import bench
     from dmctrl.rig.checking import check
     from dmctrl.rig.loader import load_rig
     from dmctrl.rig.offline import plan, simulate
@@ -20,32 +21,37 @@ if TYPE_CHECKING:
     from dmctrl.rig.running import run
     from dmctrl.rig.simulator import serve
     from dmctrl.runtime.log_reader import Log, load_log
+    from dmctrl_bridge.discovery import list_ports
+    from dmctrl_bridge.firmware import build_firmware, flash_firmware
 
 __all__ = [
     "DmctrlError", "FaultError", "InputError", "Log", "NoSolutionError", "Plan", "Rig", "RunInterrupted",
-    "RunResult", "Trajectory", "__version__", "check", "load_log", "load_plan", "load_rig", "plan", "plot",
-    "run", "serve", "simulate",
+    "RunResult", "Trajectory", "__version__", "bench", "build_firmware", "check", "flash_firmware", "list_ports",
+    "load_log", "load_plan", "load_rig", "plan", "plot", "run", "serve", "simulate",
 ]  # fmt: skip
 
 _HOMES = {
-    "errors": ("DmctrlError", "InputError", "NoSolutionError"),
-    "planning.trajectory": ("Plan", "Trajectory", "load_plan"),
-    "report.plots": ("plot",),
-    "rig.checking": ("check",),
-    "rig.loader": ("load_rig",),
-    "rig.offline": ("plan", "simulate"),
-    "rig.result": ("FaultError", "RunInterrupted", "RunResult"),
-    "rig.rig": ("Rig",),
-    "rig.running": ("run",),
-    "rig.simulator": ("serve",),
-    "runtime.log_reader": ("Log", "load_log"),
+    "dmctrl.errors": ("DmctrlError", "InputError", "NoSolutionError"),
+    "dmctrl.planning.trajectory": ("Plan", "Trajectory", "load_plan"),
+    "dmctrl.report.plots": ("plot",),
+    "dmctrl.rig.bench": ("bench",),
+    "dmctrl.rig.checking": ("check",),
+    "dmctrl.rig.loader": ("load_rig",),
+    "dmctrl.rig.offline": ("plan", "simulate"),
+    "dmctrl.rig.result": ("FaultError", "RunInterrupted", "RunResult"),
+    "dmctrl.rig.rig": ("Rig",),
+    "dmctrl.rig.running": ("run",),
+    "dmctrl.rig.simulator": ("serve",),
+    "dmctrl.runtime.log_reader": ("Log", "load_log"),
+    "dmctrl_bridge.discovery": ("list_ports",),
+    "dmctrl_bridge.firmware": ("build_firmware", "flash_firmware"),
 }
 
 
 def __getattr__(name: str) -> object:
     for module, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"dmctrl.{module}"), name)
+            return getattr(import_module(module), name)
     raise AttributeError(f"module 'dmctrl' has no attribute {name!r}")
 
 

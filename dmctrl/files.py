@@ -18,6 +18,13 @@ from dmctrl.types import Array, StrPath
 _CSV_BLOCK_ROWS = 4096
 
 
+def shipped(folder: str) -> Path:
+    """A folder of the repository that is installed as data: inside the package, or in a checkout beside it."""
+    package = Path(__file__).resolve().parent
+    installed = package / "data" / Path(folder).name
+    return installed if installed.is_dir() else package.parent / folder
+
+
 def open_input(path: StrPath, what: str) -> BinaryIO:
     """Open the user's `what` (a plan, a log) for reading."""
     try:

@@ -8,6 +8,8 @@ import pytest
 import dmctrl
 from helpers import COMMAND, wait_until
 
+os.environ["DMCTRL_CFLAGS"] = "-Werror"
+
 
 def pytest_addoption(parser):
     parser.addoption("--fail-on-skip", action="store_true", help="a skipped test fails the run")

@@ -81,3 +81,9 @@ def run_with(controller, rig, ticks, port="sim", lockstep=True, log="run.mcap"):
 def applied(log):
     """samples x actuators, without the last sample, whose force is never known."""
     return np.column_stack(list(log.forces.values()))[:-1]
+
+
+FOUR_SENSORS = {
+    f"sensors.{name}": {"at": at, "range": 8e-3, "noise": 5e-6, "bandwidth": 400, "bits": 10}
+    for name, at in (("third", 0.3), ("fourth", 0.62))
+}

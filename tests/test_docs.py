@@ -6,6 +6,7 @@ from typing import get_args
 from pydantic import BaseModel
 
 from dmctrl.rig.schema import RigFile
+from dmctrl_bridge.frames import FrameParser
 from helpers import cli
 
 ROOT = Path(__file__).parents[1]
@@ -45,3 +46,12 @@ def test_links_lead_somewhere():
     for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
         for target in re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_the_protocols_test_vectors():
+    vectors = re.findall(
+        r"\| `(\w+\(.*\))` \| `([0-9a-f ]+)` \|", (ROOT / "docs/protocol.md").read_text(encoding="utf-8")
+    )
+    assert len(vectors) == 2
+    for message, digits in vectors:
+        assert [repr(each) for each in FrameParser().feed(bytes.fromhex(digits))] == [message]

@@ -1,10 +1,9 @@
 import random
 import struct
-from typing import get_type_hints
 
 import pytest
 
-from dmctrl_bridge.frames import FrameParser, encode, frame_size
+from dmctrl_bridge.frames import FrameParser, encode, field_codes, frame_size
 from dmctrl_bridge.protocol import TYPE_CODES, Forces, Hello, Reading, ahead
 
 
@@ -14,7 +13,7 @@ def random_message(generator):
         return generator.choice([0, generator.getrandbits(bits), 2**bits - 1]) - (2 ** (bits - 1) if code == "h" else 0)
 
     kind = generator.choice(list(TYPE_CODES))
-    codes = [hint.__metadata__[0] for hint in get_type_hints(kind, include_extras=True).values()]
+    codes = field_codes(kind).values()
     return kind(
         *(tuple(number(c[1]) for _ in range(generator.randrange(45))) if c[0] == "*" else number(c) for c in codes)
     )

@@ -11,14 +11,14 @@ import pytest
 
 import dmctrl
 from dmctrl.rig.link import link_settings
-from dmctrl.rig.simulator import plant_description
+from dmctrl.rig.simulator import board_description
 from dmctrl.runtime.hardware import Command
 from dmctrl_bridge import handshake
 from dmctrl_bridge.backend import SerialHardware
 from dmctrl_bridge.frames import FrameParser, encode
 from dmctrl_bridge.protocol import Forces, Info, Reading, Reply
 from dmctrl_sim import lines
-from dmctrl_sim.board import VirtualBoard
+from dmctrl_sim.board import Board
 from dmctrl_sim.server import Server
 from helpers import applied, wait_until
 
@@ -46,7 +46,7 @@ class TamperedLine(lines.TerminalLine):
 
 @contextmanager
 def device(rig, inward=encode, outward=encode):
-    board, stop = VirtualBoard(plant_description(rig)), threading.Event()
+    board, stop = Board(board_description(rig)), threading.Event()
 
     def until_stopped(_):
         if stop.is_set():

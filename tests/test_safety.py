@@ -1,4 +1,4 @@
-"""The six safety rules of docs/safety.md. What the device itself guarantees is in test_device.py."""
+"""The six safety rules of docs/safety.md. What the device itself guarantees is in test_conformance.py."""
 
 import csv
 import json

@@ -2,7 +2,7 @@ from typing import Any
 
 import dmctrl
 from dmctrl.cli.options import AsJson, RigName, Settings, load
-from dmctrl.cli.output import report, warn
+from dmctrl.cli.output import report, table, warn
 from dmctrl.cli.progress import progress_line
 
 
@@ -31,5 +31,4 @@ def _mode_table(found: dict[str, Any]) -> list[str]:
     columns = [["mode", *map(str, range(1, len(frequencies) + 1))], ["Hz", *(f"{each:.5g}" for each in frequencies)]]
     for kind, by_name in found["reach"].items():
         columns += [[f"{kind[:-1]} {name}", *(f"{each:.3f}" for each in values)] for name, values in by_name.items()]
-    padded = [[cell.rjust(max(map(len, column)) + 2) for cell in column] for column in columns]
-    return ["".join(row) for row in zip(*padded, strict=True)]
+    return table(zip(*columns, strict=True))

@@ -9,14 +9,26 @@ from typing import Annotated
 
 import typer
 
-from dmctrl.cli import check, demo, export, plan, plot, run, sim, simulate
+from dmctrl.cli import bench, check, demo, export, firmware, plan, plot, ports, run, sim, simulate
 from dmctrl.cli.output import Exit, fail
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.version import __version__
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo.demo, check.check, simulate.simulate, plan.plan, run.run, sim.sim, export.export, plot.plot):
+for command in (
+    demo.demo,
+    check.check,
+    simulate.simulate,
+    plan.plan,
+    run.run,
+    sim.sim,
+    bench.bench,
+    ports.ports,
+    export.export,
+    plot.plot,
+):
     app.command()(command)
+app.add_typer(firmware.app, name="firmware")
 
 
 def _print_version(asked: bool) -> None:

@@ -13,6 +13,8 @@ RigName: TypeAlias = Annotated[
 Settings: TypeAlias = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a dotted key of the rig. Repeatable.")
 ]
+PortName: TypeAlias = Annotated[str, typer.Option("--port", metavar="P", help="A device path, COM3, sim or sim:avr.")]
+Zero: TypeAlias = Annotated[bool, typer.Option("--zero", help="Zero the sensors before arming. The rig must be still.")]
 AsJson: TypeAlias = Annotated[bool, typer.Option("--json", help="Print one JSON object; all else goes to stderr.")]
 
 

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import Any
 
@@ -22,6 +22,11 @@ STOP_CODES = {"completed": Exit.DONE, "interrupted": Exit.INTERRUPTED, "terminat
 
 def say(as_json: bool, *lines: str) -> None:
     print(*lines, sep="\n", file=sys.stderr if as_json else sys.stdout, flush=True)
+
+
+def table(rows: Iterable[Sequence[str]]) -> list[str]:
+    padded = [[cell.rjust(max(map(len, column)) + 2) for cell in column] for column in zip(*rows, strict=True)]
+    return ["".join(row) for row in zip(*padded, strict=True)]
 
 
 def warn(warnings: Iterable[str]) -> None:

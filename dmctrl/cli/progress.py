@@ -3,7 +3,7 @@
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
@@ -14,8 +14,8 @@ _TERMINAL_S, _FILE_S = 0.5, 5.0  # between updates
 
 
 @contextmanager
-def progress_line(label: str) -> Iterator["Progress"]:
-    """Work that ends before the first update shows nothing."""
+def progress_line(label: str, detail: Callable[[], str] = str) -> Iterator["Progress"]:
+    """`detail` gives live values to show, more often. Work that ends before the first update shows nothing."""
     on_terminal, started = sys.stderr.isatty(), time.monotonic()
     finished = threading.Event()
     done = 0.0
@@ -27,8 +27,10 @@ def progress_line(label: str) -> Iterator["Progress"]:
     def show() -> None:
         text = ""
         with suppress(OSError):
-            while not finished.wait(_TERMINAL_S if on_terminal else _FILE_S):
-                text = f"{label}: {f'{done:.0%}, ' if done else ''}{time.monotonic() - started:.0f} s"
+            while not finished.wait((_TERMINAL_S if on_terminal else _FILE_S) / (1 if detail is str else 5)):
+                text = f"{label}: {f'{done:.0%}, ' if done else ''}{time.monotonic() - started:.0f} s{detail()}".ljust(
+                    len(text)
+                )
                 print(text, end="\r" if on_terminal else "\n", file=sys.stderr, flush=True)
             if on_terminal and text:
                 print(" " * len(text), end="\r", file=sys.stderr, flush=True)

@@ -1,31 +1,38 @@
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 import dmctrl
-from dmctrl.cli.options import AsJson, RigName, Settings, load
+from dmctrl.cli.options import AsJson, PortName, RigName, Settings, Zero, load
 from dmctrl.cli.output import STOP_CODES, Exit, report
 from dmctrl.cli.progress import progress_line
 
 
 def run(
     rig: RigName,
-    port: Annotated[str, typer.Option(metavar="P", help="A device path, COM3, or sim for the simulator.")] = "sim",
+    port: PortName = "sim",
     controller: Annotated[str | None, typer.Option(metavar="C", help="none, replay or mpc.")] = None,
     plan: Annotated[Path | None, typer.Option(metavar="F.npz", help="The plan to replay or track.")] = None,
     duration: Annotated[
         float | None, typer.Option(metavar="S", help="Seconds. Default: the plan's length, or until Ctrl-C.")
     ] = None,
     lockstep: Annotated[bool, typer.Option("--lockstep", help="The simulator waits for each tick.")] = False,
-    log: Annotated[Path | None, typer.Option(metavar="F.mcap", help="Record the run.")] = None,
+    log: Annotated[Path | None, typer.Option(metavar="F.mcap", help="Record the run. A real port always does.")] = None,
+    zero: Zero = False,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
     """Control a rig over a serial port."""
     options = {"port": port, "controller": controller, "plan": plan, "duration": duration, "lockstep": lockstep}
-    result = attempt(load(rig, settings), "running (Ctrl-C stops)", log=log, **options)
+    loaded = load(rig, settings)
+    label = "armed, and running from the trigger on" if loaded.file.control.trigger else "running"
+    result = attempt(loaded, f"{label} (Ctrl-C stops)", log=log, zero=zero, **options)
+    finish(result, as_json)
+
+
+def finish(result: "dmctrl.RunResult", as_json: bool) -> NoReturn:
     report(as_json, asdict(result), *describe(result))
     raise typer.Exit(exit_code(result))
 
@@ -51,9 +58,11 @@ def describe(result: "dmctrl.RunResult") -> list[str]:
     lines = [
         f"Ran {result.controller} for {result.ticks} ticks: {ending}.",
         f"Missed {result.missed}, late {result.late_commands}, underruns {result.underruns}, "
-        f"failed solves {result.failed_solves}, bad frames {result.bad_frames}.",
+        f"failed solves {result.failed_solves}, bad frames {result.bad_frames}, duplicates {result.duplicates}.",
         "Compute time: " + ", ".join(f"{name} {value:.0f}" for name, value in result.compute_us.items()) + " us.",
     ]
+    if result.sensor_zeros is not None:
+        lines.append(f"Zeroing took off {', '.join(f'{each:.3g}' for each in result.sensor_zeros)} m.")
     if result.energy_ratio is not None:
         lines.append(f"The simulated rig ended with {result.energy_ratio:.3g} of its initial energy.")
     if result.settled is not None:

@@ -13,13 +13,14 @@ def sim(
     rig: RigName,
     link: Annotated[Path, typer.Option(metavar="PATH", help="The name to give the port, for 'run --port PATH'.")],
     duration: Annotated[float | None, typer.Option(metavar="S", help="Seconds. Default: until Ctrl-C.")] = None,
+    board: Annotated[str, typer.Option(metavar="B", help="virtual, or avr for the firmware in simavr.")] = "virtual",
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
     """Serve the simulated rig on a serial port."""
     loaded = load(rig, settings)
     with progress_line(f"serving {link} (Ctrl-C stops)") as progress:
-        found = dmctrl.serve(loaded, link, duration, progress=progress)
+        found = dmctrl.serve(loaded, link, duration, board=board, progress=progress)
     forces = zip(loaded.actuators, found["final_force"], found["peak_force"], strict=True)
     warn(found["warnings"])
     report(

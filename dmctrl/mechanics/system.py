@@ -27,25 +27,26 @@ class Linearization:
     energy: sparse.csr_array  # Hessian: the energy of a small motion x is x' energy x / 2
 
     @cached_property
-    def _solve(self) -> Callable[[Array], Array]:
+    def solve(self) -> Callable[[Array], Array]:
+        """Divides by E."""
         return splu(self.E.tocsc()).solve
 
     @cached_property
     def explicit(self) -> tuple[Array, Array, Array]:
         """Dense (A, B, c) of x' = A x + B f + c."""
-        return self._solve(self.A.toarray()), self._solve(self.B.toarray()), self._solve(self.c)
+        return self.solve(self.A.toarray()), self.solve(self.B.toarray()), self.solve(self.c)
 
     def deviate(self, state: Array, force: Array) -> Array:
         """The next deviation from a motion, given this one. Takes vectors, or columns of them."""
         if len(self.c) <= _DENSE_STATES:
             A, B, _ = self.explicit
             return A @ state + B @ force
-        return self._solve(self.A @ state + self.B @ force)
+        return self.solve(self.A @ state + self.B @ force)
 
     @cached_property
     def drift(self) -> Array:
         """The step from the zero state under no force."""
-        return self._solve(self.c)
+        return self.solve(self.c)
 
 
 class System(ABC):
@@ -86,15 +87,22 @@ class System(ABC):
 
         For a nonlinear model it is that of the linearisation at zero.
         """
+        return self._steady(self.at_zero.c)
+
+    def static_response(self, force: Array) -> Array | None:
+        """How far a constant `force` moves the state of rest. None if it only accelerates the model."""
+        return self._steady(self.at_zero.B @ force)
+
+    def _steady(self, load: Array) -> Array | None:
         linear = self.at_zero
-        if not linear.c.any():
+        if not load.any():
             return np.zeros(self.state_size)
         try:
-            state = splu((linear.E - linear.A).tocsc()).solve(linear.c)
+            state = splu((linear.E - linear.A).tocsc()).solve(load)
         except RuntimeError:
             return None
-        # Round-off can hide that the matrix is singular, and then the "rest" is absurdly far away.
-        return state if np.abs(state).max() < 1e12 * self.step_s * np.abs(linear.drift).max() else None
+        # Round-off can hide that the matrix is singular, and then the answer is absurdly far away.
+        return state if np.abs(state).max() < 1e12 * self.step_s * np.abs(linear.solve(load)).max() else None
 
     def step(self, state: Array, force: Array) -> Array:
         if self.is_linear:

@@ -9,8 +9,8 @@ from dmctrl.mechanics.line import LineGrid
 from dmctrl.rig import schema
 from dmctrl.rig.source import Source
 from dmctrl.rig.yaml_source import Key
-from dmctrl_bridge.protocol import FULL_SCALE
-from dmctrl_bridge.settings import Converter
+from dmctrl_bridge.protocol import FULL_SCALE, Trigger
+from dmctrl_bridge.settings import Converter, Start
 
 ChannelT = TypeVar("ChannelT", bound=schema.Channel)
 
@@ -43,18 +43,22 @@ def numbered(channels: Mapping[str, ChannelT], source: Source, key: Key) -> dict
     return result
 
 
+def named(channels: Mapping[str, ChannelT], name: str, source: Source, key: Key) -> ChannelT:
+    if name not in channels:
+        raise source.error(key, f"the rig has no such channel. {did_you_mean(name, channels)}")
+    return channels[name]
+
+
 def overridden(
     channels: Mapping[str, ChannelT], overrides: Mapping[str, schema.Channel], source: Source, key: Key
 ) -> dict[str, ChannelT]:
     """The channels as the simulated rig really has them."""
     result = dict(channels)
     for name, override in overrides.items():
-        if name not in channels:
-            raise source.error((*key, name), f"the rig has no such channel. {did_you_mean(name, channels)}")
         changes = override.model_dump(exclude_unset=True)
         if changes.keys() & {"node", "at"}:
             changes = {"node": None, "at": None} | changes
-        result[name] = channels[name].model_copy(update=changes)
+        result[name] = named(channels, name, source, (*key, name)).model_copy(update=changes)
     return numbered(result, source, key)
 
 
@@ -91,3 +95,20 @@ def input_converter(sensor: schema.Sensor, source: Source, key: Key) -> Converte
         raise source.error(key, "a run needs its 'range' (m at full input). Add it.")
     per_code, at_zero = sensor.range / FULL_SCALE / sensor.gain, -sensor.offset / sensor.gain
     return Converter(sensor.channel or 0, per_code, at_zero, sensor.bits)
+
+
+def start_condition(section: schema.Trigger | None, sensors: Mapping[str, schema.Sensor], source: Source) -> Start:
+    if section is None:
+        return Start()
+    key = ("control", "trigger")
+    given = {Trigger.ABOVE: section.above, Trigger.BELOW: section.below}
+    levels = [(kind, level) for kind, level in given.items() if level is not None]
+    if len(levels) != (section.sensor is not None):
+        raise source.error(key, "give 'sensor' with one of 'above' and 'below', or none of the three for the pin.")
+    if section.sensor is None:
+        return Start(Trigger.PIN, timeout_s=section.timeout)
+    sensor, (kind, level) = named(sensors, section.sensor, source, (*key, "sensor")), levels[0]
+    converter = input_converter(sensor, source, ("sensors", section.sensor))
+    if abs((level - converter.at_zero) / converter.per_code) >= converter.top:
+        raise source.error((*key, kind.name.lower()), "it is beyond the sensor's range. Give a level within it.")
+    return Start(kind, list(sensors).index(section.sensor), level, section.timeout)

@@ -12,7 +12,7 @@ from dmctrl.mechanics.modes import Modes
 from dmctrl.rig.controllers import build_mpc, controller_name, mpc_warnings
 from dmctrl.rig.link import link_settings
 from dmctrl.rig.rig import Rig
-from dmctrl.rig.simulator import plant_description
+from dmctrl.rig.simulator import board_description
 
 _MODES = 10
 _UNREACHED = 1e-3
@@ -41,7 +41,7 @@ def check(rig: Rig) -> dict[str, Any]:
     except InputError as error:
         warnings.append(f"not ready to run: {error}")
     else:
-        plant_description(rig)
+        board_description(rig)
         link = {"period": rig.period_s, "baud": settings.baud, **settings.budget._asdict()}
         if name == "mpc":
             name, stable = _closed_loop(rig, stable, warnings)

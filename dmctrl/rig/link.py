@@ -2,6 +2,7 @@
 
 import math
 
+from dmctrl.errors import InputError
 from dmctrl.rig import channels, schema
 from dmctrl.rig.rig import Rig
 from dmctrl.runtime.guards import WatchedSensor
@@ -18,8 +19,12 @@ def simulated_actuators(rig: Rig) -> dict[str, schema.Actuator]:
     }
 
 
-def link_settings(rig: Rig, simulated: bool) -> LinkSettings:
+def link_settings(rig: Rig, simulated: bool, feedback: bool = False, zero: bool = False) -> LinkSettings:
     rig.check_link()
+    if zero and rig.system.at_zero.c.any():
+        raise InputError(
+            "--zero takes rest for u = 0, and this model sags under a load. Give each sensor's offset instead."
+        )
     actuators = simulated_actuators(rig) if simulated else rig.actuators
     settings = LinkSettings(
         tuple(channels.output_converter(each, rig.source, ("actuators", name)) for name, each in actuators.items()),
@@ -29,6 +34,9 @@ def link_settings(rig: Rig, simulated: bool) -> LinkSettings:
         rig.file.control.delay,
         rig.watchdog_samples,
         rig.file.link.baud,
+        rig.start_condition,
+        feedback,
+        zero,
     )
     for name, converter, code in zip(actuators, settings.actuators, settings.limit_codes, strict=True):
         if code < converter.quantum:

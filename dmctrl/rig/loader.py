@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dmctrl.errors import InputError, did_you_mean, quoted
-from dmctrl.files import open_input
+from dmctrl.files import open_input, shipped
 from dmctrl.rig import yaml_source
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.source import Source
@@ -17,12 +17,7 @@ from dmctrl.types import StrPath
 
 
 def examples() -> dict[str, Path]:
-    """The shipped rigs by name. A wheel has them inside the package, a checkout beside it."""
-    package = Path(__file__).resolve().parents[1]
-    folder = package / "data" / "config"
-    return {
-        path.stem: path for path in sorted((folder if folder.is_dir() else package.parent / "config").glob("*.yaml"))
-    }
+    return {path.stem: path for path in sorted(shipped("config").glob("*.yaml"))}
 
 
 def load_rig(rig: StrPath | Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Rig:
@@ -52,13 +47,13 @@ def parse_settings(settings: list[str]) -> dict[str, Any]:
 
 
 def _read(rig: StrPath) -> tuple[dict[str, Any], Source]:
-    path, shipped = Path(rig), examples()
+    path, known = Path(rig), examples()
     name = str(rig)
     if path.name == name and not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on an overlong name)
-        if name not in shipped:
-            hint = did_you_mean(path.stem, shipped)
+        if name not in known:
+            hint = did_you_mean(path.stem, known)
             raise InputError(f"{name}: no such file, and no shipped example has this name. {hint}")
-        path = shipped[name]
+        path = known[name]
     with open_input(path, "rig file") as stream:
         content = stream.read(yaml_source.MAX_BYTES + 1)
     if len(content) > yaml_source.MAX_BYTES:

@@ -12,6 +12,7 @@ from dmctrl.types import Array
 
 _ROUND_OFF = 1 + 1e-9
 _MEND = "Plan again from this rig with 'dmctrl plan'."
+_RMS_MEND = "The planner does not know that limit: plan again with a larger plan.cost.c or a lower limit."
 
 
 def forces_by_period(plan: Plan, rig: Rig) -> Array:
@@ -34,15 +35,18 @@ def forces_by_period(plan: Plan, rig: Rig) -> Array:
     if not (len(steps) and np.array_equal(np.repeat(forces, rig.steps_per_period, axis=0)[: len(steps)], steps)):
         raise InputError(f"the plan does not hold one force for each period. {_MEND}")
     changes = np.diff(forces, axis=0, prepend=0, append=0)
+    heat = np.cumsum(forces**2, axis=0)
+    heat[rig.rms_window :] -= heat[: -rig.rms_window].copy()
     for what, unit, values, limits in (
         ("limit", "N", forces, rig.limits.force),
         ("slew limit", "N/s", changes / rig.period_s, rig.limits.change / rig.period_s),
+        ("rms_limit", "N rms", np.sqrt(np.abs(heat) / rig.rms_window), rig.rms_limits),
     ):
         for name, needed, limit in zip(rig.actuators, np.abs(values).max(axis=0), limits, strict=True):
             if needed > limit * _ROUND_OFF:
                 raise InputError(
                     f"the plan needs {needed:.6g} {unit} from actuator '{name}', past its present {what} of "
-                    f"{limit:g} {unit}. {_MEND}"
+                    f"{limit:g} {unit}. {_RMS_MEND if what == 'rms_limit' else _MEND}"
                 )
     return forces
 

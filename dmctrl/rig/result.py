@@ -12,17 +12,21 @@ class RunResult:
     controller: str
     stop_reason: str  # "completed", "interrupted", "terminated", or the name of a fault
     fault: str | None  # its cause and recovery
-    disarm_confirmed: bool  # a sample showed the device disarmed
+    disarm_confirmed: bool  # the device said that it is disarmed
     ticks: int  # periods
     missed: int  # samples that got no command of their own
+    duplicates: int  # samples that came twice, or after a later one
     underruns: int  # periods in which the device had no force, and applied zero
     late_commands: int
     failed_solves: int
     bad_frames: int
+    least_delay: int | None  # the round trip, measured before arming, in periods
+    sensor_zeros: list[float] | None  # what zeroing took off each sensor (m)
     compute_us: dict[str, float]  # mean, p50, p99, max
     energy_ratio: float | None  # the simulated plant's final over initial energy
     settled: float | None  # the largest value of eq. (22) on it, from the plan's settle step on (m)
     cost: float | None  # `control.cost` on it, summed over the run
+    last_force_time: float | None  # when the last force on it ended (s)
     log: str | None
     warnings: list[str]
 

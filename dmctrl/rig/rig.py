@@ -13,6 +13,7 @@ from dmctrl.version import __version__
 from dmctrl_bridge.settings import link_budget
 
 _DEFAULT_PERIOD_S = 1e-3
+_RMS_WINDOW_S = 1.0
 _DEFAULT_WATCHDOG_S, _DEFAULT_WATCHDOG_SAMPLES = 0.25, 5
 _MAX_STEPS_PER_PERIOD = 100_000
 
@@ -60,6 +61,9 @@ class Rig:
             ),
             np.array([(each.slew or math.inf) * self.period_s for each in self.actuators.values()]),
         )
+        self.start_condition = channels.start_condition(file.control.trigger, self.sensors, source)
+        self.rms_limits = np.array([each.rms_limit or math.inf for each in self.actuators.values()])
+        self.rms_window = max(round(_RMS_WINDOW_S / self.period_s), 1)  # periods
         if file.plan and (file.plan.settle_step or 1) > file.plan.steps:
             raise source.error(("plan", "settle_step"), f"it is past the last step. Give at most {file.plan.steps}.")
         if file.control.period or file.link.model_fields_set:  # a rig that is only simulated or planned has no link

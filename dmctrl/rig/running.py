@@ -13,25 +13,27 @@ from dmctrl.rig.offline import check_duration
 from dmctrl.rig.plan_fit import forces_by_period, starts_alike
 from dmctrl.rig.result import RunResult
 from dmctrl.rig.rig import Rig
-from dmctrl.rig.session import SIMULATED_PORT, assemble
+from dmctrl.rig.session import SIMULATED_PORTS, assemble
 from dmctrl.types import Array, Progress, StrPath, no_progress
 
 
 def run(
     rig: Rig,
     *,
-    port: StrPath = SIMULATED_PORT,
+    port: StrPath = "sim",
     controller: str | None = None,
     plan: Plan | StrPath | None = None,
     duration: float | None = None,
     lockstep: bool = False,
     log: StrPath | None = None,
+    zero: bool = False,
     progress: Progress = no_progress,
 ) -> RunResult:
     """Control the rig on `port` for `duration` seconds: by default the plan's length, or with no plan until Ctrl-C.
 
     `controller` is "none", "replay" or "mpc", in place of `control.type`. However the run ends, the device is
     disarmed and the log is kept. A fault then raises FaultError, and Ctrl-C or SIGTERM raises RunInterrupted.
+    `zero` takes the sensors' readings before arming for zero. A real port always gets a log, by default timestamped.
     Warnings go to the logger "dmctrl" as they arise, and into the result.
     """
     check_duration(duration)
@@ -49,7 +51,7 @@ def run(
             if not design.is_stable():
                 raise NoSolutionError("this feedback is unstable even on the model. See 'dmctrl check'.")
     settle_step = None if plan is None else plan.meta["settle_step"]
-    session = assemble(rig, chosen, name, str(port), ticks, lockstep, log, settle_step)
+    session = assemble(rig, chosen, name, str(port), ticks, lockstep, log, settle_step, zero)
     return session.run(progress, _cautions(rig, name, plan))
 
 
@@ -77,8 +79,10 @@ def _fitting_plan(rig: Rig, plan: Plan | StrPath | None) -> tuple[Plan | None, A
 def _check_request(rig: Rig, name: str, port: str, has_plan: bool, lockstep: bool, ticks: int | None) -> None:
     if name == "replay" and not has_plan:
         raise InputError("replay needs a plan. Make one with 'dmctrl plan RIG -o plan.npz', and pass --plan plan.npz.")
-    if lockstep and port != SIMULATED_PORT:
-        raise InputError(f"--lockstep needs --port sim: the device on {port} keeps its own time. Drop one of the two.")
+    if lockstep and port not in SIMULATED_PORTS:
+        raise InputError(
+            f"--lockstep needs --port sim or sim:avr: the device on {port} keeps its own time. Drop one of the two."
+        )
     if lockstep and ticks is None:
         raise InputError("in lockstep this run would never end. Pass --duration.")
     if name == "mpc" and not lockstep:

@@ -67,6 +67,7 @@ def _without_nulls(value: Any) -> Any:
 Number: TypeAlias = Annotated[float, BeforeValidator(_number)]
 Positive: TypeAlias = Annotated[Number, Field(gt=0)]
 NotNegative: TypeAlias = Annotated[Number, Field(ge=0)]
+Probability: TypeAlias = Annotated[Number, Field(ge=0, le=1)]
 Whole: TypeAlias = Annotated[int, BeforeValidator(_whole)]
 Expression: TypeAlias = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
 ChannelName: TypeAlias = Annotated[str, AfterValidator(_channel_name)]
@@ -140,6 +141,7 @@ class Actuator(ActuatorHardware):
     kind: Annotated[Literal["force"], _ANY_CASE] = "force"
     limit: Positive | None = None
     slew: Positive | None = None
+    rms_limit: Positive | None = None
 
 
 class SensorHardware(Channel):
@@ -165,6 +167,21 @@ class Plan(Section):
     cost: Cost = Cost()
 
 
+class Trigger(Section):
+    """The board's trigger pin, unless it names a sensor."""
+
+    sensor: str | None = None
+    above: Number | None = None
+    below: Number | None = None
+    timeout: Positive = 60.0
+
+
+def _pin(value: Any) -> Any:
+    if isinstance(value, str) and value.strip().lower() != "pin":
+        raise ValueError(f"{quoted(value)} is not a trigger. Write 'pin', or {{sensor: NAME, below: LEVEL}}.")
+    return {} if isinstance(value, str) else value
+
+
 class Control(Section):
     type: Annotated[ControllerName, _ANY_CASE] | None = None
     period: Annotated[Number, Field(gt=0, le=4)] | None = None
@@ -173,6 +190,7 @@ class Control(Section):
     cost: Cost | None = None
     solver: Annotated[Literal["osqp", "daqp"], _ANY_CASE] = "osqp"
     observer: Annotated[Literal["kalman", "exact"], _ANY_CASE] = "kalman"
+    trigger: Annotated[Trigger | None, BeforeValidator(_pin)] = None
 
 
 class Link(Section):
@@ -186,6 +204,30 @@ class Disturbance(Section):
     velocity: Expression = "0"
 
 
+class Stall(Section):
+    t: NotNegative
+    duration: Positive
+
+
+class ChannelFault(Section):
+    t: NotNegative = 0.0
+    name: str
+
+
+class Faults(Section):
+    drop: Probability = 0.0
+    corrupt: Probability = 0.0
+    duplicate: Probability = 0.0
+    delay: Probability = 0.0
+    delay_periods: Annotated[Whole, Field(ge=1, le=10_000)] = 3
+    stall: Stall | None = None
+    unplug: NotNegative | None = None
+    reboot: NotNegative | None = None
+    emergency_stop: NotNegative | None = None
+    stuck_sensor: ChannelFault | None = None
+    reversed_actuator: ChannelFault | None = None
+
+
 class Sim(Section):
     parameters: Parameters = {}
     initial: Initial | None = None
@@ -193,6 +235,8 @@ class Sim(Section):
     sensors: Annotated[dict[str, SensorHardware], _NO_NULLS] = {}
     substeps: Annotated[Whole, Field(ge=1, le=1000)] = 1
     disturbances: Annotated[list[Disturbance], Field(max_length=100)] = []
+    release: Positive = 0.1
+    faults: Faults = Faults()
     seed: Annotated[Whole, Field(ge=0)] = 0
 
 

@@ -5,18 +5,22 @@ import math
 import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dmctrl.control.controller import Controller
+from dmctrl.errors import InputError, did_you_mean, quoted
 from dmctrl.rig.controllers import vibration_period_s
 from dmctrl.rig.link import link_settings, watched_sensors
 from dmctrl.rig.result import FaultError, RunInterrupted, RunResult
 from dmctrl.rig.rig import Rig
-from dmctrl.rig.simulator import plant_description, slip_warnings
+from dmctrl.rig.simulator import board_description, slip_warnings
 from dmctrl.rig.truth import TruthTally
-from dmctrl.runtime.guards import GrowthGuard, Guard, SensorGuard
+from dmctrl.runtime.guards import GrowthGuard, Guard, HeatGuard, SensorGuard
 from dmctrl.runtime.hardware import Hardware
 from dmctrl.runtime.loop import LoopSettings
 from dmctrl.runtime.node import ControlNode
@@ -25,7 +29,7 @@ from dmctrl.types import Progress, StrPath, no_progress
 from dmctrl_bridge.backend import SerialHardware
 from dmctrl_sim.backend import SimulatedHardware
 
-SIMULATED_PORT = "sim"
+SIMULATED_PORTS = {"sim": "virtual", "sim:avr": "avr"}  # and the device behind each
 _STUCK_S = 0.2
 _logger = logging.getLogger("dmctrl")
 
@@ -56,6 +60,7 @@ class Session:
             energy_ratio=tally.energy_ratio,
             settled=tally.settled,
             cost=tally.cost,
+            last_force_time=tally.last_force_time,
             log=None if self.log is None else str(self.log),
             warnings=[*cautions, *warnings],
         )
@@ -88,10 +93,15 @@ def assemble(
     lockstep: bool,
     log: StrPath | None,
     settle_step: int | None = None,
+    zero: bool = False,
 ) -> Session:
     """Any controller gets the rig's limits and guards. Nothing is opened yet."""
-    simulated = port == SIMULATED_PORT
-    settings = link_settings(rig, simulated)
+    simulated = port in SIMULATED_PORTS
+    if port.startswith("sim:") and not simulated:
+        raise InputError(f"unknown port {quoted(port)}. {did_you_mean(port, SIMULATED_PORTS)}")
+    if log is None and not simulated:  # what a real rig did cannot be had again
+        log = f"{Path(rig.source.name).stem}-{datetime.now():%Y%m%d-%H%M%S}.mcap"
+    settings = link_settings(rig, simulated, controller.feedback, zero)
     versions = {each: version(each) for each in ("numpy", "scipy", "osqp", "daqp", "pyserial")}
     meta = rig.meta() | {
         "versions": versions | {"python": platform.python_version()},
@@ -104,7 +114,7 @@ def assemble(
     recorder = Recorder(None if log is None else Path(log).resolve(), meta)
     tally = TruthTally(rig, ticks, settle_step, recorder)
     hardware: Hardware = (
-        SimulatedHardware(settings, plant_description(rig), lockstep, tally.add)
+        SimulatedHardware(port, settings, board_description(rig, SIMULATED_PORTS[port]), lockstep, tally.add)
         if simulated
         else SerialHardware(port, settings)
     )
@@ -114,12 +124,14 @@ def assemble(
 
 
 def _guards(rig: Rig, controller: Controller) -> list[Guard]:
-    sensors = watched_sensors(rig)
-    if not sensors:
-        return []
+    guards: list[Guard] = []
+    if np.isfinite(rig.rms_limits).any():
+        guards.append(HeatGuard(list(rig.actuators), rig.rms_limits, rig.rms_window))
+    if not (sensors := watched_sensors(rig)):
+        return guards
     vibration_s = vibration_period_s(rig)
     # A vibration that clips leaves the range within half its period.
-    guards: list[Guard] = [SensorGuard(sensors, max(math.ceil(min(vibration_s / 2, _STUCK_S) / rig.period_s), 3))]
+    guards.append(SensorGuard(sensors, max(math.ceil(min(vibration_s / 2, _STUCK_S) / rig.period_s), 3)))
     if controller.feedback:
         guards.append(GrowthGuard(sensors, controller.expected, max(round(vibration_s / rig.period_s), 4)))
     return guards

@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from dmctrl.errors import InputError, did_you_mean, quoted
 from dmctrl.rig import channels, structure
 from dmctrl.rig.link import simulated_actuators
 from dmctrl.rig.offline import check_duration
 from dmctrl.rig.rig import Rig
 from dmctrl.runtime.signals import StopSignals
 from dmctrl.types import Progress, StrPath, no_progress
-from dmctrl_sim.board import VirtualBoard
+from dmctrl_sim.board import DEVICES, Board, BoardDescription
+from dmctrl_sim.faults import Faults, FrameFaults
 from dmctrl_sim.lines import line_type
 from dmctrl_sim.plant import Disturbance, PlantDescription, Transducer
 from dmctrl_sim.server import Server
@@ -64,6 +66,37 @@ def plant_description(rig: Rig) -> PlantDescription:
     )
 
 
+def board_description(rig: Rig, device: str = "virtual") -> BoardDescription:
+    if device.lower() not in DEVICES:
+        raise InputError(f"unknown simulated board {quoted(device)}. {did_you_mean(device, DEVICES)}")
+    release = max(round(rig.file.sim.release / rig.period_s), 1) if rig.file.control.trigger else 0
+    return BoardDescription(plant_description(rig), device.lower(), rig.file.link.baud, release, _faults(rig))
+
+
+def _faults(rig: Rig) -> Faults:
+    section = rig.file.sim.faults
+
+    def sample(t: float | None) -> float:
+        return math.inf if t is None else round(t / rig.period_s)
+
+    def on_channel(name: str, kind: str, nominal: dict[str, Any]) -> tuple[float, int]:
+        if (fault := getattr(section, name)) is None:
+            return math.inf, 0
+        real = channels.overridden(nominal, getattr(rig.file.sim, kind), rig.source, ("sim", kind))
+        return sample(fault.t), channels.named(real, fault.name, rig.source, ("sim", "faults", name, "name")).channel
+
+    stall = section.stall
+    return Faults(
+        FrameFaults(section.drop, section.corrupt, section.duplicate, section.delay, section.delay_periods),
+        (sample(stall.t), sample(stall.t + stall.duration)) if stall else (math.inf, math.inf),
+        sample(section.unplug),
+        sample(section.reboot),
+        sample(section.emergency_stop),
+        on_channel("stuck_sensor", "sensors", rig.sensors),
+        on_channel("reversed_actuator", "actuators", rig.actuators),
+    )
+
+
 def slip_warnings(slipped_s: float, duration_s: float) -> list[str]:
     if slipped_s <= _NOTABLE_SLIP * duration_s:
         return []
@@ -71,18 +104,19 @@ def slip_warnings(slipped_s: float, duration_s: float) -> list[str]:
 
 
 def serve(
-    rig: Rig, link: StrPath, duration: float | None = None, *, progress: Progress = no_progress
+    rig: Rig, link: StrPath, duration: float | None = None, *, board: str = "virtual", progress: Progress = no_progress
 ) -> dict[str, Any]:
     """Serve the simulated rig on a serial port named `link`, for `duration` seconds or until Ctrl-C or SIGTERM.
 
+    `board` is "virtual", or "avr" for the ATmega328P firmware in simavr.
     Returns `fault` (the device's, or None), `final_force` and `peak_force` (N for each actuator), `stop_reason`
     and `warnings`.
     """
     check_duration(duration)
     rig.check_link()
-    board = VirtualBoard(plant_description(rig))
-    with StopSignals() as signals, threadpool_limits(1), closing(line_type()()) as line:
-        server = Server(board, line)
+    simulated = Board(board_description(rig, board))
+    with StopSignals() as signals, threadpool_limits(1), closing(simulated), closing(line_type()()) as line:
+        server = Server(simulated, line)
         gc.freeze()
         try:
             with line.linked_at(Path(link)):
@@ -93,9 +127,9 @@ def serve(
         finally:
             gc.unfreeze()
     return {
-        "fault": board.fault,
-        "final_force": (board.force + 0.0).tolist(),
-        "peak_force": board.peak_force.tolist(),
+        "fault": simulated.fault,
+        "final_force": (simulated.force + 0.0).tolist(),
+        "peak_force": simulated.peak_force.tolist(),
         "stop_reason": signals.reason or "completed",
         "warnings": slip_warnings(server.slipped_s, server.armed_s),
     }

@@ -18,10 +18,15 @@ class TruthTally:
         self._displacement_squares = self._force_squares = self._newest_squares = 0.0
         self.settled: float | None = None  # the largest value of eq. (22) from the settle step on
         self.slipped_s = 0.0
+        self.last_force_time: float | None = None
         self._heard = False
 
     def add(self, truth: Truth) -> None:
-        if truth.sample > self._ticks:
+        if truth.sample is None:
+            return
+        if truth.driven:
+            self.last_force_time = round(truth.sample * self._rig.period_s, 12)
+        if truth.sample > self._ticks or not truth.armed:
             return
         if truth.sample == 0:
             self._first_energy, self._heard = truth.energy, True

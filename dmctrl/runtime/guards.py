@@ -1,4 +1,4 @@
-"""Watchers that end a run when the sensors say that something is wrong."""
+"""Watchers that end a run when the samples say that something is wrong."""
 
 import math
 from collections import deque
@@ -108,3 +108,26 @@ class GrowthGuard:
                     f"by a factor of {math.prod(streak.rises):.2g}. Unless something kept exciting the rig, check "
                     "the sign of each actuator and sensor (gain: -1 if it is reversed), then the model's parameters.",
                 )
+
+
+class HeatGuard:
+    """An actuator whose applied force, as an rms over the last `window` periods, is past its `rms_limit`."""
+
+    def __init__(self, names: Sequence[str], rms_limits: Array, window: int) -> None:
+        self._names, self._limits = names, rms_limits
+        self._squares, self._total = np.zeros((window, len(names))), np.zeros(len(names))
+        self._index = 0
+
+    def check(self, sample: Sample) -> None:
+        window = len(self._squares)
+        for period in range(self._index, sample.index):  # a lost sample's force counts as this one's
+            self._total += sample.applied**2 - self._squares[period % window]
+            self._squares[period % window] = sample.applied**2
+        self._index = sample.index
+        if (hot := self._total > window * self._limits**2).any():
+            place = int(hot.argmax())
+            raise Fault(
+                "rms_limit",
+                f"actuator '{self._names[place]}' has passed its rms_limit of {self._limits[place]:g} N. "
+                "Let it cool, then lower its limit or raise the weight c on the forces.",
+            )

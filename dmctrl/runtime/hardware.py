@@ -1,6 +1,6 @@
 """What the loop needs from a device, whether it is a board or a simulator."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from dmctrl.types import Array
 
@@ -40,23 +40,23 @@ class Hardware(Protocol):
         """How many periods' forces the link carries each period."""
 
     @property
-    def bad_frames(self) -> int:
-        """How many frames either end has dropped as junk."""
+    def findings(self) -> dict[str, Any]:
+        """For the run's summary: `bad_frames`, `least_delay` and `sensor_zeros`."""
 
     def open(self) -> None:
         """Connect and shake hands. The outputs stay at zero. Raises InputError."""
 
     def arm(self, opening: Array) -> None:
-        """Load the forces from period 0 on, then start at sample 0. Raises Fault."""
+        """Load the forces from period 0 on, and return once the trigger, if any, has made sample 0. Raises Fault."""
 
     def read(self) -> list[Sample]:
-        """Wait for a sample, and return all that have come, oldest first. Raises Fault."""
+        """Wait for news, and return the samples that have come, oldest first. Raises Fault."""
 
     def write(self, command: Command) -> Command:
         """Send as much of `command` as one period carries, and return that part. Raises Fault."""
 
     def disarm(self) -> list[Sample] | None:
-        """Zero the outputs. Returns the samples up to the first that confirms it, or None if none did."""
+        """Zero the outputs. Returns the last samples, or None if the device did not confirm it."""
 
     def close(self) -> None:
         """Let go of the port. Safe in any state, and more than once."""

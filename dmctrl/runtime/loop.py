@@ -28,6 +28,7 @@ class LoopSettings:
 class Counts:
     ticks: int = 0  # periods since arming
     missed: int = 0  # samples that got no command of their own: lost, or overtaken by the next
+    duplicates: int = 0  # samples that came twice, or after a later one
     underruns: int = 0
     late_commands: int = 0
     failed_solves: int = 0
@@ -94,7 +95,11 @@ class Loop:
         """Without duplicates, stragglers, and samples from after the run's end. A fault always stays in."""
         kept, wanted, end = [], self._next_index, self._settings.ticks
         for sample in samples:
-            if (sample.index >= wanted or sample.fault is not None) and (end is None or wanted <= end):
+            if end is not None and wanted > end:
+                break
+            if sample.index < wanted and sample.fault is None:
+                self.counts.duplicates += 1
+            else:
                 kept.append(sample)
                 wanted = sample.index + 1
         return kept

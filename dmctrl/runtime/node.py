@@ -127,7 +127,7 @@ class ControlNode:
             "fault": self.fault,
             "disarm_confirmed": self.disarm_confirmed,
             **asdict(self._loop.counts),
-            "bad_frames": self._hardware.bad_frames,
+            **self._hardware.findings,
             "compute_us": self._loop.times.summary_us(),
         }
 

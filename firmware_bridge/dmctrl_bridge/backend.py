@@ -2,28 +2,31 @@
 
 import secrets
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
 from dmctrl.errors import InputError
 from dmctrl.runtime.hardware import Command, Fault, Sample
 from dmctrl.types import Array
-from dmctrl_bridge.handshake import ATTEMPTS, shake_hands
+from dmctrl_bridge import preflight
+from dmctrl_bridge.handshake import ATTEMPTS, greet, shake_hands
 from dmctrl_bridge.port import Port
 from dmctrl_bridge.protocol import (
     ARM_KEY,
-    FLAG_LATE,
+    FLAG_WAITING,
+    FULL_SCALE,
     TYPE_CODES,
     Arm,
-    DeviceFault,
     Disarm,
     Forces,
     Reading,
     Reply,
     Result,
     State,
-    ahead,
+    Trigger,
 )
+from dmctrl_bridge.samples import STOP_ADVICE, SampleDecoder
 from dmctrl_bridge.settings import Calibration, LinkSettings
 
 _DISARM_ATTEMPTS = 5
@@ -35,39 +38,70 @@ class SerialHardware:
     def __init__(self, port_name: str, settings: LinkSettings) -> None:
         self.port_name, self._settings = port_name, settings
         self.window, self.moves_per_command = 0, settings.budget.moves
-        self._actuators, self._sensors = Calibration(settings.actuators), Calibration(settings.sensors)
+        self._actuators, self._decoder = Calibration(settings.actuators), SampleDecoder(settings)
         self._limit_codes = np.array(settings.limit_codes)
-        self._sensor_tops = [sensor.top for sensor in settings.sensors]
         # A device that is starved of commands reports its watchdog well within this.
-        self.silence_s = 2 * settings.watchdog * settings.period_s + 0.5
+        self._silence_s = 2 * settings.watchdog * settings.period_s + 0.5
         self._session = secrets.randbits(32)
         self._sequence = 0
         self._held = Command(0, np.zeros((0, len(settings.actuators))))  # codes that the device has been sent
-        self._index = self._underruns = self._late_commands = self._device_bad_frames = 0
+        self._least_delay: int | None = None
+        self._sensor_zeros: list[float] | None = None
 
     @property
-    def bad_frames(self) -> int:
-        return self._device_bad_frames + (self.port.parser.bad_frames if hasattr(self, "port") else 0)
+    def findings(self) -> dict[str, Any]:
+        bad_frames = self._decoder.bad_frames + (self.port.parser.bad_frames if hasattr(self, "port") else 0)
+        return {"bad_frames": bad_frames, "least_delay": self._least_delay, "sensor_zeros": self._sensor_zeros}
+
+    def _connect(self) -> Port:
+        return Port(self.port_name, self._settings.baud)
 
     def open(self) -> None:
-        self.port = Port(self.port_name, self._settings.baud)
+        self.port, settings = self._connect(), self._settings
         try:
-            self.window = shake_hands(self.port, self._settings, self._session).window
+            self.window = shake_hands(self.port, settings, self._session).window
+            self.port.parser.bad_frames = 0  # a boot loader's chatter says nothing about the line
+            self._least_delay = preflight.measure_delay(self.port, settings)
+            if settings.zero_sensors:
+                zeros = preflight.measure_zeros(self.port, settings, self._decoder)
+                self._decoder.sensors.shift(-zeros)
+                self._sensor_zeros = zeros.tolist()
         except Fault as fault:
             raise InputError(str(fault)) from None
-        self.port.parser.bad_frames = 0  # a boot loader's chatter says nothing about the line
+        if settings.feedback and settings.delay < self._least_delay:
+            raise InputError(
+                f"the round trip to {self.port_name} takes {self._least_delay} periods, and control.delay is "
+                f"{settings.delay}. Set control.delay to {self._least_delay} or more, or lengthen control.period. "
+                "'dmctrl ports' shows whether a USB adapter adds latency."
+            )
 
     def arm(self, opening: Array) -> None:
         self._held = Command(0, self._codes(opening))
+        request = Arm(self._session, ARM_KEY, len(opening), *self._trigger())
         result: int | None = Result.NOT_LOADED
         for _ in range(ATTEMPTS):
             if result == Result.NOT_LOADED:
                 for first in range(0, len(opening), self.moves_per_command):
                     self._send(first, self._held.forces[first : first + self.moves_per_command])
-            self.port.send(Arm(self._session, ARM_KEY, len(opening)))
-            if (result := self._answer_to_arm()) == Result.OK:
-                return
+                    self.port.pause_until_sent()
+            self.port.send(request)
+            result = self._answer_to_arm()
+            if result == Result.OK:
+                return self._await_trigger()
+            if result == Result.STOP_IS_OPEN:
+                raise Fault(
+                    "emergency_stop", f"the device will not arm while its emergency stop is open. {STOP_ADVICE}"
+                )
         raise Fault("link", f"the device on {self.port_name} would not arm. Check the cable, and reset the board.")
+
+    def _trigger(self) -> tuple[int, int, int]:
+        trigger, sensor, level, _ = self._settings.start
+        if trigger not in (Trigger.ABOVE, Trigger.BELOW):
+            return trigger, 0, 0
+        if self._settings.sensors[sensor].per_code < 0:  # a reversed sensor's code falls as the rig rises
+            trigger = Trigger.BELOW if trigger == Trigger.ABOVE else Trigger.ABOVE
+        code = self._decoder.sensors.codes(np.full(len(self._settings.sensors), level))[sensor]
+        return trigger, sensor, round(min(max(code, -FULL_SCALE), FULL_SCALE))
 
     def _answer_to_arm(self) -> int | None:
         deadline = self.port.answer_deadline()
@@ -79,53 +113,48 @@ class SerialHardware:
                 return Result.OK
         return None
 
-    def read(self) -> list[Sample]:
-        deadline = self.port.now() + self.silence_s
-        while not (samples := self.take_samples()):
+    def _await_trigger(self) -> None:
+        """Feed the watchdog until the run's first sample is in the inbox."""
+        timeout_s = self._settings.start.timeout_s
+        give_up = self.port.now() + timeout_s
+        while True:
+            readings = self._readings()
+            if any(map(self._decoder.is_of_the_run, readings)):
+                self.port.inbox.extend(readings)
+                return
+            if self.port.now() > give_up:
+                raise Fault("trigger", f"no trigger came within {timeout_s:g} s. Check control.trigger, and run again.")
+            if readings[-1].flags & FLAG_WAITING:
+                # No moves, and far ahead, so that it is not late if the trigger fires meanwhile.
+                self._send(self.window - 1, self._held.forces[:0])
+
+    def _readings(self) -> list[Reading]:
+        """Wait for a Reading, and take all that have come."""
+        deadline = self.port.now() + self._silence_s
+        late = False
+        while not (readings := self._decoder.take_readings(self.port)):
+            if late:
+                raise self._silence()
             late = self.port.now() > deadline
             self.port.poll()  # once more even if late: this process may be the one that stalled
-            if late and not any(isinstance(message, Reading) for message in self.port.inbox):
-                raise Fault(
-                    "link",
-                    f"no sample has come from {self.port_name} for {self.silence_s:g} s: the device was reset or "
-                    "unplugged, which zeroes its outputs. Check its power and cable, then run again.",
-                )
-        return samples
+        return readings
 
-    def take_samples(self) -> list[Sample]:
-        """The samples that have already been read from the port."""
-        inbox, width = self.port.inbox, len(self._settings.sensors) + len(self._settings.actuators)
-        samples = [self._sample(each) for each in inbox if isinstance(each, Reading) and len(each.codes) == width]
-        inbox.clear()
-        return samples
-
-    def _sample(self, reading: Reading) -> Sample:
-        index = self._index + ahead(reading.sample, self._index, 32)
-        if index >= self._index:
-            self._index = index
-            self._underruns += (reading.underruns - self._underruns) % 2**16
-            self._late_commands += (reading.late_commands - self._late_commands) % 2**8
-            self._device_bad_frames += (reading.bad_frames - self._device_bad_frames) % 2**8
-        sensors, applied = reading.codes[: len(self._sensor_tops)], reading.codes[len(self._sensor_tops) :]
-        return Sample(
-            index,
-            self._sensors.values(sensors),
-            tuple(abs(code) >= top for code, top in zip(sensors, self._sensor_tops, strict=True)),
-            self._actuators.values(applied),
-            self._underruns,
-            self._late_commands,
-            bool(reading.flags & FLAG_LATE),
-            None if reading.state == State.ARMED else self._fault(reading.fault),
+    def _silence(self) -> Fault:
+        info = greet(self.port, nonce=0) or greet(self.port, nonce=0)
+        if info is not None and info.state == State.UNCONFIGURED:
+            return Fault(
+                "reboot",
+                "the device restarted, which zeroed its outputs. A supply that dips under load is the usual cause: "
+                "power the amplifiers apart from the board, then run again.",
+            )
+        return Fault(
+            "link",
+            f"no sample has come from {self.port_name} for {self._silence_s:g} s. A device that hears nothing zeroes "
+            "its outputs by its watchdog. Check its power and cable, then run again.",
         )
 
-    def _fault(self, code: int) -> Fault:
-        if code == DeviceFault.WATCHDOG:
-            return Fault(
-                "watchdog",
-                f"the device had no command for {self._settings.watchdog * self._settings.period_s:g} s and zeroed "
-                "its outputs. Close programs that load this computer, check the cable, or raise link.watchdog.",
-            )
-        return Fault("device", f"the device disarmed itself (fault code {code}). Reset it, then run again.")
+    def read(self) -> list[Sample]:
+        return self._decoder.samples(self._readings())
 
     def write(self, command: Command) -> Command:
         codes, moves = self._codes(command.forces), self.moves_per_command
@@ -151,16 +180,19 @@ class SerialHardware:
 
     def disarm(self) -> list[Sample] | None:
         samples: list[Sample] = []
+        obeyed = False
         with suppress(Fault):
             for _ in range(_DISARM_ATTEMPTS):
                 self.port.send(Disarm(self._session))
                 deadline = self.port.answer_deadline() + self._settings.period_s
                 while self.port.now() < deadline:
                     self.port.poll()
-                    for sample in self.take_samples():
-                        samples.append(sample)
-                        if sample.fault is not None:
-                            return samples
+                    obeyed |= Reply(TYPE_CODES[Disarm], self._session, Result.OK) in self.port.inbox
+                    samples += self._decoder.samples(self._decoder.take_readings(self.port))
+                    if any(sample.fault for sample in samples):
+                        return samples
+                if obeyed:  # by a device that has restarted, and sends no samples
+                    return samples
         return None
 
     def close(self) -> None:

@@ -17,9 +17,14 @@ _CRC = struct.Struct("<H")
 _FRAMING_BYTES = 3  # two delimiters, and the one byte that COBS adds to a body of up to 254
 
 
+def field_codes(kind: type[Message]) -> dict[str, str]:
+    """Each field's `struct` code, after a star if it takes the rest of the frame."""
+    return {name: hint.__metadata__[0] for name, hint in get_type_hints(kind, include_extras=True).items()}
+
+
 class _Layout:
     def __init__(self, kind: type[Message]) -> None:
-        codes = [hint.__metadata__[0] for hint in get_type_hints(kind, include_extras=True).values()]
+        codes = list(field_codes(kind).values())
         self.kind: Any = kind
         self.tail = codes.pop()[1] if codes[-1].startswith("*") else None
         self.head = struct.Struct("<B" + "".join(codes))

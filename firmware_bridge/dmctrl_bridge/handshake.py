@@ -1,10 +1,8 @@
 """Finding a device, checking that it fits the rig, and configuring it."""
 
-import secrets
-
 from dmctrl.errors import InputError
 from dmctrl_bridge.port import Port
-from dmctrl_bridge.protocol import TYPE_CODES, VERSION, Arm, Configure, Disarm, Hello, Info, Reply, Result, State
+from dmctrl_bridge.protocol import TYPE_CODES, VERSION, Configure, Disarm, Hello, Info, Reply, Result, State
 from dmctrl_bridge.settings import LinkSettings
 
 BOOT_S = 5.0  # opening the port resets an Arduino, for up to 3 s
@@ -13,7 +11,7 @@ ATTEMPTS = 20
 
 def shake_hands(port: Port, settings: LinkSettings, session: int) -> Info:
     """Leaves the device READY, with its outputs at zero."""
-    info = _find_device(port, settings.baud)
+    info = _find_device(port, settings.baud, session % 2**16)
     if problem := _mismatch(info, settings):
         raise InputError(f"the device on {port.name} {problem}")
     if info.state == State.ARMED:  # its last host died within the watchdog time
@@ -22,16 +20,17 @@ def shake_hands(port: Port, settings: LinkSettings, session: int) -> Info:
     if result != Result.OK:
         causes: dict[int | None, str] = {
             None: "stopped answering. Check the cable.",
-            Result.BAD_PERIOD: f"cannot keep a period of exactly {settings.period_s:g} s. Change control.period.",
+            Result.BAD_PERIOD: f"cannot keep {settings.period_s:g} s. Make control.period a multiple of 50 us.",
+            Result.BAD_LIMITS: "cannot output a force as small as an actuator's limit. Give the rig its 'bits'.",
         }
-        cause = causes.get(result, f"refused the rig's channels or limits (code {result}). Check its firmware.")
+        cause = causes.get(result, f"refused the rig's channels (code {result}). Check its firmware.")
         raise InputError(f"the device on {port.name} {cause}")
     return info
 
 
-def request(port: Port, message: Configure | Arm | Disarm, attempts: int = ATTEMPTS) -> int | None:
+def request(port: Port, message: Configure | Disarm) -> int | None:
     """The device's Result, or None if it never replies. Each request is harmless when repeated."""
-    for _ in range(attempts):
+    for _ in range(ATTEMPTS):
         port.send(message)
         deadline = port.answer_deadline()
         while answer := port.next_message(deadline):
@@ -40,14 +39,20 @@ def request(port: Port, message: Configure | Arm | Disarm, attempts: int = ATTEM
     return None
 
 
-def _find_device(port: Port, baud: int) -> Info:
-    nonce, give_up = secrets.randbits(16), port.now() + BOOT_S
+def greet(port: Port, nonce: int) -> Info | None:
+    port.send(Hello(VERSION, nonce))
+    deadline = port.answer_deadline()
+    while answer := port.next_message(deadline):
+        if isinstance(answer, Info) and answer.nonce == nonce:
+            return answer
+    return None
+
+
+def _find_device(port: Port, baud: int, nonce: int) -> Info:
+    give_up = port.now() + BOOT_S
     while port.now() < give_up:
-        port.send(Hello(VERSION, nonce))
-        deadline = port.answer_deadline()
-        while answer := port.next_message(deadline):
-            if isinstance(answer, Info) and answer.nonce == nonce:
-                return answer
+        if info := greet(port, nonce):
+            return info
     heard = "sent only bytes that are not dmctrl's" if port.bytes_read else "was silent"
     raise InputError(
         f"no device answered on {port.name}: the line {heard} for {BOOT_S:g} s. Check that the board has "

@@ -77,6 +77,12 @@ class Port:
         self.bytes_read += len(data)
         self.inbox.extend(self.parser.feed(data))
 
+    def pause_until_sent(self) -> None:
+        """Leave the line idle for as long again as it was busy, so that a small receive buffer keeps up."""
+        until = 2 * self._busy_until - self.now()
+        while self.now() < until:
+            self.poll()
+
     def next_message(self, deadline: float) -> Message | None:
         """None once `now()` passes `deadline`."""
         while not self.inbox and self.now() < deadline:

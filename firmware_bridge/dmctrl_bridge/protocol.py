@@ -1,5 +1,7 @@
 """The wire protocol, defined once: its constants, and each message's fields in order.
 
+After a change, `python -m dmctrl_bridge.c_header` writes the firmware's header from it.
+
 Integers are little-endian. A tuple field comes last and takes the rest of the frame. Forces and readings
 travel as signed codes, where FULL_SCALE stands for an actuator's `full_scale` or a sensor's `range`.
 """
@@ -9,6 +11,7 @@ from typing import Annotated, NamedTuple, TypeAlias
 
 U8: TypeAlias = Annotated[int, "B"]
 U16: TypeAlias = Annotated[int, "H"]
+I16: TypeAlias = Annotated[int, "h"]
 U32: TypeAlias = Annotated[int, "I"]
 U8s: TypeAlias = Annotated[tuple[int, ...], "*B"]
 U16s: TypeAlias = Annotated[tuple[int, ...], "*H"]
@@ -22,6 +25,7 @@ FULL_SCALE = 32767
 NO_SLEW_LIMIT = 0xFFFF
 ARM_KEY = 0x41524D21
 FLAG_LATE = 0x01  # the newest command came after its first period began
+FLAG_WAITING = 0x02  # armed, with zero output, until the trigger makes a sample number 0
 
 
 class State(IntEnum):
@@ -34,6 +38,17 @@ class State(IntEnum):
 class DeviceFault(IntEnum):
     NONE = 0
     WATCHDOG = 1
+    EMERGENCY_STOP = 2
+    OVERRUN = 3  # the device missed a tick of its own clock
+
+
+class Trigger(IntEnum):
+    """What starts the run. A condition counts only after a sample at which it did not hold."""
+
+    NONE = 0  # the next sample
+    PIN = 1
+    ABOVE = 2  # a sensor's code is above the threshold
+    BELOW = 3
 
 
 class Result(IntEnum):
@@ -44,6 +59,7 @@ class Result(IntEnum):
     BAD_PERIOD = 4
     BAD_LIMITS = 5
     NOT_LOADED = 6
+    STOP_IS_OPEN = 7  # the emergency stop
 
 
 class Hello(NamedTuple):
@@ -65,11 +81,14 @@ class Configure(NamedTuple):
 
 
 class Arm(NamedTuple):
-    """The next sample has index 0."""
+    """The sample at which the trigger fires has index 0."""
 
     session: U32
     key: U32
     loaded: U8  # the device refuses unless it holds forces for this many periods from 0
+    trigger: U8 = Trigger.NONE
+    sensor: U8 = 0  # its place in the Configure message
+    threshold: I16 = 0
 
 
 class Disarm(NamedTuple):
@@ -85,6 +104,13 @@ class Forces(NamedTuple):
     first: U32
     moves: U8
     codes: I16s  # moves x actuators
+
+
+class Probe(NamedTuple):
+    """Stands in for a command, to measure the delay. Asks for Echo, and changes nothing."""
+
+    sample: U32
+    padding: U8s
 
 
 class Info(NamedTuple):
@@ -111,6 +137,11 @@ class Reply(NamedTuple):
     result: U8
 
 
+class Echo(NamedTuple):
+    sample: U32  # the Probe's
+    now: U32  # the next period to begin
+
+
 class Reading(NamedTuple):
     """A sample. Its counters wrap."""
 
@@ -124,7 +155,7 @@ class Reading(NamedTuple):
     codes: I16s  # each sensor; then each actuator's output in the period just ended
 
 
-Message: TypeAlias = Hello | Configure | Arm | Disarm | Forces | Info | Reply | Reading
+Message: TypeAlias = Hello | Configure | Arm | Disarm | Forces | Probe | Info | Reply | Reading | Echo
 
 TYPE_CODES: dict[type[Message], int] = {
     Hello: 0x01,
@@ -132,9 +163,11 @@ TYPE_CODES: dict[type[Message], int] = {
     Arm: 0x03,
     Disarm: 0x04,
     Forces: 0x05,
+    Probe: 0x06,
     Info: 0x81,
     Reply: 0x82,
     Reading: 0x83,
+    Echo: 0x84,
 }
 
 

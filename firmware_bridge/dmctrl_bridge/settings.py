@@ -11,11 +11,13 @@ from dmctrl.errors import InputError
 from dmctrl.planning.limits import ForceLimits
 from dmctrl.types import Array
 from dmctrl_bridge.frames import BITS_PER_BYTE, MAX_FRAME, frame_size
-from dmctrl_bridge.protocol import FULL_SCALE, NO_SLEW_LIMIT, Configure, Forces, Reading
+from dmctrl_bridge.protocol import FULL_SCALE, NO_SLEW_LIMIT, Configure, Forces, Reading, Trigger
 
 _FEWEST_MOVES, _MOST_MOVES = 2, 16
 # Commands grow to the first share of the line; the link is refused if the shortest needs more than the second.
-_USUAL_LOAD, _HIGHEST_LOAD = 0.6, 0.9
+# Every byte also costs a small board time: see docs/hardware.md.
+_USUAL_LOAD, _HIGHEST_LOAD = 0.45, 0.9
+_DELAY_SHARE = 0.6
 _BAUD_RATES = (9600, 19200, 57600, 115200, 230400, 460800, 500000, 921600, 1000000, 2000000, 3000000)
 
 
@@ -45,7 +47,10 @@ class Calibration:
         self._per_code = np.array([converter.per_code for converter in converters])
         self._at_zero = np.array([converter.at_zero for converter in converters])
 
-    def values(self, codes: Sequence[int]) -> Array:
+    def shift(self, by: Array) -> None:
+        self._at_zero = self._at_zero + by
+
+    def values(self, codes: Sequence[int] | Array) -> Array:
         return self._per_code * codes + self._at_zero
 
     def codes(self, values: Array) -> Array:
@@ -72,10 +77,19 @@ def link_budget(actuators: int, sensors: int, period_s: float, baud: int, delay:
             f"tenth stays spare. Raise link.baud to {rate}, or lengthen control.period."
         )
     # A command must also arrive, after its sample, well within the delay.
-    room = min(_USUAL_LOAD * line, MAX_FRAME, _USUAL_LOAD * delay * line - sample if delay else math.inf)
+    room = min(_USUAL_LOAD * line, MAX_FRAME, _DELAY_SHARE * delay * line - sample if delay else math.inf)
     fitting = (n for n in range(_MOST_MOVES, _FEWEST_MOVES, -1) if frame_size(Forces, n * actuators) <= room)
     moves = next(fitting, _FEWEST_MOVES)
     return Budget(moves, frame_size(Forces, moves * actuators), sample, line)
+
+
+class Start(NamedTuple):
+    """What the armed device waits for."""
+
+    trigger: Trigger = Trigger.NONE
+    sensor: int = 0  # its place in the rig's order
+    level: float = 0.0  # m
+    timeout_s: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -87,6 +101,9 @@ class LinkSettings:
     delay: int  # samples
     watchdog: int  # samples
     baud: int
+    start: Start
+    feedback: bool  # whether each command must arrive within the delay
+    zero_sensors: bool
 
     @property
     def period_ns(self) -> int:

@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 
 from dmctrl.errors import DmctrlError
 from dmctrl.runtime.worker import channel_to_parent
-from dmctrl_sim.board import VirtualBoard
+from dmctrl_sim.board import Board
 from dmctrl_sim.server import Server
 
 
@@ -13,8 +13,7 @@ def main() -> None:
     side = channel_to_parent()
     ((description, line_type, lockstep),) = side.receive(None)
     try:
-        board = VirtualBoard(description)
-        with closing(line_type()) as line:
+        with closing(Board(description)) as board, closing(line_type()) as line:
             gc.freeze()
             side.send(line.port_name)
             Server(board, line, side, lockstep).serve()

@@ -4,80 +4,112 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from dmctrl.errors import DmctrlError
+from dmctrl.errors import DmctrlError, InputError
 from dmctrl.runtime.hardware import Fault, Sample
-from dmctrl.runtime.worker import Worker
+from dmctrl.runtime.worker import Channel, Worker
 from dmctrl_bridge.backend import SerialHardware
+from dmctrl_bridge.port import Port
 from dmctrl_bridge.settings import LinkSettings
+from dmctrl_sim.board import BoardDescription
 from dmctrl_sim.lines import line_type
-from dmctrl_sim.plant import PlantDescription
 from dmctrl_sim.server import Truth
 
 _PATIENCE_S = 10
 
 
-class SimulatedHardware(SerialHardware):
-    """Forces and samples go by the serial port alone. A side channel carries lockstep and the true state."""
+class SideChannel:
+    """It carries lockstep and the plant's true state, and no injected fault touches it."""
 
-    def __init__(
-        self, settings: LinkSettings, plant: PlantDescription, lockstep: bool, on_truth: Callable[[Truth], None]
-    ) -> None:
-        super().__init__("sim", settings)
-        self._plant, self._lockstep, self._on_truth = plant, lockstep, on_truth
-        self._worker: Worker | None = None
-        self._owes_tick = False
+    def __init__(self, channel: Channel, on_truth: Callable[[Truth], None]) -> None:
+        self.channel, self._on_truth = channel, on_truth
+        self.newest: Truth | None = None
 
-    def open(self) -> None:
-        self._worker = Worker("dmctrl_sim")
-        self._worker.channel.send((self._plant, line_type(), self._lockstep))
-        self._worker.channel.flush(_PATIENCE_S)
-        (self.port_name,) = self._hear(None)
-        super().open()
-
-    def _hear(self, timeout: float | None) -> list[Any]:
-        assert self._worker is not None
+    def hear(self, timeout: float | None) -> list[Any]:
         try:
-            messages = self._worker.channel.receive(timeout)
+            messages = self.channel.receive(timeout)
         except EOFError:
             raise Fault("link", "the simulator's process has ended. Run again.") from None
-        self._pass_on(messages)
+        self.pass_on(messages)
         if messages and isinstance(messages[-1], DmctrlError):
             raise Fault("simulator", str(messages[-1]))
         return messages
 
-    def _pass_on(self, messages: list[Any]) -> None:
+    def pass_on(self, messages: list[Any]) -> None:
         for message in messages:
-            if isinstance(message, Truth) and message.armed:
+            if isinstance(message, Truth):
+                self.newest = message
                 self._on_truth(message)
 
-    def read(self) -> list[Sample]:
-        while self._lockstep:
-            if samples := self._step():
-                return samples
-        self._hear(0)
+
+class _RealTimePort(Port):
+    def __init__(self, name: str, settings: LinkSettings, side: SideChannel) -> None:
+        super().__init__(name, settings.baud)
+        self._side = side
+
+    def poll(self) -> None:
+        self._side.hear(0)
         try:
-            return super().read()
+            super().poll()
         except Fault:
-            while self._hear(0.1):  # the simulator may have said why it ended
-                pass
+            self._side.hear(0.1)  # the simulator may be saying why it ended
             raise
 
-    def _step(self) -> list[Sample]:
-        """Let the simulator take one sample. Empty if its frame was lost."""
-        assert self._worker is not None
-        if self._owes_tick:
-            self._worker.channel.send(self.port.bytes_written)
-        self._owes_tick = True
-        truth = self._hear(None)[-1]
-        self._lockstep = truth.armed  # a disarmed device keeps the wall's time
+
+class _LockstepPort(Port):
+    """Each poll lets one period pass, and the port's clock counts those. So every timeout is in simulated time."""
+
+    def __init__(self, name: str, settings: LinkSettings, side: SideChannel) -> None:
+        super().__init__(name, settings.baud)
+        self._side, self._period_s, self._periods = side, settings.period_s, 0
+
+    def now(self) -> float:
+        return self._periods * self._period_s
+
+    def poll(self) -> None:
+        self._side.channel.send(self.bytes_written)
+        self._periods += 1
+        line_bytes = self._side.hear(None)[-1].line_bytes
         deadline = time.monotonic() + _PATIENCE_S
-        while self.port.bytes_read < truth.line_bytes and truth.armed and time.monotonic() < deadline:
-            self.port.poll()
-        samples = self.take_samples()
+        while self.bytes_read < line_bytes and time.monotonic() < deadline:
+            super().poll()
+
+
+class SimulatedHardware(SerialHardware):
+    """Forces and samples go by the serial port alone."""
+
+    def __init__(
+        self,
+        name: str,
+        settings: LinkSettings,
+        board: BoardDescription,
+        lockstep: bool,
+        on_truth: Callable[[Truth], None],
+    ) -> None:
+        super().__init__(name, settings)
+        self._board, self._lockstep, self._on_truth = board, lockstep, on_truth
+        self._worker: Worker | None = None
+
+    def _connect(self) -> Port:
+        self._worker = Worker("dmctrl_sim")
+        self._side = SideChannel(self._worker.channel, self._on_truth)
+        self._worker.channel.send((self._board, line_type(), self._lockstep))
+        self._worker.channel.flush(_PATIENCE_S)
+        try:
+            path = self._side.hear(None)[0]
+        except Fault as fault:  # such as a toolchain that is not installed
+            raise InputError(f"{self.port_name}: {fault}") from None
+        port = (_LockstepPort if self._lockstep else _RealTimePort)(path, self._settings, self._side)
+        port.name = self.port_name
+        return port
+
+    def read(self) -> list[Sample]:
+        samples, truth = super().read(), self._side.newest
+        if not self._lockstep or truth is None:
+            return samples
         return [each._replace(true_state=truth.state) if each.index == truth.sample else each for each in samples]
 
     def close(self) -> None:
         super().close()
         if self._worker is not None:
             worker, self._worker = self._worker, None
-            self._pass_on(worker.finish(_PATIENCE_S))
+            self._side.pass_on(worker.finish(_PATIENCE_S))

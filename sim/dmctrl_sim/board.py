@@ -1,58 +1,121 @@
-"""The virtual device wired to the plant."""
+"""A device wired to the plant on one side, and through the injected faults to the host on the other."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from dmctrl_bridge.protocol import DeviceFault, State
-from dmctrl_sim.device import VirtualDevice
+from dmctrl.types import Array
+from dmctrl_bridge.frames import FrameParser
+from dmctrl_bridge.protocol import FLAG_WAITING, FULL_SCALE, DeviceFault, Reading, State
+from dmctrl_sim.avr_chip import AvrChip, firmware
+from dmctrl_sim.device import Device, VirtualDevice
+from dmctrl_sim.faults import Faults, FaultyWire
 from dmctrl_sim.plant import Plant, PlantDescription, channel_count
 
+DEVICES = ("virtual", "avr")
 
-class VirtualBoard:
-    """The plant rests in its initial state until the device is armed, in each new session."""
 
-    def __init__(self, description: PlantDescription) -> None:
-        self.period_s = description.period_s
-        self.plant = Plant(description)
-        quanta = [1] * channel_count(description.actuators)
-        for actuator in description.actuators:
-            quanta[actuator.converter.channel] = actuator.converter.quantum
-        self._device = VirtualDevice(quanta, channel_count(description.sensors), round(self.period_s * 1e9))
+@dataclass(frozen=True)
+class BoardDescription:
+    plant: PlantDescription
+    device: str  # one of DEVICES
+    baud: int
+    release: int  # samples from arming to the plant's release, when the trigger pin goes active too
+    faults: Faults
+
+
+def _make_device(description: BoardDescription) -> Device:
+    plant = description.plant
+    if description.device == "avr":
+        return AvrChip(firmware(description.baud), plant.period_s)
+    quanta = [1] * channel_count(plant.actuators)
+    for actuator in plant.actuators:
+        quanta[actuator.converter.channel] = actuator.converter.quantum
+    return VirtualDevice(quanta, channel_count(plant.sensors), round(plant.period_s * 1e9))
+
+
+class Board:
+    """The plant rests in its initial state until it is released, in each new session.
+
+    All that the board knows of the device's state comes from its Readings, so any Device will do.
+    """
+
+    def __init__(self, description: BoardDescription) -> None:
+        self._description, self._faults = description, description.faults
+        self.period_s = description.plant.period_s
+        self.plant, self._device = Plant(description.plant), _make_device(description)
+        self._inward, self._outward = (
+            FaultyWire(description.faults.frames, f"{description.plant.seed} {way}") for way in ("in", "out")
+        )
+        self._parser = FrameParser()
+        self.armed = self.driven = False  # `driven`: some output is not zero
+        self.fault: str | None = None
+        self.force: Array = np.zeros(len(description.plant.actuators))
+        self.peak_force = self.force
+        self._rewind()
+
+    def _rewind(self) -> None:
+        self.index: int | None = None  # of the next sample, once the run has begun
+        self._armed_samples = 0
         self._moving = False
-        self.peak_force = np.zeros(len(description.actuators))
+        self.plant.restart()
+
+    def close(self) -> None:
+        self._device.close()
+
+    def _reached(self, sample: float) -> bool:
+        return self.index is not None and self.index >= sample
 
     @property
-    def armed(self) -> bool:
-        return self._device.state == State.ARMED
-
-    @property
-    def index(self) -> int:
-        return self._device.index
-
-    @property
-    def fault(self) -> str | None:
-        return None if self._device.fault == DeviceFault.NONE else self._device.fault.name.lower()
-
-    @property
-    def force(self) -> np.ndarray:
-        return self.plant.forces(self._device.outputs)
+    def unplugged(self) -> bool:
+        return self._reached(self._faults.unplug)
 
     def receive(self, data: bytes) -> bytes:
-        replies = self._device.receive(data)
-        if self._device.state == State.READY and self._moving:
-            self._moving = False
-            self.plant.restart()
-        if self.armed and not self._moving:
-            self._moving = True
-            self.plant.restart()  # the noise must not depend on how long the handshake took
-        return replies
+        return self._outward.carry(self._device.receive(self._inward.carry(data)))
 
     def sample(self) -> bytes:
-        return self._device.sample(self.plant.read())
+        faults, released = self._faults, self._armed_samples >= self._description.release
+        if self.index == max(faults.reboot, 1):
+            self._device.reboot()
+        self._device.set_pins(self._reached(faults.emergency_stop), released)
+        inputs = self.plant.read()
+        if self._reached(faults.stuck_sensor[0]):
+            inputs[faults.stuck_sensor[1]] = FULL_SCALE
+
+        self._inward.stalled = self._outward.stalled = self._reached(faults.stall[0]) and not self._reached(
+            faults.stall[1]
+        )
+        data = self._device.receive(self._inward.carry(b"")) + self._device.sample(inputs)
+        self._inward.next_period()
+        self._outward.next_period()
+        self.armed = False
+        for message in self._parser.feed(data):
+            if isinstance(message, Reading):
+                self._follow(message, released)
+        return self._outward.carry(data)
+
+    def _follow(self, reading: Reading, released: bool) -> None:
+        self.fault = None if reading.fault == DeviceFault.NONE else DeviceFault(reading.fault).name.lower()
+        self.armed = reading.state == State.ARMED
+        if reading.state == State.READY and self._armed_samples:
+            self._rewind()
+        if self.armed:
+            self._armed_samples += 1
+            if self.index is None and not reading.flags & FLAG_WAITING:
+                self.index = 0
+            self._moving |= released or self.index is not None
 
     def hold(self) -> None:
         """Begin the period, and move the plant to its end."""
         self._device.begin_hold()
-        force = self.force
-        self.peak_force = np.maximum(self.peak_force, np.abs(force))
+        since, reversed_channel = self._faults.reversed_actuator
+        outputs = [
+            -code if channel == reversed_channel and self._reached(since) else code
+            for channel, code in enumerate(self._device.outputs)
+        ]
+        self.force, self.driven = self.plant.forces(outputs), any(outputs)
+        self.peak_force = np.maximum(self.peak_force, np.abs(self.force))
         if self._moving:
-            self.plant.advance(force)
+            self.plant.advance(self.force)
+        if self.index is not None:
+            self.index += 1

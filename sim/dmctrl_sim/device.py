@@ -5,7 +5,7 @@ host's answer to the sample comes between them.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from dmctrl_bridge import protocol
 from dmctrl_bridge.frames import FrameParser, encode
@@ -14,17 +14,43 @@ from dmctrl_bridge.protocol import (
     Configure,
     DeviceFault,
     Disarm,
+    Echo,
     Forces,
     Hello,
     Info,
+    Probe,
     Reading,
     Reply,
     Result,
     State,
+    Trigger,
     ahead,
 )
 
 WINDOW = 64
+
+
+class Device(Protocol):
+    """The virtual device, or firmware in an emulator."""
+
+    @property
+    def outputs(self) -> list[int]:
+        """The code that drives each output channel's actuator."""
+
+    def receive(self, data: bytes) -> bytes:
+        """Take bytes from the host, and return what it answers at once."""
+
+    def set_pins(self, stop_is_open: bool, trigger_is_active: bool) -> None: ...
+
+    def sample(self, inputs: Sequence[int]) -> bytes:
+        """What it sends up to its next Reading, of the sensor codes `inputs`, by channel."""
+
+    def begin_hold(self) -> None:
+        """Set `outputs` for the period that begins."""
+
+    def reboot(self) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class _Actuator(NamedTuple):
@@ -37,10 +63,22 @@ class VirtualDevice:
     def __init__(self, output_quanta: Sequence[int], sensor_channels: int, period_ns: int) -> None:
         """`output_quanta` gives the codes between two levels of each output channel."""
         self._quanta, self._sensor_channels, self._period_ns = output_quanta, sensor_channels, period_ns
+        self._stop_is_open = self._trigger_is_active = False
+        self.reboot()
+
+    def reboot(self) -> None:
         self._parser = FrameParser()
         self.state = State.UNCONFIGURED
         self.session: int | None = None
         self._start_session([], [], watchdog=0)
+
+    def close(self) -> None:
+        pass
+
+    def set_pins(self, stop_is_open: bool, trigger_is_active: bool) -> None:
+        self._stop_is_open, self._trigger_is_active = stop_is_open, trigger_is_active
+        if stop_is_open and self.state == State.ARMED:
+            self._stop(DeviceFault.EMERGENCY_STOP)
 
     def _start_session(self, actuators: list[_Actuator], sensors: Sequence[int], watchdog: int) -> None:
         self._actuators, self._sensors, self._watchdog = actuators, sensors, watchdog
@@ -49,7 +87,8 @@ class VirtualDevice:
         self._window: dict[int, tuple[int, ...]] = {}
         self._sequence: int | None = None
         self._silent_samples = self._underruns = self._late_commands = self._parser.bad_frames = 0
-        self._late = False
+        self._late = self._trigger_is_primed = False
+        self._awaited: Arm | None = None  # while it waits for this message's trigger
         self._zero()
 
     def _zero(self) -> None:
@@ -59,10 +98,10 @@ class VirtualDevice:
     def _stop(self, fault: DeviceFault) -> None:
         if self.state in (State.READY, State.ARMED):
             self.state, self.fault = State.STOPPED, fault
+        self._awaited = None
         self._zero()
 
     def receive(self, data: bytes) -> bytes:
-        """Take bytes from the host, and return the replies."""
         return b"".join(encode(reply) for message in self._parser.feed(data) if (reply := self._handle(message)))
 
     def _handle(self, message: protocol.Message) -> protocol.Message | None:
@@ -81,7 +120,10 @@ class VirtualDevice:
             case Forces():
                 self._store(message)
                 return None
+            case Probe():
+                return Echo(message.sample, self.index % 2**32)
             case _:
+                self._parser.bad_frames += 1
                 return None
         return Reply(protocol.TYPE_CODES[type(message)], message.session, result)
 
@@ -91,16 +133,17 @@ class VirtualDevice:
         if self.state == State.ARMED:
             return Result.WRONG_STATE
         words, split = message.channels, 3 * message.actuators
-        if len(words) != split + message.sensors or message.sensors > protocol.MAX_SENSORS:
+        if len(words) != split + message.sensors or message.sensors > self._sensor_channels:
             return Result.BAD_CHANNELS
         actuators, sensors = [_Actuator(*words[at : at + 3]) for at in range(0, split, 3)], words[split:]
         outputs = {each.channel for each in actuators if each.channel < len(self._quanta)}
         if len(outputs) < len(actuators) or any(channel >= self._sensor_channels for channel in sensors):
             return Result.BAD_CHANNELS
+        usable = all(self._quanta[each.channel] <= each.limit <= protocol.FULL_SCALE for each in actuators)
+        if not (usable and message.watchdog and all(each.slew for each in actuators)):
+            return Result.BAD_LIMITS
         if message.period_ns != self._period_ns:
             return Result.BAD_PERIOD
-        if message.watchdog == 0 or any(each.limit > protocol.FULL_SCALE or each.slew == 0 for each in actuators):
-            return Result.BAD_LIMITS
         self._start_session(actuators, sensors, message.watchdog)
         self.state, self.session = State.READY, message.session
         return Result.OK
@@ -108,11 +151,17 @@ class VirtualDevice:
     def _arm(self, message: Arm) -> Result:
         if message.session != self.session or message.key != protocol.ARM_KEY:
             return Result.WRONG_SESSION
-        if self.state == State.READY:
-            if any(period not in self._window for period in range(message.loaded)):
-                return Result.NOT_LOADED
-            self.state, self.index = State.ARMED, 0
-        return Result.OK if self.state == State.ARMED else Result.WRONG_STATE
+        if self.state != State.READY:
+            return Result.OK if self.state == State.ARMED else Result.WRONG_STATE
+        by_sensor = message.trigger in (Trigger.ABOVE, Trigger.BELOW)
+        if message.trigger > max(Trigger) or (by_sensor and message.sensor >= len(self._sensors)):
+            return Result.BAD_CHANNELS
+        if self._stop_is_open:
+            return Result.STOP_IS_OPEN
+        if any(period not in self._window for period in range(message.loaded)):
+            return Result.NOT_LOADED
+        self.state, self._awaited = State.ARMED, message
+        return Result.OK
 
     def _store(self, message: Forces) -> None:
         width = len(self._actuators)
@@ -120,7 +169,7 @@ class VirtualDevice:
             return
         if self._sequence is not None and ahead(message.sequence, self._sequence, 16) <= 0:
             return
-        now = self.index if self.state == State.ARMED else 0
+        now = self.index if self.state == State.ARMED and self._awaited is None else 0
         lead = ahead(message.first, now, 32)
         if len(message.codes) != message.moves * width or lead + message.moves > WINDOW:
             self._parser.bad_frames += 1
@@ -133,27 +182,39 @@ class VirtualDevice:
             self._silent_samples = 0
 
     def sample(self, inputs: Sequence[int]) -> bytes:
-        """The frame for the sensor codes `inputs`, by channel."""
         if self.state == State.UNCONFIGURED:
             return b""
-        codes = [inputs[channel] for channel in self._sensors] + [
-            self.outputs[each.channel] for each in self._actuators
-        ]
+        readings = [inputs[channel] for channel in self._sensors]
+        if self._awaited is not None and self._trigger_fires(self._awaited, readings):
+            self._awaited, self.index = None, 0
+        codes = *readings, *(self.outputs[each.channel] for each in self._actuators)
         counters = self._underruns % 2**16, self._late_commands % 2**8, self._parser.bad_frames % 2**8
-        flags = protocol.FLAG_LATE if self._late else 0
-        return encode(Reading(self.index % 2**32, self.state, self.fault, flags, *counters, tuple(codes)))
+        flags = protocol.FLAG_LATE * self._late | protocol.FLAG_WAITING * (self._awaited is not None)
+        return encode(Reading(self.index % 2**32, self.state, self.fault, flags, *counters, codes))
+
+    def _trigger_fires(self, arm: Arm, readings: list[int]) -> bool:
+        match arm.trigger:
+            case Trigger.PIN:
+                holds = self._trigger_is_active
+            case Trigger.ABOVE:
+                holds = readings[arm.sensor] > arm.threshold
+            case Trigger.BELOW:
+                holds = readings[arm.sensor] < arm.threshold
+            case _:
+                return True
+        self._trigger_is_primed |= not holds
+        return holds and self._trigger_is_primed
 
     def begin_hold(self) -> None:
-        """Set `outputs` for the period that begins."""
         if self.state == State.ARMED:
             self._silent_samples += 1
             if self._silent_samples > self._watchdog:
                 self._stop(DeviceFault.WATCHDOG)
-            elif (wanted := self._window.pop(self.index, None)) is None:
+            elif self._awaited is None and self.index in self._window:
+                self._drive(self._window.pop(self.index))
+            elif self._awaited is None:
                 self._underruns += 1
                 self._zero()
-            else:
-                self._drive(wanted)
         self.index += 1
 
     def _drive(self, wanted: tuple[int, ...]) -> None:

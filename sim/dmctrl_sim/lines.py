@@ -21,6 +21,12 @@ class Line(ABC):
 
     def __init__(self) -> None:
         self.bytes_read = self.bytes_written = 0
+        self.closed = False
+
+    def close(self) -> None:
+        if not self.closed:
+            self.closed = True
+            self._close()
 
     def read(self) -> bytes:
         with suppress(BlockingIOError):
@@ -30,7 +36,7 @@ class Line(ABC):
         return b""
 
     def write(self, data: bytes) -> None:
-        if data:
+        if data and not self.closed:
             with suppress(OSError):
                 self.bytes_written += self._write(data)
 
@@ -56,7 +62,7 @@ class Line(ABC):
         """What to wait on for bytes."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def _close(self) -> None: ...
 
     @abstractmethod
     def _read(self) -> bytes: ...
@@ -82,7 +88,7 @@ class TerminalLine(Line):
     def fileno(self) -> int:
         return self._ours
 
-    def close(self) -> None:
+    def _close(self) -> None:
         os.close(self._ours)
         os.close(self._theirs)
 
@@ -109,7 +115,7 @@ class SocketLine(Line):
     def fileno(self) -> int:
         return (self._host or self._listener).fileno()
 
-    def close(self) -> None:
+    def _close(self) -> None:
         self._hang_up()
         self._listener.close()
 

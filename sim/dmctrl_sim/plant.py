@@ -64,14 +64,14 @@ class Plant:
         self._noise = np.array([each.noise for each in sensors])
         self._quanta = np.array([each.converter.quantum for each in sensors])
         self._tops = np.array([each.converter.top for each in sensors])
+        self._random = np.random.default_rng(description.seed)
         self.restart()
         self.energy()  # derives and factorises now, rather than in the first period
         self._system.step(self.state, np.zeros(len(actuators)))
 
     def restart(self) -> None:
-        """Back to the initial state and to the first of the seed's noise."""
+        """Back to the initial state."""
         self.state = self._system.settled(self._description.start)
-        self._random = np.random.default_rng(self._description.seed)
         self._sample = 0
         self._disturb()
 
@@ -80,7 +80,8 @@ class Plant:
 
     def forces(self, outputs: Sequence[int]) -> Array:
         """What the device's output codes, by channel, ask of each actuator (N)."""
-        return self._outputs.values([outputs[each.converter.channel] for each in self._description.actuators])
+        channels = (each.converter.channel for each in self._description.actuators)
+        return self._outputs.values([outputs[channel] if channel < len(outputs) else 0 for channel in channels])
 
     def read(self) -> list[int]:
         """The code on each of the device's inputs."""

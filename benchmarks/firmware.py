@@ -1,0 +1,66 @@
+"""What the ATmega328P firmware uses: flash, RAM, and cycles a period under the host's longest commands.
+
+    python benchmarks/firmware.py
+
+The cycles are simavr's, so they do not depend on the computer that runs this.
+"""
+
+import random
+import subprocess
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from dmctrl_bridge.firmware import TARGETS, compile_image
+from dmctrl_bridge.frames import FrameParser, encode
+from dmctrl_bridge.protocol import ARM_KEY, Arm, Configure, Forces, Message, Reading, State
+from dmctrl_bridge.settings import link_budget
+from dmctrl_sim.avr_chip import CLOCK_HZ, AvrChip, firmware
+
+BAUD, DELAY, PERIODS = 1_000_000, 2, 10_000
+
+
+def memory() -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        program = compile_image(TARGETS["uno"], BAUD, Path(folder)).with_suffix(".elf")
+        text, data, bss = map(int, subprocess.check_output(["avr-size", program]).splitlines()[1].split()[:3])
+    return f"flash {text + data} bytes, static RAM {data + bss} bytes"
+
+
+def load(sensors: int, period_s: float) -> str:
+    moves = link_budget(2, sensors, period_s, BAUD, DELAY).moves
+    generator, parser = random.Random(0), FrameParser()
+
+    def codes(count: int) -> tuple[int, ...]:
+        return tuple(generator.randint(-32767, 32767) for _ in range(count))
+
+    with closing(AvrChip(firmware(BAUD), period_s)) as chip:
+
+        def period(*messages: Message) -> list[Reading]:
+            chip.receive(b"".join(map(encode, messages)))
+            return [each for each in parser.feed(chip.sample(codes(sensors))) if isinstance(each, Reading)]
+
+        chip.set_pins(stop_is_open=False, trigger_is_active=False)
+        period(Configure(1, round(period_s * 1e9), 100, 2, sensors, (0, 30000, 9000, 1, 30000, 9000, *range(sensors))))
+        readings = period(Arm(1, ARM_KEY, 0))
+        while not (readings and readings[-1].state == State.ARMED):
+            readings = period()
+        awake, lengths = [], []
+        for sequence in range(PERIODS):
+            before = chip.usage()
+            readings = period(Forces(sequence, readings[-1].sample + DELAY, moves, codes(2 * moves)))
+            lengths.append(chip.usage()[0] - before[0])
+            awake.append(chip.usage()[1] - before[1])
+        last, cycles = readings[-1], round(period_s * CLOCK_HZ)
+        return (
+            f"{sensors} sensors, {1 / period_s:g} Hz, {moves} moves: worst {max(awake)} and mean "
+            f"{sum(awake) / PERIODS:.0f} of {cycles} cycles; samples {min(lengths)} to {max(lengths)} cycles apart; "
+            f"stack {chip.usage()[2]} bytes; {State(last.state).name.lower()}, {last.bad_frames} bad frames, "
+            f"{last.late_commands} late"
+        )
+
+
+if __name__ == "__main__":
+    print(memory())
+    for case in ((2, 1e-3), (4, 1e-3), (6, 1e-3), (6, 2e-3), (2, 5e-4)):
+        print(load(*case))

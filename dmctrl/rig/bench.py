@@ -1,0 +1,92 @@
+"""Checking a rig's wiring and calibration, one actuator at a time."""
+
+import math
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from dmctrl.control.bench import Bench
+from dmctrl.errors import InputError, did_you_mean, quoted
+from dmctrl.files import check_output
+from dmctrl.rig import schema
+from dmctrl.rig.offline import check_duration
+from dmctrl.rig.rig import Rig
+from dmctrl.rig.session import assemble
+from dmctrl.types import Array, Progress, StrPath, no_progress
+
+_QUIET_S = 0.5  # with no force, for the sensors' baseline
+_DEFAULT_SHARE = 0.1  # of the actuator's limit
+
+
+def bench(
+    rig: Rig,
+    actuator: str | None = None,
+    force: float | None = None,
+    *,
+    pulse: float | None = None,
+    port: StrPath = "sim",
+    duration: float = 5.0,
+    zero: bool = False,
+    log: StrPath | None = None,
+    watch: Callable[[dict[str, float]], None] | None = None,
+    progress: Progress = no_progress,
+) -> dict[str, Any]:
+    """Hold `actuator` at `force` (N; by default a tenth of its limit), or switch it every `pulse` seconds.
+
+    With no actuator it only reads the sensors. `watch` is given their values (m) by name between ticks, and must
+    return at once. Returns the keys of a run's result, with `force` and `sensors`; raises as `run` does.
+    """
+    check_duration(duration)
+    if pulse is not None and not rig.period_s <= pulse <= duration:
+        raise InputError(f"the pulse is {pulse} s. Give from one period, {rig.period_s:g} s, to the duration.")
+    if log is not None:
+        check_output(log, rig.source.path)
+    forces = _forces(rig, actuator, force, pulse)
+    ticks = max(round(duration / rig.period_s), 1)
+    quiet = min(round(_QUIET_S / rig.period_s), ticks // 4) if actuator else ticks
+    controller = Bench(forces, quiet, None if pulse is None else round(pulse / rig.period_s), len(rig.sensors))
+
+    def between_ticks(fraction: float) -> None:
+        progress(fraction)
+        if watch and controller.latest and controller.latest.sensors is not None:
+            watch(dict(zip(rig.sensors, controller.latest.sensors.tolist(), strict=True)))
+
+    result = assemble(_at_rest(rig), controller, "bench", str(port), ticks, False, log, zero=zero).run(between_ticks)
+    off, on, expected = controller.mean(False), controller.mean(True), rig.system.static_response(forces)
+    columns = {
+        "baseline": off,
+        "lowest": None if off is None else controller.lowest,
+        "highest": None if off is None else controller.highest,
+        "response": None if on is None or off is None else on - off,
+        "expected": None if on is None or expected is None else rig.system.sensor_map @ expected,
+    }
+    sensors = {
+        name: {key: None if values is None else float(values[place]) for key, values in columns.items()}
+        for place, name in enumerate(rig.sensors)
+    }
+    return asdict(result) | {"force": float(forces.sum()), "sensors": sensors}
+
+
+def _forces(rig: Rig, actuator: str | None, force: float | None, pulse: float | None) -> Array:
+    forces = np.zeros(len(rig.actuators))
+    if actuator is None:
+        if force is not None or pulse is not None:
+            raise InputError("a force or a pulse needs an actuator. Name one with --actuator.")
+        return forces
+    if actuator not in rig.actuators:
+        raise InputError(f"the rig has no actuator {quoted(actuator)}. {did_you_mean(actuator, rig.actuators)}")
+    place = list(rig.actuators).index(actuator)
+    limit = rig.limits.force[place]
+    forces[place] = _DEFAULT_SHARE * min(limit, rig.rms_limits[place]) if force is None else force
+    if math.isnan(forces[place]) or abs(forces[place]) > limit:
+        raise InputError(f"{force} N is not within the limit of actuator '{actuator}', {limit:g} N. Give less.")
+    return forces
+
+
+def _at_rest(rig: Rig) -> Rig:
+    """Nobody plucks a rig on the bench, and nothing triggers it."""
+    sim = rig.file.sim.model_copy(update={"initial": schema.Initial()})
+    control = rig.file.control.model_copy(update={"trigger": None})
+    return Rig(rig.file.model_copy(update={"sim": sim, "control": control}), rig.source)

@@ -1,0 +1,78 @@
+"""Serial ports that may have a board behind them. None is opened, because opening one resets an Arduino."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from serial.tools.list_ports import comports
+
+from dmctrl.types import StrPath
+
+_PROCESSES, _USB_SERIAL = Path("/proc"), Path("/sys/bus/usb-serial/devices")
+
+
+def list_ports(also: Sequence[StrPath] = ()) -> list[dict[str, Any]]:
+    """This computer's serial ports, USB ones first, and the paths in `also`.
+
+    Each has `port`, `description`, `usb` ("VID:PID" or None), `usable` and `hints`.
+    """
+    found = sorted(comports(), key=lambda each: (each.vid is None, each.device))
+    ports = [
+        (each.device, each.description.replace("n/a", ""), each.vid and f"{each.vid:04x}:{each.pid:04x}")
+        for each in found
+    ]
+    ports += [(str(path), "", None) for path in also]
+    listing = []
+    for name, description, usb in ports:
+        obstacles = list(_obstacles(name))
+        hints = [*obstacles, *(_usb_hints(name) if usb else ())]
+        listing.append({"port": name, "description": description, "usb": usb, "usable": not obstacles, "hints": hints})
+    return listing
+
+
+def _obstacles(name: str) -> Iterator[str]:
+    if sys.platform == "win32":  # it tells neither without opening the port
+        return
+    import grp
+
+    device = os.path.realpath(name)
+    try:
+        group = Path(device).stat().st_gid
+    except OSError as error:
+        yield f"{error.strerror}. Check the cable and the name."
+        return
+    if not Path(device).is_char_device():
+        yield "It is not a serial port."
+    elif not os.access(device, os.R_OK | os.W_OK):
+        owner = next((each.gr_name for each in grp.getgrall() if each.gr_gid == group and group != 0), "dialout")
+        yield f"Permission denied. Run 'sudo usermod -aG {owner} $USER', and log in again."
+    for process in _processes():
+        with suppress(OSError):  # another user's process, or one that has just ended
+            targets = {os.path.realpath(each) for each in (process / "fd").iterdir()}
+            # Whoever has the other end of a pseudo-terminal serves it, as `dmctrl sim` does.
+            serves = device.startswith("/dev/pts/") and any(each.endswith("ptmx") for each in targets)
+            if device in targets and not serves:
+                yield f"Busy: {_program(process)} (process {process.name}) has it open. Close that first."
+
+
+def _usb_hints(name: str) -> Iterator[str]:
+    timer = _USB_SERIAL / Path(name).name / "latency_timer"
+    with suppress(OSError, ValueError):
+        if (milliseconds := int(timer.read_text())) > 1:
+            yield f"The adapter holds bytes for {milliseconds} ms. To shorten that: echo 1 | sudo tee {timer}"
+    if any(_program(process) == "ModemManager" for process in _processes()):
+        yield "ModemManager is running, and may hold a new port for some seconds after it is plugged in."
+
+
+def _processes() -> list[Path]:
+    return list(_PROCESSES.glob("[0-9]*"))
+
+
+def _program(process: Path) -> str:
+    try:
+        return (process / "comm").read_text(errors="replace").strip()
+    except OSError:
+        return ""

@@ -1,0 +1,74 @@
+"""A device's Readings as the loop's Samples: in SI units, and with counters that no longer wrap."""
+
+from dmctrl.runtime.hardware import Fault, Sample
+from dmctrl_bridge.port import Port
+from dmctrl_bridge.protocol import FLAG_LATE, FLAG_WAITING, DeviceFault, Reading, State, ahead
+from dmctrl_bridge.settings import Calibration, LinkSettings
+
+STOP_ADVICE = "Close the stop switch, then run again. With no switch, link the stop pin (D2 on an Uno) to ground."
+
+
+class SampleDecoder:
+    def __init__(self, settings: LinkSettings) -> None:
+        self._settings = settings
+        self.sensors, self._actuators = Calibration(settings.sensors), Calibration(settings.actuators)
+        self._tops = [sensor.top for sensor in settings.sensors]
+        self._index: int | None = None  # the newest of the run
+        self._underruns = self._late_commands = self.bad_frames = 0
+
+    def take_readings(self, port: Port) -> list[Reading]:
+        """Empty the port's inbox."""
+        width = len(self._settings.sensors) + len(self._settings.actuators)
+        readings = [each for each in port.inbox if isinstance(each, Reading) and len(each.codes) == width]
+        port.inbox.clear()
+        return readings
+
+    @staticmethod
+    def is_of_the_run(reading: Reading) -> bool:
+        """One from before the trigger, which a line may deliver late, counts on another index."""
+        return reading.state != State.READY and not reading.flags & FLAG_WAITING
+
+    def at_range(self, reading: Reading) -> tuple[bool, ...]:
+        return tuple(abs(code) >= top for code, top in zip(reading.codes, self._tops, strict=False))
+
+    def samples(self, readings: list[Reading]) -> list[Sample]:
+        return [self._sample(each) for each in readings if self.is_of_the_run(each)]
+
+    def _sample(self, reading: Reading) -> Sample:
+        armed, newest = reading.state == State.ARMED, self._index or 0
+        # A device that stopped before its trigger never counted from zero.
+        index = newest + ahead(reading.sample, newest, 32) if armed or self._index is not None else 0
+        if index >= newest:
+            self._index = index if armed or self._index is not None else None
+            self._underruns += (reading.underruns - self._underruns) % 2**16
+            self._late_commands += (reading.late_commands - self._late_commands) % 2**8
+            self.bad_frames += (reading.bad_frames - self.bad_frames) % 2**8
+        return Sample(
+            index,
+            self.sensors.values(reading.codes[: len(self._tops)]),
+            self.at_range(reading),
+            self._actuators.values(reading.codes[len(self._tops) :]),
+            self._underruns,
+            self._late_commands,
+            bool(reading.flags & FLAG_LATE),
+            None if armed else self._fault(reading.fault),
+        )
+
+    def _fault(self, code: int) -> Fault:
+        match code:
+            case DeviceFault.WATCHDOG:
+                return Fault(
+                    "watchdog",
+                    f"the device had no command for {self._settings.watchdog * self._settings.period_s:g} s and "
+                    "zeroed its outputs. Close programs that load this computer, check the cable, or raise "
+                    "link.watchdog.",
+                )
+            case DeviceFault.EMERGENCY_STOP:
+                return Fault("emergency_stop", f"the emergency stop opened, and the outputs are zero. {STOP_ADVICE}")
+            case DeviceFault.OVERRUN:
+                return Fault(
+                    "overrun",
+                    "the device could not finish a period's work in time, and zeroed its outputs. Lengthen "
+                    "control.period, or use fewer sensors.",
+                )
+        return Fault("device", f"the device disarmed itself (fault code {code}). Reset it, then run again.")

@@ -1,0 +1,67 @@
+#include "Dmctrl.h"
+
+extern "C" {
+#include "dm_protocol.h"
+#include "dm_ring.h"
+}
+
+static Stream *line;
+static DmctrlBoard board;
+static dm_abilities abilities;
+static dm_ring toSend;
+static uint32_t periodUs, lastTickUs;
+
+bool dmctrlBegin(Stream &serial, const DmctrlBoard &description) {
+    board = description;
+    if (board.actuators > DM_ACTUATOR_ROOM || (board.actuators && !board.writeActuator) ||
+        board.sensors > DM_MAX_SENSORS || (board.sensors && !board.readSensor) ||
+        board.outputBits < 2 || board.outputBits > 16) {
+        line = nullptr;
+        return false;
+    }
+    if (board.enablePin != DmctrlBoard::NO_PIN) pinMode(board.enablePin, OUTPUT);
+    if (board.stopPin != DmctrlBoard::NO_PIN) pinMode(board.stopPin, INPUT_PULLUP);
+    if (board.triggerPin != DmctrlBoard::NO_PIN) pinMode(board.triggerPin, INPUT_PULLUP);
+    abilities = {"arduino", board.actuators, board.sensors, board.outputBits, DM_FULL_SCALE, 500000UL, 4000000000UL};
+    dm_init(&abilities);
+    line = &serial;
+    return true;
+}
+
+void dmctrlPoll() {
+    if (!line) return;
+    dm_poll();
+    // Stream's write waits once its own buffer is full.
+    if (dm_ring_is_empty(&toSend)) return;
+    for (int room = line->availableForWrite(); room > 0 && !dm_ring_is_empty(&toSend); room--) {
+        line->write(uint8_t(dm_ring_take(&toSend)));
+    }
+}
+
+int16_t board_read_byte() { return int16_t(line->read()); }
+void board_write(const uint8_t *frame, uint8_t length) { dm_ring_put_frame(&toSend, frame, length); }
+
+bool board_set_period(uint32_t periodNs) {
+    if (periodNs % 1000 != 0) return false;
+    periodUs = periodNs / 1000;
+    lastTickUs = micros();
+    return true;
+}
+
+uint8_t board_take_ticks() {
+    uint8_t ticks = 0;
+    for (uint32_t now = micros(); periodUs != 0 && now - lastTickUs >= periodUs && ticks < UINT8_MAX; ticks++) {
+        lastTickUs += periodUs;
+    }
+    return ticks;
+}
+
+int16_t board_read_sensor(uint8_t channel) { return board.readSensor(channel); }
+void board_write_actuator(uint8_t channel, int16_t code) { board.writeActuator(channel, code); }
+
+void board_enable_amplifiers(bool on) {
+    if (board.enablePin != DmctrlBoard::NO_PIN) digitalWrite(board.enablePin, on ? HIGH : LOW);
+}
+
+bool board_stop_is_open() { return board.stopPin != DmctrlBoard::NO_PIN && digitalRead(board.stopPin) == HIGH; }
+bool board_trigger_is_active() { return board.triggerPin != DmctrlBoard::NO_PIN && digitalRead(board.triggerPin) == LOW; }

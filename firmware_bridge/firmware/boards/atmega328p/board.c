@@ -1,0 +1,153 @@
+/* ATmega328P at 16 MHz: Arduino Uno and Nano. The pins are in docs/hardware.md. */
+#include <avr/interrupt.h>
+#include <avr/io.h>
+#include <avr/sleep.h>
+#include <avr/wdt.h>
+
+#include "dm_device.h"
+#include "dm_ring.h"
+
+#define CLOCK_HZ 16000000UL
+#define STOP_PIN _BV(PD2)
+#define TRIGGER_PIN _BV(PD3)
+#define ENABLE_PIN _BV(PB0)
+#define PWM_PINS (_BV(PB1) | _BV(PB2))
+#define PWM_ZERO 511 /* fast PWM is high for OCR + 1 of 1024 counts */
+#define TIMER_COUNT_NS 2000UL
+
+static const dm_abilities abilities = {"atmega328p", 2, 6, 10, 32767, 500000UL, 3000000000UL};
+
+static dm_ring received, to_send;
+static volatile bool poll_is_due;
+static volatile uint8_t ticks;
+static uint8_t ticks_taken;
+static volatile uint16_t beats_per_tick = 1, beats_left = 1;
+
+/* A poll for every byte would cost more than the byte, so it waits for eight, or for the end of a frame. */
+ISR(USART_RX_vect) {
+    uint8_t byte = UDR0;
+    dm_ring_put(&received, byte);
+    if (byte == 0 || received.in % 8 == 0) poll_is_due = true;
+}
+
+ISR(USART_UDRE_vect) {
+    int16_t byte = dm_ring_take(&to_send);
+    if (byte >= 0) {
+        UDR0 = (uint8_t)byte;
+    } else {
+        UCSR0B = _BV(RXCIE0) | _BV(RXEN0) | _BV(TXEN0);
+    }
+}
+
+/* Timer 2 has eight bits, so a period is a whole number of its shorter beats. */
+ISR(TIMER2_COMPA_vect) {
+    poll_is_due = true;
+    if (--beats_left == 0) {
+        beats_left = beats_per_tick;
+        ticks++;
+    }
+}
+
+int16_t board_read_byte(void) { return dm_ring_take(&received); }
+
+void board_write(const uint8_t *frame, uint8_t length) {
+    dm_ring_put_frame(&to_send, frame, length);
+    UCSR0B = _BV(RXCIE0) | _BV(RXEN0) | _BV(TXEN0) | _BV(UDRIE0);
+}
+
+bool board_set_period(uint32_t period_ns) {
+    static const uint8_t beat_counts[] = {250, 125, 50, 25}; /* 500, 250, 100 and 50 us */
+    for (uint8_t choice = 0; choice < sizeof beat_counts; choice++) {
+        uint32_t beat_ns = beat_counts[choice] * TIMER_COUNT_NS;
+        if (period_ns % beat_ns != 0) continue;
+        uint16_t beats = (uint16_t)(period_ns / beat_ns);
+        cli();
+        TCCR2B = 0;
+        TCNT2 = 0;
+        OCR2A = (uint8_t)(beat_counts[choice] - 1);
+        TIFR2 = _BV(OCF2A);
+        beats_left = beats_per_tick = beats;
+        ticks_taken = ticks;
+        TCCR2B = _BV(CS21) | _BV(CS20); /* the clock over 32 */
+        sei();
+        return true;
+    }
+    return false;
+}
+
+uint8_t board_take_ticks(void) {
+    uint8_t count = (uint8_t)(ticks - ticks_taken);
+    ticks_taken = (uint8_t)(ticks_taken + count);
+    return count;
+}
+
+int16_t board_read_sensor(uint8_t channel) {
+    ADMUX = (uint8_t)(_BV(REFS0) | channel); /* against AVcc */
+    ADCSRA |= _BV(ADSC);
+    while (ADCSRA & _BV(ADSC)) {
+    }
+    return dm_code_from_adc(ADC, 10);
+}
+
+void board_write_actuator(uint8_t channel, int16_t code) {
+    uint16_t compare = (uint16_t)(PWM_ZERO + code / 64);
+    if (channel == 0) {
+        OCR1A = compare;
+    } else {
+        OCR1B = compare;
+    }
+}
+
+void board_enable_amplifiers(bool on) {
+    if (on) {
+        PORTB |= ENABLE_PIN;
+    } else {
+        PORTB &= (uint8_t)~ENABLE_PIN;
+    }
+}
+
+bool board_stop_is_open(void) { return PIND & STOP_PIN; }
+bool board_trigger_is_active(void) { return !(PIND & TRIGGER_PIN); }
+
+static void sleep_until_needed(void) {
+    cli();
+    while (!poll_is_due) {
+        /* The instruction after sei runs before any interrupt, so a wake-up cannot slip in between. */
+        __asm__ volatile("sei\n\tsleep\n\tnop" ::: "memory");
+        cli();
+    }
+    poll_is_due = false;
+    sei();
+}
+
+int main(void) {
+    MCUSR = 0;
+    wdt_enable(WDTO_15MS);
+    DDRB = ENABLE_PIN;
+    PORTD = STOP_PIN | TRIGGER_PIN; /* pull-ups */
+
+    TCCR1A = _BV(COM1A1) | _BV(COM1B1) | _BV(WGM11) | _BV(WGM10); /* 10-bit fast PWM, 15.6 kHz */
+    TCCR1B = _BV(WGM12) | _BV(CS10);
+    dm_init(&abilities);
+    DDRB = ENABLE_PIN | PWM_PINS;
+
+    ADCSRA = _BV(ADEN) | _BV(ADPS2) | _BV(ADPS0); /* 500 kHz: 26 us a conversion */
+    DIDR0 = 0x3F;
+    board_read_sensor(0); /* the first conversion is slower, and less exact */
+
+    UCSR0A = _BV(U2X0);
+    UBRR0 = (CLOCK_HZ / 8 + DM_BAUD / 2) / DM_BAUD - 1;
+    UCSR0C = _BV(UCSZ01) | _BV(UCSZ00);
+    UCSR0B = _BV(RXCIE0) | _BV(RXEN0) | _BV(TXEN0);
+
+    TCCR2A = _BV(WGM21); /* clear on compare */
+    TIMSK2 = _BV(OCIE2A);
+    board_set_period(abilities.max_period_ns); /* its beats wake the loop to feed the watchdog and poll the stop */
+
+    SMCR = _BV(SE); /* idle mode: the timers and the UART run on */
+    for (;;) {
+        wdt_reset();
+        dm_poll();
+        if (dm_ring_is_empty(&received)) sleep_until_needed();
+    }
+}

@@ -1,0 +1,133 @@
+/* STM32F405 on its internal 16 MHz oscillator, so that it runs whatever crystal a board has.
+ * The pins are in docs/hardware.md. */
+#include "dm_device.h"
+#include "dm_ring.h"
+#include "registers.h"
+
+#define CLOCK_HZ 16000000u
+#define ENABLE_PIN 12 /* these three are on port B */
+#define STOP_PIN 13
+#define TRIGGER_PIN 14
+#define FIRST_ADC_INPUT 10 /* PC0 */
+#define SENSORS 6
+#define ADC_POLLS 200 /* several times what a conversion takes */
+
+static const dm_abilities abilities = {"stm32f405", 2, SENSORS, 12, 32767, 500000u, 1000000000u};
+
+static dm_ring received, to_send;
+static volatile uint8_t ticks;
+static uint8_t ticks_taken;
+
+static void on_tick(void) { ticks++; }
+
+static void on_byte(void) {
+    (void)USART1_SR; /* reading it, then the data, also clears an overrun */
+    dm_ring_put(&received, (uint8_t)USART1_DR);
+}
+
+int16_t board_read_byte(void) { return dm_ring_take(&received); }
+void board_write(const uint8_t *frame, uint8_t length) { dm_ring_put_frame(&to_send, frame, length); }
+
+bool board_set_period(uint32_t period_ns) {
+    if (period_ns % 125 != 0) return false; /* two cycles */
+    SYST_CSR = 0;
+    SYST_RVR = period_ns / 125 * 2 - 1;
+    SYST_CVR = 0;
+    ticks_taken = ticks;
+    SYST_CSR = SYST_RUN_WITH_INTERRUPT_ON_CORE_CLOCK;
+    return true;
+}
+
+uint8_t board_take_ticks(void) {
+    uint8_t count = (uint8_t)(ticks - ticks_taken);
+    ticks_taken = (uint8_t)(ticks_taken + count);
+    return count;
+}
+
+int16_t board_read_sensor(uint8_t channel) {
+    ADC1_SQR3 = FIRST_ADC_INPUT + channel;
+    ADC1_CR2 = ADC_CR2_ADON | ADC_CR2_SWSTART;
+    for (uint32_t poll = 0; poll < ADC_POLLS; poll++) {
+        if (ADC1_SR & ADC_SR_EOC) return dm_code_from_adc((uint16_t)ADC1_DR, 12);
+    }
+    return 32767; /* the host takes a converter that never finishes for a stuck sensor */
+}
+
+void board_write_actuator(uint8_t channel, int16_t code) {
+    uint32_t level = (uint32_t)(2048 + code / 16);
+    if (channel == 0) {
+        DAC_DHR12R1 = level;
+    } else {
+        DAC_DHR12R2 = level;
+    }
+}
+
+void board_enable_amplifiers(bool on) { GPIO_BSRR(GPIOB) = on ? BIT(ENABLE_PIN) : BIT(16 + ENABLE_PIN); }
+bool board_stop_is_open(void) { return GPIO_IDR(GPIOB) & BIT(STOP_PIN); }
+bool board_trigger_is_active(void) { return !(GPIO_IDR(GPIOB) & BIT(TRIGGER_PIN)); }
+
+static void set_pin(uint32_t port, uint32_t pin, uint32_t mode, uint32_t pull) {
+    GPIO_PUPDR(port) = (GPIO_PUPDR(port) & ~(3u << 2 * pin)) | pull << 2 * pin;
+    GPIO_MODER(port) = (GPIO_MODER(port) & ~(3u << 2 * pin)) | mode << 2 * pin;
+}
+
+static void run(void) {
+    IWDG_KR = IWDG_START;
+    IWDG_KR = IWDG_UNLOCK;
+    IWDG_RLR = 128; /* 16 ms of the nominal 32 kHz over 4 */
+
+    RCC_AHB1ENR |= RCC_GPIO_A_B_C;
+    RCC_APB1ENR |= RCC_DACEN;
+    RCC_APB2ENR |= RCC_USART1EN | RCC_ADC1EN;
+    (void)RCC_APB2ENR; /* a peripheral needs a moment after its clock starts */
+
+    dm_init(&abilities);
+    set_pin(GPIOB, ENABLE_PIN, MODE_OUTPUT, PULL_NONE);
+    set_pin(GPIOB, STOP_PIN, MODE_INPUT, PULL_UP);
+    set_pin(GPIOB, TRIGGER_PIN, MODE_INPUT, PULL_UP);
+    set_pin(GPIOA, 4, MODE_ANALOG, PULL_NONE);
+    set_pin(GPIOA, 5, MODE_ANALOG, PULL_NONE);
+    DAC_CR = DAC_CR_EN1_EN2;
+
+    for (uint32_t pin = 0; pin < SENSORS; pin++) {
+        set_pin(GPIOC, pin, MODE_ANALOG, PULL_NONE);
+        ADC1_SMPR1 |= 3u << 3 * pin; /* 56 cycles at 8 MHz: 8.5 us a conversion */
+    }
+    ADC1_CR2 = ADC_CR2_ADON;
+
+    GPIO_AFRH(GPIOA) |= USART1_ALTERNATE_FUNCTION << 4 | USART1_ALTERNATE_FUNCTION << 8; /* PA9, PA10 */
+    set_pin(GPIOA, 9, MODE_ALTERNATE, PULL_NONE);
+    set_pin(GPIOA, 10, MODE_ALTERNATE, PULL_UP);
+    USART1_BRR = (CLOCK_HZ + DM_BAUD / 2) / DM_BAUD;
+    USART1_CR1 = USART_CR1_UE | USART_CR1_TE | USART_CR1_RE | USART_CR1_RXNEIE;
+    NVIC_ISER1 = BIT(USART1_IRQ - 32);
+
+    for (;;) {
+        IWDG_KR = IWDG_FEED;
+        dm_poll();
+        if (!dm_ring_is_empty(&to_send) && (USART1_SR & USART_SR_TXE)) USART1_DR = (uint32_t)dm_ring_take(&to_send);
+    }
+}
+
+/* Start-up. The linker script defines these addresses. */
+
+extern uint32_t data_image[], data_start[], data_end[], bss_start[], bss_end[], stack_top[];
+
+void on_reset(void) {
+    const uint32_t *from = data_image;
+    for (uint32_t *to = data_start; to < data_end; to++) *to = *from++;
+    for (uint32_t *to = bss_start; to < bss_end; to++) *to = 0;
+    run();
+}
+
+static void on_crash(void) {
+    board_enable_amplifiers(false);
+    for (;;) { /* until the watchdog resets the chip */
+    }
+}
+
+/* Entry n is exception n + 1. Every other fault escalates to the hard fault. */
+__attribute__((section(".vectors"), used)) static const struct {
+    uint32_t *stack;
+    void (*handlers[15 + USART1_IRQ + 1])(void);
+} vectors = {stack_top, {on_reset, on_crash, on_crash, [14] = on_tick, [15 + USART1_IRQ] = on_byte}};

@@ -1,0 +1,322 @@
+#include "dm_device.h"
+
+#include "dm_frame.h"
+
+#define BYTES_PER_POLL 8 /* bounds how long the line can keep a tick waiting */
+#define LONGEST_MESSAGE (DM_READING_SIZE + 2 * (DM_MAX_SENSORS + DM_MAX_ACTUATORS))
+#define ACTUATOR_WORDS 3 /* in Configure: channel, limit, slew */
+
+typedef struct {
+    uint8_t channel;
+    int16_t limit;
+    uint16_t slew;
+    int16_t level; /* before quantisation, so that a slow slew still moves */
+    int16_t output;
+} actuator;
+
+static const dm_abilities *board;
+static dm_parser parser;
+static uint8_t frame[LONGEST_MESSAGE + DM_FRAME_EXTRA];
+static uint8_t *const answer = frame + DM_MESSAGE_AT;
+
+/* All that a new session starts afresh. */
+static struct {
+    uint8_t state, fault, flags;
+    uint32_t id;
+    uint32_t index; /* of the next period to begin */
+    uint16_t watchdog, silent_samples;
+    uint16_t sequence;
+    bool has_sequence;
+    uint16_t underruns;
+    uint8_t late_commands, bad_frames;
+    uint8_t trigger, trigger_sensor;
+    int16_t threshold;
+    bool trigger_is_primed;
+    uint8_t actuator_count, sensor_count;
+    actuator actuators[DM_ACTUATOR_ROOM];
+    uint8_t sensor_channels[DM_MAX_SENSORS];
+    bool is_loaded[DM_WINDOW];
+} session;
+
+static int16_t window[DM_WINDOW][DM_ACTUATOR_ROOM];
+
+static void forget_session(void) {
+    uint8_t *bytes = (uint8_t *)&session;
+    for (uint16_t at = 0; at < sizeof session; at++) bytes[at] = 0;
+}
+
+static uint16_t quantum(void) { return (uint16_t)(1u << (16 - board->output_bits)); }
+
+static void send(uint8_t type, uint8_t size) {
+    answer[0] = type;
+    board_write(frame, dm_wrap(frame, size));
+}
+
+/* Outputs */
+
+static void zero_outputs(void) {
+    for (uint8_t channel = 0; channel < board->actuators; channel++) board_write_actuator(channel, 0);
+    for (uint8_t place = 0; place < session.actuator_count; place++) {
+        session.actuators[place].level = session.actuators[place].output = 0;
+    }
+}
+
+static void stop(uint8_t fault) {
+    board_enable_amplifiers(false);
+    zero_outputs();
+    session.flags &= (uint8_t)~DM_FLAG_WAITING;
+    if (session.state == DM_STATE_READY || session.state == DM_STATE_ARMED) {
+        session.state = DM_STATE_STOPPED;
+        session.fault = fault;
+    }
+}
+
+static int32_t clip(int32_t value, int32_t bound) { return value > bound ? bound : value < -bound ? -bound : value; }
+
+static void drive(const int16_t *wanted) {
+    int32_t step = quantum();
+    for (uint8_t place = 0; place < session.actuator_count; place++) {
+        actuator *each = &session.actuators[place];
+        each->level = (int16_t)(each->level + clip(clip(wanted[place], each->limit) - each->level, each->slew));
+        int32_t nearest = (each->level + (step >> 1)) & -step;
+        each->output = (int16_t)clip(nearest, each->limit & -step);
+        board_write_actuator(each->channel, each->output);
+    }
+}
+
+/* The sample clock */
+
+static bool trigger_fires(const uint8_t *codes) {
+    int16_t code = (int16_t)dm_get16(codes + 2 * session.trigger_sensor);
+    bool holds;
+    switch (session.trigger) {
+    case DM_TRIGGER_PIN: holds = board_trigger_is_active(); break;
+    case DM_TRIGGER_ABOVE: holds = code > session.threshold; break;
+    case DM_TRIGGER_BELOW: holds = code < session.threshold; break;
+    default: return true;
+    }
+    session.trigger_is_primed |= !holds;
+    return holds && session.trigger_is_primed;
+}
+
+static void begin_hold(void) {
+    uint8_t slot = session.index % DM_WINDOW;
+    session.index++;
+    if (session.state != DM_STATE_ARMED) return;
+    if (session.silent_samples++ == session.watchdog) {
+        stop(DM_DEVICE_FAULT_WATCHDOG);
+    } else if (session.flags & DM_FLAG_WAITING) {
+        return;
+    } else if (session.is_loaded[slot]) {
+        session.is_loaded[slot] = false;
+        drive(window[slot]);
+    } else {
+        session.underruns++;
+        zero_outputs();
+    }
+}
+
+static void tick(void) {
+    uint8_t *code = answer + DM_READING_CODES_AT;
+    for (uint8_t place = 0; place < session.sensor_count; place++, code += 2) {
+        dm_put16(code, (uint16_t)board_read_sensor(session.sensor_channels[place]));
+    }
+    for (uint8_t place = 0; place < session.actuator_count; place++, code += 2) {
+        dm_put16(code, (uint16_t)session.actuators[place].output);
+    }
+    if ((session.flags & DM_FLAG_WAITING) && trigger_fires(answer + DM_READING_CODES_AT)) {
+        session.flags &= (uint8_t)~DM_FLAG_WAITING;
+        session.index = 0;
+    }
+    dm_put32(answer + DM_READING_SAMPLE_AT, session.index);
+    answer[DM_READING_STATE_AT] = session.state;
+    answer[DM_READING_FAULT_AT] = session.fault;
+    answer[DM_READING_FLAGS_AT] = session.flags;
+    dm_put16(answer + DM_READING_UNDERRUNS_AT, session.underruns);
+    answer[DM_READING_LATE_COMMANDS_AT] = session.late_commands;
+    answer[DM_READING_BAD_FRAMES_AT] = session.bad_frames;
+    begin_hold(); /* before the slower work of framing */
+    send(DM_READING, (uint8_t)(code - answer));
+}
+
+/* Requests */
+
+static void greet(const uint8_t *hello) {
+    answer[DM_INFO_VERSION_AT] = DM_VERSION;
+    dm_put16(answer + DM_INFO_NONCE_AT, dm_get16(hello + DM_HELLO_NONCE_AT));
+    answer[DM_INFO_STATE_AT] = session.state;
+    answer[DM_INFO_FAULT_AT] = session.fault;
+    answer[DM_INFO_ACTUATORS_AT] = board->actuators;
+    answer[DM_INFO_SENSORS_AT] = board->sensors;
+    answer[DM_INFO_WINDOW_AT] = DM_WINDOW;
+    dm_put16(answer + DM_INFO_OUTPUT_LIMIT_AT, board->output_limit);
+    dm_put32(answer + DM_INFO_MIN_PERIOD_NS_AT, board->min_period_ns);
+    dm_put32(answer + DM_INFO_MAX_PERIOD_NS_AT, board->max_period_ns);
+    uint8_t length = 0;
+    for (; length < DM_MAX_NAME && board->name[length]; length++) {
+        answer[DM_INFO_NAME_AT + length] = (uint8_t)board->name[length];
+    }
+    send(DM_INFO, (uint8_t)(DM_INFO_SIZE + length));
+}
+
+static uint8_t check_channels(const uint8_t *word, uint8_t actuators, uint8_t sensors) {
+    uint8_t taken = 0, result = DM_RESULT_OK;
+    for (; actuators > 0; actuators--, word += 2 * ACTUATOR_WORDS) {
+        uint16_t channel = dm_get16(word), limit = dm_get16(word + 2), slew = dm_get16(word + 4);
+        if (channel >= board->actuators || (taken & 1u << channel)) return DM_RESULT_BAD_CHANNELS;
+        taken |= (uint8_t)(1u << channel);
+        if (limit < quantum() || limit > board->output_limit || slew == 0) result = DM_RESULT_BAD_LIMITS;
+    }
+    for (; sensors > 0; sensors--, word += 2) {
+        if (dm_get16(word) >= board->sensors) return DM_RESULT_BAD_CHANNELS;
+    }
+    return result;
+}
+
+static uint8_t configure(const uint8_t *message, uint8_t size) {
+    uint32_t id = dm_get32(message + DM_CONFIGURE_SESSION_AT);
+    uint32_t period_ns = dm_get32(message + DM_CONFIGURE_PERIOD_NS_AT);
+    uint16_t watchdog = dm_get16(message + DM_CONFIGURE_WATCHDOG_AT);
+    uint8_t actuators = message[DM_CONFIGURE_ACTUATORS_AT], sensors = message[DM_CONFIGURE_SENSORS_AT];
+    const uint8_t *word = message + DM_CONFIGURE_CHANNELS_AT;
+
+    if (session.state != DM_STATE_UNCONFIGURED && id == session.id) { /* a repeat must not undo a stop */
+        return session.state == DM_STATE_READY ? DM_RESULT_OK : DM_RESULT_WRONG_SESSION;
+    }
+    if (session.state == DM_STATE_ARMED) return DM_RESULT_WRONG_STATE;
+    if (size != DM_CONFIGURE_SIZE + 2 * (ACTUATOR_WORDS * actuators + sensors) || sensors > board->sensors) {
+        return DM_RESULT_BAD_CHANNELS;
+    }
+    uint8_t result = check_channels(word, actuators, sensors);
+    if (result != DM_RESULT_OK) return result;
+    if (watchdog == 0) return DM_RESULT_BAD_LIMITS;
+    if (period_ns < board->min_period_ns || period_ns > board->max_period_ns || !board_set_period(period_ns)) {
+        return DM_RESULT_BAD_PERIOD;
+    }
+
+    forget_session();
+    session.state = DM_STATE_READY;
+    session.id = id;
+    session.watchdog = watchdog;
+    session.actuator_count = actuators;
+    session.sensor_count = sensors;
+    for (uint8_t place = 0; place < actuators; place++, word += 2 * ACTUATOR_WORDS) {
+        session.actuators[place].channel = *word;
+        session.actuators[place].limit = (int16_t)dm_get16(word + 2);
+        session.actuators[place].slew = dm_get16(word + 4);
+    }
+    for (uint8_t place = 0; place < sensors; place++, word += 2) session.sensor_channels[place] = *word;
+    return DM_RESULT_OK;
+}
+
+static uint8_t arm(const uint8_t *message) {
+    uint8_t loaded = message[DM_ARM_LOADED_AT], trigger = message[DM_ARM_TRIGGER_AT];
+    uint8_t sensor = trigger >= DM_TRIGGER_ABOVE ? message[DM_ARM_SENSOR_AT] : 0;
+    if (session.state == DM_STATE_UNCONFIGURED || dm_get32(message + DM_ARM_SESSION_AT) != session.id ||
+        dm_get32(message + DM_ARM_KEY_AT) != DM_ARM_KEY) {
+        return DM_RESULT_WRONG_SESSION;
+    }
+    if (session.state != DM_STATE_READY) return session.state == DM_STATE_ARMED ? DM_RESULT_OK : DM_RESULT_WRONG_STATE;
+    if (trigger > DM_TRIGGER_BELOW || (trigger >= DM_TRIGGER_ABOVE && sensor >= session.sensor_count)) {
+        return DM_RESULT_BAD_CHANNELS;
+    }
+    if (board_stop_is_open()) return DM_RESULT_STOP_IS_OPEN;
+    for (uint8_t period = 0; period < loaded; period++) {
+        if (period >= DM_WINDOW || !session.is_loaded[period]) return DM_RESULT_NOT_LOADED;
+    }
+    session.trigger = trigger;
+    session.trigger_sensor = sensor;
+    session.threshold = (int16_t)dm_get16(message + DM_ARM_THRESHOLD_AT);
+    session.flags |= DM_FLAG_WAITING;
+    session.state = DM_STATE_ARMED;
+    board_enable_amplifiers(true);
+    return DM_RESULT_OK;
+}
+
+/* False if the command is malformed. */
+static bool store(const uint8_t *message, uint8_t size) {
+    uint16_t sequence = dm_get16(message + DM_FORCES_SEQUENCE_AT);
+    uint8_t moves = message[DM_FORCES_MOVES_AT], width = session.actuator_count;
+    if (session.state != DM_STATE_READY && session.state != DM_STATE_ARMED) return true;
+    if (session.has_sequence && (int16_t)(sequence - session.sequence) <= 0) return true;
+
+    uint32_t now = session.state == DM_STATE_ARMED && !(session.flags & DM_FLAG_WAITING) ? session.index : 0;
+    uint32_t first = dm_get32(message + DM_FORCES_FIRST_AT);
+    int32_t lead = (int32_t)(first - now);
+    if (size != DM_FORCES_SIZE + 2 * moves * width || lead > DM_WINDOW - moves) return false;
+    session.has_sequence = true;
+    session.sequence = sequence;
+
+    uint8_t past = 0;
+    session.flags &= (uint8_t)~DM_FLAG_LATE;
+    if (lead < 0) {
+        session.flags |= DM_FLAG_LATE;
+        session.late_commands++;
+        if (lead <= -moves) return true; /* a command wholly in the past is no sign of a healthy host */
+        past = (uint8_t)-lead;
+    }
+    session.silent_samples = 0;
+    const uint8_t *code = message + DM_FORCES_CODES_AT + 2 * past * width;
+    for (uint8_t move = past; move < moves; move++) {
+        uint8_t slot = (uint8_t)((uint8_t)first + move) % DM_WINDOW;
+        session.is_loaded[slot] = true;
+        for (uint8_t place = 0; place < width; place++, code += 2) window[slot][place] = (int16_t)dm_get16(code);
+    }
+    return true;
+}
+
+static void reply(const uint8_t *request, uint8_t session_at, uint8_t result) {
+    answer[DM_REPLY_REQUEST_AT] = request[0];
+    dm_put32(answer + DM_REPLY_SESSION_AT, dm_get32(request + session_at));
+    answer[DM_REPLY_RESULT_AT] = result;
+    send(DM_REPLY, DM_REPLY_SIZE);
+}
+
+/* False if it is not a host's message of the right size. */
+static bool handle(const uint8_t *message, uint8_t size) {
+    uint8_t type = message[0];
+    if (type == DM_FORCES && size >= DM_FORCES_SIZE && (size - DM_FORCES_SIZE) % 2 == 0) {
+        return store(message, size);
+    } else if (type == DM_DISARM && size == DM_DISARM_SIZE) {
+        stop(DM_DEVICE_FAULT_NONE);
+        reply(message, DM_DISARM_SESSION_AT, DM_RESULT_OK);
+    } else if (type == DM_ARM && size == DM_ARM_SIZE) {
+        reply(message, DM_ARM_SESSION_AT, arm(message));
+    } else if (type == DM_CONFIGURE && size >= DM_CONFIGURE_SIZE && (size - DM_CONFIGURE_SIZE) % 2 == 0) {
+        reply(message, DM_CONFIGURE_SESSION_AT, configure(message, size));
+    } else if (type == DM_HELLO && size == DM_HELLO_SIZE) {
+        greet(message);
+    } else if (type == DM_PROBE && size >= DM_PROBE_SIZE) {
+        dm_put32(answer + DM_ECHO_SAMPLE_AT, dm_get32(message + DM_PROBE_SAMPLE_AT));
+        dm_put32(answer + DM_ECHO_NOW_AT, session.index);
+        send(DM_ECHO, DM_ECHO_SIZE);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+void dm_init(const dm_abilities *abilities) {
+    board = abilities;
+    parser.begun = false;
+    forget_session();
+    stop(DM_DEVICE_FAULT_NONE);
+}
+
+void dm_poll(void) {
+    uint8_t ticks = board_take_ticks();
+    if (session.state == DM_STATE_ARMED) {
+        if (board_stop_is_open()) stop(DM_DEVICE_FAULT_EMERGENCY_STOP);
+        if (ticks > 1) stop(DM_DEVICE_FAULT_OVERRUN); /* every later force would come a period late */
+    }
+    if (ticks > 0 && session.state != DM_STATE_UNCONFIGURED) tick();
+
+    for (uint8_t count = 0; count < BYTES_PER_POLL; count++) {
+        int16_t byte = board_read_byte();
+        if (byte < 0) break;
+        uint8_t size = dm_parse(&parser, (uint8_t)byte);
+        if (size == DM_NO_FRAME) continue;
+        if (size == DM_BAD_FRAME || !handle(parser.body, size)) session.bad_frames++;
+        break;
+    }
+}

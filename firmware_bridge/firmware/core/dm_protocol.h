@@ -1,0 +1,115 @@
+/* Written by `python -m dmctrl_bridge.c_header` from protocol.py. Do not edit.
+ * _AT is a field's offset from the type byte. _SIZE leaves out a last field of any length, and the CRC. */
+#ifndef DM_PROTOCOL_H
+#define DM_PROTOCOL_H
+
+#define DM_VERSION 1
+#define DM_MAX_BODY 120
+#define DM_MAX_ACTUATORS 8
+#define DM_MAX_SENSORS 16
+#define DM_FULL_SCALE 32767
+#define DM_NO_SLEW_LIMIT 65535
+#define DM_ARM_KEY 1095912737
+#define DM_FLAG_LATE 1
+#define DM_FLAG_WAITING 2
+
+#define DM_STATE_UNCONFIGURED 0
+#define DM_STATE_READY 1
+#define DM_STATE_ARMED 2
+#define DM_STATE_STOPPED 3
+
+#define DM_DEVICE_FAULT_NONE 0
+#define DM_DEVICE_FAULT_WATCHDOG 1
+#define DM_DEVICE_FAULT_EMERGENCY_STOP 2
+#define DM_DEVICE_FAULT_OVERRUN 3
+
+#define DM_TRIGGER_NONE 0
+#define DM_TRIGGER_PIN 1
+#define DM_TRIGGER_ABOVE 2
+#define DM_TRIGGER_BELOW 3
+
+#define DM_RESULT_OK 0
+#define DM_RESULT_WRONG_STATE 1
+#define DM_RESULT_WRONG_SESSION 2
+#define DM_RESULT_BAD_CHANNELS 3
+#define DM_RESULT_BAD_PERIOD 4
+#define DM_RESULT_BAD_LIMITS 5
+#define DM_RESULT_NOT_LOADED 6
+#define DM_RESULT_STOP_IS_OPEN 7
+
+#define DM_HELLO 1
+#define DM_HELLO_VERSION_AT 1
+#define DM_HELLO_NONCE_AT 2
+#define DM_HELLO_SIZE 4
+
+#define DM_CONFIGURE 2
+#define DM_CONFIGURE_SESSION_AT 1
+#define DM_CONFIGURE_PERIOD_NS_AT 5
+#define DM_CONFIGURE_WATCHDOG_AT 9
+#define DM_CONFIGURE_ACTUATORS_AT 11
+#define DM_CONFIGURE_SENSORS_AT 12
+#define DM_CONFIGURE_CHANNELS_AT 13
+#define DM_CONFIGURE_SIZE 13
+
+#define DM_ARM 3
+#define DM_ARM_SESSION_AT 1
+#define DM_ARM_KEY_AT 5
+#define DM_ARM_LOADED_AT 9
+#define DM_ARM_TRIGGER_AT 10
+#define DM_ARM_SENSOR_AT 11
+#define DM_ARM_THRESHOLD_AT 12
+#define DM_ARM_SIZE 14
+
+#define DM_DISARM 4
+#define DM_DISARM_SESSION_AT 1
+#define DM_DISARM_SIZE 5
+
+#define DM_FORCES 5
+#define DM_FORCES_SEQUENCE_AT 1
+#define DM_FORCES_FIRST_AT 3
+#define DM_FORCES_MOVES_AT 7
+#define DM_FORCES_CODES_AT 8
+#define DM_FORCES_SIZE 8
+
+#define DM_PROBE 6
+#define DM_PROBE_SAMPLE_AT 1
+#define DM_PROBE_PADDING_AT 5
+#define DM_PROBE_SIZE 5
+
+#define DM_INFO 129
+#define DM_INFO_VERSION_AT 1
+#define DM_INFO_NONCE_AT 2
+#define DM_INFO_STATE_AT 4
+#define DM_INFO_FAULT_AT 5
+#define DM_INFO_ACTUATORS_AT 6
+#define DM_INFO_SENSORS_AT 7
+#define DM_INFO_WINDOW_AT 8
+#define DM_INFO_OUTPUT_LIMIT_AT 9
+#define DM_INFO_MIN_PERIOD_NS_AT 11
+#define DM_INFO_MAX_PERIOD_NS_AT 15
+#define DM_INFO_NAME_AT 19
+#define DM_INFO_SIZE 19
+
+#define DM_REPLY 130
+#define DM_REPLY_REQUEST_AT 1
+#define DM_REPLY_SESSION_AT 2
+#define DM_REPLY_RESULT_AT 6
+#define DM_REPLY_SIZE 7
+
+#define DM_READING 131
+#define DM_READING_SAMPLE_AT 1
+#define DM_READING_STATE_AT 5
+#define DM_READING_FAULT_AT 6
+#define DM_READING_FLAGS_AT 7
+#define DM_READING_UNDERRUNS_AT 8
+#define DM_READING_LATE_COMMANDS_AT 10
+#define DM_READING_BAD_FRAMES_AT 11
+#define DM_READING_CODES_AT 12
+#define DM_READING_SIZE 12
+
+#define DM_ECHO 132
+#define DM_ECHO_SAMPLE_AT 1
+#define DM_ECHO_NOW_AT 5
+#define DM_ECHO_SIZE 9
+
+#endif

@@ -1,0 +1,145 @@
+"""The ATmega328P firmware in simavr, as a Device: its PWM registers are the outputs, and its ADC pins the inputs."""
+
+import ctypes
+import functools
+import tempfile
+from collections.abc import Sequence
+from ctypes import POINTER, c_char_p, c_int, c_uint8, c_uint32, c_uint64, c_void_p
+from pathlib import Path
+
+from dmctrl.errors import InputError
+from dmctrl_bridge.firmware import TARGETS, c_flags, compile_image, run_tool
+from dmctrl_bridge.protocol import TYPE_CODES, Reading
+
+PACKAGES = "gcc gcc-avr avr-libc libsimavr-dev"
+CLOCK_HZ, _SUPPLY_MV = 16_000_000, 5000
+_BOOT_CYCLES = 50_000
+_ANALOG_INPUTS, _CODES_PER_LEVEL = 6, 64
+
+# Addresses in data memory, and the board's wiring.
+_DDRB, _PORTB, _TCCR1A, _OCR1 = 0x24, 0x25, 0x80, (0x88, 0x8A)
+_ENABLE_PIN, _PWM_PINS, _PWM_CONNECTED = 0x01, (0x02, 0x04), (0x80, 0x20)
+_STOP_PIN, _TRIGGER_PIN = 0x04, 0x08
+
+_SIGNATURES = {
+    "chip_create": (c_void_p, [c_char_p, c_uint32, c_uint32, c_uint32]),
+    "chip_destroy": (None, [c_void_p]),
+    "chip_receive": (None, [c_void_p, c_char_p, c_uint32]),
+    "chip_run": (c_uint32, [c_void_p, c_uint64, c_uint8, c_char_p, c_uint32]),
+    "chip_set_analog": (None, [c_void_p, c_int, c_uint32]),
+    "chip_drive_port_d": (None, [c_void_p, c_uint8, c_uint8]),
+    "chip_memory": (POINTER(c_uint8), [c_void_p]),
+    "chip_cycles": (c_uint64, [c_void_p]),
+    "chip_awake_cycles": (c_uint64, [c_void_p]),
+    "chip_stack_bytes": (c_uint32, [c_void_p]),
+    "chip_hang": (None, [c_void_p]),
+}
+
+
+@functools.cache
+def _simavr() -> ctypes.CDLL:
+    # Where Debian, a build from source and Homebrew put it.
+    prefixes = ("/usr", "/usr/local", "/opt/homebrew")
+    places = [flag for prefix in prefixes for flag in (f"-isystem{prefix}/include/simavr", f"-L{prefix}/lib")]
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        built, source = Path(folder) / "avr_shim.so", Path(__file__).with_name("avr_shim.c")
+        run_tool(["cc", *c_flags(), "-O2", "-shared", "-fPIC", *places, source, "-lsimavr", "-o", built], PACKAGES)
+        try:
+            library = ctypes.CDLL(str(built))
+        except OSError as error:
+            raise InputError(
+                f"cannot load simavr ({error}). On Debian or Ubuntu: sudo apt install {PACKAGES}"
+            ) from None
+    for name, (result, arguments) in _SIGNATURES.items():
+        getattr(library, name).restype, getattr(library, name).argtypes = result, arguments
+    return library
+
+
+def flash_contents(image: Path) -> bytes:
+    """The bytes of an Intel HEX file."""
+    binary = image.with_suffix(".bin")
+    run_tool(["avr-objcopy", "-I", "ihex", "-O", "binary", image, binary], PACKAGES)
+    return binary.read_bytes()
+
+
+@functools.cache
+def firmware(baud: int) -> bytes:
+    """What `dmctrl firmware flash uno` writes."""
+    with tempfile.TemporaryDirectory() as folder:
+        return flash_contents(compile_image(TARGETS["uno"]._replace(packages=PACKAGES), baud, Path(folder)))
+
+
+class AvrChip:
+    """It runs from one Reading to the next. The host's bytes reach it at the line's own pace from then on."""
+
+    def __init__(self, flash: bytes, period_s: float) -> None:
+        self._flash, self._simavr = flash, _simavr()
+        # Room for the first period, which begins only when Configure has arrived.
+        self._patience = round(2 * period_s * CLOCK_HZ)
+        self._sent = ctypes.create_string_buffer(2**16)
+        self._boot()
+
+    def _boot(self) -> None:
+        self._chip = self._simavr.chip_create(self._flash, len(self._flash), CLOCK_HZ, _SUPPLY_MV)
+        if not self._chip:
+            raise InputError(f"this simavr has no ATmega328P. On Debian or Ubuntu: sudo apt install {PACKAGES}")
+        self._memory = self._simavr.chip_memory(self._chip)
+        self.run(_BOOT_CYCLES)
+
+    def reboot(self) -> None:
+        self.close()
+        self._boot()
+
+    def close(self) -> None:
+        self._simavr.chip_destroy(self._chip)
+
+    def run(self, cycles: int, until_type: int = 0) -> bytes:
+        """What it sends in that time."""
+        count = self._simavr.chip_run(self._chip, cycles, until_type, self._sent, len(self._sent))
+        return ctypes.string_at(self._sent, count)
+
+    def receive(self, data: bytes) -> bytes:
+        self._simavr.chip_receive(self._chip, data, len(data))
+        return b""
+
+    def set_pins(self, stop_is_open: bool, trigger_is_active: bool) -> None:
+        levels = _STOP_PIN * stop_is_open | _TRIGGER_PIN * (not trigger_is_active)
+        self._simavr.chip_drive_port_d(self._chip, _STOP_PIN | _TRIGGER_PIN, levels)
+
+    def sample(self, inputs: Sequence[int]) -> bytes:
+        for pin, code in enumerate(inputs[:_ANALOG_INPUTS]):
+            level = min(512 + round(code / _CODES_PER_LEVEL), 1023)
+            # The voltage that gives this level in simavr, which scales by 1023 where the chip scales by 1024.
+            self._simavr.chip_set_analog(self._chip, pin, -(-level * _SUPPLY_MV // 1023))
+        return self.run(self._patience, TYPE_CODES[Reading])
+
+    def begin_hold(self) -> None:
+        """The firmware did so in the same tick as the sample."""
+
+    @property
+    def amplifiers_are_on(self) -> bool:
+        return bool(self._memory[_DDRB] & self._memory[_PORTB] & _ENABLE_PIN)
+
+    @property
+    def compare_values(self) -> list[int]:
+        return [self._memory[at] | self._memory[at + 1] << 8 for at in _OCR1]
+
+    @property
+    def outputs(self) -> list[int]:
+        """An amplifier that is on follows its pin's duty cycle, from full force one way at 0 to the other at 1."""
+        if not self.amplifiers_are_on:
+            return [0, 0]
+        wired = zip(self.compare_values, _PWM_PINS, _PWM_CONNECTED, strict=True)
+        high_counts = [
+            compare + 1 if self._memory[_DDRB] & pin and self._memory[_TCCR1A] & connected else 0
+            for compare, pin, connected in wired
+        ]
+        return [(high - 512) * _CODES_PER_LEVEL for high in high_counts]
+
+    def usage(self) -> tuple[int, int, int]:
+        """Cycles so far, those of them not asleep, and the deepest stack in bytes."""
+        simavr, chip = self._simavr, self._chip
+        return simavr.chip_cycles(chip), simavr.chip_awake_cycles(chip), simavr.chip_stack_bytes(chip)
+
+    def hang(self) -> None:
+        self._simavr.chip_hang(self._chip)

@@ -1,0 +1,114 @@
+"""The three implementations of the device behind one test bench: two 10-bit outputs and six inputs."""
+
+import struct
+import subprocess
+
+from dmctrl_bridge.firmware import SOURCES, c_flags, core_sources
+from dmctrl_bridge.frames import FrameParser, encode
+from dmctrl_bridge.protocol import NO_SLEW_LIMIT, Configure
+from dmctrl_sim.avr_chip import AvrChip, firmware
+from dmctrl_sim.device import VirtualDevice
+
+PERIOD_NS, SESSION, WATCHDOG, STEP = 200_000_000, 77, 10, 64
+INPUTS = (640, -1280, 1920, 0, 64, -64)
+SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+
+
+def configure(limit=1000, slew=NO_SLEW_LIMIT, session=SESSION):
+    """One actuator on channel 1, and one sensor on channel 2."""
+    return Configure(session, PERIOD_NS, WATCHDOG, 1, 1, (1, limit, slew, 2))
+
+
+def build_host(folder, *flags):
+    program = folder / "host"
+    board = SOURCES / "boards/host/board.c"
+    subprocess.run(["gcc", *c_flags(), "-g", *flags, *core_sources(), board, "-o", program], check=True, cwd=folder)
+    return program
+
+
+class Bench:
+    """`write` and `tick` return the bytes that the device sends. `amplifiers` is None where there is no such pin."""
+
+    amplifiers = None
+
+    def send(self, message):
+        return next(iter(FrameParser().feed(self.write(encode(message)))), None)
+
+    def reading(self, inputs=INPUTS):
+        return next(iter(FrameParser().feed(self.tick(inputs))), None)
+
+    def close(self):
+        self.device.close()
+
+    @property
+    def outputs(self):
+        return self.device.outputs
+
+
+class PythonBench(Bench):
+    def __init__(self):
+        self.device = VirtualDevice([STEP, STEP], 6, PERIOD_NS)
+
+    def write(self, data):
+        return self.device.receive(data)
+
+    def pins(self, stop=False, trigger=False):
+        self.device.set_pins(stop, trigger)
+
+    def tick(self, inputs):
+        data = self.device.sample(inputs)
+        self.device.begin_hold()
+        return data
+
+
+class HostBench(Bench):
+    outputs = None
+
+    def __init__(self, program):
+        self._process = subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.pins()
+
+    def _exchange(self, ticks, inputs, data):
+        self._process.stdin.write(struct.pack("<3B6hH", ticks, *self._pins, *inputs, len(data)) + data)
+        self._process.stdin.flush()
+        self.amplifiers, *self.outputs, count = struct.unpack("<?2hH", self._process.stdout.read(7))
+        return self._process.stdout.read(count)
+
+    def write(self, data):
+        return self._exchange(0, INPUTS, data)
+
+    def pins(self, stop=False, trigger=False):
+        self._pins = stop, trigger
+        self.write(b"")
+
+    def tick(self, inputs, ticks=1):
+        return self._exchange(ticks, inputs, b"")
+
+    def close(self):
+        self._process.communicate()
+        assert self._process.returncode == 0  # a sanitizer's finding ends it
+
+
+class AvrBench(Bench):
+    """The period is long, so that what a test sends between two ticks fits between them."""
+
+    def __init__(self):
+        self.device = AvrChip(firmware(1_000_000), PERIOD_NS / 1e9)
+        self.pins()
+
+    def write(self, data):
+        self.device.receive(data)
+        return self.device.run(300 * len(data) + 30_000)
+
+    def pins(self, stop=False, trigger=False):
+        self.device.set_pins(stop, trigger)
+        self.device.run(9000)  # the firmware looks at least every 500 us
+
+    def tick(self, inputs):
+        return self.device.sample(inputs)
+
+    @property
+    def amplifiers(self):
+        on = self.device.amplifiers_are_on
+        assert on or self.device.compare_values == [511, 511]  # the PWM is at zero too, not merely ignored
+        return on

@@ -1,0 +1,158 @@
+"""The C core beside the Python device: two implementations, given the same bytes, must send the same bytes."""
+
+import json
+import random
+import struct
+import subprocess
+from binascii import crc_hqx
+from contextlib import closing
+from pathlib import Path
+
+from cobs import cobs
+
+from devices import INPUTS, PERIOD_NS, SANITIZERS, SESSION, HostBench, PythonBench, build_host, configure
+from dmctrl_bridge import c_header
+from dmctrl_bridge.firmware import SOURCES
+from dmctrl_bridge.frames import FrameParser, encode
+from dmctrl_bridge.protocol import ARM_KEY, Arm, Configure, DeviceFault, Disarm, Echo, Forces, Hello, Info, Probe, State
+from toolchains import needs_gcc
+
+
+class Pair:
+    def __init__(self, program):
+        self.c, self.python = HostBench(program), PythonBench()
+
+    def close(self):
+        self.c.close()
+
+    def do(self, action, *arguments):
+        """What both answered. Only Info's name and periods may differ."""
+        answers = [FrameParser().feed(getattr(each, action)(*arguments) or b"") for each in (self.c, self.python)]
+        from_c, from_python = ([each[:8] if isinstance(each, Info) else each for each in said] for said in answers)
+        assert (from_c, self.c.outputs) == (from_python, self.python.outputs)
+        assert self.c.amplifiers == (self.python.device.state == State.ARMED)
+        return answers[0]
+
+
+def spoiled(generator, frames):
+    """Random bytes, a mutated frame, or random fields under a valid CRC."""
+    chance, below = generator.random, generator.randrange
+    if (kind := chance()) < 0.2:
+        return generator.randbytes(below(1, 40 if kind < 0.19 else 300))
+    if kind < 0.35:
+        body = bytes([generator.choice((2, 3, 3, 5, 5, 0x83, below(7, 256)))]) + generator.randbytes(below(20))
+        return b"\0" + cobs.encode(body + struct.pack("<H", crc_hqx(body, 0xFFFF))) + b"\0"
+    frame = generator.choice(frames)
+    while True:
+        at, mutant = below(1, len(frame) - 1), bytearray(frame)
+        if kind < 0.6:
+            mutant[at] ^= 1 << below(8)
+        else:
+            mutant[at : at + below(4)] = generator.randbytes(below(4))
+        if frame[:-1] + b"\0" not in mutant + b"\0":  # it must not hold the whole frame still
+            return bytes(mutant)
+
+
+@needs_gcc
+def test_a_million_random_and_mutated_frames(tmp_path):
+    generator = random.Random(0)
+    frames = [encode(each) for each in (Arm(SESSION, ARM_KEY, 0), configure(32767, session=78), Hello(1, 1))]
+    frames += [encode(Forces(30000, first, 3, (32767, -32768, 32767))) for first in (0, 1000)]
+    peak = 0
+    with closing(Pair(build_host(tmp_path, "-O1", *SANITIZERS))) as pair:
+        pair.do("write", encode(configure()._replace(watchdog=60000)))
+        for batch in range(4000):
+            if batch == 2000:
+                assert (pair.python.device.state, peak) == (State.READY, 0)
+                pair.do("write", encode(Arm(SESSION, ARM_KEY, 0)))
+            probes = range(25)
+            data = b"".join(
+                b"".join(spoiled(generator, frames) for _ in range(10)) + encode(Probe(number, ())) for number in probes
+            )
+            if batch >= 2000:
+                data += encode(Forces(batch, batch - 2000, 1, (generator.randint(-32768, 32767),)))
+            echoes = [each.sample for each in pair.do("write", data) if isinstance(each, Echo)]
+            assert echoes == list(probes)  # each parser read every whole frame that followed junk
+            pair.do("tick", INPUTS)
+            peak = max(peak, *map(abs, pair.c.outputs))
+        assert (pair.python.device.state, peak) == (State.ARMED, 960)
+
+
+def plausible_message(generator, device):
+    """Mostly right for the device's present state, and otherwise just wrong."""
+
+    def usually(right, *wrong):
+        return right if generator.random() < 0.93 else generator.choice(wrong)
+
+    def code():
+        return generator.choice([generator.randint(-32768, 32767), generator.randint(-200, 200), 32767, -32768])
+
+    kind, session = generator.random(), device.session or 0
+    if kind < 0.07:
+        channels = generator.sample([0, 1], generator.choice([0, 1, 1, 1, 2]))
+        sensors = [usually(generator.randrange(6), 6, 256) for _ in range(usually(generator.randrange(4), 7))]
+        words = []
+        for channel in channels:
+            limit = usually(generator.randint(64, 32767), 0, 63, 32768)
+            words += [usually(channel, 0, 2), limit, usually(generator.choice([10, 900, 65535]), 0)]
+        counts = usually(len(channels), 3, 200), len(sensors)
+        new = usually(generator.getrandbits(32), session)
+        return Configure(new, usually(PERIOD_NS, 7), usually(5, 0), *counts, (*words, *sensors))
+    if kind < 0.17:
+        start = generator.choice([0, 0, 1, 2, 3, 4]), generator.randrange(3), code()
+        return Arm(usually(session, 1), usually(ARM_KEY, 0), usually(0, 1, 200), *start)
+    if kind < 0.2:
+        return generator.choice([Disarm(1), Hello(1, 2), Probe(3, (4,)), Echo(1, 2)])
+    moves = generator.randrange(6)
+    first = (generator.choice([0, device.index]) + usually(generator.randint(-3, 3), 60, 64, 2**31, 2**31 - 1)) % 2**32
+    codes = tuple(code() for _ in range(moves * generator.choice([0, 1, 1, 1, 2])))
+    return Forces(generator.getrandbits(16), first, moves, codes)
+
+
+def random_sessions(pair, steps):
+    generator, driven = random.Random(1), 0
+    for _ in range(steps):
+        if (kind := generator.random()) < 0.7:
+            data = encode(plausible_message(generator, pair.python.device))
+            pair.do("write", data if kind < 0.69 else spoiled(generator, [data]) + b"\x09" * 130 * (kind > 0.695))
+        elif kind < 0.96:
+            pair.do("tick", [generator.choice([64 * generator.randint(-510, 510), 32767, -32767]) for _ in range(6)])
+            driven += any(pair.c.outputs)
+        else:
+            pair.do("pins", generator.random() < 0.1, generator.random() < 0.5)
+    return driven
+
+
+@needs_gcc
+def test_random_sessions_agree(tmp_path):
+    with closing(Pair(build_host(tmp_path, "-O1", *SANITIZERS))) as pair:
+        assert random_sessions(pair, 60_000) > 500
+
+
+def miss_a_tick(bench):
+    for message in (Disarm(0), configure(session=5), Forces(1, 0, 3, (512,) * 3), Arm(5, ARM_KEY, 3)):
+        bench.send(message)
+    bench.tick(INPUTS)
+    assert bench.outputs == [0, 512]
+    (reading,) = FrameParser().feed(bench.tick(INPUTS, ticks=2))
+    assert (reading.fault, bench.outputs, bench.amplifiers) == (DeviceFault.OVERRUN, [0, 0], False)
+
+
+@needs_gcc
+def test_every_line_of_the_core_runs_and_a_missed_tick_is_a_fault(tmp_path):
+    with closing(Pair(build_host(tmp_path, "--coverage"))) as pair:
+        random_sessions(pair, 20_000)
+        pair.do("pins")
+        miss_a_tick(pair.c)
+    reports = subprocess.check_output(["gcov", "--json-format", "--stdout", *tmp_path.glob("*.gcda")], text=True)
+    ran = {}
+    for source in (each for report in reports.splitlines() for each in json.loads(report)["files"]):
+        for line in source["lines"] if Path(source["file"]).parent == SOURCES / "core" else ():
+            place = Path(source["file"]).name, line["line_number"]
+            ran[place] = ran.get(place, False) or line["count"] > 0
+    assert {name for name, _ in ran} == {"dm_device.c", "dm_frame.c", "dm_frame.h", "dm_board.h", "dm_ring.h"}
+    assert [place for place, yes in ran.items() if not yes] == []
+
+
+def test_the_c_header_is_that_of_the_protocol():
+    assert c_header.HEADER.read_text() == c_header.render()

@@ -1,0 +1,23 @@
+"""Marks that skip a test whose tools are not installed, and say what to install."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from dmctrl_sim.avr_chip import PACKAGES
+
+ARDUINO_HARDWARE = Path("/usr/share/arduino/hardware")
+_SIMAVR = any(Path(prefix, "include/simavr").is_dir() for prefix in ("/usr", "/usr/local", "/opt/homebrew"))
+
+
+def needs(packages, *tools, present=True):
+    missing = not (present and all(map(shutil.which, tools)))
+    return pytest.mark.skipif(missing, reason=f"to run it: sudo apt install {packages}")
+
+
+needs_gcc = needs("gcc", "gcc", "gcov")
+needs_avr = needs(PACKAGES, "cc", "avr-gcc", present=_SIMAVR)
+needs_avrdude = needs("gcc-avr avr-libc avrdude", "avr-gcc", "avrdude")
+needs_arduino = needs("arduino-builder arduino-core-avr", "arduino-builder", present=ARDUINO_HARDWARE.is_dir())
+needs_qemu = needs("gcc-arm-none-eabi qemu-system-arm", "arm-none-eabi-gcc", "qemu-system-arm")
