@@ -62,5 +62,5 @@ def load(sensors: int, period_s: float) -> str:
 
 if __name__ == "__main__":
     print(memory())
-    for case in ((2, 1e-3), (4, 1e-3), (6, 1e-3), (6, 2e-3), (2, 5e-4)):
+    for case in ((6, 2e-3), (2, 1e-3), (4, 1e-3), (6, 1e-3), (2, 5e-4)):
         print(load(*case))

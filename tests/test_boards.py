@@ -94,6 +94,7 @@ def test_the_hardware_watchdog_switches_the_amplifiers_off_when_the_program_hang
         ({"control.delay": 0}, "takes 1 periods, and control.delay is 0. Set control.delay to 1"),
         ({"actuators.left.channel": 2}, "has 2 actuator channels"),
         ({"model.step": 0.00101}, "multiple of 50 us"),
+        ({"model.step": 0.0005}, "cannot read 3 sensors every 0.0005 s. Lengthen control.period"),
         ({"link.baud": 230400}, "cannot run at 230400 baud"),
         ({"actuators.left.limit": 0.01}, "as small as an actuator's limit"),
     ],
@@ -228,7 +229,8 @@ def test_the_arduino_example_compiles_handshakes_and_drives_its_pin(tmp_path):
 def test_the_stm32_handshakes_and_streams_under_qemu(tmp_path):
     """QEMU's clock is 10.5 times too fast for this firmware, and its ADC and pins are not real."""
     compile_image(TARGETS["stm32f405"], 1_000_000, tmp_path)
-    rig = dmctrl.load_rig("paper_sim2", {"control.period": 1, "link.watchdog": 30})
+    limits = {"actuators.left.limit": 17, "actuators.right.limit": 17}
+    rig = dmctrl.load_rig("paper_sim2", {"control.period": 1, "link.watchdog": 30, **limits})
     machine = ["-M", "netduinoplus2", "-display", "none", "-monitor", "none", "-nic", "none", "-serial", "pty"]
     command = ["qemu-system-arm", *machine, "-kernel", "firmware.elf"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as qemu:

@@ -208,19 +208,19 @@ def test_a_used_force_does_not_come_round_again(bench):
 @pytest.mark.parametrize(
     ("start", "readings"),
     [
-        ((Trigger.PIN,), [0] * 5),
-        ((Trigger.ABOVE, 0, 128), [192, 128, 0, 192, 0]),
-        ((Trigger.BELOW, 0, -128), [-192, -128, 0, -192, 0]),
+        ((Trigger.PIN, 0, 0, 0, 2), [0] * 8),
+        ((Trigger.ABOVE, 0, 128, 0, 1), [192, 128, 192, 64, 0, 128, 192, 0]),
+        ((Trigger.BELOW, 0, -128, 0, 1), [-192, -128, -192, -64, 0, -128, -192, 0]),
     ],
 )
-def test_a_trigger_is_an_edge_and_its_sample_is_number_0(bench, start, readings):
+def test_a_trigger_ignores_bounce_and_noise_until_primed_and_its_sample_is_number_0(bench, start, readings):
     arm(bench, 512, 640, start=start)
     seen = []
-    for code, pin in zip(readings, [True, False, False, True, False], strict=True):
+    for code, pin in zip(readings, [True, False, True, False, False, False, True, False], strict=True):
         bench.pins(trigger=pin)
         reading = bench.reading((0, 0, code, 0, 0, 0))
         seen.append(("waiting" if reading.flags & FLAG_WAITING else reading.sample, bench.outputs[1]))
-    assert seen == [("waiting", 0)] * 3 + [(0, 512), (1, 640)]
+    assert seen == [("waiting", 0)] * 6 + [(0, 512), (1, 640)]
     assert reading.underruns == 0
 
 

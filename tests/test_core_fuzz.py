@@ -14,7 +14,20 @@ from devices import INPUTS, PERIOD_NS, SANITIZERS, SESSION, HostBench, PythonBen
 from dmctrl_bridge import c_header
 from dmctrl_bridge.firmware import SOURCES
 from dmctrl_bridge.frames import FrameParser, encode
-from dmctrl_bridge.protocol import ARM_KEY, Arm, Configure, DeviceFault, Disarm, Echo, Forces, Hello, Info, Probe, State
+from dmctrl_bridge.protocol import (
+    ARM_KEY,
+    Arm,
+    Configure,
+    DeviceFault,
+    Disarm,
+    Echo,
+    Forces,
+    Hello,
+    Info,
+    Probe,
+    Result,
+    State,
+)
 from toolchains import needs_gcc
 
 
@@ -99,7 +112,7 @@ def plausible_message(generator, device):
         new = usually(generator.getrandbits(32), session)
         return Configure(new, usually(PERIOD_NS, 7), usually(5, 0), *counts, (*words, *sensors))
     if kind < 0.17:
-        start = generator.choice([0, 0, 1, 2, 3, 4]), generator.randrange(3), code()
+        start = generator.choice([0, 0, 1, 2, 3, 4]), generator.randrange(3), code(), code(), generator.randrange(3)
         return Arm(usually(session, 1), usually(ARM_KEY, 0), usually(0, 1, 200), *start)
     if kind < 0.2:
         return generator.choice([Disarm(1), Hello(1, 2), Probe(3, (4,)), Echo(1, 2)])
@@ -144,6 +157,8 @@ def test_every_line_of_the_core_runs_and_a_missed_tick_is_a_fault(tmp_path):
         random_sessions(pair, 20_000)
         pair.do("pins")
         miss_a_tick(pair.c)
+        crowded = configure()._replace(period_ns=500_000, actuators=0, sensors=3, channels=(0, 1, 2))
+        assert pair.c.send(crowded).result == Result.OVERLOAD
     reports = subprocess.check_output(["gcov", "--json-format", "--stdout", *tmp_path.glob("*.gcda")], text=True)
     ran = {}
     for source in (each for report in reports.splitlines() for each in json.loads(report)["files"]):

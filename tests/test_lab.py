@@ -85,6 +85,7 @@ def test_the_bench_pulses_one_actuator_and_shows_live_values():
     [
         (("left", 21), {}, "within the limit"),
         (("left", float("nan")), {}, "within the limit"),
+        (("left", 1e-5), {}, "below one step"),
         (("lft",), {}, "Did you mean 'left'"),
         ((None, 1), {}, "needs an actuator"),
         (("left",), {"pulse": 0}, "the pulse"),
@@ -94,6 +95,41 @@ def test_the_bench_pulses_one_actuator_and_shows_live_values():
 def test_a_bad_bench_request_is_refused(arguments, options, message):
     with pytest.raises(dmctrl.InputError, match=message):
         dmctrl.bench(dmctrl.load_rig("paper_sim2"), *arguments, **options)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "options", "compares", "doubt"),
+    [
+        ({}, {"pulse": 0.1}, False, ""),
+        ({"model.parameters.N": 0.01}, {}, False, "Pass --duration 4."),
+        ({"sensors.right.noise": 1e-4}, {}, True, "sensor 'right' should move by less than its noise"),
+    ],
+)
+def test_the_bench_says_when_a_response_cannot_be_judged(overrides, options, compares, doubt):
+    rig = dmctrl.load_rig("lab_string", {**PATIENT, "control.period": 0.004, **overrides})
+    found = dmctrl.bench(rig, "left", 1e-4 if "model.parameters.N" in overrides else 0.01, duration=0.4, **options)
+    assert (found["sensors"]["right"]["expected"] is not None) == compares
+    assert doubt in " ".join(found["warnings"])
+
+
+def test_the_bench_refuses_a_force_past_the_rms_limit():
+    with pytest.raises(dmctrl.InputError, match="not within the rms_limit"):
+        dmctrl.bench(dmctrl.load_rig("paper_sim2", {"actuators.left.rms_limit": 1}), "left", 2)
+
+
+def test_zeroing_does_not_take_a_held_pluck_for_rest(served):
+    rig = dmctrl.load_rig("paper_sim2", PATIENT)
+    with pytest.raises(dmctrl.InputError, match="held in its initial state"):
+        dmctrl.run(rig, controller="none", duration=0.1, zero=True)
+    result = dmctrl.run(rig, port=served("paper_sim2").port, controller="none", duration=0.1, zero=True)
+    assert any("off sensor 'middle'" in each and "hands off" in each for each in result.warnings)
+
+
+def test_noise_does_not_fire_a_sensors_trigger_while_the_rig_is_held_at_the_level():
+    held = 0.005 * 0.04 / 0.3
+    rig = dmctrl.load_rig("lab_string", {"control.trigger": {"sensor": "left", "below": held, "timeout": 0.09}})
+    with pytest.raises(dmctrl.FaultError, match="no trigger came"):
+        dmctrl.run(rig, controller="none", duration=0.1, lockstep=True)
 
 
 @ports

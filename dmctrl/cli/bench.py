@@ -38,7 +38,7 @@ def bench(
     for name, values in found["sensors"].items():
         rows.append([name, *("-" if value is None else f"{value:+.3e}" for value in values.values())])
     lines = [f"Drove '{actuator}' at {found['force']:g} N." if actuator else "Applied no force.", *table(rows)]
-    if actuator:
+    if any(values["expected"] is not None for values in found["sensors"].values()):
         lines.append("The response should be near what the model expects. If every sign differs, the actuator is")
         lines.append("reversed; if one does, that sensor is. Correct the wiring, or give that channel gain: -1.")
     report(as_json, found, *lines, *([f"Wrote {found['log']}."] if found["log"] else []))

@@ -1,5 +1,6 @@
 """Checking a rig's wiring and calibration, one actuator at a time."""
 
+import logging
 import math
 from collections.abc import Callable
 from dataclasses import asdict
@@ -11,6 +12,8 @@ from dmctrl.control.bench import Bench
 from dmctrl.errors import InputError, did_you_mean, quoted
 from dmctrl.files import check_output
 from dmctrl.rig import schema
+from dmctrl.rig.controllers import vibration_period_s
+from dmctrl.rig.link import link_settings, watched_sensors
 from dmctrl.rig.offline import check_duration
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.session import assemble
@@ -18,6 +21,8 @@ from dmctrl.types import Array, Progress, StrPath, no_progress
 
 _QUIET_S = 0.5  # with no force, for the sensors' baseline
 _DEFAULT_SHARE = 0.1  # of the actuator's limit
+_AVERAGED_PERIODS = 2  # of the fundamental; the mean of a step response is then within 8 % of the static one
+_logger = logging.getLogger("dmctrl")
 
 
 def bench(
@@ -54,19 +59,38 @@ def bench(
             watch(dict(zip(rig.sensors, controller.latest.sensors.tolist(), strict=True)))
 
     result = assemble(_at_rest(rig), controller, "bench", str(port), ticks, False, log, zero=zero).run(between_ticks)
-    off, on, expected = controller.mean(False), controller.mean(True), rig.system.static_response(forces)
+    off, on = controller.mean(False), controller.mean(True)
+    expected, doubts = None, list[str]()
+    if actuator and pulse is None:
+        expected, doubts = _expected(rig, forces, (ticks - quiet) * rig.period_s)
+    for doubt in doubts:
+        _logger.warning(doubt)
     columns = {
         "baseline": off,
         "lowest": None if off is None else controller.lowest,
         "highest": None if off is None else controller.highest,
         "response": None if on is None or off is None else on - off,
-        "expected": None if on is None or expected is None else rig.system.sensor_map @ expected,
+        "expected": expected,
     }
     sensors = {
         name: {key: None if values is None else float(values[place]) for key, values in columns.items()}
         for place, name in enumerate(rig.sensors)
     }
-    return asdict(result) | {"force": float(forces.sum()), "sensors": sensors}
+    return asdict(result) | {"force": float(forces.sum()), "sensors": sensors, "warnings": result.warnings + doubts}
+
+
+def _expected(rig: Rig, forces: Array, held_s: float) -> tuple[Array | None, list[str]]:
+    """What each sensor's mean should change by, if the model can say, and reasons to doubt a comparison."""
+    if (state := rig.system.static_response(forces)) is None:
+        return None, []
+    if held_s < (needed_s := _AVERAGED_PERIODS * vibration_period_s(rig)):
+        return None, [f"the rig's swing does not average out. Pass --duration {math.ceil(needed_s + _QUIET_S)}."]
+    expected = rig.system.sensor_map @ state
+    return expected, [
+        f"sensor '{sensor.name}' should move by less than its noise, which is too small to tell its sign."
+        for sensor, change in zip(watched_sensors(rig), expected, strict=True)
+        if abs(change) < sensor.noise
+    ]
 
 
 def _forces(rig: Rig, actuator: str | None, force: float | None, pulse: float | None) -> Array:
@@ -78,10 +102,14 @@ def _forces(rig: Rig, actuator: str | None, force: float | None, pulse: float | 
     if actuator not in rig.actuators:
         raise InputError(f"the rig has no actuator {quoted(actuator)}. {did_you_mean(actuator, rig.actuators)}")
     place = list(rig.actuators).index(actuator)
-    limit = rig.limits.force[place]
-    forces[place] = _DEFAULT_SHARE * min(limit, rig.rms_limits[place]) if force is None else force
+    converter = link_settings(rig, simulated=True).actuators[place]
+    step = abs(converter.per_code) * converter.quantum
+    limit, what = min((rig.limits.force[place], "limit"), (rig.rms_limits[place], "rms_limit"))
+    forces[place] = max(_DEFAULT_SHARE * limit, step) if force is None else force
     if math.isnan(forces[place]) or abs(forces[place]) > limit:
-        raise InputError(f"{force} N is not within the limit of actuator '{actuator}', {limit:g} N. Give less.")
+        raise InputError(f"{force} N is not within the {what} of actuator '{actuator}', {limit:g} N. Give less.")
+    if abs(forces[place]) < step:
+        raise InputError(f"{force} N is below one step of actuator '{actuator}', {step:.3g} N. Give more.")
     return forces
 
 

@@ -12,6 +12,9 @@ from dmctrl.rig.yaml_source import Key
 from dmctrl_bridge.protocol import FULL_SCALE, Trigger
 from dmctrl_bridge.settings import Converter, Start
 
+_BOUNCE_S = 0.05
+_MARGIN_NOISES, _MARGIN_OF_RANGE = 8, 0.01
+
 ChannelT = TypeVar("ChannelT", bound=schema.Channel)
 
 
@@ -97,7 +100,14 @@ def input_converter(sensor: schema.Sensor, source: Source, key: Key) -> Converte
     return Converter(sensor.channel or 0, per_code, at_zero, sensor.bits)
 
 
-def start_condition(section: schema.Trigger | None, sensors: Mapping[str, schema.Sensor], source: Source) -> Start:
+def total_noise(sensor: schema.Sensor, converter: Converter) -> float:
+    """As an rms, quantisation included."""
+    return math.hypot(sensor.noise, converter.per_code * converter.quantum / math.sqrt(12))
+
+
+def start_condition(
+    section: schema.Trigger | None, sensors: Mapping[str, schema.Sensor], period_s: float, source: Source
+) -> Start:
     if section is None:
         return Start()
     key = ("control", "trigger")
@@ -106,9 +116,12 @@ def start_condition(section: schema.Trigger | None, sensors: Mapping[str, schema
     if len(levels) != (section.sensor is not None):
         raise source.error(key, "give 'sensor' with one of 'above' and 'below', or none of the three for the pin.")
     if section.sensor is None:
-        return Start(Trigger.PIN, timeout_s=section.timeout)
+        return Start(Trigger.PIN, priming=math.ceil(_BOUNCE_S / period_s), timeout_s=section.timeout)
     sensor, (kind, level) = named(sensors, section.sensor, source, (*key, "sensor")), levels[0]
     converter = input_converter(sensor, source, ("sensors", section.sensor))
     if abs((level - converter.at_zero) / converter.per_code) >= converter.top:
         raise source.error((*key, kind.name.lower()), "it is beyond the sensor's range. Give a level within it.")
-    return Start(kind, list(sensors).index(section.sensor), level, section.timeout)
+    span = abs(converter.per_code) * converter.top
+    margin = max(_MARGIN_NOISES * total_noise(sensor, converter), _MARGIN_OF_RANGE * span)
+    clear = level - margin if kind == Trigger.ABOVE else level + margin
+    return Start(kind, list(sensors).index(section.sensor), level, clear, timeout_s=section.timeout)

@@ -58,7 +58,7 @@ def watched_sensors(rig: Rig) -> list[WatchedSensor]:
             name,
             sensor.trip or math.inf,
             abs(converter.per_code) * converter.top,
-            math.hypot(sensor.noise, converter.per_code * converter.quantum / math.sqrt(12)),
+            channels.total_noise(sensor, converter),
         )
         for (name, sensor), converter in zip(rig.sensors.items(), _inputs(rig), strict=True)
     ]

@@ -61,7 +61,7 @@ class Rig:
             ),
             np.array([(each.slew or math.inf) * self.period_s for each in self.actuators.values()]),
         )
-        self.start_condition = channels.start_condition(file.control.trigger, self.sensors, source)
+        self.start_condition = channels.start_condition(file.control.trigger, self.sensors, self.period_s, source)
         self.rms_limits = np.array([each.rms_limit or math.inf for each in self.actuators.values()])
         self.rms_window = max(round(_RMS_WINDOW_S / self.period_s), 1)  # periods
         if file.plan and (file.plan.settle_step or 1) > file.plan.steps:

@@ -31,6 +31,7 @@ from dmctrl_sim.backend import SimulatedHardware
 
 SIMULATED_PORTS = {"sim": "virtual", "sim:avr": "avr"}  # and the device behind each
 _STUCK_S = 0.2
+_LARGE_ZERO = 0.05  # of a sensor's range
 _logger = logging.getLogger("dmctrl")
 
 
@@ -43,7 +44,7 @@ class Session:
     tally: TruthTally  # stays empty unless the rig is simulated
     controller: str
     log: StrPath | None
-    period_s: float
+    rig: Rig
 
     def run(self, progress: Progress = no_progress, cautions: Sequence[str] = ()) -> RunResult:
         """`cautions` are told before arming. Raises FaultError or RunInterrupted unless the run completes."""
@@ -76,12 +77,18 @@ class Session:
             warnings.append(
                 "the device did not confirm that it is disarmed. Switch the amplifiers off before you touch the rig."
             )
+        for sensor, zero in zip(watched_sensors(self.rig), summary["sensor_zeros"] or (), strict=False):
+            if abs(zero) > _LARGE_ZERO * sensor.range:
+                warnings.append(
+                    f"zeroing took {abs(zero) / sensor.range:.0%} of its range off sensor '{sensor.name}'. If the rig "
+                    "was held aside just then, every reading is that far off: keep hands off until it is armed."
+                )
         if summary["underruns"] and summary["fault"] is None:
             warnings.append(
                 f"the device had no force for {summary['underruns']} periods and applied zero, so the rig did not "
                 "get all that the controller meant it to. Close programs that load this computer."
             )
-        return warnings + slip_warnings(self.tally.slipped_s, summary["ticks"] * self.period_s)
+        return warnings + slip_warnings(self.tally.slipped_s, summary["ticks"] * self.rig.period_s)
 
 
 def assemble(
@@ -102,6 +109,12 @@ def assemble(
     if log is None and not simulated:  # what a real rig did cannot be had again
         log = f"{Path(rig.source.name).stem}-{datetime.now():%Y%m%d-%H%M%S}.mcap"
     settings = link_settings(rig, simulated, controller.feedback, zero)
+    board = board_description(rig, SIMULATED_PORTS[port]) if simulated else None
+    if zero and board and board.plant.start.any():
+        raise InputError(
+            "the simulated rig is held in its initial state until it is armed, and --zero would take that for rest. "
+            "Drop --zero, or pluck it later with sim.disturbances."
+        )
     versions = {each: version(each) for each in ("numpy", "scipy", "osqp", "daqp", "pyserial")}
     meta = rig.meta() | {
         "versions": versions | {"python": platform.python_version()},
@@ -114,13 +127,11 @@ def assemble(
     recorder = Recorder(None if log is None else Path(log).resolve(), meta)
     tally = TruthTally(rig, ticks, settle_step, recorder)
     hardware: Hardware = (
-        SimulatedHardware(port, settings, board_description(rig, SIMULATED_PORTS[port]), lockstep, tally.add)
-        if simulated
-        else SerialHardware(port, settings)
+        SimulatedHardware(port, settings, board, lockstep, tally.add) if board else SerialHardware(port, settings)
     )
     loop = LoopSettings(rig.limits, settings.delay, settings.watchdog, ticks)
     node = ControlNode(hardware, controller, loop, _guards(rig, controller), recorder)
-    return Session(node, recorder, tally, name, log, rig.period_s)
+    return Session(node, recorder, tally, name, log, rig)
 
 
 def _guards(rig: Rig, controller: Controller) -> list[Guard]:

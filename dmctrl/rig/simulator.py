@@ -69,7 +69,9 @@ def plant_description(rig: Rig) -> PlantDescription:
 def board_description(rig: Rig, device: str = "virtual") -> BoardDescription:
     if device.lower() not in DEVICES:
         raise InputError(f"unknown simulated board {quoted(device)}. {did_you_mean(device, DEVICES)}")
-    release = max(round(rig.file.sim.release / rig.period_s), 1) if rig.file.control.trigger else 0
+    release = 0
+    if rig.file.control.trigger:
+        release = max(round(rig.file.sim.release / rig.period_s), rig.start_condition.priming)
     return BoardDescription(plant_description(rig), device.lower(), rig.file.link.baud, release, _faults(rig))
 
 

@@ -94,14 +94,14 @@ class SerialHardware:
                 )
         raise Fault("link", f"the device on {self.port_name} would not arm. Check the cable, and reset the board.")
 
-    def _trigger(self) -> tuple[int, int, int]:
-        trigger, sensor, level, _ = self._settings.start
+    def _trigger(self) -> tuple[int, ...]:
+        trigger, sensor, level, clear, priming, _ = self._settings.start
         if trigger not in (Trigger.ABOVE, Trigger.BELOW):
-            return trigger, 0, 0
+            return trigger, 0, 0, 0, priming
         if self._settings.sensors[sensor].per_code < 0:  # a reversed sensor's code falls as the rig rises
             trigger = Trigger.BELOW if trigger == Trigger.ABOVE else Trigger.ABOVE
-        code = self._decoder.sensors.codes(np.full(len(self._settings.sensors), level))[sensor]
-        return trigger, sensor, round(min(max(code, -FULL_SCALE), FULL_SCALE))
+        codes = self._decoder.sensors.codes(np.array([[level], [clear]]))[:, sensor]
+        return trigger, sensor, *map(round, np.clip(codes, -FULL_SCALE, FULL_SCALE)), priming
 
     def _answer_to_arm(self) -> int | None:
         deadline = self.port.answer_deadline()

@@ -21,6 +21,8 @@ def shake_hands(port: Port, settings: LinkSettings, session: int) -> Info:
         causes: dict[int | None, str] = {
             None: "stopped answering. Check the cable.",
             Result.BAD_PERIOD: f"cannot keep {settings.period_s:g} s. Make control.period a multiple of 50 us.",
+            Result.OVERLOAD: f"cannot read {len(settings.sensors)} sensors every {settings.period_s:g} s. "
+            "Lengthen control.period, or use fewer sensors.",
             Result.BAD_LIMITS: "cannot output a force as small as an actuator's limit. Give the rig its 'bits'.",
         }
         cause = causes.get(result, f"refused the rig's channels (code {result}). Check its firmware.")
@@ -56,7 +58,7 @@ def _find_device(port: Port, baud: int, nonce: int) -> Info:
     heard = "sent only bytes that are not dmctrl's" if port.bytes_read else "was silent"
     raise InputError(
         f"no device answered on {port.name}: the line {heard} for {BOOT_S:g} s. Check that the board has "
-        f"dmctrl's firmware, and that it runs at {baud} baud (link.baud)."
+        f"dmctrl's firmware, and that it runs at {baud} baud (link.baud). If it does, switch it off and on."
     )
 
 

@@ -43,7 +43,7 @@ class DeviceFault(IntEnum):
 
 
 class Trigger(IntEnum):
-    """What starts the run. A condition counts only after a sample at which it did not hold."""
+    """What starts the run. A condition counts only once the trigger is primed: see Arm."""
 
     NONE = 0  # the next sample
     PIN = 1
@@ -60,6 +60,7 @@ class Result(IntEnum):
     BAD_LIMITS = 5
     NOT_LOADED = 6
     STOP_IS_OPEN = 7  # the emergency stop
+    OVERLOAD = 8  # it cannot read so many sensors in so short a period
 
 
 class Hello(NamedTuple):
@@ -81,7 +82,11 @@ class Configure(NamedTuple):
 
 
 class Arm(NamedTuple):
-    """The sample at which the trigger fires has index 0."""
+    """The sample at which the trigger fires has index 0.
+
+    Noise or a bouncing contact must not fire it, so it is first primed by `priming` clear samples running: the pin
+    is high, or the sensor is at `clear` or on its far side from the threshold.
+    """
 
     session: U32
     key: U32
@@ -89,6 +94,8 @@ class Arm(NamedTuple):
     trigger: U8 = Trigger.NONE
     sensor: U8 = 0  # its place in the Configure message
     threshold: I16 = 0
+    clear: I16 = 0
+    priming: U16 = 1
 
 
 class Disarm(NamedTuple):

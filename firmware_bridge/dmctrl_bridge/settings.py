@@ -18,7 +18,7 @@ _FEWEST_MOVES, _MOST_MOVES = 2, 16
 # Every byte also costs a small board time: see docs/hardware.md.
 _USUAL_LOAD, _HIGHEST_LOAD = 0.45, 0.9
 _DELAY_SHARE = 0.6
-_BAUD_RATES = (9600, 19200, 57600, 115200, 230400, 460800, 500000, 921600, 1000000, 2000000, 3000000)
+_BAUD_RATES = (9600, 19200, 57600, 115200, 250000, 500000, 1000000)  # those that every board of ours can keep
 
 
 class Converter(NamedTuple):
@@ -88,7 +88,9 @@ class Start(NamedTuple):
 
     trigger: Trigger = Trigger.NONE
     sensor: int = 0  # its place in the rig's order
-    level: float = 0.0  # m
+    level: float = 0.0  # in the sensor's unit
+    clear: float = 0.0  # the level that primes it
+    priming: int = 1  # samples
     timeout_s: float = math.inf
 
 

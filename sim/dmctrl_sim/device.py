@@ -87,7 +87,7 @@ class VirtualDevice:
         self._window: dict[int, tuple[int, ...]] = {}
         self._sequence: int | None = None
         self._silent_samples = self._underruns = self._late_commands = self._parser.bad_frames = 0
-        self._late = self._trigger_is_primed = False
+        self._late, self._clear_samples = False, 0
         self._awaited: Arm | None = None  # while it waits for this message's trigger
         self._zero()
 
@@ -195,15 +195,17 @@ class VirtualDevice:
     def _trigger_fires(self, arm: Arm, readings: list[int]) -> bool:
         match arm.trigger:
             case Trigger.PIN:
-                holds = self._trigger_is_active
+                holds, is_clear = self._trigger_is_active, not self._trigger_is_active
             case Trigger.ABOVE:
-                holds = readings[arm.sensor] > arm.threshold
+                holds, is_clear = readings[arm.sensor] > arm.threshold, readings[arm.sensor] <= arm.clear
             case Trigger.BELOW:
-                holds = readings[arm.sensor] < arm.threshold
+                holds, is_clear = readings[arm.sensor] < arm.threshold, readings[arm.sensor] >= arm.clear
             case _:
                 return True
-        self._trigger_is_primed |= not holds
-        return holds and self._trigger_is_primed
+        if self._clear_samples == arm.priming:
+            return holds
+        self._clear_samples = self._clear_samples + 1 if is_clear else 0
+        return False
 
     def begin_hold(self) -> None:
         if self.state == State.ARMED:

@@ -12,6 +12,7 @@ typedef struct {
     uint8_t output_bits;  /* 2 to 16; outputs are whole multiples of 2^(16 - bits) */
     uint16_t output_limit; /* the largest limit that a host may ask for, in codes */
     uint32_t min_period_ns, max_period_ns;
+    uint32_t work_ns, work_per_sensor_ns; /* what a period takes at worst, the line included; 0 if not known */
 } dm_abilities;
 
 /* The next byte from the host, or -1. */

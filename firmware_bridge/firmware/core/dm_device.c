@@ -30,8 +30,8 @@ static struct {
     uint16_t underruns;
     uint8_t late_commands, bad_frames;
     uint8_t trigger, trigger_sensor;
-    int16_t threshold;
-    bool trigger_is_primed;
+    int16_t threshold, clear;
+    uint16_t priming, clear_samples;
     uint8_t actuator_count, sensor_count;
     actuator actuators[DM_ACTUATOR_ROOM];
     uint8_t sensor_channels[DM_MAX_SENSORS];
@@ -88,15 +88,16 @@ static void drive(const int16_t *wanted) {
 
 static bool trigger_fires(const uint8_t *codes) {
     int16_t code = (int16_t)dm_get16(codes + 2 * session.trigger_sensor);
-    bool holds;
+    bool holds, is_clear;
     switch (session.trigger) {
-    case DM_TRIGGER_PIN: holds = board_trigger_is_active(); break;
-    case DM_TRIGGER_ABOVE: holds = code > session.threshold; break;
-    case DM_TRIGGER_BELOW: holds = code < session.threshold; break;
+    case DM_TRIGGER_PIN: holds = board_trigger_is_active(); is_clear = !holds; break;
+    case DM_TRIGGER_ABOVE: holds = code > session.threshold; is_clear = code <= session.clear; break;
+    case DM_TRIGGER_BELOW: holds = code < session.threshold; is_clear = code >= session.clear; break;
     default: return true;
     }
-    session.trigger_is_primed |= !holds;
-    return holds && session.trigger_is_primed;
+    if (session.clear_samples == session.priming) return holds;
+    session.clear_samples = is_clear ? (uint16_t)(session.clear_samples + 1) : 0;
+    return false;
 }
 
 static void begin_hold(void) {
@@ -190,9 +191,9 @@ static uint8_t configure(const uint8_t *message, uint8_t size) {
     uint8_t result = check_channels(word, actuators, sensors);
     if (result != DM_RESULT_OK) return result;
     if (watchdog == 0) return DM_RESULT_BAD_LIMITS;
-    if (period_ns < board->min_period_ns || period_ns > board->max_period_ns || !board_set_period(period_ns)) {
-        return DM_RESULT_BAD_PERIOD;
-    }
+    if (period_ns < board->min_period_ns || period_ns > board->max_period_ns) return DM_RESULT_BAD_PERIOD;
+    if (period_ns < board->work_ns + sensors * board->work_per_sensor_ns) return DM_RESULT_OVERLOAD;
+    if (!board_set_period(period_ns)) return DM_RESULT_BAD_PERIOD;
 
     forget_session();
     session.state = DM_STATE_READY;
@@ -227,6 +228,8 @@ static uint8_t arm(const uint8_t *message) {
     session.trigger = trigger;
     session.trigger_sensor = sensor;
     session.threshold = (int16_t)dm_get16(message + DM_ARM_THRESHOLD_AT);
+    session.clear = (int16_t)dm_get16(message + DM_ARM_CLEAR_AT);
+    session.priming = dm_get16(message + DM_ARM_PRIMING_AT);
     session.flags |= DM_FLAG_WAITING;
     session.state = DM_STATE_ARMED;
     board_enable_amplifiers(true);

@@ -15,7 +15,7 @@
 #define PWM_ZERO 511 /* fast PWM is high for OCR + 1 of 1024 counts */
 #define TIMER_COUNT_NS 2000UL
 
-static const dm_abilities abilities = {"atmega328p", 2, 6, 10, 32767, 500000UL, 3000000000UL};
+static const dm_abilities abilities = {"atmega328p", 2, 6, 10, 32767, 500000UL, 3000000000UL, 340000UL, 80000UL};
 
 static dm_ring received, to_send;
 static volatile bool poll_is_due;

@@ -15,7 +15,7 @@
 enum { TICKS, STOP, TRIGGER, INPUTS, IN_COUNT = INPUTS + 2 * SENSORS, IN_BYTES = IN_COUNT + 2 };
 enum { ENABLED, OUTPUTS, OUT_COUNT = OUTPUTS + 2 * ACTUATORS, OUT_BYTES = OUT_COUNT + 2 };
 
-static const dm_abilities abilities = {"host", ACTUATORS, SENSORS, 10, 32767, 500000u, 3000000000u};
+static const dm_abilities abilities = {"host", ACTUATORS, SENSORS, 10, 32767, 500000u, 3000000000u, 340000u, 80000u};
 
 static uint8_t request[IN_BYTES + UINT16_MAX], answer[OUT_BYTES + UINT16_MAX];
 static dm_ring received, to_send;

@@ -10,9 +10,10 @@
 #define TRIGGER_PIN 14
 #define FIRST_ADC_INPUT 10 /* PC0 */
 #define SENSORS 6
+#define OUTPUT_LIMIT 28600 /* the buffered DAC stays 0.2 V from either rail of 3.3 V */
 #define ADC_POLLS 200 /* several times what a conversion takes */
 
-static const dm_abilities abilities = {"stm32f405", 2, SENSORS, 12, 32767, 500000u, 1000000000u};
+static const dm_abilities abilities = {"stm32f405", 2, SENSORS, 12, OUTPUT_LIMIT, 500000u, 1000000000u, 0, 0};
 
 static dm_ring received, to_send;
 static volatile uint8_t ticks;
@@ -114,6 +115,7 @@ static void run(void) {
 extern uint32_t data_image[], data_start[], data_end[], bss_start[], bss_end[], stack_top[];
 
 void on_reset(void) {
+    SCB_VTOR = FLASH_START; /* a boot loader that jumps here leaves its own vectors in place */
     const uint32_t *from = data_image;
     for (uint32_t *to = data_start; to < data_end; to++) *to = *from++;
     for (uint32_t *to = bss_start; to < bss_end; to++) *to = 0;

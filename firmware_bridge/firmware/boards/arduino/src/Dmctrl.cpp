@@ -13,16 +13,18 @@ static uint32_t periodUs, lastTickUs;
 
 bool dmctrlBegin(Stream &serial, const DmctrlBoard &description) {
     board = description;
+    board_enable_amplifiers(false);  // also if the rest is not valid
+    if (board.enablePin != DmctrlBoard::NO_PIN) pinMode(board.enablePin, OUTPUT);
     if (board.actuators > DM_ACTUATOR_ROOM || (board.actuators && !board.writeActuator) ||
         board.sensors > DM_MAX_SENSORS || (board.sensors && !board.readSensor) ||
         board.outputBits < 2 || board.outputBits > 16) {
         line = nullptr;
         return false;
     }
-    if (board.enablePin != DmctrlBoard::NO_PIN) pinMode(board.enablePin, OUTPUT);
     if (board.stopPin != DmctrlBoard::NO_PIN) pinMode(board.stopPin, INPUT_PULLUP);
     if (board.triggerPin != DmctrlBoard::NO_PIN) pinMode(board.triggerPin, INPUT_PULLUP);
-    abilities = {"arduino", board.actuators, board.sensors, board.outputBits, DM_FULL_SCALE, 500000UL, 4000000000UL};
+    abilities = {"arduino", board.actuators, board.sensors, board.outputBits, DM_FULL_SCALE,
+                 500000UL, 4000000000UL, 0, 0};
     dm_init(&abilities);
     line = &serial;
     return true;
