@@ -9,6 +9,9 @@ import dmctrl
 from helpers import COMMAND, wait_until
 
 os.environ["DMCTRL_CFLAGS"] = "-Werror"
+# A shell's `&` and nohup leave these ignored, in every child too.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_addoption(parser):
