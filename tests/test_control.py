@@ -4,10 +4,11 @@ from scipy import linalg
 from scipy.optimize import lsq_linear
 
 import dmctrl
-from dmctrl.control import sampled, weights
+from dmctrl.control import sampled
 from dmctrl.control.controller import Measurement
-from dmctrl.control.mpc import Mpc, Reference
+from dmctrl.control.mpc import Mpc
 from dmctrl.control.observer import ExactObserver, KalmanObserver
+from dmctrl.control.reference import Reference
 from dmctrl.control.riccati import Weights, solve_riccati
 from dmctrl.planning.limits import ForceLimits
 from helpers import line_rig
@@ -20,6 +21,10 @@ def small():
     return rig.system, sampled.sample(rig.system, 3)
 
 
+def displacement_weights(model, c):
+    return Weights(model.coordinates.T @ model.coordinates, c * model.step_s**2 * np.eye(2))
+
+
 def test_a_period_is_its_steps(small):
     system, model = small
     state, force = np.random.default_rng(0).normal(size=len(model.A)), np.array([1.0, -2.0])
@@ -28,7 +33,7 @@ def test_a_period_is_its_steps(small):
 
 def test_riccati_agrees_with_scipy_where_that_works(small):
     model = small[1]
-    cost = weights.displacement_weights(model, 1, 10)
+    cost = displacement_weights(model, 10)
     expected = linalg.solve_discrete_are(model.A, model.B, *cost)
     np.testing.assert_allclose(solve_riccati(model.A, model.B, cost).cost_to_go, expected, atol=1e-9)
 
@@ -48,7 +53,7 @@ def test_a_tick_solves_the_stated_problem(small, index, solver, tolerance):
     """Against bounded least squares on a plain rollout: with delay, before, across and after the plan's end."""
     model, horizon, delay = small[1], 6, 2
     generator = np.random.default_rng(index)
-    cost = weights.displacement_weights(model, 1, 100)
+    cost = displacement_weights(model, 100)
     reference = Reference.driven(model, generator.normal(size=len(model.A)), generator.uniform(-1, 1, (10, 2)))
     state, pending = generator.normal(size=len(model.A)), generator.uniform(-1, 1, (delay, 2))
     values, vectors = np.linalg.eigh(linalg.solve_discrete_are(model.A, model.B, *cost))

@@ -54,7 +54,7 @@ def test_the_stepper_solves_the_symbolic_equation_of_a_density_with_every_kind_o
 
 def test_constant_factors_are_distributed_and_powers_are_kept_whole():
     names = ["u", "u_t", "u_x", "x", "a"]
-    terms = sampling.split(parse("a*x/2*(u_t**2 - 3*((u_x - u)**2 + u**2)) + a", names))
+    terms = sampling.split(parse("a*x/2*(u_t**2 - 3*((u_x - u)**2 + u**2)) + a", names), ["u"], sampling.Scheme())
     expected = {(False, True): "a*x*u_t**2/2", (True, False): "-3*a*x*(u_x - u)**2/2", (False, False): "-3*a*x*u**2/2"}
     assert {(each.on_edges, each.at_half_steps) for each in terms} == set(expected)
     for term in terms:
@@ -198,11 +198,22 @@ def test_the_stability_limit_is_equation_18():
         dmctrl.load_rig("paper_sim2", {"model.step": limit * 1.0001})
 
 
-def test_the_stability_limit_of_a_mass_that_is_not_lumped_is_sharp():
-    model = line_rig("(u_t + 0.3*u_x)**2/2 - u_x**2/2", {}, nodes=11, step=1e-3).model
-    limit = model.build().largest_stable_step_s
+@pytest.mark.parametrize(
+    ("density", "model"),
+    [
+        ("(u_t + 0.3*u_x)**2/2 - u_x**2/2", {}),
+        ("u_t**2/2 - u_xx**2/2", {"boundary": {"right": "free"}}),
+        ("u_t**2/2 + u_tx**2/200 - u_xx**2/2", {}),
+        ("u_t**2/2 + p_t**2/200 - p_x**2/2 - 9*(u_x - p)**2", {"fields": ["u", "p"]}),
+        ("u_t**2/2 - u_x**2/2 - 90*u**2 + u_t*u_x/3", {"dividing": {"alpha": 0.2, "beta": 0.7}}),
+        ("u_t**2/2 - u_x**2/2 - 1e-4*u_tt**2", {}),
+    ],
+)
+def test_the_stability_limit_of_any_other_model_is_sharp(density, model):
+    rig = line_rig(density, {}, nodes=11, step=1e-4, model=model)
+    model, limit = rig.model, dmctrl.check(rig)["largest_stable_step"]
     radii = [
-        np.abs(np.linalg.eigvals(replace(model, step_s=limit * factor).build().at_zero.explicit[0])).max()
+        np.abs(np.linalg.eigvals(replace(model, step_s=limit * factor).build().at_rest.explicit[0])).max()
         for factor in (0.99, 1.01)
     ]
     assert radii[0] < 1 + 1e-9 < 1.01 < radii[1]
@@ -227,12 +238,16 @@ def test_lags_converge_to_their_differential_equations_at_order_2():
 @pytest.mark.parametrize(
     ("density", "error", "cause"),
     [
-        ("-u_x**2/2", dmctrl.InputError, "kinetic"),
-        ("(x - 0.5)*u_t**2 - u_x**2", dmctrl.InputError, "kinetic"),
+        ("-u_x**2/2", dmctrl.InputError, "no kinetic term"),
+        ("(x - 0.5)*u_t**2 - u_x**2", dmctrl.InputError, "singular: some motion has no positive kinetic"),
         ("u_t**2 - 1/u", dmctrl.InputError, "not finite"),
-        ("u_t**2 - u_xx**2", dmctrl.InputError, "'u_xx' is not supported"),
+        ("u_t**2 - u_xxx**2", dmctrl.InputError, "'u_xxx' is a derivative past the second"),
+        ("u*u_tt + u_x**2", dmctrl.InputError, "singular: it holds u_tt"),
+        ("u_t**2 - u_x**2 + u_tt**2/100", dmctrl.InputError, "has growing solutions"),
+        ("(1 - u**2/4)*u_t**2/2 - u_x**2/2 + 50*u", dmctrl.NoSolutionError, "became singular"),
+        ("u_t**2/2 - u_x**2/2 - 1e3*u_x**4", dmctrl.InputError, "largest stable step is 7"),
         ("u_t**2/2 + 1e6*u**2", dmctrl.NoSolutionError, "grows without bound"),
-        ("u_t**2/2 - u_x**2/2 - 1e3*u_x**4", dmctrl.NoSolutionError, "blew up"),
+        ("u_t**2/2 - u_x**2/2 + u_x**4", dmctrl.NoSolutionError, "blew up at t = "),
     ],
 )
 def test_a_density_with_no_motion_says_why(density, error, cause):

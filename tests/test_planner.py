@@ -61,11 +61,12 @@ def test_holds_lags_loads_and_slew_against_a_general_optimiser(settle_step, limi
         plan={"steps": steps, "settle_step": settle_step, "cost": {"a": 1, "b": 7, "c": 20}},
         control={"period": step * hold},
     )
+    start = rig.system.settled(rig.start.motion)
     periods = 11  # the last is cut short
 
     def residuals(moves):
         force = np.repeat(moves.reshape(periods, 2), hold, axis=0)[: steps - 2]
-        q = np.vstack([rig.first_level, rig.system.rollout(rig.start, force) @ rig.system.coordinate_map.T])
+        q = np.vstack([rig.start.levels, rig.system.rollout(start, force) @ rig.system.coordinate_map.T])
         weights = np.where(np.arange(1, steps + 1) < settle_step, 1, 7)
         return np.concatenate([(np.sqrt(weights)[:, None] * q).ravel(), np.sqrt(20) * step * force.ravel()])
 

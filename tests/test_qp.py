@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy.optimize import lsq_linear
 
-from dmctrl.planning.force_program import ForceProgram
+from dmctrl.control.force_program import ForceProgram
 from dmctrl.planning.limits import ForceLimits
 from dmctrl.qp.problem import QuadraticProgram
 from dmctrl.qp.solver import DIRECT, QpSolver
@@ -26,7 +26,7 @@ def simple(name, rows=None):
 def test_bounded_least_squares_at_any_scale(name, limit):
     generator = np.random.default_rng(0)
     design = generator.normal(size=(60, 12))
-    program = ForceProgram(design.T @ design, ForceLimits(ONES * limit, ONES * np.inf), name, ends_at_zero=False)
+    program = ForceProgram(design.T @ design, ForceLimits(ONES * limit, ONES * np.inf), name)
     for _ in range(10):
         target = design @ generator.normal(size=12) * 2
         expected = lsq_linear(design, target, (-1, 1), method="bvls").x

@@ -14,7 +14,9 @@ def bench(
     rig: RigName,
     port: PortName = "sim",
     actuator: Annotated[str | None, typer.Option(metavar="NAME", help="Default: only read the sensors.")] = None,
-    force: Annotated[float | None, typer.Option(metavar="N", help="Newtons. Default: a tenth of the limit.")] = None,
+    force: Annotated[
+        float | None, typer.Option(metavar="N", help="In its unit. Default: a tenth of the limit.")
+    ] = None,
     pulse: Annotated[float | None, typer.Option(metavar="S", help="Switch it on and off, this long each.")] = None,
     duration: Annotated[float, typer.Option(metavar="S", help="Seconds.")] = 5.0,
     zero: Zero = False,
@@ -28,16 +30,27 @@ def bench(
     options: dict[str, Any] = {"pulse": pulse, "port": port, "duration": duration, "zero": zero, "log": log}
     try:
         with progress_line(
-            "bench", lambda: "".join(f"  {name} {value:+.3e} m" for name, value in list(live.items()))
+            "bench",
+            lambda: "".join(f"  {name} {value:+.3e} {loaded.sensors[name].unit}" for name, value in list(live.items())),
         ) as progress:
             found = dmctrl.bench(loaded, actuator, force, watch=live.update, progress=progress, **options)
     except (dmctrl.FaultError, dmctrl.RunInterrupted) as stop:
         run.finish(stop.result, as_json)
 
-    rows = [["sensor (m)", "baseline", "lowest", "highest", "response", "expected"]]
+    rows = [["sensor", "baseline", "lowest", "highest", "response", "expected"]]
     for name, values in found["sensors"].items():
-        rows.append([name, *("-" if value is None else f"{value:+.3e}" for value in values.values())])
-    lines = [f"Drove '{actuator}' at {found['force']:g} N." if actuator else "Applied no force.", *table(rows)]
+        rows.append(
+            [
+                f"{name} ({loaded.sensors[name].unit})",
+                *("-" if value is None else f"{value:+.3e}" for value in values.values()),
+            ]
+        )
+    lines = [
+        f"Drove '{actuator}' at {found['force']:g} {loaded.actuators[actuator].unit}."
+        if actuator
+        else "Applied no force.",
+        *table(rows),
+    ]
     if any(values["expected"] is not None for values in found["sensors"].values()):
         lines.append("The response should be near what the model expects. If every sign differs, the actuator is")
         lines.append("reversed; if one does, that sensor is. Correct the wiring, or give that channel gain: -1.")

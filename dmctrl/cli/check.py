@@ -1,3 +1,4 @@
+import textwrap
 from typing import Any
 
 import dmctrl
@@ -9,9 +10,10 @@ from dmctrl.cli.progress import progress_line
 def check(rig: RigName, settings: Settings = None, as_json: AsJson = False) -> None:
     """Validate a rig, and report its modes, its link and its stability."""
     with progress_line("checking"):
-        found = dmctrl.check(load(rig, settings))
+        loaded = load(rig, settings)
+        found = dmctrl.check(loaded)
     lines = [f"{rig} is a valid rig, with a {'linear' if found['linear'] else 'nonlinear'} model.", ""]
-    lines += ["Eq. (10) at an interior node, without damping:", f"  {found['equation']}"]
+    lines += ["Eq. (10) at an interior node, without damping:", textwrap.indent(found["equation"], "  ")]
     if found["largest_stable_step"]:
         lines.append(f"The step is stable up to {found['largest_stable_step']:.4g} s.")
     lines += ["", "Modes, and their amplitude at each channel (1 is the most, 0 a node):", *_mode_table(found), ""]
@@ -22,7 +24,7 @@ def check(rig: RigName, settings: Settings = None, as_json: AsJson = False) -> N
         )
     loop = "Under MPC, on the nominal model" if found["loop"] == "closed" else "Without feedback"
     lines.append(f"{loop}: {'no mode grows' if found['stable'] else 'UNSTABLE, a mode grows'}.")
-    warn(found["warnings"])
+    warn(each for each in found["warnings"] if each not in loaded.warnings)  # loading has told those
     report(as_json, found, *lines)
 
 

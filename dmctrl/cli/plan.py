@@ -5,7 +5,7 @@ import typer
 
 import dmctrl
 from dmctrl.cli.options import AsJson, RigName, Settings, load
-from dmctrl.cli.output import report
+from dmctrl.cli.output import report, table
 from dmctrl.cli.progress import progress_line
 
 
@@ -13,6 +13,7 @@ def plan(
     rig: RigName,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="F.npz", help="Where to store the plan.")],
     csv: Annotated[Path | None, typer.Option(metavar="F.csv", help="Also write it as a table.")] = None,
+    start_from: Annotated[Path | None, typer.Option(metavar="F.npz", help="Begin the search at this plan.")] = None,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
@@ -24,7 +25,7 @@ def plan(
     if csv:
         check_output(csv, loaded.source.path)
     with progress_line("planning") as progress:
-        made = dmctrl.plan(loaded, progress=progress)
+        made = dmctrl.plan(loaded, start_from=start_from, progress=progress)
         made.save(output)
         if csv:
             made.save_csv(csv)
@@ -33,12 +34,23 @@ def plan(
 
 
 def describe(made: "dmctrl.Plan") -> tuple[dict[str, Any], list[str]]:
-    values = {key: made.meta[key] for key in ("cost", "iterations", "solve_seconds")}
+    values = {key: made.meta[key] for key in ("cost", "iterations", "solve_seconds", "convergence", "warnings")}
     values |= {"settled": made.settled, "peak_force": abs(made.force).max(axis=0).tolist()}
-    peaks = ", ".join(f"{name} {peak:.4g} N" for name, peak in zip(made.actuators, values["peak_force"], strict=True))
+    actuators = zip(made.meta["actuators"], values["peak_force"], strict=True)
+    peaks = ", ".join(f"{each['name']} {peak:.4g} {each['unit']}" for each, peak in actuators)
     method = "as a QP, since a limit binds" if made.meta["qp_iterations"] else "directly, since no limit binds"
+    lines = []
+    if values["iterations"] > 1:
+        method = f"in {values['iterations']} iterations"
+        rows = [["iteration", "cost", "defect", "limits missed by", "step"]]
+        for number, line in enumerate(values["convergence"], 1):
+            rows.append(
+                [str(number), f"{line['cost']:.9g}", *(f"{line[key]:.2g}" for key in ("defect", "miss", "step"))]
+            )
+        lines = table(rows)
     return values, [
+        *lines,
         f"Planned {len(made.t)} steps in {values['solve_seconds']:.2g} s, {method}.",
         f"Cost {made.cost:.9g}. Peak force: {peaks}.",
-        f"Mean |u| is at most {made.settled:.3g} m from step {made.meta['settle_step']} on.",
+        f"The mean distance from the target is at most {made.settled:.3g} m from step {made.meta['settle_step']} on.",
     ]

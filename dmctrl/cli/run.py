@@ -21,6 +21,9 @@ def run(
     lockstep: Annotated[bool, typer.Option("--lockstep", help="The simulator waits for each tick.")] = False,
     log: Annotated[Path | None, typer.Option(metavar="F.mcap", help="Record the run. A real port always does.")] = None,
     zero: Zero = False,
+    prepare: Annotated[
+        bool, typer.Option("--prepare", help="First drive the rig from rest to the plan's start.")
+    ] = False,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
@@ -28,7 +31,7 @@ def run(
     options = {"port": port, "controller": controller, "plan": plan, "duration": duration, "lockstep": lockstep}
     loaded = load(rig, settings)
     label = "armed, and running from the trigger on" if loaded.file.control.trigger else "running"
-    result = attempt(loaded, f"{label} (Ctrl-C stops)", log=log, zero=zero, **options)
+    result = attempt(loaded, f"{label} (Ctrl-C stops)", log=log, zero=zero, prepare=prepare, **options)
     finish(result, as_json)
 
 
@@ -62,11 +65,13 @@ def describe(result: "dmctrl.RunResult") -> list[str]:
         "Compute time: " + ", ".join(f"{name} {value:.0f}" for name, value in result.compute_us.items()) + " us.",
     ]
     if result.sensor_zeros is not None:
-        lines.append(f"Zeroing took off {', '.join(f'{each:.3g}' for each in result.sensor_zeros)} m.")
+        lines.append(f"Zeroing took off {', '.join(f'{each:.3g}' for each in result.sensor_zeros)}.")
+    if result.prepare_seconds:
+        lines.append(f"The first {result.prepare_seconds:g} s drove the rig into the plan's initial state.")
     if result.energy_ratio is not None:
         lines.append(f"The simulated rig ended with {result.energy_ratio:.3g} of its initial energy.")
     if result.settled is not None:
-        lines.append(f"Its mean |u| was at most {result.settled:.3g} m from the plan's settle step on.")
+        lines.append(f"It was within {result.settled:.3g} m of the target, on average, from the settle step on.")
     if result.cost is not None:
         lines.append(f"Its cost was {result.cost:.8g}.")
     return lines + ([f"Wrote {result.log}."] if result.log else [])

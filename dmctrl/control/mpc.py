@@ -1,43 +1,21 @@
 """Linear model predictive control on a condensed QP, with a Riccati terminal cost."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from dmctrl.control.controller import Controller, Measurement
+from dmctrl.control.force_program import ForceProgram, SoftRows
 from dmctrl.control.observer import Observer
+from dmctrl.control.reference import Reference
 from dmctrl.control.riccati import Weights, solve_riccati
 from dmctrl.control.sampled import SampledModel
-from dmctrl.planning.force_program import ForceProgram
-from dmctrl.planning.limits import ForceLimits
+from dmctrl.control.soft_limits import SoftLimits
+from dmctrl.planning.limits import ForceLimits, StateLimits
 from dmctrl.qp.problem import Solution, SolverName
 from dmctrl.types import Array
 
 MAX_FORCES = 1000  # horizon x actuators
 # Round-off moves the double eigenvalue of a rigid-body mode this far off the unit circle.
 _GROWTH_TOLERANCE = 1e-7
-
-
-class Reference(NamedTuple):
-    """A motion of the model to follow. From its end on, the reference is rest."""
-
-    states: Array  # periods x states, less the model's `rest`
-    forces: Array  # periods x actuators (N)
-
-    @staticmethod
-    def rest(model: SampledModel) -> "Reference":
-        return Reference(np.zeros((0, len(model.A))), np.zeros((0, model.B.shape[1])))
-
-    @staticmethod
-    def driven(model: SampledModel, start: Array, forces: Array) -> "Reference":
-        states, state = np.empty((len(forces), len(start))), start - model.rest
-        for period, force in enumerate(forces):
-            states[period] = state
-            state = model.A @ state + model.B @ force
-        return Reference(states, forces)
-
-    def state(self, index: int) -> Array:
-        return self.states[index] if index < len(self.states) else np.zeros(self.states.shape[1])
 
 
 class Mpc(Controller):
@@ -56,20 +34,31 @@ class Mpc(Controller):
         observer: Observer,
         reference: Reference,
         solver: SolverName = "osqp",
+        state_limits: StateLimits | None = None,
     ) -> None:
         self._model, self._observer, self._reference, self._horizon = model, observer, reference, horizon
         regulator = solve_riccati(model.A, model.B, weights)
+        self._weights, self._terminal, self._effort = weights, regulator.cost_to_go, np.kron(np.eye(horizon), weights.R)
         self._closed_loop = model.A - model.B @ regulator.gain
         self._planned = np.pad(reference.forces, ((0, horizon), (0, 0)))
 
         # Where the reference drops to rest, the distance from it jumps by the plan's last state.
-        jump = np.zeros(len(model.A))
-        if len(reference.forces):
-            jump = model.A @ reference.states[-1] + model.B @ reference.forces[-1]
-        self._hessian, self._by_state, self._by_jump = _condense(model, weights, regulator.cost_to_go, horizon, jump)
-        self._program = ForceProgram(self._hessian, limits, solver, ends_at_zero=False)
-        self._program.warm_up()
+        self._hessian, self._by_state, self._by_jump = _condense(
+            model, weights, self._terminal, horizon, reference.states[-1]
+        )
+        self._soft = None
+        if state_limits is not None and len(state_limits.lower):
+            self._soft = SoftLimits(state_limits, model, horizon, self._hessian)
+        self._program = ForceProgram(self._hessian, limits, solver, self._soft.count if self._soft else 0)
         self._solution: Solution | None = None
+        self.warm_up()
+
+    def warm_up(self) -> None:
+        """Do now what would otherwise slow the first ticks."""
+        self._program.warm_up()
+
+    def _time(self, index: int) -> float:
+        return self._reference.start_s + index * self._model.period_s
 
     def is_stable(self) -> bool:
         """Whether no mode grows on the nominal model while no limit binds. An undamped one may stay."""
@@ -97,8 +86,20 @@ class Mpc(Controller):
             if periods_left <= self._horizon:
                 gradient += self._by_jump[periods_left - 1]
         before = measurement.pending[-1] if len(measurement.pending) else measurement.applied
-        self._solution = self._program.solve(gradient, before, self._solution)
-        return None if self._solution.x is None else self._program.forces(self._solution.x)
+        return self._solve(gradient, before, None, self._soft_rows(self._soft, state, first) if self._soft else None)
+
+    def _soft_rows(self, soft: SoftLimits, state: Array, first: int) -> SoftRows:
+        moves = np.zeros((self._horizon, self._model.B.shape[1]))
+        if self._solution is not None and self._solution.x is not None:
+            moves[:-1] = self._program.forces(self._solution.x)[1:]
+        values = soft.rows @ self._model.rest + soft.by_state @ state + soft.by_forces @ moves.ravel()
+        return soft.choose(values, soft.by_forces, moves.ravel(), self._time(first))
+
+    def _solve(self, gradient: Array, before: Array, hessian: Array | None, soft: SoftRows | None) -> Array | None:
+        x, multipliers, *_ = self._solution = self._program.solve(gradient, before, self._solution, hessian, soft)
+        if self._soft is not None:
+            self._soft.remember(None if multipliers is None else self._program.soft_multipliers(multipliers))
+        return None if x is None else self._program.forces(x)
 
 
 def _condense(

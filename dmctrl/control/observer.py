@@ -7,6 +7,7 @@ import numpy as np
 from dmctrl.control.controller import Measurement
 from dmctrl.control.riccati import Weights, solve_riccati
 from dmctrl.control.sampled import SampledModel
+from dmctrl.errors import NoSolutionError
 from dmctrl.types import Array
 
 
@@ -25,8 +26,13 @@ class KalmanObserver:
         self._at_rest = model.sensors @ model.rest
         C = model.sensors
         covariance = solve_riccati(model.A.T, C.T, noise).cost_to_go
-        self._gain = np.linalg.solve(C @ covariance @ C.T + noise.R, C @ covariance).T
+        self._noise, self._covariance = noise, covariance  # before a sample
+        self._gain = self._gain_for(covariance)
         self.error_dynamics: Array = model.A - self._gain @ C @ model.A
+
+    def _gain_for(self, covariance: Array) -> Array:
+        seen = self._model.sensors @ covariance
+        return np.linalg.solve(seen @ self._model.sensors.T + self._noise.R, seen).T
 
     def update(self, measurement: Measurement) -> Array:
         model, estimate = self._model, self._estimate
@@ -36,6 +42,46 @@ class KalmanObserver:
             estimate = estimate + self._gain @ (measurement.sensors - self._at_rest - model.sensors @ estimate)
         self._estimate = estimate
         return estimate
+
+
+class ExtendedKalmanObserver(KalmanObserver):
+    """It predicts with the nonlinear model, and carries the covariance along its linearisation.
+
+    It starts from the steady filter's covariance, and becomes that filter as the motion dies out.
+    """
+
+    def __init__(self, model: SampledModel, noise: Weights, start: Array, start_s: float) -> None:
+        super().__init__(model, noise, start)
+        self._start_s, self._steady = start_s, self._covariance
+
+    def update(self, measurement: Measurement) -> Array:
+        model = self._model
+        with np.errstate(all="ignore"):
+            try:
+                if measurement.index > 0:
+                    self._predict(measurement.applied, self._start_s + (measurement.index - 1) * model.period_s)
+                if measurement.sensors is not None:
+                    gain = self._gain_for(self._covariance)
+                    self._estimate = self._estimate + gain @ (
+                        measurement.sensors - self._at_rest - model.sensors @ self._estimate
+                    )
+                    covariance = self._covariance - gain @ (model.sensors @ self._covariance)
+                    self._covariance = (covariance + covariance.T) / 2
+                if np.isfinite(self._estimate).all():
+                    return self._estimate
+            except (NoSolutionError, np.linalg.LinAlgError):
+                pass
+        # The estimate has blown up. This tick fails, and the next starts afresh.
+        self._estimate, self._covariance = np.zeros(len(model.A)), self._steady
+        return np.full(len(model.A), np.nan)
+
+    def _predict(self, force: Array, t: float) -> None:
+        model, covariance = self._model, self._covariance
+        states = model.roll(self._estimate + model.rest, force[None], t)
+        steps = model.system.linearize_along(states, np.tile(force, (model.steps_per_period, 1)), t)
+        for transition in steps.transitions[..., : len(covariance)]:
+            covariance = transition @ covariance @ transition.T
+        self._estimate, self._covariance = states[-1] - model.rest, covariance + self._noise.Q
 
 
 class ExactObserver:

@@ -1,4 +1,4 @@
-"""A linear System seen once a control period."""
+"""A System seen once a control period, and its linearisation at rest."""
 
 from dataclasses import dataclass
 
@@ -19,10 +19,21 @@ class SampledModel:
     B: Array
     sensors: Array  # x to the sensors' readings
     coordinates: Array  # x to q
-    energy: Array  # the energy is x' energy x / 2
     rest: Array
-    step_s: float
-    period_s: float
+    system: System
+    steps_per_period: int
+
+    @property
+    def step_s(self) -> float:
+        return self.system.step_s
+
+    @property
+    def period_s(self) -> float:
+        return self.system.step_s * self.steps_per_period
+
+    def roll(self, state: Array, forces: Array, t: float) -> Array:
+        """The System's own state at every step, from `state` at `t`, under one row of `forces` a period."""
+        return self.system.rollout(state, np.repeat(forces, self.steps_per_period, axis=0), t)
 
 
 def sample(system: System, steps_per_period: int) -> SampledModel:
@@ -33,7 +44,7 @@ def sample(system: System, steps_per_period: int) -> SampledModel:
         )
     if system.rest is None:
         raise NoSolutionError("the model has no state of rest to hold: a load accelerates it. Fix an end.")
-    A, B, _ = system.at_zero.explicit
+    A, B, _ = system.at_rest.explicit
     size, width = B.shape
     held = np.linalg.matrix_power(np.block([[A, B], [np.zeros((width, size)), np.eye(width)]]), steps_per_period)
     return SampledModel(
@@ -41,8 +52,7 @@ def sample(system: System, steps_per_period: int) -> SampledModel:
         np.ascontiguousarray(held[:size, size:]),
         system.sensor_map.toarray(),
         system.coordinate_map.toarray(),
-        system.at_zero.energy.toarray(),
         system.rest,
-        system.step_s,
-        system.step_s * steps_per_period,
+        system,
+        steps_per_period,
     )

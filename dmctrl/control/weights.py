@@ -6,6 +6,7 @@ import numpy as np
 
 from dmctrl.control.riccati import Weights
 from dmctrl.control.sampled import SampledModel
+from dmctrl.planning.problem import Cost
 from dmctrl.types import Array
 
 # Decay rates for a mode that every channel reaches averagely, as fractions of the fundamental's omega.
@@ -18,26 +19,34 @@ class Scale(NamedTuple):
 
     mass_kg: float
     omega: float  # of the fundamental, rad/s
+    newtons: Array  # that a unit of each actuator's input is worth
+    per_metre: Array  # what each sensor reads of a vibration of one metre
+
+    @property
+    def effort(self) -> Array:
+        """Joules for each input squared. With n actuators and R = r, a mode decays at sqrt(n / (2 mass r))."""
+        return len(self.newtons) * self.newtons**2 / (2 * self.mass_kg * (_REGULATOR_RATE * self.omega) ** 2)
 
 
-def displacement_weights(model: SampledModel, a: float, c: float) -> Weights:
-    """The terms of eq. (11) at each sample: a sum U^2 + c sum F^2, with F = -h force."""
-    return Weights(a * model.coordinates.T @ model.coordinates, c * model.step_s**2 * np.eye(model.B.shape[1]))
+def regulator_weights(cost: Cost) -> Weights:
+    """A model that buckles has energy of either sign, and then its size is what counts."""
+    Q = cost.early * (cost.outputs.T @ cost.metric @ cost.outputs).toarray()
+    scale = np.sqrt(np.where(Q.diagonal() != 0, np.abs(Q.diagonal()), 1.0))
+    values, vectors = np.linalg.eigh(Q / scale / scale[:, None])
+    if values.min() < -1e-12:
+        Q = (vectors * np.abs(values)) @ vectors.T * scale * scale[:, None]
+    return Weights(Q, np.diag(cost.effort))
 
 
-def energy_weights(model: SampledModel, scale: Scale) -> Weights:
-    """Energy against force. With n actuators and R = r, a lightly damped mode decays at sqrt(n / (2 mass r))."""
-    count = model.B.shape[1]
-    return Weights(model.energy, count / (2 * scale.mass_kg * (_REGULATOR_RATE * scale.omega) ** 2) * np.eye(count))
-
-
-def noise_weights(model: SampledModel, scale: Scale, sensor_variances: Array) -> Weights:
+def noise_weights(model: SampledModel, scale: Scale, mobility: Array, sensor_variances: Array) -> Weights:
     """Process noise that is equal in every mode, and sized against the sensors' noise to set the decay rate.
 
     A modal amplitude that wanders by variance w a period T, seen by sensors of variances V, is tracked at the
     rate sqrt(w sum(1 / V) / 2) / T. Noise on the forces lets the observer correct a rigid body's speed too.
+    `mobility` is the inverse of the mass matrix.
     """
-    wander = 2 * (_OBSERVER_RATE * scale.omega * model.period_s) ** 2 / (1 / sensor_variances).sum()
-    on_nodes = wander * len(model.coordinates) * model.coordinates.T @ model.coordinates
-    on_forces = wander * (scale.omega * scale.mass_kg / model.period_s) ** 2 * model.B @ model.B.T
+    wander = 2 * (_OBSERVER_RATE * scale.omega * model.period_s) ** 2 / (scale.per_metre**2 / sensor_variances).sum()
+    on_nodes = wander * scale.mass_kg * model.coordinates.T @ mobility @ model.coordinates
+    pushed = model.B / scale.newtons
+    on_forces = wander * (scale.omega * scale.mass_kg / model.period_s) ** 2 * pushed @ pushed.T
     return Weights(on_nodes + on_forces, np.diag(sensor_variances))

@@ -69,18 +69,28 @@ def normalize(text: str) -> str:
 
 def vectorize(expressions: Sequence[sympy.Expr], names: Sequence[str]) -> Callable[..., list[Array | float]]:
     """A function of one array or number a name. A constant expression comes back as a number."""
-    return sympy.lambdify([symbol(name) for name in names], list(expressions), "numpy", dummify=True)
+    # Names of our own, since a user's may be a keyword or hide one of numpy's.
+    safe = {symbol(name): symbol(f"a{place}") for place, name in enumerate(names)}
+    renamed = [each.xreplace(safe) for each in expressions]
+    return sympy.lambdify(list(safe.values()), renamed, "numpy", cse=True, docstring_limit=0)
 
 
-def evaluate(text: str, x: Array, parameters: Mapping[str, float]) -> Array:
-    """The value of an expression in x and the parameters, at each position `x` (m)."""
-    names = ["x", *parameters]
+def derivative(expression: sympy.Expr, by: sympy.Symbol) -> sympy.Expr:
+    """A kink (abs, min, max) has no curvature on either side."""
+    return expression.diff(by).replace(sympy.DiracDelta, lambda *_: sympy.S.Zero)
+
+
+def evaluate(text: str, x: Array, parameters: Mapping[str, float], t: Array | None = None) -> Array:
+    """The value of an expression at each position `x` (m). Given times `t` (s) it may hold t, one a row."""
+    variables = {"x": x} if t is None else {"x": x, "t": t[:, None]}
+    names = [*variables, *parameters]
     with np.errstate(all="ignore"):
-        (value,) = vectorize([parse(text, names)], names)(x, *map(np.float64, parameters.values()))
-    values = np.broadcast_to(value, x.shape).astype(float)
+        (value,) = vectorize([parse(text, names)], names)(*variables.values(), *map(np.float64, parameters.values()))
+    values = np.broadcast_to(value, x.shape if t is None else (len(t), len(x))).astype(float)
     if not (finite := np.abs(values) <= _LARGEST_VALUE).all():
+        where = x[np.nonzero(~finite)[-1][0]]
         raise InputError(
-            f"{quoted(text)} is not finite (NaN, or beyond {_LARGEST_VALUE:g}) at x = {x[~finite][0]:g}. "
+            f"{quoted(text)} is not finite (NaN, or beyond {_LARGEST_VALUE:g}) at x = {where:g}. "
             "Look for a division by zero, or a root or logarithm of a negative number."
         )
     return values
@@ -135,8 +145,8 @@ def _lookup(name: str, symbols: Mapping[str, sympy.Symbol]) -> sympy.Expr:
         return sympy.pi
     if name.lower() in ("nan", "inf") and name not in symbols:
         raise InputError(f"{name} is not a finite number. Give a finite one.")
-    if re.fullmatch("t|u_[tx]{2,}", name):
-        raise InputError(f"'{name}' is not supported. Shapes are written in x, and densities in u, u_t, u_x and x.")
+    if name not in symbols and re.fullmatch(r".+_[tx]{3,}", name):
+        raise InputError(f"{quoted(name)} is a derivative past the second. Make a lower one a field of its own.")
     if name not in symbols:
         raise InputError(f"unknown name {quoted(name)}. {did_you_mean(name, [*symbols, 'pi'])}")
     return symbols[name]

@@ -1,11 +1,13 @@
-"""A System as its electronics see it: each actuator and sensor behind a first-order lag."""
+"""A structure as its electronics see it: each actuator and sensor behind a first-order lag."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 
-from dmctrl.mechanics.system import Linearization, System
+from dmctrl.mechanics.system import System
+from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.types import Array
 
 
@@ -21,68 +23,47 @@ class _Lags:
 class LaggedSystem(System):
     """The state is the structure's, then each actuator's force, then each sensor's reading.
 
-    Both lags are integrated exactly: the command is constant over a step, and the displacement is linear.
+    Both lags are integrated exactly: the command is constant over a step, and what a sensor measures is linear.
     Every channel has its state, lag or no lag, so a plant and a model of one rig always agree in layout.
     """
 
-    def __init__(self, structure: System, actuators_hz: Sequence[float], sensors_hz: Sequence[float]) -> None:
-        self._structure = structure
-        self._actuators, self._sensors = (_Lags(actuators_hz, structure.step_s), _Lags(sensors_hz, structure.step_s))
-        self._cuts = [structure.state_size, structure.state_size + len(actuators_hz)]
-        self.step_s, self.actuator_count = structure.step_s, structure.actuator_count
-        self.state_size = self._cuts[1] + len(sensors_hz)
-        self.is_linear = structure.is_linear
+    def __init__(
+        self, structure: VariationalSystem, actuators_hz: Sequence[float], sensors_hz: Sequence[float]
+    ) -> None:
+        self._structure, h, diagonal = structure, structure.step_s, sparse.diags_array
+        drive, sense = _Lags(actuators_hz, h), _Lags(sensors_hz, h)
+        sizes = [structure.state_size, len(actuators_hz), len(sensors_hz)]
+        ends = np.cumsum([0, *sizes, len(actuators_hz), *sizes])
+        w = sparse.eye_array(ends[-1], format="csr")
+        motion, actual, reading, command, motion_after, actual_after, reading_after = (
+            w[start:end] for start, end in pairwise(ends)
+        )
 
-        everything = sparse.eye_array(self.state_size, format="csr")
-        self._motion = everything[: self._cuts[0]]
-        self.sensor_map = everything[self._cuts[1] :]
-        self.coordinate_map = structure.coordinate_map @ self._motion
+        # A force acts by its mean over the step. A shaker sets the next level, half a step past this one's end.
+        felt = np.where(structure.ports.shakers, drive.left**1.5, drive.mean)
+        inner = sparse.vstack([motion, command + diagonal(felt) @ (actual - command), motion_after], format="csr")
+        first, last = structure.sensor_map @ motion, structure.sensor_map @ motion_after
+        is_rate = structure.ports.accelerometers.astype(float)  # of a velocity, and so constant over the step
+        start, end = (diagonal(1 - is_rate) @ each + diagonal(is_rate / h) @ (last - first) for each in (first, last))
+        lags = [
+            sparse.csr_array(motion.shape),
+            actual_after - command - diagonal(drive.left) @ (actual - command),
+            reading_after - end - diagonal(sense.left) @ (reading - start) + diagonal(sense.mean) @ (end - start),
+        ]
+        self.motion_map, self.force_map, self.sensor_map = (each[:, : ends[3]] for each in (motion, actual, reading))
+        super().__init__(structure.equations.within(self.motion_map.T.tocsr(), inner, sparse.vstack(lags, "csr")), h)
+        self.coordinate_map = structure.coordinate_map @ self.motion_map
+        self.velocity_map = structure.velocity_map @ self.motion_map
+        self.energy_hessian = (self.motion_map.T @ structure.energy_hessian @ self.motion_map).tocsr()
 
     def settled(self, motion: Array) -> Array:
         """The state for the structure's state `motion`, with idle actuators and sensors that have caught up."""
-        return np.concatenate([motion, np.zeros(self.actuator_count), self._structure.sensor_map @ motion])
+        readings = (self._structure.sensor_map @ motion) * ~self._structure.ports.accelerometers
+        return np.concatenate([motion, np.zeros(self.actuator_count), readings])
 
     def jolted(self, state: Array, change: Array) -> Array:
         """`state` after a sudden `change` in the structure's state, which the sensors have yet to follow."""
-        return state + self._motion.T @ change
+        return state + self.motion_map.T @ change
 
-    def energy(self, state: Array) -> float:
-        return self._structure.energy(state[: self._cuts[0]])
-
-    def _mean_force(self, actual: Array, command: Array) -> Array:
-        return command + self._actuators.mean * (actual - command)
-
-    def _step_nonlinear(self, state: Array, force: Array) -> Array:
-        motion, actual, reading = np.split(state, self._cuts)
-        after = self._structure.step(motion, self._mean_force(actual, force))
-        start, end = self._structure.sensor_map @ motion, self._structure.sensor_map @ after
-        reading = end + self._sensors.left * (reading - start) - self._sensors.mean * (end - start)
-        return np.concatenate([after, force + self._actuators.left * (actual - force), reading])
-
-    def linearize(self, state: Array, force: Array) -> Linearization:
-        motion, actual, _ = np.split(state, self._cuts)
-        inner = self._structure.linearize(motion, self._mean_force(actual, force))
-        drive, sense, seen = self._actuators, self._sensors, self._structure.sensor_map
-        diagonal = sparse.diags_array
-        E = [
-            [inner.E, None, None],
-            [None, sparse.eye_array(len(drive.left)), None],
-            [diagonal(sense.mean - 1) @ seen, None, sparse.eye_array(len(sense.left))],
-        ]
-        A = [
-            [inner.A, inner.B @ diagonal(drive.mean), None],
-            [None, diagonal(drive.left), None],
-            [diagonal(sense.mean - sense.left) @ seen, None, diagonal(sense.left)],
-        ]
-        B = [
-            [inner.B @ diagonal(1 - drive.mean)],
-            [diagonal(1 - drive.left)],
-            [sparse.csr_array((len(sense.left), self.actuator_count))],
-        ]
-        return Linearization(
-            sparse.block_array(E, format="csr"),
-            sparse.block_array(A, format="csr"),
-            sparse.block_array(B, format="csr"),
-            self._motion.T @ inner.c,
-            self._motion.T @ inner.energy @ self._motion,
-        )
+    def energy(self, states: Array, t: Array | float = 0.0) -> Array:
+        return self._structure.energy(states[..., : self._structure.state_size], t)

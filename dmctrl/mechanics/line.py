@@ -1,124 +1,117 @@
-"""A field on a line: the plain description of a model, and the System built from it."""
+"""Fields on a line: the plain description of a model, and the System built from it."""
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import sympy
 from scipy import sparse
 
-from dmctrl.mechanics import expression, sampling
-from dmctrl.mechanics.functional import Functional, SampledDensity
+from dmctrl.errors import InputError
+from dmctrl.mechanics import expression, line_ports, sampling
+from dmctrl.mechanics.action import Argument, SampledTerm
+from dmctrl.mechanics.line_grid import LineGrid
+from dmctrl.mechanics.line_ports import Port
+from dmctrl.mechanics.sampling import Scheme, Term, Variable
+from dmctrl.mechanics.site_density import SiteDensity
 from dmctrl.mechanics.variational import Damping, VariationalSystem
 from dmctrl.types import Array
 
-# A position within this fraction of the spacing from a node is on that node.
-_SNAP = 1e-9
 
+class Attachment(NamedTuple):
+    """A point mass, or a spring to the ground."""
 
-@dataclass(frozen=True)
-class LineGrid:
-    """Equally spaced nodes. The coordinates are the displacements of those that are not fixed."""
-
-    length: float  # m
-    nodes: int
-    left_fixed: bool = True
-    right_fixed: bool = True
-
-    @property
-    def spacing(self) -> float:
-        return self.length / (self.nodes - 1)
-
-    @property
-    def x(self) -> Array:
-        return np.linspace(0, self.length, self.nodes)
-
-    @property
-    def free(self) -> slice:
-        return slice(int(self.left_fixed), self.nodes - int(self.right_fixed))
-
-    @property
-    def coordinate_names(self) -> list[str]:
-        return [f"u.{node}" for node in range(1, self.nodes + 1)][self.free]
-
-    def with_ends(self, q: Array) -> Array:
-        """Coordinates (in the last axis) to the displacement of every node."""
-        displacement = np.zeros((*q.shape[:-1], self.nodes))
-        displacement[..., self.free] = q
-        return displacement
-
-    def interpolation(self, positions: Sequence[float]) -> sparse.csr_array:
-        """One row a position (m): the weights of the coordinates in the displacement there."""
-        weights = sparse.lil_array((len(positions), self.nodes))
-        for row, position in enumerate(positions):
-            place = position / self.spacing
-            if abs(place - round(place)) < _SNAP:
-                place = round(place)
-            before = min(int(place), self.nodes - 2)
-            weights[row, before : before + 2] = [before + 1 - place, place - before]
-        return weights.tocsr()[:, self.free]
+    is_spring: bool
+    size: str  # an expression in the parameters: kg or N/m, or on an angle kg m^2 or N m/rad
+    at: float  # m
+    field: str
+    on_angle: bool = False
 
 
 @dataclass(frozen=True)
 class LineModel:
     """All that decides the equations of motion. Plain values, so another process can rebuild the System."""
 
-    density: str  # in u, u_t, u_x, x and the parameters
+    density: str  # in the fields, their derivatives, x, t and the parameters
     parameters: Mapping[str, float]
     grid: LineGrid
     step_s: float
     damping: Damping = field(default_factory=Damping)
+    scheme: Scheme = field(default_factory=Scheme)
+    attachments: tuple[Attachment, ...] = ()
 
-    def terms(self) -> list[sampling.Term]:
-        return sampling.split(expression.parse(self.density, [*sampling.FIELD_NAMES, "x", *self.parameters]))
+    def terms(self) -> list[Term]:
+        names = [each.name for each in sampling.variables(self.grid.names)]
+        density = expression.parse(self.density, [*names, "x", "t", *self.parameters])
+        # A parameter of zero takes its term away, which may leave a linear model.
+        zeros = {expression.symbol(name): sympy.S.Zero for name, value in self.parameters.items() if value == 0}
+        if (density := density.xreplace(zeros)).has(sympy.zoo, sympy.nan):
+            raise InputError("the density is not finite: it divides by a parameter that is zero. Correct that value.")
+        return sampling.split(density, self.grid.names, self.scheme)
 
-    def build(self, actuators_at: Sequence[float] = (), sensors_at: Sequence[float] = ()) -> VariationalSystem:
-        """The System, with point forces and displacement sensors at the given positions (m)."""
-        terms, size = self.terms(), len(self.grid.coordinate_names)
-        return VariationalSystem(
-            Functional([self._sample(term) for term in terms if term.at_half_steps], 2 * size),
-            Functional([self._sample(term) for term in terms if not term.at_half_steps], size),
-            self.step_s,
-            self.damping,
-            self.grid.interpolation(actuators_at),
-            self.grid.interpolation(sensors_at),
-        )
+    def build(self, actuators: Sequence[Port] = (), sensors: Sequence[Port] = ()) -> VariationalSystem:
+        terms = [*map(self._on_the_grid, self.terms()), *map(self._at_a_point, self.attachments)]
+        return VariationalSystem(terms, self.step_s, self.damping, line_ports.assemble(self.grid, actuators, sensors))
 
-    def _sample(self, term: sampling.Term) -> SampledDensity:
-        grid = self.grid
-        sites = grid.nodes - term.on_edges
-        weights = np.full(sites, grid.spacing)
-        if not term.on_edges:
-            weights[[0, -1]] /= 2  # the trapezoid rule
+    def _sampled(
+        self, term: Term, in_space: Callable[[Variable], sparse.csr_array], x: Array, weights: Array
+    ) -> SampledTerm:
+        names = [each.name for each in term.variables]
+        arguments = [
+            Argument(in_space(each), {at: float(weight) for at, weight in term.in_time(each).items()}, each.t_order)
+            for each in term.variables
+        ]
+        density = SiteDensity(term.density, names, weights, {"x": x, **self.parameters})
+        return SampledTerm(density, arguments, term.at_half_steps / 2)
 
-        def from_nodes(stencil: sampling.Weights) -> sparse.csr_array:
-            values = [float(weight.subs(sampling.SPACING, grid.spacing)) for weight in stencil.values()]
-            return sparse.diags_array(values, offsets=list(stencil), shape=(sites, grid.nodes), format="csr")
+    def _on_the_grid(self, term: Term) -> SampledTerm:
+        grid, offsets = self.grid, [offset for each in term.variables for offset in term.in_space(each)]
+        weights = np.full(grid.nodes, grid.spacing)
+        if term.on_edges or term.dividing:
+            weights[[0, -1]] *= min(offsets) == 0, max(offsets) == 0  # wherever the differences fit
+        else:  # the trapezoid rule; an end that is not clamped has no curvature to sample
+            bent = [grid.field(each.field) for each in term.variables if each.x_order == 2]
+            weights[[0, -1]] *= [0.5 * all(each.is_clamped(side) for each in bent) for side in range(2)]
+        sites = np.flatnonzero(weights)
 
-        samplers = {}
-        for variable in sampling.FIELDS:
-            sampler = from_nodes(term.in_space(variable))[:, grid.free]
-            if term.at_half_steps:  # a function of (position, velocity)
-                zero = sparse.csr_array(sampler.shape)
-                sampler = sparse.hstack([zero, sampler] if variable == sampling.u_t else [sampler, zero], "csr")
-            samplers[variable.name] = sampler
-        x = from_nodes(term.in_space(sampling.u)) @ grid.x
-        return SampledDensity(term.density, samplers, weights, {"x": x, **self.parameters})
+        def in_space(variable: Variable) -> sparse.csr_array:
+            values = grid.with_ghosts(variable.field)
+            rows = (float(weight) * values[sites + 1 + offset] for offset, weight in term.in_space(variable).items())
+            return sum(rows) / grid.spacing**variable.x_order
+
+        return self._sampled(term, in_space, grid.x[sites] + term.on_edges * grid.spacing / 2, weights[sites])
+
+    def _at_a_point(self, attachment: Attachment) -> SampledTerm:
+        at = np.array([attachment.at])
+        size = expression.evaluate(attachment.size, at, self.parameters)
+        density = -(expression.symbol("u") ** 2) / 2 if attachment.is_spring else expression.symbol("u_t") ** 2 / 2
+        (term,) = sampling.split(density, ["u"], Scheme(self.scheme.midpoint))
+        row = (self.grid.angle if attachment.on_angle else self.grid.value)(attachment.field, at)
+        return self._sampled(term, lambda _: row, at, size)
 
     def description(self) -> dict[str, Any]:
         """The model as flat JSON values. Plans store it, so a new key must be absent at its default."""
+        grid = self.grid
+        ends = (" ".join(each.ends[side] + "+shaker" * each.shaken[side] for each in grid.fields) for side in range(2))
+        optional = {
+            "fields": grid.names != ["u"] and " ".join(grid.names),
+            "scheme": self.scheme.midpoint and "midpoint",
+            "dividing": list(self.scheme.dividing or ()),
+            "attachments": [list(each._replace(size=expression.normalize(each.size))) for each in self.attachments],
+        }
         return {
             "density": expression.normalize(self.density),
             **{f"parameters.{name}": float(value) for name, value in self.parameters.items()},
-            "grid.length": float(self.grid.length),
-            "grid.nodes": self.grid.nodes,
-            "boundary.left": "fixed" if self.grid.left_fixed else "free",
-            "boundary.right": "fixed" if self.grid.right_fixed else "free",
+            "grid.length": float(grid.length),
+            "grid.nodes": grid.nodes,
+            **dict(zip(("boundary.left", "boundary.right"), ends, strict=True)),
             "step": float(self.step_s),
             "damping.mass": float(self.damping.mass),
             "damping.stiffness": float(self.damping.stiffness),
+            **{key: value for key, value in optional.items() if value},
         }
 
     def hash(self) -> str:

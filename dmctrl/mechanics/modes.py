@@ -1,9 +1,11 @@
-"""Small free vibration of a grid model in continuous time, and the step that it allows."""
+"""Small free vibration of a grid model in continuous time."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg, sparse
 from scipy.sparse.linalg import eigsh, splu
 
@@ -11,32 +13,52 @@ from dmctrl.errors import InputError
 from dmctrl.types import Array
 
 _DENSE_COORDINATES = 600
-_MAX_GYROSCOPIC_COORDINATES = 1000
+_MAX_COMPANION_SIZE = 2000
 # An eigenvalue omega^2 below this fraction of the largest is round-off on a rigid-body mode.
 _ROUND_OFF = 1e-14
+_SINGULAR = 1e-13  # a pivot, with the matrix scaled to a unit diagonal
 
 
 @dataclass(frozen=True)
 class Modes:
     frequencies_hz: Array  # rising; zero for a rigid-body mode and for one that buckles
     amplitudes: Array  # coordinates x modes, complex where the model is gyroscopic
-    any_grows: bool
+    growth: float  # 1/s, of the fastest-growing solution; zero if none grows
 
 
 @dataclass(frozen=True)
 class Vibration:
-    """M q'' + G q' + K q = 0: the undamped model near u = 0."""
+    """K q + G q' + M q'' = 0: the undamped model near u = 0. A density in u_tt adds two more derivatives."""
 
-    mass: sparse.csr_array
-    gyroscopic: sparse.csr_array
-    stiffness: sparse.csr_array
+    coefficients: Sequence[sparse.csr_array]  # K, G, M and so on, for the coordinates that are `moving`
+    moving: NDArray[np.bool]  # the others are held by shakers
+
+    @staticmethod
+    def holding(coefficients: Sequence[sparse.csr_array], held: NDArray[np.bool]) -> "Vibration":
+        return Vibration([each[~held][:, ~held] for each in coefficients], ~held)
+
+    @property
+    def stiffness(self) -> sparse.csr_array:
+        return self.coefficients[0]
+
+    @property
+    def mass(self) -> sparse.csr_array:
+        return self.coefficients[2]
 
     def modes(self, count: int) -> Modes:
         """The lowest `count` modes, or all if there are fewer."""
-        count = min(count, self.mass.shape[0])
-        noise = _ROUND_OFF * (_row_sum_bound(self.mass, self.stiffness) or 1.0)
-        if abs(self.gyroscopic).max() > math.sqrt(noise) * self.mass.max():
-            return self._gyroscopic_modes(count, noise)
+        if len(self.coefficients) == 3:
+            noise = _ROUND_OFF * (row_sum_bound(self.mass, self.stiffness) or 1.0)
+            if abs(self.coefficients[1]).max() <= math.sqrt(noise) * self.mass.max():
+                return self._symmetric_modes(min(count, self.mass.shape[0]), noise)
+        return self._general_modes(count)
+
+    def _with_held(self, shapes: Array) -> Array:
+        amplitudes = np.zeros((len(self.moving), shapes.shape[1]), shapes.dtype)
+        amplitudes[self.moving] = shapes
+        return amplitudes
+
+    def _symmetric_modes(self, count: int, noise: float) -> Modes:
         if self.mass.shape[0] <= _DENSE_COORDINATES:
             squares, shapes = linalg.eigh(self.stiffness.toarray(), self.mass.toarray(), subset_by_index=(0, count - 1))
         else:
@@ -47,62 +69,49 @@ class Vibration:
             squares, shapes = eigsh(self.stiffness.tocsc(), count, self.mass.tocsc(), sigma=shift, v0=start)
         order = np.argsort(squares)
         omega = np.sqrt(np.where(squares > noise, squares, 0.0))[order]
-        return Modes(omega / (2 * np.pi), shapes[:, order], any_grows=bool(squares.min() < -noise))
+        growth = math.sqrt(-squares.min()) if squares.min() < -noise else 0.0
+        return Modes(omega / (2 * np.pi), self._with_held(shapes[:, order]), growth)
 
-    def _gyroscopic_modes(self, count: int, noise: float) -> Modes:
-        size = self.mass.shape[0]
-        if size > _MAX_GYROSCOPIC_COORDINATES:
+    def _general_modes(self, count: int) -> Modes:
+        *lower, highest = self.coefficients
+        size, total = highest.shape[0], len(lower) * highest.shape[0]
+        if total > _MAX_COMPANION_SIZE:
             raise InputError(
-                f"the modes of a density that couples u_t with u_x are limited to "
-                f"{_MAX_GYROSCOPIC_COORDINATES} nodes. Use fewer."
+                "the modes of a density that couples u_t with u_x, or holds u_tt, are limited to "
+                f"{_MAX_COMPANION_SIZE // len(lower)} nodes x fields. Use fewer."
             )
-        forces = sparse.hstack([self.stiffness, self.gyroscopic]).toarray()
-        roots, vectors = linalg.eig(
-            np.vstack([np.eye(size, 2 * size, size), -linalg.solve(self.mass.toarray(), forces)])
-        )
-        lowest = np.argsort(roots.imag)[size : size + count]  # one of each conjugate pair
-        omega = np.where(roots.imag**2 > noise, roots.imag, 0.0)[lowest]
-        return Modes(omega / (2 * np.pi), vectors[:size, lowest], bool(roots.real.max() > 10 * math.sqrt(noise)))
+        highest_rate = -linalg.solve(highest.toarray(), sparse.hstack(lower).toarray())
+        roots, vectors = linalg.eig(np.vstack([np.eye(total - size, total, size), highest_rate]))
+        noise = math.sqrt(_ROUND_OFF) * (np.abs(roots).max() or 1.0)
+        lowest = np.argsort(roots.imag)[total // 2 :][:count]  # one of each conjugate pair
+        omega = np.where(roots.imag > noise, roots.imag, 0.0)[lowest]
+        growth = float(roots.real.max()) if roots.real.max() > 10 * noise else 0.0
+        return Modes(omega / (2 * np.pi), self._with_held(vectors[:size, lowest]), growth)
 
-    def fundamental_hz(self) -> float:
-        """The lowest frequency that is not zero; zero if nothing vibrates."""
-        frequencies = self.modes(10).frequencies_hz
-        return float(next(iter(frequencies[frequencies > 0]), 0.0))
+
+def _pivots(matrix: sparse.csr_array, symmetric: bool) -> Array | None:
+    """Those of the matrix scaled by its diagonal, or by its rows. None if it cannot be factorised that way."""
+    sizes = np.abs(matrix.diagonal()) if symmetric else abs(matrix).sum(axis=1)
+    if not ((sizes > 0) & (sizes < np.inf)).all():
+        return None
+    scale = sparse.diags_array(sizes**-0.5)
+    options = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
+    try:
+        factors = splu((scale @ matrix @ scale).tocsc(), **(options if symmetric else {}))
+    except RuntimeError:
+        return None
+    return None if symmetric and not np.array_equal(factors.perm_r, factors.perm_c) else factors.U.diagonal()
 
 
 def is_positive_definite(matrix: sparse.csr_array) -> bool:
     """By the signs of the pivots of a symmetric factorisation (Sylvester's law of inertia)."""
-    try:
-        factors = splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-    except RuntimeError:
-        return False
-    return bool(np.array_equal(factors.perm_r, factors.perm_c) and (factors.U.diagonal() > 0).all())
+    return (pivots := _pivots(matrix, symmetric=True)) is not None and bool((pivots > _SINGULAR).all())
 
 
-def largest_stable_step(mass: sparse.csr_array, explicit_stiffness: sparse.csr_array) -> float:
-    """The largest h (s) with M - h^2 K / 4 positive, for the stiffness K that is sampled at whole steps.
-
-    With a lumped mass the row sums bound the frequencies as von Neumann's condition does, which for the
-    string is eq. (18) exactly. Otherwise the limit is found by bisection.
-    """
-    # A negative stiffness makes a mode grow at any step, so it sets no limit.
-    softening = sparse.diags_array(np.minimum(explicit_stiffness.diagonal(), 0))
-    bound = _row_sum_bound(mass, explicit_stiffness - softening)
-    if bound == 0:
-        return math.inf
-    step = 2 / math.sqrt(bound)
-    if mass.count_nonzero() == mass.shape[0]:
-        return step
-    stable, unstable = step * 1e-6, step * 1e6
-    for _ in range(40):
-        step = math.sqrt(stable * unstable)
-        if is_positive_definite(mass - step**2 / 4 * explicit_stiffness):
-            stable = step
-        else:
-            unstable = step
-    return stable
+def is_regular(matrix: sparse.csr_array) -> bool:
+    return (pivots := _pivots(matrix, symmetric=False)) is not None and bool((np.abs(pivots) > _SINGULAR).all())
 
 
-def _row_sum_bound(mass: sparse.csr_array, stiffness: sparse.csr_array) -> float:
-    """Gershgorin's bound on omega^2 for a lumped mass; its order of magnitude for any other."""
+def row_sum_bound(mass: sparse.csr_array, stiffness: sparse.csr_array) -> float:
+    """Gershgorin's bound on omega^2 for one field with a lumped mass; its order of magnitude for any other."""
     return float((abs(stiffness).sum(axis=1) / mass.diagonal()).max())

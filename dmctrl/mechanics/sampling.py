@@ -1,31 +1,55 @@
 """Where on the space-time grid each term of a density is sampled, and the equation that follows.
 
-A term is sampled where its differences are centred: in space on the edges if it holds u_x and otherwise on
-the nodes, in time at half steps if it holds u_t and otherwise at whole steps.
+By default a term is sampled where its differences are centred, with its other factors averaged to that place. With
+dividing parameters it follows eq. (3)-(5) to the letter.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from itertools import product
+from typing import NamedTuple, TypeAlias
 
 import sympy
 
-from dmctrl.mechanics.expression import symbol
-
-FIELD_NAMES = ("u", "u_t", "u_x")
-FIELDS = u, u_t, u_x = tuple(map(symbol, FIELD_NAMES))
+from dmctrl.mechanics.expression import derivative, symbol
+from dmctrl.mechanics.site_density import is_quadratic
 
 # Dummies, so that a user's parameters may be called h and d.
 STEP, SPACING = sympy.Dummy("h", positive=True), sympy.Dummy("d", positive=True)
+_HALF = sympy.Rational(1, 2)
 
-Weights: TypeAlias = dict[int, sympy.Expr]  # offset from a site's first node or level: its weight
+Weights: TypeAlias = dict[int, sympy.Expr | int]  # offset from a site's node or level: its weight, on a unit grid
 
-_HERE: Weights = {0: sympy.Integer(1)}
-_MEAN: Weights = {0: sympy.Rational(1, 2), 1: sympy.Rational(1, 2)}
+# By the order of the derivative.
+_AT_A_POINT: list[Weights] = [{0: 1}, {-1: -_HALF, 1: _HALF}, {-1: 1, 0: -2, 1: 1}]
+_BETWEEN_POINTS: list[Weights] = [{0: _HALF, 1: _HALF}, {0: -1, 1: 1}]
+_EQUATION_4: list[Weights] = [{0: 1}, _BETWEEN_POINTS[1], _AT_A_POINT[2]]
 
 
-def _difference(interval: sympy.Expr) -> Weights:
-    return {0: -1 / interval, 1: 1 / interval}
+class Variable(NamedTuple):
+    """A field or one of its derivatives."""
+
+    field: str
+    t_order: int
+    x_order: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.field}_{'t' * self.t_order}{'x' * self.x_order}".removesuffix("_")
+
+    @property
+    def symbol(self) -> sympy.Symbol:
+        return symbol(self.name)
+
+
+def variables(fields: Sequence[str]) -> list[Variable]:
+    orders = (0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2)
+    return [Variable(field, *each) for field in fields for each in orders]
+
+
+class Scheme(NamedTuple):
+    midpoint: bool = False  # every term but those in u_tt at half steps
+    dividing: tuple[float, float] | None = None  # alpha and beta of eq. (3)
 
 
 @dataclass(frozen=True)
@@ -33,61 +57,92 @@ class Term:
     """The part of a density that is sampled at one kind of site."""
 
     density: sympy.Expr
+    variables: tuple[Variable, ...]  # those that it holds
     on_edges: bool
     at_half_steps: bool
+    dividing: tuple[float, float] | None
 
-    def in_space(self, field: sympy.Symbol) -> Weights:
-        if field == u_x:
-            return _difference(SPACING)
-        return _MEAN if self.on_edges else _HERE
+    def in_time(self, variable: Variable) -> Weights:
+        return self._weights(variable, variable.t_order, self.at_half_steps, axis=0)
 
-    def in_time(self, field: sympy.Symbol) -> Weights:
-        if field == u_t:
-            return _difference(STEP)
-        return _MEAN if self.at_half_steps else _HERE
+    def in_space(self, variable: Variable) -> Weights:
+        return self._weights(variable, variable.x_order, self.on_edges, axis=1)
 
-
-def split(density: sympy.Expr) -> list[Term]:
-    """The density's additive terms, gathered by where they are sampled."""
-    sums: dict[tuple[bool, bool], sympy.Expr] = {}
-    for part in _additive_parts(density):
-        if part.has(*FIELDS):
-            site = (part.has(u_x), part.has(u_t))
-            sums[site] = sums.get(site, 0) + part
-    return [Term(total, *site) for site, total in sorted(sums.items())]
+    def _weights(self, variable: Variable, order: int, between: bool, axis: int) -> Weights:
+        if self.dividing is None:
+            return (_BETWEEN_POINTS if between else _AT_A_POINT)[order]
+        if variable.t_order or variable.x_order:
+            return _EQUATION_4[order]
+        return {0: 1 - self.dividing[axis], 1: self.dividing[axis]}
 
 
-def _additive_parts(expression: sympy.Expr) -> Iterator[sympy.Expr]:
+def split(density: sympy.Expr, fields: Sequence[str], scheme: Scheme) -> list[Term]:
+    """The density's additive terms, gathered by where they are sampled. Linear ones stay apart from the others."""
+    known, sums = variables(fields), dict[tuple[object, ...], sympy.Expr]()
+
+    def held(part: sympy.Expr) -> tuple[Variable, ...]:
+        return tuple(each for each in known if part.has(each.symbol))
+
+    for part in _additive_parts(density, [each.symbol for each in known]):
+        if inside := held(part):
+            t_order, x_order = max(each.t_order for each in inside), max(each.x_order for each in inside)
+            linear = is_quadratic(part, [each.symbol for each in inside]) and not part.has(symbol("t"))
+            place = x_order == 1, t_order == 1 or (t_order == 0 and scheme.midpoint)
+            # Terms of one kind must reach the same nodes and levels, or their sum would lose sites at the ends.
+            reach = frozenset(each for each in inside if scheme.dividing or 2 in (each.t_order, each.x_order))
+            key = (*((False, False) if scheme.dividing else place), linear, reach)
+            sums[key] = sums.get(key, 0) + part
+    return [Term(total, held(total), bool(key[0]), bool(key[1]), scheme.dividing) for key, total in sums.items()]
+
+
+def _additive_parts(expression: sympy.Expr, fields: Sequence[sympy.Symbol]) -> Iterator[sympy.Expr]:
     """Constant factors go into sums. Powers and products of fields stay whole: expanded, shear terms lock."""
-    factor, rest = expression.as_independent(*FIELDS, as_Add=False)
+    factor, rest = expression.as_independent(*fields, as_Add=False)
     if rest.is_Add:
         for addend in rest.args:
-            yield from (factor * part for part in _additive_parts(addend))
+            yield from (factor * part for part in _additive_parts(addend, fields))
     else:
         yield expression
 
 
-def displacement(steps: int, nodes: int) -> sympy.Symbol:
+def expanded_shear(terms: Sequence[Term]) -> tuple[Variable, Variable] | None:
+    """A slope and another field whose squared difference was typed expanded, and so is sampled at two places."""
+
+    def curved(on_edges: bool, one: Variable, other: Variable) -> bool:
+        total = sympy.Add(*(term.density for term in terms if term.on_edges == on_edges))
+        return bool(derivative(derivative(total, one.symbol), other.symbol) != 0)
+
+    on_edges = dict.fromkeys(each for term in terms if term.on_edges for each in term.variables if not each.t_order)
+    for slope, angle in product(on_edges, on_edges):
+        is_shear = slope.x_order and not angle.x_order and slope.field != angle.field and curved(True, slope, angle)
+        if is_shear and not curved(True, angle, angle) and curved(False, angle, angle):
+            return slope, angle
+    return None
+
+
+def displacement(steps: int, nodes: int, field: str = "u") -> sympy.Symbol:
     """The symbol for U(k + steps, l + nodes)."""
-    return symbol(f"U(k{steps:+d},l{nodes:+d})".replace("+0", ""))
+    return symbol(f"{'U' if field == 'u' else field}(k{steps:+d},l{nodes:+d})".replace("+0", ""))
 
 
-def interior_equation(terms: list[Term]) -> sympy.Expr:
-    """The left side of eq. (10) at an interior node, which stands at x: the action's derivative by U(k,l)."""
-    action = sum(_sample(term, steps, nodes) for term in terms for steps in (-1, 0) for nodes in (-1, 0))
-    return sympy.diff(action, displacement(0, 0))
+def interior_equation(terms: Sequence[Term], field: str = "u") -> sympy.Expr:
+    """The left side of eq. (10) at an interior node, which stands at x and t: the action's derivative by U(k,l)."""
+    action = sum(_sample(term, steps, nodes) for term in terms for steps in (-1, 0, 1) for nodes in (-1, 0, 1))
+    return derivative(sympy.sympify(action), displacement(0, 0, field))
 
 
 def _sample(term: Term, steps: int, nodes: int) -> sympy.Expr:
     """The discrete Lagrangian density, eq. (5), of one term at the site (k + steps, l + nodes)."""
     values = {
-        field: sum(
-            time_weight * space_weight * displacement(steps + later, nodes + further)
-            for later, time_weight in term.in_time(field).items()
-            for further, space_weight in term.in_space(field).items()
+        each.symbol: sum(
+            time_weight * space_weight * displacement(steps + later, nodes + further, each.field)
+            for later, time_weight in term.in_time(each).items()
+            for further, space_weight in term.in_space(each).items()
         )
-        for field in FIELDS
+        / (STEP**each.t_order * SPACING**each.x_order)
+        for each in term.variables
     }
-    x = symbol("x")
-    values[x] = x + SPACING * sum((nodes + further) * weight for further, weight in term.in_space(u).items())
+    x, t = symbol("x"), symbol("t")
+    values[x] = x + SPACING * (nodes + (_HALF if term.on_edges else 0))
+    values[t] = t + STEP * (steps + (_HALF if term.at_half_steps else 0))
     return STEP * SPACING * term.density.xreplace(values)

@@ -1,8 +1,6 @@
 """The one model type. The planner, the controllers and the simulated plant see nothing else."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,118 +8,105 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from dmctrl.errors import NoSolutionError
+from dmctrl.mechanics.equations import StepEquations
+from dmctrl.mechanics.linearization import Linearization, Linearizer, LinearSteps
 from dmctrl.types import Array, Progress, no_progress
 
-# Up to this many states a dense product is quicker than a sparse product and solve.
-_DENSE_STATES = 250
-
-
-@dataclass(frozen=True)
-class Linearization:
-    """One step near a point, in sparse form: E x' = A x + B f + c."""
-
-    E: sparse.csr_array
-    A: sparse.csr_array
-    B: sparse.csr_array
-    c: Array
-    energy: sparse.csr_array  # Hessian: the energy of a small motion x is x' energy x / 2
-
-    @cached_property
-    def solve(self) -> Callable[[Array], Array]:
-        """Divides by E."""
-        return splu(self.E.tocsc()).solve
-
-    @cached_property
-    def explicit(self) -> tuple[Array, Array, Array]:
-        """Dense (A, B, c) of x' = A x + B f + c."""
-        return self.solve(self.A.toarray()), self.solve(self.B.toarray()), self.solve(self.c)
-
-    def deviate(self, state: Array, force: Array) -> Array:
-        """The next deviation from a motion, given this one. Takes vectors, or columns of them."""
-        if len(self.c) <= _DENSE_STATES:
-            A, B, _ = self.explicit
-            return A @ state + B @ force
-        return self.solve(self.A @ state + self.B @ force)
-
-    @cached_property
-    def drift(self) -> Array:
-        """The step from the zero state under no force."""
-        return self.solve(self.c)
+_REST_ITERATIONS, _REST_TOLERANCE = 50, 1e-9
 
 
 class System(ABC):
     """A discrete-time mechanical model with actuators and sensors. Immutable: the caller holds the state.
 
-    A state stands at a sample instant, midway between two time levels. `step` holds one force (N for each
-    actuator) from that instant to the next, `step_s` later, and so passes the next level.
+    A state stands at a sample instant t, midway between two time levels. `step` holds one force (for each actuator,
+    in its unit) from that instant to the next, `step_s` later, and so passes the next level.
     """
 
-    step_s: float
-    state_size: int
-    actuator_count: int
-    is_linear: bool
+    coordinate_map: sparse.csr_array  # state to the coordinates q at the newer of those two levels
+    velocity_map: sparse.csr_array  # state to dq/dt
     sensor_map: sparse.csr_array  # state to what each sensor reads
-    coordinate_map: sparse.csr_array  # state to the coordinates q at the newer of its two levels
+    energy_hessian: sparse.csr_array  # the energy of a small motion x is x' energy_hessian x / 2
+
+    def __init__(self, equations: StepEquations, step_s: float) -> None:
+        self.equations, self.step_s = equations, step_s
+        self.state_size, self.actuator_count = equations.size, equations.known - equations.size
+        self.is_linear = not equations.couplings  # and the same at all times
 
     @abstractmethod
-    def linearize(self, state: Array, force: Array) -> Linearization:
-        """The step near `state` and `force`; exact there, and everywhere for a linear model."""
-
-    @abstractmethod
-    def energy(self, state: Array) -> float:
-        """The scheme's own energy (J), which an undamped linear model conserves to round-off.
+    def energy(self, states: Array, t: Array | float = 0.0) -> Array:
+        """The scheme's own energy (J) of a state, or of each row. An undamped linear model conserves it to round-off.
 
         It is zero at rest for a linear model, and at u = 0 for any other.
         """
 
-    @abstractmethod
-    def _step_nonlinear(self, state: Array, force: Array) -> Array: ...
+    def step(self, state: Array, force: Array, t: float = 0.0) -> Array:
+        return self.equations.solve(state, force, t)
+
+    def linearize(self, state: Array, force: Array, t: float = 0.0) -> Linearization:
+        """The step near `state` and `force`; exact there, and everywhere for a linear model."""
+        return Linearization.near(self.equations, np.concatenate([state, force, self.step(state, force, t)]), t)
+
+    def linearize_along(self, states: Array, forces: Array, t: float) -> LinearSteps:
+        """Every step between the rows of `states`, of which the first stands at `t`."""
+        return LinearSteps(self._linearizer, states, forces, t + self.step_s * np.arange(len(forces)))
 
     @cached_property
-    def at_zero(self) -> Linearization:
-        return self.linearize(np.zeros(self.state_size), np.zeros(self.actuator_count))
+    def _linearizer(self) -> Linearizer:
+        return Linearizer(self.equations)
+
+    def _held_at(self, state: Array) -> Linearization:
+        return Linearization.near(self.equations, np.concatenate([state, np.zeros(self.actuator_count), state]), 0.0)
 
     @cached_property
     def rest(self) -> Array | None:
-        """The state that stays put under no force: zero, unless the density has a load. None if there is none.
+        """The state that stays put under no force at t = 0: zero, unless there is a load. None if none does."""
+        state: Array = np.zeros(self.state_size)
+        for _ in range(_REST_ITERATIONS):
+            linear = self._held_at(state)
+            before, found = state, self._steady(linear, linear.c)
+            if found is None or self.is_linear or np.abs(found - before).max() <= _REST_TOLERANCE * np.abs(found).max():
+                return found
+            state = found
+        return None
 
-        For a nonlinear model it is that of the linearisation at zero.
-        """
-        return self._steady(self.at_zero.c)
+    @cached_property
+    def at_rest(self) -> Linearization:
+        """Near `rest`, or near zero if there is none."""
+        return self._held_at(np.zeros(self.state_size) if self.is_linear or self.rest is None else self.rest)
 
     def static_response(self, force: Array) -> Array | None:
-        """How far a constant `force` moves the state of rest. None if it only accelerates the model."""
-        return self._steady(self.at_zero.B @ force)
+        """How far a small constant `force` moves the state of rest. None if it only accelerates the model."""
+        return self._steady(self.at_rest, self.at_rest.B @ force)
 
-    def _steady(self, load: Array) -> Array | None:
-        linear = self.at_zero
+    def _steady(self, linear: Linearization, load: Array) -> Array | None:
         if not load.any():
             return np.zeros(self.state_size)
         try:
             state = splu((linear.E - linear.A).tocsc()).solve(load)
+            one_step = linear.solve(load)
         except RuntimeError:
             return None
         # Round-off can hide that the matrix is singular, and then the answer is absurdly far away.
-        return state if np.abs(state).max() < 1e12 * self.step_s * np.abs(linear.solve(load)).max() else None
+        return state if np.abs(state).max() < 1e12 * self.step_s * np.abs(one_step).max() else None
 
-    def step(self, state: Array, force: Array) -> Array:
-        if self.is_linear:
-            return self.at_zero.deviate(state, force) + self.at_zero.drift
-        return self._step_nonlinear(state, force)
-
-    def rollout(self, state: Array, forces: Array, progress: Progress = no_progress) -> Array:
-        """`state` and the state after each row of `forces`."""
+    def rollout(self, state: Array, forces: Array, t: float = 0.0, progress: Progress = no_progress) -> Array:
+        """`state`, which stands at `t`, and the state after each row of `forces`."""
         states = np.empty((len(forces) + 1, self.state_size))
         states[0] = state
         with np.errstate(all="ignore"):
-            for done, force in enumerate(forces, 1):
-                states[done] = self.step(states[done - 1], force)
-                progress(done / len(forces))
-            # A state whose square overflows has no energy or cost either.
-            bounded = np.isfinite(np.einsum("ij,ij->i", states, states))
-        if not bounded.all():
-            raise NoSolutionError(
-                f"the motion grows without bound: it overflows at t = {bounded.argmin() * self.step_s:g} s. "
-                "Check the signs in the density, and the size of the initial shape."
-            )
+            for done, force in enumerate(forces):
+                state = states[done + 1] = self.step(state, force, t + done * self.step_s)
+                if not state @ state < np.inf:  # a state whose square overflows has no energy or cost either
+                    raise self.overflow(t + (done + 1) * self.step_s)
+                progress((done + 1) / len(forces))
         return states
+
+    def overflow(self, t: float) -> NoSolutionError:
+        if self.is_linear:
+            return NoSolutionError(
+                f"the motion grows without bound: it overflows at t = {t:.6g} s. Check the signs in the density."
+            )
+        return NoSolutionError(
+            f"the motion blew up at t = {t:.6g} s. A nonlinear model can stiffen past its stability limit, so try a "
+            "smaller model.step or scheme: midpoint. If the time stays the same, check the density's signs and domain."
+        )

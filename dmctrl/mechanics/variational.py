@@ -1,32 +1,28 @@
-"""The discrete Euler-Lagrange equations of a discrete Lagrangian, as a System.
+"""The discrete Euler-Lagrange equations of a discrete action S, as a System.
 
-Between levels q0 and q1, with z = (m, v) = ((q0 + q1) / 2, (q1 - q0) / h),
+At level 0, with damping C and actuators B, eq. (10) reads
 
-    Ld(q0, q1) = h H(z) + h (W(q0) + W(q1)) / 2,
+    dS/dq(0) - h C (v + v') / 2 + h B f = 0,
 
-where H holds the terms sampled at half steps and W those at whole steps. Stationary action at q1, with
-damping C and actuators B, is eq. (10). For the next interval z' it reads
-
-    H_v(z) - H_v(z') + h (H_m(z) + H_m(z')) / 2 + h W_q(q1) - h C (v + v') / 2 + h B f = 0.
-
-The state is z: position and velocity at the sample instant, whatever the step.
+where v and v' are the velocities before and after that level. A coordinate that a shaker moves has q(1) = its input
+instead.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
-from scipy.sparse.linalg import splu
 
-from dmctrl.errors import InputError, NoSolutionError
-from dmctrl.mechanics.functional import Functional
-from dmctrl.mechanics.modes import Vibration, is_positive_definite, largest_stable_step
-from dmctrl.mechanics.system import Linearization, System
+from dmctrl.errors import InputError
+from dmctrl.mechanics.action import SampledTerm, energy_parts, on_blocks
+from dmctrl.mechanics.equations import Coupling, StepEquations
+from dmctrl.mechanics.levels import Levels
+from dmctrl.mechanics.modes import Vibration, is_positive_definite, is_regular
+from dmctrl.mechanics.system import System
 from dmctrl.types import Array
-
-_NEWTON_ITERATIONS = 30
-_NEWTON_TOLERANCE = 1e-12
 
 
 class Damping(NamedTuple):
@@ -36,125 +32,133 @@ class Damping(NamedTuple):
     stiffness: float = 0.0  # s
 
 
+class Ports(NamedTuple):
+    """Each matrix has one row a channel."""
+
+    actuators: sparse.csr_array  # on the coordinates: what an input does work on, or for a shaker what it sets
+    sensors: sparse.csr_array  # on position, then velocity
+    shakers: NDArray[np.bool]
+    accelerometers: NDArray[np.bool]  # these read the rate of their row
+
+
 class VariationalSystem(System):
-    def __init__(
-        self,
-        half_step: Functional,
-        whole_step: Functional,
-        step_s: float,
-        damping: Damping,
-        actuators: sparse.csr_array,
-        sensors: sparse.csr_array,
-    ) -> None:
-        """`actuators` and `sensors` have one row a channel, of weights on the coordinates."""
-        size = whole_step.size
-        self.step_s, self.state_size, self.actuator_count = step_s, 2 * size, actuators.shape[0]
-        self.is_linear = half_step.is_quadratic and whole_step.is_quadratic
-        self._half, self._whole, self._actuation = half_step, whole_step, actuators.T.tocsr()
+    def __init__(self, terms: Sequence[SampledTerm], step_s: float, damping: Damping, ports: Ports) -> None:
+        self.terms, self.damping, self.ports = terms, damping, ports
+        size = self.coordinate_count = ports.actuators.shape[1]
+        reach = max((each.order for term in terms for each in term.arguments), default=1)
+        self.levels = levels = Levels(max(reach, 1), step_s)
+        self._identity = sparse.eye_array(size, format="csr")
+        self._shaken = abs(ports.actuators[ports.shakers]).sum(axis=0) > 0
+        self._moving = sparse.diags_array((~self._shaken).astype(float), format="csr")
 
-        self._position = sparse.eye_array(size, 2 * size, format="csr")
-        self._velocity = sparse.eye_array(size, 2 * size, k=size, format="csr")
-        self._older_level = self._position - step_s / 2 * self._velocity
-        self.coordinate_map = self._position + step_s / 2 * self._velocity
-        self.sensor_map = sensors @ self._position
-        # The gradient of H to its share of the momentum at an interval's newer and older level.
-        self._arriving = self._velocity + step_s / 2 * self._position
-        self._leaving = self._velocity - step_s / 2 * self._position
+        with np.errstate(all="ignore"):
+            coefficients = self._continuous_time()
+            self.vibration = Vibration.holding(coefficients, self._shaken)
+            _check_solvable(self.vibration, [term.density.gradient(np.zeros(term.density.size), 0.0) for term in terms])
+            self._drag = step_s / 2 * (damping.mass * coefficients[2] + damping.stiffness * coefficients[0])
+            super().__init__(self._step_equations(), step_s)
+            self._energy_parts = [part for term in terms for part in energy_parts(term, levels)]
+            self.energy_hessian = sparse.csr_array(sum(part.hessian() for part in self._energy_parts))
+        self.coordinate_map, self.velocity_map = (
+            on_blocks(weights[: levels.blocks], self._identity) for weights in (levels.combine({0: 1}), levels.velocity)
+        )
+        self.sensor_map = ports.sensors @ sparse.eye_array(2 * size, self.state_size, format="csr")
 
-        half, whole = half_step.hessian(np.zeros(2 * size)), whole_step.hessian(np.zeros(size))
-        mass, stiffness = half[size:, size:], -half[:size, :size] - whole
-        _check_solvable(mass, stiffness, [each.gradient(np.zeros(each.size)) for each in (half_step, whole_step)])
-        self.vibration = Vibration(mass, half[size:, :size] - half[:size, size:], stiffness)
-        self.largest_stable_step_s = largest_stable_step(mass, -whole)
-        self._drag = step_s / 2 * (damping.mass * mass + damping.stiffness * stiffness) @ self._velocity
+    def _continuous_time(self) -> list[sparse.csr_array]:
+        """The matrices of q, dq/dt and so on in the equations of small undamped motion."""
+        size, orders = self.coordinate_count, self.levels.reach + 1
+        hessian = sparse.csr_array((orders * size, orders * size))
+        for term in self.terms:
+            sampler = term.by_order(orders)
+            hessian += sampler.T @ term.density.hessian(np.zeros(term.density.size), 0.0) @ sampler
+        coefficients = [sparse.csr_array((size, size)) for _ in range(2 * orders - 1)]
+        for i, j in np.ndindex(orders, orders):
+            coefficients[i + j] -= (-1) ** i * hessian[i * size : (i + 1) * size, j * size : (j + 1) * size]
+        return coefficients
 
-    def state_between(self, first: Array, second: Array) -> Array:
-        """The state between two given levels."""
-        return np.concatenate([(first + second) / 2, (second - first) / self.step_s])
+    def _equations(
+        self, shifts: Sequence[Array], balance: sparse.csr_array, inputs: sparse.csr_array, terms: Sequence[Coupling]
+    ) -> StepEquations:
+        """The shifts, then one equation a coordinate. All but `inputs` act on the state and the next state."""
+        size, width = self.levels.blocks * self.coordinate_count, inputs.shape[1]
+        w = sparse.eye_array(2 * size + width, format="csr")
+        both = sparse.vstack([w[:size], w[size + width :]], format="csr")
+        last = sparse.eye_array(size, self.coordinate_count, k=self.coordinate_count - size, format="csr")
+        linear = sparse.vstack([*(on_blocks(each, self._identity) for each in shifts), balance], format="csr") @ both
+        couplings = [
+            each._replace(inputs=each.inputs @ both, outputs=last @ self._moving @ each.outputs) for each in terms
+        ]
+        return StepEquations(linear + last @ inputs @ w[size : size + width], np.zeros(size), couplings)
 
-    def state_after(self, position: Array, velocity: Array) -> Array:
-        """The state half a step after a level with a given velocity, by the discrete Legendre transform."""
-        momentum = self._velocity @ self._half.gradient(np.concatenate([position, velocity]))
-        return self._leave(position, momentum + self.step_s / 2 * self._whole.gradient(position), velocity)
-
-    def energy(self, state: Array) -> float:
-        if self.is_linear and self.rest is not None:
-            motion = state - self.rest
-            return float(motion @ (self.at_zero.energy @ motion) / 2)
-        older, newer = self._older_level @ state, self.coordinate_map @ state
-        half = (self._velocity @ state) @ (self._velocity @ self._half.gradient(state)) - self._half.value(state)
-        mean = (self._whole.value(older) + self._whole.value(newer)) / 2
-        # This correction turns the mean of two quadratic potentials into q0' K q1 / 2.
-        correction = (newer - older) @ (self._whole.gradient(newer) - self._whole.gradient(older)) / 4
-        return float(half - mean + correction + self._lagrangian_at_zero)
+    def _step_equations(self) -> StepEquations:
+        levels, h, ports = self.levels, self.levels.step_s, self.ports
+        couplings = [
+            Coupling(
+                term.density,
+                term.sampler(term.at(levels, -offset)),
+                term.by_level(offset, h),
+                (0.5 - offset + term.centre) * h,
+            )
+            for term in self.terms
+            for offset in term.offsets
+        ]
+        balance = on_blocks(levels.velocity + levels.velocity_after, -self._moving @ self._drag)
+        balance += on_blocks(levels.combine({1: 1}), self._identity - self._moving)
+        pushed = h * self._moving @ ports.actuators.T - ports.actuators.T @ sparse.diags_array(ports.shakers * 1.0)
+        return self._equations(levels.shifts, balance, sparse.csr_array(pushed), couplings)
 
     @cached_property
-    def _lagrangian_at_zero(self) -> float:
-        return sum(part.value(np.zeros(part.size)) for part in (self._half, self._whole))
+    def _legendre_equations(self) -> StepEquations:
+        """From (q, dq/dt) at a level to the state that leaves it with the same momentum."""
+        h, (position, velocity, position_after, velocity_after) = self.step_s, np.eye(4)
+        couplings = []
+        for term in self.terms:
+            by_rate = term.sampler(np.array([each.order * 1.0]) for each in term.arguments).T.tocsr()
+            continuous = term.sampler((position, velocity)[each.order] for each in term.arguments)
+            leaving = term.sampler(
+                velocity_after if each.order else position + each.in_time.get(1, 0.0) * h * velocity_after
+                for each in term.arguments
+            )
+            share = 1.0 if term.spans_a_step else 0.5  # half of a level's impulse comes after it
+            couplings += [
+                Coupling(term.density, continuous, by_rate, 0.0),
+                Coupling(term.density, leaving, share * term.by_level(0, h), term.centre * h),
+            ]
+        balance = on_blocks(velocity_after, self._identity - self._moving - self._moving @ self._drag)
+        shift = position_after - h / 2 * velocity_after - position
+        return self._equations([shift], balance, self._identity[:, :0], couplings)
 
-    def _energy_hessian(self, state: Array) -> sparse.csr_array:
-        half = self._half.hessian(state)
-        kinetic, potential = (part.T @ part @ half @ part.T @ part for part in (self._velocity, self._position))
-        across = self._older_level.T @ self._whole.hessian(self._position @ state) @ self.coordinate_map
-        return (kinetic - potential - (across + across.T) / 2).tocsr()
+    def state_after(self, position: Array, velocity: Array) -> Array:
+        """The state half a step after t = 0, by the discrete Legendre transform. Not for a density in u_tt."""
+        with np.errstate(all="ignore"):
+            return self._legendre_equations.solve(np.concatenate([position, velocity]), np.zeros(0), 0.0)
 
-    def linearize(self, state: Array, force: Array) -> Linearization:
-        h = self.step_s
-        after = state if self.is_linear else self._step_nonlinear(state, force)
-        level = self.coordinate_map @ state
-        arriving = self._arriving @ self._half.hessian(state) - self._drag
-        arriving += h * self._whole.hessian(level) @ self.coordinate_map
-        # First rows: both intervals share the level q1. Second rows: eq. (10).
-        E = sparse.vstack([self._older_level, self._departure_jacobian(after)], format="csr")
-        A = sparse.vstack([self.coordinate_map, arriving], format="csr")
-        B = sparse.vstack([sparse.csr_array(self._actuation.shape), h * self._actuation], format="csr")
-        balance = np.concatenate(
-            [level - self._older_level @ after, self._arrival(state, force) - self._departure(after)]
-        )
-        return Linearization(E, A, B, E @ after - A @ state - B @ force + balance, self._energy_hessian(state))
+    def energy(self, states: Array, t: Array | float = 0.0) -> Array:
+        if self.is_linear and self.rest is not None:
+            motion = states - self.rest
+            return ((self.energy_hessian @ motion.T).T * motion).sum(axis=-1) / 2
+        times = np.asarray(t)[..., None]
+        with np.errstate(all="ignore"):
+            return sum((part.value(states, times) for part in self._energy_parts), -self._energy_at_zero)
 
-    def _arrival(self, state: Array, force: Array) -> Array:
-        """The part of eq. (10) that is known before the step: momentum at q1, with every impulse there."""
-        impulse = self.step_s * (self._whole.gradient(self.coordinate_map @ state) + self._actuation @ force)
-        return self._arriving @ self._half.gradient(state) - self._drag @ state + impulse
-
-    def _departure(self, after: Array) -> Array:
-        """The momentum that it takes to leave a level along the interval `after`."""
-        return self._leaving @ self._half.gradient(after) + self._drag @ after
-
-    def _departure_jacobian(self, after: Array) -> sparse.csr_array:
-        return self._leaving @ self._half.hessian(after) + self._drag
-
-    def _step_nonlinear(self, state: Array, force: Array) -> Array:
-        return self._leave(self.coordinate_map @ state, self._arrival(state, force), self._velocity @ state)
-
-    def _leave(self, level: Array, momentum: Array, velocity: Array) -> Array:
-        """The interval that leaves `level` with `momentum`, by Newton's method from the guess `velocity`."""
-        for _ in range(_NEWTON_ITERATIONS):
-            after = np.concatenate([level + self.step_s / 2 * velocity, velocity])
-            try:
-                jacobian = splu((self._departure_jacobian(after) @ self._arriving.T).tocsc())
-            except RuntimeError:
-                break
-            with np.errstate(all="ignore"):
-                change = jacobian.solve(momentum - self._departure(after))
-                velocity = velocity + change
-            if not np.isfinite(velocity).all():
-                break
-            scale = np.abs(velocity).max() + np.abs(level).max() / self.step_s
-            if self._half.is_quadratic or np.abs(change).max() <= _NEWTON_TOLERANCE * scale:
-                return np.concatenate([level + self.step_s / 2 * velocity, velocity])
-        raise NoSolutionError(
-            "the motion blew up: a step has no finite solution. A nonlinear model stiffens as it moves, so try "
-            "a smaller model.step or a smaller initial shape."
-        )
+    @cached_property
+    def _energy_at_zero(self) -> Array:
+        return np.array(sum(part.value(np.zeros(self.state_size), 0.0) for part in self._energy_parts))
 
 
-def _check_solvable(mass: sparse.csr_array, stiffness: sparse.csr_array, loads: list[Array]) -> None:
-    if not all(np.isfinite(values).all() for values in (mass.data, stiffness.data, *loads)):
+def _check_solvable(vibration: Vibration, loads: list[Array]) -> None:
+    if not all(np.isfinite(values).all() for values in (*(each.data for each in vibration.coefficients), *loads)):
         raise InputError("the density or its derivatives are not finite at u = 0. Avoid dividing by zero there.")
-    if not is_positive_definite(mass):
+    if len(vibration.coefficients) > 3:
+        if not is_regular(vibration.coefficients[-1]):
+            raise InputError(
+                "the density is singular: it holds u_tt, but eq. (10) cannot be solved for the newest level. Give "
+                "every field a term in u_tt**2, or integrate by parts: u*u_tt is -u_t**2."
+            )
+    elif not vibration.mass.count_nonzero():
+        raise InputError("the density has no kinetic term at u = 0. Add one, such as rho/2*u_t**2 with rho > 0.")
+    elif not is_positive_definite(vibration.mass):
         raise InputError(
-            "the density gives some motion no positive kinetic energy. It needs a term such as rho/2*u_t**2, "
-            "with rho > 0 everywhere."
+            "the density is singular: some motion has no positive kinetic energy. Every field needs a term such as "
+            "rho/2*u_t**2, with rho > 0 everywhere."
         )

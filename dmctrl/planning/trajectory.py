@@ -15,6 +15,7 @@ from dmctrl.types import Array, StrPath
 
 FORMAT = 1
 _MAX_UNPACKED_BYTES = 2**31
+_ACTUATOR_KEYS = frozenset({"name", "kind", "at", "field", "width", "unit", "bandwidth", "limit"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +26,7 @@ class Trajectory:
     q: Array  # K x coordinates, named in meta["coordinates"]
     energy: Array  # K (J); row k is the energy between steps k and k + 1
     x: Array  # L (m)
-    U: Array  # K x L (m), fixed ends included
+    U: Array  # K x L (m), fixed ends included; of the first field
     meta: dict[str, Any]  # the resolved rig, the model and its hash, the version
 
     @property
@@ -53,6 +54,7 @@ class Plan(Trajectory):
     """Optimal forces, and the motion that they give."""
 
     force: Array  # K x actuators (N), in the rig's order; the first and last rows are zero
+    target: Array  # K x L (m): where U was to go
 
     @property
     def F(self) -> Array:
@@ -70,19 +72,23 @@ class Plan(Trajectory):
 
     @property
     def settled(self) -> float:
-        """The largest value of eq. (22) from the settle step on (m)."""
-        return float(self.mean_displacement[self.meta["settle_step"] - 1 :].max())
+        """The largest mean distance from the target, eq. (22), from the settle step on (m)."""
+        return float(np.abs(self.U - self.target).mean(axis=1)[self.meta["settle_step"] - 1 :].max())
 
     def _arrays(self) -> dict[str, Array]:
-        return {**super()._arrays(), "F": self.F, "force": self.force}
+        return {**super()._arrays(), "F": self.F, "force": self.force} | (
+            {"target": self.target} if self.target.any() else {}
+        )
 
     def save_csv(self, path: StrPath) -> None:
-        """One row a step: t, force.NAME, F.NAME, energy, and u.1 to u.L."""
+        """One row a step: t, force.NAME, F.NAME, energy, u.1 to u.L, and any other field's coordinates."""
         columns = {"t": self.t}
         for prefix, values in (("force", self.force), ("F", self.F)):
             columns |= {f"{prefix}.{name}": each for name, each in zip(self.actuators, values.T, strict=True)}
         columns["energy"] = self.energy
-        write_csv(path, columns | {f"u.{node}": values for node, values in enumerate(self.U.T, 1)})
+        first_field = self.meta["coordinates"][0].rpartition(".")[0]
+        columns |= {f"{first_field}.{node}": values for node, values in enumerate(self.U.T, 1)}
+        write_csv(path, columns | dict(zip(self.meta["coordinates"], self.q.T, strict=True)))
 
 
 def load_plan(path: StrPath) -> Plan:
@@ -133,12 +139,13 @@ def _checked(entries: Any) -> Trajectory:
     motion = array("t", steps), array("q", steps, size), array("energy", steps), array("x", nodes)
     if "force" not in entries:
         return Trajectory(*motion, array("U", steps, nodes), meta)
-    plan = Plan(*motion, array("U", steps, nodes), meta, array("force", steps, len(meta["actuators"])))
+    target = array("target", steps, nodes) if "target" in entries else np.zeros((steps, nodes))
+    plan = Plan(*motion, array("U", steps, nodes), meta, array("force", steps, len(meta["actuators"])), target)
     if not np.allclose(array("F", *plan.force.shape), plan.F, rtol=1e-9, atol=0):
         raise ValueError("'F' is not -h times 'force'")
     if plan.force[[0, -1]].any():
         raise ValueError("the first and last rows of 'force' are not zero")
-    described = all({"name", "at", "bandwidth", "limit"} <= set(each) for each in meta["actuators"])
+    described = all(set(each) >= _ACTUATOR_KEYS for each in meta["actuators"])
     if not (described and meta["model_hash"] and meta["period"] > 0 and 1 <= meta["settle_step"] <= steps):
         raise ValueError("its 'meta' is damaged")
     return plan

@@ -18,20 +18,26 @@ class DaqpSolver:
         self._matrices = np.array(program.hessian, order="C"), np.array(program.rows, order="C")
         self._vectors = np.zeros(size), np.ones(count), -np.ones(count)
         self._none_active = np.zeros(count, dtype=np.intc)
-        self._failed = False
+        self._failed, self._changes = False, dict[str, Array]()
         self._model = daqp.Model()
         flag, _ = self._model.setup(self._matrices[0], self._vectors[0], self._matrices[1], *self._vectors[1:])
         if flag < 0:
             raise NoSolutionError(f"DAQP cannot set up the problem (exit flag {flag}). Raise the weight c.")
         self._model.settings = {"iter_limit": _ITERATIONS_PER_CONSTRAINT * count + 100, "primal_tol": 1e-9}
 
+    def update(self, program: QuadraticProgram) -> None:
+        for buffer, values in zip(self._matrices, (program.hessian, program.rows), strict=True):
+            buffer[:] = values
+        self._changes = {"H": self._matrices[0], "A": self._matrices[1]}
+
     def solve(self, gradient: Array, lower: Array, upper: Array, guess: Solution | None) -> Solution:
         """Starts from the active set of the last solve, so `guess` is not needed."""
         for buffer, values in zip(self._vectors, (gradient, upper, lower), strict=True):
             buffer[:] = values
         f, bupper, blower = self._vectors
-        sense = self._none_active.copy() if self._failed else None
-        flag = self._model.update(f=f, bupper=bupper, blower=blower, sense=sense)
+        sense = self._none_active.copy() if self._failed or self._changes else None
+        flag = self._model.update(f=f, bupper=bupper, blower=blower, sense=sense, **self._changes)
+        self._changes = {}
         if flag >= 0:
             x, _, flag, info = self._model.solve()
         self._failed = flag != _OPTIMAL

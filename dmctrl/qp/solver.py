@@ -13,15 +13,29 @@ DIRECT = "solved directly"
 _UNBOUNDED = 1e20
 
 
+def cholesky(hessian: Array) -> Array:
+    """The upper triangular factor."""
+    try:
+        return linalg.cholesky(hessian)
+    except (linalg.LinAlgError, ValueError):
+        raise NoSolutionError(
+            "the cost has no single minimum to working precision. Raise the weight c on the forces."
+        ) from None
+
+
 class QpSolver:
     def __init__(self, program: QuadraticProgram, name: SolverName) -> None:
         self._program, self._name = program, name
+        self._factor = cholesky(program.hessian), False
+        self._backend_is_stale = False
+
+    def update(self) -> bool:
+        """Take up changes made to the program's matrices. False if the cost no longer has a minimum."""
         try:
-            self._factor = linalg.cho_factor(program.hessian)
-        except (linalg.LinAlgError, ValueError):
-            raise NoSolutionError(
-                "the cost has no single minimum to working precision. Raise the weight c on the forces."
-            ) from None
+            self._factor, self._backend_is_stale = (cholesky(self._program.hessian), False), True
+        except NoSolutionError:
+            return False
+        return bool(np.isfinite(self._program.rows).all())
 
     @cached_property
     def backend(self) -> Solver:
@@ -46,7 +60,11 @@ class QpSolver:
         values = np.concatenate([x, self._program.rows @ x])
         if (lower <= values).all() and (values <= upper).all():
             return Solution(x, np.zeros(len(values)), 0, DIRECT)
-        return self.backend.solve(
+        backend = self.backend
+        if self._backend_is_stale:
+            backend.update(self._program)
+            self._backend_is_stale = False
+        return backend.solve(
             np.ascontiguousarray(gradient, dtype=float),
             np.maximum(lower, -_UNBOUNDED, dtype=float),
             np.minimum(upper, _UNBOUNDED, dtype=float),

@@ -64,28 +64,28 @@ def surface(axes: Any, t: Array, x: Array, displacement: Array) -> None:
     axes.set_title("Displacement", loc="left")
 
 
-def mean_displacement(axes: Axes, t: Array, displacement: Array, settle_s: float | None) -> None:
+def mean_displacement(axes: Axes, t: Array, displacement: Array, settle_s: float | None, of: str = "u") -> None:
     mean = np.abs(displacement).mean(axis=1)
     axes.plot(*_thinned(t, mean), linewidth=1)
     if settle_s is not None and settle_s <= t[-1]:
         axes.axvline(settle_s, color=_GREY, linestyle=":", label="settle step")
         axes.legend(loc="upper right", fontsize="small")
     _logarithmic(axes, mean)
-    _frame(axes, "Mean |u| over the nodes, eq. (22)", "m")
+    _frame(axes, f"Mean |{of}| over the nodes, eq. (22)", "m")
 
 
-def forces(axes: Axes, t: Array, curves: Mapping[str, Array], limits: list[float | None]) -> None:
+def forces(axes: Axes, t: Array, curves: Mapping[str, Array], limits: list[float | None], unit: str) -> None:
     for line, limit in zip(_named_curves(axes, t, curves, "steps-post"), limits, strict=True):
         for level in (limit, -limit) if limit else ():
             axes.axhline(level, color=line.get_color(), linestyle="--", linewidth=0.8)
     axes.margins(y=0.2)
-    _frame(axes, "Forces, and their limits (dashed)", "N")
+    _frame(axes, f"{'Forces' if unit == 'N' else 'Inputs'}, and their limits (dashed)", unit)
 
 
-def sensors(axes: Axes, t: Array, curves: Mapping[str, Array]) -> None:
+def sensors(axes: Axes, t: Array, curves: Mapping[str, Array], unit: str) -> None:
     _named_curves(axes, t, curves)
     axes.margins(y=0.2)
-    _frame(axes, "Sensors", "m")
+    _frame(axes, "Sensors", unit)
 
 
 def energy(axes: Axes, t: Array, values: Array) -> None:

@@ -1,7 +1,7 @@
 """One figure for a simulation, a plan or a log."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,7 +14,7 @@ from dmctrl.files import check_output, open_input, write_whole
 from dmctrl.planning.trajectory import Plan, Trajectory, load_trajectory
 from dmctrl.report import panels
 from dmctrl.runtime.log_reader import Log, load_log
-from dmctrl.types import Progress, StrPath, no_progress
+from dmctrl.types import Array, Progress, StrPath, no_progress
 
 _FORMATS = ("png", "svg", "pdf")
 Panel: TypeAlias = tuple[Callable[..., None], tuple[Any, ...]]
@@ -62,8 +62,19 @@ def _settle_s(meta: dict[str, Any]) -> float | None:
     return (meta["settle_step"] - 1) * meta["model"]["step"] if meta.get("settle_step") else None
 
 
-def _limits(meta: dict[str, Any]) -> list[float | None]:
-    return [actuator["limit"] for actuator in meta["actuators"]]
+def _by_unit(channels: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
+    """Each unit needs a chart of its own."""
+    return {each["unit"]: [other for other in channels if other["unit"] == each["unit"]] for each in channels}
+
+
+def _force_panels(t: Array, curves: Mapping[str, Array], meta: dict[str, Any]) -> list[Panel]:
+    return [
+        (
+            panels.forces,
+            (t, {each["name"]: curves[each["name"]] for each in group}, [each["limit"] for each in group], unit),
+        )
+        for unit, group in _by_unit(meta["actuators"]).items()
+    ]
 
 
 def _trajectory_panels(motion: Trajectory) -> tuple[str, list[Panel]]:
@@ -76,7 +87,9 @@ def _trajectory_panels(motion: Trajectory) -> tuple[str, list[Panel]]:
         return "Free motion", chosen
     held_from = motion.t - motion.meta["model"]["step"] / 2
     curves = dict(zip(motion.actuators, motion.force.T, strict=True))
-    chosen.insert(2, (panels.forces, (held_from, curves, _limits(motion.meta))))
+    if motion.target.any():
+        chosen[1] = panels.mean_displacement, (motion.t, motion.U - motion.target, _settle_s(motion.meta), "u - target")
+    chosen[2:2] = _force_panels(held_from, curves, motion.meta)
     return f"Plan: cost {motion.cost:.7g}", chosen
 
 
@@ -86,13 +99,12 @@ def _log_panels(log: Log) -> tuple[str, list[Panel]]:
     chosen: list[Panel] = []
     if log.U is not None:
         # Sample 0 holds step 2, so the log's clock starts one step into the plan's.
-        settle_s = (at := _settle_s(log.meta)) and at - log.meta["model"]["step"]
+        settle_s = (at := _settle_s(log.meta)) and at - log.meta["model"]["step"] + log.meta["prepare_seconds"]
         chosen += [(panels.surface, (log.t, np.array(log.meta["x"]), log.U))]
         chosen += [(panels.mean_displacement, (log.t, log.U, settle_s))]
-    if log.forces:
-        chosen.append((panels.forces, (log.t, log.forces, _limits(log.meta))))
-    if log.sensors:
-        chosen.append((panels.sensors, (log.t, log.sensors)))
+    chosen += _force_panels(log.t, log.forces, log.meta)
+    for unit, group in _by_unit(log.meta["sensors"]).items():
+        chosen.append((panels.sensors, (log.t, {each["name"]: log.sensors[each["name"]] for each in group}, unit)))
     if log.energy is not None:
         chosen.append((panels.energy, (log.t, log.energy)))
     chosen.append((panels.timing, (log.t, log.arrival, log.compute, log.meta["period"])))

@@ -11,8 +11,6 @@ import numpy as np
 from dmctrl.control.bench import Bench
 from dmctrl.errors import InputError, did_you_mean, quoted
 from dmctrl.files import check_output
-from dmctrl.rig import schema
-from dmctrl.rig.controllers import vibration_period_s
 from dmctrl.rig.link import link_settings, watched_sensors
 from dmctrl.rig.offline import check_duration
 from dmctrl.rig.rig import Rig
@@ -58,7 +56,9 @@ def bench(
         if watch and controller.latest and controller.latest.sensors is not None:
             watch(dict(zip(rig.sensors, controller.latest.sensors.tolist(), strict=True)))
 
-    result = assemble(_at_rest(rig), controller, "bench", str(port), ticks, False, log, zero=zero).run(between_ticks)
+    result = assemble(
+        _untriggered(rig), controller, "bench", str(port), ticks, False, log, zero=zero, from_rest=True
+    ).run(between_ticks)
     off, on = controller.mean(False), controller.mean(True)
     expected, doubts = None, list[str]()
     if actuator and pulse is None:
@@ -83,7 +83,7 @@ def _expected(rig: Rig, forces: Array, held_s: float) -> tuple[Array | None, lis
     """What each sensor's mean should change by, if the model can say, and reasons to doubt a comparison."""
     if (state := rig.system.static_response(forces)) is None:
         return None, []
-    if held_s < (needed_s := _AVERAGED_PERIODS * vibration_period_s(rig)):
+    if held_s < (needed_s := _AVERAGED_PERIODS * rig.vibration_period_s):
         return None, [f"the rig's swing does not average out. Pass --duration {math.ceil(needed_s + _QUIET_S)}."]
     expected = rig.system.sensor_map @ state
     return expected, [
@@ -103,18 +103,16 @@ def _forces(rig: Rig, actuator: str | None, force: float | None, pulse: float | 
         raise InputError(f"the rig has no actuator {quoted(actuator)}. {did_you_mean(actuator, rig.actuators)}")
     place = list(rig.actuators).index(actuator)
     converter = link_settings(rig, simulated=True).actuators[place]
-    step = abs(converter.per_code) * converter.quantum
+    step, unit = abs(converter.per_code) * converter.quantum, rig.actuators[actuator].unit
     limit, what = min((rig.limits.force[place], "limit"), (rig.rms_limits[place], "rms_limit"))
     forces[place] = max(_DEFAULT_SHARE * limit, step) if force is None else force
     if math.isnan(forces[place]) or abs(forces[place]) > limit:
-        raise InputError(f"{force} N is not within the {what} of actuator '{actuator}', {limit:g} N. Give less.")
+        raise InputError(f"{force} {unit} is not within the {what} of actuator '{actuator}', {limit:g}. Give less.")
     if abs(forces[place]) < step:
-        raise InputError(f"{force} N is below one step of actuator '{actuator}', {step:.3g} N. Give more.")
+        raise InputError(f"{force} {unit} is below one step of actuator '{actuator}', {step:.3g}. Give more.")
     return forces
 
 
-def _at_rest(rig: Rig) -> Rig:
-    """Nobody plucks a rig on the bench, and nothing triggers it."""
-    sim = rig.file.sim.model_copy(update={"initial": schema.Initial()})
+def _untriggered(rig: Rig) -> Rig:
     control = rig.file.control.model_copy(update={"trigger": None})
-    return Rig(rig.file.model_copy(update={"sim": sim, "control": control}), rig.source)
+    return Rig(rig.file.model_copy(update={"control": control}), rig.source) if rig.file.control.trigger else rig

@@ -1,11 +1,10 @@
-"""The `actuators` and `sensors` sections as positions, limits and converters."""
+"""The `actuators` and `sensors` sections as limits and converters."""
 
 import math
 from collections.abc import Mapping
 from typing import TypeVar
 
 from dmctrl.errors import did_you_mean
-from dmctrl.mechanics.line import LineGrid
 from dmctrl.rig import schema
 from dmctrl.rig.source import Source
 from dmctrl.rig.yaml_source import Key
@@ -16,23 +15,6 @@ _BOUNCE_S = 0.05
 _MARGIN_NOISES, _MARGIN_OF_RANGE = 8, 0.01
 
 ChannelT = TypeVar("ChannelT", bound=schema.Channel)
-
-
-def position(channel: schema.Channel, grid: LineGrid, source: Source, key: Key) -> float:
-    """In metres."""
-    if channel.node is not None and channel.at is None:
-        key, at = (*key, "node"), (channel.node - 1) * grid.spacing
-        if not 1 <= channel.node <= grid.nodes:
-            raise source.error(key, f"node {channel.node} is off the grid. Nodes run from 1 to {grid.nodes}.")
-    elif channel.at is not None and channel.node is None:
-        key, at = (*key, "at"), channel.at
-        if not 0 <= at <= grid.length:
-            raise source.error(key, f"{at:g} m is off the grid. Positions run from 0 to {grid.length:g} m.")
-    else:
-        raise source.error(key, "give its place as either 'node' or 'at', not both or neither.")
-    if not grid.interpolation([at]).count_nonzero():
-        raise source.error(key, "this is a fixed node, which never moves. Choose a place inside, or free that end.")
-    return at
 
 
 def numbered(channels: Mapping[str, ChannelT], source: Source, key: Key) -> dict[str, ChannelT]:
@@ -71,7 +53,7 @@ def force_limit(actuator: schema.Actuator, source: Source, key: Key) -> float:
     if actuator.limit and actuator.full_scale and limit > max(reach, actuator.full_scale):
         raise source.error(
             (*key, "limit"),
-            f"{limit:g} N is more than the full_scale of {actuator.full_scale:g} N, the force at full output. "
+            f"{limit:g} {actuator.unit} is more than the full_scale of {actuator.full_scale:g}, that at full output. "
             "Lower the limit, or correct the calibration.",
         )
     # The device clips its code symmetrically, so an offset counts twice: once to make up for, and once on top.
@@ -85,7 +67,8 @@ def output_converter(actuator: schema.Actuator, source: Source, key: Key) -> Con
     """force = gain * full_scale * output + offset."""
     if actuator.full_scale is None:
         raise source.error(
-            key, "add its 'full_scale', the newtons at full output. Only on --port sim does 'limit' stand in for it."
+            key,
+            f"add its 'full_scale' ({actuator.unit} at full output). Only on --port sim does 'limit' stand in for it.",
         )
     return Converter(
         actuator.channel or 0, actuator.gain * actuator.full_scale / FULL_SCALE, actuator.offset, actuator.bits
@@ -95,7 +78,7 @@ def output_converter(actuator: schema.Actuator, source: Source, key: Key) -> Con
 def input_converter(sensor: schema.Sensor, source: Source, key: Key) -> Converter:
     """range * input = gain * displacement + offset."""
     if sensor.range is None:
-        raise source.error(key, "a run needs its 'range' (m at full input). Add it.")
+        raise source.error(key, f"a run needs its 'range' ({sensor.unit} at full input). Add it.")
     per_code, at_zero = sensor.range / FULL_SCALE / sensor.gain, -sensor.offset / sensor.gain
     return Converter(sensor.channel or 0, per_code, at_zero, sensor.bits)
 

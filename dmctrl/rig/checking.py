@@ -1,5 +1,6 @@
 """What can be known of a rig without moving it."""
 
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -7,35 +8,36 @@ import sympy
 from threadpoolctl import threadpool_limits
 
 from dmctrl.errors import InputError, NoSolutionError
-from dmctrl.mechanics import sampling
+from dmctrl.mechanics import line_ports, sampling
+from dmctrl.mechanics.line_ports import Port
 from dmctrl.mechanics.modes import Modes
+from dmctrl.rig import structure
 from dmctrl.rig.controllers import build_mpc, controller_name, mpc_warnings
 from dmctrl.rig.link import link_settings
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.simulator import board_description
 
-_MODES = 10
 _UNREACHED = 1e-3
 
 
 def check(rig: Rig) -> dict[str, Any]:
     """The rig's modes, what each channel reaches, the link's load and the loop's stability: `check --json`."""
-    with rig.source.blaming("model", "grid", "nodes"):
-        modes = rig.structure.vibration.modes(_MODES)
+    modes = rig.modes
+    shakers = [name for name, each in rig.actuators.items() if each.kind == "displacement"]
     reach = {
-        "actuators": _reach(rig, modes, dict(zip(rig.actuators, rig.actuators_at, strict=True))),
-        "sensors": _reach(rig, modes, dict(zip(rig.sensors, rig.sensors_at, strict=True))),
+        "actuators": _reach(rig, modes, dict(zip(rig.actuators, rig.actuator_ports, strict=True)), shakers),
+        "sensors": _reach(rig, modes, dict(zip(rig.sensors, rig.sensor_ports, strict=True))),
     }
-    warnings = []
+    warnings = list(rig.warnings)
     for kind, by_name in reach.items():
         if by_name and (missed := np.flatnonzero(np.max(list(by_name.values()), axis=0) < _UNREACHED) + 1).size:
             numbers = ", ".join(map(str, missed))
             warnings.append(f"the {kind} all sit on a node of mode {numbers}, and cannot reach it. Move one.")
 
-    if modes.any_grows:
+    if modes.growth:
         warnings.append("a mode grows with no force applied. Unless it is meant to buckle, check the density's signs.")
 
-    name, stable, link = controller_name(rig, None, has_plan=False), not modes.any_grows, None
+    name, stable, link = controller_name(rig, None, has_plan=False), not modes.growth, None
     try:
         settings = link_settings(rig, simulated=True)
     except InputError as error:
@@ -45,7 +47,7 @@ def check(rig: Rig) -> dict[str, Any]:
         link = {"period": rig.period_s, "baud": settings.baud, **settings.budget._asdict()}
         if name == "mpc":
             name, stable = _closed_loop(rig, stable, warnings)
-    limit = rig.structure.largest_stable_step_s
+    limit = structure.step_limit(rig.structure, rig.start.levels[0])
     return {
         "frequencies_hz": modes.frequencies_hz.tolist(),
         "stable": stable,
@@ -76,13 +78,24 @@ def _closed_loop(rig: Rig, stable_open: bool, warnings: list[str]) -> tuple[str,
     return "mpc", stable
 
 
-def _reach(rig: Rig, modes: Modes, positions: dict[str, float]) -> dict[str, list[float]]:
-    """Each mode's amplitude at each position, as a fraction of its largest."""
-    there = np.abs(rig.model.grid.interpolation(list(positions.values())) @ modes.amplitudes)
-    return dict(zip(positions, (there / np.abs(modes.amplitudes).max(axis=0)).tolist(), strict=True))
+def _reach(rig: Rig, modes: Modes, ports: dict[str, Port], shakers: Container[str] = ()) -> dict[str, list[float]]:
+    """What each channel gets of each mode, as a fraction of what it would get at the best place.
+
+    A held end bears on every mode, so a shaker reaches all those of its field.
+    """
+    grid, reach = rig.model.grid, {}
+    for name, port in ports.items():
+        centres = np.append(np.clip(grid.x, port.width / 2, grid.length - port.width / 2), port.at)
+        got = np.abs(line_ports.weights(grid, port, centres) @ modes.amplitudes)
+        # A mode of another field altogether is round-off everywhere.
+        best = np.maximum(got.max(axis=0), 1e-8 * got.max() or 1.0)
+        reach[name] = ((got.max(axis=0) if name in shakers else got[-1]) / best).tolist()
+    return reach
 
 
 def _equation(rig: Rig) -> str:
-    """Eq. (10) at an interior node, without damping."""
-    left = sampling.interior_equation(rig.model.terms())
-    return f"{left.xreplace({sampling.STEP: sympy.Symbol('h'), sampling.SPACING: sympy.Symbol('d')})} = F(k,l)"
+    """Eq. (10) at an interior node, without damping. One line a field."""
+    terms, names = rig.model.terms(), {sampling.STEP: sympy.Symbol("h"), sampling.SPACING: sympy.Symbol("d")}
+    return "\n".join(
+        f"{sampling.interior_equation(terms, field).xreplace(names)} = F(k,l)" for field in rig.model.grid.names
+    )

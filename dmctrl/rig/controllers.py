@@ -1,19 +1,19 @@
 """The `control` section as a controller."""
 
-import math
 from typing import get_args
 
 import numpy as np
 
-from dmctrl.control import mpc, sampled, weights
-from dmctrl.control.observer import ExactObserver, KalmanObserver, Observer
+from dmctrl.control import mpc, nonlinear_mpc, sampled, weights
+from dmctrl.control.observer import ExactObserver, ExtendedKalmanObserver, KalmanObserver, Observer
+from dmctrl.control.reference import Reference
 from dmctrl.errors import InputError, did_you_mean, quoted
-from dmctrl.planning.trajectory import Plan
+from dmctrl.rig import costs
 from dmctrl.rig.link import watched_sensors
-from dmctrl.rig.offline import require_linear
-from dmctrl.rig.plan_fit import forces_by_period
+from dmctrl.rig.plan_fit import Course
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.schema import ControllerName
+from dmctrl.types import Array
 
 
 def controller_name(rig: Rig, asked: str | None, has_plan: bool) -> str:
@@ -28,16 +28,8 @@ def controller_name(rig: Rig, asked: str | None, has_plan: bool) -> str:
     return "mpc" if rig.actuators and rig.sensors else "none"
 
 
-def vibration_period_s(rig: Rig) -> float:
-    """The fundamental's. A model with no stiffness has none, and gets a hundred control periods."""
-    with rig.source.blaming("model", "grid", "nodes"):
-        frequency = rig.structure.vibration.fundamental_hz()
-    return 1 / frequency if frequency else 100 * rig.period_s
-
-
-def build_mpc(rig: Rig, plan: Plan | None) -> mpc.Mpc:
+def build_mpc(rig: Rig, course: Course | None) -> mpc.Mpc:
     control, source = rig.file.control, rig.source
-    require_linear(rig, "MPC")
     if not rig.actuators:
         raise source.error((), "it has no 'actuators' section, which MPC needs. Add one, or use --controller none.")
     if not rig.sensors and control.observer == "kalman":
@@ -48,20 +40,39 @@ def build_mpc(rig: Rig, plan: Plan | None) -> mpc.Mpc:
     with source.blaming("model", "grid", "nodes"):
         model = sampled.sample(rig.system, rig.steps_per_period)
 
-    reference = mpc.Reference.rest(model)
-    if plan is not None:
-        forces = forces_by_period(plan, rig)
-        reference = mpc.Reference.driven(model, rig.system.settled(rig.structure.state_between(*plan.q[:2])), forces)
-    scale = weights.Scale(float(rig.structure.vibration.mass.sum()), 2 * math.pi / vibration_period_s(rig))
+    is_nonlinear = not rig.system.is_linear and control.prediction == "nonlinear"
+    values = rig.steps_per_period * len(model.A) * (len(model.A) + control.horizon * len(rig.actuators))
+    if is_nonlinear and control.horizon * values > nonlinear_mpc.MAX_VALUES:
+        raise source.error(
+            ("control", "horizon"),
+            "nonlinear MPC linearises every step of it, and this is too many on this grid. Shorten it, use fewer nodes "
+            "or a longer model.step, or set control.prediction: linear.",
+        )
+
+    reference = Reference.rest(model, rig.start.t)
+    if course is not None:
+        reference = Reference.driven(model, course.start, course.forces, rig.start.t - course.lead_in * rig.period_s)
     observer: Observer = ExactObserver(model)
     if control.observer == "kalman":
         variances = np.array([sensor.noise**2 for sensor in watched_sensors(rig)])
-        observer = KalmanObserver(model, weights.noise_weights(model, scale, variances), reference.state(0))
-    if control.cost is None:
-        cost = weights.energy_weights(model, scale)
-    else:
-        cost = weights.displacement_weights(model, control.cost.a, control.cost.c)
-    return mpc.Mpc(model, cost, rig.limits, control.horizon, observer, reference, control.solver)
+        noise = weights.noise_weights(model, costs.scale(rig), _mobility(rig), variances)
+        if is_nonlinear:
+            observer = ExtendedKalmanObserver(model, noise, reference.state(0), reference.start_s)
+        else:
+            observer = KalmanObserver(model, noise, reference.state(0))
+    cost = weights.regulator_weights(costs.step_cost(rig, control.cost))
+    with source.blaming("limits"):
+        return (nonlinear_mpc.NonlinearMpc if is_nonlinear else mpc.Mpc)(
+            model, cost, rig.limits, control.horizon, observer, reference, control.solver, rig.state_limits
+        )
+
+
+def _mobility(rig: Rig) -> Array:
+    """The inverse of the mass matrix, with zeros for the nodes that shakers hold."""
+    vibration = rig.structure.vibration
+    masses, shapes = np.linalg.eigh(vibration.mass.toarray())
+    placed = np.eye(len(vibration.moving))[:, vibration.moving] @ shapes
+    return placed / np.maximum(np.abs(masses), 1e-15 * np.abs(masses).max()) @ placed.T
 
 
 def mpc_warnings(rig: Rig) -> list[str]:

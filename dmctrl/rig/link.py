@@ -21,7 +21,7 @@ def simulated_actuators(rig: Rig) -> dict[str, schema.Actuator]:
 
 def link_settings(rig: Rig, simulated: bool, feedback: bool = False, zero: bool = False) -> LinkSettings:
     rig.check_link()
-    if zero and rig.system.at_zero.c.any():
+    if zero and (rig.system.rest is None or rig.system.rest.any()):
         raise InputError(
             "--zero takes rest for u = 0, and this model sags under a load. Give each sensor's offset instead."
         )
@@ -42,8 +42,9 @@ def link_settings(rig: Rig, simulated: bool, feedback: bool = False, zero: bool 
         if code < converter.quantum:
             raise rig.source.error(
                 ("actuators", name, "limit"),
-                f"it is below one step of the output, {abs(converter.per_code) * converter.quantum:.3g} N, so no "
-                "force could be applied. Raise the limit, or turn the amplifier down and lower full_scale.",
+                f"it is below one step of the output, {abs(converter.per_code) * converter.quantum:.3g} "
+                f"{actuators[name].unit}, so no force could be applied. Raise the limit, or turn the amplifier down "
+                "and lower full_scale.",
             )
     return settings
 
@@ -59,6 +60,7 @@ def watched_sensors(rig: Rig) -> list[WatchedSensor]:
             sensor.trip or math.inf,
             abs(converter.per_code) * converter.top,
             channels.total_noise(sensor, converter),
+            sensor.unit,
         )
         for (name, sensor), converter in zip(rig.sensors.items(), _inputs(rig), strict=True)
     ]

@@ -1,6 +1,7 @@
 """Finding and reading a rig, and applying overrides."""
 
 import copy
+import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 from dmctrl.errors import InputError, did_you_mean, quoted
 from dmctrl.files import open_input, shipped
+from dmctrl.mechanics.traced import as_text
 from dmctrl.rig import yaml_source
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.source import Source
@@ -23,6 +25,7 @@ def examples() -> dict[str, Path]:
 def load_rig(rig: StrPath | Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Rig:
     """Load and check a rig: a file's path, a shipped example's name, or the file's keys as a dict.
 
+    In a dict, `model.lagrangian` may be a function of u, u_t, u_x and so on, written with SymPy's functions.
     `overrides` maps dotted keys to values, as `--set` does; None removes a key. Raises InputError.
     """
     if isinstance(rig, Mapping):
@@ -31,7 +34,16 @@ def load_rig(rig: StrPath | Mapping[str, Any], overrides: Mapping[str, Any] | No
         data, source = _read(rig)
     overridden = tuple(_override(data, key, copy.deepcopy(value)) for key, value in (overrides or {}).items())
     source = Source(source.name, source.path, source.lines, overridden)
-    return Rig(validate(data, source), source)
+    if isinstance(model := data.get("model"), dict) and callable(model.get("lagrangian")):
+        parameters = model.get("parameters")
+        with source.blaming("model", "lagrangian"):
+            model["lagrangian"] = as_text(
+                model["lagrangian"], ["x", "t", *(parameters if isinstance(parameters, dict) else ())]
+            )
+    loaded = Rig(validate(data, source), source)
+    for warning in loaded.warnings:
+        logging.getLogger("dmctrl").warning(warning)
+    return loaded
 
 
 def parse_settings(settings: list[str]) -> dict[str, Any]:

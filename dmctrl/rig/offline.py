@@ -1,6 +1,6 @@
 """The jobs that need no device: free motion, and planning."""
 
-import math
+import logging
 import time
 from typing import Any
 
@@ -8,27 +8,20 @@ import numpy as np
 
 from dmctrl.errors import InputError
 from dmctrl.planning import planner
-from dmctrl.planning.trajectory import Plan, Trajectory
+from dmctrl.planning.trajectory import Plan, Trajectory, load_plan
+from dmctrl.rig import plan_problem
 from dmctrl.rig.rig import Rig
-from dmctrl.types import Array, Progress, no_progress
+from dmctrl.types import Array, Progress, StrPath, no_progress
 
 MAX_VALUES = 25_000_000  # steps x nodes; about 1.5 GB while it is computed
 MAX_STEPS = 2_000_000
-_DEFAULT_SETTLED_WEIGHT = 1000  # b over a, as in the paper
+_ENERGY_BLOCK_VALUES = 1_000_000
+_logger = logging.getLogger("dmctrl")
 
 
 def check_duration(duration: float | None) -> None:
     if duration is not None and not 0 < duration <= 1e9:
         raise InputError(f"the duration is {duration}. Give a positive, finite number of seconds, up to 1e9.")
-
-
-def require_linear(rig: Rig, job: str) -> None:
-    if not rig.system.is_linear:
-        raise rig.source.error(
-            ("model", "lagrangian"),
-            f"{job} needs a linear model, and this density is not quadratic. Remove the higher terms; "
-            "'simulate' and the controller 'none' take it as it is.",
-        )
 
 
 def simulate(rig: Rig, duration: float | None = None, *, progress: Progress = no_progress) -> Trajectory:
@@ -42,61 +35,68 @@ def simulate(rig: Rig, duration: float | None = None, *, progress: Progress = no
         raise rig.source.error((), "it has no 'plan' section to take the length from. Pass --duration.")
     with rig.source.blaming():
         _check_size(rig, steps)
-    return Trajectory(**_motion(rig, np.zeros((steps, len(rig.actuators))), progress))
+    forces = np.zeros((max(steps - 1 - len(rig.start.levels), 0), len(rig.actuators)))
+    states = rig.system.rollout(rig.system.settled(rig.start.motion), forces, rig.start.t, progress)
+    return Trajectory(**_motion(rig, states))
 
 
-def plan(rig: Rig, *, progress: Progress = no_progress) -> Plan:
-    """The forces that minimise `plan.cost` within the actuators' limits. Raises NoSolutionError if none is found."""
+def plan(rig: Rig, *, start_from: Plan | StrPath | None = None, progress: Progress = no_progress) -> Plan:
+    """The forces that minimise `plan.cost` within every limit. Raises NoSolutionError if none is found.
+
+    `start_from` is an earlier plan on the same grid, from which the search on a nonlinear model begins.
+    """
     section = rig.file.plan
     if section is None:
         raise rig.source.error((), "it has no 'plan' section. Add one, such as plan: {steps: 300, settle_step: 200}.")
     if not rig.actuators:
         raise rig.source.error((), "it has no 'actuators' section, so there is nothing to plan. Add an actuator.")
-    require_linear(rig, "planning")
-    weights = section.cost
-    problem = planner.Problem(
-        rig.system,
-        rig.start,
-        rig.first_level,
-        section.steps,
-        section.settle_step or math.ceil(2 * section.steps / 3),
-        planner.DisplacementCost(
-            weights.a, _DEFAULT_SETTLED_WEIGHT * weights.a if weights.b is None else weights.b, weights.c
-        ),
-        rig.limits,
-        rig.steps_per_period,
-    )
+    earlier = start_from if start_from is None or isinstance(start_from, Plan) else load_plan(start_from)
     with rig.source.blaming("plan", "steps"):
         _check_size(rig, section.steps)
-        began = time.perf_counter()
-        optimum = planner.solve(problem, progress)
-        seconds = time.perf_counter() - began
-    fields = _motion(rig, optimum.force, no_progress)
+    began = time.perf_counter()
+    problem, settle_step, target = plan_problem.pose(rig, section)
+    guess = None if earlier is None else plan_problem.guess(rig, problem, earlier)
+    for warning in (warnings := plan_problem.settle_warnings(rig, settle_step)):
+        _logger.warning(warning)
+    with rig.source.blaming("plan", "steps"):
+        result = planner.solve(problem, guess, section.max_iterations, progress)
+    seconds = time.perf_counter() - began
+    fields = _motion(rig, result.motion.states)
     fields["meta"] |= {
-        "cost": optimum.cost,
-        "settle_step": problem.settle_step,
-        "iterations": 1,  # a linear model needs one QP
-        "qp_iterations": optimum.qp_iterations,
+        "cost": problem.value(result.motion),
+        "settle_step": settle_step,
+        "iterations": len(result.report),
+        "convergence": [line._asdict() for line in result.report],
+        "qp_iterations": result.qp_iterations,
         "solve_seconds": seconds,
+        "warnings": warnings,
     }
-    return Plan(**fields, force=optimum.force)
+    force = np.pad(problem.held(result.motion.moves), ((len(rig.start.levels), 1), (0, 0)))
+    return Plan(**fields, force=force, target=rig.model.grid.with_ends(target))
 
 
 def _check_size(rig: Rig, steps: int) -> None:
-    most = min(MAX_STEPS, MAX_VALUES // rig.model.grid.nodes)
+    most = min(MAX_STEPS, MAX_VALUES // rig.model.grid.free.size)
     if steps > most:
         raise InputError(f"{steps:,} steps is past the limit of {most:,} on this grid. Use fewer steps or nodes.")
 
 
-def _motion(rig: Rig, force: Array, progress: Progress) -> dict[str, Any]:
-    """A Trajectory's fields. It steps once past K, for the energy between K and K + 1."""
-    states = rig.system.rollout(rig.start, force[1:], progress)
-    q = np.vstack([rig.first_level, states[:-1] @ rig.system.coordinate_map.T])
-    grid = rig.model.grid
+def _motion(rig: Rig, states: Array) -> dict[str, Any]:
+    """A Trajectory's fields, from the states up to step K. It steps once more, for the energy between K and K + 1."""
+    system, grid, h = rig.system, rig.model.grid, rig.model.step_s
+    q = np.vstack([rig.start.levels, states @ system.coordinate_map.T])
+    times = rig.start.t + h * np.arange(len(states) + 1)
+    states = np.vstack([states, system.rollout(states[-1], np.zeros((1, system.actuator_count)), times[-2])[1]])
+    rows = max(_ENERGY_BLOCK_VALUES // system.state_size, 1)
+    energy = np.concatenate(
+        [system.energy(states[at : at + rows], times[at : at + rows]) for at in range(0, len(states), rows)]
+    )
+    if not (finite := np.isfinite(energy)).all():
+        raise system.overflow(times[finite.argmin()])
     return {
-        "t": rig.model.step_s * np.arange(len(q)),
+        "t": h * np.arange(len(q)),
         "q": q,
-        "energy": np.array([rig.system.energy(state) for state in states]),
+        "energy": np.pad(energy, (len(q) - len(energy), 0), mode="edge"),
         "x": grid.x,
         "U": grid.with_ends(q),
         "meta": rig.meta() | {"coordinates": grid.coordinate_names},

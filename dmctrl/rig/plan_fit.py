@@ -1,12 +1,13 @@
 """Whether a plan may be played on a rig. It is never clipped or resampled to make it fit."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dmctrl.errors import InputError
 from dmctrl.planning.trajectory import Plan
+from dmctrl.planning.within_limits import TOLERANCE
 from dmctrl.rig.rig import Rig
 from dmctrl.types import Array
 
@@ -15,10 +16,29 @@ _MEND = "Plan again from this rig with 'dmctrl plan'."
 _RMS_MEND = "The planner does not know that limit: plan again with a larger plan.cost.c or a lower limit."
 
 
-def forces_by_period(plan: Plan, rig: Rig) -> Array:
-    """periods x actuators (N). Raises InputError unless the plan was made for this rig and is within its limits."""
+class Course(NamedTuple):
+    """What a run plays or tracks."""
+
+    plan: Plan
+    forces: Array  # periods x actuators
+    start: Array  # the model's state at sample 0
+    lead_in: int = 0  # periods of preparation before the plan's own
+
+
+def course_of(plan: Plan, rig: Rig) -> Course:
+    """Raises InputError unless the plan was made for this rig and is within its limits."""
+    forces, levels = _forces_by_period(plan, rig), rig.structure.levels
+    check_forces(forces, rig)
+    states = rig.states_of(plan.q)
+    limited = (rig.state_limits.rows @ states.T).T
+    if breach := rig.state_limits.breach(limited, plan.t[levels.reach :][: len(states)], 2 * TOLERANCE):
+        raise InputError(f"the plan passes {breach}. {_MEND}")
+    return Course(plan, forces, rig.system.settled(levels.state_of(plan.q[: levels.blocks])))
+
+
+def _forces_by_period(plan: Plan, rig: Rig) -> Array:
     ours = rig.meta()
-    if plan.meta["model_hash"] != ours["model_hash"] or plan.q.shape[1] != len(rig.first_level):
+    if plan.meta["model_hash"] != ours["model_hash"] or plan.q.shape[1] != rig.structure.coordinate_count:
         raise InputError(
             f"the plan was made for another model: {_differences(plan.meta['model'], ours['model'])}. {_MEND}"
         )
@@ -30,30 +50,33 @@ def forces_by_period(plan: Plan, rig: Rig) -> Array:
         raise InputError(
             f"the plan was made for a period of {plan.meta['period']:g} s, and the rig's is {rig.period_s:g} s. {_MEND}"
         )
-    steps = plan.force[1:-1]
+    steps = plan.force[len(rig.start.levels) : -1]
     forces = steps[:: rig.steps_per_period]
     if not (len(steps) and np.array_equal(np.repeat(forces, rig.steps_per_period, axis=0)[: len(steps)], steps)):
         raise InputError(f"the plan does not hold one force for each period. {_MEND}")
+    return forces
+
+
+def check_forces(forces: Array, rig: Rig, what_needs: str = "the plan") -> None:
     changes = np.diff(forces, axis=0, prepend=0, append=0)
     heat = np.cumsum(forces**2, axis=0)
     heat[rig.rms_window :] -= heat[: -rig.rms_window].copy()
     for what, unit, values, limits in (
-        ("limit", "N", forces, rig.limits.force),
-        ("slew limit", "N/s", changes / rig.period_s, rig.limits.change / rig.period_s),
-        ("rms_limit", "N rms", np.sqrt(np.abs(heat) / rig.rms_window), rig.rms_limits),
+        ("limit", "", forces, rig.limits.force),
+        ("slew limit", "/s", changes / rig.period_s, rig.limits.change / rig.period_s),
+        ("rms_limit", " rms", np.sqrt(np.abs(heat) / rig.rms_window), rig.rms_limits),
     ):
-        for name, needed, limit in zip(rig.actuators, np.abs(values).max(axis=0), limits, strict=True):
+        for (name, each), needed, limit in zip(rig.actuators.items(), np.abs(values).max(axis=0), limits, strict=True):
             if needed > limit * _ROUND_OFF:
                 raise InputError(
-                    f"the plan needs {needed:.6g} {unit} from actuator '{name}', past its present {what} of "
-                    f"{limit:g} {unit}. {_RMS_MEND if what == 'rms_limit' else _MEND}"
+                    f"{what_needs} needs {needed:.6g} {each.unit}{unit} from actuator '{name}', past its present "
+                    f"{what} of {limit:g} {each.unit}{unit}. {_RMS_MEND if what == 'rms_limit' else _MEND}"
                 )
-    return forces
 
 
 def starts_alike(plan: Plan, rig: Rig) -> bool:
-    levels = np.array([rig.first_level, rig.system.coordinate_map @ rig.start])
-    return bool(np.abs(plan.q[:2] - levels).max() <= 1e-9 * np.abs(levels).max())
+    levels = np.vstack([rig.start.levels, rig.structure.coordinate_map @ rig.start.motion])
+    return bool(np.abs(plan.q[: len(levels)] - levels).max() <= 1e-9 * np.abs(levels).max())
 
 
 def _differences(theirs: dict[str, Any], ours: dict[str, Any]) -> str:
@@ -66,10 +89,13 @@ def _differences(theirs: dict[str, Any], ours: dict[str, Any]) -> str:
 
 def _actuators(meta: dict[str, Any]) -> str:
     """All that a plan depends on. Calibration is not part of it: a plan is in true newtons."""
-    return (
-        ", ".join(
-            f"'{each['name']}' at {each['at']:.9g} m" + (f" ({each['bandwidth']:.9g} Hz)" if each["bandwidth"] else "")
-            for each in meta["actuators"]
-        )
-        or "none"
-    )
+    return ", ".join(map(_actuator, meta["actuators"])) or "none"
+
+
+def _actuator(entry: dict[str, Any]) -> str:
+    details = [
+        f"{entry['kind']} on {entry['field']}" * ((entry["kind"], entry["field"]) != ("force", "u")),
+        f"{entry['width']:.9g} m wide" if entry["width"] else "",
+        f"{entry['bandwidth']:.9g} Hz" if entry["bandwidth"] else "",
+    ]
+    return f"'{entry['name']}' at {entry['at']:.9g} m" + "".join(f" ({each})" for each in details if each)

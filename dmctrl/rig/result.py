@@ -27,6 +27,7 @@ class RunResult:
     settled: float | None  # the largest value of eq. (22) on it, from the plan's settle step on (m)
     cost: float | None  # `control.cost` on it, summed over the run
     last_force_time: float | None  # when the last force on it ended (s)
+    prepare_seconds: float  # how long the rig was driven into the plan's initial state
     log: str | None
     warnings: list[str]
 

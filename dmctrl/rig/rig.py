@@ -1,17 +1,21 @@
 """A loaded rig: the checked file, and the model that it describes."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from dmctrl.mechanics.lags import LaggedSystem
+from dmctrl.mechanics.modes import Modes
 from dmctrl.planning.limits import ForceLimits
-from dmctrl.rig import channels, schema, structure
+from dmctrl.rig import channels, places, schema, shapes, structure
 from dmctrl.rig.source import Source
+from dmctrl.types import Array
 from dmctrl.version import __version__
 from dmctrl_bridge.settings import link_budget
 
+_MODES = 10
 _DEFAULT_PERIOD_S = 1e-3
 _RMS_WINDOW_S = 1.0
 _DEFAULT_WATCHDOG_S, _DEFAULT_WATCHDOG_SAMPLES = 0.25, 5
@@ -30,28 +34,26 @@ class Rig:
         self.actuators = channels.numbered(file.actuators, source, ("actuators",))
         self.sensors = channels.numbered(file.sensors, source, ("sensors",))
         grid = self.model.grid
-        self.actuators_at = [
-            channels.position(each, grid, source, ("actuators", name)) for name, each in self.actuators.items()
+        self.actuator_ports = [
+            places.port(each, grid, source, ("actuators", name)) for name, each in self.actuators.items()
         ]
-        self.sensors_at = [
-            channels.position(each, grid, source, ("sensors", name)) for name, each in self.sensors.items()
-        ]
+        self.sensor_ports = [places.port(each, grid, source, ("sensors", name)) for name, each in self.sensors.items()]
         channels.overridden(self.actuators, file.sim.actuators, source, ("sim", "actuators"))
         channels.overridden(self.sensors, file.sim.sensors, source, ("sim", "sensors"))
 
         density_key = ("model", "parameters" if file.model.type else "lagrangian")
-        self.structure = structure.build(self.model, source, density_key, self.actuators_at, self.sensors_at)
-        if cause := structure.unstable_step(self.model.step_s, self.structure):
-            raise source.error(("model", "step"), f"{cause} Use a smaller step or fewer nodes.")
+        self.structure = structure.build(self.model, source, density_key, self.actuator_ports, self.sensor_ports)
+        first = shapes.given_levels(file.initial, self.model, self.structure, source, ("initial",))[0]
+        if cause := structure.instability(self.structure, first):
+            raise source.error(("model", "step"), cause)
+        self.warnings = structure.warnings(self.model)
         self.system = LaggedSystem(
             self.structure,
             [each.bandwidth or math.inf for each in self.actuators.values()],
             [each.bandwidth or math.inf for each in self.sensors.values()],
         )
-        self.first_level, motion = structure.initial_state(
-            file.initial, self.model, self.structure, source, ("initial",)
-        )
-        self.start = self.system.settled(motion)
+        self.start = shapes.start(file.initial, self.model, self.structure, source, ("initial",))
+        self.state_limits = shapes.displacement_limits(file.limits, self.model, self.system, source)
 
         self.steps_per_period = self._steps_per_period()
         self.period_s = self.steps_per_period * self.model.step_s
@@ -83,8 +85,8 @@ class Rig:
 
     def meta(self) -> dict[str, Any]:
         """What every file made from this rig says about it."""
-        actuators = zip(self.actuators.items(), self.actuators_at, self.limits.force.tolist(), strict=True)
-        sensors = zip(self.sensors.items(), self.sensors_at, strict=True)
+        actuators = zip(self.actuators.items(), self.actuator_ports, self.limits.force.tolist(), strict=True)
+        sensors = zip(self.sensors.items(), self.sensor_ports, strict=True)
         return {
             "version": __version__,
             "rig": self.resolved(),
@@ -92,11 +94,29 @@ class Rig:
             "model_hash": self.model.hash(),
             "period": self.period_s,
             "actuators": [
-                {"name": name, "at": at, "bandwidth": each.bandwidth, "limit": limit if limit < math.inf else None}
-                for (name, each), at, limit in actuators
+                {"name": name, **port._asdict(), "unit": each.unit, "bandwidth": each.bandwidth}
+                | {"limit": limit if limit < math.inf else None}
+                for (name, each), port, limit in actuators
             ],
-            "sensors": [{"name": name, "at": at} for (name, _), at in sensors],
+            "sensors": [{"name": name, **port._asdict(), "unit": each.unit} for (name, each), port in sensors],
         }
+
+    def states_of(self, levels: Array) -> Array:
+        """A state for each run of `levels` (steps x coordinates) that fixes one. The lags are left at zero."""
+        windows = np.lib.stride_tricks.sliding_window_view(levels, self.structure.levels.blocks, axis=0)
+        return self.structure.levels.state_of(windows.mT) @ self.system.motion_map
+
+    @cached_property
+    def modes(self) -> Modes:
+        """The lowest ten."""
+        with self.source.blaming("model", "grid", "nodes"):
+            return self.structure.vibration.modes(_MODES)
+
+    @property
+    def vibration_period_s(self) -> float:
+        """The fundamental's. A model with no stiffness has none, and gets a hundred control periods."""
+        frequencies = self.modes.frequencies_hz
+        return float(next(iter(1 / frequencies[frequencies > 0]), 100 * self.period_s))
 
     def _steps_per_period(self) -> int:
         period, step = self.file.control.period, self.model.step_s

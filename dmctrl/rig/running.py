@@ -10,11 +10,12 @@ from dmctrl.files import check_output
 from dmctrl.planning.trajectory import Plan, load_plan
 from dmctrl.rig.controllers import build_mpc, controller_name, mpc_warnings
 from dmctrl.rig.offline import check_duration
-from dmctrl.rig.plan_fit import forces_by_period, starts_alike
+from dmctrl.rig.plan_fit import Course, check_forces, course_of, starts_alike
+from dmctrl.rig.prepare import prepare_for
 from dmctrl.rig.result import RunResult
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.session import SIMULATED_PORTS, assemble
-from dmctrl.types import Array, Progress, StrPath, no_progress
+from dmctrl.types import Progress, StrPath, no_progress
 
 
 def run(
@@ -27,6 +28,7 @@ def run(
     lockstep: bool = False,
     log: StrPath | None = None,
     zero: bool = False,
+    prepare: bool = False,
     progress: Progress = no_progress,
 ) -> RunResult:
     """Control the rig on `port` for `duration` seconds: by default the plan's length, or with no plan until Ctrl-C.
@@ -34,56 +36,69 @@ def run(
     `controller` is "none", "replay" or "mpc", in place of `control.type`. However the run ends, the device is
     disarmed and the log is kept. A fault then raises FaultError, and Ctrl-C or SIGTERM raises RunInterrupted.
     `zero` takes the sensors' readings before arming for zero. A real port always gets a log, by default timestamped.
+    `prepare` first drives the rig from rest into the plan's initial state; `duration` counts from there.
     Warnings go to the logger "dmctrl" as they arise, and into the result.
     """
     check_duration(duration)
     name = controller_name(rig, controller, plan is not None)
     if log is not None:
         check_output(log, rig.source.path, None if isinstance(plan, Plan) else plan)
-    plan, forces = _fitting_plan(rig, plan)
-    ticks = max(round(duration / rig.period_s), 1) if duration else len(forces) or None
-    _check_request(rig, name, str(port), plan is not None, lockstep, ticks)
+    course = _course(rig, plan)
+    _check_request(rig, name, str(port), course is not None, lockstep, bool(duration or course))
+    cautions = _cautions(rig, name, course, prepare)
 
     with threadpool_limits(1):  # also makes the design, and so a run in lockstep, the same on any number of cores
-        chosen: Controller = Replay(forces if name == "replay" else forces[:0])
+        if prepare:
+            course = _prepared(rig, name, course, cautions)
+        chosen: Controller = Replay(course.forces if course and name == "replay" else np.zeros((0, len(rig.actuators))))
         if name == "mpc":
-            chosen = design = build_mpc(rig, plan)
+            chosen = design = build_mpc(rig, course)
             if not design.is_stable():
                 raise NoSolutionError("this feedback is unstable even on the model. See 'dmctrl check'.")
-    settle_step = None if plan is None else plan.meta["settle_step"]
-    session = assemble(rig, chosen, name, str(port), ticks, lockstep, log, settle_step, zero)
-    return session.run(progress, _cautions(rig, name, plan))
+    ticks = len(course.forces) if course else None
+    if duration:
+        ticks = max(round(duration / rig.period_s), 1) + (course.lead_in if course else 0)
+    session = assemble(rig, chosen, name, str(port), ticks, lockstep, log, course, zero=zero, from_rest=prepare)
+    return session.run(progress, cautions)
 
 
-def _cautions(rig: Rig, name: str, plan: Plan | None) -> list[str]:
+def _cautions(rig: Rig, name: str, course: Course | None, prepare: bool) -> list[str]:
     cautions = mpc_warnings(rig) if name == "mpc" else []
-    if plan is not None and name == "none":
+    if course is not None and name == "none":
         cautions.append("the controller is 'none', so the plan only sets the run's length.")
-    elif plan is not None and not starts_alike(plan, rig):
+    elif course is not None and not prepare and not starts_alike(course.plan, rig):
         cautions.append("the plan starts from another state than this rig's 'initial'.")
     return cautions
 
 
-def _fitting_plan(rig: Rig, plan: Plan | StrPath | None) -> tuple[Plan | None, Array]:
-    if plan is None:
-        return None, np.zeros((0, len(rig.actuators)))
-    if isinstance(plan, Plan):
-        return plan, forces_by_period(plan, rig)
+def _course(rig: Rig, plan: Plan | StrPath | None) -> Course | None:
+    if plan is None or isinstance(plan, Plan):
+        return None if plan is None else course_of(plan, rig)
     loaded = load_plan(plan)
     try:
-        return loaded, forces_by_period(loaded, rig)
+        return course_of(loaded, rig)
     except InputError as error:
         raise InputError(f"{plan}: {error}") from None
 
 
-def _check_request(rig: Rig, name: str, port: str, has_plan: bool, lockstep: bool, ticks: int | None) -> None:
+def _prepared(rig: Rig, name: str, course: Course | None, cautions: list[str]) -> Course:
+    if course is None or name == "none":
+        raise InputError("--prepare leads into a plan. Pass --plan, with the controller 'replay' or 'mpc'.")
+    preparation = prepare_for(rig, course.start, course.forces[0])
+    cautions += preparation.warnings
+    forces = np.vstack([preparation.forces, course.forces])
+    check_forces(forces, rig, "preparing")
+    return Course(course.plan, forces, preparation.start, len(preparation.forces))
+
+
+def _check_request(rig: Rig, name: str, port: str, has_plan: bool, lockstep: bool, ends: bool) -> None:
     if name == "replay" and not has_plan:
         raise InputError("replay needs a plan. Make one with 'dmctrl plan RIG -o plan.npz', and pass --plan plan.npz.")
     if lockstep and port not in SIMULATED_PORTS:
         raise InputError(
             f"--lockstep needs --port sim or sim:avr: the device on {port} keeps its own time. Drop one of the two."
         )
-    if lockstep and ticks is None:
+    if lockstep and not ends:
         raise InputError("in lockstep this run would never end. Pass --duration.")
     if name == "mpc" and not lockstep:
         if rig.file.control.observer == "exact":

@@ -4,14 +4,24 @@ import re
 import unicodedata
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
 
-from dmctrl.errors import quoted
+from dmctrl.errors import did_you_mean, quoted
 from dmctrl.mechanics.expression import RESERVED_NAMES
+from dmctrl.mechanics.library import LIBRARY
+from dmctrl.planning.planner import MOST_ITERATIONS
 from dmctrl_bridge.protocol import MAX_ACTUATORS, MAX_SENSORS
 
 FORMAT = 1
 MAX_NODES = 100_001
+_UNITS = {
+    "force": "N",
+    "moment": "N m",
+    "displacement": "m",
+    "velocity": "m/s",
+    "acceleration": "m/s^2",
+    "strain": "m/m",
+}
 _LARGEST, _SMALLEST = 1e30, 1e-30  # far beyond any rig, and far from overflow in a product of a few
 
 
@@ -58,6 +68,19 @@ def _parameter_name(name: str) -> str:
     return name
 
 
+def _field_name(name: str) -> str:
+    name = unicodedata.normalize("NFKC", name)
+    if not name.isidentifier() or name in RESERVED_NAMES or name in "xyt":
+        raise ValueError("a field's name is letters, digits and underscores, and not x, y, t or a function. Rename it.")
+    return name
+
+
+def _library_name(name: str) -> str:
+    if name not in LIBRARY:
+        raise ValueError(f"{quoted(name)} is not a library model. {did_you_mean(name, LIBRARY)}")
+    return name
+
+
 def _without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: each for name, each in value.items() if each is not None}
@@ -75,6 +98,14 @@ _NO_NULLS = BeforeValidator(_without_nulls)
 _ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Parameters: TypeAlias = Annotated[dict[Annotated[str, AfterValidator(_parameter_name)], Number], _NO_NULLS]
 End: TypeAlias = Annotated[Literal["fixed", "clamped", "pinned", "free"], _ANY_CASE]
+# One value, or one for each field. The tags stand in an error's location, in brackets like pydantic's own "[key]".
+_ONE_OR_EACH = Discriminator(lambda value: "[each]" if isinstance(value, dict) else "[one]")
+ByField: TypeAlias = Annotated[
+    Annotated[Expression, Tag("[one]")] | Annotated[dict[str, Expression], _NO_NULLS, Tag("[each]")], _ONE_OR_EACH
+]
+Ends: TypeAlias = Annotated[
+    Annotated[End, Tag("[one]")] | Annotated[dict[str, End], _NO_NULLS, Tag("[each]")], _ONE_OR_EACH
+]
 ControllerName: TypeAlias = Literal["none", "replay", "mpc"]
 
 
@@ -95,8 +126,8 @@ class Grid(Section):
 
 
 class Boundary(Section):
-    left: End = "fixed"
-    right: End = "fixed"
+    left: Ends = "fixed"
+    right: Ends = "fixed"
 
 
 class Damping(Section):
@@ -104,28 +135,64 @@ class Damping(Section):
     stiffness: NotNegative = 0.0
 
 
+class Dividing(Section):
+    alpha: Probability
+    beta: Probability
+
+
+class Place(Section):
+    node: Whole | None = None
+    at: Number | None = None
+
+
+class OnField(Section):
+    field: str | None = None
+
+
+class Mass(Place, OnField):
+    mass: Expression | None = None
+    inertia: Expression | None = None
+
+
+class Spring(Place, OnField):
+    stiffness: Expression | None = None
+    torsion: Expression | None = None
+
+
 class Model(Section):
-    type: Annotated[Literal["string"], _ANY_CASE] | None = None
+    type: Annotated[str, _ANY_CASE, AfterValidator(_library_name)] | None = None
     lagrangian: Expression | None = None
+    fields: Annotated[list[Annotated[str, AfterValidator(_field_name)]], Field(max_length=8)] | None = None
     parameters: Parameters = {}
     grid: Grid
     step: Positive
-    scheme: Annotated[Literal["explicit"], _ANY_CASE] = "explicit"
+    scheme: Annotated[Literal["explicit", "midpoint"], _ANY_CASE] = "explicit"
+    dividing: Dividing | None = None
     boundary: Boundary = Boundary()
     damping: Damping = Damping()
+    masses: Annotated[dict[ChannelName, Mass], Field(max_length=32), _NO_NULLS] = {}
+    springs: Annotated[dict[ChannelName, Spring], Field(max_length=32), _NO_NULLS] = {}
 
 
 class Initial(Section):
-    displacement: Expression = "0"
-    velocity: Expression | None = None
-    second_step: Expression | None = None
+    displacement: ByField = "0"
+    velocity: ByField | None = None
+    second_step: ByField | None = None
+    third_step: ByField | None = None
+    fourth_step: ByField | None = None
 
 
-class Channel(Section):
+class Limit(Place, OnField):
+    min: Expression | None = None
+    max: Expression | None = None
+    between: Annotated[list[Number], Field(min_length=2, max_length=2)] | None = None
+    after: NotNegative = 0.0
+
+
+class Channel(Place):
     """What an actuator and a sensor share."""
 
-    node: Whole | None = None
-    at: Number | None = None
+    width: NotNegative = 0.0
     channel: Annotated[Whole, Field(ge=0, le=254)] | None = None
     bandwidth: Positive | None = None
     bits: Annotated[Whole, Field(ge=2, le=16)] = 16
@@ -137,11 +204,15 @@ class ActuatorHardware(Channel):
     full_scale: Positive | None = None
 
 
-class Actuator(ActuatorHardware):
-    kind: Annotated[Literal["force"], _ANY_CASE] = "force"
+class Actuator(ActuatorHardware, OnField):
+    kind: Annotated[Literal["force", "moment", "displacement"], _ANY_CASE] = "force"
     limit: Positive | None = None
     slew: Positive | None = None
     rms_limit: Positive | None = None
+
+    @property
+    def unit(self) -> str:
+        return _UNITS[self.kind]
 
 
 class SensorHardware(Channel):
@@ -149,13 +220,18 @@ class SensorHardware(Channel):
     noise: NotNegative = 0.0
 
 
-class Sensor(SensorHardware):
-    kind: Annotated[Literal["displacement"], _ANY_CASE] = "displacement"
+class Sensor(SensorHardware, OnField):
+    kind: Annotated[Literal["displacement", "velocity", "acceleration", "strain"], _ANY_CASE] = "displacement"
+    fibre: Number = 0.0
     trip: Positive | None = None
+
+    @property
+    def unit(self) -> str:
+        return _UNITS[self.kind]
 
 
 class Cost(Section):
-    type: Annotated[Literal["displacement"], _ANY_CASE] = "displacement"
+    type: Annotated[Literal["displacement", "energy"], _ANY_CASE] = "displacement"
     a: NotNegative = 1.0
     b: NotNegative | None = None
     c: Positive = 1.0
@@ -165,6 +241,11 @@ class Plan(Section):
     steps: Annotated[Whole, Field(ge=3)]
     settle_step: Annotated[Whole, Field(ge=1)] | None = None
     cost: Cost = Cost()
+    target: ByField | None = None
+    terminal: Annotated[Literal["free", "hard"], _ANY_CASE] = "free"
+    terminal_tolerance: NotNegative = 0.0
+    max_iterations: Annotated[Whole, Field(ge=1, le=10_000)] = MOST_ITERATIONS
+    prepare: Positive | None = None
 
 
 class Trigger(Section):
@@ -190,6 +271,7 @@ class Control(Section):
     cost: Cost | None = None
     solver: Annotated[Literal["osqp", "daqp"], _ANY_CASE] = "osqp"
     observer: Annotated[Literal["kalman", "exact"], _ANY_CASE] = "kalman"
+    prediction: Annotated[Literal["nonlinear", "linear"], _ANY_CASE] = "nonlinear"
     trigger: Annotated[Trigger | None, BeforeValidator(_pin)] = None
 
 
@@ -200,8 +282,8 @@ class Link(Section):
 
 class Disturbance(Section):
     t: NotNegative
-    displacement: Expression = "0"
-    velocity: Expression = "0"
+    displacement: ByField = "0"
+    velocity: ByField = "0"
 
 
 class Stall(Section):
@@ -246,6 +328,7 @@ class RigFile(Section):
     initial: Initial = Initial()
     actuators: Annotated[dict[ChannelName, Actuator], Field(max_length=MAX_ACTUATORS), _NO_NULLS] = {}
     sensors: Annotated[dict[ChannelName, Sensor], Field(max_length=MAX_SENSORS), _NO_NULLS] = {}
+    limits: Annotated[dict[ChannelName, Limit], Field(max_length=32), _NO_NULLS] = {}
     plan: Plan | None = None
     control: Control = Control()
     link: Link = Link()

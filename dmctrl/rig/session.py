@@ -14,8 +14,8 @@ import numpy as np
 
 from dmctrl.control.controller import Controller
 from dmctrl.errors import InputError, did_you_mean, quoted
-from dmctrl.rig.controllers import vibration_period_s
 from dmctrl.rig.link import link_settings, watched_sensors
+from dmctrl.rig.plan_fit import Course
 from dmctrl.rig.result import FaultError, RunInterrupted, RunResult
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.simulator import board_description, slip_warnings
@@ -45,6 +45,7 @@ class Session:
     controller: str
     log: StrPath | None
     rig: Rig
+    prepare_s: float
 
     def run(self, progress: Progress = no_progress, cautions: Sequence[str] = ()) -> RunResult:
         """`cautions` are told before arming. Raises FaultError or RunInterrupted unless the run completes."""
@@ -62,6 +63,7 @@ class Session:
             settled=tally.settled,
             cost=tally.cost,
             last_force_time=tally.last_force_time,
+            prepare_seconds=self.prepare_s,
             log=None if self.log is None else str(self.log),
             warnings=[*cautions, *warnings],
         )
@@ -99,48 +101,57 @@ def assemble(
     ticks: int | None,
     lockstep: bool,
     log: StrPath | None,
-    settle_step: int | None = None,
+    course: Course | None = None,
+    *,
     zero: bool = False,
+    from_rest: bool = False,
 ) -> Session:
-    """Any controller gets the rig's limits and guards. Nothing is opened yet."""
+    """Any controller gets the rig's limits and guards. Nothing is opened yet.
+
+    With `from_rest` a simulated rig starts at rest, whatever its `initial`.
+    """
     simulated = port in SIMULATED_PORTS
     if port.startswith("sim:") and not simulated:
         raise InputError(f"unknown port {quoted(port)}. {did_you_mean(port, SIMULATED_PORTS)}")
     if log is None and not simulated:  # what a real rig did cannot be had again
         log = f"{Path(rig.source.name).stem}-{datetime.now():%Y%m%d-%H%M%S}.mcap"
     settings = link_settings(rig, simulated, controller.feedback, zero)
-    board = board_description(rig, SIMULATED_PORTS[port]) if simulated else None
+    board = board_description(rig, SIMULATED_PORTS[port], from_rest) if simulated else None
     if zero and board and board.plant.start.any():
         raise InputError(
             "the simulated rig is held in its initial state until it is armed, and --zero would take that for rest. "
             "Drop --zero, or pluck it later with sim.disturbances."
         )
+    prepare_s = round((course.lead_in if course else 0) * rig.period_s, 12)
     versions = {each: version(each) for each in ("numpy", "scipy", "osqp", "daqp", "pyserial")}
     meta = rig.meta() | {
         "versions": versions | {"python": platform.python_version()},
         "controller": name,
         "port": port,
         "lockstep": lockstep,
-        "settle_step": settle_step,
+        "settle_step": course and course.plan.meta["settle_step"],
+        "prepare_seconds": prepare_s,
         "x": rig.model.grid.x.tolist(),
     }
     recorder = Recorder(None if log is None else Path(log).resolve(), meta)
-    tally = TruthTally(rig, ticks, settle_step, recorder)
+    tally = TruthTally(rig, ticks, course, recorder)
     hardware: Hardware = (
         SimulatedHardware(port, settings, board, lockstep, tally.add) if board else SerialHardware(port, settings)
     )
     loop = LoopSettings(rig.limits, settings.delay, settings.watchdog, ticks)
     node = ControlNode(hardware, controller, loop, _guards(rig, controller), recorder)
-    return Session(node, recorder, tally, name, log, rig)
+    return Session(node, recorder, tally, name, log, rig, prepare_s)
 
 
 def _guards(rig: Rig, controller: Controller) -> list[Guard]:
     guards: list[Guard] = []
     if np.isfinite(rig.rms_limits).any():
-        guards.append(HeatGuard(list(rig.actuators), rig.rms_limits, rig.rms_window))
+        guards.append(
+            HeatGuard({name: each.unit for name, each in rig.actuators.items()}, rig.rms_limits, rig.rms_window)
+        )
     if not (sensors := watched_sensors(rig)):
         return guards
-    vibration_s = vibration_period_s(rig)
+    vibration_s = rig.vibration_period_s
     # A vibration that clips leaves the range within half its period.
     guards.append(SensorGuard(sensors, max(math.ceil(min(vibration_s / 2, _STUCK_S) / rig.period_s), 3)))
     if controller.feedback:

@@ -12,7 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dmctrl.errors import InputError, did_you_mean, quoted
-from dmctrl.rig import channels, structure
+from dmctrl.rig import channels, places, shapes, structure
 from dmctrl.rig.link import simulated_actuators
 from dmctrl.rig.offline import check_duration
 from dmctrl.rig.rig import Rig
@@ -27,19 +27,24 @@ from dmctrl_sim.server import Server
 _NOTABLE_SLIP = 0.05
 
 
-def plant_description(rig: Rig) -> PlantDescription:
-    sim, source = rig.file.sim, rig.source
+def plant_description(rig: Rig, from_rest: bool) -> PlantDescription:
+    sim, source, differs = rig.file.sim, rig.source, ("sim", "parameters")
     model = replace(rig.model, parameters={**rig.model.parameters, **sim.parameters})
-    built = structure.build(model, source, ("sim", "parameters")) if sim.parameters else rig.structure
-    if cause := structure.unstable_step(model.step_s / sim.substeps, built):
-        raise source.error(("sim", "parameters"), f"with these, {cause} Raise sim.substeps.")
+    finer = replace(model, step_s=model.step_s / sim.substeps)
+    built = structure.build(model, source, differs, rig.actuator_ports) if sim.parameters else rig.structure
     initial, key = (rig.file.initial, ("initial",)) if sim.initial is None else (sim.initial, ("sim", "initial"))
-    _, start = structure.initial_state(initial, model, built, source, key)
+    start = shapes.start(initial, model, built, source, key)
+    if from_rest:
+        start = start._replace(motion=0 * start.motion if built.rest is None else built.rest)
+    if sim.parameters or sim.initial:
+        stepped = built if sim.substeps == 1 else structure.build(finer, source, differs, rig.actuator_ports)
+        if cause := structure.instability(stepped, start.levels[0]):
+            raise source.error(differs if sim.parameters else key, f"with these, {cause} Or raise sim.substeps.")
 
     def transducers(kind: str, nominal: dict[str, Any], convert: Callable[..., Any]) -> tuple[Transducer, ...]:
         return tuple(
             Transducer(
-                channels.position(each, model.grid, source, ("sim", kind, name)),
+                places.port(each, model.grid, source, ("sim", kind, name)),
                 each.bandwidth or math.inf,
                 convert(each, source, (kind, name)),
                 getattr(each, "noise", 0.0),
@@ -50,15 +55,19 @@ def plant_description(rig: Rig) -> PlantDescription:
     disturbances = []
     for place, each in enumerate(sim.disturbances):
         parts = (
-            structure.shape(getattr(each, name), model, source, ("sim", "disturbances", place, name))
+            shapes.shape(getattr(each, name), model, source, ("sim", "disturbances", place, name))
             for name in ("displacement", "velocity")
         )
-        disturbances.append(Disturbance(round(each.t / rig.period_s), np.concatenate(list(parts))))
+        change = np.concatenate([built.vibration.moving * part for part in parts])
+        disturbances.append(
+            Disturbance(round(each.t / rig.period_s), np.pad(change, (0, built.state_size - len(change))))
+        )
     return PlantDescription(
         model,
         sim.substeps,
         rig.steps_per_period,
-        start,
+        start.motion,
+        start.t,
         transducers("actuators", simulated_actuators(rig), channels.output_converter),
         transducers("sensors", rig.sensors, channels.input_converter),
         tuple(disturbances),
@@ -66,13 +75,15 @@ def plant_description(rig: Rig) -> PlantDescription:
     )
 
 
-def board_description(rig: Rig, device: str = "virtual") -> BoardDescription:
+def board_description(rig: Rig, device: str = "virtual", from_rest: bool = False) -> BoardDescription:
     if device.lower() not in DEVICES:
         raise InputError(f"unknown simulated board {quoted(device)}. {did_you_mean(device, DEVICES)}")
     release = 0
     if rig.file.control.trigger:
         release = max(round(rig.file.sim.release / rig.period_s), rig.start_condition.priming)
-    return BoardDescription(plant_description(rig), device.lower(), rig.file.link.baud, release, _faults(rig))
+    return BoardDescription(
+        plant_description(rig, from_rest), device.lower(), rig.file.link.baud, release, _faults(rig)
+    )
 
 
 def _faults(rig: Rig) -> Faults:

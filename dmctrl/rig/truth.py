@@ -4,18 +4,19 @@ import math
 
 import numpy as np
 
+from dmctrl.rig import costs
+from dmctrl.rig.plan_fit import Course
 from dmctrl.rig.rig import Rig
 from dmctrl.runtime.recorder import Recorder
 from dmctrl_sim.server import Truth
 
 
 class TruthTally:
-    def __init__(self, rig: Rig, ticks: int | None, settle_step: int | None, recorder: Recorder) -> None:
-        self._rig, self._recorder = rig, recorder
+    def __init__(self, rig: Rig, ticks: int | None, course: Course | None, recorder: Recorder) -> None:
+        self._rig, self._course, self._recorder = rig, course, recorder
         self._ticks = math.inf if ticks is None else ticks
-        self._settle_step = math.inf if settle_step is None else settle_step
-        self._first_energy = self._energy = 0.0
-        self._displacement_squares = self._force_squares = self._newest_squares = 0.0
+        self._cost = rig.file.control.cost and costs.step_cost(rig, rig.file.control.cost)
+        self._first_energy = self._energy = self._total = self._newest = 0.0
         self.settled: float | None = None  # the largest value of eq. (22) from the settle step on
         self.slipped_s = 0.0
         self.last_force_time: float | None = None
@@ -28,17 +29,22 @@ class TruthTally:
             self.last_force_time = round(truth.sample * self._rig.period_s, 12)
         if truth.sample > self._ticks or not truth.armed:
             return
-        if truth.sample == 0:
-            self._first_energy, self._heard = truth.energy, True
-        self._energy, self.slipped_s = truth.energy, truth.slipped_s
-        displacement = self._rig.model.grid.with_ends(self._rig.system.coordinate_map @ truth.state)
-        # A period counts once its force is known, which is at the next sample.
-        self._displacement_squares += self._newest_squares
-        self._newest_squares = float(displacement @ displacement)
-        self._force_squares += float(truth.force @ truth.force)
-        if truth.sample * self._rig.steps_per_period + 2 >= self._settle_step:
-            self.settled = max(self.settled or 0.0, float(np.abs(displacement).mean()))
+        rig, course = self._rig, self._course
+        displacement = rig.model.grid.with_ends(rig.system.coordinate_map @ truth.state)
         self._recorder.truth(truth.sample, truth.energy, displacement)
+        self._energy, self.slipped_s = truth.energy, truth.slipped_s
+        if (period := truth.sample - (course.lead_in if course else 0)) < 0:
+            return
+        if period == 0:
+            self._first_energy, self._heard = truth.energy, True
+        if cost := self._cost:  # a period counts once its force is known, which is at the next sample
+            self._total += self._newest + (period > 0) * float(cost.effort @ truth.force**2)
+            outputs = cost.outputs @ truth.state
+            self._newest = cost.early * float(outputs @ (cost.metric @ outputs))
+        step = period * rig.steps_per_period + len(rig.start.levels) + 1
+        if course and step >= course.plan.meta["settle_step"]:
+            target = course.plan.target[step - 1] if step <= len(course.plan.t) else 0.0
+            self.settled = max(self.settled or 0.0, float(np.abs(displacement - target).mean()))
 
     @property
     def energy_ratio(self) -> float | None:
@@ -47,7 +53,4 @@ class TruthTally:
     @property
     def cost(self) -> float | None:
         """`control.cost` summed over the run's periods."""
-        if (weights := self._rig.file.control.cost) is None or not self._heard:
-            return None
-        impulse_squares = self._rig.model.step_s**2 * self._force_squares
-        return float(weights.a * self._displacement_squares + weights.c * impulse_squares)
+        return self._total if self._cost and self._heard else None

@@ -25,7 +25,7 @@ def validate(data: dict[str, Any], source: Source) -> RigFile:
     findings = [each for each in findings if not (each["type"] == "missing" and each["loc"][:-1] in misspelt)]
     lines = []
     for finding in findings[:_MOST_FINDINGS]:
-        key = tuple(part for part in finding["loc"] if part != "[key]")
+        key = tuple(part for part in finding["loc"] if part not in ("[key]", "[one]", "[each]"))
         lines.append(f"{source.place(key)}: {_explain(finding, key)}")
     raise InputError("\n".join(lines))
 
@@ -50,6 +50,8 @@ def _explain(finding: Any, key: Key) -> str:
             return f"{given} is past the limit. Give at most {context['le']}."
         case "too_long":
             return f"there are {context['actual_length']} entries. Give at most {context['max_length']}."
+        case "too_short":
+            return f"there are {context['actual_length']} entries. Give {context['min_length']}."
         case "model_type" | "dict_type":
             return f"{given} stands where keys are expected. Write them as {{key: value}}, or indented below."
         case "list_type":

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -18,9 +18,10 @@ class Guard(Protocol):
 
 class WatchedSensor(NamedTuple):
     name: str
-    trip: float  # m; infinite if there is none
-    range: float  # m
-    noise: float  # m rms, quantisation included
+    trip: float  # infinite if there is none
+    range: float
+    noise: float  # rms, quantisation included
+    unit: str = "m"
 
 
 class SensorGuard:
@@ -36,16 +37,16 @@ class SensorGuard:
             if abs(value) > sensor.trip or (sample.at_range[place] and math.isfinite(sensor.trip)):
                 raise Fault(
                     "trip",
-                    f"sensor '{sensor.name}' read {value:.4g} m, "
+                    f"sensor '{sensor.name}' read {value:.4g} {sensor.unit}, "
                     f"{'the end of its range, which may hide' if sample.at_range[place] else 'past'} "
-                    f"its trip level of {sensor.trip:g} m. "
+                    f"its trip level of {sensor.trip:g} {sensor.unit}. "
                     "Let the rig come to rest and inspect it before the next run.",
                 )
             self._samples_at_range[place] = self._samples_at_range[place] + 1 if sample.at_range[place] else 0
             if self._samples_at_range[place] >= self._patience:
                 raise Fault(
                     "sensor_stuck",
-                    f"sensor '{sensor.name}' has been stuck at its range of {sensor.range:g} m for "
+                    f"sensor '{sensor.name}' has been stuck at its range of {sensor.range:g} {sensor.unit} for "
                     f"{self._patience} samples. Check its wiring and alignment, or use a smaller motion.",
                 )
 
@@ -113,9 +114,10 @@ class GrowthGuard:
 class HeatGuard:
     """An actuator whose applied force, as an rms over the last `window` periods, is past its `rms_limit`."""
 
-    def __init__(self, names: Sequence[str], rms_limits: Array, window: int) -> None:
-        self._names, self._limits = names, rms_limits
-        self._squares, self._total = np.zeros((window, len(names))), np.zeros(len(names))
+    def __init__(self, units: Mapping[str, str], rms_limits: Array, window: int) -> None:
+        """`units` has each actuator's, by name."""
+        self._units, self._limits = list(units.items()), rms_limits
+        self._squares, self._total = np.zeros((window, len(units))), np.zeros(len(units))
         self._index = 0
 
     def check(self, sample: Sample) -> None:
@@ -125,9 +127,9 @@ class HeatGuard:
             self._squares[period % window] = sample.applied**2
         self._index = sample.index
         if (hot := self._total > window * self._limits**2).any():
-            place = int(hot.argmax())
+            (name, unit), limit = self._units[hot.argmax()], self._limits[hot.argmax()]
             raise Fault(
                 "rms_limit",
-                f"actuator '{self._names[place]}' has passed its rms_limit of {self._limits[place]:g} N. "
+                f"actuator '{name}' has passed its rms_limit of {limit:g} {unit}. "
                 "Let it cool, then lower its limit or raise the weight c on the forces.",
             )

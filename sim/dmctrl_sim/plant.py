@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmctrl.errors import NoSolutionError
 from dmctrl.mechanics.lags import LaggedSystem
 from dmctrl.mechanics.line import LineModel
+from dmctrl.mechanics.line_ports import Port
 from dmctrl.types import Array
 from dmctrl_bridge.settings import Calibration, Converter
 
@@ -16,7 +16,7 @@ from dmctrl_bridge.settings import Calibration, Converter
 class Transducer(NamedTuple):
     """An actuator or a sensor as it really is."""
 
-    at: float  # m
+    port: Port
     bandwidth_hz: float
     converter: Converter
     noise: float = 0.0  # rms, in its own unit
@@ -35,6 +35,7 @@ class PlantDescription:
     substeps: int
     steps_per_period: int  # of the model's step
     start: Array  # the structure's state at sample 0
+    start_s: float  # the model's time there
     actuators: tuple[Transducer, ...]
     sensors: tuple[Transducer, ...]
     disturbances: tuple[Disturbance, ...]
@@ -55,7 +56,7 @@ class Plant:
         actuators, sensors = description.actuators, description.sensors
         model = replace(description.model, step_s=description.model.step_s / description.substeps)
         self._system = LaggedSystem(
-            model.build([each.at for each in actuators], [each.at for each in sensors]),
+            model.build([each.port for each in actuators], [each.port for each in sensors]),
             [each.bandwidth_hz for each in actuators],
             [each.bandwidth_hz for each in sensors],
         )
@@ -76,7 +77,11 @@ class Plant:
         self._disturb()
 
     def energy(self) -> float:
-        return self._system.energy(self.state)
+        return float(self._system.energy(self.state, self._time))
+
+    @property
+    def _time(self) -> float:
+        return self._description.start_s + self._sample * self._description.period_s
 
     def forces(self, outputs: Sequence[int]) -> Array:
         """What the device's output codes, by channel, ask of each actuator (N)."""
@@ -95,10 +100,12 @@ class Plant:
 
     def advance(self, forces: Array) -> None:
         """One period."""
-        for _ in range(self._description.steps_per_period * self._description.substeps):
-            self.state = self._system.step(self.state, forces)
-        if not np.abs(self.state).max() < 1e100:
-            raise NoSolutionError("the simulated motion grows without bound. Check the signs in the density.")
+        state, t, system = self.state, self._time, self._system
+        for step in range(self._description.steps_per_period * self._description.substeps):
+            state = system.step(state, forces, t + step * system.step_s)
+        if not np.abs(state).max() < 1e50:
+            raise system.overflow(t)
+        self.state = state
         self._sample += 1
         self._disturb()
 

@@ -1,0 +1,91 @@
+"""Nonlinear MPC by real-time iteration: each tick shifts the last motion, linearises along it, and solves one QP."""
+
+from functools import cached_property
+
+import numpy as np
+
+from dmctrl.control.controller import Measurement
+from dmctrl.control.mpc import Mpc
+from dmctrl.errors import NoSolutionError
+from dmctrl.planning.problem import Motion
+from dmctrl.types import Array
+
+MAX_VALUES = 20_000_000  # steps in the horizon x states x (states + forces)
+
+
+class NonlinearMpc(Mpc):
+    """The cost is linear MPC's, and so is the terminal cost, which is that of the model near rest."""
+
+    _motion: Motion | None = None  # the last solution, with a state at every step
+    _first = 0  # its first period
+
+    @cached_property
+    def _roots(self) -> tuple[Array, Array]:
+        """Of the weights on the state: within the horizon, and at its end."""
+        return _root(self._weights.Q), _root(self._terminal)
+
+    def warm_up(self) -> None:
+        super().warm_up()
+        self._iterate(self._model.rest, 0, np.zeros(self._model.B.shape[1]))
+        self._motion = self._solution = None
+
+    def update(self, measurement: Measurement) -> Array | None:
+        model, first = self._model, measurement.index + len(measurement.pending)
+        before = measurement.pending[-1] if len(measurement.pending) else measurement.applied
+        with np.errstate(all="ignore"):
+            state = self._observer.update(measurement) + model.rest
+            try:
+                state = model.roll(state, measurement.pending, self._time(measurement.index))[-1]
+                self._motion, self._first = self._iterate(state, first, before), first
+            except (NoSolutionError, np.linalg.LinAlgError):
+                self._motion = None
+        return None if self._motion is None else self._motion.moves
+
+    def _guess(self, state: Array, first: int) -> Motion:
+        """What is left of the last solution, carried on with the reference's forces."""
+        model, spent = self._model, first - self._first
+        moves, states = Motion(np.zeros((0, model.B.shape[1])), state[None])
+        if self._motion is not None and spent < self._horizon:
+            moves, states = self._motion.moves[spent:], self._motion.states[spent * model.steps_per_period :]
+        more = self._planned[min(first + len(moves), len(self._reference.forces)) :][: self._horizon - len(moves)]
+        onward = model.roll(states[-1], more, self._time(first + len(moves)))
+        return Motion(np.vstack([moves, more]), np.vstack([state, states[1:], onward[1:]]))
+
+    def _iterate(self, state: Array, first: int, before: Array) -> Motion | None:
+        model, horizon, hold = self._model, self._horizon, self._model.steps_per_period
+        size, width = model.B.shape
+        guess = self._guess(state, first)
+        steps = model.system.linearize_along(guess.states, np.repeat(guess.moves, hold, axis=0), self._time(first))
+
+        # The change in each state, by (1, the changes in the moves).
+        responses = np.zeros((horizon * hold + 1, size, 1 + horizon * width))
+        for step, transition in enumerate(steps.transitions):
+            known = 1 + (step // hold + 1) * width
+            response = np.matmul(transition[:, :size], responses[step, :, :known], out=responses[step + 1, :, :known])
+            response[:, 0] += steps.defects[step]
+            response[:, known - width :] += transition[:, size:]
+        ends = responses[hold::hold]
+        errors = guess.states[hold::hold] - model.rest - self._reference.window(first + 1, horizon)
+        within, at_end = self._roots
+        seen = np.vstack([(within @ ends[:-1]).reshape(-1, ends.shape[2]), at_end @ ends[-1]])
+        seen[:, 0] += np.concatenate([(errors[:-1] @ within.T).ravel(), at_end @ errors[-1]])
+        products, moves = seen.T @ seen, guess.moves.ravel()
+        planned = self._planned[min(first, len(self._reference.forces)) :][:horizon].ravel()
+        gradient = products[1:, 0] - products[1:, 1:] @ moves - self._effort @ planned
+
+        soft = None
+        if self._soft is not None:
+            limited = self._soft.rows @ ends
+            values = guess.states[hold::hold] @ self._soft.rows.T + limited[..., 0]
+            soft = self._soft.choose(values, limited[..., 1:], moves, self._time(first))
+        if (forces := self._solve(gradient, before, products[1:, 1:] + self._effort, soft)) is None:
+            return None
+        return Motion(forces, guess.states + responses @ np.concatenate([[1.0], forces.ravel() - moves]))
+
+
+def _root(weight: Array) -> Array:
+    """A matrix C of the fewest rows, with C' C = weight. Scaled first, since the states' units differ."""
+    scale = np.sqrt(np.where(weight.diagonal() > 0, weight.diagonal(), 1.0))
+    values, vectors = np.linalg.eigh(weight / scale / scale[:, None])
+    kept = values > 1e-13 * values.max()
+    return np.sqrt(values[kept])[:, None] * vectors[:, kept].T * scale

@@ -1,0 +1,105 @@
+"""The discrete action as a sum of sampled terms, and what follows from it. Nothing here knows the grid's shape."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from dmctrl.mechanics.levels import Levels, cancelled
+from dmctrl.mechanics.site_density import SiteDensity
+from dmctrl.types import Array
+
+
+class Argument(NamedTuple):
+    """One argument of a density, such as u_tx: a difference in space times one in time."""
+
+    in_space: sparse.csr_array  # coordinates to its value at each site
+    in_time: dict[int, float]  # offset from the site's level: its weight, for a step of 1
+    order: int  # of its time derivative
+
+
+class SampledTerm(NamedTuple):
+    """It adds h x density, over all its sites, to the action at every level."""
+
+    density: SiteDensity
+    arguments: Sequence[Argument]
+    centre: float = 0.0  # the density's t, in steps after the site's level
+
+    @property
+    def offsets(self) -> list[int]:
+        return sorted({offset for each in self.arguments for offset in each.in_time})
+
+    @property
+    def spans_a_step(self) -> bool:
+        """Otherwise it is centred on a level."""
+        return self.offsets == [0, 1]
+
+    def sampler(self, in_time: Iterable[Array]) -> sparse.csr_array:
+        """Blocks of coordinates to the arguments, given each argument's weights on the blocks."""
+        pairs = zip(in_time, self.arguments, strict=True)
+        return sparse.vstack([on_blocks(weights, each.in_space) for weights, each in pairs], format="csr")
+
+    def at(self, levels: Levels, site: int) -> list[Array]:
+        """The `sampler`'s weights for the site at that level."""
+        return [levels.combine(each.in_time, site, each.order) for each in self.arguments]
+
+    def by_level(self, offset: int, step_s: float) -> sparse.csr_array:
+        """The density's gradient to the action's, by the level `offset` after the site's."""
+        weights = (np.array([each.in_time.get(offset, 0.0) * step_s ** (1 - each.order)]) for each in self.arguments)
+        return self.sampler(weights).T.tocsr()
+
+    def by_order(self, orders: int) -> sparse.csr_array:
+        """(q, dq/dt, ...) in continuous time to the arguments."""
+        return self.sampler(np.eye(orders)[each.order] for each in self.arguments)
+
+
+def on_blocks(weights: Array, matrix: sparse.csr_array) -> sparse.csr_array:
+    return sparse.kron(sparse.csr_array(weights[None]), matrix, format="csr")
+
+
+class EnergyPart(NamedTuple):
+    """Of a state x: gradient(a)' (lever x) - share x density(a), with a = sampler x."""
+
+    density: SiteDensity
+    sampler: sparse.csr_array
+    lever: sparse.csr_array
+    share: float
+    offset_s: float
+
+    def value(self, states: Array, t: Array | float) -> Array:
+        arguments, t = (self.sampler @ states.T).T, t + self.offset_s
+        moved = self.density.gradient(arguments, t) * (self.lever @ states.T).T
+        return moved.sum(axis=-1) - self.share * self.density.values(arguments, t).sum(axis=-1)
+
+    def hessian(self) -> sparse.csr_array:
+        """At zero."""
+        weighted = self.sampler.T @ self.density.hessian(np.zeros(self.density.size), 0.0)
+        across = weighted @ self.lever
+        return across + across.T - self.share * weighted @ self.sampler
+
+
+def energy_parts(term: SampledTerm, levels: Levels) -> Iterator[EnergyPart]:
+    """For a quadratic term, eq. (10) times (q(k+1) - q(k-1)) / 2 is exactly the change in this energy.
+
+    A term L that spans a step gives v' dL/dv - L. One centred on levels -1 and 0, with arguments a and gradients g,
+    gives -(L(-1) + L(0)) / 2 + (a(0) - a(-1))' (g(0) - g(-1)) / 4, which is q(-1)' K q(0) / 2 for a potential. If it
+    also reaches the neighbouring levels, the work of the momenta that cross the sample instant is added.
+    """
+    h = levels.step_s
+
+    def part(site: int, levers: Iterable[Array], share: float) -> EnergyPart:
+        maps = (term.sampler(each[: levels.blocks] for each in weights) for weights in (term.at(levels, site), levers))
+        return EnergyPart(term.density, next(maps), next(maps), share, (site + term.centre + 0.5) * h)
+
+    if term.spans_a_step:
+        yield part(-1, (each * levels.velocity for each in term.at(levels, -1)), 1.0)
+        return
+    for site, other in ((-1, 0), (0, -1)):
+        levers = []
+        for argument, here, there in zip(term.arguments, term.at(levels, site), term.at(levels, other), strict=True):
+            terms: list[Array] = [here / 4, -there / 4]
+            if weight := argument.in_time.get(other - site, 0.0):
+                terms.append((other - site) * weight * levels.combine({-1: -0.5, 1: 0.5}, other, argument.order))
+            levers.append(cancelled(terms))
+        yield part(site, levers, 0.5)

@@ -1,0 +1,141 @@
+"""One step of a model as implicit equations, and Newton's method for them.
+
+With w = (state, force, next state), the equations are
+
+    R(w, t) = linear w + constant + sum over couplings of outputs gradient(inputs w, t + offset) = 0,
+
+where `gradient` is that of a density at its sites. Every derivative of R is then a sparse product.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from dmctrl.errors import NoSolutionError
+from dmctrl.mechanics.assembly import Assembly
+from dmctrl.mechanics.site_density import SiteDensity
+from dmctrl.types import Array
+
+DENSE_STATES = 250  # up to here a dense product is quicker than a sparse product and solve
+_NEWTON_ITERATIONS = 30
+# Newton's error squares, so the iterate after a change this small is exact to round-off. On a stiff model round-off
+# itself can be larger: a change under the second level that no longer shrinks is that.
+_CONVERGED, _ROUND_OFF = 1e-10, 1e-6
+
+
+class Coupling(NamedTuple):
+    density: SiteDensity
+    inputs: sparse.csr_array
+    outputs: sparse.csr_array
+    offset_s: float
+
+
+class StepEquations:
+    def __init__(self, linear: sparse.csr_array, constant: Array, couplings: Sequence[Coupling]) -> None:
+        """A coupling that is linear joins the linear part."""
+        self.size = len(constant)
+        self.known = linear.shape[1] - self.size  # the state and the force
+        self.couplings = [each for each in couplings if not each.density.is_linear]
+        for density, inputs, outputs, _ in (each for each in couplings if each.density.is_linear):
+            zero = np.zeros(density.size)
+            linear = linear + outputs @ density.hessian(zero, 0.0) @ inputs
+            constant = constant + outputs @ density.gradient(zero, 0.0)
+        self.linear, self.constant = sparse.csr_array(linear), constant
+        self.inputs = sparse.vstack([self.linear[:0], *(each.inputs for each in self.couplings)], format="csr")
+        self.outputs = sparse.hstack([self.linear[:, :0], *(each.outputs for each in self.couplings)], format="csr")
+        ends = np.cumsum([0, *(each.density.size for each in self.couplings)]).tolist()
+        self._parts = [(each, slice(*ends[at : at + 2])) for at, each in enumerate(self.couplings)]
+        self.is_explicit = not self.inputs[:, self.known :].count_nonzero()  # linear in the next state
+        self.is_affine = all(each.density.is_quadratic for each in self.couplings)
+
+    def within(self, rows: sparse.csr_array, variables: sparse.csr_array, rest: sparse.csr_array) -> "StepEquations":
+        """The larger set `rows R(variables w) + rest w`."""
+        couplings = [
+            each._replace(inputs=each.inputs @ variables, outputs=rows @ each.outputs) for each in self.couplings
+        ]
+        return StepEquations(rows @ self.linear @ variables + rest, rows @ self.constant, couplings)
+
+    # `arguments` is `inputs w`: a vector, or one row an instant with the times as a column.
+
+    def gradients(self, arguments: Array, t: Array | float) -> Array:
+        parts = (each.density.gradient(arguments[..., slot], t + each.offset_s) for each, slot in self._parts)
+        return np.concatenate([arguments[..., :0], *parts], axis=-1)
+
+    def seconds(self, arguments: Array, t: Array | float) -> Array:
+        """The values for an `assembly`."""
+        parts = (each.density.second(arguments[..., slot], t + each.offset_s) for each, slot in self._parts)
+        return np.concatenate([arguments[..., :0], *parts], axis=-1)
+
+    def seconds_along(self, arguments: Array, direction: Array, t: Array) -> Array:
+        parts = (
+            each.density.second_along(arguments[:, slot], direction[:, slot], t + each.offset_s)
+            for each, slot in self._parts
+        )
+        return np.concatenate([arguments[:, :0], *parts], axis=-1)
+
+    def assembly(self, base: sparse.csr_array, outputs: sparse.csr_array, inputs: sparse.csr_array) -> Assembly:
+        """For base + outputs H inputs, where H holds the densities' second derivatives."""
+        products = [
+            (outputs[:, slot][:, one], inputs[slot][other])
+            for each, slot in self._parts
+            for one, other in each.density.pairs
+        ]
+        return Assembly(base, products)
+
+    def residual(self, w: Array, t: Array | float) -> Array:
+        return (self.linear @ w.T + self.outputs @ self.gradients((self.inputs @ w.T).T, t).T).T + self.constant
+
+    @cached_property
+    def jacobian(self) -> Assembly:
+        return self.assembly(self.linear, self.outputs, self.inputs)
+
+    @cached_property
+    def _jacobian_by_next(self) -> Assembly:
+        return self.assembly(self.linear[:, self.known :], self.outputs, self.inputs[:, self.known :])
+
+    @cached_property
+    def divide(self) -> Callable[[Array], Array]:
+        """By the linear part's matrix for the next state."""
+        return splu(self.linear[:, self.known :].tocsc()).solve
+
+    @cached_property
+    def _explicit_step(self) -> Callable[[Array, float], Array]:
+        inputs = self.inputs[:, : self.known]
+        matrix = -sparse.hstack([self.linear[:, : self.known], self.outputs], format="csr")
+        if self.size > DENSE_STATES:
+            return lambda known, t: self.divide(
+                matrix @ np.concatenate([known, self.gradients(inputs @ known, t)]) - self.constant
+            )
+        inputs, matrix, drift = inputs.toarray(), self.divide(matrix.toarray()), self.divide(-self.constant)
+        if not self.couplings:
+            return lambda known, _: matrix @ known + drift
+        return lambda known, t: matrix @ np.concatenate([known, self.gradients(inputs @ known, t)]) + drift
+
+    def solve(self, state: Array, force: Array, t: float) -> Array:
+        """The next state. An explicit step that overflows gives one that is not finite."""
+        with np.errstate(all="ignore"):
+            if self.is_explicit:
+                return self._explicit_step(np.concatenate([state, force]), t)
+            w, last_change = np.concatenate([state, force, state]), np.inf
+            after = w[self.known :]
+            for _ in range(_NEWTON_ITERATIONS):
+                try:
+                    factors = splu(self._jacobian_by_next.sparse(self.seconds(self.inputs @ w, t)))
+                except RuntimeError:
+                    break
+                change = factors.solve(self.residual(w, t))
+                after -= change
+                size, largest = np.abs(change).max(), np.abs(after).max()
+                if not np.isfinite(largest):
+                    break
+                if self.is_affine or size <= _CONVERGED * largest or last_change / 2 < size <= _ROUND_OFF * largest:
+                    return after
+                last_change = size
+        raise NoSolutionError(
+            f"the motion blew up, or the density became singular: the step at t = {t:.6g} s has no solution. Try a "
+            "smaller model.step or a smaller motion, and check that the kinetic energy stays positive."
+        )

@@ -1,0 +1,122 @@
+"""A model's steps to first order: one in sparse form, or all those of a motion as dense arrays."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from dmctrl.mechanics.assembly import Assembly
+from dmctrl.mechanics.equations import DENSE_STATES, StepEquations
+from dmctrl.types import Array
+
+_NEGLIGIBLE = 1e-18  # of the largest entry in a row
+
+
+@dataclass(frozen=True)
+class Linearization:
+    """One step near a point: E x' = A x + B f + c."""
+
+    E: sparse.csr_array
+    A: sparse.csr_array
+    B: sparse.csr_array
+    c: Array
+
+    @staticmethod
+    def near(equations: StepEquations, w: Array, t: float) -> "Linearization":
+        with np.errstate(all="ignore"):
+            jacobian = equations.jacobian.sparse(equations.seconds(equations.inputs @ w, t)).tocsr()
+            c = jacobian @ w - equations.residual(w, t)
+        size, known = equations.size, equations.known
+        return Linearization(jacobian[:, known:], -jacobian[:, :size], -jacobian[:, size:known], c)
+
+    @cached_property
+    def solve(self) -> Callable[[Array], Array]:
+        """Divides by E."""
+        return splu(self.E.tocsc()).solve
+
+    @cached_property
+    def explicit(self) -> tuple[Array, Array, Array]:
+        """Dense (A, B, c) of x' = A x + B f + c."""
+        return self.solve(self.A.toarray()), self.solve(self.B.toarray()), self.solve(self.c)
+
+    def deviate(self, state: Array, force: Array) -> Array:
+        """The next deviation from a motion, given this one. Takes vectors, or columns of them."""
+        if len(self.c) <= DENSE_STATES:
+            A, B, _ = self.explicit
+            return A @ state + B @ force
+        return self.solve(self.A @ state + self.B @ force)
+
+
+class Linearizer:
+    """What the linearisations along every motion of one model share."""
+
+    def __init__(self, equations: StepEquations) -> None:
+        self.equations = equations
+        self.inverse: Array | None = None  # of the equations' matrix for the next state, if that is constant
+        if equations.is_explicit:
+            known = equations.known
+            self.inverse = equations.divide(np.eye(equations.size))
+            base, outputs = (_pruned(-self.inverse @ each) for each in (equations.linear[:, :known], equations.outputs))
+            self.transitions = equations.assembly(base, outputs, equations.inputs[:, :known])
+
+    @cached_property
+    def curvature(self) -> Assembly:
+        inputs = self.equations.inputs
+        inputs = inputs[:, : self.equations.known] if self.equations.is_explicit else inputs
+        return self.equations.assembly(sparse.csr_array((inputs.shape[1],) * 2), inputs.T.tocsr(), inputs)
+
+
+def _pruned(matrix: Array) -> sparse.csr_array:
+    largest = np.abs(matrix).max(axis=1, keepdims=True, initial=0)
+    return sparse.csr_array(np.where(np.abs(matrix) > _NEGLIGIBLE * largest, matrix, 0))
+
+
+class LinearSteps:
+    """Near states and forces that need not obey the model: dx' = transitions[k] (dx, df) + defects[k].
+
+    The caller sets numpy's errstate. A singular step raises LinAlgError.
+    """
+
+    def __init__(self, linearizer: Linearizer, states: Array, forces: Array, times: Array) -> None:
+        self._linearizer, self._times = linearizer, times[:, None]
+        equations = self._equations = linearizer.equations
+        self._arguments = (equations.inputs @ _windows(states, forces).T).T
+        seconds = equations.seconds(self._arguments, self._times)
+        if linearizer.inverse is not None:
+            self._inverse, self.transitions = linearizer.inverse, linearizer.transitions.dense(seconds)
+        else:
+            jacobians = equations.jacobian.dense(seconds)
+            self._inverse = np.linalg.inv(jacobians[..., equations.known :])
+            self.transitions = -self._inverse @ jacobians[..., : equations.known]
+        self.defects = self.defects_of(states, forces)
+
+    def defects_of(self, states: Array, forces: Array) -> Array:
+        """How far each next state of another motion is from where the model leads, in this one's measure."""
+        return -_rows_times(self._equations.residual(_windows(states, forces), self._times), self._inverse.mT)
+
+    def curvature(self, costates: Array) -> tuple[Array, Array]:
+        """The second-order part of costates[k]' x' for each step: its Hessian and its gradient by (dx, df)."""
+        equations, assembly = self._equations, self._linearizer.curvature
+        direction = -_rows_times(costates, self._inverse) @ equations.outputs
+        values = equations.seconds_along(self._arguments, direction, self._times)
+        gradients = np.zeros((len(values), equations.known))
+        if equations.is_explicit:
+            return assembly.dense(values), gradients
+        hessians = np.empty((*gradients.shape, equations.known))
+        for step, transition in enumerate(self.transitions):
+            window = np.vstack([np.eye(equations.known), transition])
+            weighted = assembly.sparse(values[step]) @ window
+            hessians[step], gradients[step] = window.T @ weighted, self.defects[step] @ weighted[equations.known :]
+        return hessians, gradients
+
+
+def _windows(states: Array, forces: Array) -> Array:
+    return np.hstack([states[:-1], forces, states[1:]])
+
+
+def _rows_times(rows: Array, matrices: Array) -> Array:
+    """Each row times one matrix, or times its own."""
+    return rows @ matrices if matrices.ndim == 2 else (rows[:, None] @ matrices)[:, 0]

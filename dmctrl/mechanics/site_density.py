@@ -1,0 +1,87 @@
+"""A density evaluated at many sites at once, with exact derivatives.
+
+SymPy differentiates it once, whatever the grid. Its arguments come as one array whose last axis lists the first
+argument at every site, then the second, and so on. Any earlier axes count instants.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import sympy
+from scipy import sparse
+
+from dmctrl.mechanics.expression import derivative, symbol, vectorize
+from dmctrl.types import Array
+
+
+class SiteDensity:
+    def __init__(
+        self, density: sympy.Expr, names: Sequence[str], weights: Array, constants: Mapping[str, Array | float]
+    ) -> None:
+        """`names` are its arguments, `weights` those of the sites, and `constants` its other names but t."""
+        self._density, self._weights, self._names = density, weights, [*names, "t", *constants]
+        self._constants = [np.asarray(value, dtype=float) for value in constants.values()]
+        self._arguments = [symbol(name) for name in names]
+        self.sites, self.size = len(weights), len(weights) * len(names)
+        self._slots = [slice(at, at + self.sites) for at in range(0, self.size, self.sites)]
+        self._first = [derivative(density, each) for each in self._arguments]
+        second = {
+            (i, j): derivative(first, each)
+            for i, first in enumerate(self._first)
+            for j, each in enumerate(self._arguments)
+        }
+        self._second = {pair: each for pair, each in second.items() if each != 0}
+        self.pairs = [(self._slots[i], self._slots[j]) for i, j in self._second]  # those with a second derivative
+        self.is_quadratic = is_quadratic(density, self._arguments)
+        self.has_time = density.has(symbol("t"))
+        self.is_linear = self.is_quadratic and not self.has_time  # and so are its equations, the same at all times
+
+    def _compile(self, expressions: Sequence[sympy.Expr]) -> Callable[[Array, Array | float], Array]:
+        function = vectorize(expressions, self._names)
+
+        def weighted(arguments: Array, t: Array | float) -> Array:
+            values = function(*(arguments[..., slot] for slot in self._slots), t, *self._constants)
+            result = np.empty((*arguments.shape[:-1], len(values) * self.sites))
+            for at, value in zip(range(0, result.shape[-1], self.sites), values, strict=True):
+                result[..., at : at + self.sites] = self._weights * value
+            return result
+
+        return weighted
+
+    # Each takes the arguments and the time, which is a number or a column. The caller sets numpy's errstate.
+
+    @cached_property
+    def values(self) -> Callable[[Array, Array | float], Array]:
+        return self._compile([self._density])
+
+    @cached_property
+    def gradient(self) -> Callable[[Array, Array | float], Array]:
+        return self._compile(self._first)
+
+    @cached_property
+    def second(self) -> Callable[[Array, Array | float], Array]:
+        """The second derivative at every site, for each of `pairs` in turn."""
+        return self._compile(list(self._second.values()))
+
+    @cached_property
+    def _third(self) -> Callable[[Array, Array | float], Array]:
+        return self._compile([derivative(each, by) for each in self._second.values() for by in self._arguments])
+
+    def second_along(self, arguments: Array, direction: Array, t: Array) -> Array:
+        """How `second` changes as the arguments move in `direction`. One row an instant."""
+        count, shape = len(arguments), (len(self._arguments), self.sites)
+        third = self._third(arguments, t).reshape(count, len(self.pairs), *shape)
+        return np.einsum("kpas,kas->kps", third, direction.reshape(count, *shape)).reshape(count, -1)
+
+    def hessian(self, arguments: Array, t: float) -> sparse.csr_array:
+        places = np.arange(self.size)
+        rows, columns = (
+            np.concatenate([places[:0], *(places[pair[side]] for pair in self.pairs)]) for side in range(2)
+        )
+        return sparse.csr_array((self.second(arguments, t), (rows, columns)), shape=(self.size, self.size))
+
+
+def is_quadratic(density: sympy.Expr, arguments: Sequence[sympy.Symbol]) -> bool:
+    """A kink shows as a delta function here, and so is not quadratic."""
+    return not any(density.diff(one, other).has(*arguments) for one in arguments for other in arguments)

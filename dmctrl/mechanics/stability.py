@@ -1,0 +1,88 @@
+"""Which steps a scheme allows."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from dmctrl.mechanics.modes import is_positive_definite, row_sum_bound
+from dmctrl.mechanics.variational import Damping, VariationalSystem
+from dmctrl.types import Array
+
+_GROWTH = 1e-6  # a step; round-off moves a repeated eigenvalue about this far off the unit circle
+_WIDEST_SEARCH, _PRECISION = 1e12, 1e-7
+
+
+class StepLimit:
+    """For small motion about the coordinates `shape`.
+
+    A first-order density is stable while the kinetic part of the scheme's energy is positive. That is
+    M - h^2 K / 4, for the stiffness K that is sampled at whole steps. One in u_tt is judged by its eigenvalues at zero.
+    """
+
+    def __init__(self, structure: VariationalSystem, shape: Array) -> None:
+        self._structure = structure
+        self._by_power = _kinetic_by_power_of_step(structure, shape) if structure.levels.reach == 1 else []
+
+    def _row_sum_limit(self) -> float | None:
+        """On a chain of lumped masses, row sums bound the frequencies as von Neumann's condition does: eq. (18)."""
+        if not self._by_power:
+            return None
+        mass, cross, stiffness = self._by_power[0], self._by_power[1], -4 * self._by_power[2]
+        if sparse.triu(mass, 1).count_nonzero() or cross.count_nonzero() or sparse.triu(stiffness, 2).count_nonzero():
+            return None
+        if stiffness.diagonal().min() < 0:  # it makes a mode grow at any step, and so must not count
+            return None
+        bound = row_sum_bound(mass, stiffness)
+        return 2 / math.sqrt(bound) if bound else math.inf
+
+    def allows(self, step_s: float) -> bool:
+        if not self._by_power:
+            structure = self._structure
+            return not grows(VariationalSystem(structure.terms, step_s, Damping(), structure.ports))
+        if (limit := self._row_sum_limit()) is not None:
+            return step_s <= limit * (1 + 1e-12)
+        return is_positive_definite(sum(step_s**power * each for power, each in enumerate(self._by_power)))
+
+    def largest(self) -> float:
+        """In seconds. Infinite if there is no limit, and zero if no step is stable."""
+        if (limit := self._row_sum_limit()) is not None:
+            return limit
+        return _boundary(self.allows, self._structure.step_s)
+
+
+def grows(structure: VariationalSystem) -> bool:
+    """Whether the linearised step has a growing solution. Dense."""
+    return bool(np.abs(np.linalg.eigvals(structure.at_rest.explicit[0])).max() > 1 + _GROWTH)
+
+
+def _kinetic_by_power_of_step(structure: VariationalSystem, shape: Array) -> list[sparse.csr_array]:
+    size, moving = structure.coordinate_count, structure.vibration.moving
+    hessian = sparse.csr_array((2 * size, 2 * size))
+    for term in structure.terms:
+        # An argument's share of the velocity is 1 for a rate, and otherwise h times its place's offset from mid-step.
+        sampler = term.sampler(
+            np.array([1.0, 0.0] if each.order else [0.0, each.in_time.get(1, 0.0) - 0.5]) for each in term.arguments
+        )
+        with np.errstate(all="ignore"):
+            curvature = term.density.hessian(term.by_order(2) @ np.concatenate([shape, 0 * shape]), 0.0)
+        hessian += sampler.T @ curvature @ sampler
+    blocks = hessian[:size, :size], hessian[:size, size:] + hessian[size:, :size], hessian[size:, size:]
+    return [each[moving][:, moving] for each in blocks]
+
+
+def _boundary(allows: Callable[[float], bool], start: float) -> float:
+    stable = unstable = start
+    while allows(unstable):
+        stable, unstable = unstable, 10 * unstable
+        if unstable > _WIDEST_SEARCH * start:
+            return math.inf
+    while stable == unstable or not allows(stable):
+        stable, unstable = stable / 10, stable
+        if stable < start / _WIDEST_SEARCH:
+            return 0.0
+    while unstable > stable * (1 + _PRECISION):
+        middle = math.sqrt(stable * unstable)
+        stable, unstable = (middle, unstable) if allows(middle) else (stable, middle)
+    return stable

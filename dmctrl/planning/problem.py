@@ -1,0 +1,85 @@
+"""The optimal control problem, eq. (11)-(12), and what solves it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from dmctrl.mechanics.system import System
+from dmctrl.planning.limits import ForceLimits, StateLimits
+from dmctrl.types import Array
+
+
+class Cost(NamedTuple):
+    """At each step, weight x e' metric e + effort . force^2, with e = outputs (state - target)."""
+
+    outputs: sparse.csr_array
+    metric: sparse.csr_array
+    effort: Array  # for each actuator
+    early: float  # the weight on the states before `settle`
+    settled: float  # and from it on
+    settle: int = 0
+    constant: float = 0.0  # what the given levels add
+
+
+class Motion(NamedTuple):
+    moves: Array  # periods x actuators
+    states: Array  # (steps + 1) x the state's size
+
+
+@dataclass(frozen=True)
+class Problem:
+    system: System
+    start: Array
+    start_s: float  # when that state stands
+    steps: int  # each takes a force, and leads to the next state
+    steps_per_period: int  # one force is held this long
+    cost: Cost
+    target: Array  # a state, or one for each of a Motion's
+    limits: ForceLimits
+    state_limits: StateLimits
+    force_after: Array  # the last force is within one slew step of this
+
+    @property
+    def periods(self) -> int:
+        """The last may be cut short."""
+        return -(-self.steps // self.steps_per_period)
+
+    @cached_property
+    def weights(self) -> Array:
+        return np.where(np.arange(self.steps + 1) < self.cost.settle, self.cost.early, self.cost.settled)
+
+    @cached_property
+    def times(self) -> Array:
+        """Of each state's newer level, which is what the limits hold at."""
+        return self.start_s + self.system.step_s * (np.arange(self.steps + 1) + 0.5)
+
+    def held(self, moves: Array) -> Array:
+        """The force of each step."""
+        return np.repeat(moves, self.steps_per_period, axis=0)[: self.steps]
+
+    def errors(self, states: Array) -> Array:
+        return (self.cost.outputs @ (states - self.target).T).T
+
+    def value(self, motion: Motion) -> float:
+        errors, cost = self.errors(motion.states), self.cost
+        squares = ((cost.metric @ errors.T).T * errors).sum(axis=1)
+        return float(cost.constant + self.weights @ squares + (self.held(motion.moves) ** 2 @ cost.effort).sum())
+
+    def limited_values(self, states: Array) -> Array:
+        return (self.state_limits.rows @ states.T).T
+
+
+class Quadratic(Protocol):
+    """A problem with linear steps, in variables v for which its cost is the least possible plus |v|^2 / 2."""
+
+    def motion(self, v: Array) -> Motion: ...
+
+    def move_rows(self) -> Array:
+        """The moves, flattened, by v."""
+
+    def state_rows(self, rows: Array, at: NDArray[np.intp]) -> Array:
+        """Each of `rows` times the state numbered in `at`, by v."""

@@ -1,0 +1,114 @@
+"""A problem linearised along a motion, factorised by a Riccati sweep back through time.
+
+Each move is a feedback on the state plus a variable of its own. That keeps the problem well conditioned even where
+the linearised motion is unstable, which it often is.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dmctrl.mechanics.linearization import LinearSteps
+from dmctrl.planning.problem import Motion, Problem
+from dmctrl.types import Array
+
+
+class Sweep:
+    """It works in changes z = (dx, df) from `around`. Raises LinAlgError if the cost has no minimum."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        around: Motion,
+        steps: LinearSteps,
+        curvature: tuple[Array, Array] | None,
+        damping: float,
+    ) -> None:
+        """`curvature` adds a Hessian and a gradient at each step. `damping` adds so much of the cost's Hessian."""
+        self._problem, self._around, self._steps, self._curvature = problem, around, steps, curvature
+        cost, hold, size = problem.cost, problem.steps_per_period, problem.system.state_size
+        self._width = width = problem.system.actuator_count
+        weigh = 2 * cost.outputs.T @ cost.metric
+        self._state_hessian = (1 + damping) * (weigh @ cost.outputs).toarray()
+        self._state_gradients = problem.weights[:, None] * (weigh @ problem.errors(around.states).T).T
+        force_gradients = 2 * cost.effort * problem.held(around.moves)
+        force_hessian = np.diag(2 * (1 + damping) * cost.effort)
+
+        # The cost from a step on is z' hessian z / 2 + gradient' z. A move is chosen at its period's first step.
+        self._gains = np.empty((problem.periods, width, size + 1))  # by (dx, 1)
+        self._spreads = np.empty((problem.periods, width, width))  # by v
+        hessian, gradient = problem.weights[-1] * self._state_hessian, self._state_gradients[-1]
+        for step in reversed(range(problem.steps)):
+            transition = steps.transitions[step]
+            if len(gradient) > size:  # the force is held on
+                transition = np.vstack([transition, np.eye(width, size + width, size)])
+            gradient = (gradient + hessian[:, :size] @ steps.defects[step]) @ transition
+            hessian = transition.T @ (hessian @ transition)
+            hessian[:size, :size] += problem.weights[step] * self._state_hessian
+            hessian[size:, size:] += force_hessian
+            gradient += np.concatenate([self._state_gradients[step], force_gradients[step]])
+            if curvature is not None:
+                hessian += curvature[0][step]
+                gradient += curvature[1][step]
+            if step % hold == 0:
+                spread = self._spreads[step // hold] = np.linalg.inv(np.linalg.cholesky(hessian[size:, size:])).T
+                whitened = spread.T @ np.column_stack([hessian[size:, :size], gradient[size:]])
+                self._gains[step // hold] = -spread @ whitened
+                taken = whitened[:, :size].T @ whitened
+                hessian, gradient = hessian[:size, :size] - taken[:, :size], gradient[:size] - taken[:, size]
+                hessian = (hessian + hessian.T) / 2
+        if not np.isfinite(self._gains).all():
+            raise np.linalg.LinAlgError
+
+    def motion(self, v: Array) -> Motion:
+        problem, steps, size = self._problem, self._steps, self._problem.system.state_size
+        moves = self._gains[..., size] + (self._spreads @ v.reshape(problem.periods, -1, 1))[..., 0]
+        states = np.empty_like(self._around.states)
+        states[0] = problem.start - self._around.states[0]
+        for step, transition in enumerate(steps.transitions):
+            period, into = divmod(step, problem.steps_per_period)
+            if into == 0:
+                moves[period] += self._gains[period, :, :size] @ states[step]
+            states[step + 1] = transition @ np.concatenate([states[step], moves[period]]) + steps.defects[step]
+        return Motion(self._around.moves + moves, self._around.states + states)
+
+    def move_rows(self) -> Array:
+        problem, width, size = self._problem, self._width, self._problem.system.state_size
+        rows = np.zeros((problem.periods * width,) * 2)
+        z = np.zeros((size + width, len(rows)))
+        for step, transition in enumerate(self._steps.transitions):
+            period, into = divmod(step, problem.steps_per_period)
+            own, known = slice(period * width, (period + 1) * width), slice((period + 1) * width)
+            if into == 0:
+                z[size:, known] = self._gains[period, :, :size] @ z[:size, known]
+                z[size:, own] = self._spreads[period]
+                rows[own] = z[size:]
+            z[:size, known] = transition @ z[:, known]
+        return rows
+
+    def state_rows(self, rows: Array, at: NDArray[np.intp]) -> Array:
+        problem, size = self._problem, self._problem.system.state_size
+        result = np.zeros((len(rows), problem.periods, self._width))
+        by_z = np.zeros((len(rows), size + self._width))
+        for step in reversed(range(at.max(initial=0))):
+            by_z[at == step + 1, :size] = rows[at == step + 1]
+            held = by_z[:, size:]
+            by_z = by_z[:, :size] @ self._steps.transitions[step]
+            by_z[:, size:] += held
+            period, into = divmod(step, problem.steps_per_period)
+            if into == 0:
+                result[:, period] = by_z[:, size:] @ self._spreads[period]
+                by_z[:, :size] += by_z[:, size:] @ self._gains[period, :, :size]
+                by_z[:, size:] = 0
+        return result.reshape(len(rows), -1)
+
+    def costates(self, solution: Motion, pressures: Array) -> Array:
+        """The cost's gradient by the state after each step. `pressures` is that of the limits, by each state."""
+        problem, size = self._problem, self._problem.system.state_size
+        changes = solution.states - self._around.states
+        gradients = self._state_gradients + pressures + problem.weights[:, None] * (changes @ self._state_hessian)
+        if self._curvature is not None:
+            z = np.hstack([changes[:-1], problem.held(solution.moves - self._around.moves)])
+            gradients[:-1] += (self._curvature[0][:, :size] @ z[..., None])[..., 0] + self._curvature[1][:, :size]
+        for step in reversed(range(problem.steps)):
+            gradients[step] += gradients[step + 1] @ self._steps.transitions[step, :, :size]
+        return gradients[1:]

@@ -1,0 +1,164 @@
+"""The QP: the best motion of a problem with linear steps that keeps its limits.
+
+Limits join only once a solution breaks them, so a plan that touches none needs no solver. Those on the state are
+elastic, so that an infeasible problem gives its closest motion rather than nothing.
+"""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dmctrl.errors import NoSolutionError
+from dmctrl.planning.limits import peaks
+from dmctrl.planning.problem import Motion, Problem, Quadratic
+from dmctrl.qp.problem import QuadraticProgram, Solution
+from dmctrl.qp.solver import QpSolver
+from dmctrl.types import Array
+
+TOLERANCE = 1e-6  # of the motion's size; a state limit that is missed by less is met
+MAX_STATE_ROWS = 6000
+_ROWS_A_ROUND = 400
+# A slack moves its row this much, beside the most that a unit of v moves any. Each pass then takes up what the last
+# one left (the method of multipliers).
+_GIVE, _PASSES = 3e-5, 12
+
+
+class Answer(NamedTuple):
+    motion: Motion
+    v: Array
+    multipliers: Array  # states x state limits; zero where one does not bind
+    miss: float  # of the state limits, over their scale
+    iterations: int  # the solver's; zero if no limit binds
+
+
+def solve(problem: Problem, quadratic: Quadratic, watched: NDArray[np.bool] | None = None) -> Answer:
+    """`watched` marks the state limits (states x limits) to start with."""
+    limits = problem.state_limits
+    v = np.zeros(problem.periods * problem.system.actuator_count)
+    free = quadratic.motion(v)
+    free_values = problem.limited_values(free.states)
+    answer = Answer(free, v, np.zeros(free_values.shape), 0.0, 0)
+    hard, elastic = _Rows.none(len(v)), _Rows.none(len(v))
+    at = row = np.zeros(0, dtype=np.intp)
+    while True:
+        excess = limits.excess(problem.limited_values(answer.motion.states), problem.times)
+        answer = answer._replace(miss=float(excess.max(initial=0)))
+        needs_force_limits = not len(hard.matrix) and _breaks_force_limits(problem, answer.motion.moves)
+        # Once the limits in hand cannot be met, more would not help.
+        hopeless = excess[at, row].max(initial=0) > TOLERANCE
+        excess[at, row] = -np.inf
+        new_at, new_row = np.nonzero(_worst(problem, excess) if watched is None else watched | _worst(problem, excess))
+        if not needs_force_limits and (hopeless or not len(new_at)):
+            return answer
+        if needs_force_limits:
+            hard = _force_rows(problem, quadratic, free.moves)
+        if len(new_at):
+            scale, values = limits.scale[new_row], free_values[new_at, new_row]
+            matrix = quadratic.state_rows(limits.rows[new_row].toarray(), new_at) / scale[:, None]
+            bounds = ((each[new_row] - values) / scale for each in (limits.lower, limits.upper))
+            elastic = elastic.joined(_Rows(matrix, *bounds))
+            at, row, watched = np.concatenate([at, new_at]), np.concatenate([row, new_row]), None
+        if len(at) > MAX_STATE_ROWS:
+            raise NoSolutionError(f"the limits bind at over {MAX_STATE_ROWS} places and times. Plan fewer steps.")
+        v, pressures, iterations = _least_distance(hard, elastic)
+        multipliers = np.zeros(free_values.shape)
+        multipliers[at, row] = pressures / limits.scale[row]
+        answer = Answer(quadratic.motion(v), v, multipliers, 0.0, answer.iterations + iterations)
+
+
+def _worst(problem: Problem, excess: Array) -> NDArray[np.bool]:
+    broken = excess > TOLERANCE / 10
+    chosen = broken & peaks(excess)
+    if chosen.sum() > _ROWS_A_ROUND:
+        chosen &= excess >= np.sort(excess[chosen])[-_ROWS_A_ROUND]
+    if broken[-1].any():  # a terminal state binds everywhere
+        chosen[-1] |= broken[-1] | (
+            np.isfinite(excess[-1]) & (problem.state_limits.lower == problem.state_limits.upper)
+        )
+    return chosen
+
+
+class _Rows(NamedTuple):
+    matrix: Array
+    lower: Array
+    upper: Array
+
+    @staticmethod
+    def none(size: int) -> "_Rows":
+        return _Rows(np.zeros((0, size)), np.zeros(0), np.zeros(0))
+
+    def joined(self, other: "_Rows") -> "_Rows":
+        return _Rows(*map(np.concatenate, zip(self, other, strict=True)))
+
+
+def _changes(problem: Problem, moves: Array) -> Array:
+    return np.diff(moves, axis=0, prepend=0, append=[problem.force_after])
+
+
+def _breaks_force_limits(problem: Problem, moves: Array) -> bool:
+    limits = problem.limits
+    return bool((np.abs(moves) > limits.force).any() or (np.abs(_changes(problem, moves)) > limits.change).any())
+
+
+def _force_rows(problem: Problem, quadratic: Quadratic, free: Array) -> _Rows:
+    """Each force and each change, as a fraction of its limit."""
+    by_v = quadratic.move_rows().reshape(*free.shape, -1)
+
+    def within(matrix: Array, values: Array, limit: Array) -> _Rows:
+        some = np.isfinite(limit)
+        offset = (values[:, some] / limit[some]).ravel()
+        return _Rows((matrix[:, some] / limit[some, None]).reshape(-1, free.size), -1 - offset, 1 - offset)
+
+    rows = within(by_v, free, problem.limits.force)
+    if np.isinf(problem.limits.change).all():
+        return rows
+    return rows.joined(
+        within(np.diff(by_v, axis=0, prepend=0, append=0), _changes(problem, free), problem.limits.change)
+    )
+
+
+def _least_distance(hard: _Rows, elastic: _Rows) -> tuple[Array, Array, int]:
+    """The shortest v within the rows, the elastic ones' multipliers, and the solver's iterations."""
+    count, size = elastic.matrix.shape
+    unit = 1 / (np.linalg.norm(elastic.matrix if count else hard.matrix, axis=1).max() or 1.0)
+    matrix = np.block(
+        [[unit * hard.matrix, np.zeros((len(hard.matrix), count))], [unit * elastic.matrix, _GIVE * np.eye(count)]]
+    )
+    solver = QpSolver(QuadraticProgram(np.eye(size + count), matrix), "daqp")
+    unbounded, iterations, last_miss = np.full(size + count, np.inf), 0, np.inf
+    shift: Array = np.zeros(count)
+    for _ in range(_PASSES):
+        lower = np.concatenate([-unbounded, hard.lower, elastic.lower + shift])
+        upper = np.concatenate([unbounded, hard.upper, elastic.upper + shift])
+        solution = _interruptibly(solver.solve, np.zeros(size + count), lower, upper)
+        if solution.x is None:
+            raise NoSolutionError(
+                f"the planner's QP was not solved ({solution.status}). Raise the weight c, or loosen the limits."
+            )
+        v, slack = solution.x[:size], _GIVE * solution.x[size:]
+        miss, shift, iterations = np.abs(slack - shift).max(initial=0), slack, iterations + solution.iterations
+        if miss <= TOLERANCE / 100 or miss > 0.98 * last_miss:
+            break
+        last_miss = miss
+    return unit * v, -((unit / _GIVE) ** 2) * slack, iterations
+
+
+def _interruptibly(work: Callable[..., Solution], *arguments: Array) -> Solution:
+    """Python handles no signal inside DAQP, which can take minutes. So it runs in a thread that Ctrl-C abandons."""
+    outcome: Future[Solution] = Future()
+
+    def attempt() -> None:
+        try:
+            outcome.set_result(work(*arguments))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=attempt, daemon=True)
+    thread.start()
+    while thread.is_alive():
+        thread.join(0.1)
+    return outcome.result()
