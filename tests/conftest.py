@@ -9,6 +9,7 @@ import dmctrl
 from helpers import COMMAND, wait_until
 
 os.environ["DMCTRL_CFLAGS"] = "-Werror"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for every child: the test processes already fill the cores
 # A shell's `&` and nohup leave these ignored, in every child too.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)

@@ -56,6 +56,11 @@ def equation_15(U):
     )
 
 
+def orders(errors):
+    """Of convergence, from errors on grids that halve."""
+    return np.log2(np.array(errors[:-1]) / errors[1:])
+
+
 def line_rig(density="rho/2*u_t**2 - N/2*u_x**2", parameters=None, nodes=41, step=0.005, model=None, **sections):
     """A rig of unit length, by default a string with unit wave speed."""
     model = {

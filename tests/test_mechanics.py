@@ -10,15 +10,11 @@ from scipy.special import j0
 import dmctrl
 from dmctrl.mechanics import sampling
 from dmctrl.mechanics.expression import parse, symbol
-from helpers import equation_15, line_rig
+from helpers import equation_15, line_rig, orders
 
 FREE_FREE = {"boundary": {"left": "free", "right": "free"}}
 STRING_ON_SPRINGS = "u_t**2/2 - u_x**2/2 - 4*u**2"
 MOVING_STRING = "u_t**2/2 + 0.3*u_t*u_x - (1 - 0.3**2)/2*u_x**2"
-
-
-def orders(errors):
-    return np.log2(np.array(errors[:-1]) / errors[1:])
 
 
 def test_the_derived_equation_is_equation_15():

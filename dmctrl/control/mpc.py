@@ -3,12 +3,12 @@
 import numpy as np
 
 from dmctrl.control.controller import Controller, Measurement
-from dmctrl.control.force_program import ForceProgram, SoftRows
+from dmctrl.control.force_program import ForceProgram
 from dmctrl.control.observer import Observer
 from dmctrl.control.reference import Reference
 from dmctrl.control.riccati import Weights, solve_riccati
 from dmctrl.control.sampled import SampledModel
-from dmctrl.control.soft_limits import SoftLimits
+from dmctrl.control.soft_limits import Penalty, SoftLimits
 from dmctrl.planning.limits import ForceLimits, StateLimits
 from dmctrl.qp.problem import Solution, SolverName
 from dmctrl.types import Array
@@ -25,6 +25,8 @@ class Mpc(Controller):
     ahead, at the state that the forces already sent will lead to.
     """
 
+    _FORESIGHT = np.inf  # horizons over which the terminal cost fades by e
+
     def __init__(
         self,
         model: SampledModel,
@@ -37,9 +39,9 @@ class Mpc(Controller):
         state_limits: StateLimits | None = None,
     ) -> None:
         self._model, self._observer, self._reference, self._horizon = model, observer, reference, horizon
-        regulator = solve_riccati(model.A, model.B, weights)
-        self._weights, self._terminal, self._effort = weights, regulator.cost_to_go, np.kron(np.eye(horizon), weights.R)
-        self._closed_loop = model.A - model.B @ regulator.gain
+        self._weights, self._effort = weights, np.kron(np.eye(horizon), weights.R)
+        kept = np.exp(-0.5 / (self._FORESIGHT * horizon))
+        self._terminal = solve_riccati(kept * model.A, kept * model.B, weights).cost_to_go
         self._planned = np.pad(reference.forces, ((0, horizon), (0, 0)))
 
         # Where the reference drops to rest, the distance from it jumps by the plan's last state.
@@ -49,8 +51,10 @@ class Mpc(Controller):
         self._soft = None
         if state_limits is not None and len(state_limits.lower):
             self._soft = SoftLimits(state_limits, model, horizon, self._hessian)
-        self._program = ForceProgram(self._hessian, limits, solver, self._soft.count if self._soft else 0)
+        self._program = ForceProgram(self._hessian, limits, solver)
+        self._limits = limits
         self._solution: Solution | None = None
+        self._moves, self._first = self._planned[:0], 0  # the last answer, and its first period
         self.warm_up()
 
     def warm_up(self) -> None:
@@ -63,7 +67,8 @@ class Mpc(Controller):
     def is_stable(self) -> bool:
         """Whether no mode grows on the nominal model while no limit binds. An undamped one may stay."""
         # Predicting across the delay adds only zeros to the regulator's and the observer's eigenvalues.
-        loops = self._closed_loop, self._observer.error_dynamics
+        A, B = self._model.A, self._model.B
+        loops = A - B @ np.linalg.solve(self._hessian, self._by_state)[: B.shape[1]], self._observer.error_dynamics
         return all(np.abs(np.linalg.eigvals(loop)).max() <= 1 + _GROWTH_TOLERANCE for loop in loops)
 
     def opening(self) -> Array:
@@ -86,20 +91,33 @@ class Mpc(Controller):
             if periods_left <= self._horizon:
                 gradient += self._by_jump[periods_left - 1]
         before = measurement.pending[-1] if len(measurement.pending) else measurement.applied
-        return self._solve(gradient, before, None, self._soft_rows(self._soft, state, first) if self._soft else None)
+        penalty = None
+        if soft := self._soft:
+            moves = self._shifted(first, before).ravel()
+            values = soft.rows @ self._model.rest + soft.by_state @ state + soft.by_forces @ moves
+            penalty = soft.penalty(values, soft.by_forces, moves, self._time(first))
+        return self._solve(first, self._hessian, gradient, before, penalty)
 
-    def _soft_rows(self, soft: SoftLimits, state: Array, first: int) -> SoftRows:
-        moves = np.zeros((self._horizon, self._model.B.shape[1]))
-        if self._solution is not None and self._solution.x is not None:
-            moves[:-1] = self._program.forces(self._solution.x)[1:]
-        values = soft.rows @ self._model.rest + soft.by_state @ state + soft.by_forces @ moves.ravel()
-        return soft.choose(values, soft.by_forces, moves.ravel(), self._time(first))
+    def _shifted(self, first: int, before: Array) -> Array:
+        """What is left of the last answer, carried on with the reference's forces."""
+        left = self._moves[first - self._first :]
+        more = self._planned[min(first + len(left), len(self._reference.forces)) :][: self._horizon - len(left)]
+        return self._limits.enforce(np.vstack([left, more]), before)
 
-    def _solve(self, gradient: Array, before: Array, hessian: Array | None, soft: SoftRows | None) -> Array | None:
-        x, multipliers, *_ = self._solution = self._program.solve(gradient, before, self._solution, hessian, soft)
-        if self._soft is not None:
-            self._soft.remember(None if multipliers is None else self._program.soft_multipliers(multipliers))
-        return None if x is None else self._program.forces(x)
+    def _solve(
+        self, first: int, hessian: Array, gradient: Array, before: Array, penalty: Penalty | None
+    ) -> Array | None:
+        whole_hessian, whole_gradient = penalty.added_to(hessian, gradient) if penalty else (hessian, gradient)
+        self._solution = self._program.solve(whole_gradient, before, self._solution, whole_hessian)
+        if self._solution.x is None:
+            return None
+        moves = self._program.forces(self._solution.x)
+        if penalty:
+            moves = penalty.best_towards(self._limits.enforce(moves, before).ravel(), hessian, gradient).reshape(
+                moves.shape
+            )
+        self._moves, self._first = moves, first
+        return moves
 
 
 def _condense(

@@ -16,8 +16,11 @@ MAX_VALUES = 20_000_000  # steps in the horizon x states x (states + forces)
 class NonlinearMpc(Mpc):
     """The cost is linear MPC's, and so is the terminal cost, which is that of the model near rest."""
 
-    _motion: Motion | None = None  # the last solution, with a state at every step
-    _first = 0  # its first period
+    # An undamped mode out of reach would otherwise cost without end. A nonlinear model couples it weakly to the
+    # others, and the controller would give up everything to chase it.
+    _FORESIGHT = 10.0
+
+    _states: Array | None = None  # at every step of the last answer
 
     @cached_property
     def _roots(self) -> tuple[Array, Array]:
@@ -27,7 +30,7 @@ class NonlinearMpc(Mpc):
     def warm_up(self) -> None:
         super().warm_up()
         self._iterate(self._model.rest, 0, np.zeros(self._model.B.shape[1]))
-        self._motion = self._solution = None
+        self._moves, self._states, self._solution = self._moves[:0], None, None
 
     def update(self, measurement: Measurement) -> Array | None:
         model, first = self._model, measurement.index + len(measurement.pending)
@@ -36,25 +39,23 @@ class NonlinearMpc(Mpc):
             state = self._observer.update(measurement) + model.rest
             try:
                 state = model.roll(state, measurement.pending, self._time(measurement.index))[-1]
-                self._motion, self._first = self._iterate(state, first, before), first
+                return self._iterate(state, first, before)
             except (NoSolutionError, np.linalg.LinAlgError):
-                self._motion = None
-        return None if self._motion is None else self._motion.moves
+                self._moves, self._states = self._moves[:0], None
+                return None
 
-    def _guess(self, state: Array, first: int) -> Motion:
-        """What is left of the last solution, carried on with the reference's forces."""
-        model, spent = self._model, first - self._first
-        moves, states = Motion(np.zeros((0, model.B.shape[1])), state[None])
-        if self._motion is not None and spent < self._horizon:
-            moves, states = self._motion.moves[spent:], self._motion.states[spent * model.steps_per_period :]
-        more = self._planned[min(first + len(moves), len(self._reference.forces)) :][: self._horizon - len(moves)]
-        onward = model.roll(states[-1], more, self._time(first + len(moves)))
-        return Motion(np.vstack([moves, more]), np.vstack([state, states[1:], onward[1:]]))
+    def _guess(self, state: Array, first: int, before: Array) -> Motion:
+        model, moves = self._model, self._shifted(first, before)
+        left = state[None] if self._states is None else self._states[(first - self._first) * model.steps_per_period :]
+        left = left if len(left) else state[None]
+        periods = (len(left) - 1) // model.steps_per_period
+        onward = model.roll(left[-1], moves[periods:], self._time(first + periods))
+        return Motion(moves, np.vstack([state, left[1:], onward[1:]]))
 
-    def _iterate(self, state: Array, first: int, before: Array) -> Motion | None:
+    def _iterate(self, state: Array, first: int, before: Array) -> Array:
         model, horizon, hold = self._model, self._horizon, self._model.steps_per_period
         size, width = model.B.shape
-        guess = self._guess(state, first)
+        guess = self._guess(state, first, before)
         steps = model.system.linearize_along(guess.states, np.repeat(guess.moves, hold, axis=0), self._time(first))
 
         # The change in each state, by (1, the changes in the moves).
@@ -73,14 +74,16 @@ class NonlinearMpc(Mpc):
         planned = self._planned[min(first, len(self._reference.forces)) :][:horizon].ravel()
         gradient = products[1:, 0] - products[1:, 1:] @ moves - self._effort @ planned
 
-        soft = None
-        if self._soft is not None:
-            limited = self._soft.rows @ ends
-            values = guess.states[hold::hold] @ self._soft.rows.T + limited[..., 0]
-            soft = self._soft.choose(values, limited[..., 1:], moves, self._time(first))
-        if (forces := self._solve(gradient, before, products[1:, 1:] + self._effort, soft)) is None:
-            return None
-        return Motion(forces, guess.states + responses @ np.concatenate([[1.0], forces.ravel() - moves]))
+        penalty = None
+        if soft := self._soft:
+            limited = soft.rows @ ends
+            values = guess.states[hold::hold] @ soft.rows.T + limited[..., 0]
+            penalty = soft.penalty(values, limited[..., 1:], moves, self._time(first))
+        forces = self._solve(first, products[1:, 1:] + self._effort, gradient, before, penalty)
+        if forces is None:
+            raise NoSolutionError("the QP has no answer")
+        self._states = guess.states + responses @ np.concatenate([[1.0], forces.ravel() - moves])
+        return forces
 
 
 def _root(weight: Array) -> Array:

@@ -47,12 +47,14 @@ class KalmanObserver:
 class ExtendedKalmanObserver(KalmanObserver):
     """It predicts with the nonlinear model, and carries the covariance along its linearisation.
 
-    It starts from the steady filter's covariance, and becomes that filter as the motion dies out.
+    `doubt` is the covariance of the start, beyond the steady filter's. Without it the estimate can overshoot to
+    where the linearisation misleads.
     """
 
-    def __init__(self, model: SampledModel, noise: Weights, start: Array, start_s: float) -> None:
+    def __init__(self, model: SampledModel, noise: Weights, start: Array, start_s: float, doubt: Array) -> None:
         super().__init__(model, noise, start)
-        self._start_s, self._steady = start_s, self._covariance
+        self._start_s = start_s
+        self._first_covariance = self._covariance = self._covariance + doubt
 
     def update(self, measurement: Measurement) -> Array:
         model = self._model
@@ -72,7 +74,7 @@ class ExtendedKalmanObserver(KalmanObserver):
             except (NoSolutionError, np.linalg.LinAlgError):
                 pass
         # The estimate has blown up. This tick fails, and the next starts afresh.
-        self._estimate, self._covariance = np.zeros(len(model.A)), self._steady
+        self._estimate, self._covariance = np.zeros(len(model.A)), self._first_covariance
         return np.full(len(model.A), np.nan)
 
     def _predict(self, force: Array, t: float) -> None:

@@ -1,28 +1,62 @@
 """Displacement limits in MPC. They are soft, since a disturbance can always put the rig past one.
 
-Every place at every period would make the QP too large for a tick. So each tick takes those that the last
-solution, shifted, would come closest to breaking.
+The cost gains the square of each excess, at every place and period. A tick takes one Newton step on that cost: its QP
+holds the squares that the last solution, shifted, would incur. So the QP keeps its size, and later ticks refine it.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
-from dmctrl.control.force_program import SoftRows
 from dmctrl.control.sampled import SampledModel
 from dmctrl.errors import InputError
-from dmctrl.planning.limits import StateLimits, peaks
+from dmctrl.planning.limits import StateLimits
 from dmctrl.types import Array
 
 _MAX_VALUES = 10_000_000
+# One excess weighs this many times what it would cost to remove, where that is cheapest. Much more, and a limit that
+# cannot be kept drives the actuators hard for little gain.
+_STIFFNESS = 10.0
+_FRACTIONS = 0.5 ** np.arange(7)
+
+
+class Penalty(NamedTuple):
+    """weight |excess|^2 / 2, over values that are linear in the forces. One entry a period and place."""
+
+    values: Array  # under `forces`
+    by_forces: Array
+    forces: Array
+    lower: Array
+    upper: Array
+    weight: float
+
+    def _excess(self, values: Array) -> Array:
+        return values - np.minimum(np.maximum(values, self.lower), self.upper)
+
+    def added_to(self, hessian: Array, gradient: Array) -> tuple[Array, Array]:
+        """The same `hessian`, if no limit is passed."""
+        excess = self._excess(self.values)
+        if not len(rows := self.by_forces[excess != 0]):
+            return hessian, gradient
+        added = self.weight * (rows.T @ rows)
+        return hessian + added, gradient + self.weight * (excess[excess != 0] @ rows) - added @ self.forces
+
+    def best_towards(self, goal: Array, hessian: Array, gradient: Array) -> Array:
+        """The QP's answer `goal` may pass limits that it was not told of, so go only as far as pays."""
+        step = goal - self.forces
+        excess = self._excess(self.values + np.outer(_FRACTIONS, self.by_forces @ step))
+        slope, curvature = (hessian @ self.forces + gradient) @ step, step @ hessian @ step
+        costs = _FRACTIONS * (slope + _FRACTIONS * curvature / 2) + self.weight / 2 * (excess**2).sum(axis=1)
+        return self.forces + _FRACTIONS[costs.argmin()] * step
 
 
 class SoftLimits:
     def __init__(self, limits: StateLimits, model: SampledModel, horizon: int, hessian: Array) -> None:
-        self._limits, self._horizon, self.rows = limits, horizon, limits.rows.toarray()
+        self._limits, self.rows = limits, limits.rows.toarray()
         size, width = model.B.shape
         if horizon * len(self.rows) * (size + horizon * width) > _MAX_VALUES:
             raise InputError("MPC cannot hold limits at so many places over this horizon. Narrow them, or shorten it.")
-        self.count = horizon * min(len(self.rows), 2)
         self._ahead_s = model.period_s * np.arange(1, horizon + 1) + model.step_s / 2
 
         # The linear model's values at the end of each period: periods x places, by the state and by the forces.
@@ -34,26 +68,12 @@ class SoftLimits:
             if period:
                 self.by_forces[period, :, width:] = self.by_forces[period - 1, :, :-width]
             seen = self.by_state[period] = seen @ model.A
-        last = self.by_forces[-1]
-        self._reach = np.sqrt((last.T * linalg.solve(hessian, last.T, assume_a="pos")).sum(axis=0).max()) or 1.0
-        self._multipliers = np.zeros((horizon + 1, len(self.rows)))
-        self._chosen = np.zeros(0, dtype=int), np.zeros(0, dtype=int)
+        last = self.by_forces[-1].T
+        self._weight = _STIFFNESS / float((last * linalg.solve(hessian, last, assume_a="pos")).sum(axis=0).max() or 1.0)
 
-    def choose(self, values: Array, by_forces: Array, forces: Array, t: float) -> SoftRows:
+    def penalty(self, values: Array, by_forces: Array, forces: Array, t: float) -> Penalty:
         """`values` (periods x places) are those under `forces`, over a horizon that starts at `t`."""
         limits = self._limits
-        excess = limits.excess(values, t + self._ahead_s)
-        pressed = self._multipliers[1:]
-        rank = np.nan_to_num(np.arctan(excess)) + 4 * (peaks(excess) | (pressed != 0))
-        self._chosen = periods, places = np.divmod(np.argsort(-rank, axis=None)[: self.count], len(self.rows))
-        matrix = by_forces[periods, places]
-        unforced = values[periods, places] - matrix @ forces
-        room = np.where(np.isneginf(excess[periods, places]), np.inf, 0)
-        lower, upper = limits.lower[places] - unforced - room, limits.upper[places] - unforced + room
-        return SoftRows(matrix / self._reach, lower / self._reach, upper / self._reach, pressed[periods, places])
-
-    def remember(self, multipliers: Array | None) -> None:
-        """Those of the chosen rows, for the next tick."""
-        self._multipliers[:] = 0
-        if multipliers is not None:
-            self._multipliers[self._chosen] = np.where(np.abs(multipliers) > 1e-9, multipliers, 0)
+        room = np.where(t + self._ahead_s[:, None] >= limits.after, 0.0, np.inf)
+        bounds = (limits.lower - room).ravel(), (limits.upper + room).ravel()
+        return Penalty(values.ravel(), by_forces.reshape(values.size, -1), forces, *bounds, self._weight)

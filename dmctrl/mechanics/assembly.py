@@ -5,6 +5,7 @@ makes each later Jacobian a single sparse product, for one instant or for a whol
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -32,11 +33,19 @@ class Assembly:
             shape=(len(places), left.shape[1]),
         )
 
-    def sparse(self, values: Array) -> sparse.csc_array:
+    def matrix(self, values: Array) -> sparse.csc_array:
         return sparse.csc_array((self._fixed + self._weights @ values, self._rows, self._starts), shape=self._shape)
+
+    @cached_property
+    def _by_rows(self) -> tuple[Array, sparse.csr_array]:
+        """`_fixed` and `_weights` for every entry of the dense matrix."""
+        places, count = self._rows * self._shape[1] + self._columns, len(self._rows)
+        spread = sparse.csr_array(
+            (np.ones(count), (places, np.arange(count))), (self._shape[0] * self._shape[1], count)
+        )
+        return spread @ self._fixed, spread @ self._weights
 
     def dense(self, values: Array) -> Array:
         """One matrix for each row of `values`."""
-        matrices = np.zeros((len(values), *self._shape))
-        matrices[:, self._rows, self._columns] = self._fixed + (self._weights @ values.T).T
-        return matrices
+        fixed, weights = self._by_rows
+        return np.add((weights @ values.T).T, fixed, order="C").reshape(-1, *self._shape)

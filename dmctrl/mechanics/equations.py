@@ -86,8 +86,8 @@ class StepEquations:
         ]
         return Assembly(base, products)
 
-    def residual(self, w: Array, t: Array | float) -> Array:
-        return (self.linear @ w.T + self.outputs @ self.gradients((self.inputs @ w.T).T, t).T).T + self.constant
+    def residual(self, w: Array, t: float) -> Array:
+        return self.linear @ w + self.outputs @ self.gradients(self.inputs @ w, t) + self.constant
 
     @cached_property
     def jacobian(self) -> Assembly:
@@ -124,7 +124,7 @@ class StepEquations:
             after = w[self.known :]
             for _ in range(_NEWTON_ITERATIONS):
                 try:
-                    factors = splu(self._jacobian_by_next.sparse(self.seconds(self.inputs @ w, t)))
+                    factors = splu(self._jacobian_by_next.matrix(self.seconds(self.inputs @ w, t)))
                 except RuntimeError:
                     break
                 change = factors.solve(self.residual(w, t))

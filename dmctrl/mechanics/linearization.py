@@ -12,7 +12,7 @@ from dmctrl.mechanics.assembly import Assembly
 from dmctrl.mechanics.equations import DENSE_STATES, StepEquations
 from dmctrl.types import Array
 
-_NEGLIGIBLE = 1e-18  # of the largest entry in a row
+_NEGLIGIBLE = 1e-16  # of the largest entry in a row
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Linearization:
     @staticmethod
     def near(equations: StepEquations, w: Array, t: float) -> "Linearization":
         with np.errstate(all="ignore"):
-            jacobian = equations.jacobian.sparse(equations.seconds(equations.inputs @ w, t)).tocsr()
+            jacobian = equations.jacobian.matrix(equations.seconds(equations.inputs @ w, t)).tocsr()
             c = jacobian @ w - equations.residual(w, t)
         size, known = equations.size, equations.known
         return Linearization(jacobian[:, known:], -jacobian[:, :size], -jacobian[:, size:known], c)
@@ -55,6 +55,8 @@ class Linearizer:
 
     def __init__(self, equations: StepEquations) -> None:
         self.equations = equations
+        self.inputs, self.outputs = equations.inputs.T.toarray(), equations.outputs.toarray()
+        self.linear = equations.linear.T.toarray()
         self.inverse: Array | None = None  # of the equations' matrix for the next state, if that is constant
         if equations.is_explicit:
             known = equations.known
@@ -83,7 +85,8 @@ class LinearSteps:
     def __init__(self, linearizer: Linearizer, states: Array, forces: Array, times: Array) -> None:
         self._linearizer, self._times = linearizer, times[:, None]
         equations = self._equations = linearizer.equations
-        self._arguments = (equations.inputs @ _windows(states, forces).T).T
+        windows = _windows(states, forces)
+        self._arguments = windows @ linearizer.inputs
         seconds = equations.seconds(self._arguments, self._times)
         if linearizer.inverse is not None:
             self._inverse, self.transitions = linearizer.inverse, linearizer.transitions.dense(seconds)
@@ -91,16 +94,22 @@ class LinearSteps:
             jacobians = equations.jacobian.dense(seconds)
             self._inverse = np.linalg.inv(jacobians[..., equations.known :])
             self.transitions = -self._inverse @ jacobians[..., : equations.known]
-        self.defects = self.defects_of(states, forces)
+        self.defects = self._defects(windows, self._arguments)
+
+    def _defects(self, windows: Array, arguments: Array) -> Array:
+        equations, shared = self._equations, self._linearizer
+        residuals = windows @ shared.linear + equations.gradients(arguments, self._times) @ shared.outputs.T
+        return -_rows_times(residuals + equations.constant, self._inverse.mT)
 
     def defects_of(self, states: Array, forces: Array) -> Array:
         """How far each next state of another motion is from where the model leads, in this one's measure."""
-        return -_rows_times(self._equations.residual(_windows(states, forces), self._times), self._inverse.mT)
+        windows = _windows(states, forces)
+        return self._defects(windows, windows @ self._linearizer.inputs)
 
     def curvature(self, costates: Array) -> tuple[Array, Array]:
         """The second-order part of costates[k]' x' for each step: its Hessian and its gradient by (dx, df)."""
         equations, assembly = self._equations, self._linearizer.curvature
-        direction = -_rows_times(costates, self._inverse) @ equations.outputs
+        direction = -_rows_times(costates, self._inverse) @ self._linearizer.outputs
         values = equations.seconds_along(self._arguments, direction, self._times)
         gradients = np.zeros((len(values), equations.known))
         if equations.is_explicit:
@@ -108,7 +117,7 @@ class LinearSteps:
         hessians = np.empty((*gradients.shape, equations.known))
         for step, transition in enumerate(self.transitions):
             window = np.vstack([np.eye(equations.known), transition])
-            weighted = assembly.sparse(values[step]) @ window
+            weighted = assembly.matrix(values[step]) @ window
             hessians[step], gradients[step] = window.T @ weighted, self.defects[step] @ weighted[equations.known :]
         return hessians, gradients
 

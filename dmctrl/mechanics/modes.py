@@ -14,8 +14,8 @@ from dmctrl.types import Array
 
 _DENSE_COORDINATES = 600
 _MAX_COMPANION_SIZE = 2000
-# An eigenvalue omega^2 below this fraction of the largest is round-off on a rigid-body mode.
-_ROUND_OFF = 1e-14
+_ROUND_OFF, _DENSE_SHIFT = 1e-14, 1e-8  # of the largest omega^2
+_CANCELLED = 1e-15  # a mode whose stiffness is this fraction of its terms' sizes is a rigid-body mode
 _SINGULAR = 1e-13  # a pivot, with the matrix scaled to a unit diagonal
 
 
@@ -48,9 +48,9 @@ class Vibration:
     def modes(self, count: int) -> Modes:
         """The lowest `count` modes, or all if there are fewer."""
         if len(self.coefficients) == 3:
-            noise = _ROUND_OFF * (row_sum_bound(self.mass, self.stiffness) or 1.0)
-            if abs(self.coefficients[1]).max() <= math.sqrt(noise) * self.mass.max():
-                return self._symmetric_modes(min(count, self.mass.shape[0]), noise)
+            highest = row_sum_bound(self.mass, self.stiffness) or 1.0
+            if abs(self.coefficients[1]).max() <= math.sqrt(_ROUND_OFF * highest) * self.mass.max():
+                return self._symmetric_modes(min(count, self.mass.shape[0]), highest)
         return self._general_modes(count)
 
     def _with_held(self, shapes: Array) -> Array:
@@ -58,18 +58,24 @@ class Vibration:
         amplitudes[self.moving] = shapes
         return amplitudes
 
-    def _symmetric_modes(self, count: int, noise: float) -> Modes:
-        if self.mass.shape[0] <= _DENSE_COORDINATES:
-            squares, shapes = linalg.eigh(self.stiffness.toarray(), self.mass.toarray(), subset_by_index=(0, count - 1))
+    def _symmetric_modes(self, count: int, highest: float) -> Modes:
+        """By shift and invert, which keeps the low modes exact beside very stiff ones. `highest` is about omega^2."""
+        size = self.mass.shape[0]
+        shift = highest * (_DENSE_SHIFT if size <= _DENSE_COORDINATES else _ROUND_OFF)
+        while not is_positive_definite(self.stiffness + shift / 2 * self.mass):
+            shift *= 4
+        if size <= _DENSE_COORDINATES:
+            shifted = (self.stiffness + shift * self.mass).toarray()
+            shapes = linalg.eigh(self.mass.toarray(), shifted, subset_by_index=(size - count, size - 1))[1]
         else:
-            shift = -noise
-            while not is_positive_definite(self.stiffness - shift * self.mass):
-                shift *= 4
-            start = np.random.default_rng(0).standard_normal(self.mass.shape[0])  # fixed, for repeatable runs
-            squares, shapes = eigsh(self.stiffness.tocsc(), count, self.mass.tocsc(), sigma=shift, v0=start)
+            start = np.random.default_rng(0).standard_normal(size)  # fixed, for repeatable runs
+            shapes = eigsh(self.stiffness.tocsc(), count, self.mass.tocsc(), sigma=-shift, v0=start)[1]
+        shapes /= np.sqrt((shapes * (self.mass @ shapes)).sum(axis=0))
+        squares = (shapes * (self.stiffness @ shapes)).sum(axis=0)
+        noise = _CANCELLED * (np.abs(shapes) * (abs(self.stiffness) @ np.abs(shapes))).sum(axis=0) + _ROUND_OFF * shift
         order = np.argsort(squares)
         omega = np.sqrt(np.where(squares > noise, squares, 0.0))[order]
-        growth = math.sqrt(-squares.min()) if squares.min() < -noise else 0.0
+        growth = math.sqrt(-squares.min()) if (squares < -noise).any() else 0.0
         return Modes(omega / (2 * np.pi), self._with_held(shapes[:, order]), growth)
 
     def _general_modes(self, count: int) -> Modes:

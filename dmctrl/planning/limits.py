@@ -49,9 +49,11 @@ class StateLimits(NamedTuple):
         outside = np.maximum(self.lower - values, values - self.upper) / self.scale
         return np.where(times[:, None] >= self.after * (1 - 1e-12), outside, -np.inf)
 
-    def breach(self, values: Array, times: Array, tolerance: float) -> str | None:
+    def breach(
+        self, values: Array, times: Array, tolerance: float, among: NDArray[np.bool] | bool = True
+    ) -> str | None:
         """The worst, in words, if it is past `tolerance` of the scale."""
-        excess = self.excess(values, times)
+        excess = np.where(among, self.excess(values, times), -np.inf)
         if not excess.size or excess.max() <= tolerance:
             return None
         at, row = np.unravel_index(excess.argmax(), excess.shape)

@@ -1,5 +1,7 @@
 """Solving the optimal control problem: one QP for a linear model, and a sequence of them for any other."""
 
+from functools import partial
+
 import numpy as np
 
 from dmctrl.errors import InputError, NoSolutionError
@@ -26,15 +28,19 @@ def solve(
             "Use fewer steps or a longer control.period."
         )
     if problem.system.is_linear:
-        answer = within_limits.solve(problem, ImpulseResponses(problem))
-        result = Result(answer.motion, [Iteration(problem.value(answer.motion), 0, answer.miss, 1)], answer.iterations)
+        responses = ImpulseResponses(problem)
+        progress(0.5)
+        answer = within_limits.solve(problem, responses)
+        report = [Iteration(problem.value(answer.motion), 0, answer.miss, 1)]
+        result = Result(answer.motion, report, answer.iterations, answer.multipliers != 0)
     else:
         # The defect falls by about twelve decades in all.
         result = sqp.solve(
             problem, guess, most_iterations, lambda line: progress(-np.log10(min(line.defect + 1e-12, 1)) / 12)
         )
     values = problem.limited_values(result.motion.states)
-    if breach := problem.state_limits.breach(values, problem.times, within_limits.TOLERANCE):
+    find = partial(problem.state_limits.breach, values, problem.times, within_limits.TOLERANCE)
+    if breach := find(result.binding) or find():  # the search stops once those in hand cannot be met
         raise NoSolutionError(
             f"the problem is infeasible{'' if problem.system.is_linear else ', at least near the motions tried'}: the "
             f"closest motion misses {breach}. Loosen that, allow more time or force, or add an actuator."

@@ -4,10 +4,14 @@ The states stay variables, as in eq. (12), so an iterate need not obey the model
 the problem linearised along the iterate, and then searches along that step on an exact penalty function.
 """
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.mechanics.linearization import LinearSteps
@@ -19,8 +23,11 @@ from dmctrl.types import Array
 
 MAX_VALUES = 60_000_000  # steps x states^2; about 2 GB while it is solved
 _DEFECT_TOLERANCE, _COST_TOLERANCE = 1e-11, 1e-9
-_SUFFICIENT, _SHORTEST = 1e-4, 1e-3  # of the expected fall; of the full step
-_LEAST_DAMPING, _MOST_DAMPING = 1e-2, 1e8
+_SUFFICIENT, _HALVINGS = 1e-4, 11  # of the expected fall; of the step
+_SHARES = (1.0, 1.0, 0.9, 0.7, 0.4, 0.15)  # of the exact curvature; from the second on, binding limits are pinned
+_PIN = 3.0  # a move by a whole limit across it costs about this many times the whole cost
+_LEAST_DAMPING, _RESTORING_DAMPING, _MOST_DAMPING = 1e-2, 1e3, 1e8
+_LEVEL_TOLERANCE, _LEVEL_ITERATIONS = 1e-6, 6  # the cost is level if it changes less over so many
 
 
 class Iteration(NamedTuple):
@@ -36,6 +43,7 @@ class Result(NamedTuple):
     motion: Motion
     report: list[Iteration]
     qp_iterations: int
+    binding: NDArray[np.bool]  # states x state limits
 
 
 def solve(problem: Problem, guess: Motion | None, most_iterations: int, tell: Callable[[Iteration], None]) -> Result:
@@ -47,12 +55,12 @@ def solve(problem: Problem, guess: Motion | None, most_iterations: int, tell: Ca
             "fewer nodes, or fewer and longer steps with scheme: midpoint."
         )
     search, report = _Search(problem, guess), list[Iteration]()
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), threadpool_limits(1):  # threads only slow products this small
         while len(report) < most_iterations and not search.is_stuck:
             report.append(search.iterate())
             tell(report[-1])
             if search.has_converged:
-                return Result(search.motion, report, search.qp_iterations)
+                return Result(search.motion, report, search.qp_iterations, search.binding)
     last = report[-1]
     mend = "Start from the plan of a milder case" + ("" if search.is_stuck else ", or raise plan.max_iterations")
     raise NoSolutionError(
@@ -70,25 +78,45 @@ class _Search:
         still = Motion(np.zeros((problem.periods, system.actuator_count)), np.tile(rest, (problem.steps + 1, 1)))
         self.motion = guess or still
         self._costates: Array | None = None
-        self._watched: np.ndarray | None = None
+        self.binding = np.zeros((problem.steps + 1, len(problem.state_limits.lower)), dtype=bool)
         self._penalties, self._miss_penalty, self._damping = np.zeros((problem.steps, system.state_size)), 0.0, 0.0
-        self.has_converged = self.is_stuck = False
-        self.qp_iterations = 0
+        self._recent_costs = deque([np.nan] * _LEVEL_ITERATIONS, _LEVEL_ITERATIONS)
+        self.has_converged = self.is_stuck = self._is_level = False
+        self.qp_iterations = self._attempt = 0
 
     def _excess(self, motion: Motion) -> Array:
         problem = self._problem
         return np.maximum(problem.state_limits.excess(problem.limited_values(motion.states), problem.times), 0)
 
+    def _saturated(self) -> np.ndarray:
+        return np.abs(self.motion.moves) >= self._problem.limits.force * (1 - 1e-8)
+
+    def _pin(self, steps: LinearSteps, hessians: Array, gradients: Array) -> None:
+        """Stiffen the cost across the limits that bind. It need only curve upwards along them."""
+        problem, limits = self._problem, self._problem.state_limits
+        stiffness = _PIN * abs(problem.value(self.motion))
+        periods, actuators = np.nonzero(self._saturated())
+        places = problem.system.state_size + actuators
+        hessians[periods * problem.steps_per_period, places, places] += stiffness / problem.limits.force[actuators] ** 2
+        for step in np.flatnonzero(self.binding[1:].any(axis=1)):
+            binding = self.binding[step + 1]
+            rows = limits.rows[binding].toarray() / limits.scale[binding, None]
+            moved = rows @ steps.transitions[step]
+            hessians[step] += stiffness * moved.T @ moved
+            gradients[step] += stiffness * (rows @ steps.defects[step]) @ moved
+
     def _subproblem(self) -> tuple[LinearSteps, Sweep]:
-        """With the exact Hessian where that has a minimum, and otherwise Gauss-Newton's."""
+        """With as much of the exact curvature as leaves it a minimum. With none, it is Gauss-Newton's."""
         problem, motion = self._problem, self.motion
         try:
             steps = problem.system.linearize_along(motion.states, problem.held(motion.moves), problem.start_s)
             if self._costates is not None and not problem.system.equations.is_affine:
-                try:
-                    return steps, Sweep(problem, motion, steps, steps.curvature(self._costates), self._damping)
-                except np.linalg.LinAlgError:
-                    pass
+                for attempt in range(max(self._attempt - 1, 0), len(_SHARES)):
+                    self._attempt, curvature = attempt, steps.curvature(_SHARES[attempt] * self._costates)
+                    if attempt > 0:
+                        self._pin(steps, *curvature)
+                    with suppress(np.linalg.LinAlgError):
+                        return steps, Sweep(problem, motion, steps, curvature, self._damping)
             return steps, Sweep(problem, motion, steps, None, self._damping)
         except np.linalg.LinAlgError:
             raise NoSolutionError(
@@ -97,33 +125,41 @@ class _Search:
             ) from None
 
     def iterate(self) -> Iteration:
-        problem, before = self._problem, self.motion
+        problem, before, pins = self._problem, self.motion, (self._saturated(), self.binding)
         steps, sweep = self._subproblem()
-        answer = within_limits.solve(problem, sweep, self._watched)
+        answer = within_limits.solve(problem, sweep, self.binding)
         self.qp_iterations += answer.iterations
-        self._watched = answer.multipliers != 0
+        self.binding = answer.multipliers != 0
         costates = sweep.costates(answer.motion, answer.multipliers @ problem.state_limits.rows)
-        fraction, defects = self._line_search(steps, answer, costates)
+        fraction, defects = self._line_search(steps, sweep, answer, costates)
+        cost, size = problem.value(self.motion), np.abs(self.motion.states).max() or 1.0
+        miss = float(self._excess(self.motion).max(initial=0))
+        line = Iteration(cost, float(np.abs(defects).max() / size), miss, fraction)
+
+        is_still = abs(cost - problem.value(before)) <= _COST_TOLERANCE * abs(cost) and not self._damping
+        if self._attempt > 0:  # a pinned limit lets go only slowly
+            is_still &= all(map(np.array_equal, pins, (self._saturated(), self.binding)))
+        is_done = line.defect <= _DEFECT_TOLERANCE and (is_still or self._is_level)
+        self.has_converged = fraction == 1 and (is_done or problem.system.equations.is_affine)
+        if answer.miss > TOLERANCE:  # a miss that no longer shrinks is as close as it gets
+            self.has_converged |= line.defect <= TOLERANCE and answer.miss > 0.99 * miss
         self._costates = costates if answer.miss <= TOLERANCE and not self._is_cold else None
-        self._is_cold, was_damped = False, self._damping > 0
-        if fraction == 1:
+        self._is_cold = False
+        self._adapt_damping(line)
+        return line
+
+    def _adapt_damping(self, line: Iteration) -> None:
+        """Along a level valley, such as that of a motion that could as well start later, only the defects are left."""
+        self._recent_costs.append(line.cost if line.defect <= TOLERANCE and self._damping <= 1 else np.nan)
+        if np.ptp(self._recent_costs) <= _LEVEL_TOLERANCE * abs(line.cost):
+            self._is_level, self._damping = True, _RESTORING_DAMPING
+        elif line.step == 1 and not self._is_level:
             self._damping = self._damping / 10 if self._damping > _LEAST_DAMPING else 0.0
-        elif fraction < 0.1:
+        elif line.step < 0.1:
             self._damping = max(10 * self._damping, _LEAST_DAMPING)
         self.is_stuck = self._damping > _MOST_DAMPING
 
-        cost, size = problem.value(self.motion), np.abs(self.motion.states).max() or 1.0
-        line = Iteration(
-            cost, float(np.abs(defects).max() / size), float(self._excess(self.motion).max(initial=0)), fraction
-        )
-        is_still = abs(cost - problem.value(before)) <= _COST_TOLERANCE * abs(cost) and not was_damped
-        is_exact = problem.system.equations.is_affine
-        self.has_converged = fraction == 1 and (is_exact or (line.defect <= _DEFECT_TOLERANCE and is_still))
-        if answer.miss > TOLERANCE:  # a miss that no longer shrinks is as close as it gets
-            self.has_converged |= line.defect <= TOLERANCE and answer.miss > 0.99 * line.miss
-        return line
-
-    def _line_search(self, steps: LinearSteps, answer: Answer, costates: Array) -> tuple[float, Array]:
+    def _line_search(self, steps: LinearSteps, sweep: Sweep, answer: Answer, costates: Array) -> tuple[float, Array]:
         """Moves `motion`. Returns the fraction of the step, and the defects there."""
         problem, start, goal = self._problem, self.motion, answer.motion
         # A penalty above its multiplier makes the step go downhill. It falls only slowly, as Powell's does.
@@ -139,13 +175,31 @@ class _Search:
         present = merit(start, steps.defects)
         expected = max(present - merit(goal, 0.0), 0.0)
         noise = 1e-13 * (abs(present) + (self._penalties * np.abs(start.states[1:])).sum())
-        fraction = 1.0
-        while fraction >= _SHORTEST:
-            trial = Motion(*(old + fraction * (new - old) for old, new in zip(start, goal, strict=True)))
+        for fraction, trial in self._trials(steps, sweep, goal):
             defects = steps.defects_of(trial.states, problem.held(trial.moves))
-            value = merit(trial, defects)
-            if value <= present - _SUFFICIENT * fraction * expected + noise or (self._is_cold and value < np.inf):
+            if merit(trial, defects) < (
+                np.inf if self._is_cold else present - _SUFFICIENT * fraction * expected + noise
+            ):
                 self.motion = trial
                 return fraction, defects
-            fraction /= 2
         return 0.0, steps.defects
+
+    def _trials(self, steps: LinearSteps, sweep: Sweep, goal: Motion) -> Iterator[tuple[float, Motion]]:
+        """The whole step, and then ever less of it: along an arc, and straight.
+
+        A step along a curved valley leaves defects of second order, which alone would reject it. Solving the QP again
+        with them gives the arc's end. Each trial is a mean of motions within the limits, and so is within them too.
+        """
+        yield 1.0, goal
+        ends = [goal]
+        if np.isfinite(left := steps.defects_of(goal.states, self._problem.held(goal.moves))).all():
+            sweep.take_defects(steps.defects + left)
+            with suppress(NoSolutionError):
+                ends.insert(0, within_limits.solve(self._problem, sweep, self.binding).motion)
+        for fraction in 0.5 ** np.arange(_HALVINGS):
+            for end in ends:
+                parts = zip(self.motion, goal, end, strict=True)
+                yield (
+                    float(fraction),
+                    Motion(*(old + fraction * (new - old + fraction * (bent - new)) for old, new, bent in parts)),
+                )

@@ -18,7 +18,7 @@ _MAX_UNPACKED_BYTES = 2**31
 _ACTUATOR_KEYS = frozenset({"name", "kind", "at", "field", "width", "unit", "bandwidth", "limit"})
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Trajectory:
     """A motion at the steps k = 1..K."""
 
@@ -28,6 +28,9 @@ class Trajectory:
     x: Array  # L (m)
     U: Array  # K x L (m), fixed ends included; of the first field
     meta: dict[str, Any]  # the resolved rig, the model and its hash, the version
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {len(self.t)} steps on {len(self.x)} nodes>"
 
     @property
     def mean_displacement(self) -> Array:
@@ -49,7 +52,7 @@ class Trajectory:
             np.savez(stream, **entries)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Plan(Trajectory):
     """Optimal forces, and the motion that they give."""
 

@@ -25,17 +25,16 @@ class DaqpSolver:
             raise NoSolutionError(f"DAQP cannot set up the problem (exit flag {flag}). Raise the weight c.")
         self._model.settings = {"iter_limit": _ITERATIONS_PER_CONSTRAINT * count + 100, "primal_tol": 1e-9}
 
-    def update(self, program: QuadraticProgram) -> None:
-        for buffer, values in zip(self._matrices, (program.hessian, program.rows), strict=True):
-            buffer[:] = values
-        self._changes = {"H": self._matrices[0], "A": self._matrices[1]}
+    def update(self, hessian: Array) -> None:
+        self._matrices[0][:] = hessian
+        self._changes = {"H": self._matrices[0]}
 
     def solve(self, gradient: Array, lower: Array, upper: Array, guess: Solution | None) -> Solution:
         """Starts from the active set of the last solve, so `guess` is not needed."""
         for buffer, values in zip(self._vectors, (gradient, upper, lower), strict=True):
             buffer[:] = values
         f, bupper, blower = self._vectors
-        sense = self._none_active.copy() if self._failed or self._changes else None
+        sense = self._none_active.copy() if self._failed else None
         flag = self._model.update(f=f, bupper=bupper, blower=blower, sense=sense, **self._changes)
         self._changes = {}
         if flag >= 0:

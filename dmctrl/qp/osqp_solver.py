@@ -24,15 +24,12 @@ _ANSWERED = (SolverStatus.OSQP_SOLVED, SolverStatus.OSQP_SOLVED_INACCURATE, Solv
 class OsqpSolver:
     def __init__(self, program: QuadraticProgram) -> None:
         size = len(program.hessian)
-        # The places of the entries, column by column, as OSQP stores them.
-        self._upper_triangle = np.tril_indices(size)[::-1]
-        self._used = np.nonzero(np.vstack([np.eye(size), (program.rows != 0) | program.varies]).T)[::-1]
-        hessian, entries = self._entries(program)
-        constraints = sparse.csc_matrix((entries, self._used), shape=(size + len(program.rows), size))
+        self._upper_triangle = np.tril_indices(size)[::-1]  # column by column, as OSQP stores it, and with its zeros
+        constraints = sparse.csc_matrix(np.vstack([np.eye(size), program.rows]))
         self._cold = np.zeros(size), np.zeros(constraints.shape[0])
         self._solver = osqp.OSQP()
         self._solver.setup(
-            sparse.csc_matrix((hessian, self._upper_triangle)),
+            sparse.csc_matrix((program.hessian[self._upper_triangle], self._upper_triangle)),
             np.zeros(size),
             constraints,
             -np.ones(constraints.shape[0]),
@@ -50,13 +47,8 @@ class OsqpSolver:
         )
         self._saw_ctrl_c = _interrupt_flag(self._solver.ext.__file__)
 
-    def _entries(self, program: QuadraticProgram) -> tuple[Array, Array]:
-        constraints = np.vstack([np.eye(len(program.hessian)), program.rows])
-        return program.hessian[self._upper_triangle], constraints[self._used]
-
-    def update(self, program: QuadraticProgram) -> None:
-        hessian, entries = self._entries(program)
-        self._solver.update(Px=hessian, Ax=entries)
+    def update(self, hessian: Array) -> None:
+        self._solver.update(Px=hessian[self._upper_triangle])
 
     def solve(self, gradient: Array, lower: Array, upper: Array, guess: Solution | None) -> Solution:
         self._solver.update(q=gradient, l=lower, u=upper)

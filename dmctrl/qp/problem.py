@@ -12,13 +12,12 @@ SolverName: TypeAlias = Literal["osqp", "daqp"]
 class QuadraticProgram:
     """Minimise x' hessian x / 2 + gradient' x subject to lower <= (x, rows x) <= upper.
 
-    These two matrices are set up once, and may be changed in place; the gradient and the bounds come with each solve.
-    Solvers' tolerances are absolute, so scale the problem until the bounds and the mean of the diagonal are near one.
+    These two matrices are set up once, and the first may change in place; the gradient and the bounds come with each
+    solve. Solvers' tolerances are absolute, so scale the problem until its bounds and mean diagonal are near one.
     """
 
     hessian: Array  # positive definite
     rows: Array  # general constraints, after the simple bounds on x; may have no rows
-    varies: bool = False  # `rows` will be changed, so a zero there may not stay one
 
     def check(self, gradient: Array, lower: Array, upper: Array) -> None:
         """The solvers read their buffers without looking at lengths."""
@@ -39,7 +38,7 @@ class Solution(NamedTuple):
 
 
 class Solver(Protocol):
-    def update(self, program: QuadraticProgram) -> None: ...
+    def update(self, hessian: Array) -> None: ...
 
     def solve(self, gradient: Array, lower: Array, upper: Array, guess: Solution | None) -> Solution:
         """Called with finite, contiguous float64 data and lower <= upper."""

@@ -30,12 +30,12 @@ class QpSolver:
         self._backend_is_stale = False
 
     def update(self) -> bool:
-        """Take up changes made to the program's matrices. False if the cost no longer has a minimum."""
+        """Take up a change made to the program's Hessian. False if the cost no longer has a minimum."""
         try:
             self._factor, self._backend_is_stale = (cholesky(self._program.hessian), False), True
         except NoSolutionError:
             return False
-        return bool(np.isfinite(self._program.rows).all())
+        return True
 
     @cached_property
     def backend(self) -> Solver:
@@ -62,7 +62,7 @@ class QpSolver:
             return Solution(x, np.zeros(len(values)), 0, DIRECT)
         backend = self.backend
         if self._backend_is_stale:
-            backend.update(self._program)
+            backend.update(self._program.hessian)
             self._backend_is_stale = False
         return backend.solve(
             np.ascontiguousarray(gradient, dtype=float),

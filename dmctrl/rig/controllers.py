@@ -3,6 +3,7 @@
 from typing import get_args
 
 import numpy as np
+from scipy import linalg
 
 from dmctrl.control import mpc, nonlinear_mpc, sampled, weights
 from dmctrl.control.observer import ExactObserver, ExtendedKalmanObserver, KalmanObserver, Observer
@@ -14,6 +15,8 @@ from dmctrl.rig.plan_fit import Course
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.schema import ControllerName
 from dmctrl.types import Array
+
+_DOUBT = 0.1  # of a sensor's range, as an rms
 
 
 def controller_name(rig: Rig, asked: str | None, has_plan: bool) -> str:
@@ -57,7 +60,7 @@ def build_mpc(rig: Rig, course: Course | None) -> mpc.Mpc:
         variances = np.array([sensor.noise**2 for sensor in watched_sensors(rig)])
         noise = weights.noise_weights(model, costs.scale(rig), _mobility(rig), variances)
         if is_nonlinear:
-            observer = ExtendedKalmanObserver(model, noise, reference.state(0), reference.start_s)
+            observer = ExtendedKalmanObserver(model, noise, reference.state(0), reference.start_s, _doubt(rig))
         else:
             observer = KalmanObserver(model, noise, reference.state(0))
     cost = weights.regulator_weights(costs.step_cost(rig, control.cost))
@@ -65,6 +68,21 @@ def build_mpc(rig: Rig, course: Course | None) -> mpc.Mpc:
         return (nonlinear_mpc.NonlinearMpc if is_nonlinear else mpc.Mpc)(
             model, cost, rig.limits, control.horizon, observer, reference, control.solver, rig.state_limits
         )
+
+
+def _doubt(rig: Rig) -> Array:
+    """The covariance of an unknown start: the lowest modes, each over its number, well within the sensors' range."""
+    modes, system = rig.modes, rig.system
+    shapes = np.real(modes.amplitudes / np.abs(modes.amplitudes).max(axis=0)) / np.arange(
+        1, len(modes.frequencies_hz) + 1
+    )
+    omegas = 2 * np.pi * np.maximum(modes.frequencies_hz, 1 / rig.vibration_period_s)
+    motions = np.zeros((rig.structure.state_size, 2 * len(omegas)))
+    motions[: 2 * len(shapes)] = linalg.block_diag(shapes, shapes * omegas)
+    states = np.column_stack([system.settled(each) for each in motions.T])
+    ranges = np.array([sensor.range for sensor in watched_sensors(rig)])
+    spread = (np.linalg.norm(system.sensor_map @ states, axis=1) / ranges).max()
+    return states @ states.T * (_DOUBT / spread) ** 2 if spread else np.zeros((len(states),) * 2)
 
 
 def _mobility(rig: Rig) -> Array:

@@ -23,7 +23,7 @@ _LARGEST_RECORD_BYTES = 2**28
 _READ_TOPICS = ("/sensors", "/forces", "/timing", "/sim/energy", "/sim/shape")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Log:
     """One row a sample that reached the host. NaN marks what is not known."""
 
@@ -37,6 +37,9 @@ class Log:
     meta: dict[str, Any]  # the resolved rig, the channels, the period, the versions
     result: dict[str, Any]  # the run's summary; empty if the log is cut short
     complete: bool
+
+    def __repr__(self) -> str:
+        return f"<Log of {len(self.t)} samples>"
 
     def save_csv(self, path: StrPath) -> None:
         """One row a sample: t, sensor.NAME, force.NAME. The last sample only closes the row before it."""

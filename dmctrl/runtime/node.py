@@ -7,6 +7,7 @@ from dataclasses import asdict
 from enum import StrEnum
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dmctrl.control.controller import Controller
@@ -16,6 +17,8 @@ from dmctrl.runtime.loop import Loop, LoopSettings
 from dmctrl.runtime.recorder import Recorder
 from dmctrl.runtime.signals import StopRequested, StopSignals
 from dmctrl.types import Progress, no_progress
+
+_KEPT_BYTES = 30 * 2**20
 
 
 class Lifecycle(StrEnum):
@@ -57,6 +60,8 @@ class ControlNode:
         if self.stop_reason is not None:
             raise RuntimeError("this node has already run; make a new one")
         self._while_active.enter_context(threadpool_limits(1))
+        # Once it has freed a block this large, glibc keeps smaller ones, and a tick's arrays cost no page faults.
+        np.empty(_KEPT_BYTES, dtype=np.uint8)
         gc.collect()
         gc.freeze()  # a collection now has almost nothing to walk
         self._while_active.callback(gc.unfreeze)
