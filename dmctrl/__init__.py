@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from dmctrl.rig.rig import Rig
     from dmctrl.rig.running import run
     from dmctrl.rig.simulator import serve
+    from dmctrl.rig.state_space import state_space
+    from dmctrl.rig.tuned import tune
     from dmctrl.runtime.log_reader import Log, load_log
     from dmctrl_bridge.discovery import list_ports
     from dmctrl_bridge.firmware import build_firmware, flash_firmware
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
 __all__ = [
     "DmctrlError", "FaultError", "InputError", "Log", "NoSolutionError", "Plan", "Rig", "RunInterrupted",
     "RunResult", "Trajectory", "__version__", "bench", "build_firmware", "check", "flash_firmware", "list_ports",
-    "load_log", "load_plan", "load_rig", "plan", "plot", "run", "serve", "simulate",
+    "load_log", "load_plan", "load_rig", "plan", "plot", "run", "serve", "simulate", "state_space", "tune",
 ]  # fmt: skip
 
 _HOMES = {
@@ -42,6 +44,8 @@ _HOMES = {
     "dmctrl.rig.rig": ("Rig",),
     "dmctrl.rig.running": ("run",),
     "dmctrl.rig.simulator": ("serve",),
+    "dmctrl.rig.state_space": ("state_space",),
+    "dmctrl.rig.tuned": ("tune",),
     "dmctrl.runtime.log_reader": ("Log", "load_log"),
     "dmctrl_bridge.discovery": ("list_ports",),
     "dmctrl_bridge.firmware": ("build_firmware", "flash_firmware"),

@@ -25,6 +25,13 @@ def pytest_sessionfinish(session):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["DMCTRL_CACHE"] = str(
+        tmp_path_factory.getbasetemp().parent / os.environ.get("PYTEST_XDIST_TESTRUNUID", f"cache-{os.getpid()}")
+    )
+
+
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

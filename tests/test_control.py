@@ -21,8 +21,12 @@ def small():
     return rig.system, sampled.sample(rig.system, 3)
 
 
+def coordinates(model):
+    return model.system.coordinate_map.toarray()
+
+
 def displacement_weights(model, c):
-    return Weights(model.coordinates.T @ model.coordinates, c * model.step_s**2 * np.eye(2))
+    return Weights(coordinates(model).T @ coordinates(model), c * model.step_s**2 * np.eye(2))
 
 
 def test_a_period_is_its_steps(small):
@@ -41,7 +45,7 @@ def test_riccati_agrees_with_scipy_where_that_works(small):
 @pytest.mark.parametrize("r", [1e-4, 1e4])
 def test_riccati_on_the_undamped_string(r):
     model = sampled.sample(dmctrl.load_rig("paper_sim2").system, 1)
-    A, B, Q = model.A, model.B, model.coordinates.T @ model.coordinates
+    A, B, Q = model.A, model.B, coordinates(model).T @ coordinates(model)
     P, gain = solve_riccati(A, B, Weights(Q, r * np.eye(2)))
     assert np.abs(Q + A.T @ P @ (A - B @ gain) - P).max() < 1e-9 * np.abs(P).max()
     assert np.abs(np.linalg.eigvals(A - B @ gain)).max() < 1
@@ -64,7 +68,7 @@ def test_a_tick_solves_the_stated_problem(small, index, solver, tolerance):
         x, parts = state, [np.sqrt(cost.R[0, 0]) * (moves - planned.ravel())]
         for period, force in enumerate([*pending, *moves.reshape(-1, 2)], 1):
             x = model.A @ x + model.B @ force
-            weight = terminal if period == delay + horizon else model.coordinates
+            weight = terminal if period == delay + horizon else coordinates(model)
             parts.append(weight @ (x - reference.state(index + period)))
         return np.concatenate(parts)
 

@@ -309,6 +309,9 @@ def test_a_shaker_and_each_kind_of_sensor_converge_at_order_2():
         ("timoshenko", {"model.fields": ["w"]}, "has its own: u, phi"),
         ("timoshenko", {"initial.displacement.fi": "x"}, "initial.displacement.fi: the model has no such field"),
         ("timoshenko", {"model.boundary.left": {"phi": "fre"}}, "model.boundary.left.phi: .*Did you mean 'free'"),
+        ("timoshenko", {"model.masses.load": {"at": 1, "inertia": 1, "field": "u"}}, "u is no angle"),
+        ("paper_sim2", {"model.type": None, "model.lagrangian": "rho*u_t**2 - N*u_x**2 + u/t"}, "and t = 0"),
+        ("paper_sim2", {"model.type": None, "model.lagrangian": "rho*u_t**2 - N*u_xt**2"}, "mean 'u_tx'"),
         ("timoshenko", {"model.masses.load.mass": -1}, "negative"),
         ("timoshenko", {"model.masses.load.mass": None}, "give its 'mass' or its 'inertia'"),
         ("timoshenko", {"model.scheme": "explicit"}, "largest stable step is .* scheme: midpoint"),
@@ -330,3 +333,10 @@ def test_a_shaker_and_each_kind_of_sensor_converge_at_order_2():
 def test_a_mistake_is_named(example, overrides, message):
     with pytest.raises(dmctrl.InputError, match=message):
         dmctrl.load_rig(example, overrides)
+
+
+def test_a_loaded_nonlinear_model_has_its_modes_and_its_zero_of_energy_at_rest():
+    """One node on a spring u + u^3 under a load of 2 rests at u = 1, where its stiffness is 4."""
+    rig = line_rig("u_t**2/2 - u**2/2 - u**4/4 + 2*u", {}, 3, initial={"displacement": 1.001})
+    assert dmctrl.check(rig)["frequencies_hz"] == pytest.approx([1 / np.pi])
+    assert dmctrl.simulate(rig, 1).energy[0] == pytest.approx(0.5 * 4 / 2 * 1e-6, rel=1e-3)

@@ -5,7 +5,7 @@ import pytest
 
 import dmctrl
 from dmctrl.control.controller import Measurement
-from dmctrl.rig.controllers import build_mpc
+from dmctrl.rig.controllers import design_mpc
 from helpers import cli_json, line_rig
 
 EXAMPLES = ["stiff_string", "nonlinear_string", "euler_bernoulli", "rayleigh", "timoshenko", "sine_gordon"]
@@ -62,7 +62,7 @@ def test_the_real_time_iteration_converges_to_the_nonlinear_optimum(solver, sche
         actuators=actuators,
         control=control,
     )
-    controller, start = build_mpc(rig, None), rig.system.settled(rig.start.motion)
+    controller, start = design_mpc(rig).controller, rig.system.settled(rig.start.motion)
     for _ in range(40):
         moves = controller.update(Measurement(0, None, np.zeros(1), np.zeros((0, 1)), start))
 
@@ -136,3 +136,20 @@ def test_what_cannot_be_prepared_is_refused_before_arming(sim2_plan, overrides, 
         dmctrl.run(
             rig, controller="mpc", plan=sim2_plan if with_plan else None, prepare=True, duration=1, port="absent"
         )
+
+
+@pytest.mark.parametrize("sensor_range", [0.2, 2])
+def test_the_extended_filter_does_not_lose_a_string_that_one_sensor_barely_sees(sensor_range):
+    rig = line_rig(
+        "u_t**2/2 - u_x**2/2 - 0.1*u_x**4",
+        {},
+        21,
+        0.01,
+        {"damping": {"mass": 0.1, "stiffness": 1e-4}},
+        initial={"displacement": "0.1*sin(pi*x)"},
+        actuators={"a": {"at": 0.05, "limit": 5}},
+        sensors={"s": {"at": 0.15, "range": sensor_range, "noise": 1e-5}},
+        control={"period": 0.01, "horizon": 15, "cost": {"type": "energy"}},
+    )
+    result = dmctrl.run(rig, duration=4, lockstep=True)
+    assert (result.failed_solves, result.energy_ratio < 0.6) == (0, True)  # 0.67 with no control

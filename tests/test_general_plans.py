@@ -175,3 +175,31 @@ def test_a_density_in_u_tt_is_planned_from_its_four_levels_and_replayed():
     pushed = (2e-3 * fourth + second)[:, 1:-1] - 16 * np.diff(U[2:-2], 2)
     np.testing.assert_allclose(pushed, np.outer(plan.force[2:-2, 0], [4, 0, 0]), atol=1e-8)
     assert max(plan.settled, dmctrl.run(rig, plan=plan, lockstep=True).settled) < 1e-3
+
+
+def plucked(density="u_t**2/2 - u_x**2/2", model=None, **sections):
+    given = {"initial": {"displacement": "0.1*sin(pi*x)"}, "actuators": {"a": {"at": 0.05, "limit": 5}}}
+    model = {"damping": {"mass": 0.1, "stiffness": 1e-4}, **(model or {})}
+    return line_rig(density, {}, 21, 0.01, model, **{"plan": {"steps": 400}, **given, **sections})
+
+
+@pytest.mark.parametrize("cost", ["displacement", "energy"])
+def test_a_terminal_state_that_is_only_just_within_reach(cost):
+    plan = dmctrl.plan(plucked(plan={"steps": 250, "terminal": "hard", "cost": {"type": cost}}))
+    assert np.abs(plan.U[-2:]).max() < 1e-7
+
+
+def test_a_loose_bound_does_not_loosen_the_other_side():
+    plan = dmctrl.plan(plucked(limits={"l": {"at": 0.5, "min": -0.02, "max": 1e6}}))
+    assert plan.U[:, 10].min() == pytest.approx(-0.02, abs=1e-7)
+
+
+def test_the_energy_cost_moves_a_free_body_to_its_target():
+    section = {"steps": 400, "target": 0.1, "cost": {"type": "energy"}}
+    assert dmctrl.plan(plucked(model={"boundary": {"left": "free", "right": "free"}}, plan=section)).settled < 1e-3
+
+
+@pytest.mark.parametrize("job", [dmctrl.simulate, dmctrl.plan])
+def test_a_model_that_stiffens_past_the_schemes_limit_is_refused(job):
+    with pytest.raises(dmctrl.NoSolutionError, match=r"by t = 3\.[01]\d* s the model has stiffened"):
+        job(plucked("u_t**2/2 - (1 + 8*t)*u_x**2/2"))

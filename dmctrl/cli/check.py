@@ -1,29 +1,57 @@
 import textwrap
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
 
 import dmctrl
+from dmctrl.cli import tune
 from dmctrl.cli.options import AsJson, RigName, Settings, load
 from dmctrl.cli.output import report, table, warn
 from dmctrl.cli.progress import progress_line
 
 
-def check(rig: RigName, settings: Settings = None, as_json: AsJson = False) -> None:
+def check(
+    rig: RigName,
+    plot: Annotated[Path | None, typer.Option(metavar="F.png", help="Draw the report.")] = None,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
     """Validate a rig, and report its modes, its link and its stability."""
-    with progress_line("checking"):
+    with progress_line("checking") as progress:
         loaded = load(rig, settings)
-        found = dmctrl.check(loaded)
+        found = dmctrl.check(loaded, plot=plot, progress=progress)
     lines = [f"{rig} is a valid rig, with a {'linear' if found['linear'] else 'nonlinear'} model.", ""]
     lines += ["Eq. (10) at an interior node, without damping:", textwrap.indent(found["equation"], "  ")]
     if found["largest_stable_step"]:
         lines.append(f"The step is stable up to {found['largest_stable_step']:.4g} s.")
-    lines += ["", "Modes, and their amplitude at each channel (1 is the most, 0 a node):", *_mode_table(found), ""]
+    lines += [
+        "",
+        "Modes, their damping, and how well each channel reaches them (1 is the best place, 0 a node):",
+        *_mode_table(found),
+        "",
+    ]
+    for kind, by_name in found["better_positions"].items():
+        lines += [
+            f"The {kind[:-1]} '{name}' is near a node of a low mode. It would reach more at {at:g} m."
+            for name, at in by_name.items()
+        ]
     if link := found["link"]:
         lines.append(
             f"Link: {link['baud']} baud carries {link['line_bytes']:.0f} bytes in a period of {link['period']:g} s. "
             f"A sample takes {link['sample_bytes']}, and a command of {link['moves']} moves {link['command_bytes']}."
         )
-    loop = "Under MPC, on the nominal model" if found["loop"] == "closed" else "Without feedback"
+    loop = "Under MPC, on the nominal full model" if found["loop"] == "closed" else "Without feedback"
     lines.append(f"{loop}: {'no mode grows' if found['stable'] else 'UNSTABLE, a mode grows'}.")
+    if margins := found["margins"]:
+        (softest, stiffest), (weakest, strongest) = margins["stiffness"], margins["gain"]
+        lines.append(
+            f"It stays stable with the stiffness {100 * (softest - 1):+.3g} to {100 * (stiffest - 1):+.3g} % off, "
+            f"the gain {weakest:.3g} to {strongest:.3g} times nominal, "
+            f"or {1e3 * margins['extra_delay']:.3g} ms more delay."
+        )
+    lines += tune.describe(found["tuning"]) if found["tuning"] else []
+    lines += [f"Wrote {plot}."] if plot else []
     warn(each for each in found["warnings"] if each not in loaded.warnings)  # loading has told those
     report(as_json, found, *lines)
 
@@ -31,6 +59,11 @@ def check(rig: RigName, settings: Settings = None, as_json: AsJson = False) -> N
 def _mode_table(found: dict[str, Any]) -> list[str]:
     frequencies = found["frequencies_hz"]
     columns = [["mode", *map(str, range(1, len(frequencies) + 1))], ["Hz", *(f"{each:.5g}" for each in frequencies)]]
+    for key, title in (("damping_ratios", "free %"), ("closed_loop_damping_ratios", "MPC %")):
+        if found[key]:
+            columns.append(
+                [title, *("-" if each is None else f"{round(100 * each, 5) + 0:.3g}" for each in found[key])]
+            )
     for kind, by_name in found["reach"].items():
         columns += [[f"{kind[:-1]} {name}", *(f"{each:.3f}" for each in values)] for name, values in by_name.items()]
     return table(zip(*columns, strict=True))

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from dmctrl.cli import bench, check, demo, export, firmware, plan, plot, ports, run, sim, simulate
+from dmctrl.cli import bench, check, demo, export, firmware, plan, plot, ports, run, sim, simulate, tune
 from dmctrl.cli.output import Exit, fail
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.version import __version__
@@ -20,6 +20,7 @@ for command in (
     check.check,
     simulate.simulate,
     plan.plan,
+    tune.tune,
     run.run,
     sim.sim,
     bench.bench,

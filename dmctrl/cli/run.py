@@ -13,7 +13,7 @@ from dmctrl.cli.progress import progress_line
 def run(
     rig: RigName,
     port: PortName = "sim",
-    controller: Annotated[str | None, typer.Option(metavar="C", help="none, replay or mpc.")] = None,
+    controller: Annotated[str | None, typer.Option(metavar="C", help="none, replay, mpc or excite.")] = None,
     plan: Annotated[Path | None, typer.Option(metavar="F.npz", help="The plan to replay or track.")] = None,
     duration: Annotated[
         float | None, typer.Option(metavar="S", help="Seconds. Default: the plan's length, or until Ctrl-C.")
@@ -24,6 +24,7 @@ def run(
     prepare: Annotated[
         bool, typer.Option("--prepare", help="First drive the rig from rest to the plan's start.")
     ] = False,
+    force: Annotated[bool, typer.Option("--force", help="Run feedback that is unstable on the model.")] = False,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
@@ -31,7 +32,7 @@ def run(
     options = {"port": port, "controller": controller, "plan": plan, "duration": duration, "lockstep": lockstep}
     loaded = load(rig, settings)
     label = "armed, and running from the trigger on" if loaded.file.control.trigger else "running"
-    result = attempt(loaded, f"{label} (Ctrl-C stops)", log=log, zero=zero, prepare=prepare, **options)
+    result = attempt(loaded, f"{label} (Ctrl-C stops)", log=log, zero=zero, prepare=prepare, force=force, **options)
     finish(result, as_json)
 
 

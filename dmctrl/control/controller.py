@@ -19,8 +19,8 @@ class Measurement(NamedTuple):
 class Controller(ABC):
     """Subclass this and write `update`. Limits, fallback and guards are the loop's work."""
 
-    # Feedback is sent a few periods at a time and watched for growth. Without it, forces go far ahead.
-    feedback = True
+    feedback = True  # its forces are sent a few periods at a time. Otherwise they go far ahead
+    regulates = True  # its feedback is meant to reduce an error, so growth or a wrong sign is a fault
 
     @abstractmethod
     def update(self, measurement: Measurement) -> Array | None:

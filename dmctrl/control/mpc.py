@@ -14,8 +14,6 @@ from dmctrl.qp.problem import Solution, SolverName
 from dmctrl.types import Array
 
 MAX_FORCES = 1000  # horizon x actuators
-# Round-off moves the double eigenvalue of a rigid-body mode this far off the unit circle.
-_GROWTH_TOLERANCE = 1e-7
 
 
 class Mpc(Controller):
@@ -64,12 +62,10 @@ class Mpc(Controller):
     def _time(self, index: int) -> float:
         return self._reference.start_s + index * self._model.period_s
 
-    def is_stable(self) -> bool:
-        """Whether no mode grows on the nominal model while no limit binds. An undamped one may stay."""
-        # Predicting across the delay adds only zeros to the regulator's and the observer's eigenvalues.
-        A, B = self._model.A, self._model.B
-        loops = A - B @ np.linalg.solve(self._hessian, self._by_state)[: B.shape[1]], self._observer.error_dynamics
-        return all(np.abs(np.linalg.eigvals(loop)).max() <= 1 + _GROWTH_TOLERANCE for loop in loops)
+    @property
+    def gain(self) -> Array:
+        """Near rest and while no limit binds, the first force is minus this times the predicted state."""
+        return np.linalg.solve(self._hessian, self._by_state)[: self._model.B.shape[1]]
 
     def opening(self) -> Array:
         return self._planned

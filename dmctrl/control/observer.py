@@ -6,94 +6,118 @@ import numpy as np
 
 from dmctrl.control.controller import Measurement
 from dmctrl.control.riccati import Weights, solve_riccati
-from dmctrl.control.sampled import SampledModel
+from dmctrl.control.sampled import Matrices, SampledModel
+from dmctrl.control.weights import with_biases
 from dmctrl.errors import NoSolutionError
 from dmctrl.types import Array
 
+_DOUBT = 100.0  # the variance of the first readings, over the sensors' own
+_MEMORY, _LOST = 10, 2.0  # samples; and how much larger a mean square error means that the motion is lost
+
 
 class Observer(Protocol):
-    error_dynamics: Array  # the estimate's error, from one sample to the next
+    matrices: Matrices  # its model, and its steady gain on that
+    correction: Array
 
     def update(self, measurement: Measurement) -> Array:
         """The state, less the model's `rest`, at this sample. Called for every sample in turn."""
 
 
+def _gain(sensors: Array, covariance: Array, sensor_noise: Array) -> Array:
+    seen = sensors @ covariance
+    return np.linalg.solve(seen @ sensors.T + sensor_noise, seen).T
+
+
+def steady_gain(model: Matrices, noise: Weights) -> tuple[Array, Array]:
+    """The Kalman gain, and the estimate's covariance before a sample."""
+    covariance = solve_riccati(model.A.T, model.C.T, noise).cost_to_go
+    return _gain(model.C, covariance, noise.R), covariance
+
+
 class KalmanObserver:
-    """A steady-state Kalman filter, fed by the sensors and by the forces that the device really applied."""
+    """A steady-state Kalman filter, fed by the sensors and by the forces that the device really applied.
+
+    Where `noise` covers more states than the model has, the others are the sensors' biases.
+    """
 
     def __init__(self, model: SampledModel, noise: Weights, start: Array) -> None:
-        self._model, self._estimate = model, start
-        self._at_rest = model.sensors @ model.rest
-        C = model.sensors
-        covariance = solve_riccati(model.A.T, C.T, noise).cost_to_go
-        self._noise, self._covariance = noise, covariance  # before a sample
-        self._gain = self._gain_for(covariance)
-        self.error_dynamics: Array = model.A - self._gain @ C @ model.A
-
-    def _gain_for(self, covariance: Array) -> Array:
-        seen = self._model.sensors @ covariance
-        return np.linalg.solve(seen @ self._model.sensors.T + self._noise.R, seen).T
+        self._model, self._noise, self._size = model, noise, len(model.A)
+        self.matrices = with_biases(model.matrices, len(noise.Q) - self._size)
+        self.correction, self._covariance = steady_gain(self.matrices, noise)
+        self._estimate, self._at_rest = np.pad(start, (0, len(noise.Q) - self._size)), model.sensors @ model.rest
 
     def update(self, measurement: Measurement) -> Array:
-        model, estimate = self._model, self._estimate
+        (A, B, C), estimate = self.matrices, self._estimate
         if measurement.index > 0:
-            estimate = model.A @ estimate + model.B @ measurement.applied
+            estimate = A @ estimate + B @ measurement.applied
         if measurement.sensors is not None:
-            estimate = estimate + self._gain @ (measurement.sensors - self._at_rest - model.sensors @ estimate)
+            self._error = measurement.sensors - self._at_rest - C @ estimate
+            estimate = estimate + self.correction @ self._error
         self._estimate = estimate
-        return estimate
+        return estimate[: self._size]
 
 
 class ExtendedKalmanObserver(KalmanObserver):
     """It predicts with the nonlinear model, and carries the covariance along its linearisation.
 
-    `doubt` is the covariance of the start, beyond the steady filter's. Without it the estimate can overshoot to
-    where the linearisation misleads.
+    `doubt` is the shape of the start's covariance, beyond the steady filter's. An extended filter can lose the motion
+    for good, so the steady one runs beside it and takes over whenever that predicts the readings far better.
     """
 
     def __init__(self, model: SampledModel, noise: Weights, start: Array, start_s: float, doubt: Array) -> None:
         super().__init__(model, noise, start)
-        self._start_s = start_s
-        self._first_covariance = self._covariance = self._covariance + doubt
+        self._start_s, self._steady_covariance = start_s, self._covariance
+        self._steady = KalmanObserver(model, noise, start)
+        self._surprises = np.zeros(2)  # the mean square error in the readings: this filter's, and the steady one's
+        seen = np.trace(np.linalg.solve(noise.R, model.sensors @ doubt @ model.sensors.T))
+        self._covariance = self._covariance + np.pad(doubt, (0, len(noise.Q) - self._size)) * _DOUBT / (seen or 1.0)
 
     def update(self, measurement: Measurement) -> Array:
-        model = self._model
+        self._steady.update(measurement)
         with np.errstate(all="ignore"):
             try:
                 if measurement.index > 0:
-                    self._predict(measurement.applied, self._start_s + (measurement.index - 1) * model.period_s)
+                    self._predict(measurement.applied, self._start_s + (measurement.index - 1) * self._model.period_s)
                 if measurement.sensors is not None:
-                    gain = self._gain_for(self._covariance)
-                    self._estimate = self._estimate + gain @ (
-                        measurement.sensors - self._at_rest - model.sensors @ self._estimate
-                    )
-                    covariance = self._covariance - gain @ (model.sensors @ self._covariance)
-                    self._covariance = (covariance + covariance.T) / 2
-                if np.isfinite(self._estimate).all():
-                    return self._estimate
+                    self._correct(measurement.sensors - self._at_rest)
+                    errors = np.array([self._error, self._steady._error])
+                    self._surprises += ((errors**2 / self._noise.R.diagonal()).sum(axis=1) - self._surprises) / _MEMORY
+                is_lost = not (np.isfinite(self._estimate).all() and self._surprises[0] <= _LOST * self._surprises[1])
             except (NoSolutionError, np.linalg.LinAlgError):
-                pass
-        # The estimate has blown up. This tick fails, and the next starts afresh.
-        self._estimate, self._covariance = np.zeros(len(model.A)), self._first_covariance
-        return np.full(len(model.A), np.nan)
+                is_lost = True
+        if is_lost:
+            self._estimate, self._covariance = self._steady._estimate, self._steady_covariance
+            self._surprises[0] = self._surprises[1]
+        return self._estimate[: self._size]
 
     def _predict(self, force: Array, t: float) -> None:
-        model, covariance = self._model, self._covariance
-        states = model.roll(self._estimate + model.rest, force[None], t)
+        model, size, covariance = self._model, self._size, self._covariance.copy()
+        states = model.roll(self._estimate[:size] + model.rest, force[None], t)
         steps = model.system.linearize_along(states, np.tile(force, (model.steps_per_period, 1)), t)
-        for transition in steps.transitions[..., : len(covariance)]:
-            covariance = transition @ covariance @ transition.T
-        self._estimate, self._covariance = states[-1] - model.rest, covariance + self._noise.Q
+        for transition in steps.transitions[..., :size]:
+            covariance[:size] = transition @ covariance[:size]
+            covariance[:, :size] = covariance[:, :size] @ transition.T
+        self._estimate = np.concatenate([states[-1] - model.rest, self._estimate[size:]])
+        self._covariance = covariance + self._noise.Q
+
+    def _correct(self, readings: Array) -> None:
+        C = self.matrices.C
+        gain = _gain(C, self._covariance, self._noise.R)
+        self._error = readings - C @ self._estimate
+        self._estimate = self._estimate + gain @ self._error
+        covariance = self._covariance - gain @ (C @ self._covariance)
+        self._covariance = (covariance + covariance.T) / 2
 
 
 class ExactObserver:
     """The simulated plant's true state."""
 
     def __init__(self, model: SampledModel) -> None:
-        self._rest = model.rest
-        self.error_dynamics = np.zeros_like(model.A)
+        self._rest, self._projection = model.rest, model.projection
+        self.correction: Array = np.eye(len(model.A))
+        self.matrices = Matrices(model.A, model.B, self.correction)
 
     def update(self, measurement: Measurement) -> Array:
         if measurement.true_state is None:  # a lost sample, which is never solved for
             return np.full_like(self._rest, np.nan)
-        return measurement.true_state - self._rest
+        return self._projection @ measurement.true_state - self._rest

@@ -1,27 +1,42 @@
 """A System seen once a control period, and its linearisation at rest."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from dmctrl.errors import InputError, NoSolutionError
+from dmctrl.mechanics.linearization import Linearization
 from dmctrl.mechanics.system import System
 from dmctrl.types import Array
 
 MAX_STATES = 1000
 
 
+class Matrices(NamedTuple):
+    """x' = A x + B f and y = C x, where f is held for one period."""
+
+    A: Array
+    B: Array
+    C: Array
+
+
 @dataclass(frozen=True)
 class SampledModel:
-    """x' = A x + B f, where x is the System's state less `rest`, and f is held for one period."""
+    """x is the System's state less `rest`."""
 
     A: Array
     B: Array
     sensors: Array  # x to the sensors' readings
-    coordinates: Array  # x to q
     rest: Array
     system: System
     steps_per_period: int
+    lift: Array  # the System's state to that of the rig's whole model, of which it may be a reduction
+    projection: Array  # and back
+
+    @property
+    def matrices(self) -> Matrices:
+        return Matrices(self.A, self.B, self.sensors)
 
     @property
     def step_s(self) -> float:
@@ -36,23 +51,22 @@ class SampledModel:
         return self.system.rollout(state, np.repeat(forces, self.steps_per_period, axis=0), t)
 
 
+def held(step: Linearization, steps: int) -> tuple[Array, Array]:
+    """A and B over that many steps."""
+    A, B, _ = step.explicit
+    size, width = B.shape
+    power = np.linalg.matrix_power(np.block([[A, B], [np.zeros((width, size)), np.eye(width)]]), steps)
+    return np.ascontiguousarray(power[:size, :size]), np.ascontiguousarray(power[:size, size:])
+
+
 def sample(system: System, steps_per_period: int) -> SampledModel:
     if system.state_size > MAX_STATES:
         raise InputError(
-            f"MPC works on the full model, which has {system.state_size} states; the limit is {MAX_STATES}. "
-            "Use fewer nodes."
+            f"this model has {system.state_size} states, and feedback takes {MAX_STATES}. Use fewer nodes, or give "
+            "control.modes."
         )
     if system.rest is None:
         raise NoSolutionError("the model has no state of rest to hold: a load accelerates it. Fix an end.")
-    A, B, _ = system.at_rest.explicit
-    size, width = B.shape
-    held = np.linalg.matrix_power(np.block([[A, B], [np.zeros((width, size)), np.eye(width)]]), steps_per_period)
-    return SampledModel(
-        np.ascontiguousarray(held[:size, :size]),
-        np.ascontiguousarray(held[:size, size:]),
-        system.sensor_map.toarray(),
-        system.coordinate_map.toarray(),
-        system.rest,
-        system,
-        steps_per_period,
-    )
+    A, B = held(system.at_rest, steps_per_period)
+    same = np.eye(len(A))
+    return SampledModel(A, B, system.sensor_map.toarray(), system.rest, system, steps_per_period, same, same)

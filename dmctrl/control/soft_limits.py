@@ -53,7 +53,7 @@ class Penalty(NamedTuple):
 
 class SoftLimits:
     def __init__(self, limits: StateLimits, model: SampledModel, horizon: int, hessian: Array) -> None:
-        self._limits, self.rows = limits, limits.rows.toarray()
+        self._limits, self.rows = limits, limits.rows @ np.eye(len(model.A))
         size, width = model.B.shape
         if horizon * len(self.rows) * (size + horizon * width) > _MAX_VALUES:
             raise InputError("MPC cannot hold limits at so many places over this horizon. Narrow them, or shorten it.")

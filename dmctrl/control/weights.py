@@ -3,19 +3,21 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
+from dmctrl.control.models import Models
 from dmctrl.control.riccati import Weights
-from dmctrl.control.sampled import SampledModel
+from dmctrl.control.sampled import Matrices
 from dmctrl.planning.problem import Cost
 from dmctrl.types import Array
 
-# Decay rates for a mode that every channel reaches averagely, as fractions of the fundamental's omega.
+# With c = 1, the decay rate of a mode that every actuator reaches averagely, over the fundamental's omega.
 _REGULATOR_RATE = 0.5
-_OBSERVER_RATE = 0.5
+_BIAS_RATE = 0.02  # at which a sensor's bias is followed, likewise
 
 
 class Scale(NamedTuple):
-    """What makes the default weights independent of units and grid."""
+    """What makes the weights independent of units and grid."""
 
     mass_kg: float
     omega: float  # of the fundamental, rad/s
@@ -28,9 +30,10 @@ class Scale(NamedTuple):
         return len(self.newtons) * self.newtons**2 / (2 * self.mass_kg * (_REGULATOR_RATE * self.omega) ** 2)
 
 
-def regulator_weights(cost: Cost) -> Weights:
-    """A model that buckles has energy of either sign, and then its size is what counts."""
-    Q = cost.early * (cost.outputs.T @ cost.metric @ cost.outputs).toarray()
+def regulator_weights(models: Models, cost: Cost, modes: int | None) -> Weights:
+    """On the lowest `modes` alone. A model that buckles has energy of either sign, and then its size is what counts."""
+    outputs = (cost.outputs @ models.nominal.lift) * models.kept(modes)
+    Q = cost.early * outputs.T @ (cost.metric @ outputs)
     scale = np.sqrt(np.where(Q.diagonal() != 0, np.abs(Q.diagonal()), 1.0))
     values, vectors = np.linalg.eigh(Q / scale / scale[:, None])
     if values.min() < -1e-12:
@@ -38,15 +41,37 @@ def regulator_weights(cost: Cost) -> Weights:
     return Weights(Q, np.diag(cost.effort))
 
 
-def noise_weights(model: SampledModel, scale: Scale, mobility: Array, sensor_variances: Array) -> Weights:
-    """Process noise that is equal in every mode, and sized against the sensors' noise to set the decay rate.
+class Noise:
+    """Process noise that is sized against the sensors' noise, to set the rate at which the observer follows a mode.
 
-    A modal amplitude that wanders by variance w a period T, seen by sensors of variances V, is tracked at the
-    rate sqrt(w sum(1 / V) / 2) / T. Noise on the forces lets the observer correct a rigid body's speed too.
-    `mobility` is the inverse of the mass matrix.
+    A modal amplitude that wanders by variance w a period T, seen by sensors of variances V, is tracked at the rate
+    sqrt(w sum(1 / V) / 2) / T. Noise on the forces lets the observer correct a rigid body's speed too.
     """
-    wander = 2 * (_OBSERVER_RATE * scale.omega * model.period_s) ** 2 / (scale.per_metre**2 / sensor_variances).sum()
-    on_nodes = wander * scale.mass_kg * model.coordinates.T @ mobility @ model.coordinates
-    pushed = model.B / scale.newtons
-    on_forces = wander * (scale.omega * scale.mass_kg / model.period_s) ** 2 * pushed @ pushed.T
-    return Weights(on_nodes + on_forces, np.diag(sensor_variances))
+
+    def __init__(self, models: Models, scale: Scale, sensor_variances: Array, has_bias: bool) -> None:
+        model, vibration = models.nominal, models.structure.vibration
+        self.variances, self._period_s, self._scale = sensor_variances, model.period_s, scale
+        if len(models.structure.coefficients) == 3:
+            squares, shapes = linalg.eigh(vibration.stiffness.toarray(), vibration.mass.toarray())
+        else:  # a density in u_tt, whose mass matrix may have either sign
+            squares, shapes = np.zeros(vibration.mass.shape[0]), np.diag(np.abs(vibration.mass.diagonal()) ** -0.5)
+        self._ratios = np.maximum(np.sqrt(np.abs(squares)) / scale.omega, 1.0)
+        self._on_modes = np.sqrt(scale.mass_kg) * (model.system.coordinate_map[vibration.moving].T @ shapes)
+        self._on_forces = scale.omega * scale.mass_kg / model.period_s * model.B / scale.newtons
+        self.biases = len(sensor_variances) if has_bias else 0
+
+    def weights(self, rate: float, tilt: float, kept: np.ndarray) -> Weights:
+        """A mode of average reach is followed at `rate` (1/s) x (its frequency / the fundamental's)^`tilt`."""
+        scale, period = self._scale, self._period_s
+        wander = 2 * (rate * period) ** 2 / (scale.per_metre**2 / self.variances).sum()
+        spread = np.hstack([self._on_modes * self._ratios**tilt, self._on_forces])[kept]
+        drift = (_BIAS_RATE * scale.omega * period) ** 2 * self.variances[: self.biases]
+        return Weights(linalg.block_diag(wander * spread @ spread.T, np.diag(drift)), np.diag(self.variances))
+
+
+def with_biases(model: Matrices, count: int) -> Matrices:
+    """With one more state for each of `count` sensors: a constant that it adds to its reading."""
+    A, B, C = model
+    return Matrices(
+        linalg.block_diag(A, np.eye(count)), np.pad(B, ((0, count), (0, 0))), np.hstack([C, np.eye(len(C), count)])
+    )

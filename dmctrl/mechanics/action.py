@@ -72,9 +72,9 @@ class EnergyPart(NamedTuple):
         moved = self.density.gradient(arguments, t) * (self.lever @ states.T).T
         return moved.sum(axis=-1) - self.share * self.density.values(arguments, t).sum(axis=-1)
 
-    def hessian(self) -> sparse.csr_array:
-        """At zero."""
-        weighted = self.sampler.T @ self.density.hessian(np.zeros(self.density.size), 0.0)
+    def hessian(self, rest: Array) -> sparse.csr_array:
+        """At a state of rest, where the lever is zero."""
+        weighted = self.sampler.T @ self.density.hessian(self.sampler @ rest, 0.0)
         across = weighted @ self.lever
         return across + across.T - self.share * weighted @ self.sampler
 

@@ -147,6 +147,8 @@ def _lookup(name: str, symbols: Mapping[str, sympy.Symbol]) -> sympy.Expr:
         raise InputError(f"{name} is not a finite number. Give a finite one.")
     if name not in symbols and re.fullmatch(r".+_[tx]{3,}", name):
         raise InputError(f"{quoted(name)} is a derivative past the second. Make a lower one a field of its own.")
+    if name not in symbols and name.endswith("_xt"):
+        raise InputError(f"unknown name {quoted(name)}. Did you mean '{name[:-2]}tx'?")
     if name not in symbols:
         raise InputError(f"unknown name {quoted(name)}. {did_you_mean(name, [*symbols, 'pi'])}")
     return symbols[name]

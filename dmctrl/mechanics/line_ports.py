@@ -11,6 +11,7 @@ from dmctrl.mechanics.variational import Ports
 from dmctrl.types import Array
 
 _PATCH_POINTS = 8  # for each grid interval
+_SURVEY_POINTS = 200  # in all, where many positions are compared
 
 
 class Port(NamedTuple):
@@ -35,6 +36,7 @@ def weights(grid: LineGrid, port: Port, at: Array | None = None) -> sparse.csr_a
             rows = (quantity if port.kind == "moment" else its_slope)(port.field, centres)
         return rows if port.kind == "moment" else rows * ((-port.fibre or 1.0) / (port.width or 1.0))
     count = max(round(_PATCH_POINTS * port.width / grid.spacing), 1)
+    count = count if at is None else min(count, _SURVEY_POINTS)
     points = centres[:, None] + port.width * ((np.arange(count) + 0.5) / count - 0.5)
     mean = sparse.kron(sparse.eye_array(len(centres)), np.full((1, count), 1 / count), format="csr")
     return mean @ grid.value(port.field, points.ravel())

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +29,7 @@ class Modes:
 
 @dataclass(frozen=True)
 class Vibration:
-    """K q + G q' + M q'' = 0: the undamped model near u = 0. A density in u_tt adds two more derivatives."""
+    """K q + G q' + M q'' = 0: the undamped model near rest. A density in u_tt adds two more derivatives."""
 
     coefficients: Sequence[sparse.csr_array]  # K, G, M and so on, for the coordinates that are `moving`
     moving: NDArray[np.bool]  # the others are held by shakers
@@ -45,12 +46,22 @@ class Vibration:
     def mass(self) -> sparse.csr_array:
         return self.coefficients[2]
 
+    @cached_property
+    def _highest(self) -> float:
+        """About the largest omega^2."""
+        return row_sum_bound(self.mass, self.stiffness) or 1.0
+
+    @cached_property
+    def has_real_modes(self) -> bool:
+        """So that each moves on its own, as a mass on a spring."""
+        if len(self.coefficients) > 3:
+            return False
+        return bool(abs(self.coefficients[1]).max() <= math.sqrt(_ROUND_OFF * self._highest) * self.mass.max())
+
     def modes(self, count: int) -> Modes:
         """The lowest `count` modes, or all if there are fewer."""
-        if len(self.coefficients) == 3:
-            highest = row_sum_bound(self.mass, self.stiffness) or 1.0
-            if abs(self.coefficients[1]).max() <= math.sqrt(_ROUND_OFF * highest) * self.mass.max():
-                return self._symmetric_modes(min(count, self.mass.shape[0]), highest)
+        if self.has_real_modes:
+            return self._symmetric_modes(min(count, self.mass.shape[0]), self._highest)
         return self._general_modes(count)
 
     def _with_held(self, shapes: Array) -> Array:

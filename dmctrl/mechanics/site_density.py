@@ -37,11 +37,15 @@ class SiteDensity:
         self.has_time = density.has(symbol("t"))
         self.is_linear = self.is_quadratic and not self.has_time  # and so are its equations, the same at all times
 
+    def times(self, factor: float) -> "SiteDensity":
+        constants = dict(zip(self._names[len(self._arguments) + 1 :], self._constants, strict=True))
+        return SiteDensity(self._density, self._names[: len(self._arguments)], factor * self._weights, constants)
+
     def _compile(self, expressions: Sequence[sympy.Expr]) -> Callable[[Array, Array | float], Array]:
         function = vectorize(expressions, self._names)
 
         def weighted(arguments: Array, t: Array | float) -> Array:
-            values = function(*(arguments[..., slot] for slot in self._slots), t, *self._constants)
+            values = function(*(arguments[..., slot] for slot in self._slots), np.asarray(t), *self._constants)
             result = np.empty((*arguments.shape[:-1], len(values) * self.sites))
             for at, value in zip(range(0, result.shape[-1], self.sites), values, strict=True):
                 result[..., at : at + self.sites] = self._weights * value

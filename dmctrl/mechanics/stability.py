@@ -15,15 +15,15 @@ _WIDEST_SEARCH, _PRECISION = 1e12, 1e-7
 
 
 class StepLimit:
-    """For small motion about the coordinates `shape`.
+    """For small motion about the coordinates `shape`, at the time `t`.
 
     A first-order density is stable while the kinetic part of the scheme's energy is positive. That is
     M - h^2 K / 4, for the stiffness K that is sampled at whole steps. One in u_tt is judged by its eigenvalues at zero.
     """
 
-    def __init__(self, structure: VariationalSystem, shape: Array) -> None:
+    def __init__(self, structure: VariationalSystem, shape: Array, t: float = 0.0) -> None:
         self._structure = structure
-        self._by_power = _kinetic_by_power_of_step(structure, shape) if structure.levels.reach == 1 else []
+        self._by_power = _kinetic_by_power_of_step(structure, shape, t) if structure.levels.reach == 1 else []
 
     def _row_sum_limit(self) -> float | None:
         """On a chain of lumped masses, row sums bound the frequencies as von Neumann's condition does: eq. (18)."""
@@ -43,6 +43,10 @@ class StepLimit:
             return not grows(VariationalSystem(structure.terms, step_s, Damping(), structure.ports))
         if (limit := self._row_sum_limit()) is not None:
             return step_s <= limit * (1 + 1e-12)
+        return self.has_positive_energy(step_s)
+
+    def has_positive_energy(self, step_s: float) -> bool:
+        """The sharp test, for a first-order density."""
         return is_positive_definite(sum(step_s**power * each for power, each in enumerate(self._by_power)))
 
     def largest(self) -> float:
@@ -57,7 +61,7 @@ def grows(structure: VariationalSystem) -> bool:
     return bool(np.abs(np.linalg.eigvals(structure.at_rest.explicit[0])).max() > 1 + _GROWTH)
 
 
-def _kinetic_by_power_of_step(structure: VariationalSystem, shape: Array) -> list[sparse.csr_array]:
+def _kinetic_by_power_of_step(structure: VariationalSystem, shape: Array, t: float) -> list[sparse.csr_array]:
     size, moving = structure.coordinate_count, structure.vibration.moving
     hessian = sparse.csr_array((2 * size, 2 * size))
     for term in structure.terms:
@@ -66,7 +70,7 @@ def _kinetic_by_power_of_step(structure: VariationalSystem, shape: Array) -> lis
             np.array([1.0, 0.0] if each.order else [0.0, each.in_time.get(1, 0.0) - 0.5]) for each in term.arguments
         )
         with np.errstate(all="ignore"):
-            curvature = term.density.hessian(term.by_order(2) @ np.concatenate([shape, 0 * shape]), 0.0)
+            curvature = term.density.hessian(term.by_order(2) @ np.concatenate([shape, 0 * shape]), t)
         hessian += sampler.T @ curvature @ sampler
     blocks = hessian[:size, :size], hessian[:size, size:] + hessian[size:, :size], hessian[size:, size:]
     return [each[moving][:, moving] for each in blocks]

@@ -36,7 +36,7 @@ class System(ABC):
     def energy(self, states: Array, t: Array | float = 0.0) -> Array:
         """The scheme's own energy (J) of a state, or of each row. An undamped linear model conserves it to round-off.
 
-        It is zero at rest for a linear model, and at u = 0 for any other.
+        It is zero at rest, or at u = 0 if there is no rest.
         """
 
     def step(self, state: Array, force: Array, t: float = 0.0) -> Array:

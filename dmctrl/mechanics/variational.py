@@ -52,25 +52,29 @@ class VariationalSystem(System):
         self._moving = sparse.diags_array((~self._shaken).astype(float), format="csr")
 
         with np.errstate(all="ignore"):
-            coefficients = self._continuous_time()
+            coefficients = self.coefficients = self._continuous_time(np.zeros(size))
             self.vibration = Vibration.holding(coefficients, self._shaken)
             _check_solvable(self.vibration, [term.density.gradient(np.zeros(term.density.size), 0.0) for term in terms])
             self._drag = step_s / 2 * (damping.mass * coefficients[2] + damping.stiffness * coefficients[0])
             super().__init__(self._step_equations(), step_s)
             self._energy_parts = [part for term in terms for part in energy_parts(term, levels)]
-            self.energy_hessian = sparse.csr_array(sum(part.hessian() for part in self._energy_parts))
+            self._origin = np.zeros(self.state_size) if self.is_linear or self.rest is None else self.rest
+            if self._origin.any():  # a load changes a nonlinear model's stiffness
+                self.coefficients = self._continuous_time(self._origin[:size])
+                self.vibration = Vibration.holding(self.coefficients, self._shaken)
+            self.energy_hessian = sparse.csr_array(sum(part.hessian(self._origin) for part in self._energy_parts))
         self.coordinate_map, self.velocity_map = (
             on_blocks(weights[: levels.blocks], self._identity) for weights in (levels.combine({0: 1}), levels.velocity)
         )
         self.sensor_map = ports.sensors @ sparse.eye_array(2 * size, self.state_size, format="csr")
 
-    def _continuous_time(self) -> list[sparse.csr_array]:
-        """The matrices of q, dq/dt and so on in the equations of small undamped motion."""
+    def _continuous_time(self, shape: Array) -> list[sparse.csr_array]:
+        """The matrices of q, dq/dt and so on in the equations of small undamped motion about `shape`."""
         size, orders = self.coordinate_count, self.levels.reach + 1
         hessian = sparse.csr_array((orders * size, orders * size))
         for term in self.terms:
             sampler = term.by_order(orders)
-            hessian += sampler.T @ term.density.hessian(np.zeros(term.density.size), 0.0) @ sampler
+            hessian += sampler.T @ term.density.hessian(sampler[:, :size] @ shape, 0.0) @ sampler
         coefficients = [sparse.csr_array((size, size)) for _ in range(2 * orders - 1)]
         for i, j in np.ndindex(orders, orders):
             coefficients[i + j] -= (-1) ** i * hessian[i * size : (i + 1) * size, j * size : (j + 1) * size]
@@ -139,16 +143,18 @@ class VariationalSystem(System):
             return ((self.energy_hessian @ motion.T).T * motion).sum(axis=-1) / 2
         times = np.asarray(t)[..., None]
         with np.errstate(all="ignore"):
-            return sum((part.value(states, times) for part in self._energy_parts), -self._energy_at_zero)
+            return sum((part.value(states, times) for part in self._energy_parts), -self._energy_at_origin)
 
     @cached_property
-    def _energy_at_zero(self) -> Array:
-        return np.array(sum(part.value(np.zeros(self.state_size), 0.0) for part in self._energy_parts))
+    def _energy_at_origin(self) -> Array:
+        return np.array(sum(part.value(self._origin, 0.0) for part in self._energy_parts))
 
 
 def _check_solvable(vibration: Vibration, loads: list[Array]) -> None:
     if not all(np.isfinite(values).all() for values in (*(each.data for each in vibration.coefficients), *loads)):
-        raise InputError("the density or its derivatives are not finite at u = 0. Avoid dividing by zero there.")
+        raise InputError(
+            "the density or its derivatives are not finite at u = 0 and t = 0, at some x. Avoid dividing by zero."
+        )
     if len(vibration.coefficients) > 3:
         if not is_regular(vibration.coefficients[-1]):
             raise InputError(

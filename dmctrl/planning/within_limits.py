@@ -7,6 +7,7 @@ elastic, so that an infeasible problem gives its closest motion rather than noth
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -23,8 +24,8 @@ TOLERANCE = 1e-6  # of the motion's size; a state limit that is missed by less i
 MAX_STATE_ROWS = 6000
 _ROWS_A_ROUND = 400
 # A slack moves its row this much, beside the most that a unit of v moves any. Each pass then takes up what the last
-# one left (the method of multipliers).
-_GIVE, _PASSES = 3e-5, 12
+# one left (the method of multipliers). Less give is tried only where that is not enough.
+_GIVES, _PASSES = (3e-5, 3e-7, 3e-9, 3e-11), 12
 
 
 class Answer(NamedTuple):
@@ -123,28 +124,49 @@ def _force_rows(problem: Problem, quadratic: Quadratic, free: Array) -> _Rows:
 
 def _least_distance(hard: _Rows, elastic: _Rows) -> tuple[Array, Array, int]:
     """The shortest v within the rows, the elastic ones' multipliers, and the solver's iterations."""
-    count, size = elastic.matrix.shape
+    count = len(elastic.matrix)
     unit = 1 / (np.linalg.norm(elastic.matrix if count else hard.matrix, axis=1).max() or 1.0)
-    matrix = np.block(
-        [[unit * hard.matrix, np.zeros((len(hard.matrix), count))], [unit * elastic.matrix, _GIVE * np.eye(count)]]
-    )
+    hard, elastic = (each._replace(matrix=unit * each.matrix) for each in (hard, elastic))
+    # A terminal state's rows are all but dependent. Turned to their singular vectors, they can take far less give.
+    equal, turn = np.flatnonzero(elastic.lower == elastic.upper), np.eye(count)
+    if len(equal):
+        turn[np.ix_(equal, equal)] = np.linalg.svd(elastic.matrix[equal])[0].T
+        elastic = _Rows(*(each.copy() for each in elastic))
+        for each in elastic:
+            each[equal] = turn[np.ix_(equal, equal)] @ each[equal]
+    v, pressures, iterations, miss = _with_give(hard, elastic, _GIVES[0])
+    for give in _GIVES[1:]:
+        if miss <= TOLERANCE / 10:
+            break
+        with suppress(NoSolutionError):
+            if (firmer := _with_give(hard, elastic, give))[3] <= TOLERANCE / 10:
+                v, pressures, iterations, miss = firmer
+    return unit * v, unit**2 * pressures @ turn, iterations
+
+
+def _with_give(hard: _Rows, elastic: _Rows, give: float) -> tuple[Array, Array, int, float]:
+    """The same, and by how much the elastic rows are missed."""
+    count, size = elastic.matrix.shape
+    lengths = np.hypot(np.linalg.norm(elastic.matrix, axis=1), give)
+    stretched = np.hstack([elastic.matrix, give * np.eye(count)]) / lengths[:, None]
+    matrix = np.vstack([np.pad(hard.matrix, ((0, 0), (0, count))), stretched])
     solver = QpSolver(QuadraticProgram(np.eye(size + count), matrix), "daqp")
     unbounded, iterations, last_miss = np.full(size + count, np.inf), 0, np.inf
     shift: Array = np.zeros(count)
     for _ in range(_PASSES):
-        lower = np.concatenate([-unbounded, hard.lower, elastic.lower + shift])
-        upper = np.concatenate([unbounded, hard.upper, elastic.upper + shift])
+        lower = np.concatenate([-unbounded, hard.lower, (elastic.lower + shift) / lengths])
+        upper = np.concatenate([unbounded, hard.upper, (elastic.upper + shift) / lengths])
         solution = _interruptibly(solver.solve, np.zeros(size + count), lower, upper)
         if solution.x is None:
             raise NoSolutionError(
                 f"the planner's QP was not solved ({solution.status}). Raise the weight c, or loosen the limits."
             )
-        v, slack = solution.x[:size], _GIVE * solution.x[size:]
+        v, slack = solution.x[:size], give * solution.x[size:]
         miss, shift, iterations = np.abs(slack - shift).max(initial=0), slack, iterations + solution.iterations
         if miss <= TOLERANCE / 100 or miss > 0.98 * last_miss:
             break
         last_miss = miss
-    return unit * v, -((unit / _GIVE) ** 2) * slack, iterations
+    return v, -slack / give**2, iterations, miss
 
 
 def _interruptibly(work: Callable[..., Solution], *arguments: Array) -> Solution:

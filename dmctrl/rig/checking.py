@@ -1,96 +1,132 @@
 """What can be known of a rig without moving it."""
 
-from collections.abc import Container
 from typing import Any
 
 import numpy as np
 import sympy
 from threadpoolctl import threadpool_limits
 
+from dmctrl.control import margins
+from dmctrl.control.closed_loop import close
 from dmctrl.errors import InputError, NoSolutionError
-from dmctrl.mechanics import line_ports, sampling
-from dmctrl.mechanics.line_ports import Port
-from dmctrl.mechanics.modes import Modes
-from dmctrl.rig import structure
-from dmctrl.rig.controllers import build_mpc, controller_name, mpc_warnings
+from dmctrl.mechanics import sampling
+from dmctrl.rig import design, structure, tuning
+from dmctrl.rig.controllers import Design, controller_name, design_mpc
 from dmctrl.rig.link import link_settings
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.simulator import board_description
+from dmctrl.types import Progress, StrPath, no_progress
 
 _UNREACHED = 1e-3
+_MODES_TO_PLACE = 6  # a better position is sought for the lowest so many
 
 
-def check(rig: Rig) -> dict[str, Any]:
-    """The rig's modes, what each channel reaches, the link's load and the loop's stability: `check --json`."""
-    modes = rig.modes
-    shakers = [name for name, each in rig.actuators.items() if each.kind == "displacement"]
-    reach = {
-        "actuators": _reach(rig, modes, dict(zip(rig.actuators, rig.actuator_ports, strict=True)), shakers),
-        "sensors": _reach(rig, modes, dict(zip(rig.sensors, rig.sensor_ports, strict=True))),
-    }
-    warnings = list(rig.warnings)
+def check(rig: Rig, *, plot: StrPath | None = None, progress: Progress = no_progress) -> dict[str, Any]:
+    """The rig's modes, what each channel reaches, the link's load and the loop's stability: `check --json`.
+
+    `plot` names a .png, .svg or .pdf file for a figure of it.
+    """
+    if plot is None:
+        return _findings(rig, progress)
+    from dmctrl.report import check_figure, picture  # matplotlib is slow to load
+
+    picture.check_picture(plot, rig.source.path)
+    found, grid, meta = _findings(rig, progress), rig.model.grid, rig.meta()
+    shapes = (grid.at_nodes(grid.names[0]) @ rig.modes.amplitudes).T
+    places = {kind: {each["name"]: each["at"] for each in meta[kind]} for kind in ("actuators", "sensors")}
+    picture.save_picture(lambda: check_figure.draw_check(found, grid.x, shapes, places), plot)
+    return found
+
+
+def _findings(rig: Rig, progress: Progress) -> dict[str, Any]:
+    modes, reach, warnings = rig.modes, design.reach(rig), list(rig.warnings)
+    better = _better_positions(rig, reach)
     for kind, by_name in reach.items():
         if by_name and (missed := np.flatnonzero(np.max(list(by_name.values()), axis=0) < _UNREACHED) + 1).size:
             numbers = ", ".join(map(str, missed))
             warnings.append(f"the {kind} all sit on a node of mode {numbers}, and cannot reach it. Move one.")
-
     if modes.growth:
         warnings.append("a mode grows with no force applied. Unless it is meant to buckle, check the density's signs.")
 
-    name, stable, link = controller_name(rig, None, has_plan=False), not modes.growth, None
-    try:
-        settings = link_settings(rig, simulated=True)
-    except InputError as error:
-        warnings.append(f"not ready to run: {error}")
-    else:
-        board_description(rig)
-        link = {"period": rig.period_s, "baud": settings.baud, **settings.budget._asdict()}
-        if name == "mpc":
-            name, stable = _closed_loop(rig, stable, warnings)
+    omegas, damping = 2 * np.pi * modes.frequencies_hz, rig.model.damping
     limit = structure.step_limit(rig.structure, rig.start.levels[0])
-    return {
+    found: dict[str, Any] = {
         "frequencies_hz": modes.frequencies_hz.tolist(),
-        "stable": stable,
-        "loop": "closed" if name == "mpc" and link else "open",
+        "damping_ratios": [
+            (damping.mass / each + damping.stiffness * each) / 2 if each else None for each in omegas.tolist()
+        ],
+        "stable": not modes.growth,
+        "loop": "open",
+        "closed_loop_damping_ratios": None,
+        "margins": None,
+        "tuning": None,
         "linear": rig.system.is_linear,
         "equation": _equation(rig),
         "largest_stable_step": limit if np.isfinite(limit) else None,
         "reach": reach,
-        "link": link,
+        "better_positions": better,
+        "link": None,
         "warnings": warnings,
+    }
+    try:
+        settings = link_settings(rig, simulated=True)
+    except InputError as error:
+        warnings.append(f"not ready to run: {error}")
+        return found
+    board_description(rig)
+    found["link"] = {"period": rig.period_s, "baud": settings.baud, **settings.budget._asdict()}
+    if controller_name(rig, None, has_plan=False) == "mpc":
+        with threadpool_limits(1):
+            found |= _closed_loop(rig, warnings, progress)
+    return found
+
+
+def _closed_loop(rig: Rig, warnings: list[str], progress: Progress) -> dict[str, Any]:
+    try:
+        made = design_mpc(rig, progress=progress)
+    except InputError as error:
+        warnings.append(f"not ready for MPC: {error}")
+        return {}
+    except NoSolutionError as error:
+        warnings.append(str(error))
+        return {"loop": "closed", "stable": False}
+    warnings += made.warnings
+    if rig.file.control.delay == 0 or rig.file.control.observer == "exact":
+        warnings.append("with a delay of 0 or the exact observer, MPC runs in lockstep only.")
+    found = {"loop": "closed", "stable": made.is_stable(), "closed_loop_damping_ratios": _damping(made)}
+    if made.choice is not None and made.choice.tuning is not None:
+        found["tuning"] = tuning.summary(made.choice)
+    if not found["stable"]:
+        warnings.append(tuning.UNSTABLE)
+        return found
+    stiffness, gain, extra_periods = margins.margins(made.plant, made.feedback)
+    return found | {
+        "margins": {"stiffness": list(stiffness), "gain": list(gain), "extra_delay": extra_periods * rig.period_s}
     }
 
 
-def _closed_loop(rig: Rig, stable_open: bool, warnings: list[str]) -> tuple[str, bool]:
-    """The controller that was checked, and whether it is stable."""
-    try:
-        with threadpool_limits(1):
-            stable = build_mpc(rig, None).is_stable()
-    except InputError as error:
-        warnings.append(f"not ready for MPC: {error}")
-        return "none", stable_open
-    except NoSolutionError as error:
-        warnings.append(str(error))
-        return "mpc", False
-    warnings += mpc_warnings(rig)
-    if rig.file.control.delay == 0 or rig.file.control.observer == "exact":
-        warnings.append("with a delay of 0 or the exact observer, MPC runs in lockstep only.")
-    return "mpc", stable
+def _damping(made: Design) -> list[float | None] | None:
+    omegas = 2 * np.pi * made.rig.modes.frequencies_hz
+    if not len(made.full.omegas):
+        return None
+    rates = (
+        margins.modal_decay(close(made.plant(), made.feedback).A, made.full.mode_of, len(omegas)) / made.rig.period_s
+    )
+    return [float(rate / omega) if omega else None for rate, omega in zip(rates, omegas, strict=True)]
 
 
-def _reach(rig: Rig, modes: Modes, ports: dict[str, Port], shakers: Container[str] = ()) -> dict[str, list[float]]:
-    """What each channel gets of each mode, as a fraction of what it would get at the best place.
-
-    A held end bears on every mode, so a shaker reaches all those of its field.
-    """
-    grid, reach = rig.model.grid, {}
-    for name, port in ports.items():
-        centres = np.append(np.clip(grid.x, port.width / 2, grid.length - port.width / 2), port.at)
-        got = np.abs(line_ports.weights(grid, port, centres) @ modes.amplitudes)
-        # A mode of another field altogether is round-off everywhere.
-        best = np.maximum(got.max(axis=0), 1e-8 * got.max() or 1.0)
-        reach[name] = ((got.max(axis=0) if name in shakers else got[-1]) / best).tolist()
-    return reach
+def _better_positions(rig: Rig, reach: dict[str, dict[str, list[float]]]) -> dict[str, dict[str, float]]:
+    """For each channel near a node of a low mode, the nearest place that is well clear of all their nodes."""
+    better: dict[str, dict[str, float]] = {"actuators": {}, "sensors": {}}
+    for kind, ports in (("actuators", rig.actuator_ports), ("sensors", rig.sensor_ports)):
+        for (name, there), port in zip(reach[kind].items(), ports, strict=True):
+            positions, along = design.reach_along(rig, port)
+            lowest = np.flatnonzero(along.max(axis=0) > 0.5)[:_MODES_TO_PLACE]  # of those that move its field
+            weakest, now = along[:, lowest].min(axis=1, initial=1), np.array(there)[lowest].min(initial=1)
+            if now < design.POORLY_REACHED and weakest.max() > 2 * now:
+                good = positions[weakest >= max(0.7 * weakest.max(), 2 * now)]
+                better[kind][name] = float(f"{good[np.abs(good - port.at).argmin()]:.6g}")
+    return better
 
 
 def _equation(rig: Rig) -> str:

@@ -1,22 +1,29 @@
 """The `control` section as a controller."""
 
+import math
+from dataclasses import dataclass
+from functools import cached_property
 from typing import get_args
 
 import numpy as np
-from scipy import linalg
 
-from dmctrl.control import mpc, nonlinear_mpc, sampled, weights
+from dmctrl.control import excite, mpc, nonlinear_mpc, weights
+from dmctrl.control.closed_loop import Feedback, close, is_stable
+from dmctrl.control.models import Models
 from dmctrl.control.observer import ExactObserver, ExtendedKalmanObserver, KalmanObserver, Observer
 from dmctrl.control.reference import Reference
+from dmctrl.control.sampled import Matrices, SampledModel
+from dmctrl.control.tuning import MOST_MODES, Choice
 from dmctrl.errors import InputError, did_you_mean, quoted
-from dmctrl.rig import costs
+from dmctrl.rig import costs, design, schema, tuning
 from dmctrl.rig.link import watched_sensors
 from dmctrl.rig.plan_fit import Course
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.schema import ControllerName
-from dmctrl.types import Array
+from dmctrl.types import Progress, no_progress
 
-_DOUBT = 0.1  # of a sensor's range, as an rms
+_OBSERVER_RATE = 0.5  # over the fundamental's omega, where it is neither given nor tuned
+_SIGNAL_CYCLES, _MOST_SIGNAL_PERIODS = 100, 2**18  # of the fundamental, until the test signal repeats
 
 
 def controller_name(rig: Rig, asked: str | None, has_plan: bool) -> str:
@@ -31,75 +38,131 @@ def controller_name(rig: Rig, asked: str | None, has_plan: bool) -> str:
     return "mpc" if rig.actuators and rig.sensors else "none"
 
 
-def build_mpc(rig: Rig, course: Course | None) -> mpc.Mpc:
-    control, source = rig.file.control, rig.source
+@dataclass(frozen=True)
+class Design:
+    """MPC for a rig, and what it is while no limit binds."""
+
+    rig: Rig
+    controller: mpc.Mpc
+    feedback: Feedback
+    model: SampledModel
+    choice: Choice | None  # None if the rig gives the weights
+    warnings: list[str]
+
+    @cached_property
+    def full(self) -> Models:
+        return design.models(self.rig, design.FULL_MODES)
+
+    def plant(self, stiffness: float = 1.0) -> Matrices:
+        """The full model, with the outputs that the feedback is given."""
+        plant = self.full.matrices(stiffness)
+        if self.rig.file.control.observer == "exact":
+            return plant._replace(C=self.model.projection @ self.full.nominal.lift)
+        return plant
+
+    def is_stable(self) -> bool:
+        """On the nominal full model."""
+        return is_stable(close(self.plant(), self.feedback).A)
+
+
+def _check_channels(rig: Rig, job: str, needs_sensors: bool) -> None:
     if not rig.actuators:
-        raise source.error((), "it has no 'actuators' section, which MPC needs. Add one, or use --controller none.")
-    if not rig.sensors and control.observer == "kalman":
-        raise source.error((), "it has no 'sensors' section, which MPC's observer needs. Add a sensor.")
-    if control.horizon * len(rig.actuators) > mpc.MAX_FORCES:
+        raise rig.source.error(
+            (), f"it has no 'actuators' section, which {job} needs. Add one, or use --controller none."
+        )
+    if needs_sensors and not rig.sensors:
+        raise rig.source.error((), f"it has no 'sensors' section, which {job} needs. Add a sensor.")
+
+
+def _settings(rig: Rig, progress: Progress) -> tuple[schema.Control, Choice | None, list[str]]:
+    """The `control` section, with what was tuned filled in."""
+    control, warnings = rig.file.control, []
+    if (control.modes or (control.cost and control.cost.modes)) and not rig.structure.vibration.has_real_modes:
+        raise rig.source.error(
+            ("control", "modes"), "a density with u_tt or gyroscopic terms is not reduced. Remove this."
+        )
+    if control.cost is not None and control.cost.b is not None:
+        warnings.append("control.cost.b has no effect: MPC has no settle step, and weighs displacement by a.")
+    if not tuning.is_tuned_for(rig):
+        if control.observer == "kalman" and not any(rig.model.damping):
+            warnings.append(
+                "the model has no damping, so feedback is stable only if the model is almost exact. For a real rig, "
+                "give model.damping and a trip level on each sensor."
+            )
+        return control, None, warnings
+    choice = tuning.choice(rig, progress)
+    if choice.tuning is not None:
+        control = schema.Control.model_validate(control.model_dump() | tuning.as_keys(choice.tuning))
+    return control, choice, warnings + tuning.warnings(rig, choice)
+
+
+def design_mpc(rig: Rig, course: Course | None = None, progress: Progress = no_progress) -> Design:
+    source = rig.source
+    _check_channels(rig, "MPC", rig.file.control.observer == "kalman")
+    if rig.file.control.horizon * len(rig.actuators) > mpc.MAX_FORCES:
         most = mpc.MAX_FORCES // len(rig.actuators)
         raise source.error(("control", "horizon"), f"with these actuators the limit is {most} periods. Shorten it.")
-    with source.blaming("model", "grid", "nodes"):
-        model = sampled.sample(rig.system, rig.steps_per_period)
+    control, choice, warnings = _settings(rig, progress)
+    cost_modes = control.cost.modes if control.cost else None
+    models = design.models(rig, control.modes or (cost_modes and max(cost_modes, MOST_MODES)))
+    model = models.nominal
 
     is_nonlinear = not rig.system.is_linear and control.prediction == "nonlinear"
     values = rig.steps_per_period * len(model.A) * (len(model.A) + control.horizon * len(rig.actuators))
     if is_nonlinear and control.horizon * values > nonlinear_mpc.MAX_VALUES:
         raise source.error(
             ("control", "horizon"),
-            "nonlinear MPC linearises every step of it, and this is too many on this grid. Shorten it, use fewer nodes "
-            "or a longer model.step, or set control.prediction: linear.",
+            "nonlinear MPC linearises every step of it, and this is too many on this grid. Shorten it, lower "
+            "control.modes, lengthen model.step, or set control.prediction: linear.",
         )
-
     reference = Reference.rest(model, rig.start.t)
     if course is not None:
-        reference = Reference.driven(model, course.start, course.forces, rig.start.t - course.lead_in * rig.period_s)
-    observer: Observer = ExactObserver(model)
-    if control.observer == "kalman":
-        variances = np.array([sensor.noise**2 for sensor in watched_sensors(rig)])
-        noise = weights.noise_weights(model, costs.scale(rig), _mobility(rig), variances)
-        if is_nonlinear:
-            observer = ExtendedKalmanObserver(model, noise, reference.state(0), reference.start_s, _doubt(rig))
-        else:
-            observer = KalmanObserver(model, noise, reference.state(0))
-    cost = weights.regulator_weights(costs.step_cost(rig, control.cost))
+        start_s = rig.start.t - course.lead_in * rig.period_s
+        reference = Reference.driven(model, model.projection @ course.start, course.forces, start_s)
+    observer = _observer(rig, control, models, reference, is_nonlinear)
+    cost = weights.regulator_weights(models, costs.step_cost(rig, control.cost), cost_modes)
+    limits = rig.state_limits._replace(rows=rig.state_limits.rows @ model.lift)
     with source.blaming("limits"):
-        return (nonlinear_mpc.NonlinearMpc if is_nonlinear else mpc.Mpc)(
-            model, cost, rig.limits, control.horizon, observer, reference, control.solver, rig.state_limits
+        controller = (nonlinear_mpc.NonlinearMpc if is_nonlinear else mpc.Mpc)(
+            model, cost, rig.limits, control.horizon, observer, reference, control.solver, limits
         )
+    gain = np.pad(controller.gain, ((0, 0), (0, len(observer.correction) - len(model.A))))
+    feedback = Feedback(observer.matrices, observer.correction, gain, control.delay)
+    return Design(rig, controller, feedback, model, choice, warnings)
 
 
-def _doubt(rig: Rig) -> Array:
-    """The covariance of an unknown start: the lowest modes, each over its number, well within the sensors' range."""
-    modes, system = rig.modes, rig.system
-    shapes = np.real(modes.amplitudes / np.abs(modes.amplitudes).max(axis=0)) / np.arange(
-        1, len(modes.frequencies_hz) + 1
+def _observer(rig: Rig, control: schema.Control, models: Models, reference: Reference, is_nonlinear: bool) -> Observer:
+    model = models.nominal
+    if control.observer == "exact":
+        return ExactObserver(model)
+    rate = control.observer_rate or _OBSERVER_RATE * 2 * math.pi / rig.vibration_period_s
+    noise = design.noise(rig, models).weights(rate, control.observer_tilt or 0.0, models.kept(None))
+    if not is_nonlinear:
+        return KalmanObserver(model, noise, reference.state(0))
+    doubt = model.projection @ design.doubt(rig)
+    return ExtendedKalmanObserver(model, noise, reference.state(0), reference.start_s, doubt @ doubt.T)
+
+
+def excitation(rig: Rig) -> excite.Excite:
+    section, key, width = rig.file.control.excite, ("control", "excite"), len(rig.actuators)
+    _check_channels(rig, "a test signal", needs_sensors=True)
+    if np.isinf(rig.limits.force).any():
+        raise rig.source.error(("actuators",), "a test signal needs a 'limit' on each. Add it.")
+    nyquist_hz, cycle = 0.5 / rig.period_s, rig.vibration_period_s / rig.period_s
+    low, high = section.band or (
+        0.5 / rig.vibration_period_s,
+        min(1.3 * rig.modes.frequencies_hz[-1], 0.8 * nyquist_hz),
     )
-    omegas = 2 * np.pi * np.maximum(modes.frequencies_hz, 1 / rig.vibration_period_s)
-    motions = np.zeros((rig.structure.state_size, 2 * len(omegas)))
-    motions[: 2 * len(shapes)] = linalg.block_diag(shapes, shapes * omegas)
-    states = np.column_stack([system.settled(each) for each in motions.T])
-    ranges = np.array([sensor.range for sensor in watched_sensors(rig)])
-    spread = (np.linalg.norm(system.sensor_map @ states, axis=1) / ranges).max()
-    return states @ states.T * (_DOUBT / spread) ** 2 if spread else np.zeros((len(states),) * 2)
-
-
-def _mobility(rig: Rig) -> Array:
-    """The inverse of the mass matrix, with zeros for the nodes that shakers hold."""
-    vibration = rig.structure.vibration
-    masses, shapes = np.linalg.eigh(vibration.mass.toarray())
-    placed = np.eye(len(vibration.moving))[:, vibration.moving] @ shapes
-    return placed / np.maximum(np.abs(masses), 1e-15 * np.abs(masses).max()) @ placed.T
-
-
-def mpc_warnings(rig: Rig) -> list[str]:
-    warnings = []
-    if rig.file.control.cost is not None and rig.file.control.cost.b is not None:
-        warnings.append("control.cost.b has no effect: MPC has no settle step, and weighs displacement by a.")
-    if rig.file.control.observer == "kalman" and not any(rig.model.damping):
-        warnings.append(
-            "the model has no damping, so feedback is stable only if the model is almost exact. For a real rig, "
-            "give model.damping and a trip level on each sensor."
+    count = int(np.clip(_SIGNAL_CYCLES * cycle, 64 * width, _MOST_SIGNAL_PERIODS))
+    if not low + 4 * nyquist_hz / count <= high <= nyquist_hz:
+        raise rig.source.error(
+            (*key, "band"),
+            f"{low:.4g} to {high:.4g} Hz is too narrow, or past half the sample rate, {nyquist_hz:g} Hz. Give another.",
         )
-    return warnings
+    band = low * rig.period_s, high * rig.period_s
+    signal = (excite.chirp if section.signal == "chirp" else excite.multisine)(count, band, width)
+    # A chirp is hottest while it has its turn, and a second of a multisine can be well above its mean.
+    by_slew, by_heat = rig.limits.change / np.abs(np.diff(signal, axis=0)).max(axis=0), 0.95 * rig.rms_limits
+    peaks = np.min([section.level * rig.limits.force, by_slew, by_heat], axis=0)
+    ceilings = np.array([min(each.range, each.trip) for each in watched_sensors(rig)])
+    return excite.Excite(signal * peaks, ceilings, max(cycle, 1.0))

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dmctrl.errors import InputError
+from dmctrl.errors import InputError, NoSolutionError
+from dmctrl.mechanics.stability import StepLimit
 from dmctrl.planning import planner
 from dmctrl.planning.trajectory import Plan, Trajectory, load_plan
 from dmctrl.rig import plan_problem
@@ -15,6 +16,7 @@ from dmctrl.types import Array, Progress, StrPath, no_progress
 
 MAX_VALUES = 25_000_000  # steps x nodes; about 1.5 GB while it is computed
 MAX_STEPS = 2_000_000
+_STABILITY_CHECKS = 24
 _ENERGY_BLOCK_VALUES = 1_000_000
 _logger = logging.getLogger("dmctrl")
 
@@ -93,6 +95,7 @@ def _motion(rig: Rig, states: Array) -> dict[str, Any]:
     )
     if not (finite := np.isfinite(energy)).all():
         raise system.overflow(times[finite.argmin()])
+    _check_stable_throughout(rig, q)
     return {
         "t": h * np.arange(len(q)),
         "q": q,
@@ -101,3 +104,16 @@ def _motion(rig: Rig, states: Array) -> dict[str, Any]:
         "U": grid.with_ends(q),
         "meta": rig.meta() | {"coordinates": grid.coordinate_names},
     }
+
+
+def _check_stable_throughout(rig: Rig, q: Array) -> None:
+    """A model that stiffens, with its motion or with time, can pass the scheme's limit without overflowing."""
+    structure, h = rig.structure, rig.model.step_s
+    if structure.is_linear or structure.levels.reach > 1:
+        return
+    for step in np.unique(np.linspace(0, len(q) - 1, _STABILITY_CHECKS).astype(int)).tolist():
+        if not StepLimit(structure, q[step], step * h).has_positive_energy(h * (1 - 1e-9)):
+            raise NoSolutionError(
+                f"by t = {step * h:.6g} s the model has stiffened past the stability limit of model.step, so the "
+                "motion is wrong from there on. Use a smaller step, or scheme: midpoint."
+            )

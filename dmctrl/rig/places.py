@@ -40,7 +40,12 @@ def field_named(name: str, fields: Sequence[str], source: Source, key: Key) -> s
 def field_of(place: schema.OnField, grid: LineGrid, source: Source, key: Key, turns: bool = False) -> str:
     """By default the first. What `turns` a cross-section takes the first that bends, or else the second of two."""
     if place.field is not None:
-        return field_named(place.field, grid.names, source, (*key, "field"))
+        name = field_named(place.field, grid.names, source, (*key, "field"))
+        if turns and name == grid.names[0] and not grid.fields[0].bends:
+            raise source.error(
+                (*key, "field"), f"{name} is no angle, and does not bend. Name the angle's field, or none."
+            )
+        return name
     if not turns:
         return grid.names[0]
     if bent := [each.name for each in grid.fields if each.bends]:

@@ -71,6 +71,8 @@ def _cost(rig: Rig, section: schema.Plan, settle_step: int, first_targets: Array
         return cost._replace(constant=float(first_weights @ ((rig.start.levels - first_targets) ** 2).sum(axis=1)))
     if rig.modes.growth or given > 1:
         raise rig.source.error(("plan", "cost", "type"), "this model's energy can be negative. Use type: displacement.")
+    if section.target is not None:
+        cost = cost._replace(metric=costs.with_position(rig, cost.metric))
     # A mean over the plan, as a fraction of the energy to be moved.
     away = np.vstack([start - np.atleast_2d(target)[0], target - (0 if rig.system.rest is None else rig.system.rest)])
     joules = float(((cost.metric @ away.T).T * away).sum(axis=1).max()) or 1.0

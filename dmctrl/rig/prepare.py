@@ -43,8 +43,14 @@ def prepare_for(rig: Rig, goal: Array, first_force: Array) -> Preparation:
         steps = periods * hold
         cost = Cost(everything, metric / joules, effort / joules / steps, 0.0, _WEIGHT, settle=steps)
         problem = Problem(system, start, 0.0, steps, hold, cost, goal, rig.limits, limits, first_force)
-        with rig.source.blaming("plan", "prepare"):
-            motion = planner.solve(problem).motion
+        try:
+            with rig.source.blaming("plan", "prepare"):
+                motion = planner.solve(problem).motion
+        except NoSolutionError as error:
+            cause = str(error).partition(". ")[0]
+            raise NoSolutionError(
+                f"no lead-in of {periods * rig.period_s:g} s was found ({cause}). Give plan.prepare more seconds."
+            ) from None
         return float((motion.states[-1] - goal) @ metric @ (motion.states[-1] - goal) / joules), motion.moves
 
     seconds, most = rig.file.plan and rig.file.plan.prepare, _MOST_FORCES // system.actuator_count
@@ -74,9 +80,7 @@ def prepare_for(rig: Rig, goal: Array, first_force: Array) -> Preparation:
 
 def _distance(rig: Rig) -> tuple[sparse.csr_array, Array]:
     """A metric on the state, and the weights on the forces. It is the energy, made to see all of a start."""
-    system, vibration, scale = rig.system, rig.structure.vibration, costs.scale(rig)
-    position = system.coordinate_map[vibration.moving]
-    rigid_or_buckling = (scale.omega**2 + 2 * rig.modes.growth**2) * (rig.modes.frequencies_hz[0] == 0)
+    system, scale = rig.system, costs.scale(rig)
     lagging = np.array([each.bandwidth is not None for each in rig.actuators.values()])
-    metric = (system.energy_hessian + rigid_or_buckling * position.T @ vibration.mass @ position) / 2
+    metric = costs.with_position(rig, system.energy_hessian / 2)
     return metric + system.force_map.T @ sparse.diags_array(scale.effort * lagging) @ system.force_map, scale.effort

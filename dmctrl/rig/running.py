@@ -8,13 +8,14 @@ from dmctrl.control.replay import Replay
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.files import check_output
 from dmctrl.planning.trajectory import Plan, load_plan
-from dmctrl.rig.controllers import build_mpc, controller_name, mpc_warnings
+from dmctrl.rig.controllers import controller_name, design_mpc, excitation
 from dmctrl.rig.offline import check_duration
 from dmctrl.rig.plan_fit import Course, check_forces, course_of, starts_alike
 from dmctrl.rig.prepare import prepare_for
 from dmctrl.rig.result import RunResult
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.session import SIMULATED_PORTS, assemble
+from dmctrl.rig.tuning import UNSTABLE
 from dmctrl.types import Progress, StrPath, no_progress
 
 
@@ -29,12 +30,14 @@ def run(
     log: StrPath | None = None,
     zero: bool = False,
     prepare: bool = False,
+    force: bool = False,
     progress: Progress = no_progress,
 ) -> RunResult:
     """Control the rig on `port` for `duration` seconds: by default the plan's length, or with no plan until Ctrl-C.
 
-    `controller` is "none", "replay" or "mpc", in place of `control.type`. However the run ends, the device is
-    disarmed and the log is kept. A fault then raises FaultError, and Ctrl-C or SIGTERM raises RunInterrupted.
+    `controller` is "none", "replay", "mpc" or "excite", in place of `control.type`. Feedback that is unstable on the
+    full model raises NoSolutionError, unless `force` is set. However the run ends, the device is disarmed and the
+    log is kept. A fault then raises FaultError, and Ctrl-C or SIGTERM raises RunInterrupted.
     `zero` takes the sensors' readings before arming for zero. A real port always gets a log, by default timestamped.
     `prepare` first drives the rig from rest into the plan's initial state; `duration` counts from there.
     Warnings go to the logger "dmctrl" as they arise, and into the result.
@@ -51,10 +54,15 @@ def run(
         if prepare:
             course = _prepared(rig, name, course, cautions)
         chosen: Controller = Replay(course.forces if course and name == "replay" else np.zeros((0, len(rig.actuators))))
+        if name == "excite":
+            chosen = excitation(rig)
         if name == "mpc":
-            chosen = design = build_mpc(rig, course)
-            if not design.is_stable():
-                raise NoSolutionError("this feedback is unstable even on the model. See 'dmctrl check'.")
+            made = design_mpc(rig, course, progress)
+            chosen, cautions = made.controller, made.warnings + cautions
+            if not made.is_stable():
+                if not force:
+                    raise NoSolutionError(f"{UNSTABLE} 'dmctrl check' shows the mode; --force runs it all the same.")
+                cautions.append("this feedback is unstable on the full model, and runs only because it was forced.")
     ticks = len(course.forces) if course else None
     if duration:
         ticks = max(round(duration / rig.period_s), 1) + (course.lead_in if course else 0)
@@ -63,9 +71,9 @@ def run(
 
 
 def _cautions(rig: Rig, name: str, course: Course | None, prepare: bool) -> list[str]:
-    cautions = mpc_warnings(rig) if name == "mpc" else []
-    if course is not None and name == "none":
-        cautions.append("the controller is 'none', so the plan only sets the run's length.")
+    cautions = []
+    if course is not None and name in ("none", "excite"):
+        cautions.append(f"the controller is '{name}', so the plan only sets the run's length.")
     elif course is not None and not prepare and not starts_alike(course.plan, rig):
         cautions.append("the plan starts from another state than this rig's 'initial'.")
     return cautions
@@ -82,7 +90,7 @@ def _course(rig: Rig, plan: Plan | StrPath | None) -> Course | None:
 
 
 def _prepared(rig: Rig, name: str, course: Course | None, cautions: list[str]) -> Course:
-    if course is None or name == "none":
+    if course is None or name in ("none", "excite"):
         raise InputError("--prepare leads into a plan. Pass --plan, with the controller 'replay' or 'mpc'.")
     preparation = prepare_for(rig, course.start, course.forces[0])
     cautions += preparation.warnings
@@ -100,8 +108,8 @@ def _check_request(rig: Rig, name: str, port: str, has_plan: bool, lockstep: boo
         )
     if lockstep and not ends:
         raise InputError("in lockstep this run would never end. Pass --duration.")
-    if name == "mpc" and not lockstep:
-        if rig.file.control.observer == "exact":
+    if name in ("mpc", "excite") and not lockstep:
+        if name == "mpc" and rig.file.control.observer == "exact":
             raise rig.source.error(
                 ("control", "observer"), "'exact' needs the simulator in lockstep. Pass --lockstep, or use 'kalman'."
             )

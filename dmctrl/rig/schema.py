@@ -106,7 +106,7 @@ ByField: TypeAlias = Annotated[
 Ends: TypeAlias = Annotated[
     Annotated[End, Tag("[one]")] | Annotated[dict[str, End], _NO_NULLS, Tag("[each]")], _ONE_OR_EACH
 ]
-ControllerName: TypeAlias = Literal["none", "replay", "mpc"]
+ControllerName: TypeAlias = Literal["none", "replay", "mpc", "excite"]
 
 
 class Section(BaseModel):
@@ -237,6 +237,10 @@ class Cost(Section):
     c: Positive = 1.0
 
 
+class ControlCost(Cost):
+    modes: Annotated[Whole, Field(ge=1)] | None = None
+
+
 class Plan(Section):
     steps: Annotated[Whole, Field(ge=3)]
     settle_step: Annotated[Whole, Field(ge=1)] | None = None
@@ -263,15 +267,26 @@ def _pin(value: Any) -> Any:
     return {} if isinstance(value, str) else value
 
 
+class Excite(Section):
+    signal: Annotated[Literal["multisine", "chirp"], _ANY_CASE] = "multisine"
+    level: Annotated[Number, Field(gt=0, le=1)] = 0.5
+    band: Annotated[list[Positive], Field(min_length=2, max_length=2)] | None = None
+
+
 class Control(Section):
     type: Annotated[ControllerName, _ANY_CASE] | None = None
     period: Annotated[Number, Field(gt=0, le=4)] | None = None
     delay: Annotated[Whole, Field(ge=0, le=60)] = 2
     horizon: Annotated[Whole, Field(ge=1)] = 40
-    cost: Cost | None = None
+    cost: ControlCost | None = None
+    modes: Annotated[Whole, Field(ge=1, le=400)] | None = None
+    uncertainty: Annotated[Number, Field(ge=0, le=0.5)] = 0.05
+    observer_rate: Positive | None = None
+    observer_tilt: Annotated[Number, Field(ge=-3, le=3)] | None = None
     solver: Annotated[Literal["osqp", "daqp"], _ANY_CASE] = "osqp"
     observer: Annotated[Literal["kalman", "exact"], _ANY_CASE] = "kalman"
     prediction: Annotated[Literal["nonlinear", "linear"], _ANY_CASE] = "nonlinear"
+    excite: Excite = Excite()
     trigger: Annotated[Trigger | None, BeforeValidator(_pin)] = None
 
 

@@ -1,7 +1,6 @@
 """A controller, with the device, guards and recorder that a rig describes, in one node."""
 
 import logging
-import math
 import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,17 +9,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from dmctrl.control.controller import Controller
 from dmctrl.errors import InputError, did_you_mean, quoted
+from dmctrl.rig.guarding import guards
 from dmctrl.rig.link import link_settings, watched_sensors
 from dmctrl.rig.plan_fit import Course
 from dmctrl.rig.result import FaultError, RunInterrupted, RunResult
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.simulator import board_description, slip_warnings
 from dmctrl.rig.truth import TruthTally
-from dmctrl.runtime.guards import GrowthGuard, Guard, HeatGuard, SensorGuard
 from dmctrl.runtime.hardware import Hardware
 from dmctrl.runtime.loop import LoopSettings
 from dmctrl.runtime.node import ControlNode
@@ -30,7 +27,6 @@ from dmctrl_bridge.backend import SerialHardware
 from dmctrl_sim.backend import SimulatedHardware
 
 SIMULATED_PORTS = {"sim": "virtual", "sim:avr": "avr"}  # and the device behind each
-_STUCK_S = 0.2
 _LARGE_ZERO = 0.05  # of a sensor's range
 _logger = logging.getLogger("dmctrl")
 
@@ -139,21 +135,5 @@ def assemble(
         SimulatedHardware(port, settings, board, lockstep, tally.add) if board else SerialHardware(port, settings)
     )
     loop = LoopSettings(rig.limits, settings.delay, settings.watchdog, ticks)
-    node = ControlNode(hardware, controller, loop, _guards(rig, controller), recorder)
+    node = ControlNode(hardware, controller, loop, guards(rig, controller), recorder)
     return Session(node, recorder, tally, name, log, rig, prepare_s)
-
-
-def _guards(rig: Rig, controller: Controller) -> list[Guard]:
-    guards: list[Guard] = []
-    if np.isfinite(rig.rms_limits).any():
-        guards.append(
-            HeatGuard({name: each.unit for name, each in rig.actuators.items()}, rig.rms_limits, rig.rms_window)
-        )
-    if not (sensors := watched_sensors(rig)):
-        return guards
-    vibration_s = rig.vibration_period_s
-    # A vibration that clips leaves the range within half its period.
-    guards.append(SensorGuard(sensors, max(math.ceil(min(vibration_s / 2, _STUCK_S) / rig.period_s), 3)))
-    if controller.feedback:
-        guards.append(GrowthGuard(sensors, controller.expected, max(round(vibration_s / rig.period_s), 4)))
-    return guards

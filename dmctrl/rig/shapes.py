@@ -94,7 +94,7 @@ def displacement_limits(
         if (crossed := bounds[0] > bounds[1]).any():
             raise source.error((*key, "min"), f"it is above 'max' at x = {x[crossed][0]:g} m. Swap or correct them.")
         after = np.full(len(x), limit.after or -math.inf)
-        scale = np.full(len(x), np.abs(bounds[np.isfinite(bounds)]).max() or 1e-3 * grid.length)
+        scale = np.full(len(x), min(np.abs(side).max() or 1e-3 * grid.length for side in bounds))
         labels = [f"the limit '{name}' on {field} at x = {each:.6g} m" for each in x]
         parts.append(
             StateLimits(grid.value(field, x) @ system.coordinate_map, bounds[0], bounds[1], after, scale, labels)

@@ -163,7 +163,8 @@ def build(
         raise source.error(
             key,
             f"this density in u_tt has growing solutions, as most do (Ostrogradsky's instability): the fastest grows "
-            f"e-fold in {1 / growth:.3g} s, whatever the step. Remove u_tt, or give it a small negative weight.",
+            f"e-fold in {1 / growth:.3g} s, whatever the step. Remove u_tt, or give u_tt**2 a negative weight "
+            "nearer to zero: the finer the grid, the nearer.",
         )
     return structure
 
@@ -174,9 +175,11 @@ def step_limit(structure: VariationalSystem, shape: Array) -> float:
 
 
 def _step_limits(structure: VariationalSystem, shape: Array) -> list[StepLimit]:
-    """At u = 0, and in the initial `shape`, where a nonlinear model may be stiffer."""
-    is_stiffer = shape.any() and not structure.is_linear and structure.levels.reach == 1
-    return [StepLimit(structure, each) for each in ([0 * shape, shape] if is_stiffer else [0 * shape])]
+    """At rest, and in the initial `shape`, where a nonlinear model may be stiffer."""
+    if structure.is_linear or structure.levels.reach > 1:
+        return [StepLimit(structure, shape)]
+    rest = 0 * shape if structure.rest is None else structure.coordinate_map @ structure.rest
+    return [StepLimit(structure, each) for each in (rest, shape)]
 
 
 def instability(structure: VariationalSystem, shape: Array) -> str | None:

@@ -3,10 +3,11 @@
 import math
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from dmctrl.control.sign_test import SignTest
 from dmctrl.runtime.hardware import Fault, Sample
 from dmctrl.types import Array
 
@@ -109,6 +110,44 @@ class GrowthGuard:
                     f"by a factor of {math.prod(streak.rises):.2g}. Unless something kept exciting the rig, check "
                     "the sign of each actuator and sensor (gain: -1 if it is reversed), then the model's parameters.",
                 )
+
+
+class SignGuard:
+    """Under feedback: an actuator that acts the wrong way round, in two windows running.
+
+    The fits of a window are spread over the ticks after it, one each.
+    """
+
+    def __init__(self, test: SignTest, actuators: Sequence[str], sensors: int) -> None:
+        self._test, self._names, self._sensors = test, actuators, sensors
+        self._ring = np.zeros((test.window, sensors + len(actuators)))  # a reading, and the force that followed it
+        self._window, self._fits = self._ring.copy(), list[Any]()
+        self._index, self._due, self._suspected = 0, test.window, False
+
+    def check(self, sample: Sample) -> None:
+        test, ring, split = self._test, self._ring, self._sensors
+        for index in range(self._index, sample.index + 1):  # a lost sample counts as this one
+            ring[(index - 1) % test.window, split:] = sample.applied
+            ring[index % test.window, :split] = sample.sensors
+        self._index = sample.index + 1
+        if sample.at_range.count(True):
+            self._due, self._fits = sample.index + test.window, []  # a clipped reading fits nothing
+        if self._index < self._due:
+            return
+        if not self._fits:
+            self._window = np.roll(ring, -self._index, axis=0)
+        self._fits.append(test.fit(len(self._fits), self._window[:, :split], self._window[:, split:]))
+        if len(self._fits) < test.fits:
+            return
+        gains = test.reversed_gains(self._fits)
+        if gains is not None and self._suspected:
+            names = " and ".join(f"'{name}'" for name, gain in zip(self._names, gains, strict=True) if gain < -0.3)
+            raise Fault(
+                "reversed",
+                f"the rig moves against the force of actuator {names}, so feedback drives it. The sign is wrong: swap "
+                "those wires, or give gain: -1. If every actuator is named, the sensors' sign may be wrong instead.",
+            )
+        self._due, self._fits, self._suspected = self._index + test.window // 8, [], gains is not None
 
 
 class HeatGuard:

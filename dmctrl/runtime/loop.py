@@ -13,6 +13,7 @@ from dmctrl.runtime.schedule import Schedule
 from dmctrl.runtime.timing import ComputeTimes
 from dmctrl.types import Progress
 
+_FORGIVEN = 0.25
 _LARGEST_WINDOW = 255  # the protocol counts a device's window in one byte
 
 
@@ -47,7 +48,8 @@ class Loop:
         self._guards, self._recorder = guards, recorder
         self._schedule = Schedule(settings.limits, settings.watchdog + 2 * _LARGEST_WINDOW, settings.ticks)
         self._next_index = 0
-        self._troubled_since: int | None = None
+        self._late_since: int | None = None
+        self._failures = 0.0
         self.counts, self.times = Counts(), ComputeTimes()
 
     def _moves(self) -> int:
@@ -131,17 +133,19 @@ class Loop:
 
     def _watch_solves(self, sample: Sample, solved: bool) -> None:
         self.counts.failed_solves += not solved
-        if solved and not sample.late:
-            self._troubled_since = None
-        elif self._troubled_since is None:
-            self._troubled_since = sample.index
-        elif sample.index - self._troubled_since >= self._settings.watchdog:
-            if solved:
-                raise self._late_fault()
+        # Failures that come and go count too: a good solve makes up for only a part of a bad one.
+        self._failures = max(self._failures + (-_FORGIVEN if solved else 1), 0.0)
+        if self._failures > self._settings.watchdog:
             raise Fault(
                 "solver",
                 f"the controller has found no forces for {self._settings.watchdog} samples. Check its cost and limits.",
             )
+        if not sample.late:
+            self._late_since = None
+        elif self._late_since is None:
+            self._late_since = sample.index
+        elif sample.index - self._late_since >= self._settings.watchdog:
+            raise self._late_fault()
 
     def _late_fault(self) -> Fault:
         return Fault(

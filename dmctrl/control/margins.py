@@ -1,0 +1,58 @@
+"""How well feedback damps each mode of the full model, and how wrong that model may be."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from dmctrl.control.closed_loop import Feedback, close, is_stable
+from dmctrl.control.sampled import Matrices
+from dmctrl.types import Array
+
+# A lightly damped loop can fail in a narrow band and recover beyond it, so each range is walked outwards.
+_STIFFNESS_ERRORS = np.concatenate(
+    [[0.001, 0.002, 0.005], np.arange(1, 11) / 100, np.arange(12, 32, 2) / 100, [0.4, 0.5]]
+)
+_GAIN_FACTORS = (1.05, 1.1, 1.25, 1.5, 2.0, 3.0, 5.0, 10.0)
+_EXTRA_PERIODS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0)
+
+
+class Margins(NamedTuple):
+    """The furthest values tried, one error at a time, up to which the loop is stable."""
+
+    stiffness: tuple[float, float]  # the plant's over the model's
+    gain: tuple[float, float]  # likewise
+    extra_periods: float
+
+
+def margins(plant: Callable[[float], Matrices], feedback: Feedback) -> Margins:
+    """`plant` takes the factor on the stiffness. The loop must be stable at 1."""
+    nominal = plant(1.0)
+
+    def furthest(start: float, values: Iterable[float], loop: Callable[[float], Array]) -> float:
+        for value in values:
+            if not is_stable(loop(value)):
+                break
+            start = round(float(value), 6)
+        return start
+
+    softest, stiffest = (
+        furthest(1.0, 1 + way * _STIFFNESS_ERRORS, lambda factor: close(plant(factor), feedback).A) for way in (-1, 1)
+    )
+    weakest, strongest = (
+        furthest(1.0, np.power(_GAIN_FACTORS, way), lambda gain: close(nominal, feedback, gain).A) for way in (-1, 1)
+    )
+    latest = furthest(0.0, _EXTRA_PERIODS, lambda late: close(nominal, feedback, extra_delay=late).A)
+    return Margins((softest, stiffest), (weakest, strongest), latest)
+
+
+def modal_decay(matrix: Array, mode_of: np.ndarray, count: int) -> Array:
+    """Each of the lowest modes' decay rate a period. `mode_of` gives the mode of each of the leading states.
+
+    A mode may take part in several of a loop's poles. It decays as the slowest of those that hold much of it.
+    """
+    poles, vectors = np.linalg.eig(matrix)
+    shares = np.abs(vectors * np.linalg.pinv(vectors, rcond=0).T)[: len(mode_of)]  # participation factors
+    rates = -np.log(np.maximum(np.abs(poles), 1e-300))
+    parts = (shares[mode_of == mode].sum(axis=0) for mode in range(count))
+    return np.array([rates[part >= 0.3 * part.max()].min() for part in parts])

@@ -1,0 +1,75 @@
+"""The models that feedback is designed on and checked against: reduced or whole, nominal or off in stiffness."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from dmctrl.control.sampled import Matrices, held, sample
+from dmctrl.mechanics.lags import LaggedSystem
+from dmctrl.mechanics.linearization import Linearization
+from dmctrl.mechanics.reduction import reduce, stiffened
+from dmctrl.mechanics.variational import VariationalSystem
+from dmctrl.types import Array
+
+
+class Models:
+    """A structure with its lags, in its lowest `count` modes. With no count it keeps its own coordinates."""
+
+    def __init__(
+        self,
+        structure: VariationalSystem,
+        lags_hz: tuple[Sequence[float], Sequence[float]],
+        steps_per_period: int,
+        count: int | None,
+    ) -> None:
+        self._whole, self._lags_hz = structure, lags_hz
+        reduction = None if count is None else reduce(structure, count)
+        self.structure = structure if reduction is None else reduction.structure
+        self.omegas = np.zeros(0) if reduction is None else reduction.omegas
+        self._system = LaggedSystem(self.structure, *lags_hz)
+        self._bare = self.nominal = sample(self._system, steps_per_period)
+        size, channels = self.structure.coordinate_count, sum(map(len, lags_hz))
+        # For each state, its mode's number from 0; -1 for a shaker or a lag, which no reduction drops.
+        numbers = np.where(np.arange(size) < len(self.omegas), np.arange(size), -1)
+        self.mode_of = np.concatenate([np.tile(numbers, self.structure.levels.blocks), np.full(channels, -1)])
+        if reduction is not None:
+            lift, projection = (linalg.block_diag(each, each, np.eye(channels)) for each in reduction[2:])
+            self.nominal = replace(self._bare, sensors=self.matrices().C, lift=lift, projection=projection)
+
+    @cached_property
+    def _stiffer(self) -> Linearization:
+        return LaggedSystem(stiffened(self.structure, 2.0), *self._lags_hz).at_rest
+
+    @cached_property
+    def _static_readings(self) -> Array | None:
+        """The whole model's, for a unit of each force. None if it has a rigid-body mode."""
+        whole = self._whole
+        states = [whole.static_response(each) for each in np.eye(whole.actuator_count)]
+        if not self.omegas.all() or any(each is None for each in states) or not states:
+            return None
+        return (whole.sensor_map @ np.array(states).T) * ~whole.ports.accelerometers[:, None]
+
+    def kept(self, count: int | None) -> np.ndarray:
+        """Which states the lowest `count` modes need."""
+        return self.mode_of < (np.inf if count is None else count)
+
+    def matrices(self, stiffness: float = 1.0, count: int | None = None) -> Matrices:
+        """With the potential energy times `stiffness`.
+
+        The modes that are left out follow a force at once, as far as the kept ones can tell. So their static share
+        of each reading is put back, or a sensor beside an actuator would be far off.
+        """
+        A, B, C = self._bare.matrices
+        if stiffness != 1:  # a step's equations are linear in it
+            one, two, more = self._system.at_rest, self._stiffer, stiffness - 1
+            step = Linearization(one.E + more * (two.E - one.E), one.A + more * (two.A - one.A), one.B, one.c)
+            A, B = held(step, self._bare.steps_per_period)
+        kept = self.kept(count)
+        A, B, C = A[kept][:, kept], B[kept], C[:, kept]
+        if len(A) < self._whole.state_size + (self.mode_of < 0).sum() and self._static_readings is not None:
+            wanted = self._static_readings / np.where(self._whole.ports.shakers, 1.0, stiffness)
+            C = C + (wanted - C @ np.linalg.solve(np.eye(len(A)) - A, B)) @ self._system.force_map.toarray()[:, kept]
+        return Matrices(A, B, C)

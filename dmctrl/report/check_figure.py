@@ -1,0 +1,94 @@
+"""The figure of `check`."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from dmctrl.types import Array
+
+_SHAPES = 4
+
+
+def draw_check(found: dict[str, Any], x: Array, shapes: Array, places: dict[str, dict[str, float]]) -> Figure:
+    """`shapes` has a row a mode, and `places` each actuator's and sensor's position."""
+    figure = Figure(figsize=(11, 7), layout="constrained")
+    axes = figure.subplots(2, 2).ravel()
+    _shapes(axes[0], found, x, shapes, places)
+    _reach(axes[1], found)
+    _damping(axes[2], found)
+    _margins(axes[3], found)
+    return figure
+
+
+def _shapes(axes: Axes, found: dict[str, Any], x: Array, shapes: Array, places: dict[str, dict[str, float]]) -> None:
+    for number, shape in enumerate(shapes[:_SHAPES], 1):
+        real = np.real(shape / (shape[np.abs(shape).argmax()] or 1))
+        axes.plot(x, real, linewidth=1, label=f"{found['frequencies_hz'][number - 1]:.4g} Hz")
+    for kind, marker, height in (("actuators", "^", -1.15), ("sensors", "v", 1.15)):
+        now, better = list(places[kind].values()), list(found["better_positions"][kind].values())
+        axes.plot(now, [height] * len(now), marker, color="black", label=kind if now else None)
+        axes.plot(
+            better, [height] * len(better), marker, color="black", fillstyle="none", label="better" if better else None
+        )
+    axes.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
+    axes.set_xlabel("x (m)")
+    axes.set_title("The lowest modes, and the channels", loc="left")
+
+
+def _reach(axes: Axes, found: dict[str, Any]) -> None:
+    rows = {f"{kind[:-1]} {name}": values for kind, each in found["reach"].items() for name, values in each.items()}
+    axes.set_title("Reach (1 is the best place, 0 a node)", loc="left")
+    if not rows:
+        return _note(axes, "The rig has no channels.")
+    values = np.array(list(rows.values()))
+    axes.imshow(values, vmin=0, vmax=1, cmap="Blues", aspect="auto")
+    for (row, column), value in np.ndenumerate(values):
+        colour = "white" if value > 0.6 else "firebrick" if value < 0.05 else "black"
+        axes.text(column, row, f"{value:.2f}", ha="center", va="center", fontsize="x-small", color=colour)
+    axes.set_yticks(range(len(rows)), list(rows), parse_math=False)
+    axes.set_xticks(range(values.shape[1]), [str(each + 1) for each in range(values.shape[1])])
+    axes.set_xlabel("mode")
+    return None
+
+
+def _damping(axes: Axes, found: dict[str, Any]) -> None:
+    numbers = np.arange(1, len(found["frequencies_hz"]) + 1)
+    for key, label, offset in (("damping_ratios", "free", -0.2), ("closed_loop_damping_ratios", "under MPC", 0.2)):
+        if found[key]:
+            percent = 100 * np.array(found[key], dtype=float)
+            colours = ["firebrick" if each < -1e-4 else f"C{int(offset > 0)}" for each in percent]
+            axes.bar(numbers + offset, percent, 0.4, label=label, color=colours)
+    axes.set_yscale("symlog", linthresh=0.01)
+    axes.set(xlabel="mode", ylabel="% of critical", xticks=numbers)
+    axes.grid(axis="y", alpha=0.3)
+    axes.margins(y=0.15)
+    axes.legend(fontsize="small", ncols=2, loc="upper right")
+    axes.set_title("Damping, on the full model", loc="left")
+
+
+def _margins(axes: Axes, found: dict[str, Any]) -> None:
+    axes.set_title("The loop stays stable over", loc="left")
+    if (margins := found["margins"]) is None:
+        return _note(axes, "The loop is UNSTABLE." if found["loop"] == "closed" else "The rig has no feedback.")
+    axes.set_axis_off()
+    delay_ms, period_ms = 1e3 * margins["extra_delay"], 1e3 * found["link"]["period"]
+    for row, (label, (low, high), nominal, scale, span) in enumerate(
+        (
+            ("stiffness, over the model's", margins["stiffness"], 1, "linear", (0.45, 1.55)),
+            ("gain, over the model's", margins["gain"], 1, "log", (0.08, 12.5)),
+            ("extra delay (ms)", (0, delay_ms), 0, "linear", (0, 5.2 * period_ms)),
+        )
+    ):
+        bar = axes.inset_axes((0.02, 0.8 - row / 3, 0.96, 0.09))
+        bar.axvspan(low, high, color="C2", alpha=0.6)
+        bar.axvline(nominal, color="black", linewidth=1)
+        bar.set(xscale=scale, xlim=span, yticks=[])
+        bar.set_title(f"{label}: {low:.3g} to {high:.3g}", fontsize="medium", loc="left")
+    return None
+
+
+def _note(axes: Axes, text: str) -> None:
+    axes.set_axis_off()
+    axes.text(0.5, 0.5, text, ha="center", va="center", transform=axes.transAxes)

@@ -1,0 +1,30 @@
+"""Writing a copy of a rig with some keys changed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+from dmctrl.files import check_output, write_whole
+from dmctrl.rig.loader import load_rig
+from dmctrl.rig.rig import Rig
+from dmctrl.types import StrPath
+
+
+def write_changed(rig: Rig, changes: Mapping[Any, Any], path: StrPath, heading: str) -> None:
+    """`changes` has a tuple of nested keys for each value.
+
+    The copy holds the keys that the rig gave, with any overrides. Comments are lost.
+    It must load, or it is not written.
+    """
+    check_output(path, rig.source.path)
+    keys = rig.file.model_dump(exclude_unset=True, exclude_none=True)
+    for (*sections, last), value in changes.items():
+        holder = keys
+        for section in sections:
+            holder = holder.setdefault(section, {})
+        holder[last] = value
+    load_rig(keys)
+    text = yaml.safe_dump(keys, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
+    with write_whole(path) as stream:
+        stream.write(f"# {' '.join(heading.split())}\n{text}".encode())

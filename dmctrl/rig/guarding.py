@@ -1,0 +1,52 @@
+"""The guards that a rig's run gets."""
+
+import math
+
+import numpy as np
+
+from dmctrl.control import sign_test
+from dmctrl.control.controller import Controller
+from dmctrl.errors import DmctrlError
+from dmctrl.rig import design
+from dmctrl.rig.link import watched_sensors
+from dmctrl.rig.rig import Rig
+from dmctrl.runtime.guards import GrowthGuard, Guard, HeatGuard, SensorGuard, SignGuard
+
+_STUCK_S = 0.2
+_SIGN_MODES, _SIGN_WINDOWS = 16, range(24, 4001)  # samples
+_LEAK = 1.4  # modes up to this far above the sign test's band still show in it
+
+
+def guards(rig: Rig, controller: Controller) -> list[Guard]:
+    chosen: list[Guard] = []
+    if np.isfinite(rig.rms_limits).any():
+        units = {name: each.unit for name, each in rig.actuators.items()}
+        chosen.append(HeatGuard(units, rig.rms_limits, rig.rms_window))
+    if not (sensors := watched_sensors(rig)):
+        return chosen
+    vibration_s = rig.vibration_period_s
+    # A vibration that clips leaves the range within half its period.
+    chosen.append(SensorGuard(sensors, max(math.ceil(min(vibration_s / 2, _STUCK_S) / rig.period_s), 3)))
+    if controller.feedback and controller.regulates:
+        if test := _sign_test(rig):
+            chosen.append(SignGuard(test, list(rig.actuators), len(sensors)))
+        chosen.append(GrowthGuard(sensors, controller.expected, max(round(vibration_s / rig.period_s), 4)))
+    return chosen
+
+
+def _sign_test(rig: Rig) -> sign_test.SignTest | None:
+    """It needs a linear model that vibrates, and enough samples in a period of that."""
+    window = round(sign_test.CYCLES * rig.vibration_period_s / rig.period_s)
+    is_plain = rig.system.is_linear and rig.structure.vibration.has_real_modes and not rig.modes.growth
+    if not (is_plain and rig.actuators and window in _SIGN_WINDOWS):
+        return None
+    try:
+        models = design.models(rig, _SIGN_MODES)
+    except DmctrlError:  # it has no state of rest
+        return None
+    count = int((models.omegas * rig.vibration_period_s / (2 * np.pi) <= _LEAK * sign_test.HIGHEST).sum())
+    ranges, noises = np.array([(each.range, each.noise) for each in watched_sensors(rig)]).T
+    floor = max(float(np.linalg.norm(noises / ranges)), 1e-3)
+    return sign_test.SignTest(
+        [models.matrices(each, count) for each in sign_test.STIFFNESSES], window, 1 / ranges, floor
+    )

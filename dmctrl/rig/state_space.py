@@ -1,0 +1,42 @@
+"""A rig's linear model and its closed loop, for python-control."""
+
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from dmctrl.control.closed_loop import close
+from dmctrl.errors import InputError
+from dmctrl.rig import design
+from dmctrl.rig.controllers import design_mpc
+from dmctrl.rig.rig import Rig
+
+
+def state_space(rig: Rig, *, closed_loop: bool = False, modes: int | None = None) -> Any:
+    """A discrete `control.StateSpace` at the control period, linearised at rest and with the lags.
+
+    Its inputs are the actuators (`force_NAME`) and its outputs the sensors (`sensor_NAME`). `modes` keeps only the
+    lowest so many. With `closed_loop`, MPC acts on it while no limit binds: the inputs then add to MPC's forces
+    unknown to it, and those forces (`mpc_NAME`) follow the sensors as outputs.
+    """
+    try:
+        import control
+    except ImportError:
+        raise InputError("this needs python-control. Install it: pip install control") from None
+    if modes is not None and (modes < 1 or closed_loop):
+        raise InputError("'modes' is a count from 1, and for the open loop only. Correct or remove it.")
+
+    def labels(prefix: str, names: Any) -> list[str]:
+        return [f"{prefix}_{name}".replace(".", "_") for name in names]  # python-control reserves the dot
+
+    inputs, outputs = labels("force", rig.actuators), labels("sensor", rig.sensors)
+    with threadpool_limits(1):
+        if not closed_loop:
+            A, B, C = design.models(rig, modes).matrices()
+        else:
+            made = design_mpc(rig)
+            A, _, B, forces = close(made.plant(), made.feedback)
+            readings = made.full.matrices().C
+            C = np.vstack([np.pad(readings, ((0, 0), (0, len(A) - readings.shape[1]))), forces])
+            outputs += labels("mpc", rig.actuators)
+    return control.StateSpace(A, B, C, np.zeros((len(C), B.shape[1])), rig.period_s, inputs=inputs, outputs=outputs)

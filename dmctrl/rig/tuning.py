@@ -1,0 +1,121 @@
+"""Automatic tuning for a rig, and its cache."""
+
+import hashlib
+import json
+import os
+from contextlib import suppress
+from os.path import expanduser  # unlike Path.home, it never raises
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from dmctrl.control import tuning
+from dmctrl.control.tuning import Choice, Tuner, Tuning
+from dmctrl.errors import InputError
+from dmctrl.files import write_whole
+from dmctrl.rig import costs, design
+from dmctrl.rig.rig import Rig
+from dmctrl.types import Progress, no_progress
+
+UNSTABLE = (
+    "this feedback is unstable on the full model, even with no error in it. Remove control.cost and control.modes to "
+    "have them tuned, or raise the weight c and the number of modes."
+)
+_PLANT_MODES = 60  # that the search holds a design against; `run` and `check` then take more
+_WEAK = 2.0  # how many times quicker than no control a design should be
+
+
+def is_tuned_for(rig: Rig) -> bool:
+    """Whether the weights are ours to choose."""
+    control = rig.file.control
+    return control.cost is None and control.observer == "kalman" and rig.structure.vibration.has_real_modes
+
+
+def choice(rig: Rig, progress: Progress = no_progress) -> Choice:
+    path = _cache_folder() / f"tuning-{_fingerprint(rig)}.json"
+    with suppress(OSError, ValueError, TypeError):
+        found, decay_s, free_decay_s = json.loads(path.read_bytes())
+        stored = found and Tuning(int(found[0]), int(found[1]), *map(float, found[2:]))
+        return Choice(stored, float(decay_s), float(free_decay_s))
+    with threadpool_limits(1):
+        chosen = _search(rig, progress)
+    with suppress(OSError, InputError):  # without a cache it is only slower
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with write_whole(path) as stream:
+            stream.write(json.dumps(chosen).encode())
+    return chosen
+
+
+def _search(rig: Rig, progress: Progress) -> Choice:
+    control = rig.file.control
+    models = design.models(rig, max(_PLANT_MODES, control.modes or 0))
+    noise, omega = design.noise(rig, models), costs.scale(rig).omega
+    tuner = Tuner(
+        models, costs.step_cost(rig, None), noise, rig.limits.force, control.delay, control.uncertainty, omega
+    )
+    # A nonlinear model couples its modes, so its prediction keeps all that it can.
+    modes = control.modes or (None if rig.system.is_linear else tuning.MOST_MODES)
+    given = {"modes": modes and min(modes, len(models.omegas))}
+    given |= control.model_dump(include={"observer_rate", "observer_tilt"})
+    return tuner.choose({key: value for key, value in given.items() if value is not None}, progress)
+
+
+def _cache_folder() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or expanduser("~/.cache")  # noqa: PTH111
+    return Path(os.environ.get("DMCTRL_CACHE") or Path(home, "dmctrl"))
+
+
+def _fingerprint(rig: Rig) -> str:
+    """All that the choice depends on, the search's own code included."""
+    meta = rig.meta()
+    control = rig.file.control.model_dump(include={"delay", "uncertainty", "modes", "observer_rate", "observer_tilt"})
+    sensors = [(each.bandwidth, each.range, each.noise, each.bits, each.gain) for each in rig.sensors.values()]
+    facts = [meta[key] for key in ("version", "model_hash", "period", "actuators", "sensors")] + [control, sensors]
+    return hashlib.sha256(json.dumps(facts).encode() + Path(tuning.__file__).read_bytes()).hexdigest()[:32]
+
+
+def as_keys(chosen: Tuning) -> dict[str, Any]:
+    """Of the `control` section."""
+    return {
+        "modes": chosen.modes,
+        "cost": {"type": "energy", "c": chosen.c, "modes": chosen.cost_modes},
+        "observer_rate": chosen.observer_rate,
+        "observer_tilt": chosen.observer_tilt,
+    }
+
+
+def summary(chosen: Choice) -> dict[str, Any]:
+    assert chosen.tuning is not None
+    return {"control": as_keys(chosen.tuning), "decay_time": chosen.decay_s, "free_decay_time": chosen.free_decay_s}
+
+
+def warnings(rig: Rig, chosen: Choice) -> list[str]:
+    error = f"{100 * rig.file.control.uncertainty:g} % error in stiffness"
+    if chosen.tuning is None:
+        cause = "" if any(rig.model.damping) else ", since the model has no damping"
+        return [
+            f"no feedback was found that stays stable over a {error}{cause}. The full-order nominal design stands in, "
+            "and is stable only if the model is almost exact. For a real rig, identify it first, and give "
+            "model.damping and a trip level on each sensor."
+        ]
+    if chosen.free_decay_s < _WEAK * chosen.decay_s:
+        return [
+            f"feedback that stays stable over a {error} gains little: a vibration's time constant falls only from "
+            f"{chosen.free_decay_s:.3g} to {chosen.decay_s:.3g} s. {_weakness(rig)}"
+        ]
+    return []
+
+
+def _weakness(rig: Rig) -> str:
+    reach = design.reach(rig)
+    for kind, by_name in reach.items():
+        if (lowest := np.max(list(by_name.values()), axis=0)[:3]).min() < design.POORLY_REACHED:
+            return f"The {kind} reach mode {lowest.argmin() + 1} poorly: move one."
+    if (cycle_s := rig.vibration_period_s) < 8 * rig.period_s * max(rig.file.control.delay, 1):
+        return f"The loop is slow beside the fundamental's period of {cycle_s:.3g} s: shorten control.period or delay."
+    return (
+        "Higher modes or sensor noise hold the gain down: put a sensor at each actuator, or identify the rig and "
+        "lower control.uncertainty."
+    )
