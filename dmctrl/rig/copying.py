@@ -24,6 +24,8 @@ def write_changed(rig: Rig, changes: Mapping[Any, Any], path: StrPath, heading: 
         for section in sections:
             holder = holder.setdefault(section, {})
         holder[last] = value
+        if value is None:
+            del holder[last]
     load_rig(keys)
     text = yaml.safe_dump(keys, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
     with write_whole(path) as stream:
