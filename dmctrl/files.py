@@ -1,9 +1,11 @@
 """Reading and writing files so that a failure has a message and loses nothing."""
 
+import codecs
 import csv
 import io
 import math
 import os
+import re
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -35,6 +37,20 @@ def open_input(path: StrPath, what: str) -> BinaryIO:
         raise InputError(f"{path}: no such file. Check the path of the {what}.") from None
     except OSError as error:
         raise InputError(f"{path}: cannot read the {what}: {error.strerror}. Check the path.") from None
+
+
+def decode(data: bytes) -> str:
+    """Text as editors save it: UTF-8 or UTF-16 with or without a byte-order mark, or a Windows code page."""
+    encoding = "utf-8-sig"
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif b"\0" in data[:2]:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", "replace")
+    return re.sub("\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ").rstrip("\x1a")
 
 
 def cannot_write(path: StrPath, error: OSError) -> InputError:

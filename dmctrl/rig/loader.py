@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dmctrl.errors import InputError, did_you_mean, quoted
-from dmctrl.files import open_input, shipped
+from dmctrl.files import decode, open_input, shipped
 from dmctrl.mechanics.traced import as_text
 from dmctrl.rig import yaml_source
 from dmctrl.rig.rig import Rig
@@ -70,7 +70,7 @@ def _read(rig: StrPath) -> tuple[dict[str, Any], Source]:
         content = stream.read(yaml_source.MAX_BYTES + 1)
     if len(content) > yaml_source.MAX_BYTES:
         raise InputError(f"{name}: a rig file may have {yaml_source.MAX_BYTES // 1024} KiB. Check that this is one.")
-    data, lines = yaml_source.parse(yaml_source.decode(content), name)
+    data, lines = yaml_source.parse(decode(content), name)
     if not isinstance(data, dict):
         raise InputError(f"{name}: it holds no keys. A rig file needs at least 'format: 1' and a 'model' section.")
     return data, Source(name, path, lines)

@@ -4,7 +4,6 @@ PyYAML's own typing reads 1e-3 as text, 010 as 8 and `on` as true, and lets a re
 first. So only its parser is used: every scalar stays text, and the schema decides what it means.
 """
 
-import codecs
 import re
 from collections.abc import Iterator
 from typing import Any, TypeAlias
@@ -22,20 +21,6 @@ Key: TypeAlias = tuple[str | int, ...]
 
 def dotted(key: Key) -> str:
     return ".".join(str(part) if str(part).isprintable() else repr(part) for part in key)
-
-
-def decode(data: bytes) -> str:
-    """Text as editors save it: UTF-8 or UTF-16 with or without a byte-order mark, or a Windows code page."""
-    encoding = "utf-8-sig"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", "replace")
-    return re.sub("\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ").rstrip("\x1a")
 
 
 def parse(text: str, name: str) -> tuple[Any, dict[Key, int]]:
