@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from dmctrl.report.plots import plot
     from dmctrl.rig.bench import bench
     from dmctrl.rig.checking import check
+    from dmctrl.rig.identifying import identify_modes, load_recording
     from dmctrl.rig.loader import load_rig
     from dmctrl.rig.offline import plan, simulate
     from dmctrl.rig.result import FaultError, RunInterrupted, RunResult
@@ -26,8 +27,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "DmctrlError", "FaultError", "InputError", "Log", "NoSolutionError", "Plan", "Rig", "RunInterrupted",
-    "RunResult", "Trajectory", "__version__", "bench", "build_firmware", "check", "flash_firmware", "list_ports",
-    "load_log", "load_plan", "load_rig", "plan", "plot", "run", "serve", "simulate",
+    "RunResult", "Trajectory", "__version__", "bench", "build_firmware", "check", "flash_firmware", "identify_modes",
+    "list_ports", "load_log", "load_plan", "load_recording", "load_rig", "plan", "plot", "run", "serve", "simulate",
 ]  # fmt: skip
 
 _HOMES = {
@@ -36,6 +37,7 @@ _HOMES = {
     "dmctrl.report.plots": ("plot",),
     "dmctrl.rig.bench": ("bench",),
     "dmctrl.rig.checking": ("check",),
+    "dmctrl.rig.identifying": ("identify_modes", "load_recording"),
     "dmctrl.rig.loader": ("load_rig",),
     "dmctrl.rig.offline": ("plan", "simulate"),
     "dmctrl.rig.result": ("FaultError", "RunInterrupted", "RunResult"),

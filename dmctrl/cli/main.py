@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from dmctrl.cli import bench, check, demo, export, firmware, plan, plot, ports, run, sim, simulate
+from dmctrl.cli import bench, check, demo, export, firmware, identify, plan, plot, ports, run, sim, simulate
 from dmctrl.cli.output import Exit, fail
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.version import __version__
@@ -25,6 +25,7 @@ for command in (
     bench.bench,
     ports.ports,
     export.export,
+    identify.identify,
     plot.plot,
 ):
     app.command()(command)

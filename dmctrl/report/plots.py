@@ -1,39 +1,30 @@
 """One figure for a simulation, a plan or a log."""
 
-import warnings
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, TypeAlias
 
-import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
 from dmctrl.errors import InputError
-from dmctrl.files import check_output, open_input, write_whole
+from dmctrl.files import open_input
 from dmctrl.planning.trajectory import Plan, Trajectory, load_trajectory
 from dmctrl.report import panels
+from dmctrl.report.pictures import check_picture, save_picture
 from dmctrl.runtime.log_reader import Log, load_log
 from dmctrl.types import Array, Progress, StrPath, no_progress
 
-_FORMATS = ("png", "svg", "pdf")
 Panel: TypeAlias = tuple[Callable[..., None], tuple[Any, ...]]
 
 
 def plot(source: Trajectory | Log | StrPath, output: StrPath, *, progress: Progress = no_progress) -> None:
     """Draw a simulation, a plan or a log, or the file of one, into a .png, .svg or .pdf file."""
-    kind = Path(output).suffix.lower().lstrip(".")
-    if kind not in _FORMATS:
-        raise InputError(f"{output}: the name gives the picture's format. End it in .png, .svg or .pdf.")
-    if not isinstance(source, Trajectory | Log):
-        check_output(output, source)
-        source = _load(source, progress)
-    # Users' names stay text: never TeX, and no warning for a character that the font lacks.
-    with matplotlib.rc_context({"text.usetex": False}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = draw(source)
-        with write_whole(output) as stream:
-            figure.savefig(stream, format=kind, dpi=110)
+    if isinstance(source, Trajectory | Log):
+        loaded = source
+    else:
+        check_picture(output, source)
+        loaded = _load(source, progress)
+    save_picture(lambda: draw(loaded), output)
 
 
 def _load(path: StrPath, progress: Progress) -> Trajectory | Log:

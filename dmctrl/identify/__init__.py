@@ -1,0 +1,1 @@
+"""Measured files, and the modes in them."""

@@ -1,0 +1,178 @@
+"""The modes of a recording or of a frequency response, with what the user should know about them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dmctrl.errors import InputError
+from dmctrl.identify.glide import track_modes
+from dmctrl.identify.modal import ModalFit, fit_modes
+from dmctrl.identify.recording import LEAST_SAMPLES, Recording
+from dmctrl.identify.spectra import Spectra, of_signals
+from dmctrl.types import Array, Progress, no_progress
+
+RING_DOWN, INPUT_OUTPUT, FREQUENCY_RESPONSE = KINDS = ("ring-down", "input-output", "frequency-response")
+MAX_MODES, MAX_INPUTS, MAX_OUTPUTS = 200, 8, 32
+MAX_LINES = 2**17  # that are searched, times the number of drives
+_LEAST_LINES = 12  # for each drive
+_ENVELOPE_BLOCKS = 32
+_POOR_FIT = 0.8
+_MAINS_HZ = (50, 60)
+
+
+@dataclass(frozen=True)
+class Search:
+    """Which modes are wanted: the lowest `modes` within `band_hz`."""
+
+    modes: int = 20
+    band_hz: tuple[float, float] = (0.0, np.inf)
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.modes <= MAX_MODES:
+            raise InputError(f"--modes is {self.modes}. Give 1 to {MAX_MODES}.")
+        if not 0 <= self.band_hz[0] < self.band_hz[1]:
+            raise InputError("--band takes two frequencies in Hz. Give 0 <= low < high.")
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    kind: str
+    fit: ModalFit
+    rows: int
+    warnings: list[str]
+    recording: Recording | None = None  # the stretch and the signals that were used
+
+    @property
+    def explained(self) -> float:
+        """The share of the searched spectrum's power that the fit reproduces, averaged over the outputs."""
+        data = self.fit.spectra.outputs
+        size = np.abs(data).max(axis=0) + 1e-300
+        left, whole = (np.sum(np.abs(each / size) ** 2, axis=0) for each in (data - self.fit.fitted, data))
+        return float(np.mean(1 - left / np.maximum(whole, 1)))
+
+    def summary(self) -> dict[str, Any]:
+        used = self.recording
+        return {
+            "frequencies_hz": [mode.frequency_hz for mode in self.fit.modes],
+            "damping_ratios": [mode.damping_ratio for mode in self.fit.modes],
+            "kind": self.kind,
+            "rate_hz": self.fit.spectra.rate_hz,
+            "rows": self.rows,
+            "inputs": list(used.inputs) if used else [],
+            "responses": self.fit.spectra.names,
+            "span_s": [used.start_s, used.start_s + (len(used) - 1) / used.rate_hz] if used else None,
+            "band_hz": self.fit.spectra.frequency_hz[[0, -1]].tolist(),
+            "more_modes": bool(self.fit.more),
+            "explained": self.explained,
+            "warnings": self.warnings,
+        }
+
+
+def analyse_response(spectra: Spectra, search: Search, progress: Progress = no_progress) -> Analysis:
+    if silent := [name for name, values in zip(spectra.names, spectra.outputs.T, strict=True) if not values.any()]:
+        raise InputError(f"'{silent[0]}' has no value but zero above 0 Hz. Name the other responses with --response.")
+    lines, warnings = _lines(spectra, search)
+    fit = fit_modes(spectra, search.modes, lines, progress=progress)
+    return _judged(Analysis(FREQUENCY_RESPONSE, fit, len(spectra.frequency_hz), warnings))
+
+
+def analyse_recording(
+    recording: Recording, search: Search, kind: str | None = None, progress: Progress = no_progress
+) -> Analysis:
+    """Without a `kind`, it is an input-output record if an input varies."""
+    inputs = {} if kind == RING_DOWN else _varying(recording.inputs)
+    outputs = _varying(recording.outputs)
+    if not outputs:
+        raise InputError("every response is constant. Check the sensors, or name a column with --response.")
+    if kind == INPUT_OUTPUT and not inputs:
+        raise InputError("no input varies, or none is known. Name the force's column with --input.")
+    warnings = list(recording.warnings)
+    warnings += [f"'{name}' is constant, and was left out." for name in recording.outputs if name not in outputs]
+    used = replace(recording, inputs=inputs, outputs=outputs)
+    if not inputs:
+        used, notes = _free_decay(used)
+        warnings += notes
+    spectra = of_signals(used.inputs, used.outputs, used.rate_hz)
+    lines, notes = _lines(spectra, search)
+    warnings += notes
+    fit = fit_modes(spectra, search.modes, lines, until_glide=not inputs, progress=progress)
+    if not inputs and any(mode.glides for mode in fit.modes):
+        fit = track_modes(np.column_stack(list(used.outputs.values())), used.rate_hz, spectra, search.modes, lines)
+        warnings.append(
+            "the pitch changes as the motion decays, so these are mean values, and close modes count as one. For the "
+            "small-amplitude values, skip the loud part with --start."
+        )
+    return _judged(Analysis(INPUT_OUTPUT if inputs else RING_DOWN, fit, len(recording), warnings, used))
+
+
+def _varying(signals: dict[str, Array]) -> dict[str, Array]:
+    return {name: values for name, values in signals.items() if np.ptp(values) > 1e-12 * np.abs(values).max()}
+
+
+def _free_decay(recording: Recording) -> tuple[Recording, list[str]]:
+    """From the first large movement up to the next strike, if there is one."""
+    values = np.column_stack(list(recording.outputs.values()))
+    moved = np.max(np.abs(values - values[0]) / np.ptp(values, axis=0), axis=1)
+    start = int(np.argmax(moved > moved.max() / 2))
+    start = start if len(values) - start >= 2 * LEAST_SAMPLES else 0
+    stop, warnings = len(values), []
+    if (size := (stop - start) // _ENVELOPE_BLOCKS) >= LEAST_SAMPLES:
+        blocks = values[start : start + size * _ENVELOPE_BLOCKS].reshape(_ENVELOPE_BLOCKS, size, -1)
+        swing = np.max(np.ptp(blocks, axis=1) / np.ptp(values, axis=0), axis=1)
+        # Beats swell too, but by at most 3 from one block to the next, and less than that over a slow swing.
+        before = np.maximum(swing[1:-1], swing[:-2])
+        if len(strikes := np.flatnonzero((swing[2:] > 3 * before) & (swing[2:] > swing.max() / 4))):
+            stop = start + size * (int(strikes[0]) + 1)
+            warnings.append(
+                f"it is struck again after {recording.start_s + stop / recording.rate_hz:.3g} s, so only the first "
+                "decay is used. Name the force with --input, or choose a decay with --start and --stop."
+            )
+    outputs = _varying({name: each[start:stop] for name, each in recording.outputs.items()})
+    if not outputs:
+        raise InputError("the responses step once and then stay constant. Record a vibration, at a higher rate.")
+    return replace(recording, outputs=outputs, start_s=recording.start_s + start / recording.rate_hz), warnings
+
+
+def _lines(spectra: Spectra, search: Search) -> tuple[slice, list[str]]:
+    frequency_hz, drives = spectra.frequency_hz, spectra.drives.shape[1]
+    if drives - 1 > MAX_INPUTS or len(spectra.names) > MAX_OUTPUTS:
+        raise InputError(
+            f"it has {drives - 1} inputs and {len(spectra.names)} responses, and the limits are {MAX_INPUTS} and "
+            f"{MAX_OUTPUTS}. Choose some with --input and --response."
+        )
+    if len(frequency_hz) < _LEAST_LINES * drives:
+        raise InputError(
+            f"it gives {len(frequency_hz)} frequencies, and {_LEAST_LINES * drives} are needed. Measure more points."
+        )
+    first, last = map(int, np.searchsorted(frequency_hz, [search.band_hz[0], np.nextafter(search.band_hz[1], np.inf)]))
+    if last - first < 2:
+        raise InputError(
+            f"--band holds fewer than two of its frequencies, which run from {frequency_hz[0]:.4g} to "
+            f"{frequency_hz[-1]:.4g} Hz. Widen the band."
+        )
+    if last - first <= MAX_LINES // drives:
+        return slice(first, last), []
+    last = first + MAX_LINES // drives
+    return slice(first, last), [
+        f"so long a record is searched only up to {frequency_hz[last - 1]:.4g} Hz. For higher modes, give --band or "
+        "--stop."
+    ]
+
+
+def _judged(analysis: Analysis) -> Analysis:
+    modes, doubts = analysis.fit.modes, []
+    if not modes:
+        doubts.append(
+            "no mode stands out from the noise. Check the columns, or choose a stretch with --start and --stop."
+        )
+    elif analysis.explained < _POOR_FIT and not any(mode.glides for mode in modes):
+        doubts.append(f"the fit explains only {analysis.explained:.0%} of the signal. Check it with --plot.")
+    if growing := [f"{mode.frequency_hz:.4g}" for mode in modes if mode.damping_ratio < -1e-3]:
+        doubts.append(f"the motion at {', '.join(growing)} Hz grows: it is unstable, or driven by an unmeasured force.")
+    doubts += [
+        f"{mode.frequency_hz:.4g} Hz does not decay, and may be mains hum."
+        for mode in modes
+        if abs(mode.damping_ratio) < 1e-4 and any(abs(mode.frequency_hz - mains) < 0.2 for mains in _MAINS_HZ)
+    ]
+    return replace(analysis, warnings=analysis.warnings + doubts)

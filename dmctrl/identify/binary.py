@@ -1,0 +1,81 @@
+"""WAV and MATLAB files."""
+
+import io
+import math
+import re
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.io import loadmat, wavfile, whosmat
+
+from dmctrl.errors import InputError, quoted
+from dmctrl.identify.columns import Table, check_size, distinct
+
+_RATE_NAME = re.compile(r"fs|sr|rate(_hz)?|sampl(e|ing)_?(rate|freq(uency)?)", re.IGNORECASE)
+_STEP_NAME = re.compile(r"dt|ts|tinterval|sampl(e|ing)_?(time|period|interval)", re.IGNORECASE)
+
+
+def read_wav(data: bytes) -> Table:
+    """Full scale is 1."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=wavfile.WavFileWarning):  # tags, and a wrong length
+            rate_hz, samples = wavfile.read(io.BytesIO(data))
+    except Exception as error:  # scipy has no one class for a damaged file
+        raise InputError(f"cannot read this WAV file: {quoted(str(error), 120)}. Save it again as PCM.") from None
+    samples = samples[:, None] if samples.ndim == 1 else samples
+    check_size(*samples.shape)
+    values = samples.astype(float)
+    if samples.dtype.kind in "iu":
+        values = values / 2.0 ** (8 * samples.itemsize - 1) - (samples.dtype.kind == "u")
+    names = [f"channel {number + 1}" for number in range(values.shape[1])]
+    return Table(names, [""] * len(names), values, float(rate_hz) or None)
+
+
+def read_mat(data: bytes) -> Table:
+    """The longest vectors and matrices, also inside structures, are the columns. A scalar may give the rate."""
+    try:
+        check_size(sum(math.prod(shape) for _, shape, _ in whosmat(io.BytesIO(data))), 1)
+        with warnings.catch_warnings(action="ignore"):
+            arrays = dict(_numeric("", loadmat(io.BytesIO(data), simplify_cells=True)))
+    except InputError:
+        raise
+    except NotImplementedError:
+        raise InputError("this MATLAB file has version 7.3. Save it again with save(..., '-v7').") from None
+    except Exception as error:  # as for WAV
+        raise InputError(f"cannot read this MATLAB file: {quoted(str(error), 120)}. Save it again.") from None
+    rows = max((max(array.shape, default=1) for array in arrays.values()), default=0)
+    if rows < 2:
+        raise InputError("it holds no numeric vector or matrix. Save the signals as plain arrays, not as a table.")
+    signals = {name: array for name, array in arrays.items() if rows in array.shape}
+    check_size(rows, sum(array.size for array in signals.values()) // rows)
+    columns = {}
+    for name, array in signals.items():
+        matrix = (array if len(array) == rows else array.T).reshape(rows, -1)
+        for number, values in enumerate(matrix.T, 1):
+            label = name if matrix.shape[1] == 1 else f"{name}.{number}"
+            parts = {".re": values.real, ".im": values.imag} if np.iscomplexobj(values) else {"": values}
+            columns |= {label + suffix: part.astype(float) for suffix, part in parts.items()}
+    return Table(distinct(list(columns)), [""] * len(columns), np.column_stack(list(columns.values())), _rate(arrays))
+
+
+def _numeric(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            if not key.startswith("__"):
+                yield from _numeric(f"{name}.{key}" if name else key, inner)
+    elif isinstance(value, np.ndarray | np.number | int | float):
+        array = np.asarray(value)
+        if array.dtype.kind in "iufc" and array.ndim <= 2 and array.size:
+            yield name, array
+
+
+def _rate(arrays: dict[str, np.ndarray]) -> float | None:
+    for name, array in arrays.items():
+        if array.ndim == 0 and 0 < (value := float(array.real)) < math.inf:
+            if _RATE_NAME.fullmatch(field := name.rpartition(".")[2]):
+                return value
+            if _STEP_NAME.fullmatch(field):
+                return 1 / value
+    return None

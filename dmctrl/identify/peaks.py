@@ -1,0 +1,106 @@
+"""Which of a band's poles are modes. The rest describe the background, or a peak that is not quite linear."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from dmctrl.identify.pole_fit import PoleFit, refined
+from dmctrl.identify.pole_search import noise_variance, significance
+from dmctrl.identify.spectra import Complex
+from dmctrl.types import Array
+
+_MOST_DAMPING = 0.3
+_MOST_GROWTH = 7.0  # nepers over the record
+_LEAST_CYCLES = 3  # in the record
+_LEAST_SIGNIFICANCE = 2.0
+_NEAR = 0.03  # of the frequency: the furthest apart that two poles of one peak lie
+_SAME_SHAPE = 0.9  # modal assurance criterion
+_GLIDE_POLES = 4  # in one peak
+_SIDELOBE = 0.1  # of a near neighbour's height
+
+
+@dataclass(frozen=True)
+class Mode:
+    pole: complex  # Hz
+    glides: bool = False  # its frequency changes as it decays
+
+    @property
+    def frequency_hz(self) -> float:
+        return abs(self.pole)
+
+    @property
+    def damping_ratio(self) -> float:
+        return -self.pole.real / abs(self.pole)
+
+
+def modes_of(fit: PoleFit) -> list[Mode]:
+    if not len(fit.poles):
+        return []
+    frequency_hz = fit.band.frequency_hz
+    spacings_hz = np.interp(fit.poles.imag, frequency_hz, np.gradient(frequency_hz))
+    noise = np.sqrt(np.median(noise_variance(fit), axis=0))
+    # poles x drives x outputs, in units of the noise
+    shapes = fit.amplitudes * np.linalg.norm(fit.band.drives, axis=0)[:, None] / noise
+    scores, fitted = significance(fit), fit.band.outputs - fit.residual
+    found = []
+    for group in _groups(fit.poles, np.linalg.svd(shapes, full_matrices=False)[2][:, 0], spacings_hz):
+        spacing_hz = spacings_hz[group].mean()  # the inverse of the record's length
+        part = fit.part(group)
+        pole = _one_pole(fit, group, part, noise)
+        mode = Mode(pole, glides=len(group) >= _GLIDE_POLES)
+        peak = np.abs(frequency_hz - pole.imag) <= abs(pole.real) + spacing_hz
+        if (
+            _stands_out(part[peak], fitted[peak] - part[peak], scores[group].sum(axis=0))
+            and max(frequency_hz[0], _LEAST_CYCLES * spacing_hz) < pole.imag < frequency_hz[-1]
+            and abs(mode.damping_ratio) < _MOST_DAMPING
+            and 2 * np.pi * pole.real / spacing_hz < _MOST_GROWTH
+        ):
+            found.append((mode, np.linalg.norm(part[peak] / noise, axis=1).max()))
+    return [
+        mode
+        for mode, height in found
+        if not any(
+            abs(other.frequency_hz / mode.frequency_hz - 1) < _NEAR and height < _SIDELOBE * other_height
+            for other, other_height in found
+        )
+    ]
+
+
+def _stands_out(own: Complex, rest: Complex, scores: Array) -> bool:
+    """Across its peak a mode outweighs the rest of the fit: in all outputs together, or beyond doubt in one."""
+    if not len(own):
+        return False
+    own_power, rest_power = np.mean(np.abs(own) ** 2, axis=0), np.median(np.abs(rest) ** 2, axis=0)
+    together = own_power.sum() > rest_power.sum() and scores.sum() > _LEAST_SIGNIFICANCE
+    return bool(together or np.any((own_power > 10 * rest_power) & (scores > 10 * _LEAST_SIGNIFICANCE)))
+
+
+def _groups(poles: Complex, unit_shapes: Complex, spacings_hz: Array) -> list[np.ndarray]:
+    """The poles of each peak.
+
+    Two are one peak if the record cannot tell them apart, or if they overlap and move the outputs alike. A pitch that
+    glides takes a looser chain of three or more.
+    """
+    apart = np.abs(poles.imag[:, None] - poles.imag)
+    widths = np.abs(poles.real)
+    overlap = widths[:, None] + widths
+    alike = np.abs(unit_shapes.conj() @ unit_shapes.T) ** 2 > _SAME_SHAPE
+    narrow = widths < _MOST_DAMPING * poles.imag
+    near = (apart < _NEAR * poles.imag) & narrow & narrow[:, None]
+    chained = near & alike & (apart < 2 * overlap + 3 * spacings_hz)
+    _, chains = connected_components(chained, directed=False)
+    in_long_chain = np.bincount(chains)[chains] >= 3
+    unresolved = apart < np.maximum(spacings_hz, np.minimum(widths[:, None], widths))
+    linked = (chained & in_long_chain) | (near & unresolved) | (near & alike & (apart < overlap))
+    count, labels = connected_components(linked, directed=False)
+    return [np.flatnonzero(labels == label) for label in range(count)]
+
+
+def _one_pole(fit: PoleFit, group: np.ndarray, part: Complex, noise: Array) -> complex:
+    """The single pole that best stands for a group, whose share of the fit is `part`."""
+    if len(group) == 1:
+        return complex(fit.poles[group[0]])
+    alone = replace(fit.band, outputs=part)
+    starts = [PoleFit(alone, fit.poles[[each]]) for each in group]
+    return complex(refined(min(starts, key=lambda start: start.cost(noise**-2)), noise**-2).poles[0])

@@ -1,0 +1,82 @@
+"""A table of frequency responses: the frequency, then two columns for each response."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from dmctrl.errors import InputError
+from dmctrl.identify.columns import HERTZ, Table
+from dmctrl.identify.roles import name_and_unit
+from dmctrl.identify.spectra import Complex, Spectra
+
+_FREQUENCY_NAME = re.compile(r"(?i)f|freq\w*|fr[eé]quence|omega")
+_PHASE = re.compile(r"(?i)phase|angle|\b(phi|arg|deg|rad)\b|°")
+_IMAGINARY = re.compile(r"(?i)(?<![a-z])im(ag\w*)?(?![a-z])")
+
+
+def frequency_column(table: Table) -> int | None:
+    """The name is not enough, for F may be a force: the values must also run one way."""
+    for column in range(len(table.names)):
+        name, unit = name_and_unit(table, column, HERTZ)
+        steps = np.diff(table.values[:, column])
+        steps = steps[np.isfinite(steps)]
+        named = unit in ("hz", "khz") or _FREQUENCY_NAME.fullmatch(name)
+        if named and steps.any() and (np.all(steps >= 0) or np.all(steps <= 0)):
+            return column
+    return None
+
+
+def spectra_of(table: Table, responses: Sequence[str | int]) -> tuple[Spectra, list[str]]:
+    """Also any warnings. `responses` chooses pairs by either of their columns."""
+    axis = frequency_column(table) or 0
+    name, unit = name_and_unit(table, axis, HERTZ)
+    unit = unit or ("rad/s" if name.lower() == "omega" else "hz")
+    if unit not in HERTZ:
+        raise InputError(f"the frequency '{name}' is in '{unit}'. Give it in Hz, kHz, rad/s or rpm.")
+    rest = [column for column, name in enumerate(table.names) if column != axis and "coh" not in name.lower()]
+    if not rest or len(rest) % 2:
+        raise InputError(
+            f"a frequency response needs pairs of columns beside '{name}', and there are {len(rest)} columns. Give "
+            "real and imaginary parts, or magnitude and phase."
+        )
+    chosen = {table.column(each) for each in responses}
+    pairs = [pair for pair in zip(rest[::2], rest[1::2], strict=True) if not chosen or chosen & set(pair)]
+    if not pairs:
+        raise InputError("--response names no column of a response. Name a real part or a magnitude.")
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = np.column_stack([_complex(table, *pair) for pair in pairs])
+    frequency_hz = table.values[:, axis] * HERTZ[unit]
+    usable = np.flatnonzero((frequency_hz > 0) & np.isfinite(values).all(axis=1))
+    frequency_hz, rows = np.unique(frequency_hz[usable], return_index=True)
+    values = values[usable[rows]]
+    warnings = [
+        f"'{table.names[first]}' and '{table.names[second]}' are taken as real and imaginary parts. For magnitude and "
+        "phase, put 'phase' in the second name."
+        for first, second in pairs[:1]
+        if not _is_phase(table, second) and not _IMAGINARY.search(table.names[second])
+    ]
+    # Through a resonance the phase falls, unless time runs as exp(-j w t).
+    unit_values = values / (np.abs(values).max(initial=0) or 1)
+    turns = unit_values[1:] * unit_values[:-1].conj()
+    if np.sum(turns.imag) > 0.5 * np.sum(np.abs(turns.imag)):
+        values = values.conj()
+        warnings.append("the phase rises through the resonances, so its sign was reversed.")
+    names = [table.names[first] for first, _ in pairs]
+    return Spectra(frequency_hz, names, values, np.ones((len(values), 1), complex), None), warnings
+
+
+def _is_phase(table: Table, column: int) -> bool:
+    return bool(_PHASE.search(f"{table.names[column]} {table.units[column]}".replace("_", " "))) and not (
+        _IMAGINARY.search(table.names[column])
+    )
+
+
+def _complex(table: Table, first: int, second: int) -> Complex:
+    one, other = table.values[:, first], table.values[:, second]
+    if not _is_phase(table, second):
+        return one + 1j * other
+    size_label, phase_label = (f"{table.names[each]} {table.units[each]}".lower() for each in (first, second))
+    in_decibels = re.search(r"(?<![a-z])db", size_label) or np.nanmin(one) < 0
+    in_degrees = re.search("deg|°", phase_label) or ("rad" not in phase_label and np.nanmax(np.abs(other)) > 20)
+    return (10 ** (one / 20) if in_decibels else one) * np.exp(1j * (np.radians(other) if in_degrees else other))

@@ -1,0 +1,114 @@
+"""What the columns of a table mean: the clock, the inputs and the responses."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dmctrl.errors import InputError, quoted
+from dmctrl.identify.columns import SECONDS, Table
+from dmctrl.identify.recording import Recording, evenly_sampled
+from dmctrl.types import Array
+
+_TIME_NAME = re.compile(r"(?i)t|.*\btime(stamp)?|time[ _].*|zeit|temps|tiempo|tempo|elapsed")
+_INDEX_NAME = re.compile(r"(?i)|#|i|k|n|no\.?|nr\.?|id|idx|index|row|samples?|sample[ _](no\.?|number|index)|unnamed.*")
+_INPUT_NAME = re.compile(r"(?i)(f|in|(.*[ _])?(force|hammer|input|excitation|drive|shaker|kraft))([\W_\d].*)?")
+_FORCE_UNITS = ("N", "kN", "mN", "lbf")
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user says about a file. A column is a name, or a number counted from 1."""
+
+    rate_hz: float | None = None
+    time: str | int | None = None
+    inputs: Sequence[str | int] = ()
+    responses: Sequence[str | int] = ()
+    start_s: float | None = None
+    stop_s: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.rate_hz is not None and not 1e-6 <= self.rate_hz <= 1e12:
+            raise InputError(f"--rate is {self.rate_hz:g}. Give the samples a second, a positive number.")
+        if not 0 <= (self.start_s or 0) < (np.inf if self.stop_s is None else self.stop_s):
+            raise InputError("--start and --stop are seconds from the first sample. Give 0 <= start < stop.")
+
+
+def name_and_unit(table: Table, column: int, known_units: dict[str, float]) -> tuple[str, str]:
+    """With the unit in lower case. It may also end the name, as in t_ms, 'time in ms' or f/Hz."""
+    name, unit = table.names[column], table.units[column].lower()
+    found = re.fullmatch(r"(.*?)(?: in | ?/ ?|[ _])(\S+)", name)
+    if not unit and found and found[2].lower() in known_units:
+        return found[1], found[2].lower()
+    return name, unit or (name.lower() if len(name) > 2 and name.lower() in known_units else "")
+
+
+def recording_of(table: Table, choices: Choices) -> Recording:
+    named_inputs = [table.column(each) for each in choices.inputs]
+    named_outputs = [table.column(each) for each in choices.responses]
+    free = [column for column in range(len(table.names)) if column not in named_inputs + named_outputs]
+    t, clocks, warnings = _clock(table, choices, free)
+    free = [column for column in free if column not in clocks and not _counts_rows(table, column)]
+    inputs = named_inputs or [column for column in free if _is_input(table, column)]
+    others = [column for column in free if column not in inputs]
+    outputs = named_outputs or [column for column in others if table.names[column].startswith("sensor.")] or others
+    if not outputs:
+        raise InputError(f"no column is left as a response. Name one of {quoted(table.names, 200)} with --response.")
+    if both := set(inputs) & set(outputs):
+        raise InputError(f"'{table.names[both.pop()]}' is both --input and --response. Give it one role.")
+
+    def signals(columns: list[int], prefix: str) -> dict[str, Array]:
+        return {table.names[column].removeprefix(prefix): table.values[:, column] for column in columns}
+
+    found = evenly_sampled(t, signals(inputs, "force."), signals(outputs, "sensor."), choices.start_s, choices.stop_s)
+    return replace(found, warnings=(*warnings, *found.warnings))
+
+
+def _is_input(table: Table, column: int) -> bool:
+    name = table.names[column]
+    return not name.startswith("sensor.") and (bool(_INPUT_NAME.fullmatch(name)) or table.units[column] in _FORCE_UNITS)
+
+
+def _counts_rows(table: Table, column: int) -> bool:
+    unnamed = table.names[column] == f"column {column + 1}"
+    counts = np.all(np.diff(table.values[:, column]) == 1)
+    return bool(counts and (unnamed or _INDEX_NAME.fullmatch(table.names[column])))
+
+
+def _clock(table: Table, choices: Choices, free: list[int]) -> tuple[Array, list[int], list[str]]:
+    """The time of each row in s, the columns that hold times, and any warning."""
+    headings = {column: name_and_unit(table, column, SECONDS) for column in free}
+    clocks = [column for column, (name, unit) in headings.items() if unit in SECONDS or _TIME_NAME.fullmatch(name)]
+    clocks.sort(key=lambda column: not _rises(table.values[:, column]))  # T may be a temperature
+    if choices.time is not None:
+        clocks.insert(0, table.column(choices.time))
+    rising = [column for column in free[:2] if _rises(table.values[:, column])]
+    if rate_hz := choices.rate_hz or (None if clocks else table.rate_hz):
+        return np.arange(len(table.values)) / rate_hz, clocks or rising, []
+    if clocks:
+        name, unit = name_and_unit(table, clocks[0], SECONDS)
+        t = table.values[:, clocks[0]]
+        if unit and unit not in SECONDS:
+            raise InputError(f"'{name}' is in {quoted(unit)}, not a unit of time. Give the sample rate with --rate.")
+        if table.rate_hz and choices.time is None and not _rises(t):  # segments that each start at zero
+            return np.arange(len(t)) / table.rate_hz, clocks, []
+        doubtful = not unit and np.nanmax(t) - np.nanmin(t) >= len(t) - 1
+        warning = f"'{name}' has no unit, and is taken as seconds. If it is not, give the sample rate with --rate."
+        return t * SECONDS.get(unit, 1.0), clocks, [warning] if doubtful else []
+    for column in rising:
+        if not table.units[column] and np.median(np.diff(table.values[:, column])) < 1:
+            warning = (
+                f"'{table.names[column]}' is taken as the time in seconds. Confirm it with --time {column + 1}, or "
+                "give --rate, or --kind frequency-response."
+            )
+            return table.values[:, column], [column], [warning]
+    raise InputError(
+        f"the file states no sample rate, and none of {quoted(table.names, 200)} is clearly a time. Give --rate in Hz, "
+        "name a column of seconds with --time, or give --kind frequency-response."
+    )
+
+
+def _rises(values: Array) -> bool:
+    steps = np.diff(values[np.isfinite(values)])
+    return bool(len(steps) and np.all(steps >= 0) and np.mean(steps > 0) > 0.05)

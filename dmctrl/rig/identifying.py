@@ -1,0 +1,89 @@
+"""From a measured file or a log to its recording and its modes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dmctrl.errors import InputError, did_you_mean, quoted
+from dmctrl.files import open_input
+from dmctrl.identify.analysis import FREQUENCY_RESPONSE, KINDS, Analysis, Search, analyse_recording, analyse_response
+from dmctrl.identify.recording import Recording
+from dmctrl.identify.response import frequency_column, spectra_of
+from dmctrl.identify.roles import Choices, recording_of
+from dmctrl.identify.table import Table, naming, read_table
+from dmctrl.runtime.log_reader import Log, load_log
+from dmctrl.types import Progress, StrPath, no_progress
+
+
+def load_recording(source: Log | StrPath, **options: Any) -> Recording:
+    """The signals of a measured file or a log, evenly sampled. The options are the fields of `Choices`."""
+    choices = Choices(**options)
+    table, warnings = _table(source)
+    with naming(_place(source)):
+        if choices.time is None and choices.rate_hz is None and frequency_column(table) is not None:
+            raise InputError("this is a frequency response. Give signals against time, or name the time with --time.")
+        recording = recording_of(table, choices)
+    return replace(recording, warnings=(*warnings, *recording.warnings))
+
+
+def analyse(
+    source: Log | StrPath,
+    *,
+    kind: str | None = None,
+    modes: int = Search.modes,
+    band_hz: Sequence[float] | None = None,
+    progress: Progress = no_progress,
+    **options: Any,
+) -> Analysis:
+    """As `identify`, but with the spectra and their fit, for `dmctrl.report.modal.plot_modes`."""
+    low, high = band_hz or Search.band_hz
+    choices, search = Choices(**options), Search(modes, (low, high))
+    if kind is not None and kind not in KINDS:
+        raise InputError(f"--kind {quoted(kind)} is unknown. {did_you_mean(kind, KINDS)}")
+    table, warnings = _table(source)
+    with naming(_place(source)):
+        in_time = choices.time is not None or choices.rate_hz is not None
+        if kind == FREQUENCY_RESPONSE or (kind is None and not in_time and frequency_column(table) is not None):
+            if replace(choices, responses=(), inputs=tuple(choices.inputs)) != Choices():
+                raise InputError(
+                    "a frequency response takes no --rate, --time, --input, --start or --stop. Use --band."
+                )
+            spectra, warnings = spectra_of(table, choices.responses)
+            found = analyse_response(spectra, search, progress)
+        else:
+            found = analyse_recording(recording_of(table, choices), search, kind, progress)
+    return replace(found, rows=len(table.values), warnings=warnings + found.warnings)
+
+
+def identify(source: Log | StrPath, **options: Any) -> dict[str, Any]:
+    """The frequencies and damping ratios in a ring-down, an input-output record or a frequency response.
+
+    `source` is a log, or the path of a log or a measured file. The options are those of the command: `kind`, `modes`,
+    `band_hz`, `rate_hz`, `time`, `inputs`, `responses`, `start_s` and `stop_s`. The result is its JSON object.
+    """
+    return analyse(source, **options).summary()
+
+
+# `dmctrl.identify` is the numerical package, so the public API needs another name.
+identify_modes = identify
+
+
+def _place(source: Log | StrPath) -> object:
+    return "the log" if isinstance(source, Log) else source
+
+
+def _table(source: Log | StrPath) -> tuple[Table, list[str]]:
+    """Also any warnings. A log has the columns of its export."""
+    if not isinstance(source, Log):
+        with open_input(source, "measured file") as stream:
+            is_log = stream.read(5) == b"\x89MCAP"
+        if not is_log:
+            return read_table(source), []
+        source = load_log(source)
+    columns = {"t": source.t}
+    columns |= {f"sensor.{name}": values for name, values in source.sensors.items()}
+    columns |= {f"force.{name}": values for name, values in source.forces.items()}
+    table = Table(list(columns), ["s"] + [""] * (len(columns) - 1), np.column_stack(list(columns.values()))[:-1])
+    return table, [] if source.complete else ["the log is cut short or damaged, and was read up to that point."]
