@@ -44,7 +44,7 @@ def identify(
         if plot:
             plot_modes(analysis, plot)
     found = analysis.summary() | {"plot": str(plot) if plot else None}
-    warn(found["warnings"])
+    warn(analysis.warnings)
     report(as_json, found, *_lines(found))
 
 

@@ -50,7 +50,7 @@ def read_mat(data: bytes) -> Table:
         raise InputError("it holds no numeric vector or matrix. Save the signals as plain arrays, not as a table.")
     signals = {name: array for name, array in arrays.items() if rows in array.shape}
     check_size(rows, sum(array.size for array in signals.values()) // rows)
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name, array in signals.items():
         matrix = (array if len(array) == rows else array.T).reshape(rows, -1)
         for number, values in enumerate(matrix.T, 1):

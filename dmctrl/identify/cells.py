@@ -13,6 +13,7 @@ from dmctrl.errors import InputError
 _SEPARATORS = ("\t", ";", ",", "|", " ")  # a tie goes to the first
 _UNKNOWN = frozenset(("", "-", "--", "na", "n/a", "#n/a", "null", "none"))
 _CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:\.\d+)?)")
+_WORD_OR_CLOCK = re.compile(r"[^\W\deE]|:")
 _SPACED_CELL = re.compile(r'"([^"]*)"|(\S+)')
 
 
@@ -75,9 +76,10 @@ def sniff(sample: list[str], heading: str | None) -> Dialect:
 
     def merit(dialect: Dialect) -> float:
         cells = [cell for line in sample for cell in dialect.split(line)]
-        # Only whole cells of a real split count: commas cut "0,5;1,5" into numbers too, but leave "5;1".
         values = sum(is_number(dialect.number(cell)) or is_number(seconds(cell)) for cell in cells)
-        return values - sum(dialect.number(cell) is None and not re.search(r"[^\W\d]|:", cell) for cell in cells) * 2
+        # Commas cut "0,5;1,5" into two numbers too, but leave the scrap "5;1".
+        scraps = sum(dialect.number(cell) is None and not _WORD_OR_CLOCK.search(cell) for cell in cells)
+        return values - 2 * scraps
 
     if all(re.fullmatch(r"\s*[-+]?\d+(,\d+([eE][-+]?\d+)?)?\s*", line) for line in sample) and "," in "".join(sample):
         if heading is None:

@@ -45,7 +45,7 @@ def read_rows(lines: list[str], filled: list[int], dialect: Dialect, sample: lis
     rows = [dialect.split(line) for line in sample]
     width = mode(max((place + 1 for place, cell in enumerate(row) if cell.strip()), default=0) for row in rows[::-1])
     check_size(len(filled), width)
-    columns = [[row[place] for row in rows if place < len(row)] for place in range(max(map(len, rows)))]
+    columns = [[row[place] for row in rows if place < len(row)] for place in range(max(width, mode(map(len, rows))))]
     readers = {place: read for place, cells in enumerate(columns) if (read := dialect.reader(cells))}
 
     def is_row(position: int, whole: bool) -> bool:

@@ -16,9 +16,9 @@ from dmctrl.types import Array
 
 _ENERGY_KEPT = 0.999  # the rest of the record is left out of the search for peaks
 _PROMINENCE_DB = 15
-_RANGE_DB = 60  # below the highest peak
+_RANGE_DB = 45  # below the highest peak
 _FLOOR_LINES = 201
-_MASKING = ((0.03, 0), (0.25, 20))  # a peak within this share of the frequency hides any that is this many dB lower
+_MASKING = ((0.03, 0), (0.3, 20))  # a peak within this share of the frequency hides any that is this many dB lower
 _FILTER_WIDTH = 0.2  # of the frequency, on either side, where no neighbour is closer
 _LEAST_FILTER_LINES = 6
 

@@ -38,6 +38,10 @@ def noise_variance(fit: PoleFit) -> Array:
     lines, drives = fit.band.drives.shape
     power = np.abs(fit.residual) ** 2
     local = np.column_stack([median_filter(each, min(_NOISE_LINES, lines), mode="mirror") for each in power.T])
+    frequency_hz = fit.band.frequency_hz[:, None]
+    if fit.band.rate_hz and frequency_hz[1] > 1.9 * frequency_hz[0]:
+        # At a record's lowest lines, drift rises as 1 / f: too steeply for the median to follow.
+        local = np.maximum(local, np.median((power * frequency_hz**2)[:_NOISE_LINES], axis=0) / frequency_hz**2)
     free_share = 1 - (len(fit.poles) + BACKGROUND_TERMS) * drives / lines
     return local / (np.log(2) * free_share) + np.abs(_FINEST_DETAIL * fit.band.outputs) ** 2 + 1e-24
 

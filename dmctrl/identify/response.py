@@ -75,7 +75,7 @@ def _is_phase(table: Table, column: int) -> bool:
 def _complex(table: Table, first: int, second: int) -> Complex:
     one, other = table.values[:, first], table.values[:, second]
     if not _is_phase(table, second):
-        return one + 1j * other
+        return np.asarray(one + 1j * other, complex)
     size_label, phase_label = (f"{table.names[each]} {table.units[each]}".lower() for each in (first, second))
     in_decibels = re.search(r"(?<![a-z])db", size_label) or np.nanmin(one) < 0
     in_degrees = re.search("deg|°", phase_label) or ("rad" not in phase_label and np.nanmax(np.abs(other)) > 20)

@@ -34,7 +34,7 @@ class Spectra:
     def resonances(self, poles: Complex) -> tuple[Complex, Complex]:
         """lines x poles: 1 / (j f - pole), or its sampled form, and the derivative by the pole."""
         if self.rate_hz is None:
-            shape = 1 / (1j * self.frequency_hz[:, None] - poles)
+            shape: Complex = np.reciprocal(np.subtract.outer(1j * self.frequency_hz, poles))
             return shape, shape**2
         step = 2 * np.pi / self.rate_hz
         turn = np.outer(np.exp(-1j * step * self.frequency_hz), np.exp(step * poles))
