@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from dmctrl.report.plots import plot
     from dmctrl.rig.bench import bench
     from dmctrl.rig.checking import check
+    from dmctrl.rig.copying import init_rig
+    from dmctrl.rig.fitted import fit_rig
+    from dmctrl.rig.identifying import identify_modes
     from dmctrl.rig.loader import load_rig
     from dmctrl.rig.offline import plan, simulate
     from dmctrl.rig.result import FaultError, RunInterrupted, RunResult
@@ -28,8 +31,9 @@ if TYPE_CHECKING:
 
 __all__ = [
     "DmctrlError", "FaultError", "InputError", "Log", "NoSolutionError", "Plan", "Rig", "RunInterrupted",
-    "RunResult", "Trajectory", "__version__", "bench", "build_firmware", "check", "flash_firmware", "list_ports",
-    "load_log", "load_plan", "load_rig", "plan", "plot", "run", "serve", "simulate", "state_space", "tune",
+    "RunResult", "Trajectory", "__version__", "bench", "build_firmware", "check", "fit_rig", "flash_firmware",
+    "identify_modes", "init_rig", "list_ports", "load_log", "load_plan", "load_rig", "plan", "plot", "run", "serve",
+    "simulate", "state_space", "tune",
 ]  # fmt: skip
 
 _HOMES = {
@@ -38,6 +42,9 @@ _HOMES = {
     "dmctrl.report.plots": ("plot",),
     "dmctrl.rig.bench": ("bench",),
     "dmctrl.rig.checking": ("check",),
+    "dmctrl.rig.copying": ("init_rig",),
+    "dmctrl.rig.fitted": ("fit_rig",),
+    "dmctrl.rig.identifying": ("identify_modes",),
     "dmctrl.rig.loader": ("load_rig",),
     "dmctrl.rig.offline": ("plan", "simulate"),
     "dmctrl.rig.result": ("FaultError", "RunInterrupted", "RunResult"),

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from dmctrl.cli import bench, check, demo, export, firmware, plan, plot, ports, run, sim, simulate, tune
+from dmctrl.cli import bench, check, demo, export, firmware, identify, init, plan, plot, ports, run, sim, simulate, tune
 from dmctrl.cli.output import Exit, fail
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.version import __version__
@@ -17,9 +17,11 @@ from dmctrl.version import __version__
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     demo.demo,
+    init.init,
     check.check,
     simulate.simulate,
     plan.plan,
+    identify.identify,
     tune.tune,
     run.run,
     sim.sim,

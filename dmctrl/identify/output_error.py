@@ -28,7 +28,7 @@ class OutputError:
         )
 
     def parts(self, A: Array, B: Array, C: Array, delay: float) -> tuple[Array, Array]:
-        """What no start or bias explains: of the readings, and of the response to each actuator `delay` periods late."""
+        """What no start or bias explains: of the readings, and of each actuator's response `delay` periods late."""
         width, C, padded = B.shape[1], self._weights[:, None] * C, 2 * len(self._forces)
         turned = np.exp(-2j * np.pi * delay * np.fft.rfftfreq(padded))[:, None]
         late = np.fft.irfft(np.fft.rfft(self._forces, padded, axis=0) * turned, padded, axis=0)[: len(self._forces)]

@@ -10,7 +10,7 @@ from dmctrl.errors import InputError
 from dmctrl.files import open_input
 from dmctrl.planning.trajectory import Plan, Trajectory, load_trajectory
 from dmctrl.report import panels
-from dmctrl.report.picture import check_picture, save_picture
+from dmctrl.report.pictures import check_picture, save_picture
 from dmctrl.runtime.log_reader import Log, load_log
 from dmctrl.types import Array, Progress, StrPath, no_progress
 

@@ -28,13 +28,13 @@ def check(rig: Rig, *, plot: StrPath | None = None, progress: Progress = no_prog
     """
     if plot is None:
         return _findings(rig, progress)
-    from dmctrl.report import check_figure, picture  # matplotlib is slow to load
+    from dmctrl.report import check_figure, pictures  # matplotlib is slow to load
 
-    picture.check_picture(plot, rig.source.path)
+    pictures.check_picture(plot, rig.source.path)
     found, grid, meta = _findings(rig, progress), rig.model.grid, rig.meta()
     shapes = (grid.at_nodes(grid.names[0]) @ rig.modes.amplitudes).T
     places = {kind: {each["name"]: each["at"] for each in meta[kind]} for kind in ("actuators", "sensors")}
-    picture.save_picture(lambda: check_figure.draw_check(found, grid.x, shapes, places), plot)
+    pictures.save_picture(lambda: check_figure.draw_check(found, grid.x, shapes, places), plot)
     return found
 
 

@@ -10,6 +10,7 @@ from scipy.optimize import least_squares
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.identify.output_error import OutputError
 from dmctrl.identify.uncertainty import standard_errors
+from dmctrl.mechanics.variational import Damping
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.unknowns import DELAY, Unknowns
 from dmctrl.types import Array, Progress
@@ -38,6 +39,8 @@ class Fit(NamedTuple):
     misfit: float  # its rms, over the readings'
     changes: dict[tuple[str, ...], Any]  # for the rig file
     warnings: list[str]
+    frequencies_hz: Array  # the fitted model's lowest that are not zero
+    damping: Damping
 
 
 class _Fitter:
@@ -74,7 +77,7 @@ class _Fitter:
         return readings - self._ratios(values, "actuators") @ responses
 
     def start(self, keys: Sequence[str]) -> dict[str, float]:
-        """The misfit has a dip wherever any two resonances meet, so the stiffness is first scanned on short segments."""
+        """The misfit has a dip wherever any two resonances meet, so the stiffness is scanned on short segments."""
         values = {key: self.unknowns.by_key[key].value for key in keys}
         powers = {key: self.unknowns.stiffness_power(key) for key in keys}
         scaled = [key for key in keys if powers[key] > 0] or [key for key in keys if powers[key] < 0]
@@ -146,7 +149,7 @@ def fit(rig: Rig, record: Record, names: Sequence[str] | None, progress: Progres
             undetermined.append(keys.pop(len(keys) - 1 - int(errors[::-1].argmax())))  # of equals, the last named
             if not keys:
                 raise NoSolutionError(
-                    f"the record determines none of {', '.join(undetermined)}. Record the rig under --controller excite."
+                    f"the record determines none of {', '.join(undetermined)}. Record with --controller excite."
                 )
             values = fitter.start(keys) if np.isinf(errors.max()) else {key: values[key] for key in keys}
         residual = fitter.residual(fitter.errors[-1], values)
@@ -163,7 +166,9 @@ def fit(rig: Rig, record: Record, names: Sequence[str] | None, progress: Progres
         )
     scaled = {key: float(error * fitter.unknowns.by_key[key].scale) for key, error in zip(keys, errors, strict=True)}
     changes = _changes(rig, fitter.unknowns, values, scaled, warnings)
-    return Fit(values, scaled, undetermined, fitter.errors[-1].as_readings(residual), misfit, changes, warnings)
+    structure, left = fitter.unknowns.models(values).structure, fitter.errors[-1].as_readings(residual)
+    hertz = structure.vibration.modes(len(rig.modes.frequencies_hz)).frequencies_hz
+    return Fit(values, scaled, undetermined, left, misfit, changes, warnings, hertz[hertz > 0], structure.damping)
 
 
 def _changes(

@@ -2,9 +2,20 @@
 
 import re
 import unicodedata
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationInfo,
+    model_validator,
+)
 
 from dmctrl.errors import did_you_mean, quoted
 from dmctrl.mechanics.expression import RESERVED_NAMES
@@ -75,6 +86,16 @@ def _field_name(name: str) -> str:
     return name
 
 
+def is_table(shape: str) -> bool:
+    """No expression ends as a file's name does."""
+    return shape.lower().endswith((".csv", ".tsv", ".txt", ".dat", ".lvm", ".mat"))
+
+
+def _shape(text: str, info: ValidationInfo) -> str:
+    """A table's path is made absolute, from the rig file's folder, so that a copy of the rig finds it too."""
+    return str(Path(info.context or "", text).absolute()) if is_table(text) else text
+
+
 def _library_name(name: str) -> str:
     if name not in LIBRARY:
         raise ValueError(f"{quoted(name)} is not a library model. {did_you_mean(name, LIBRARY)}")
@@ -100,8 +121,9 @@ Parameters: TypeAlias = Annotated[dict[Annotated[str, AfterValidator(_parameter_
 End: TypeAlias = Annotated[Literal["fixed", "clamped", "pinned", "free"], _ANY_CASE]
 # One value, or one for each field. The tags stand in an error's location, in brackets like pydantic's own "[key]".
 _ONE_OR_EACH = Discriminator(lambda value: "[each]" if isinstance(value, dict) else "[one]")
+_Shape: TypeAlias = Annotated[Expression, AfterValidator(_shape)]
 ByField: TypeAlias = Annotated[
-    Annotated[Expression, Tag("[one]")] | Annotated[dict[str, Expression], _NO_NULLS, Tag("[each]")], _ONE_OR_EACH
+    Annotated[_Shape, Tag("[one]")] | Annotated[dict[str, _Shape], _NO_NULLS, Tag("[each]")], _ONE_OR_EACH
 ]
 Ends: TypeAlias = Annotated[
     Annotated[End, Tag("[one]")] | Annotated[dict[str, End], _NO_NULLS, Tag("[each]")], _ONE_OR_EACH

@@ -34,7 +34,12 @@ def shape(given: schema.ByField, model: LineModel, source: Source, key: Key, tim
     for name, free in zip(grid.names, grid.free, strict=True):
         text, place = texts.get(name, ("0", key))
         with source.blaming(*place):
-            parts.append(expression.evaluate(text, grid.x[free], model.parameters, times))
+            if schema.is_table(text):
+                from dmctrl.rig.shape_tables import from_table  # its readers are slow to load
+
+                parts.append(from_table(text, grid, grid.field(name), times)[..., free])
+            else:
+                parts.append(expression.evaluate(text, grid.x[free], model.parameters, times))
     return np.concatenate(parts, axis=-1)
 
 

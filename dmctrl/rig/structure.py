@@ -108,7 +108,7 @@ def _attachments(section: schema.Model, grid: LineGrid, source: Source) -> Itera
 
 def _expressions(file: schema.RigFile) -> Iterator[tuple[Key, str]]:
     def within(key: Key, value: object) -> Iterator[tuple[Key, str]]:
-        if isinstance(value, str) and key[-1] != "field":
+        if isinstance(value, str) and key[-1] != "field" and not schema.is_table(value):
             yield key, value
         elif isinstance(value, dict | list | schema.Section):
             for name, each in enumerate(value) if isinstance(value, list) else dict(value).items():

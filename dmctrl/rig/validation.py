@@ -17,7 +17,7 @@ def validate(data: dict[str, Any], source: Source) -> RigFile:
     if version.isdecimal() and float(version) > FORMAT:
         raise source.error(("format",), f"this dmctrl reads rig files up to format {FORMAT}. Upgrade dmctrl.")
     try:
-        return RigFile.model_validate(data)
+        return RigFile.model_validate(data, context=source.path and source.path.parent)
     except ValidationError as error:
         findings = error.errors()
     # A misspelt key also shows up as a missing one.

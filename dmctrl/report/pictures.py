@@ -15,8 +15,9 @@ _FORMATS = ("png", "svg", "pdf")
 
 
 def check_picture(output: StrPath, *others: StrPath | None) -> str:
-    """Its format. `others` are the job's other files."""
-    if (kind := Path(output).suffix.lower().lstrip(".")) not in _FORMATS:
+    """The format that the name asks for. `others` are the job's other files."""
+    kind = Path(output).suffix.lower().lstrip(".")
+    if kind not in _FORMATS:
         raise InputError(f"{output}: the name gives the picture's format. End it in .png, .svg or .pdf.")
     check_output(output, *others)
     return kind

@@ -1,0 +1,86 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import dmctrl
+from dmctrl.cli.options import AsJson, Settings, load
+from dmctrl.cli.output import report, table, warn
+from dmctrl.cli.progress import progress_line
+
+
+def identify(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A log, or a WAV, .mat, .lvm or delimited text file.")],
+    kind: Annotated[
+        str | None, typer.Option("--kind", metavar="K", help="ring-down, input-output or frequency-response.")
+    ] = None,
+    rate: Annotated[float | None, typer.Option(metavar="HZ", help="The sample rate; it overrides the file's.")] = None,
+    time: Annotated[str | None, typer.Option(metavar="COLUMN", help="The time, by name or number from 1.")] = None,
+    inputs: Annotated[list[str] | None, typer.Option("--input", metavar="COLUMN", help="A force. Repeatable.")] = None,
+    responses: Annotated[
+        list[str] | None, typer.Option("--response", metavar="COLUMN", help="A response. Repeatable.")
+    ] = None,
+    start: Annotated[float | None, typer.Option(metavar="S", help="Skip what comes before this time.")] = None,
+    stop: Annotated[float | None, typer.Option(metavar="S", help="Skip what comes after this time.")] = None,
+    band: Annotated[
+        tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="Where to search, in Hz.")
+    ] = None,
+    modes: Annotated[int, typer.Option(metavar="N", help="List at most the lowest N modes.")] = 20,
+    plot: Annotated[Path | None, typer.Option(metavar="F.png", help="Draw the fit against the data.")] = None,
+    rig: Annotated[str | None, typer.Option("--rig", metavar="RIG", help="Fit this rig's values to it.")] = None,
+    fit: Annotated[list[str] | None, typer.Option(metavar="KEY", help="A value to fit, such as N. Repeatable.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="F.yaml", help="The fitted rig.")] = None,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the frequencies and damping ratios in a recording, or fit a rig to it."""
+    choices: dict[str, Any] = {"rate_hz": rate, "time": time, "inputs": inputs or (), "responses": responses or ()}
+    choices |= {"start_s": start, "stop_s": stop}
+    if rig is not None:
+        if kind or band:
+            raise dmctrl.InputError("--kind and --band belong to the search for modes. Drop them, or --rig.")
+        with progress_line("fitting") as progress:
+            fitted = dmctrl.fit_rig(load(rig, settings), file, output, fit=fit, plot=plot, progress=progress, **choices)
+        warn(fitted["warnings"])
+        report(as_json, fitted, *_fit_lines(fitted))
+        return
+    if fit or output or settings:
+        raise dmctrl.InputError("--fit, --output and --set need a rig to fit. Pass --rig.")
+
+    from dmctrl.rig.identifying import analyse
+
+    if plot:
+        from dmctrl.report.modal import plot_modes
+        from dmctrl.report.pictures import check_picture
+
+        check_picture(plot, file)
+    with progress_line("identifying") as progress:
+        analysis = analyse(file, kind=kind, modes=modes, band_hz=band, progress=progress, **choices)
+        if plot:
+            plot_modes(analysis, plot)
+    found = analysis.summary() | {"plot": str(plot) if plot else None}
+    warn(analysis.warnings)
+    report(as_json, found, *_lines(found))
+
+
+def _lines(found: dict[str, Any]) -> list[str]:
+    rate = f" at {found['rate_hz']:.6g} Hz" if found["rate_hz"] else ""
+    inputs = f", driven by {', '.join(found['inputs'])}" if found["inputs"] else ""
+    lines = [f"Read {found['rows']} rows{rate}: {found['kind']} of {', '.join(found['responses'])}{inputs}."]
+    modes = enumerate(zip(found["frequencies_hz"], found["damping_ratios"], strict=True), 1)
+    if rows := [(str(number), f"{hertz:#.5g}", f"{100 * ratio:.3f}") for number, (hertz, ratio) in modes]:
+        lines += table([("mode", "Hz", "damping (%)"), *rows])
+    if found["more_modes"]:
+        lines.append("There may be higher modes: raise --modes, or give --band.")
+    return [*lines, f"Wrote {found['plot']}."] if found["plot"] else lines
+
+
+def _fit_lines(found: dict[str, Any]) -> list[str]:
+    rows = [(key, f"{each['value']:.6g}", f"{each['error']:.2g}") for key, each in found["fitted"].items()]
+    rows += [(key, "undetermined", "") for key in found["undetermined"]]
+    return [
+        *table([("", "value", "standard error"), *rows]),
+        f"The fitted rig misses {found['misfit']:.1%} of the readings, as an rms.",
+        f"Its lowest modes are at {', '.join(f'{each:.5g}' for each in found['frequencies_hz'][:5])} Hz.",
+        *(f"Wrote {found[key]}." for key in ("output", "plot") if found[key]),
+    ]
