@@ -129,6 +129,8 @@ def test_labview_segments_are_joined(separator, decimal, timed):
         ("t;u\n0;1,5\n1;1.234\n2;2,5\n3;0,5\n", "line 3, column 2: '1.234'"),
         ("t,u\n0,1.5\n1,1,5\n2,2.5\n3,1\n4,2\n", "line 3 has 3 cells"),
         ("t,u\n0,1.5\n1,inf\n", "row 2 of 'u' is infinite"),
+        ("t,u\n#DIV/0!,1\n1,1.5\n2,2.5\n3,1\n", "line 2, column 1: '#DIV/0!'"),
+        ("t,u\n0,1.5 mm\n1,2.5 mm\n2,3 mm\n", "line 2, column 2: '1.5 mm'"),
         ("1,5\n2,25\n", "decimal comma"),
         ("1," * 5000, "limits are"),
         (b"PK\3\4\0\0\0\0abc", "export it as CSV"),
@@ -136,7 +138,7 @@ def test_labview_segments_are_joined(separator, decimal, timed):
         (b"MATLAB 7.3".ljust(124) + b"\0\2IM" + bytes(400), "-v7"),
         ("LabVIEW Measurement\t\n", "X_Value"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_bad_files_are_explained(content, message):
     with pytest.raises(InputError, match=f"^data.csv: .*{message}"):

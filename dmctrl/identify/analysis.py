@@ -145,6 +145,11 @@ def _lines(spectra: Spectra, search: Search) -> tuple[slice, list[str]]:
         raise InputError(
             f"it gives {len(frequency_hz)} frequencies, and {_LEAST_LINES * drives} are needed. Measure more points."
         )
+    if not 1e-12 < frequency_hz[0] < frequency_hz[-1] < 1e13:
+        raise InputError(
+            f"its frequencies run from {frequency_hz[0]:.3g} to {frequency_hz[-1]:.3g} Hz, which is no vibration. "
+            "Check the column of times or frequencies, and its unit."
+        )
     first, last = map(int, np.searchsorted(frequency_hz, [search.band_hz[0], np.nextafter(search.band_hz[1], np.inf)]))
     if last - first < 2:
         raise InputError(

@@ -14,6 +14,7 @@ _SEPARATORS = ("\t", ";", ",", "|", " ")  # a tie goes to the first
 _UNKNOWN = frozenset(("", "-", "--", "na", "n/a", "#n/a", "null", "none"))
 _CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 _WORD_OR_CLOCK = re.compile(r"[^\W\deE]|:")
+_MISSPELT_NUMBER = re.compile(r"(?!\d+\.\d+\.\d+$)[-+(]?\d[\d.,' ]*([-)%]|[^\W\d]{1,3})?")  # but no date
 _SPACED_CELL = re.compile(r'"([^"]*)"|(\S+)')
 
 
@@ -52,7 +53,9 @@ class Dialect:
         for read in (self.number, seconds):
             if 2 * sum(read(cell) is not None for cell in filled) >= len(filled):
                 return read
-        return None
+        # Numbers in a spelling that is not read must be refused, not dropped as text.
+        misspelt = sum(bool(_MISSPELT_NUMBER.fullmatch(cell.strip())) for cell in filled)
+        return self.number if 2 * misspelt >= len(filled) else None
 
 
 def seconds(cell: str) -> float | None:

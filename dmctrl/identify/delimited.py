@@ -20,6 +20,7 @@ _HEADING_LINES = 200  # that are searched for names and a rate
 _HEADING_CHARACTERS = 50_000
 _BLANK = ' \t,;|"'
 _STARTS_WITH_NUMBER = re.compile(r"""[\s,;|"]*[-+\N{MINUS SIGN}]?[.,]?\d[-+\d.,:eETZ/]*(?:[\s;|"]|$|(?<=,))""")
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")  # but not a spreadsheet's error, such as #DIV/0!
 Readers: TypeAlias = dict[int, Callable[[str], float | None]]
 
 
@@ -56,11 +57,15 @@ def read_rows(lines: list[str], filled: list[int], dialect: Dialect, sample: lis
         return is_number(next(iter(values), None))
 
     first = next((position for position in range(len(filled)) if is_row(position, whole=True)), None)
+    if first is None:  # every row has a bad cell, which reading it will name
+        first = next((position for position in range(len(filled)) if is_row(position, whole=False)), None)
     if first is None:
         raise InputError(f"it holds no rows of numbers, but lines such as {quoted(sample[0])}. Save it as CSV.")
     last = next(each for each in reversed(range(len(filled))) if is_row(each, whole=False) or is_row(each, whole=True))
     while first and len(dialect.split(lines[filled[first - 1]])) >= width > 1 and is_row(first - 1, whole=False):
         first -= 1  # a row with a bad cell, which must not pass for a heading
+    if first > 1 and _starts_badly(lines[filled[first - 2]], lines[filled[first - 1]], dialect):
+        first -= 1
     body = filled[first : last + 1]
     if len(columns) == 1:  # there an empty cell is a blank line; but so is every other line of a double-spaced file
         spaced = 2 * len(body) <= body[-1] - body[0] + 2
@@ -79,10 +84,21 @@ def read_rows(lines: list[str], filled: list[int], dialect: Dialect, sample: lis
     return Table(distinct(names), units, values, stated_rate(above, dialect))
 
 
+def _starts_badly(above: str, line: str, dialect: Dialect) -> bool:
+    """Whether `line` is numbers with a bad first cell under their names, not a heading such as t, 0.1, 0.2."""
+    names, row = dialect.split(above), dialect.split(line)
+    return (
+        len(names) == len(row) > 1
+        and all(name.strip() and dialect.number(name) is None for name in names)
+        and all(is_number(dialect.number(cell)) for cell in row[1:])
+        and bool(re.search(r"\d|^#[A-Z]", row[0]))
+    )
+
+
 def _values(lines: list[str], body: list[int], dialect: Dialect, readers: Readers, width: int) -> Array:
     values = array("d")
     for index in body:
-        if lines[index].startswith("#") and not lines[index].startswith("#N/A"):
+        if _COMMENT.match(lines[index]):
             continue
         cells = dialect.split(lines[index])
         if any(is_number(dialect.number(cell)) for cell in cells[width:]):

@@ -14,6 +14,7 @@ _MOST_DAMPING = 0.3
 _MOST_GROWTH = 7.0  # nepers over the record
 _LEAST_CYCLES = 3  # in the record
 _LEAST_SIGNIFICANCE = 2.0
+_AROUND = 4  # half-widths: far enough that an antiresonance does not flatter a ripple
 _NEAR = 0.03  # of the frequency: the furthest apart that two poles of one peak lie
 _SAME_SHAPE = 0.9  # modal assurance criterion
 _GLIDE_POLES = 4  # in one peak
@@ -49,9 +50,10 @@ def modes_of(fit: PoleFit) -> list[Mode]:
         part = fit.part(group)
         pole = _one_pole(fit, group, part, noise)
         mode = Mode(pole, glides=len(group) >= _GLIDE_POLES)
-        peak = np.abs(frequency_hz - pole.imag) <= abs(pole.real) + spacing_hz
+        distance = np.abs(frequency_hz - pole.imag)
+        peak, around = (distance <= widths * abs(pole.real) + spacing_hz for widths in (1, _AROUND))
         if (
-            _stands_out(part[peak], fitted[peak] - part[peak], scores[group].sum(axis=0))
+            _stands_out(part[peak], fitted[around] - part[around], scores[group].sum(axis=0))
             and max(frequency_hz[0], _LEAST_CYCLES * spacing_hz) < pole.imag < frequency_hz[-1]
             and abs(mode.damping_ratio) < _MOST_DAMPING
             and 2 * np.pi * pole.real / spacing_hz < _MOST_GROWTH
@@ -68,7 +70,7 @@ def modes_of(fit: PoleFit) -> list[Mode]:
 
 
 def _stands_out(own: Complex, rest: Complex, scores: Array) -> bool:
-    """Across its peak a mode outweighs the rest of the fit: in all outputs together, or beyond doubt in one."""
+    """A mode's peak outweighs the rest of the fit around it: in all outputs together, or beyond doubt in one."""
     if not len(own):
         return False
     own_power, rest_power = np.mean(np.abs(own) ** 2, axis=0), np.median(np.abs(rest) ** 2, axis=0)

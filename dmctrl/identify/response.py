@@ -79,4 +79,5 @@ def _complex(table: Table, first: int, second: int) -> Complex:
     size_label, phase_label = (f"{table.names[each]} {table.units[each]}".lower() for each in (first, second))
     in_decibels = re.search(r"(?<![a-z])db", size_label) or np.nanmin(one) < 0
     in_degrees = re.search("deg|°", phase_label) or ("rad" not in phase_label and np.nanmax(np.abs(other)) > 20)
-    return (10 ** (one / 20) if in_decibels else one) * np.exp(1j * (np.radians(other) if in_degrees else other))
+    size, phase = 10 ** (one / 20) if in_decibels else one, np.radians(other) if in_degrees else other
+    return np.asarray(size * np.exp(1j * phase), complex)

@@ -86,4 +86,7 @@ def _table(source: Log | StrPath) -> tuple[Table, list[str]]:
     columns |= {f"sensor.{name}": values for name, values in source.sensors.items()}
     columns |= {f"force.{name}": values for name, values in source.forces.items()}
     table = Table(list(columns), ["s"] + [""] * (len(columns) - 1), np.column_stack(list(columns.values()))[:-1])
-    return table, [] if source.complete else ["the log is cut short or damaged, and was read up to that point."]
+    warnings = [] if source.complete else ["the log is cut short or damaged, and was read up to that point."]
+    if source.meta["controller"] == "mpc":
+        warnings.append("the run was under feedback, which biases the damping. Record one without feedback.")
+    return table, warnings
