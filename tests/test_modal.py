@@ -9,6 +9,7 @@ from scipy.io import savemat, wavfile
 
 import dmctrl
 from dmctrl import InputError, identify_modes
+from dmctrl.rig.identifying import load_recording
 from helpers import cli, cli_json
 
 RATE = 1000
@@ -154,7 +155,7 @@ def test_a_log_its_export_and_a_log_with_lost_samples_give_the_strings_modes():
 
     lossy = replace(log, t=np.delete(log.t, [200, 611]), sensors=thinned(log.sensors), forces=thinned(log.forces))
     lossy.forces["left"][199] = np.nan  # the lost sample would have reported it
-    recording = dmctrl.load_recording(lossy)
+    recording = load_recording(lossy)
     assert (len(recording), list(recording.inputs)) == (len(log.t) - 1, ["left", "right"])
     assert np.isfinite(recording.inputs["left"]).all()
     for source in (log, lossy):

@@ -73,9 +73,10 @@ def test_just_inside_the_stiffness_margin_a_run_settles_and_well_outside_it_does
     assert lowest <= 0.95 < 1.05 <= highest < 1.3
     assert lab({"sim.parameters.N": 10 * highest}).energy_ratio < 0.01
     try:
-        assert lab({"sim.parameters.N": 10 * (highest + 0.15)}).energy_ratio > 0.02
-    except dmctrl.FaultError:
-        pass
+        beyond = lab({"sim.parameters.N": 10 * (highest + 0.15)})
+    except dmctrl.FaultError as fault:
+        beyond = fault.result
+    assert beyond.energy_ratio > 0.02
 
 
 def test_an_aggressive_hand_tuning_is_refused_before_arming_unless_forced():

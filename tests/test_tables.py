@@ -8,8 +8,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import savemat, wavfile
 
-from dmctrl import InputError, load_recording
+from dmctrl import InputError
 from dmctrl.identify.table import MAX_BYTES, read_table
+from dmctrl.rig.identifying import load_recording
 
 ROWS = [[0, 1.5], [0.5, -2.25], [1, 3]]
 

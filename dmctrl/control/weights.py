@@ -58,6 +58,7 @@ class Noise:
         self._ratios = np.maximum(np.sqrt(np.abs(squares)) / scale.omega, 1.0)
         self._on_modes = np.sqrt(scale.mass_kg) * (model.system.coordinate_map[vibration.moving].T @ shapes)
         self._on_forces = scale.omega * scale.mass_kg / model.period_s * model.B / scale.newtons
+        self._matrices = model.matrices
         self.biases = len(sensor_variances) if has_bias else 0
 
     def weights(self, rate: float, tilt: float, kept: np.ndarray) -> Weights:
@@ -65,8 +66,12 @@ class Noise:
         scale, period = self._scale, self._period_s
         wander = 2 * (rate * period) ** 2 / (scale.per_metre**2 / self.variances).sum()
         spread = np.hstack([self._on_modes * self._ratios**tilt, self._on_forces])[kept]
-        drift = (_BIAS_RATE * scale.omega * period) ** 2 * self.variances[: self.biases]
-        return Weights(linalg.block_diag(wander * spread @ spread.T, np.diag(drift)), np.diag(self.variances))
+        drift = np.zeros((0, 0))
+        if self.biases:  # a bias competes with all else that moves a reading slowly
+            A, _, C = self._matrices
+            slow = C[:, kept] @ np.linalg.solve(np.eye(len(spread)) - A[kept][:, kept], spread)
+            drift = (_BIAS_RATE * scale.omega * period) ** 2 * (wander * slow @ slow.T + np.diag(self.variances))
+        return Weights(linalg.block_diag(wander * spread @ spread.T, drift), np.diag(self.variances))
 
 
 def with_biases(model: Matrices, count: int) -> Matrices:

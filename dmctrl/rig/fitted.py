@@ -71,7 +71,7 @@ def _record(rig: Rig, recording: Recording, recorded_rig: Mapping[str, Any]) -> 
     if not rig.sensors:
         raise rig.source.error((), "it has no 'sensors' section, so there is nothing to fit. Add the record's sensors.")
     readings = _columns(recording.outputs, list(rig.sensors), "sensors", "--response")
-    forces = np.zeros((len(readings), len(rig.actuators)))
+    forces: Array = np.zeros((len(readings), len(rig.actuators)))
     if recording.inputs:
         forces = _columns(recording.inputs, list(rig.actuators), "actuators", "--input")
     warnings = [

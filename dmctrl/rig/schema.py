@@ -1,5 +1,6 @@
 """The keys of a rig file, their types and their defaults. SI units throughout."""
 
+import os
 import re
 import unicodedata
 from pathlib import Path
@@ -92,8 +93,11 @@ def is_table(shape: str) -> bool:
 
 
 def _shape(text: str, info: ValidationInfo) -> str:
-    """A table's path is made absolute, from the rig file's folder, so that a copy of the rig finds it too."""
-    return str(Path(info.context or "", text).absolute()) if is_table(text) else text
+    """A table is sought beside the rig file, then here. Its path is made absolute, so that a copy finds it too."""
+    if not is_table(text):
+        return text
+    places = Path(info.context or "", text), Path(text)
+    return str(next(filter(os.path.exists, places), places[0]).absolute())
 
 
 def _library_name(name: str) -> str:

@@ -73,7 +73,8 @@ def _fingerprint(rig: Rig) -> str:
     control = rig.file.control.model_dump(include={"delay", "uncertainty", "modes", "observer_rate", "observer_tilt"})
     sensors = [(each.bandwidth, each.range, each.noise, each.bits, each.gain) for each in rig.sensors.values()]
     facts = [meta[key] for key in ("version", "model_hash", "period", "actuators", "sensors")] + [control, sensors]
-    return hashlib.sha256(json.dumps(facts).encode() + Path(tuning.__file__).read_bytes()).hexdigest()[:32]
+    code = b"".join(map(Path.read_bytes, sorted(Path(tuning.__file__).parent.glob("*.py"))))
+    return hashlib.sha256(json.dumps(facts).encode() + code).hexdigest()[:32]
 
 
 def as_keys(chosen: Tuning) -> dict[str, Any]:
