@@ -76,11 +76,11 @@ def test_a_fault_ends_at_zero_within_the_watchdog_time(port, faults, reason, rec
 
 
 @ports
-def test_a_reversed_actuator_is_stopped_once_the_growth_shows(port):
-    with pytest.raises(dmctrl.FaultError, match="gain: -1 if it is reversed") as caught:
+def test_a_reversed_actuator_is_stopped_once_its_sign_shows(port):
+    with pytest.raises(dmctrl.FaultError, match="actuator 'right'.*gain: -1") as caught:
         with_faults({"reversed_actuator": {"name": "right"}}, port)
     result = caught.value.result
-    assert (result.stop_reason, result.ticks < 400) == ("growth", True)
+    assert (result.stop_reason, result.ticks < 130) == ("reversed", True)
     assert result.last_force_time == pytest.approx(result.ticks * PERIOD_S, abs=1.5 * PERIOD_S)
 
 

@@ -259,10 +259,12 @@ def test_rule_6_a_sensor_stuck_at_its_range_but_not_one_that_clips_briefly():
     assert np.abs(dmctrl.load_log("run.mcap").sensors["right"]).max() > 0.99e-3
 
 
-@pytest.mark.parametrize(("names", "within"), [(["left", "right"], 400), (["right"], 400), (["left"], 3000)])
+@pytest.mark.parametrize(("names", "within"), [(["left", "right"], 400), (["left"], 3000)])
 def test_rule_6_growth_under_feedback(names, within):
-    reversed_coils = {f"sim.actuators.{name}.gain": -1 for name in names}
-    result = stopped(dmctrl.load_rig("lab_string", reversed_coils), duration=5)
+    """With a trace of nonlinearity the rig gets no sign test, which would stop it sooner."""
+    overrides = {"model.type": "nonlinear_string", "model.parameters.g": 1e-9, "control.prediction": "linear"}
+    overrides |= {"control.cost.type": "energy", **{f"sim.actuators.{name}.gain": -1 for name in names}}
+    result = stopped(dmctrl.load_rig("lab_string", overrides), duration=5)
     assert (result.stop_reason, result.ticks < within) == ("growth", True)
     assert "sign" in result.fault
 

@@ -1,5 +1,6 @@
 """The `dmctrl` command, and the exit code for every way that it can end."""
 
+import gc
 import io
 import logging
 import signal
@@ -54,6 +55,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a name that the console cannot show is no error
+    gc.set_threshold(50_000)  # the libraries make many objects as they load, and no garbage
     logging.basicConfig(format="warning: %(message)s")
     # Unwind as for Ctrl-C, so that no partial file stays behind. A run installs its own handlers.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(Exit.TERMINATED))
@@ -74,4 +76,5 @@ def main() -> None:
         else:
             traceback.print_exc()
             code = fail(Exit.BUG, "this is a bug in dmctrl. Please report it, with the lines above.")
+    gc.freeze()  # or leaving would walk them all again
     sys.exit(int(code))

@@ -22,6 +22,7 @@ from dmctrl.types import Array
 
 TOLERANCE = 1e-6  # of the motion's size; a state limit that is missed by less is met
 MAX_STATE_ROWS = 6000
+_NEARLY_MET = 1e-2
 _ROWS_A_ROUND = 400
 # A slack moves its row this much, beside the most that a unit of v moves any. Each pass then takes up what the last
 # one left (the method of multipliers). Less give is tried only where that is not enough.
@@ -136,7 +137,7 @@ def _least_distance(hard: _Rows, elastic: _Rows) -> tuple[Array, Array, int]:
             each[equal] = turn[np.ix_(equal, equal)] @ each[equal]
     v, pressures, iterations, miss = _with_give(hard, elastic, _GIVES[0])
     for give in _GIVES[1:]:
-        if miss <= TOLERANCE / 10:
+        if not TOLERANCE / 10 < miss < _NEARLY_MET:
             break
         with suppress(NoSolutionError):
             if (firmer := _with_give(hard, elastic, give))[3] <= TOLERANCE / 10:

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import lapack
 
 from dmctrl.errors import NoSolutionError
 from dmctrl.qp.problem import QuadraticProgram, Solution, Solver, SolverName
@@ -26,13 +27,13 @@ def cholesky(hessian: Array) -> Array:
 class QpSolver:
     def __init__(self, program: QuadraticProgram, name: SolverName) -> None:
         self._program, self._name = program, name
-        self._factor = cholesky(program.hessian), False
+        self._factor = cholesky(program.hessian)
         self._backend_is_stale = False
 
     def update(self) -> bool:
         """Take up a change made to the program's Hessian. False if the cost no longer has a minimum."""
         try:
-            self._factor, self._backend_is_stale = (cholesky(self._program.hessian), False), True
+            self._factor, self._backend_is_stale = cholesky(self._program.hessian), True
         except NoSolutionError:
             return False
         return True
@@ -56,7 +57,7 @@ class QpSolver:
             return Solution.failure("the data are not finite")
         if not (lower <= upper).all():
             return Solution.failure("infeasible: the bounds cross")
-        x = linalg.cho_solve(self._factor, -gradient, check_finite=False)
+        x = lapack.dpotrs(self._factor, -gradient)[0]
         values = np.concatenate([x, self._program.rows @ x])
         if (lower <= values).all() and (values <= upper).all():
             return Solution(x, np.zeros(len(values)), 0, DIRECT)

@@ -30,8 +30,9 @@ class TruthTally:
         if truth.sample > self._ticks or not truth.armed:
             return
         rig, course = self._rig, self._course
-        displacement = rig.model.grid.with_ends(rig.system.coordinate_map @ truth.state)
-        self._recorder.truth(truth.sample, truth.energy, displacement)
+        if course or self._recorder.is_open:
+            displacement = rig.model.grid.with_ends(rig.system.coordinate_map @ truth.state)
+            self._recorder.truth(truth.sample, truth.energy, displacement)
         self._energy, self.slipped_s = truth.energy, truth.slipped_s
         if (period := truth.sample - (course.lead_in if course else 0)) < 0:
             return

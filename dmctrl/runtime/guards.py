@@ -147,7 +147,8 @@ class SignGuard:
                 f"the rig moves against the force of actuator {names}, so feedback drives it. The sign is wrong: swap "
                 "those wires, or give gain: -1. If every actuator is named, the sensors' sign may be wrong instead.",
             )
-        self._due, self._fits, self._suspected = self._index + test.window // 8, [], gains is not None
+        self._fits, self._suspected = [], gains is not None
+        self._due = self._index + test.window // (8 if self._suspected else 2)
 
 
 class HeatGuard:

@@ -36,6 +36,10 @@ class Recorder:
         if text:
             self.warnings.append(f"{self._path} already existed, and is kept as {text}.")
 
+    @property
+    def is_open(self) -> bool:
+        return self._worker is not None
+
     def _send(self, *event: object) -> None:
         if self._worker is not None:
             self._worker.channel.send(event)
