@@ -77,7 +77,7 @@ def test_a_fault_ends_at_zero_within_the_watchdog_time(port, faults, reason, rec
 
 @ports
 def test_a_reversed_actuator_is_stopped_once_its_sign_shows(port):
-    with pytest.raises(dmctrl.FaultError, match="actuator 'right'.*gain: -1") as caught:
+    with pytest.raises(dmctrl.FaultError, match=r"actuator 'right'.*gain: -1") as caught:
         with_faults({"reversed_actuator": {"name": "right"}}, port)
     result = caught.value.result
     assert (result.stop_reason, result.ticks < 130) == ("reversed", True)
