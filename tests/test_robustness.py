@@ -157,3 +157,10 @@ def test_the_test_signal_backs_off_on_a_rig_that_it_could_overdrive(signal):
     assert 0.3 * 2e-3 < np.abs(log.sensors["left"]).max() < 2e-3
     assert np.abs(log.sensors["right"]).max() < 0.95 * 4e-3
     assert np.abs(applied(log)).max() < 1.51
+
+
+def test_a_free_body_is_tuned_although_its_position_never_decays():
+    ends = {"model.boundary": {"left": "free", "right": "free"}}
+    found = dmctrl.check(dmctrl.load_rig("euler_bernoulli", ends))
+    assert found["tuning"]["decay_time"] < found["tuning"]["free_decay_time"]
+    assert found["margins"]["stiffness"][0] <= 0.95 < 1.05 <= found["margins"]["stiffness"][1]

@@ -130,9 +130,12 @@ class Tuner:
         """Infinite if it lacks the margin."""
         throttled = feedback._replace(gain=case.throttle * feedback.gain)
         decay_s, rate = self._decay(close(self._plant(case.stiffness), throttled, case.gain).A)
-        least = _MARGIN * min(self._free_rate, 0.01 * self._omega * self._period_s)
-        buckles = self._models.omegas[0] == 0 and case.throttle < 1  # it may need its whole gain
-        return decay_s if rate >= max(least, 2.0**-self._doublings / 16) or buckles else np.inf
+        slowest_seen = 2.0**-self._doublings / 16
+        if self._models.omegas[0] > 0:
+            least = max(_MARGIN * min(self._free_rate, 0.01 * self._omega * self._period_s), slowest_seen)
+        else:  # a rigid body may stay where it stops, and a mode that buckles may need the whole gain
+            least = -np.inf if case.throttle < 1 else -slowest_seen
+        return decay_s if rate >= least else np.inf
 
     def _is_quiet(self, feedback: Feedback) -> bool:
         loop = close(self._plant(), feedback._replace(delay=max(self._delay, 1)))

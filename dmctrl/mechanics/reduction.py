@@ -25,13 +25,13 @@ def reduce(structure: VariationalSystem, count: int) -> Reduction:
     modes, moving = vibration.modes(count), vibration.moving
     shapes, omegas = modes.amplitudes, 2 * np.pi * modes.frequencies_hz
     # A shaker carries the structure's static shape with it, so that few modes are needed beside it.
-    carried = np.eye(len(moving))[:, ~moving] if not moving.all() else shapes[:, :0]
+    carried = np.zeros((len(moving), (~moving).sum()))
+    carried[~moving] = np.eye(carried.shape[1])
+    on_shakers, on_modes = carried.T.copy(), np.zeros(shapes.T.shape)
     if carried.size:
         softest = (omegas[0] == 0) * omegas.max() ** 2 * 1e-6  # for what may turn about the shaker
         pulled = structure.coefficients[0][moving] @ carried
         carried[moving] = -splu((vibration.stiffness + softest * vibration.mass).tocsc()).solve(pulled)
-    on_shakers, on_modes = np.zeros(carried.T.shape), np.zeros(shapes.T.shape)
-    on_shakers[:, ~moving] = np.eye(carried.shape[1])
     on_modes[:, moving] = shapes[moving].T @ vibration.mass
     basis, projection = (
         np.hstack([shapes, carried]),

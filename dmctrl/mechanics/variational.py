@@ -31,6 +31,11 @@ class Damping(NamedTuple):
     mass: float = 0.0  # 1/s
     stiffness: float = 0.0  # s
 
+    def ratios(self, frequencies_hz: Array) -> list[float | None]:
+        """Each mode's fraction of critical damping. One that does not vibrate has none."""
+        omegas = (2 * np.pi * frequencies_hz).tolist()
+        return [(self.mass / each + self.stiffness * each) / 2 if each else None for each in omegas]
+
 
 class Ports(NamedTuple):
     """Each matrix has one row a channel."""

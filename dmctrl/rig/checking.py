@@ -48,13 +48,10 @@ def _findings(rig: Rig, progress: Progress) -> dict[str, Any]:
     if modes.growth:
         warnings.append("a mode grows with no force applied. Unless it is meant to buckle, check the density's signs.")
 
-    omegas, damping = 2 * np.pi * modes.frequencies_hz, rig.model.damping
     limit = structure.step_limit(rig.structure, rig.start.levels[0])
     found: dict[str, Any] = {
         "frequencies_hz": modes.frequencies_hz.tolist(),
-        "damping_ratios": [
-            (damping.mass / each + damping.stiffness * each) / 2 if each else None for each in omegas.tolist()
-        ],
+        "damping_ratios": rig.model.damping.ratios(modes.frequencies_hz),
         "stable": not modes.growth,
         "loop": "open",
         "closed_loop_damping_ratios": None,

@@ -89,6 +89,11 @@ def _settings(rig: Rig, progress: Progress) -> tuple[schema.Control, Choice | No
                 "the model has no damping, so feedback is stable only if the model is almost exact. For a real rig, "
                 "give model.damping and a trip level on each sensor."
             )
+        elif control.observer == "kalman" and control.cost is None:
+            warnings.append(
+                "a density with u_tt or gyroscopic terms is not tuned, so the nominal design stands in. See its "
+                "margins in 'dmctrl check'."
+            )
         return control, None, warnings
     choice = tuning.choice(rig, progress)
     if choice.tuning is not None:

@@ -53,10 +53,9 @@ def fit_rig(
         pictures.save_picture(lambda: fit_figure.draw_fit(rig.period_s, record.readings, found.residual, units), plot)
     if output is not None:
         write_changed(rig, found.changes, output, f"{rig.source.name}, with the values that 'dmctrl identify' fitted.")
-    omegas, damping = 2 * np.pi * found.frequencies_hz, found.damping
     return {
         "frequencies_hz": found.frequencies_hz.tolist(),
-        "damping_ratios": [(damping.mass / each + damping.stiffness * each) / 2 for each in omegas.tolist()],
+        "damping_ratios": found.damping.ratios(found.frequencies_hz),
         "fitted": {key: {"value": value, "error": found.errors[key]} for key, value in found.values.items()},
         "undetermined": found.undetermined,
         "misfit": found.misfit,

@@ -23,6 +23,8 @@ def state_space(rig: Rig, *, closed_loop: bool = False, modes: int | None = None
         import control
     except ImportError:
         raise InputError("this needs python-control. Install it: pip install control") from None
+    if not rig.actuators:
+        raise rig.source.error((), "it has no 'actuators' section, and a StateSpace needs an input. Add one.")
     if modes is not None and (modes < 1 or closed_loop):
         raise InputError("'modes' is a count from 1, and for the open loop only. Correct or remove it.")
 
