@@ -83,7 +83,7 @@ def test_a_bad_request_is_refused(options, message):
 
 def test_an_initial_shape_from_a_spreadsheets_table_beside_the_rig_file():
     Path("lab").mkdir()
-    Path("lab/pluck é.csv").write_text("Pluck\nx (cm);u (mm)\n30;5,0\n65;2,5\n", encoding="utf-16")
+    Path("lab/pluck é.csv").write_text("Pluck\nu (mm);x (cm)\n5,0;30\n2,5;65\n", encoding="utf-16")
     dmctrl.init_rig("lab_string", "lab/rig.yaml")
     measured, typed = (dmctrl.load_rig("lab/rig.yaml", each) for each in ({"initial.displacement": "pluck é.csv"}, {}))
     np.testing.assert_allclose(dmctrl.simulate(measured, 0.01).U, dmctrl.simulate(typed, 0.01).U, atol=1e-15)

@@ -28,7 +28,8 @@ def from_table(path: str, grid: LineGrid, field: Field, times: Array | None) -> 
     table = read_table(path)
     with naming(path):
         if len(table.names) == 2:
-            values = _along(_column(table, 0, _METRES), _column(table, 1, _VALUE_UNITS), grid, field)
+            x_at = int(table.names[1].lower() in ("x", "position"))
+            values = _along(_column(table, x_at, _METRES), _column(table, 1 - x_at, _VALUE_UNITS), grid, field)
             return values if times is None else np.tile(values, (len(times), 1))
         if times is None or len(table.names) < 2:
             raise InputError(f"it has {len(table.names)} columns of numbers. Give two: x, and the value there.")
