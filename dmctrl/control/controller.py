@@ -15,6 +15,11 @@ class Measurement(NamedTuple):
     pending: Array  # delay x actuators (N): already sent for the periods from `index` on
     true_state: Array | None = None  # from a simulator in lockstep only
 
+    @property
+    def last_force(self) -> Array:
+        """The one that the answer's first force follows."""
+        return self.pending[-1] if len(self.pending) else self.applied
+
 
 class Controller(ABC):
     """Subclass this and write `update`. Limits, fallback and guards are the loop's work."""

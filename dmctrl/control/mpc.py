@@ -83,21 +83,24 @@ class Mpc(Controller):
         first = measurement.index + len(measurement.pending)
         gradient = self._by_state @ (state - self._reference.state(first))
         if (periods_left := len(self._reference.forces) - first) > 0:
-            gradient -= self._hessian @ self._planned[first : first + self._horizon].ravel()
+            gradient -= self._hessian @ self._planned_from(first).ravel()
             if periods_left <= self._horizon:
                 gradient += self._by_jump[periods_left - 1]
-        before = measurement.pending[-1] if len(measurement.pending) else measurement.applied
-        penalty = None
+        before, penalty = measurement.last_force, None
         if soft := self._soft:
             moves = self._shifted(first, before).ravel()
             values = soft.rows @ self._model.rest + soft.by_state @ state + soft.by_forces @ moves
             penalty = soft.penalty(values, soft.by_forces, moves, self._time(first))
         return self._solve(first, self._hessian, gradient, before, penalty)
 
+    def _planned_from(self, first: int) -> Array:
+        """The reference's forces over a horizon."""
+        return self._planned[min(first, len(self._reference.forces)) :][: self._horizon]
+
     def _shifted(self, first: int, before: Array) -> Array:
         """What is left of the last answer, carried on with the reference's forces."""
         left = self._moves[first - self._first :]
-        more = self._planned[min(first + len(left), len(self._reference.forces)) :][: self._horizon - len(left)]
+        more = self._planned_from(first + len(left))[: self._horizon - len(left)]
         return self._limits.enforce(np.vstack([left, more]), before)
 
     def _solve(

@@ -6,6 +6,7 @@ import numpy as np
 
 from dmctrl.control.controller import Measurement
 from dmctrl.control.mpc import Mpc
+from dmctrl.control.weights import decomposed
 from dmctrl.errors import NoSolutionError
 from dmctrl.planning.problem import Motion
 from dmctrl.types import Array
@@ -34,12 +35,11 @@ class NonlinearMpc(Mpc):
 
     def update(self, measurement: Measurement) -> Array | None:
         model, first = self._model, measurement.index + len(measurement.pending)
-        before = measurement.pending[-1] if len(measurement.pending) else measurement.applied
         with np.errstate(all="ignore"):
             state = self._observer.update(measurement) + model.rest
             try:
                 state = model.roll(state, measurement.pending, self._time(measurement.index))[-1]
-                return self._iterate(state, first, before)
+                return self._iterate(state, first, measurement.last_force)
             except (NoSolutionError, np.linalg.LinAlgError):
                 self._moves, self._states = self._moves[:0], None
                 return None
@@ -71,7 +71,7 @@ class NonlinearMpc(Mpc):
         seen = np.vstack([(within @ ends[:-1]).reshape(-1, ends.shape[2]), at_end @ ends[-1]])
         seen[:, 0] += np.concatenate([(errors[:-1] @ within.T).ravel(), at_end @ errors[-1]])
         products, moves = seen.T @ seen, guess.moves.ravel()
-        planned = self._planned[min(first, len(self._reference.forces)) :][:horizon].ravel()
+        planned = self._planned_from(first).ravel()
         gradient = products[1:, 0] - products[1:, 1:] @ moves - self._effort @ planned
 
         penalty = None
@@ -87,8 +87,7 @@ class NonlinearMpc(Mpc):
 
 
 def _root(weight: Array) -> Array:
-    """A matrix C of the fewest rows, with C' C = weight. Scaled first, since the states' units differ."""
-    scale = np.sqrt(np.where(weight.diagonal() > 0, weight.diagonal(), 1.0))
-    values, vectors = np.linalg.eigh(weight / scale / scale[:, None])
+    """A matrix C of the fewest rows, with C' C = weight."""
+    values, rows = decomposed(weight)
     kept = values > 1e-13 * values.max()
-    return np.sqrt(values[kept])[:, None] * vectors[:, kept].T * scale
+    return np.sqrt(values[kept])[:, None] * rows[kept]

@@ -50,11 +50,11 @@ class SignTest:
         return _Fit(misfit, gains, misfit + np.maximum(0.5 - gains, 0) ** 2 / spread.diagonal())
 
     @staticmethod
-    def reversed_gains(fits: Sequence[_Fit]) -> Array | None:
-        """The fitted gains, if some actuator convincingly has the wrong sign."""
+    def reversed_actuators(fits: Sequence[_Fit]) -> np.ndarray | None:
+        """Which actuators fit with the wrong sign, if one of them does so convincingly."""
         best, as_wired = min(fits, key=lambda each: each.misfit), np.min([each.as_wired for each in fits], axis=0)
         wrong = (_REVERSED[0] < best.gains) & (best.gains < _REVERSED[1]) & (as_wired > _CONVINCING * best.misfit)
-        return best.gains if wrong.any() else None
+        return best.gains < _REVERSED[1] if wrong.any() else None
 
 
 def _operators(plant: Matrices, seen: Array) -> tuple[Array, Array]:

@@ -30,14 +30,20 @@ class Scale(NamedTuple):
         return len(self.newtons) * self.newtons**2 / (2 * self.mass_kg * (_REGULATOR_RATE * self.omega) ** 2)
 
 
+def decomposed(weight: Array) -> tuple[Array, Array]:
+    """Values and rows with weight = rows' diag(values) rows. It is scaled first, since the states' units differ."""
+    scale = np.sqrt(np.where(weight.diagonal() != 0, np.abs(weight.diagonal()), 1.0))
+    values, vectors = np.linalg.eigh(weight / scale / scale[:, None])
+    return values, vectors.T * scale
+
+
 def regulator_weights(models: Models, cost: Cost, modes: int | None) -> Weights:
     """On the lowest `modes` alone. A model that buckles has energy of either sign, and then its size is what counts."""
     outputs = (cost.outputs @ models.nominal.lift) * models.kept(modes)
     Q = cost.early * outputs.T @ (cost.metric @ outputs)
-    scale = np.sqrt(np.where(Q.diagonal() != 0, np.abs(Q.diagonal()), 1.0))
-    values, vectors = np.linalg.eigh(Q / scale / scale[:, None])
+    values, rows = decomposed(Q)
     if values.min() < -1e-12:
-        Q = (vectors * np.abs(values)) @ vectors.T * scale * scale[:, None]
+        Q = rows.T * np.abs(values) @ rows
     return Weights(Q, np.diag(cost.effort))
 
 

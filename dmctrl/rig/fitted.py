@@ -78,9 +78,9 @@ def _record(rig: Rig, recording: Recording, recorded_rig: Mapping[str, Any]) -> 
         for (name, each), values in zip(rig.sensors.items(), readings.T, strict=True)
         if each.range and np.abs(each.gain * values + each.offset).max() >= _CLIPPED * each.range
     ]
-    if abs(samples_a_period := recording.rate_hz * rig.period_s - 1) > 1e-6:
-        ratio = Fraction(samples_a_period + 1).limit_denominator(2000)
-        if not 0.01 < ratio < 1e4 or abs(ratio / (samples_a_period + 1) - 1) > 1e-4:
+    if abs((samples_a_period := recording.rate_hz * rig.period_s) - 1) > 1e-6:
+        ratio = Fraction(samples_a_period).limit_denominator(2000)
+        if not 0.01 < ratio < 1e4 or abs(ratio / samples_a_period - 1) > 1e-4:
             raise rig.source.error(
                 ("control", "period"), f"the record's rate is {recording.rate_hz:g} Hz. Give a period nearer to its."
             )

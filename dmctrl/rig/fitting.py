@@ -54,7 +54,7 @@ class _Fitter:
                 f"{max(least * rig.period_s, _CYCLES[-1] * rig.vibration_period_s):.2g} s."
             )
         lengths = (min(round(each * rig.vibration_period_s / rig.period_s), _MOST_SEGMENT) for each in _CYCLES)
-        self.errors = [OutputError(record.forces, record.readings, max(each, least)) for each in lengths]
+        self.stages = [OutputError(record.forces, record.readings, max(each, least)) for each in lengths]
 
     def _ratios(self, values: Mapping[str, float], kind: str) -> Array:
         """Each channel's gain, over the one that the record was taken with."""
@@ -84,7 +84,7 @@ class _Fitter:
 
         def best_gains(factor: float) -> tuple[float, float, Array]:
             try:
-                readings, responses = self._parts(self.errors[0], {}, factor, _SCANNED_MODES)
+                readings, responses = self._parts(self.stages[0], {}, factor, _SCANNED_MODES)
             except np.linalg.LinAlgError:
                 return math.inf, factor, np.ones(len(self._rig.actuators))
             gains = np.linalg.lstsq(responses.T, readings)[0]
@@ -128,7 +128,7 @@ class _Fitter:
 
     def standard_errors(self, values: dict[str, float]) -> Array:
         """Over the values' scales."""
-        longest = self.errors[-1]
+        longest = self.stages[-1]
         return standard_errors(
             self._jacobian(longest, values, (-1, 1)), self.residual(longest, values), len(self._rig.sensors)
         )
@@ -142,7 +142,7 @@ def fit(rig: Rig, record: Record, names: Sequence[str] | None, progress: Progres
     with np.errstate(all="ignore"):
         values = fitter.start(keys)
         while True:
-            for stage in fitter.errors[1:]:
+            for stage in fitter.stages[1:]:
                 values = fitter.refine(stage, values)
             if (errors := fitter.standard_errors(values)).max() <= _UNDETERMINED:
                 break
@@ -152,7 +152,7 @@ def fit(rig: Rig, record: Record, names: Sequence[str] | None, progress: Progres
                     f"the record determines none of {', '.join(undetermined)}. Record with --controller excite."
                 )
             values = fitter.start(keys) if np.isinf(errors.max()) else {key: values[key] for key in keys}
-        residual = fitter.residual(fitter.errors[-1], values)
+        residual = fitter.residual(fitter.stages[-1], values)
     misfit = float(np.sqrt((residual**2).mean()))  # each reading has an rms of 1
     warnings = [
         f"the record cannot determine {key}, alone or apart from the other values. It stays at "
@@ -166,7 +166,7 @@ def fit(rig: Rig, record: Record, names: Sequence[str] | None, progress: Progres
         )
     scaled = {key: float(error * fitter.unknowns.by_key[key].scale) for key, error in zip(keys, errors, strict=True)}
     changes = _changes(rig, fitter.unknowns, values, scaled, warnings)
-    structure, left = fitter.unknowns.models(values).structure, fitter.errors[-1].as_readings(residual)
+    structure, left = fitter.unknowns.models(values).structure, fitter.stages[-1].as_readings(residual)
     hertz = structure.vibration.modes(len(rig.modes.frequencies_hz)).frequencies_hz
     return Fit(values, scaled, undetermined, left, misfit, changes, warnings, hertz[hertz > 0], structure.damping)
 

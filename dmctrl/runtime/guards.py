@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -139,15 +140,15 @@ class SignGuard:
         self._fits.append(test.fit(len(self._fits), self._window[:, :split], self._window[:, split:]))
         if len(self._fits) < test.fits:
             return
-        gains = test.reversed_gains(self._fits)
-        if gains is not None and self._suspected:
-            names = " and ".join(f"'{name}'" for name, gain in zip(self._names, gains, strict=True) if gain < -0.3)
+        wrong = test.reversed_actuators(self._fits)
+        if wrong is not None and self._suspected:
+            names = " and ".join(f"'{name}'" for name in compress(self._names, wrong))
             raise Fault(
                 "reversed",
                 f"the rig moves against the force of actuator {names}, so feedback drives it. The sign is wrong: swap "
                 "those wires, or give gain: -1. If every actuator is named, the sensors' sign may be wrong instead.",
             )
-        self._fits, self._suspected = [], gains is not None
+        self._fits, self._suspected = [], wrong is not None
         self._due = self._index + test.window // (8 if self._suspected else 2)
 
 
