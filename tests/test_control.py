@@ -78,7 +78,7 @@ def test_a_tick_solves_the_stated_problem(small, index, solver, tolerance):
     assert 0 < (np.abs(expected) > 0.999).sum() < len(expected)
 
     limits = ForceLimits(np.ones(2), np.full(2, np.inf))
-    controller = Mpc(model, cost, limits, horizon, ExactObserver(model), reference, solver)
+    controller = Mpc(model, cost, limits, horizon, delay, ExactObserver(model), reference, solver)
     forces = controller.update(Measurement(index, None, np.zeros(2), pending, state))
     np.testing.assert_allclose(forces.ravel(), expected, atol=tolerance)
 

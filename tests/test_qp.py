@@ -10,6 +10,7 @@ from scipy.optimize import lsq_linear
 
 from dmctrl.control.force_program import ForceProgram
 from dmctrl.planning.limits import ForceLimits
+from dmctrl.qp.pivoting import PIVOTED
 from dmctrl.qp.problem import QuadraticProgram
 from dmctrl.qp.solver import DIRECT, QpSolver
 
@@ -67,6 +68,50 @@ def test_strided_and_integer_data_are_read_correctly_and_wrong_lengths_refused(n
         simple(name).solve(np.zeros(3), -ONES, ONES)
 
 
+def drifting_problems(generator, size):
+    """A design matrix, and targets with their bounded least-squares solutions. Some bounds are infinite."""
+    design = generator.normal(size=(2 * size, size)) / np.sqrt(2 * size)
+    lower, upper = -generator.uniform(0, 2, size), generator.uniform(0, 2, size)
+    lower[::7], upper[::5] = -np.inf, np.inf
+    goal, cases = generator.normal(size=size), []
+    for scale in np.geomspace(0.3, 30, 8):  # from a few bounds that bind to most
+        goal = goal + 0.1 * generator.normal(size=size)
+        expected = lsq_linear(design, design @ goal * scale, (lower, upper), method="bvls", tol=1e-13).x
+        cases.append((-design.T @ design @ goal * scale, expected))
+    return design.T @ design, lower, upper, cases
+
+
+@pytest.mark.parametrize("is_warm", [False, True])
+@pytest.mark.parametrize("size", [9, 40, 130])
+def test_pivoting_is_exact_from_any_guess(size, is_warm):
+    generator = np.random.default_rng(size)
+    hessian, lower, upper, cases = drifting_problems(generator, size)
+    solver, solution = QpSolver(QuadraticProgram(hessian, np.zeros((0, size))), "osqp"), None
+    if is_warm:
+        solver.warm_up(lower, upper)
+    for gradient, expected in cases:
+        solution = solver.solve(gradient, lower, upper, solution)
+        wrong = generator.choice([-1.0, 0, 1], size) * np.isfinite(lower) * np.isfinite(upper)
+        for each in (solution, solver.solve(gradient, lower, upper, solution._replace(multipliers=wrong))):
+            assert each.status == PIVOTED
+            np.testing.assert_allclose(each.x, expected, atol=1e-8)
+            np.testing.assert_allclose(each.multipliers, -hessian @ expected - gradient, atol=1e-8)
+        assert solver.solve(gradient, lower, upper, solution).iterations == 1
+
+
+@solvers
+def test_a_solver_takes_over_from_pivoting_at_its_answer(name):
+    hessian, lower, upper, cases = drifting_problems(np.random.default_rng(1), 130)
+    solver = QpSolver(QuadraticProgram(hessian, np.zeros((0, 130))), name)
+    gradient, expected = cases[-3]
+    cold = solver.solve_by_backend(gradient, lower, upper)
+    solver.solve_by_backend(-gradient, lower, upper)
+    warm = solver.solve_by_backend(gradient, lower, upper, solver.solve(gradient, lower, upper))
+    for each in (cold, warm):
+        np.testing.assert_allclose(each.x, expected, atol=2e-3 if name == "osqp" else 1e-8)
+    assert warm.iterations <= cold.iterations / 2
+
+
 SOLVING_FOR_EVER = """
 import numpy as np
 from dmctrl.qp.problem import QuadraticProgram
@@ -74,12 +119,12 @@ from dmctrl.qp.solver import QpSolver
 design = np.random.default_rng(0).normal(size=(300, 300))
 solver = QpSolver(QuadraticProgram(design.T @ design / 300, np.zeros((0, 300))), "osqp")
 data = 9 * design[0], -np.ones(300), np.ones(300)
-solver.solve(*data)
+solver.solve_by_backend(*data)
 while True:
     try:
         print("solving", flush=True)
         while True:
-            solver.solve(*data)
+            solver.solve_by_backend(*data)
     except KeyboardInterrupt:
         pass
 """

@@ -25,11 +25,15 @@ def run(
         bool, typer.Option("--prepare", help="First drive the rig from rest to the plan's start.")
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Run feedback that is unstable on the model.")] = False,
+    priority: Annotated[int | None, typer.Option(metavar="N", help="Ask for SCHED_FIFO at 1 to 99.")] = None,
+    cpu: Annotated[int | None, typer.Option(metavar="N", help="Pin the loop to this core.")] = None,
+    lock_memory: Annotated[bool, typer.Option("--lock-memory", help="Keep the loop's memory in RAM.")] = False,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
     """Control a rig over a serial port."""
     options = {"port": port, "controller": controller, "plan": plan, "duration": duration, "lockstep": lockstep}
+    options |= {"priority": priority, "cpu": cpu, "lock_memory": lock_memory}
     loaded = load(rig, settings)
     label = "armed, and running from the trigger on" if loaded.file.control.trigger else "running"
     result = attempt(loaded, f"{label} (Ctrl-C stops)", log=log, zero=zero, prepare=prepare, force=force, **options)
@@ -65,6 +69,9 @@ def describe(result: "dmctrl.RunResult") -> list[str]:
         f"failed solves {result.failed_solves}, bad frames {result.bad_frames}, duplicates {result.duplicates}.",
         "Compute time: " + ", ".join(f"{name} {value:.0f}" for name, value in result.compute_us.items()) + " us.",
     ]
+    granted = {"priority": "SCHED_FIFO at priority {}", "cpu": "core {}", "lock_memory": "locked memory"}
+    if given := [text.format(got) for key, text in granted.items() if (got := result.granted[key]) or type(got) is int]:
+        lines.append(f"It was granted {', '.join(given)}.")
     if result.sensor_zeros is not None:
         lines.append(f"Zeroing took off {', '.join(f'{each:.3g}' for each in result.sensor_zeros)}.")
     if result.prepare_seconds:

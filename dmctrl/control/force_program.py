@@ -21,6 +21,7 @@ class ForceProgram:
         finite = limits.force[np.isfinite(limits.force)]
         unit = np.where(np.isfinite(limits.force), limits.force, finite.max() if len(finite) else 1.0)
         self._unit = np.tile(unit, periods)
+        self._largest, self._steepest = np.tile(limits.force, periods), np.tile(limits.change, periods)
 
         self._upper = np.tile(limits.force / unit, periods)
         slewed = np.flatnonzero(np.tile(np.isfinite(limits.change), periods - 1))
@@ -29,6 +30,7 @@ class ForceProgram:
         rows[np.arange(len(slewed)), slewed] = -steepness
         rows[np.arange(len(slewed)), slewed + self._width] = steepness
         self._upper = np.concatenate([self._upper, np.ones(len(slewed))])
+        self._lower = -self._upper
 
         self._program = QuadraticProgram(np.empty((size, size)), rows)
         self._take(hessian)
@@ -43,6 +45,15 @@ class ForceProgram:
         self._cost_unit = scaled.diagonal().mean()
         self._program.hessian[:] = scaled / self._cost_unit
 
+    def allows(self, forces: Array, before: Array) -> bool:
+        """Whether they are strictly within every limit, which no NaN is."""
+        if np.count_nonzero(np.abs(forces) < self._largest) < len(forces):
+            return False
+        if not self._limits.has_slew:
+            return True
+        changes = forces - np.concatenate((before, forces[: -self._width]))
+        return np.count_nonzero(np.abs(changes) < self._steepest) == len(forces)
+
     def solve(
         self, gradient: Array, before: Array, earlier: Solution | None = None, hessian: Array | None = None
     ) -> Solution:
@@ -53,21 +64,36 @@ class ForceProgram:
             if not self._solver.update():
                 self._hessian = np.zeros(0)
                 return Solution.failure("the cost has no minimum")
-        lower, upper, first = -self._upper, self._upper.copy(), slice(self._width)
+        if earlier is not None and earlier.multipliers is not None:
+            earlier = earlier._replace(multipliers=earlier.multipliers * (last_unit / self._cost_unit))
+        return self._solver.solve(gradient * self._unit / self._cost_unit, *self._bounds(before), self._guess(earlier))
+
+    def nearest(self, free: Array, before: Array, earlier: Solution | None) -> Solution:
+        """The same with the present Hessian, from the forces `free` that would be best with no limits."""
+        if np.count_nonzero(np.isfinite(free)) < len(free):
+            return Solution.failure("the data are not finite")
+        return self._solver.nearest(free / self._unit, *self._bounds(before), self._guess(earlier))
+
+    def _bounds(self, before: Array) -> tuple[Array, Array]:
+        if not self._limits.has_slew:
+            return self._lower, self._upper
+        lower, upper, first = self._lower.copy(), self._upper.copy(), slice(self._width)
         lower[first] = np.maximum(lower[first], (before - self._limits.change) / self._unit[first])
         upper[first] = np.minimum(upper[first], (before + self._limits.change) / self._unit[first])
-        if earlier is not None and earlier.x is not None and earlier.multipliers is not None:
-            multipliers = earlier.multipliers[self._later] * (last_unit / self._cost_unit)
-            earlier = earlier._replace(x=earlier.x[self._later[: len(self._unit)]], multipliers=multipliers)
-        return self._solver.solve(gradient * self._unit / self._cost_unit, lower, upper, earlier)
+        return lower, upper
+
+    def _guess(self, earlier: Solution | None) -> Solution | None:
+        if earlier is None or earlier.x is None or earlier.multipliers is None:
+            return None
+        return Solution(earlier.x[self._later[: len(self._unit)]], earlier.multipliers[self._later], 0, earlier.status)
 
     def forces(self, x: Array) -> Array:
         """A solution's `x` in newtons, periods x actuators."""
         return (x * self._unit).reshape(-1, self._width)
 
     def warm_up(self) -> None:
-        """Set the solver up now, rather than in the first tick where a limit binds."""
-        _ = self._solver.backend
+        """Now, rather than in the first tick where a limit binds."""
+        self._solver.warm_up(self._lower, self._upper)
 
 
 def _one_later(size: int, width: int) -> np.ndarray:

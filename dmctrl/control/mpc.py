@@ -1,6 +1,7 @@
 """Linear model predictive control on a condensed QP, with a Riccati terminal cost."""
 
 import numpy as np
+from scipy import linalg
 
 from dmctrl.control.controller import Controller, Measurement
 from dmctrl.control.force_program import ForceProgram
@@ -11,6 +12,7 @@ from dmctrl.control.sampled import SampledModel
 from dmctrl.control.soft_limits import Penalty, SoftLimits
 from dmctrl.planning.limits import ForceLimits, StateLimits
 from dmctrl.qp.problem import Solution, SolverName
+from dmctrl.qp.solver import cholesky
 from dmctrl.types import Array
 
 MAX_FORCES = 1000  # horizon x actuators
@@ -31,6 +33,7 @@ class Mpc(Controller):
         weights: Weights,
         limits: ForceLimits,
         horizon: int,
+        delay: int,
         observer: Observer,
         reference: Reference,
         solver: SolverName = "osqp",
@@ -41,11 +44,18 @@ class Mpc(Controller):
         kept = np.exp(-0.5 / (self._FORESIGHT * horizon))
         self._terminal = solve_riccati(kept * model.A, kept * model.B, weights).cost_to_go
         self._planned = np.pad(reference.forces, ((0, horizon), (0, 0)))
+        self._expected = (model.rest + reference.window(0, len(reference.states))) @ model.sensors.T
 
         # Where the reference drops to rest, the distance from it jumps by the plan's last state.
-        self._hessian, self._by_state, self._by_jump = _condense(
-            model, weights, self._terminal, horizon, reference.states[-1]
-        )
+        self._hessian, by_state, by_jump = _condense(model, weights, self._terminal, horizon, reference.states[-1])
+        # The best forces, were there no limits.
+        factor = cholesky(self._hessian), False
+        self._by_state, self._by_jump = -linalg.cho_solve(factor, by_state), -linalg.cho_solve(factor, by_jump.T).T
+        # The state at the horizon's start, by the present one and the forces already sent.
+        self._ahead = np.eye(len(model.A))
+        for _ in range(delay):
+            self._ahead = np.hstack([model.A @ self._ahead, model.B])
+        self._by_present = self._by_state @ self._ahead
         self._soft = None
         if state_limits is not None and len(state_limits.lower):
             self._soft = SoftLimits(state_limits, model, horizon, self._hessian)
@@ -59,39 +69,47 @@ class Mpc(Controller):
         """Do now what would otherwise slow the first ticks."""
         self._program.warm_up()
 
+    def rehearse(self, state: Array) -> None:
+        """Solve once for a likely first state, so that the first tick's search starts near its answer."""
+        free = self._by_present[:, : len(state)] @ state
+        if not len(self._reference.forces):
+            self._solution = self._program.nearest(free, np.zeros(self._model.B.shape[1]), None)
+
     def _time(self, index: int) -> float:
         return self._reference.start_s + index * self._model.period_s
 
     @property
     def gain(self) -> Array:
         """Near rest and while no limit binds, the first force is minus this times the predicted state."""
-        return np.linalg.solve(self._hessian, self._by_state)[: self._model.B.shape[1]]
+        return -self._by_state[: self._model.B.shape[1]]
 
     def opening(self) -> Array:
         return self._planned
 
     def expected(self, index: int) -> Array:
-        return self._model.sensors @ (self._model.rest + self._reference.state(index))
+        return self._expected[min(index, len(self._expected) - 1)]
 
     def observe(self, measurement: Measurement) -> None:
         self._observer.update(measurement)
 
     def update(self, measurement: Measurement) -> Array | None:
-        state = self._observer.update(measurement)
-        for force in measurement.pending:
-            state = self._model.A @ state + self._model.B @ force
+        present = np.concatenate((self._observer.update(measurement), measurement.pending.ravel()))
         first = measurement.index + len(measurement.pending)
-        gradient = self._by_state @ (state - self._reference.state(first))
+        free, before = self._by_present.dot(present), measurement.last_force
         if (periods_left := len(self._reference.forces) - first) > 0:
-            gradient -= self._hessian @ self._planned_from(first).ravel()
+            free += self._planned_from(first).ravel() - self._by_state @ self._reference.state(first)
             if periods_left <= self._horizon:
-                gradient += self._by_jump[periods_left - 1]
-        before, penalty = measurement.last_force, None
+                free += self._by_jump[periods_left - 1]
         if soft := self._soft:
-            moves = self._shifted(first, before).ravel()
+            state, moves = self._ahead @ present, self._shifted(first, before).ravel()
             values = soft.rows @ self._model.rest + soft.by_state @ state + soft.by_forces @ moves
             penalty = soft.penalty(values, soft.by_forces, moves, self._time(first))
-        return self._solve(first, self._hessian, gradient, before, penalty)
+            return self._solve(first, self._hessian, -self._hessian @ free, before, penalty)
+        if self._program.allows(free, before):
+            self._solution = None
+            return free.reshape(self._horizon, -1)
+        self._solution = self._program.nearest(free, before, self._solution)
+        return None if self._solution.x is None else self._program.forces(self._solution.x)
 
     def _planned_from(self, first: int) -> Array:
         """The reference's forces over a horizon."""

@@ -46,12 +46,22 @@ class KalmanObserver:
         self.correction, self._covariance = steady_gain(self.matrices, noise)
         self._estimate, self._at_rest = np.pad(start, (0, len(noise.Q) - self._size)), model.sensors @ model.rest
 
+        # One product takes (estimate, force, readings) to (the next estimate, the error in the predicted readings).
+        A, B, C = self.matrices
+        predicted = np.hstack([A, B, np.zeros(self.correction.shape)])
+        error = np.eye(len(C), predicted.shape[1], len(A) + B.shape[1]) - C @ predicted
+        self._filter = np.vstack([predicted + self.correction @ error, error])
+
     def update(self, measurement: Measurement) -> Array:
-        (A, B, C), estimate = self.matrices, self._estimate
-        if measurement.index > 0:
-            estimate = A @ estimate + B @ measurement.applied
-        if measurement.sensors is not None:
-            self._error = measurement.sensors - self._at_rest - C @ estimate
+        estimate, readings = self._estimate, measurement.sensors
+        if readings is None:
+            if measurement.index > 0:
+                estimate = self.matrices.A @ estimate + self.matrices.B @ measurement.applied
+        elif measurement.index > 0:
+            both = self._filter.dot(np.concatenate((estimate, measurement.applied, readings - self._at_rest)))
+            estimate, self._error = both[: len(estimate)], both[len(estimate) :]
+        else:
+            self._error = readings - self._at_rest - self.matrices.C @ estimate
             estimate = estimate + self.correction @ self._error
         self._estimate = estimate
         return estimate[: self._size]
@@ -114,10 +124,11 @@ class ExactObserver:
 
     def __init__(self, model: SampledModel) -> None:
         self._rest, self._projection = model.rest, model.projection
+        self._is_whole = np.array_equal(model.projection, np.eye(len(model.A)))
         self.correction: Array = np.eye(len(model.A))
         self.matrices = Matrices(model.A, model.B, self.correction)
 
     def update(self, measurement: Measurement) -> Array:
         if measurement.true_state is None:  # a lost sample, which is never solved for
             return np.full_like(self._rest, np.nan)
-        return self._projection @ measurement.true_state - self._rest
+        return (measurement.true_state if self._is_whole else self._projection @ measurement.true_state) - self._rest

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +19,18 @@ class ForceLimits:
     force: Array  # N
     change: Array  # N from one period to the next: the slew limit times the period
 
+    @cached_property
+    def has_slew(self) -> bool:
+        return bool(np.isfinite(self.change).any())
+
+    @cached_property
+    def _least(self) -> Array:
+        return -self.force
+
     def enforce(self, forces: Array, before: Array) -> Array:
         """Finite `forces` (periods x actuators), clipped to both limits. `before` precedes the first row."""
-        forces = np.minimum(np.maximum(forces, -self.force), self.force)
-        if np.isinf(self.change).all() or (np.abs(np.diff(forces, axis=0, prepend=[before])) <= self.change).all():
+        forces = np.minimum(np.maximum(forces, self._least), self.force)
+        if not self.has_slew or (np.abs(np.diff(forces, axis=0, prepend=[before])) <= self.change).all():
             return forces
         for row in forces:
             row[:] = before = np.minimum(np.maximum(row, before - self.change), before + self.change)

@@ -8,6 +8,8 @@ from dmctrl.qp.problem import QuadraticProgram, Solution
 from dmctrl.types import Array
 
 _OPTIMAL, _INFEASIBLE = 1, -1
+_ACTIVE, _AT_LOWER = 1, 2  # bits of a constraint's sense
+_SOLVED = "solved by DAQP"
 _ITERATIONS_PER_CONSTRAINT = 50
 
 
@@ -30,11 +32,13 @@ class DaqpSolver:
         self._changes = {"H": self._matrices[0]}
 
     def solve(self, gradient: Array, lower: Array, upper: Array, guess: Solution | None) -> Solution:
-        """Starts from the active set of the last solve, so `guess` is not needed."""
+        """Starts from the active set of the last solve, or from that of a `guess` that another method found."""
         for buffer, values in zip(self._vectors, (gradient, upper, lower), strict=True):
             buffer[:] = values
         f, bupper, blower = self._vectors
         sense = self._none_active.copy() if self._failed else None
+        if guess is not None and guess.multipliers is not None and guess.status != _SOLVED:
+            sense = (_ACTIVE * (guess.multipliers != 0) + _AT_LOWER * (guess.multipliers < 0)).astype(np.intc)
         flag = self._model.update(f=f, bupper=bupper, blower=blower, sense=sense, **self._changes)
         self._changes = {}
         if flag >= 0:
@@ -42,4 +46,4 @@ class DaqpSolver:
         self._failed = flag != _OPTIMAL
         if self._failed:
             return Solution.failure("infeasible" if flag == _INFEASIBLE else f"DAQP's exit flag {flag}")
-        return Solution(np.array(x), np.array(info["lam"]), info["iterations"], "solved")
+        return Solution(np.array(x), np.array(info["lam"]), info["iterations"], _SOLVED)

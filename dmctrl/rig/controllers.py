@@ -129,8 +129,10 @@ def design_mpc(rig: Rig, course: Course | None = None, progress: Progress = no_p
     limits = rig.state_limits._replace(rows=rig.state_limits.rows @ model.lift)
     with source.blaming("limits"):
         controller = (nonlinear_mpc.NonlinearMpc if is_nonlinear else mpc.Mpc)(
-            model, cost, rig.limits, control.horizon, observer, reference, control.solver, limits
+            model, cost, rig.limits, control.horizon, control.delay, observer, reference, control.solver, limits
         )
+    if control.observer == "exact":  # an estimate grows from zero, but the true state is there at once
+        controller.rehearse(model.projection @ rig.system.settled(rig.start.motion) - model.rest)
     gain = np.pad(controller.gain, ((0, 0), (0, len(observer.correction) - len(model.A))))
     feedback = Feedback(observer.matrices, observer.correction, gain, control.delay)
     return Design(rig, controller, feedback, model, choice, warnings)

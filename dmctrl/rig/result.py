@@ -1,6 +1,7 @@
 """How a run ended."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from dmctrl.errors import DmctrlError
 
@@ -23,6 +24,7 @@ class RunResult:
     least_delay: int | None  # the round trip, measured before arming, in periods
     sensor_zeros: list[float] | None  # what zeroing took off each sensor (m)
     compute_us: dict[str, float]  # mean, p50, p99, max
+    granted: dict[str, Any]  # priority, cpu and lock_memory: what was asked of the system, and given
     energy_ratio: float | None  # the simulated plant's final over initial energy
     settled: float | None  # the largest value of eq. (22) on it, from the plan's settle step on (m)
     cost: float | None  # `control.cost` on it, summed over the run

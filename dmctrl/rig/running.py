@@ -16,6 +16,7 @@ from dmctrl.rig.result import RunResult
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.session import SIMULATED_PORTS, assemble
 from dmctrl.rig.tuning import UNSTABLE
+from dmctrl.runtime.privileges import Privileges
 from dmctrl.types import Progress, StrPath, no_progress
 
 
@@ -31,6 +32,9 @@ def run(
     zero: bool = False,
     prepare: bool = False,
     force: bool = False,
+    priority: int | None = None,
+    cpu: int | None = None,
+    lock_memory: bool = False,
     progress: Progress = no_progress,
 ) -> RunResult:
     """Control the rig on `port` for `duration` seconds: by default the plan's length, or with no plan until Ctrl-C.
@@ -40,9 +44,11 @@ def run(
     log is kept. A fault then raises FaultError, and Ctrl-C or SIGTERM raises RunInterrupted.
     `zero` takes the sensors' readings before arming for zero. A real port always gets a log, by default timestamped.
     `prepare` first drives the rig from rest into the plan's initial state; `duration` counts from there.
+    `priority` (SCHED_FIFO, 1 to 99), `cpu` and `lock_memory` are asked of Linux; the result says what was granted.
     Warnings go to the logger "dmctrl" as they arise, and into the result.
     """
     check_duration(duration)
+    privileges = Privileges(priority, cpu, lock_memory)
     name = controller_name(rig, controller, plan is not None)
     if log is not None:
         check_output(log, rig.source.path, None if isinstance(plan, Plan) else plan)
@@ -66,7 +72,9 @@ def run(
     ticks = len(course.forces) if course else None
     if duration:
         ticks = max(round(duration / rig.period_s), 1) + (course.lead_in if course else 0)
-    session = assemble(rig, chosen, name, str(port), ticks, lockstep, log, course, zero=zero, from_rest=prepare)
+    session = assemble(
+        rig, chosen, name, str(port), ticks, lockstep, log, course, zero=zero, from_rest=prepare, privileges=privileges
+    )
     return session.run(progress, cautions)
 
 

@@ -21,6 +21,7 @@ from dmctrl.rig.truth import TruthTally
 from dmctrl.runtime.hardware import Hardware
 from dmctrl.runtime.loop import LoopSettings
 from dmctrl.runtime.node import ControlNode
+from dmctrl.runtime.privileges import Privileges
 from dmctrl.runtime.recorder import Recorder
 from dmctrl.types import Progress, StrPath, no_progress
 from dmctrl_bridge.backend import SerialHardware
@@ -61,7 +62,7 @@ class Session:
             last_force_time=tally.last_force_time,
             prepare_seconds=self.prepare_s,
             log=None if self.log is None else str(self.log),
-            warnings=[*cautions, *warnings],
+            warnings=[*cautions, *self.node.privileges.warnings, *warnings],
         )
         if result.fault is not None:
             raise FaultError(result)
@@ -101,6 +102,7 @@ def assemble(
     *,
     zero: bool = False,
     from_rest: bool = False,
+    privileges: Privileges | None = None,
 ) -> Session:
     """Any controller gets the rig's limits and guards. Nothing is opened yet.
 
@@ -135,5 +137,5 @@ def assemble(
         SimulatedHardware(port, settings, board, lockstep, tally.add) if board else SerialHardware(port, settings)
     )
     loop = LoopSettings(rig.limits, settings.delay, settings.watchdog, ticks)
-    node = ControlNode(hardware, controller, loop, guards(rig, controller), recorder)
+    node = ControlNode(hardware, controller, loop, guards(rig, controller), recorder, privileges or Privileges())
     return Session(node, recorder, tally, name, log, rig, prepare_s)

@@ -142,7 +142,7 @@ def serve(
     return {
         "fault": simulated.fault,
         "final_force": (simulated.force + 0.0).tolist(),
-        "peak_force": simulated.peak_force.tolist(),
+        "peak_force": simulated.peak_force,
         "stop_reason": signals.reason or "completed",
         "warnings": slip_warnings(server.slipped_s, server.armed_s),
     }

@@ -8,7 +8,7 @@ from dmctrl.rig import costs
 from dmctrl.rig.plan_fit import Course
 from dmctrl.rig.rig import Rig
 from dmctrl.runtime.recorder import Recorder
-from dmctrl_sim.server import Truth
+from dmctrl_sim.truth import Truth
 
 
 class TruthTally:
@@ -23,29 +23,32 @@ class TruthTally:
         self._heard = False
 
     def add(self, truth: Truth) -> None:
-        if truth.sample is None:
-            return
-        if truth.driven:
-            self.last_force_time = round(truth.sample * self._rig.period_s, 12)
-        if truth.sample > self._ticks or not truth.armed:
-            return
         rig, course = self._rig, self._course
-        if course or self._recorder.is_open:
-            displacement = rig.model.grid.with_ends(rig.system.coordinate_map @ truth.state)
-            self._recorder.truth(truth.sample, truth.energy, displacement)
-        self._energy, self.slipped_s = truth.energy, truth.slipped_s
-        if (period := truth.sample - (course.lead_in if course else 0)) < 0:
+        if truth.last_driven is not None:
+            self.last_force_time = round(truth.last_driven * rig.period_s, 12)
+        if not (end := int(np.searchsorted(truth.samples, self._ticks, "right"))):
             return
-        if period == 0:
-            self._first_energy, self._heard = truth.energy, True
+        self._energy, self.slipped_s = float(truth.energies[end - 1]), truth.slipped_s
+        displacements = rig.model.grid.with_ends((rig.system.coordinate_map @ truth.states[:end].T).T)
+        self._recorder.truth(truth.samples[:end], truth.energies[:end], displacements)
+
+        periods = truth.samples[:end] - (course.lead_in if course else 0)
+        if (start := int(np.searchsorted(periods, 0))) == end:
+            return
+        periods, counted = periods[start:], slice(start, end)
+        if periods[0] == 0:
+            self._first_energy, self._heard = float(truth.energies[start]), True
         if cost := self._cost:  # a period counts once its force is known, which is at the next sample
-            self._total += self._newest + (period > 0) * float(cost.effort @ truth.force**2)
-            outputs = cost.outputs @ truth.state
-            self._newest = cost.early * float(outputs @ (cost.metric @ outputs))
-        step = period * rig.steps_per_period + len(rig.start.levels) + 1
-        if course and step >= course.plan.meta["settle_step"]:
-            target = course.plan.target[step - 1] if step <= len(course.plan.t) else 0.0
-            self.settled = max(self.settled or 0.0, float(np.abs(displacement - target).mean()))
+            outputs = cost.outputs @ truth.states[counted].T
+            squares = cost.early * (outputs * (cost.metric @ outputs)).sum(axis=0)
+            efforts = (periods > 0) @ truth.forces[counted] ** 2 @ cost.effort
+            self._total += self._newest + float(squares[:-1].sum() + efforts)
+            self._newest = float(squares[-1])
+        steps = periods * rig.steps_per_period + len(rig.start.levels) + 1
+        if course and (late := steps >= course.plan.meta["settle_step"]).any():
+            planned = steps <= len(course.plan.t)
+            displacements[start:][planned] -= course.plan.target[steps[planned] - 1]
+            self.settled = max(self.settled or 0.0, float(np.abs(displacements[start:][late]).mean(axis=1).max()))
 
     @property
     def energy_ratio(self) -> float | None:

@@ -1,6 +1,7 @@
 """Watchers that end a run when the samples say that something is wrong."""
 
 import math
+import operator
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
@@ -14,6 +15,8 @@ from dmctrl.types import Array
 
 
 class Guard(Protocol):
+    is_urgent: bool  # it sees a sample before that is answered. One that judges many samples can wait until after
+
     def check(self, sample: Sample) -> None:
         """Raises Fault."""
 
@@ -28,6 +31,8 @@ class WatchedSensor(NamedTuple):
 
 class SensorGuard:
     """A sensor past its trip level, or at its full range for `patience` samples running."""
+
+    is_urgent = True
 
     def __init__(self, sensors: Sequence[WatchedSensor], patience: int) -> None:
         self._sensors, self._patience = sensors, patience
@@ -85,24 +90,26 @@ class GrowthGuard:
     The error is taken about its mean over each vibration period, so an offset or a steady drift is not growth.
     """
 
+    is_urgent = False
+
     def __init__(self, sensors: Sequence[WatchedSensor], expected: Callable[[int], Array | float], window: int) -> None:
         """`window` is the fundamental's period, in samples."""
         self._expected, self._window = expected, window
         self._weights = np.array([1 / sensor.range for sensor in sensors])
         # Too small to tell from noise, stated or not.
         self._floor = max(5 * math.hypot(*(sensor.noise / sensor.range for sensor in sensors)), 0.01) ** 2
-        self._sum, self._squares, self._count = np.zeros(len(sensors)), 0.0, 0
+        self._sums, self._squares, self._count = [0.0] * len(sensors), 0.0, 0
         self._streaks = [_Streak(size) for size in (1, 4, 16)]
 
     def check(self, sample: Sample) -> None:
-        error = (sample.sensors - self._expected(sample.index)) * self._weights
-        self._sum += error
-        self._squares += error @ error
+        errors = ((sample.sensors - self._expected(sample.index)) * self._weights).tolist()
+        self._sums = list(map(operator.add, self._sums, errors))
+        self._squares += math.hypot(*errors) ** 2
         self._count += 1
         if self._count < self._window:
             return
-        variance = float(self._squares - self._sum @ self._sum / self._count) / self._count
-        self._sum[:], self._squares, self._count = 0, 0.0, 0
+        variance = (self._squares - math.hypot(*self._sums) ** 2 / self._count) / self._count
+        self._sums, self._squares, self._count = [0.0] * len(errors), 0.0, 0
         for streak in self._streaks:
             if streak.is_growth(max(variance, self._floor)):
                 raise Fault(
@@ -118,6 +125,8 @@ class SignGuard:
 
     The fits of a window are spread over the ticks after it, one each.
     """
+
+    is_urgent = False
 
     def __init__(self, test: SignTest, actuators: Sequence[str], sensors: int) -> None:
         self._test, self._names, self._sensors = test, actuators, sensors
@@ -154,6 +163,8 @@ class SignGuard:
 
 class HeatGuard:
     """An actuator whose applied force, as an rms over the last `window` periods, is past its `rms_limit`."""
+
+    is_urgent = False
 
     def __init__(self, units: Mapping[str, str], rms_limits: Array, window: int) -> None:
         """`units` has each actuator's, by name."""

@@ -7,10 +7,9 @@ import time
 from pathlib import Path
 
 from dmctrl.runtime.log_writer import LogWriter
-from dmctrl.runtime.worker import Channel, channel_to_parent
+from dmctrl.runtime.worker import Channel, channel_to_parent, give_way
 
 _FLUSH_S = 0.05  # what a crash of this process can lose
-_NAP_S = 0.01  # so that it does not wake, and compete for a core, at every tick
 
 
 def record(channel: Channel) -> None:
@@ -23,14 +22,12 @@ def record(channel: Channel) -> None:
         flushed = time.monotonic()
         try:
             while True:
-                events = channel.receive(0)
-                for method, *arguments in events:
+                for method, *arguments in itertools.chain.from_iterable(channel.receive(_FLUSH_S)):
                     getattr(writer, method)(*arguments)
+                    give_way()  # or the loop may wait for this core through a whole turn of the scheduler
                 if time.monotonic() - flushed > _FLUSH_S:
                     writer.flush()
                     flushed = time.monotonic()
-                if not events:
-                    time.sleep(_NAP_S)
         except EOFError:
             writer.finish()
 

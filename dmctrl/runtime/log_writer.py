@@ -1,7 +1,6 @@
 """The log: an MCAP file in the ROS 2 profile. A message's sequence number is its sample's index."""
 
 import json
-import struct
 from typing import Any, BinaryIO
 
 from mcap.writer import Writer
@@ -26,8 +25,8 @@ TOPICS = {
 class LogWriter:
     def __init__(self, stream: BinaryIO, meta: dict[str, Any]) -> None:
         self._stream, self._writer = stream, Writer(stream)
-        self._sensors = [sensor["name"] for sensor in meta["sensors"]]
-        self._actuators = [actuator["name"] for actuator in meta["actuators"]]
+        self._sensors = tuple(sensor["name"] for sensor in meta["sensors"])
+        self._actuators = tuple(actuator["name"] for actuator in meta["actuators"])
         self._period_ns = round(meta["period"] * 1e9)
         self._start_ns = self._newest_ns = 0
         self._underruns = -1
@@ -78,9 +77,10 @@ class LogWriter:
         self._add("/command", index, message)
 
     def truth(self, index: int, energy: float, displacement: bytes) -> None:
-        values = struct.unpack(f"<{len(displacement) // 4}f", displacement)
+        """`displacement` is in little-endian float32."""
+        nodes = len(displacement) // 4
         self._add("/sim/energy", index, ros.float64(energy))
-        self._add("/sim/shape", index, ros.multi_array("f", values, node=len(values)))
+        self._add("/sim/shape", index, ros.array_layout("f", nodes, ("node", nodes)) + displacement)
 
     def result(self, summary: dict[str, Any]) -> None:
         self._result = summary

@@ -45,7 +45,8 @@ class Loop:
         recorder: Recorder,
     ) -> None:
         self._hardware, self._controller, self._settings = hardware, controller, settings
-        self._guards, self._recorder = guards, recorder
+        self._urgent_guards = [each for each in guards if each.is_urgent]
+        self._other_guards, self._recorder = [each for each in guards if not each.is_urgent], recorder
         self._schedule = Schedule(settings.limits, settings.watchdog + 2 * _LARGEST_WINDOW, settings.ticks)
         self._next_index = 0
         self._late_since: int | None = None
@@ -78,6 +79,7 @@ class Loop:
             for sample in samples:
                 self._accept(sample)
                 if self.counts.ticks == self._settings.ticks:
+                    self._review(samples)
                     return False
                 if sample is not newest:
                     self._pass_over(self._measurement(sample))
@@ -90,8 +92,14 @@ class Loop:
                 self._recorder.sample(sample)
         self.times.add(spent)
         self._recorder.tick(newest.index, began, spent, solved, command)
+        self._review(samples)
         self._watch_solves(newest, solved)
         return True
+
+    def _review(self, samples: list[Sample]) -> None:
+        for sample in samples:
+            for guard in self._other_guards:
+                guard.check(sample)
 
     def _in_order(self, samples: list[Sample]) -> list[Sample]:
         """Without duplicates, stragglers, and samples from after the run's end. A fault always stays in."""
@@ -120,7 +128,7 @@ class Loop:
         for index in lost:
             forces = self._schedule.sent(index - 1, 1 + self._settings.delay)
             self._pass_over(Measurement(index, None, forces[0], forces[1:]))
-        for guard in self._guards:
+        for guard in self._urgent_guards:
             guard.check(sample)
 
     def _measurement(self, sample: Sample) -> Measurement:

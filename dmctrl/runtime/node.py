@@ -14,6 +14,7 @@ from dmctrl.control.controller import Controller
 from dmctrl.runtime.guards import Guard
 from dmctrl.runtime.hardware import Fault, Hardware
 from dmctrl.runtime.loop import Loop, LoopSettings
+from dmctrl.runtime.privileges import Privileges
 from dmctrl.runtime.recorder import Recorder
 from dmctrl.runtime.signals import StopRequested, StopSignals
 from dmctrl.types import Progress, no_progress
@@ -40,19 +41,21 @@ class ControlNode:
         settings: LoopSettings,
         guards: Sequence[Guard],
         recorder: Recorder,
+        privileges: Privileges,
     ) -> None:
         self.state = Lifecycle.UNCONFIGURED
         self.stop_reason: str | None = None
         self.fault: str | None = None  # cause and recovery, if a fault ended the run
         self.disarm_confirmed = False
-        self._hardware, self._recorder = hardware, recorder
+        self._hardware, self._recorder, self.privileges = hardware, recorder, privileges
         self._loop = Loop(hardware, controller, settings, guards, recorder)
         self._while_active = ExitStack()
 
     def configure(self) -> None:
         self._require(Lifecycle.UNCONFIGURED)
-        self._hardware.open()
-        self._recorder.open()  # after the handshake, so that a wrong port leaves no log
+        with self.privileges.keeping_the_core_free():
+            self._hardware.open()
+            self._recorder.open()  # after the handshake, so that a wrong port leaves no log
         self._enter(Lifecycle.INACTIVE)
 
     def activate(self) -> None:
@@ -63,8 +66,10 @@ class ControlNode:
         # Once it has freed a block this large, glibc keeps smaller ones, and a tick's arrays cost no page faults.
         np.empty(_KEPT_BYTES, dtype=np.uint8)
         gc.collect()
-        gc.freeze()  # a collection now has almost nothing to walk
-        self._while_active.callback(gc.unfreeze)
+        if gc.isenabled():  # a tick makes no cycles, so counting references frees all that it leaves
+            gc.disable()
+            self._while_active.callback(gc.enable)
+        self.privileges.claim(self._while_active)
         opening = self._loop.opening()
         self._recorder.start(opening)
         self._enter(Lifecycle.ACTIVE)  # first, so that a failure halfway through arming still disarms
@@ -134,6 +139,7 @@ class ControlNode:
             **asdict(self._loop.counts),
             **self._hardware.findings,
             "compute_us": self._loop.times.summary_us(),
+            "granted": self.privileges.granted,
         }
 
     def _require(self, state: Lifecycle) -> None:

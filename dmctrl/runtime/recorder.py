@@ -2,15 +2,21 @@
 
 import time
 from contextlib import suppress
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from dmctrl.errors import InputError
 from dmctrl.runtime.hardware import Command, Sample
+from dmctrl.runtime.signals import unbroken
 from dmctrl.runtime.worker import Worker
 from dmctrl.types import Array
 
 _PATIENCE_S = 30
+_BATCH_NS = 8_000_000  # ticks go to the other process in batches; killing this one loses at most so much
 
 
 class Recorder:
@@ -19,14 +25,15 @@ class Recorder:
     def __init__(self, path: Path | None = None, meta: dict[str, Any] | None = None) -> None:
         self._path, self._meta = path, meta
         self._worker: Worker | None = None
-        self._started_ns = 0
+        self._events: list[tuple[object, ...]] = []
+        self._started_ns = self._sent_ns = 0
         self.warnings: list[str] = []
 
     def open(self) -> None:
         if self._path is None:
             return
         self._worker = Worker("dmctrl.runtime.log_process")
-        self._send(self._path, self._meta)
+        self._worker.channel.send((self._path, self._meta))
         self._worker.channel.flush(_PATIENCE_S)
         kind, text = "failed", "the recorder did not start"
         with suppress(EOFError, IndexError):
@@ -36,39 +43,49 @@ class Recorder:
         if text:
             self.warnings.append(f"{self._path} already existed, and is kept as {text}.")
 
-    @property
-    def is_open(self) -> bool:
-        return self._worker is not None
-
-    def _send(self, *event: object) -> None:
+    def _add(self, *event: object) -> None:
         if self._worker is not None:
-            self._worker.channel.send(event)
+            self._events.append(event)
 
-    # Each event below names a method of LogWriter, then gives its arguments. Lists pickle faster than arrays.
+    def _send(self) -> None:
+        if self._worker is not None and self._events:
+            with unbroken:
+                events, self._events = self._events, []
+                self._worker.channel.send(events, len(events))
+
+    # Each event below names a method of LogWriter, then gives its arguments. Lists pickle faster than small arrays.
 
     def state(self, name: str) -> None:
-        self._send("state", time.time_ns(), str(name))
+        self._add("state", time.time_ns(), str(name))
+        self._send()
 
     def start(self, opening: Command) -> None:
         self._started_ns = time.perf_counter_ns()
-        self._send("start", time.time_ns(), opening.forces)
+        self._add("start", time.time_ns(), opening.forces)
 
     def sample(self, sample: Sample) -> None:
-        self._send("sample", sample.index, sample.sensors.tolist(), sample.applied.tolist(), sample.underruns)
+        self._add("sample", sample.index, sample.sensors.tolist(), sample.applied.tolist(), sample.underruns)
 
     def tick(self, index: int, began_ns: int, spent_ns: int, solved: bool, command: Command) -> None:
         timing = [(began_ns - self._started_ns) / 1e9, spent_ns / 1e9, float(solved)]
-        self._send("tick", index, timing, command.first, command.forces.tolist())
+        self._add("tick", index, timing, command.first, command.forces.tolist())
+        if began_ns - self._sent_ns > _BATCH_NS:
+            self._sent_ns = began_ns
+            self._send()
 
-    def truth(self, index: int, energy: float, displacement: Array) -> None:
-        self._send("truth", index, energy, displacement.astype("<f4").tobytes())
+    def truth(self, indices: NDArray[np.intp], energies: Array, displacements: Array) -> None:
+        if self._worker is not None:
+            shapes = map(np.ndarray.tobytes, displacements.astype("<f4"))
+            self._events += zip(repeat("truth"), indices.tolist(), energies.tolist(), shapes)
 
     def close(self, summary: dict[str, Any]) -> None:
         if self._worker is None:
             return
+        self._send()
         dropped = self._worker.channel.dropped
         self._worker.channel.flush(_PATIENCE_S)
-        self._send("result", summary | {"log_dropped": dropped})
+        self._add("result", summary | {"log_dropped": dropped})
+        self._send()
         worker, self._worker = self._worker, None
         kind, text = (worker.finish(_PATIENCE_S) or [("failed", "the recorder ended early")])[-1]
         if kind == "failed":

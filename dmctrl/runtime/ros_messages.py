@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 _HEADER = b"\x00\x01\x00\x00"  # CDR, little-endian. Alignment counts from the byte after it.
@@ -48,9 +49,10 @@ class _Encoder:
             self._data += bytes(-len(self._data) % struct.calcsize(code))
             self._data += struct.pack(f"<{len(values)}{code}", *values)
 
-    def sequence(self, code: str, values: Sequence[float]) -> None:
-        self.numbers("I", len(values))
-        self.numbers(code, *values)
+    def sequence(self, code: str, length: int) -> None:
+        """Of zeros."""
+        self.numbers("I", length)
+        self.numbers(code, *[0] * length)
 
     def string(self, text: str) -> None:
         encoded = text.encode() + b"\0"
@@ -94,31 +96,47 @@ def float64(value: float) -> bytes:
 
 
 def joint_state(
-    stamp_ns: int, names: Sequence[str], position: Sequence[float] = (), effort: Sequence[float] = ()
+    stamp_ns: int, names: tuple[str, ...], position: Sequence[float] = (), effort: Sequence[float] = ()
 ) -> bytes:
+    """With a position for each name, or else an effort."""
+    message = bytearray(_blank_joint_state(names, len(position), len(effort)))
+    struct.pack_into("<II", message, len(_HEADER), *divmod(stamp_ns, 10**9))
+    values, after = (effort, 0) if effort else (position, 8)  # two empty sequences follow a position
+    struct.pack_into(f"<{len(values)}d", message, len(message) - after - 8 * len(values), *values)
+    return bytes(message)
+
+
+@lru_cache
+def _blank_joint_state(names: tuple[str, ...], positions: int, efforts: int) -> bytes:
     encoder = _Encoder()
-    encoder.numbers("I", *divmod(stamp_ns, 10**9))
+    encoder.numbers("I", 0, 0)
     encoder.string("")
     encoder.numbers("I", len(names))
     for name in names:
         encoder.string(name)
-    for values in (position, (), effort):
-        encoder.sequence("d", values)
+    for length in (positions, 0, efforts):
+        encoder.sequence("d", length)
     return encoder.finish()
 
 
 def multi_array(code: str, values: Sequence[float], **dimensions: int) -> bytes:
     """`code` is "d" or "f"; `dimensions` gives each axis's label and size, outermost first."""
+    return array_layout(code, len(values), *dimensions.items()) + struct.pack(f"<{len(values)}{code}", *values)
+
+
+@lru_cache
+def array_layout(code: str, length: int, *dimensions: tuple[str, int]) -> bytes:
+    """A `multi_array` up to its values."""
     encoder = _Encoder()
     encoder.numbers("I", len(dimensions))
-    stride = len(values)
-    for label, size in dimensions.items():
+    stride = length
+    for label, size in dimensions:
         encoder.string(label)
         encoder.numbers("I", size, stride)
         stride //= max(size, 1)
     encoder.numbers("I", 0)
-    encoder.sequence(code, values)
-    return encoder.finish()
+    encoder.sequence(code, length)
+    return encoder.finish()[: -length * struct.calcsize(code) or None]
 
 
 def values_of(type_name: str, message: bytes) -> tuple[float, ...]:

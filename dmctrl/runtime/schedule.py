@@ -12,16 +12,21 @@ class Schedule:
 
     def __init__(self, limits: ForceLimits, memory: int, end: int | None) -> None:
         """It remembers the newest `memory` periods. From period `end` on, every force is zero."""
-        self._limits, self._end = limits, end
+        self._limits, self._end, self._memory = limits, end, memory
         self._width = len(limits.force)
-        self._forces, self._periods = np.zeros((memory, self._width)), np.full(memory, -1)
+        self._forces, self._oldest = np.zeros((2 * memory, self._width)), -1  # and the period of its first row
         self._answer = Command(0, np.zeros((0, self._width)))
+
+    def _rows(self, first: int, count: int) -> Array:
+        if first + count > self._oldest + len(self._forces):
+            oldest = first + count - self._memory
+            kept = self._forces[oldest - self._oldest :].copy()
+            self._forces[: len(kept)], self._forces[len(kept) :], self._oldest = kept, 0, oldest
+        return self._forces[first - self._oldest : first - self._oldest + count]
 
     def sent(self, first: int, count: int) -> Array:
         """The forces given for `count` periods from `first`; zero where there is none, as on the device."""
-        periods = np.arange(first, first + count)
-        slots = periods % len(self._periods)
-        return self._forces[slots] * (self._periods[slots] == periods)[:, None]
+        return self._rows(first, count).copy()
 
     def command(self, first: int, answer: Array | None, count: int) -> tuple[Command, bool]:
         """The command for `count` periods from `first`, and whether `answer` was usable.
@@ -30,19 +35,14 @@ class Schedule:
         """
         if answer is not None and (answer.ndim != 2 or answer.shape[1] != self._width):
             raise ValueError(f"a controller must return periods x {self._width} forces, not {answer.shape}")
-        usable = answer is not None and bool(np.isfinite(answer[:count]).all())
-        if usable and answer is not None:
-            self._answer = Command(first, answer)
-        wanted = self._answer.forces[first - self._answer.first :][:count]
-        if self._end is not None:
-            wanted = wanted[: max(self._end - first, 0)]
-        forces: Array = np.zeros((count, self._width))
-        forces[: len(wanted)] = wanted
-        if not usable:
-            forces[~np.isfinite(forces)] = 0  # the tail beyond `count` was never checked
-        forces = self._limits.enforce(forces, before=self.sent(first - 1, 1)[0])
-
-        periods = np.arange(first, first + count)
-        slots = periods % len(self._periods)
-        self._forces[slots], self._periods[slots] = forces, periods
+        if answer is not None and np.count_nonzero(np.isfinite(forces := answer[:count])) == forces.size:
+            usable, self._answer = True, Command(first, answer)
+        else:
+            usable, forces = False, self._answer.forces[first - self._answer.first :][:count]
+            forces = np.where(np.isfinite(forces), forces, 0)  # the tail beyond `count` was never checked
+        known = len(forces) if self._end is None else min(len(forces), max(self._end - first, 0))
+        if known < count:
+            forces = np.concatenate((forces[:known], np.zeros((count - known, self._width))))
+        rows = self._rows(first - 1, count + 1)
+        rows[1:] = forces = self._limits.enforce(forces, before=rows[0])
         return Command(first, forces), usable

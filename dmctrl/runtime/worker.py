@@ -17,6 +17,12 @@ _LENGTH = struct.Struct("<I")
 _BACKLOG_BYTES = 16 * 2**20
 
 
+def give_way() -> None:
+    """Let whatever waits for this core have it."""
+    if hasattr(os, "sched_yield"):
+        os.sched_yield()
+
+
 class Channel:
     """Python objects over a socket pair that only this program and its child hold, which makes pickle safe."""
 
@@ -31,10 +37,10 @@ class Channel:
     def fileno(self) -> int:
         return self._socket.fileno()
 
-    def send(self, message: object) -> None:
-        """Queue `message`, or count it as dropped if the other end is too far behind."""
+    def send(self, message: object, records: int = 1) -> None:
+        """Queue `message`, or count its records as dropped if the other end is too far behind."""
         if len(self._unsent) > _BACKLOG_BYTES:
-            self.dropped += 1
+            self.dropped += records
         else:
             data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
             self._unsent += _LENGTH.pack(len(data)) + data

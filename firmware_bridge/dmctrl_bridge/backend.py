@@ -28,6 +28,7 @@ from dmctrl_bridge.protocol import (
 )
 from dmctrl_bridge.samples import STOP_ADVICE, SampleDecoder
 from dmctrl_bridge.settings import Calibration, LinkSettings
+from dmctrl_bridge.waiting import SHORTEST_SLEEPING_PERIOD_S
 
 _DISARM_ATTEMPTS = 5
 
@@ -39,7 +40,8 @@ class SerialHardware:
         self.port_name, self._settings = port_name, settings
         self.window, self.moves_per_command = 0, settings.budget.moves
         self._actuators, self._decoder = Calibration(settings.actuators), SampleDecoder(settings)
-        self._limit_codes = np.array(settings.limit_codes)
+        self._highest = np.array(settings.limit_codes, dtype=float)
+        self._lowest = -self._highest
         # A device that is starved of commands reports its watchdog well within this.
         self._silence_s = 2 * settings.watchdog * settings.period_s + 0.5
         self._session = secrets.randbits(32)
@@ -76,6 +78,8 @@ class SerialHardware:
             )
 
     def arm(self, opening: Array) -> None:
+        if self._settings.feedback and self._settings.period_s < SHORTEST_SLEEPING_PERIOD_S:
+            self.port.stay_awake()
         self._held = Command(0, self._codes(opening))
         request = Arm(self._session, ARM_KEY, len(opening), *self._trigger())
         result: int | None = Result.NOT_LOADED
@@ -170,13 +174,13 @@ class SerialHardware:
         return Command(command.first + skip, command.forces[skip : skip + moves])
 
     def _codes(self, forces: Array) -> Array:
-        if not np.isfinite(forces).all():
+        if np.count_nonzero(np.isfinite(forces)) < forces.size:
             raise ValueError("refusing to send a force that is not finite")
-        return np.minimum(np.maximum(np.rint(self._actuators.codes(forces)), -self._limit_codes), self._limit_codes)
+        return np.minimum(np.maximum(np.rint(self._actuators.codes(forces)), self._lowest), self._highest)
 
     def _send(self, first: int, codes: Array) -> None:
         self._sequence = (self._sequence + 1) % 2**16
-        self.port.send(Forces(self._sequence, first % 2**32, len(codes), tuple(codes.astype(int).ravel().tolist())))
+        self.port.send(Forces(self._sequence, first % 2**32, len(codes), tuple(map(int, codes.ravel().tolist()))))
 
     def disarm(self) -> list[Sample] | None:
         samples: list[Sample] = []

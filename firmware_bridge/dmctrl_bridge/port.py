@@ -16,6 +16,7 @@ from dmctrl.errors import InputError
 from dmctrl.runtime.hardware import Fault
 from dmctrl_bridge.frames import BITS_PER_BYTE, MAX_FRAME, FrameParser, encode
 from dmctrl_bridge.protocol import Message
+from dmctrl_bridge.waiting import Waiter
 
 _PORT_ERRORS: tuple[type[Exception], ...] = (OSError,)  # SerialException is one
 if sys.platform != "win32":
@@ -27,6 +28,7 @@ if sys.platform != "win32":
 _LOOPBACK_URL = re.compile(r"socket://(127\.0\.0\.1|localhost):\d{1,5}")
 _POLL_S = 0.02
 _ANSWER_S = 0.1
+_SHORT_READ = 2048  # bytes; under a terminal's buffer, so a shorter read has taken all that it held
 _WRITE_TIMEOUT_S = 0.5
 
 
@@ -48,15 +50,45 @@ class Port:
             self._serial.set_low_latency_mode(True)
         if connection := getattr(self._serial, "_socket", None):
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        # Where the port is a file descriptor, two system calls a sample do what takes pyserial six.
+        descriptor = getattr(self._serial, "fd", None)
+        self._waiter = None if descriptor is None else Waiter(descriptor)
+
+    def stay_awake(self) -> None:
+        if self._waiter is not None:
+            self._waiter.stay_awake()
 
     def send(self, message: Message) -> None:
         frame = encode(message)
         try:
-            self._serial.write(frame)
+            self._write(frame)
         except _PORT_ERRORS as error:
             raise self._lost(error) from None
         self.bytes_written += len(frame)
         self._busy_until = max(self._busy_until, self.now()) + len(frame) * self._byte_s
+
+    def _write(self, data: bytes) -> None:
+        if self._waiter is not None:
+            with suppress(BlockingIOError):
+                data = data[os.write(self._waiter.descriptor, data) :]
+        if data:
+            self._serial.write(data)
+
+    def _read(self) -> bytes:
+        if self._waiter is not None:
+            if not self._waiter.is_ready(_POLL_S):
+                return b""
+            with suppress(BlockingIOError):
+                if 0 < len(data := os.read(self._waiter.descriptor, _SHORT_READ)) < _SHORT_READ:
+                    return data
+                return data + self._read_by_pyserial()  # which also tells an unplugged port from an idle one
+        return self._read_by_pyserial()
+
+    def _read_by_pyserial(self) -> bytes:
+        data = self._serial.read(1)
+        while data and len(data) < 2**16 and (waiting := self._serial.in_waiting):
+            data += self._serial.read(waiting)
+        return data
 
     def now(self) -> float:
         """The clock of every wait on this port (s)."""
@@ -69,9 +101,7 @@ class Port:
     def poll(self) -> None:
         """Wait briefly for a byte, and put every message that has come into `inbox`."""
         try:
-            data = self._serial.read(1)
-            while data and len(data) < 2**16 and (waiting := self._serial.in_waiting):
-                data += self._serial.read(waiting)
+            data = self._read()
         except _PORT_ERRORS as error:
             raise self._lost(error) from None
         self.bytes_read += len(data)
@@ -90,6 +120,7 @@ class Port:
         return self.inbox.popleft() if self.inbox else None
 
     def close(self) -> None:
+        self._waiter = None
         with suppress(*_PORT_ERRORS):
             self._serial.close()
 

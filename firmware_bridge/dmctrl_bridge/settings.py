@@ -1,7 +1,7 @@
 """What the host knows about a device's channels and its line, and what that line can carry."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -46,12 +46,15 @@ class Calibration:
     def __init__(self, converters: Sequence[Converter]) -> None:
         self._per_code = np.array([converter.per_code for converter in converters])
         self._at_zero = np.array([converter.at_zero for converter in converters])
+        self._lines = [(converter.per_code, converter.at_zero) for converter in converters]
 
     def shift(self, by: Array) -> None:
         self._at_zero = self._at_zero + by
+        self._lines = list(zip(self._per_code.tolist(), self._at_zero.tolist(), strict=True))
 
-    def values(self, codes: Sequence[int] | Array) -> Array:
-        return self._per_code * codes + self._at_zero
+    def values(self, codes: Iterable[float]) -> Array:
+        """Of one row. For so few numbers, plain arithmetic is quicker than numpy's."""
+        return np.array([per_code * code + zero for (per_code, zero), code in zip(self._lines, codes, strict=True)])
 
     def codes(self, values: Array) -> Array:
         """Not yet rounded or clipped."""

@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from dmctrl.errors import DmctrlError, InputError
 from dmctrl.runtime.hardware import Fault, Sample
 from dmctrl.runtime.worker import Channel, Worker
@@ -12,7 +14,7 @@ from dmctrl_bridge.port import Port
 from dmctrl_bridge.settings import LinkSettings
 from dmctrl_sim.board import BoardDescription
 from dmctrl_sim.lines import line_type
-from dmctrl_sim.server import Truth
+from dmctrl_sim.truth import Truth, Turn
 
 _PATIENCE_S = 10
 
@@ -22,7 +24,7 @@ class SideChannel:
 
     def __init__(self, channel: Channel, on_truth: Callable[[Truth], None]) -> None:
         self.channel, self._on_truth = channel, on_truth
-        self.newest: Truth | None = None
+        self.turn: Turn | None = None
 
     def hear(self, timeout: float | None) -> list[Any]:
         try:
@@ -34,10 +36,16 @@ class SideChannel:
             raise Fault("simulator", str(messages[-1]))
         return messages
 
+    def await_turn(self) -> Turn:
+        while self.turn is None:
+            self.hear(None)
+        return self.turn
+
     def pass_on(self, messages: list[Any]) -> None:
         for message in messages:
-            if isinstance(message, Truth):
-                self.newest = message
+            if isinstance(message, Turn):
+                self.turn = message
+            elif isinstance(message, Truth):
                 self._on_truth(message)
 
 
@@ -65,10 +73,14 @@ class _LockstepPort(Port):
     def now(self) -> float:
         return self._periods * self._period_s
 
+    def stay_awake(self) -> None:
+        """No deadline is ever missed here."""
+
     def poll(self) -> None:
+        self._side.turn = None
         self._side.channel.send(self.bytes_written)
         self._periods += 1
-        line_bytes = self._side.hear(None)[-1].line_bytes
+        line_bytes = self._side.await_turn().line_bytes
         deadline = time.monotonic() + _PATIENCE_S
         while self.bytes_read < line_bytes and time.monotonic() < deadline:
             super().poll()
@@ -103,10 +115,11 @@ class SimulatedHardware(SerialHardware):
         return port
 
     def read(self) -> list[Sample]:
-        samples, truth = super().read(), self._side.newest
-        if not self._lockstep or truth is None:
+        samples, turn = super().read(), self._side.turn
+        if turn is None:
             return samples
-        return [each._replace(true_state=truth.state) if each.index == truth.sample else each for each in samples]
+        state = np.frombuffer(turn.state)
+        return [each._replace(true_state=state) if each.index == turn.sample else each for each in samples]
 
     def close(self) -> None:
         super().close()

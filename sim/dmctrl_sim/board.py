@@ -51,7 +51,7 @@ class Board:
         self.armed = self.driven = False  # `driven`: some output is not zero
         self.fault: str | None = None
         self.force: Array = np.zeros(len(description.plant.actuators))
-        self.peak_force = self.force
+        self.peak_force = [0.0] * len(self.force)
         self._rewind()
 
     def _rewind(self) -> None:
@@ -114,7 +114,7 @@ class Board:
             for channel, code in enumerate(self._device.outputs)
         ]
         self.force, self.driven = self.plant.forces(outputs), any(outputs)
-        self.peak_force = np.maximum(self.peak_force, np.abs(self.force))
+        self.peak_force = list(map(max, self.peak_force, map(abs, self.force.tolist())))
         if self._moving:
             self.plant.advance(self.force)
         if self.index is not None:

@@ -102,6 +102,8 @@ class VirtualDevice:
         self._zero()
 
     def receive(self, data: bytes) -> bytes:
+        if not data:
+            return data
         return b"".join(encode(reply) for message in self._parser.feed(data) if (reply := self._handle(message)))
 
     def _handle(self, message: protocol.Message) -> protocol.Message | None:

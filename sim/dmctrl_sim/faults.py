@@ -38,12 +38,15 @@ class FaultyWire:
         self._period = 0
         self._in_transit: list[tuple[int, bytes]] = []  # each frame, after the period in which it is due
         self.stalled = False
+        self._is_sound = not any(faults[:4])
 
     def next_period(self) -> None:
         self._period += 1
 
     def carry(self, data: bytes) -> bytes:
         """What comes out at the far end now."""
+        if self._is_sound and not (self.stalled or self._in_transit or self._partial) and data[-1:] in b"\0":
+            return data
         *frames, rest = (self._partial + data).split(b"\0")
         self._partial = rest[:_LONGEST_FRAME]
         for frame in filter(None, frames):

@@ -1,16 +1,22 @@
 """The simulated rig: the structure, its lags, and the converters that a board would have."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import blas
 
+from dmctrl.mechanics.equations import DENSE_STATES
 from dmctrl.mechanics.lags import LaggedSystem
 from dmctrl.mechanics.line import LineModel
 from dmctrl.mechanics.line_ports import Port
 from dmctrl.types import Array
 from dmctrl_bridge.settings import Calibration, Converter
+
+_NOISE_BLOCK = 256
+_BLOWN_UP = 1e50
+_ONE = np.ones(1)
 
 
 class Transducer(NamedTuple):
@@ -50,6 +56,22 @@ def channel_count(transducers: Sequence[Transducer]) -> int:
     return max((each.converter.channel + 1 for each in transducers), default=0)
 
 
+def _noise(seed: int, levels: Array) -> Iterator[Array]:
+    random = np.random.default_rng(seed)
+    while True:
+        yield from levels * random.standard_normal((_NOISE_BLOCK, len(levels)))
+
+
+def _period_map(system: LaggedSystem, steps: int) -> Array | None:
+    """For a small linear model: (state, forces, 1) to the state that many steps on, in Fortran's order."""
+    if not system.is_linear or system.state_size > DENSE_STATES:
+        return None
+    step = np.eye(system.state_size + system.actuator_count + 1)
+    step[: system.state_size] = np.column_stack(system.at_rest.explicit)
+    with np.errstate(all="ignore"):
+        return np.asfortranarray(np.linalg.matrix_power(step, steps)[: system.state_size])
+
+
 class Plant:
     def __init__(self, description: PlantDescription) -> None:
         self._description = description
@@ -62,12 +84,13 @@ class Plant:
         )
         self._outputs = Calibration([each.converter for each in actuators])
         self._inputs = Calibration([each.converter for each in sensors])
-        self._noise = np.array([each.noise for each in sensors])
-        self._quanta = np.array([each.converter.quantum for each in sensors])
-        self._tops = np.array([each.converter.top for each in sensors])
-        self._random = np.random.default_rng(description.seed)
+        self._sensors = [(each.converter.channel, each.converter.quantum, each.converter.top) for each in sensors]
+        self._channels, self._sensor_map = channel_count(sensors), self._system.sensor_map.toarray()
+        self._noise = _noise(description.seed, np.array([each.noise for each in sensors]))
+        self._steps = description.steps_per_period * description.substeps
+        self._period_map = _period_map(self._system, self._steps)
         self.restart()
-        self.energy()  # derives and factorises now, rather than in the first period
+        self.energy(self.state[None], np.zeros(1))  # derives and factorises now, rather than in the first period
         self._system.step(self.state, np.zeros(len(actuators)))
 
     def restart(self) -> None:
@@ -76,11 +99,11 @@ class Plant:
         self._sample = 0
         self._disturb()
 
-    def energy(self) -> float:
-        return float(self._system.energy(self.state, self._time))
+    def energy(self, states: Array, times: Array) -> Array:
+        return self._system.energy(states, times)
 
     @property
-    def _time(self) -> float:
+    def time(self) -> float:
         return self._description.start_s + self._sample * self._description.period_s
 
     def forces(self, outputs: Sequence[int]) -> Array:
@@ -90,20 +113,21 @@ class Plant:
 
     def read(self) -> list[int]:
         """The code on each of the device's inputs."""
-        sensors = self._description.sensors
-        values = self._system.sensor_map @ self.state + self._noise * self._random.standard_normal(len(sensors))
-        codes = np.rint(self._inputs.codes(values) / self._quanta) * self._quanta
-        inputs = [0] * channel_count(sensors)
-        for sensor, code in zip(sensors, np.minimum(np.maximum(codes, -self._tops), self._tops), strict=True):
-            inputs[sensor.converter.channel] = int(code)
+        codes = self._inputs.codes(self._sensor_map.dot(self.state) + next(self._noise))
+        inputs = [0] * self._channels
+        for (channel, quantum, top), code in zip(self._sensors, codes.tolist(), strict=True):
+            inputs[channel] = round(max(-top, min(code, top)) / quantum) * quantum
         return inputs
 
     def advance(self, forces: Array) -> None:
         """One period."""
-        state, t, system = self.state, self._time, self._system
-        for step in range(self._description.steps_per_period * self._description.substeps):
-            state = system.step(state, forces, t + step * system.step_s)
-        if not np.abs(state).max() < 1e50:
+        state, t, system = self.state, self.time, self._system
+        if self._period_map is not None:
+            state = blas.dgemv(1.0, self._period_map, np.concatenate((state, forces, _ONE)))
+        else:
+            for step in range(self._steps):
+                state = system.step(state, forces, t + step * system.step_s)
+        if not blas.dasum(state) < _BLOWN_UP:
             raise system.overflow(t)
         self.state = state
         self._sample += 1

@@ -3,25 +3,16 @@
 import math
 import select
 import time
-from typing import Any, NamedTuple
+from typing import Any
 
-from dmctrl.runtime.worker import Channel
-from dmctrl.types import Array, Progress, no_progress
+from dmctrl.runtime.worker import Channel, give_way
+from dmctrl.types import Progress, no_progress
+from dmctrl_bridge.waiting import SHORTEST_SLEEPING_PERIOD_S
 from dmctrl_sim.board import Board
 from dmctrl_sim.lines import Line
+from dmctrl_sim.truth import Turn, Witness
 
-
-class Truth(NamedTuple):
-    """What the side channel says at each sample."""
-
-    sample: int | None  # None until the run begins
-    armed: bool
-    line_bytes: int  # written to the line so far, this sample's included
-    slipped_s: float  # how far the simulator has fallen behind the wall clock while armed
-    energy: float
-    state: Array
-    force: Array  # N, in the period just ended
-    driven: bool  # some output was not zero in it
+_TRUTH_S, _TRUTH_SAMPLES = 0.03, 64  # between two messages of truth: in real time, and at the most
 
 
 class Server:
@@ -37,12 +28,20 @@ class Server:
         self._host_bytes: int | None = None
         self._due = 0.0
         self.slipped_s = self.armed_s = 0.0
+        self._witness, self._periods = Witness(board), 0
+        self._truth_every = _TRUTH_SAMPLES if lockstep else min(math.ceil(_TRUTH_S / board.period_s), _TRUTH_SAMPLES)
 
     def serve(self, duration_s: float = math.inf, progress: Progress = no_progress) -> None:
+        try:
+            self._serve(duration_s, progress)
+        finally:
+            self._tell_truth()
+
+    def _serve(self, duration_s: float, progress: Progress) -> None:
         board = self._board
         if self._lockstep:
             while self._wait_for_host():
-                board.hold()
+                self._hold()
                 self._sample()
             board.hold()
         # With the host gone, the clock runs on until the watchdog has tripped.
@@ -51,7 +50,9 @@ class Server:
             progress(elapsed / duration_s)
             self._wait_for_period()
             self._sample()
-            board.hold()
+            give_way()  # the kernel delivers the bytes only once it has this core
+            self._set_next_period()
+            self._hold()
 
     def _sample(self) -> None:
         board = self._board
@@ -59,19 +60,35 @@ class Server:
             self._line.close()
         self._line.write(board.sample())
         self.armed_s += board.period_s * board.armed
+        if self._side is None:
+            return
+        if self._lockstep:
+            self._side.send(Turn(board.index, self._line.bytes_written, board.plant.state.tobytes()))
+        self._witness.note()
+
+    def _hold(self) -> None:
+        self._board.hold()
+        self._periods += 1
+        if self._periods % self._truth_every == 0:
+            self._tell_truth()
+
+    def _tell_truth(self) -> None:
         if self._side is not None:
-            clocks = board.index, board.armed, self._line.bytes_written, self.slipped_s
-            self._side.send(Truth(*clocks, board.plant.energy(), board.plant.state, board.force, board.driven))
+            self._side.send(self._witness.take(self.slipped_s))
 
     def _wait_for_period(self) -> None:
+        # An armed device needs a command only once its period ends, and waking for each costs much of a short one.
+        wait = time.sleep if self._board.armed and self._board.period_s < SHORTEST_SLEEPING_PERIOD_S else self._listen
         while (left := self._due - time.perf_counter()) > 0:
-            self._listen(left)
+            wait(left)
         self._listen(0)
-        if (behind := time.perf_counter() - self._due) > self._board.period_s / 2:
-            # A board never stalls. Catching up in a burst would blame the host for this process's delay.
-            self.slipped_s += behind * self._board.armed
-            self._due += behind
-        self._due += self._board.period_s
+
+    def _set_next_period(self) -> None:
+        """A board never stalls. Catching up in a burst would blame the host for this process's delay."""
+        period_s = self._board.period_s
+        slip = max(time.perf_counter() - self._due - period_s / 2, 0)
+        self.slipped_s += slip * self._board.armed
+        self._due += period_s + slip
 
     def _wait_for_host(self) -> bool:
         """False once the host is gone."""

@@ -1,0 +1,67 @@
+"""An exact shortcut for a QP with simple bounds: guess which of them bind, solve for the rest, and mend the guess.
+
+On a receding horizon the last solution's guess is right, or nearly so. An answer meets every optimality condition.
+The search can cycle, so it may give none.
+"""
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from dmctrl.qp.problem import Solution
+from dmctrl.types import Array
+
+PIVOTED = "solved by pivoting"
+_TOLERANCE = 1e-9
+_MOST_PASSES = 40
+# A pass mends the faults that are at least this share of the worst of their kind. Mending them all at once
+# cycles in one saturated tick out of thirteen on paper_mpc.
+_BINDING_SHARE, _RELEASING_SHARE = 0.4, 0.5
+_PATIENCE = 0.95  # what is left of (1 - share) after a pass, so that a long search ends up mending one at a time
+
+
+def pivot(
+    hessian: Array, inverse: Array | None, goal: Array, lower: Array, upper: Array, sides: Array
+) -> Solution | None:
+    """The point within the bounds that is nearest to `goal`, in the Hessian's measure.
+
+    `sides` is +1 where the upper bound is guessed to bind, -1 for the lower, else 0. It is changed.
+    With the Hessian's `inverse`, each pass factorises the smaller of the bound and the free part.
+    """
+    size = len(sides)
+    for passes in range(1, _MOST_PASSES + 1):
+        bound = sides.nonzero()[0]
+        if not len(bound):
+            x, multipliers = goal, np.zeros(size)
+        elif inverse is not None and 2 * len(bound) < size:
+            rows, held = inverse.take(bound, 0), np.where(sides > 0, upper, lower)[bound]
+            if (pushes := _divided(rows.take(bound, 1), goal[bound] - held)) is None:
+                return None
+            x, multipliers = goal - pushes.dot(rows), np.zeros(size)
+            x[bound], multipliers[bound] = held, pushes
+        else:
+            x, free = np.where(sides > 0, upper, lower), (sides == 0).nonzero()[0]
+            if len(free):
+                rows, x[free] = hessian.take(free, 0), 0
+                if (values := _divided(rows.take(free, 1), rows.dot(goal - x))) is None:
+                    return None
+                x[free] = values
+            multipliers = blas.dsymv(1.0, hessian.T, goal - x)
+            multipliers[free] = 0
+
+        outside, pressing = np.maximum(x - upper, lower - x), sides * multipliers
+        farthest, hardest = outside.item(outside.argmax()), -pressing.item(pressing.argmin())
+        if farthest <= _TOLERANCE and hardest <= _TOLERANCE:
+            return Solution(x, multipliers, passes, PIVOTED)
+        left = _PATIENCE ** (passes - 1)
+        if hardest > _TOLERANCE:
+            sides[pressing <= -hardest * (1 - left * (1 - _RELEASING_SHARE))] = 0
+        if farthest > _TOLERANCE:
+            joining = (outside >= farthest * (1 - left * (1 - _BINDING_SHARE))).nonzero()[0]
+            sides[joining] = np.sign(x[joining] - upper[joining])
+    return None
+
+
+def _divided(matrix: Array, vector: Array) -> Array | None:
+    """Both are overwritten. The transpose of the symmetric `matrix` is in LAPACK's order, which saves a copy."""
+    _, quotient, failed = lapack.dposv(matrix.T, vector, 1, 1, 1)
+    return None if failed else quotient

@@ -1,0 +1,50 @@
+"""What the simulator tells the host's process on the side channel."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dmctrl.types import Array
+from dmctrl_sim.board import Board
+
+
+class Turn(NamedTuple):
+    """In lockstep: a period has passed."""
+
+    sample: int | None  # None until the run begins
+    line_bytes: int  # written to the line so far, this sample's included
+    state: bytes  # the plant's, as float64; it pickles far faster than an array
+
+
+class Truth(NamedTuple):
+    """The plant at some samples of the run at which the device was armed, one row each."""
+
+    samples: NDArray[np.intp]
+    energies: Array
+    states: Array
+    forces: Array  # N, in the period just ended
+    last_driven: int | None  # the sample that ended the last period with some output, armed or not
+    slipped_s: float  # how far the simulator has fallen behind the wall clock while armed
+
+
+class Witness:
+    """Gathers the truth. Handling many samples at once costs both processes far less than one at a time."""
+
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self._rows: list[tuple[int, float, Array, Array]] = []
+        self._last_driven: int | None = None
+
+    def note(self) -> None:
+        board = self._board
+        if board.index is not None and board.driven:
+            self._last_driven = board.index
+        if board.index is not None and board.armed:
+            self._rows.append((board.index, board.plant.time, board.plant.state, board.force))
+
+    def take(self, slipped_s: float) -> Truth:
+        samples, times, states, forces = (np.array([row[part] for row in self._rows]) for part in range(4))
+        energies = self._board.plant.energy(states, times) if self._rows else times
+        self._rows = []
+        return Truth(samples, energies, states, forces, self._last_driven, slipped_s)
