@@ -10,11 +10,12 @@ import time
 
 import casadi
 import numpy as np
+from paper_string import NODES, RHO, TENSION, D, H, ipopt_options
 from threadpoolctl import threadpool_limits
 
 import dmctrl
 
-RHO, TENSION, H, D, NODES, STEPS, SETTLE, LIMIT = 0.1, 1.0, 0.01, 0.1, 50, 300, 200, 20
+STEPS, SETTLE, LIMIT = 300, 200, 20
 
 
 def ipopt(g: float) -> tuple[float, int, float]:
@@ -29,9 +30,7 @@ def ipopt(g: float) -> tuple[float, int, float]:
     inputs = casadi.vertcat(F[0, :], casadi.SX(NODES - 4, STEPS - 2), F[1, :])
     cost = casadi.sumsqr(U[:, : SETTLE - 1]) + 1000 * casadi.sumsqr(U[:, SETTLE - 1 :]) + casadi.sumsqr(F)
     problem = {"x": casadi.veccat(unknown, F), "f": cost, "g": casadi.vec(left - inputs)}
-    mumps = {"mumps_pivot_order": 5, "mumps_scaling": 0, "mumps_permuting_scaling": 0}  # METIS: its quickest here
-    options = {"print_time": False, "ipopt": {"print_level": 0, "sb": "yes", "max_wall_time": 300, **mumps}}
-    solver = casadi.nlpsol("plan", "ipopt", problem, options)
+    solver = casadi.nlpsol("plan", "ipopt", problem, ipopt_options(max_wall_time=300))
     bound = np.concatenate([np.full(unknown.numel(), np.inf), np.full(F.numel(), H * LIMIT)])
     began = time.perf_counter()
     found = solver(x0=0, lbx=-bound, ubx=bound, lbg=0, ubg=0)

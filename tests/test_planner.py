@@ -180,7 +180,14 @@ def test_the_model_hash_ignores_what_is_not_the_model():
     assert dmctrl.load_rig("paper_sim2", same).model.hash() == dmctrl.load_rig("paper_sim2").model.hash()
 
 
-@pytest.mark.parametrize(("steps", "cause"), [(10**12, "past the limit"), (20_000, "forces to choose")])
-def test_a_plan_past_the_limits_is_refused(steps, cause):
+@pytest.mark.parametrize(
+    ("overrides", "cause"),
+    [
+        ({"plan.steps": 10**12}, "past the limit"),
+        ({"plan.steps": 500_000}, "GB, past the limit"),
+        ({"plan.steps": 20_000, "model.type": "nonlinear_string", "model.parameters.g": 0.01}, "forces to choose"),
+    ],
+)
+def test_a_plan_past_the_limits_is_refused(overrides, cause):
     with pytest.raises(dmctrl.InputError, match=f"plan.steps: .*{cause}"):
-        dmctrl.plan(dmctrl.load_rig("paper_sim2", {"plan.steps": steps}))
+        dmctrl.plan(dmctrl.load_rig("paper_sim2", overrides))

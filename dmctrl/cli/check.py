@@ -51,9 +51,23 @@ def check(
             f"or {1e3 * margins['extra_delay']:.3g} ms more delay."
         )
     lines += tune.describe(found["tuning"]) if found["tuning"] else []
+    lines += _pace(found["timing"], 1 / loaded.period_s) if found["timing"] else []
     lines += [f"Wrote {plot}."] if plot else []
     warn(each for each in found["warnings"] if each not in loaded.warnings)  # loading has told those
     report(as_json, found, *lines)
+
+
+def _pace(timing: dict[str, Any], rate_hz: float) -> list[str]:
+    times, better = timing["compute_us"], timing["better_solver"]
+    verdict = "enough for" if timing["holds"] else "TOO SLOW in real time for"
+    advice = "The other solver would do no better."
+    if better:
+        advice = f"With control.solver: {better} it would hold about {timing['solvers'][better]['rate_hz']:g} Hz."
+    return [
+        f"On this computer a tick with {timing['solver']} takes {times['mean']:.0f} us, and {times['p99']:.0f} us at "
+        f"the 99th percentile. It holds about {timing['rate_hz']:g} Hz: {verdict} this rig's {rate_hz:.4g} Hz.",
+        advice,
+    ]
 
 
 def _mode_table(found: dict[str, Any]) -> list[str]:

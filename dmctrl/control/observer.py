@@ -1,6 +1,7 @@
 """Where a controller gets the state from."""
 
-from typing import Protocol
+from copy import copy
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -22,6 +23,10 @@ class Observer(Protocol):
     def update(self, measurement: Measurement) -> Array:
         """The state, less the model's `rest`, at this sample. Called for every sample in turn."""
 
+    def fresh(self) -> Self:
+        """Of one that has seen no sample: a copy that runs by itself."""
+        return copy(self)
+
 
 def _gain(sensors: Array, covariance: Array, sensor_noise: Array) -> Array:
     seen = sensors @ covariance
@@ -34,7 +39,7 @@ def steady_gain(model: Matrices, noise: Weights) -> tuple[Array, Array]:
     return _gain(model.C, covariance, noise.R), covariance
 
 
-class KalmanObserver:
+class KalmanObserver(Observer):
     """A steady-state Kalman filter, fed by the sensors and by the forces that the device really applied.
 
     Where `noise` covers more states than the model has, the others are the sensors' biases.
@@ -82,6 +87,11 @@ class ExtendedKalmanObserver(KalmanObserver):
         seen = np.trace(np.linalg.solve(noise.R, model.sensors @ doubt @ model.sensors.T))
         self._covariance = self._covariance + np.pad(doubt, (0, len(noise.Q) - self._size)) * _DOUBT / (seen or 1.0)
 
+    def fresh(self) -> Self:
+        other = copy(self)
+        other._steady, other._surprises = self._steady.fresh(), self._surprises.copy()
+        return other
+
     def update(self, measurement: Measurement) -> Array:
         self._steady.update(measurement)
         with np.errstate(all="ignore"):
@@ -119,7 +129,7 @@ class ExtendedKalmanObserver(KalmanObserver):
         self._covariance = (covariance + covariance.T) / 2
 
 
-class ExactObserver:
+class ExactObserver(Observer):
     """The simulated plant's true state."""
 
     def __init__(self, model: SampledModel) -> None:

@@ -26,15 +26,17 @@ class Linearization:
 
     @staticmethod
     def near(equations: StepEquations, w: Array, t: float) -> "Linearization":
-        with np.errstate(all="ignore"):
-            jacobian = equations.jacobian.matrix(equations.seconds(equations.inputs @ w, t)).tocsr()
-            c = jacobian @ w - equations.residual(w, t)
+        jacobian, c = equations.linear, -equations.constant
+        if equations.couplings:
+            with np.errstate(all="ignore"):
+                jacobian = equations.jacobian.matrix(equations.seconds(equations.inputs @ w, t)).tocsr()
+                c = jacobian @ w - equations.residual(w, t)
         size, known = equations.size, equations.known
         return Linearization(jacobian[:, known:], -jacobian[:, :size], -jacobian[:, size:known], c)
 
     @cached_property
-    def solve(self) -> Callable[[Array], Array]:
-        """Divides by E."""
+    def solve(self) -> Callable[..., Array]:
+        """Divides by E, or with `trans="T"` by its transpose."""
         return splu(self.E.tocsc()).solve
 
     @cached_property
@@ -48,6 +50,18 @@ class Linearization:
             A, B, _ = self.explicit
             return A @ state + B @ force
         return self.solve(self.A @ state + self.B @ force)
+
+    def pull_back(self, costate: Array) -> tuple[Array, Array]:
+        """A gradient by the next state, as gradients by this state and by the force."""
+        if len(self.c) <= DENSE_STATES:
+            A, B, _ = self.explicit
+            return costate @ A, costate @ B
+        both = self._transposed @ self.solve(costate, trans="T")
+        return both[: len(costate)], both[len(costate) :]
+
+    @cached_property
+    def _transposed(self) -> sparse.csr_array:
+        return sparse.hstack([self.A, self.B]).T.tocsr()
 
 
 class Linearizer:

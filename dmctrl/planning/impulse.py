@@ -2,49 +2,51 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg
+from scipy.linalg import blas, lapack
 
-from dmctrl.errors import InputError
-from dmctrl.planning.problem import Motion, Problem
-from dmctrl.qp.solver import cholesky
-from dmctrl.types import Array
+from dmctrl.planning.problem import Motion, Problem, Size
+from dmctrl.qp.solver import no_minimum
+from dmctrl.types import Array, Progress
 
-MAX_RESPONSE_VALUES = 100_000_000
+_PANEL = 256  # rows of a product whose upper triangle alone is needed
+_STEP_OPERATIONS = 600_000  # what the calls of one step cost, over all the passes through time
+
+
+def size(problem: Problem) -> Size:
+    system, forces = problem.system, problem.periods * problem.system.actuator_count
+    overlaps = forces**2 * problem.steps_per_period * problem.cost.outputs.shape[0]
+    responses = problem.steps * system.actuator_count * system.state_size
+    return Size(forces**3 / 3 + overlaps + _STEP_OPERATIONS * problem.steps, forces**2 + 5 * responses)
 
 
 class ImpulseResponses:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, progress: Progress) -> None:
         self._problem = problem
-        system, cost, hold, steps = problem.system, problem.cost, problem.steps_per_period, problem.steps
-        width = system.actuator_count
-        if steps * width * system.state_size > MAX_RESPONSE_VALUES:
-            raise InputError(
-                f"steps x nodes x actuators is past the limit of {MAX_RESPONSE_VALUES // 2:,}. Use fewer steps."
-            )
-        free = system.rollout(problem.start, np.zeros((steps, width)), problem.start_s)
-        self._responses = _pulse_responses(problem)
-        outputs = cost.outputs @ self._responses.reshape(steps * width, -1).T
-        seen, weighed = (each.T.reshape(steps, width, -1) for each in (outputs, cost.metric @ outputs))
-        errors = (problem.weights[:, None] * problem.errors(free))[1:]
-        gradient = np.concatenate(
-            [np.einsum("kiq,kq->i", weighed[: steps - at], errors[at:]) for at in range(0, steps, hold)]
-        )
-        # The weight is `settled` on all steps, corrected on those before it applies.
-        hessian = cost.settled * _overlaps(seen, weighed, steps, hold)
-        early = (cost.early - cost.settled) * _overlaps(seen, weighed, cost.settle - 1, hold)
-        hessian[: len(early), : len(early)] += early
-        held_steps = np.minimum(hold, steps - hold * np.arange(problem.periods))
-        hessian[np.diag_indices_from(hessian)] += np.outer(held_steps, cost.effort).ravel()
-        self._root = cholesky(hessian) * np.sqrt(2)  # upper triangular
-        self._best = linalg.cho_solve((self._root, False), -2 * gradient)
+        with np.errstate(all="ignore"):
+            self._responses, free = _responses(problem)
+            gradient = _gradient(problem, free)
+            progress(0.1)
+            hessian = _hessian(problem, self._responses)
+        progress(0.4)
+        # LAPACK reads the transpose in place, so this is the lower triangular factor.
+        self._root, failed = lapack.dpotrf(hessian.T, lower=1, clean=0, overwrite_a=1)
+        self._best = lapack.dpotrs(self._root, -gradient, lower=1)[0]
+        if failed or not np.isfinite(self._best).all():
+            raise no_minimum()
+        progress(0.9)
 
     def motion(self, v: Array) -> Motion:
         problem = self._problem
-        moves = (self._best + linalg.solve_triangular(self._root, v)).reshape(problem.periods, -1)
+        moves = (self._best + blas.dtrsv(self._root, v, lower=1, trans=1)).reshape(problem.periods, -1)
         return Motion(moves, problem.system.rollout(problem.start, problem.held(moves), problem.start_s))
 
-    def move_rows(self) -> Array:
-        return linalg.solve_triangular(self._root, np.eye(len(self._root)))
+    def _by_v(self, by_moves: Array) -> Array:
+        return blas.dtrsm(1.0, self._root, by_moves.T, lower=1, overwrite_b=1).T
+
+    def move_rows(self, periods: NDArray[np.intp]) -> Array:
+        width = self._problem.system.actuator_count
+        chosen = (periods[:, None] * width + np.arange(width)).ravel()
+        return self._by_v((chosen[:, None] == np.arange(len(self._root))).astype(float))
 
     def state_rows(self, rows: Array, at: NDArray[np.intp]) -> Array:
         by_moves = np.zeros((len(rows), len(self._root)))
@@ -53,37 +55,69 @@ class ImpulseResponses:
                 used = np.flatnonzero(row)
                 values = (self._responses[state - 1 :: -self._problem.steps_per_period, :, used] @ row[used]).ravel()
                 result[: len(values)] = values
-        return linalg.solve_triangular(self._root, by_moves.T, trans="T").T
+        return self._by_v(by_moves)
 
 
-def _pulse_responses(problem: Problem) -> Array:
-    """steps x actuators x states: the motion after a unit force on each actuator for one period."""
-    system, width = problem.system, problem.system.actuator_count
-    responses = np.empty((problem.steps, width, system.state_size))
-    state: Array = np.zeros((system.state_size, width))
-    with np.errstate(all="ignore"):
-        for step in range(problem.steps):
-            state = system.at_rest.deviate(state, np.eye(width) * (step < problem.steps_per_period))
-            responses[step] = state.T
-    return responses
+def _responses(problem: Problem) -> tuple[Array, Array]:
+    """The motion after a unit force on each actuator for one period (steps x actuators x states), and the free one."""
+    system, width, step = problem.system, problem.system.actuator_count, problem.system.at_rest
+    motions = np.zeros((problem.steps + 1, width + 1, system.state_size))
+    motions[0, -1], drift = problem.start, step.solve(step.c)
+    pulses, none = np.eye(width, width + 1), np.zeros((width, width + 1))
+    for done in range(problem.steps):
+        motions[done + 1] = step.deviate(motions[done].T, pulses if done < problem.steps_per_period else none).T
+        motions[done + 1, -1] += drift
+    if not (finite := np.einsum("kji,kji->k", motions, motions) < np.inf).all():
+        raise system.overflow(problem.times[finite.argmin()])
+    return motions[1:, :-1], motions[:, -1]
+
+
+def _gradient(problem: Problem, free: Array) -> Array:
+    cost, step = problem.cost, problem.system.at_rest
+    by_states = (cost.outputs.T @ (cost.metric @ (2 * problem.weights * problem.errors(free).T))).T
+    by_forces = np.zeros((problem.periods * problem.steps_per_period, problem.system.actuator_count))
+    costate: Array = np.zeros(problem.system.state_size)
+    for at in reversed(range(problem.steps)):
+        costate, by_forces[at] = step.pull_back(costate + by_states[at + 1])
+    return by_forces.reshape(problem.periods, problem.steps_per_period, -1).sum(axis=1).ravel()
+
+
+def _hessian(problem: Problem, responses: Array) -> Array:
+    """Its upper triangle. The weight is `settled` on all steps, corrected on those before it applies."""
+    cost, hold, (steps, width, _) = problem.cost, problem.steps_per_period, responses.shape
+    outputs = cost.outputs @ responses.reshape(steps * width, -1).T
+    seen, weighed = (each.T.reshape(steps, width, -1) for each in (outputs, 2 * cost.metric @ outputs))
+    hessian, early_steps = _overlaps(seen, weighed, steps, hold), min(max(cost.settle - 1, 0), steps)
+    if (steps - early_steps) % hold:
+        early = _overlaps(seen, weighed, early_steps, hold)
+    else:  # a shorter plan overlaps as the end of this one does
+        skipped = (steps - early_steps) // hold * width
+        early = hessian[skipped:, skipped:]
+    for row, values in enumerate(hessian):  # each row of `early` is read before it changes
+        more = (cost.early - cost.settled) * early[row, row:] if row < len(early) else values[:0]
+        values[row:] *= cost.settled
+        values[row : len(early)] += more
+    hessian[np.diag_indices_from(hessian)] += 2 * np.outer(problem.held_steps, cost.effort).ravel()
+    return hessian
 
 
 def _overlaps(left: Array, right: Array, steps: int, hold: int) -> Array:
-    """The inner products, over the first `steps` steps, of the responses to each period's pulse.
+    """The inner products, over the first `steps` steps, of the responses to each period's pulse: the upper triangle.
 
     Pulses i and j overlap as i + 1 and j + 1 do, plus one more period at the end. So one Gram matrix of
     period-long pieces, summed along its diagonals, gives them all.
     """
     _, width, size = left.shape
-    periods = max(0, -(-steps // hold))
+    periods = -(-steps // hold)
 
     def pieces(responses: Array) -> Array:
         padded = np.zeros((periods * hold, width, size))
-        padded[: max(steps, 0)] = responses[: max(steps, 0)][::-1]
+        padded[:steps] = responses[:steps][::-1]
         return padded.reshape(periods, hold, width, size).transpose(0, 2, 1, 3).reshape(periods * width, hold * size)
 
-    with np.errstate(all="ignore"):
-        overlaps = pieces(left) @ pieces(right).T
-        for row in range((periods - 2) * width, -1, -width):
-            overlaps[row : row + width, :-width] += overlaps[row + width : row + 2 * width, width:]
+    left, right, overlaps = pieces(left), pieces(right), np.zeros((periods * width,) * 2)
+    for row in range(0, len(overlaps), _PANEL):
+        np.matmul(left[row : row + _PANEL], right[row:].T, out=overlaps[row : row + _PANEL, row:])
+    for row in range((periods - 2) * width, -1, -width):
+        overlaps[row : row + width, row:-width] += overlaps[row + width : row + 2 * width, row + width :]
     return overlaps

@@ -1,17 +1,18 @@
 """Solving the optimal control problem: one QP for a linear model, and a sequence of them for any other."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from dmctrl.errors import InputError, NoSolutionError
-from dmctrl.planning import sqp, within_limits
-from dmctrl.planning.impulse import ImpulseResponses
-from dmctrl.planning.problem import Motion, Problem
+from dmctrl.planning import block_sweep, impulse, sqp, within_limits
+from dmctrl.planning.problem import Motion, Problem, Quadratic, Size
 from dmctrl.planning.sqp import Iteration, Result
 from dmctrl.types import Progress, no_progress
 
-MAX_FORCES = 8000  # the dense Hessian then takes 0.5 GB
+MAX_VALUES = 150_000_000  # that a linear method holds: 1.2 GB
+MAX_NONLINEAR_FORCES = 8000
 MOST_ITERATIONS = 100
 
 
@@ -22,17 +23,15 @@ def solve(
     progress: Progress = no_progress,
 ) -> Result:
     """Raises NoSolutionError unless the motion obeys the model and keeps every limit."""
-    if (forces := problem.periods * problem.system.actuator_count) > MAX_FORCES:
-        raise InputError(
-            f"the plan has {forces} forces to choose; the limit is {MAX_FORCES}. "
-            "Use fewer steps or a longer control.period."
-        )
     if problem.system.is_linear:
-        responses = ImpulseResponses(problem)
-        progress(0.5)
-        answer = within_limits.solve(problem, responses)
+        answer = within_limits.solve(problem, _factorised(problem, progress))
         report = [Iteration(problem.value(answer.motion), 0, answer.miss, 1)]
         result = Result(answer.motion, report, answer.iterations, answer.multipliers != 0)
+    elif (forces := problem.periods * problem.system.actuator_count) > MAX_NONLINEAR_FORCES:
+        raise InputError(
+            f"the plan has {forces} forces to choose; the limit on a nonlinear model is {MAX_NONLINEAR_FORCES}. "
+            "Use fewer steps or a longer control.period."
+        )
     else:
         # The defect falls by about twelve decades in all.
         result = sqp.solve(
@@ -49,3 +48,18 @@ def solve(
         result.motion.moves, np.zeros(problem.system.actuator_count)
     )  # the solver's tolerance
     return result._replace(motion=result.motion._replace(moves=moves))
+
+
+def _factorised(problem: Problem, progress: Progress) -> Quadratic:
+    """By the quicker method that fits. One grows with the cube of the forces, the other with that of the states."""
+    methods: list[tuple[Size, Callable[[Problem, Progress], Quadratic]]] = [
+        (impulse.size(problem), impulse.ImpulseResponses),
+        (block_sweep.size(problem), block_sweep.BlockSweep),
+    ]
+    if not (fitting := [each for each in methods if each[0].values <= MAX_VALUES]):
+        least = min(size.values for size, _ in methods)
+        raise InputError(
+            f"this plan needs {8e-9 * least:.2g} GB, past the limit of {8e-9 * MAX_VALUES:g} GB. Use fewer steps or "
+            "nodes, or a longer control.period."
+        )
+    return min(fitting, key=lambda each: each[0].operations)[1](problem, progress)

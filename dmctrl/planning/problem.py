@@ -57,6 +57,11 @@ class Problem:
         """Of each state's newer level, which is what the limits hold at."""
         return self.start_s + self.system.step_s * (np.arange(self.steps + 1) + 0.5)
 
+    @property
+    def held_steps(self) -> NDArray[np.intp]:
+        """How many each period has."""
+        return np.minimum(self.steps_per_period, self.steps - self.steps_per_period * np.arange(self.periods))
+
     def held(self, moves: Array) -> Array:
         """The force of each step."""
         return np.repeat(moves, self.steps_per_period, axis=0)[: self.steps]
@@ -73,13 +78,20 @@ class Problem:
         return (self.state_limits.rows @ states.T).T
 
 
+class Size(NamedTuple):
+    """What a method needs for a problem, roughly."""
+
+    operations: float
+    values: float  # held in memory
+
+
 class Quadratic(Protocol):
     """A problem with linear steps, in variables v for which its cost is the least possible plus |v|^2 / 2."""
 
     def motion(self, v: Array) -> Motion: ...
 
-    def move_rows(self) -> Array:
-        """The moves, flattened, by v."""
+    def move_rows(self, periods: NDArray[np.intp]) -> Array:
+        """The moves of those periods, flattened, by v."""
 
     def state_rows(self, rows: Array, at: NDArray[np.intp]) -> Array:
         """Each of `rows` times the state numbered in `at`, by v."""

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.mechanics.linearization import LinearSteps
@@ -55,7 +54,7 @@ def solve(problem: Problem, guess: Motion | None, most_iterations: int, tell: Ca
             "fewer nodes, or fewer and longer steps with scheme: midpoint."
         )
     search, report = _Search(problem, guess), list[Iteration]()
-    with np.errstate(all="ignore"), threadpool_limits(1):  # threads only slow products this small
+    with np.errstate(all="ignore"):
         while len(report) < most_iterations and not search.is_stuck:
             report.append(search.iterate())
             tell(report[-1])

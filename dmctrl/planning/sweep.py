@@ -94,7 +94,7 @@ class Sweep:
             states[step + 1] = transition @ np.concatenate([states[step], moves[period]]) + self._defects[step]
         return Motion(self._around.moves + moves, self._around.states + states)
 
-    def move_rows(self) -> Array:
+    def move_rows(self, periods: NDArray[np.intp]) -> Array:
         problem, width, size = self._problem, self._width, self._problem.system.state_size
         rows = np.zeros((problem.periods * width,) * 2)
         z = np.zeros((size + width, len(rows)))
@@ -106,7 +106,7 @@ class Sweep:
                 z[size:, own] = self._spreads[period]
                 rows[own] = z[size:]
             z[:size, known] = transition @ z[:, known]
-        return rows
+        return rows.reshape(problem.periods, width, -1)[periods].reshape(-1, len(rows))
 
     def state_rows(self, rows: Array, at: NDArray[np.intp]) -> Array:
         problem, size = self._problem, self._problem.system.state_size

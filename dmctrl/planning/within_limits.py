@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import linalg
 
 from dmctrl.errors import NoSolutionError
 from dmctrl.planning.limits import peaks
@@ -22,6 +23,8 @@ from dmctrl.types import Array
 
 TOLERANCE = 1e-6  # of the motion's size; a state limit that is missed by less is met
 MAX_STATE_ROWS = 6000
+MAX_ROW_VALUES = 100_000_000
+_ALL_FORCES = 1000  # up to this many, every force limit joins as soon as one is broken
 _NEARLY_MET = 1e-2
 _ROWS_A_ROUND = 400
 # A slack moves its row this much, beside the most that a unit of v moves any. Each pass then takes up what the last
@@ -46,18 +49,25 @@ def solve(problem: Problem, quadratic: Quadratic, watched: NDArray[np.bool] | No
     answer = Answer(free, v, np.zeros(free_values.shape), 0.0, 0)
     hard, elastic = _Rows.none(len(v)), _Rows.none(len(v))
     at = row = np.zeros(0, dtype=np.intp)
+    limited = np.zeros(problem.periods, dtype=bool)  # the periods whose force limits are in hand
     while True:
         excess = limits.excess(problem.limited_values(answer.motion.states), problem.times)
         answer = answer._replace(miss=float(excess.max(initial=0)))
-        needs_force_limits = not len(hard.matrix) and _breaks_force_limits(problem, answer.motion.moves)
+        joining = _periods_to_limit(problem, answer.motion.moves, limited)
         # Once the limits in hand cannot be met, more would not help.
         hopeless = excess[at, row].max(initial=0) > TOLERANCE
         excess[at, row] = -np.inf
         new_at, new_row = np.nonzero(_worst(problem, excess) if watched is None else watched | _worst(problem, excess))
-        if not needs_force_limits and (hopeless or not len(new_at)):
+        if not joining.any() and (hopeless or not len(new_at)):
             return answer
-        if needs_force_limits:
-            hard = _force_rows(problem, quadratic, free.moves)
+        limited |= joining
+        if (limited.sum() * free.moves.shape[1] + len(at) + len(new_at)) * len(v) > MAX_ROW_VALUES:
+            raise NoSolutionError(
+                "the limits bind at too many places and times for so long a plan. Plan fewer steps, lengthen "
+                "control.period, or raise the weight c."
+            )
+        if joining.any():
+            hard = hard.joined(_force_rows(problem, quadratic, free.moves, np.flatnonzero(joining)))
         if len(new_at):
             scale, values = limits.scale[new_row], free_values[new_at, new_row]
             matrix = quadratic.state_rows(limits.rows[new_row].toarray(), new_at) / scale[:, None]
@@ -101,31 +111,49 @@ def _changes(problem: Problem, moves: Array) -> Array:
     return np.diff(moves, axis=0, prepend=0, append=[problem.force_after])
 
 
-def _breaks_force_limits(problem: Problem, moves: Array) -> bool:
-    limits = problem.limits
-    return bool((np.abs(moves) > limits.force).any() or (np.abs(_changes(problem, moves)) > limits.change).any())
+def _periods_to_limit(problem: Problem, moves: Array, limited: NDArray[np.bool]) -> NDArray[np.bool]:
+    """None while no limit is broken. A period has its force, and the changes into it and out of the last."""
+    changes = (np.abs(_changes(problem, moves)) / problem.limits.change).max(axis=1)
+    loads = np.maximum((np.abs(moves) / problem.limits.force).max(axis=1), changes[:-1])
+    loads[-1] = max(loads[-1], changes[-1])
+    loads[limited] = 0
+    if not loads.max() > 1:
+        return np.zeros_like(limited)
+    if moves.size <= _ALL_FORCES:
+        return ~limited
+    # What a limit takes from one period goes to those around it. Reaching ever further keeps the rounds few.
+    broken = np.flatnonzero(loads > 1)
+    reach, count = max(len(broken), int(limited.sum())) // 2 + 1, np.arange(len(loads))
+    return ~limited & (np.searchsorted(broken, count - reach) < np.searchsorted(broken, count + reach, "right"))
 
 
-def _force_rows(problem: Problem, quadratic: Quadratic, free: Array) -> _Rows:
+def _force_rows(problem: Problem, quadratic: Quadratic, free: Array, periods: NDArray[np.intp]) -> _Rows:
     """Each force and each change, as a fraction of its limit."""
-    by_v = quadratic.move_rows().reshape(*free.shape, -1)
 
     def within(matrix: Array, values: Array, limit: Array) -> _Rows:
         some = np.isfinite(limit)
         offset = (values[:, some] / limit[some]).ravel()
         return _Rows((matrix[:, some] / limit[some, None]).reshape(-1, free.size), -1 - offset, 1 - offset)
 
-    rows = within(by_v, free, problem.limits.force)
-    if np.isinf(problem.limits.change).all():
-        return rows
-    return rows.joined(
-        within(np.diff(by_v, axis=0, prepend=0, append=0), _changes(problem, free), problem.limits.change)
-    )
+    needed = np.union1d(periods, periods[periods > 0] - 1) if problem.limits.has_slew else periods
+    by_v = quadratic.move_rows(needed).reshape(len(needed), free.shape[1], -1)
+    if not problem.limits.has_slew:
+        return within(by_v, free[periods], problem.limits.force)
+    own, is_last = np.searchsorted(needed, periods), periods == problem.periods - 1
+    changes = np.vstack([by_v[own] - by_v[own - 1] * (periods > 0)[:, None, None], -by_v[own[is_last]]])
+    values = _changes(problem, free)[np.concatenate([periods, periods[is_last] + 1])]
+    return within(by_v[own], free[periods], problem.limits.force).joined(within(changes, values, problem.limits.change))
 
 
 def _least_distance(hard: _Rows, elastic: _Rows) -> tuple[Array, Array, int]:
     """The shortest v within the rows, the elastic ones' multipliers, and the solver's iterations."""
-    count = len(elastic.matrix)
+    count, split = len(elastic.matrix), len(hard.matrix)
+    if 2 * (count + split) < hard.matrix.shape[1]:  # v is a combination of the rows
+        basis, rows = linalg.qr(np.vstack([hard.matrix, elastic.matrix]).T, mode="economic", overwrite_a=True)
+        v, pressures, iterations = _least_distance(
+            hard._replace(matrix=rows.T[:split]), elastic._replace(matrix=rows.T[split:])
+        )
+        return basis @ v, pressures, iterations
     unit = 1 / (np.linalg.norm(elastic.matrix if count else hard.matrix, axis=1).max() or 1.0)
     hard, elastic = (each._replace(matrix=unit * each.matrix) for each in (hard, elastic))
     # A terminal state's rows are all but dependent. Turned to their singular vectors, they can take far less give.

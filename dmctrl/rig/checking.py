@@ -10,7 +10,7 @@ from dmctrl.control import margins
 from dmctrl.control.closed_loop import close
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.mechanics import sampling
-from dmctrl.rig import design, structure, tuning
+from dmctrl.rig import design, pace, structure, tuning
 from dmctrl.rig.controllers import Design, controller_name, design_mpc
 from dmctrl.rig.link import link_settings
 from dmctrl.rig.rig import Rig
@@ -22,7 +22,7 @@ _MODES_TO_PLACE = 6  # a better position is sought for the lowest so many
 
 
 def check(rig: Rig, *, plot: StrPath | None = None, progress: Progress = no_progress) -> dict[str, Any]:
-    """The rig's modes, what each channel reaches, the link's load and the loop's stability: `check --json`.
+    """The rig's modes, what each channel reaches, the link's load, and the loop's stability and speed: `check --json`.
 
     `plot` names a .png, .svg or .pdf file for a figure of it.
     """
@@ -57,6 +57,7 @@ def _findings(rig: Rig, progress: Progress) -> dict[str, Any]:
         "closed_loop_damping_ratios": None,
         "margins": None,
         "tuning": None,
+        "timing": None,
         "linear": rig.system.is_linear,
         "equation": _equation(rig),
         "largest_stable_step": limit if np.isfinite(limit) else None,
@@ -98,7 +99,8 @@ def _closed_loop(rig: Rig, warnings: list[str], progress: Progress) -> dict[str,
         return found
     stiffness, gain, extra_periods = margins.margins(made.plant, made.feedback)
     return found | {
-        "margins": {"stiffness": list(stiffness), "gain": list(gain), "extra_delay": extra_periods * rig.period_s}
+        "timing": pace.timing(made),
+        "margins": {"stiffness": list(stiffness), "gain": list(gain), "extra_delay": extra_periods * rig.period_s},
     }
 
 

@@ -1,6 +1,7 @@
 """The `control` section as a controller."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import get_args
@@ -15,6 +16,7 @@ from dmctrl.control.reference import Reference
 from dmctrl.control.sampled import Matrices, SampledModel
 from dmctrl.control.tuning import MOST_MODES, Choice
 from dmctrl.errors import InputError, did_you_mean, quoted
+from dmctrl.qp.problem import SolverName
 from dmctrl.rig import costs, design, schema, tuning
 from dmctrl.rig.link import watched_sensors
 from dmctrl.rig.plan_fit import Course
@@ -48,6 +50,7 @@ class Design:
     model: SampledModel
     choice: Choice | None  # None if the rig gives the weights
     warnings: list[str]
+    with_solver: Callable[[SolverName], mpc.Mpc]  # makes another controller like it
 
     @cached_property
     def full(self) -> Models:
@@ -124,18 +127,23 @@ def design_mpc(rig: Rig, course: Course | None = None, progress: Progress = no_p
     if course is not None:
         start_s = rig.start.t - course.lead_in * rig.period_s
         reference = Reference.driven(model, model.projection @ course.start, course.forces, start_s)
-    observer = _observer(rig, control, models, reference, is_nonlinear)
     cost = weights.regulator_weights(models, costs.step_cost(rig, control.cost), cost_modes)
     limits = rig.state_limits._replace(rows=rig.state_limits.rows @ model.lift)
-    with source.blaming("limits"):
-        controller = (nonlinear_mpc.NonlinearMpc if is_nonlinear else mpc.Mpc)(
-            model, cost, rig.limits, control.horizon, control.delay, observer, reference, control.solver, limits
-        )
-    if control.observer == "exact":  # an estimate grows from zero, but the true state is there at once
-        controller.rehearse(model.projection @ rig.system.settled(rig.start.motion) - model.rest)
+    observer = _observer(rig, control, models, reference, is_nonlinear)
+
+    def with_solver(solver: SolverName) -> mpc.Mpc:
+        with source.blaming("limits"):
+            made = (nonlinear_mpc.NonlinearMpc if is_nonlinear else mpc.Mpc)(
+                model, cost, rig.limits, control.horizon, control.delay, observer.fresh(), reference, solver, limits
+            )
+        if control.observer == "exact":  # an estimate grows from zero, but the true state is there at once
+            made.rehearse(model.projection @ rig.system.settled(rig.start.motion) - model.rest)
+        return made
+
+    controller = with_solver(control.solver)
     gain = np.pad(controller.gain, ((0, 0), (0, len(observer.correction) - len(model.A))))
     feedback = Feedback(observer.matrices, observer.correction, gain, control.delay)
-    return Design(rig, controller, feedback, model, choice, warnings)
+    return Design(rig, controller, feedback, model, choice, warnings, with_solver)
 
 
 def _observer(rig: Rig, control: schema.Control, models: Models, reference: Reference, is_nonlinear: bool) -> Observer:

@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.mechanics.stability import StepLimit
@@ -55,14 +56,15 @@ def plan(rig: Rig, *, start_from: Plan | StrPath | None = None, progress: Progre
     earlier = start_from if start_from is None or isinstance(start_from, Plan) else load_plan(start_from)
     with rig.source.blaming("plan", "steps"):
         _check_size(rig, section.steps)
-    began = time.perf_counter()
-    problem, settle_step, target = plan_problem.pose(rig, section)
-    guess = None if earlier is None else plan_problem.guess(rig, problem, earlier)
-    for warning in (warnings := plan_problem.settle_warnings(rig, settle_step)):
-        _logger.warning(warning)
-    with rig.source.blaming("plan", "steps"):
-        result = planner.solve(problem, guess, section.max_iterations, progress)
-    seconds = time.perf_counter() - began
+    with threadpool_limits(1):  # on products this small, numpy's and SciPy's threads mostly wait for each other
+        began = time.perf_counter()
+        problem, settle_step, target = plan_problem.pose(rig, section)
+        guess = None if earlier is None else plan_problem.guess(rig, problem, earlier)
+        for warning in (warnings := plan_problem.settle_warnings(rig, settle_step)):
+            _logger.warning(warning)
+        with rig.source.blaming("plan", "steps"):
+            result = planner.solve(problem, guess, section.max_iterations, progress)
+        seconds = time.perf_counter() - began
     fields = _motion(rig, result.motion.states)
     fields["meta"] |= {
         "cost": problem.value(result.motion),

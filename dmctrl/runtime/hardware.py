@@ -30,7 +30,9 @@ class Command(NamedTuple):
     forces: Array  # periods x actuators (N)
 
 
-class Hardware(Protocol):
+class Link(Protocol):
+    """The part of a device that the loop uses."""
+
     @property
     def window(self) -> int:
         """How many periods the device can hold. Known once open."""
@@ -39,6 +41,14 @@ class Hardware(Protocol):
     def moves_per_command(self) -> int:
         """How many periods' forces the link carries each period."""
 
+    def read(self) -> list[Sample]:
+        """Wait for news, and return the samples that have come, oldest first. Raises Fault."""
+
+    def write(self, command: Command) -> Command:
+        """Send as much of `command` as one period carries, and return that part. Raises Fault."""
+
+
+class Hardware(Link, Protocol):
     @property
     def findings(self) -> dict[str, Any]:
         """For the run's summary: `bad_frames`, `least_delay` and `sensor_zeros`."""
@@ -48,12 +58,6 @@ class Hardware(Protocol):
 
     def arm(self, opening: Array) -> None:
         """Load the forces from period 0 on, and return once the trigger, if any, has made sample 0. Raises Fault."""
-
-    def read(self) -> list[Sample]:
-        """Wait for news, and return the samples that have come, oldest first. Raises Fault."""
-
-    def write(self, command: Command) -> Command:
-        """Send as much of `command` as one period carries, and return that part. Raises Fault."""
 
     def disarm(self) -> list[Sample] | None:
         """Zero the outputs. Returns the last samples, or None if the device did not confirm it."""

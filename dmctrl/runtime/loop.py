@@ -7,7 +7,7 @@ from time import perf_counter_ns
 from dmctrl.control.controller import Controller, Measurement
 from dmctrl.planning.limits import ForceLimits
 from dmctrl.runtime.guards import Guard
-from dmctrl.runtime.hardware import Command, Fault, Hardware, Sample
+from dmctrl.runtime.hardware import Command, Fault, Link, Sample
 from dmctrl.runtime.recorder import Recorder
 from dmctrl.runtime.schedule import Schedule
 from dmctrl.runtime.timing import ComputeTimes
@@ -38,7 +38,7 @@ class Counts:
 class Loop:
     def __init__(
         self,
-        hardware: Hardware,
+        hardware: Link,
         controller: Controller,
         settings: LoopSettings,
         guards: Sequence[Guard],
