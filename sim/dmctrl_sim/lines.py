@@ -1,6 +1,7 @@
 """The device's end of a serial line: a pseudo-terminal, or a loopback socket where there are none."""
 
 import os
+import select
 import socket
 import sys
 from abc import ABC, abstractmethod
@@ -96,7 +97,10 @@ class TerminalLine(Line):
         return os.read(self._ours, 4096)
 
     def _write(self, data: bytes) -> int:
-        return os.write(self._ours, data)
+        written = os.write(self._ours, data)
+        # A kernel worker delivers the bytes, and it may be queued behind this process. Polling their end waits for it.
+        select.select((self._theirs,), (), (), 0)
+        return written
 
     def _link(self, path: Path) -> None:
         path.symlink_to(self.port_name)

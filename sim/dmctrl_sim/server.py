@@ -5,7 +5,7 @@ import select
 import time
 from typing import Any
 
-from dmctrl.runtime.worker import Channel, give_way
+from dmctrl.runtime.worker import Channel
 from dmctrl.types import Progress, no_progress
 from dmctrl_bridge.waiting import SHORTEST_SLEEPING_PERIOD_S
 from dmctrl_sim.board import Board
@@ -50,7 +50,6 @@ class Server:
             progress(elapsed / duration_s)
             self._wait_for_period()
             self._sample()
-            give_way()  # the kernel delivers the bytes only once it has this core
             self._set_next_period()
             self._hold()
 
