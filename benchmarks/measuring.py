@@ -21,7 +21,7 @@ def scratch(name: str) -> Path:
 
 
 def command(*arguments: object, settings: dict[str, object], watch: Callable[[int], None] = id) -> dict[str, Any]:
-    """Its JSON, with `peak_mb` added. `watch` is given the running process's id."""
+    """Its JSON, with `peak_mb`, which is never below this process's size. `watch` is given the running process's id."""
     words = [*DMCTRL, *map(str, arguments), "--json", *(f"--set={key}={value}" for key, value in settings.items())]
     with (
         scratch("errors").open("w+") as errors,

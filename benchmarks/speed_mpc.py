@@ -9,7 +9,7 @@ from pathlib import Path
 import mpc_peers
 import numpy as np
 from measuring import Targets, command, scratch, table
-from paper_string import TICKS, H, Loop, close_loop
+from paper_string import HORIZON, TICKS, H, Loop, close_loop
 
 import dmctrl
 
@@ -19,10 +19,17 @@ DAQP, OSQP = "DAQP, condensed by hand", "OSQP, states as variables"
 TINY_ENVIRONMENT = Path(__file__).resolve().parent.parent / ".venv-tinympc"
 
 
-def ours(solver: str) -> Loop:
+def ours(solver: str, moves: int = HORIZON) -> Loop:
     log = scratch("run.mcap")
     found = command(
-        "run", "paper_mpc", "--lockstep", "--duration", TICKS * H, "--log", log, settings={"control.solver": solver}
+        "run",
+        "paper_mpc",
+        "--lockstep",
+        "--duration",
+        TICKS * H,
+        "--log",
+        log,
+        settings={"control.solver": solver, "control.moves": moves},
     )
     return Loop(dmctrl.load_log(log).compute[:TICKS], np.array([found["cost"]]), np.zeros(0))
 
@@ -46,6 +53,7 @@ QUICK = {
     "dmctrl, `solver: osqp`": partial(ours, "osqp"),
     DAQP: partial(peer, mpc_peers.condensed_daqp),
     "dmctrl, `solver: daqp`": partial(ours, "daqp"),
+    "dmctrl, `solver: daqp`, `moves: 33`": partial(ours, "daqp", 33),
     "PIQP, condensed by hand": partial(peer, mpc_peers.condensed_piqp),
     "TinyMPC, 2 iterations": tiny_mpc,
 }

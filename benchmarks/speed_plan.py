@@ -42,10 +42,8 @@ def compare(targets: Targets) -> None:
 
     seconds = {key: median(run[1] for run in each) for key, each in runs.items()}
     over_lu = {key: each / seconds.get((key[0], LU), seconds["paper_sim2", LU]) for key, each in seconds.items()}
-    rows = [
-        (*key, f"{each[0][0]:.5f}", seconds[key], over_lu[key], *(each[0][2:] or [""])) for key, each in runs.items()
-    ]
-    header = "Problem", "Solver", "Cost", "Seconds", "Over sparse LU's", "Peak MB"
+    rows = [(*key, f"{each[0][0]:.5f}", seconds[key], over_lu[key]) for key, each in runs.items()]
+    header = "Problem", "Solver", "Cost", "Seconds", "Over sparse LU's"
     table("Planning. The larger problems are paper_sim2's, and are set against its sparse LU.", header, rows)
 
     errors = (

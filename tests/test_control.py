@@ -5,6 +5,7 @@ from scipy.optimize import lsq_linear
 
 import dmctrl
 from dmctrl.control import sampled
+from dmctrl.control.blocking import BlockedProgram, move_lengths
 from dmctrl.control.controller import Measurement
 from dmctrl.control.mpc import Mpc
 from dmctrl.control.observer import ExactObserver, KalmanObserver
@@ -117,3 +118,35 @@ def test_feedback_holds_a_buckling_mode_only_if_it_reaches_it(softening, stable)
     """Mode n buckles once twice the softening passes (n pi)^2. The middle is a node of mode 2."""
     found = middle_driven(f"u_t**2/2 - u_x**2/2 + {softening}*u**2")
     assert (found["loop"], found["stable"]) == ("closed", stable)
+
+
+@pytest.mark.parametrize("solver", ["osqp", "daqp"])
+def test_blocked_moves_are_the_least_squares_ones_and_keep_the_slew_limit(solver):
+    generator, lengths = np.random.default_rng(0), move_lengths(30, 9)
+    design, spread = generator.normal(size=(90, 60)), np.kron(np.repeat(np.eye(9), lengths, axis=0), np.eye(2))
+    free = 4 * generator.normal(size=60)
+    program = BlockedProgram(design.T @ design, ForceLimits(np.ones(2), np.full(2, np.inf)), solver, 9)
+    expected = spread @ lsq_linear(design @ spread, design @ free, (-1, 1), method="bvls").x
+    np.testing.assert_allclose(program.forces(program.nearest(free, np.zeros(2), None).x).ravel(), expected, atol=1e-8)
+
+    program, solution = (
+        BlockedProgram(design.T @ design, ForceLimits(np.ones(2), np.array([0.3, np.inf])), solver, 9),
+        None,
+    )
+    for _ in range(3):
+        solution = program.nearest(free, np.zeros(2), solution)
+    assert np.abs(np.diff(program.forces(solution.x)[:, 0], prepend=0)).max() == pytest.approx(0.3, abs=2e-3)
+
+
+def test_moves_fill_any_horizon_and_start_with_one_period():
+    for horizon in (3, 7, 40, 1000):
+        for moves in {2, horizon // 3 + 2, horizon - 1} - {horizon}:
+            lengths = move_lengths(horizon, moves)
+            assert (len(lengths), lengths.sum(), lengths[0]) == (moves, horizon, 1)
+
+
+def test_a_third_of_the_moves_costs_under_a_thousandth_more():
+    result = dmctrl.run(dmctrl.load_rig("paper_mpc", {"control.moves": 33}), lockstep=True, duration=6)
+    assert 1e-7 < abs(result.cost / 1489.5757 - 1) < 1e-3
+    with pytest.raises(dmctrl.InputError, match=r"control\.moves: it is for linear MPC"):
+        dmctrl.run(dmctrl.load_rig("nonlinear_string", {"control.moves": 5}), duration=1)

@@ -14,14 +14,18 @@ class ForceProgram:
     The solver sees each force as a fraction of its limit, and each change as a fraction of the slew limit.
     """
 
-    def __init__(self, hessian: Array, limits: ForceLimits, solver: SolverName) -> None:
+    def __init__(
+        self, hessian: Array, limits: ForceLimits, solver: SolverName, lengths: np.ndarray | None = None
+    ) -> None:
+        """`lengths` says for how many periods each move is held, shortest first. By default that is one."""
         self._limits, self._width = limits, len(limits.force)
         size = len(hessian)
         periods = size // self._width
+        lengths = np.ones(periods, dtype=int) if lengths is None else lengths
         finite = limits.force[np.isfinite(limits.force)]
         unit = np.where(np.isfinite(limits.force), limits.force, finite.max() if len(finite) else 1.0)
         self._unit = np.tile(unit, periods)
-        self._largest, self._steepest = np.tile(limits.force, periods), np.tile(limits.change, periods)
+        self._largest, self._steepest = np.tile(limits.force, lengths.sum()), np.tile(limits.change, lengths.sum())
 
         self._upper = np.tile(limits.force / unit, periods)
         slewed = np.flatnonzero(np.tile(np.isfinite(limits.change), periods - 1))
@@ -36,8 +40,9 @@ class ForceProgram:
         self._take(hessian)
         self._solver = QpSolver(self._program, solver)
         # Each variable's and constraint's place one period later, for a warm start on a receding horizon.
+        single, slewing = int((lengths == 1).sum()), int(np.isfinite(limits.change).sum())
         self._later = np.concatenate(
-            [_one_later(size, self._width), size + _one_later(len(slewed), np.isfinite(limits.change).sum())]
+            [_one_later(size, self._width, single), size + _one_later(len(slewed), slewing, single)]
         )
 
     def _take(self, hessian: Array) -> None:
@@ -96,6 +101,7 @@ class ForceProgram:
         self._solver.warm_up(self._lower, self._upper)
 
 
-def _one_later(size: int, width: int) -> np.ndarray:
+def _one_later(size: int, width: int, moves: int) -> np.ndarray:
+    """Only the first so many moves pass in one period."""
     places = np.arange(size)
-    return np.where(places + width < size, places + width, places)
+    return np.where(places < min(size - width, moves * width), places + width, places)

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import linalg
 
+from dmctrl.control.blocking import BlockedProgram
 from dmctrl.control.controller import Controller, Measurement
 from dmctrl.control.force_program import ForceProgram
 from dmctrl.control.observer import Observer
@@ -38,6 +39,7 @@ class Mpc(Controller):
         reference: Reference,
         solver: SolverName = "osqp",
         state_limits: StateLimits | None = None,
+        moves: int | None = None,
     ) -> None:
         self._model, self._observer, self._reference, self._horizon = model, observer, reference, horizon
         self._weights, self._effort = weights, np.kron(np.eye(horizon), weights.R)
@@ -59,7 +61,11 @@ class Mpc(Controller):
         self._soft = None
         if state_limits is not None and len(state_limits.lower):
             self._soft = SoftLimits(state_limits, model, horizon, self._hessian)
-        self._program = ForceProgram(self._hessian, limits, solver)
+        self._program = (
+            BlockedProgram(self._hessian, limits, solver, moves)
+            if moves is not None and moves < horizon
+            else ForceProgram(self._hessian, limits, solver)
+        )
         self._limits = limits
         self._solution: Solution | None = None
         self._moves, self._first = self._planned[:0], 0  # the last answer, and its first period

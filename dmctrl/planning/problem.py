@@ -12,6 +12,8 @@ from dmctrl.mechanics.system import System
 from dmctrl.planning.limits import ForceLimits, StateLimits
 from dmctrl.types import Array
 
+_CACHED_VALUES = 30_000
+
 
 class Cost(NamedTuple):
     """At each step, weight x e' metric e + effort . force^2, with e = outputs (state - target)."""
@@ -67,15 +69,23 @@ class Problem:
         return np.repeat(moves, self.steps_per_period, axis=0)[: self.steps]
 
     def errors(self, states: Array) -> Array:
-        return (self.cost.outputs @ (states - self.target).T).T
+        return _each_row(self.cost.outputs, states - self.target if self.target.any() else states)
 
     def value(self, motion: Motion) -> float:
         errors, cost = self.errors(motion.states), self.cost
-        squares = ((cost.metric @ errors.T).T * errors).sum(axis=1)
+        squares = np.einsum("ki,ki->k", _each_row(cost.metric, errors), errors)
         return float(cost.constant + self.weights @ squares + (self.held(motion.moves) ** 2 @ cost.effort).sum())
 
     def limited_values(self, states: Array) -> Array:
-        return (self.state_limits.rows @ states.T).T
+        return _each_row(self.state_limits.rows, states)
+
+
+def _each_row(matrix: sparse.csr_array, rows: Array) -> Array:
+    """SciPy copies what it multiplies into another order, which is quick only for a piece that fits the cache."""
+    result, count = np.empty((len(rows), matrix.shape[0])), max(_CACHED_VALUES // rows.shape[1], 1)
+    for at in range(0, len(rows) if result.size else 0, count):
+        result[at : at + count] = (matrix @ rows[at : at + count].T).T
+    return result
 
 
 class Size(NamedTuple):

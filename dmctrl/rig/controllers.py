@@ -110,12 +110,14 @@ def design_mpc(rig: Rig, course: Course | None = None, progress: Progress = no_p
     if rig.file.control.horizon * len(rig.actuators) > mpc.MAX_FORCES:
         most = mpc.MAX_FORCES // len(rig.actuators)
         raise source.error(("control", "horizon"), f"with these actuators the limit is {most} periods. Shorten it.")
+    is_nonlinear = not rig.system.is_linear and rig.file.control.prediction == "nonlinear"
+    if rig.file.control.moves and (is_nonlinear or rig.file.limits):
+        raise source.error(("control", "moves"), "it is for linear MPC on a rig with no 'limits' section. Remove it.")
     control, choice, warnings = _settings(rig, progress)
     cost_modes = control.cost.modes if control.cost else None
     models = design.models(rig, control.modes or (cost_modes and max(cost_modes, MOST_MODES)))
     model = models.nominal
 
-    is_nonlinear = not rig.system.is_linear and control.prediction == "nonlinear"
     values = rig.steps_per_period * len(model.A) * (len(model.A) + control.horizon * len(rig.actuators))
     if is_nonlinear and control.horizon * values > nonlinear_mpc.MAX_VALUES:
         raise source.error(
@@ -134,7 +136,16 @@ def design_mpc(rig: Rig, course: Course | None = None, progress: Progress = no_p
     def with_solver(solver: SolverName) -> mpc.Mpc:
         with source.blaming("limits"):
             made = (nonlinear_mpc.NonlinearMpc if is_nonlinear else mpc.Mpc)(
-                model, cost, rig.limits, control.horizon, control.delay, observer.fresh(), reference, solver, limits
+                model,
+                cost,
+                rig.limits,
+                control.horizon,
+                control.delay,
+                observer.fresh(),
+                reference,
+                solver,
+                limits,
+                control.moves,
             )
         if control.observer == "exact":  # an estimate grows from zero, but the true state is there at once
             made.rehearse(model.projection @ rig.system.settled(rig.start.motion) - model.rest)

@@ -18,8 +18,8 @@ from dmctrl.runtime.recorder import Recorder
 from dmctrl.types import Array
 
 _TICKS, _FEWEST_TICKS, _MOST_SECONDS = 300, 10, 0.15
-_SHARE = 0.5  # of a period that a tick may compute for; the link, the guards and the log need the rest
-_BETTER = 1.3  # a smaller gain in rate is within the noise of so short a test
+_OTHER_WORK_US = 400  # the link's, the guards' and the log's in a tick; see docs/performance.md
+_BETTER = 1.2  # a smaller gain in rate is within the noise of so short a test
 _OVERLOAD = 5.0  # a rig with no `initial` starts where the free optimum is this many times the limit
 
 
@@ -50,7 +50,7 @@ class _ModelRig:
 
 
 def timing(made: Design) -> dict[str, Any]:
-    """For `check`. A rate holds if the 99th percentile of the compute time is half its period."""
+    """For `check`. A rate holds if the mean tick fits its period, and the 99th percentile fits the delay."""
     chosen, start = made.rig.file.control.solver, _start(made)
     solvers = {name: _timed(made, name, start) for name in get_args(SolverName)}
     rates = {name: each["rate_hz"] for name, each in solvers.items()}
@@ -87,4 +87,6 @@ def _timed(made: Design, solver: SolverName, start: Array) -> dict[str, Any]:
         if was_collecting:
             gc.enable()
     compute_us = loop.times.summary_us()
-    return {"compute_us": compute_us, "rate_hz": float(f"{_SHARE * 1e6 / compute_us['p99']:.2g}")}
+    mean_us, p99_us = (compute_us[each] + _OTHER_WORK_US for each in ("mean", "p99"))
+    period_us = max(mean_us, p99_us / max(settings.delay, 1))
+    return {"compute_us": compute_us, "rate_hz": float(f"{1e6 / period_us:.2g}")}

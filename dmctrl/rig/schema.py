@@ -304,6 +304,7 @@ class Control(Section):
     period: Annotated[Number, Field(gt=0, le=4)] | None = None
     delay: Annotated[Whole, Field(ge=0, le=60)] = 2
     horizon: Annotated[Whole, Field(ge=1)] = 40
+    moves: Annotated[Whole, Field(ge=2)] | None = None
     cost: ControlCost | None = None
     modes: Annotated[Whole, Field(ge=1, le=400)] | None = None
     uncertainty: Annotated[Number, Field(ge=0, le=0.5)] = 0.05

@@ -28,18 +28,16 @@ class Waiter:
             self._awake_from = 0.0
 
     def is_ready(self, timeout_s: float) -> bool:
-        before = time.monotonic()
-        if before < self._awake_from:
-            return bool(select.select(self._sources, (), (), timeout_s)[0])
-        deadline = before + timeout_s
-        while not select.select(self._sources, (), (), 0)[0]:
-            if before > deadline:
-                return False
+        now = time.monotonic()
+        deadline = now + timeout_s
+        while self._awake_from <= now < deadline:
+            if select.select(self._sources, (), (), 0)[0]:
+                return True
             os.sched_yield()  # the kernel's worker that delivers the bytes may be waiting for this core
-            if (now := time.monotonic()) - before > _STALL_S:
+            before, now = now, time.monotonic()
+            if now - before > _STALL_S:
                 self._note_stall(now)
-            before = now
-        return True
+        return bool(select.select(self._sources, (), (), max(deadline - now, 0))[0])
 
     def _note_stall(self, now: float) -> None:
         self._stalls = [*self._stalls[1:], now]
