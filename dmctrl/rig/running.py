@@ -1,5 +1,7 @@
 """A run, from what the user asks for to how it ended."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -8,7 +10,7 @@ from dmctrl.control.replay import Replay
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.files import check_output
 from dmctrl.planning.trajectory import Plan, load_plan
-from dmctrl.rig.controllers import controller_name, design_mpc, excitation
+from dmctrl.rig.controllers import Design, controller_name, design_mpc, excitation
 from dmctrl.rig.offline import check_duration
 from dmctrl.rig.plan_fit import Course, check_forces, course_of, starts_alike
 from dmctrl.rig.prepare import prepare_for
@@ -47,14 +49,49 @@ def run(
     `priority` (SCHED_FIFO, 1 to 99), `cpu` and `lock_memory` are asked of Linux; the result says what was granted.
     Warnings go to the logger "dmctrl" as they arise, and into the result.
     """
-    check_duration(duration)
     privileges = Privileges(priority, cpu, lock_memory)
-    name = controller_name(rig, controller, plan is not None)
     if log is not None:
         check_output(log, rig.source.path, None if isinstance(plan, Plan) else plan)
+    job = choose(rig, controller, plan, duration, str(port), lockstep, prepare=prepare, force=force, progress=progress)
+    options: dict[str, Any] = {"zero": zero, "from_rest": prepare, "privileges": privileges}
+    session = assemble(rig, job.controller, job.name, str(port), job.ticks, lockstep, log, job.course, **options)
+    return session.run(progress, job.cautions)
+
+
+def run_in_process(rig: Rig, controller: str | None, plan: Plan | StrPath | None, duration: float | None) -> RunResult:
+    """As `run` in lockstep on "sim", and with the same result, but with no other process to start."""
+    job = choose(rig, controller, plan, duration, "sim", lockstep=True)
+    session = assemble(rig, job.controller, job.name, "sim", job.ticks, True, None, job.course, in_process=True)
+    return session.run(cautions=job.cautions)
+
+
+class Job(NamedTuple):
+    name: str
+    controller: Controller
+    design: Design | None  # of MPC
+    course: Course | None
+    ticks: int | None
+    cautions: list[str]
+
+
+def choose(
+    rig: Rig,
+    controller: str | None,
+    plan: Plan | StrPath | None,
+    duration: float | None,
+    port: str,
+    lockstep: bool,
+    *,
+    prepare: bool = False,
+    force: bool = False,
+    progress: Progress = no_progress,
+) -> Job:
+    """Check the request, and make its controller."""
+    check_duration(duration)
+    name = controller_name(rig, controller, plan is not None)
     course = _course(rig, plan)
-    _check_request(rig, name, str(port), course is not None, lockstep, bool(duration or course))
-    cautions = _cautions(rig, name, course, prepare)
+    _check_request(rig, name, port, course is not None, lockstep, bool(duration or course))
+    cautions, made = _cautions(rig, name, course, prepare), None
 
     with threadpool_limits(1):  # also makes the design, and so a run in lockstep, the same on any number of cores
         if prepare:
@@ -72,10 +109,7 @@ def run(
     ticks = len(course.forces) if course else None
     if duration:
         ticks = max(round(duration / rig.period_s), 1) + (course.lead_in if course else 0)
-    session = assemble(
-        rig, chosen, name, str(port), ticks, lockstep, log, course, zero=zero, from_rest=prepare, privileges=privileges
-    )
-    return session.run(progress, cautions)
+    return Job(name, chosen, made, course, ticks, cautions)
 
 
 def _cautions(rig: Rig, name: str, course: Course | None, prepare: bool) -> list[str]:

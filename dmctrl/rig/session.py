@@ -26,6 +26,7 @@ from dmctrl.runtime.recorder import Recorder
 from dmctrl.types import Progress, StrPath, no_progress
 from dmctrl_bridge.backend import SerialHardware
 from dmctrl_sim.backend import SimulatedHardware
+from dmctrl_sim.in_process import InProcessHardware
 
 SIMULATED_PORTS = {"sim": "virtual", "sim:avr": "avr"}  # and the device behind each
 _LARGE_ZERO = 0.05  # of a sensor's range
@@ -103,10 +104,12 @@ def assemble(
     zero: bool = False,
     from_rest: bool = False,
     privileges: Privileges | None = None,
+    in_process: bool = False,
 ) -> Session:
     """Any controller gets the rig's limits and guards. Nothing is opened yet.
 
-    With `from_rest` a simulated rig starts at rest, whatever its `initial`.
+    With `from_rest` a simulated rig starts at rest, whatever its `initial`. With `in_process` it runs in lockstep
+    in this process, with no serial port.
     """
     simulated = port in SIMULATED_PORTS
     if port.startswith("sim:") and not simulated:
@@ -133,9 +136,11 @@ def assemble(
     }
     recorder = Recorder(None if log is None else Path(log).resolve(), meta)
     tally = TruthTally(rig, ticks, course, recorder)
-    hardware: Hardware = (
-        SimulatedHardware(port, settings, board, lockstep, tally.add) if board else SerialHardware(port, settings)
-    )
+    hardware: Hardware = SerialHardware(port, settings)
+    if board and in_process:
+        hardware = InProcessHardware(port, settings, board, tally.add)
+    elif board:
+        hardware = SimulatedHardware(port, settings, board, lockstep, tally.add)
     loop = LoopSettings(rig.limits, settings.delay, settings.watchdog, ticks)
     node = ControlNode(hardware, controller, loop, guards(rig, controller), recorder, privileges or Privileges())
     return Session(node, recorder, tally, name, log, rig, prepare_s)

@@ -26,6 +26,7 @@ if sys.platform != "win32":
 
 # pyserial's other URL schemes can write files or reach the network.
 _LOOPBACK_URL = re.compile(r"socket://(127\.0\.0\.1|localhost):\d{1,5}")
+PORT_WAIT_VARIABLE = "DMCTRL_PORT_WAIT"  # seconds
 _POLL_S = 0.02
 _ANSWER_S = 0.1
 _SHORT_READ = 2048  # bytes; under a terminal's buffer, so a shorter read has taken all that it held
@@ -39,6 +40,11 @@ class Port:
         self.inbox: deque[Message] = deque()
         self.parser = FrameParser()
         self._byte_s, self._busy_until = BITS_PER_BYTE / baud, 0.0
+        self._open(baud)
+
+    def _open(self, baud: int) -> None:
+        name = self.name
+        _await(name)
         try:
             self._serial = serial.serial_for_url(
                 _resolve(name), baud, timeout=_POLL_S, write_timeout=_WRITE_TIMEOUT_S, exclusive=True
@@ -130,6 +136,15 @@ class Port:
             f"the port {self.name} was lost ({error}). A device that is still powered zeroes its outputs by its "
             "watchdog. Check the cable, then run again.",
         )
+
+
+def _await(name: str) -> None:
+    """`dmctrl launch` starts a simulator and its controller together, so the port may be yet to come."""
+    with suppress(ValueError):
+        deadline = time.monotonic() + float(os.environ.get(PORT_WAIT_VARIABLE, 0))
+        is_path = "://" not in name and not re.fullmatch(r"(?i)(\\\\\.\\)?COM\d+", name)
+        while is_path and not os.path.exists(name) and time.monotonic() < deadline:  # noqa: PTH110 (as below)
+            time.sleep(_POLL_S)
 
 
 def _resolve(name: str) -> str:

@@ -10,9 +10,9 @@ from dmctrl.types import Progress, no_progress
 from dmctrl_bridge.waiting import SHORTEST_SLEEPING_PERIOD_S
 from dmctrl_sim.board import Board
 from dmctrl_sim.lines import Line
-from dmctrl_sim.truth import Turn, Witness
+from dmctrl_sim.truth import MOST_SAMPLES, Turn, Witness
 
-_TRUTH_S, _TRUTH_SAMPLES = 0.03, 64  # between two messages of truth: in real time, and at the most
+_TRUTH_S = 0.03  # between two messages of truth in real time
 
 
 class Server:
@@ -29,7 +29,7 @@ class Server:
         self._due = 0.0
         self.slipped_s = self.armed_s = 0.0
         self._witness, self._periods = Witness(board), 0
-        self._truth_every = _TRUTH_SAMPLES if lockstep else min(math.ceil(_TRUTH_S / board.period_s), _TRUTH_SAMPLES)
+        self._truth_every = MOST_SAMPLES if lockstep else min(math.ceil(_TRUTH_S / board.period_s), MOST_SAMPLES)
 
     def serve(self, duration_s: float = math.inf, progress: Progress = no_progress) -> None:
         try:

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from dmctrl.types import Array
 from dmctrl_sim.board import Board
 
+MOST_SAMPLES = 64  # in one message of truth
+
 
 class Turn(NamedTuple):
     """In lockstep: a period has passed."""

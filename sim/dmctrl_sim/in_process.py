@@ -1,0 +1,72 @@
+"""The simulator in lockstep inside the host's process, for the many short runs of a sweep.
+
+The same bytes pass in the same order as on a serial line, so the result is the same to the last bit.
+"""
+
+from collections.abc import Callable
+
+from dmctrl.errors import DmctrlError
+from dmctrl.runtime.hardware import Fault, Sample
+from dmctrl_bridge.backend import SerialHardware
+from dmctrl_bridge.port import Port
+from dmctrl_bridge.settings import LinkSettings
+from dmctrl_sim.board import Board, BoardDescription
+from dmctrl_sim.truth import MOST_SAMPLES, Truth, Witness
+
+
+class _DirectPort(Port):
+    def __init__(self, name: str, settings: LinkSettings, board: Board, on_truth: Callable[[Truth], None]) -> None:
+        super().__init__(name, settings.baud)
+        self.board, self._witness, self._on_truth = board, Witness(board), on_truth
+        self._period_s, self._periods, self._answers, self._is_unplugged = settings.period_s, 0, b"", False
+
+    def _open(self, baud: int) -> None:
+        pass
+
+    def stay_awake(self) -> None:
+        pass
+
+    def now(self) -> float:
+        return self._periods * self._period_s
+
+    def _write(self, data: bytes) -> None:
+        if self._is_unplugged:
+            raise OSError("unplugged")
+        self._answers += self.board.receive(data)
+
+    def _read(self) -> bytes:
+        try:
+            self.board.hold()
+        except DmctrlError as error:
+            self.board.armed = False
+            raise Fault("simulator", str(error)) from None
+        self._periods += 1
+        if self._periods % MOST_SAMPLES == 0:
+            self._on_truth(self._witness.take(0.0))
+        self._is_unplugged = self.board.unplugged
+        data, self._answers = self._answers + self.board.sample(), b""
+        self._witness.note()
+        return b"" if self._is_unplugged else data
+
+    def close(self) -> None:
+        while self.board.armed:  # with the host gone, the clock runs on until the watchdog has tripped
+            self._read()
+        self._on_truth(self._witness.take(0.0))
+        self.board.close()
+
+
+class InProcessHardware(SerialHardware):
+    port: _DirectPort
+
+    def __init__(
+        self, name: str, settings: LinkSettings, board: BoardDescription, on_truth: Callable[[Truth], None]
+    ) -> None:
+        super().__init__(name, settings)
+        self._board, self._on_truth = board, on_truth
+
+    def _connect(self) -> Port:
+        return _DirectPort(self.port_name, self._settings, Board(self._board), self._on_truth)
+
+    def read(self) -> list[Sample]:
+        samples, board = super().read(), self.port.board
+        return [each._replace(true_state=board.plant.state) if each.index == board.index else each for each in samples]
