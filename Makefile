@@ -3,12 +3,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint format
+.PHONY: demo test lint format ros-for-tests
 
 demo: $(VENV)/.installed
 	$(BIN)/dmctrl demo
 
-test: $(VENV)/.installed-dev
+test: $(VENV)/.installed-dev ros-for-tests
 	$(BIN)/python -m pytest --numprocesses 2 $(PYTEST_ARGS)
 
 lint: $(VENV)/.installed-dev
@@ -30,4 +30,12 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 
 $(VENV)/.installed-dev: $(VENV)/.installed
 	$(PIP) --editable '.[dev]'
+	@touch $@
+
+# Where there are no such builds, the tests of the ROS 2 node are skipped.
+ros-for-tests: $(if $(filter Linux-x86_64,$(shell uname -sm | tr ' ' -)),.venv-ros/.installed)
+
+.venv-ros/.installed: tests/ros-requirements.txt
+	$(PYTHON) -m venv .venv-ros
+	.venv-ros/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile --requirement $<
 	@touch $@

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from dmctrl.version import __version__
 
 if TYPE_CHECKING:
+    from dmctrl.control.controller import Measurement
     from dmctrl.errors import DmctrlError, InputError, NoSolutionError
     from dmctrl.planning.trajectory import Plan, Trajectory, load_plan
     from dmctrl.report.plots import plot
@@ -18,7 +19,9 @@ if TYPE_CHECKING:
     from dmctrl.rig.fitted import fit_rig
     from dmctrl.rig.identifying import identify_modes
     from dmctrl.rig.loader import load_rig
+    from dmctrl.rig.lockstep import run_lockstep
     from dmctrl.rig.offline import plan, simulate
+    from dmctrl.rig.rerunning import rerun
     from dmctrl.rig.result import FaultError, RunInterrupted, RunResult
     from dmctrl.rig.rig import Rig
     from dmctrl.rig.running import run
@@ -30,13 +33,42 @@ if TYPE_CHECKING:
     from dmctrl_bridge.firmware import build_firmware, flash_firmware
 
 __all__ = [
-    "DmctrlError", "FaultError", "InputError", "Log", "NoSolutionError", "Plan", "Rig", "RunInterrupted",
-    "RunResult", "Trajectory", "__version__", "bench", "build_firmware", "check", "fit_rig", "flash_firmware",
-    "identify_modes", "init_rig", "list_ports", "load_log", "load_plan", "load_rig", "plan", "plot", "run", "serve",
-    "simulate", "state_space", "tune",
+    "DmctrlError",
+    "FaultError",
+    "InputError",
+    "Log",
+    "Measurement",
+    "NoSolutionError",
+    "Plan",
+    "Rig",
+    "RunInterrupted",
+    "RunResult",
+    "Trajectory",
+    "__version__",
+    "bench",
+    "build_firmware",
+    "check",
+    "fit_rig",
+    "flash_firmware",
+    "identify_modes",
+    "init_rig",
+    "list_ports",
+    "load_log",
+    "load_plan",
+    "load_rig",
+    "plan",
+    "plot",
+    "rerun",
+    "run",
+    "run_lockstep",
+    "serve",
+    "simulate",
+    "state_space",
+    "tune",
 ]  # fmt: skip
 
 _HOMES = {
+    "dmctrl.control.controller": ("Measurement",),
     "dmctrl.errors": ("DmctrlError", "InputError", "NoSolutionError"),
     "dmctrl.planning.trajectory": ("Plan", "Trajectory", "load_plan"),
     "dmctrl.report.plots": ("plot",),
@@ -46,7 +78,9 @@ _HOMES = {
     "dmctrl.rig.fitted": ("fit_rig",),
     "dmctrl.rig.identifying": ("identify_modes",),
     "dmctrl.rig.loader": ("load_rig",),
+    "dmctrl.rig.lockstep": ("run_lockstep",),
     "dmctrl.rig.offline": ("plan", "simulate"),
+    "dmctrl.rig.rerunning": ("rerun",),
     "dmctrl.rig.result": ("FaultError", "RunInterrupted", "RunResult"),
     "dmctrl.rig.rig": ("Rig",),
     "dmctrl.rig.running": ("run",),

@@ -10,7 +10,23 @@ from typing import Annotated
 
 import typer
 
-from dmctrl.cli import bench, check, demo, export, firmware, identify, init, plan, plot, ports, run, sim, simulate, tune
+from dmctrl.cli import (
+    bench,
+    check,
+    demo,
+    export,
+    firmware,
+    identify,
+    init,
+    plan,
+    plot,
+    ports,
+    rerun,
+    run,
+    sim,
+    simulate,
+    tune,
+)
 from dmctrl.cli.output import Exit, fail
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.version import __version__
@@ -25,6 +41,7 @@ for command in (
     identify.identify,
     tune.tune,
     run.run,
+    rerun.rerun,
     sim.sim,
     bench.bench,
     ports.ports,

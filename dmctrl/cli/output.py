@@ -17,7 +17,12 @@ class Exit(IntEnum):
     TERMINATED = 143
 
 
-STOP_CODES = {"completed": Exit.DONE, "interrupted": Exit.INTERRUPTED, "terminated": Exit.TERMINATED}
+STOP_CODES = {
+    "completed": Exit.DONE,
+    "interrupted": Exit.INTERRUPTED,
+    "stopped": Exit.INTERRUPTED,
+    "terminated": Exit.TERMINATED,
+}
 
 
 def say(as_json: bool, *lines: str) -> None:

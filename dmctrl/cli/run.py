@@ -13,7 +13,9 @@ from dmctrl.cli.progress import progress_line
 def run(
     rig: RigName,
     port: PortName = "sim",
-    controller: Annotated[str | None, typer.Option(metavar="C", help="none, replay, mpc or excite.")] = None,
+    controller: Annotated[
+        str | None, typer.Option(metavar="C", help="none, replay, mpc, excite or module:Class.")
+    ] = None,
     plan: Annotated[Path | None, typer.Option(metavar="F.npz", help="The plan to replay or track.")] = None,
     duration: Annotated[
         float | None, typer.Option(metavar="S", help="Seconds. Default: the plan's length, or until Ctrl-C.")
@@ -25,6 +27,7 @@ def run(
         bool, typer.Option("--prepare", help="First drive the rig from rest to the plan's start.")
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Run feedback that is unstable on the model.")] = False,
+    live: Annotated[bool, typer.Option("--live", help="Serve a page with the run and a STOP button.")] = False,
     priority: Annotated[int | None, typer.Option(metavar="N", help="Ask for SCHED_FIFO at 1 to 99.")] = None,
     cpu: Annotated[int | None, typer.Option(metavar="N", help="Pin the loop to this core.")] = None,
     lock_memory: Annotated[bool, typer.Option("--lock-memory", help="Keep the loop's memory in RAM.")] = False,
@@ -32,8 +35,16 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Control a rig over a serial port."""
-    options = {"port": port, "controller": controller, "plan": plan, "duration": duration, "lockstep": lockstep}
+    options: dict[str, Any] = {
+        "port": port,
+        "controller": controller,
+        "plan": plan,
+        "duration": duration,
+        "lockstep": lockstep,
+    }
     options |= {"priority": priority, "cpu": cpu, "lock_memory": lock_memory}
+    if live:
+        options["live"] = lambda address: typer.echo(f"Live page: {address}", err=True)
     loaded = load(rig, settings)
     label = "armed, and running from the trigger on" if loaded.file.control.trigger else "running"
     result = attempt(loaded, f"{label} (Ctrl-C stops)", log=log, zero=zero, prepare=prepare, force=force, **options)

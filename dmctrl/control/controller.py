@@ -1,9 +1,13 @@
 """What a controller is given, and what it answers."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dmctrl.types import Array
+
+
+class ControllerError(Exception):
+    """A controller cannot go on. The loop makes a fault of it."""
 
 
 class Measurement(NamedTuple):
@@ -26,6 +30,7 @@ class Controller(ABC):
 
     feedback = True  # its forces are sent a few periods at a time. Otherwise they go far ahead
     regulates = True  # its feedback is meant to reduce an error, so growth or a wrong sign is a fault
+    estimate: Array | None = None  # of the state, for whoever watches the run
 
     @abstractmethod
     def update(self, measurement: Measurement) -> Array | None:
@@ -41,3 +46,7 @@ class Controller(ABC):
     def expected(self, index: int) -> Array | float:
         """What the sensors read at sample `index` if all goes to plan."""
         return 0.0
+
+    def adopt(self, law: Any) -> None:
+        """Between two ticks, take up what another process has designed."""
+        raise NotImplementedError

@@ -1,5 +1,7 @@
 """Linear model predictive control on a condensed QP, with a Riccati terminal cost."""
 
+from typing import Any
+
 import numpy as np
 from scipy import linalg
 
@@ -45,7 +47,7 @@ class Mpc(Controller):
         self._weights, self._effort = weights, np.kron(np.eye(horizon), weights.R)
         kept = np.exp(-0.5 / (self._FORESIGHT * horizon))
         self._terminal = solve_riccati(kept * model.A, kept * model.B, weights).cost_to_go
-        self._planned = np.pad(reference.forces, ((0, horizon), (0, 0)))
+        self._planned = np.vstack([reference.forces, np.tile(reference.held_force, (horizon, 1))])
         self._expected = (model.rest + reference.window(0, len(reference.states))) @ model.sensors.T
 
         # Where the reference drops to rest, the distance from it jumps by the plan's last state.
@@ -66,7 +68,7 @@ class Mpc(Controller):
             if moves is not None and moves < horizon
             else ForceProgram(self._hessian, limits, solver)
         )
-        self._limits = limits
+        self._limits, self._has_set_point = limits, bool(reference.held_force.any())
         self._solution: Solution | None = None
         self._moves, self._first = self._planned[:0], 0  # the last answer, and its first period
         self.warm_up()
@@ -80,6 +82,14 @@ class Mpc(Controller):
         free = self._by_present[:, : len(state)] @ state
         if not len(self._reference.forces):
             self._solution = self._program.nearest(free, np.zeros(self._model.B.shape[1]), None)
+
+    def law(self) -> dict[str, Any]:
+        """All that the weights and the reference decide. It can be pickled for another's `adopt`."""
+        return {name: value for name, value in vars(self).items() if name not in ("_model", "_observer", "estimate")}
+
+    def adopt(self, law: dict[str, Any]) -> None:
+        """The law of an MPC on the same model. The observer runs on."""
+        vars(self).update(law)
 
     def _time(self, index: int) -> float:
         return self._reference.start_s + index * self._model.period_s
@@ -99,12 +109,13 @@ class Mpc(Controller):
         self._observer.update(measurement)
 
     def update(self, measurement: Measurement) -> Array | None:
-        present = np.concatenate((self._observer.update(measurement), measurement.pending.ravel()))
+        self.estimate = self._observer.update(measurement)
+        present = np.concatenate((self.estimate, measurement.pending.ravel()))
         first = measurement.index + len(measurement.pending)
         free, before = self._by_present.dot(present), measurement.last_force
-        if (periods_left := len(self._reference.forces) - first) > 0:
+        if (periods_left := len(self._reference.forces) - first) > 0 or self._has_set_point:
             free += self._planned_from(first).ravel() - self._by_state @ self._reference.state(first)
-            if periods_left <= self._horizon:
+            if 0 < periods_left <= self._horizon:
                 free += self._by_jump[periods_left - 1]
         if soft := self._soft:
             state, moves = self._ahead @ present, self._shifted(first, before).ravel()

@@ -36,7 +36,8 @@ class NonlinearMpc(Mpc):
     def update(self, measurement: Measurement) -> Array | None:
         model, first = self._model, measurement.index + len(measurement.pending)
         with np.errstate(all="ignore"):
-            state = self._observer.update(measurement) + model.rest
+            self.estimate = self._observer.update(measurement)
+            state = self.estimate + model.rest
             try:
                 state = model.roll(state, measurement.pending, self._time(measurement.index))[-1]
                 return self._iterate(state, first, measurement.last_force)

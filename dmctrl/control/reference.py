@@ -9,25 +9,33 @@ from dmctrl.types import Array
 
 
 class Reference(NamedTuple):
-    """From its end on, the reference is rest."""
+    """From its end on, the reference is `held_state` under `held_force`: rest, unless it is a set point."""
 
     states: Array  # (periods + 1) x states, less the model's `rest`; the last is where the motion was heading
     forces: Array  # periods x actuators
     start_s: float  # the model's time at sample 0
+    held_state: Array
+    held_force: Array
+
+    @staticmethod
+    def holding(model: SampledModel, force: Array, start_s: float = 0.0) -> "Reference":
+        """The static shape under `force`. Raises LinAlgError if a force only accelerates the model."""
+        state = np.linalg.solve(np.eye(len(model.A)) - model.A, model.B @ force) if force.any() else 0 * model.rest
+        return Reference(state[None], np.zeros((0, len(force))), start_s, state, force)
 
     @staticmethod
     def rest(model: SampledModel, start_s: float = 0.0) -> "Reference":
-        return Reference(np.zeros((1, len(model.A))), np.zeros((0, model.B.shape[1])), start_s)
+        return Reference.holding(model, np.zeros(model.B.shape[1]), start_s)
 
     @staticmethod
     def driven(model: SampledModel, start: Array, forces: Array, start_s: float = 0.0) -> "Reference":
         states = model.roll(start, forces, start_s)[:: model.steps_per_period]
-        return Reference(states - model.rest, forces, start_s)
+        return Reference.rest(model, start_s)._replace(states=states - model.rest, forces=forces)
 
     def state(self, index: int) -> Array:
-        return self.states[index] if index < len(self.forces) else np.zeros(self.states.shape[1])
+        return self.states[index] if index < len(self.forces) else self.held_state
 
     def window(self, first: int, count: int) -> Array:
         """`count` states from `first` on."""
         known = self.states[first : min(first + count, len(self.forces))]
-        return np.concatenate([known, np.zeros((count - len(known), self.states.shape[1]))])
+        return np.concatenate([known, np.tile(self.held_state, (count - len(known), 1))])

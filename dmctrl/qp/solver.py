@@ -38,6 +38,10 @@ class QpSolver:
         self._pivots = name != "daqp" or self._size > _DAQP_IS_QUICKER
         self._none_bind = np.zeros(self._size + len(program.rows))
 
+    def __getstate__(self) -> dict[str, object]:
+        """The solvers' own memory cannot be pickled, so a copy sets its solver up when it first needs it."""
+        return {name: value for name, value in vars(self).items() if name != "_backend"}
+
     def update(self) -> bool:
         """Take up a change made to the program's Hessian. False if the cost no longer has a minimum."""
         try:

@@ -1,8 +1,7 @@
 """The `control` section as a controller."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import get_args
 
@@ -16,7 +15,6 @@ from dmctrl.control.reference import Reference
 from dmctrl.control.sampled import Matrices, SampledModel
 from dmctrl.control.tuning import MOST_MODES, Choice
 from dmctrl.errors import InputError, did_you_mean, quoted
-from dmctrl.qp.problem import SolverName
 from dmctrl.rig import costs, design, schema, tuning
 from dmctrl.rig.link import watched_sensors
 from dmctrl.rig.plan_fit import Course
@@ -31,7 +29,7 @@ _SIGNAL_CYCLES, _MOST_SIGNAL_PERIODS = 100, 2**18  # of the fundamental, until t
 def controller_name(rig: Rig, asked: str | None, has_plan: bool) -> str:
     if asked is not None:
         if asked.lower() not in (names := get_args(ControllerName)):
-            raise InputError(f"unknown controller {quoted(asked)}. {did_you_mean(asked, names)}")
+            raise InputError(f"unknown controller {quoted(asked)}. {did_you_mean(asked, (*names, 'module:Class'))}")
         return asked.lower()
     if rig.file.control.type is not None:
         return rig.file.control.type
@@ -42,15 +40,52 @@ def controller_name(rig: Rig, asked: str | None, has_plan: bool) -> str:
 
 @dataclass(frozen=True)
 class Design:
-    """MPC for a rig, and what it is while no limit binds."""
+    """MPC for a rig. `dataclasses.replace` gives one with another solver, cost or reference on the same observer."""
 
     rig: Rig
-    controller: mpc.Mpc
-    feedback: Feedback
-    model: SampledModel
+    control: schema.Control  # with what was tuned filled in
+    models: Models
+    observer: Observer  # it never sees a sample
+    reference: Reference
     choice: Choice | None  # None if the rig gives the weights
     warnings: list[str]
-    with_solver: Callable[[SolverName], mpc.Mpc]  # makes another controller like it
+
+    @property
+    def model(self) -> SampledModel:
+        return self.models.nominal
+
+    @cached_property
+    def controller(self) -> mpc.Mpc:
+        rig, control, model = self.rig, self.control, self.model
+        cost = weights.regulator_weights(self.models, costs.step_cost(rig, control.cost), _cost_modes(control))
+        limits = rig.state_limits._replace(rows=rig.state_limits.rows @ model.lift)
+        kind = nonlinear_mpc.NonlinearMpc if _is_nonlinear(rig) else mpc.Mpc
+        with rig.source.blaming("limits"):
+            made = kind(
+                model,
+                cost,
+                rig.limits,
+                control.horizon,
+                control.delay,
+                self.observer.fresh(),
+                self.reference,
+                control.solver,
+                limits,
+                control.moves,
+            )
+        if control.observer == "exact":  # an estimate grows from zero, but the true state is there at once
+            made.rehearse(model.projection @ rig.system.settled(rig.start.motion) - model.rest)
+        return made
+
+    @cached_property
+    def feedback(self) -> Feedback:
+        """What the controller is while no limit binds."""
+        gain = np.pad(self.controller.gain, ((0, 0), (0, len(self.observer.correction) - len(self.model.A))))
+        return Feedback(self.observer.matrices, self.observer.correction, gain, self.control.delay)
+
+    def with_keys(self, **keys: object) -> "Design":
+        """Of the `control` section."""
+        return replace(self, control=self.control.model_copy(update=keys))
 
     @cached_property
     def full(self) -> Models:
@@ -66,6 +101,14 @@ class Design:
     def is_stable(self) -> bool:
         """On the nominal full model."""
         return is_stable(close(self.plant(), self.feedback).A)
+
+
+def _is_nonlinear(rig: Rig) -> bool:
+    return not rig.system.is_linear and rig.file.control.prediction == "nonlinear"
+
+
+def _cost_modes(control: schema.Control) -> int | None:
+    return control.cost.modes if control.cost else None
 
 
 def _check_channels(rig: Rig, job: str, needs_sensors: bool) -> None:
@@ -110,11 +153,11 @@ def design_mpc(rig: Rig, course: Course | None = None, progress: Progress = no_p
     if rig.file.control.horizon * len(rig.actuators) > mpc.MAX_FORCES:
         most = mpc.MAX_FORCES // len(rig.actuators)
         raise source.error(("control", "horizon"), f"with these actuators the limit is {most} periods. Shorten it.")
-    is_nonlinear = not rig.system.is_linear and rig.file.control.prediction == "nonlinear"
+    is_nonlinear = _is_nonlinear(rig)
     if rig.file.control.moves and (is_nonlinear or rig.file.limits):
         raise source.error(("control", "moves"), "it is for linear MPC on a rig with no 'limits' section. Remove it.")
     control, choice, warnings = _settings(rig, progress)
-    cost_modes = control.cost.modes if control.cost else None
+    cost_modes = _cost_modes(control)
     models = design.models(rig, control.modes or (cost_modes and max(cost_modes, MOST_MODES)))
     model = models.nominal
 
@@ -129,32 +172,11 @@ def design_mpc(rig: Rig, course: Course | None = None, progress: Progress = no_p
     if course is not None:
         start_s = rig.start.t - course.lead_in * rig.period_s
         reference = Reference.driven(model, model.projection @ course.start, course.forces, start_s)
-    cost = weights.regulator_weights(models, costs.step_cost(rig, control.cost), cost_modes)
-    limits = rig.state_limits._replace(rows=rig.state_limits.rows @ model.lift)
-    observer = _observer(rig, control, models, reference, is_nonlinear)
-
-    def with_solver(solver: SolverName) -> mpc.Mpc:
-        with source.blaming("limits"):
-            made = (nonlinear_mpc.NonlinearMpc if is_nonlinear else mpc.Mpc)(
-                model,
-                cost,
-                rig.limits,
-                control.horizon,
-                control.delay,
-                observer.fresh(),
-                reference,
-                solver,
-                limits,
-                control.moves,
-            )
-        if control.observer == "exact":  # an estimate grows from zero, but the true state is there at once
-            made.rehearse(model.projection @ rig.system.settled(rig.start.motion) - model.rest)
-        return made
-
-    controller = with_solver(control.solver)
-    gain = np.pad(controller.gain, ((0, 0), (0, len(observer.correction) - len(model.A))))
-    feedback = Feedback(observer.matrices, observer.correction, gain, control.delay)
-    return Design(rig, controller, feedback, model, choice, warnings, with_solver)
+    made = Design(
+        rig, control, models, _observer(rig, control, models, reference, is_nonlinear), reference, choice, warnings
+    )
+    _ = made.controller  # so that its errors come now
+    return made
 
 
 def _observer(rig: Rig, control: schema.Control, models: Models, reference: Reference, is_nonlinear: bool) -> Observer:

@@ -75,7 +75,7 @@ def _start(made: Design) -> Array:
 
 
 def _timed(made: Design, solver: SolverName, start: Array) -> dict[str, Any]:
-    rig, controller = made.rig, made.with_solver(solver)
+    rig, controller = made.rig, made.with_keys(solver=solver).controller
     settings = LoopSettings(rig.limits, rig.file.control.delay, _TICKS, _TICKS)
     loop = Loop(_ModelRig(made, start), controller, settings, [], Recorder())
     was_collecting = gc.isenabled()

@@ -11,7 +11,7 @@ class RunResult:
     """The fields are the keys of `dmctrl run --json`."""
 
     controller: str
-    stop_reason: str  # "completed", "interrupted", "terminated", or the name of a fault
+    stop_reason: str  # "completed", "interrupted", "terminated", "stopped", or the name of a fault
     fault: str | None  # its cause and recovery
     disarm_confirmed: bool  # the device said that it is disarmed
     ticks: int  # periods
@@ -46,7 +46,7 @@ class FaultError(DmctrlError):
 
 
 class RunInterrupted(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM ended a run. The device is disarmed and the log is kept."""
+    """Ctrl-C, SIGTERM or the live page's STOP ended a run. The device is disarmed and the log is kept."""
 
     def __init__(self, result: RunResult) -> None:
         super().__init__(result.stop_reason)

@@ -25,7 +25,7 @@ _MAX_STEPS_PER_PERIOD = 100_000
 class Rig:
     """Made by `load_rig`, and handed to `check`, `simulate`, `plan`, `run` and `serve`.
 
-    `resolved()` is its public face. The attributes belong to dmctrl, and may change in any release.
+    `resolved()` and `period_s` are its public face. All else belongs to dmctrl, and may change in any release.
     """
 
     def __init__(self, file: schema.RigFile, source: Source) -> None:

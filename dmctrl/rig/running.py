@@ -1,5 +1,7 @@
 """A run, from what the user asks for to how it ended."""
 
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +14,16 @@ from dmctrl.files import check_output
 from dmctrl.planning.trajectory import Plan, load_plan
 from dmctrl.rig.controllers import Design, controller_name, design_mpc, excitation
 from dmctrl.rig.offline import check_duration
+from dmctrl.rig.own_controller import is_own, own_controller
 from dmctrl.rig.plan_fit import Course, check_forces, course_of, starts_alike
 from dmctrl.rig.prepare import prepare_for
 from dmctrl.rig.result import RunResult
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.session import SIMULATED_PORTS, assemble
 from dmctrl.rig.tuning import UNSTABLE
+from dmctrl.rig.watching import description, live_page
 from dmctrl.runtime.privileges import Privileges
+from dmctrl.runtime.remote import Remote
 from dmctrl.types import Progress, StrPath, no_progress
 
 
@@ -26,7 +31,7 @@ def run(
     rig: Rig,
     *,
     port: StrPath = "sim",
-    controller: str | None = None,
+    controller: object = None,
     plan: Plan | StrPath | None = None,
     duration: float | None = None,
     lockstep: bool = False,
@@ -34,6 +39,7 @@ def run(
     zero: bool = False,
     prepare: bool = False,
     force: bool = False,
+    live: Callable[[str], object] | None = None,
     priority: int | None = None,
     cpu: int | None = None,
     lock_memory: bool = False,
@@ -41,11 +47,13 @@ def run(
 ) -> RunResult:
     """Control the rig on `port` for `duration` seconds: by default the plan's length, or with no plan until Ctrl-C.
 
-    `controller` is "none", "replay", "mpc" or "excite", in place of `control.type`. Feedback that is unstable on the
-    full model raises NoSolutionError, unless `force` is set. However the run ends, the device is disarmed and the
-    log is kept. A fault then raises FaultError, and Ctrl-C or SIGTERM raises RunInterrupted.
+    `controller` is "none", "replay", "mpc" or "excite", in place of `control.type`; or your own, as a class, an
+    instance or "module:Class". MPC that is unstable on the full model raises NoSolutionError, unless `force` is set.
+    However the run ends, the device is disarmed and the log is kept. A fault then raises FaultError, and Ctrl-C,
+    SIGTERM or the live page's STOP raises RunInterrupted.
     `zero` takes the sensors' readings before arming for zero. A real port always gets a log, by default timestamped.
     `prepare` first drives the rig from rest into the plan's initial state; `duration` counts from there.
+    `live` starts the live page, and is called with its address before arming: pass `print` or `webbrowser.open`.
     `priority` (SCHED_FIFO, 1 to 99), `cpu` and `lock_memory` are asked of Linux; the result says what was granted.
     Warnings go to the logger "dmctrl" as they arise, and into the result.
     """
@@ -54,8 +62,13 @@ def run(
         check_output(log, rig.source.path, None if isinstance(plan, Plan) else plan)
     job = choose(rig, controller, plan, duration, str(port), lockstep, prepare=prepare, force=force, progress=progress)
     options: dict[str, Any] = {"zero": zero, "from_rest": prepare, "privileges": privileges}
-    session = assemble(rig, job.controller, job.name, str(port), job.ticks, lockstep, log, job.course, **options)
-    return session.run(progress, job.cautions)
+    with ExitStack() as page:
+        if live is not None:
+            with privileges.keeping_the_core_free():
+                channel = page.enter_context(live_page(description(rig, job.name, str(port), job.design), live))
+            options["remote"] = Remote(channel, job.controller, in_charge=False)
+        session = assemble(rig, job.controller, job.name, str(port), job.ticks, lockstep, log, job.course, **options)
+        return session.run(progress, job.cautions)
 
 
 def run_in_process(rig: Rig, controller: str | None, plan: Plan | StrPath | None, duration: float | None) -> RunResult:
@@ -76,7 +89,7 @@ class Job(NamedTuple):
 
 def choose(
     rig: Rig,
-    controller: str | None,
+    controller: object,
     plan: Plan | StrPath | None,
     duration: float | None,
     port: str,
@@ -88,7 +101,11 @@ def choose(
 ) -> Job:
     """Check the request, and make its controller."""
     check_duration(duration)
-    name = controller_name(rig, controller, plan is not None)
+    own = None
+    if is_own(controller):
+        name, own = own_controller(rig, controller)
+    else:
+        name = controller_name(rig, None if controller is None else str(controller), plan is not None)
     course = _course(rig, plan)
     _check_request(rig, name, port, course is not None, lockstep, bool(duration or course))
     cautions, made = _cautions(rig, name, course, prepare), None
@@ -96,7 +113,8 @@ def choose(
     with threadpool_limits(1):  # also makes the design, and so a run in lockstep, the same on any number of cores
         if prepare:
             course = _prepared(rig, name, course, cautions)
-        chosen: Controller = Replay(course.forces if course and name == "replay" else np.zeros((0, len(rig.actuators))))
+        stored = course.forces if course and name == "replay" else np.zeros((0, len(rig.actuators)))
+        chosen: Controller = own or Replay(stored)
         if name == "excite":
             chosen = excitation(rig)
         if name == "mpc":
@@ -114,7 +132,7 @@ def choose(
 
 def _cautions(rig: Rig, name: str, course: Course | None, prepare: bool) -> list[str]:
     cautions = []
-    if course is not None and name in ("none", "excite"):
+    if course is not None and name not in ("replay", "mpc"):
         cautions.append(f"the controller is '{name}', so the plan only sets the run's length.")
     elif course is not None and not prepare and not starts_alike(course.plan, rig):
         cautions.append("the plan starts from another state than this rig's 'initial'.")
@@ -132,7 +150,7 @@ def _course(rig: Rig, plan: Plan | StrPath | None) -> Course | None:
 
 
 def _prepared(rig: Rig, name: str, course: Course | None, cautions: list[str]) -> Course:
-    if course is None or name in ("none", "excite"):
+    if course is None or name not in ("replay", "mpc"):
         raise InputError("--prepare leads into a plan. Pass --plan, with the controller 'replay' or 'mpc'.")
     preparation = prepare_for(rig, course.start, course.forces[0])
     cautions += preparation.warnings
@@ -150,7 +168,7 @@ def _check_request(rig: Rig, name: str, port: str, has_plan: bool, lockstep: boo
         )
     if lockstep and not ends:
         raise InputError("in lockstep this run would never end. Pass --duration.")
-    if name in ("mpc", "excite") and not lockstep:
+    if name not in ("none", "replay") and not lockstep:
         if name == "mpc" and rig.file.control.observer == "exact":
             raise rig.source.error(
                 ("control", "observer"), "'exact' needs the simulator in lockstep. Pass --lockstep, or use 'kalman'."

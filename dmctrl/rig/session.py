@@ -23,6 +23,7 @@ from dmctrl.runtime.loop import LoopSettings
 from dmctrl.runtime.node import ControlNode
 from dmctrl.runtime.privileges import Privileges
 from dmctrl.runtime.recorder import Recorder
+from dmctrl.runtime.remote import Remote
 from dmctrl.types import Progress, StrPath, no_progress
 from dmctrl_bridge.backend import SerialHardware
 from dmctrl_sim.backend import SimulatedHardware
@@ -66,7 +67,7 @@ class Session:
             warnings=[*cautions, *self.node.privileges.warnings, *warnings],
         )
         if result.fault is not None:
-            raise FaultError(result)
+            raise FaultError(result) from self.node.cause
         if result.stop_reason != "completed":
             raise RunInterrupted(result)
         return result
@@ -105,6 +106,7 @@ def assemble(
     from_rest: bool = False,
     privileges: Privileges | None = None,
     in_process: bool = False,
+    remote: Remote | None = None,
 ) -> Session:
     """Any controller gets the rig's limits and guards. Nothing is opened yet.
 
@@ -130,11 +132,12 @@ def assemble(
         "controller": name,
         "port": port,
         "lockstep": lockstep,
+        "ticks": ticks,
         "settle_step": course and course.plan.meta["settle_step"],
         "prepare_seconds": prepare_s,
         "x": rig.model.grid.x.tolist(),
     }
-    recorder = Recorder(None if log is None else Path(log).resolve(), meta)
+    recorder = Recorder(None if log is None else Path(log).resolve(), meta, remote)
     tally = TruthTally(rig, ticks, course, recorder)
     hardware: Hardware = SerialHardware(port, settings)
     if board and in_process:

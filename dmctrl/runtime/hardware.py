@@ -56,6 +56,9 @@ class Hardware(Link, Protocol):
     def open(self) -> None:
         """Connect and shake hands. The outputs stay at zero. Raises InputError."""
 
+    def idle(self) -> None:
+        """Wait briefly, unarmed, and drop what the device has sent. Raises Fault."""
+
     def arm(self, opening: Array) -> None:
         """Load the forces from period 0 on, and return once the trigger, if any, has made sample 0. Raises Fault."""
 

@@ -5,7 +5,7 @@ import os
 import struct
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -16,11 +16,12 @@ from mcap.stream_reader import StreamReader
 from dmctrl.errors import InputError
 from dmctrl.files import open_input, write_csv
 from dmctrl.runtime import ros_messages as ros
+from dmctrl.runtime.hardware import Command
 from dmctrl.runtime.log_writer import FORMAT, META_RECORD, RESULT_RECORD, TOPICS
 from dmctrl.types import Array, Progress, StrPath, no_progress
 
 _LARGEST_RECORD_BYTES = 2**28
-_READ_TOPICS = ("/sensors", "/forces", "/timing", "/sim/energy", "/sim/shape")
+_READ_TOPICS = ("/sensors", "/forces", "/command", "/timing", "/sim/energy", "/sim/shape")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +38,10 @@ class Log:
     meta: dict[str, Any]  # the resolved rig, the channels, the period, the versions
     result: dict[str, Any]  # the run's summary; empty if the log is cut short
     complete: bool
+    # These belong to dmctrl.
+    applied: Array  # samples x actuators, in the period that each sample ended
+    opening: Array  # the forces sent before arming
+    commands: Mapping[int, Command]  # by the sample that each answered
 
     def __repr__(self) -> str:
         return f"<Log of {len(self.t)} samples>"
@@ -51,7 +56,7 @@ class Log:
 
 class _Topic:
     def __init__(self) -> None:
-        self.indices, self.values = array("q"), array("d")
+        self.indices, self.ends, self.values = array("q"), array("q"), array("d")
 
     def at(self, samples: np.ndarray, width: int) -> Array:
         """One row for each of the sorted indices `samples`."""
@@ -60,6 +65,28 @@ class _Topic:
         rows = np.reshape(self.values, (len(self.indices), width))
         table[np.searchsorted(samples, np.array(self.indices)[wanted])] = rows[wanted]
         return table
+
+
+class _Commands(Mapping[int, Command]):
+    """Cut from the topic's values on demand. Its first message is the opening."""
+
+    def __init__(self, topic: _Topic, actuators: int) -> None:
+        self._indices, self._ends = np.array(topic.indices)[1:], np.array(topic.ends) // (1 + actuators)
+        self._rows = np.frombuffer(topic.values).reshape(-1, 1 + actuators)
+        self.opening = self._rows[: self._ends[0] if len(self._ends) else 0, 1:]
+
+    def __getitem__(self, index: int) -> Command:
+        place = int(np.searchsorted(self._indices, index))
+        if place == len(self) or self._indices[place] != index:
+            raise KeyError(index)
+        rows = self._rows[self._ends[place] : self._ends[place + 1]]
+        return Command(int(rows[0, 0]), rows[:, 1:])
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._indices.tolist())
+
+    def __len__(self) -> int:
+        return len(self._indices)
 
 
 def load_log(path: StrPath, *, progress: Progress = no_progress) -> Log:
@@ -86,6 +113,7 @@ def _read(stream: BinaryIO, progress: Progress) -> Log:
             name = names[record.channel_id]
             topics[name].values.extend(ros.values_of(TOPICS[name].name, record.data))
             topics[name].indices.append(record.sequence)
+            topics[name].ends.append(len(topics[name].values))
         elif isinstance(record, Channel) and record.topic in _READ_TOPICS and META_RECORD in documents:
             names[record.id] = record.topic
         elif isinstance(record, Metadata) and record.name in (META_RECORD, RESULT_RECORD):
@@ -105,6 +133,9 @@ def _read(stream: BinaryIO, progress: Progress) -> Log:
 
     timing = topics["/timing"].at(samples, 3)
     simulated = "/sim/energy" in topics
+    commands = _Commands(topics["/command"], len(meta["actuators"]))
+    applied = topics["/forces"].at(samples - 1, len(meta["actuators"]))
+    applied[samples == 0] = 0
     return Log(
         t=np.round(samples * meta["period"], 12),
         sensors=by_name("/sensors", meta["sensors"]),
@@ -116,6 +147,9 @@ def _read(stream: BinaryIO, progress: Progress) -> Log:
         meta=meta,
         result=documents.get(RESULT_RECORD, {}),
         complete=complete,
+        applied=applied,
+        opening=commands.opening,
+        commands=commands,
     )
 
 

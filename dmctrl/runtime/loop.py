@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from time import perf_counter_ns
 
-from dmctrl.control.controller import Controller, Measurement
+from dmctrl.control.controller import Controller, ControllerError, Measurement
 from dmctrl.planning.limits import ForceLimits
 from dmctrl.runtime.guards import Guard
 from dmctrl.runtime.hardware import Command, Fault, Link, Sample
@@ -87,6 +87,8 @@ class Loop:
             command, solved = self._schedule.command(newest.index + self._settings.delay, answer, self._moves())
             spent = perf_counter_ns() - began
             command = self._hardware.write(command)
+        except ControllerError as error:
+            raise Fault("controller", f"the controller failed: {error}. Mend it, and run again.") from error.__cause__
         finally:
             for sample in samples:
                 self._recorder.sample(sample)

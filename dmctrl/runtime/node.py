@@ -46,6 +46,7 @@ class ControlNode:
         self.state = Lifecycle.UNCONFIGURED
         self.stop_reason: str | None = None
         self.fault: str | None = None  # cause and recovery, if a fault ended the run
+        self.cause: BaseException | None = None  # what a user's controller raised
         self.disarm_confirmed = False
         self._hardware, self._recorder, self.privileges = hardware, recorder, privileges
         self._loop = Loop(hardware, controller, settings, guards, recorder)
@@ -106,21 +107,30 @@ class ControlNode:
     def run(self, progress: Progress = no_progress) -> None:
         """The whole lifecycle. A fault or a signal sets `stop_reason`; other exceptions pass once disarmed."""
 
+        remote = self._recorder.remote
+
         def between_ticks(fraction: float) -> None:
-            if signals.reason:  # a controller, or a finaliser, swallowed the signal's exception
+            if signals.reason:  # off the main thread; or a controller, or a finaliser, swallowed the signal's exception
                 raise StopRequested
+            if remote:
+                remote.between_ticks()
             progress(fraction)
 
-        with StopSignals() as signals:
+        with StopSignals() as signals, ExitStack() as listening:
             try:
                 try:
+                    if remote:
+                        listening.enter_context(remote.listening(signals.request))
                     self.configure()
+                    while remote and not remote.may_arm:
+                        self._hardware.idle()
+                    between_ticks(0.0)
                     self.activate()
                     self.spin(between_ticks)
                 finally:
                     signals.hold()
             except Fault as fault:
-                self.stop_reason, self.fault = fault.reason, str(fault)
+                self.stop_reason, self.fault, self.cause = fault.reason, str(fault), fault.__cause__
             except KeyboardInterrupt:
                 self.stop_reason = signals.reason or "interrupted"
             except BaseException:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from dmctrl.errors import InputError
 from dmctrl.runtime.hardware import Command, Sample
+from dmctrl.runtime.remote import Remote
 from dmctrl.runtime.signals import unbroken
 from dmctrl.runtime.worker import Worker
 from dmctrl.types import Array
@@ -20,10 +21,13 @@ _BATCH_NS = 8_000_000  # ticks go to the other process in batches; killing this 
 
 
 class Recorder:
-    """No call but `open` and `close` waits. With no path it records nothing."""
+    """No call but `open` and `close` waits. With no path it writes no log. A remote is told the same events."""
 
-    def __init__(self, path: Path | None = None, meta: dict[str, Any] | None = None) -> None:
-        self._path, self._meta = path, meta
+    def __init__(
+        self, path: Path | None = None, meta: dict[str, Any] | None = None, remote: Remote | None = None
+    ) -> None:
+        self._path, self._meta, self.remote = path, meta, remote
+        self._failure_is_told = False
         self._worker: Worker | None = None
         self._events: list[tuple[object, ...]] = []
         self._started_ns = self._sent_ns = 0
@@ -44,14 +48,22 @@ class Recorder:
             self.warnings.append(f"{self._path} already existed, and is kept as {text}.")
 
     def _add(self, *event: object) -> None:
-        if self._worker is not None:
+        if self._worker or self.remote:
             self._events.append(event)
 
     def _send(self) -> None:
-        if self._worker is not None and self._events:
-            with unbroken:
-                events, self._events = self._events, []
-                self._worker.channel.send(events, len(events))
+        if not self._events:
+            return
+        log = self._worker and self._worker.channel
+        with unbroken:
+            events, self._events = self._events, []
+            if log:
+                log.send(events, len(events))
+        if log and (log.is_broken or log.dropped) and not self._failure_is_told:
+            self._failure_is_told = True
+            events.append(("warning", f"{self._path} is not being recorded in full. Check the disk."))
+        if self.remote is not None:
+            self.remote.tell(events)
 
     # Each event below names a method of LogWriter, then gives its arguments. Lists pickle faster than small arrays.
 
@@ -74,18 +86,19 @@ class Recorder:
             self._send()
 
     def truth(self, indices: NDArray[np.intp], energies: Array, displacements: Array) -> None:
-        if self._worker is not None:
+        if self._worker or self.remote:
             shapes = map(np.ndarray.tobytes, displacements.astype("<f4"))
             self._events += zip(repeat("truth"), indices.tolist(), energies.tolist(), shapes)
 
     def close(self, summary: dict[str, Any]) -> None:
-        if self._worker is None:
-            return
         self._send()
-        dropped = self._worker.channel.dropped
-        self._worker.channel.flush(_PATIENCE_S)
+        dropped = self._worker.channel.dropped if self._worker else 0
+        if self._worker is not None:
+            self._worker.channel.flush(_PATIENCE_S)
         self._add("result", summary | {"log_dropped": dropped})
         self._send()
+        if self._worker is None:
+            return
         worker, self._worker = self._worker, None
         kind, text = (worker.finish(_PATIENCE_S) or [("failed", "the recorder ended early")])[-1]
         if kind == "failed":

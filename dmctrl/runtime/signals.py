@@ -1,5 +1,6 @@
 """Ctrl-C and SIGTERM as one exception, raised once, so that nothing can interrupt the disarming that follows."""
 
+import _thread
 import signal
 import threading
 from types import FrameType
@@ -33,7 +34,7 @@ class StopSignals:
     """While entered (on the main thread), the first stop signal raises StopRequested; later ones are only noted."""
 
     def __init__(self) -> None:
-        self.reason: str | None = None  # "interrupted" or "terminated", once a signal has come
+        self.reason: str | None = None  # "interrupted" or "terminated" once a signal has come, or a request's
         self._raising = True
         self._displaced: dict[int, Any] = {}
 
@@ -49,6 +50,12 @@ class StopSignals:
     def __exit__(self, *_: object) -> None:
         for number, handler in self._displaced.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def request(self, reason: str) -> None:
+        """From another thread, which must have ended before this is left: stop as a signal would."""
+        self.reason = self.reason or reason
+        if self._displaced:
+            _thread.interrupt_main(signal.SIGINT)
 
     def hold(self) -> None:
         """From now on, only note signals."""

@@ -32,7 +32,7 @@ class Channel:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self._socket = connection
         self._unsent, self._unread = bytearray(), bytearray()
-        self.dropped = 0
+        self.dropped, self.is_broken = 0, False
 
     def fileno(self) -> int:
         return self._socket.fileno()
@@ -54,6 +54,7 @@ class Channel:
                 pass
             except OSError:  # the other end is gone, which `receive` reports
                 self._unsent.clear()
+                self.is_broken = True
 
     def flush(self, timeout: float) -> None:
         deadline = time.monotonic() + timeout
@@ -121,6 +122,8 @@ class Worker:
 
     def finish(self, timeout: float) -> list[Any]:
         """Tell the worker to end, and return its last messages. It is killed if it is silent for `timeout` (s)."""
+        if self._process.returncode is not None:
+            return []
         self.channel.flush(timeout)
         self.channel.end_sending()
         messages: list[Any] = []

@@ -77,6 +77,10 @@ class SerialHardware:
                 "'dmctrl ports' shows whether a USB adapter adds latency."
             )
 
+    def idle(self) -> None:
+        self.port.poll()
+        self.port.inbox.clear()
+
     def arm(self, opening: Array) -> None:
         if self._settings.feedback and self._settings.period_s < SHORTEST_SLEEPING_PERIOD_S:
             self.port.stay_awake()

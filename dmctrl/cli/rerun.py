@@ -1,0 +1,36 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import dmctrl
+from dmctrl.cli.options import AsJson, Settings
+from dmctrl.cli.output import report, warn
+from dmctrl.cli.progress import progress_line
+
+
+def rerun(
+    log: Annotated[Path, typer.Argument(metavar="LOG", help="A log from 'run --log'.")],
+    controller: Annotated[str | None, typer.Option(metavar="C", help="As for run. Default: the log's.")] = None,
+    plan: Annotated[Path | None, typer.Option(metavar="F.npz", help="The plan that the run followed.")] = None,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Feed a log to a controller again, and compare the commands."""
+    from dmctrl.rig.loader import parse_settings
+
+    with progress_line("feeding") as progress:
+        recorded = dmctrl.load_log(log, progress=progress)
+        rig = dmctrl.load_rig(recorded.meta["rig"], parse_settings(settings or []))
+        found = dmctrl.rerun(recorded, controller, rig=rig, plan=plan, progress=progress)
+    warnings = [] if recorded.complete else [f"{log} is cut short or damaged, and was read up to that point."]
+    warn(warnings + ([found["fault"]] if found["fault"] else []))
+    verdict = f"All {found['ticks']} commands are reproduced exactly."
+    if found["first_difference_time"] is not None:
+        verdict = (
+            f"The {found['ticks']} commands differ from t = {found['first_difference_time']:g} s on, by at most "
+            f"{found['largest_difference']:.3g}."
+        )
+    elif not found["reproduced"]:
+        verdict = f"The controller stopped after {found['ticks']} commands."
+    report(as_json, {key: found[key] for key in found if key not in ("t", "forces")} | {"warnings": warnings}, verdict)

@@ -1,0 +1,63 @@
+"""Another cost or target for an MPC that is already running. Neither is made unless it is safe."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import lsq_linear
+from threadpoolctl import threadpool_limits
+
+from dmctrl.control.reference import Reference
+from dmctrl.errors import InputError, NoSolutionError
+from dmctrl.rig import schema
+from dmctrl.rig.controllers import Design
+from dmctrl.rig.link import watched_sensors
+from dmctrl.types import Array
+
+_SHARE = 0.8  # of a limit that holding a target may use; feedback needs the rest
+
+
+def cost_of(made: Design) -> schema.ControlCost:
+    return made.control.cost or schema.ControlCost(type="energy")
+
+
+def with_weights(made: Design, weights: dict[str, float]) -> Design:
+    """`weights` has a, c or both. Raises NoSolutionError if the loop would be unstable."""
+    for name, value in weights.items():
+        if not 1e-30 <= value <= 1e30:
+            raise InputError(f"the weight {name} is {value}. Give from 1e-30 to 1e30.")
+    with threadpool_limits(1):
+        other = made.with_keys(cost=cost_of(made).model_copy(update=weights))
+        if not other.is_stable():
+            raise NoSolutionError("with these weights the loop is unstable on the full model. Raise c, or lower a.")
+    return other
+
+
+def with_target(made: Design, shape: Array) -> tuple[Design, float]:
+    """Hold the static shape nearest to `shape` (at every node; empty for rest). Also returns its rms distance (m)."""
+    rig, model, start_s = made.rig, made.model, made.reference.start_s
+    if not len(shape):
+        return replace(made, reference=Reference.rest(model, start_s)), 0.0
+    if len(shape) != rig.model.grid.nodes or not (np.abs(shape) < 1e30).all():
+        raise InputError(f"a target is {rig.model.grid.nodes} finite displacements, one a node; or none, for rest.")
+    if not rig.modes.frequencies_hz[0] > 0:
+        raise InputError("a model that is free to drift, or that buckles, has no static shape under a force.")
+
+    def displacement(state: Array) -> Array:
+        return rig.model.grid.with_ends(rig.system.coordinate_map @ (model.lift @ state))
+
+    largest = _SHARE * np.minimum(rig.limits.force, rig.rms_limits)
+    responses = np.column_stack([displacement(Reference.holding(model, each).held_state) for each in np.diag(largest)])
+    unit, wanted = np.abs(responses).max() or 1.0, shape - displacement(model.rest)
+    shares = lsq_linear(responses / unit, wanted / unit, (-1, 1), method="bvls").x
+    reference = Reference.holding(model, shares * largest, start_s)
+    state = model.rest + reference.held_state
+    for sensor, reading in zip(watched_sensors(rig), model.sensors @ state, strict=True):
+        if abs(reading) > _SHARE * min(sensor.range, sensor.trip):
+            raise InputError(
+                f"sensor '{sensor.name}' would read {reading:.3g}, near its range or trip level. Ask less."
+            )
+    limits = rig.state_limits
+    if breach := limits.breach((limits.rows @ (model.lift @ state))[None], np.array([math.inf]), 0.0):
+        raise InputError(f"it passes {breach}. Ask less.")
+    return replace(made, reference=reference), float(np.sqrt(np.mean((responses @ shares - wanted) ** 2)))

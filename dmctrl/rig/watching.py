@@ -1,0 +1,42 @@
+"""What a watcher of a run must be told first, and the live page's process."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from dmctrl.errors import InputError
+from dmctrl.report.view import Estimator
+from dmctrl.rig.controllers import Design
+from dmctrl.rig.rig import Rig
+from dmctrl.runtime.worker import Channel, Worker
+
+_START_S, _END_S = 30, 2
+
+
+def description(rig: Rig, controller: str, port: str, made: Design | None) -> tuple[dict[str, Any], Estimator | None]:
+    """The arguments of a View."""
+    meta = {key: value for key, value in rig.meta().items() if key in ("period", "actuators", "sensors")}
+    meta |= {"name": Path(rig.source.name).stem, "controller": controller, "port": port, "x": rig.model.grid.x.tolist()}
+    if made is None:
+        return meta, None
+    lift = made.model.lift
+    shape = rig.model.grid.with_ends((rig.system.coordinate_map @ lift).T).T
+    return meta, Estimator(shape, shape @ made.model.rest, lift.T @ (rig.system.energy_hessian @ lift))
+
+
+@contextmanager
+def live_page(described: tuple[dict[str, Any], Estimator | None], tell: Callable[[str], object]) -> Iterator[Channel]:
+    """`tell` is given the page's address."""
+    worker, addresses = Worker("dmctrl.report.live_process"), []
+    try:
+        worker.channel.send(described)
+        worker.channel.flush(_START_S)
+        with suppress(EOFError):
+            addresses = worker.channel.receive(_START_S)
+        if not addresses:
+            raise InputError("the live page's server did not start. Check that 127.0.0.1 is up, or drop --live.")
+        tell(addresses[0])
+        yield worker.channel
+    finally:
+        worker.finish(_END_S)
