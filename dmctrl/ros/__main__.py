@@ -7,7 +7,8 @@ def main() -> None:
     try:
         from dmctrl.ros.node import spin
     except ImportError as error:
-        print(f"error: this needs ROS 2 ({error}). Source its setup file, and see docs/ros.md.", file=sys.stderr)  # noqa: T201
+        mend = "Source its setup file, and install dmctrl into the Python that it uses."
+        sys.stderr.write(f"error: this needs ROS 2 ({error}). {mend}\n")
         sys.exit(2)
     spin()
 
