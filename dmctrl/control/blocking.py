@@ -1,7 +1,7 @@
 """Move blocking: while a limit binds, the QP chooses fewer moves, and holds the later ones ever longer."""
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import linalg
 
 from dmctrl.control.force_program import ForceProgram
 from dmctrl.planning.limits import ForceLimits
@@ -11,6 +11,8 @@ from dmctrl.types import Array
 
 def move_lengths(horizon: int, moves: int) -> np.ndarray:
     """In periods: one, and then growing by a constant ratio, so that 2 <= `moves` < `horizon` of them fill it."""
+    from scipy import optimize  # slow to load
+
     powers = np.arange(moves)
     ratio = optimize.brentq(lambda ratio: (ratio**powers).sum() - horizon, 1, horizon ** (1 / (moves - 1)))
     return np.sort(np.diff(np.floor(np.cumsum(ratio**powers) + 0.5).astype(int), prepend=0))

@@ -55,7 +55,12 @@ class SampledTerm(NamedTuple):
 
 
 def on_blocks(weights: Array, matrix: sparse.csr_array) -> sparse.csr_array:
-    return sparse.kron(sparse.csr_array(weights[None]), matrix, format="csr")
+    """The Kronecker product, built directly: SciPy's own takes most of the time that a model needs to build."""
+    matrix, used, (rows, columns) = matrix.tocsr(), np.flatnonzero(weights), matrix.shape
+    entries = np.outer(matrix.data, weights[used]).ravel(), (matrix.indices[:, None] + used * columns).ravel()
+    product = sparse.csr_array((*entries, len(used) * matrix.indptr.astype(np.intp)), (rows, len(weights) * columns))
+    product.sort_indices()
+    return product
 
 
 class EnergyPart(NamedTuple):

@@ -11,6 +11,7 @@ import operator
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 import sympy
@@ -69,6 +70,11 @@ def normalize(text: str) -> str:
 
 def vectorize(expressions: Sequence[sympy.Expr], names: Sequence[str]) -> Callable[..., list[Array | float]]:
     """A function of one array or number a name. A constant expression comes back as a number."""
+    return _vectorized(tuple(expressions), tuple(names))
+
+
+@lru_cache(256)
+def _vectorized(expressions: tuple[sympy.Expr, ...], names: tuple[str, ...]) -> Callable[..., list[Array | float]]:
     # Names of our own, since a user's may be a keyword or hide one of numpy's.
     safe = {symbol(name): symbol(f"a{place}") for place, name in enumerate(names)}
     renamed = [each.xreplace(safe) for each in expressions]

@@ -61,9 +61,5 @@ class LaggedSystem(System):
         readings = (self._structure.sensor_map @ motion) * ~self._structure.ports.accelerometers
         return np.concatenate([motion, np.zeros(self.actuator_count), readings])
 
-    def jolted(self, state: Array, change: Array) -> Array:
-        """`state` after a sudden `change` in the structure's state, which the sensors have yet to follow."""
-        return state + self.motion_map.T @ change
-
     def energy(self, states: Array, t: Array | float = 0.0) -> Array:
         return self._structure.energy(states[..., : self._structure.state_size], t)

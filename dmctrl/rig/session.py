@@ -120,7 +120,7 @@ def assemble(
         log = f"{Path(rig.source.name).stem}-{datetime.now():%Y%m%d-%H%M%S}.mcap"
     settings = link_settings(rig, simulated, controller.feedback, zero)
     board = board_description(rig, SIMULATED_PORTS[port], from_rest) if simulated else None
-    if zero and board and board.plant.start.any():
+    if zero and board and not board.plant.starts_at_zero:
         raise InputError(
             "the simulated rig is held in its initial state until it is armed, and --zero would take that for rest. "
             "Drop --zero, or pluck it later with sim.disturbances."

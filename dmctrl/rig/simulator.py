@@ -21,6 +21,7 @@ from dmctrl.types import Progress, StrPath, no_progress
 from dmctrl_sim.board import DEVICES, Board, BoardDescription
 from dmctrl_sim.faults import Faults, FrameFaults
 from dmctrl_sim.lines import line_type
+from dmctrl_sim.model_dynamics import Lagged, ModelDynamics
 from dmctrl_sim.plant import Disturbance, PlantDescription, Transducer
 from dmctrl_sim.server import Server
 
@@ -41,17 +42,22 @@ def plant_description(rig: Rig, from_rest: bool) -> PlantDescription:
         if cause := structure.instability(stepped, start.levels[0]):
             raise source.error(differs if sim.parameters else key, f"with these, {cause} Or raise sim.substeps.")
 
-    def transducers(kind: str, nominal: dict[str, Any], convert: Callable[..., Any]) -> tuple[Transducer, ...]:
-        return tuple(
-            Transducer(
-                places.port(each, model.grid, source, ("sim", kind, name)),
-                each.bandwidth or math.inf,
-                convert(each, source, (kind, name)),
-                getattr(each, "noise", 0.0),
-            )
-            for name, each in channels.overridden(nominal, getattr(sim, kind), source, ("sim", kind)).items()
+    def really(
+        kind: str, nominal: dict[str, Any], convert: Callable[..., Any]
+    ) -> tuple[list[Lagged], tuple[Transducer, ...]]:
+        real = channels.overridden(nominal, getattr(sim, kind), source, ("sim", kind)).items()
+        lags = [
+            Lagged(places.port(each, model.grid, source, ("sim", kind, name)), each.bandwidth or math.inf)
+            for name, each in real
+        ]
+        return lags, tuple(
+            Transducer(convert(each, source, (kind, name)), getattr(each, "noise", 0.0)) for name, each in real
         )
 
+    drives, outputs = really("actuators", simulated_actuators(rig), channels.output_converter)
+    senses, inputs = really("sensors", rig.sensors, channels.input_converter)
+    dynamics = ModelDynamics(finer, drives, senses, rig.steps_per_period * sim.substeps, start.motion)
+    is_nominal = sim.substeps == 1 and not (sim.parameters or sim.actuators or sim.sensors)
     disturbances = []
     for place, each in enumerate(sim.disturbances):
         parts = (
@@ -60,18 +66,12 @@ def plant_description(rig: Rig, from_rest: bool) -> PlantDescription:
         )
         change = np.concatenate([built.vibration.moving * part for part in parts])
         disturbances.append(
-            Disturbance(round(each.t / rig.period_s), np.pad(change, (0, built.state_size - len(change))))
+            Disturbance(round(each.t / rig.period_s), np.pad(change, (0, rig.system.state_size - len(change))))
         )
+    with threadpool_limits(1):
+        simplest = dynamics.simplest(rig.system, is_nominal)
     return PlantDescription(
-        model,
-        sim.substeps,
-        rig.steps_per_period,
-        start.motion,
-        start.t,
-        transducers("actuators", simulated_actuators(rig), channels.output_converter),
-        transducers("sensors", rig.sensors, channels.input_converter),
-        tuple(disturbances),
-        sim.seed,
+        simplest, rig.period_s, not start.motion.any(), start.t, outputs, inputs, tuple(disturbances), sim.seed
     )
 
 

@@ -3,15 +3,17 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from dmctrl.errors import InputError
-from dmctrl.planning.limits import ForceLimits
 from dmctrl.types import Array
 from dmctrl_bridge.frames import BITS_PER_BYTE, MAX_FRAME, frame_size
 from dmctrl_bridge.protocol import FULL_SCALE, NO_SLEW_LIMIT, Configure, Forces, Reading, Trigger
+
+if TYPE_CHECKING:  # the simulator's process needs no SciPy
+    from dmctrl.planning.limits import ForceLimits
 
 _FEWEST_MOVES, _MOST_MOVES = 2, 16
 # Commands grow to the first share of the line; the link is refused if the shortest needs more than the second.
@@ -101,7 +103,7 @@ class Start(NamedTuple):
 class LinkSettings:
     actuators: tuple[Converter, ...]
     sensors: tuple[Converter, ...]
-    limits: ForceLimits
+    limits: "ForceLimits"
     period_s: float
     delay: int  # samples
     watchdog: int  # samples

@@ -1,0 +1,72 @@
+"""The plant's dynamics from a description of its model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from dmctrl.mechanics.equations import DENSE_STATES
+from dmctrl.mechanics.lags import LaggedSystem
+from dmctrl.mechanics.line import LineModel
+from dmctrl.mechanics.line_ports import Port
+from dmctrl.types import Array
+from dmctrl_sim.dynamics import BLOWN_UP, Dynamics, LinearDynamics
+
+
+class Lagged(NamedTuple):
+    port: Port
+    bandwidth_hz: float
+
+
+@dataclass(frozen=True)
+class ModelDynamics:
+    """Plain values, from which any process builds the system."""
+
+    model: LineModel  # with the plant's parameters and step
+    actuators: Sequence[Lagged]
+    sensors: Sequence[Lagged]
+    steps: int  # in a period
+    motion: Array  # the structure's state at the start
+
+    @cached_property
+    def system(self) -> LaggedSystem:
+        structure = self.model.build([each.port for each in self.actuators], [each.port for each in self.sensors])
+        return LaggedSystem(
+            structure, *([each.bandwidth_hz for each in kind] for kind in (self.actuators, self.sensors))
+        )
+
+    @cached_property
+    def start(self) -> Array:
+        return self.system.settled(self.motion)
+
+    @cached_property
+    def sensor_map(self) -> Array:
+        return self.system.sensor_map.toarray()
+
+    def advance(self, state: Array, forces: Array, t: float) -> Array:
+        for step in range(self.steps):
+            state = self.system.step(state, forces, t + step * self.system.step_s)
+        if not np.abs(state).max() < BLOWN_UP:
+            raise self.system.overflow(t)
+        return state
+
+    def energy(self, states: Array, times: Array) -> Array:
+        return self.system.energy(states, times)
+
+    def simplest(self, nominal: LaggedSystem, is_nominal: bool) -> Dynamics:
+        """As arrays where that can be. `nominal` is the rig's own system, which may be this very one."""
+        if not nominal.is_linear or nominal.state_size > DENSE_STATES:
+            return self
+        system = nominal if is_nominal else replace(self).system  # a copy's, so that this one can still be pickled
+        if not system.is_linear or system.rest is None:
+            return self
+        step = np.eye(system.state_size + system.actuator_count + 1)
+        step[: system.state_size] = np.column_stack(system.at_rest.explicit)
+        with np.errstate(all="ignore"):
+            period_map = np.linalg.matrix_power(step, self.steps)[: system.state_size]
+        if not np.abs(period_map).max() < BLOWN_UP:
+            return self
+        maps = system.sensor_map.toarray(), period_map, system.energy_hessian.toarray()
+        return LinearDynamics(system.settled(self.motion), *maps, system.rest)
