@@ -6,6 +6,8 @@ import os
 import shutil
 import signal
 import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -141,3 +143,29 @@ def test_a_recorder_that_dies_is_reported_while_the_run_goes_on(start):
     assert ("is not being recorded" in state()["warnings"][0], state()["state"]) == (True, "active")
     running.send_signal(signal.SIGINT)
     assert "run.mcap is incomplete" in running.communicate(timeout=60)[1]
+
+
+def stop_when_active(address):
+    wait_until(lambda: json.loads(ask(address, "GET", "/state")[1])["state"] == "active")
+    ask(address, "POST", "/stop", Origin=address.rstrip("/"))
+
+
+def test_stop_ends_the_wait_for_a_trigger_off_the_main_thread_too():
+    rig = dmctrl.load_rig("paper_sim2", {"control.trigger": "pin", "sim.release": 600, "link.watchdog": 5})
+    with ThreadPoolExecutor() as pool:
+        options = {"controller": "none", "live": lambda address: pool.submit(stop_when_active, address)}
+        result = pool.submit(dmctrl.run, rig, **options).exception().result
+    assert (result.stop_reason, result.disarm_confirmed, result.ticks) == ("stopped", True, 0)
+
+
+def test_stop_ends_a_controller_that_blocks():
+    addresses, woke = [], []
+
+    class Blocks:
+        def update(self, _):
+            pool.submit(stop_when_active, addresses[0])
+            woke.append(time.sleep(60))
+
+    with ThreadPoolExecutor() as pool, pytest.raises(dmctrl.RunInterrupted, match="stopped"):
+        dmctrl.run(dmctrl.load_rig("lab_string"), controller=Blocks, lockstep=True, duration=1, live=addresses.append)
+    assert not woke

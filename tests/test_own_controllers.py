@@ -131,3 +131,16 @@ def test_a_run_in_real_time_that_followed_a_plan_is_reproduced(sim2_plan, contro
     assert dmctrl.rerun("run.mcap", plan=sim2_plan)["reproduced"]
     with pytest.raises(dmctrl.InputError, match="Pass --plan"):
         dmctrl.rerun("run.mcap")
+
+
+def test_a_passive_recording_is_not_reproduced_by_a_controller_that_pushes():
+    log = dmctrl.run_lockstep("lab_string", "none", duration=0.02)
+    again = dmctrl.rerun(log, Answers(lambda _: [0.01, 0]), rig="lab_string")
+    assert (again["reproduced"], again["largest_difference"], again["first_difference_time"]) == (False, 0.01, 0)
+    with pytest.raises(dmctrl.InputError, match="unknown controller"):
+        dmctrl.rerun(log, "")
+
+
+def test_what_it_prints_stays_out_of_the_json():
+    Path("talk.py").write_text("class Talk:\n def update(self, measurement): return print('hello') or [0, 0]")
+    assert cli_json("run", "lab_string", "--controller=talk:Talk", "--lockstep", "--duration=0.01")["ticks"] == 10

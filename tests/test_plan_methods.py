@@ -120,3 +120,4 @@ def test_a_long_plan_holds_a_string_that_buckles():
     )
     plan = dmctrl.plan(rig)
     assert plan.settled < 1e-8
+    assert "Track the plan by MPC" in plan.meta["warnings"][-1]

@@ -184,7 +184,7 @@ def test_the_model_hash_ignores_what_is_not_the_model():
     ("overrides", "cause"),
     [
         ({"plan.steps": 10**12}, "past the limit"),
-        ({"plan.steps": 500_000}, "GB, past the limit"),
+        ({"plan.steps": 500_000, "actuators.a": {"node": 9}, "actuators.b": {"node": 19}}, "GB, past the limit"),
         ({"plan.steps": 20_000, "model.type": "nonlinear_string", "model.parameters.g": 0.01}, "forces to choose"),
     ],
 )

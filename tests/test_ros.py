@@ -6,6 +6,8 @@ import shutil
 import site
 import subprocess
 import sys
+import threading
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,8 @@ import pytest
 import dmctrl
 from dmctrl.rig import retuning
 from dmctrl.rig.controllers import design_mpc
+from dmctrl.rig.remote_run import Request
+from dmctrl.ros.operation import Operation
 from helpers import applied, wait_until
 
 TESTS = Path(__file__).parent
@@ -106,6 +110,28 @@ def test_a_target_beyond_the_actuators_or_the_sensors_is_not_chased():
     assert near[1] < 1e-3 < 0.1 < far[1]
     with pytest.raises(dmctrl.InputError, match="near its range or trip level"):
         retuning.with_target(design_mpc(dmctrl.load_rig(RIG)), 0.5 * tent)
+
+
+def test_a_target_is_refused_for_its_overshoot():
+    """With hardly any feedback a step swings to nearly twice its static size, which itself is well within range."""
+    target = 0.03 * np.minimum(np.arange(21) / 5, (20 - np.arange(21)) / 15)
+    with pytest.raises(dmctrl.InputError, match=r"would read 0\.0[45]"):
+        retuning.with_target(design_mpc(dmctrl.load_rig(RIG, {"control.cost.c": 1e5})), target)
+
+
+def test_every_activation_plays_the_plan_that_was_configured(sim2_plan):
+    sim2_plan.save("plan.npz")
+    request = Request("paper_sim2", ["link.watchdog=5"], "replay", "sim", "plan.npz", "run.mcap", 0.0)
+    operation = Operation(request, {}, threading.Event())
+    try:
+        replace(sim2_plan, force=-sim2_plan.force).save("plan.npz")
+        for _ in range(2):
+            operation.arm()
+            wait_until(lambda: operation.run.view.index > 0)
+            assert operation.disarm()
+            assert applied(dmctrl.load_log("run.mcap"))[0, 0] == pytest.approx(sim2_plan.force[1, 0], abs=1e-3)
+    finally:
+        operation.disarm()
 
 
 def test_without_ros_the_node_says_what_it_needs():

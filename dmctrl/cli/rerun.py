@@ -1,3 +1,5 @@
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +21,7 @@ def rerun(
     """Feed a log to a controller again, and compare the commands."""
     from dmctrl.rig.loader import parse_settings
 
-    with progress_line("feeding") as progress:
+    with progress_line("feeding") as progress, redirect_stdout(sys.stderr):  # what a user's controller prints
         recorded = dmctrl.load_log(log, progress=progress)
         rig = dmctrl.load_rig(recorded.meta["rig"], parse_settings(settings or []))
         found = dmctrl.rerun(recorded, controller, rig=rig, plan=plan, progress=progress)

@@ -1,3 +1,5 @@
+import sys
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
@@ -58,7 +60,7 @@ def finish(result: "dmctrl.RunResult", as_json: bool) -> NoReturn:
 
 def attempt(rig: "dmctrl.Rig", label: str, **options: Any) -> "dmctrl.RunResult":
     """A run's result, however it ended."""
-    with progress_line(label) as progress:
+    with progress_line(label) as progress, redirect_stdout(sys.stderr):  # what a user's controller prints
         try:
             return dmctrl.run(rig, progress=progress, **options)
         except (dmctrl.FaultError, dmctrl.RunInterrupted) as stop:

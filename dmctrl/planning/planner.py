@@ -11,7 +11,7 @@ from dmctrl.planning.problem import Motion, Problem, Quadratic, Size
 from dmctrl.planning.sqp import Iteration, Result
 from dmctrl.types import Progress, no_progress
 
-MAX_VALUES = 150_000_000  # that a linear method holds: 1.2 GB
+MAX_VALUES = 250_000_000  # that a linear method holds: 2 GB
 MAX_NONLINEAR_FORCES = 8000
 MOST_ITERATIONS = 100
 

@@ -19,6 +19,7 @@ MAX_VALUES = 25_000_000  # steps x nodes; about 1.5 GB while it is computed
 MAX_STEPS = 2_000_000
 _STABILITY_CHECKS = 24
 _ENERGY_BLOCK_VALUES = 1_000_000
+NEEDS_FEEDBACK = "a mode of this model grows, so replayed forces will leave the planned motion. Track the plan by MPC."
 _logger = logging.getLogger("dmctrl")
 
 
@@ -60,7 +61,9 @@ def plan(rig: Rig, *, start_from: Plan | StrPath | None = None, progress: Progre
         began = time.perf_counter()
         problem, settle_step, target = plan_problem.pose(rig, section)
         guess = None if earlier is None else plan_problem.guess(rig, problem, earlier)
-        for warning in (warnings := plan_problem.settle_warnings(rig, settle_step)):
+        for warning in (
+            warnings := plan_problem.settle_warnings(rig, settle_step) + [NEEDS_FEEDBACK] * bool(rig.modes.growth)
+        ):
             _logger.warning(warning)
         with rig.source.blaming("plan", "steps"):
             result = planner.solve(problem, guess, section.max_iterations, progress)

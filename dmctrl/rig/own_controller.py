@@ -28,7 +28,7 @@ def own_controller(rig: Rig, given: Any) -> tuple[str, OwnController]:
     if isinstance(found, type):
         try:
             found = found(rig=rig) if "rig" in inspect.signature(found).parameters else found()
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise InputError(
                 f"the controller {name} could not be made: {where_and_why(error)}. Its __init__ may take 'rig', and "
                 "needs a default for any other argument."

@@ -1,13 +1,17 @@
 """A run in a process of its own, under the orders of the process that started it."""
 
 import logging
+import pickle
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import Any, NamedTuple
 
 from dmctrl.errors import DmctrlError, InputError
 from dmctrl.files import check_output
+from dmctrl.planning.trajectory import Plan, load_plan
 from dmctrl.report.view import View
 from dmctrl.rig.loader import load_rig, parse_settings
 from dmctrl.rig.result import FaultError, RunInterrupted
@@ -28,16 +32,19 @@ class Request(NamedTuple):
     settings: list[str]
     controller: str
     port: str
-    plan: str
+    plan: Plan | str
     log: str
     duration: float
 
-    def load(self) -> Rig:
-        return load_rig(self.rig, parse_settings(self.settings))
+    def load(self) -> tuple[Rig, "Request"]:
+        """Each file is read once, so that every run has what was checked."""
+        rig = load_rig(self.rig, parse_settings(self.settings))
+        path = self.plan if isinstance(self.plan, str) and self.plan else None
+        if self.log:
+            check_output(self.log, rig.source.path, path)
+        return rig, self._replace(plan=load_plan(path)) if path else self
 
     def job(self, rig: Rig) -> Job:
-        if self.log:
-            check_output(self.log, rig.source.path, self.plan or None)
         return choose(rig, self.controller or None, self.plan or None, self.duration or None, self.port, False)
 
 
@@ -48,6 +55,7 @@ class RemoteRun:
         self.view, self.has_ended = view, False
         self._has_trigger, self._error = rig.file.control.trigger is not None, ""
         self._worker, self.news, self._sending = Worker(__spec__.name), threading.Condition(), threading.Lock()
+        self._folder = TemporaryDirectory(prefix="dmctrl-")
         self._order(request, rig.resolved())
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
@@ -94,7 +102,10 @@ class RemoteRun:
         self._await(lambda: self.view.index >= 0 or (self._has_trigger and self.view.lifecycle == "active"), _ARM_S)
 
     def adopt(self, law: Any) -> None:
-        self._order(ADOPT, law)
+        """By a file in a private folder: on the channel, a large law would hold up an order to stop."""
+        with NamedTemporaryFile(dir=self._folder.name, delete=False) as stream:
+            pickle.dump(law, stream, pickle.HIGHEST_PROTOCOL)
+        self._order(ADOPT, Path(stream.name))
 
     def stop(self, reason: str) -> bool:
         """Whether the outputs are known to be zero."""
@@ -110,6 +121,7 @@ class RemoteRun:
         self._reader.join(_END_S)
         with self._sending:
             self._worker.finish(_END_S)
+        self._folder.cleanup()
         return is_safe
 
 
@@ -118,7 +130,7 @@ def main() -> None:
     ((request, keys),) = channel.receive(None)
     logging.basicConfig(format="warning: %(message)s")
     try:
-        rig = load_rig(keys)  # and not the file, which may have changed since it was checked
+        rig = load_rig(keys)
         rig.source = Source(request.rig)  # it names the default log
         job = request.job(rig)
         remote = Remote(channel, job.controller, in_charge=True)

@@ -1,6 +1,7 @@
 """Feeding a recorded run to a controller again."""
 
 from array import array
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -28,6 +29,7 @@ class _Recording:
         self._indices = np.rint(log.t / log.meta["period"]).astype(int).tolist()
         self._sensors = np.array(list(log.sensors.values())).reshape(len(log.sensors), len(log.t)).T.copy()
         self._log, self._row = log, 0
+        self._held = np.pad(log.opening, ((0, self._indices[-1] + self.window), (0, 0)))  # by period, as on the device
         self.differences, self.firsts = array("d"), array("d")  # of each command; and its first forces
 
     def read(self) -> list[Sample]:
@@ -40,10 +42,11 @@ class _Recording:
         raise EOFError
 
     def write(self, command: Command) -> Command:
-        # A command that goes far ahead was sent, and recorded, in parts.
         recorded = self._log.commands[self._indices[self._row - 1]]
-        ours = command.forces[recorded.first - command.first :][: len(recorded.forces)]
-        self.differences.append(np.abs(ours - recorded.forces[: len(ours)]).max(initial=0))
+        end = recorded.first + len(recorded.forces)
+        self._held[recorded.first : end] = recorded.forces  # a command that goes far ahead was sent in parts
+        theirs = self._held[command.first : end][: len(command.forces)]
+        self.differences.append(np.abs(command.forces[: len(theirs)] - theirs).max(initial=0))
         self.firsts.extend(command.forces[0].tolist())
         return command
 
@@ -52,7 +55,7 @@ def rerun(
     log: Log | StrPath,
     controller: object = None,
     *,
-    rig: Rig | None = None,
+    rig: Rig | StrPath | Mapping[str, Any] | None = None,
     plan: Plan | StrPath | None = None,
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
@@ -63,10 +66,12 @@ def rerun(
     arrays `t` and `forces` (by name: the first force of each new command).
     """
     recorded = log if isinstance(log, Log) else load_log(log, progress=progress)
-    meta, rig = recorded.meta, rig or load_rig(recorded.meta["rig"])
+    meta, rig = recorded.meta, rig if isinstance(rig, Rig) else load_rig(rig or recorded.meta["rig"])
     _check(recorded, rig, controller, plan)
-    options: dict[str, Any] = {"prepare": bool(meta["prepare_seconds"]), "force": True, "progress": progress}
-    job = choose(rig, controller or meta["controller"], plan, rig.period_s, "sim", True, **options)
+    controller = meta["controller"] if controller is None else controller
+    prepare = bool(meta["prepare_seconds"]) and controller in ("replay", "mpc")
+    options: dict[str, Any] = {"prepare": prepare, "force": True, "progress": progress}
+    job = choose(rig, controller, plan, rig.period_s, "sim", True, **options)
     if job.design and rig.file.control.observer == "exact":
         raise InputError("a log does not hold the true state that 'observer: exact' needs. Record with 'kalman'.")
     link, fault = _Recording(recorded), None

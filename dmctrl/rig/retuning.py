@@ -1,4 +1,4 @@
-"""Another cost or target for an MPC that is already running. Neither is made unless it is safe."""
+"""Another cost or target for an MPC that is already running. Each is checked on the model first."""
 
 import math
 from dataclasses import replace
@@ -15,6 +15,7 @@ from dmctrl.rig.link import watched_sensors
 from dmctrl.types import Array
 
 _SHARE = 0.8  # of a limit that holding a target may use; feedback needs the rest
+_CYCLES, _MOST_PERIODS = 3, 5000  # of the fundamental, and of the loop, over which the way to a target is checked
 
 
 def cost_of(made: Design) -> schema.ControlCost:
@@ -51,13 +52,24 @@ def with_target(made: Design, shape: Array) -> tuple[Design, float]:
     unit, wanted = np.abs(responses).max() or 1.0, shape - displacement(model.rest)
     shares = lsq_linear(responses / unit, wanted / unit, (-1, 1), method="bvls").x
     reference = Reference.holding(model, shares * largest, start_s)
-    state = model.rest + reference.held_state
-    for sensor, reading in zip(watched_sensors(rig), model.sensors @ state, strict=True):
-        if abs(reading) > _SHARE * min(sensor.range, sensor.trip):
+    states = model.rest + _way_to(made, reference)
+    for sensor, readings in zip(watched_sensors(rig), model.sensors @ states.T, strict=True):
+        if (peak := np.abs(readings).max()) > _SHARE * min(sensor.range, sensor.trip):
             raise InputError(
-                f"sensor '{sensor.name}' would read {reading:.3g}, near its range or trip level. Ask less."
+                f"on the way there sensor '{sensor.name}' would read {peak:.3g}, near its range or trip level. "
+                "Ask less, or go in smaller steps."
             )
-    limits = rig.state_limits
-    if breach := limits.breach((limits.rows @ (model.lift @ state))[None], np.array([math.inf]), 0.0):
-        raise InputError(f"it passes {breach}. Ask less.")
+    values = (rig.state_limits.rows @ (model.lift @ states.T)).T
+    if breach := rig.state_limits.breach(values, np.full(len(states), math.inf), 0.0):
+        raise InputError(f"on the way there it would pass {breach.partition(' and t =')[0]}. Ask less.")
     return replace(made, reference=reference), float(np.sqrt(np.mean((responses @ shares - wanted) ** 2)))
+
+
+def _way_to(made: Design, goal: Reference) -> Array:
+    """The states from the present target to `goal`, which overshoot it, under MPC's gain clipped to the limits."""
+    model, limit, gain = made.model, made.rig.limits.force, made.controller.gain
+    states = [made.reference.held_state]
+    for _ in range(min(math.ceil(_CYCLES * made.rig.vibration_period_s / model.period_s), _MOST_PERIODS)):
+        force = np.clip(goal.held_force - gain @ (states[-1] - goal.held_state), -limit, limit)
+        states.append(model.A @ states[-1] + model.B @ force)
+    return np.array([*states, goal.held_state])

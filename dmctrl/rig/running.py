@@ -13,7 +13,7 @@ from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.files import check_output
 from dmctrl.planning.trajectory import Plan, load_plan
 from dmctrl.rig.controllers import Design, controller_name, design_mpc, excitation
-from dmctrl.rig.offline import check_duration
+from dmctrl.rig.offline import NEEDS_FEEDBACK, check_duration
 from dmctrl.rig.own_controller import is_own, own_controller
 from dmctrl.rig.plan_fit import Course, check_forces, course_of, starts_alike
 from dmctrl.rig.prepare import prepare_for
@@ -136,6 +136,8 @@ def _cautions(rig: Rig, name: str, course: Course | None, prepare: bool) -> list
         cautions.append(f"the controller is '{name}', so the plan only sets the run's length.")
     elif course is not None and not prepare and not starts_alike(course.plan, rig):
         cautions.append("the plan starts from another state than this rig's 'initial'.")
+    if name == "replay" and rig.modes.growth:
+        cautions.append(NEEDS_FEEDBACK)
     return cautions
 
 

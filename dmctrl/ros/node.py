@@ -48,6 +48,7 @@ class DmctrlNode(LifecycleNode):
                 name, default, ParameterDescriptor(description=text, dynamic_typing=isinstance(default, float))
             )
         self._operation: Operation | None = None
+        self._was_left_safe = True  # by the last operation
         self._is_active, self._error, self._stopped = False, "", threading.Event()
         self._topics, self._published = Topics(self), -1
         self.add_on_set_parameters_callback(self._on_parameters)
@@ -100,9 +101,11 @@ class DmctrlNode(LifecycleNode):
         return TransitionCallbackReturn.SUCCESS
 
     def on_cleanup(self, _: Any) -> Any:
-        operation, self._operation, self._is_active = self._operation, None, False
-        if operation is not None and not operation.disarm():
-            self._fail(_UNCONFIRMED)
+        self._is_active = False
+        if self._operation is not None:
+            self._was_left_safe, self._operation = self._operation.disarm(), None
+            if not self._was_left_safe:
+                self._fail(_UNCONFIRMED)
         return TransitionCallbackReturn.SUCCESS
 
     on_shutdown = on_error = on_cleanup
@@ -110,7 +113,7 @@ class DmctrlNode(LifecycleNode):
     def _on_stop(self, _: Any, response: Any) -> Any:
         self._stopped.set()
         operation = self._operation
-        response.success = operation is None or operation.run.stop("stopped")
+        response.success = self._was_left_safe if operation is None else operation.run.stop("stopped")
         response.message = "the outputs are zero." if response.success else _UNCONFIRMED
         return response
 
@@ -163,7 +166,11 @@ class DmctrlNode(LifecycleNode):
             values = {"ticks": view.ticks, "missed": view.missed, "underruns": view.underruns}
             values |= {f"cost.{name}": value for name, value in operation.weights.items()}
             values |= {"target": operation.target_note, "stop_reason": view.summary.get("stop_reason") or ""}
-            warnings = view.warnings + ["the device had no force for some periods."] * bool(view.underruns)
+            warnings = (
+                operation.cautions
+                + view.warnings
+                + ["the device had no force for some periods."] * bool(view.underruns)
+            )
             warnings += ["the emergency stop was called."] * self._stopped.is_set()
         level = "error" if self._error else "warning" if warnings else "ok"
         self._topics.diagnose(level, self._error or " ".join(warnings) or state, {"state": state} | values)

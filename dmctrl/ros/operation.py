@@ -17,8 +17,9 @@ class Operation:
 
     def __init__(self, request: Request, weights: dict[str, float], stopped: threading.Event) -> None:
         """Nothing is armed while `stopped` is set."""
-        self._request, self._stopped, self.rig = request, stopped, request.load()
-        job = request.job(self.rig)
+        (self.rig, self._request), self._stopped = request.load(), stopped
+        job = self._request.job(self.rig)
+        self.cautions = job.cautions
         self._first = self._design = job.design
         self._described = description(self.rig, job.name, request.port, job.design)
         if weights:

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple, Protocol
 
-from dmctrl.types import Array
+from dmctrl.types import Array, Progress, no_progress
 
 
 class Fault(Exception):
@@ -59,8 +59,11 @@ class Hardware(Link, Protocol):
     def idle(self) -> None:
         """Wait briefly, unarmed, and drop what the device has sent. Raises Fault."""
 
-    def arm(self, opening: Array) -> None:
-        """Load the forces from period 0 on, and return once the trigger, if any, has made sample 0. Raises Fault."""
+    def arm(self, opening: Array, waiting: Progress = no_progress) -> None:
+        """Load the forces from period 0 on, and return once the trigger, if any, has made sample 0. Raises Fault.
+
+        `waiting` is called every period until then, and may raise.
+        """
 
     def disarm(self) -> list[Sample] | None:
         """Zero the outputs. Returns the last samples, or None if the device did not confirm it."""

@@ -59,7 +59,7 @@ class ControlNode:
             self._recorder.open()  # after the handshake, so that a wrong port leaves no log
         self._enter(Lifecycle.INACTIVE)
 
-    def activate(self) -> None:
+    def activate(self, waiting: Progress = no_progress) -> None:
         self._require(Lifecycle.INACTIVE)
         if self.stop_reason is not None:
             raise RuntimeError("this node has already run; make a new one")
@@ -74,7 +74,7 @@ class ControlNode:
         opening = self._loop.opening()
         self._recorder.start(opening)
         self._enter(Lifecycle.ACTIVE)  # first, so that a failure halfway through arming still disarms
-        self._hardware.arm(opening.forces)
+        self._hardware.arm(opening.forces, waiting)
 
     def spin(self, progress: Progress = no_progress) -> None:
         self._require(Lifecycle.ACTIVE)
@@ -124,8 +124,9 @@ class ControlNode:
                     self.configure()
                     while remote and not remote.may_arm:
                         self._hardware.idle()
+                        between_ticks(0.0)
                     between_ticks(0.0)
-                    self.activate()
+                    self.activate(between_ticks)
                     self.spin(between_ticks)
                 finally:
                     signals.hold()

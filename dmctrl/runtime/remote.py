@@ -1,5 +1,6 @@
 """Another process that watches a run and may give it orders: the live page's server, or the ROS 2 node."""
 
+import pickle
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -9,7 +10,7 @@ from typing import Any
 from dmctrl.control.controller import Controller
 from dmctrl.runtime.worker import Channel
 
-STOP, ARM, ADOPT = "stop", "arm", "adopt"  # an order's first word; then a reason, nothing, or a controller's law
+STOP, ARM, ADOPT = "stop", "arm", "adopt"  # an order's first word; then a reason, nothing, or the path of a pickled law
 _LISTEN_S = 0.1
 
 
@@ -62,4 +63,5 @@ class Remote:
         elif order == ARM and self._in_charge:
             self.may_arm = True
         elif order == ADOPT and self._in_charge:
-            self._laws.append(detail)
+            self._laws.append(pickle.loads(detail.read_bytes()))
+            detail.unlink()

@@ -54,7 +54,9 @@ class StopSignals:
     def request(self, reason: str) -> None:
         """From another thread, which must have ended before this is left: stop as a signal would."""
         self.reason = self.reason or reason
-        if self._displaced:
+        if self._displaced and hasattr(signal, "pthread_kill"):  # unlike interrupt_main, it ends a system call's wait
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+        elif self._displaced:
             _thread.interrupt_main(signal.SIGINT)
 
     def hold(self) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dmctrl.errors import InputError
 from dmctrl.runtime.hardware import Command, Fault, Sample
-from dmctrl.types import Array
+from dmctrl.types import Array, Progress, no_progress
 from dmctrl_bridge import preflight
 from dmctrl_bridge.handshake import ATTEMPTS, greet, shake_hands
 from dmctrl_bridge.port import Port
@@ -81,7 +81,7 @@ class SerialHardware:
         self.port.poll()
         self.port.inbox.clear()
 
-    def arm(self, opening: Array) -> None:
+    def arm(self, opening: Array, waiting: Progress = no_progress) -> None:
         if self._settings.feedback and self._settings.period_s < SHORTEST_SLEEPING_PERIOD_S:
             self.port.stay_awake()
         self._held = Command(0, self._codes(opening))
@@ -95,7 +95,7 @@ class SerialHardware:
             self.port.send(request)
             result = self._answer_to_arm()
             if result == Result.OK:
-                return self._await_trigger()
+                return self._await_trigger(waiting)
             if result == Result.STOP_IS_OPEN:
                 raise Fault(
                     "emergency_stop", f"the device will not arm while its emergency stop is open. {STOP_ADVICE}"
@@ -121,12 +121,13 @@ class SerialHardware:
                 return Result.OK
         return None
 
-    def _await_trigger(self) -> None:
+    def _await_trigger(self, waiting: Progress) -> None:
         """Feed the watchdog until the run's first sample is in the inbox."""
         timeout_s = self._settings.start.timeout_s
         give_up = self.port.now() + timeout_s
         while True:
             readings = self._readings()
+            waiting(0.0)
             if any(map(self._decoder.is_of_the_run, readings)):
                 self.port.inbox.extend(readings)
                 return
