@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from dmctrl.rig.copying import init_rig
     from dmctrl.rig.fitted import fit_rig
     from dmctrl.rig.identifying import identify_modes
+    from dmctrl.rig.launching import launch
     from dmctrl.rig.loader import load_rig
     from dmctrl.rig.offline import plan, simulate
     from dmctrl.rig.result import FaultError, RunInterrupted, RunResult
@@ -33,7 +34,7 @@ __all__ = [
     "DmctrlError", "FaultError", "InputError", "Log", "NoSolutionError", "Plan", "Rig", "RunInterrupted",
     "RunResult", "Trajectory", "__version__", "bench", "build_firmware", "check", "fit_rig", "flash_firmware",
     "identify_modes", "init_rig", "list_ports", "load_log", "load_plan", "load_rig", "plan", "plot", "run", "serve",
-    "simulate", "state_space", "tune",
+    "simulate", "state_space", "tune", "launch",
 ]  # fmt: skip
 
 _HOMES = {
@@ -46,6 +47,7 @@ _HOMES = {
     "dmctrl.rig.fitted": ("fit_rig",),
     "dmctrl.rig.identifying": ("identify_modes",),
     "dmctrl.rig.loader": ("load_rig",),
+    "dmctrl.rig.launching": ("launch",),
     "dmctrl.rig.offline": ("plan", "simulate"),
     "dmctrl.rig.result": ("FaultError", "RunInterrupted", "RunResult"),
     "dmctrl.rig.rig": ("Rig",),

@@ -10,7 +10,23 @@ from typing import Annotated
 
 import typer
 
-from dmctrl.cli import bench, check, demo, export, firmware, identify, init, plan, plot, ports, run, sim, simulate, tune
+from dmctrl.cli import (
+    bench,
+    check,
+    demo,
+    export,
+    firmware,
+    identify,
+    init,
+    launch,
+    plan,
+    plot,
+    ports,
+    run,
+    sim,
+    simulate,
+    tune,
+)
 from dmctrl.cli.output import Exit, fail
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.version import __version__
@@ -26,6 +42,7 @@ for command in (
     tune.tune,
     run.run,
     sim.sim,
+    launch.launch,
     bench.bench,
     ports.ports,
     export.export,
