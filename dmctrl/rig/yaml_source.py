@@ -40,7 +40,7 @@ def parse(text: str, name: str) -> tuple[Any, dict[Key, int]]:
             "space after each colon."
         ) from None
     except (yaml.YAMLError, ValueError, OverflowError):
-        raise InputError(f"{name}: this is not YAML text. Give a rig file, saved as UTF-8.") from None
+        raise InputError(f"{name}: this is not YAML text. Check the path, and save the file as UTF-8.") from None
 
 
 class _Builder:
@@ -60,7 +60,7 @@ class _Builder:
                 if (value := self._value(next(events), events, ())) != "":
                     documents.append(value)
                 if len(documents) > 1:
-                    raise self._fail(event, "a second YAML document starts here. Keep one rig to a file.")
+                    raise self._fail(event, "a second YAML document starts here. Keep one to a file.")
         return documents[0] if documents else ""
 
     def _value(self, event: Any, events: Iterator[Any], key: Key) -> Any:
@@ -70,9 +70,9 @@ class _Builder:
             events = iter(self._anchors[event.anchor])
             event = next(events)
         if len(key) > MAX_DEPTH or len(self._seen) > MAX_VALUES:
-            raise self._fail(event, f"a rig may nest {MAX_DEPTH} deep and hold {MAX_VALUES} values. Simplify it.")
+            raise self._fail(event, f"a file may nest {MAX_DEPTH} deep and hold {MAX_VALUES} values. Simplify it.")
         if (event.tag is not None and not event.tag.startswith("tag:yaml.org,2002:")) or "python" in (event.tag or ""):
-            raise self._fail(event, f"the tag {quoted(event.tag)} has no meaning in a rig. Remove it.")
+            raise self._fail(event, f"the tag {quoted(event.tag)} has no meaning here. Remove it.")
         start = len(self._seen)
         self._seen.append(event)
         value: Any

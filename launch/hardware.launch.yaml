@@ -1,0 +1,9 @@
+# MPC on a board. Give your own rig: its limits and calibration drive the actuators.
+launch:
+  - arg: {name: rig, description: A rig file or a shipped example}
+  - arg: {name: duration, default: "5", description: Seconds of control}
+  - arg: {name: port, description: The serial port of the board}
+  - executable:
+      name: controller
+      cmd: dmctrl run $(var rig) --port $(var port) --duration $(var duration) --controller mpc
+      output: screen

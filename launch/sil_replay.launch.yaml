@@ -1,0 +1,18 @@
+# Plan, then replay the plan against the simulator. The long watchdog suits a busy computer.
+launch:
+  - arg: {name: rig, default: paper_sim2, description: A rig file or a shipped example}
+  - arg: {name: duration, default: "3", description: Seconds of control}
+  - let: {name: port, value: "$(env DMCTRL_LAUNCH_DIR .)/port"}
+  - let: {name: plan, value: "$(env DMCTRL_LAUNCH_DIR .)/plan.npz"}
+  - executable:
+      name: plan
+      cmd: dmctrl plan $(var rig) -o $(var plan)
+      output: screen
+  - executable:
+      name: sim
+      cmd: dmctrl sim $(var rig) --link $(var port) --set link.watchdog=2
+      output: screen
+  - executable:
+      name: controller
+      cmd: dmctrl run $(var rig) --port $(var port) --duration $(var duration) --controller replay --plan $(var plan) --set link.watchdog=2
+      output: screen
