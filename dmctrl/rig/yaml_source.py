@@ -72,7 +72,7 @@ class _Builder:
         if len(key) > MAX_DEPTH or len(self._seen) > MAX_VALUES:
             raise self._fail(event, f"a file may nest {MAX_DEPTH} deep and hold {MAX_VALUES} values. Simplify it.")
         if (event.tag is not None and not event.tag.startswith("tag:yaml.org,2002:")) or "python" in (event.tag or ""):
-            raise self._fail(event, f"the tag {quoted(event.tag)} has no meaning here. Remove it.")
+            raise self._fail(event, f"the tag {quoted(event.tag)} has no meaning in a rig or launch file. Remove it.")
         start = len(self._seen)
         self._seen.append(event)
         value: Any
