@@ -18,6 +18,7 @@ Role: TypeAlias = Literal["step", "controller", "service"]
 _BACKLOG_LINES = 10_000
 _LINE_BYTES = 8192
 _DRAIN_S = 2.0
+_WATCHDOG_S = 3.0
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,10 @@ class Supervisor:
             try:
                 reason, failed = self._watch(list(commands), signals)
             finally:
-                self._stop([child for command, child in self._children if command.role == "controller"])
+                controllers = [child for command, child in self._children if command.role == "controller"]
+                self._stop(controllers)
+                if any(child.returncode < 0 for child in controllers) and None in self._reap():
+                    time.sleep(_WATCHDOG_S)  # it could not disarm, so a simulated device needs time to notice
                 self._stop([child for _, child in self._children])
                 deadline = time.monotonic() + _DRAIN_S
                 for reader in self._readers:
