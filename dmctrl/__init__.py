@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from dmctrl.rig.copying import init_rig
     from dmctrl.rig.fitted import fit_rig
     from dmctrl.rig.identifying import identify_modes
+    from dmctrl.rig.launching import launch
     from dmctrl.rig.loader import load_rig
     from dmctrl.rig.lockstep import run_lockstep
     from dmctrl.rig.offline import plan, simulate
@@ -33,38 +34,10 @@ if TYPE_CHECKING:
     from dmctrl_bridge.firmware import build_firmware, flash_firmware
 
 __all__ = [
-    "DmctrlError",
-    "FaultError",
-    "InputError",
-    "Log",
-    "Measurement",
-    "NoSolutionError",
-    "Plan",
-    "Rig",
-    "RunInterrupted",
-    "RunResult",
-    "Trajectory",
-    "__version__",
-    "bench",
-    "build_firmware",
-    "check",
-    "fit_rig",
-    "flash_firmware",
-    "identify_modes",
-    "init_rig",
-    "list_ports",
-    "load_log",
-    "load_plan",
-    "load_rig",
-    "plan",
-    "plot",
-    "rerun",
-    "run",
-    "run_lockstep",
-    "serve",
-    "simulate",
-    "state_space",
-    "tune",
+    "DmctrlError", "FaultError", "InputError", "Log", "Measurement", "NoSolutionError", "Plan", "Rig",
+    "RunInterrupted", "RunResult", "Trajectory", "__version__", "bench", "build_firmware", "check", "fit_rig",
+    "flash_firmware", "identify_modes", "init_rig", "launch", "list_ports", "load_log", "load_plan", "load_rig",
+    "plan", "plot", "rerun", "run", "run_lockstep", "serve", "simulate", "state_space", "tune",
 ]  # fmt: skip
 
 _HOMES = {
@@ -77,6 +50,7 @@ _HOMES = {
     "dmctrl.rig.copying": ("init_rig",),
     "dmctrl.rig.fitted": ("fit_rig",),
     "dmctrl.rig.identifying": ("identify_modes",),
+    "dmctrl.rig.launching": ("launch",),
     "dmctrl.rig.loader": ("load_rig",),
     "dmctrl.rig.lockstep": ("run_lockstep",),
     "dmctrl.rig.offline": ("plan", "simulate"),
