@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from dmctrl.rig.state_space import state_space
     from dmctrl.rig.tuned import tune
     from dmctrl.runtime.log_reader import Log, load_log
+    from dmctrl.runtime.log_recovery import recover_log
     from dmctrl_bridge.discovery import list_ports
     from dmctrl_bridge.firmware import build_firmware, flash_firmware
 
@@ -37,7 +38,7 @@ __all__ = [
     "DmctrlError", "FaultError", "InputError", "Log", "Measurement", "NoSolutionError", "Plan", "Rig",
     "RunInterrupted", "RunResult", "Trajectory", "__version__", "bench", "build_firmware", "check", "fit_rig",
     "flash_firmware", "identify_modes", "init_rig", "launch", "list_ports", "load_log", "load_plan", "load_rig",
-    "plan", "plot", "rerun", "run", "run_lockstep", "serve", "simulate", "state_space", "tune",
+    "plan", "plot", "recover_log", "rerun", "run", "run_lockstep", "serve", "simulate", "state_space", "tune",
 ]  # fmt: skip
 
 _HOMES = {
@@ -62,6 +63,7 @@ _HOMES = {
     "dmctrl.rig.state_space": ("state_space",),
     "dmctrl.rig.tuned": ("tune",),
     "dmctrl.runtime.log_reader": ("Log", "load_log"),
+    "dmctrl.runtime.log_recovery": ("recover_log",),
     "dmctrl_bridge.discovery": ("list_ports",),
     "dmctrl_bridge.firmware": ("build_firmware", "flash_firmware"),
 }

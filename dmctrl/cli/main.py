@@ -22,6 +22,7 @@ from dmctrl.cli import (
     plan,
     plot,
     ports,
+    recover,
     rerun,
     run,
     sim,
@@ -48,6 +49,7 @@ for command in (
     bench.bench,
     ports.ports,
     export.export,
+    recover.recover,
     plot.plot,
 ):
     app.command()(command)

@@ -1,11 +1,12 @@
 """The single charts of a report. Each draws on the axes that it is given."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.legend import Legend
 
 from dmctrl.types import Array
 
@@ -24,7 +25,7 @@ def _thinned(t: Array, values: Array) -> tuple[Array, Array]:
 
 
 def _frame(axes: Axes, title: str, unit: str) -> None:
-    axes.set_title(title, loc="left")
+    axes.set_title(title, loc="left", parse_math=False)
     axes.set(xlabel="time (s)", ylabel=unit)
     axes.margins(x=0)
     axes.grid(alpha=0.3)
@@ -32,11 +33,15 @@ def _frame(axes: Axes, title: str, unit: str) -> None:
 
 def _named_curves(axes: Axes, t: Array, curves: Mapping[str, Array], drawstyle: str = "default") -> list[Any]:
     lines = [axes.plot(*_thinned(t, values), linewidth=1, drawstyle=drawstyle)[0] for values in curves.values()]
-    # Matplotlib leaves out a label that starts with an underscore, so the names are set afterwards.
     legend = axes.legend(lines, ["-"] * len(lines), loc="upper right", ncols=min(len(lines), 4), fontsize="small")
-    for text, name in zip(legend.get_texts(), curves, strict=True):
-        text.set(text=name, parse_math=False)
+    name_entries(legend, curves)
     return lines
+
+
+def name_entries(legend: Legend, names: Iterable[str]) -> None:
+    """Matplotlib leaves out a label that starts with an underscore, so the names are set afterwards."""
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set(text=name, parse_math=False)
 
 
 def _logarithmic(axes: Axes, values: Array) -> None:
@@ -101,3 +106,12 @@ def timing(axes: Axes, t: Array, arrival: Array, compute: Array, period_s: float
     axes.set_yscale("log")
     axes.margins(y=0.3)
     _frame(axes, "Tick timing, and the period (dashed)", "ms")
+
+
+def overlaid(axes: Axes, title: str, unit: str, lines: Sequence[tuple[int, Array, Array]], is_size: bool) -> None:
+    """Each line is a run's number, times and values."""
+    for number, t, values in lines:
+        axes.plot(*_thinned(t, values), color=f"C{number}", linewidth=1, alpha=0.85)
+    if is_size:
+        _logarithmic(axes, np.concatenate([values for _, _, values in lines]))
+    _frame(axes, title, unit)

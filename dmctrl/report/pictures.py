@@ -1,7 +1,9 @@
 """Writing a figure to a file."""
 
+import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import matplotlib
@@ -14,20 +16,32 @@ from dmctrl.types import StrPath
 _FORMATS = ("png", "svg", "pdf")
 
 
-def check_picture(output: StrPath, *others: StrPath | None) -> str:
-    """The format that the name asks for. `others` are the job's other files."""
+def check_picture(output: StrPath, *others: StrPath | None, more: tuple[str, ...] = ()) -> str:
+    """The format that the name asks for. `others` are the job's other files, and `more` its further formats."""
     kind = Path(output).suffix.lower().lstrip(".")
-    if kind not in _FORMATS:
-        raise InputError(f"{output}: the name gives the picture's format. End it in .png, .svg or .pdf.")
+    if kind not in (kinds := (*_FORMATS, *more)):
+        raise InputError(
+            f"{output}: the name gives the picture's format. End it in .{', .'.join(kinds[:-1])} or .{kinds[-1]}."
+        )
     check_output(output, *others)
     return kind
 
 
-def save_picture(draw: Callable[[], Figure], output: StrPath) -> None:
-    kind = check_picture(output)
-    # Users' names stay text: never TeX, and no warning for a character that the font lacks.
+@contextmanager
+def plain_text() -> Iterator[None]:
+    """Users' names stay text: never TeX, and no warning for a character that the font lacks."""
     with matplotlib.rc_context({"text.usetex": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = draw()
-        with write_whole(output) as stream:
-            figure.savefig(stream, format=kind, dpi=110)
+        yield
+
+
+def rendered(draw: Callable[[], Figure], kind: str) -> bytes:
+    with plain_text():
+        draw().savefig(stream := io.BytesIO(), format=kind, dpi=110)
+    return stream.getvalue()
+
+
+def save_picture(draw: Callable[[], Figure], output: StrPath) -> None:
+    content = rendered(draw, check_picture(output))
+    with write_whole(output) as stream:
+        stream.write(content)

@@ -1,27 +1,67 @@
-"""One figure for a simulation, a plan or a log."""
+"""Drawing simulations, plans and logs."""
 
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from dmctrl.errors import InputError
-from dmctrl.files import open_input
+from dmctrl.files import open_input, write_whole
 from dmctrl.planning.trajectory import Plan, Trajectory, load_trajectory
 from dmctrl.report import panels
-from dmctrl.report.pictures import check_picture, save_picture
+from dmctrl.report.animation import animate, can_animate
+from dmctrl.report.overlay import MOST_RUNS, draw_overlay
+from dmctrl.report.page import page
+from dmctrl.report.pictures import check_picture, plain_text, rendered
+from dmctrl.report.series import check_length, series_of
 from dmctrl.runtime.log_reader import Log, load_log
 from dmctrl.types import Array, Progress, StrPath, no_progress
 
+Source: TypeAlias = Trajectory | Log | StrPath
 Panel: TypeAlias = tuple[Callable[..., None], tuple[Any, ...]]
 
 
-def plot(source: Trajectory | Log | StrPath, output: StrPath, *, progress: Progress = no_progress) -> None:
-    """Draw a simulation, a plan or a log, or the file of one, into a .png, .svg or .pdf file."""
-    check_picture(output, None if isinstance(source, Trajectory | Log) else source)
-    loaded = source if isinstance(source, Trajectory | Log) else _load(source, progress)
-    save_picture(lambda: draw(loaded), output)
+def plot(source: Source | Sequence[Source], output: StrPath, *, progress: Progress = no_progress) -> None:
+    """Draw a simulation, a plan or a log, or the file of one; or overlay several.
+
+    `output` ends in .png, .svg or .pdf for charts, .gif for the moving shape, or .html for a report with both.
+    """
+    given = [source] if isinstance(source, str) or not isinstance(source, Sequence) else list(source)
+    if not 1 <= len(given) <= MOST_RUNS:
+        raise InputError(f"{len(given)} runs were given to draw. Give 1 to {MOST_RUNS}.")
+    kind = check_picture(
+        output, *(each for each in given if not isinstance(each, Trajectory | Log)), more=("gif", "html")
+    )
+    loaded = [each if isinstance(each, Trajectory | Log) else _load(each, progress) for each in given]
+    sources = dict(zip(_labels(given), loaded, strict=True))
+    for label, each in sources.items():
+        if isinstance(each, Log) and not each.complete:
+            logging.getLogger("dmctrl").warning(f"{label} is cut short or damaged, and was read up to that point.")
+    runs = [series_of(each, label) for label, each in sources.items()]
+
+    def charts() -> Figure:
+        return draw_overlay(runs) if len(runs) > 1 else draw(loaded[0])
+
+    with plain_text():
+        if kind == "html":
+            moving = list(filter(can_animate, runs))
+            content = page(sources, rendered(charts, "png"), animate(moving) if moving else None)
+        else:
+            content = animate(runs) if kind == "gif" else rendered(charts, kind)
+    with write_whole(output) as stream:
+        stream.write(content)
+
+
+def _labels(given: Sequence[Source]) -> list[str]:
+    """Files' names, or as much more as tells them apart."""
+    for name in (lambda path: Path(path).name, str):
+        labels = [type(each).__name__.lower() if isinstance(each, Trajectory | Log) else name(each) for each in given]
+        if len(set(labels)) == len(labels):
+            return labels
+    return [f"{label} ({number})" for number, label in enumerate(labels, 1)]
 
 
 def _load(path: StrPath, progress: Progress) -> Trajectory | Log:
@@ -82,8 +122,7 @@ def _trajectory_panels(motion: Trajectory) -> tuple[str, list[Panel]]:
 
 
 def _log_panels(log: Log) -> tuple[str, list[Panel]]:
-    if len(log.t) < 2:
-        raise InputError("the log holds fewer than two samples, so there is nothing to draw. Record a longer run.")
+    check_length(log)
     chosen: list[Panel] = []
     if log.U is not None:
         # Sample 0 holds step 2, so the log's clock starts one step into the plan's.

@@ -17,7 +17,7 @@ from dmctrl.errors import InputError
 from dmctrl.files import open_input, write_csv
 from dmctrl.runtime import ros_messages as ros
 from dmctrl.runtime.hardware import Command
-from dmctrl.runtime.log_writer import FORMAT, META_RECORD, RESULT_RECORD, TOPICS
+from dmctrl.runtime.log_writer import CUT_SHORT, FORMAT, META_RECORD, RESULT_RECORD, TOPICS
 from dmctrl.types import Array, Progress, StrPath, no_progress
 
 _LARGEST_RECORD_BYTES = 2**28
@@ -108,7 +108,7 @@ def _read(stream: BinaryIO, progress: Progress) -> Log:
     names: dict[int, str] = {}
     topics: dict[str, _Topic] = defaultdict(_Topic)
     complete = False
-    for count, record in enumerate(_records(stream)):
+    for count, record in enumerate(records(stream)):
         if isinstance(record, Message) and record.channel_id in names:
             name = names[record.channel_id]
             topics[name].values.extend(ros.values_of(TOPICS[name].name, record.data))
@@ -117,8 +117,7 @@ def _read(stream: BinaryIO, progress: Progress) -> Log:
         elif isinstance(record, Channel) and record.topic in _READ_TOPICS and META_RECORD in documents:
             names[record.id] = record.topic
         elif isinstance(record, Metadata) and record.name in (META_RECORD, RESULT_RECORD):
-            if (version := int(record.metadata.get("format", FORMAT))) > FORMAT:
-                raise InputError(f"it has format {version}, and this dmctrl reads up to {FORMAT}. Upgrade dmctrl.")
+            check_format(record)
             documents[record.name] = json.loads(record.metadata["json"])
         complete = isinstance(record, Footer)
         if count % 4096 == 0:
@@ -146,14 +145,20 @@ def _read(stream: BinaryIO, progress: Progress) -> Log:
         U=topics["/sim/shape"].at(samples, len(meta["x"])) if simulated else None,
         meta=meta,
         result=documents.get(RESULT_RECORD, {}),
-        complete=complete,
+        complete=complete and documents.get(RESULT_RECORD, {}).get("stop_reason") != CUT_SHORT,
         applied=applied,
         opening=commands.opening,
         commands=commands,
     )
 
 
-def _records(stream: BinaryIO) -> Iterator[McapRecord]:
+def check_format(record: Metadata) -> None:
+    version = record.metadata.get("format", "0")
+    if record.name == META_RECORD and not (version.isdecimal() and float(version) <= FORMAT):
+        raise InputError(f"it has format {version}, and this dmctrl reads up to {FORMAT}. Upgrade dmctrl.")
+
+
+def records(stream: BinaryIO) -> Iterator[McapRecord]:
     """Every record up to the end, or up to the first that is damaged."""
     try:
         yield from StreamReader(stream, validate_crcs=True, record_size_limit=_LARGEST_RECORD_BYTES).records

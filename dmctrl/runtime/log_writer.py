@@ -10,6 +10,7 @@ from dmctrl.types import Array
 
 FORMAT = 1
 META_RECORD, RESULT_RECORD = "dmctrl", "dmctrl.result"
+CUT_SHORT = "cut short"  # the stop reason of a recovered log
 TOPICS = {
     "/state": ros.STRING,
     "/sensors": ros.JOINT_STATE,

@@ -1,0 +1,88 @@
+"""The moving shape of one run or several, as a GIF."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+from dmctrl.errors import InputError
+from dmctrl.report import panels
+from dmctrl.report.series import Series
+from dmctrl.types import Array
+
+_MOST_FRAMES, _FRAMES_A_CYCLE, _FRAME_MS = 160, 16, 60
+
+
+def can_animate(run: Series) -> bool:
+    return len(_shape(run)[0]) > 0
+
+
+def _shape(run: Series) -> tuple[Array, Array]:
+    """Places, and the displacement there at each time. Of a real rig only the sensors' readings are known."""
+    if run.U is not None:
+        return run.x, run.U
+    seen = [each for each in run.meta["sensors"] if each["unit"] == "m"]
+    return np.array([each["at"] for each in seen]), np.array([run.sensors[each["name"]] for each in seen]).T
+
+
+def frame_times(t: Array, shape: Array, start_s: float, end_s: float) -> tuple[Array, bool]:
+    """And whether cycles are skipped.
+
+    Evenly spread frames would show the vibration at a false speed, or standing still. So each is a whole number of
+    cycles of the strongest vibration after the last, plus a small part of one, as under a stroboscope.
+    """
+    known = np.nan_to_num(shape)
+    swing, spacing = known[:, known.std(axis=0).argmax()], float(np.median(np.diff(t)))
+    swing = np.interp(np.arange(t[0], t[-1], spacing), t, swing)
+    size = 8 * len(swing)
+    cycle_s = size * spacing / (1 + np.abs(np.fft.rfft(swing - swing.mean(), size))[1:].argmax())
+    interval = max((end_s - start_s) / _MOST_FRAMES, spacing)
+    skipped = np.ceil(interval / cycle_s - 2 / _FRAMES_A_CYCLE) if interval > spacing else 0
+    if skipped > 0:
+        interval = (skipped + 1 / _FRAMES_A_CYCLE) * cycle_s
+        if (end_s - start_s) / interval < 2 * _FRAMES_A_CYCLE:  # too few for two apparent cycles: show the start
+            return start_s + np.arange(_MOST_FRAMES) * max(2 * cycle_s / _FRAMES_A_CYCLE, spacing), False
+    return np.arange(start_s, end_s + spacing / 2, interval), bool(skipped > 0)
+
+
+def animate(runs: Sequence[Series]) -> bytes:
+    if not all(map(can_animate, runs)):
+        raise InputError("a log of a real rig with no displacement sensor has no shape to animate. Draw a .png.")
+    shapes = [_shape(run) for run in runs]
+    times, skips = frame_times(runs[0].t, shapes[0][1], min(run.t[0] for run in runs), max(run.t[-1] for run in runs))
+    peak = 1.15 * max(float(np.abs(np.nan_to_num(values)).max()) for _, values in shapes) or 1.0
+
+    figure = Figure(figsize=(8, 3.4), dpi=90, layout="constrained")
+    canvas, axes = FigureCanvasAgg(figure), figure.add_subplot()
+    axes.set(xlim=(0, max(run.x[-1] for run in runs)), ylim=(-peak, peak), xlabel="x (m)", ylabel="u (m)")
+    axes.grid(alpha=0.3)
+    axes.set_title("Displacement" + ", with whole cycles skipped between frames" * skips, loc="left")
+    lines = [axes.plot([], [], "o" if run.U is None else "-", animated=True)[0] for run in runs]
+    marks = [
+        axes.plot([each["at"] for each in runs[0].meta[kind]], [level * peak] * len(runs[0].meta[kind]), style)[0]
+        for kind, level, style in (("actuators", -0.95, "k^"), ("sensors", 0.95, "kv"))
+    ]
+    legend = figure.legend(
+        [*lines, *marks], ["-"] * (len(runs) + 2), loc="outside lower center", ncols=4, fontsize="small"
+    )
+    panels.name_entries(legend, [*(run.label for run in runs), "actuators", "sensors"])
+    for key in legend.get_lines():
+        key.set_animated(False)
+    clock = axes.text(1, 1.03, "", transform=axes.transAxes, ha="right", animated=True)
+    canvas.draw()  # type: ignore[no-untyped-call]
+    background, frames = canvas.copy_from_bbox(figure.bbox), list[Image.Image]()  # type: ignore[no-untyped-call]
+    for time in times:
+        canvas.restore_region(background)  # type: ignore[no-untyped-call]
+        clock.set_text(f"t = {time:.4g} s")
+        axes.draw_artist(clock)
+        for run, (places, values), line in zip(runs, shapes, lines, strict=True):
+            if abs(run.t[row := np.abs(run.t - time).argmin()] - time) <= run.t[1] - run.t[0]:
+                line.set_data(places, values[row])
+                axes.draw_artist(line)
+        picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")  # type: ignore[no-untyped-call]
+        frames.append(picture.quantize(64, Image.Quantize.FASTOCTREE))
+    frames[0].save(stream := io.BytesIO(), "GIF", save_all=True, append_images=frames[1:], duration=_FRAME_MS, loop=0)
+    return stream.getvalue()

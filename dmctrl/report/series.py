@@ -1,0 +1,38 @@
+"""A simulation, a plan or a log as the same few curves, on the clock of a plan."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dmctrl.errors import InputError
+from dmctrl.planning.trajectory import Plan, Trajectory
+from dmctrl.runtime.log_reader import Log
+from dmctrl.types import Array
+
+
+class Series(NamedTuple):
+    label: str
+    meta: dict[str, Any]
+    t: Array
+    x: Array
+    U: Array | None  # None on a real rig
+    energy: Array | None
+    held_from: Array  # when each force begins
+    forces: dict[str, Array]
+    sensors: dict[str, Array]
+
+
+def check_length(log: Log) -> None:
+    if len(log.t) < 2:
+        raise InputError("the log holds fewer than two samples, so there is nothing to draw. Record a longer run.")
+
+
+def series_of(source: Trajectory | Log, label: str) -> Series:
+    step = source.meta["model"]["step"]
+    if isinstance(source, Log):
+        check_length(source)
+        t = source.t + step - source.meta["prepare_seconds"]  # sample 0 holds step 2
+        x = np.array(source.meta["x"])
+        return Series(label, source.meta, t, x, source.U, source.energy, t - step / 2, source.forces, source.sensors)
+    forces = dict(zip(source.actuators, source.force.T, strict=True)) if isinstance(source, Plan) else {}
+    return Series(label, source.meta, source.t, source.x, source.U, source.energy, source.t - step / 2, forces, {})
