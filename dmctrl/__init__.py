@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from dmctrl.rig.running import run
     from dmctrl.rig.simulator import serve
     from dmctrl.rig.state_space import state_space
+    from dmctrl.rig.sweeping import sweep
     from dmctrl.rig.tuned import tune
     from dmctrl.runtime.log_reader import Log, load_log
     from dmctrl_bridge.discovery import list_ports
@@ -33,7 +34,7 @@ __all__ = [
     "DmctrlError", "FaultError", "InputError", "Log", "NoSolutionError", "Plan", "Rig", "RunInterrupted",
     "RunResult", "Trajectory", "__version__", "bench", "build_firmware", "check", "fit_rig", "flash_firmware",
     "identify_modes", "init_rig", "list_ports", "load_log", "load_plan", "load_rig", "plan", "plot", "run", "serve",
-    "simulate", "state_space", "tune",
+    "simulate", "state_space", "tune", "sweep",
 ]  # fmt: skip
 
 _HOMES = {
@@ -52,6 +53,7 @@ _HOMES = {
     "dmctrl.rig.running": ("run",),
     "dmctrl.rig.simulator": ("serve",),
     "dmctrl.rig.state_space": ("state_space",),
+    "dmctrl.rig.sweeping": ("sweep",),
     "dmctrl.rig.tuned": ("tune",),
     "dmctrl.runtime.log_reader": ("Log", "load_log"),
     "dmctrl_bridge.discovery": ("list_ports",),

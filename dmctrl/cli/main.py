@@ -10,7 +10,23 @@ from typing import Annotated
 
 import typer
 
-from dmctrl.cli import bench, check, demo, export, firmware, identify, init, plan, plot, ports, run, sim, simulate, tune
+from dmctrl.cli import (
+    bench,
+    check,
+    demo,
+    export,
+    firmware,
+    identify,
+    init,
+    plan,
+    plot,
+    ports,
+    run,
+    sim,
+    simulate,
+    sweep,
+    tune,
+)
 from dmctrl.cli.output import Exit, fail
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.version import __version__
@@ -28,6 +44,7 @@ for command in (
     sim.sim,
     bench.bench,
     ports.ports,
+    sweep.sweep,
     export.export,
     plot.plot,
 ):
