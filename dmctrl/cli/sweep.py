@@ -1,0 +1,50 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import dmctrl
+from dmctrl.cli.options import AsJson, RigName, Settings, load
+from dmctrl.cli.output import report
+from dmctrl.cli.progress import progress_line
+from dmctrl.errors import InputError, quoted
+
+
+def sweep(
+    rig: RigName,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="F.csv", help="The table: a new file.")],
+    vary: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUES", help="a,b,c or lo:hi:n. Repeatable.")] = None,
+    draw: Annotated[list[str] | None, typer.Option(metavar="KEY=LAW", help="As uniform(lo,hi). Repeatable.")] = None,
+    cases: Annotated[int | None, typer.Option(metavar="N", help="How many draws.")] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Of the draws.")] = 0,
+    controller: Annotated[str | None, typer.Option(metavar="C", help="As for run.")] = None,
+    plan: Annotated[Path | None, typer.Option(metavar="F.npz", help="The plan to replay or track.")] = None,
+    duration: Annotated[float | None, typer.Option(metavar="S", help="Seconds. Default: the plan's length.")] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="F.png", help="Draw the energy left against each key.")] = None,
+    jobs: Annotated[int | None, typer.Option(metavar="N", help="Local processes. Default: one a core.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Simulate a rig over a grid or random draws of its keys."""
+    loaded = load(rig, settings)
+    with progress_line("sweeping (Ctrl-C stops, the same command resumes)") as progress:
+        result = dmctrl.sweep(
+            loaded, output, vary=_by_key("--vary", vary), draw=_by_key("--draw", draw), cases=cases, seed=seed,
+            controller=controller, plan=plan, duration=duration, plot=plot, jobs=jobs, scheduler=scheduler,
+            progress=progress,
+        )  # fmt: skip
+    lines = [f"Swept {result['cases']} cases: {result['failed']} failed, {result['resumed']} were done earlier."]
+    if first := next((row for row in result["rows"] if row["status"] != "completed"), None):
+        lines.append(f"The first to fail was case {first['case']}: {first['reason']}")
+    report(as_json, result, *lines, *(f"Wrote {path}." for path in (output, plot) if path))
+
+
+def _by_key(flag: str, arguments: list[str] | None) -> dict[str, str]:
+    given: dict[str, str] = {}
+    for argument in arguments or []:
+        key, _, text = (part.strip() for part in argument.partition("="))
+        if not (key and text) or key in given:
+            raise InputError(f"{flag} {quoted(argument)}: write it as dotted.key=values, once for each key.")
+        given[key] = text
+    return given

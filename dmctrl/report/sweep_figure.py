@@ -1,0 +1,53 @@
+"""A sweep's energy ratios against each of its keys."""
+
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from dmctrl.report.pictures import save_picture
+from dmctrl.types import StrPath
+
+_MOST_CURVES = 10
+_COLUMNS = 3
+
+
+def save_sweep(rows: list[dict[str, Any]], keys: list[str], is_grid: bool, output: StrPath) -> None:
+    with matplotlib.rc_context({"text.parse_math": False}):
+        save_picture(lambda: _draw(rows, keys, is_grid), output)
+
+
+def _draw(rows: list[dict[str, Any]], keys: list[str], is_grid: bool) -> Figure:
+    across, down = min(len(keys), _COLUMNS), -(-len(keys) // _COLUMNS)
+    figure = Figure(figsize=(1.5 + 4.5 * across, 4.2 * down), layout="constrained")
+    figure.suptitle(f"{len(rows)} cases, {sum(row['status'] != 'completed' for row in rows)} failed")
+    for index, key in enumerate(keys, 1):
+        _panel(figure.add_subplot(down, across, index), rows, key, [each for each in keys if each != key], is_grid)
+    return figure
+
+
+def _panel(axes: Any, rows: list[dict[str, Any]], key: str, others: list[str], is_grid: bool) -> None:
+    is_number = all(type(row[key]) in (int, float) for row in rows)
+    curves: dict[str, list[tuple[Any, float]]] = {}
+    failed = []
+    for row in rows:
+        x, completed = row[key] if is_number else str(row[key])[:30], row["status"] == "completed"
+        label = ", ".join(f"{each} = {str(row[each])[:30]}" for each in others)
+        curves.setdefault(label, []).append((x, (completed and row["energy_ratio"]) or float("nan")))
+        if not completed:
+            failed.append(x)
+    if is_grid and is_number and len(curves) <= _MOST_CURVES:
+        for label, points in curves.items():
+            axes.plot(*zip(*sorted(points), strict=True), ".-", label=label)
+    else:
+        axes.plot(*zip(*(point for points in curves.values() for point in points), strict=True), ".")
+    if any(y > 0 for points in curves.values() for _, y in points):
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")  # the default labels are math text
+        axes.yaxis.set_minor_formatter("{x:g}" if axes.get_ylim()[1] < 10 * axes.get_ylim()[0] else "")
+    if failed:
+        top = axes.get_xaxis_transform()
+        axes.plot(failed, [1] * len(failed), "rx", transform=top, clip_on=False, label="failed")
+    axes.set(xlabel=key, ylabel="final / initial energy")
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(fontsize="small")

@@ -1,0 +1,100 @@
+import os
+import random
+import signal
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import dmctrl
+from dmctrl.rig.running import run_in_process
+from dmctrl.rig.sweep_values import values_of
+from helpers import cli, cli_json, wait_until
+
+SMALL = ["lab_string", "--set", "model.grid.nodes=11", "--duration", 0.02]
+GRID = [*SMALL, "--vary", "sim.parameters.N=9:11:50", "--vary", "sim.seed=1:4:4", "--set", "control.modes=3"]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {},
+        {"sim.faults": {"drop": 0.03, "corrupt": 0.03, "duplicate": 0.03, "delay": 0.03}},
+        {"sim.faults.unplug": 0.05},
+        {"sim.faults.reboot": 0.05},
+        {"control.observer": "exact"},
+    ],
+    ids=["noise", "frames", "unplug", "reboot", "exact"],
+)
+def test_in_process_equals_the_serial_port(keys):
+    rig = dmctrl.load_rig("lab_string", {"model.grid.nodes": 11, "control.modes": 3, **keys})
+
+    def figures(run):
+        try:
+            result = run()
+        except dmctrl.FaultError as fault:
+            result = fault.result
+        return asdict(result) | {"compute_us": None, "fault": result.fault is None}
+
+    direct = figures(lambda: run_in_process(rig, None, None, 0.1))
+    assert direct == figures(lambda: dmctrl.run(rig, duration=0.1, lockstep=True))
+
+
+def test_200_cases_locally_resumed_and_on_dask(start):
+    assert cli_json("sweep", *GRID, "-o", "local.csv")["failed"] == 0
+    table, side = Path("local.csv").read_text(), Path("resumed.csv.progress")
+    assert len({line.split(",")[4] for line in table.splitlines()[1:]}) >= 50
+
+    for stop, code, lines in ((signal.SIGINT, 130, 10), (signal.SIGKILL, -9, 60)):
+        process = start("sweep", *GRID, "-o", "resumed.csv")
+        wait_until(lambda lines=lines: side.exists() and side.read_text().count("\n") > lines)
+        process.send_signal(stop)
+        process.communicate(timeout=60)  # the workers share its stderr, so this waits for them too
+        assert process.returncode == code
+        assert not Path("resumed.csv").exists()
+    os.truncate(side, side.stat().st_size - 9)
+    assert "another sweep" in cli("sweep", *GRID, "--set", "control.delay=3", "-o", "resumed.csv").stderr
+    assert 60 <= cli_json("sweep", *GRID, "-o", "resumed.csv")["resumed"] < 200
+    assert Path("resumed.csv").read_text() == table
+    assert not side.exists()
+
+    distributed = pytest.importorskip("distributed")
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    options = {"n_workers": 2, "threads_per_worker": 1, "scheduler_kwargs": {"dashboard": False}}
+    with distributed.LocalCluster(**options, **loopback) as cluster:
+        cli_json("sweep", *GRID, "-o", "dask.csv", "--scheduler", cluster.scheduler_address)
+    assert Path("dask.csv").read_text() == table
+
+
+def test_a_bad_value_is_a_row_and_stays_text():
+    options = {"vary": {"sim.seed": ["=cmd", r"$\x$", 1]}, "duration": 0.01, "controller": "none", "jobs": 1}
+    result = dmctrl.sweep(dmctrl.load_rig("lab_string"), "t.csv", plot="t.png", **options)
+    assert [row["status"] for row in result["rows"]] == ["invalid", "invalid", "completed"]
+    assert "1,'=cmd,invalid" in Path("t.csv").read_text()
+    with pytest.raises(dmctrl.InputError, match="never replaces"):
+        dmctrl.sweep(dmctrl.load_rig("lab_string"), "t.csv", **options)
+
+
+@pytest.mark.parametrize(
+    ("vary", "message"),
+    [
+        ({"control.horizn": "1,2"}, "Did you mean 'horizon'"),
+        ({"sim.parameters.rh": "1,2"}, "Did you mean 'rho'"),
+        ({"sim.seed": "1:2:99999999999"}, "100000 cases"),
+        ({"sim.seed": "1:2"}, "no range"),
+    ],
+)
+def test_refusals_leave_no_file(vary, message):
+    with pytest.raises(dmctrl.InputError, match=message):
+        dmctrl.sweep(dmctrl.load_rig("lab_string"), "t.csv", vary=vary, duration=1)
+    assert not list(Path().iterdir())
+
+
+def test_values_read_back():
+    stream = random.Random(0)
+    for _ in range(300):
+        values = [stream.uniform(-1, 1) * 10.0 ** stream.randint(-9, 9) for _ in range(stream.randint(2, 6))]
+        assert values_of("k", ",".join(map(repr, values))) == values
+        spaced = values_of("k", f"{values[0]}:{values[1]}:{len(values)}")
+        np.testing.assert_allclose(spaced, np.linspace(*values[:2], len(values)), rtol=1e-14)
