@@ -1,6 +1,7 @@
 import os
 import random
 import signal
+import socket
 from dataclasses import asdict
 from pathlib import Path
 
@@ -9,11 +10,13 @@ import pytest
 
 import dmctrl
 from dmctrl.rig.running import run_in_process
-from dmctrl.rig.sweep_values import values_of
+from dmctrl.rig.sweep_values import draws, values_of
+from dmctrl.runtime.worker import Worker
 from helpers import cli, cli_json, wait_until
 
-SMALL = ["lab_string", "--set", "model.grid.nodes=11", "--duration", 0.02]
-GRID = [*SMALL, "--vary", "sim.parameters.N=9:11:50", "--vary", "sim.seed=1:4:4", "--set", "control.modes=3"]
+MILD = "control.cost={type: energy, c: 100}"  # given weights need no tuning search
+SMALL = ["lab_string", "--set", "model.grid.nodes=7", "--set", "control.horizon=5", "--duration", 0.01]
+GRID = [*SMALL, "--vary", "sim.parameters.N=9:11:50", "--vary", "sim.seed=1:4:4", "--set", MILD]
 
 
 @pytest.mark.parametrize(
@@ -98,3 +101,34 @@ def test_values_read_back():
         assert values_of("k", ",".join(map(repr, values))) == values
         spaced = values_of("k", f"{values[0]}:{values[1]}:{len(values)}")
         np.testing.assert_allclose(spaced, np.linspace(*values[:2], len(values)), rtol=1e-14)
+
+
+def test_draws_are_seeded_and_extend():
+    laws = {"a": "uniform(9,11)", "b": "integers(1,3)"}
+    assert draws(laws, 50, 1)[:20] == draws(laws, 20, 1) != draws(laws, 20, 2)
+    assert {case["b"] for case in draws(laws, 50, 1)} == {1, 2, 3}
+
+
+def test_a_worker_that_dies_is_a_row(monkeypatch):
+    started = []
+
+    class FirstDies(Worker):
+        def __init__(self, module):
+            super().__init__(module)
+            started.append(self)
+            if len(started) == 1:
+                self._process.kill()
+
+    monkeypatch.setattr("dmctrl.rig.sweep_pools.Worker", FirstDies)
+    options = {"vary": {"sim.seed": [1, 2]}, "duration": 0.01, "controller": "none", "jobs": 1}
+    rows = dmctrl.sweep(dmctrl.load_rig("lab_string"), "t.csv", **options)["rows"]
+    assert [row["status"] for row in rows] == ["crashed", "completed"]
+
+
+def test_an_unreachable_scheduler_is_refused():
+    pytest.importorskip("distributed")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        done = cli("sweep", *GRID, "-o", "t.csv", "--scheduler", f"tcp://127.0.0.1:{closed.getsockname()[1]}")
+    assert done.returncode == 2
+    assert "no Dask scheduler answers" in done.stderr

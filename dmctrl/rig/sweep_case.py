@@ -22,7 +22,7 @@ FIGURES = (
 
 
 class Study(NamedTuple):
-    """What the cases share. It holds no path, because a worker may be on another computer."""
+    """What the cases share. The rig and the plan go as data, because a worker may be on another computer."""
 
     rig: dict[str, Any]
     controller: str | None

@@ -5,6 +5,7 @@ import math
 import random
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,19 @@ def values_of(key: str, given: str | Iterable[Any]) -> list[Any]:
         values = _spaced(key, given)
     else:
         values = yaml_source.parse(f"[{given}]", f"--vary {key}")[0]
-    if not isinstance(values, list) or not values:
+        values = [_number_or_same(each) for each in values] if isinstance(values, list) else []
+    if not values:
         raise InputError(f"--vary {key}: there are no values. Write them as a,b,c or lo:hi:n.")
     return values
+
+
+def _number_or_same(value: Any) -> Any:
+    """YAML is read as text, but the table and the plot need to know a number."""
+    if isinstance(value, str) and "_" not in value:
+        with suppress(ValueError):
+            if math.isfinite(float(value)):
+                return int(value) if value.lstrip("+-").isdecimal() else float(value)
+    return value
 
 
 def _spaced(key: str, text: str) -> list[Any]:
