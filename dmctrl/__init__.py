@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from dmctrl.rig.running import run
     from dmctrl.rig.simulator import serve
     from dmctrl.rig.state_space import state_space
+    from dmctrl.rig.sweeping import sweep
     from dmctrl.rig.tuned import tune
     from dmctrl.runtime.log_reader import Log, load_log
     from dmctrl.runtime.log_recovery import recover_log
@@ -38,7 +39,8 @@ __all__ = [
     "DmctrlError", "FaultError", "InputError", "Log", "Measurement", "NoSolutionError", "Plan", "Rig",
     "RunInterrupted", "RunResult", "Trajectory", "__version__", "bench", "build_firmware", "check", "fit_rig",
     "flash_firmware", "identify_modes", "init_rig", "launch", "list_ports", "load_log", "load_plan", "load_rig",
-    "plan", "plot", "recover_log", "rerun", "run", "run_lockstep", "serve", "simulate", "state_space", "tune",
+    "plan", "plot", "recover_log", "rerun", "run", "run_lockstep", "serve", "simulate", "state_space", "sweep",
+    "tune",
 ]  # fmt: skip
 
 _HOMES = {
@@ -61,6 +63,7 @@ _HOMES = {
     "dmctrl.rig.running": ("run",),
     "dmctrl.rig.simulator": ("serve",),
     "dmctrl.rig.state_space": ("state_space",),
+    "dmctrl.rig.sweeping": ("sweep",),
     "dmctrl.rig.tuned": ("tune",),
     "dmctrl.runtime.log_reader": ("Log", "load_log"),
     "dmctrl.runtime.log_recovery": ("recover_log",),

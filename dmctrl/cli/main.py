@@ -27,6 +27,7 @@ from dmctrl.cli import (
     run,
     sim,
     simulate,
+    sweep,
     tune,
 )
 from dmctrl.cli.output import Exit, fail
@@ -48,6 +49,7 @@ for command in (
     launch.launch,
     bench.bench,
     ports.ports,
+    sweep.sweep,
     export.export,
     recover.recover,
     plot.plot,

@@ -32,7 +32,7 @@ def load_rig(rig: StrPath | Mapping[str, Any], overrides: Mapping[str, Any] | No
         data, source = copy.deepcopy(dict(rig)), Source("rig")
     else:
         data, source = _read(rig)
-    overridden = tuple(_override(data, key, copy.deepcopy(value)) for key, value in (overrides or {}).items())
+    overridden = tuple(override(data, key, copy.deepcopy(value)) for key, value in (overrides or {}).items())
     source = Source(source.name, source.path, source.lines, overridden)
     if isinstance(model := data.get("model"), dict) and callable(model.get("lagrangian")):
         parameters = model.get("parameters")
@@ -76,7 +76,7 @@ def _read(rig: StrPath) -> tuple[dict[str, Any], Source]:
     return data, Source(name, path, lines)
 
 
-def _override(data: dict[str, Any], dotted_key: str, value: Any) -> Key:
+def override(data: dict[str, Any], dotted_key: str, value: Any) -> Key:
     parts = dotted_key.split(".")
     key: list[str | int] = []
     holder: Any = data
