@@ -14,9 +14,8 @@ from dmctrl.rig.sweep_values import draws, values_of
 from dmctrl.runtime.worker import Worker
 from helpers import cli, cli_json, wait_until
 
-MILD = "control.cost={type: energy, c: 100}"  # given weights need no tuning search
-SMALL = ["lab_string", "--set", "model.grid.nodes=7", "--set", "control.horizon=5", "--duration", 0.01]
-GRID = [*SMALL, "--vary", "sim.parameters.N=9:11:50", "--vary", "sim.seed=1:4:4", "--set", MILD]
+SMALL = ["lab_string", "--set", "model.grid.nodes=7", "--duration", 0.01]
+GRID = [*SMALL, "--vary", "sim.parameters.N=9:11:50", "--vary", "sim.seed=1:4:4", "--controller", "none"]
 
 
 @pytest.mark.parametrize(
@@ -68,6 +67,15 @@ def test_200_cases_locally_resumed_and_on_dask(start):
     with distributed.LocalCluster(**options, **loopback) as cluster:
         cli_json("sweep", *GRID, "-o", "dask.csv", "--scheduler", cluster.scheduler_address)
     assert Path("dask.csv").read_text() == table
+
+
+def test_a_fault_and_an_unstable_design_are_rows_beside_a_run_of_mpc():
+    rig = dmctrl.load_rig("lab_string", {"model.grid.nodes": 11, "control.modes": 3, "control.cost.type": "energy"})
+    vary = {"control.cost.c": [1000, 1e-9], "sim.faults.unplug": [1, 0.02]}
+    rows = dmctrl.sweep(rig, "t.csv", vary=vary, duration=0.1)["rows"]
+    assert [row["status"] for row in rows] == ["completed", "link", "no_solution", "no_solution"]
+    alone = dmctrl.run(dmctrl.load_rig(rig.resolved(), {"control.cost.c": 1000}), duration=0.1, lockstep=True)
+    assert rows[0]["energy_ratio"] == alone.energy_ratio
 
 
 def test_a_bad_value_is_a_row_and_stays_text():
