@@ -37,5 +37,5 @@ ros-for-tests: $(if $(filter Linux-x86_64,$(shell uname -sm | tr ' ' -)),.venv-r
 
 .venv-ros/.installed: tests/ros-requirements.txt
 	$(PYTHON) -m venv .venv-ros
-	.venv-ros/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile --requirement $<
-	@touch $@
+	.venv-ros/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile --requirement $< \
+	  && touch $@ || echo "There is no rclpy for this Python."

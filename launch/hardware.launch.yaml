@@ -1,6 +1,6 @@
-# MPC on a board. Give your own rig: its limits and calibration drive the actuators.
+# MPC on a board. The rig's limits and calibration drive the actuators, so give your own with rig:=FILE.
 launch:
-  - arg: {name: rig, description: A rig file or a shipped example}
+  - arg: {name: rig, default: lab_string, description: A rig file or a shipped example}
   - arg: {name: duration, default: "5", description: Seconds of control}
   - arg: {name: port, description: The serial port of the board}
   - executable:

@@ -75,6 +75,23 @@ def test_a_mistake_is_named_before_anything_starts(action, message):
     assert not Path("started").exists()
 
 
+def test_a_grandchild_that_ignores_ctrl_c_is_ended_and_options_reach_a_child():
+    folder = Path("my lab é")
+    (folder / "sub").mkdir(parents=True)
+    (folder / "deaf.sh").write_text('trap "" INT\nsleep 600 &\necho "$! $WORD $1" > seen\n')
+    actions = [
+        {"arg": {"name": "word"}},
+        {"let": {"name": "skip", "value": "True"}},
+        {"executable": {"cmd": "touch skipped", "unless": "$(var skip)"}},
+        {"executable": {"cmd": "sh $(dirname)/deaf.sh $(var word)", "cwd": "$(dirname)/sub", "if": "$(var skip)"}},
+    ]
+    actions[-1]["executable"]["env"] = [{"name": "WORD", "value": "set"}]
+    (folder / "a.yaml").write_text(json.dumps({"launch": actions}), encoding="utf-16")
+    assert dmctrl.launch(folder / "a.yaml", {"word": "a; touch b"})["stop_reason"] == "completed"
+    grandchild, words = (folder / "sub/seen").read_text().split(" ", 1)
+    assert (words, alive(grandchild), Path("skipped").exists()) == ("set a; touch b\n", False, False)
+
+
 def test_an_undeclared_argument_gets_a_hint():
     with pytest.raises(dmctrl.InputError, match="Did you mean 'duration'"):
         dmctrl.launch("sil_mpc", {"duratoin": 1})

@@ -52,7 +52,10 @@ HOLDING_N = 0.01 * (1 / 0.25 + 1 / 0.75)  # a tension of 1 N, on the two slopes 
 @pytest.fixture(scope="module")
 def session(tmp_path_factory):
     namespace = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
-    if not (PYTHON.exists() and shutil.which("ip")) or subprocess.run([*namespace, "true"]).returncode:
+    if (
+        not ((PYTHON.parents[1] / ".installed").exists() and shutil.which("ip"))
+        or subprocess.run([*namespace, "true"]).returncode
+    ):
         pytest.skip("this needs 'make ros-for-tests', iproute2, and leave to make a network namespace")
     folder = tmp_path_factory.mktemp("ros")
     (folder / "rig.yaml").write_text(json.dumps(RIG))

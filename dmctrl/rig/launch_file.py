@@ -156,6 +156,8 @@ class _Reader:
 
 def _role(words: list[str]) -> Role:
     """By the subcommand, also behind a wrapper such as `taskset` or `python -m`."""
+    if {"dmctrl.ros", "dmctrl_ros"} & set(words):
+        return "controller"
     for word, following in zip(words, words[1:], strict=False):  # noqa: RUF007
         if Path(word).name in ("dmctrl", "dmctrl.exe") and (following in _ROLES or word == words[0]):
             return _ROLES.get(following, "step")
