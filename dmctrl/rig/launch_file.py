@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dmctrl.errors import InputError, did_you_mean, quoted
-from dmctrl.files import decode, open_input, shipped
+from dmctrl.files import shipped
 from dmctrl.rig import yaml_source
 from dmctrl.rig.launch_words import Scope
 from dmctrl.rig.source import Source
@@ -33,11 +33,7 @@ def read_launch(file: StrPath, arguments: Mapping[str, str], environment: Mappin
         if (word := name.removesuffix(".launch.yaml")) not in known:
             raise InputError(f"{name}: no such file, and none is shipped by this name. {did_you_mean(word, known)}")
         path = known[word]
-    with open_input(path, "launch file") as stream:
-        content = stream.read(yaml_source.MAX_BYTES + 1)
-    if len(content) > yaml_source.MAX_BYTES:
-        raise InputError(f"{name}: a launch file may have {yaml_source.MAX_BYTES // 1024} KiB. Check that this is one.")
-    data, lines = yaml_source.parse(decode(content), name)
+    data, lines = yaml_source.read(path, name, "launch file")
     if not isinstance(data, dict) or "launch" not in data:
         raise InputError(f"{name}: it has no 'launch' key. Give a YAML launch file; XML and Python are not supported.")
     return _Reader(Source(name, path, lines), path.resolve().parent, arguments, environment).commands(data)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dmctrl.errors import InputError, did_you_mean, quoted
-from dmctrl.files import decode, open_input, shipped
+from dmctrl.files import shipped
 from dmctrl.mechanics.traced import as_text
 from dmctrl.rig import yaml_source
 from dmctrl.rig.rig import Rig
@@ -66,11 +66,7 @@ def _read(rig: StrPath) -> tuple[dict[str, Any], Source]:
             hint = did_you_mean(path.stem, known)
             raise InputError(f"{name}: no such file, and no shipped example has this name. {hint}")
         path = known[name]
-    with open_input(path, "rig file") as stream:
-        content = stream.read(yaml_source.MAX_BYTES + 1)
-    if len(content) > yaml_source.MAX_BYTES:
-        raise InputError(f"{name}: a rig file may have {yaml_source.MAX_BYTES // 1024} KiB. Check that this is one.")
-    data, lines = yaml_source.parse(decode(content), name)
+    data, lines = yaml_source.read(path, name, "rig file")
     if not isinstance(data, dict):
         raise InputError(f"{name}: it holds no keys. A rig file needs at least 'format: 1' and a 'model' section.")
     return data, Source(name, path, lines)

@@ -5,6 +5,7 @@ import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -92,6 +93,12 @@ class Session:
         return warnings + slip_warnings(self.tally.slipped_s, summary["ticks"] * self.rig.period_s)
 
 
+@cache
+def _versions() -> dict[str, str]:
+    libraries = {each: version(each) for each in ("numpy", "scipy", "osqp", "daqp", "pyserial")}
+    return libraries | {"python": platform.python_version()}
+
+
 def assemble(
     rig: Rig,
     controller: Controller,
@@ -126,9 +133,8 @@ def assemble(
             "Drop --zero, or pluck it later with sim.disturbances."
         )
     prepare_s = round((course.lead_in if course else 0) * rig.period_s, 12)
-    versions = {each: version(each) for each in ("numpy", "scipy", "osqp", "daqp", "pyserial")}
     meta = rig.meta() | {
-        "versions": versions | {"python": platform.python_version()},
+        "versions": _versions(),
         "controller": name,
         "port": port,
         "lockstep": lockstep,

@@ -11,6 +11,8 @@ from typing import Any, TypeAlias
 import yaml
 
 from dmctrl.errors import InputError, quoted
+from dmctrl.files import decode, open_input
+from dmctrl.types import StrPath
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20
@@ -21,6 +23,15 @@ Key: TypeAlias = tuple[str | int, ...]
 
 def dotted(key: Key) -> str:
     return ".".join(str(part) if str(part).isprintable() else repr(part) for part in key)
+
+
+def read(path: StrPath, name: str, what: str) -> tuple[Any, dict[Key, int]]:
+    """`parse` for the user's `what`, such as a rig file."""
+    with open_input(path, what) as stream:
+        content = stream.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{name}: a {what} may have {MAX_BYTES // 1024} KiB. Check that this is one.")
+    return parse(decode(content), name)
 
 
 def parse(text: str, name: str) -> tuple[Any, dict[Key, int]]:

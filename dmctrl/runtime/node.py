@@ -66,7 +66,6 @@ class ControlNode:
         self._while_active.enter_context(threadpool_limits(1))
         # Once it has freed a block this large, glibc keeps smaller ones, and a tick's arrays cost no page faults.
         np.empty(_KEPT_BYTES, dtype=np.uint8)
-        gc.collect()
         if gc.isenabled():  # a tick makes no cycles, so counting references frees all that it leaves
             gc.disable()
             self._while_active.callback(gc.enable)
