@@ -16,12 +16,13 @@ def export(
 ) -> None:
     """Write a log as CSV, one row a sample."""
     from dmctrl.files import check_output
+    from dmctrl.runtime.log_reader import cut_warnings
 
     check_output(output, log)
     with progress_line("exporting") as progress:
         loaded = dmctrl.load_log(log, progress=progress)
         loaded.save_csv(output)
     rows = max(len(loaded.t) - 1, 0)
-    warnings = [] if loaded.complete else [f"{log} is cut short or damaged, and was read up to that point."]
+    warnings = cut_warnings(loaded, log)
     warn(warnings)
     report(as_json, {"rows": rows, "output": str(output), "warnings": warnings}, f"Wrote {rows} rows to {output}.")

@@ -20,12 +20,13 @@ def rerun(
 ) -> None:
     """Feed a log to a controller again, and compare the commands."""
     from dmctrl.rig.loader import parse_settings
+    from dmctrl.runtime.log_reader import cut_warnings
 
     with progress_line("feeding") as progress, redirect_stdout(sys.stderr):  # what a user's controller prints
         recorded = dmctrl.load_log(log, progress=progress)
         rig = dmctrl.load_rig(recorded.meta["rig"], parse_settings(settings or []))
         found = dmctrl.rerun(recorded, controller, rig=rig, plan=plan, progress=progress)
-    warnings = [] if recorded.complete else [f"{log} is cut short or damaged, and was read up to that point."]
+    warnings = cut_warnings(recorded, log)
     warn(warnings + ([found["fault"]] if found["fault"] else []))
     verdict = f"All {found['ticks']} commands are reproduced exactly."
     if found["first_difference_time"] is not None:

@@ -1,8 +1,6 @@
 """The live page's server, in a process of its own. It listens on loopback, and its one order is to stop."""
 
 import json
-import os
-import signal
 import threading
 import time
 from contextlib import suppress
@@ -14,7 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from dmctrl.report.view import View
 from dmctrl.runtime.remote import STOP
-from dmctrl.runtime.worker import Channel, channel_to_parent, give_way
+from dmctrl.runtime.worker import Channel, channel_to_parent, defer_to_the_loop, give_way
 
 _FILES = {"/": ("live.html", "text/html"), "/live.js": ("live.js", "text/javascript")}
 _POLICY = "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; frame-ancestors 'none'"
@@ -111,9 +109,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a supervisor stops the loop, whose end stops this
-    if hasattr(os, "nice"):
-        os.nice(10)  # on a shared core, the loop goes first
+    defer_to_the_loop()
     channel = channel_to_parent()
     ((meta, estimator),) = channel.receive(None)
     server = _Server(channel, View(meta, estimator))

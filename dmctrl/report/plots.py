@@ -17,7 +17,7 @@ from dmctrl.report.overlay import MOST_RUNS, draw_overlay
 from dmctrl.report.page import page
 from dmctrl.report.pictures import check_picture, plain_text, rendered
 from dmctrl.report.series import check_length, series_of
-from dmctrl.runtime.log_reader import Log, load_log
+from dmctrl.runtime.log_reader import Log, cut_warnings, load_log
 from dmctrl.types import Array, Progress, StrPath, no_progress
 
 Source: TypeAlias = Trajectory | Log | StrPath
@@ -38,8 +38,8 @@ def plot(source: Source | Sequence[Source], output: StrPath, *, progress: Progre
     loaded = [each if isinstance(each, Trajectory | Log) else _load(each, progress) for each in given]
     sources = dict(zip(_labels(given), loaded, strict=True))
     for label, each in sources.items():
-        if isinstance(each, Log) and not each.complete:
-            logging.getLogger("dmctrl").warning(f"{label} is cut short or damaged, and was read up to that point.")
+        for warning in cut_warnings(each, label) if isinstance(each, Log) else ():
+            logging.getLogger("dmctrl").warning(warning)
     runs = [series_of(each, label) for label, each in sources.items()]
 
     def charts() -> Figure:

@@ -31,6 +31,7 @@ from dmctrl_sim.backend import SimulatedHardware
 from dmctrl_sim.in_process import InProcessHardware
 
 SIMULATED_PORTS = {"sim": "virtual", "sim:avr": "avr"}  # and the device behind each
+UNCONFIRMED = "the device did not confirm that it is disarmed. Switch the amplifiers off before you touch the rig."
 _LARGE_ZERO = 0.05  # of a sensor's range
 _logger = logging.getLogger("dmctrl")
 
@@ -76,9 +77,7 @@ class Session:
     def _warnings(self, summary: dict[str, Any]) -> list[str]:
         warnings = list(self.recorder.warnings)
         if summary["ticks"] and not summary["disarm_confirmed"]:
-            warnings.append(
-                "the device did not confirm that it is disarmed. Switch the amplifiers off before you touch the rig."
-            )
+            warnings.append(UNCONFIRMED)
         for sensor, zero in zip(watched_sensors(self.rig), summary["sensor_zeros"] or (), strict=False):
             if abs(zero) > _LARGE_ZERO * sensor.range:
                 warnings.append(

@@ -17,11 +17,11 @@ from std_srvs.srv import Trigger
 
 from dmctrl.errors import DmctrlError, InputError
 from dmctrl.rig.remote_run import Request
+from dmctrl.rig.session import UNCONFIRMED
 from dmctrl.ros.operation import Operation
 from dmctrl.ros.topics import Topics
 
 _PUBLISH_S, _DIAGNOSE_S = 0.02, 0.5
-_UNCONFIRMED = "the device did not confirm that it is disarmed. Switch the amplifiers off before you touch the rig."
 _OF_THE_RUN = {
     "rig": ("", "A rig file, or a shipped example's name"),
     "set": ([""], "Overrides, each as dotted.key=value"),
@@ -96,7 +96,7 @@ class DmctrlNode(LifecycleNode):
         self._is_active = False
         if self._operation is not None:
             is_safe = self._operation.disarm()
-            if problems := [each for each in (self._operation.run.failure, not is_safe and _UNCONFIRMED) if each]:
+            if problems := [each for each in (self._operation.run.failure, not is_safe and UNCONFIRMED) if each]:
                 self._fail(" ".join(problems))
         return TransitionCallbackReturn.SUCCESS
 
@@ -105,7 +105,7 @@ class DmctrlNode(LifecycleNode):
         if self._operation is not None:
             self._was_left_safe, self._operation = self._operation.disarm(), None
             if not self._was_left_safe:
-                self._fail(_UNCONFIRMED)
+                self._fail(UNCONFIRMED)
         return TransitionCallbackReturn.SUCCESS
 
     on_shutdown = on_error = on_cleanup
@@ -114,7 +114,7 @@ class DmctrlNode(LifecycleNode):
         self._stopped.set()
         operation = self._operation
         response.success = self._was_left_safe if operation is None else operation.run.stop("stopped")
-        response.message = "the outputs are zero." if response.success else _UNCONFIRMED
+        response.message = "the outputs are zero." if response.success else UNCONFIRMED
         return response
 
     def _on_parameters(self, parameters: list[Parameter]) -> Any:

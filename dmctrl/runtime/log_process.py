@@ -1,13 +1,11 @@
 """The recorder's process. It finishes the log even if the loop's process is killed."""
 
 import itertools
-import os
-import signal
 import time
 from pathlib import Path
 
 from dmctrl.runtime.log_writer import LogWriter
-from dmctrl.runtime.worker import Channel, channel_to_parent, give_way
+from dmctrl.runtime.worker import Channel, channel_to_parent, defer_to_the_loop, give_way
 
 _FLUSH_S = 0.05  # what a crash of this process can lose
 
@@ -41,9 +39,7 @@ def _keep_earlier(path: Path) -> str | None:
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a supervisor stops the loop, whose end stops this
-    if hasattr(os, "nice"):
-        os.nice(10)  # on a shared core, the loop goes first
+    defer_to_the_loop()
     channel = channel_to_parent()
     try:
         record(channel)

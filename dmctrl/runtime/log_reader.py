@@ -20,6 +20,7 @@ from dmctrl.runtime.hardware import Command
 from dmctrl.runtime.log_writer import CUT_SHORT, FORMAT, META_RECORD, RESULT_RECORD, TOPICS
 from dmctrl.types import Array, Progress, StrPath, no_progress
 
+NOT_A_LOG = "not a dmctrl log, or cut before its first record. Give a file from 'dmctrl run --log'."
 _LARGEST_RECORD_BYTES = 2**28
 _READ_TOPICS = ("/sensors", "/forces", "/command", "/timing", "/sim/energy", "/sim/shape")
 
@@ -97,9 +98,7 @@ def load_log(path: StrPath, *, progress: Progress = no_progress) -> Log:
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         except (KeyError, TypeError, ValueError, struct.error):
-            raise InputError(
-                f"{path}: not a dmctrl log, or cut before its first record. Give a file from 'dmctrl run --log'."
-            ) from None
+            raise InputError(f"{path}: {NOT_A_LOG}") from None
 
 
 def _read(stream: BinaryIO, progress: Progress) -> Log:
@@ -150,6 +149,10 @@ def _read(stream: BinaryIO, progress: Progress) -> Log:
         opening=commands.opening,
         commands=commands,
     )
+
+
+def cut_warnings(log: Log, name: object) -> list[str]:
+    return [] if log.complete else [f"{name} is cut short or damaged, and was read up to that point."]
 
 
 def check_format(record: Metadata) -> None:

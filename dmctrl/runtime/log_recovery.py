@@ -10,7 +10,7 @@ from mcap.writer import Writer
 
 from dmctrl.errors import InputError
 from dmctrl.files import check_output, open_input, write_whole
-from dmctrl.runtime.log_reader import check_format, records
+from dmctrl.runtime.log_reader import NOT_A_LOG, check_format, records
 from dmctrl.runtime.log_writer import CUT_SHORT, META_RECORD, RESULT_RECORD
 from dmctrl.types import Progress, StrPath, no_progress
 
@@ -61,7 +61,7 @@ def _copy(stream: BinaryIO, target: BinaryIO, progress: Progress) -> dict[str, A
                 progress(stream.tell() / size)
         was_whole = isinstance(record, Footer)
     if META_RECORD not in documents:
-        raise InputError("not a dmctrl log, or cut before its first record. Give a file from 'dmctrl run --log'.")
+        raise InputError(NOT_A_LOG)
     if RESULT_RECORD not in documents:
         writer.add_metadata(RESULT_RECORD, {"json": json.dumps({"stop_reason": CUT_SHORT})})
     writer.finish()  # type: ignore[no-untyped-call]

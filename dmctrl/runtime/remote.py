@@ -23,7 +23,7 @@ class Remote:
     def __init__(self, channel: Channel, controller: Controller, in_charge: bool) -> None:
         self._channel, self._controller, self._in_charge = channel, controller, in_charge
         self._laws: deque[Any] = deque()
-        self.may_arm, self.is_gone = not in_charge, False
+        self.may_arm = not in_charge
 
     def tell(self, events: list[tuple[object, ...]]) -> None:
         estimate = self._controller.estimate
@@ -44,7 +44,6 @@ class Remote:
                     for order in self._channel.receive(_LISTEN_S):
                         self._take(stop, *order)
             except EOFError:
-                self.is_gone = True
                 if self._in_charge:
                     stop("terminated")
 

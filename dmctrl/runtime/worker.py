@@ -3,6 +3,7 @@
 import os
 import pickle
 import select
+import signal
 import socket
 import struct
 import subprocess
@@ -136,6 +137,13 @@ class Worker:
         self.channel.close()
         self._process.wait()
         return messages
+
+
+def defer_to_the_loop() -> None:
+    """For a worker that only follows a run."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a supervisor stops the loop, whose end stops this
+    if hasattr(os, "nice"):
+        os.nice(10)  # on a shared core, the loop goes first
 
 
 def channel_to_parent() -> Channel:
