@@ -11,11 +11,13 @@ from dmctrl.version import __version__
 if TYPE_CHECKING:
     from dmctrl.control.controller import Measurement
     from dmctrl.errors import DmctrlError, InputError, NoSolutionError
+    from dmctrl.mechanics.port_hamiltonian import PortHamiltonian
     from dmctrl.planning.trajectory import Plan, Trajectory, load_plan
     from dmctrl.report.plots import plot
     from dmctrl.rig.bench import bench
     from dmctrl.rig.checking import check
     from dmctrl.rig.copying import init_rig
+    from dmctrl.rig.deriving import derive, port_hamiltonian
     from dmctrl.rig.fitted import fit_rig
     from dmctrl.rig.identifying import identify_modes
     from dmctrl.rig.launching import launch
@@ -36,21 +38,23 @@ if TYPE_CHECKING:
     from dmctrl_bridge.firmware import build_firmware, flash_firmware
 
 __all__ = [
-    "DmctrlError", "FaultError", "InputError", "Log", "Measurement", "NoSolutionError", "Plan", "Rig",
-    "RunInterrupted", "RunResult", "Trajectory", "__version__", "bench", "build_firmware", "check", "fit_rig",
-    "flash_firmware", "identify_modes", "init_rig", "launch", "list_ports", "load_log", "load_plan", "load_rig",
-    "plan", "plot", "recover_log", "rerun", "run", "run_lockstep", "serve", "simulate", "state_space", "sweep",
-    "tune",
+    "DmctrlError", "FaultError", "InputError", "Log", "Measurement", "NoSolutionError", "Plan", "PortHamiltonian",
+    "Rig", "RunInterrupted", "RunResult", "Trajectory", "__version__", "bench", "build_firmware", "check", "derive",
+    "fit_rig", "flash_firmware", "identify_modes", "init_rig", "launch", "list_ports", "load_log", "load_plan",
+    "load_rig", "plan", "plot", "port_hamiltonian", "recover_log", "rerun", "run", "run_lockstep", "serve",
+    "simulate", "state_space", "sweep", "tune",
 ]  # fmt: skip
 
 _HOMES = {
     "dmctrl.control.controller": ("Measurement",),
     "dmctrl.errors": ("DmctrlError", "InputError", "NoSolutionError"),
+    "dmctrl.mechanics.port_hamiltonian": ("PortHamiltonian",),
     "dmctrl.planning.trajectory": ("Plan", "Trajectory", "load_plan"),
     "dmctrl.report.plots": ("plot",),
     "dmctrl.rig.bench": ("bench",),
     "dmctrl.rig.checking": ("check",),
     "dmctrl.rig.copying": ("init_rig",),
+    "dmctrl.rig.deriving": ("derive", "port_hamiltonian"),
     "dmctrl.rig.fitted": ("fit_rig",),
     "dmctrl.rig.identifying": ("identify_modes",),
     "dmctrl.rig.launching": ("launch",),

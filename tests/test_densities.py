@@ -8,8 +8,8 @@ from scipy.optimize import brentq
 
 import dmctrl
 from dmctrl.mechanics import sampling
-from dmctrl.mechanics.line import LineModel
-from dmctrl.mechanics.line_grid import Field, LineGrid
+from dmctrl.mechanics.fields import FieldModel
+from dmctrl.mechanics.grid import Field, Grid
 from helpers import line_rig, orders
 
 BEAM = "u_t**2/2 - u_xx**2/2"
@@ -40,8 +40,8 @@ def test_dividing_is_the_gradient_of_the_papers_action_on_its_17_points():
         cross = (1 + x * t) * np.sin(u + u_tt / 3) * np.cos(u_tx / 2 - u_xx / 4) + u * u_tx * u_xx * u_tt / 50
         return h * d * (u_t**2 - u_x**2 + u_tt**2 / 9 + cross).sum()
 
-    grid = LineGrid(d * (size - 1), size, (Field(bends=True),), clamps_two_nodes=True)
-    model = LineModel(text, {}, grid, h, scheme=sampling.Scheme(dividing=(alpha, beta)))
+    grid = Grid((d * (size - 1),), (size,), (Field(bends=True),), clamps_two_nodes=True)
+    model = FieldModel(text, {}, grid, h, scheme=sampling.Scheme(dividing=(alpha, beta)))
     system = model.build()
 
     def residual(U, k):
@@ -271,9 +271,7 @@ def test_a_patch_bends_a_cantilever_as_statics_says(density, model):
     system = line_rig(density, {}, 101, model={**CANTILEVER, **model}, actuators=patch, sensors=sensors).system
     # The curvature is M / EI under the patch, and zero elsewhere.
     expected = [2 * 0.314 * (1 - 0.293), -0.02, 0.01, 0]
-    np.testing.assert_allclose(
-        system.sensor_map @ system.static_response(np.array([2.0])), expected, rtol=2e-2, atol=1e-9
-    )
+    np.testing.assert_allclose(system.sensor_map @ system.static_responses @ [2.0], expected, rtol=2e-2, atol=1e-9)
 
 
 def test_a_shaker_and_each_kind_of_sensor_converge_at_order_2():

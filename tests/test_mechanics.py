@@ -52,9 +52,9 @@ def test_constant_factors_are_distributed_and_powers_are_kept_whole():
     names = ["u", "u_t", "u_x", "x", "a"]
     terms = sampling.split(parse("a*x/2*(u_t**2 - 3*((u_x - u)**2 + u**2)) + a", names), ["u"], sampling.Scheme())
     expected = {(False, True): "a*x*u_t**2/2", (True, False): "-3*a*x*(u_x - u)**2/2", (False, False): "-3*a*x*u**2/2"}
-    assert {(each.on_edges, each.at_half_steps) for each in terms} == set(expected)
+    assert {(*each.on_edges, each.at_half_steps) for each in terms} == set(expected)
     for term in terms:
-        assert sympy.expand(term.density - parse(expected[term.on_edges, term.at_half_steps], names)) == 0
+        assert sympy.expand(term.density - parse(expected[*term.on_edges, term.at_half_steps], names)) == 0
 
 
 def test_energy_is_kept_over_1e5_steps():

@@ -22,7 +22,10 @@ def check(
         loaded = load(rig, settings)
         found = dmctrl.check(loaded, plot=plot, progress=progress)
     lines = [f"{rig} is a valid rig, with a {'linear' if found['linear'] else 'nonlinear'} model.", ""]
-    lines += ["Eq. (10) at an interior node, without damping:", textwrap.indent(found["equation"], "  ")]
+    if found["equation"]:
+        lines += ["Eq. (10) at an interior node, without damping:", textwrap.indent(found["equation"], "  ")]
+    else:
+        lines.append("'dmctrl derive' shows its equations.")
     if found["largest_stable_step"]:
         lines.append(f"The step is stable up to {found['largest_stable_step']:.4g} s.")
     lines += [
@@ -33,7 +36,7 @@ def check(
     ]
     for kind, by_name in found["better_positions"].items():
         lines += [
-            f"The {kind[:-1]} '{name}' is near a node of a low mode. It would reach more at {at:g} m."
+            f"The {kind[:-1]} '{name}' is near a node of a low mode. It would reach more at {at} m."
             for name, at in by_name.items()
         ]
     if link := found["link"]:
@@ -41,7 +44,7 @@ def check(
             f"Link: {link['baud']} baud carries {link['line_bytes']:.0f} bytes in a period of {link['period']:g} s. "
             f"A sample takes {link['sample_bytes']}, and a command of {link['moves']} moves {link['command_bytes']}."
         )
-    loop = "Under MPC, on the nominal full model" if found["loop"] == "closed" else "Without feedback"
+    loop = f"Under {_controller(found)}, on the nominal full model" if found["loop"] == "closed" else "Without feedback"
     lines.append(f"{loop}: {'no mode grows' if found['stable'] else 'UNSTABLE, a mode grows'}.")
     if margins := found["margins"]:
         (softest, stiffest), (weakest, strongest) = margins["stiffness"], margins["gain"]
@@ -51,10 +54,24 @@ def check(
             f"or {1e3 * margins['extra_delay']:.3g} ms more delay."
         )
     lines += tune.describe(found["tuning"]) if found["tuning"] else []
+    lines += _gains(found["gains"]) if found["gains"] else []
     lines += _pace(found["timing"], 1 / loaded.period_s) if found["timing"] else []
     lines += [f"Wrote {plot}."] if plot else []
     warn(each for each in found["warnings"] if each not in loaded.warnings)  # loading has told those
     report(as_json, found, *lines)
+
+
+def _controller(found: dict[str, Any]) -> str:
+    return "MPC" if found["controller"] == "mpc" else found["controller"]
+
+
+def _gains(gains: dict[str, Any]) -> list[str]:
+    keys = [key for key in ("damping", "stiffness", "holding_force") if any(gains[key].values())]
+    rows = [[name, *(f"{gains[key][name]:.4g}" for key in keys)] for name in gains["damping"]]
+    return [
+        f"The ports' velocities are {gains['velocity']}. The gains, in SI units:",
+        *table([["actuator", *keys], *rows]),
+    ]
 
 
 def _pace(timing: dict[str, Any], rate_hz: float) -> list[str]:
@@ -73,7 +90,7 @@ def _pace(timing: dict[str, Any], rate_hz: float) -> list[str]:
 def _mode_table(found: dict[str, Any]) -> list[str]:
     frequencies = found["frequencies_hz"]
     columns = [["mode", *map(str, range(1, len(frequencies) + 1))], ["Hz", *(f"{each:.5g}" for each in frequencies)]]
-    for key, title in (("damping_ratios", "free %"), ("closed_loop_damping_ratios", "MPC %")):
+    for key, title in (("damping_ratios", "free %"), ("closed_loop_damping_ratios", f"{_controller(found)} %")):
         if found[key]:
             columns.append(
                 [title, *("-" if each is None else f"{round(100 * each, 5) + 0:.3g}" for each in found[key])]

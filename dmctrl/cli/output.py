@@ -50,3 +50,14 @@ def fail(code: Exit, message: str) -> Exit:
     if "--json" in sys.argv:  # the arguments may not have parsed
         print(json.dumps({"error": message, "exit_code": int(code)}))
     return code
+
+
+def audit_line(audit: dict[str, Any]) -> str:
+    parts = [
+        f"stored {audit['stored']:+.4g}",
+        *(f"from {name} {work:+.4g}" for name, work in audit["supplied"].items() if work),
+    ]
+    parts += [f"from disturbances {audit['disturbances']:+.4g}"] * bool(audit["disturbances"])
+    return (
+        f"Energy audit (J): {', '.join(parts)}, dissipated {audit['dissipated']:.4g}, residual {audit['residual']:.2g}."
+    )

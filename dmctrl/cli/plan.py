@@ -5,7 +5,7 @@ import typer
 
 import dmctrl
 from dmctrl.cli.options import AsJson, RigName, Settings, load
-from dmctrl.cli.output import report, table
+from dmctrl.cli.output import audit_line, report, table
 from dmctrl.cli.progress import progress_line
 
 
@@ -36,6 +36,7 @@ def plan(
 def describe(made: "dmctrl.Plan") -> tuple[dict[str, Any], list[str]]:
     values = {key: made.meta[key] for key in ("cost", "iterations", "solve_seconds", "convergence", "warnings")}
     values |= {"settled": made.settled, "peak_force": abs(made.force).max(axis=0).tolist()}
+    values["energy_audit"] = made.energy_audit
     actuators = zip(made.meta["actuators"], values["peak_force"], strict=True)
     peaks = ", ".join(f"{each['name']} {peak:.4g} {each['unit']}" for each, peak in actuators)
     method = "as a QP, since a limit binds" if made.meta["qp_iterations"] else "directly, since no limit binds"
@@ -53,4 +54,5 @@ def describe(made: "dmctrl.Plan") -> tuple[dict[str, Any], list[str]]:
         f"Planned {len(made.t)} steps in {values['solve_seconds']:.2g} s, {method}.",
         f"Cost {made.cost:.9g}. Peak force: {peaks}.",
         f"The mean distance from the target is at most {made.settled:.3g} m from step {made.meta['settle_step']} on.",
+        audit_line(made.energy_audit),
     ]

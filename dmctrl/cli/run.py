@@ -8,7 +8,7 @@ import typer
 
 import dmctrl
 from dmctrl.cli.options import AsJson, PortName, RigName, Settings, Zero, load
-from dmctrl.cli.output import STOP_CODES, Exit, report
+from dmctrl.cli.output import STOP_CODES, Exit, audit_line, report
 from dmctrl.cli.progress import progress_line
 
 
@@ -16,7 +16,7 @@ def run(
     rig: RigName,
     port: PortName = "sim",
     controller: Annotated[
-        str | None, typer.Option(metavar="C", help="none, replay, mpc, excite or module:Class.")
+        str | None, typer.Option(metavar="C", help="none, replay, mpc, damping, shaping, excite or module:Class.")
     ] = None,
     plan: Annotated[Path | None, typer.Option(metavar="F.npz", help="The plan to replay or track.")] = None,
     duration: Annotated[
@@ -91,6 +91,8 @@ def describe(result: "dmctrl.RunResult") -> list[str]:
         lines.append(f"The first {result.prepare_seconds:g} s drove the rig into the plan's initial state.")
     if result.energy_ratio is not None:
         lines.append(f"The simulated rig ended with {result.energy_ratio:.3g} of its initial energy.")
+    if result.energy_audit is not None:
+        lines.append(audit_line(result.energy_audit))
     if result.settled is not None:
         lines.append(f"It was within {result.settled:.3g} m of the target, on average, from the settle step on.")
     if result.cost is not None:

@@ -5,7 +5,7 @@ import typer
 
 import dmctrl
 from dmctrl.cli.options import AsJson, RigName, Settings, load
-from dmctrl.cli.output import report
+from dmctrl.cli.output import audit_line, report
 from dmctrl.cli.progress import progress_line
 
 
@@ -28,9 +28,15 @@ def simulate(
             motion.save(output)
     report(
         as_json,
-        {"steps": len(motion.t), "energy_drift": motion.energy_drift, "output": output and str(output)},
+        {
+            "steps": len(motion.t),
+            "energy_drift": motion.energy_drift,
+            "energy_audit": motion.energy_audit,
+            "output": output and str(output),
+        },
         f"Simulated {len(motion.t)} steps, to t = {motion.t[-1]:g} s.",
         f"Energy: {motion.energy[0]:.6g} J at the start, {motion.energy[-1]:.6g} J at the end "
         f"(drift {motion.energy_drift:.2g}).",
+        audit_line(motion.energy_audit),
         *([f"Wrote {output}."] if output else []),
     )

@@ -18,6 +18,10 @@ class Feedback(NamedTuple):
     correction: Array  # of the estimate, by the error in the readings
     gain: Array  # the force is minus this times the predicted state
     delay: int
+    direct: Array | None = None  # and minus this times the readings themselves
+
+    def times(self, factor: float) -> "Feedback":
+        return self._replace(gain=factor * self.gain, direct=None if self.direct is None else factor * self.direct)
 
 
 class ClosedLoop(NamedTuple):
@@ -34,10 +38,11 @@ def close(plant: Matrices, feedback: Feedback, gain: float = 1.0, extra_delay: f
     model, width, late = feedback.model, plant.B.shape[1], int(np.ceil(extra_delay))
     cuts = np.cumsum([len(plant.A), len(model.A), *[width] * (late + feedback.delay)])
     state, prior, *queue, noise = np.vsplit(np.eye(cuts[-1] + len(plant.C)), cuts)
-    estimate = predicted = prior + feedback.correction @ (plant.C @ state + noise - model.C @ prior)
+    readings = plant.C @ state + noise
+    estimate = predicted = prior + feedback.correction @ (readings - model.C @ prior)
     for force in queue[late:]:
         predicted = model.A @ predicted + model.B @ force
-    queue.append(-feedback.gain @ predicted)
+    queue.append(-feedback.gain @ predicted - (0 if feedback.direct is None else feedback.direct @ readings))
     early_share = late - extra_delay
     felt = (1 - early_share) * queue[0] + early_share * queue[min(1, late)]
     after = np.vstack([plant.A @ state + gain * plant.B @ felt, model.A @ estimate + model.B @ queue[late], *queue[1:]])

@@ -10,13 +10,16 @@ from scipy import linalg
 from dmctrl.control.sampled import Matrices, held, sample
 from dmctrl.mechanics.lags import LaggedSystem
 from dmctrl.mechanics.linearization import Linearization
-from dmctrl.mechanics.reduction import reduce, stiffened
+from dmctrl.mechanics.reduction import can_stay_nonlinear, linearised, reduce, stiffened
 from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.types import Array
 
 
 class Models:
-    """A structure with its lags, in its lowest `count` modes. With no count it keeps its own coordinates."""
+    """A structure with its lags, in its lowest `count` modes. With no count it keeps its own coordinates.
+
+    A nonlinear one that is too large for that is linearised first.
+    """
 
     def __init__(
         self,
@@ -26,6 +29,8 @@ class Models:
         count: int | None,
     ) -> None:
         self._whole, self._lags_hz = structure, lags_hz
+        if count is not None and not can_stay_nonlinear(structure, count):
+            structure = linearised(structure)
         reduction = None if count is None else reduce(structure, count)
         self.structure = structure if reduction is None else reduction.structure
         self.omegas = np.zeros(0) if reduction is None else reduction.omegas
@@ -47,10 +52,9 @@ class Models:
     def _static_readings(self) -> Array | None:
         """The whole model's, for a unit of each force. None if it has a rigid-body mode."""
         whole = self._whole
-        states = [whole.static_response(each) for each in np.eye(whole.actuator_count)]
-        if not self.omegas.all() or any(each is None for each in states) or not states:
+        if not (self.omegas.all() and whole.actuator_count) or whole.static_responses is None:
             return None
-        return (whole.sensor_map @ np.array(states).T) * ~whole.ports.accelerometers[:, None]
+        return (whole.sensor_map @ whole.static_responses) * ~whole.ports.accelerometers[:, None]
 
     def kept(self, count: int | None) -> np.ndarray:
         """Which states the lowest `count` modes need."""

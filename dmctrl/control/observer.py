@@ -23,6 +23,11 @@ class Observer(Protocol):
     def update(self, measurement: Measurement) -> Array:
         """The state, less the model's `rest`, at this sample. Called for every sample in turn."""
 
+    @property
+    def biases(self) -> Array:
+        """The sensors', as last estimated. They follow the model's state in `matrices`."""
+        return np.zeros(0)
+
     def fresh(self) -> Self:
         """Of one that has seen no sample: a copy that runs by itself."""
         return copy(self)
@@ -56,6 +61,10 @@ class KalmanObserver(Observer):
         predicted = np.hstack([A, B, np.zeros(self.correction.shape)])
         error = np.eye(len(C), predicted.shape[1], len(A) + B.shape[1]) - C @ predicted
         self._filter = np.vstack([predicted + self.correction @ error, error])
+
+    @property
+    def biases(self) -> Array:
+        return self._estimate[self._size :]
 
     def update(self, measurement: Measurement) -> Array:
         estimate, readings = self._estimate, measurement.sensors

@@ -1,14 +1,18 @@
 """The discrete action as a sum of sampled terms, and what follows from it. Nothing here knows the grid's shape."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from dmctrl.mechanics.levels import Levels, cancelled
+from dmctrl.mechanics.quadratic_density import QuadraticDensity
 from dmctrl.mechanics.site_density import SiteDensity
 from dmctrl.types import Array
+
+Density: TypeAlias = SiteDensity | QuadraticDensity
+DensityT_co = TypeVar("DensityT_co", bound=Density, covariant=True)
 
 
 class Argument(NamedTuple):
@@ -19,10 +23,10 @@ class Argument(NamedTuple):
     order: int  # of its time derivative
 
 
-class SampledTerm(NamedTuple):
+class SampledTerm(NamedTuple, Generic[DensityT_co]):
     """It adds h x density, over all its sites, to the action at every level."""
 
-    density: SiteDensity
+    density: DensityT_co
     arguments: Sequence[Argument]
     centre: float = 0.0  # the density's t, in steps after the site's level
 
@@ -54,6 +58,32 @@ class SampledTerm(NamedTuple):
         return self.sampler(np.eye(orders)[each.order] for each in self.arguments)
 
 
+def gathered(terms: Iterable[SampledTerm[Density]], about: Array | None = None) -> list[SampledTerm[Density]]:
+    """With the linear terms summed over their sites, into one for each way of sampling in time.
+
+    Given the coordinates `about`, every term is taken to second order there, at t = 0.
+    """
+    others, sums = [], dict[Any, SampledTerm[QuadraticDensity]]()
+    for term in terms:
+        if not term.density.is_linear and about is None:
+            others.append(term)
+            continue
+        ways = [(each.order, tuple(each.in_time.items())) for each in term.arguments]
+        distinct, size = sorted(set(ways)), term.arguments[0].in_space.shape[1]
+        sampler = term.sampler(np.eye(len(distinct))[distinct.index(way)] for way in ways)
+        shape = np.zeros(size) if about is None or term.density.is_linear else about
+        at = np.concatenate([shape * (order == 0) for order, _ in distinct])
+        with np.errstate(all="ignore"):
+            matrix = (sampler.T @ (term.density.hessian(sampler @ at, 0.0) @ sampler)).tocsr()
+            load = sampler.T @ term.density.gradient(sampler @ at, 0.0) - matrix @ at
+        if (earlier := sums.get(key := (term.centre, *distinct))) is not None:
+            matrix, load = matrix + earlier.density.matrix, load + earlier.density.load
+        same = sparse.eye_array(size, format="csr")
+        arguments = [Argument(same, dict(in_time), order) for order, in_time in distinct]
+        sums[key] = SampledTerm(QuadraticDensity(matrix, load), arguments, term.centre)
+    return [*sums.values(), *others]
+
+
 def on_blocks(weights: Array, matrix: sparse.csr_array) -> sparse.csr_array:
     """The Kronecker product, built directly: SciPy's own takes most of the time that a model needs to build."""
     matrix, used, (rows, columns) = matrix.tocsr(), np.flatnonzero(weights), matrix.shape
@@ -66,7 +96,7 @@ def on_blocks(weights: Array, matrix: sparse.csr_array) -> sparse.csr_array:
 class EnergyPart(NamedTuple):
     """Of a state x: gradient(a)' (lever x) - share x density(a), with a = sampler x."""
 
-    density: SiteDensity
+    density: Density
     sampler: sparse.csr_array
     lever: sparse.csr_array
     share: float
@@ -84,7 +114,7 @@ class EnergyPart(NamedTuple):
         return across + across.T - self.share * weighted @ self.sampler
 
 
-def energy_parts(term: SampledTerm, levels: Levels) -> Iterator[EnergyPart]:
+def energy_parts(term: SampledTerm[Density], levels: Levels) -> Iterator[EnergyPart]:
     """For a quadratic term, eq. (10) times (q(k+1) - q(k-1)) / 2 is exactly the change in this energy.
 
     A term L that spans a step gives v' dL/dv - L. One centred on levels -1 and 0, with arguments a and gradients g,

@@ -9,13 +9,14 @@ where `gradient` is that of a density at its sites. Every derivative of R is the
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Generic, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from dmctrl.errors import NoSolutionError
+from dmctrl.mechanics.action import Density, DensityT_co
 from dmctrl.mechanics.assembly import Assembly
 from dmctrl.mechanics.site_density import SiteDensity
 from dmctrl.types import Array
@@ -27,43 +28,57 @@ _NEWTON_ITERATIONS = 30
 _CONVERGED, _ROUND_OFF = 1e-10, 1e-6
 
 
-class Coupling(NamedTuple):
-    density: SiteDensity
+class Coupling(NamedTuple, Generic[DensityT_co]):
+    density: DensityT_co
     inputs: sparse.csr_array
     outputs: sparse.csr_array
     offset_s: float
 
 
-class StepEquations:
-    def __init__(self, linear: sparse.csr_array, constant: Array, couplings: Sequence[Coupling]) -> None:
+class Formula:
+    """R(w, t), with any number of rows."""
+
+    def __init__(self, linear: sparse.csr_array, constant: Array, couplings: Sequence[Coupling[Density]]) -> None:
         """A coupling that is linear joins the linear part."""
-        self.size = len(constant)
-        self.known = linear.shape[1] - self.size  # the state and the force
-        self.couplings = [each for each in couplings if not each.density.is_linear]
-        for density, inputs, outputs, _ in (each for each in couplings if each.density.is_linear):
-            zero = np.zeros(density.size)
-            linear = linear + outputs @ density.hessian(zero, 0.0) @ inputs
-            constant = constant + outputs @ density.gradient(zero, 0.0)
+        self.couplings = list[Coupling[SiteDensity]]()
+        for density, inputs, outputs, offset_s in couplings:
+            if isinstance(density, SiteDensity) and not density.is_linear:
+                self.couplings.append(Coupling(density, inputs, outputs, offset_s))
+            else:
+                zero = np.zeros(density.size)
+                linear = linear + outputs @ density.hessian(zero, 0.0) @ inputs
+                constant = constant + outputs @ density.gradient(zero, 0.0)
         self.linear, self.constant = sparse.csr_array(linear), constant
         self.inputs = sparse.vstack([self.linear[:0], *(each.inputs for each in self.couplings)], format="csr")
         self.outputs = sparse.hstack([self.linear[:, :0], *(each.outputs for each in self.couplings)], format="csr")
         ends = np.cumsum([0, *(each.density.size for each in self.couplings)]).tolist()
         self._parts = [(each, slice(*ends[at : at + 2])) for at, each in enumerate(self.couplings)]
-        self.is_explicit = not self.inputs[:, self.known :].count_nonzero()  # linear in the next state
-        self.is_affine = all(each.density.is_quadratic for each in self.couplings)
 
-    def within(self, rows: sparse.csr_array, variables: sparse.csr_array, rest: sparse.csr_array) -> "StepEquations":
+    def within(self, rows: sparse.csr_array, variables: sparse.csr_array, rest: sparse.csr_array) -> Self:
         """The larger set `rows R(variables w) + rest w`."""
         couplings = [
             each._replace(inputs=each.inputs @ variables, outputs=rows @ each.outputs) for each in self.couplings
         ]
-        return StepEquations(rows @ self.linear @ variables + rest, rows @ self.constant, couplings)
+        return type(self)(rows @ self.linear @ variables + rest, rows @ self.constant, couplings)
 
     # `arguments` is `inputs w`: a vector, or one row an instant with the times as a column.
 
     def gradients(self, arguments: Array, t: Array | float) -> Array:
         parts = (each.density.gradient(arguments[..., slot], t + each.offset_s) for each, slot in self._parts)
         return np.concatenate([arguments[..., :0], *parts], axis=-1)
+
+    def residual(self, w: Array, t: Array | float) -> Array:
+        """Of one w, or of each row."""
+        return (self.linear @ w.T + self.outputs @ self.gradients((self.inputs @ w.T).T, t).T).T + self.constant
+
+
+class StepEquations(Formula):
+    def __init__(self, linear: sparse.csr_array, constant: Array, couplings: Sequence[Coupling[Density]]) -> None:
+        super().__init__(linear, constant, couplings)
+        self.size = len(constant)
+        self.known = linear.shape[1] - self.size  # the state and the force
+        self.is_explicit = not self.inputs[:, self.known :].count_nonzero()  # linear in the next state
+        self.is_affine = all(each.density.is_quadratic for each in self.couplings)
 
     def seconds(self, arguments: Array, t: Array | float) -> Array:
         """The values for an `assembly`."""
@@ -85,9 +100,6 @@ class StepEquations:
             for one, other in each.density.pairs
         ]
         return Assembly(base, products)
-
-    def residual(self, w: Array, t: float) -> Array:
-        return self.linear @ w + self.outputs @ self.gradients(self.inputs @ w, t) + self.constant
 
     @cached_property
     def jacobian(self) -> Assembly:

@@ -86,20 +86,25 @@ def derivative(expression: sympy.Expr, by: sympy.Symbol) -> sympy.Expr:
     return expression.diff(by).replace(sympy.DiracDelta, lambda *_: sympy.S.Zero)
 
 
-def evaluate(text: str, x: Array, parameters: Mapping[str, float], t: Array | None = None) -> Array:
-    """The value of an expression at each position `x` (m). Given times `t` (s) it may hold t, one a row."""
-    variables = {"x": x} if t is None else {"x": x, "t": t[:, None]}
+def evaluate(text: str, points: Array, parameters: Mapping[str, float], t: Array | None = None) -> Array:
+    """An expression's value at each x, or each row of x and y (m). Given times `t` (s) it may hold t, one a row."""
+    points = points[:, None] if points.ndim == 1 else points
+    variables = dict(zip("xy", points.T, strict=False)) | ({} if t is None else {"t": t[:, None]})
     names = [*variables, *parameters]
     with np.errstate(all="ignore"):
         (value,) = vectorize([parse(text, names)], names)(*variables.values(), *map(np.float64, parameters.values()))
-    values = np.broadcast_to(value, x.shape if t is None else (len(t), len(x))).astype(float)
+    values = np.broadcast_to(value, len(points) if t is None else (len(t), len(points))).astype(float)
     if not (finite := np.abs(values) <= _LARGEST_VALUE).all():
-        where = x[np.nonzero(~finite)[-1][0]]
+        where = place_text(points[np.nonzero(~finite)[-1][0]])
         raise InputError(
-            f"{quoted(text)} is not finite (NaN, or beyond {_LARGEST_VALUE:g}) at x = {where:g}. "
+            f"{quoted(text)} is not finite (NaN, or beyond {_LARGEST_VALUE:g}) at {where}. "
             "Look for a division by zero, or a root or logarithm of a negative number."
         )
     return values
+
+
+def place_text(point: Iterable[float]) -> str:
+    return ", ".join(f"{axis} = {at:.6g}" for axis, at in zip("xy", point, strict=False))
 
 
 def _syntax_tree(text: str) -> ast.expr:
@@ -151,10 +156,17 @@ def _lookup(name: str, symbols: Mapping[str, sympy.Symbol]) -> sympy.Expr:
         return sympy.pi
     if name.lower() in ("nan", "inf") and name not in symbols:
         raise InputError(f"{name} is not a finite number. Give a finite one.")
-    if name not in symbols and re.fullmatch(r".+_[tx]{3,}", name):
+    if name not in symbols and "y" not in symbols and re.fullmatch(r"y|.+_[tx]*y[txy]*", name):
+        raise InputError(f"unknown name {quoted(name)}: the grid is a line. Write x, or give model.grid pairs.")
+    if name not in symbols and "y" in symbols and re.fullmatch(r".+_(tt|[xy]{2})", name):
+        raise InputError(
+            f"{quoted(name)} is a second derivative, and a density on a rectangle holds first ones only. For a plate, "
+            "give the angles fields of their own, as mindlin_plate does."
+        )
+    if name not in symbols and re.fullmatch(r".+_[txy]{3,}", name):
         raise InputError(f"{quoted(name)} is a derivative past the second. Make a lower one a field of its own.")
-    if name not in symbols and name.endswith("_xt"):
-        raise InputError(f"unknown name {quoted(name)}. Did you mean '{name[:-2]}tx'?")
+    if name not in symbols and name.endswith(("_xt", "_yt")):
+        raise InputError(f"unknown name {quoted(name)}. Did you mean '{name[:-2]}t{name[-2]}'?")
     if name not in symbols:
         raise InputError(f"unknown name {quoted(name)}. {did_you_mean(name, [*symbols, 'pi'])}")
     return symbols[name]

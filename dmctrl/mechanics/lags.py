@@ -1,11 +1,13 @@
 """A structure as its electronics see it: each actuator and sensor behind a first-order lag."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 
+from dmctrl.mechanics.power import Power
 from dmctrl.mechanics.system import System
 from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.types import Array
@@ -41,7 +43,9 @@ class LaggedSystem(System):
 
         # A force acts by its mean over the step. A shaker sets the next level, half a step past this one's end.
         felt = np.where(structure.ports.shakers, drive.left**1.5, drive.mean)
-        inner = sparse.vstack([motion, command + diagonal(felt) @ (actual - command), motion_after], format="csr")
+        inner = self._inner = sparse.vstack(
+            [motion, command + diagonal(felt) @ (actual - command), motion_after], "csr"
+        )
         first, last = structure.sensor_map @ motion, structure.sensor_map @ motion_after
         is_rate = structure.ports.accelerometers.astype(float)  # of a velocity, and so constant over the step
         start, end = (diagonal(1 - is_rate) @ each + diagonal(is_rate / h) @ (last - first) for each in (first, last))
@@ -55,6 +59,10 @@ class LaggedSystem(System):
         self.coordinate_map = structure.coordinate_map @ self.motion_map
         self.velocity_map = structure.velocity_map @ self.motion_map
         self.energy_hessian = (self.motion_map.T @ structure.energy_hessian @ self.motion_map).tocsr()
+
+    @cached_property
+    def power(self) -> Power:
+        return self._structure.power.within(self._inner)
 
     def settled(self, motion: Array) -> Array:
         """The state for the structure's state `motion`, with idle actuators and sensors that have caught up."""

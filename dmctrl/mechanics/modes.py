@@ -2,22 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, sparse
-from scipy.sparse.linalg import eigsh, splu
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 from dmctrl.errors import InputError
+from dmctrl.mechanics.factors import definite_solver
 from dmctrl.types import Array
 
+BATCHES = 10, 150  # of modes: those that are reported, and those that stand for a large model
 _DENSE_COORDINATES = 600
 _MAX_COMPANION_SIZE = 2000
 _ROUND_OFF, _DENSE_SHIFT = 1e-14, 1e-8  # of the largest omega^2
 _CANCELLED = 1e-15  # a mode whose stiffness is this fraction of its terms' sizes is a rigid-body mode
-_SINGULAR = 1e-13  # a pivot, with the matrix scaled to a unit diagonal
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Vibration:
 
     coefficients: Sequence[sparse.csr_array]  # K, G, M and so on, for the coordinates that are `moving`
     moving: NDArray[np.bool]  # the others are held by shakers
+    _found: dict[int, Modes] = field(default_factory=dict)
 
     @staticmethod
     def holding(coefficients: Sequence[sparse.csr_array], held: NDArray[np.bool]) -> "Vibration":
@@ -59,28 +61,35 @@ class Vibration:
         return bool(abs(self.coefficients[1]).max() <= math.sqrt(_ROUND_OFF * self._highest) * self.mass.max())
 
     def modes(self, count: int) -> Modes:
-        """The lowest `count` modes, or all if there are fewer."""
-        if self.has_real_modes:
-            return self._symmetric_modes(min(count, self.mass.shape[0]), self._highest)
-        return self._general_modes(count)
+        """The lowest `count` modes, or all if there are fewer.
+
+        They are found in batches of fixed sizes, and kept. So they never depend on what was asked for before.
+        """
+        batch = next((each for each in BATCHES if each >= count), count)
+        if batch not in self._found:
+            self._found[batch] = self._symmetric_modes(batch) if self.has_real_modes else self._general_modes(batch)
+        modes = self._found[batch]
+        return Modes(modes.frequencies_hz[:count], modes.amplitudes[:, :count], modes.growth)
 
     def _with_held(self, shapes: Array) -> Array:
         amplitudes = np.zeros((len(self.moving), shapes.shape[1]), shapes.dtype)
         amplitudes[self.moving] = shapes
         return amplitudes
 
-    def _symmetric_modes(self, count: int, highest: float) -> Modes:
-        """By shift and invert, which keeps the low modes exact beside very stiff ones. `highest` is about omega^2."""
+    def _symmetric_modes(self, count: int) -> Modes:
+        """By shift and invert, which keeps the low modes exact beside very stiff ones."""
         size = self.mass.shape[0]
-        shift = highest * (_DENSE_SHIFT if size <= _DENSE_COORDINATES else _ROUND_OFF)
-        while not is_positive_definite(self.stiffness + shift / 2 * self.mass):
+        count, is_dense = min(count, size), size <= max(_DENSE_COORDINATES, 2 * count)
+        shift = self._highest * (_DENSE_SHIFT if is_dense else _ROUND_OFF)
+        while (divide := definite_solver(self.stiffness + shift * self.mass)) is None:
             shift *= 4
-        if size <= _DENSE_COORDINATES:
-            shifted = (self.stiffness + shift * self.mass).toarray()
+        if is_dense:
+            shifted = (self.stiffness + 2 * shift * self.mass).toarray()
             shapes = linalg.eigh(self.mass.toarray(), shifted, subset_by_index=(size - count, size - 1))[1]
         else:
             start = np.random.default_rng(0).standard_normal(size)  # fixed, for repeatable runs
-            shapes = eigsh(self.stiffness.tocsc(), count, self.mass.tocsc(), sigma=-shift, v0=start)[1]
+            inverse = LinearOperator(self.mass.shape, divide, dtype=float)
+            shapes = eigsh(self.stiffness, count, self.mass, sigma=-shift, v0=start, OPinv=inverse)[1]
         shapes /= np.sqrt((shapes * (self.mass @ shapes)).sum(axis=0))
         squares = (shapes * (self.stiffness @ shapes)).sum(axis=0)
         noise = _CANCELLED * (np.abs(shapes) * (abs(self.stiffness) @ np.abs(shapes))).sum(axis=0) + _ROUND_OFF * shift
@@ -104,29 +113,6 @@ class Vibration:
         omega = np.where(roots.imag > noise, roots.imag, 0.0)[lowest]
         growth = float(roots.real.max()) if roots.real.max() > 10 * noise else 0.0
         return Modes(omega / (2 * np.pi), self._with_held(vectors[:size, lowest]), growth)
-
-
-def _pivots(matrix: sparse.csr_array, symmetric: bool) -> Array | None:
-    """Those of the matrix scaled by its diagonal, or by its rows. None if it cannot be factorised that way."""
-    sizes = np.abs(matrix.diagonal()) if symmetric else abs(matrix).sum(axis=1)
-    if not ((sizes > 0) & (sizes < np.inf)).all():
-        return None
-    scale = sparse.diags_array(sizes**-0.5)
-    options = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
-    try:
-        factors = splu((scale @ matrix @ scale).tocsc(), **(options if symmetric else {}))
-    except RuntimeError:
-        return None
-    return None if symmetric and not np.array_equal(factors.perm_r, factors.perm_c) else factors.U.diagonal()
-
-
-def is_positive_definite(matrix: sparse.csr_array) -> bool:
-    """By the signs of the pivots of a symmetric factorisation (Sylvester's law of inertia)."""
-    return (pivots := _pivots(matrix, symmetric=True)) is not None and bool((pivots > _SINGULAR).all())
-
-
-def is_regular(matrix: sparse.csr_array) -> bool:
-    return (pivots := _pivots(matrix, symmetric=False)) is not None and bool((np.abs(pivots) > _SINGULAR).all())
 
 
 def row_sum_bound(mass: sparse.csr_array, stiffness: sparse.csr_array) -> float:

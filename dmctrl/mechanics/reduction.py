@@ -1,13 +1,18 @@
-"""A structure in a few of its modes, and the same structure with another stiffness."""
+"""A structure in a few of its modes, linearised, or with another stiffness."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.sparse.linalg import splu
 
+from dmctrl.mechanics.action import Density, SampledTerm, gathered
+from dmctrl.mechanics.quadratic_density import QuadraticDensity
+from dmctrl.mechanics.site_density import SiteDensity
 from dmctrl.mechanics.variational import Ports, VariationalSystem
 from dmctrl.types import Array
+
+_MOST_COUPLINGS = 12_000_000  # about 1.5 GB while the Jacobian's pattern is worked out
 
 
 class Reduction(NamedTuple):
@@ -38,14 +43,40 @@ def reduce(structure: VariationalSystem, count: int) -> Reduction:
         np.vstack([on_modes - on_modes @ carried @ on_shakers, on_shakers]),
     )
 
-    onto = sparse.csr_array(basis)
-    terms = [
-        term._replace(arguments=[each._replace(in_space=each.in_space @ onto) for each in term.arguments])
-        for term in structure.terms
-    ]
-    sensors = ports.sensors @ sparse.block_diag([onto, onto], format="csr")
-    reduced = Ports(ports.actuators @ onto, sensors, ports.shakers, ports.accelerometers)
+    terms = [_projected(term, basis) for term in structure.terms]
+    sensors = np.hstack([ports.sensors[:, : len(basis)] @ basis, ports.sensors[:, len(basis) :] @ basis])
+    reduced = Ports(
+        sparse.csr_array(ports.actuators @ basis), sparse.csr_array(sensors), ports.shakers, ports.accelerometers
+    )
     return Reduction(VariationalSystem(terms, structure.step_s, structure.damping, reduced), omegas, basis, projection)
+
+
+def _projected(term: SampledTerm[Density], basis: Array) -> SampledTerm[Density]:
+    if isinstance(density := term.density, QuadraticDensity):
+        blocks, same = linalg.block_diag(*[basis] * len(term.arguments)), sparse.eye_array(len(basis.T), format="csr")
+        matrix = blocks.T @ (density.matrix @ blocks)
+        density = QuadraticDensity(sparse.csr_array((matrix + matrix.T) / 2), density.load @ blocks)
+        return SampledTerm(density, [each._replace(in_space=same) for each in term.arguments], term.centre)
+    return term._replace(
+        arguments=[each._replace(in_space=sparse.csr_array(each.in_space @ basis)) for each in term.arguments]
+    )
+
+
+def can_stay_nonlinear(structure: VariationalSystem, count: int) -> bool:
+    """In so many modes, every site couples each of them with each other."""
+    pairs = sum(
+        term.density.sites * len(term.density.pairs)
+        for term in structure.terms
+        if isinstance(term.density, SiteDensity)
+    )
+    return pairs * min(count, structure.coordinate_count) ** 2 <= _MOST_COUPLINGS
+
+
+def linearised(structure: VariationalSystem) -> VariationalSystem:
+    """At rest, and at t = 0."""
+    size = structure.coordinate_count
+    terms = gathered(structure.terms, np.zeros(size) if structure.rest is None else structure.rest[:size])
+    return VariationalSystem(terms, structure.step_s, structure.damping, structure.ports)
 
 
 def stiffened(structure: VariationalSystem, factor: float) -> VariationalSystem:

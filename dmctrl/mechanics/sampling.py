@@ -7,7 +7,7 @@ dividing parameters it follows eq. (3)-(5) to the letter.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import sympy
 
@@ -32,19 +32,25 @@ class Variable(NamedTuple):
     field: str
     t_order: int
     x_order: int
+    y_order: int = 0
+
+    @property
+    def space_orders(self) -> tuple[int, int]:
+        return self.x_order, self.y_order
 
     @property
     def name(self) -> str:
-        return f"{self.field}_{'t' * self.t_order}{'x' * self.x_order}".removesuffix("_")
+        return f"{self.field}_{'t' * self.t_order}{'x' * self.x_order}{'y' * self.y_order}".removesuffix("_")
 
     @property
     def symbol(self) -> sympy.Symbol:
         return symbol(self.name)
 
 
-def variables(fields: Sequence[str]) -> list[Variable]:
-    orders = (0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2)
-    return [Variable(field, *each) for field in fields for each in orders]
+def variables(fields: Sequence[str], axes: str = "x") -> list[Variable]:
+    """That a density may hold. On a rectangle it is of the first order in time, and in space."""
+    more = [(2, 0), (1, 1), (0, 2)] if axes == "x" else [(0, 0, 1), (1, 1), (1, 0, 1)]
+    return [Variable(field, *each) for field in fields for each in [(0, 0), (1, 0), (0, 1), *more]]
 
 
 class Scheme(NamedTuple):
@@ -58,15 +64,23 @@ class Term:
 
     density: sympy.Expr
     variables: tuple[Variable, ...]  # those that it holds
-    on_edges: bool
+    on_edges: tuple[bool, ...]  # along each axis. With both, it is sampled at the four corners of each cell
     at_half_steps: bool
     dividing: tuple[float, float] | None
 
     def in_time(self, variable: Variable) -> Weights:
         return self._weights(variable, variable.t_order, self.at_half_steps, axis=0)
 
-    def in_space(self, variable: Variable) -> Weights:
-        return self._weights(variable, variable.x_order, self.on_edges, axis=1)
+    @property
+    def corners(self) -> tuple[int, ...]:
+        """The ends of each grid interval at which it is sampled. With none, it has one site there."""
+        return (0, 1) if sum(self.on_edges) > 1 else ()
+
+    def in_space(self, variable: Variable, axis: int = 0, corner: int | None = None) -> Weights:
+        order = variable.space_orders[axis]
+        if corner is not None and not order:
+            return {corner: 1}
+        return self._weights(variable, order, self.on_edges[axis], axis=1)
 
     def _weights(self, variable: Variable, order: int, between: bool, axis: int) -> Weights:
         if self.dividing is None:
@@ -76,31 +90,32 @@ class Term:
         return {0: 1 - self.dividing[axis], 1: self.dividing[axis]}
 
 
-def split(density: sympy.Expr, fields: Sequence[str], scheme: Scheme) -> list[Term]:
-    """The density's additive terms, gathered by where they are sampled. Linear ones stay apart from the others."""
-    known, sums = variables(fields), dict[tuple[object, ...], sympy.Expr]()
+def split(density: sympy.Expr, fields: Sequence[str], scheme: Scheme, axes: str = "x") -> list[Term]:
+    """The density's additive terms, gathered by where they are sampled. Linear ones and kinetic ones stay apart."""
+    known, sums = variables(fields, axes), dict[tuple[Any, ...], sympy.Expr]()
 
     def held(part: sympy.Expr) -> tuple[Variable, ...]:
         return tuple(each for each in known if part.has(each.symbol))
 
-    for part in _additive_parts(density, [each.symbol for each in known]):
+    for part in additive_parts(density, [each.symbol for each in known]):
         if inside := held(part):
-            t_order, x_order = max(each.t_order for each in inside), max(each.x_order for each in inside)
+            t_order = max(each.t_order for each in inside)
+            on_edges = tuple(max(each.space_orders[axis] for each in inside) == 1 for axis in range(len(axes)))
             linear = is_quadratic(part, [each.symbol for each in inside]) and not part.has(symbol("t"))
-            place = x_order == 1, t_order == 1 or (t_order == 0 and scheme.midpoint)
+            place = on_edges, t_order == 1 or (t_order == 0 and scheme.midpoint)
             # Terms of one kind must reach the same nodes and levels, or their sum would lose sites at the ends.
             reach = frozenset(each for each in inside if scheme.dividing or 2 in (each.t_order, each.x_order))
-            key = (*((False, False) if scheme.dividing else place), linear, reach)
+            key = (*(((False,), False) if scheme.dividing else place), linear, reach, t_order > 0)
             sums[key] = sums.get(key, 0) + part
-    return [Term(total, held(total), bool(key[0]), bool(key[1]), scheme.dividing) for key, total in sums.items()]
+    return [Term(total, held(total), key[0], key[1], scheme.dividing) for key, total in sums.items()]
 
 
-def _additive_parts(expression: sympy.Expr, fields: Sequence[sympy.Symbol]) -> Iterator[sympy.Expr]:
+def additive_parts(expression: sympy.Expr, fields: Sequence[sympy.Symbol]) -> Iterator[sympy.Expr]:
     """Constant factors go into sums. Powers and products of fields stay whole: expanded, shear terms lock."""
     factor, rest = expression.as_independent(*fields, as_Add=False)
     if rest.is_Add:
         for addend in rest.args:
-            yield from (factor * part for part in _additive_parts(addend, fields))
+            yield from (factor * part for part in additive_parts(addend, fields))
     else:
         yield expression
 
@@ -109,13 +124,15 @@ def expanded_shear(terms: Sequence[Term]) -> tuple[Variable, Variable] | None:
     """A slope and another field whose squared difference was typed expanded, and so is sampled at two places."""
 
     def curved(on_edges: bool, one: Variable, other: Variable) -> bool:
-        total = sympy.Add(*(term.density for term in terms if term.on_edges == on_edges))
+        total = sympy.Add(*(term.density for term in terms if any(term.on_edges) == on_edges))
         return bool(derivative(derivative(total, one.symbol), other.symbol) != 0)
 
-    on_edges = dict.fromkeys(each for term in terms if term.on_edges for each in term.variables if not each.t_order)
+    on_edges = dict.fromkeys(
+        each for term in terms if any(term.on_edges) for each in term.variables if not each.t_order
+    )
     for slope, angle in product(on_edges, on_edges):
-        is_shear = slope.x_order and not angle.x_order and slope.field != angle.field and curved(True, slope, angle)
-        if is_shear and not curved(True, angle, angle) and curved(False, angle, angle):
+        is_pair = any(slope.space_orders) and not any(angle.space_orders) and slope.field != angle.field
+        if is_pair and curved(True, slope, angle) and not curved(True, angle, angle) and curved(False, angle, angle):
             return slope, angle
     return None
 
@@ -126,7 +143,7 @@ def displacement(steps: int, nodes: int, field: str = "u") -> sympy.Symbol:
 
 
 def interior_equation(terms: Sequence[Term], field: str = "u") -> sympy.Expr:
-    """The left side of eq. (10) at an interior node, which stands at x and t: the action's derivative by U(k,l)."""
+    """The left side of eq. (10) at a line's interior node, at x and t: the action's derivative by U(k,l)."""
     action = sum(_sample(term, steps, nodes) for term in terms for steps in (-1, 0, 1) for nodes in (-1, 0, 1))
     return derivative(sympy.sympify(action), displacement(0, 0, field))
 
@@ -143,6 +160,6 @@ def _sample(term: Term, steps: int, nodes: int) -> sympy.Expr:
         for each in term.variables
     }
     x, t = symbol("x"), symbol("t")
-    values[x] = x + SPACING * (nodes + (_HALF if term.on_edges else 0))
+    values[x] = x + SPACING * (nodes + (_HALF if term.on_edges[0] else 0))
     values[t] = t + STEP * (steps + (_HALF if term.at_half_steps else 0))
     return STEP * SPACING * term.density.xreplace(values)

@@ -21,7 +21,7 @@ class SiteDensity:
     ) -> None:
         """`names` are its arguments, `weights` those of the sites, and `constants` its other names but t."""
         self._density, self._weights, self._names = density, weights, [*names, "t", *constants]
-        self._constants = [np.asarray(value, dtype=float) for value in constants.values()]
+        self.constants = {name: np.asarray(value, dtype=float) for name, value in constants.items()}
         self._arguments = [symbol(name) for name in names]
         self.sites, self.size = len(weights), len(weights) * len(names)
         self._slots = [slice(at, at + self.sites) for at in range(0, self.size, self.sites)]
@@ -38,14 +38,17 @@ class SiteDensity:
         self.is_linear = self.is_quadratic and not self.has_time  # and so are its equations, the same at all times
 
     def times(self, factor: float) -> "SiteDensity":
-        constants = dict(zip(self._names[len(self._arguments) + 1 :], self._constants, strict=True))
-        return SiteDensity(self._density, self._names[: len(self._arguments)], factor * self._weights, constants)
+        return self.of(factor * self._density, self._names[: len(self._arguments)])
+
+    def of(self, density: sympy.Expr, names: Sequence[str]) -> "SiteDensity":
+        """Another density at the same sites."""
+        return SiteDensity(density, names, self._weights, self.constants)
 
     def _compile(self, expressions: Sequence[sympy.Expr]) -> Callable[[Array, Array | float], Array]:
         function = vectorize(expressions, self._names)
 
         def weighted(arguments: Array, t: Array | float) -> Array:
-            values = function(*(arguments[..., slot] for slot in self._slots), np.asarray(t), *self._constants)
+            values = function(*(arguments[..., slot] for slot in self._slots), np.asarray(t), *self.constants.values())
             result = np.empty((*arguments.shape[:-1], len(values) * self.sites))
             for at, value in zip(range(0, result.shape[-1], self.sites), values, strict=True):
                 result[..., at : at + self.sites] = self._weights * value

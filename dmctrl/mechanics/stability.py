@@ -6,7 +6,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from dmctrl.mechanics.modes import is_positive_definite, row_sum_bound
+from dmctrl.mechanics.factors import is_positive_definite
+from dmctrl.mechanics.modes import row_sum_bound
 from dmctrl.mechanics.variational import Damping, VariationalSystem
 from dmctrl.types import Array
 

@@ -10,6 +10,7 @@ from scipy.sparse.linalg import splu
 from dmctrl.errors import NoSolutionError
 from dmctrl.mechanics.equations import StepEquations
 from dmctrl.mechanics.linearization import Linearization, Linearizer, LinearSteps
+from dmctrl.mechanics.power import Power
 from dmctrl.types import Array, Progress, no_progress
 
 _REST_ITERATIONS, _REST_TOLERANCE = 50, 1e-9
@@ -38,6 +39,15 @@ class System(ABC):
 
         It is zero at rest, or at u = 0 if there is no rest.
         """
+
+    @property
+    @abstractmethod
+    def power(self) -> Power:
+        """For a linear model, a step's work less its loss is the change in `energy`, to round-off."""
+
+    def flows(self, states: Array, forces: Array, t: float) -> Array:
+        """`Power.flows` of every step between the rows of `states`, of which the first stands at `t`."""
+        return self.power.flows(np.hstack([states[:-1], forces, states[1:]]), t + self.step_s * np.arange(len(forces)))
 
     def step(self, state: Array, force: Array, t: float = 0.0) -> Array:
         return self.equations.solve(state, force, t)
@@ -74,20 +84,22 @@ class System(ABC):
         """Near `rest`, or near zero if there is none."""
         return self._held_at(np.zeros(self.state_size) if self.is_linear or self.rest is None else self.rest)
 
-    def static_response(self, force: Array) -> Array | None:
-        """How far a small constant `force` moves the state of rest. None if it only accelerates the model."""
-        return self._steady(self.at_rest, self.at_rest.B @ force)
+    @cached_property
+    def static_responses(self) -> Array | None:
+        """How far a small constant force moves the state of rest: a column an actuator. None if one accelerates it."""
+        return self._steady(self.at_rest, self.at_rest.B.toarray())
 
     def _steady(self, linear: Linearization, load: Array) -> Array | None:
         if not load.any():
-            return np.zeros(self.state_size)
+            return np.zeros(load.shape)
         try:
             state = splu((linear.E - linear.A).tocsc()).solve(load)
             one_step = linear.solve(load)
         except RuntimeError:
             return None
         # Round-off can hide that the matrix is singular, and then the answer is absurdly far away.
-        return state if np.abs(state).max() < 1e12 * self.step_s * np.abs(one_step).max() else None
+        is_near = np.abs(state).max(axis=0) <= 1e12 * self.step_s * np.abs(one_step).max(axis=0)
+        return state if is_near.all() else None
 
     def rollout(self, state: Array, forces: Array, t: float = 0.0, progress: Progress = no_progress) -> Array:
         """`state`, which stands at `t`, and the state after each row of `forces`."""

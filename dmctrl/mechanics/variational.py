@@ -17,10 +17,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from dmctrl.errors import InputError
-from dmctrl.mechanics.action import SampledTerm, energy_parts, on_blocks
-from dmctrl.mechanics.equations import Coupling, StepEquations
+from dmctrl.mechanics.action import Density, SampledTerm, energy_parts, on_blocks
+from dmctrl.mechanics.equations import Coupling, Formula, StepEquations
+from dmctrl.mechanics.factors import is_positive_definite, is_regular
 from dmctrl.mechanics.levels import Levels
-from dmctrl.mechanics.modes import Vibration, is_positive_definite, is_regular
+from dmctrl.mechanics.modes import Vibration
+from dmctrl.mechanics.power import Power
 from dmctrl.mechanics.system import System
 from dmctrl.types import Array
 
@@ -47,7 +49,7 @@ class Ports(NamedTuple):
 
 
 class VariationalSystem(System):
-    def __init__(self, terms: Sequence[SampledTerm], step_s: float, damping: Damping, ports: Ports) -> None:
+    def __init__(self, terms: Sequence[SampledTerm[Density]], step_s: float, damping: Damping, ports: Ports) -> None:
         self.terms, self.damping, self.ports = terms, damping, ports
         size = self.coordinate_count = ports.actuators.shape[1]
         reach = max((each.order for term in terms for each in term.arguments), default=1)
@@ -60,7 +62,8 @@ class VariationalSystem(System):
             coefficients = self.coefficients = self._continuous_time(np.zeros(size))
             self.vibration = Vibration.holding(coefficients, self._shaken)
             _check_solvable(self.vibration, [term.density.gradient(np.zeros(term.density.size), 0.0) for term in terms])
-            self._drag = step_s / 2 * (damping.mass * coefficients[2] + damping.stiffness * coefficients[0])
+            self.damping_matrix = damping.mass * coefficients[2] + damping.stiffness * coefficients[0]
+            self._drag = step_s / 2 * self.damping_matrix
             super().__init__(self._step_equations(), step_s)
             self._energy_parts = [part for term in terms for part in energy_parts(term, levels)]
             self._origin = np.zeros(self.state_size) if self.is_linear or self.rest is None else self.rest
@@ -85,23 +88,32 @@ class VariationalSystem(System):
             coefficients[i + j] -= (-1) ** i * hessian[i * size : (i + 1) * size, j * size : (j + 1) * size]
         return coefficients
 
+    def _window(self, width: int) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """From w with so many inputs: the state and the next state together, and the inputs."""
+        size = self.levels.blocks * self.coordinate_count
+        w = sparse.eye_array(2 * size + width, format="csr")
+        return sparse.vstack([w[:size], w[size + width :]], format="csr"), w[size : size + width]
+
     def _equations(
-        self, shifts: Sequence[Array], balance: sparse.csr_array, inputs: sparse.csr_array, terms: Sequence[Coupling]
+        self,
+        shifts: Sequence[Array],
+        balance: sparse.csr_array,
+        inputs: sparse.csr_array,
+        terms: Sequence[Coupling[Density]],
     ) -> StepEquations:
         """The shifts, then one equation a coordinate. All but `inputs` act on the state and the next state."""
-        size, width = self.levels.blocks * self.coordinate_count, inputs.shape[1]
-        w = sparse.eye_array(2 * size + width, format="csr")
-        both = sparse.vstack([w[:size], w[size + width :]], format="csr")
+        size, (both, given) = self.levels.blocks * self.coordinate_count, self._window(inputs.shape[1])
         last = sparse.eye_array(size, self.coordinate_count, k=self.coordinate_count - size, format="csr")
         linear = sparse.vstack([*(on_blocks(each, self._identity) for each in shifts), balance], format="csr") @ both
         couplings = [
             each._replace(inputs=each.inputs @ both, outputs=last @ self._moving @ each.outputs) for each in terms
         ]
-        return StepEquations(linear + last @ inputs @ w[size : size + width], np.zeros(size), couplings)
+        return StepEquations(linear + last @ inputs @ given, np.zeros(size), couplings)
 
-    def _step_equations(self) -> StepEquations:
-        levels, h, ports = self.levels, self.levels.step_s, self.ports
-        couplings = [
+    def _action_gradient(self) -> list[Coupling[Density]]:
+        """dS/dq(0), from the state and the next state."""
+        levels, h = self.levels, self.levels.step_s
+        return [
             Coupling(
                 term.density,
                 term.sampler(term.at(levels, -offset)),
@@ -111,10 +123,28 @@ class VariationalSystem(System):
             for term in self.terms
             for offset in term.offsets
         ]
+
+    def _step_equations(self) -> StepEquations:
+        levels, h, ports = self.levels, self.levels.step_s, self.ports
         balance = on_blocks(levels.velocity + levels.velocity_after, -self._moving @ self._drag)
         balance += on_blocks(levels.combine({1: 1}), self._identity - self._moving)
         pushed = h * self._moving @ ports.actuators.T - ports.actuators.T @ sparse.diags_array(ports.shakers * 1.0)
-        return self._equations(levels.shifts, balance, sparse.csr_array(pushed), couplings)
+        return self._equations(levels.shifts, balance, sparse.csr_array(pushed), self._action_gradient())
+
+    @cached_property
+    def power(self) -> Power:
+        """A shaker's reaction is the force that eq. (10) lacks at its coordinate."""
+        ports, h, (both, given) = self.ports, self.step_s, self._window(self.actuator_count)
+        rates = on_blocks(self.levels.velocity + self.levels.velocity_after, self._identity) @ both  # v + v'
+        forces = sparse.diags_array(~ports.shakers * 1.0) @ given
+        shaken = sparse.diags_array(ports.shakers / h) @ ports.actuators
+        couplings = [
+            each._replace(inputs=each.inputs @ both, outputs=-shaken @ each.outputs)
+            for each in (self._action_gradient() if ports.shakers.any() else ())
+        ]
+        linear = forces + shaken @ self._drag @ rates - h * shaken @ ports.actuators.T @ forces
+        efforts = Formula(linear.tocsr(), np.zeros(self.actuator_count), couplings)
+        return Power(efforts, h / 2 * ports.actuators @ rates, rates, self._drag / 2)
 
     @cached_property
     def _legendre_equations(self) -> StepEquations:

@@ -3,12 +3,13 @@
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
+from dmctrl import audit
 from dmctrl.errors import InputError
 from dmctrl.files import open_input, write_csv, write_whole
 from dmctrl.types import Array, StrPath
@@ -18,32 +19,49 @@ _MAX_UNPACKED_BYTES = 2**31
 _ACTUATOR_KEYS = frozenset({"name", "kind", "at", "field", "width", "unit", "bandwidth", "limit"})
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+def by_node(displacement: Array) -> Array:
+    """Times x nodes, also of a rectangle."""
+    return displacement.reshape(len(displacement), -1)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Trajectory:
     """A motion at the steps k = 1..K."""
 
     t: Array  # K (s)
     q: Array  # K x coordinates, named in meta["coordinates"]
     energy: Array  # K (J); row k is the energy between steps k and k + 1
+    energy_flows: Array  # J up to that instant: each actuator's work, then dissipated, then a column of zeros
     x: Array  # L (m)
-    U: Array  # K x L (m), fixed ends included; of the first field
+    y: Array | None = None  # M (m), on a rectangle
+    U: Array  # K x L, or K x L x M (m), fixed ends included; of the first field
     meta: dict[str, Any]  # the resolved rig, the model and its hash, the version
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} of {len(self.t)} steps on {len(self.x)} nodes>"
+        return f"<{type(self).__name__} of {len(self.t)} steps on {self.U[0].size} nodes>"
 
     @property
     def mean_displacement(self) -> Array:
         """Eq. (22): the mean of |U| over the nodes (m), at each step."""
-        return np.abs(self.U).mean(axis=1)
+        return np.abs(by_node(self.U)).mean(axis=1)
 
     @property
     def energy_drift(self) -> float:
         """The largest change from the initial energy, as a fraction of the largest energy."""
         return float(np.abs(self.energy - self.energy[0]).max() / (np.abs(self.energy).max() or 1.0))
 
+    @property
+    def actuators(self) -> list[str]:
+        return [actuator["name"] for actuator in self.meta["actuators"]]
+
+    @property
+    def energy_audit(self) -> dict[str, Any]:
+        """In J: `initial`, `supplied` by each actuator, `stored`, `disturbances`, `dissipated` and `residual`."""
+        return audit.totals(self.actuators, self.energy[0], self.energy[-1], self.energy_flows[-1])
+
     def _arrays(self) -> dict[str, Array]:
-        return {"t": self.t, "q": self.q, "energy": self.energy, "x": self.x, "U": self.U}
+        arrays = {each.name: getattr(self, each.name) for each in fields(Trajectory)}
+        return {name: values for name, values in arrays.items() if isinstance(values, np.ndarray)}
 
     def save(self, path: StrPath) -> None:
         """Write the .npz file, whole or not at all."""
@@ -52,21 +70,17 @@ class Trajectory:
             np.savez(stream, **entries)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Plan(Trajectory):
     """Optimal forces, and the motion that they give."""
 
     force: Array  # K x actuators (N), in the rig's order; the first and last rows are zero
-    target: Array  # K x L (m): where U was to go
+    target: Array  # where U was to go
 
     @property
     def F(self) -> Array:
         """The input of eq. (10): an impulse (N s) of the opposite sign, -h force."""
         return -self.meta["model"]["step"] * self.force
-
-    @property
-    def actuators(self) -> list[str]:
-        return [actuator["name"] for actuator in self.meta["actuators"]]
 
     @property
     def cost(self) -> float:
@@ -76,7 +90,7 @@ class Plan(Trajectory):
     @property
     def settled(self) -> float:
         """The largest mean distance from the target, eq. (22), from the settle step on (m)."""
-        return float(np.abs(self.U - self.target).mean(axis=1)[self.meta["settle_step"] - 1 :].max())
+        return float(np.abs(by_node(self.U - self.target)).mean(axis=1)[self.meta["settle_step"] - 1 :].max())
 
     def _arrays(self) -> dict[str, Array]:
         return {**super()._arrays(), "F": self.F, "force": self.force} | (
@@ -84,13 +98,14 @@ class Plan(Trajectory):
         )
 
     def save_csv(self, path: StrPath) -> None:
-        """One row a step: t, force.NAME, F.NAME, energy, u.1 to u.L, and any other field's coordinates."""
+        """One row a step: t, force.NAME, F.NAME, energy, the first field at every node, and other coordinates."""
         columns = {"t": self.t}
         for prefix, values in (("force", self.force), ("F", self.F)):
             columns |= {f"{prefix}.{name}": each for name, each in zip(self.actuators, values.T, strict=True)}
         columns["energy"] = self.energy
-        first_field = self.meta["coordinates"][0].rpartition(".")[0]
-        columns |= {f"{first_field}.{node}": values for node, values in enumerate(self.U.T, 1)}
+        first_field = self.meta["coordinates"][0].partition(".")[0]
+        nodes = (".".join(str(each + 1) for each in node) for node in np.ndindex(self.U.shape[1:]))
+        columns |= {f"{first_field}.{node}": values for node, values in zip(nodes, by_node(self.U).T, strict=True)}
         write_csv(path, columns | dict(zip(self.meta["coordinates"], self.q.T, strict=True)))
 
 
@@ -128,7 +143,7 @@ def load_trajectory(path: StrPath) -> Trajectory:
 
 def _checked(entries: Any) -> Trajectory:
     meta = json.loads(str(entries["meta"]))
-    steps, nodes = len(entries["t"]), len(entries["x"])
+    steps, nodes = len(entries["t"]), {axis: len(entries[axis]) for axis in ("xy" if "y" in entries else "x")}
 
     def array(name: str, *shape: int) -> Array:
         values = entries[name].astype(float, casting="same_kind")
@@ -136,14 +151,16 @@ def _checked(entries: Any) -> Trajectory:
             raise ValueError(f"'{name}' has the wrong shape, or holds NaN or infinity")
         return values
 
-    if steps < 2 or nodes < 2:
+    if min(steps, *nodes.values()) < 2:
         raise ValueError("it holds no motion")
-    size = len(meta["coordinates"])
-    motion = array("t", steps), array("q", steps, size), array("energy", steps), array("x", nodes)
+    shapes = {"t": [steps], "q": [steps, len(meta["coordinates"])], "energy": [steps], "U": [steps, *nodes.values()]}
+    shapes["energy_flows"] = [steps, len(meta["actuators"]) + 2]
+    motion = {name: array(name, *shape) for name, shape in shapes.items()}
+    motion |= {axis: array(axis, count) for axis, count in nodes.items()}
     if "force" not in entries:
-        return Trajectory(*motion, array("U", steps, nodes), meta)
-    target = array("target", steps, nodes) if "target" in entries else np.zeros((steps, nodes))
-    plan = Plan(*motion, array("U", steps, nodes), meta, array("force", steps, len(meta["actuators"])), target)
+        return Trajectory(**motion, meta=meta)
+    target = array("target", *shapes["U"]) if "target" in entries else np.zeros(shapes["U"])
+    plan = Plan(**motion, meta=meta, force=array("force", steps, len(meta["actuators"])), target=target)
     if not np.allclose(array("F", *plan.force.shape), plan.F, rtol=1e-9, atol=0):
         raise ValueError("'F' is not -h times 'force'")
     if plan.force[[0, -1]].any():

@@ -1,19 +1,27 @@
 """The moving shape of one run or several, as a GIF."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
 from dmctrl.errors import InputError
 from dmctrl.report import panels
+from dmctrl.report.relief import Relief
 from dmctrl.report.series import Series
 from dmctrl.types import Array
 
 _MOST_FRAMES, _FRAMES_A_CYCLE, _FRAME_MS = 160, 16, 60
+_VISIBLE = 0.01  # of the largest displacement
+
+Painter: TypeAlias = tuple[
+    Sequence[Artist], Callable[[Array, Array], None]
+]  # and what gives it places and their values
 
 
 def can_animate(run: Series) -> bool:
@@ -48,19 +56,17 @@ def frame_times(t: Array, shape: Array, start_s: float, end_s: float) -> tuple[A
     return np.arange(start_s, end_s + spacing / 2, interval), bool(skipped > 0)
 
 
-def animate(runs: Sequence[Series]) -> bytes:
-    if not all(map(can_animate, runs)):
-        raise InputError("a log of a real rig with no displacement sensor has no shape to animate. Draw a .png.")
-    shapes = [_shape(run) for run in runs]
-    times, skips = frame_times(runs[0].t, shapes[0][1], min(run.t[0] for run in runs), max(run.t[-1] for run in runs))
-    peak = 1.15 * max(float(np.abs(np.nan_to_num(values)).max()) for _, values in shapes) or 1.0
+def _still_from(t: Array, sizes: Array, peak: float) -> float:
+    """A while after the last motion that a picture can show."""
+    seen = np.flatnonzero(sizes > _VISIBLE * peak)
+    return float(t[min(max(3 * seen[-1] // 2, _FRAMES_A_CYCLE), len(t) - 1) if len(seen) else -1])
 
-    figure = Figure(figsize=(8, 3.4), dpi=90, layout="constrained")
-    canvas, axes = FigureCanvasAgg(figure), figure.add_subplot()
+
+def _on_lines(figure: Figure, runs: Sequence[Series], peak: float) -> list[Painter]:
+    axes = figure.add_subplot()
     axes.set(xlim=(0, max(run.x[-1] for run in runs)), ylim=(-peak, peak), xlabel="x (m)", ylabel="u (m)")
     axes.grid(alpha=0.3)
-    axes.set_title("Displacement" + ", with whole cycles skipped between frames" * skips, loc="left")
-    lines = [axes.plot([], [], "o" if run.U is None else "-", animated=True)[0] for run in runs]
+    lines = [axes.plot([], [], "o" if run.U is None else "-")[0] for run in runs]
     marks = [
         axes.plot([each["at"] for each in runs[0].meta[kind]], [level * peak] * len(runs[0].meta[kind]), style)[0]
         for kind, level, style in (("actuators", -0.95, "k^"), ("sensors", 0.95, "kv"))
@@ -69,19 +75,54 @@ def animate(runs: Sequence[Series]) -> bytes:
         [*lines, *marks], ["-"] * (len(runs) + 2), loc="outside lower center", ncols=4, fontsize="small"
     )
     panels.name_entries(legend, [*(run.label for run in runs), "actuators", "sensors"])
-    for key in legend.get_lines():
-        key.set_animated(False)
-    clock = axes.text(1, 1.03, "", transform=axes.transAxes, ha="right", animated=True)
+    return [([line], line.set_data) for line in lines]
+
+
+def _on_rectangles(figure: Figure, runs: Sequence[Series], peak: float) -> list[Painter]:
+    columns = min(len(runs), 2)
+    rows, painters = -(-len(runs) // columns), list[Painter]()
+    figure.set_figheight(0.6 + 3.6 * rows)
+    for place, run in enumerate(runs, 1):
+        axes = figure.add_subplot(rows, columns, place, projection="3d")
+        axes.set_title(run.label, parse_math=False, fontsize="medium")
+        relief = Relief(axes, run, peak)
+        painters.append((relief.artists, relief.show))
+    return painters
+
+
+def alike(runs: Sequence[Series]) -> list[Series]:
+    """Those on a line, or those on a rectangle, as the first is."""
+    return [run for run in runs if (run.y is None) == (runs[0].y is None)]
+
+
+def animate(runs: Sequence[Series]) -> bytes:
+    if not all(map(can_animate, runs)):
+        raise InputError("a log of a real rig with no displacement sensor has no shape to animate. Draw a .png.")
+    if len(alike(runs)) < len(runs):
+        raise InputError("one animation shows lines or rectangles, not both. Draw them apart.")
+    shapes = [_shape(run) for run in runs]
+    sizes = [np.abs(np.nan_to_num(values)).max(axis=1) for _, values in shapes]
+    peak = 1.15 * max(float(each.max()) for each in sizes) or 1.0
+    end_s = max(_still_from(run.t, each, peak) for run, each in zip(runs, sizes, strict=True))
+    times, skips = frame_times(runs[0].t, shapes[0][1], min(run.t[0] for run in runs), end_s)
+
+    figure = Figure(figsize=(8, 3.4), dpi=90, layout="constrained")
+    painters = (_on_lines if runs[0].y is None else _on_rectangles)(figure, runs, peak)
+    figure.suptitle("Displacement" + ", with whole cycles skipped between frames" * skips, x=0.01, ha="left")
+    canvas, clock = FigureCanvasAgg(figure), figure.text(0.99, 0.98, "", ha="right", va="top")
+    for artist in (artist for artists, _ in painters for artist in artists):
+        artist.set_animated(True)
     canvas.draw()  # type: ignore[no-untyped-call]
     background, frames = canvas.copy_from_bbox(figure.bbox), list[Image.Image]()  # type: ignore[no-untyped-call]
     for time in times:
         canvas.restore_region(background)  # type: ignore[no-untyped-call]
         clock.set_text(f"t = {time:.4g} s")
-        axes.draw_artist(clock)
-        for run, (places, values), line in zip(runs, shapes, lines, strict=True):
+        figure.draw_artist(clock)
+        for run, (places, values), (artists, show) in zip(runs, shapes, painters, strict=True):
             if abs(run.t[row := np.abs(run.t - time).argmin()] - time) <= run.t[1] - run.t[0]:
-                line.set_data(places, values[row])
-                axes.draw_artist(line)
+                show(places, values[row])
+                for artist in artists:
+                    figure.draw_artist(artist)
         picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")  # type: ignore[no-untyped-call]
         frames.append(picture.quantize(64, Image.Quantize.FASTOCTREE))
     frames[0].save(stream := io.BytesIO(), "GIF", save_all=True, append_images=frames[1:], duration=_FRAME_MS, loop=0)

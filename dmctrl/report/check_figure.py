@@ -4,30 +4,52 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 
 from dmctrl.types import Array
 
 _SHAPES = 4
 
 
-def draw_check(found: dict[str, Any], x: Array, shapes: Array, places: dict[str, dict[str, float]]) -> Figure:
-    """`shapes` has a row a mode, and `places` each actuator's and sensor's position."""
-    figure = Figure(figsize=(11, 7), layout="constrained")
-    axes = figure.subplots(2, 2).ravel()
-    _shapes(axes[0], found, x, shapes, places)
-    _reach(axes[1], found)
-    _damping(axes[2], found)
-    _margins(axes[3], found)
+def draw_check(found: dict[str, Any], nodes: dict[str, Array], shapes: Array, places: dict[str, list[Any]]) -> Figure:
+    """`nodes` has the positions along each axis, `shapes` a row a mode, and `places` the actuators' and sensors'."""
+    scaled = [np.real(shape / (shape[np.abs(shape).argmax()] or 1)) for shape in shapes]
+    if "y" in nodes:
+        figure = Figure(figsize=(13, 8.5), layout="constrained")
+        cells = figure.add_gridspec(2, 1, height_ratios=(4, 3))
+        upper, lower = figure.add_subfigure(cells[0]), figure.add_subfigure(cells[1])
+        _maps(upper, found, nodes, scaled, places)
+        axes = lower.subplots(1, 3, width_ratios=(4, 3, 3))
+    else:
+        figure = Figure(figsize=(11, 7), layout="constrained")
+        first, *axes = figure.subplots(2, 2).ravel()
+        _curves(first, found, nodes["x"], scaled, places)
+    for panel, each in zip((_reach, _damping, _margins), axes, strict=True):
+        panel(each, found)
     return figure
 
 
-def _shapes(axes: Axes, found: dict[str, Any], x: Array, shapes: Array, places: dict[str, dict[str, float]]) -> None:
+def _maps(
+    figure: SubFigure, found: dict[str, Any], nodes: dict[str, Array], shapes: list[Array], places: dict[str, list[Any]]
+) -> None:
+    figure.suptitle(
+        "The lowest modes, the actuators (\N{BLACK UP-POINTING TRIANGLE}) and the sensors (\N{WHITE CIRCLE})"
+    )
+    x, y = nodes["x"], nodes["y"]
+    for number, (shape, hertz) in enumerate(zip(shapes, found["frequencies_hz"], strict=True), 1):
+        axes = figure.add_subplot(2, 5, number, aspect="equal" if 0.2 < x[-1] / y[-1] < 5 else "auto")
+        axes.contourf(x, y, shape.reshape(len(x), len(y)).T, np.linspace(-1.05, 1.05, 22), cmap="coolwarm")
+        for kind, style in (("actuators", {"marker": "^"}), ("sensors", {"marker": "o", "ms": 10, "mfc": "none"})):
+            axes.plot(*np.reshape(places[kind], (-1, 2)).T, linestyle="", color="black", clip_on=False, **style)
+        axes.tick_params(labelsize="x-small")
+        axes.set_title(f"{number}: {hertz:.4g} Hz", fontsize="medium")
+
+
+def _curves(axes: Axes, found: dict[str, Any], x: Array, shapes: list[Array], places: dict[str, list[Any]]) -> None:
     for number, shape in enumerate(shapes[:_SHAPES], 1):
-        real = np.real(shape / (shape[np.abs(shape).argmax()] or 1))
-        axes.plot(x, real, linewidth=1, label=f"{found['frequencies_hz'][number - 1]:.4g} Hz")
+        axes.plot(x, shape, linewidth=1, label=f"{found['frequencies_hz'][number - 1]:.4g} Hz")
     for kind, marker, height in (("actuators", "^", -1.15), ("sensors", "v", 1.15)):
-        now, better = list(places[kind].values()), list(found["better_positions"][kind].values())
+        now, better = places[kind], list(found["better_positions"][kind].values())
         axes.plot(now, [height] * len(now), marker, color="black", label=kind if now else None)
         axes.plot(
             better, [height] * len(better), marker, color="black", fillstyle="none", label="better" if better else None
@@ -55,7 +77,7 @@ def _reach(axes: Axes, found: dict[str, Any]) -> None:
 
 def _damping(axes: Axes, found: dict[str, Any]) -> None:
     numbers = np.arange(1, len(found["frequencies_hz"]) + 1)
-    for key, label, offset in (("damping_ratios", "free", -0.2), ("closed_loop_damping_ratios", "under MPC", 0.2)):
+    for key, label, offset in (("damping_ratios", "free", -0.2), ("closed_loop_damping_ratios", "under feedback", 0.2)):
         if found[key]:
             percent = 100 * np.array(found[key], dtype=float)
             colours = ["firebrick" if each < -1e-4 else f"C{int(offset > 0)}" for each in percent]

@@ -2,7 +2,7 @@
 
 const COLOURS = ["#1f77b4", "#e0700b", "#2ca02c", "#9467bd", "#8c564b", "#d6419b", "#7f7f7f", "#17a2b8"];
 const SOURCES = { estimate: COLOURS[0], truth: "#1c2128" };
-const POLL_MS = 50, BINS = 750, SILENCE_MS = 2000;
+const POLL_MS = 50, BINS = 750, SILENCE_MS = 2000, MESH = 21;
 const element = (id) => document.getElementById(id);
 let history = [], shapeSize = 0, ended = false;
 
@@ -21,7 +21,7 @@ const short = (value) => value && Math.abs(Math.log10(Math.abs(value))) > 3.5
   ? value.toExponential(0) : String(Number(value.toPrecision(3)));
 
 // Clears a canvas, draws its axes, and returns functions that draw in the data's units.
-function chart(id, [left, right], [bottom, top], levels, unit, scale = (y) => y) {
+function chart(id, [left, right], [bottom, top], levels, unit, scale = (y) => y, marks = [left, (left + right) / 2, right]) {
   const canvas = element(id), width = canvas.clientWidth, height = canvas.clientHeight, pen = canvas.getContext("2d");
   canvas.width = width * devicePixelRatio;
   canvas.height = height * devicePixelRatio;
@@ -54,21 +54,44 @@ function chart(id, [left, right], [bottom, top], levels, unit, scale = (y) => y)
     line([[left, level], [right, level]], "#e4e7eb");
     text(short(level), [left, level], "#57606a", "right", -6);
   }
-  for (const x of [left, (left + right) / 2, right]) text(`${short(x)} ${unit}`, [x, bottom], "#57606a", "center", 0, 13);
+  for (const x of marks) text(`${short(x)} ${unit}`, [x, bottom], "#57606a", "center", 0, 13);
   pen.lineWidth = 1.5;
   return { line, band, text };
 }
 
-function drawShape({ rig, shapes, envelope, sensors }) {
-  const displacements = rig.sensors.map((sensor, place) => [sensor.at, sensors[place], sensor.unit]).filter((each) => each[2] === "m");
-  const peak = Math.max(1e-9, ...envelope, ...displacements.map((each) => Math.abs(each[1])));
-  shapeSize = Math.max(1.1 * peak, 0.995 * shapeSize);
+function drawLine({ rig, shapes, envelope }, displacements) {
   const along = (values, sign = 1) => values.map((value, node) => [rig.x[node], sign * value]);
   const axes = chart("shape", [0, rig.x.at(-1)], [-shapeSize, shapeSize], [-shapeSize, 0, shapeSize], "m");
   axes.band(along(envelope), along(envelope, -1), "#1f77b41c");
   for (const source in shapes) axes.line(along(shapes[source]), SOURCES[source], source === "truth" ? [5, 3] : []);
   for (const [at, value] of displacements) axes.text("●", [at, value], COLOURS[2], "center");
   for (const actuator of rig.actuators) axes.text("▲", [actuator.at, -shapeSize], COLOURS[1], "center", 0, -6);
+}
+
+// In oblique projection: x runs along the front edge, and y away and to the right.
+function drawSurface({ rig, shapes }, displacements) {
+  element("shape").style.height = "380px";
+  const width = rig.x.at(-1), depth = rig.y.at(-1);
+  const place = ([x, y], u) => [x + 0.35 * width * y / depth, u + 3 * shapeSize * y / depth];
+  const axes = chart("shape", [0, 1.35 * width], [-shapeSize, 4 * shapeSize], [-shapeSize, 0, shapeSize], "m", undefined, [0, width]);
+  const thinned = ({ length }) => [...new Set(Array.from({ length: MESH }, (_, at) => Math.round(at * (length - 1) / (MESH - 1))))];
+  const columns = thinned(rig.x), rows = thinned(rig.y);
+  axes.line([[0, 0], [width, 0], [width, depth], [0, depth], [0, 0]].map((corner) => place(corner, 0)), "#9aa1a9");
+  for (const source of ["truth", "estimate"].filter((each) => each in shapes)) {
+    const node = (i, j) => place([rig.x[i], rig.y[j]], shapes[source][i * rig.y.length + j]);
+    for (const j of rows) axes.line(columns.map((i) => node(i, j)), SOURCES[source] + "90");
+    for (const i of columns) axes.line(rows.map((j) => node(i, j)), SOURCES[source] + "50");
+  }
+  for (const [at, value] of displacements) axes.text("●", place(at, value), COLOURS[2], "center");
+  for (const actuator of rig.actuators) axes.text("▲", place(actuator.at, 0), COLOURS[1], "center", 0, 8);
+}
+
+function drawShape(news) {
+  const { rig, shapes, envelope, sensors } = news;
+  const displacements = rig.sensors.map((sensor, place) => [sensor.at, sensors[place], sensor.unit]).filter((each) => each[2] === "m");
+  const peak = [...envelope, ...displacements.map((each) => Math.abs(each[1]))].reduce((one, other) => Math.max(one, other), 1e-9);
+  shapeSize = Math.max(1.1 * peak, 0.995 * shapeSize);
+  (rig.y ? drawSurface : drawLine)(news, displacements);
   legend("shape", [...Object.keys(shapes).map((each) => [each, SOURCES[each]]), ["● sensors", COLOURS[2]], ["▲ actuators", COLOURS[1]]]);
 }
 

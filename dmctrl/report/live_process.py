@@ -36,9 +36,7 @@ class _Server(ThreadingHTTPServer):
     def state(self, after_s: float) -> dict[str, Any]:
         view, self.asked_at = self.view, time.monotonic()
         return {
-            "rig": {
-                key: view.meta[key] for key in ("name", "controller", "port", "period", "x", "actuators", "sensors")
-            },
+            "rig": view.meta,
             "state": view.lifecycle,
             "t": max(view.index, 0) * view.meta["period"],
             "missed": view.missed,

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from html import escape
 from typing import Any
 
+import numpy as np
 import yaml
 
+from dmctrl import audit
 from dmctrl.planning.trajectory import Plan, Trajectory
 from dmctrl.runtime.log_reader import Log
 
@@ -21,6 +23,12 @@ th, td { padding: 3px 24px 3px 0; border-bottom: 1px solid #e4e7eb; text-align: 
 pre { padding: 12px; background: #f4f5f7; overflow-x: auto; }
 </style>
 """
+_AUDITED = {
+    "disturbances": "energy from disturbances",
+    "dissipated": "energy dissipated",
+    "stored": "change in stored energy",
+    "residual": "residual of the balance",
+}
 
 
 def _facts(source: Trajectory | Log) -> dict[str, Any]:
@@ -41,9 +49,22 @@ def _facts(source: Trajectory | Log) -> dict[str, Any]:
             "settled (m)": source.settled,
             "warnings": " ".join(meta.get("warnings", ())) or None,
         }
-    if source.energy is not None and len(known := source.energy[source.energy == source.energy]) and known[0] > 0:
-        facts["final over initial energy"] = known[-1] / known[0]
-    return facts | {"dmctrl": meta["version"]}
+    return facts | _energy_facts(source) | {"dmctrl": meta["version"]}
+
+
+def _energy_facts(source: Trajectory | Log) -> dict[str, Any]:
+    if source.energy is None or source.energy_flows is None:
+        return {}
+    if not len(known := np.flatnonzero(np.isfinite(source.energy + source.energy_flows[:, -1]))):
+        return {}
+    names, (first, last) = [each["name"] for each in source.meta["actuators"]], source.energy[known[[0, -1]]]
+    totals = audit.totals(names, first, last, source.energy_flows[known[-1]] - source.energy_flows[known[0]])
+    return {
+        "final over initial energy": last / first if first > 0 else None,
+        "initial energy (J)": totals.pop("initial"),
+        **{f"energy supplied by {name} (J)": work for name, work in totals.pop("supplied").items()},
+        **{f"{label} (J)": totals[key] for key, label in _AUDITED.items()},
+    }
 
 
 def _cell(value: object) -> str:

@@ -8,6 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.legend import Legend
 
+from dmctrl import audit
 from dmctrl.types import Array
 
 _SURFACE_ROWS, _SURFACE_COLUMNS = 200, 50
@@ -97,6 +98,17 @@ def energy(axes: Axes, t: Array, values: Array) -> None:
     axes.plot(*_thinned(t, values), linewidth=1)
     _logarithmic(axes, values)
     _frame(axes, "Energy", "J")
+
+
+def energy_audit(axes: Axes, t: Array, values: Array, flows: Array, actuators: Sequence[str]) -> None:
+    known = np.isfinite(values)
+    rest = audit.balance(values - (values[known][0] if known.any() else 0), flows)
+    curves = {f"from {name}": work for name, work in zip(actuators, flows.T, strict=False) if np.any(work[known])}
+    if not np.any(rest["disturbances"][known]):
+        del rest["disturbances"]
+    _named_curves(axes, t, curves | rest)
+    axes.margins(y=0.35)
+    _frame(axes, f"Energy audit: the residual stays under {np.abs(rest['residual'][known]).max(initial=0):.2g} J", "J")
 
 
 def timing(axes: Axes, t: Array, arrival: Array, compute: Array, period_s: float) -> None:

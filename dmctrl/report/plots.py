@@ -5,14 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from dmctrl.errors import InputError
 from dmctrl.files import open_input, write_whole
-from dmctrl.planning.trajectory import Plan, Trajectory, load_trajectory
-from dmctrl.report import panels
-from dmctrl.report.animation import animate, can_animate
+from dmctrl.planning.trajectory import Plan, Trajectory, by_node, load_trajectory
+from dmctrl.report import panels, relief
+from dmctrl.report.animation import alike, animate, can_animate
 from dmctrl.report.overlay import MOST_RUNS, draw_overlay
 from dmctrl.report.page import page
 from dmctrl.report.pictures import check_picture, plain_text, rendered
@@ -47,7 +46,7 @@ def plot(source: Source | Sequence[Source], output: StrPath, *, progress: Progre
 
     with plain_text():
         if kind == "html":
-            moving = list(filter(can_animate, runs))
+            moving = alike(list(filter(can_animate, runs)))
             content = page(sources, rendered(charts, "png"), animate(moving) if moving else None)
         else:
             content = animate(runs) if kind == "gif" else rendered(charts, kind)
@@ -82,7 +81,8 @@ def draw(source: Trajectory | Log) -> Figure:
     figure = Figure(figsize=(11, 0.5 + 3.3 * rows), layout="constrained")
     figure.suptitle(title, parse_math=False)
     for place, (panel, arguments) in enumerate(chosen, 1):
-        panel(figure.add_subplot(rows, 2, place, projection="3d" if panel is panels.surface else None), *arguments)
+        projection = "3d" if panel in (panels.surface, relief.largest_displacement) else None
+        panel(figure.add_subplot(rows, 2, place, projection=projection), *arguments)
     return figure
 
 
@@ -105,18 +105,36 @@ def _force_panels(t: Array, curves: Mapping[str, Array], meta: dict[str, Any]) -
     ]
 
 
+def _shape_panel(source: Trajectory | Log) -> Panel:
+    run = series_of(source, "")
+    return (
+        (panels.surface, (source.t, run.x, run.U)) if run.y is None else (relief.largest_displacement, (run, source.t))
+    )
+
+
+def _energy_panels(source: Trajectory | Log) -> list[Panel]:
+    names = [each["name"] for each in source.meta["actuators"]]
+    curves = source.t, source.energy
+    return (
+        []
+        if source.energy is None
+        else [(panels.energy, curves), (panels.energy_audit, (*curves, source.energy_flows, names))]
+    )
+
+
 def _trajectory_panels(motion: Trajectory) -> tuple[str, list[Panel]]:
     chosen: list[Panel] = [
-        (panels.surface, (motion.t, motion.x, motion.U)),
-        (panels.mean_displacement, (motion.t, motion.U, _settle_s(motion.meta))),
-        (panels.energy, (motion.t, motion.energy)),
+        _shape_panel(motion),
+        (panels.mean_displacement, (motion.t, by_node(motion.U), _settle_s(motion.meta))),
+        *_energy_panels(motion),
     ]
     if not isinstance(motion, Plan):
         return "Free motion", chosen
     held_from = motion.t - motion.meta["model"]["step"] / 2
     curves = dict(zip(motion.actuators, motion.force.T, strict=True))
     if motion.target.any():
-        chosen[1] = panels.mean_displacement, (motion.t, motion.U - motion.target, _settle_s(motion.meta), "u - target")
+        missed = by_node(motion.U - motion.target)
+        chosen[1] = panels.mean_displacement, (motion.t, missed, _settle_s(motion.meta), "u - target")
     chosen[2:2] = _force_panels(held_from, curves, motion.meta)
     return f"Plan: cost {motion.cost:.7g}", chosen
 
@@ -127,13 +145,11 @@ def _log_panels(log: Log) -> tuple[str, list[Panel]]:
     if log.U is not None:
         # Sample 0 holds step 2, so the log's clock starts one step into the plan's.
         settle_s = (at := _settle_s(log.meta)) and at - log.meta["model"]["step"] + log.meta["prepare_seconds"]
-        chosen += [(panels.surface, (log.t, np.array(log.meta["x"]), log.U))]
-        chosen += [(panels.mean_displacement, (log.t, log.U, settle_s))]
+        chosen += [_shape_panel(log), (panels.mean_displacement, (log.t, by_node(log.U), settle_s))]
     chosen += _force_panels(log.t, log.forces, log.meta)
     for unit, group in _by_unit(log.meta["sensors"]).items():
         chosen.append((panels.sensors, (log.t, {each["name"]: log.sensors[each["name"]] for each in group}, unit)))
-    if log.energy is not None:
-        chosen.append((panels.energy, (log.t, log.energy)))
+    chosen += _energy_panels(log)
     chosen.append((panels.timing, (log.t, log.arrival, log.compute, log.meta["period"])))
     pace = "in lockstep" if log.meta["lockstep"] else "in real time"
     ending = log.result.get("stop_reason", "cut short")

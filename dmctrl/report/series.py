@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dmctrl.errors import InputError
-from dmctrl.planning.trajectory import Plan, Trajectory
+from dmctrl.planning.trajectory import Plan, Trajectory, by_node
 from dmctrl.runtime.log_reader import Log
 from dmctrl.types import Array
 
@@ -15,7 +15,8 @@ class Series(NamedTuple):
     meta: dict[str, Any]
     t: Array
     x: Array
-    U: Array | None  # None on a real rig
+    y: Array | None  # None on a line
+    U: Array | None  # times x nodes; None on a real rig
     energy: Array | None
     held_from: Array  # when each force begins
     forces: dict[str, Array]
@@ -32,7 +33,9 @@ def series_of(source: Trajectory | Log, label: str) -> Series:
     if isinstance(source, Log):
         check_length(source)
         t = source.t + step - source.meta["prepare_seconds"]  # sample 0 holds step 2
-        x = np.array(source.meta["x"])
-        return Series(label, source.meta, t, x, source.U, source.energy, t - step / 2, source.forces, source.sensors)
+        x, y = np.array(source.meta["x"]), np.array(source.meta["y"]) if "y" in source.meta else None
+        U = None if source.U is None else by_node(source.U)
+        return Series(label, source.meta, t, x, y, U, source.energy, t - step / 2, source.forces, source.sensors)
     forces = dict(zip(source.actuators, source.force.T, strict=True)) if isinstance(source, Plan) else {}
-    return Series(label, source.meta, source.t, source.x, source.U, source.energy, source.t - step / 2, forces, {})
+    shape = source.x, source.y, by_node(source.U)
+    return Series(label, source.meta, source.t, *shape, source.energy, source.t - step / 2, forces, {})

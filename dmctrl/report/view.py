@@ -30,7 +30,7 @@ class View:
         self.sensors, self.forces = [0.0] * len(meta["sensors"]), [0.0] * len(meta["actuators"])
         self.shapes: dict[str, Array] = {}  # "estimate" and "truth", once known
         self.energies: dict[str, float] = {}
-        self.envelope = np.zeros(len(meta["x"]))
+        self.envelope = np.zeros(len(meta["x"]) * len(meta.get("y", [0])))
         self.history: deque[dict[str, Any]] = deque(maxlen=_BINS)  # the last is still filling
         self._arrival_s: float | None = None
         self._faded_at = 0
@@ -66,7 +66,7 @@ class View:
             last["gap"] = max(last["gap"], arrival_s - (self._arrival_s or arrival_s))
         self.ticks, self._arrival_s = self.ticks + 1, arrival_s
 
-    def truth(self, index: int, energy: float, displacement: bytes) -> None:
+    def truth(self, index: int, energy: float, displacement: bytes, flows: list[float]) -> None:
         self._show("truth", np.frombuffer(displacement, "<f4").astype(float), energy)
 
     def estimate(self, state: bytes) -> None:

@@ -81,11 +81,11 @@ def bench(
 
 def _expected(rig: Rig, forces: Array, held_s: float) -> tuple[Array | None, list[str]]:
     """What each sensor's mean should change by, if the model can say, and reasons to doubt a comparison."""
-    if (state := rig.system.static_response(forces)) is None:
+    if (responses := rig.system.static_responses) is None:
         return None, []
     if held_s < (needed_s := _AVERAGED_PERIODS * rig.vibration_period_s):
         return None, [f"the rig's swing does not average out. Pass --duration {math.ceil(needed_s + _QUIET_S)}."]
-    expected = rig.system.sensor_map @ state
+    expected = rig.system.sensor_map @ (responses @ forces)
     return expected, [
         f"sensor '{sensor.name}' should move by less than its noise, which is too small to tell its sign."
         for sensor, change in zip(watched_sensors(rig), expected, strict=True)

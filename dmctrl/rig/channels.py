@@ -4,13 +4,17 @@ import math
 from collections.abc import Mapping
 from typing import TypeVar
 
+import numpy as np
+
 from dmctrl.errors import did_you_mean
 from dmctrl.rig import schema
 from dmctrl.rig.source import Source
 from dmctrl.rig.yaml_source import Key
+from dmctrl.types import Array
 from dmctrl_bridge.protocol import FULL_SCALE, Trigger
 from dmctrl_bridge.settings import Converter, Start
 
+_PLACES = ("node", "at", "edge")
 _BOUNCE_S = 0.05
 _MARGIN_NOISES, _MARGIN_OF_RANGE = 8, 0.01
 
@@ -41,8 +45,8 @@ def overridden(
     result = dict(channels)
     for name, override in overrides.items():
         changes = override.model_dump(exclude_unset=True)
-        if changes.keys() & {"node", "at"}:
-            changes = {"node": None, "at": None} | changes
+        if changes.keys() & _PLACES:
+            changes = dict.fromkeys(_PLACES) | changes
         result[name] = named(channels, name, source, (*key, name)).model_copy(update=changes)
     return numbered(result, source, key)
 
@@ -108,3 +112,14 @@ def start_condition(
     margin = max(_MARGIN_NOISES * total_noise(sensor, converter), _MARGIN_OF_RANGE * span)
     clear = level - margin if kind == Trigger.ABOVE else level + margin
     return Start(kind, list(sensors).index(section.sensor), level, clear, timeout_s=section.timeout)
+
+
+def by_actuator(
+    given: float | Mapping[str, float] | None, actuators: Mapping[str, schema.Actuator], source: Source, key: Key
+) -> Array:
+    """One value for all, or some by name. NaN where there is none."""
+    if not isinstance(given, Mapping):
+        return np.full(len(actuators), math.nan if given is None else given)
+    for name in given:
+        named(actuators, name, source, (*key, name))
+    return np.array([given.get(name, math.nan) for name in actuators])

@@ -10,8 +10,10 @@ from dmctrl.control import margins
 from dmctrl.control.closed_loop import close
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.mechanics import sampling
-from dmctrl.rig import design, pace, structure, tuning
-from dmctrl.rig.controllers import Design, controller_name, design_mpc
+from dmctrl.mechanics.grid import plain
+from dmctrl.rig import design, pace, structure
+from dmctrl.rig.controllers import DESIGNED, MpcDesign, controller_name, design_feedback
+from dmctrl.rig.feedback import Design
 from dmctrl.rig.link import link_settings
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.simulator import board_description
@@ -33,8 +35,8 @@ def check(rig: Rig, *, plot: StrPath | None = None, progress: Progress = no_prog
     pictures.check_picture(plot, rig.source.path)
     found, grid, meta = _findings(rig, progress), rig.model.grid, rig.meta()
     shapes = (grid.at_nodes(grid.names[0]) @ rig.modes.amplitudes).T
-    places = {kind: {each["name"]: each["at"] for each in meta[kind]} for kind in ("actuators", "sensors")}
-    pictures.save_picture(lambda: check_figure.draw_check(found, grid.x, shapes, places), plot)
+    places = {kind: [each["at"] for each in meta[kind]] for kind in ("actuators", "sensors")}
+    pictures.save_picture(lambda: check_figure.draw_check(found, grid.positions, shapes, places), plot)
     return found
 
 
@@ -53,13 +55,15 @@ def _findings(rig: Rig, progress: Progress) -> dict[str, Any]:
         "frequencies_hz": modes.frequencies_hz.tolist(),
         "damping_ratios": rig.model.damping.ratios(modes.frequencies_hz),
         "stable": not modes.growth,
+        "controller": controller_name(rig, None, has_plan=False),
         "loop": "open",
         "closed_loop_damping_ratios": None,
         "margins": None,
         "tuning": None,
+        "gains": None,
         "timing": None,
         "linear": rig.system.is_linear,
-        "equation": _equation(rig),
+        "equation": _equation(rig) if rig.model.grid.is_line else None,
         "largest_stable_step": limit if np.isfinite(limit) else None,
         "reach": reach,
         "better_positions": better,
@@ -73,33 +77,32 @@ def _findings(rig: Rig, progress: Progress) -> dict[str, Any]:
         return found
     board_description(rig)
     found["link"] = {"period": rig.period_s, "baud": settings.baud, **settings.budget._asdict()}
-    if controller_name(rig, None, has_plan=False) == "mpc":
+    if found["controller"] in DESIGNED:
         with threadpool_limits(1):
-            found |= _closed_loop(rig, warnings, progress)
+            found |= _closed_loop(rig, found["controller"], warnings, progress)
     return found
 
 
-def _closed_loop(rig: Rig, warnings: list[str], progress: Progress) -> dict[str, Any]:
+def _closed_loop(rig: Rig, name: str, warnings: list[str], progress: Progress) -> dict[str, Any]:
     try:
-        made = design_mpc(rig, progress=progress)
+        made = design_feedback(rig, name, progress=progress)
     except InputError as error:
-        warnings.append(f"not ready for MPC: {error}")
+        warnings.append(f"not ready for {'MPC' if name == 'mpc' else name}: {error}")
         return {}
     except NoSolutionError as error:
         warnings.append(str(error))
         return {"loop": "closed", "stable": False}
     warnings += made.warnings
     if rig.file.control.delay == 0 or rig.file.control.observer == "exact":
-        warnings.append("with a delay of 0 or the exact observer, MPC runs in lockstep only.")
+        warnings.append("with a delay of 0 or the exact observer, feedback runs in lockstep only.")
     found = {"loop": "closed", "stable": made.is_stable(), "closed_loop_damping_ratios": _damping(made)}
-    if made.choice is not None and made.choice.tuning is not None:
-        found["tuning"] = tuning.summary(made.choice)
+    found |= made.findings()
     if not found["stable"]:
-        warnings.append(tuning.UNSTABLE)
+        warnings.append(made.if_unstable)
         return found
     stiffness, gain, extra_periods = margins.margins(made.plant, made.feedback)
     return found | {
-        "timing": pace.timing(made),
+        "timing": pace.timing(made) if isinstance(made, MpcDesign) else None,
         "margins": {"stiffness": list(stiffness), "gain": list(gain), "extra_delay": extra_periods * rig.period_s},
     }
 
@@ -114,9 +117,9 @@ def _damping(made: Design) -> list[float | None] | None:
     return [float(rate / omega) if omega else None for rate, omega in zip(rates, omegas, strict=True)]
 
 
-def _better_positions(rig: Rig, reach: dict[str, dict[str, list[float]]]) -> dict[str, dict[str, float]]:
+def _better_positions(rig: Rig, reach: dict[str, dict[str, list[float]]]) -> dict[str, dict[str, Any]]:
     """For each channel near a node of a low mode, the nearest place that is well clear of all their nodes."""
-    better: dict[str, dict[str, float]] = {"actuators": {}, "sensors": {}}
+    better: dict[str, dict[str, Any]] = {"actuators": {}, "sensors": {}}
     for kind, ports in (("actuators", rig.actuator_ports), ("sensors", rig.sensor_ports)):
         for (name, there), port in zip(reach[kind].items(), ports, strict=True):
             positions, along = design.reach_along(rig, port)
@@ -124,7 +127,8 @@ def _better_positions(rig: Rig, reach: dict[str, dict[str, list[float]]]) -> dic
             weakest, now = along[:, lowest].min(axis=1, initial=1), np.array(there)[lowest].min(initial=1)
             if now < design.POORLY_REACHED and weakest.max() > 2 * now:
                 good = positions[weakest >= max(0.7 * weakest.max(), 2 * now)]
-                better[kind][name] = float(f"{good[np.abs(good - port.at).argmin()]:.6g}")
+                nearest = good[np.linalg.norm(good - port.at, axis=1).argmin()]
+                better[kind][name] = plain([float(f"{each:.6g}") for each in nearest])
     return better
 
 

@@ -1,28 +1,28 @@
 """The `control` section as a controller."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 
 from dmctrl.control import excite, mpc, nonlinear_mpc, weights
-from dmctrl.control.closed_loop import Feedback, close, is_stable
+from dmctrl.control.closed_loop import Feedback
 from dmctrl.control.models import Models
-from dmctrl.control.observer import ExactObserver, ExtendedKalmanObserver, KalmanObserver, Observer
+from dmctrl.control.observer import ExtendedKalmanObserver, Observer
 from dmctrl.control.reference import Reference
-from dmctrl.control.sampled import Matrices, SampledModel
 from dmctrl.control.tuning import MOST_MODES, Choice
 from dmctrl.errors import InputError, did_you_mean, quoted
 from dmctrl.rig import costs, design, schema, tuning
+from dmctrl.rig.feedback import Design, check_channels
 from dmctrl.rig.link import watched_sensors
+from dmctrl.rig.passive import design_passive
 from dmctrl.rig.plan_fit import Course
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.schema import ControllerName
 from dmctrl.types import Progress, no_progress
 
-_OBSERVER_RATE = 0.5  # over the fundamental's omega, where it is neither given nor tuned
+DESIGNED = ("mpc", "damping", "shaping")  # feedback that has a Design, and so a stability check
 _SIGNAL_CYCLES, _MOST_SIGNAL_PERIODS = 100, 2**18  # of the fundamental, until the test signal repeats
 
 
@@ -39,20 +39,23 @@ def controller_name(rig: Rig, asked: str | None, has_plan: bool) -> str:
 
 
 @dataclass(frozen=True)
-class Design:
+class MpcDesign(Design):
     """MPC for a rig. `dataclasses.replace` gives one with another solver, cost or reference on the same observer."""
 
-    rig: Rig
     control: schema.Control  # with what was tuned filled in
-    models: Models
     observer: Observer  # it never sees a sample
     reference: Reference
     choice: Choice | None  # None if the rig gives the weights
-    warnings: list[str]
 
     @property
-    def model(self) -> SampledModel:
-        return self.models.nominal
+    def if_unstable(self) -> str:
+        return (
+            "this feedback is unstable on the full model, even with no error in it. Remove control.cost and "
+            "control.modes to have them tuned, or raise the weight c and the number of modes."
+        )
+
+    def findings(self) -> dict[str, Any]:
+        return {"tuning": tuning.summary(self.choice)} if self.choice and self.choice.tuning else {}
 
     @cached_property
     def controller(self) -> mpc.Mpc:
@@ -79,28 +82,12 @@ class Design:
 
     @cached_property
     def feedback(self) -> Feedback:
-        """What the controller is while no limit binds."""
         gain = np.pad(self.controller.gain, ((0, 0), (0, len(self.observer.correction) - len(self.model.A))))
         return Feedback(self.observer.matrices, self.observer.correction, gain, self.control.delay)
 
-    def with_keys(self, **keys: object) -> "Design":
+    def with_keys(self, **keys: object) -> "MpcDesign":
         """Of the `control` section."""
         return replace(self, control=self.control.model_copy(update=keys))
-
-    @cached_property
-    def full(self) -> Models:
-        return design.models(self.rig, design.FULL_MODES)
-
-    def plant(self, stiffness: float = 1.0) -> Matrices:
-        """The full model, with the outputs that the feedback is given."""
-        plant = self.full.matrices(stiffness)
-        if self.rig.file.control.observer == "exact":
-            return plant._replace(C=self.model.projection @ self.full.nominal.lift)
-        return plant
-
-    def is_stable(self) -> bool:
-        """On the nominal full model."""
-        return is_stable(close(self.plant(), self.feedback).A)
 
 
 def _is_nonlinear(rig: Rig) -> bool:
@@ -109,15 +96,6 @@ def _is_nonlinear(rig: Rig) -> bool:
 
 def _cost_modes(control: schema.Control) -> int | None:
     return control.cost.modes if control.cost else None
-
-
-def _check_channels(rig: Rig, job: str, needs_sensors: bool) -> None:
-    if not rig.actuators:
-        raise rig.source.error(
-            (), f"it has no 'actuators' section, which {job} needs. Add one, or use --controller none."
-        )
-    if needs_sensors and not rig.sensors:
-        raise rig.source.error((), f"it has no 'sensors' section, which {job} needs. Add a sensor.")
 
 
 def _settings(rig: Rig, progress: Progress) -> tuple[schema.Control, Choice | None, list[str]]:
@@ -147,9 +125,9 @@ def _settings(rig: Rig, progress: Progress) -> tuple[schema.Control, Choice | No
     return control, choice, warnings + tuning.warnings(rig, choice)
 
 
-def design_mpc(rig: Rig, course: Course | None = None, progress: Progress = no_progress) -> Design:
+def design_mpc(rig: Rig, course: Course | None = None, progress: Progress = no_progress) -> MpcDesign:
     source = rig.source
-    _check_channels(rig, "MPC", rig.file.control.observer == "kalman")
+    check_channels(rig, "MPC", rig.file.control.observer == "kalman")
     if rig.file.control.horizon * len(rig.actuators) > mpc.MAX_FORCES:
         most = mpc.MAX_FORCES // len(rig.actuators)
         raise source.error(("control", "horizon"), f"with these actuators the limit is {most} periods. Shorten it.")
@@ -162,7 +140,7 @@ def design_mpc(rig: Rig, course: Course | None = None, progress: Progress = no_p
     model = models.nominal
 
     values = rig.steps_per_period * len(model.A) * (len(model.A) + control.horizon * len(rig.actuators))
-    if is_nonlinear and control.horizon * values > nonlinear_mpc.MAX_VALUES:
+    if is_nonlinear and (model.system.is_linear or control.horizon * values > nonlinear_mpc.MAX_VALUES):
         raise source.error(
             ("control", "horizon"),
             "nonlinear MPC linearises every step of it, and this is too many on this grid. Shorten it, lower "
@@ -172,28 +150,28 @@ def design_mpc(rig: Rig, course: Course | None = None, progress: Progress = no_p
     if course is not None:
         start_s = rig.start.t - course.lead_in * rig.period_s
         reference = Reference.driven(model, model.projection @ course.start, course.forces, start_s)
-    made = Design(
-        rig, control, models, _observer(rig, control, models, reference, is_nonlinear), reference, choice, warnings
-    )
+    observer = _observer(rig, control, models, reference, is_nonlinear)
+    made = MpcDesign(rig, models, warnings, control, observer, reference, choice)
     _ = made.controller  # so that its errors come now
     return made
 
 
+def design_feedback(rig: Rig, name: str, course: Course | None = None, progress: Progress = no_progress) -> Design:
+    return design_mpc(rig, course, progress) if name == "mpc" else design_passive(rig, name)
+
+
 def _observer(rig: Rig, control: schema.Control, models: Models, reference: Reference, is_nonlinear: bool) -> Observer:
-    model = models.nominal
-    if control.observer == "exact":
-        return ExactObserver(model)
-    rate = control.observer_rate or _OBSERVER_RATE * 2 * math.pi / rig.vibration_period_s
-    noise = design.noise(rig, models).weights(rate, control.observer_tilt or 0.0, models.kept(None))
-    if not is_nonlinear:
-        return KalmanObserver(model, noise, reference.state(0))
+    model, settings = models.nominal, (control.observer_rate, control.observer_tilt)
+    if control.observer == "exact" or not is_nonlinear:
+        return design.steady_observer(rig, models, *settings, reference.state(0))
+    noise = design.observer_noise(rig, models, *settings)
     doubt = model.projection @ design.doubt(rig)
     return ExtendedKalmanObserver(model, noise, reference.state(0), reference.start_s, doubt @ doubt.T)
 
 
 def excitation(rig: Rig) -> excite.Excite:
     section, key, width = rig.file.control.excite, ("control", "excite"), len(rig.actuators)
-    _check_channels(rig, "a test signal", needs_sensors=True)
+    check_channels(rig, "a test signal", needs_sensors=True)
     if np.isinf(rig.limits.force).any():
         raise rig.source.error(("actuators",), "a test signal needs a 'limit' on each. Add it.")
     nyquist_hz, cycle = 0.5 / rig.period_s, rig.vibration_period_s / rig.period_s

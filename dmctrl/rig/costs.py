@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from dmctrl.control.weights import Scale
-from dmctrl.mechanics import line_ports
-from dmctrl.mechanics.line_ports import Port
+from dmctrl.mechanics import ports
+from dmctrl.mechanics.ports import Port
 from dmctrl.planning.problem import Cost
 from dmctrl.rig import schema
 from dmctrl.rig.rig import Rig
@@ -29,7 +29,7 @@ def scale(rig: Rig) -> Scale:
     def worth(port: Port, rate: float) -> float:
         if port.field == grid.names[0] and port.kind not in ("moment", "strain"):
             return rate
-        reach = np.abs(line_ports.weights(grid, port) @ shapes) ** 2 * mass / np.where(masses > 0, masses, mass)
+        reach = np.abs(ports.weights(grid, port) @ shapes) ** 2 * mass / np.where(masses > 0, masses, mass)
         return rate * (math.sqrt(reach.mean()) or 1.0)
 
     newtons = [mass * omega**2 / 2 if each.kind == "displacement" else worth(each, 1.0) for each in rig.actuator_ports]

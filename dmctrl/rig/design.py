@@ -7,17 +7,22 @@ import numpy as np
 from scipy import linalg
 
 from dmctrl.control.models import Models
+from dmctrl.control.observer import ExactObserver, KalmanObserver, Observer
+from dmctrl.control.riccati import Weights
 from dmctrl.control.weights import Noise
-from dmctrl.mechanics import line_ports
-from dmctrl.mechanics.line_ports import Port
+from dmctrl.mechanics import ports
+from dmctrl.mechanics.grid import lattice
+from dmctrl.mechanics.modes import BATCHES
+from dmctrl.mechanics.ports import Port
 from dmctrl.rig import costs, schema
 from dmctrl.rig.link import watched_sensors
 from dmctrl.rig.rig import Rig
 from dmctrl.types import Array
 
-FULL_MODES = 150  # past this many, the lowest so many stand for the full model
+FULL_MODES = BATCHES[-1]  # past this many, the lowest so many stand for the full model
 POORLY_REACHED = 0.05
-_MOST_PLACES = 501
+_MOST_PLACES = {1: 501, 2: 51}  # along each axis, by their number
+_OBSERVER_RATE = 0.5  # over the fundamental's omega, where it is neither given nor tuned
 _LEAST_NOISE = 1e-4  # of a sensor's range: no real sensor is as good as its converter
 
 
@@ -40,6 +45,23 @@ def noise(rig: Rig, designed_on: Models) -> Noise:
     return Noise(designed_on, costs.scale(rig), variances, has_bias=rig.modes.frequencies_hz[0] > 0)
 
 
+def observer_noise(rig: Rig, designed_on: Models, rate: float | None, tilt: float | None) -> Weights:
+    rate = rate or _OBSERVER_RATE * 2 * math.pi / rig.vibration_period_s
+    return noise(rig, designed_on).weights(rate, tilt or 0.0, designed_on.kept(None))
+
+
+def steady_observer(
+    rig: Rig, designed_on: Models, rate: float | None, tilt: float | None, start: Array | None = None
+) -> Observer:
+    """By default it starts at rest."""
+    model = designed_on.nominal
+    if rig.file.control.observer == "exact":
+        return ExactObserver(model)
+    return KalmanObserver(
+        model, observer_noise(rig, designed_on, rate, tilt), 0 * model.rest if start is None else start
+    )
+
+
 def doubt(rig: Rig) -> Array:
     """Columns that span an unknown start: the lowest modes, each over its number."""
     modes, system = rig.modes, rig.system
@@ -52,11 +74,12 @@ def doubt(rig: Rig) -> Array:
 
 
 def reach_along(rig: Rig, port: Port) -> tuple[Array, Array]:
-    """Positions (its own last), and what the port would get of each mode there, over what it gets at the best."""
+    """Points (its own last), and what the port would get of each mode there, over what it gets at the best."""
     grid = rig.model.grid
-    places = grid.x if grid.nodes <= _MOST_PLACES else np.linspace(0, grid.length, _MOST_PLACES)
-    centres = np.append(np.clip(places, port.width / 2, grid.length - port.width / 2), port.at)
-    got = np.abs(line_ports.weights(grid, port, centres) @ rig.modes.amplitudes)
+    most, margins = _MOST_PLACES[len(grid.axes)], np.array(port.width) / 2
+    places = lattice([np.linspace(0, each[-1], min(len(each), most)) for each in grid.positions.values()])
+    centres = np.vstack([np.clip(places, margins, grid.lengths - margins), port.at])
+    got = np.abs(ports.weights(grid, port, centres) @ rig.modes.amplitudes)
     # A mode of another field altogether is round-off everywhere.
     return centres, got / np.maximum(got.max(axis=0), 1e-8 * got.max() or 1.0)
 
@@ -64,8 +87,8 @@ def reach_along(rig: Rig, port: Port) -> tuple[Array, Array]:
 def reach(rig: Rig) -> dict[str, dict[str, list[float]]]:
     """For the actuators and the sensors, by name. A held end bears on every mode, so a shaker reaches all."""
     found: dict[str, dict[str, list[float]]] = {"actuators": {}, "sensors": {}}
-    for kind, ports in (("actuators", rig.actuator_ports), ("sensors", rig.sensor_ports)):
-        for name, port in zip(getattr(rig, kind), ports, strict=True):
+    for kind, placed in (("actuators", rig.actuator_ports), ("sensors", rig.sensor_ports)):
+        for name, port in zip(getattr(rig, kind), placed, strict=True):
             along, is_shaker = reach_along(rig, port)[1], (kind, port.kind) == ("actuators", "displacement")
             found[kind][name] = (along.max(axis=0) if is_shaker else along[-1]).tolist()
     return found

@@ -88,6 +88,6 @@ def _table(source: Log | StrPath) -> tuple[Table, list[str]]:
     columns |= {f"force.{name}": values for name, values in source.forces.items()}
     table = Table(list(columns), ["s"] + [""] * (len(columns) - 1), np.column_stack(list(columns.values()))[:-1])
     warnings = cut_warnings(source, "the log")
-    if source.meta["controller"] == "mpc":
+    if source.meta["controller"] in ("mpc", "damping", "shaping"):
         warnings.append("the run was under feedback, which biases the damping. Record one without feedback.")
     return table, warnings

@@ -38,7 +38,7 @@ def load_rig(rig: StrPath | Mapping[str, Any], overrides: Mapping[str, Any] | No
         parameters = model.get("parameters")
         with source.blaming("model", "lagrangian"):
             model["lagrangian"] = as_text(
-                model["lagrangian"], ["x", "t", *(parameters if isinstance(parameters, dict) else ())]
+                model["lagrangian"], ["x", "y", "t", *(parameters if isinstance(parameters, dict) else ())]
             )
     loaded = Rig(validate(data, source), source)
     for warning in loaded.warnings:

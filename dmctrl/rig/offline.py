@@ -41,7 +41,7 @@ def simulate(rig: Rig, duration: float | None = None, *, progress: Progress = no
         _check_size(rig, steps)
     forces = np.zeros((max(steps - 1 - len(rig.start.levels), 0), len(rig.actuators)))
     states = rig.system.rollout(rig.system.settled(rig.start.motion), forces, rig.start.t, progress)
-    return Trajectory(**_motion(rig, states))
+    return Trajectory(**_motion(rig, states, forces))
 
 
 def plan(rig: Rig, *, start_from: Plan | StrPath | None = None, progress: Progress = no_progress) -> Plan:
@@ -68,7 +68,8 @@ def plan(rig: Rig, *, start_from: Plan | StrPath | None = None, progress: Progre
         with rig.source.blaming("plan", "steps"):
             result = planner.solve(problem, guess, section.max_iterations, progress)
         seconds = time.perf_counter() - began
-    fields = _motion(rig, result.motion.states)
+    held = problem.held(result.motion.moves)
+    fields = _motion(rig, result.motion.states, held)
     fields["meta"] |= {
         "cost": problem.value(result.motion),
         "settle_step": settle_step,
@@ -78,8 +79,8 @@ def plan(rig: Rig, *, start_from: Plan | StrPath | None = None, progress: Progre
         "solve_seconds": seconds,
         "warnings": warnings,
     }
-    force = np.pad(problem.held(result.motion.moves), ((len(rig.start.levels), 1), (0, 0)))
-    return Plan(**fields, force=force, target=rig.model.grid.with_ends(target))
+    force = np.pad(held, ((len(rig.start.levels), 1), (0, 0)))
+    return Plan(**fields, force=force, target=rig.model.grid.with_ends(target).reshape(fields["U"].shape))
 
 
 def _check_size(rig: Rig, steps: int) -> None:
@@ -88,12 +89,13 @@ def _check_size(rig: Rig, steps: int) -> None:
         raise InputError(f"{steps:,} steps is past the limit of {most:,} on this grid. Use fewer steps or nodes.")
 
 
-def _motion(rig: Rig, states: Array) -> dict[str, Any]:
+def _motion(rig: Rig, states: Array, forces: Array) -> dict[str, Any]:
     """A Trajectory's fields, from the states up to step K. It steps once more, for the energy between K and K + 1."""
     system, grid, h = rig.system, rig.model.grid, rig.model.step_s
     q = np.vstack([rig.start.levels, states @ system.coordinate_map.T])
     times = rig.start.t + h * np.arange(len(states) + 1)
-    states = np.vstack([states, system.rollout(states[-1], np.zeros((1, system.actuator_count)), times[-2])[1]])
+    forces = np.pad(forces, ((0, 1), (0, 0)))
+    states = np.vstack([states, system.rollout(states[-1], forces[-1:], times[-2])[1]])
     rows = max(_ENERGY_BLOCK_VALUES // system.state_size, 1)
     energy = np.concatenate(
         [system.energy(states[at : at + rows], times[at : at + rows]) for at in range(0, len(states), rows)]
@@ -101,12 +103,19 @@ def _motion(rig: Rig, states: Array) -> dict[str, Any]:
     if not (finite := np.isfinite(energy)).all():
         raise system.overflow(times[finite.argmin()])
     _check_stable_throughout(rig, q)
+    flows = np.vstack(
+        [
+            system.flows(states[at : at + rows + 1], forces[at : at + rows], times[at])
+            for at in range(0, len(forces), rows)
+        ]
+    )
     return {
         "t": h * np.arange(len(q)),
         "q": q,
         "energy": np.pad(energy, (len(q) - len(energy), 0), mode="edge"),
-        "x": grid.x,
-        "U": grid.with_ends(q),
+        "energy_flows": np.pad(flows.cumsum(axis=0), ((len(q) - len(flows), 0), (0, 1))),
+        **grid.positions,
+        "U": grid.with_ends(q).reshape(len(q), *grid.shape),
         "meta": rig.meta() | {"coordinates": grid.coordinate_names},
     }
 

@@ -11,7 +11,7 @@ import numpy as np
 from dmctrl.errors import NoSolutionError
 from dmctrl.qp.problem import SolverName
 from dmctrl.rig import design
-from dmctrl.rig.controllers import Design
+from dmctrl.rig.controllers import MpcDesign
 from dmctrl.runtime.hardware import Command, Fault, Sample
 from dmctrl.runtime.loop import Loop, LoopSettings
 from dmctrl.runtime.recorder import Recorder
@@ -28,7 +28,7 @@ class _ModelRig:
 
     window = moves_per_command = 16
 
-    def __init__(self, made: Design, start: Array) -> None:
+    def __init__(self, made: MpcDesign, start: Array) -> None:
         self._model, self._state, self._index = made.model, start, -1
         self._start_s, self._deadline = made.rig.start.t, perf_counter() + _MOST_SECONDS
         self._forces = deque(np.zeros((made.rig.file.control.delay + 1, len(made.rig.actuators))))
@@ -49,7 +49,7 @@ class _ModelRig:
         return command
 
 
-def timing(made: Design) -> dict[str, Any]:
+def timing(made: MpcDesign) -> dict[str, Any]:
     """For `check`. A rate holds if the mean tick fits its period, and the 99th percentile fits the delay."""
     chosen, start = made.rig.file.control.solver, _start(made)
     solvers = {name: _timed(made, name, start) for name in get_args(SolverName)}
@@ -64,7 +64,7 @@ def timing(made: Design) -> dict[str, Any]:
     }
 
 
-def _start(made: Design) -> Array:
+def _start(made: MpcDesign) -> Array:
     rig, model = made.rig, made.model
     state = model.projection @ rig.system.settled(rig.start.motion)
     if not np.allclose(state, model.rest, atol=0):
@@ -74,7 +74,7 @@ def _start(made: Design) -> Array:
     return model.rest + (_OVERLOAD / load if load > 0 else 0) * motion
 
 
-def _timed(made: Design, solver: SolverName, start: Array) -> dict[str, Any]:
+def _timed(made: MpcDesign, solver: SolverName, start: Array) -> dict[str, Any]:
     rig, controller = made.rig, made.with_keys(solver=solver).controller
     settings = LoopSettings(rig.limits, rig.file.control.delay, _TICKS, _TICKS)
     loop = Loop(_ModelRig(made, start), controller, settings, [], Recorder())

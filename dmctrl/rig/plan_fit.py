@@ -95,7 +95,11 @@ def _actuators(meta: dict[str, Any]) -> str:
 def _actuator(entry: dict[str, Any]) -> str:
     details = [
         f"{entry['kind']} on {entry['field']}" * ((entry["kind"], entry["field"]) != ("force", "u")),
-        f"{entry['width']:.9g} m wide" if entry["width"] else "",
+        f"{_metres(entry['width'])} wide" if np.any(entry["width"]) else "",
         f"{entry['bandwidth']:.9g} Hz" if entry["bandwidth"] else "",
     ]
-    return f"'{entry['name']}' at {entry['at']:.9g} m" + "".join(f" ({each})" for each in details if each)
+    return f"'{entry['name']}' at {_metres(entry['at'])}" + "".join(f" ({each})" for each in details if each)
+
+
+def _metres(by_axis: float | list[float]) -> str:
+    return " by ".join(f"{each:.9g}" for each in np.ravel(by_axis)) + " m"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dmctrl.errors import InputError
+from dmctrl.mechanics.expression import place_text
 from dmctrl.planning.limits import StateLimits
 from dmctrl.planning.problem import Cost, Motion, Problem
 from dmctrl.planning.trajectory import Plan
@@ -85,10 +86,10 @@ def _terminal(rig: Rig, section: schema.Plan, target: Array, end_s: float) -> St
     system, omega, grid = rig.system, 2 * math.pi / rig.vibration_period_s, rig.model.grid
     states = np.array([system.settled(rig.start.motion), target]).T
     size = max(np.abs(system.coordinate_map @ states).max(), np.abs(system.velocity_map @ states).max() / omega) or 1.0
-    places = [(grid.names[field], grid.x[node]) for field, node in np.argwhere(grid.free)]
+    places = [(grid.names[field], place_text(grid.points[node])) for field, node in np.argwhere(grid.free)]
     parts = []
     for rows, suffix, unit in ((system.coordinate_map, "", 1.0), (system.velocity_map, "_t", omega)):
-        labels = [f"the terminal state's {field}{suffix} at x = {x:.6g} m" for field, x in places]
+        labels = [f"the terminal state's {field}{suffix} at {where} m" for field, where in places]
         wanted, room, ones = rows @ target, unit * section.terminal_tolerance, np.ones(len(places))
         parts.append(StateLimits(rows, wanted - room, wanted + room, end_s * ones, unit * size * ones, labels))
     return StateLimits.joined(parts, system.state_size)
@@ -109,14 +110,14 @@ def guess(rig: Rig, problem: Problem, earlier: Plan) -> Motion:
 
 
 def settle_warnings(rig: Rig, settle_step: int) -> list[str]:
-    """Waves must run from one actuator to the next, and from the outer ones to the ends and back.
+    """On a line, waves must run from one actuator to the next, and from the outer ones to the ends and back.
 
     Modes are about pi / length apart in wavenumber, so their spacing in frequency gives the group velocity.
     """
-    length, spacings = rig.model.grid.length, np.diff(rig.modes.frequencies_hz)
-    if not spacings.max(initial=0) > 0:
+    length, spacings = rig.model.grid.lengths[0], np.diff(rig.modes.frequencies_hz)
+    if not (rig.model.grid.is_line and spacings.max(initial=0) > 0):
         return []
-    edges = sorted(port.at + side * port.width / 2 for port in rig.actuator_ports for side in (-1, 1))
+    edges = sorted(port.at[0] + side * port.width[0] / 2 for port in rig.actuator_ports for side in (-1, 1))
     path = max(2 * edges[0], 2 * (length - edges[-1]), np.diff(edges).max())
     needed_s, settle_s = path / (2 * length * spacings.max()), (settle_step - 1) * rig.model.step_s
     if settle_s >= _NEARLY * needed_s:

@@ -72,7 +72,7 @@ def rerun(
     prepare = bool(meta["prepare_seconds"]) and controller in ("replay", "mpc")
     options: dict[str, Any] = {"prepare": prepare, "force": True, "progress": progress}
     job = choose(rig, controller, plan, rig.period_s, "sim", True, **options)
-    if job.design and rig.file.control.observer == "exact":
+    if job.design and job.design.reads_true_state:
         raise InputError("a log does not hold the true state that 'observer: exact' needs. Record with 'kalman'.")
     link, fault = _Recording(recorded), None
     settings = LoopSettings(rig.limits, rig.file.control.delay, rig.watchdog_samples, meta["ticks"])

@@ -26,6 +26,7 @@ class RunResult:
     compute_us: dict[str, float]  # mean, p50, p99, max
     granted: dict[str, Any]  # priority, cpu and lock_memory: what was asked of the system, and given
     energy_ratio: float | None  # the simulated plant's final over initial energy
+    energy_audit: dict[str, Any] | None  # in J: initial, supplied, stored, disturbances, dissipated, residual
     settled: float | None  # the largest value of eq. (22) on it, from the plan's settle step on (m)
     cost: float | None  # `control.cost` on it, summed over the run
     last_force_time: float | None  # when the last force on it ended (s)

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from dmctrl.control.reference import Reference
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.rig import schema
-from dmctrl.rig.controllers import Design
+from dmctrl.rig.controllers import MpcDesign
 from dmctrl.rig.link import watched_sensors
 from dmctrl.types import Array
 
@@ -18,11 +18,11 @@ _SHARE = 0.8  # of a limit that holding a target may use; feedback needs the res
 _CYCLES, _MOST_PERIODS = 3, 5000  # of the fundamental, and of the loop, over which the way to a target is checked
 
 
-def cost_of(made: Design) -> schema.ControlCost:
+def cost_of(made: MpcDesign) -> schema.ControlCost:
     return made.control.cost or schema.ControlCost(type="energy")
 
 
-def with_weights(made: Design, weights: dict[str, float]) -> Design:
+def with_weights(made: MpcDesign, weights: dict[str, float]) -> MpcDesign:
     """`weights` has a, c or both. Raises NoSolutionError if the loop would be unstable."""
     for name, value in weights.items():
         if not 1e-30 <= value <= 1e30:
@@ -34,7 +34,7 @@ def with_weights(made: Design, weights: dict[str, float]) -> Design:
     return other
 
 
-def with_target(made: Design, shape: Array) -> tuple[Design, float]:
+def with_target(made: MpcDesign, shape: Array) -> tuple[MpcDesign, float]:
     """Hold the static shape nearest to `shape` (at every node; empty for rest). Also returns its rms distance (m)."""
     rig, model, start_s = made.rig, made.model, made.reference.start_s
     if not len(shape):
@@ -65,7 +65,7 @@ def with_target(made: Design, shape: Array) -> tuple[Design, float]:
     return replace(made, reference=reference), float(np.sqrt(np.mean((responses @ shares - wanted) ** 2)))
 
 
-def _way_to(made: Design, goal: Reference) -> Array:
+def _way_to(made: MpcDesign, goal: Reference) -> Array:
     """The states from the present target to `goal`, which overshoot it, under MPC's gain clipped to the limits."""
     model, limit, gain = made.model, made.rig.limits.force, made.controller.gain
     states = [made.reference.held_state]

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from dmctrl.mechanics.grid import plain
 from dmctrl.mechanics.lags import LaggedSystem
-from dmctrl.mechanics.modes import Modes
+from dmctrl.mechanics.modes import BATCHES, Modes
+from dmctrl.mechanics.ports import Port
 from dmctrl.planning.limits import ForceLimits
 from dmctrl.rig import channels, places, schema, shapes, structure
 from dmctrl.rig.source import Source
@@ -15,7 +17,6 @@ from dmctrl.types import Array
 from dmctrl.version import __version__
 from dmctrl_bridge.settings import link_budget
 
-_MODES = 10
 _DEFAULT_PERIOD_S = 1e-3
 _RMS_WINDOW_S = 1.0
 _DEFAULT_WATCHDOG_S, _DEFAULT_WATCHDOG_SAMPLES = 0.25, 5
@@ -30,7 +31,7 @@ class Rig:
 
     def __init__(self, file: schema.RigFile, source: Source) -> None:
         self.file, self.source = file, source
-        self.model = structure.line_model(file, source)
+        self.model = structure.field_model(file, source)
         self.actuators = channels.numbered(file.actuators, source, ("actuators",))
         self.sensors = channels.numbered(file.sensors, source, ("sensors",))
         grid = self.model.grid
@@ -64,6 +65,8 @@ class Rig:
             np.array([(each.slew or math.inf) * self.period_s for each in self.actuators.values()]),
         )
         self.start_condition = channels.start_condition(file.control.trigger, self.sensors, self.period_s, source)
+        for key in ("damping", "stiffness", "set_point"):
+            channels.by_actuator(getattr(file.control, key), self.actuators, source, ("control", key))
         self.rms_limits = np.array([each.rms_limit or math.inf for each in self.actuators.values()])
         self.rms_window = max(round(_RMS_WINDOW_S / self.period_s), 1)  # periods
         if file.plan and (file.plan.settle_step or 1) > file.plan.steps:
@@ -94,12 +97,16 @@ class Rig:
             "model_hash": self.model.hash(),
             "period": self.period_s,
             "actuators": [
-                {"name": name, **port._asdict(), "unit": each.unit, "bandwidth": each.bandwidth}
+                {"name": name, **_described(port), "unit": each.unit, "bandwidth": each.bandwidth}
                 | {"limit": limit if limit < math.inf else None}
                 for (name, each), port, limit in actuators
             ],
-            "sensors": [{"name": name, **port._asdict(), "unit": each.unit} for (name, each), port in sensors],
+            "sensors": [{"name": name, **_described(port), "unit": each.unit} for (name, each), port in sensors],
         }
+
+    def nodes(self) -> dict[str, list[float]]:
+        """Their positions along each axis (m), for a log or a watcher."""
+        return {axis: each.tolist() for axis, each in self.model.grid.positions.items()}
 
     def states_of(self, levels: Array) -> Array:
         """A state for each run of `levels` (steps x coordinates) that fixes one. The lags are left at zero."""
@@ -110,7 +117,7 @@ class Rig:
     def modes(self) -> Modes:
         """The lowest ten."""
         with self.source.blaming("model", "grid", "nodes"):
-            return self.structure.vibration.modes(_MODES)
+            return self.structure.vibration.modes(BATCHES[0])
 
     @property
     def vibration_period_s(self) -> float:
@@ -152,3 +159,7 @@ class Rig:
                 ("link", "watchdog"),
                 f"it must last 2 to 65535 periods. Give {2 * self.period_s:g} to {65535 * self.period_s:g} s.",
             )
+
+
+def _described(port: Port) -> dict[str, Any]:
+    return port._asdict() | {"at": plain(port.at), "width": plain(port.width)}

@@ -12,7 +12,8 @@ from dmctrl.control.replay import Replay
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.files import check_output
 from dmctrl.planning.trajectory import Plan, load_plan
-from dmctrl.rig.controllers import Design, controller_name, design_mpc, excitation
+from dmctrl.rig.controllers import DESIGNED, controller_name, design_feedback, excitation
+from dmctrl.rig.feedback import Design
 from dmctrl.rig.offline import NEEDS_FEEDBACK, check_duration
 from dmctrl.rig.own_controller import is_own, own_controller
 from dmctrl.rig.plan_fit import Course, check_forces, course_of, starts_alike
@@ -20,7 +21,6 @@ from dmctrl.rig.prepare import prepare_for
 from dmctrl.rig.result import RunResult
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.session import SIMULATED_PORTS, assemble
-from dmctrl.rig.tuning import UNSTABLE
 from dmctrl.rig.watching import description, live_page
 from dmctrl.runtime.privileges import Privileges
 from dmctrl.runtime.remote import Remote
@@ -47,8 +47,9 @@ def run(
 ) -> RunResult:
     """Control the rig on `port` for `duration` seconds: by default the plan's length, or with no plan until Ctrl-C.
 
-    `controller` is "none", "replay", "mpc" or "excite", in place of `control.type`; or your own, as a class, an
-    instance or "module:Class". MPC that is unstable on the full model raises NoSolutionError, unless `force` is set.
+    `controller` is "none", "replay", "mpc", "damping", "shaping" or "excite", in place of `control.type`; or your own,
+    as a class, an instance or "module:Class". Feedback of ours that is unstable on the full model raises
+    NoSolutionError, unless `force` is set.
     However the run ends, the device is disarmed and the log is kept. A fault then raises FaultError, and Ctrl-C,
     SIGTERM or the live page's STOP raises RunInterrupted.
     `zero` takes the sensors' readings before arming for zero. A real port always gets a log, by default timestamped.
@@ -81,7 +82,7 @@ def run_in_process(rig: Rig, controller: str | None, plan: Plan | StrPath | None
 class Job(NamedTuple):
     name: str
     controller: Controller
-    design: Design | None  # of MPC
+    design: Design | None
     course: Course | None
     ticks: int | None
     cautions: list[str]
@@ -117,12 +118,14 @@ def choose(
         chosen: Controller = own or Replay(stored)
         if name == "excite":
             chosen = excitation(rig)
-        if name == "mpc":
-            made = design_mpc(rig, course, progress)
+        if name in DESIGNED:
+            made = design_feedback(rig, name, course, progress)
             chosen, cautions = made.controller, made.warnings + cautions
             if not made.is_stable():
                 if not force:
-                    raise NoSolutionError(f"{UNSTABLE} 'dmctrl check' shows the mode; --force runs it all the same.")
+                    raise NoSolutionError(
+                        f"{made.if_unstable} 'dmctrl check' shows the mode; --force runs it all the same."
+                    )
                 cautions.append("this feedback is unstable on the full model, and runs only because it was forced.")
     ticks = len(course.forces) if course else None
     if duration:
@@ -171,7 +174,7 @@ def _check_request(rig: Rig, name: str, port: str, has_plan: bool, lockstep: boo
     if lockstep and not ends:
         raise InputError("in lockstep this run would never end. Pass --duration.")
     if name not in ("none", "replay") and not lockstep:
-        if name == "mpc" and rig.file.control.observer == "exact":
+        if name in DESIGNED and rig.file.control.observer == "exact":
             raise rig.source.error(
                 ("control", "observer"), "'exact' needs the simulator in lockstep. Pass --lockstep, or use 'kalman'."
             )

@@ -4,8 +4,9 @@ import os
 import re
 import unicodedata
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
+import numpy as np
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -132,7 +133,15 @@ ByField: TypeAlias = Annotated[
 Ends: TypeAlias = Annotated[
     Annotated[End, Tag("[one]")] | Annotated[dict[str, End], _NO_NULLS, Tag("[each]")], _ONE_OR_EACH
 ]
-ControllerName: TypeAlias = Literal["none", "replay", "mpc", "excite"]
+# A number on a line, and a pair on a rectangle.
+_ONE_OR_PAIR = Discriminator(lambda value: "[each]" if isinstance(value, list | tuple | np.ndarray) else "[one]")
+_PAIR = Field(min_length=2, max_length=2)
+_T = TypeVar("_T")
+ByAxis: TypeAlias = Annotated[Annotated[_T, Tag("[one]")] | Annotated[list[_T], _PAIR, Tag("[each]")], _ONE_OR_PAIR]
+ByActuator: TypeAlias = Annotated[
+    Annotated[_T, Tag("[one]")] | Annotated[dict[str, _T], _NO_NULLS, Tag("[each]")], _ONE_OR_EACH
+]
+ControllerName: TypeAlias = Literal["none", "replay", "mpc", "damping", "shaping", "excite"]
 
 
 class Section(BaseModel):
@@ -147,13 +156,15 @@ class Section(BaseModel):
 
 
 class Grid(Section):
-    length: Positive
-    nodes: Annotated[Whole, Field(ge=3, le=MAX_NODES)]
+    length: ByAxis[Positive]
+    nodes: ByAxis[Annotated[Whole, Field(ge=3, le=MAX_NODES)]]
 
 
 class Boundary(Section):
     left: Ends = "fixed"
     right: Ends = "fixed"
+    bottom: Ends | None = None
+    top: Ends | None = None
 
 
 class Damping(Section):
@@ -167,8 +178,8 @@ class Dividing(Section):
 
 
 class Place(Section):
-    node: Whole | None = None
-    at: Number | None = None
+    node: ByAxis[Whole] | None = None
+    at: ByAxis[Number] | None = None
 
 
 class OnField(Section):
@@ -218,7 +229,8 @@ class Limit(Place, OnField):
 class Channel(Place):
     """What an actuator and a sensor share."""
 
-    width: NotNegative = 0.0
+    edge: Annotated[Literal["left", "right", "bottom", "top"], _ANY_CASE] | None = None
+    width: ByAxis[NotNegative] = 0.0
     channel: Annotated[Whole, Field(ge=0, le=254)] | None = None
     bandwidth: Positive | None = None
     bits: Annotated[Whole, Field(ge=2, le=16)] = 16
@@ -313,6 +325,11 @@ class Control(Section):
     solver: Annotated[Literal["osqp", "daqp"], _ANY_CASE] = "osqp"
     observer: Annotated[Literal["kalman", "exact"], _ANY_CASE] = "kalman"
     prediction: Annotated[Literal["nonlinear", "linear"], _ANY_CASE] = "nonlinear"
+    damping: ByActuator[NotNegative] | None = None
+    stiffness: ByActuator[NotNegative] | None = None
+    set_point: ByActuator[Number] | None = None
+    ramp: NotNegative | None = None
+    velocity: Annotated[Literal["measured", "estimated"], _ANY_CASE] | None = None
     excite: Excite = Excite()
     trigger: Annotated[Trigger | None, BeforeValidator(_pin)] = None
 

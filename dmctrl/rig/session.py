@@ -61,6 +61,7 @@ class Session:
             controller=self.controller,
             **summary,
             energy_ratio=tally.energy_ratio,
+            energy_audit=tally.energy_audit,
             settled=tally.settled,
             cost=tally.cost,
             last_force_time=tally.last_force_time,
@@ -140,7 +141,7 @@ def assemble(
         "ticks": ticks,
         "settle_step": course and course.plan.meta["settle_step"],
         "prepare_seconds": prepare_s,
-        "x": rig.model.grid.x.tolist(),
+        **rig.nodes(),
     }
     recorder = Recorder(None if log is None else Path(log).resolve(), meta, remote)
     tally = TruthTally(rig, ticks, course, recorder)

@@ -7,7 +7,7 @@ import numpy as np
 from dmctrl.errors import InputError
 from dmctrl.identify.columns import SECONDS, Table
 from dmctrl.identify.table import naming, read_table
-from dmctrl.mechanics.line_grid import Field, LineGrid
+from dmctrl.mechanics.grid import Field, Grid
 from dmctrl.types import Array
 
 _METRES = {
@@ -23,13 +23,15 @@ _VALUE_UNITS = _METRES | {f"{unit}/s": size for unit, size in _METRES.items()} |
 _SLACK = 0.02  # of the length, by which a table may miss an end
 
 
-def from_table(path: str, grid: LineGrid, field: Field, times: Array | None) -> Array:
+def from_table(path: str, grid: Grid, field: Field, times: Array | None) -> Array:
     """The field at every node, linearly interpolated; with `times`, a row for each."""
-    table = read_table(path)
+    if not grid.is_line:
+        raise InputError("a table gives a shape along a line. On a rectangle, write an expression in x and y.")
+    table, nodes = read_table(path), grid.positions["x"]
     with naming(path):
         if len(table.names) == 2:
             x_at = int(table.names[1].lower() in ("x", "position"))
-            values = _along(_column(table, x_at, _METRES), _column(table, 1 - x_at, _VALUE_UNITS), grid, field)
+            values = _along(_column(table, x_at, _METRES), _column(table, 1 - x_at, _VALUE_UNITS), nodes, field)
             return values if times is None else np.tile(values, (len(times), 1))
         if times is None or len(table.names) < 2:
             raise InputError(f"it has {len(table.names)} columns of numbers. Give two: x, and the value there.")
@@ -40,7 +42,7 @@ def from_table(path: str, grid: LineGrid, field: Field, times: Array | None) -> 
         columns = [at for at, name in enumerate(table.names) if re.fullmatch(rf"{re.escape(field.name)}\.\d+", name)]
         rows = np.column_stack([_column(table, at, _VALUE_UNITS) for at in columns or range(1, len(table.names))])
         in_time = np.column_stack([np.interp(times, t, each) for each in rows.T])
-        return np.array([np.interp(grid.x, np.linspace(0, grid.length, rows.shape[1]), row) for row in in_time])
+        return np.array([np.interp(nodes, np.linspace(0, nodes[-1], rows.shape[1]), row) for row in in_time])
 
 
 def _column(table: Table, at: int, units: dict[str, float]) -> Array:
@@ -52,20 +54,20 @@ def _column(table: Table, at: int, units: dict[str, float]) -> Array:
     return units[unit] * values
 
 
-def _along(x: Array, values: Array, grid: LineGrid, field: Field) -> Array:
+def _along(x: Array, values: Array, nodes: Array, field: Field) -> Array:
     """A held end may be left out."""
-    order, slack = np.argsort(x), _SLACK * grid.length
+    order, length, slack = np.argsort(x), nodes[-1], _SLACK * nodes[-1]
     x, values = x[order], values[order]
     if (np.diff(x) == 0).any():
         raise InputError(f"x = {x[1:][np.diff(x) == 0][0]:g} m stands twice. Keep one row for each position.")
-    is_short = (field.ends[0] == "free" and x[0] > slack) or (field.ends[1] == "free" and x[-1] < grid.length - slack)
-    if is_short or x[0] < -slack or x[-1] > grid.length + slack:
+    is_short = (field.ends[0] == "free" and x[0] > slack) or (field.ends[1] == "free" and x[-1] < length - slack)
+    if is_short or x[0] < -slack or x[-1] > length + slack:
         raise InputError(
-            f"its x runs from {x[0]:g} to {x[-1]:g} m, and the grid from 0 to {grid.length:g} m. Cover each free end, "
+            f"its x runs from {x[0]:g} to {x[-1]:g} m, and the grid from 0 to {length:g} m. Cover each free end, "
             "and give a unit such as 'x (mm)' if it is not metres."
         )
     if field.ends[0] != "free" and x[0] > 0:
         x, values = np.append(0.0, x), np.append(0.0, values)
-    if field.ends[1] != "free" and x[-1] < grid.length:
-        x, values = np.append(x, grid.length), np.append(values, 0.0)
-    return np.interp(grid.x, x, values)
+    if field.ends[1] != "free" and x[-1] < length:
+        x, values = np.append(x, length), np.append(values, 0.0)
+    return np.interp(nodes, x, values)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dmctrl.mechanics import expression
-from dmctrl.mechanics.line import LineModel
+from dmctrl.mechanics.expression import place_text
+from dmctrl.mechanics.fields import FieldModel
 from dmctrl.mechanics.system import System
 from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.planning.limits import StateLimits
@@ -24,7 +25,7 @@ class Start(NamedTuple):
     t: float
 
 
-def shape(given: schema.ByField, model: LineModel, source: Source, key: Key, times: Array | None = None) -> Array:
+def shape(given: schema.ByField, model: FieldModel, source: Source, key: Key, times: Array | None = None) -> Array:
     """The value at each coordinate, and with `times` at each time. A held end stays at zero whatever is given."""
     grid = model.grid
     texts = {grid.names[0]: (given, key)} if isinstance(given, str) else {}
@@ -39,12 +40,12 @@ def shape(given: schema.ByField, model: LineModel, source: Source, key: Key, tim
 
                 parts.append(from_table(text, grid, grid.field(name), times)[..., free])
             else:
-                parts.append(expression.evaluate(text, grid.x[free], model.parameters, times))
+                parts.append(expression.evaluate(text, grid.points[free], model.parameters, times))
     return np.concatenate(parts, axis=-1)
 
 
 def given_levels(
-    initial: schema.Initial, model: LineModel, structure: VariationalSystem, source: Source, key: Key
+    initial: schema.Initial, model: FieldModel, structure: VariationalSystem, source: Source, key: Key
 ) -> Array:
     """The coordinates at k = 1, and at each later step that is given."""
     names = ["displacement", "second_step", "third_step", "fourth_step"]
@@ -62,7 +63,7 @@ def given_levels(
     )
 
 
-def start(initial: schema.Initial, model: LineModel, structure: VariationalSystem, source: Source, key: Key) -> Start:
+def start(initial: schema.Initial, model: FieldModel, structure: VariationalSystem, source: Source, key: Key) -> Start:
     levels, reach = given_levels(initial, model, structure, source, key), structure.levels.reach
     if len(levels) > 1:
         motion = structure.levels.state_of(levels)
@@ -75,17 +76,19 @@ def start(initial: schema.Initial, model: LineModel, structure: VariationalSyste
 
 
 def displacement_limits(
-    limits: dict[str, schema.Limit], model: LineModel, system: System, source: Source
+    limits: dict[str, schema.Limit], model: FieldModel, system: System, source: Source
 ) -> StateLimits:
     parts, grid = [], model.grid
     for name, limit in limits.items():
         key = ("limits", name)
-        field, x = places.field_of(limit, grid, source, key), grid.x
+        field, x = places.field_of(limit, grid, source, key), grid.points
         if limit.node is not None or limit.at is not None:
             x = np.array([places.position(limit, grid, source, key)])
         if limit.between is not None:
-            slack = 1e-9 * grid.length
-            x = x[(x >= limit.between[0] - slack) & (x <= limit.between[1] + slack)]
+            if not grid.is_line:
+                raise source.error((*key, "between"), "it is for a line. Write 'min' and 'max' in x and y instead.")
+            slack = 1e-9 * grid.lengths[0]
+            x = x[(x[:, 0] >= limit.between[0] - slack) & (x[:, 0] <= limit.between[1] + slack)]
         x = x[abs(grid.value(field, x)).sum(axis=1) > 0]
         if not len(x):
             raise source.error(key, "it covers no node that moves. Check its 'at', 'node' or 'between'.")
@@ -97,10 +100,12 @@ def displacement_limits(
                 with source.blaming(*key, side):
                     row[:] = expression.evaluate(text, x, model.parameters)
         if (crossed := bounds[0] > bounds[1]).any():
-            raise source.error((*key, "min"), f"it is above 'max' at x = {x[crossed][0]:g} m. Swap or correct them.")
+            raise source.error(
+                (*key, "min"), f"it is above 'max' at {place_text(x[crossed][0])} m. Swap or correct them."
+            )
         after = np.full(len(x), limit.after or -math.inf)
-        scale = np.full(len(x), min(np.abs(side).max() or 1e-3 * grid.length for side in bounds))
-        labels = [f"the limit '{name}' on {field} at x = {each:.6g} m" for each in x]
+        scale = np.full(len(x), min(np.abs(side).max() or 1e-3 * max(grid.lengths) for side in bounds))
+        labels = [f"the limit '{name}' on {field} at {place_text(each)} m" for each in x]
         parts.append(
             StateLimits(grid.value(field, x) @ system.coordinate_map, bounds[0], bounds[1], after, scale, labels)
         )

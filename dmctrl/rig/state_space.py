@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 from dmctrl.control.closed_loop import close
 from dmctrl.errors import InputError
 from dmctrl.rig import design
-from dmctrl.rig.controllers import design_mpc
+from dmctrl.rig.controllers import DESIGNED, design_feedback
 from dmctrl.rig.rig import Rig
 
 
@@ -16,8 +16,8 @@ def state_space(rig: Rig, *, closed_loop: bool = False, modes: int | None = None
     """A discrete `control.StateSpace` at the control period, linearised at rest and with the lags.
 
     Its inputs are the actuators (`force_NAME`) and its outputs the sensors (`sensor_NAME`). `modes` keeps only the
-    lowest so many. With `closed_loop`, MPC acts on it while no limit binds: the inputs then add to MPC's forces
-    unknown to it, and those forces (`mpc_NAME`) follow the sensors as outputs.
+    lowest so many. With `closed_loop`, the rig's feedback, or else MPC, acts on it while no limit binds: the
+    inputs then add to its forces unknown to it, and those forces (such as `mpc_NAME`) follow the sensors as outputs.
     """
     try:
         import control
@@ -31,14 +31,15 @@ def state_space(rig: Rig, *, closed_loop: bool = False, modes: int | None = None
     def labels(prefix: str, names: Any) -> list[str]:
         return [f"{prefix}_{name}".replace(".", "_") for name in names]  # python-control reserves the dot
 
+    name = rig.file.control.type if rig.file.control.type in DESIGNED else "mpc"
     inputs, outputs = labels("force", rig.actuators), labels("sensor", rig.sensors)
     with threadpool_limits(1):
         if not closed_loop:
             A, B, C = design.models(rig, modes).matrices()
         else:
-            made = design_mpc(rig)
+            made = design_feedback(rig, name)
             A, _, B, forces = close(made.plant(), made.feedback)
             readings = made.full.matrices().C
             C = np.vstack([np.pad(readings, ((0, 0), (0, len(A) - readings.shape[1]))), forces])
-            outputs += labels("mpc", rig.actuators)
+            outputs += labels(name, rig.actuators)
     return control.StateSpace(A, B, C, np.zeros((len(C), B.shape[1])), rig.period_s, inputs=inputs, outputs=outputs)

@@ -7,25 +7,28 @@ import numpy as np
 
 from dmctrl.errors import did_you_mean
 from dmctrl.mechanics import expression, sampling
+from dmctrl.mechanics.fields import Attachment, FieldModel
+from dmctrl.mechanics.grid import AXES, Grid
 from dmctrl.mechanics.library import LIBRARY
-from dmctrl.mechanics.line import Attachment, LineModel
-from dmctrl.mechanics.line_grid import End, Field, LineGrid
-from dmctrl.mechanics.line_ports import Port
+from dmctrl.mechanics.ports import Port
 from dmctrl.mechanics.stability import StepLimit, grows
 from dmctrl.mechanics.variational import Damping, VariationalSystem
-from dmctrl.rig import places, schema
+from dmctrl.rig import grids, places, schema
 from dmctrl.rig.source import Source
 from dmctrl.rig.yaml_source import Key
 from dmctrl.types import Array
 
-_MAX_BENDING_NODES = 1001  # the stiffest mode's omega^2 is then 1e12 times the lowest's
-_MAX_U_TT_COORDINATES = 200
 
-
-def line_model(file: schema.RigFile, source: Source) -> LineModel:
-    section = file.model
+def field_model(file: schema.RigFile, source: Source) -> FieldModel:
+    section, parameters = file.model, file.model.parameters
+    axes = AXES[: np.size(section.grid.length)]
     if section.type is not None and section.lagrangian is None:
-        density, names = LIBRARY[section.type].density, list(LIBRARY[section.type].fields)
+        entry = LIBRARY[section.type]
+        density, names, axes = entry.density, list(entry.fields), entry.axes
+        parameters = {**entry.defaults, **parameters}
+        if np.size(section.grid.length) != len(axes):
+            mend = "a line. Give one length" if axes == "x" else "a rectangle. Give a pair of lengths, [x, y]"
+            raise source.error(("model", "grid", "length"), f"a {section.type} is on {mend}, and nodes likewise.")
         if section.fields not in (None, names):
             raise source.error(("model", "fields"), f"a {section.type} has its own: {', '.join(names)}. Remove this.")
     elif section.lagrangian is not None and section.type is None:
@@ -34,61 +37,27 @@ def line_model(file: schema.RigFile, source: Source) -> LineModel:
         raise source.error(
             ("model",), "give either 'type' (a library model) or 'lagrangian' (a density), not both or neither."
         )
-    _check_parameters(file, density, names, source)
+    _check_parameters(file, parameters, density, sampling.variables(names, axes), source)
     dividing = (section.dividing.alpha, section.dividing.beta) if section.dividing else None
     if dividing and section.scheme == "midpoint":
         raise source.error(("model", "dividing"), "this is a scheme of its own. Remove it or 'scheme: midpoint'.")
-    grid = _grid(file, names, expression.names_in(density), source)
-    return LineModel(
+    if dividing and axes != "x":
+        raise source.error(("model", "dividing"), "the paper defines it on a line only. Remove it.")
+    grid = grids.grid_of(file, density, parameters, names, axes, source)
+    return FieldModel(
         density,
-        section.parameters,
+        parameters,
         grid,
         section.step,
         Damping(**section.damping.model_dump()),
         sampling.Scheme(section.scheme == "midpoint", dividing),
-        tuple(_attachments(section, grid, source)),
+        tuple(_attachments(section, parameters, grid, source)),
     )
 
 
-def _grid(file: schema.RigFile, names: list[str], used: set[str], source: Source) -> LineGrid:
-    section, length, nodes = file.model, file.model.grid.length, file.model.grid.nodes
-    bends = [f"{name}_xx" in used for name in names]
-    ends = zip(*(_ends(section, side, names, bends, source) for side in ("left", "right")), strict=True)
-    grid = LineGrid(length, nodes, tuple(map(Field, names, ends, bends)), section.dividing is not None)
-    for what, count, most in (
-        ("with u_xx", nodes * any(bends), _MAX_BENDING_NODES),
-        ("with u_tt", grid.free.sum() * any(f"{name}_tt" in used for name in names), _MAX_U_TT_COORDINATES),
-        ("of several fields", nodes * len(names), schema.MAX_NODES),
-    ):
-        if count > most:
-            raise source.error(
-                ("model", "grid", "nodes"), f"a density {what} takes {most * nodes // count} at most. Use fewer."
-            )
-    if not grid.free.any(axis=1).all():
-        raise source.error(("model", "grid", "nodes"), "the ends hold all of them. Use more.")
-    for name, actuator in file.actuators.items():
-        if actuator.kind == "displacement":
-            grid = places.with_shaker(grid, actuator, used, source, ("actuators", name))
-    return grid
-
-
-def _ends(section: schema.Model, side: str, names: list[str], bends: list[bool], source: Source) -> list[End]:
-    """One for each field. One word stands for all of them, but a pin holds only the first."""
-    key, given = ("model", "boundary", side), getattr(section.boundary, side)
-    if isinstance(given, str):
-        given = {name: "free" if given == "pinned" and place else given for place, name in enumerate(names)}
-    for name in given:
-        places.field_named(name, names, source, (*key, name))
-    words = [given.get(name, "fixed") for name in names]
-    if "free" in words and section.dividing:
-        raise source.error(key, "the paper's scheme holds every field at both ends. Fix this end, or drop 'dividing'.")
-    return [
-        "free" if word == "free" else "pinned" if word == "pinned" and bent else "fixed"
-        for word, bent in zip(words, bends, strict=True)
-    ]
-
-
-def _attachments(section: schema.Model, grid: LineGrid, source: Source) -> Iterator[Attachment]:
+def _attachments(
+    section: schema.Model, parameters: dict[str, float], grid: Grid, source: Source
+) -> Iterator[Attachment]:
     for kind, sizes in (("masses", ("mass", "inertia")), ("springs", ("stiffness", "torsion"))):
         for name, each in getattr(section, kind).items():
             key = ("model", kind, name)
@@ -98,12 +67,11 @@ def _attachments(section: schema.Model, grid: LineGrid, source: Source) -> Itera
             for size in given:
                 text, on_angle = getattr(each, size), size == sizes[1]
                 with source.blaming(*key, size):
-                    value = expression.evaluate(text, np.array([at]), section.parameters)[0]
+                    value = expression.evaluate(text, np.array([at]), parameters)[0]
                 if value < 0 and kind == "masses":
                     raise source.error((*key, size), "it is negative. Give 0 or more.")
-                yield Attachment(
-                    kind == "springs", text, at, places.field_of(each, grid, source, key, on_angle), on_angle
-                )
+                field = (places.turning_field if on_angle else places.field_of)(each, grid, source, key)
+                yield Attachment(kind == "springs", text, at, field, on_angle)
 
 
 def _expressions(file: schema.RigFile) -> Iterator[tuple[Key, str]]:
@@ -126,19 +94,21 @@ def _expressions(file: schema.RigFile) -> Iterator[tuple[Key, str]]:
         yield from within(key, value)
 
 
-def _check_parameters(file: schema.RigFile, density: str, fields: list[str], source: Source) -> None:
+def _check_parameters(
+    file: schema.RigFile, given: dict[str, float], density: str, known: list[sampling.Variable], source: Source
+) -> None:
     used: set[str] = set()
     for key, text in [(("model", "lagrangian"), density), *_expressions(file)]:
         with source.blaming(*key):
             used |= expression.names_in(text)
 
-    given, variables = file.model.parameters, [each.name for each in sampling.variables(fields)]
+    variables = [each.name for each in known]
     if len(set(variables)) < len(variables):
         raise source.error(("model", "fields"), "a name stands twice, or is another field's derivative. Rename it.")
     for name in given.keys() & variables:
         raise source.error(("model", "parameters", name), "a field or its derivative has this name. Rename one.")
     for name in given.keys() - used:
-        lacking = sorted(used - given.keys() - {"x", "t", *variables} - expression.RESERVED_NAMES)
+        lacking = sorted(used - given.keys() - {*AXES, "t", *variables} - expression.RESERVED_NAMES)
         mend = did_you_mean(name, lacking or sorted(used & given.keys()))
         raise source.error(("model", "parameters", name), f"no expression uses this parameter. {mend}")
     for name in file.sim.parameters.keys() - given.keys():
@@ -149,13 +119,15 @@ def _check_parameters(file: schema.RigFile, density: str, fields: list[str], sou
     for name, meaning in entry.parameters.items():
         if name not in given:
             raise source.error(("model", "parameters"), f"a {file.model.type} needs '{name}' ({meaning}). Add it.")
+        low, high = entry.ranges.get(name, (0, math.inf))
         for section, values in (("model", given), ("sim", file.sim.parameters)):
-            if values.get(name, 1) <= 0 and name not in entry.of_any_sign:
-                raise source.error((section, "parameters", name), f"it is the {meaning}. Give more than 0.")
+            if not low < values.get(name, given[name]) <= high:
+                wanted = f"more than {low:g}" + f", and at most {high:g}" * (high < math.inf)
+                raise source.error((section, "parameters", name), f"it is the {meaning}. Give {wanted}.")
 
 
 def build(
-    model: LineModel, source: Source, key: Key, actuators: Sequence[Port], sensors: Sequence[Port] = ()
+    model: FieldModel, source: Source, key: Key, actuators: Sequence[Port], sensors: Sequence[Port] = ()
 ) -> VariationalSystem:
     with source.blaming(*key):
         structure = model.build(actuators, sensors)
@@ -198,7 +170,7 @@ def instability(structure: VariationalSystem, shape: Array) -> str | None:
     )
 
 
-def warnings(model: LineModel) -> list[str]:
+def warnings(model: FieldModel) -> list[str]:
     if model.scheme.dividing or (found := sampling.expanded_shear(model.terms())) is None:
         return []
     slope, angle = (each.name for each in found)

@@ -1,9 +1,12 @@
 """Figures of a simulated run that only the plant's true state can give."""
 
 import math
+from typing import Any
 
 import numpy as np
 
+from dmctrl import audit
+from dmctrl.planning.trajectory import by_node
 from dmctrl.rig import costs
 from dmctrl.rig.plan_fit import Course
 from dmctrl.rig.rig import Rig
@@ -21,6 +24,8 @@ class TruthTally:
         self.slipped_s = 0.0
         self.last_force_time: float | None = None
         self._heard = False
+        self._at_arming: float | None = None
+        self._flows = np.zeros(len(rig.actuators) + 2)
 
     def add(self, truth: Truth) -> None:
         rig, course = self._rig, self._course
@@ -30,7 +35,11 @@ class TruthTally:
             return
         self._energy, self.slipped_s = float(truth.energies[end - 1]), truth.slipped_s
         displacements = rig.model.grid.with_ends((rig.system.coordinate_map @ truth.states[:end].T).T)
-        self._recorder.truth(truth.samples[:end], truth.energies[:end], displacements)
+        flows = np.vstack([self._flows, truth.flows[:end]]).cumsum(axis=0)[1:]
+        self._flows = flows[-1]
+        if self._at_arming is None:
+            self._at_arming = float(truth.energies[0])
+        self._recorder.truth(truth.samples[:end], truth.energies[:end], displacements, flows)
 
         periods = truth.samples[:end] - (course.lead_in if course else 0)
         if (start := int(np.searchsorted(periods, 0))) == end:
@@ -47,12 +56,18 @@ class TruthTally:
         steps = periods * rig.steps_per_period + len(rig.start.levels) + 1
         if course and (late := steps >= course.plan.meta["settle_step"]).any():
             planned = steps <= len(course.plan.t)
-            displacements[start:][planned] -= course.plan.target[steps[planned] - 1]
+            displacements[start:][planned] -= by_node(course.plan.target)[steps[planned] - 1]
             self.settled = max(self.settled or 0.0, float(np.abs(displacements[start:][late]).mean(axis=1).max()))
 
     @property
     def energy_ratio(self) -> float | None:
         return self._energy / self._first_energy if self._first_energy > 0 else None
+
+    @property
+    def energy_audit(self) -> dict[str, Any] | None:
+        if self._at_arming is None:
+            return None
+        return audit.totals(list(self._rig.actuators), self._at_arming, self._energy, self._flows)
 
     @property
     def cost(self) -> float | None:

@@ -28,7 +28,7 @@ def tune(rig: Rig, output: StrPath | None = None, *, progress: Progress = no_pro
     if made.choice is None or made.choice.tuning is None:
         raise NoSolutionError(made.warnings[-1])
     if not made.is_stable():
-        raise NoSolutionError(tuning.UNSTABLE)
+        raise NoSolutionError(made.if_unstable)
     found = tuning.summary(made.choice)
     if output is not None:
         changes = {("control", key): value for key, value in found["control"].items()}

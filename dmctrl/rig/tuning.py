@@ -19,12 +19,8 @@ from dmctrl.rig import costs, design
 from dmctrl.rig.rig import Rig
 from dmctrl.types import Progress, no_progress
 
-UNSTABLE = (
-    "this feedback is unstable on the full model, even with no error in it. Remove control.cost and control.modes to "
-    "have them tuned, or raise the weight c and the number of modes."
-)
-_PLANT_MODES = 60  # that the search holds a design against; `run` and `check` then take more
-_WEAK = 2.0  # how many times quicker than no control a design should be
+PLANT_MODES = 60  # that the search holds a design against; `run` and `check` then take more
+WEAK = 2.0  # how many times quicker than no control a design should be
 
 
 def is_tuned_for(rig: Rig) -> bool:
@@ -50,7 +46,7 @@ def choice(rig: Rig, progress: Progress = no_progress) -> Choice:
 
 def _search(rig: Rig, progress: Progress) -> Choice:
     control = rig.file.control
-    models = design.models(rig, max(_PLANT_MODES, control.modes or 0))
+    models = design.models(rig, max(PLANT_MODES, control.modes or 0))
     noise, omega = design.noise(rig, models), costs.scale(rig).omega
     tuner = Tuner(
         models, costs.step_cost(rig, None), noise, rig.limits.force, control.delay, control.uncertainty, omega
@@ -101,7 +97,7 @@ def warnings(rig: Rig, chosen: Choice) -> list[str]:
             "and is stable only if the model is almost exact. For a real rig, identify it first, and give "
             "model.damping and a trip level on each sensor."
         ]
-    if chosen.free_decay_s < _WEAK * chosen.decay_s:
+    if chosen.free_decay_s < WEAK * chosen.decay_s:
         return [
             f"feedback that stays stable over a {error} gains little: a vibration's time constant falls only from "
             f"{chosen.free_decay_s:.3g} to {chosen.decay_s:.3g} s. {_weakness(rig)}"

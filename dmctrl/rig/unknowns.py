@@ -35,7 +35,7 @@ class Unknowns:
             rig.model.damping._asdict().items(), (2e-3 * omega, 2e-4 / omega), strict=True
         ):
             found.append(Unknown(("model", "damping", name), value, max(value, typical), 0.0))
-        length = rig.model.grid.length
+        grid, length = rig.model.grid, rig.model.grid.lengths[0]
         for kind, ports in (("actuators", rig.actuator_ports), ("sensors", rig.sensor_ports)):
             for (name, each), port in zip(getattr(rig, kind).items(), ports, strict=True):
                 found.append(Unknown((kind, name, "gain"), each.gain, abs(each.gain)))
@@ -43,10 +43,9 @@ class Unknowns:
                     found.append(
                         Unknown((kind, name, "bandwidth"), each.bandwidth, each.bandwidth, each.bandwidth / 100)
                     )
-                if (kind, port.kind) != ("actuators", "displacement"):
-                    found.append(
-                        Unknown((kind, name, "at"), port.at, length / 20, port.width / 2, length - port.width / 2)
-                    )
+                if grid.is_line and (kind, port.kind) != ("actuators", "displacement"):
+                    margin = port.width[0] / 2
+                    found.append(Unknown((kind, name, "at"), port.at[0], length / 20, margin, length - margin))
         most = _MOST_DELAY_PERIODS * rig.period_s
         found.append(Unknown((DELAY,), 0.0, rig.period_s, -most, most))
         self.by_key = {".".join(each.path): each for each in found}
@@ -91,7 +90,7 @@ class Unknowns:
         )
         actuators, sensors = (
             [
-                port._replace(at=values.get(f"{kind}.{name}.at", port.at))
+                port._replace(at=(values[key],)) if (key := f"{kind}.{name}.at") in values else port
                 for name, port in zip(getattr(rig, kind), ports, strict=True)
             ]
             for kind, ports in (("actuators", rig.actuator_ports), ("sensors", rig.sensor_ports))

@@ -7,7 +7,7 @@ from typing import Any
 
 from dmctrl.errors import InputError
 from dmctrl.report.view import Estimator
-from dmctrl.rig.controllers import Design
+from dmctrl.rig.feedback import Design
 from dmctrl.rig.rig import Rig
 from dmctrl.runtime.worker import Channel, Worker
 
@@ -17,7 +17,7 @@ _START_S, _END_S = 30, 2
 def description(rig: Rig, controller: str, port: str, made: Design | None) -> tuple[dict[str, Any], Estimator | None]:
     """The arguments of a View."""
     meta = {key: value for key, value in rig.meta().items() if key in ("period", "actuators", "sensors")}
-    meta |= {"name": Path(rig.source.name).stem, "controller": controller, "port": port, "x": rig.model.grid.x.tolist()}
+    meta |= {"name": Path(rig.source.name).stem, "controller": controller, "port": port, **rig.nodes()}
     if made is None:
         return meta, None
     lift = made.model.lift

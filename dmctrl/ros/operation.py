@@ -6,7 +6,7 @@ from dataclasses import replace
 from dmctrl.errors import InputError
 from dmctrl.report.view import View
 from dmctrl.rig import retuning
-from dmctrl.rig.controllers import Design
+from dmctrl.rig.controllers import MpcDesign
 from dmctrl.rig.remote_run import RemoteRun, Request
 from dmctrl.rig.watching import description
 from dmctrl.types import Array
@@ -20,7 +20,7 @@ class Operation:
         (self.rig, self._request), self._stopped = request.load(), stopped
         job = self._request.job(self.rig)
         self.cautions = job.cautions
-        self._first = self._design = job.design
+        self._first = self._design = job.design if isinstance(job.design, MpcDesign) else None
         self._described = description(self.rig, job.name, request.port, job.design)
         if weights:
             self._design = retuning.with_weights(self._mpc(), weights)
@@ -30,7 +30,7 @@ class Operation:
     def _open(self) -> RemoteRun:
         return RemoteRun(self._request, self.rig, View(*self._described))
 
-    def _mpc(self) -> Design:
+    def _mpc(self) -> MpcDesign:
         if self._design is None:
             raise InputError("only the controller 'mpc' has weights and a target.")
         return self._design
@@ -74,7 +74,7 @@ class Operation:
         self._take(made)
         self.target_note = f"held, {distance:.3g} m rms from what was asked" if len(shape) else "rest"
 
-    def _take(self, made: Design) -> None:
+    def _take(self, made: MpcDesign) -> None:
         law = made.controller.law()
         if self._is_spent and not self.run.has_ended:
             self.run.adopt(law)

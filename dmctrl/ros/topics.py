@@ -1,5 +1,7 @@
 """What the node publishes, in standard message types."""
 
+import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,10 +12,26 @@ from std_msgs.msg import ColorRGBA, Float64MultiArray, Header, MultiArrayDimensi
 from visualization_msgs.msg import Marker
 
 from dmctrl.report.view import View
+from dmctrl.types import Array
 
 LEVELS = {"ok": DiagnosticStatus.OK, "warning": DiagnosticStatus.WARN, "error": DiagnosticStatus.ERROR}
 _DEPTH = 10
-_MOST_POINTS = 200
+_MOST_POINTS, _MESH_LINES = 200, 11
+
+
+def _thinned(count: int, most: int) -> list[int]:
+    return np.unique(np.linspace(0, count - 1, most).astype(int)).tolist()
+
+
+def _strip(heights: Array, x: list[float]) -> tuple[int, list[Any]]:
+    return Marker.LINE_STRIP, [Point(x=x[node], z=float(heights[node])) for node in _thinned(len(x), _MOST_POINTS)]
+
+
+def _mesh(heights: Array, x: list[float], y: list[float]) -> tuple[int, list[Any]]:
+    columns, rows = _thinned(len(x), _MESH_LINES), _thinned(len(y), _MESH_LINES)
+    points = [[Point(x=x[i], y=y[j], z=float(heights[i, j])) for j in rows] for i in columns]
+    lines = [*points, *zip(*points, strict=True)]
+    return Marker.LINE_LIST, [end for line in lines for segment in pairwise(line) for end in segment]
 
 
 class Topics:
@@ -37,14 +55,17 @@ class Topics:
         if (shape := view.shapes.get("estimate")) is None:
             return
         array = Float64MultiArray(data=shape.tolist())
-        array.layout.dim = [MultiArrayDimension(label="node", size=len(shape), stride=len(shape))]
+        positions = [view.meta[axis] for axis in "xy" if axis in view.meta]
+        heights = float(self._node.get_parameter("marker_scale").value) * shape.reshape(*map(len, positions))
+        array.layout.dim = [
+            MultiArrayDimension(label=label, size=heights.shape[axis], stride=math.prod(heights.shape[axis:]))
+            for axis, label in enumerate("xy" if positions[1:] else ["node"])
+        ]
         self._publishers["shape"].publish(array)
 
-        x, height = view.meta["x"], float(self._node.get_parameter("marker_scale").value) * shape
-        nodes = np.unique(np.linspace(0, len(x) - 1, _MOST_POINTS).astype(int))
-        marker = Marker(header=header, ns="shape", type=Marker.LINE_STRIP, action=Marker.ADD)
-        marker.points = [Point(x=x[node], z=float(height[node])) for node in nodes]
-        marker.scale.x, marker.color = x[-1] / 150, ColorRGBA(r=1.0, g=0.6, b=0.1, a=1.0)
+        marker = Marker(header=header, ns="shape", action=Marker.ADD)
+        marker.type, marker.points = (_mesh if positions[1:] else _strip)(heights, *positions)
+        marker.scale.x, marker.color = positions[0][-1] / 150, ColorRGBA(r=1.0, g=0.6, b=0.1, a=1.0)
         self._publishers["marker"].publish(marker)
 
     def diagnose(self, level: str, message: str, values: dict[str, object]) -> None:

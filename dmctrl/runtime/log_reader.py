@@ -1,6 +1,7 @@
 """A log as arrays. One that a crash cut short is read up to the cut."""
 
 import json
+import math
 import os
 import struct
 from array import array
@@ -22,7 +23,7 @@ from dmctrl.types import Array, Progress, StrPath, no_progress
 
 NOT_A_LOG = "not a dmctrl log, or cut before its first record. Give a file from 'dmctrl run --log'."
 _LARGEST_RECORD_BYTES = 2**28
-_READ_TOPICS = ("/sensors", "/forces", "/command", "/timing", "/sim/energy", "/sim/shape")
+_READ_TOPICS = ("/sensors", "/forces", "/command", "/timing", "/sim/energy", "/sim/energy_flows", "/sim/shape")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,7 +36,8 @@ class Log:
     arrival: Array  # s since arming, on the host's clock; NaN for a sample that got no tick
     compute: Array  # s
     energy: Array | None  # J, of a simulated plant
-    U: Array | None  # samples x nodes (m), of a simulated plant; sample n holds step k = n + 2
+    energy_flows: Array | None  # J since sample 0: each actuator's work, then dissipated, then disturbances
+    U: Array | None  # samples x nodes along each axis (m), of a simulated plant; sample n holds step k = n + 2
     meta: dict[str, Any]  # the resolved rig, the channels, the period, the versions
     result: dict[str, Any]  # the run's summary; empty if the log is cut short
     complete: bool
@@ -130,7 +132,7 @@ def _read(stream: BinaryIO, progress: Progress) -> Log:
         return {channel["name"]: values for channel, values in zip(channels, columns, strict=True)}
 
     timing = topics["/timing"].at(samples, 3)
-    simulated = "/sim/energy" in topics
+    simulated, nodes = "/sim/energy" in topics, [len(meta[axis]) for axis in "xy" if axis in meta]
     commands = _Commands(topics["/command"], len(meta["actuators"]))
     applied = topics["/forces"].at(samples - 1, len(meta["actuators"]))
     applied[samples == 0] = 0
@@ -141,7 +143,8 @@ def _read(stream: BinaryIO, progress: Progress) -> Log:
         arrival=timing[:, 0],
         compute=timing[:, 1],
         energy=topics["/sim/energy"].at(samples, 1)[:, 0] if simulated else None,
-        U=topics["/sim/shape"].at(samples, len(meta["x"])) if simulated else None,
+        energy_flows=topics["/sim/energy_flows"].at(samples, len(meta["actuators"]) + 2) if simulated else None,
+        U=topics["/sim/shape"].at(samples, math.prod(nodes)).reshape(-1, *nodes) if simulated else None,
         meta=meta,
         result=documents.get(RESULT_RECORD, {}),
         complete=complete and documents.get(RESULT_RECORD, {}).get("stop_reason") != CUT_SHORT,

@@ -19,6 +19,7 @@ TOPICS = {
     "/command": ros.FLOAT64_ARRAY,
     "/timing": ros.FLOAT64_ARRAY,
     "/sim/energy": ros.FLOAT64,
+    "/sim/energy_flows": ros.FLOAT64_ARRAY,
     "/sim/shape": ros.FLOAT32_ARRAY,
 }
 
@@ -77,10 +78,11 @@ class LogWriter:
         message = ros.multi_array("d", rows, move=len(forces), period_then_forces=1 + len(self._actuators))
         self._add("/command", index, message)
 
-    def truth(self, index: int, energy: float, displacement: bytes) -> None:
+    def truth(self, index: int, energy: float, displacement: bytes, flows: list[float]) -> None:
         """`displacement` is in little-endian float32."""
         nodes = len(displacement) // 4
         self._add("/sim/energy", index, ros.float64(energy))
+        self._add("/sim/energy_flows", index, ros.multi_array("d", flows, work_dissipated_disturbances=len(flows)))
         self._add("/sim/shape", index, ros.array_layout("f", nodes, ("node", nodes)) + displacement)
 
     def result(self, summary: dict[str, Any]) -> None:

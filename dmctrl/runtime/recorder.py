@@ -85,10 +85,10 @@ class Recorder:
             self._sent_ns = began_ns
             self._send()
 
-    def truth(self, indices: NDArray[np.intp], energies: Array, displacements: Array) -> None:
+    def truth(self, indices: NDArray[np.intp], energies: Array, displacements: Array, flows: Array) -> None:
         if self._worker or self.remote:
             shapes = map(np.ndarray.tobytes, displacements.astype("<f4"))
-            self._events += zip(repeat("truth"), indices.tolist(), energies.tolist(), shapes)
+            self._events += zip(repeat("truth"), indices.tolist(), energies.tolist(), shapes, flows.tolist())
 
     def close(self, summary: dict[str, Any]) -> None:
         self._send()

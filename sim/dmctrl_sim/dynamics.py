@@ -21,8 +21,11 @@ class Dynamics(Protocol):
     @property
     def sensor_map(self) -> Array: ...
 
-    def advance(self, state: Array, forces: Array, t: float) -> Array:
-        """One period. Raises NoSolutionError if the motion blows up."""
+    def advance(self, state: Array, forces: Array, t: float) -> tuple[Array, Array]:
+        """The state one period on, and a trace of that period. Raises NoSolutionError if the motion blows up."""
+
+    def flows(self, traces: Array) -> Array:
+        """For each row, each actuator's work and then the energy dissipated (J)."""
 
     def energy(self, states: Array, times: Array) -> Array: ...
 
@@ -34,14 +37,18 @@ class LinearDynamics:
     period_map: Array  # (state, forces, 1) to the next state
     energy_hessian: Array
     rest: Array
+    flow_forms: Array  # each flow is quadratic in (state, forces, 1)
 
-    def advance(self, state: Array, forces: Array, t: float) -> Array:
-        state = self.period_map.dot(np.concatenate((state, forces, _ONE)))
+    def advance(self, state: Array, forces: Array, t: float) -> tuple[Array, Array]:
+        state = self.period_map.dot(trace := np.concatenate((state, forces, _ONE)))
         if not state.dot(state) < BLOWN_UP**2:
             raise NoSolutionError(
                 f"the motion grows without bound: it overflows at t = {t:.6g} s. Check the signs in the density."
             )
-        return state
+        return state, trace
+
+    def flows(self, traces: Array) -> Array:
+        return (traces @ self.flow_forms * traces).sum(axis=-1).T
 
     def energy(self, states: Array, times: Array) -> Array:
         motion = states - self.rest

@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dmctrl.mechanics.equations import DENSE_STATES
+from dmctrl.mechanics.fields import FieldModel
 from dmctrl.mechanics.lags import LaggedSystem
-from dmctrl.mechanics.line import LineModel
-from dmctrl.mechanics.line_ports import Port
+from dmctrl.mechanics.ports import Port
 from dmctrl.types import Array
 from dmctrl_sim.dynamics import BLOWN_UP, Dynamics, LinearDynamics
+
+_STEPS_AT_ONCE = 32
 
 
 class Lagged(NamedTuple):
@@ -24,7 +26,7 @@ class Lagged(NamedTuple):
 class ModelDynamics:
     """Plain values, from which any process builds the system."""
 
-    model: LineModel  # with the plant's parameters and step
+    model: FieldModel  # with the plant's parameters and step
     actuators: Sequence[Lagged]
     sensors: Sequence[Lagged]
     steps: int  # in a period
@@ -45,12 +47,18 @@ class ModelDynamics:
     def sensor_map(self) -> Array:
         return self.system.sensor_map.toarray()
 
-    def advance(self, state: Array, forces: Array, t: float) -> Array:
-        for step in range(self.steps):
-            state = self.system.step(state, forces, t + step * self.system.step_s)
+    def advance(self, state: Array, forces: Array, t: float) -> tuple[Array, Array]:
+        system, flows = self.system, np.zeros(len(forces) + 1)
+        for done in range(0, self.steps, _STEPS_AT_ONCE):
+            held, start_s = np.tile(forces, (min(self.steps - done, _STEPS_AT_ONCE), 1)), t + done * system.step_s
+            states = system.rollout(state, held, start_s)
+            state, flows = states[-1].copy(), flows + system.flows(states, held, start_s).sum(axis=0)
         if not np.abs(state).max() < BLOWN_UP:
-            raise self.system.overflow(t)
-        return state
+            raise system.overflow(t)
+        return state, flows
+
+    def flows(self, traces: Array) -> Array:
+        return traces
 
     def energy(self, states: Array, times: Array) -> Array:
         return self.system.energy(states, times)
@@ -64,9 +72,19 @@ class ModelDynamics:
             return self
         step = np.eye(system.state_size + system.actuator_count + 1)
         step[: system.state_size] = np.column_stack(system.at_rest.explicit)
+        forms = system.power.forms(np.vstack([np.eye(len(step) - 1, len(step)), step[: system.state_size]]))
         with np.errstate(all="ignore"):
-            period_map = np.linalg.matrix_power(step, self.steps)[: system.state_size]
+            period_map, forms = _repeated(step, forms, self.steps)
         if not np.abs(period_map).max() < BLOWN_UP:
             return self
-        maps = system.sensor_map.toarray(), period_map, system.energy_hessian.toarray()
-        return LinearDynamics(system.settled(self.motion), *maps, system.rest)
+        maps = system.sensor_map.toarray(), period_map[: system.state_size], system.energy_hessian.toarray()
+        return LinearDynamics(system.settled(self.motion), *maps, system.rest, forms)
+
+
+def _repeated(step: Array, forms: Array, count: int) -> tuple[Array, Array]:
+    """The map over `count` steps, and the sum of each quadratic form along them, by doubling."""
+    if count == 1:
+        return step, forms
+    half, sums = _repeated(step, forms, count // 2)
+    whole, sums = half @ half, sums + half.T @ sums @ half
+    return (whole @ step, forms + step.T @ sums @ step) if count % 2 else (whole, sums)

@@ -68,10 +68,14 @@ class Plant:
     def restart(self) -> None:
         """Back to the initial state."""
         self.state, self._sample = self._dynamics.start, 0
+        self.trace: Array = np.zeros(0)  # of the last period
         self._disturb()
 
     def energy(self, states: Array, times: Array) -> Array:
         return self._dynamics.energy(states, times)
+
+    def flows(self, traces: Array) -> Array:
+        return self._dynamics.flows(traces)
 
     @property
     def time(self) -> float:
@@ -92,11 +96,14 @@ class Plant:
 
     def advance(self, forces: Array) -> None:
         """One period."""
-        self.state = self._dynamics.advance(self.state, forces, self.time)
+        self.state, self.trace = self._dynamics.advance(self.state, forces, self.time)
         self._sample += 1
         self._disturb()
 
     def _disturb(self) -> None:
+        self.disturbed_j = 0.0
         for disturbance in self._description.disturbances:
             if disturbance.sample == self._sample:
-                self.state = self.state + disturbance.change
+                states = np.array([self.state, self.state + disturbance.change])
+                before, after = self.energy(states, np.full(2, self.time)).tolist()
+                self.state, self.disturbed_j = states[1], self.disturbed_j + after - before

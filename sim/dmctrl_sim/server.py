@@ -13,6 +13,7 @@ from dmctrl_sim.lines import Line
 from dmctrl_sim.truth import MOST_SAMPLES, Turn, Witness
 
 _TRUTH_S = 0.03  # between two messages of truth in real time
+_TRUTH_VALUES = 6000  # of the state in one; more would stall both processes for over a period
 
 
 class Server:
@@ -29,7 +30,8 @@ class Server:
         self._due = 0.0
         self.slipped_s = self.armed_s = 0.0
         self._witness, self._periods = Witness(board), 0
-        self._truth_every = MOST_SAMPLES if lockstep else min(math.ceil(_TRUTH_S / board.period_s), MOST_SAMPLES)
+        in_real_time = min(math.ceil(_TRUTH_S / board.period_s), math.ceil(_TRUTH_VALUES / len(board.plant.state)))
+        self._truth_every = MOST_SAMPLES if lockstep else min(in_real_time, MOST_SAMPLES)
 
     def serve(self, duration_s: float = math.inf, progress: Progress = no_progress) -> None:
         try:

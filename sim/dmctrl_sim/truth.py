@@ -26,6 +26,7 @@ class Truth(NamedTuple):
     energies: Array
     states: Array
     forces: Array  # N, in the period just ended
+    flows: Array  # J, likewise: the columns of an audit
     last_driven: int | None  # the sample that ended the last period with some output, armed or not
     slipped_s: float  # how far the simulator has fallen behind the wall clock while armed
 
@@ -35,7 +36,8 @@ class Witness:
 
     def __init__(self, board: Board) -> None:
         self._board = board
-        self._rows: list[tuple[int, float, Array, Array]] = []
+        self._rows: list[tuple[int, float, Array, Array, float]] = []
+        self._traces: list[Array] = []  # of the rows but sample 0, which ends no period
         self._last_driven: int | None = None
 
     def note(self) -> None:
@@ -43,10 +45,16 @@ class Witness:
         if board.index is not None and board.driven:
             self._last_driven = board.index
         if board.index is not None and board.armed:
-            self._rows.append((board.index, board.plant.time, board.plant.state, board.force))
+            plant = board.plant
+            self._rows.append((board.index, plant.time, plant.state, board.force, plant.disturbed_j))
+            if board.index:
+                self._traces.append(plant.trace)
 
     def take(self, slipped_s: float) -> Truth:
-        samples, times, states, forces = (np.array([row[part] for row in self._rows]) for part in range(4))
-        energies = self._board.plant.energy(states, times) if self._rows else times
-        self._rows = []
-        return Truth(samples, energies, states, forces, self._last_driven, slipped_s)
+        samples, times, states, forces, disturbed = (np.array([row[part] for row in self._rows]) for part in range(5))
+        plant, flows = self._board.plant, np.zeros((len(samples), len(self._board.force) + 2))
+        energies = plant.energy(states, times) if self._rows else times
+        if self._traces:
+            flows[samples > 0] = np.column_stack([plant.flows(np.array(self._traces)), disturbed[samples > 0]])
+        self._rows, self._traces = [], []
+        return Truth(samples, energies, states, forces, flows, self._last_driven, slipped_s)

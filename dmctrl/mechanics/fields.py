@@ -1,0 +1,153 @@
+"""Fields on a line or a rectangle: the plain description of a model, and the System built from it."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy
+from scipy import sparse
+
+from dmctrl.errors import InputError
+from dmctrl.mechanics import expression, ports, sampling
+from dmctrl.mechanics.action import Argument, SampledTerm, gathered
+from dmctrl.mechanics.grid import SIDES, Grid, Point, lattice, plain
+from dmctrl.mechanics.ports import Port
+from dmctrl.mechanics.sampling import Scheme, Term, Variable
+from dmctrl.mechanics.site_density import SiteDensity
+from dmctrl.mechanics.variational import Damping, VariationalSystem
+from dmctrl.types import Array
+
+
+class Attachment(NamedTuple):
+    """A point mass, or a spring to the ground."""
+
+    is_spring: bool
+    size: str  # an expression in the parameters: kg or N/m, or on an angle kg m^2 or N m/rad
+    at: Point
+    field: str
+    on_angle: bool = False
+
+
+class _Sites(NamedTuple):
+    """Where a term is sampled along one axis. Its sites are every combination of those."""
+
+    positions: Array
+    weights: Array
+    rows: dict[Variable, sparse.csr_array]  # the nodes along the axis to each variable's factor there
+
+
+@dataclass(frozen=True)
+class FieldModel:
+    """All that decides the equations of motion. Plain values, so another process can rebuild the System."""
+
+    density: str  # in the fields, their derivatives, the position, t and the parameters
+    parameters: Mapping[str, float]
+    grid: Grid
+    step_s: float
+    damping: Damping = field(default_factory=Damping)
+    scheme: Scheme = field(default_factory=Scheme)
+    attachments: tuple[Attachment, ...] = ()
+
+    def lagrangian(self) -> sympy.Expr:
+        """The density. A parameter of zero takes its term away, which may leave a linear model."""
+        names = [each.name for each in sampling.variables(self.grid.names, self.grid.axes)]
+        density = expression.parse(self.density, [*names, *self.grid.axes, "t", *self.parameters])
+        zeros = {expression.symbol(name): sympy.S.Zero for name, value in self.parameters.items() if value == 0}
+        if (density := density.xreplace(zeros)).has(sympy.zoo, sympy.nan):
+            raise InputError("the density is not finite: it divides by a parameter that is zero. Correct that value.")
+        return density
+
+    def terms(self) -> list[Term]:
+        return sampling.split(self.lagrangian(), self.grid.names, self.scheme, self.grid.axes)
+
+    def build(self, actuators: Sequence[Port] = (), sensors: Sequence[Port] = ()) -> VariationalSystem:
+        terms = gathered([*map(self.on_the_grid, self.terms()), *map(self.at_a_point, self.attachments)])
+        return VariationalSystem(terms, self.step_s, self.damping, ports.assemble(self.grid, actuators, sensors))
+
+    def _sampled(
+        self, term: Term, in_space: Callable[[Variable], sparse.csr_array], points: Array, weights: Array
+    ) -> SampledTerm[SiteDensity]:
+        names = [each.name for each in term.variables]
+        arguments = [
+            Argument(in_space(each), {at: float(weight) for at, weight in term.in_time(each).items()}, each.t_order)
+            for each in term.variables
+        ]
+        constants = dict(zip(self.grid.axes, points.T, strict=True)) | dict(self.parameters)
+        return SampledTerm(SiteDensity(term.density, names, weights, constants), arguments, term.at_half_steps / 2)
+
+    def on_the_grid(self, term: Term) -> SampledTerm[SiteDensity]:
+        along = [self._sites(term, axis) for axis in range(len(self.grid.axes))]
+        return self._sampled(
+            term,
+            lambda variable: self.grid.on_lattice(variable.field, [each.rows[variable] for each in along]),
+            lattice([each.positions for each in along]),
+            lattice([each.weights for each in along]).prod(axis=1),
+        )
+
+    def _sites(self, term: Term, number: int) -> _Sites:
+        grid, axis = self.grid, self.grid.along(self.grid.names[0])[number]
+        offsets = [offset for each in term.variables for offset in term.in_space(each, number)]
+        weights = np.full(axis.nodes, axis.spacing)
+        if term.on_edges[number] or term.dividing:
+            weights[[0, -1]] *= min(offsets) == 0, max(offsets) == 0  # wherever the differences fit
+        else:  # the trapezoid rule; an end that is not clamped has no curvature to sample
+            bent = [grid.field(each.field) for each in term.variables if each.x_order == 2]
+            weights[[0, -1]] *= [0.5 * all(each.is_clamped(side) for each in bent) for side in range(2)]
+        sites, corners = np.flatnonzero(weights), term.corners or (None,)
+
+        def rows(variable: Variable) -> sparse.csr_array:
+            values = grid.along(variable.field)[number].with_ghosts
+            stencils = (term.in_space(variable, number, corner).items() for corner in corners)
+            parts = [sum(float(weight) * values[sites + 1 + offset] for offset, weight in each) for each in stencils]
+            return sparse.vstack(parts, "csr") / axis.spacing ** variable.space_orders[number]
+
+        shifts = np.array(term.corners or [term.on_edges[number] / 2])[:, None]
+        return _Sites(
+            (axis.positions[sites] + axis.spacing * shifts).ravel(),
+            np.tile(weights[sites], len(corners)) / len(corners),
+            {each: rows(each) for each in term.variables},
+        )
+
+    def at_a_point(self, attachment: Attachment) -> SampledTerm[SiteDensity]:
+        at = np.array([attachment.at])
+        size = expression.evaluate(attachment.size, at, self.parameters)
+        density = -(expression.symbol("u") ** 2) / 2 if attachment.is_spring else expression.symbol("u_t") ** 2 / 2
+        (term,) = sampling.split(density, ["u"], Scheme(self.scheme.midpoint))
+        kind, no_width = "moment" if attachment.on_angle else "force", (0.0,) * len(attachment.at)
+        row = ports.weights(self.grid, Port(kind, attachment.at, attachment.field, no_width))
+        return self._sampled(term, lambda _: row, at, size)
+
+    def description(self) -> dict[str, Any]:
+        """The model as flat JSON values. Plans store it, so a new key must be absent at its default."""
+        grid = self.grid
+        optional = {
+            "fields": grid.names != ["u"] and " ".join(grid.names),
+            "scheme": self.scheme.midpoint and "midpoint",
+            "dividing": list(self.scheme.dividing or ()),
+            "attachments": [
+                [each.is_spring, expression.normalize(each.size), plain(each.at), each.field, each.on_angle]
+                for each in self.attachments
+            ],
+        }
+        return {
+            "density": expression.normalize(self.density),
+            **{f"parameters.{name}": float(value) for name, value in self.parameters.items()},
+            "grid.length": plain(grid.lengths),
+            "grid.nodes": plain(grid.shape),
+            **{
+                f"boundary.{name}": " ".join(
+                    each.ends[side] + "+shaker" * (side in each.shaken) for each in grid.fields
+                )
+                for side, name in enumerate(SIDES[: 2 * len(grid.axes)])
+            },
+            "step": float(self.step_s),
+            "damping.mass": float(self.damping.mass),
+            "damping.stiffness": float(self.damping.stiffness),
+            **{key: value for key, value in optional.items() if value},
+        }
+
+    def hash(self) -> str:
+        return hashlib.sha256(json.dumps(self.description(), sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,70 @@
+"""Actuators and sensors on a grid, as weights on the coordinates."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from dmctrl.mechanics.grid import Field, Grid, Point
+from dmctrl.mechanics.variational import Ports
+from dmctrl.types import Array
+
+
+class Port(NamedTuple):
+    """An actuator (force, moment, displacement) or a sensor (displacement, velocity, acceleration, strain)."""
+
+    kind: str
+    at: Point
+    field: str  # a moment or a strain of bending on a plate's first field bends it both ways
+    width: Point  # centred on `at`
+    fibre: float = 0.0  # m from the neutral axis, along +u, for the strain of bending; 0 for that of stretching
+
+
+def weights(grid: Grid, port: Port, at: Array | None = None) -> sparse.csr_array:
+    """What it reads or does work on: one row, or one for the same port at each of the points `at`."""
+    centres, field = np.array([port.at]) if at is None else at, grid.field(port.field)
+    if port.kind not in ("moment", "strain"):
+        return grid.at_points(port.field, _means(grid, port, centres))
+    if grid.is_line or field.turns_along is not None:
+        return _along_one_axis(grid, port, field, centres)
+    rows = sparse.csr_array((len(centres), grid.free.sum()))
+    for angle in grid.fields:
+        if angle.turns_along is not None:
+            # A piezo patch has one moment per length all round. The input is that times the root of its area.
+            share = math.sqrt(math.prod(port.width)) / port.width[angle.turns_along] if port.kind == "moment" else 1
+            rows += share * _along_one_axis(grid, port, angle, centres)
+    return rows
+
+
+def _means(grid: Grid, port: Port, centres: Array) -> list[sparse.csr_array]:
+    return [axis.mean(at, width) for axis, at, width in zip(grid.along(port.field), centres.T, port.width, strict=True)]
+
+
+def _along_one_axis(grid: Grid, port: Port, field: Field, centres: Array) -> sparse.csr_array:
+    """A moment or a strain. A section's angle is the slope of a field that bends; any other field is the angle."""
+    number, factors = field.turns_along or 0, _means(grid, port, centres)
+    axis, at, width = grid.along(field.name)[number], centres[:, number], port.width[number]
+    is_slope = field.bends and (port.kind == "moment" or port.fibre != 0)
+    quantity, its_slope = (axis.slope, axis.curvature) if is_slope else (axis.value, axis.slope)
+    if width:  # a patch is a pair of opposite moments at its edges; a gauge reads a mean
+        factors[number] = quantity(at + width / 2) - quantity(at - width / 2)
+    else:
+        factors[number] = (quantity if port.kind == "moment" else its_slope)(at)
+    rows = grid.at_points(field.name, factors)
+    return rows if port.kind == "moment" else rows * ((-port.fibre or 1.0) / (width or 1.0))
+
+
+def assemble(grid: Grid, actuators: Sequence[Port], sensors: Sequence[Port]) -> Ports:
+    def rows(ports: Sequence[Port]) -> sparse.csr_array:
+        return sparse.vstack([sparse.csr_array((0, grid.free.sum())), *(weights(grid, each) for each in ports)], "csr")
+
+    def are(ports: Sequence[Port], *kinds: str) -> np.ndarray:
+        return np.array([each.kind in kinds for each in ports], dtype=bool)
+
+    of_velocity, read = are(sensors, "velocity", "acceleration"), rows(sensors)
+    sensed = [sparse.diags_array(each * 1.0) @ read for each in (~of_velocity, of_velocity)]
+    return Ports(
+        rows(actuators), sparse.hstack(sensed, "csr"), are(actuators, "displacement"), are(sensors, "acceleration")
+    )

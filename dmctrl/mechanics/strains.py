@@ -1,0 +1,82 @@
+"""A potential as a quadratic form in strains: the linear combinations of fields that it squares or multiplies."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+import sympy
+
+from dmctrl.errors import InputError, quoted
+from dmctrl.mechanics.expression import symbol
+from dmctrl.mechanics.sampling import Variable, additive_parts
+
+Strain: TypeAlias = tuple[tuple[Variable, sympy.Expr], ...]  # each variable in it, and its constant coefficient
+
+
+class Strains:
+    """They follow Schoeberl and Siuka's eq. (23): an angle keeps the sign that it has in its shear strain.
+
+    Raises InputError unless the density is a quadratic form in the velocities, less one in strains.
+    """
+
+    def __init__(self, density: sympy.Expr, variables: Sequence[Variable]) -> None:
+        fields = list(dict.fromkeys(each.field for each in variables))
+        self._variables = sorted(variables, key=lambda each: (fields.index(each.field), -sum(each.space_orders)))
+        found = dict.fromkeys(strain for _, *pair in self._products(density) for each in pair for strain in each)
+        shears = (strain[1:] for strain in found if any(strain[0][0].space_orders))
+        against = {
+            each.field
+            for rest in shears
+            for each, size in rest
+            if each.name == each.field and size.could_extract_minus_sign()
+        }
+
+        def place(strain: Strain) -> tuple[object, ...]:
+            return strain[0][0].field != fields[0], len(strain), self._variables.index(strain[0][0])
+
+        self._signs = {strain: -1 if strain[0][0].field in against else 1 for strain in sorted(found, key=place)}
+        self.strains: list[Strain] = [
+            tuple((each, sign * size) for each, size in strain) for strain, sign in self._signs.items()
+        ]
+
+    def stiffness(self, density: sympy.Expr) -> sympy.Matrix:
+        """C of the potential strains' C strains / 2, for the whole density or for some of its terms."""
+        numbers, half = {strain: at for at, strain in enumerate(self._signs)}, sympy.zeros(len(self._signs))
+        for factor, first, second in self._products(density):
+            for one, size in first.items():
+                for other, other_size in second.items():
+                    sign = self._signs[one] * self._signs[other]
+                    half[numbers[one], numbers[other]] -= sign * factor * size * other_size
+        return half + half.T
+
+    def _products(
+        self, density: sympy.Expr
+    ) -> Iterator[tuple[sympy.Expr, dict[Strain, sympy.Expr], dict[Strain, sympy.Expr]]]:
+        """Each term of the potential, as a factor and two combinations of strains."""
+        symbols = [each.symbol for each in self._variables]
+        for part in additive_parts(density, symbols):
+            factor, rest = part.as_independent(*symbols, as_Add=False)
+            if not part.has(*symbols):
+                continue
+            powers = [each.as_base_exp() for each in sympy.Mul.make_args(rest)]
+            if [exponent for _, exponent in powers] not in ([2], [1, 1]):
+                raise _not_quadratic(rest)
+            first, second = (self._combination(powers[side][0], rest) for side in (0, -1))
+            orders = {each.t_order for strain in first | second for each, _ in strain}
+            if orders == {0}:
+                yield factor, first, second
+            elif orders != {1}:
+                raise InputError(f"the term {quoted(rest)} mixes velocities with strains")
+
+    def _combination(self, form: sympy.Expr, term: sympy.Expr) -> dict[Strain, sympy.Expr]:
+        sizes = [(each, form.diff(each.symbol)) for each in self._variables if form.has(each.symbol)]
+        at_zero = {each.symbol: sympy.S.Zero for each, _ in sizes}
+        if form.xreplace(at_zero) != 0 or any(size.has(*at_zero) for _, size in sizes):
+            raise _not_quadratic(term)
+        lead = sizes[0][1]
+        if any((size / lead).has(*map(symbol, "txy")) for _, size in sizes):  # it would not commute with d/dx
+            return {((each, sympy.S.One),): size for each, size in sizes}
+        return {tuple((each, size / lead) for each, size in sizes): lead}
+
+
+def _not_quadratic(term: sympy.Expr) -> InputError:
+    return InputError(f"the term {quoted(term)} is not quadratic in strains or in velocities")
