@@ -1,8 +1,8 @@
 """dmctrl's speed beside its peers, in one run with one BLAS thread. It prints the tables of docs/performance.md.
 
-    pip install '.[benchmarks]' && python benchmarks/speed.py [mpc] [plan] [start] [loop] [memory]
+    pip install '.[benchmarks]' && python benchmarks/speed.py [mpc] [plan] [plate] [start] [loop] [memory]
 
-All five parts take about 25 minutes, on an otherwise idle Linux computer. It exits with 1 if an answer is wrong or a
+All six parts take about 27 minutes, on an otherwise idle Linux computer. It exits with 1 if an answer is wrong or a
 target is missed.
 """
 
@@ -17,11 +17,13 @@ os.environ |= dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM
 import speed_loop
 import speed_mpc
 import speed_plan
+import speed_plate
 from measuring import Targets
 
 PARTS = {
     "mpc": speed_mpc.compare,
     "plan": speed_plan.compare,
+    "plate": speed_plate.compare,
     "start": speed_loop.start,
     "loop": speed_loop.real_time,
     "memory": speed_loop.memory,

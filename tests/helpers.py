@@ -92,3 +92,27 @@ FOUR_SENSORS = {
     f"sensors.{name}": {"at": at, "range": 8e-3, "noise": 5e-6, "bandwidth": 400, "bits": 10}
     for name, at in (("third", 0.3), ("fourth", 0.62))
 }
+
+
+STEEL = {"E": 210e9, "nu": 0.3, "rho": 7850, "thickness": 0.1, "kappa": 5 / 6}
+SIDES = ("left", "right", "bottom", "top")
+
+
+def plate_rig(edges="clamped", nodes=(11, 9), length=(1, 0.8), parameters=None, model=None, **sections):
+    """A thick steel plate. `edges` is one word, or one for each side."""
+    model = {
+        "type": "mindlin_plate",
+        "parameters": STEEL | (parameters or {}),
+        "grid": {"length": length, "nodes": nodes},
+        "step": 2e-5,
+        "scheme": "midpoint",
+        "boundary": dict(zip(SIDES, [edges] * 4 if isinstance(edges, str) else edges, strict=True)),
+        **(model or {}),
+    }
+    return dmctrl.load_rig({"format": 1, "model": model, **sections})
+
+
+def membrane_rig(density="2*u_t**2/2 - 8*(u_x**2 + u_y**2)/2", nodes=(9, 7), model=None, **sections):
+    """1.5 by 1 m, with a wave speed of 2 m/s."""
+    model = {"lagrangian": density, "grid": {"length": [1.5, 1], "nodes": nodes}, "step": 0.004, **(model or {})}
+    return dmctrl.load_rig({"format": 1, "model": model, **sections})

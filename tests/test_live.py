@@ -20,6 +20,7 @@ import dmctrl
 from helpers import applied, wait_until
 
 NAME = "<img><script>alert(1)</script>"
+PICTURE = 'return document.getElementById("shape").toDataURL()'
 COLOURS = """
 const canvas = document.getElementById(arguments[0]);
 const data = new Uint32Array(canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data.buffer);
@@ -81,6 +82,20 @@ def test_the_page_shows_the_run_and_its_button_stops_it(browser, start):
     assert (running.returncode, result["stop_reason"], result["disarm_confirmed"]) == (130, "stopped", True)
     assert np.abs(applied(dmctrl.load_log("run.mcap"))).max() > 0.5
     wait_until(lambda: text("state") in ("stopped", "no connection"))
+
+
+def test_the_page_shows_a_moving_surface(browser, start):
+    coarse = ["--set=model.grid.nodes=[11, 9]", "--set=model.damping=null", "--set=link.watchdog=5"]
+    running = start("run", "clamped_plate", "--controller=none", *coarse, "--live")
+    browser.get(address_of(running))
+    wait_until(lambda: browser.execute_script("return shapeSize") > 5e-5)
+    pictures = set()
+    wait_until(lambda: pictures.add(browser.execute_script(PICTURE)) or len(pictures) > 3)
+    assert browser.find_element("id", "state").text == "active"
+    assert browser.find_element("id", "shape").size["height"] == 380
+    browser.save_screenshot("page.png")
+    browser.find_element("id", "stop").click()
+    assert running.wait(60) == 130
 
 
 def test_only_its_own_page_is_answered_nothing_arms_and_stop_ends_the_wait_for_a_trigger(start):

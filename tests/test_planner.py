@@ -100,6 +100,7 @@ def test_the_plan_file(sim2_plan, sim2_plan_file):
         "t": (300,),
         "q": (300, 48),
         "energy": (300,),
+        "energy_flows": (300, 4),
         "x": (50,),
         "U": (300, 50),
         "F": (300, 2),

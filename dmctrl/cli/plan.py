@@ -34,7 +34,9 @@ def plan(
 
 
 def describe(made: "dmctrl.Plan") -> tuple[dict[str, Any], list[str]]:
-    values = {key: made.meta[key] for key in ("cost", "iterations", "solve_seconds", "convergence", "warnings")}
+    values = {
+        key: made.meta[key] for key in ("cost", "iterations", "solve_seconds", "convergence", "reduction", "warnings")
+    }
     values |= {"settled": made.settled, "peak_force": abs(made.force).max(axis=0).tolist()}
     values["energy_audit"] = made.energy_audit
     actuators = zip(made.meta["actuators"], values["peak_force"], strict=True)
@@ -49,6 +51,11 @@ def describe(made: "dmctrl.Plan") -> tuple[dict[str, Any], list[str]]:
                 [str(number), f"{line['cost']:.9g}", *(f"{line[key]:.2g}" for key in ("defect", "miss", "step"))]
             )
         lines = table(rows)
+    if reduction := values["reduction"]:
+        lines.append(
+            f"On the lowest {reduction['modes']} modes the cost is {reduction['cost']:.9g}. The figures below are "
+            "those of the full model under the same forces."
+        )
     return values, [
         *lines,
         f"Planned {len(made.t)} steps in {values['solve_seconds']:.2g} s, {method}.",

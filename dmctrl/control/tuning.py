@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dmctrl.control.closed_loop import Feedback
+from dmctrl.control.closed_loop import Feedback, close, is_stable
 from dmctrl.control.judge import Judge
 from dmctrl.control.models import Models
 from dmctrl.control.observer import steady_gain
@@ -70,6 +70,10 @@ class Tuner:
         gain = self._regulator(tuning.cost_modes, tuning.c)[:, self._models.kept(tuning.modes)]
         model, correction = self._observer(tuning.modes, tuning.observer_rate, tuning.observer_tilt)
         return Feedback(model, correction, np.pad(gain, ((0, 0), (0, self._noise.biases))), self._delay)
+
+    def is_stable(self, tuning: Tuning) -> bool:
+        """With no error in the model."""
+        return is_stable(close(self._plant(), self._feedback(tuning)).A)
 
     def _score(self, tuning: Tuning, to_beat: float) -> float:
         try:

@@ -1,6 +1,7 @@
 """Where a step's energy comes from, and where it goes."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +10,8 @@ from dmctrl.mechanics.equations import Formula
 from dmctrl.types import Array
 
 
-class Power(NamedTuple):
+@dataclass(frozen=True)
+class Power:
     """Each part acts on w = (state, force, next state), as a step's equations do."""
 
     efforts: Formula  # the force in each actuator: its input, or a shaker's reaction
@@ -24,12 +26,24 @@ class Power(NamedTuple):
         efforts = self.efforts.within(same, variables, nothing)
         return Power(efforts, self.travels @ variables, self.rates @ variables, self.drag)
 
+    @cached_property
+    def _all_rows(self) -> sparse.csr_array:
+        """A simulated plant asks in every period, and one product costs it far less than four."""
+        return sparse.vstack([self.efforts.linear, self.travels, self.rates, self.drag @ self.rates], "csr")
+
     def flows(self, windows: Array, times: Array) -> Array:
         """For each row w, the work of each actuator and then the energy dissipated (J)."""
-        rates = self.rates @ windows.T
+        count, size, values = self.travels.shape[0], self.rates.shape[0], (self._all_rows @ windows.T).T
+        flows = np.empty((len(windows), count + 1))
         with np.errstate(all="ignore"):
-            work = self.efforts.residual(windows, times[:, None]) * (self.travels @ windows.T).T
-            return np.column_stack([work, np.einsum("ik,ik->k", rates, self.drag @ rates)])
+            efforts = (
+                self.efforts.residual(windows, times[:, None])
+                if self.efforts.couplings
+                else values[:, :count] + self.efforts.constant
+            )
+            flows[:, :count] = efforts * values[:, count : 2 * count]
+            flows[:, count] = np.einsum("ki,ki->k", values[:, -2 * size : -size], values[:, -size:])
+        return flows
 
     def forms(self, window: Array) -> Array:
         """The flows of a linear model as z' form z, where w = window z and the last entry of z is 1."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import eigsh
 
 from dmctrl.mechanics.factors import is_positive_definite
 from dmctrl.mechanics.modes import row_sum_bound
@@ -13,6 +14,7 @@ from dmctrl.types import Array
 
 _GROWTH = 1e-6  # a step; round-off moves a repeated eigenvalue about this far off the unit circle
 _WIDEST_SEARCH, _PRECISION = 1e12, 1e-7
+_MANY_COORDINATES, _SHORTFALLS = 2000, (1e-4, 1e-3, 1e-2)
 
 
 class StepLimit:
@@ -54,7 +56,18 @@ class StepLimit:
         """In seconds. Infinite if there is no limit, and zero if no step is stable."""
         if (limit := self._row_sum_limit()) is not None:
             return limit
-        return _boundary(self.allows, self._structure.step_s)
+        return self._from_highest_mode() or _boundary(self.allows, self._structure.step_s)
+
+    def _from_highest_mode(self) -> float | None:
+        """On a large model, where each step of a bisection would take a factorisation. A little under the limit."""
+        if not self._by_power or self._by_power[0].shape[0] < _MANY_COORDINATES or self._by_power[1].count_nonzero():
+            return None
+        mass, stiffness = self._by_power[0], -4 * self._by_power[2]
+        start = np.random.default_rng(0).standard_normal(mass.shape[0])
+        if not (is_positive_definite(mass) and stiffness.diagonal().max() > 0):
+            return None
+        (square,) = eigsh(stiffness, 1, mass, which="LA", v0=start, tol=_SHORTFALLS[0], return_eigenvectors=False)
+        return next(filter(self.allows, (2 / math.sqrt(square) * (1 - each) for each in _SHORTFALLS)), None)
 
 
 def grows(structure: VariationalSystem) -> bool:

@@ -14,6 +14,7 @@ from dmctrl.types import Progress, no_progress
 MAX_VALUES = 250_000_000  # that a linear method holds: 2 GB
 MAX_NONLINEAR_FORCES = 8000
 MOST_ITERATIONS = 100
+_QUICK_OPERATIONS = 3e11
 
 
 def solve(
@@ -48,6 +49,12 @@ def solve(
         result.motion.moves, np.zeros(problem.system.actuator_count)
     )  # the solver's tolerance
     return result._replace(motion=result.motion._replace(moves=moves))
+
+
+def is_large(problem: Problem) -> bool:
+    """Whether a linear problem's own model would take too much memory, or more than about ten seconds."""
+    sizes = impulse.size(problem), block_sweep.size(problem)
+    return not any(each.values <= MAX_VALUES and each.operations <= _QUICK_OPERATIONS for each in sizes)
 
 
 def _factorised(problem: Problem, progress: Progress) -> Quadratic:

@@ -40,7 +40,8 @@ def _maps(
         axes = figure.add_subplot(2, 5, number, aspect="equal" if 0.2 < x[-1] / y[-1] < 5 else "auto")
         axes.contourf(x, y, shape.reshape(len(x), len(y)).T, np.linspace(-1.05, 1.05, 22), cmap="coolwarm")
         for kind, style in (("actuators", {"marker": "^"}), ("sensors", {"marker": "o", "ms": 10, "mfc": "none"})):
-            axes.plot(*np.reshape(places[kind], (-1, 2)).T, linestyle="", color="black", clip_on=False, **style)
+            points = np.reshape(places[kind], (-1, 2)).T
+            axes.plot(*points, linestyle="", color="black", clip_on=False, in_layout=False, **style)
         axes.tick_params(labelsize="x-small")
         axes.set_title(f"{number}: {hertz:.4g} Hz", fontsize="medium")
 

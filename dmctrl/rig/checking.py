@@ -95,7 +95,7 @@ def _closed_loop(rig: Rig, name: str, warnings: list[str], progress: Progress) -
     warnings += made.warnings
     if rig.file.control.delay == 0 or rig.file.control.observer == "exact":
         warnings.append("with a delay of 0 or the exact observer, feedback runs in lockstep only.")
-    found = {"loop": "closed", "stable": made.is_stable(), "closed_loop_damping_ratios": _damping(made)}
+    found = {"loop": "closed", "stable": made.is_stable, "closed_loop_damping_ratios": _damping(made)}
     found |= made.findings()
     if not found["stable"]:
         warnings.append(made.if_unstable)

@@ -54,6 +54,7 @@ class Design(ABC):
         plant = self.full.matrices(stiffness)
         return plant._replace(C=self.model.projection @ self.full.nominal.lift) if self.reads_true_state else plant
 
+    @cached_property
     def is_stable(self) -> bool:
         """On the nominal full model."""
         return is_stable(close(self.plant(), self.feedback).A)

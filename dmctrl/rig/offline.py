@@ -9,9 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.mechanics.stability import StepLimit
-from dmctrl.planning import planner
 from dmctrl.planning.trajectory import Plan, Trajectory, load_plan
-from dmctrl.rig import plan_problem
+from dmctrl.rig import plan_problem, plan_solving
 from dmctrl.rig.rig import Rig
 from dmctrl.types import Array, Progress, StrPath, no_progress
 
@@ -65,8 +64,9 @@ def plan(rig: Rig, *, start_from: Plan | StrPath | None = None, progress: Progre
             warnings := plan_problem.settle_warnings(rig, settle_step) + [NEEDS_FEEDBACK] * bool(rig.modes.growth)
         ):
             _logger.warning(warning)
-        with rig.source.blaming("plan", "steps"):
-            result = planner.solve(problem, guess, section.max_iterations, progress)
+        result, reduction, doubts = plan_solving.solve(rig, problem, "steps", guess, section.max_iterations, progress)
+        for warning in doubts:
+            _logger.warning(warning)
         seconds = time.perf_counter() - began
     held = problem.held(result.motion.moves)
     fields = _motion(rig, result.motion.states, held)
@@ -77,7 +77,8 @@ def plan(rig: Rig, *, start_from: Plan | StrPath | None = None, progress: Progre
         "convergence": [line._asdict() for line in result.report],
         "qp_iterations": result.qp_iterations,
         "solve_seconds": seconds,
-        "warnings": warnings,
+        "reduction": reduction,
+        "warnings": warnings + doubts,
     }
     force = np.pad(held, ((len(rig.start.levels), 1), (0, 0)))
     return Plan(**fields, force=force, target=rig.model.grid.with_ends(target).reshape(fields["U"].shape))

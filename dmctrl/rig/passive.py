@@ -9,7 +9,7 @@ import numpy as np
 from dmctrl.control.closed_loop import Feedback
 from dmctrl.control.observer import ExactObserver, Observer
 from dmctrl.control.passive import Gains, PortController, SetPoint
-from dmctrl.rig import design, set_point
+from dmctrl.rig import design, set_point, tuning
 from dmctrl.rig.feedback import Design
 from dmctrl.rig.port_feedback import PortFeedback
 from dmctrl.rig.rig import Rig
@@ -59,8 +59,16 @@ class PassiveDesign(Design):
 
 
 def design_passive(rig: Rig, name: str) -> PassiveDesign:
+    """As for MPC, gains are chosen against the full model only where a plant of few modes misleads."""
+    made = _design(rig, name, tuning.PLANT_MODES)
+    if rig.file.control.damping is None and rig.structure.coordinate_count > tuning.PLANT_MODES and not made.is_stable:
+        return _design(rig, name, design.FULL_MODES)
+    return made
+
+
+def _design(rig: Rig, name: str, plant_modes: int) -> PassiveDesign:
     control, shapes = rig.file.control, name == "shaping"
-    ports = PortFeedback(rig, name)
+    ports = PortFeedback(rig, name, plant_modes)
     ramp_s = _RAMP_CYCLES * rig.vibration_period_s if control.ramp is None else control.ramp
     overshoot = 1.0 if ramp_s > _SMOOTH_CYCLES * rig.vibration_period_s else 2.0
     at_rest = np.zeros(len(rig.actuators)), np.zeros(rig.system.state_size)

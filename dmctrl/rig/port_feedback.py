@@ -37,7 +37,7 @@ class Choice(NamedTuple):
 
 
 class PortFeedback:
-    def __init__(self, rig: Rig, name: str) -> None:
+    def __init__(self, rig: Rig, name: str, plant_modes: int) -> None:
         self._rig, self._control, self._shapes = rig, rig.file.control, name == "shaping"
         check_channels(rig, f"the controller '{name}'", self._control.observer == "kalman")
         if rig.structure.ports.shakers.any() or rig.structure.levels.reach > 1:
@@ -46,7 +46,7 @@ class PortFeedback:
             )
         self._positions, self._velocities = (self._collocated(block) for block in range(2))
         self.is_measured = self._is_measured()
-        self.plants = design.models(rig, max(tuning.PLANT_MODES, self._control.modes or 0))
+        self.plants = design.models(rig, max(plant_modes, self._control.modes or 0))
         self._scale, self._filter = costs.scale(rig), cache(self._filtered)
 
     def _collocated(self, block: int) -> Array:

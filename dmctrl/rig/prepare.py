@@ -7,9 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from dmctrl.errors import InputError, NoSolutionError
-from dmctrl.planning import planner
 from dmctrl.planning.problem import Cost, Problem
-from dmctrl.rig import costs
+from dmctrl.rig import costs, plan_solving
 from dmctrl.rig.rig import Rig
 from dmctrl.types import Array
 
@@ -44,8 +43,7 @@ def prepare_for(rig: Rig, goal: Array, first_force: Array) -> Preparation:
         cost = Cost(everything, metric / joules, effort / joules / steps, 0.0, _WEIGHT, settle=steps)
         problem = Problem(system, start, 0.0, steps, hold, cost, goal, rig.limits, limits, first_force)
         try:
-            with rig.source.blaming("plan", "prepare"):
-                motion = planner.solve(problem).motion
+            motion = plan_solving.solve(rig, problem, "prepare").result.motion
         except NoSolutionError as error:
             cause = str(error).partition(". ")[0]
             raise NoSolutionError(

@@ -29,7 +29,7 @@ def with_weights(made: MpcDesign, weights: dict[str, float]) -> MpcDesign:
             raise InputError(f"the weight {name} is {value}. Give from 1e-30 to 1e30.")
     with threadpool_limits(1):
         other = made.with_keys(cost=cost_of(made).model_copy(update=weights))
-        if not other.is_stable():
+        if not other.is_stable:
             raise NoSolutionError("with these weights the loop is unstable on the full model. Raise c, or lower a.")
     return other
 

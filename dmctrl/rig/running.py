@@ -121,7 +121,7 @@ def choose(
         if name in DESIGNED:
             made = design_feedback(rig, name, course, progress)
             chosen, cautions = made.controller, made.warnings + cautions
-            if not made.is_stable():
+            if not made.is_stable:
                 if not force:
                     raise NoSolutionError(
                         f"{made.if_unstable} 'dmctrl check' shows the mode; --force runs it all the same."

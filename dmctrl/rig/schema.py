@@ -287,6 +287,7 @@ class Plan(Section):
     terminal: Annotated[Literal["free", "hard"], _ANY_CASE] = "free"
     terminal_tolerance: NotNegative = 0.0
     max_iterations: Annotated[Whole, Field(ge=1, le=10_000)] = MOST_ITERATIONS
+    modes: Annotated[Whole, Field(ge=1, le=400)] | None = None
     prepare: Positive | None = None
 
 

@@ -27,7 +27,7 @@ def tune(rig: Rig, output: StrPath | None = None, *, progress: Progress = no_pro
     made = design_mpc(bare, progress=progress)
     if made.choice is None or made.choice.tuning is None:
         raise NoSolutionError(made.warnings[-1])
-    if not made.is_stable():
+    if not made.is_stable:
         raise NoSolutionError(made.if_unstable)
     found = tuning.summary(made.choice)
     if output is not None:

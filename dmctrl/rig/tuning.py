@@ -45,17 +45,24 @@ def choice(rig: Rig, progress: Progress = no_progress) -> Choice:
 
 
 def _search(rig: Rig, progress: Progress) -> Choice:
-    control = rig.file.control
-    models = design.models(rig, max(PLANT_MODES, control.modes or 0))
-    noise, omega = design.noise(rig, models), costs.scale(rig).omega
-    tuner = Tuner(
-        models, costs.step_cost(rig, None), noise, rig.limits.force, control.delay, control.uncertainty, omega
-    )
+    """Against a plant of few modes. Where that misleads, as a moment's grip on high modes can, against the full one."""
+    control, few = rig.file.control, max(PLANT_MODES, rig.file.control.modes or 0)
     # A nonlinear model couples its modes, so its prediction keeps all that it can.
     modes = control.modes or (None if rig.system.is_linear else tuning.MOST_MODES)
-    given = {"modes": modes and min(modes, len(models.omegas))}
+    given = {"modes": modes and min(modes, int(rig.structure.vibration.moving.sum()))}
     given |= control.model_dump(include={"observer_rate", "observer_tilt"})
-    return tuner.choose({key: value for key, value in given.items() if value is not None}, progress)
+    fixed = {key: value for key, value in given.items() if value is not None}
+    chosen = _tuner(rig, few).choose(fixed, progress)
+    if chosen.tuning is None or few >= min(design.FULL_MODES, rig.structure.coordinate_count):
+        return chosen
+    full = _tuner(rig, design.FULL_MODES)
+    return chosen if full.is_stable(chosen.tuning) else full.choose(fixed, progress)
+
+
+def _tuner(rig: Rig, plant_modes: int) -> Tuner:
+    control, models = rig.file.control, design.models(rig, plant_modes)
+    cost, noise, omega = costs.step_cost(rig, None), design.noise(rig, models), costs.scale(rig).omega
+    return Tuner(models, cost, noise, rig.limits.force, control.delay, control.uncertainty, omega)
 
 
 def _cache_folder() -> Path:

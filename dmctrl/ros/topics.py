@@ -34,6 +34,19 @@ def _mesh(heights: Array, x: list[float], y: list[float]) -> tuple[int, list[Any
     return Marker.LINE_LIST, [end for line in lines for segment in pairwise(line) for end in segment]
 
 
+def shape_messages(shape: Array, positions: list[list[float]], scale: float) -> tuple[Any, Any]:
+    """The displacement at every node, and a marker of it. `positions` are the nodes' along each axis."""
+    array, heights = Float64MultiArray(data=shape.tolist()), scale * shape.reshape(*map(len, positions))
+    array.layout.dim = [
+        MultiArrayDimension(label=label, size=heights.shape[axis], stride=math.prod(heights.shape[axis:]))
+        for axis, label in enumerate("xy" if positions[1:] else ["node"])
+    ]
+    marker = Marker(ns="shape", action=Marker.ADD, color=ColorRGBA(r=1.0, g=0.6, b=0.1, a=1.0))
+    marker.type, marker.points = (_mesh if positions[1:] else _strip)(heights, *positions)
+    marker.scale.x = positions[0][-1] / 150
+    return array, marker
+
+
 class Topics:
     def __init__(self, node: Any) -> None:
         self._node = node
@@ -54,18 +67,10 @@ class Topics:
         self._publishers["forces"].publish(JointState(header=header, name=names["actuators"], effort=view.forces))
         if (shape := view.shapes.get("estimate")) is None:
             return
-        array = Float64MultiArray(data=shape.tolist())
         positions = [view.meta[axis] for axis in "xy" if axis in view.meta]
-        heights = float(self._node.get_parameter("marker_scale").value) * shape.reshape(*map(len, positions))
-        array.layout.dim = [
-            MultiArrayDimension(label=label, size=heights.shape[axis], stride=math.prod(heights.shape[axis:]))
-            for axis, label in enumerate("xy" if positions[1:] else ["node"])
-        ]
+        array, marker = shape_messages(shape, positions, float(self._node.get_parameter("marker_scale").value))
+        marker.header = header
         self._publishers["shape"].publish(array)
-
-        marker = Marker(header=header, ns="shape", action=Marker.ADD)
-        marker.type, marker.points = (_mesh if positions[1:] else _strip)(heights, *positions)
-        marker.scale.x, marker.color = positions[0][-1] / 150, ColorRGBA(r=1.0, g=0.6, b=0.1, a=1.0)
         self._publishers["marker"].publish(marker)
 
     def diagnose(self, level: str, message: str, values: dict[str, object]) -> None:

@@ -13,7 +13,7 @@ from dmctrl_sim.lines import Line
 from dmctrl_sim.truth import MOST_SAMPLES, Turn, Witness
 
 _TRUTH_S = 0.03  # between two messages of truth in real time
-_TRUTH_VALUES = 6000  # of the state in one; more would stall both processes for over a period
+_TRUTH_VALUES = 12_000  # of the state in one; more would stall both processes for over a period
 
 
 class Server:
