@@ -194,7 +194,7 @@ def test_the_command_gives_text_latex_and_json():
     assert "S_phi_x = EI*phi_x" in found["text"]
     document = cli("derive", "timoshenko", "--latex").stdout
     assert document.startswith(r"\documentclass")
-    assert r"EI \phi_{x}" in document
+    assert r"EI\,\phi_{x}" in document
     assert document.count("{") == document.count("}")
 
 

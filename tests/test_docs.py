@@ -5,6 +5,7 @@ from typing import get_args
 
 from pydantic import BaseModel
 
+import dmctrl
 from dmctrl.rig.schema import RigFile
 from dmctrl_bridge.frames import FrameParser
 from helpers import cli
@@ -55,3 +56,12 @@ def test_the_protocols_test_vectors():
     assert len(vectors) == 2
     for message, digits in vectors:
         assert [repr(each) for each in FrameParser().feed(bytes.fromhex(digits))] == [message]
+
+
+def test_the_port_hamiltonian_example_and_the_rectangles_keys_work(capsys):
+    (example,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/port-hamiltonian.md").read_text(encoding="utf-8"))
+    exec(example, {})
+    assert 0 < float(capsys.readouterr().out) < 0.1
+    keys = re.search(r"(?s)### Rectangles\s+```yaml\n(.*?)```", (ROOT / "docs/rig-file.md").read_text(encoding="utf-8"))
+    Path("plate.yaml").write_text(f"format: 1\n{keys[1]}")
+    assert list(dmctrl.load_rig("plate.yaml").actuators) == ["coil", "piezo", "flap"]

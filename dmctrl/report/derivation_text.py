@@ -1,6 +1,7 @@
 """A derivation set out for reading: as plain text, or as a LaTeX document."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, TypeAlias
 
 import sympy
@@ -116,7 +117,7 @@ def as_text(found: dict[str, Any]) -> str:
 
 
 def as_latex(found: dict[str, Any]) -> str:
-    parts = [_PREAMBLE]
+    parts, spaced = [_PREAMBLE], partial(sympy.latex, mul_symbol=r"\,")
     for words, lines in _sections(found):
-        parts += [words, *(rf"\fit{{{' = '.join(map(sympy.latex, each))}}}" for each in lines), ""]
+        parts += [words, *(rf"\fit{{{' = '.join(map(spaced, each))}}}" for each in lines), ""]
     return "\n".join([*parts, r"\end{document}"])
