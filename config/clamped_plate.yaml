@@ -18,10 +18,10 @@ actuators:
   c: {at: [0.48, 0.44], limit: 0.1, full_scale: 0.1, bandwidth: 500}
   d: {at: [0.16, 0.36], limit: 0.1, full_scale: 0.1, bandwidth: 500}
 sensors:
-  a: {kind: velocity, at: [0.20, 0.16], range: 0.1, noise: 2e-5, bandwidth: 500}
-  b: {kind: velocity, at: [0.64, 0.20], range: 0.1, noise: 2e-5, bandwidth: 500}
-  c: {kind: velocity, at: [0.48, 0.44], range: 0.1, noise: 2e-5, bandwidth: 500}
-  d: {kind: velocity, at: [0.16, 0.36], range: 0.1, noise: 2e-5, bandwidth: 500}
+  a: {kind: velocity, at: [0.20, 0.16], range: 0.1, trip: 0.09, noise: 2e-5, bandwidth: 500}
+  b: {kind: velocity, at: [0.64, 0.20], range: 0.1, trip: 0.09, noise: 2e-5, bandwidth: 500}
+  c: {kind: velocity, at: [0.48, 0.44], range: 0.1, trip: 0.09, noise: 2e-5, bandwidth: 500}
+  d: {kind: velocity, at: [0.16, 0.36], range: 0.1, trip: 0.09, noise: 2e-5, bandwidth: 500}
 plan:
   steps: 400
   cost: {type: energy}

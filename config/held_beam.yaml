@@ -14,7 +14,7 @@ initial:
 actuators:
   tip: {at: 0.4, limit: 0.5, full_scale: 0.5, bandwidth: 500}
 sensors:
-  tip: {at: 0.4, range: 5e-3, noise: 1e-6, bandwidth: 1000}
+  tip: {at: 0.4, range: 5e-3, trip: 4.5e-3, noise: 1e-6, bandwidth: 1000}
 control:
   type: shaping
   set_point: {tip: 2e-3}

@@ -37,7 +37,7 @@ def test_every_rig_key_is_documented():
         for inner in get_args(annotation):
             yield from keys(inner)
 
-    page = (ROOT / "docs/rig-file.md").read_text(encoding="utf-8")
+    page = re.sub(r"(?s)```.*?```", "", (ROOT / "docs/rig-file.md").read_text(encoding="utf-8"))
     documented = set(re.findall(r"\w+", " ".join(re.findall(r"(?m)`[^`]+`|^## .*", page))))
     assert "second_step" in set(keys(RigFile))
     assert set(keys(RigFile)) <= documented

@@ -7,6 +7,7 @@ import pytest
 
 import dmctrl
 from dmctrl.control.closed_loop import close
+from dmctrl.control.controller import Measurement
 from dmctrl.rig.passive import design_passive
 from helpers import applied, cli, line_rig, plate_rig
 
@@ -101,6 +102,52 @@ def test_shaping_turns_a_hinged_beam_to_an_angle_with_no_moment_left():
     assert np.abs(applied(log)[-50:].mean()) < 0.02 * np.abs(applied(log)).max()
 
 
+def test_the_ramp_grows_until_a_hinged_beam_no_longer_overshoots_its_stop():
+    keys = {"model.boundary.left": "pinned", "initial": None, "actuators.tip.limit": 0.1, "control.period": 4e-3}
+    keys |= {"control.set_point": 0.03, "sensors.tip": {"at": 0.4, "range": 0.1}, "limits.stop": {"max": 0.035}}
+    tip = dmctrl.run_lockstep(dmctrl.load_rig("held_beam", keys), duration=1.5).U[:, -1]
+    assert tip[-1] == pytest.approx(0.03, rel=0.01)
+    assert tip.max() < 0.035
+    with pytest.raises(dmctrl.InputError, match="on the way there it would pass the limit 'stop'"):
+        dmctrl.run(dmctrl.load_rig("held_beam", keys | {"control.ramp": 0.09}))
+
+
+def test_chosen_gains_give_way_to_a_slew_limit_and_given_ones_are_refused():
+    log = dmctrl.run_lockstep(dmctrl.load_rig("held_beam", {"actuators.tip.slew": 2}), duration=2)
+    np.testing.assert_allclose(log.U[-100:, -1], 2e-3, atol=2e-5)
+    with pytest.raises(dmctrl.NoSolutionError, match="slew limits"):
+        dmctrl.run(
+            dmctrl.load_rig("held_beam", {"actuators.tip.slew": 2, "control.damping": 2.3, "control.stiffness": 114})
+        )
+
+
+def test_a_sagging_beam_is_held_level_through_lost_frames_and_a_stall():
+    keys = {"model.type": None, "model.lagrangian": "rhoA/2*u_t**2 - EI/2*u_xx**2 - 0.6*u", "control.set_point": 0}
+    keys |= {"sensors.rate": {"at": 0.4, "kind": "velocity", "range": 0.2}, "model.damping.stiffness": 4e-4}
+    keys |= {"initial": None, "sim.faults": {"drop": 0.15, "stall": {"t": 1.5, "duration": 0.016}}}
+    for velocity in ("measured", "estimated"):
+        more = {"control.velocity": velocity, "control.damping": 0.5, "control.stiffness": 30}
+        log = dmctrl.run_lockstep(dmctrl.load_rig("held_beam", keys | more), duration=2)
+        assert log.result["missed"] > 100
+        assert np.abs(log.U[log.t > 1.3, -1]).max() < 5e-6
+        assert np.nanmin(applied(log)[log.t[:-1] > 1.3]) == pytest.approx(
+            3 * 0.6 * 0.4 / 8, rel=0.01
+        )  # a propped cantilever
+
+
+def test_a_lost_sample_still_moves_the_estimate_on():
+    made = design_passive(oscillator(2, 0.1, velocity="estimated"), "damping")
+    controller = made.controller
+    for index in range(3):
+        controller.observe(Measurement(index, None, np.ones(1), np.zeros((2, 1))))
+    assert (made.model.lift @ controller.estimate)[1] == pytest.approx(2 / OMEGA * np.sin(0.02 * OMEGA), rel=2e-3)
+
+
+def test_tune_leaves_these_controllers_alone():
+    with pytest.raises(dmctrl.InputError, match="chooses its own gains"):
+        dmctrl.tune(dmctrl.load_rig("held_beam"))
+
+
 def test_a_gauge_under_a_piezo_patch_is_collocated_with_it():
     patch = {"at": 0.05, "width": 0.08}
     keys = {"actuators": {"piezo": patch | {"kind": "moment", "limit": 0.2}}, "control.set_point": 0.004}
@@ -134,8 +181,9 @@ def test_chosen_gains_damp_a_plate_through_its_edge_moment():
         ({"control.set_point": {"tpi": 1}}, "Did you mean 'tip'?"),
         ({"control.damping": -1}, "control.damping: -1 is too small"),
         ({"control.set_point": 0.01}, "holding it takes 0.554 N from 'tip'"),
-        ({"control.set_point": 4.5e-3}, "sensor 'tip' would read up to 0.0045"),
-        ({"control.ramp": 0, "sensors.tip.trip": 4e-3}, "would read up to 0.004"),
+        ({"control.set_point": 4e-3}, "sensor 'tip' would read 0.004"),
+        ({"control.ramp": 0, "control.damping": 0.1, "sensors.tip.trip": 3e-3}, "on the way there sensor 'tip'"),
+        ({"limits.floor": {"at": 0.4, "min": -5e-4}}, "when the run ends and the force drops, it would pass"),
         ({"limits.stop": {"at": 0.2, "max": 5e-4}}, "it would pass the limit 'stop'"),
         ({"control.velocity": "measured"}, "actuator 'tip' has no velocity sensor"),
         ({"actuators.twin": {"at": 0.4, "limit": 1}, "control.set_point.twin": 0}, "cannot be set apart"),

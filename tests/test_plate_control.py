@@ -97,6 +97,11 @@ def test_a_limit_that_binds_on_the_reduced_model_holds_on_the_full_one(coarse_pl
         dmctrl.plan(dmctrl.load_rig("clamped_plate", COARSE | keys))
 
 
+def test_a_hard_terminal_state_with_more_conditions_than_forces_is_refused_at_once():
+    with pytest.raises(dmctrl.InputError, match="800 forces cannot meet its 1596 conditions"):
+        dmctrl.plan(dmctrl.load_rig("clamped_plate", {"plan.terminal": "hard"}))
+
+
 def test_a_nonlinear_membrane_is_planned_and_a_large_one_is_controlled_as_linear():
     density, channel = "u_t**2 - 8*sqrt(1 + u_x**2 + u_y**2)", {"at": [0.4, 0.3], "width": 0.3}
     keys = {"initial": {"displacement": "0.1*sin(pi*x/1.5)*sin(pi*y)"}, "actuators": {"coil": channel | {"limit": 5}}}

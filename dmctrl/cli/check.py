@@ -67,9 +67,10 @@ def _controller(found: dict[str, Any]) -> str:
 
 def _gains(gains: dict[str, Any]) -> list[str]:
     keys = [key for key in ("damping", "stiffness", "holding_force") if any(gains[key].values())]
+    ramp = f", and the set point is reached over {gains['ramp']:.3g} s" if gains["ramp"] else ""
     rows = [[name, *(f"{gains[key][name]:.4g}" for key in keys)] for name in gains["damping"]]
     return [
-        f"The ports' velocities are {gains['velocity']}. The gains, in SI units:",
+        f"The ports' velocities are {gains['velocity']}{ramp}. The gains, in SI units:",
         *table([["actuator", *keys], *rows]),
     ]
 

@@ -12,10 +12,11 @@ from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.mechanics import sampling
 from dmctrl.mechanics.grid import plain
 from dmctrl.rig import design, pace, structure
-from dmctrl.rig.controllers import DESIGNED, MpcDesign, controller_name, design_feedback
+from dmctrl.rig.controllers import MpcDesign, controller_name, design_feedback
 from dmctrl.rig.feedback import Design
 from dmctrl.rig.link import link_settings
 from dmctrl.rig.rig import Rig
+from dmctrl.rig.schema import DESIGNED
 from dmctrl.rig.simulator import board_description
 from dmctrl.types import Progress, StrPath, no_progress
 

@@ -22,7 +22,6 @@ from dmctrl.rig.rig import Rig
 from dmctrl.rig.schema import ControllerName
 from dmctrl.types import Progress, no_progress
 
-DESIGNED = ("mpc", "damping", "shaping")  # feedback that has a Design, and so a stability check
 _SIGNAL_CYCLES, _MOST_SIGNAL_PERIODS = 100, 2**18  # of the fundamental, until the test signal repeats
 
 

@@ -13,6 +13,7 @@ from dmctrl.identify.recording import Recording
 from dmctrl.identify.response import frequency_column, spectra_of
 from dmctrl.identify.roles import Choices, recording_of
 from dmctrl.identify.table import Table, naming, read_table
+from dmctrl.rig.schema import DESIGNED
 from dmctrl.runtime.log_reader import Log, cut_warnings, load_log
 from dmctrl.types import Progress, StrPath, no_progress
 
@@ -88,6 +89,6 @@ def _table(source: Log | StrPath) -> tuple[Table, list[str]]:
     columns |= {f"force.{name}": values for name, values in source.forces.items()}
     table = Table(list(columns), ["s"] + [""] * (len(columns) - 1), np.column_stack(list(columns.values()))[:-1])
     warnings = cut_warnings(source, "the log")
-    if source.meta["controller"] in ("mpc", "damping", "shaping"):
+    if source.meta["controller"] in DESIGNED:
         warnings.append("the run was under feedback, which biases the damping. Record one without feedback.")
     return table, warnings

@@ -15,6 +15,7 @@ from dmctrl.rig.rig import Rig
 from dmctrl.types import Array
 
 _DEFAULT_SETTLED_WEIGHT = 1000  # b over a, as in the paper
+_FEW_CONDITIONS = 500  # up to here, finding a terminal state infeasible is quick, and names the worst miss
 _NEARLY = 0.95  # the paper's Simulation I settles in 98 % of the waves' time
 
 
@@ -84,6 +85,12 @@ def _cost(rig: Rig, section: schema.Plan, settle_step: int, first_targets: Array
 def _terminal(rig: Rig, section: schema.Plan, target: Array, end_s: float) -> StateLimits:
     """Each coordinate and its velocity. A velocity counts as the distance that it covers in 1 / omega."""
     system, omega, grid = rig.system, 2 * math.pi / rig.vibration_period_s, rig.model.grid
+    forces = len(rig.actuators) * section.steps // rig.steps_per_period
+    if not section.terminal_tolerance and (count := 2 * rig.structure.coordinate_count) > max(forces, _FEW_CONDITIONS):
+        raise rig.source.error(
+            ("plan", "terminal"),
+            f"{forces} forces cannot meet its {count} conditions. Remove it, and raise plan.cost.b.",
+        )
     states = np.array([system.settled(rig.start.motion), target]).T
     size = max(np.abs(system.coordinate_map @ states).max(), np.abs(system.velocity_map @ states).max() / omega) or 1.0
     places = [(grid.names[field], place_text(grid.points[node])) for field, node in np.argwhere(grid.free)]

@@ -108,6 +108,11 @@ class PortFeedback:
         gains = Gains(self._given("damping", 2 * rate * masses * scale.omega), springs)
         return Choice(gains, control.modes or modes, control.observer_rate or observer_rate * scale.omega)
 
+    def weakened(self, choice: Choice, share: float) -> Choice:
+        """In the gains that the rig leaves out."""
+        damping, stiffness = (self._given(key, share * each) for key, each in choice.gains._asdict().items())
+        return choice._replace(gains=Gains(damping, stiffness * self._shapes))
+
     def _choices(self, stiffness: float) -> Iterator[Choice]:
         observers = product(_MODES, _OBSERVER_RATES) if not self.is_measured else [(0, 0.0)]
         for (modes, observer_rate), rate in product(observers, _DECAY_RATES):

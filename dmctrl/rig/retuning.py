@@ -10,11 +10,10 @@ from threadpoolctl import threadpool_limits
 from dmctrl.control.reference import Reference
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.rig import schema
+from dmctrl.rig.clearance import SHARE, obstacle
 from dmctrl.rig.controllers import MpcDesign
-from dmctrl.rig.link import watched_sensors
 from dmctrl.types import Array
 
-_SHARE = 0.8  # of a limit that holding a target may use; feedback needs the rest
 _CYCLES, _MOST_PERIODS = 3, 5000  # of the fundamental, and of the loop, over which the way to a target is checked
 
 
@@ -47,21 +46,13 @@ def with_target(made: MpcDesign, shape: Array) -> tuple[MpcDesign, float]:
     def displacement(state: Array) -> Array:
         return rig.model.grid.with_ends(rig.system.coordinate_map @ (model.lift @ state))
 
-    largest = _SHARE * np.minimum(rig.limits.force, rig.rms_limits)
+    largest = SHARE * np.minimum(rig.limits.force, rig.rms_limits)
     responses = np.column_stack([displacement(Reference.holding(model, each).held_state) for each in np.diag(largest)])
     unit, wanted = np.abs(responses).max() or 1.0, shape - displacement(model.rest)
     shares = lsq_linear(responses / unit, wanted / unit, (-1, 1), method="bvls").x
     reference = Reference.holding(model, shares * largest, start_s)
-    states = model.rest + _way_to(made, reference)
-    for sensor, readings in zip(watched_sensors(rig), model.sensors @ states.T, strict=True):
-        if (peak := np.abs(readings).max()) > _SHARE * min(sensor.range, sensor.trip):
-            raise InputError(
-                f"on the way there sensor '{sensor.name}' would read {peak:.3g}, near its range or trip level. "
-                "Ask less, or go in smaller steps."
-            )
-    values = (rig.state_limits.rows @ (model.lift @ states.T)).T
-    if breach := rig.state_limits.breach(values, np.full(len(states), math.inf), 0.0):
-        raise InputError(f"on the way there it would pass {breach.partition(' and t =')[0]}. Ask less.")
+    if found := obstacle(rig, model, _way_to(made, reference)):
+        raise InputError(f"on the way there {found}. Ask less, or go in smaller steps.")
     return replace(made, reference=reference), float(np.sqrt(np.mean((responses @ shares - wanted) ** 2)))
 
 

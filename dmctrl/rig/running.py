@@ -12,7 +12,7 @@ from dmctrl.control.replay import Replay
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.files import check_output
 from dmctrl.planning.trajectory import Plan, load_plan
-from dmctrl.rig.controllers import DESIGNED, controller_name, design_feedback, excitation
+from dmctrl.rig.controllers import controller_name, design_feedback, excitation
 from dmctrl.rig.feedback import Design
 from dmctrl.rig.offline import NEEDS_FEEDBACK, check_duration
 from dmctrl.rig.own_controller import is_own, own_controller
@@ -20,6 +20,7 @@ from dmctrl.rig.plan_fit import Course, check_forces, course_of, starts_alike
 from dmctrl.rig.prepare import prepare_for
 from dmctrl.rig.result import RunResult
 from dmctrl.rig.rig import Rig
+from dmctrl.rig.schema import DESIGNED
 from dmctrl.rig.session import SIMULATED_PORTS, assemble
 from dmctrl.rig.watching import description, live_page
 from dmctrl.runtime.privileges import Privileges

@@ -142,6 +142,7 @@ ByActuator: TypeAlias = Annotated[
     Annotated[_T, Tag("[one]")] | Annotated[dict[str, _T], _NO_NULLS, Tag("[each]")], _ONE_OR_EACH
 ]
 ControllerName: TypeAlias = Literal["none", "replay", "mpc", "damping", "shaping", "excite"]
+DESIGNED = ("mpc", "damping", "shaping")  # feedback that has a Design, and so a stability check
 
 
 class Section(BaseModel):

@@ -1,23 +1,20 @@
 """`control.set_point` as a static shape, and the forces that hold it."""
 
-import math
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from dmctrl.rig import channels, costs
-from dmctrl.rig.link import watched_sensors
+from dmctrl.rig.clearance import SHARE
 from dmctrl.rig.rig import Rig
 from dmctrl.types import Array
 
 KEY = ("control", "set_point")
-_SHARE = 0.8  # of a limit that holding may use; feedback needs the rest
 _DRIFT = 1e-9  # of omega^2: a spring under a rigid-body mode that no port holds
 
 
-def held(rig: Rig, overshoot: float) -> tuple[Array, Array]:
-    """The forces, and the system's state less rest. On the way, the motion may be `overshoot` times as large."""
+def held(rig: Rig) -> tuple[Array, Array]:
+    """The forces, and the system's state less rest."""
     structure, vibration, scale = rig.structure, rig.structure.vibration, costs.scale(rig)
     given = channels.by_actuator(rig.file.control.set_point, rig.actuators, rig.source, KEY)
     if np.isnan(given).all():
@@ -37,27 +34,17 @@ def held(rig: Rig, overshoot: float) -> tuple[Array, Array]:
         raise rig.source.error(KEY, "these actuators act at one place, and cannot be set apart. Name only one of them.")
     forces[named] = np.sqrt(springs) * loads - springs * wanted
     state = rig.system.settled(np.concatenate([shape, 0 * shape])) + rig.system.force_map.T @ forces
-    _check(rig, forces, overshoot * state)
+    _check(rig, forces)
     return forces, state
 
 
-def _check(rig: Rig, forces: Array, furthest: Array) -> None:
-    mend = "Ask less, or lengthen control.ramp."
+def _check(rig: Rig, forces: Array) -> None:
     for (name, each), force, limit in zip(
         rig.actuators.items(), forces, np.minimum(rig.limits.force, rig.rms_limits), strict=True
     ):
-        if abs(force) > _SHARE * limit:
+        if abs(force) > SHARE * limit:
             raise rig.source.error(
                 KEY,
-                f"holding it takes {abs(force):.3g} {each.unit} from '{name}', over {_SHARE:.0%} of its limit of "
+                f"holding it takes {abs(force):.3g} {each.unit} from '{name}', over {SHARE:.0%} of its limit of "
                 f"{limit:g}. Ask less.",
             )
-    assert rig.system.rest is not None
-    state = rig.system.rest + furthest
-    for sensor, reading in zip(watched_sensors(rig), rig.system.sensor_map @ state, strict=True):
-        if abs(reading) > _SHARE * min(sensor.range, sensor.trip):
-            raise rig.source.error(
-                KEY, f"sensor '{sensor.name}' would read up to {abs(reading):.3g}, near its range or trip level. {mend}"
-            )
-    if breach := rig.state_limits.breach((rig.state_limits.rows @ state)[None], np.array([math.inf]), 0.0):
-        raise rig.source.error(KEY, f"it would pass {breach.partition(' and t =')[0]}. {mend}")

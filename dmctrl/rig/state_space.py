@@ -6,10 +6,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dmctrl.control.closed_loop import close
+from dmctrl.control.sampled import MAX_STATES
 from dmctrl.errors import InputError
 from dmctrl.rig import design
-from dmctrl.rig.controllers import DESIGNED, design_feedback
+from dmctrl.rig.controllers import design_feedback
 from dmctrl.rig.rig import Rig
+from dmctrl.rig.schema import DESIGNED
 
 
 def state_space(rig: Rig, *, closed_loop: bool = False, modes: int | None = None) -> Any:
@@ -31,6 +33,8 @@ def state_space(rig: Rig, *, closed_loop: bool = False, modes: int | None = None
     def labels(prefix: str, names: Any) -> list[str]:
         return [f"{prefix}_{name}".replace(".", "_") for name in names]  # python-control reserves the dot
 
+    if not closed_loop and modes is None and rig.system.state_size > MAX_STATES:
+        raise InputError(f"this model has {rig.system.state_size} states, and the limit is {MAX_STATES}. Pass modes=.")
     name = rig.file.control.type if rig.file.control.type in DESIGNED else "mpc"
     inputs, outputs = labels("force", rig.actuators), labels("sensor", rig.sensors)
     with threadpool_limits(1):

@@ -24,6 +24,10 @@ def tune(rig: Rig, output: StrPath | None = None, *, progress: Progress = no_pro
         raise rig.source.error(
             ("control",), "tuning needs observer: kalman, and a density without u_tt or gyroscopic terms."
         )
+    if (name := rig.file.control.type) in ("damping", "shaping"):
+        raise rig.source.error(
+            ("control", "type"), f"this tunes MPC. '{name}' chooses its own gains, which 'dmctrl check' shows."
+        )
     made = design_mpc(bare, progress=progress)
     if made.choice is None or made.choice.tuning is None:
         raise NoSolutionError(made.warnings[-1])
