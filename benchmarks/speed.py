@@ -1,8 +1,8 @@
 """dmctrl's speed beside its peers, in one run with one BLAS thread. It prints the tables of docs/performance.md.
 
-    pip install '.[benchmarks]' && python benchmarks/speed.py [mpc] [plan] [plate] [start] [loop] [memory]
+    pip install '.[benchmarks]' && python benchmarks/speed.py [PART ...]
 
-All six parts take about 27 minutes, on an otherwise idle Linux computer. It exits with 1 if an answer is wrong or a
+All eight parts take about 30 minutes, on an otherwise idle Linux computer. It exits with 1 if an answer is wrong or a
 target is missed.
 """
 
@@ -14,6 +14,7 @@ from pathlib import Path
 
 os.environ |= dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")  # before numpy loads
 
+import speed_linkage
 import speed_loop
 import speed_mpc
 import speed_plan
@@ -24,6 +25,8 @@ PARTS = {
     "mpc": speed_mpc.compare,
     "plan": speed_plan.compare,
     "plate": speed_plate.compare,
+    "linkage": speed_linkage.compare,
+    "adjoint": speed_linkage.adjoint,
     "start": speed_loop.start,
     "loop": speed_loop.real_time,
     "memory": speed_loop.memory,
@@ -34,7 +37,9 @@ def main() -> int:
     if unknown := set(sys.argv[1:]) - set(PARTS):
         sys.exit(f"unknown part {unknown.pop()}. The parts are {', '.join(PARTS)}.")
     names = (line.partition(":")[2] for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line)
-    libraries = (f"{name} {version(name)}" for name in ("numpy", "scipy", "osqp", "daqp", "piqp", "casadi", "do-mpc"))
+    libraries = (
+        f"{name} {version(name)}" for name in ("numpy", "scipy", "osqp", "daqp", "piqp", "casadi", "do-mpc", "exudyn")
+    )
     print(f"{next(names, platform.machine()).strip()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     print(", ".join(libraries))
     targets = Targets()

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from dmctrl.rig.result import FaultError, RunInterrupted, RunResult
     from dmctrl.rig.rig import Rig
     from dmctrl.rig.running import run
+    from dmctrl.rig.sensitivities import sensitivity
     from dmctrl.rig.simulator import serve
     from dmctrl.rig.state_space import state_space
     from dmctrl.rig.sweeping import sweep
@@ -41,8 +42,8 @@ __all__ = [
     "DmctrlError", "FaultError", "InputError", "Log", "Measurement", "NoSolutionError", "Plan", "PortHamiltonian",
     "Rig", "RunInterrupted", "RunResult", "Trajectory", "__version__", "bench", "build_firmware", "check", "derive",
     "fit_rig", "flash_firmware", "identify_modes", "init_rig", "launch", "list_ports", "load_log", "load_plan",
-    "load_rig", "plan", "plot", "port_hamiltonian", "recover_log", "rerun", "run", "run_lockstep", "serve",
-    "simulate", "state_space", "sweep", "tune",
+    "load_rig", "plan", "plot", "port_hamiltonian", "recover_log", "rerun", "run", "run_lockstep", "sensitivity",
+    "serve", "simulate", "state_space", "sweep", "tune",
 ]  # fmt: skip
 
 _HOMES = {
@@ -65,6 +66,7 @@ _HOMES = {
     "dmctrl.rig.result": ("FaultError", "RunInterrupted", "RunResult"),
     "dmctrl.rig.rig": ("Rig",),
     "dmctrl.rig.running": ("run",),
+    "dmctrl.rig.sensitivities": ("sensitivity",),
     "dmctrl.rig.simulator": ("serve",),
     "dmctrl.rig.state_space": ("state_space",),
     "dmctrl.rig.sweeping": ("sweep",),

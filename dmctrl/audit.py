@@ -22,3 +22,10 @@ def totals(actuators: Sequence[str], initial: float, final: float, flows: Array)
     supplied = dict(zip(actuators, flows[:-2].tolist(), strict=True))
     rest = {name: float(value) for name, value in balance(final - initial, flows).items()}
     return {"initial": float(initial), "supplied": supplied, **rest}
+
+
+def ratio(initial: float, final: float, at_rest: float) -> float | None:
+    """Of the energies counted from rest. What starts below an upright rest has both negative."""
+    return (
+        float(abs((final - at_rest) / (initial - at_rest))) if abs(initial - at_rest) > 1e-12 * abs(at_rest) else None
+    )

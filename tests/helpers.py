@@ -116,3 +116,38 @@ def membrane_rig(density="2*u_t**2/2 - 8*(u_x**2 + u_y**2)/2", nodes=(9, 7), mod
     """1.5 by 1 m, with a wave speed of 2 m/s."""
     model = {"lagrangian": density, "grid": {"length": [1.5, 1], "nodes": nodes}, "step": 0.004, **(model or {})}
     return dmctrl.load_rig({"format": 1, "model": model, **sections})
+
+
+def linkage_rig(model, step=1e-3, **sections):
+    return dmctrl.load_rig({"format": 1, "model": {"type": "multibody", "step": step, **model}, **sections})
+
+
+def pendulum(step=1e-3, hinge=None, model=None, **sections):
+    """A rod of 1 m and 1 kg that hangs from a pin: its inertia there is 1/3, and its weight's moment 4.905 N m."""
+    model = {
+        "gravity": [0, -9.81],
+        "points": {"O": [0, 0], "P": [0, -1]},
+        "ground": ["O"],
+        "bodies": {"rod": {"points": ["O", "P"], "mass": 1}},
+        "joints": {"hinge": {"type": "revolute", "bodies": ["ground", "rod"], "point": "O", **(hinge or {})}},
+        **(model or {}),
+    }
+    return linkage_rig(model, step, **sections)
+
+
+def slider(step=1e-3, slide=None, model=None, **sections):
+    """A block of 2 kg on a rail along x."""
+    joint = {"type": "prismatic", "bodies": ["ground", "block"], "point": ["O", "B"], "axis": "rail", **(slide or {})}
+    model = {
+        "points": {"O": [0, 0], "B": [0, 0]},
+        "vectors": {"rail": [1, 0]},
+        "ground": ["O", "rail"],
+        "bodies": {"block": {"points": "B", "vectors": "rail", "mass": 2}},
+        "joints": {"slide": joint},
+        **(model or {}),
+    }
+    return linkage_rig(model, step, **sections)
+
+
+def column(motion, name):
+    return motion.U[:, motion.meta["coordinates"].index(name)]

@@ -228,7 +228,7 @@ def test_a_python_function_gives_the_model_of_its_text():
     text = "rho*u_t**2/2 - exp(1)*max(u_x, 0)**2 - abs(u)**3 + cos(u)/3"
     traced, typed = (line_rig(each, {"rho": 2}, initial={"displacement": "sin(pi*x)"}) for each in (density, text))
     np.testing.assert_allclose(dmctrl.simulate(traced, 1).U, dmctrl.simulate(typed, 1).U, atol=1e-12)
-    assert dmctrl.load_rig(traced.resolved()).model.hash() == traced.model.hash()
+    assert dmctrl.load_rig(traced.resolved()).meta()["model_hash"] == traced.meta()["model_hash"]
     with pytest.raises(dmctrl.InputError, match=r"model.lagrangian: .* use sympy's functions"):
         line_rig(lambda u, u_t: u_t**2 + np.cos(u), {})
 

@@ -6,7 +6,8 @@ from typing import get_args
 from pydantic import BaseModel
 
 import dmctrl
-from dmctrl.rig.schema import RigFile
+from dmctrl.rig.linkage_schema import LinkageFile
+from dmctrl.rig.schema import FieldFile
 from dmctrl_bridge.frames import FrameParser
 from helpers import cli
 
@@ -37,10 +38,11 @@ def test_every_rig_key_is_documented():
         for inner in get_args(annotation):
             yield from keys(inner)
 
-    page = re.sub(r"(?s)```.*?```", "", (ROOT / "docs/rig-file.md").read_text(encoding="utf-8"))
+    pages = "".join((ROOT / f"docs/{name}.md").read_text(encoding="utf-8") for name in ("rig-file", "linkages"))
+    page = re.sub(r"(?s)```.*?```", "", pages)
     documented = set(re.findall(r"\w+", " ".join(re.findall(r"(?m)`[^`]+`|^## .*", page))))
-    assert "second_step" in set(keys(RigFile))
-    assert set(keys(RigFile)) <= documented
+    assert "second_step" in set(keys(FieldFile))
+    assert not {*keys(FieldFile), *keys(LinkageFile)} - documented
 
 
 def test_links_lead_somewhere():
@@ -65,3 +67,14 @@ def test_the_port_hamiltonian_example_and_the_rectangles_keys_work(capsys):
     keys = re.search(r"(?s)### Rectangles\s+```yaml\n(.*?)```", (ROOT / "docs/rig-file.md").read_text(encoding="utf-8"))
     Path("plate.yaml").write_text(f"format: 1\n{keys[1]}")
     assert list(dmctrl.load_rig("plate.yaml").actuators) == ["coil", "piezo", "flap"]
+
+
+def test_the_linkage_pages_rigs_and_commands_work():
+    page = (ROOT / "docs/linkages.md").read_text(encoding="utf-8")
+    for name, keys in zip(("arm", "bead"), re.findall(r"(?s)```yaml\n(.*?)```", page), strict=True):
+        Path(f"{name}.yaml").write_text(keys)
+    for command in re.findall(r"(?m)^dmctrl (.*)$", page):
+        done = cli(*command.split())
+        assert done.returncode == 0, done.stderr
+    assert abs(dmctrl.load_log("lift.mcap").sensors["encoder"][-1] - 1.5708) < 1e-2
+    assert dmctrl.simulate(dmctrl.load_rig("bead.yaml"), 0.1).q[0].round(9).tolist() == [1, 1]

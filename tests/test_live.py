@@ -184,3 +184,15 @@ def test_stop_ends_a_controller_that_blocks():
     with ThreadPoolExecutor() as pool, pytest.raises(dmctrl.RunInterrupted, match="stopped"):
         dmctrl.run(dmctrl.load_rig("lab_string"), controller=Blocks, lockstep=True, duration=1, live=addresses.append)
     assert not woke
+
+
+def test_the_page_shows_a_swinging_linkage(browser, start):
+    swinging = ["--set=initial.position={hinge: 2}", "--set=link.watchdog=5"]
+    running = start("run", "cart_pendulum", "--controller=none", *swinging, "--live")
+    browser.get(address_of(running))
+    drawings = set()
+    wait_until(lambda: drawings.add(browser.execute_script(COLOURS, "shape", BLACK)) or len(drawings) > 3)
+    assert "ground" in browser.find_element("tag name", "main").text
+    browser.save_screenshot("page.png")
+    browser.find_element("id", "stop").click()
+    assert running.wait(60) == 130

@@ -178,7 +178,9 @@ def test_a_plan_that_does_not_fit_is_refused(sim2_plan, overrides, cause, contro
 def test_the_model_hash_ignores_what_is_not_the_model():
     density = "(rho/2) * u_t^2 - N/2 * u_x^2"
     same = {"model.type": None, "model.lagrangian": density, "model.boundary.left": "Clamped", "sensors": None}
-    assert dmctrl.load_rig("paper_sim2", same).model.hash() == dmctrl.load_rig("paper_sim2").model.hash()
+    assert (
+        dmctrl.load_rig("paper_sim2", same).meta()["model_hash"] == dmctrl.load_rig("paper_sim2").meta()["model_hash"]
+    )
 
 
 @pytest.mark.parametrize(

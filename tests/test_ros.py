@@ -142,19 +142,23 @@ def test_without_ros_the_node_says_what_it_needs():
     assert (done.returncode, "this needs ROS 2" in done.stderr) == (2, True)
 
 
-def test_a_surface_is_published_as_a_table_and_a_mesh():
+def test_a_surface_is_published_as_a_table_and_a_mesh_and_a_linkage_as_bars():
     """It only makes the messages, so no DDS starts."""
     if not (PYTHON.parents[1] / ".installed").exists():
         pytest.skip("this needs 'make ros-for-tests'")
     script = """
 import json, numpy
 from dmctrl.ros.topics import Marker, shape_messages
-array, marker = shape_messages(numpy.arange(6.0), [[0.0, 1.0, 2.0], [0.0, 0.5]], 10.0)
+array, marker = shape_messages(numpy.arange(6.0), {"x": [0.0, 1.0, 2.0], "y": [0.0, 0.5]}, 10.0)
 layout = [(each.label, each.size, each.stride) for each in array.layout.dim]
-print(json.dumps([layout, marker.type == Marker.LINE_LIST, [(each.x, each.y, each.z) for each in marker.points]]))
+sketch = {"points": {"O": [0.0, 1.0], "P": [9.0, 9.0]}, "moves": {"P": 0}, "bodies": [["O", "P"]], "springs": []}
+bars = shape_messages(numpy.array([3.0, 4.0]), {"coordinates": ["P.x", "P.y"], "sketch": sketch}, 10.0)[1]
+points = [[(each.x, each.y, each.z) for each in drawn.points] for drawn in (marker, bars)]
+print(json.dumps([layout, marker.type == Marker.LINE_LIST, *points]))
 """
     paths = os.pathsep.join(map(str, [TESTS.parent, *site.getsitepackages()]))
     printed = subprocess.check_output([PYTHON, "-c", script], env=os.environ | {"PYTHONPATH": paths})
-    layout, is_mesh, points = json.loads(printed)
+    layout, is_mesh, points, bar = json.loads(printed)
+    assert bar == [[0, 1, 0], [3, 4, 0]]
     assert (layout, is_mesh, len(points)) == ([["x", 3, 6], ["y", 2, 2]], True, 2 * 7)
     assert all(z == 10 * (2 * x + 2 * y) for x, y, z in points)

@@ -24,6 +24,8 @@ def check(
     lines = [f"{rig} is a valid rig, with a {'linear' if found['linear'] else 'nonlinear'} model.", ""]
     if found["equation"]:
         lines += ["Eq. (10) at an interior node, without damping:", textwrap.indent(found["equation"], "  ")]
+    elif "pose" in found:
+        lines += _linkage(found)
     else:
         lines.append("'dmctrl derive' shows its equations.")
     if found["largest_stable_step"]:
@@ -59,6 +61,18 @@ def check(
     lines += [f"Wrote {plot}."] if plot else []
     warn(each for each in found["warnings"] if each not in loaded.warnings)  # loading has told those
     report(as_json, found, *lines)
+
+
+def _linkage(found: dict[str, Any]) -> list[str]:
+    forces = found["holding_forces"]
+    held = ", ".join(f"{force:.4g} from {name}" for name, force in (forces or {}).items() if abs(force) > 1e-9)
+    what = "in which it does not rest" if forces is None else f"held by {held}" if held else "in which it rests"
+    pose = ", ".join(f"{name} = {round(value, 9) + 0:.6g}" for name, value in found["pose"].items())
+    return [
+        f"Degrees of freedom: {found['degrees_of_freedom']}. Redundant constraints: {found['redundant_constraints']}.",
+        f"The modes are those of this pose, {what}:",
+        textwrap.fill(pose.replace(" = ", "="), 116, initial_indent="  ", subsequent_indent="  "),
+    ]
 
 
 def _controller(found: dict[str, Any]) -> str:

@@ -38,7 +38,7 @@ def describe(made: "dmctrl.Plan") -> tuple[dict[str, Any], list[str]]:
         key: made.meta[key] for key in ("cost", "iterations", "solve_seconds", "convergence", "reduction", "warnings")
     }
     values |= {"settled": made.settled, "peak_force": abs(made.force).max(axis=0).tolist()}
-    values["energy_audit"] = made.energy_audit
+    values |= {"steps": len(made.t), "energy_audit": made.energy_audit}
     actuators = zip(made.meta["actuators"], values["peak_force"], strict=True)
     peaks = ", ".join(f"{each['name']} {peak:.4g} {each['unit']}" for each, peak in actuators)
     method = "as a QP, since a limit binds" if made.meta["qp_iterations"] else "directly, since no limit binds"
@@ -58,8 +58,8 @@ def describe(made: "dmctrl.Plan") -> tuple[dict[str, Any], list[str]]:
         )
     return values, [
         *lines,
-        f"Planned {len(made.t)} steps in {values['solve_seconds']:.2g} s, {method}.",
+        f"Planned {len(made.t)} steps, to t = {made.t[-1]:g} s, in {values['solve_seconds']:.2g} s, {method}.",
         f"Cost {made.cost:.9g}. Peak force: {peaks}.",
-        f"The mean distance from the target is at most {made.settled:.3g} m from step {made.meta['settle_step']} on.",
+        f"The mean distance from the target is at most {made.settled:.3g} from step {made.meta['settle_step']} on.",
         audit_line(made.energy_audit),
     ]

@@ -94,7 +94,7 @@ def describe(result: "dmctrl.RunResult") -> list[str]:
     if result.energy_audit is not None:
         lines.append(audit_line(result.energy_audit))
     if result.settled is not None:
-        lines.append(f"It was within {result.settled:.3g} m of the target, on average, from the settle step on.")
+        lines.append(f"Its mean distance from the target was at most {result.settled:.3g} from the settle step on.")
     if result.cost is not None:
         lines.append(f"Its cost was {result.cost:.8g}.")
     return lines + ([f"Wrote {result.log}."] if result.log else [])

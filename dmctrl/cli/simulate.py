@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -26,6 +26,19 @@ def simulate(
         motion = dmctrl.simulate(loaded, duration, progress=progress)
         if output:
             motion.save(output)
+    linkage, lines = dict[str, Any](), []
+    if (violation := motion.meta.get("constraint_violation")) is not None:
+        linkage = {"points": {name: each[-1].tolist() for name, each in motion.points.items()}}
+        linkage |= {
+            "constraint_violation": violation,
+            "coordinates": dict(zip(motion.meta["coordinates"], motion.q[-1].tolist(), strict=True)),
+        }
+        lines = [
+            f"{name} ends at ({', '.join(f'{round(each, 12) + 0:.9g}' for each in at)})."
+            for name, at in linkage["points"].items()
+            if name in motion.meta["sketch"]["moves"]
+        ]
+        lines.append(f"The constraints hold to {violation:.2g}.")
     report(
         as_json,
         {
@@ -33,10 +46,12 @@ def simulate(
             "energy_drift": motion.energy_drift,
             "energy_audit": motion.energy_audit,
             "output": output and str(output),
+            **linkage,
         },
         f"Simulated {len(motion.t)} steps, to t = {motion.t[-1]:g} s.",
         f"Energy: {motion.energy[0]:.6g} J at the start, {motion.energy[-1]:.6g} J at the end "
         f"(drift {motion.energy_drift:.2g}).",
         audit_line(motion.energy_audit),
+        *lines,
         *([f"Wrote {output}."] if output else []),
     )

@@ -15,6 +15,7 @@ _STIFFNESS_ERRORS = np.concatenate(
 )
 _GAIN_FACTORS = (1.05, 1.1, 1.25, 1.5, 2.0, 3.0, 5.0, 10.0)
 _EXTRA_PERIODS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0)
+_DEAD = 1e-3  # a delay's repeated poles at zero have no eigenvectors to speak of
 
 
 class Margins(NamedTuple):
@@ -53,6 +54,7 @@ def modal_decay(matrix: Array, mode_of: np.ndarray, count: int) -> Array:
     """
     poles, vectors = np.linalg.eig(matrix)
     shares = np.abs(vectors * np.linalg.pinv(vectors, rcond=0).T)[: len(mode_of)]  # participation factors
+    shares[:, np.abs(poles) < _DEAD] = 0
     rates = -np.log(np.maximum(np.abs(poles), 1e-300))
     parts = (shares[mode_of == mode].sum(axis=0) for mode in range(count))
     return np.array([rates[part >= 0.3 * part.max()].min() for part in parts])

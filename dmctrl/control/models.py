@@ -10,27 +10,23 @@ from scipy import linalg
 from dmctrl.control.sampled import Matrices, held, sample
 from dmctrl.mechanics.lags import LaggedSystem
 from dmctrl.mechanics.linearization import Linearization
-from dmctrl.mechanics.reduction import can_stay_nonlinear, linearised, reduce, stiffened
+from dmctrl.mechanics.reduction import reduce, stiffened
+from dmctrl.mechanics.structure import Structure
 from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.types import Array
 
 
 class Models:
-    """A structure with its lags, in its lowest `count` modes. With no count it keeps its own coordinates.
-
-    A nonlinear one that is too large for that is linearised first.
-    """
+    """A structure with its lags, in its lowest `count` modes. With no count it keeps its own coordinates."""
 
     def __init__(
         self,
-        structure: VariationalSystem,
+        structure: Structure,
         lags_hz: tuple[Sequence[float], Sequence[float]],
         steps_per_period: int,
         count: int | None,
     ) -> None:
         self._whole, self._lags_hz = structure, lags_hz
-        if count is not None and not can_stay_nonlinear(structure, count):
-            structure = linearised(structure)
         reduction = None if count is None else reduce(structure, count)
         self.structure = structure if reduction is None else reduction.structure
         self.omegas = np.zeros(0) if reduction is None else reduction.omegas
@@ -41,11 +37,18 @@ class Models:
         numbers = np.where(np.arange(size) < len(self.omegas), np.arange(size), -1)
         self.mode_of = np.concatenate([np.tile(numbers, self.structure.levels.blocks), np.full(channels, -1)])
         if reduction is not None:
-            lift, projection = (linalg.block_diag(each, each, np.eye(channels)) for each in reduction[2:])
-            self.nominal = replace(self._bare, sensors=self.matrices().C, lift=lift, projection=projection)
+            lift, projection = (linalg.block_diag(each, each, np.eye(channels)) for each in reduction[2:4])
+            self.nominal = replace(
+                self._bare, sensors=self.matrices().C, lift=lift, projection=projection, origin=np.zeros(len(lift))
+            )
+            if reduction.origin is not None:
+                forces, readings = structure.rest_force, structure.sensor_map @ reduction.origin
+                origin = np.concatenate([reduction.origin, forces, readings])
+                self.nominal = replace(self.nominal, origin=origin, readings=readings, rest_force=forces)
 
     @cached_property
     def _stiffer(self) -> Linearization:
+        assert isinstance(self.structure, VariationalSystem)
         return LaggedSystem(stiffened(self.structure, 2.0), *self._lags_hz).at_rest
 
     @cached_property

@@ -48,7 +48,7 @@ class Mpc(Controller):
         kept = np.exp(-0.5 / (self._FORESIGHT * horizon))
         self._terminal = solve_riccati(kept * model.A, kept * model.B, weights).cost_to_go
         self._planned = np.vstack([reference.forces, np.tile(reference.held_force, (horizon, 1))])
-        self._expected = (model.rest + reference.window(0, len(reference.states))) @ model.sensors.T
+        self._expected = model.readings + reference.window(0, len(reference.states)) @ model.sensors.T
 
         # Where the reference drops to rest, the distance from it jumps by the plan's last state.
         self._hessian, by_state, by_jump = _condense(model, weights, self._terminal, horizon, reference.states[-1])
@@ -68,6 +68,7 @@ class Mpc(Controller):
             if moves is not None and moves < horizon
             else ForceProgram(self._hessian, limits, solver)
         )
+        self._holding = np.tile(model.rest_force, horizon)
         self._limits, self._has_set_point = limits, bool(reference.held_force.any())
         self._solution: Solution | None = None
         self._moves, self._first = self._planned[:0], 0  # the last answer, and its first period
@@ -79,7 +80,7 @@ class Mpc(Controller):
 
     def rehearse(self, state: Array) -> None:
         """Solve once for a likely first state, so that the first tick's search starts near its answer."""
-        free = self._by_present[:, : len(state)] @ state
+        free = self._by_present[:, : len(state)] @ state + self._holding
         if not len(self._reference.forces):
             self._solution = self._program.nearest(free, np.zeros(self._model.B.shape[1]), None)
 
@@ -110,7 +111,7 @@ class Mpc(Controller):
 
     def update(self, measurement: Measurement) -> Array | None:
         self.estimate = self._observer.update(measurement)
-        present = np.concatenate((self.estimate, measurement.pending.ravel()))
+        present = np.concatenate((self.estimate, (measurement.pending - self._model.rest_force).ravel()))
         first = measurement.index + len(measurement.pending)
         free, before = self._by_present.dot(present), measurement.last_force
         if (periods_left := len(self._reference.forces) - first) > 0 or self._has_set_point:
@@ -119,7 +120,7 @@ class Mpc(Controller):
                 free += self._by_jump[periods_left - 1]
         if soft := self._soft:
             state, moves = self._ahead @ present, self._shifted(first, before).ravel()
-            values = soft.rows @ self._model.rest + soft.by_state @ state + soft.by_forces @ moves
+            values = soft.rows @ self._model.rest + soft.by_state @ state + soft.by_forces @ (moves - self._holding)
             penalty = soft.penalty(values, soft.by_forces, moves, self._time(first))
             return self._solve(first, self._hessian, -self._hessian @ free, before, penalty)
         if self._program.allows(free, before):

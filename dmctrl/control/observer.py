@@ -54,7 +54,7 @@ class KalmanObserver(Observer):
         self._model, self._noise, self._size = model, noise, len(model.A)
         self.matrices = with_biases(model.matrices, len(noise.Q) - self._size)
         self.correction, self._covariance = steady_gain(self.matrices, noise)
-        self._estimate, self._at_rest = np.pad(start, (0, len(noise.Q) - self._size)), model.sensors @ model.rest
+        self._estimate, self._at_rest = np.pad(start, (0, len(noise.Q) - self._size)), model.readings
 
         # One product takes (estimate, force, readings) to (the next estimate, the error in the predicted readings).
         A, B, C = self.matrices
@@ -67,12 +67,12 @@ class KalmanObserver(Observer):
         return self._estimate[self._size :]
 
     def update(self, measurement: Measurement) -> Array:
-        estimate, readings = self._estimate, measurement.sensors
+        estimate, readings, applied = self._estimate, measurement.sensors, measurement.applied - self._model.rest_force
         if readings is None:
             if measurement.index > 0:
-                estimate = self.matrices.A @ estimate + self.matrices.B @ measurement.applied
+                estimate = self.matrices.A @ estimate + self.matrices.B @ applied
         elif measurement.index > 0:
-            both = self._filter.dot(np.concatenate((estimate, measurement.applied, readings - self._at_rest)))
+            both = self._filter.dot(np.concatenate((estimate, applied, readings - self._at_rest)))
             estimate, self._error = both[: len(estimate)], both[len(estimate) :]
         else:
             self._error = readings - self._at_rest - self.matrices.C @ estimate
@@ -134,6 +134,8 @@ class ExtendedKalmanObserver(KalmanObserver):
         gain = _gain(C, self._covariance, self._noise.R)
         self._error = readings - C @ self._estimate
         self._estimate = self._estimate + gain @ self._error
+        rest = self._model.rest
+        self._estimate[: self._size] = self._model.system.on_constraints(self._estimate[: self._size] + rest) - rest
         covariance = self._covariance - gain @ (C @ self._covariance)
         self._covariance = (covariance + covariance.T) / 2
 
@@ -142,7 +144,7 @@ class ExactObserver(Observer):
     """The simulated plant's true state."""
 
     def __init__(self, model: SampledModel) -> None:
-        self._rest, self._projection = model.rest, model.projection
+        self._model, self._rest = model, model.rest
         self._is_whole = np.array_equal(model.projection, np.eye(len(model.A)))
         self.correction: Array = np.eye(len(model.A))
         self.matrices = Matrices(model.A, model.B, self.correction)
@@ -150,4 +152,4 @@ class ExactObserver(Observer):
     def update(self, measurement: Measurement) -> Array:
         if measurement.true_state is None:  # a lost sample, which is never solved for
             return np.full_like(self._rest, np.nan)
-        return (measurement.true_state if self._is_whole else self._projection @ measurement.true_state) - self._rest
+        return measurement.true_state - self._rest if self._is_whole else self._model.projected(measurement.true_state)

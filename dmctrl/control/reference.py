@@ -25,11 +25,20 @@ class Reference(NamedTuple):
 
     @staticmethod
     def rest(model: SampledModel, start_s: float = 0.0) -> "Reference":
-        return Reference.holding(model, np.zeros(model.B.shape[1]), start_s)
+        return Reference.holding(model, np.zeros(model.B.shape[1]), start_s)._replace(held_force=model.rest_force)
 
     @staticmethod
-    def driven(model: SampledModel, start: Array, forces: Array, start_s: float = 0.0) -> "Reference":
-        states = model.roll(start, forces, start_s)[:: model.steps_per_period]
+    def driven(
+        model: SampledModel, start: Array, forces: Array, start_s: float = 0.0, planned: Array | None = None
+    ) -> "Reference":
+        """`planned` has the leading part of the state at each sample. An unstable model would stray from it."""
+        if planned is None:
+            states = model.roll(start, forces, start_s)[:: model.steps_per_period]
+        else:
+            states = np.tile(start, (len(forces) + 1, 1))
+            for index, force in enumerate(forces):
+                states[index, : planned.shape[1]] = planned[index]
+                states[index + 1] = model.roll(states[index], force[None], start_s + index * model.period_s)[-1]
         return Reference.rest(model, start_s)._replace(states=states - model.rest, forces=forces)
 
     def state(self, index: int) -> Array:

@@ -33,6 +33,16 @@ class SampledModel:
     steps_per_period: int
     lift: Array  # the System's state to that of the rig's whole model, of which it may be a reduction
     projection: Array  # and back
+    origin: Array  # the whole model's state where the System's is zero
+    readings: Array  # at rest
+    rest_force: Array  # that holds it there. A and B act on the difference from it
+
+    def lifted(self, x: Array) -> Array:
+        """The whole model's state, for x or for each row."""
+        return self.origin + (self.rest + x) @ self.lift.T
+
+    def projected(self, whole: Array) -> Array:
+        return self.projection @ (whole - self.origin) - self.rest
 
     @property
     def matrices(self) -> Matrices:
@@ -48,7 +58,8 @@ class SampledModel:
 
     def roll(self, state: Array, forces: Array, t: float) -> Array:
         """The System's own state at every step, from `state` at `t`, under one row of `forces` a period."""
-        return self.system.rollout(state, np.repeat(forces, self.steps_per_period, axis=0), t)
+        felt = forces + (self.system.rest_force - self.rest_force)
+        return self.system.rollout(state, np.repeat(felt, self.steps_per_period, axis=0), t)
 
 
 def held(step: Linearization, steps: int) -> tuple[Array, Array]:
@@ -66,7 +77,11 @@ def sample(system: System, steps_per_period: int) -> SampledModel:
             "control.modes."
         )
     if system.rest is None:
-        raise NoSolutionError("the model has no state of rest to hold: a load accelerates it. Fix an end.")
+        raise NoSolutionError(
+            "the model has no state of rest to hold: a load accelerates it. Fix an end, or give a linkage a "
+            "control.pose that its actuators can hold."
+        )
     A, B = held(system.at_rest, steps_per_period)
     same = np.eye(len(A))
-    return SampledModel(A, B, system.sensor_map.toarray(), system.rest, system, steps_per_period, same, same)
+    at_rest = np.zeros(len(A)), system.sensor_map @ system.rest, system.rest_force
+    return SampledModel(A, B, system.sensor_map.toarray(), system.rest, system, steps_per_period, same, same, *at_rest)

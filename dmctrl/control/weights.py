@@ -55,14 +55,11 @@ class Noise:
     """
 
     def __init__(self, models: Models, scale: Scale, sensor_variances: Array, has_bias: bool) -> None:
-        model, vibration = models.nominal, models.structure.vibration
+        model = models.nominal
         self.variances, self._period_s, self._scale = sensor_variances, model.period_s, scale
-        if len(models.structure.coefficients) == 3:
-            squares, shapes = linalg.eigh(vibration.stiffness.toarray(), vibration.mass.toarray())
-        else:  # a density in u_tt, whose mass matrix may have either sign
-            squares, shapes = np.zeros(vibration.mass.shape[0]), np.diag(np.abs(vibration.mass.diagonal()) ** -0.5)
+        squares, shapes = models.structure.wandering(scale.mass_kg)
         self._ratios = np.maximum(np.sqrt(np.abs(squares)) / scale.omega, 1.0)
-        self._on_modes = np.sqrt(scale.mass_kg) * (model.system.coordinate_map[vibration.moving].T @ shapes)
+        self._on_modes = model.system.coordinate_map.T @ shapes
         self._on_forces = scale.omega * scale.mass_kg / model.period_s * model.B / scale.newtons
         self._matrices = model.matrices
         self.biases = len(sensor_variances) if has_bias else 0

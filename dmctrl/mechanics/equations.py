@@ -9,15 +9,16 @@ where `gradient` is that of a density at its sites. Every derivative of R is the
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Generic, NamedTuple, Self
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from dmctrl.errors import NoSolutionError
-from dmctrl.mechanics.action import Density, DensityT_co
+from dmctrl.mechanics.action import Density
 from dmctrl.mechanics.assembly import Assembly
+from dmctrl.mechanics.quadratic_density import QuadraticDensity
 from dmctrl.mechanics.site_density import SiteDensity
 from dmctrl.types import Array
 
@@ -28,8 +29,29 @@ _NEWTON_ITERATIONS = 30
 _CONVERGED, _ROUND_OFF = 1e-10, 1e-6
 
 
-class Coupling(NamedTuple, Generic[DensityT_co]):
-    density: DensityT_co
+class Nonlinearity(Protocol):
+    """A density at its sites, or any other map from `size` arguments to as many values, with two derivatives."""
+
+    size: int
+    is_linear: bool
+    is_quadratic: bool
+
+    @property
+    def pairs(self) -> Sequence[tuple[Any, Any]]:
+        """The values and the arguments that the entries of `second` belong to."""
+
+    def gradient(self, arguments: Array, t: Array | float, /) -> Array: ...
+
+    def second(self, arguments: Array, t: Array | float, /) -> Array: ...
+
+    def second_along(self, arguments: Array, direction: Array, t: Array, /) -> Array: ...
+
+
+_Kind_co = TypeVar("_Kind_co", bound=Density | Nonlinearity, covariant=True)
+
+
+class Coupling(NamedTuple, Generic[_Kind_co]):
+    density: _Kind_co
     inputs: sparse.csr_array
     outputs: sparse.csr_array
     offset_s: float
@@ -38,16 +60,18 @@ class Coupling(NamedTuple, Generic[DensityT_co]):
 class Formula:
     """R(w, t), with any number of rows."""
 
-    def __init__(self, linear: sparse.csr_array, constant: Array, couplings: Sequence[Coupling[Density]]) -> None:
+    def __init__(
+        self, linear: sparse.csr_array, constant: Array, couplings: Sequence[Coupling[Density | Nonlinearity]]
+    ) -> None:
         """A coupling that is linear joins the linear part."""
-        self.couplings = list[Coupling[SiteDensity]]()
+        self.couplings = list[Coupling[Nonlinearity]]()
         for density, inputs, outputs, offset_s in couplings:
-            if isinstance(density, SiteDensity) and not density.is_linear:
-                self.couplings.append(Coupling(density, inputs, outputs, offset_s))
-            else:
+            if isinstance(density, QuadraticDensity) or (isinstance(density, SiteDensity) and density.is_linear):
                 zero = np.zeros(density.size)
                 linear = linear + outputs @ density.hessian(zero, 0.0) @ inputs
                 constant = constant + outputs @ density.gradient(zero, 0.0)
+            else:
+                self.couplings.append(Coupling(density, inputs, outputs, offset_s))
         self.linear, self.constant = sparse.csr_array(linear), constant
         self.inputs = sparse.vstack([self.linear[:0], *(each.inputs for each in self.couplings)], format="csr")
         self.outputs = sparse.hstack([self.linear[:, :0], *(each.outputs for each in self.couplings)], format="csr")
@@ -73,7 +97,9 @@ class Formula:
 
 
 class StepEquations(Formula):
-    def __init__(self, linear: sparse.csr_array, constant: Array, couplings: Sequence[Coupling[Density]]) -> None:
+    def __init__(
+        self, linear: sparse.csr_array, constant: Array, couplings: Sequence[Coupling[Density | Nonlinearity]]
+    ) -> None:
         super().__init__(linear, constant, couplings)
         self.size = len(constant)
         self.known = linear.shape[1] - self.size  # the state and the force

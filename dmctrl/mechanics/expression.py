@@ -103,6 +103,24 @@ def evaluate(text: str, points: Array, parameters: Mapping[str, float], t: Array
     return values
 
 
+def constant(text: str, parameters: Mapping[str, float]) -> float:
+    """The value of an expression in the parameters alone."""
+    used, function = _of_parameters(text, tuple(parameters))
+    with np.errstate(all="ignore"):
+        (value,) = function(*(np.float64(parameters[name]) for name in used))
+    if not np.abs(value) <= _LARGEST_VALUE:
+        raise InputError(f"{quoted(text)} is not finite (NaN, or beyond {_LARGEST_VALUE:g}). Correct it.")
+    return float(value)
+
+
+@lru_cache(4096)
+def _of_parameters(text: str, names: tuple[str, ...]) -> tuple[list[str], Callable[..., list[Array | float]]]:
+    parsed = parse(text, names)
+    used = [name for name in names if parsed.has(symbol(name))]
+    values: list[Array | float] = [] if used else [float(parsed)]
+    return used, vectorize([parsed], used) if used else lambda: values
+
+
 def place_text(point: Iterable[float]) -> str:
     return ", ".join(f"{axis} = {at:.6g}" for axis, at in zip("xy", point, strict=False))
 
@@ -156,9 +174,10 @@ def _lookup(name: str, symbols: Mapping[str, sympy.Symbol]) -> sympy.Expr:
         return sympy.pi
     if name.lower() in ("nan", "inf") and name not in symbols:
         raise InputError(f"{name} is not a finite number. Give a finite one.")
-    if name not in symbols and "y" not in symbols and re.fullmatch(r"y|.+_[tx]*y[txy]*", name):
+    is_grid = "x" in symbols and "x_t" not in symbols
+    if name not in symbols and is_grid and "y" not in symbols and re.fullmatch(r"y|.+_[tx]*y[txy]*", name):
         raise InputError(f"unknown name {quoted(name)}: the grid is a line. Write x, or give model.grid pairs.")
-    if name not in symbols and "y" in symbols and re.fullmatch(r".+_(tt|[xy]{2})", name):
+    if name not in symbols and is_grid and "y" in symbols and re.fullmatch(r".+_(tt|[xy]{2})", name):
         raise InputError(
             f"{quoted(name)} is a second derivative, and a density on a rectangle holds first ones only. For a plate, "
             "give the angles fields of their own, as mindlin_plate does."

@@ -1,9 +1,7 @@
 """Fields on a line or a rectangle: the plain description of a model, and the System built from it."""
 
-import hashlib
-import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,17 +49,21 @@ class FieldModel:
     scheme: Scheme = field(default_factory=Scheme)
     attachments: tuple[Attachment, ...] = ()
 
-    def lagrangian(self) -> sympy.Expr:
-        """The density. A parameter of zero takes its term away, which may leave a linear model."""
+    def lagrangian(self, with_zeros: bool = False) -> sympy.Expr:
+        """The density. By default a parameter of zero takes its term away, which may leave a linear model."""
         names = [each.name for each in sampling.variables(self.grid.names, self.grid.axes)]
         density = expression.parse(self.density, [*names, *self.grid.axes, "t", *self.parameters])
-        zeros = {expression.symbol(name): sympy.S.Zero for name, value in self.parameters.items() if value == 0}
+        zeros = {
+            expression.symbol(name): sympy.S.Zero
+            for name, value in self.parameters.items()
+            if not (value or with_zeros)
+        }
         if (density := density.xreplace(zeros)).has(sympy.zoo, sympy.nan):
             raise InputError("the density is not finite: it divides by a parameter that is zero. Correct that value.")
         return density
 
-    def terms(self) -> list[Term]:
-        return sampling.split(self.lagrangian(), self.grid.names, self.scheme, self.grid.axes)
+    def terms(self, with_zeros: bool = False) -> list[Term]:
+        return sampling.split(self.lagrangian(with_zeros), self.grid.names, self.scheme, self.grid.axes)
 
     def build(self, actuators: Sequence[Port] = (), sensors: Sequence[Port] = ()) -> VariationalSystem:
         terms = gathered([*map(self.on_the_grid, self.terms()), *map(self.at_a_point, self.attachments)])
@@ -113,15 +115,14 @@ class FieldModel:
 
     def at_a_point(self, attachment: Attachment) -> SampledTerm[SiteDensity]:
         at = np.array([attachment.at])
-        size = expression.evaluate(attachment.size, at, self.parameters)
+        size = expression.parse(attachment.size, [*self.grid.axes, *self.parameters])
         density = -(expression.symbol("u") ** 2) / 2 if attachment.is_spring else expression.symbol("u_t") ** 2 / 2
         (term,) = sampling.split(density, ["u"], Scheme(self.scheme.midpoint))
         kind, no_width = "moment" if attachment.on_angle else "force", (0.0,) * len(attachment.at)
         row = ports.weights(self.grid, Port(kind, attachment.at, attachment.field, no_width))
-        return self._sampled(term, lambda _: row, at, size)
+        return self._sampled(replace(term, density=size * term.density), lambda _: row, at, np.ones(1))
 
     def description(self) -> dict[str, Any]:
-        """The model as flat JSON values. Plans store it, so a new key must be absent at its default."""
         grid = self.grid
         optional = {
             "fields": grid.names != ["u"] and " ".join(grid.names),
@@ -148,6 +149,3 @@ class FieldModel:
             "damping.stiffness": float(self.damping.stiffness),
             **{key: value for key, value in optional.items() if value},
         }
-
-    def hash(self) -> str:
-        return hashlib.sha256(json.dumps(self.description(), sort_keys=True).encode()).hexdigest()

@@ -7,9 +7,10 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
+from dmctrl.errors import NoSolutionError
 from dmctrl.mechanics.power import Power
+from dmctrl.mechanics.structure import Structure
 from dmctrl.mechanics.system import System
-from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.types import Array
 
 
@@ -29,9 +30,7 @@ class LaggedSystem(System):
     Every channel has its state, lag or no lag, so a plant and a model of one rig always agree in layout.
     """
 
-    def __init__(
-        self, structure: VariationalSystem, actuators_hz: Sequence[float], sensors_hz: Sequence[float]
-    ) -> None:
+    def __init__(self, structure: Structure, actuators_hz: Sequence[float], sensors_hz: Sequence[float]) -> None:
         self._structure, h, diagonal = structure, structure.step_s, sparse.diags_array
         drive, sense = _Lags(actuators_hz, h), _Lags(sensors_hz, h)
         sizes = [structure.state_size, len(actuators_hz), len(sensors_hz)]
@@ -58,16 +57,54 @@ class LaggedSystem(System):
         super().__init__(structure.equations.within(self.motion_map.T.tocsr(), inner, sparse.vstack(lags, "csr")), h)
         self.coordinate_map = structure.coordinate_map @ self.motion_map
         self.velocity_map = structure.velocity_map @ self.motion_map
-        self.energy_hessian = (self.motion_map.T @ structure.energy_hessian @ self.motion_map).tocsr()
+
+    @cached_property
+    def energy_hessian(self) -> sparse.csr_array:
+        return (self.motion_map.T @ self._structure.energy_hessian @ self.motion_map).tocsr()
 
     @cached_property
     def power(self) -> Power:
         return self._structure.power.within(self._inner)
 
+    def inner(self, windows: Array) -> Array:
+        """Rows of (state, command, next state) as the structure has them."""
+        return (self._inner @ windows.T).T
+
     def settled(self, motion: Array) -> Array:
         """The state for the structure's state `motion`, with idle actuators and sensors that have caught up."""
         readings = (self._structure.sensor_map @ motion) * ~self._structure.ports.accelerometers
         return np.concatenate([motion, np.zeros(self.actuator_count), readings])
+
+    def by_motion(self, by_settled: Array) -> Array:
+        """A gradient by `settled`, as one by its argument."""
+        by_readings = (self.sensor_map @ by_settled) * ~self._structure.ports.accelerometers
+        return self.motion_map @ by_settled + by_readings @ self._structure.sensor_map
+
+    @cached_property
+    def rest(self) -> Array | None:
+        return None if self._structure.rest is None else self._holding(self._structure.rest)
+
+    @property
+    def rest_force(self) -> Array:
+        return self._structure.rest_force
+
+    @property
+    def linearised_at(self) -> Array:
+        return self._holding(self._structure.linearised_at)
+
+    def _holding(self, motion: Array) -> Array:
+        return self.settled(motion) + self.rest_force @ self.force_map
+
+    def on_constraints(self, states: Array) -> Array:
+        size = self._structure.state_size
+        return np.concatenate([self._structure.on_constraints(states[..., :size]), states[..., size:]], axis=-1)
+
+    def disturbed(self, state: Array, change: Array) -> Array:
+        size = self._structure.state_size
+        return np.concatenate([self._structure.disturbed(state[:size], change[:size]), state[size:]])
+
+    def overflow(self, t: float) -> NoSolutionError:
+        return self._structure.overflow(t)
 
     def energy(self, states: Array, t: Array | float = 0.0) -> Array:
         return self._structure.energy(states[..., : self._structure.state_size], t)

@@ -120,10 +120,14 @@ class LinearSteps:
         windows = _windows(states, forces)
         return self._defects(windows, windows @ self._linearizer.inputs)
 
+    def multipliers(self, costates: Array) -> Array:
+        """Of each step's equations, from a cost's gradient by the state after it."""
+        return -_rows_times(costates, self._inverse)
+
     def curvature(self, costates: Array) -> tuple[Array, Array]:
         """The second-order part of costates[k]' x' for each step: its Hessian and its gradient by (dx, df)."""
         equations, assembly = self._equations, self._linearizer.curvature
-        direction = -_rows_times(costates, self._inverse) @ self._linearizer.outputs
+        direction = self.multipliers(costates) @ self._linearizer.outputs
         values = equations.seconds_along(self._arguments, direction, self._times)
         gradients = np.zeros((len(values), equations.known))
         if equations.is_explicit:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from dmctrl.mechanics.grid import Field, Grid, Point
-from dmctrl.mechanics.variational import Ports
+from dmctrl.mechanics.structure import Ports
 from dmctrl.types import Array
 
 
@@ -60,11 +60,5 @@ def assemble(grid: Grid, actuators: Sequence[Port], sensors: Sequence[Port]) -> 
     def rows(ports: Sequence[Port]) -> sparse.csr_array:
         return sparse.vstack([sparse.csr_array((0, grid.free.sum())), *(weights(grid, each) for each in ports)], "csr")
 
-    def are(ports: Sequence[Port], *kinds: str) -> np.ndarray:
-        return np.array([each.kind in kinds for each in ports], dtype=bool)
-
-    of_velocity, read = are(sensors, "velocity", "acceleration"), rows(sensors)
-    sensed = [sparse.diags_array(each * 1.0) @ read for each in (~of_velocity, of_velocity)]
-    return Ports(
-        rows(actuators), sparse.hstack(sensed, "csr"), are(actuators, "displacement"), are(sensors, "acceleration")
-    )
+    kinds = [each.kind for each in actuators], [each.kind for each in sensors]
+    return Ports.of(rows(actuators), rows(sensors), *kinds)

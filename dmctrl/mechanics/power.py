@@ -18,13 +18,14 @@ class Power:
     travels: sparse.csr_array  # how far that acts
     rates: sparse.csr_array
     drag: sparse.csr_array  # damping takes rates' drag rates
+    slides: int = 0  # so many of the last efforts are friction, and their work is dissipated too
 
     def within(self, variables: sparse.csr_array) -> "Power":
         """For a larger w, of which `variables` gives this one."""
         count = self.travels.shape[0]
         same, nothing = sparse.eye_array(count, format="csr"), sparse.csr_array((count, variables.shape[1]))
         efforts = self.efforts.within(same, variables, nothing)
-        return Power(efforts, self.travels @ variables, self.rates @ variables, self.drag)
+        return Power(efforts, self.travels @ variables, self.rates @ variables, self.drag, self.slides)
 
     @cached_property
     def _all_rows(self) -> sparse.csr_array:
@@ -43,7 +44,9 @@ class Power:
             )
             flows[:, :count] = efforts * values[:, count : 2 * count]
             flows[:, count] = np.einsum("ki,ki->k", values[:, -2 * size : -size], values[:, -size:])
-        return flows
+        if self.slides:
+            flows[:, count - self.slides] = flows[:, count - self.slides :].sum(axis=1)
+        return flows[:, : count - self.slides + 1]
 
     def forms(self, window: Array) -> Array:
         """The flows of a linear model as z' form z, where w = window z and the last entry of z is 1."""

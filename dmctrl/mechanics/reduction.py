@@ -7,9 +7,11 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import splu
 
 from dmctrl.mechanics.action import Density, SampledTerm, gathered
+from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
 from dmctrl.mechanics.quadratic_density import QuadraticDensity
 from dmctrl.mechanics.site_density import SiteDensity
-from dmctrl.mechanics.variational import Ports, VariationalSystem
+from dmctrl.mechanics.structure import Structure
+from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.types import Array
 
 _MOST_COUPLINGS = 12_000_000  # about 1.5 GB while the Jacobian's pattern is worked out
@@ -22,10 +24,22 @@ class Reduction(NamedTuple):
     omegas: Array  # rad/s
     basis: Array  # its coordinates to the whole structure's
     projection: Array  # and back
+    origin: Array | None = None  # the whole structure's state where these are zero, if that is not zero too
 
 
-def reduce(structure: VariationalSystem, count: int) -> Reduction:
-    """The lowest `count` modes. For a linear model they move exactly as they do in the whole one."""
+def reduce(structure: Structure, count: int) -> Reduction:
+    """The lowest `count` modes. For a linear model they move exactly as they do in the whole one.
+
+    A nonlinear one that is too large for that is linearised first. So is a linkage, which keeps all its few modes.
+    """
+    if isinstance(structure, ConstrainedSystem):
+        small, basis, projection, squares = structure.minimal
+        return Reduction(small, np.sqrt(np.maximum(squares, 0)), basis, projection, structure.linearised_at)
+    assert isinstance(structure, VariationalSystem)
+    return _lowest_modes(structure if _can_stay_nonlinear(structure, count) else _linearised(structure), count)
+
+
+def _lowest_modes(structure: VariationalSystem, count: int) -> Reduction:
     vibration, ports = structure.vibration, structure.ports
     modes, moving = vibration.modes(count), vibration.moving
     shapes, omegas = modes.amplitudes, 2 * np.pi * modes.frequencies_hz
@@ -44,10 +58,7 @@ def reduce(structure: VariationalSystem, count: int) -> Reduction:
     )
 
     terms = [_projected(term, basis) for term in structure.terms]
-    sensors = np.hstack([ports.sensors[:, : len(basis)] @ basis, ports.sensors[:, len(basis) :] @ basis])
-    reduced = Ports(
-        sparse.csr_array(ports.actuators @ basis), sparse.csr_array(sensors), ports.shakers, ports.accelerometers
-    )
+    reduced = ports.on(basis)
     return Reduction(VariationalSystem(terms, structure.step_s, structure.damping, reduced), omegas, basis, projection)
 
 
@@ -62,7 +73,7 @@ def _projected(term: SampledTerm[Density], basis: Array) -> SampledTerm[Density]
     )
 
 
-def can_stay_nonlinear(structure: VariationalSystem, count: int) -> bool:
+def _can_stay_nonlinear(structure: VariationalSystem, count: int) -> bool:
     """In so many modes, every site couples each of them with each other."""
     pairs = sum(
         term.density.sites * len(term.density.pairs)
@@ -72,7 +83,7 @@ def can_stay_nonlinear(structure: VariationalSystem, count: int) -> bool:
     return pairs * min(count, structure.coordinate_count) ** 2 <= _MOST_COUPLINGS
 
 
-def linearised(structure: VariationalSystem) -> VariationalSystem:
+def _linearised(structure: VariationalSystem) -> VariationalSystem:
     """At rest, and at t = 0."""
     size = structure.coordinate_count
     terms = gathered(structure.terms, np.zeros(size) if structure.rest is None else structure.rest[:size])
@@ -85,4 +96,4 @@ def stiffened(structure: VariationalSystem, factor: float) -> VariationalSystem:
         term if any(each.order for each in term.arguments) else term._replace(density=term.density.times(factor))
         for term in structure.terms
     ]
-    return VariationalSystem(terms, structure.step_s, structure.damping, structure.ports)
+    return VariationalSystem(terms, structure.step_s, structure.damping, structure.ports, structure.dampers)

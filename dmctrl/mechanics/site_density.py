@@ -6,6 +6,7 @@ argument at every site, then the second, and so on. Any earlier axes count insta
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import sympy
@@ -80,6 +81,31 @@ class SiteDensity:
         count, shape = len(arguments), (len(self._arguments), self.sites)
         third = self._third(arguments, t).reshape(count, len(self.pairs), *shape)
         return np.einsum("kpas,kas->kps", third, direction.reshape(count, *shape)).reshape(count, -1)
+
+    def _by(self, expressions: Sequence[sympy.Expr], names: Sequence[str]) -> tuple[list[tuple[int, int]], Any]:
+        """Each expression's derivative by each constant that it holds: their numbers, and a function of them all."""
+        places = [
+            (at, by) for at, each in enumerate(expressions) for by, name in enumerate(names) if each.has(symbol(name))
+        ]
+        return places, vectorize([derivative(expressions[at], symbol(names[by])) for at, by in places], self._names)
+
+    def gradient_by(self, names: Sequence[str], arguments: Array, direction: Array, t: Array) -> Array:
+        """The derivative of direction' gradient by each of those constants, summed over the rows."""
+        (places, function), total = self._by(self._first, names), np.zeros(len(names))
+        weighted = [self._weights * direction[:, slot] for slot in self._slots]
+        values = function(*(arguments[:, slot] for slot in self._slots), t, *self.constants.values())
+        for (at, by), value in zip(places, values, strict=True):
+            total[by] += np.vdot(weighted[at], np.broadcast_to(value, weighted[at].shape))
+        return total
+
+    def hessian_by(self, names: Sequence[str], left: Array, right: Array) -> Array:
+        """Likewise for left' hessian right, at zero."""
+        (places, function), total = self._by(list(self._second.values()), names), np.zeros(len(names))
+        overlaps = [self._weights * (left[:, one] * right[:, other]).sum(axis=0) for one, other in self.pairs]
+        values = function(*np.zeros((len(self._slots), self.sites)), np.zeros(()), *self.constants.values())
+        for (at, by), value in zip(places, values, strict=True):
+            total[by] += (overlaps[at] * value).sum()
+        return total
 
     def hessian(self, arguments: Array, t: float) -> sparse.csr_array:
         places = np.arange(self.size)

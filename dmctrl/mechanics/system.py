@@ -65,11 +65,11 @@ class System(ABC):
         return Linearizer(self.equations)
 
     def _held_at(self, state: Array) -> Linearization:
-        return Linearization.near(self.equations, np.concatenate([state, np.zeros(self.actuator_count), state]), 0.0)
+        return Linearization.near(self.equations, np.concatenate([state, self.rest_force, state]), 0.0)
 
     @cached_property
     def rest(self) -> Array | None:
-        """The state that stays put under no force at t = 0: zero, unless there is a load. None if none does."""
+        """The state that stays put under `rest_force` at t = 0: zero, unless there is a load. None if none does."""
         state: Array = np.zeros(self.state_size)
         for _ in range(_REST_ITERATIONS):
             linear = self._held_at(state)
@@ -79,10 +79,25 @@ class System(ABC):
             state = found
         return None
 
+    @property
+    def rest_force(self) -> Array:
+        return np.zeros(self.actuator_count)
+
+    @property
+    def linearised_at(self) -> Array:
+        """`rest`, or another state if there is none."""
+        return np.zeros(self.state_size) if self.is_linear or self.rest is None else self.rest
+
     @cached_property
     def at_rest(self) -> Linearization:
-        """Near `rest`, or near zero if there is none."""
-        return self._held_at(np.zeros(self.state_size) if self.is_linear or self.rest is None else self.rest)
+        return self._held_at(self.linearised_at)
+
+    def on_constraints(self, states: Array) -> Array:
+        """The nearest that keep the holonomic constraints, if there are any. Of a state, or of each row."""
+        return states
+
+    def disturbed(self, state: Array, change: Array) -> Array:
+        return state + change
 
     @cached_property
     def static_responses(self) -> Array | None:

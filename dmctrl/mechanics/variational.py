@@ -13,17 +13,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse
+from scipy import linalg, sparse
 
 from dmctrl.errors import InputError
-from dmctrl.mechanics.action import Density, SampledTerm, energy_parts, on_blocks
+from dmctrl.mechanics.action import Density, DensityT_co, SampledTerm, energy_parts, on_blocks
 from dmctrl.mechanics.equations import Coupling, Formula, StepEquations
 from dmctrl.mechanics.factors import is_positive_definite, is_regular
 from dmctrl.mechanics.levels import Levels
 from dmctrl.mechanics.modes import Vibration
 from dmctrl.mechanics.power import Power
-from dmctrl.mechanics.system import System
+from dmctrl.mechanics.structure import Ports, Structure
 from dmctrl.types import Array
 
 
@@ -39,18 +38,17 @@ class Damping(NamedTuple):
         return [(self.mass / each + self.stiffness * each) / 2 if each else None for each in omegas]
 
 
-class Ports(NamedTuple):
-    """Each matrix has one row a channel."""
-
-    actuators: sparse.csr_array  # on the coordinates: what an input does work on, or for a shaker what it sets
-    sensors: sparse.csr_array  # on position, then velocity
-    shakers: NDArray[np.bool]
-    accelerometers: NDArray[np.bool]  # these read the rate of their row
-
-
-class VariationalSystem(System):
-    def __init__(self, terms: Sequence[SampledTerm[Density]], step_s: float, damping: Damping, ports: Ports) -> None:
-        self.terms, self.damping, self.ports = terms, damping, ports
+class VariationalSystem(Structure):
+    def __init__(
+        self,
+        terms: Sequence[SampledTerm[Density]],
+        step_s: float,
+        damping: Damping,
+        ports: Ports,
+        dampers: sparse.csr_array | None = None,
+    ) -> None:
+        """`dampers` add to Rayleigh's matrix."""
+        self.terms, self.damping, self.ports, self.dampers = terms, damping, ports, dampers
         size = self.coordinate_count = ports.actuators.shape[1]
         reach = max((each.order for term in terms for each in term.arguments), default=1)
         self.levels = levels = Levels(max(reach, 1), step_s)
@@ -62,7 +60,10 @@ class VariationalSystem(System):
             coefficients = self.coefficients = self._continuous_time(np.zeros(size))
             self.vibration = Vibration.holding(coefficients, self._shaken)
             _check_solvable(self.vibration, [term.density.gradient(np.zeros(term.density.size), 0.0) for term in terms])
+            self.damped_parts = coefficients[2], coefficients[0]  # M and K at u = 0
             self.damping_matrix = damping.mass * coefficients[2] + damping.stiffness * coefficients[0]
+            if dampers is not None:
+                self.damping_matrix += dampers
             self._drag = step_s / 2 * self.damping_matrix
             super().__init__(self._step_equations(), step_s)
             self._energy_parts = [part for term in terms for part in energy_parts(term, levels)]
@@ -110,7 +111,7 @@ class VariationalSystem(System):
         ]
         return StepEquations(linear + last @ inputs @ given, np.zeros(size), couplings)
 
-    def _action_gradient(self) -> list[Coupling[Density]]:
+    def action_gradient(self, terms: Sequence[SampledTerm[DensityT_co]]) -> list[Coupling[DensityT_co]]:
         """dS/dq(0), from the state and the next state."""
         levels, h = self.levels, self.levels.step_s
         return [
@@ -120,7 +121,7 @@ class VariationalSystem(System):
                 term.by_level(offset, h),
                 (0.5 - offset + term.centre) * h,
             )
-            for term in self.terms
+            for term in terms
             for offset in term.offsets
         ]
 
@@ -129,7 +130,7 @@ class VariationalSystem(System):
         balance = on_blocks(levels.velocity + levels.velocity_after, -self._moving @ self._drag)
         balance += on_blocks(levels.combine({1: 1}), self._identity - self._moving)
         pushed = h * self._moving @ ports.actuators.T - ports.actuators.T @ sparse.diags_array(ports.shakers * 1.0)
-        return self._equations(levels.shifts, balance, sparse.csr_array(pushed), self._action_gradient())
+        return self._equations(levels.shifts, balance, sparse.csr_array(pushed), self.action_gradient(self.terms))
 
     @cached_property
     def power(self) -> Power:
@@ -140,18 +141,16 @@ class VariationalSystem(System):
         shaken = sparse.diags_array(ports.shakers / h) @ ports.actuators
         couplings = [
             each._replace(inputs=each.inputs @ both, outputs=-shaken @ each.outputs)
-            for each in (self._action_gradient() if ports.shakers.any() else ())
+            for each in (self.action_gradient(self.terms) if ports.shakers.any() else ())
         ]
         linear = forces + shaken @ self._drag @ rates - h * shaken @ ports.actuators.T @ forces
         efforts = Formula(linear.tocsr(), np.zeros(self.actuator_count), couplings)
         return Power(efforts, h / 2 * ports.actuators @ rates, rates, self._drag / 2)
 
-    @cached_property
-    def _legendre_equations(self) -> StepEquations:
-        """From (q, dq/dt) at a level to the state that leaves it with the same momentum."""
-        h, (position, velocity, position_after, velocity_after) = self.step_s, np.eye(4)
+    def legendre_couplings(self, terms: Sequence[SampledTerm[DensityT_co]]) -> list[Coupling[DensityT_co]]:
+        h, (position, velocity, _, velocity_after) = self.step_s, np.eye(4)
         couplings = []
-        for term in self.terms:
+        for term in terms:
             by_rate = term.sampler(np.array([each.order * 1.0]) for each in term.arguments).T.tocsr()
             continuous = term.sampler((position, velocity)[each.order] for each in term.arguments)
             leaving = term.sampler(
@@ -163,14 +162,28 @@ class VariationalSystem(System):
                 Coupling(term.density, continuous, by_rate, 0.0),
                 Coupling(term.density, leaving, share * term.by_level(0, h), term.centre * h),
             ]
+        return couplings
+
+    @cached_property
+    def legendre_equations(self) -> StepEquations:
+        """From (q, dq/dt) at a level to the state that leaves it with the same momentum."""
+        h, (position, _, position_after, velocity_after) = self.step_s, np.eye(4)
         balance = on_blocks(velocity_after, self._identity - self._moving - self._moving @ self._drag)
         shift = position_after - h / 2 * velocity_after - position
-        return self._equations([shift], balance, self._identity[:, :0], couplings)
+        return self._equations([shift], balance, self._identity[:, :0], self.legendre_couplings(self.terms))
 
     def state_after(self, position: Array, velocity: Array) -> Array:
         """The state half a step after t = 0, by the discrete Legendre transform. Not for a density in u_tt."""
         with np.errstate(all="ignore"):
-            return self._legendre_equations.solve(np.concatenate([position, velocity]), np.zeros(0), 0.0)
+            return self.legendre_equations.solve(np.concatenate([position, velocity]), np.zeros(0), 0.0)
+
+    def wandering(self, mass_kg: float) -> tuple[Array, Array]:
+        vibration = self.vibration
+        if len(self.coefficients) == 3:
+            squares, shapes = linalg.eigh(vibration.stiffness.toarray(), vibration.mass.toarray())
+        else:  # a density in u_tt, whose mass matrix may have either sign
+            squares, shapes = np.zeros(vibration.mass.shape[0]), np.diag(np.abs(vibration.mass.diagonal()) ** -0.5)
+        return squares, np.sqrt(mass_kg) * (self._identity[:, vibration.moving] @ shapes)
 
     def energy(self, states: Array, t: Array | float = 0.0) -> Array:
         if self.is_linear and self.rest is not None:

@@ -110,8 +110,9 @@ class _Search:
         try:
             steps = problem.system.linearize_along(motion.states, problem.held(motion.moves), problem.start_s)
             if self._costates is not None and not problem.system.equations.is_affine:
+                hessians, gradients = steps.curvature(self._costates)
                 for attempt in range(max(self._attempt - 1, 0), len(_SHARES)):
-                    self._attempt, curvature = attempt, steps.curvature(_SHARES[attempt] * self._costates)
+                    self._attempt, curvature = attempt, (_SHARES[attempt] * hessians, _SHARES[attempt] * gradients)
                     if attempt > 0:
                         self._pin(steps, *curvature)
                     with suppress(np.linalg.LinAlgError):
@@ -174,7 +175,8 @@ class _Search:
         present = merit(start, steps.defects)
         expected = max(present - merit(goal, 0.0), 0.0)
         noise = 1e-13 * (abs(present) + (self._penalties * np.abs(start.states[1:])).sum())
-        for fraction, trial in self._trials(steps, sweep, goal):
+        for fraction, (moves, states) in self._trials(steps, sweep, goal):
+            trial = Motion(moves, problem.system.on_constraints(states))
             defects = steps.defects_of(trial.states, problem.held(trial.moves))
             if merit(trial, defects) < (
                 np.inf if self._is_cold else present - _SUFFICIENT * fraction * expected + noise
@@ -191,7 +193,8 @@ class _Search:
         """
         yield 1.0, goal
         ends = [goal]
-        if np.isfinite(left := steps.defects_of(goal.states, self._problem.held(goal.moves))).all():
+        reached = self._problem.system.on_constraints(goal.states)
+        if np.isfinite(left := steps.defects_of(reached, self._problem.held(goal.moves))).all():
             sweep.take_defects(steps.defects + left)
             with suppress(NoSolutionError):
                 ends.insert(0, within_limits.solve(self._problem, sweep, self.binding).motion)

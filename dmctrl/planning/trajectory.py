@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from dmctrl import audit
+from dmctrl import audit, sketch
 from dmctrl.errors import InputError
 from dmctrl.files import open_input, write_csv, write_whole
 from dmctrl.types import Array, StrPath
 
 FORMAT = 1
 _MAX_UNPACKED_BYTES = 2**31
-_ACTUATOR_KEYS = frozenset({"name", "kind", "at", "field", "width", "unit", "bandwidth", "limit"})
+_ACTUATOR_KEYS = frozenset({"name", "kind", "unit", "bandwidth", "limit"})
 
 
 def by_node(displacement: Array) -> Array:
@@ -32,13 +32,15 @@ class Trajectory:
     q: Array  # K x coordinates, named in meta["coordinates"]
     energy: Array  # K (J); row k is the energy between steps k and k + 1
     energy_flows: Array  # J up to that instant: each actuator's work, then dissipated, then a column of zeros
-    x: Array  # L (m)
+    x: Array | None = None  # L (m), on a grid
     y: Array | None = None  # M (m), on a rectangle
-    U: Array  # K x L, or K x L x M (m), fixed ends included; of the first field
+    U: Array  # K x L, or K x L x M (m): the first field at every node. For a linkage it is q
+    reactions: Array | None = None  # K x joints x components, named in meta["reactions"]
     meta: dict[str, Any]  # the resolved rig, the model and its hash, the version
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} of {len(self.t)} steps on {self.U[0].size} nodes>"
+        unit = "coordinates" if self.x is None else "nodes"
+        return f"<{type(self).__name__} of {len(self.t)} steps on {self.U[0].size} {unit}>"
 
     @property
     def mean_displacement(self) -> Array:
@@ -55,12 +57,19 @@ class Trajectory:
         return [actuator["name"] for actuator in self.meta["actuators"]]
 
     @property
+    def points(self) -> dict[str, Array]:
+        """Each of a linkage's, as K x axes (m)."""
+        return sketch.points(self.meta["sketch"], self.q) if "sketch" in self.meta else {}
+
+    @property
     def energy_audit(self) -> dict[str, Any]:
         """In J: `initial`, `supplied` by each actuator, `stored`, `disturbances`, `dissipated` and `residual`."""
         return audit.totals(self.actuators, self.energy[0], self.energy[-1], self.energy_flows[-1])
 
     def _arrays(self) -> dict[str, Array]:
-        arrays = {each.name: getattr(self, each.name) for each in fields(Trajectory)}
+        arrays = {
+            each.name: getattr(self, each.name) for each in fields(Trajectory) if each.name != "U" or self.x is not None
+        }
         return {name: values for name, values in arrays.items() if isinstance(values, np.ndarray)}
 
     def save(self, path: StrPath) -> None:
@@ -103,9 +112,10 @@ class Plan(Trajectory):
         for prefix, values in (("force", self.force), ("F", self.F)):
             columns |= {f"{prefix}.{name}": each for name, each in zip(self.actuators, values.T, strict=True)}
         columns["energy"] = self.energy
-        first_field = self.meta["coordinates"][0].partition(".")[0]
-        nodes = (".".join(str(each + 1) for each in node) for node in np.ndindex(self.U.shape[1:]))
-        columns |= {f"{first_field}.{node}": values for node, values in zip(nodes, by_node(self.U).T, strict=True)}
+        if self.x is not None:
+            first_field = self.meta["coordinates"][0].partition(".")[0]
+            nodes = (".".join(str(each + 1) for each in node) for node in np.ndindex(self.U.shape[1:]))
+            columns |= {f"{first_field}.{node}": values for node, values in zip(nodes, by_node(self.U).T, strict=True)}
         write_csv(path, columns | dict(zip(self.meta["coordinates"], self.q.T, strict=True)))
 
 
@@ -143,7 +153,7 @@ def load_trajectory(path: StrPath) -> Trajectory:
 
 def _checked(entries: Any) -> Trajectory:
     meta = json.loads(str(entries["meta"]))
-    steps, nodes = len(entries["t"]), {axis: len(entries[axis]) for axis in ("xy" if "y" in entries else "x")}
+    steps, nodes = len(entries["t"]), {axis: len(entries[axis]) for axis in "xy" if axis in entries}
 
     def array(name: str, *shape: int) -> Array:
         values = entries[name].astype(float, casting="same_kind")
@@ -151,11 +161,13 @@ def _checked(entries: Any) -> Trajectory:
             raise ValueError(f"'{name}' has the wrong shape, or holds NaN or infinity")
         return values
 
-    if min(steps, *nodes.values()) < 2:
+    if min([steps, *nodes.values()]) < 2:
         raise ValueError("it holds no motion")
     shapes = {"t": [steps], "q": [steps, len(meta["coordinates"])], "energy": [steps], "U": [steps, *nodes.values()]}
     shapes["energy_flows"] = [steps, len(meta["actuators"]) + 2]
-    motion = {name: array(name, *shape) for name, shape in shapes.items()}
+    if not nodes:
+        shapes |= {"U": shapes["q"], "reactions": [steps, len(meta["reactions"]), entries["reactions"].shape[-1]]}
+    motion = {name: array(name if nodes or name != "U" else "q", *shape) for name, shape in shapes.items()}
     motion |= {axis: array(axis, count) for axis, count in nodes.items()}
     if "force" not in entries:
         return Trajectory(**motion, meta=meta)
@@ -165,7 +177,9 @@ def _checked(entries: Any) -> Trajectory:
         raise ValueError("'F' is not -h times 'force'")
     if plan.force[[0, -1]].any():
         raise ValueError("the first and last rows of 'force' are not zero")
-    described = all(set(each) >= _ACTUATOR_KEYS for each in meta["actuators"])
+    described = all(
+        set(each) >= _ACTUATOR_KEYS | ({"at", "field", "width"} if nodes else {"on"}) for each in meta["actuators"]
+    )
     if not (described and meta["model_hash"] and meta["period"] > 0 and 1 <= meta["settle_step"] <= steps):
         raise ValueError("its 'meta' is damaged")
     return plan

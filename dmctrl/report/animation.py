@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from dmctrl.errors import InputError
-from dmctrl.report import panels
+from dmctrl.report import linkage, panels
 from dmctrl.report.relief import Relief
 from dmctrl.report.series import Series
 from dmctrl.types import Array
@@ -25,6 +25,8 @@ Painter: TypeAlias = tuple[
 
 
 def can_animate(run: Series) -> bool:
+    if not len(run.x):
+        return run.kind == "linkage" and run.U is not None
     return len(_shape(run)[0]) > 0
 
 
@@ -78,37 +80,50 @@ def _on_lines(figure: Figure, runs: Sequence[Series], peak: float) -> list[Paint
     return [([line], line.set_data) for line in lines]
 
 
-def _on_rectangles(figure: Figure, runs: Sequence[Series], peak: float) -> list[Painter]:
+def _side_by_side(figure: Figure, runs: Sequence[Series], peak: float) -> list[Painter]:
     columns = min(len(runs), 2)
     rows, painters = -(-len(runs) // columns), list[Painter]()
     figure.set_figheight(0.6 + 3.6 * rows)
     for place, run in enumerate(runs, 1):
-        axes = figure.add_subplot(rows, columns, place, projection="3d")
+        if run.kind == "linkage":
+            axes = linkage.axes_for(figure, (rows, columns, place), run.meta["sketch"], _shape(run)[1])
+        else:
+            axes = figure.add_subplot(rows, columns, place, projection="3d")
+        drawing = linkage.Sticks(axes, run.meta["sketch"], "C0") if run.kind == "linkage" else Relief(axes, run, peak)
         axes.set_title(run.label, parse_math=False, fontsize="medium")
-        relief = Relief(axes, run, peak)
-        painters.append((relief.artists, relief.show))
+        painters.append((drawing.artists, drawing.show))
     return painters
 
 
 def alike(runs: Sequence[Series]) -> list[Series]:
-    """Those on a line, or those on a rectangle, as the first is."""
-    return [run for run in runs if (run.y is None) == (runs[0].y is None)]
+    """Those of the first one's kind."""
+    return [run for run in runs if run.kind == runs[0].kind]
 
 
 def animate(runs: Sequence[Series]) -> bytes:
     if not all(map(can_animate, runs)):
-        raise InputError("a log of a real rig with no displacement sensor has no shape to animate. Draw a .png.")
+        raise InputError(
+            "there is no shape to animate: that takes bodies or a grid, and of a real rig a grid's displacement "
+            "sensors. Draw a .png."
+        )
     if len(alike(runs)) < len(runs):
-        raise InputError("one animation shows lines or rectangles, not both. Draw them apart.")
+        raise InputError("one animation shows lines or rectangles or linkages, not a mix. Draw them apart.")
     shapes = [_shape(run) for run in runs]
-    sizes = [np.abs(np.nan_to_num(values)).max(axis=1) for _, values in shapes]
+    is_linkage = runs[0].kind == "linkage"
+    sizes = [np.abs(np.nan_to_num(values - is_linkage * values[-1])).max(axis=1) for _, values in shapes]
     peak = 1.15 * max(float(each.max()) for each in sizes) or 1.0
     end_s = max(_still_from(run.t, each, peak) for run, each in zip(runs, sizes, strict=True))
     times, skips = frame_times(runs[0].t, shapes[0][1], min(run.t[0] for run in runs), end_s)
+    if is_linkage and skips:  # its motion need not repeat, so no stroboscope can follow it
+        times, skips = np.linspace(times[0], end_s, _MOST_FRAMES), False
 
     figure = Figure(figsize=(8, 3.4), dpi=90, layout="constrained")
-    painters = (_on_lines if runs[0].y is None else _on_rectangles)(figure, runs, peak)
-    figure.suptitle("Displacement" + ", with whole cycles skipped between frames" * skips, x=0.01, ha="left")
+    painters = (_on_lines if runs[0].kind == "line" else _side_by_side)(figure, runs, peak)
+    figure.suptitle(
+        ("Motion" if is_linkage else "Displacement") + ", with whole cycles skipped between frames" * skips,
+        x=0.01,
+        ha="left",
+    )
     canvas, clock = FigureCanvasAgg(figure), figure.text(0.99, 0.98, "", ha="right", va="top")
     for artist in (artist for artists, _ in painters for artist in artists):
         artist.set_animated(True)

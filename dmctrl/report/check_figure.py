@@ -6,27 +6,53 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
+from dmctrl import sketch
+from dmctrl.report import linkage
 from dmctrl.types import Array
 
 _SHAPES = 4
 
 
-def draw_check(found: dict[str, Any], nodes: dict[str, Array], shapes: Array, places: dict[str, list[Any]]) -> Figure:
-    """`nodes` has the positions along each axis, `shapes` a row a mode, and `places` the actuators' and sensors'."""
+def draw_check(found: dict[str, Any], meta: dict[str, Any], shapes: Array) -> Figure:
+    """`meta` has the channels and the layout, and `shapes` a row a mode."""
     scaled = [np.real(shape / (shape[np.abs(shape).argmax()] or 1)) for shape in shapes]
-    if "y" in nodes:
-        figure = Figure(figsize=(13, 8.5), layout="constrained")
-        cells = figure.add_gridspec(2, 1, height_ratios=(4, 3))
-        upper, lower = figure.add_subfigure(cells[0]), figure.add_subfigure(cells[1])
-        _maps(upper, found, nodes, scaled, places)
-        axes = lower.subplots(1, 3, width_ratios=(4, 3, 3))
-    else:
+    nodes = {axis: np.array(meta[axis]) for axis in "xy" if axis in meta}
+    places = {kind: [each.get("at") for each in meta[kind]] for kind in ("actuators", "sensors")}
+    if list(nodes) == ["x"]:
         figure = Figure(figsize=(11, 7), layout="constrained")
         first, *axes = figure.subplots(2, 2).ravel()
         _curves(first, found, nodes["x"], scaled, places)
+    else:
+        figure = Figure(figsize=(13, 8.5), layout="constrained")
+        cells = figure.add_gridspec(2, 1, height_ratios=(4, 3))
+        upper, axes = (
+            figure.add_subfigure(cells[0]),
+            figure.add_subfigure(cells[1]).subplots(1, 3, width_ratios=(4, 3, 3)),
+        )
+        if nodes:
+            _maps(upper, found, nodes, scaled, places)
+        else:
+            _poses(upper, found, meta, scaled[:_SHAPES])
     for panel, each in zip((_reach, _damping, _margins), axes, strict=True):
         panel(each, found)
     return figure
+
+
+def _poses(figure: SubFigure, found: dict[str, Any], meta: dict[str, Any], shapes: list[Array]) -> None:
+    figure.suptitle("The lowest modes about the pose")
+    pose = np.array(list(found["pose"].values()))
+    for number, shape in enumerate(shapes, 1):
+        if drawn := meta.get("sketch"):
+            at, moves = sketch.points(drawn, pose), [sketch.points(drawn, shape)[name] for name in drawn["moves"]]
+            size = np.ptp([at[name] for names in drawn["bodies"] for name in names], axis=0).max() or 1.0
+            poses = np.array([pose, pose + 0.15 * size * shape / (np.abs(moves).max(initial=0) or 1.0)])
+            axes = linkage.axes_for(figure, (1, len(shapes), number), drawn, poses)
+            linkage.mode(axes, drawn, list(poses))
+        else:
+            axes = figure.add_subplot(1, len(shapes), number)
+            axes.barh(range(len(shape)), shape)
+            axes.set_yticks(range(len(shape)), meta["coordinates"])
+        axes.set_title(f"{number}: {found['frequencies_hz'][number - 1]:.4g} Hz", fontsize="medium")
 
 
 def _maps(

@@ -4,7 +4,7 @@ const COLOURS = ["#1f77b4", "#e0700b", "#2ca02c", "#9467bd", "#8c564b", "#d6419b
 const SOURCES = { estimate: COLOURS[0], truth: "#1c2128" };
 const POLL_MS = 50, BINS = 750, SILENCE_MS = 2000, MESH = 21;
 const element = (id) => document.getElementById(id);
-let history = [], shapeSize = 0, ended = false;
+let history = [], shapeSize = 0, ended = false, frame = [[Infinity, -Infinity], [Infinity, -Infinity]];
 
 // Names come from the rig file, so they only ever go into textContent.
 function legend(id, entries) {
@@ -86,7 +86,31 @@ function drawSurface({ rig, shapes }, displacements) {
   for (const actuator of rig.actuators) axes.text("▲", place(actuator.at, 0), COLOURS[1], "center", 0, 8);
 }
 
+// A spatial one is seen obliquely, with z up. The frame only ever grows.
+function drawLinkage({ rig: { sketch }, shapes }) {
+  const flat = ([x, y, z]) => z === undefined ? [x, y] : [y + 0.4 * x, z + 0.3 * x];
+  const at = (name, q) => flat(sketch.points[name].map((drawn, axis) => q && name in sketch.moves ? q[sketch.moves[name] + axis] : drawn));
+  const poses = Object.entries(shapes), canvas = element("shape");
+  for (const point of [null, ...Object.values(shapes)].flatMap((q) => sketch.bodies.flat().map((name) => at(name, q)))) {
+    frame = frame.map(([low, high], axis) => [Math.min(low, point[axis]), Math.max(high, point[axis])]);
+  }
+  canvas.style.height = "380px";
+  const aspect = (canvas.clientWidth - 76) / (canvas.clientHeight - 32), [[left, right], [bottom, top]] = frame;
+  const half = 0.6 * Math.max(top - bottom, (right - left) / aspect) || 1, x = (left + right) / 2, y = (bottom + top) / 2;
+  const axes = chart("shape", [x - half * aspect, x + half * aspect], [y - half, y + half], [y], "m");
+  for (const [source, q] of poses) {
+    for (const [kind, dashes] of [["bodies", []], ["springs", [2, 3]]]) {
+      for (const names of sketch[kind]) names.forEach((one, place) => names.slice(place + 1).forEach((other) => axes.line([at(one, q), at(other, q)], SOURCES[source], dashes)));
+    }
+    for (const name in sketch.moves) axes.text("●", at(name, q), SOURCES[source], "center");
+  }
+  for (const name in sketch.points) if (!(name in sketch.moves)) axes.text("▲", at(name), COLOURS[1], "center", 0, 6);
+  legend("shape", [...poses.map(([source]) => [source, SOURCES[source]]), ["▲ ground", COLOURS[1]]]);
+}
+
 function drawShape(news) {
+  if (news.rig.sketch) return drawLinkage(news);
+  if (!news.rig.x) return element("shape").parentElement.hidden = true;
   const { rig, shapes, envelope, sensors } = news;
   const displacements = rig.sensors.map((sensor, place) => [sensor.at, sensors[place], sensor.unit]).filter((each) => each[2] === "m");
   const peak = [...envelope, ...displacements.map((each) => Math.abs(each[1]))].reduce((one, other) => Math.max(one, other), 1e-9);

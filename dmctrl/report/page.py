@@ -46,7 +46,7 @@ def _facts(source: Trajectory | Log) -> dict[str, Any]:
     if isinstance(source, Plan):
         facts |= {
             "cost": source.cost,
-            "settled (m)": source.settled,
+            "settled": source.settled,
             "warnings": " ".join(meta.get("warnings", ())) or None,
         }
     return facts | _energy_facts(source) | {"dmctrl": meta["version"]}
@@ -60,7 +60,7 @@ def _energy_facts(source: Trajectory | Log) -> dict[str, Any]:
     names, (first, last) = [each["name"] for each in source.meta["actuators"]], source.energy[known[[0, -1]]]
     totals = audit.totals(names, first, last, source.energy_flows[known[-1]] - source.energy_flows[known[0]])
     return {
-        "final over initial energy": last / first if first > 0 else None,
+        "final over initial energy": audit.ratio(first, last, source.meta["rest_energy"]),
         "initial energy (J)": totals.pop("initial"),
         **{f"energy supplied by {name} (J)": work for name, work in totals.pop("supplied").items()},
         **{f"{label} (J)": totals[key] for key, label in _AUDITED.items()},

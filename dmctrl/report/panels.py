@@ -94,6 +94,12 @@ def sensors(axes: Axes, t: Array, curves: Mapping[str, Array], unit: str) -> Non
     _frame(axes, "Sensors", unit)
 
 
+def coordinates(axes: Axes, t: Array, curves: Mapping[str, Array]) -> None:
+    _named_curves(axes, t, curves)
+    axes.margins(y=0.2)
+    _frame(axes, "Coordinates", "m or rad")
+
+
 def energy(axes: Axes, t: Array, values: Array) -> None:
     axes.plot(*_thinned(t, values), linewidth=1)
     _logarithmic(axes, values)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from dmctrl.errors import InputError
 from dmctrl.files import open_input, write_whole
 from dmctrl.planning.trajectory import Plan, Trajectory, by_node, load_trajectory
-from dmctrl.report import panels, relief
+from dmctrl.report import linkage, panels, relief
 from dmctrl.report.animation import alike, animate, can_animate
 from dmctrl.report.overlay import MOST_RUNS, draw_overlay
 from dmctrl.report.page import page
@@ -19,6 +19,7 @@ from dmctrl.report.series import check_length, series_of
 from dmctrl.runtime.log_reader import Log, cut_warnings, load_log
 from dmctrl.types import Array, Progress, StrPath, no_progress
 
+_MOST_CURVES = 8
 Source: TypeAlias = Trajectory | Log | StrPath
 Panel: TypeAlias = tuple[Callable[..., None], tuple[Any, ...]]
 
@@ -82,7 +83,10 @@ def draw(source: Trajectory | Log) -> Figure:
     figure.suptitle(title, parse_math=False)
     for place, (panel, arguments) in enumerate(chosen, 1):
         projection = "3d" if panel in (panels.surface, relief.largest_displacement) else None
-        panel(figure.add_subplot(rows, 2, place, projection=projection), *arguments)
+        if panel is linkage.strobe:
+            panel(linkage.axes_for(figure, (rows, 2, place), *arguments), *arguments)
+        else:
+            panel(figure.add_subplot(rows, 2, place, projection=projection), *arguments)
     return figure
 
 
@@ -105,16 +109,28 @@ def _force_panels(t: Array, curves: Mapping[str, Array], meta: dict[str, Any]) -
     ]
 
 
-def _shape_panel(source: Trajectory | Log) -> Panel:
+def _shape_panels(source: Trajectory | Log, settle_s: float | None) -> list[Panel]:
     run = series_of(source, "")
-    return (
-        (panels.surface, (source.t, run.x, run.U)) if run.y is None else (relief.largest_displacement, (run, source.t))
-    )
+    if run.U is None:
+        return []
+    if not len(run.x):
+        names = run.meta["coordinates"]
+        own = run.meta.get("joints") or names
+        curves = {name: run.U[:, names.index(name)] for name in own[:_MOST_CURVES]}
+        return [(linkage.strobe, (run.meta.get("sketch"), run.U))] * (run.kind == "linkage") + [
+            (panels.coordinates, (source.t, curves))
+        ]
+    shape: Panel = (panels.surface, (source.t, run.x, run.U))
+    if run.kind == "rectangle":
+        shape = relief.largest_displacement, (run, source.t)
+    if isinstance(source, Plan) and source.target.any():
+        return [shape, (panels.mean_displacement, (source.t, run.U - by_node(source.target), settle_s, "u - target"))]
+    return [shape, (panels.mean_displacement, (source.t, run.U, settle_s))]
 
 
 def _energy_panels(source: Trajectory | Log) -> list[Panel]:
     names = [each["name"] for each in source.meta["actuators"]]
-    curves = source.t, source.energy
+    curves = source.t, None if source.energy is None else source.energy - source.meta["rest_energy"]
     return (
         []
         if source.energy is None
@@ -123,30 +139,19 @@ def _energy_panels(source: Trajectory | Log) -> list[Panel]:
 
 
 def _trajectory_panels(motion: Trajectory) -> tuple[str, list[Panel]]:
-    chosen: list[Panel] = [
-        _shape_panel(motion),
-        (panels.mean_displacement, (motion.t, by_node(motion.U), _settle_s(motion.meta))),
-        *_energy_panels(motion),
-    ]
+    shapes = _shape_panels(motion, _settle_s(motion.meta))
     if not isinstance(motion, Plan):
-        return "Free motion", chosen
+        return "Free motion", shapes + _energy_panels(motion)
     held_from = motion.t - motion.meta["model"]["step"] / 2
-    curves = dict(zip(motion.actuators, motion.force.T, strict=True))
-    if motion.target.any():
-        missed = by_node(motion.U - motion.target)
-        chosen[1] = panels.mean_displacement, (motion.t, missed, _settle_s(motion.meta), "u - target")
-    chosen[2:2] = _force_panels(held_from, curves, motion.meta)
-    return f"Plan: cost {motion.cost:.7g}", chosen
+    forces = _force_panels(held_from, dict(zip(motion.actuators, motion.force.T, strict=True)), motion.meta)
+    return f"Plan: cost {motion.cost:.7g}", shapes + forces + _energy_panels(motion)
 
 
 def _log_panels(log: Log) -> tuple[str, list[Panel]]:
     check_length(log)
-    chosen: list[Panel] = []
-    if log.U is not None:
-        # Sample 0 holds step 2, so the log's clock starts one step into the plan's.
-        settle_s = (at := _settle_s(log.meta)) and at - log.meta["model"]["step"] + log.meta["prepare_seconds"]
-        chosen += [_shape_panel(log), (panels.mean_displacement, (log.t, by_node(log.U), settle_s))]
-    chosen += _force_panels(log.t, log.forces, log.meta)
+    # Sample 0 holds step 2, so the log's clock starts one step into the plan's.
+    settle_s = (at := _settle_s(log.meta)) and at - log.meta["model"]["step"] + log.meta["prepare_seconds"]
+    chosen = _shape_panels(log, settle_s) + _force_panels(log.t, log.forces, log.meta)
     for unit, group in _by_unit(log.meta["sensors"]).items():
         chosen.append((panels.sensors, (log.t, {each["name"]: log.sensors[each["name"]] for each in group}, unit)))
     chosen += _energy_panels(log)

@@ -14,13 +14,19 @@ class Series(NamedTuple):
     label: str
     meta: dict[str, Any]
     t: Array
-    x: Array
+    x: Array  # empty for a linkage
     y: Array | None  # None on a line
-    U: Array | None  # times x nodes; None on a real rig
+    U: Array | None  # times x nodes, or a linkage's coordinates; None on a real rig
     energy: Array | None
     held_from: Array  # when each force begins
     forces: dict[str, Array]
     sensors: dict[str, Array]
+
+    @property
+    def kind(self) -> str:
+        if len(self.x):
+            return "line" if self.y is None else "rectangle"
+        return "linkage" if "sketch" in self.meta else "coordinates"
 
 
 def check_length(log: Log) -> None:
@@ -33,9 +39,9 @@ def series_of(source: Trajectory | Log, label: str) -> Series:
     if isinstance(source, Log):
         check_length(source)
         t = source.t + step - source.meta["prepare_seconds"]  # sample 0 holds step 2
-        x, y = np.array(source.meta["x"]), np.array(source.meta["y"]) if "y" in source.meta else None
+        x, y = np.array(source.meta.get("x", [])), np.array(source.meta["y"]) if "y" in source.meta else None
         U = None if source.U is None else by_node(source.U)
         return Series(label, source.meta, t, x, y, U, source.energy, t - step / 2, source.forces, source.sensors)
     forces = dict(zip(source.actuators, source.force.T, strict=True)) if isinstance(source, Plan) else {}
-    shape = source.x, source.y, by_node(source.U)
+    shape = np.zeros(0) if source.x is None else source.x, source.y, by_node(source.U)
     return Series(label, source.meta, source.t, *shape, source.energy, source.t - step / 2, forces, {})

@@ -17,7 +17,7 @@ class Estimator(NamedTuple):
 
     shape: Array  # the displacement at every node is shape x + rest
     rest: Array
-    energy: Array  # and the energy is x' energy x / 2
+    energy: Array | None  # and the energy is x' energy x / 2, if it is quadratic
 
 
 class View:
@@ -30,7 +30,7 @@ class View:
         self.sensors, self.forces = [0.0] * len(meta["sensors"]), [0.0] * len(meta["actuators"])
         self.shapes: dict[str, Array] = {}  # "estimate" and "truth", once known
         self.energies: dict[str, float] = {}
-        self.envelope = np.zeros(len(meta["x"]) * len(meta.get("y", [0])))
+        self.envelope = np.zeros(math.prod(len(meta[key]) for key in ("x", "y", "coordinates") if key in meta))
         self.history: deque[dict[str, Any]] = deque(maxlen=_BINS)  # the last is still filling
         self._arrival_s: float | None = None
         self._faded_at = 0
@@ -67,13 +67,15 @@ class View:
         self.ticks, self._arrival_s = self.ticks + 1, arrival_s
 
     def truth(self, index: int, energy: float, displacement: bytes, flows: list[float]) -> None:
-        self._show("truth", np.frombuffer(displacement, "<f4").astype(float), energy)
+        self._show("truth", np.frombuffer(displacement, "<f4").astype(float), abs(energy - self.meta["rest_energy"]))
 
     def estimate(self, state: bytes) -> None:
         if (of := self._estimator) is not None:
             x = np.frombuffer(state)
             with np.errstate(all="ignore"):
-                self._show("estimate", of.shape @ x + of.rest, float(x @ of.energy @ x) / 2)
+                self._show(
+                    "estimate", of.shape @ x + of.rest, 0.0 if of.energy is None else float(x @ of.energy @ x) / 2
+                )
 
     def _show(self, source: str, shape: Array, energy: float) -> None:
         if math.isfinite(energy) and np.isfinite(shape).all():

@@ -115,4 +115,4 @@ def _forces(rig: Rig, actuator: str | None, force: float | None, pulse: float | 
 
 def _untriggered(rig: Rig) -> Rig:
     control = rig.file.control.model_copy(update={"trigger": None})
-    return Rig(rig.file.model_copy(update={"control": control}), rig.source) if rig.file.control.trigger else rig
+    return type(rig)(rig.file.model_copy(update={"control": control}), rig.source) if rig.file.control.trigger else rig

@@ -14,7 +14,7 @@ from dmctrl.types import Array
 from dmctrl_bridge.protocol import FULL_SCALE, Trigger
 from dmctrl_bridge.settings import Converter, Start
 
-_PLACES = ("node", "at", "edge")
+_PLACES = ("node", "at", "edge", "joint", "coordinate", "point")
 _BOUNCE_S = 0.05
 _MARGIN_NOISES, _MARGIN_OF_RANGE = 8, 0.01
 

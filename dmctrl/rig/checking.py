@@ -14,7 +14,9 @@ from dmctrl.mechanics.grid import plain
 from dmctrl.rig import design, pace, structure
 from dmctrl.rig.controllers import MpcDesign, controller_name, design_feedback
 from dmctrl.rig.feedback import Design
+from dmctrl.rig.field_rig import FieldRig
 from dmctrl.rig.link import link_settings
+from dmctrl.rig.linkage_rig import LinkageRig
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.schema import DESIGNED
 from dmctrl.rig.simulator import board_description
@@ -34,27 +36,24 @@ def check(rig: Rig, *, plot: StrPath | None = None, progress: Progress = no_prog
     from dmctrl.report import check_figure, pictures  # matplotlib is slow to load
 
     pictures.check_picture(plot, rig.source.path)
-    found, grid, meta = _findings(rig, progress), rig.model.grid, rig.meta()
-    shapes = (grid.at_nodes(grid.names[0]) @ rig.modes.amplitudes).T
-    places = {kind: [each["at"] for each in meta[kind]] for kind in ("actuators", "sensors")}
-    pictures.save_picture(lambda: check_figure.draw_check(found, grid.positions, shapes, places), plot)
+    found, meta = _findings(rig, progress), rig.meta() | rig.layout()
+    shapes = rig.shown(rig.modes.amplitudes.real.T) + 1j * rig.shown(rig.modes.amplitudes.imag.T)
+    pictures.save_picture(lambda: check_figure.draw_check(found, meta, shapes), plot)
     return found
 
 
 def _findings(rig: Rig, progress: Progress) -> dict[str, Any]:
     modes, reach, warnings = rig.modes, design.reach(rig), list(rig.warnings)
-    better = _better_positions(rig, reach)
     for kind, by_name in reach.items():
         if by_name and (missed := np.flatnonzero(np.max(list(by_name.values()), axis=0) < _UNREACHED) + 1).size:
             numbers = ", ".join(map(str, missed))
             warnings.append(f"the {kind} all sit on a node of mode {numbers}, and cannot reach it. Move one.")
-    if modes.growth:
+    if modes.growth and isinstance(rig, FieldRig):
         warnings.append("a mode grows with no force applied. Unless it is meant to buckle, check the density's signs.")
 
-    limit = structure.step_limit(rig.structure, rig.start.levels[0])
     found: dict[str, Any] = {
         "frequencies_hz": modes.frequencies_hz.tolist(),
-        "damping_ratios": rig.model.damping.ratios(modes.frequencies_hz),
+        "damping_ratios": rig.damping_ratios,
         "stable": not modes.growth,
         "controller": controller_name(rig, None, has_plan=False),
         "loop": "open",
@@ -64,13 +63,20 @@ def _findings(rig: Rig, progress: Progress) -> dict[str, Any]:
         "gains": None,
         "timing": None,
         "linear": rig.system.is_linear,
-        "equation": _equation(rig) if rig.model.grid.is_line else None,
-        "largest_stable_step": limit if np.isfinite(limit) else None,
+        "equation": None,
+        "largest_stable_step": None,
         "reach": reach,
-        "better_positions": better,
+        "better_positions": {"actuators": {}, "sensors": {}},
         "link": None,
         "warnings": warnings,
     }
+    if isinstance(rig, LinkageRig):
+        found |= rig.findings()
+    if isinstance(rig, FieldRig):
+        limit = structure.step_limit(rig.structure, rig.start.levels[0])
+        found["largest_stable_step"] = limit if np.isfinite(limit) else None
+        found["equation"] = _equation(rig) if rig.model.grid.is_line else None
+        found["better_positions"] = _better_positions(rig, reach)
     try:
         settings = link_settings(rig, simulated=True)
     except InputError as error:
@@ -118,12 +124,12 @@ def _damping(made: Design) -> list[float | None] | None:
     return [float(rate / omega) if omega else None for rate, omega in zip(rates, omegas, strict=True)]
 
 
-def _better_positions(rig: Rig, reach: dict[str, dict[str, list[float]]]) -> dict[str, dict[str, Any]]:
+def _better_positions(rig: FieldRig, reach: dict[str, dict[str, list[float]]]) -> dict[str, dict[str, Any]]:
     """For each channel near a node of a low mode, the nearest place that is well clear of all their nodes."""
     better: dict[str, dict[str, Any]] = {"actuators": {}, "sensors": {}}
     for kind, ports in (("actuators", rig.actuator_ports), ("sensors", rig.sensor_ports)):
         for (name, there), port in zip(reach[kind].items(), ports, strict=True):
-            positions, along = design.reach_along(rig, port)
+            positions, along = rig.reach_along(port)
             lowest = np.flatnonzero(along.max(axis=0) > 0.5)[:_MODES_TO_PLACE]  # of those that move its field
             weakest, now = along[:, lowest].min(axis=1, initial=1), np.array(there)[lowest].min(initial=1)
             if now < design.POORLY_REACHED and weakest.max() > 2 * now:
@@ -133,7 +139,7 @@ def _better_positions(rig: Rig, reach: dict[str, dict[str, list[float]]]) -> dic
     return better
 
 
-def _equation(rig: Rig) -> str:
+def _equation(rig: FieldRig) -> str:
     """Eq. (10) at an interior node, without damping. One line a field."""
     terms, names = rig.model.terms(), {sampling.STEP: sympy.Symbol("h"), sampling.SPACING: sympy.Symbol("d")}
     return "\n".join(

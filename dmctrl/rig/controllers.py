@@ -15,6 +15,7 @@ from dmctrl.control.tuning import MOST_MODES, Choice
 from dmctrl.errors import InputError, did_you_mean, quoted
 from dmctrl.rig import costs, design, schema, tuning
 from dmctrl.rig.feedback import Design, check_channels
+from dmctrl.rig.field_rig import FieldRig, on_a_grid
 from dmctrl.rig.link import watched_sensors
 from dmctrl.rig.passive import design_passive
 from dmctrl.rig.plan_fit import Course
@@ -60,7 +61,8 @@ class MpcDesign(Design):
     def controller(self) -> mpc.Mpc:
         rig, control, model = self.rig, self.control, self.model
         cost = weights.regulator_weights(self.models, costs.step_cost(rig, control.cost), _cost_modes(control))
-        limits = rig.state_limits._replace(rows=rig.state_limits.rows @ model.lift)
+        whole, shift = rig.state_limits, rig.state_limits.rows @ model.origin
+        limits = whole._replace(rows=whole.rows @ model.lift, lower=whole.lower - shift, upper=whole.upper - shift)
         kind = nonlinear_mpc.NonlinearMpc if _is_nonlinear(rig) else mpc.Mpc
         with rig.source.blaming("limits"):
             made = kind(
@@ -75,8 +77,10 @@ class MpcDesign(Design):
                 limits,
                 control.moves,
             )
+        if isinstance(made, nonlinear_mpc.NonlinearMpc) and not isinstance(rig, FieldRig):
+            made.far_from_rest()
         if control.observer == "exact":  # an estimate grows from zero, but the true state is there at once
-            made.rehearse(model.projection @ rig.system.settled(rig.start.motion) - model.rest)
+            made.rehearse(model.projected(rig.system.settled(rig.start.motion)))
         return made
 
     @cached_property
@@ -100,12 +104,14 @@ def _cost_modes(control: schema.Control) -> int | None:
 def _settings(rig: Rig, progress: Progress) -> tuple[schema.Control, Choice | None, list[str]]:
     """The `control` section, with what was tuned filled in."""
     control, warnings = rig.file.control, []
-    if (control.modes or (control.cost and control.cost.modes)) and not rig.structure.vibration.has_real_modes:
+    if (control.modes or (control.cost and control.cost.modes)) and not rig.has_modal_form:
         raise rig.source.error(
             ("control", "modes"), "a density with u_tt or gyroscopic terms is not reduced. Remove this."
         )
     if control.cost is not None and control.cost.b is not None:
         warnings.append("control.cost.b has no effect: MPC has no settle step, and weighs displacement by a.")
+    if not isinstance(rig, FieldRig):
+        return control, None, warnings
     if not tuning.is_tuned_for(rig):
         if control.observer == "kalman" and not any(rig.model.damping):
             warnings.append(
@@ -135,7 +141,14 @@ def design_mpc(rig: Rig, course: Course | None = None, progress: Progress = no_p
         raise source.error(("control", "moves"), "it is for linear MPC on a rig with no 'limits' section. Remove it.")
     control, choice, warnings = _settings(rig, progress)
     cost_modes = _cost_modes(control)
-    models = design.models(rig, control.modes or (cost_modes and max(cost_modes, MOST_MODES)))
+    is_minimal = not (isinstance(rig, FieldRig) or is_nonlinear)
+    if is_minimal and course is not None:
+        raise source.error(
+            ("control", "prediction"), "'linear' holds a linkage near one pose. Remove it to track a plan."
+        )
+    models = design.models(
+        rig, design.FULL_MODES if is_minimal else control.modes or (cost_modes and max(cost_modes, MOST_MODES))
+    )
     model = models.nominal
 
     values = rig.steps_per_period * len(model.A) * (len(model.A) + control.horizon * len(rig.actuators))
@@ -148,7 +161,12 @@ def design_mpc(rig: Rig, course: Course | None = None, progress: Progress = no_p
     reference = Reference.rest(model, rig.start.t)
     if course is not None:
         start_s = rig.start.t - course.lead_in * rig.period_s
-        reference = Reference.driven(model, model.projection @ course.start, course.forces, start_s)
+        planned = (
+            None
+            if isinstance(rig, FieldRig)
+            else rig.states_of(course.plan.q)[:: rig.steps_per_period, : rig.structure.state_size]
+        )
+        reference = Reference.driven(model, model.projection @ course.start, course.forces, start_s, planned)
     observer = _observer(rig, control, models, reference, is_nonlinear)
     made = MpcDesign(rig, models, warnings, control, observer, reference, choice)
     _ = made.controller  # so that its errors come now
@@ -156,7 +174,11 @@ def design_mpc(rig: Rig, course: Course | None = None, progress: Progress = no_p
 
 
 def design_feedback(rig: Rig, name: str, course: Course | None = None, progress: Progress = no_progress) -> Design:
-    return design_mpc(rig, course, progress) if name == "mpc" else design_passive(rig, name)
+    return (
+        design_mpc(rig, course, progress)
+        if name == "mpc"
+        else design_passive(on_a_grid(rig, f"the controller '{name}'"), name)
+    )
 
 
 def _observer(rig: Rig, control: schema.Control, models: Models, reference: Reference, is_nonlinear: bool) -> Observer:

@@ -9,7 +9,7 @@ import yaml
 from dmctrl.errors import InputError, did_you_mean, quoted
 from dmctrl.files import check_output, write_whole
 from dmctrl.rig.loader import examples, load_rig
-from dmctrl.rig.rig import Rig
+from dmctrl.rig.rig import Rig, model_first
 from dmctrl.types import StrPath
 
 
@@ -31,7 +31,7 @@ def write_changed(rig: Rig, changes: Mapping[Any, Any], path: StrPath, heading: 
     It must load, or it is not written.
     """
     check_output(path, rig.source.path)
-    keys = rig.file.model_dump(exclude_unset=True, exclude_none=True)
+    keys = model_first(rig.file.model_dump(exclude_unset=True, exclude_none=True))
     for (*sections, last), value in changes.items():
         holder = keys
         for section in sections:

@@ -1,6 +1,7 @@
 """The job `identify --rig`: from a measured file to a fitted rig."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from typing import Any
 
@@ -8,13 +9,15 @@ import numpy as np
 from scipy.signal import resample_poly
 from threadpoolctl import threadpool_limits
 
-from dmctrl.errors import InputError
+from dmctrl.errors import DmctrlError, InputError
 from dmctrl.files import check_output
 from dmctrl.identify.recording import Recording
-from dmctrl.rig import fitting
+from dmctrl.rig import fitting, nonlinear_fit
 from dmctrl.rig.copying import write_changed
+from dmctrl.rig.field_rig import FieldRig
 from dmctrl.rig.identifying import load_recording, opened
 from dmctrl.rig.rig import Rig
+from dmctrl.rig.unknowns import Unknowns, matching
 from dmctrl.runtime.log_reader import Log
 from dmctrl.types import Array, Progress, StrPath, no_progress
 
@@ -47,15 +50,15 @@ def fit_rig(
     recording = load_recording(source, **options)
     record, warnings = _record(rig, recording, source.meta["rig"] if isinstance(source, Log) else {})
     with threadpool_limits(1):
-        found = fitting.fit(rig, record, [fit] if isinstance(fit, str) else fit, progress)
+        found = _fit(rig, record, [fit] if isinstance(fit, str) else fit, progress)
     if plot is not None:
         units = {name: each.unit for name, each in rig.sensors.items()}
         pictures.save_picture(lambda: fit_figure.draw_fit(rig.period_s, record.readings, found.residual, units), plot)
     if output is not None:
         write_changed(rig, found.changes, output, f"{rig.source.name}, with the values that 'dmctrl identify' fitted.")
     return {
-        "frequencies_hz": found.frequencies_hz.tolist(),
-        "damping_ratios": found.damping.ratios(found.frequencies_hz),
+        "frequencies_hz": found.frequencies_hz,
+        "damping_ratios": found.damping_ratios,
         "fitted": {key: {"value": value, "error": found.errors[key]} for key, value in found.values.items()},
         "undetermined": found.undetermined,
         "misfit": found.misfit,
@@ -63,6 +66,42 @@ def fit_rig(
         "output": None if output is None else str(output),
         "plot": None if plot is None else str(plot),
     }
+
+
+def _fit(rig: Rig, record: fitting.Record, names: Sequence[str] | None, progress: Progress) -> fitting.Fit:
+    known = nonlinear_fit.fittable(rig)
+    if not isinstance(rig, FieldRig):
+        if not (keys := matching(names, known) if names else [key for key in known if key.startswith("model.")]):
+            raise rig.source.error(
+                ("model",), "it has no 'parameters' to fit. Give a name there to each uncertain value."
+            )
+        return nonlinear_fit.fit(rig, record, {key: known[key] for key in keys}, progress)
+    if rig.system.is_linear:
+        return fitting.fit(rig, record, names, progress)
+
+    # The linearised fit needs no start and finds a stiffness from afar, so it goes first.
+    unknowns, linear = Unknowns(rig), None
+    keys = unknowns.chosen(names)
+    with suppress(DmctrlError):
+        linear = fitting.fit(rig, record, names, progress)
+    if not names:
+        unseen = [key for key in known if key.startswith("model.parameters") and not unknowns.stiffness_power(key)]
+        keys = [key for key in keys if key in known] + unseen
+    note = "only the model linearised at rest was fitted, since "
+    if not set(keys) <= set(known):
+        linear = linear or fitting.fit(rig, record, names, progress)
+        return linear._replace(
+            warnings=[f"{note}a nonlinear fit takes no delay, place or bandwidth.", *linear.warnings]
+        )
+    start = {key: (linear.values if linear else known).get(key, known[key]) for key in keys}
+    try:
+        whole = nonlinear_fit.fit(rig, record, start, progress)
+        if linear is None or whole.misfit <= max(linear.misfit, fitting.POOR_FIT):
+            return whole
+    except DmctrlError:
+        if linear is None:
+            raise
+    return linear._replace(warnings=[f"{note}no motion from 'initial' matches the record.", *linear.warnings])
 
 
 def _record(rig: Rig, recording: Recording, recorded_rig: Mapping[str, Any]) -> tuple[fitting.Record, list[str]]:

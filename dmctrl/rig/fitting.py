@@ -1,4 +1,4 @@
-"""Fitting a rig's values to a record of its forces and readings."""
+"""Fitting a linear model's values to a record of its forces and readings."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,16 +10,15 @@ from scipy.optimize import least_squares
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.identify.output_error import OutputError
 from dmctrl.identify.uncertainty import standard_errors
-from dmctrl.mechanics.variational import Damping
-from dmctrl.rig.rig import Rig
+from dmctrl.rig.field_rig import FieldRig
 from dmctrl.rig.unknowns import DELAY, Unknowns
 from dmctrl.types import Array, Progress
 
 _CYCLES = 3, 12, 48  # of the fundamental, in a segment: for the scan, and for each fit after it
 _SCANNED_FACTORS, _SCANNED_MODES = np.geomspace(0.4, 2.5, 93), 16
 _MOST_SEGMENT, _MOST_SAMPLES = 4000, 60_000
-_UNDETERMINED = 0.3  # a standard error, over the value's scale
-_POOR_FIT = 0.2  # the residual's rms, over the readings'
+UNDETERMINED = 0.3  # a standard error, over the value's scale
+POOR_FIT = 0.2  # the residual's rms, over the readings'
 _STEP = 1e-6
 
 
@@ -39,12 +38,12 @@ class Fit(NamedTuple):
     misfit: float  # its rms, over the readings'
     changes: dict[tuple[str, ...], Any]  # for the rig file
     warnings: list[str]
-    frequencies_hz: Array  # the fitted model's lowest that are not zero
-    damping: Damping
+    frequencies_hz: list[float]  # the fitted model's lowest that are not zero
+    damping_ratios: list[float | None]
 
 
 class _Fitter:
-    def __init__(self, rig: Rig, record: Record, progress: Progress) -> None:
+    def __init__(self, rig: FieldRig, record: Record, progress: Progress) -> None:
         self._rig, self._record, self._progress = rig, record, progress
         self.unknowns, self._evaluations = Unknowns(rig), 0
         least = 3 * len(self.unknowns.models({}).nominal.A) // len(rig.sensors)
@@ -134,7 +133,7 @@ class _Fitter:
         )
 
 
-def fit(rig: Rig, record: Record, names: Sequence[str] | None, progress: Progress) -> Fit:
+def fit(rig: FieldRig, record: Record, names: Sequence[str] | None, progress: Progress) -> Fit:
     """A value that the record cannot determine stays as the rig has it, and the others are fitted without it."""
     record = record._replace(forces=record.forces[:_MOST_SAMPLES], readings=record.readings[:_MOST_SAMPLES])
     fitter, undetermined = _Fitter(rig, record, progress), list[str]()
@@ -144,7 +143,7 @@ def fit(rig: Rig, record: Record, names: Sequence[str] | None, progress: Progres
         while True:
             for stage in fitter.stages[1:]:
                 values = fitter.refine(stage, values)
-            if (errors := fitter.standard_errors(values)).max() <= _UNDETERMINED:
+            if (errors := fitter.standard_errors(values)).max() <= UNDETERMINED:
                 break
             undetermined.append(keys.pop(len(keys) - 1 - int(errors[::-1].argmax())))  # of equals, the last named
             if not keys:
@@ -154,25 +153,39 @@ def fit(rig: Rig, record: Record, names: Sequence[str] | None, progress: Progres
             values = fitter.start(keys) if np.isinf(errors.max()) else {key: values[key] for key in keys}
         residual = fitter.residual(fitter.stages[-1], values)
     misfit = float(np.sqrt((residual**2).mean()))  # each reading has an rms of 1
-    warnings = [
-        f"the record cannot determine {key}, alone or apart from the other values. It stays at "
-        f"{fitter.unknowns.by_key[key].value:g}."
-        for key in undetermined
-    ]
-    if misfit > _POOR_FIT:
-        warnings.append(
-            f"the fitted model misses {misfit:.0%} of the readings, so do not trust these values. Check the channels' "
-            "places and the model's type, start nearer, or record a larger motion."
-        )
+    warnings = doubts({key: fitter.unknowns.by_key[key].value for key in undetermined}, misfit, "the channels' places")
     scaled = {key: float(error * fitter.unknowns.by_key[key].scale) for key, error in zip(keys, errors, strict=True)}
     changes = _changes(rig, fitter.unknowns, values, scaled, warnings)
-    structure, left = fitter.unknowns.models(values).structure, fitter.stages[-1].as_readings(residual)
+    structure, left = fitter.unknowns.structure(values), fitter.stages[-1].as_readings(residual)
     hertz = structure.vibration.modes(len(rig.modes.frequencies_hz)).frequencies_hz
-    return Fit(values, scaled, undetermined, left, misfit, changes, warnings, hertz[hertz > 0], structure.damping)
+    return Fit(
+        values,
+        scaled,
+        undetermined,
+        left,
+        misfit,
+        changes,
+        warnings,
+        hertz[hertz > 0].tolist(),
+        structure.damping.ratios(hertz[hertz > 0]),
+    )
+
+
+def doubts(undetermined: Mapping[str, float], misfit: float, to_check: str) -> list[str]:
+    warnings = [
+        f"the record cannot determine {key}, alone or apart from the other values. It stays at {value:g}."
+        for key, value in undetermined.items()
+    ]
+    if misfit > POOR_FIT:
+        warnings.append(
+            f"the fitted model misses {misfit:.0%} of the readings, so do not trust these values. Check {to_check} "
+            "and the model's type, start nearer, or record a larger motion."
+        )
+    return warnings
 
 
 def _changes(
-    rig: Rig, unknowns: Unknowns, values: dict[str, float], errors: dict[str, float], warnings: list[str]
+    rig: FieldRig, unknowns: Unknowns, values: dict[str, float], errors: dict[str, float], warnings: list[str]
 ) -> dict[tuple[str, ...], Any]:
     changes: dict[tuple[str, ...], Any] = {
         unknowns.by_key[key].path: value for key, value in values.items() if key != DELAY

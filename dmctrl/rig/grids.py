@@ -13,7 +13,7 @@ _MAX_U_TT_COORDINATES = 200
 
 
 def grid_of(
-    file: schema.RigFile, density: str, parameters: Iterable[str], names: list[str], axes: str, source: Source
+    file: schema.FieldFile, density: str, parameters: Iterable[str], names: list[str], axes: str, source: Source
 ) -> Grid:
     section, key, used = file.model, ("model", "grid", "nodes"), expression.names_in(density)
     lengths = places.by_axis(section.grid.length, axes, source, ("model", "grid", "length"))

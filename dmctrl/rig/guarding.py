@@ -37,7 +37,7 @@ def guards(rig: Rig, controller: Controller) -> list[Guard]:
 def _sign_test(rig: Rig) -> sign_test.SignTest | None:
     """It needs a linear model that vibrates, and enough samples in a period of that."""
     window = round(sign_test.CYCLES * rig.vibration_period_s / rig.period_s)
-    is_plain = rig.system.is_linear and rig.structure.vibration.has_real_modes and not rig.modes.growth
+    is_plain = rig.system.is_linear and rig.has_modal_form and not rig.modes.growth
     if not (is_plain and rig.actuators and window in _SIGN_WINDOWS):
         return None
     try:

@@ -11,7 +11,10 @@ from dmctrl.errors import InputError, did_you_mean, quoted
 from dmctrl.files import shipped
 from dmctrl.mechanics.traced import as_text
 from dmctrl.rig import yaml_source
+from dmctrl.rig.field_rig import FieldRig
+from dmctrl.rig.linkage_rig import LinkageRig
 from dmctrl.rig.rig import Rig
+from dmctrl.rig.schema import FieldFile
 from dmctrl.rig.source import Source
 from dmctrl.rig.validation import validate
 from dmctrl.rig.yaml_source import Key
@@ -40,7 +43,8 @@ def load_rig(rig: StrPath | Mapping[str, Any], overrides: Mapping[str, Any] | No
             model["lagrangian"] = as_text(
                 model["lagrangian"], ["x", "y", "t", *(parameters if isinstance(parameters, dict) else ())]
             )
-    loaded = Rig(validate(data, source), source)
+    file = validate(data, source)
+    loaded = FieldRig(file, source) if isinstance(file, FieldFile) else LinkageRig(file, source)
     for warning in loaded.warnings:
         logging.getLogger("dmctrl").warning(warning)
     return loaded

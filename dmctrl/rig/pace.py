@@ -21,6 +21,7 @@ _TICKS, _FEWEST_TICKS, _MOST_SECONDS = 300, 10, 0.15
 _OTHER_WORK_US = 400  # the link's, the guards' and the log's in a tick; see docs/performance.md
 _BETTER = 1.2  # a smaller gain in rate is within the noise of so short a test
 _OVERLOAD = 5.0  # a rig with no `initial` starts where the free optimum is this many times the limit
+_CATCHABLE = 0.3
 
 
 class _ModelRig:
@@ -41,8 +42,11 @@ class _ModelRig:
         if self._index >= 0:
             self._state = model.roll(self._state, applied[None], self._start_s + self._index * model.period_s)[-1]
         self._index += 1
-        whole = model.lift @ self._state
-        return [Sample(self._index, model.sensors @ self._state, (), applied, 0, 0, False, None, whole)]
+        whole, readings = (
+            model.lifted(self._state - model.rest),
+            model.readings + model.sensors @ (self._state - model.rest),
+        )
+        return [Sample(self._index, readings, (), applied, 0, 0, False, None, whole)]
 
     def write(self, command: Command) -> Command:
         self._forces.append(command.forces[0])
@@ -66,12 +70,13 @@ def timing(made: MpcDesign) -> dict[str, Any]:
 
 def _start(made: MpcDesign) -> Array:
     rig, model = made.rig, made.model
-    state = model.projection @ rig.system.settled(rig.start.motion)
-    if not np.allclose(state, model.rest, atol=0):
+    state = model.rest + model.projected(rig.system.settled(rig.start.motion))
+    if not (rig.modes.growth or np.allclose(state, model.rest, atol=0)):
         return state
     motion = model.projection @ design.doubt(rig).sum(axis=1)
     load = np.abs(made.controller.gain @ motion / rig.limits.force).max()
-    return model.rest + (_OVERLOAD / load if load > 0 else 0) * motion
+    # What topples must start where it can be caught.
+    return model.rest + ((_CATCHABLE if rig.modes.growth else _OVERLOAD) / load if load > 0 else 0) * motion
 
 
 def _timed(made: MpcDesign, solver: SolverName, start: Array) -> dict[str, Any]:

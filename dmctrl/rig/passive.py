@@ -16,8 +16,8 @@ from dmctrl.errors import NoSolutionError
 from dmctrl.rig import design, set_point, tuning
 from dmctrl.rig.clearance import obstacle
 from dmctrl.rig.feedback import Design
+from dmctrl.rig.field_rig import FieldRig
 from dmctrl.rig.port_feedback import Choice, PortFeedback
-from dmctrl.rig.rig import Rig
 from dmctrl.types import Array
 
 _RAMP_CYCLES = 3  # of the fundamental
@@ -28,6 +28,7 @@ _MOST_RAMP = 30_000  # periods
 
 @dataclass(frozen=True)
 class PassiveDesign(Design):
+    rig: FieldRig
     gains: Gains
     law: Feedback
     observer: Observer | None  # None if the ports are measured. It never sees a sample
@@ -36,8 +37,7 @@ class PassiveDesign(Design):
 
     @cached_property
     def controller(self) -> PortController:
-        at_rest = self.model.sensors @ self.model.rest
-        return PortController(self.law, self.observer and self.observer.fresh(), at_rest, self.set_point)
+        return PortController(self.law, self.observer and self.observer.fresh(), self.model.readings, self.set_point)
 
     @property
     def feedback(self) -> Feedback:
@@ -76,11 +76,11 @@ class PassiveDesign(Design):
     def rehearsed(self, start: Array) -> tuple[Array, bool]:
         """The plant's states from `start` on, under the force and slew limits, and whether it gets clear of those."""
         rig, plant, controller = self.rig, self.plants.nominal, replace(self).controller
-        count, at_rest = math.ceil(self.set_point.ramp) + _REHEARSED, plant.sensors @ plant.rest
+        count, at_rest = math.ceil(self.set_point.ramp) + _REHEARSED, plant.readings
         states, forces = np.empty((count + 1, len(start))), np.zeros((count + self.law.delay + 1, len(rig.actuators)))
         states[0], excesses = start, np.zeros(count)
         for index, state in enumerate(states[:-1]):
-            true_state = plant.lift @ (plant.rest + state) if self.reads_true_state else None
+            true_state = plant.lifted(state) if self.reads_true_state else None
             sent = forces[index : index + self.law.delay + 2]  # from the period just ended to the one that is chosen
             wanted = controller.update(
                 Measurement(index, at_rest + plant.sensors @ state, sent[0], sent[1:-1], true_state)
@@ -92,7 +92,7 @@ class PassiveDesign(Design):
         return states, bool(last <= 0.98 * earlier)
 
 
-def design_passive(rig: Rig, name: str) -> PassiveDesign:
+def design_passive(rig: FieldRig, name: str) -> PassiveDesign:
     """As for MPC, gains are chosen against the full model only where a plant of few modes misleads."""
     made = _design(rig, name, tuning.PLANT_MODES)
     if rig.file.control.damping is None and rig.structure.coordinate_count > tuning.PLANT_MODES and not made.is_stable:
@@ -100,7 +100,7 @@ def design_passive(rig: Rig, name: str) -> PassiveDesign:
     return made
 
 
-def _design(rig: Rig, name: str, plant_modes: int) -> PassiveDesign:
+def _design(rig: FieldRig, name: str, plant_modes: int) -> PassiveDesign:
     ports, at_rest = (
         PortFeedback(rig, name, plant_modes),
         (np.zeros(len(rig.actuators)), np.zeros(rig.system.state_size)),
@@ -110,7 +110,7 @@ def _design(rig: Rig, name: str, plant_modes: int) -> PassiveDesign:
     if state.any() and not rig.system.is_linear:
         warnings.append("the holding forces are those of the model linearised at rest, so expect an offset.")
     plant = ports.plants.nominal
-    start = plant.projection @ rig.system.settled(rig.start.motion) - plant.rest
+    start = plant.projected(rig.system.settled(rig.start.motion))
     for share in _WEAKER_GAINS if rig.limits.has_slew else [1.0]:
         made = _with_gains(rig, ports, ports.weakened(choice, share), forces, state, warnings)
         # A slew limit acts as a further delay, which the eigenvalues do not show.
@@ -123,7 +123,7 @@ def _design(rig: Rig, name: str, plant_modes: int) -> PassiveDesign:
 
 
 def _with_gains(
-    rig: Rig, ports: PortFeedback, choice: Choice, forces: Array, state: Array, warnings: list[str]
+    rig: FieldRig, ports: PortFeedback, choice: Choice, forces: Array, state: Array, warnings: list[str]
 ) -> PassiveDesign:
     control = rig.file.control
     ramp = (_RAMP_CYCLES * rig.vibration_period_s if control.ramp is None else control.ramp) / rig.period_s

@@ -25,7 +25,7 @@ def by_axis(given: Any, axes: str, source: Source, key: Key) -> tuple[Any, ...]:
     return values
 
 
-def position(place: schema.Place, grid: Grid, source: Source, key: Key) -> Point:
+def position(place: schema.OnGrid, grid: Grid, source: Source, key: Key) -> Point:
     if (place.node is None) == (place.at is None):
         raise source.error(key, "give its place as either 'node' or 'at', not both or neither.")
     key, point = (*key, "at" if place.node is None else "node"), []

@@ -93,6 +93,9 @@ def _actuators(meta: dict[str, Any]) -> str:
 
 
 def _actuator(entry: dict[str, Any]) -> str:
+    if "on" in entry:
+        where = " + ".join(f"{share:.9g} {name}".removeprefix("1 ") for name, share in entry["on"].items())
+        return f"'{entry['name']}' on {where}" + (f" ({entry['bandwidth']:.9g} Hz)" if entry["bandwidth"] else "")
     details = [
         f"{entry['kind']} on {entry['field']}" * ((entry["kind"], entry["field"]) != ("force", "u")),
         f"{_metres(entry['width'])} wide" if np.any(entry["width"]) else "",

@@ -6,9 +6,11 @@ from dmctrl.planning import planner, reduced
 from dmctrl.planning.problem import Motion, Problem
 from dmctrl.planning.sqp import Result
 from dmctrl.rig import design
+from dmctrl.rig.field_rig import FieldRig
 from dmctrl.rig.rig import Rig
 from dmctrl.types import Progress, no_progress
 
+_FOR_A_LINKAGE = 300  # iterations: it starts far from its answer
 _NOTABLE = 2.0  # the full model's cost over the reduced one's
 
 
@@ -19,7 +21,7 @@ class Solved(NamedTuple):
 
 
 def _modes(rig: Rig, problem: Problem) -> int | None:
-    count, can_reduce = rig.file.plan and rig.file.plan.modes, rig.structure.vibration.has_real_modes
+    count, can_reduce = rig.file.plan and rig.file.plan.modes, rig.has_modal_form
     if count and not can_reduce:
         raise rig.source.error(
             ("plan", "modes"), "a density with u_tt or gyroscopic terms is not reduced. Remove this."
@@ -34,10 +36,12 @@ def solve(
     problem: Problem,
     key: str,
     guess: Motion | None = None,
-    iterations: int = planner.MOST_ITERATIONS,
     progress: Progress = no_progress,
 ) -> Solved:
     """`key` of the `plan` section is to blame if the problem is too large."""
+    iterations = (rig.file.plan and rig.file.plan.max_iterations) or (
+        planner.MOST_ITERATIONS if isinstance(rig, FieldRig) else _FOR_A_LINKAGE
+    )
 
     def plan(posed: Problem, start: Motion | None) -> Result:
         with rig.source.blaming("plan", key):

@@ -18,7 +18,7 @@ from dmctrl.control.weights import Noise, with_biases
 from dmctrl.errors import NoSolutionError
 from dmctrl.rig import channels, costs, design, tuning
 from dmctrl.rig.feedback import check_channels
-from dmctrl.rig.rig import Rig
+from dmctrl.rig.field_rig import FieldRig
 from dmctrl.types import Array
 
 # What is tried for a key that the rig leaves out.
@@ -37,7 +37,7 @@ class Choice(NamedTuple):
 
 
 class PortFeedback:
-    def __init__(self, rig: Rig, name: str, plant_modes: int) -> None:
+    def __init__(self, rig: FieldRig, name: str, plant_modes: int) -> None:
         self._rig, self._control, self._shapes = rig, rig.file.control, name == "shaping"
         check_channels(rig, f"the controller '{name}'", self._control.observer == "kalman")
         if rig.structure.ports.shakers.any() or rig.structure.levels.reach > 1:
@@ -47,7 +47,7 @@ class PortFeedback:
         self._positions, self._velocities = (self._collocated(block) for block in range(2))
         self.is_measured = self._is_measured()
         self.plants = design.models(rig, max(plant_modes, self._control.modes or 0))
-        self._scale, self._filter = costs.scale(rig), cache(self._filtered)
+        self._scale, self._filter = rig.scale, cache(self._filtered)
 
     def _collocated(self, block: int) -> Array:
         """The readings to each port's displacement (block 0) or velocity. A row is zero if no sensor reads it."""

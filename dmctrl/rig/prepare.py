@@ -9,7 +9,7 @@ from scipy import sparse
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.planning.problem import Cost, Problem
 from dmctrl.rig import costs, plan_solving
-from dmctrl.rig.rig import Rig
+from dmctrl.rig.field_rig import FieldRig
 from dmctrl.types import Array
 
 # The error at the end is weighed this much against the mean effort, both as fractions of the energy to be reached.
@@ -24,7 +24,7 @@ class Preparation(NamedTuple):
     warnings: list[str]
 
 
-def prepare_for(rig: Rig, goal: Array, first_force: Array) -> Preparation:
+def prepare_for(rig: FieldRig, goal: Array, first_force: Array) -> Preparation:
     """It lasts `plan.prepare` seconds, or else doubles from one period of the fundamental until that is enough."""
     system = rig.system
     if system.rest is None or len(rig.start.levels) > 1 or any(term.density.has_time for term in rig.structure.terms):
@@ -76,9 +76,9 @@ def prepare_for(rig: Rig, goal: Array, first_force: Array) -> Preparation:
     )
 
 
-def _distance(rig: Rig) -> tuple[sparse.csr_array, Array]:
+def _distance(rig: FieldRig) -> tuple[sparse.csr_array, Array]:
     """A metric on the state, and the weights on the forces. It is the energy, made to see all of a start."""
-    system, scale = rig.system, costs.scale(rig)
+    system, scale = rig.system, rig.scale
     lagging = np.array([each.bandwidth is not None for each in rig.actuators.values()])
     metric = costs.with_position(rig, system.energy_hessian / 2)
     return metric + system.force_map.T @ sparse.diags_array(scale.effort * lagging) @ system.force_map, scale.effort

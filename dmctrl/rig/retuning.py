@@ -12,6 +12,7 @@ from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.rig import schema
 from dmctrl.rig.clearance import SHARE, obstacle
 from dmctrl.rig.controllers import MpcDesign
+from dmctrl.rig.field_rig import on_a_grid
 from dmctrl.types import Array
 
 _CYCLES, _MOST_PERIODS = 3, 5000  # of the fundamental, and of the loop, over which the way to a target is checked
@@ -35,7 +36,7 @@ def with_weights(made: MpcDesign, weights: dict[str, float]) -> MpcDesign:
 
 def with_target(made: MpcDesign, shape: Array) -> tuple[MpcDesign, float]:
     """Hold the static shape nearest to `shape` (at every node; empty for rest). Also returns its rms distance (m)."""
-    rig, model, start_s = made.rig, made.model, made.reference.start_s
+    rig, model, start_s = on_a_grid(made.rig, "a target shape"), made.model, made.reference.start_s
     if not len(shape):
         return replace(made, reference=Reference.rest(model, start_s)), 0.0
     if len(shape) != rig.model.grid.nodes or not (np.abs(shape) < 1e30).all():

@@ -1,18 +1,22 @@
 """A loaded rig: the checked file, and the model that it describes."""
 
+import hashlib
+import json
 import math
-from functools import cached_property
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dmctrl.mechanics.grid import plain
+from dmctrl.control.weights import Scale
 from dmctrl.mechanics.lags import LaggedSystem
-from dmctrl.mechanics.modes import BATCHES, Modes
-from dmctrl.mechanics.ports import Port
-from dmctrl.planning.limits import ForceLimits
-from dmctrl.rig import channels, places, schema, shapes, structure
+from dmctrl.mechanics.modes import Modes
+from dmctrl.mechanics.structure import Model, Structure
+from dmctrl.planning.limits import ForceLimits, StateLimits
+from dmctrl.rig import channels, schema
 from dmctrl.rig.source import Source
+from dmctrl.rig.yaml_source import Key
 from dmctrl.types import Array
 from dmctrl.version import __version__
 from dmctrl_bridge.settings import link_budget
@@ -23,38 +27,44 @@ _DEFAULT_WATCHDOG_S, _DEFAULT_WATCHDOG_SAMPLES = 0.25, 5
 _MAX_STEPS_PER_PERIOD = 100_000
 
 
-class Rig:
+class Start(NamedTuple):
+    """Sample 0. It lies between steps 1 and 2, or for a density in u_tt between steps 2 and 3."""
+
+    levels: Array  # the coordinates at each step before it
+    motion: Array  # the structure's state there
+    t: float
+
+
+class Rig(ABC):
     """Made by `load_rig`, and handed to `check`, `simulate`, `plan`, `run` and `serve`.
 
     `resolved()` and `period_s` are its public face. All else belongs to dmctrl, and may change in any release.
+    Each kind of model has a subclass, which gives the abstract methods at the end.
     """
 
-    def __init__(self, file: schema.RigFile, source: Source) -> None:
-        self.file, self.source = file, source
-        self.model = structure.field_model(file, source)
-        self.actuators = channels.numbered(file.actuators, source, ("actuators",))
-        self.sensors = channels.numbered(file.sensors, source, ("sensors",))
-        grid = self.model.grid
-        self.actuator_ports = [
-            places.port(each, grid, source, ("actuators", name)) for name, each in self.actuators.items()
-        ]
-        self.sensor_ports = [places.port(each, grid, source, ("sensors", name)) for name, each in self.sensors.items()]
-        channels.overridden(self.actuators, file.sim.actuators, source, ("sim", "actuators"))
-        channels.overridden(self.sensors, file.sim.sensors, source, ("sim", "sensors"))
+    model: Model
+    structure: Structure
+    kind: str  # in words
+    foreign_keys: tuple[str, ...]  # of the shared sections, those that are for another kind
 
-        density_key = ("model", "parameters" if file.model.type else "lagrangian")
-        self.structure = structure.build(self.model, source, density_key, self.actuator_ports, self.sensor_ports)
-        first = shapes.given_levels(file.initial, self.model, self.structure, source, ("initial",))[0]
-        if cause := structure.instability(self.structure, first):
-            raise source.error(("model", "step"), cause)
-        self.warnings = structure.warnings(self.model)
+    def __init__(self, file: schema.RigFile, source: Source) -> None:
+        self.file, self.source, self.warnings = file, source, list[str]()
+        for key, section in _shared_sections(file):
+            for name in set(self.foreign_keys) & section.model_dump(exclude_defaults=True).keys():
+                raise source.error((*key, name), f"{self.kind} does not take this key. Remove it.")
+        self._describe_model()
+        self.actuators = self._channels(file.actuators, "actuators")
+        self.sensors = self._channels(file.sensors, "sensors")
+        self.actuator_ports = [self.port(each, ("actuators", name)) for name, each in self.actuators.items()]
+        self.sensor_ports = [self.port(each, ("sensors", name)) for name, each in self.sensors.items()]
+        self._build()
         self.system = LaggedSystem(
             self.structure,
             [each.bandwidth or math.inf for each in self.actuators.values()],
             [each.bandwidth or math.inf for each in self.sensors.values()],
         )
-        self.start = shapes.start(file.initial, self.model, self.structure, source, ("initial",))
-        self.state_limits = shapes.displacement_limits(file.limits, self.model, self.system, source)
+        self.start = self.start_of(file.initial, self.model, self.structure, ("initial",))
+        self.state_limits = self._state_limits()
 
         self.steps_per_period = self._steps_per_period()
         self.period_s = self.steps_per_period * self.model.step_s
@@ -65,8 +75,8 @@ class Rig:
             np.array([(each.slew or math.inf) * self.period_s for each in self.actuators.values()]),
         )
         self.start_condition = channels.start_condition(file.control.trigger, self.sensors, self.period_s, source)
-        for key in ("damping", "stiffness", "set_point"):
-            channels.by_actuator(getattr(file.control, key), self.actuators, source, ("control", key))
+        for name in ("damping", "stiffness", "set_point"):
+            channels.by_actuator(getattr(file.control, name), self.actuators, source, ("control", name))
         self.rms_limits = np.array([each.rms_limit or math.inf for each in self.actuators.values()])
         self.rms_window = max(round(_RMS_WINDOW_S / self.period_s), 1)  # periods
         if file.plan and (file.plan.settle_step or 1) > file.plan.steps:
@@ -74,12 +84,18 @@ class Rig:
         if file.control.period or file.link.model_fields_set:  # a rig that is only simulated or planned has no link
             self.check_link()
 
+    def _channels(self, given: dict[str, schema.ChannelT], kind: str) -> dict[str, schema.ChannelT]:
+        named = {name: self.in_its_unit(each, (kind, name)) for name, each in given.items()}
+        numbered = channels.numbered(named, self.source, (kind,))
+        channels.overridden(numbered, getattr(self.file.sim, kind), self.source, ("sim", kind))
+        return numbered
+
     def __repr__(self) -> str:
         return f"<Rig {self.source.name}>"
 
     def resolved(self) -> dict[str, Any]:
         """The file's keys with overrides and fixed defaults filled in. `load_rig` takes this dict."""
-        keys = self.file.model_dump(exclude_none=True)
+        keys = model_first(self.file.model_dump(exclude_none=True))
         for kind in ("actuators", "sensors"):  # an absent override inherits, so it has no default
             keys["sim"][kind] = self.file.sim.model_dump(exclude_unset=True).get(kind, {})
         if not self.file.link.model_fields_set:
@@ -93,37 +109,22 @@ class Rig:
         return {
             "version": __version__,
             "rig": self.resolved(),
-            "model": self.model.description(),
-            "model_hash": self.model.hash(),
+            "model": (description := self.model.description()),
+            "model_hash": hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest(),
+            "rest_energy": self.structure.rest_energy,
             "period": self.period_s,
             "actuators": [
-                {"name": name, **_described(port), "unit": each.unit, "bandwidth": each.bandwidth}
+                {"name": name, **self.described(port), "unit": each.unit, "bandwidth": each.bandwidth}
                 | {"limit": limit if limit < math.inf else None}
                 for (name, each), port, limit in actuators
             ],
-            "sensors": [{"name": name, **_described(port), "unit": each.unit} for (name, each), port in sensors],
+            "sensors": [{"name": name, **self.described(port), "unit": each.unit} for (name, each), port in sensors],
         }
-
-    def nodes(self) -> dict[str, list[float]]:
-        """Their positions along each axis (m), for a log or a watcher."""
-        return {axis: each.tolist() for axis, each in self.model.grid.positions.items()}
 
     def states_of(self, levels: Array) -> Array:
         """A state for each run of `levels` (steps x coordinates) that fixes one. The lags are left at zero."""
         windows = np.lib.stride_tricks.sliding_window_view(levels, self.structure.levels.blocks, axis=0)
         return self.structure.levels.state_of(windows.mT) @ self.system.motion_map
-
-    @cached_property
-    def modes(self) -> Modes:
-        """The lowest ten."""
-        with self.source.blaming("model", "grid", "nodes"):
-            return self.structure.vibration.modes(BATCHES[0])
-
-    @property
-    def vibration_period_s(self) -> float:
-        """The fundamental's. A model with no stiffness has none, and gets a hundred control periods."""
-        frequencies = self.modes.frequencies_hz
-        return float(next(iter(1 / frequencies[frequencies > 0]), 100 * self.period_s))
 
     def _steps_per_period(self) -> int:
         period, step = self.file.control.period, self.model.step_s
@@ -160,6 +161,101 @@ class Rig:
                 f"it must last 2 to 65535 periods. Give {2 * self.period_s:g} to {65535 * self.period_s:g} s.",
             )
 
+    @abstractmethod
+    def _describe_model(self) -> None:
+        """Set `model`."""
 
-def _described(port: Port) -> dict[str, Any]:
-    return port._asdict() | {"at": plain(port.at), "width": plain(port.width)}
+    def _build(self) -> None:
+        self.structure = self.built(self.model, ("model",), self.sensor_ports)
+
+    @abstractmethod
+    def _state_limits(self) -> StateLimits: ...
+
+    # `model` and `structure` below are the rig's own, or those of a simulated rig with other parameters.
+
+    @abstractmethod
+    def in_its_unit(self, channel: schema.ChannelT, key: Key) -> schema.ChannelT:
+        """With the `kind` that gives its unit."""
+
+    @abstractmethod
+    def port(self, channel: schema.Actuator | schema.Sensor, key: Key) -> Any:
+        """What `Model.build` takes."""
+
+    @abstractmethod
+    def described(self, port: Any) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def built(self, model: Any, key: Key, sensors: Sequence[Any] = ()) -> Structure: ...
+
+    @abstractmethod
+    def start_of(self, initial: schema.Initial, model: Any, structure: Any, key: Key) -> Start: ...
+
+    def instability(self, model: Any, built: Any, substeps: int, start: Start) -> str | None:
+        """The cause, if the scheme is unstable at that fraction of the step."""
+        return None
+
+    @abstractmethod
+    def change_of(self, disturbance: schema.Disturbance, model: Any, key: Key) -> Array:
+        """In position, and then in velocity."""
+
+    @property
+    @abstractmethod
+    def coordinate_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def shown(self, q: Array) -> Array:
+        """Coordinates (in the last axis) to what plans and logs hold as U."""
+
+    @abstractmethod
+    def layout(self) -> dict[str, Any]:
+        """What U means, as JSON: the nodes along `x` and `y`, or the `coordinates` and a `sketch`."""
+
+    @abstractmethod
+    def target_levels(self, target: schema.ByName, count: int) -> Array: ...
+
+    @abstractmethod
+    def terminal_coordinates(self, target: Array) -> dict[int, str]:
+        """Those that fix a state near the coordinates `target`, each with a name that has {} for a rate's suffix."""
+
+    @property
+    @abstractmethod
+    def modes(self) -> Modes:
+        """The lowest ten."""
+
+    @property
+    @abstractmethod
+    def vibration_period_s(self) -> float: ...
+
+    @property
+    def has_modal_form(self) -> bool:
+        """So that it can be cut down to its lowest modes, and be tuned."""
+        return False
+
+    @property
+    @abstractmethod
+    def damping_ratios(self) -> list[float | None]: ...
+
+    @property
+    @abstractmethod
+    def scale(self) -> Scale: ...
+
+    @abstractmethod
+    def reach(self, port: Any) -> Array:
+        """What it gets of each mode, from 0 to about 1."""
+
+
+def model_first(keys: dict[str, Any]) -> dict[str, Any]:
+    return dict.fromkeys(("format", "model")) | keys
+
+
+def _shared_sections(file: schema.RigFile) -> Iterator[tuple[Key, schema.Section]]:
+    single = {
+        ("initial",): file.initial,
+        ("plan",): file.plan,
+        ("control",): file.control,
+        ("control", "cost"): file.control.cost,
+    }
+    yield from ((key, each) for key, each in (single | {("sim", "initial"): file.sim.initial}).items() if each)
+    for key in (("actuators",), ("sensors",), ("limits",), ("sim", "actuators"), ("sim", "sensors")):
+        named = getattr(file.sim if key[0] == "sim" else file, key[-1])
+        yield from (((*key, name), each) for name, each in named.items())

@@ -14,6 +14,7 @@ from dmctrl.files import check_output
 from dmctrl.planning.trajectory import Plan, load_plan
 from dmctrl.rig.controllers import controller_name, design_feedback, excitation
 from dmctrl.rig.feedback import Design
+from dmctrl.rig.field_rig import on_a_grid
 from dmctrl.rig.offline import NEEDS_FEEDBACK, check_duration
 from dmctrl.rig.own_controller import is_own, own_controller
 from dmctrl.rig.plan_fit import Course, check_forces, course_of, starts_alike
@@ -158,7 +159,7 @@ def _course(rig: Rig, plan: Plan | StrPath | None) -> Course | None:
 def _prepared(rig: Rig, name: str, course: Course | None, cautions: list[str]) -> Course:
     if course is None or name not in ("replay", "mpc"):
         raise InputError("--prepare leads into a plan. Pass --plan, with the controller 'replay' or 'mpc'.")
-    preparation = prepare_for(rig, course.start, course.forces[0])
+    preparation = prepare_for(on_a_grid(rig, "--prepare"), course.start, course.forces[0])
     cautions += preparation.warnings
     forces = np.vstack([preparation.forces, course.forces])
     check_forces(forces, rig, "preparing")

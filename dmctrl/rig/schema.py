@@ -22,7 +22,6 @@ from pydantic import (
 from dmctrl.errors import did_you_mean, quoted
 from dmctrl.mechanics.expression import RESERVED_NAMES
 from dmctrl.mechanics.library import LIBRARY
-from dmctrl.planning.planner import MOST_ITERATIONS
 from dmctrl_bridge.protocol import MAX_ACTUATORS, MAX_SENSORS
 
 FORMAT = 1
@@ -34,6 +33,11 @@ _UNITS = {
     "velocity": "m/s",
     "acceleration": "m/s^2",
     "strain": "m/m",
+    "torque": "N m",
+    "position": "m",
+    "angle": "rad",
+    "angular_velocity": "rad/s",
+    "angular_acceleration": "rad/s^2",
 }
 _LARGEST, _SMALLEST = 1e30, 1e-30  # far beyond any rig, and far from overflow in a product of a few
 
@@ -58,6 +62,12 @@ def _whole(value: Any) -> int:
     if not (number := _number(value)).is_integer():
         raise ValueError(f"{quoted(value)} is not a whole number. Give one.")
     return int(number)
+
+
+def _flag(value: Any) -> bool:
+    if (text := str(value).strip().lower()) not in ("true", "false", "yes", "no", "on", "off"):
+        raise ValueError(f"{quoted(value)} is neither true nor false. Give one of those.")
+    return text in ("true", "yes", "on")
 
 
 def _nonzero(value: float) -> float:
@@ -103,7 +113,7 @@ def _shape(text: str, info: ValidationInfo) -> str:
 
 def _library_name(name: str) -> str:
     if name not in LIBRARY:
-        raise ValueError(f"{quoted(name)} is not a library model. {did_you_mean(name, LIBRARY)}")
+        raise ValueError(f"{quoted(name)} is not a library model. {did_you_mean(name, [*LIBRARY, 'multibody'])}")
     return name
 
 
@@ -118,28 +128,32 @@ Positive: TypeAlias = Annotated[Number, Field(gt=0)]
 NotNegative: TypeAlias = Annotated[Number, Field(ge=0)]
 Probability: TypeAlias = Annotated[Number, Field(ge=0, le=1)]
 Whole: TypeAlias = Annotated[int, BeforeValidator(_whole)]
+Flag: TypeAlias = Annotated[bool, BeforeValidator(_flag)]
 Expression: TypeAlias = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
 ChannelName: TypeAlias = Annotated[str, AfterValidator(_channel_name)]
-_NO_NULLS = BeforeValidator(_without_nulls)
-_ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-Parameters: TypeAlias = Annotated[dict[Annotated[str, AfterValidator(_parameter_name)], Number], _NO_NULLS]
-End: TypeAlias = Annotated[Literal["fixed", "clamped", "pinned", "free"], _ANY_CASE]
+NO_NULLS = BeforeValidator(_without_nulls)
+ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Parameters: TypeAlias = Annotated[dict[Annotated[str, AfterValidator(_parameter_name)], Number], NO_NULLS]
+End: TypeAlias = Annotated[Literal["fixed", "clamped", "pinned", "free"], ANY_CASE]
 # One value, or one for each field. The tags stand in an error's location, in brackets like pydantic's own "[key]".
 _ONE_OR_EACH = Discriminator(lambda value: "[each]" if isinstance(value, dict) else "[one]")
 _Shape: TypeAlias = Annotated[Expression, AfterValidator(_shape)]
-ByField: TypeAlias = Annotated[
-    Annotated[_Shape, Tag("[one]")] | Annotated[dict[str, _Shape], _NO_NULLS, Tag("[each]")], _ONE_OR_EACH
+Vector: TypeAlias = Annotated[list[Expression], Field(min_length=2, max_length=3)]
+_ONE_OR_LIST = Discriminator(lambda value: "[each]" if isinstance(value, list | tuple | np.ndarray) else "[one]")
+_Entry: TypeAlias = Annotated[Annotated[_Shape, Tag("[one]")] | Annotated[Vector, Tag("[each]")], _ONE_OR_LIST]
+# For the first field, or by the name of a field, a coordinate or a point.
+ByName: TypeAlias = Annotated[
+    Annotated[_Shape, Tag("[one]")] | Annotated[dict[str, _Entry], NO_NULLS, Tag("[each]")], _ONE_OR_EACH
 ]
 Ends: TypeAlias = Annotated[
-    Annotated[End, Tag("[one]")] | Annotated[dict[str, End], _NO_NULLS, Tag("[each]")], _ONE_OR_EACH
+    Annotated[End, Tag("[one]")] | Annotated[dict[str, End], NO_NULLS, Tag("[each]")], _ONE_OR_EACH
 ]
 # A number on a line, and a pair on a rectangle.
-_ONE_OR_PAIR = Discriminator(lambda value: "[each]" if isinstance(value, list | tuple | np.ndarray) else "[one]")
 _PAIR = Field(min_length=2, max_length=2)
 _T = TypeVar("_T")
-ByAxis: TypeAlias = Annotated[Annotated[_T, Tag("[one]")] | Annotated[list[_T], _PAIR, Tag("[each]")], _ONE_OR_PAIR]
+ByAxis: TypeAlias = Annotated[Annotated[_T, Tag("[one]")] | Annotated[list[_T], _PAIR, Tag("[each]")], _ONE_OR_LIST]
 ByActuator: TypeAlias = Annotated[
-    Annotated[_T, Tag("[one]")] | Annotated[dict[str, _T], _NO_NULLS, Tag("[each]")], _ONE_OR_EACH
+    Annotated[_T, Tag("[one]")] | Annotated[dict[str, _T], NO_NULLS, Tag("[each]")], _ONE_OR_EACH
 ]
 ControllerName: TypeAlias = Literal["none", "replay", "mpc", "damping", "shaping", "excite"]
 DESIGNED = ("mpc", "damping", "shaping")  # feedback that has a Design, and so a stability check
@@ -178,46 +192,57 @@ class Dividing(Section):
     beta: Probability
 
 
-class Place(Section):
+class OnGrid(Section):
     node: ByAxis[Whole] | None = None
     at: ByAxis[Number] | None = None
+
+
+class Place(OnGrid):
+    """On a grid, or on a linkage."""
+
+    joint: str | None = None
+    coordinate: str | None = None
+    point: str | None = None
+    direction: Annotated[list[Number], Field(min_length=2, max_length=3)] | None = None
 
 
 class OnField(Section):
     field: str | None = None
 
 
-class Mass(Place, OnField):
+class Mass(OnGrid, OnField):
     mass: Expression | None = None
     inertia: Expression | None = None
 
 
-class Spring(Place, OnField):
+class Spring(OnGrid, OnField):
     stiffness: Expression | None = None
     torsion: Expression | None = None
 
 
 class Model(Section):
-    type: Annotated[str, _ANY_CASE, AfterValidator(_library_name)] | None = None
+    type: Annotated[str, ANY_CASE, AfterValidator(_library_name)] | None = None
     lagrangian: Expression | None = None
     fields: Annotated[list[Annotated[str, AfterValidator(_field_name)]], Field(max_length=8)] | None = None
     parameters: Parameters = {}
     grid: Grid
     step: Positive
-    scheme: Annotated[Literal["explicit", "midpoint"], _ANY_CASE] = "explicit"
+    scheme: Annotated[Literal["explicit", "midpoint"], ANY_CASE] = "explicit"
     dividing: Dividing | None = None
     boundary: Boundary = Boundary()
     damping: Damping = Damping()
-    masses: Annotated[dict[ChannelName, Mass], Field(max_length=32), _NO_NULLS] = {}
-    springs: Annotated[dict[ChannelName, Spring], Field(max_length=32), _NO_NULLS] = {}
+    masses: Annotated[dict[ChannelName, Mass], Field(max_length=32), NO_NULLS] = {}
+    springs: Annotated[dict[ChannelName, Spring], Field(max_length=32), NO_NULLS] = {}
 
 
 class Initial(Section):
-    displacement: ByField = "0"
-    velocity: ByField | None = None
-    second_step: ByField | None = None
-    third_step: ByField | None = None
-    fourth_step: ByField | None = None
+    displacement: ByName | None = None
+    position: ByName | None = None
+    hold: Annotated[list[str], Field(max_length=128)] | None = None
+    velocity: ByName | None = None
+    second_step: ByName | None = None
+    third_step: ByName | None = None
+    fourth_step: ByName | None = None
 
 
 class Limit(Place, OnField):
@@ -230,7 +255,7 @@ class Limit(Place, OnField):
 class Channel(Place):
     """What an actuator and a sensor share."""
 
-    edge: Annotated[Literal["left", "right", "bottom", "top"], _ANY_CASE] | None = None
+    edge: Annotated[Literal["left", "right", "bottom", "top"], ANY_CASE] | None = None
     width: ByAxis[NotNegative] = 0.0
     channel: Annotated[Whole, Field(ge=0, le=254)] | None = None
     bandwidth: Positive | None = None
@@ -244,7 +269,7 @@ class ActuatorHardware(Channel):
 
 
 class Actuator(ActuatorHardware, OnField):
-    kind: Annotated[Literal["force", "moment", "displacement"], _ANY_CASE] = "force"
+    kind: Annotated[Literal["force", "moment", "torque", "displacement"], ANY_CASE] = "force"
     limit: Positive | None = None
     slew: Positive | None = None
     rms_limit: Positive | None = None
@@ -260,7 +285,19 @@ class SensorHardware(Channel):
 
 
 class Sensor(SensorHardware, OnField):
-    kind: Annotated[Literal["displacement", "velocity", "acceleration", "strain"], _ANY_CASE] = "displacement"
+    kind: Annotated[
+        Literal[
+            "displacement",
+            "position",
+            "velocity",
+            "acceleration",
+            "strain",
+            "angle",
+            "angular_velocity",
+            "angular_acceleration",
+        ],
+        ANY_CASE,
+    ] = "displacement"
     fibre: Number = 0.0
     trip: Positive | None = None
 
@@ -269,8 +306,11 @@ class Sensor(SensorHardware, OnField):
         return _UNITS[self.kind]
 
 
+ChannelT = TypeVar("ChannelT", Actuator, Sensor)
+
+
 class Cost(Section):
-    type: Annotated[Literal["displacement", "energy"], _ANY_CASE] = "displacement"
+    type: Annotated[Literal["displacement", "energy"], ANY_CASE] = "displacement"
     a: NotNegative = 1.0
     b: NotNegative | None = None
     c: Positive = 1.0
@@ -284,10 +324,11 @@ class Plan(Section):
     steps: Annotated[Whole, Field(ge=3)]
     settle_step: Annotated[Whole, Field(ge=1)] | None = None
     cost: Cost = Cost()
-    target: ByField | None = None
-    terminal: Annotated[Literal["free", "hard"], _ANY_CASE] = "free"
+    target: ByName | None = None
+    terminal: Annotated[Literal["free", "hard"], ANY_CASE] = "free"
+    minimum_time: Flag = False
     terminal_tolerance: NotNegative = 0.0
-    max_iterations: Annotated[Whole, Field(ge=1, le=10_000)] = MOST_ITERATIONS
+    max_iterations: Annotated[Whole, Field(ge=1, le=10_000)] | None = None
     modes: Annotated[Whole, Field(ge=1, le=400)] | None = None
     prepare: Positive | None = None
 
@@ -308,13 +349,13 @@ def _pin(value: Any) -> Any:
 
 
 class Excite(Section):
-    signal: Annotated[Literal["multisine", "chirp"], _ANY_CASE] = "multisine"
+    signal: Annotated[Literal["multisine", "chirp"], ANY_CASE] = "multisine"
     level: Annotated[Number, Field(gt=0, le=1)] = 0.5
     band: Annotated[list[Positive], Field(min_length=2, max_length=2)] | None = None
 
 
 class Control(Section):
-    type: Annotated[ControllerName, _ANY_CASE] | None = None
+    type: Annotated[ControllerName, ANY_CASE] | None = None
     period: Annotated[Number, Field(gt=0, le=4)] | None = None
     delay: Annotated[Whole, Field(ge=0, le=60)] = 2
     horizon: Annotated[Whole, Field(ge=1)] = 40
@@ -324,14 +365,15 @@ class Control(Section):
     uncertainty: Annotated[Number, Field(ge=0, le=0.5)] = 0.05
     observer_rate: Positive | None = None
     observer_tilt: Annotated[Number, Field(ge=-3, le=3)] | None = None
-    solver: Annotated[Literal["osqp", "daqp"], _ANY_CASE] = "osqp"
-    observer: Annotated[Literal["kalman", "exact"], _ANY_CASE] = "kalman"
-    prediction: Annotated[Literal["nonlinear", "linear"], _ANY_CASE] = "nonlinear"
+    solver: Annotated[Literal["osqp", "daqp"], ANY_CASE] = "osqp"
+    observer: Annotated[Literal["kalman", "exact"], ANY_CASE] = "kalman"
+    prediction: Annotated[Literal["nonlinear", "linear"], ANY_CASE] = "nonlinear"
     damping: ByActuator[NotNegative] | None = None
     stiffness: ByActuator[NotNegative] | None = None
     set_point: ByActuator[Number] | None = None
     ramp: NotNegative | None = None
-    velocity: Annotated[Literal["measured", "estimated"], _ANY_CASE] | None = None
+    velocity: Annotated[Literal["measured", "estimated"], ANY_CASE] | None = None
+    pose: ByName | None = None
     excite: Excite = Excite()
     trigger: Annotated[Trigger | None, BeforeValidator(_pin)] = None
 
@@ -343,8 +385,8 @@ class Link(Section):
 
 class Disturbance(Section):
     t: NotNegative
-    displacement: ByField = "0"
-    velocity: ByField = "0"
+    displacement: ByName | None = None
+    velocity: ByName | None = None
 
 
 class Stall(Section):
@@ -374,8 +416,8 @@ class Faults(Section):
 class Sim(Section):
     parameters: Parameters = {}
     initial: Initial | None = None
-    actuators: Annotated[dict[str, ActuatorHardware], _NO_NULLS] = {}
-    sensors: Annotated[dict[str, SensorHardware], _NO_NULLS] = {}
+    actuators: Annotated[dict[str, ActuatorHardware], NO_NULLS] = {}
+    sensors: Annotated[dict[str, SensorHardware], NO_NULLS] = {}
     substeps: Annotated[Whole, Field(ge=1, le=1000)] = 1
     disturbances: Annotated[list[Disturbance], Field(max_length=100)] = []
     release: Positive = 0.1
@@ -384,13 +426,18 @@ class Sim(Section):
 
 
 class RigFile(Section):
+    """All but the `model`, whose keys depend on its kind."""
+
     format: Annotated[Whole, Field(ge=1)]
-    model: Model
     initial: Initial = Initial()
-    actuators: Annotated[dict[ChannelName, Actuator], Field(max_length=MAX_ACTUATORS), _NO_NULLS] = {}
-    sensors: Annotated[dict[ChannelName, Sensor], Field(max_length=MAX_SENSORS), _NO_NULLS] = {}
-    limits: Annotated[dict[ChannelName, Limit], Field(max_length=32), _NO_NULLS] = {}
+    actuators: Annotated[dict[ChannelName, Actuator], Field(max_length=MAX_ACTUATORS), NO_NULLS] = {}
+    sensors: Annotated[dict[ChannelName, Sensor], Field(max_length=MAX_SENSORS), NO_NULLS] = {}
+    limits: Annotated[dict[ChannelName, Limit], Field(max_length=32), NO_NULLS] = {}
     plan: Plan | None = None
     control: Control = Control()
     link: Link = Link()
     sim: Sim = Sim()
+
+
+class FieldFile(RigFile):
+    model: Model

@@ -133,7 +133,7 @@ def assemble(
             "Drop --zero, or pluck it later with sim.disturbances."
         )
     prepare_s = round((course.lead_in if course else 0) * rig.period_s, 12)
-    meta = rig.meta() | {
+    meta: dict[str, Any] = rig.meta() | {
         "versions": _versions(),
         "controller": name,
         "port": port,
@@ -141,10 +141,12 @@ def assemble(
         "ticks": ticks,
         "settle_step": course and course.plan.meta["settle_step"],
         "prepare_seconds": prepare_s,
-        **rig.nodes(),
+        **rig.layout(),
     }
+    if board:
+        meta["rest_energy"] = board.plant.rest_energy
     recorder = Recorder(None if log is None else Path(log).resolve(), meta, remote)
-    tally = TruthTally(rig, ticks, course, recorder)
+    tally = TruthTally(rig, ticks, course, recorder, meta["rest_energy"])
     hardware: Hardware = SerialHardware(port, settings)
     if board and in_process:
         hardware = InProcessHardware(port, settings, board, tally.add)

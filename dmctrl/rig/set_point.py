@@ -4,18 +4,18 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from dmctrl.rig import channels, costs
+from dmctrl.rig import channels
 from dmctrl.rig.clearance import SHARE
-from dmctrl.rig.rig import Rig
+from dmctrl.rig.field_rig import FieldRig
 from dmctrl.types import Array
 
 KEY = ("control", "set_point")
 _DRIFT = 1e-9  # of omega^2: a spring under a rigid-body mode that no port holds
 
 
-def held(rig: Rig) -> tuple[Array, Array]:
+def held(rig: FieldRig) -> tuple[Array, Array]:
     """The forces, and the system's state less rest."""
-    structure, vibration, scale = rig.structure, rig.structure.vibration, costs.scale(rig)
+    structure, vibration, scale = rig.structure, rig.structure.vibration, rig.scale
     given = channels.by_actuator(rig.file.control.set_point, rig.actuators, rig.source, KEY)
     if np.isnan(given).all():
         raise rig.source.error(KEY, "the controller 'shaping' needs one. Add it, such as set_point: {NAME: 0.002}.")
@@ -38,7 +38,7 @@ def held(rig: Rig) -> tuple[Array, Array]:
     return forces, state
 
 
-def _check(rig: Rig, forces: Array) -> None:
+def _check(rig: FieldRig, forces: Array) -> None:
     for (name, each), force, limit in zip(
         rig.actuators.items(), forces, np.minimum(rig.limits.force, rig.rms_limits), strict=True
     ):

@@ -1,7 +1,6 @@
 """Expressions for shapes, as coordinates and states: `initial`, `plan.target` and `limits`."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,24 +11,21 @@ from dmctrl.mechanics.system import System
 from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.planning.limits import StateLimits
 from dmctrl.rig import places, schema
+from dmctrl.rig.rig import Start
 from dmctrl.rig.source import Source
 from dmctrl.rig.yaml_source import Key
 from dmctrl.types import Array
 
 
-class Start(NamedTuple):
-    """Sample 0. It lies between steps 1 and 2, or for a density in u_tt between steps 2 and 3."""
-
-    levels: Array  # the coordinates at each step before it
-    motion: Array  # the structure's state there
-    t: float
-
-
-def shape(given: schema.ByField, model: FieldModel, source: Source, key: Key, times: Array | None = None) -> Array:
+def shape(given: schema.ByName, model: FieldModel, source: Source, key: Key, times: Array | None = None) -> Array:
     """The value at each coordinate, and with `times` at each time. A held end stays at zero whatever is given."""
     grid = model.grid
     texts = {grid.names[0]: (given, key)} if isinstance(given, str) else {}
     for name, text in given.items() if isinstance(given, dict) else ():
+        if not isinstance(text, str):
+            raise source.error(
+                (*key, name), "a field takes one expression, not a list. Inside { }, quote one with a comma."
+            )
         texts[places.field_named(name, grid.names, source, (*key, name))] = text, (*key, name)
     parts = []
     for name, free in zip(grid.names, grid.free, strict=True):
@@ -49,7 +45,7 @@ def given_levels(
 ) -> Array:
     """The coordinates at k = 1, and at each later step that is given."""
     names = ["displacement", "second_step", "third_step", "fourth_step"]
-    given = [name for name in names if getattr(initial, name) is not None]
+    given = [name for name in names if name == names[0] or getattr(initial, name) is not None]
     if initial.velocity is not None and len(given) > 1:
         raise source.error((*key, "velocity"), f"'{given[1]}' already fixes the velocity. Remove one of the two.")
     if structure.levels.reach == 1 and set(given) & set(names[2:]):
@@ -59,7 +55,10 @@ def given_levels(
             raise source.error(key, f"a density in u_tt starts from four time levels. Give {', '.join(names)}.")
         return np.zeros((4, structure.coordinate_count))
     return np.array(
-        [structure.vibration.moving * shape(getattr(initial, name), model, source, (*key, name)) for name in given]
+        [
+            structure.vibration.moving * shape(getattr(initial, name) or "0", model, source, (*key, name))
+            for name in given
+        ]
     )
 
 

@@ -12,7 +12,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dmctrl.errors import InputError, did_you_mean, quoted
-from dmctrl.rig import channels, places, shapes, structure
+from dmctrl.rig import channels
+from dmctrl.rig.field_rig import FieldRig
 from dmctrl.rig.link import simulated_actuators
 from dmctrl.rig.offline import check_duration
 from dmctrl.rig.rig import Rig
@@ -32,24 +33,19 @@ def plant_description(rig: Rig, from_rest: bool) -> PlantDescription:
     sim, source, differs = rig.file.sim, rig.source, ("sim", "parameters")
     model = replace(rig.model, parameters={**rig.model.parameters, **sim.parameters})
     finer = replace(model, step_s=model.step_s / sim.substeps)
-    built = structure.build(model, source, differs, rig.actuator_ports) if sim.parameters else rig.structure
+    built = rig.built(model, differs) if sim.parameters else rig.structure
     initial, key = (rig.file.initial, ("initial",)) if sim.initial is None else (sim.initial, ("sim", "initial"))
-    start = shapes.start(initial, model, built, source, key)
-    if from_rest:
+    start = rig.start_of(initial, model, built, key)
+    if from_rest and isinstance(rig, FieldRig):  # a linkage's rest may be upright, or need a force
         start = start._replace(motion=0 * start.motion if built.rest is None else built.rest)
-    if sim.parameters or sim.initial:
-        stepped = built if sim.substeps == 1 else structure.build(finer, source, differs, rig.actuator_ports)
-        if cause := structure.instability(stepped, start.levels[0]):
-            raise source.error(differs if sim.parameters else key, f"with these, {cause} Or raise sim.substeps.")
+    if (sim.parameters or sim.initial) and (cause := rig.instability(model, built, sim.substeps, start)):
+        raise source.error(differs if sim.parameters else key, f"with these, {cause} Or raise sim.substeps.")
 
     def really(
         kind: str, nominal: dict[str, Any], convert: Callable[..., Any]
     ) -> tuple[list[Lagged], tuple[Transducer, ...]]:
         real = channels.overridden(nominal, getattr(sim, kind), source, ("sim", kind)).items()
-        lags = [
-            Lagged(places.port(each, model.grid, source, ("sim", kind, name)), each.bandwidth or math.inf)
-            for name, each in real
-        ]
+        lags = [Lagged(rig.port(each, ("sim", kind, name)), each.bandwidth or math.inf) for name, each in real]
         return lags, tuple(
             Transducer(convert(each, source, (kind, name)), getattr(each, "noise", 0.0)) for name, each in real
         )
@@ -60,18 +56,22 @@ def plant_description(rig: Rig, from_rest: bool) -> PlantDescription:
     is_nominal = sim.substeps == 1 and not (sim.parameters or sim.actuators or sim.sensors)
     disturbances = []
     for place, each in enumerate(sim.disturbances):
-        parts = (
-            shapes.shape(getattr(each, name), model, source, ("sim", "disturbances", place, name))
-            for name in ("displacement", "velocity")
-        )
-        change = np.concatenate([built.vibration.moving * part for part in parts])
+        change = rig.change_of(each, model, ("sim", "disturbances", place))
         disturbances.append(
             Disturbance(round(each.t / rig.period_s), np.pad(change, (0, rig.system.state_size - len(change))))
         )
     with threadpool_limits(1):
         simplest = dynamics.simplest(rig.system, is_nominal)
     return PlantDescription(
-        simplest, rig.period_s, not start.motion.any(), start.t, outputs, inputs, tuple(disturbances), sim.seed
+        simplest,
+        rig.period_s,
+        not start.motion.any(),
+        start.t,
+        outputs,
+        inputs,
+        tuple(disturbances),
+        sim.seed,
+        built.rest_energy,
     )
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dmctrl.errors import did_you_mean
 from dmctrl.mechanics import expression, sampling
 from dmctrl.mechanics.fields import Attachment, FieldModel
 from dmctrl.mechanics.grid import AXES, Grid
@@ -13,19 +12,19 @@ from dmctrl.mechanics.library import LIBRARY
 from dmctrl.mechanics.ports import Port
 from dmctrl.mechanics.stability import StepLimit, grows
 from dmctrl.mechanics.variational import Damping, VariationalSystem
-from dmctrl.rig import grids, places, schema
+from dmctrl.rig import grids, parameters, places, schema
 from dmctrl.rig.source import Source
 from dmctrl.rig.yaml_source import Key
 from dmctrl.types import Array
 
 
-def field_model(file: schema.RigFile, source: Source) -> FieldModel:
-    section, parameters = file.model, file.model.parameters
+def field_model(file: schema.FieldFile, source: Source) -> FieldModel:
+    section, values = file.model, file.model.parameters
     axes = AXES[: np.size(section.grid.length)]
     if section.type is not None and section.lagrangian is None:
         entry = LIBRARY[section.type]
         density, names, axes = entry.density, list(entry.fields), entry.axes
-        parameters = {**entry.defaults, **parameters}
+        values = {**entry.defaults, **values}
         if np.size(section.grid.length) != len(axes):
             mend = "a line. Give one length" if axes == "x" else "a rectangle. Give a pair of lengths, [x, y]"
             raise source.error(("model", "grid", "length"), f"a {section.type} is on {mend}, and nodes likewise.")
@@ -37,27 +36,25 @@ def field_model(file: schema.RigFile, source: Source) -> FieldModel:
         raise source.error(
             ("model",), "give either 'type' (a library model) or 'lagrangian' (a density), not both or neither."
         )
-    _check_parameters(file, parameters, density, sampling.variables(names, axes), source)
+    _check_parameters(file, values, density, sampling.variables(names, axes), source)
     dividing = (section.dividing.alpha, section.dividing.beta) if section.dividing else None
     if dividing and section.scheme == "midpoint":
         raise source.error(("model", "dividing"), "this is a scheme of its own. Remove it or 'scheme: midpoint'.")
     if dividing and axes != "x":
         raise source.error(("model", "dividing"), "the paper defines it on a line only. Remove it.")
-    grid = grids.grid_of(file, density, parameters, names, axes, source)
+    grid = grids.grid_of(file, density, values, names, axes, source)
     return FieldModel(
         density,
-        parameters,
+        values,
         grid,
         section.step,
         Damping(**section.damping.model_dump()),
         sampling.Scheme(section.scheme == "midpoint", dividing),
-        tuple(_attachments(section, parameters, grid, source)),
+        tuple(_attachments(section, values, grid, source)),
     )
 
 
-def _attachments(
-    section: schema.Model, parameters: dict[str, float], grid: Grid, source: Source
-) -> Iterator[Attachment]:
+def _attachments(section: schema.Model, values: dict[str, float], grid: Grid, source: Source) -> Iterator[Attachment]:
     for kind, sizes in (("masses", ("mass", "inertia")), ("springs", ("stiffness", "torsion"))):
         for name, each in getattr(section, kind).items():
             key = ("model", kind, name)
@@ -67,52 +64,24 @@ def _attachments(
             for size in given:
                 text, on_angle = getattr(each, size), size == sizes[1]
                 with source.blaming(*key, size):
-                    value = expression.evaluate(text, np.array([at]), parameters)[0]
+                    value = expression.evaluate(text, np.array([at]), values)[0]
                 if value < 0 and kind == "masses":
                     raise source.error((*key, size), "it is negative. Give 0 or more.")
                 field = (places.turning_field if on_angle else places.field_of)(each, grid, source, key)
                 yield Attachment(kind == "springs", text, at, field, on_angle)
 
 
-def _expressions(file: schema.RigFile) -> Iterator[tuple[Key, str]]:
-    def within(key: Key, value: object) -> Iterator[tuple[Key, str]]:
-        if isinstance(value, str) and key[-1] != "field" and not schema.is_table(value):
-            yield key, value
-        elif isinstance(value, dict | list | schema.Section):
-            for name, each in enumerate(value) if isinstance(value, list) else dict(value).items():
-                yield from within((*key, name), each)
-
-    for key, value in (
-        (("model", "masses"), file.model.masses),
-        (("model", "springs"), file.model.springs),
-        (("initial",), file.initial),
-        (("limits",), file.limits),
-        (("plan", "target"), file.plan and file.plan.target),
-        (("sim", "initial"), file.sim.initial),
-        (("sim", "disturbances"), file.sim.disturbances),
-    ):
-        yield from within(key, value)
-
-
 def _check_parameters(
-    file: schema.RigFile, given: dict[str, float], density: str, known: list[sampling.Variable], source: Source
+    file: schema.FieldFile, given: dict[str, float], density: str, known: list[sampling.Variable], source: Source
 ) -> None:
-    used: set[str] = set()
-    for key, text in [(("model", "lagrangian"), density), *_expressions(file)]:
-        with source.blaming(*key):
-            used |= expression.names_in(text)
-
+    own = {"lagrangian": density, "masses": file.model.masses, "springs": file.model.springs}
+    used = parameters.names_used([(("model", key), each) for key, each in own.items()], file, source)
     variables = [each.name for each in known]
     if len(set(variables)) < len(variables):
         raise source.error(("model", "fields"), "a name stands twice, or is another field's derivative. Rename it.")
     for name in given.keys() & variables:
         raise source.error(("model", "parameters", name), "a field or its derivative has this name. Rename one.")
-    for name in given.keys() - used:
-        lacking = sorted(used - given.keys() - {*AXES, "t", *variables} - expression.RESERVED_NAMES)
-        mend = did_you_mean(name, lacking or sorted(used & given.keys()))
-        raise source.error(("model", "parameters", name), f"no expression uses this parameter. {mend}")
-    for name in file.sim.parameters.keys() - given.keys():
-        raise source.error(("sim", "parameters", name), f"the model has no such parameter. {did_you_mean(name, given)}")
+    parameters.check_used(given, used, variables, file, source)
     if file.model.type is None:
         return
     entry = LIBRARY[file.model.type]

@@ -93,7 +93,7 @@ def sweep(
 
 def _check_keys(rig: Rig, case: dict[str, Any]) -> None:
     """Refuse a key that no value can mend. A bad value is left to its own case."""
-    named = {f"{top}.parameters": list(rig.file.model.parameters) for top in ("model", "sim")}
+    named = {f"{top}.parameters": list(rig.model.parameters) for top in ("model", "sim")}
     for top in ("", "sim."):
         named |= {f"{top}actuators": list(rig.actuators), f"{top}sensors": list(rig.sensors)}
     for key, value in case.items():

@@ -8,6 +8,7 @@ import numpy as np
 from dmctrl import audit
 from dmctrl.planning.trajectory import by_node
 from dmctrl.rig import costs
+from dmctrl.rig.field_rig import FieldRig
 from dmctrl.rig.plan_fit import Course
 from dmctrl.rig.rig import Rig
 from dmctrl.runtime.recorder import Recorder
@@ -15,10 +16,14 @@ from dmctrl_sim.truth import Truth
 
 
 class TruthTally:
-    def __init__(self, rig: Rig, ticks: int | None, course: Course | None, recorder: Recorder) -> None:
+    def __init__(
+        self, rig: Rig, ticks: int | None, course: Course | None, recorder: Recorder, rest_energy: float
+    ) -> None:
+        self._rest_energy = rest_energy
         self._rig, self._course, self._recorder = rig, course, recorder
         self._ticks = math.inf if ticks is None else ticks
         self._cost = rig.file.control.cost and costs.step_cost(rig, rig.file.control.cost)
+        self._origin = np.zeros(rig.system.state_size) if isinstance(rig, FieldRig) else rig.system.linearised_at
         self._first_energy = self._energy = self._total = self._newest = 0.0
         self.settled: float | None = None  # the largest value of eq. (22) from the settle step on
         self.slipped_s = 0.0
@@ -34,7 +39,7 @@ class TruthTally:
         if not (end := int(np.searchsorted(truth.samples, self._ticks, "right"))):
             return
         self._energy, self.slipped_s = float(truth.energies[end - 1]), truth.slipped_s
-        displacements = rig.model.grid.with_ends((rig.system.coordinate_map @ truth.states[:end].T).T)
+        displacements = rig.shown((rig.system.coordinate_map @ truth.states[:end].T).T)
         flows = np.vstack([self._flows, truth.flows[:end]]).cumsum(axis=0)[1:]
         self._flows = flows[-1]
         if self._at_arming is None:
@@ -48,7 +53,7 @@ class TruthTally:
         if periods[0] == 0:
             self._first_energy, self._heard = float(truth.energies[start]), True
         if cost := self._cost:  # a period counts once its force is known, which is at the next sample
-            outputs = cost.outputs @ truth.states[counted].T
+            outputs = cost.outputs @ (truth.states[counted] - self._origin).T
             squares = cost.early * (outputs * (cost.metric @ outputs)).sum(axis=0)
             efforts = (periods > 0) @ truth.forces[counted] ** 2 @ cost.effort
             self._total += self._newest + float(squares[:-1].sum() + efforts)
@@ -57,11 +62,12 @@ class TruthTally:
         if course and (late := steps >= course.plan.meta["settle_step"]).any():
             planned = steps <= len(course.plan.t)
             displacements[start:][planned] -= by_node(course.plan.target)[steps[planned] - 1]
+            displacements[start:][~planned] -= rig.shown(rig.system.coordinate_map @ self._origin)
             self.settled = max(self.settled or 0.0, float(np.abs(displacements[start:][late]).mean(axis=1).max()))
 
     @property
     def energy_ratio(self) -> float | None:
-        return self._energy / self._first_energy if self._first_energy > 0 else None
+        return audit.ratio(self._first_energy, self._energy, self._rest_energy) if self._heard else None
 
     @property
     def energy_audit(self) -> dict[str, Any] | None:

@@ -7,6 +7,7 @@ from dmctrl.files import check_output
 from dmctrl.rig import tuning
 from dmctrl.rig.controllers import design_mpc
 from dmctrl.rig.copying import write_changed
+from dmctrl.rig.field_rig import FieldRig, on_a_grid
 from dmctrl.rig.rig import Rig
 from dmctrl.types import Progress, StrPath, no_progress
 
@@ -18,8 +19,9 @@ def tune(rig: Rig, output: StrPath | None = None, *, progress: Progress = no_pro
     """
     if output is not None:
         check_output(output, rig.source.path)
+    on_a_grid(rig, "tuning")
     untuned = dict.fromkeys(("cost", "modes", "observer_rate", "observer_tilt")) if rig.file.control.cost else {}
-    bare = Rig(rig.file.model_copy(update={"control": rig.file.control.model_copy(update=untuned)}), rig.source)
+    bare = FieldRig(rig.file.model_copy(update={"control": rig.file.control.model_copy(update=untuned)}), rig.source)
     if not tuning.is_tuned_for(bare):
         raise rig.source.error(
             ("control",), "tuning needs observer: kalman, and a density without u_tt or gyroscopic terms."

@@ -16,6 +16,7 @@ from dmctrl.control.tuning import Choice, Tuner, Tuning
 from dmctrl.errors import InputError
 from dmctrl.files import write_whole
 from dmctrl.rig import costs, design
+from dmctrl.rig.field_rig import FieldRig
 from dmctrl.rig.rig import Rig
 from dmctrl.types import Progress, no_progress
 
@@ -26,10 +27,10 @@ WEAK = 2.0  # how many times quicker than no control a design should be
 def is_tuned_for(rig: Rig) -> bool:
     """Whether the weights are ours to choose."""
     control = rig.file.control
-    return control.cost is None and control.observer == "kalman" and rig.structure.vibration.has_real_modes
+    return control.cost is None and control.observer == "kalman" and rig.has_modal_form
 
 
-def choice(rig: Rig, progress: Progress = no_progress) -> Choice:
+def choice(rig: FieldRig, progress: Progress = no_progress) -> Choice:
     path = _cache_folder() / f"tuning-{_fingerprint(rig)}.json"
     with suppress(OSError, ValueError, TypeError):
         found, decay_s, free_decay_s = json.loads(path.read_bytes())
@@ -44,7 +45,7 @@ def choice(rig: Rig, progress: Progress = no_progress) -> Choice:
     return chosen
 
 
-def _search(rig: Rig, progress: Progress) -> Choice:
+def _search(rig: FieldRig, progress: Progress) -> Choice:
     """Against a plant of few modes. Where that misleads, as a moment's grip on high modes can, against the full one."""
     control, few = rig.file.control, max(PLANT_MODES, rig.file.control.modes or 0)
     # A nonlinear model couples its modes, so its prediction keeps all that it can.
@@ -59,9 +60,9 @@ def _search(rig: Rig, progress: Progress) -> Choice:
     return chosen if full.is_stable(chosen.tuning) else full.choose(fixed, progress)
 
 
-def _tuner(rig: Rig, plant_modes: int) -> Tuner:
+def _tuner(rig: FieldRig, plant_modes: int) -> Tuner:
     control, models = rig.file.control, design.models(rig, plant_modes)
-    cost, noise, omega = costs.step_cost(rig, None), design.noise(rig, models), costs.scale(rig).omega
+    cost, noise, omega = costs.step_cost(rig, None), design.noise(rig, models), rig.scale.omega
     return Tuner(models, cost, noise, rig.limits.force, control.delay, control.uncertainty, omega)
 
 
@@ -70,7 +71,7 @@ def _cache_folder() -> Path:
     return Path(os.environ.get("DMCTRL_CACHE") or Path(home, "dmctrl"))
 
 
-def _fingerprint(rig: Rig) -> str:
+def _fingerprint(rig: FieldRig) -> str:
     """All that the choice depends on, the search's own code included."""
     meta = rig.meta()
     control = rig.file.control.model_dump(include={"delay", "uncertainty", "modes", "observer_rate", "observer_tilt"})
@@ -95,7 +96,7 @@ def summary(chosen: Choice) -> dict[str, Any]:
     return {"control": as_keys(chosen.tuning), "decay_time": chosen.decay_s, "free_decay_time": chosen.free_decay_s}
 
 
-def warnings(rig: Rig, chosen: Choice) -> list[str]:
+def warnings(rig: FieldRig, chosen: Choice) -> list[str]:
     error = f"{100 * rig.file.control.uncertainty:g} % error in stiffness"
     if chosen.tuning is None:
         cause = "" if any(rig.model.damping) else ", since the model has no damping"
@@ -112,7 +113,7 @@ def warnings(rig: Rig, chosen: Choice) -> list[str]:
     return []
 
 
-def _weakness(rig: Rig) -> str:
+def _weakness(rig: FieldRig) -> str:
     reach = design.reach(rig)
     for kind, by_name in reach.items():
         if (lowest := np.max(list(by_name.values()), axis=0)[:3]).min() < design.POORLY_REACHED:

@@ -1,7 +1,7 @@
 """The keys of a rig that can be fitted, and its linear model at other values of them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dmctrl.control.models import Models
 from dmctrl.errors import InputError, did_you_mean, quoted
 from dmctrl.mechanics.variational import Damping, VariationalSystem
-from dmctrl.rig.rig import Rig
+from dmctrl.rig.field_rig import FieldRig
 
 DELAY = "delay"  # s, from a force's period to its effect, beyond the lags. It is no key of a rig
 _MODES = 60
@@ -24,8 +24,19 @@ class Unknown(NamedTuple):
     highest: float = math.inf
 
 
+def matching(names: Sequence[str], known: Collection[str]) -> list[str]:
+    """The keys that each name is the end of, or else a part of."""
+    keys = []
+    for name in names:
+        matches = [key for key in known if key == name or key.endswith(f".{name}")]
+        if not (matches := matches or [key for key in known if f".{name}." in f".{key}"]):
+            raise InputError(f"--fit {quoted(name)}: the rig has no such value to fit. {did_you_mean(name, known)}")
+        keys += matches
+    return list(dict.fromkeys(keys))
+
+
 class Unknowns:
-    def __init__(self, rig: Rig) -> None:
+    def __init__(self, rig: FieldRig) -> None:
         self._rig, omega = rig, 2 * math.pi / rig.vibration_period_s
         found = [
             Unknown(("model", "parameters", name), value, abs(value) or 1.0, value * 1e-3 if value > 0 else -math.inf)
@@ -60,29 +71,21 @@ class Unknowns:
             stiffnesses = [key for key in self.by_key if self.stiffness_power(key) > 0]
             gains = [f"actuators.{name}.gain" for name in self._rig.actuators]
             return [*stiffnesses, "model.damping.mass", "model.damping.stiffness", *gains, *[DELAY] * bool(gains)]
-        keys = []
-        for name in names:
-            matches = [key for key in self.by_key if key == name or key.endswith(f".{name}")]
-            if not (matches := matches or [key for key in self.by_key if f".{name}." in f".{key}"]):
-                raise InputError(
-                    f"--fit {quoted(name)}: the rig has no such value to fit. {did_you_mean(name, self.by_key)}"
-                )
-            keys += matches
-        return list(dict.fromkeys(keys))
+        return matching(names, self.by_key)
 
     def stiffness_power(self, key: str) -> int:
         """1 for a parameter that only stiffens the model, -1 for one that only makes it heavier, and otherwise 0."""
         unknown = self.by_key[key]
         if unknown.path[:2] != ("model", "parameters"):
             return 0
-        was, now = self._rig.structure.vibration, self._structure({key: 1.01 * unknown.value}).vibration
+        was, now = self._rig.structure.vibration, self.structure({key: 1.01 * unknown.value}).vibration
         stiffer, heavier = (
             abs(now.coefficients[n] - was.coefficients[n]).max() > 1e-12 * abs(was.coefficients[n]).max()
             for n in (0, 2)
         )
         return int(stiffer) - int(heavier)
 
-    def _structure(self, values: Mapping[str, float]) -> VariationalSystem:
+    def structure(self, values: Mapping[str, float]) -> VariationalSystem:
         rig, model = self._rig, self._rig.model
         parameters = {name: values.get(f"model.parameters.{name}", each) for name, each in model.parameters.items()}
         damping = Damping(
@@ -99,7 +102,7 @@ class Unknowns:
 
     def _build(self, physical: tuple[float, ...]) -> Models:
         values, rig = dict(zip(self._physical, physical, strict=True)), self._rig
-        structure = self._structure(values)
+        structure = self.structure(values)
         actuators, sensors = (
             [values.get(f"{kind}.{name}.bandwidth", math.inf) for name in getattr(rig, kind)]
             for kind in ("actuators", "sensors")

@@ -5,19 +5,25 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from dmctrl.errors import InputError, did_you_mean, quoted
-from dmctrl.rig.schema import FORMAT, RigFile
+from dmctrl.rig.linkage_schema import LinkageFile
+from dmctrl.rig.schema import FORMAT, FieldFile
 from dmctrl.rig.source import Source
 from dmctrl.rig.yaml_source import Key
 
 _MOST_FINDINGS = 5
 
 
-def validate(data: dict[str, Any], source: Source) -> RigFile:
+def validate(data: dict[str, Any], source: Source) -> FieldFile | LinkageFile:
     version = str(data.get("format"))
     if version.isdecimal() and float(version) > FORMAT:
         raise source.error(("format",), f"this dmctrl reads rig files up to format {FORMAT}. Upgrade dmctrl.")
+    model = data.get("model")
+    is_linkage = isinstance(model, dict) and (
+        str(model.get("type")).strip().lower() == "multibody" or "bodies" in model
+    )
+    root = LinkageFile if is_linkage else FieldFile
     try:
-        return RigFile.model_validate(data, context=source.path and source.path.parent)
+        return root.model_validate(data, context=source.path and source.path.parent)
     except ValidationError as error:
         findings = error.errors()
     # A misspelt key also shows up as a missing one.
@@ -26,15 +32,15 @@ def validate(data: dict[str, Any], source: Source) -> RigFile:
     lines = []
     for finding in findings[:_MOST_FINDINGS]:
         key = tuple(part for part in finding["loc"] if part not in ("[key]", "[one]", "[each]"))
-        lines.append(f"{source.place(key)}: {_explain(finding, key)}")
+        lines.append(f"{source.place(key)}: {_explain(finding, key, root)}")
     raise InputError("\n".join(lines))
 
 
-def _explain(finding: Any, key: Key) -> str:
+def _explain(finding: Any, key: Key, root: type[BaseModel]) -> str:
     given, context = quoted(finding["input"]), finding.get("ctx", {})
     match finding["type"]:
         case "extra_forbidden":
-            return f"unknown key. {did_you_mean(str(key[-1]), _keys_under(key[:-1]))}"
+            return f"unknown key. {did_you_mean(str(key[-1]), _keys_under(root, key[:-1]))}"
         case "missing":
             return f"this key is required. Add it{f' as format: {FORMAT}' if key == ('format',) else ''}."
         case "value_error":
@@ -61,8 +67,7 @@ def _explain(finding: Any, key: Key) -> str:
     return f"{given} does not fit. {finding['msg']}."
 
 
-def _keys_under(key: Key) -> list[str]:
-    section: type[BaseModel] = RigFile
+def _keys_under(section: type[BaseModel], key: Key) -> list[str]:
     parts = iter(key)
     for part in parts:
         annotation = section.model_fields[str(part)].annotation

@@ -8,6 +8,7 @@ from typing import Any
 from dmctrl.errors import InputError
 from dmctrl.report.view import Estimator
 from dmctrl.rig.feedback import Design
+from dmctrl.rig.field_rig import FieldRig
 from dmctrl.rig.rig import Rig
 from dmctrl.runtime.worker import Channel, Worker
 
@@ -16,13 +17,13 @@ _START_S, _END_S = 30, 2
 
 def description(rig: Rig, controller: str, port: str, made: Design | None) -> tuple[dict[str, Any], Estimator | None]:
     """The arguments of a View."""
-    meta = {key: value for key, value in rig.meta().items() if key in ("period", "actuators", "sensors")}
-    meta |= {"name": Path(rig.source.name).stem, "controller": controller, "port": port, **rig.nodes()}
+    meta = {key: value for key, value in rig.meta().items() if key in ("period", "actuators", "sensors", "rest_energy")}
+    meta |= {"name": Path(rig.source.name).stem, "controller": controller, "port": port, **rig.layout()}
     if made is None:
         return meta, None
-    lift = made.model.lift
-    shape = rig.model.grid.with_ends((rig.system.coordinate_map @ lift).T).T
-    return meta, Estimator(shape, shape @ made.model.rest, lift.T @ (rig.system.energy_hessian @ lift))
+    lift, rest = made.model.lift, rig.shown(rig.system.coordinate_map @ made.model.lifted(0 * made.model.rest))
+    energy = lift.T @ (rig.system.energy_hessian @ lift) if isinstance(rig, FieldRig) else None
+    return meta, Estimator(rig.shown((rig.system.coordinate_map @ lift).T).T, rest, energy)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import ColorRGBA, Float64MultiArray, Header, MultiArrayDimension
 from visualization_msgs.msg import Marker
 
+from dmctrl import sketch
 from dmctrl.report.view import View
 from dmctrl.types import Array
 
@@ -34,16 +35,28 @@ def _mesh(heights: Array, x: list[float], y: list[float]) -> tuple[int, list[Any
     return Marker.LINE_LIST, [end for line in lines for segment in pairwise(line) for end in segment]
 
 
-def shape_messages(shape: Array, positions: list[list[float]], scale: float) -> tuple[Any, Any]:
-    """The displacement at every node, and a marker of it. `positions` are the nodes' along each axis."""
-    array, heights = Float64MultiArray(data=shape.tolist()), scale * shape.reshape(*map(len, positions))
+def _sticks(q: Array, drawn: dict[str, Any] | None) -> tuple[int, list[Any]]:
+    ends = [end for line in (sketch.lines(drawn, "bodies", q).tolist() if drawn else ()) for end in line]
+    return Marker.LINE_LIST, [Point(**dict(zip("xyz", end, strict=False))) for end in ends]
+
+
+def shape_messages(shape: Array, layout: dict[str, Any], scale: float) -> tuple[Any, Any]:
+    """The displacement at every node or a linkage's coordinates, and a marker of that."""
+    labels = {"x": "x" if "y" in layout else "node", "y": "y", "coordinates": "coordinate"}
+    sizes = {label: len(layout[key]) for key, label in labels.items() if key in layout}
+    array, heights = Float64MultiArray(data=shape.tolist()), scale * shape.reshape(*sizes.values())
     array.layout.dim = [
-        MultiArrayDimension(label=label, size=heights.shape[axis], stride=math.prod(heights.shape[axis:]))
-        for axis, label in enumerate("xy" if positions[1:] else ["node"])
+        MultiArrayDimension(label=label, size=size, stride=math.prod(heights.shape[axis:]))
+        for axis, (label, size) in enumerate(sizes.items())
     ]
     marker = Marker(ns="shape", action=Marker.ADD, color=ColorRGBA(r=1.0, g=0.6, b=0.1, a=1.0))
-    marker.type, marker.points = (_mesh if positions[1:] else _strip)(heights, *positions)
-    marker.scale.x = positions[0][-1] / 150
+    if "x" not in layout:
+        marker.type, marker.points = _sticks(shape, layout.get("sketch"))
+    else:
+        marker.type, marker.points = (
+            _mesh(heights, layout["x"], layout["y"]) if "y" in layout else _strip(heights, layout["x"])
+        )
+    marker.scale.x = max((abs(each) for point in marker.points for each in (point.x, point.y)), default=1.0) / 150
     return array, marker
 
 
@@ -67,8 +80,7 @@ class Topics:
         self._publishers["forces"].publish(JointState(header=header, name=names["actuators"], effort=view.forces))
         if (shape := view.shapes.get("estimate")) is None:
             return
-        positions = [view.meta[axis] for axis in "xy" if axis in view.meta]
-        array, marker = shape_messages(shape, positions, float(self._node.get_parameter("marker_scale").value))
+        array, marker = shape_messages(shape, view.meta, float(self._node.get_parameter("marker_scale").value))
         marker.header = header
         self._publishers["shape"].publish(array)
         self._publishers["marker"].publish(marker)

@@ -37,7 +37,7 @@ class Log:
     compute: Array  # s
     energy: Array | None  # J, of a simulated plant
     energy_flows: Array | None  # J since sample 0: each actuator's work, then dissipated, then disturbances
-    U: Array | None  # samples x nodes along each axis (m), of a simulated plant; sample n holds step k = n + 2
+    U: Array | None  # of a simulated plant, laid out as a plan's; sample n holds step k = n + 2
     meta: dict[str, Any]  # the resolved rig, the channels, the period, the versions
     result: dict[str, Any]  # the run's summary; empty if the log is cut short
     complete: bool
@@ -132,7 +132,7 @@ def _read(stream: BinaryIO, progress: Progress) -> Log:
         return {channel["name"]: values for channel, values in zip(channels, columns, strict=True)}
 
     timing = topics["/timing"].at(samples, 3)
-    simulated, nodes = "/sim/energy" in topics, [len(meta[axis]) for axis in "xy" if axis in meta]
+    simulated, nodes = "/sim/energy" in topics, [len(meta[key]) for key in ("x", "y", "coordinates") if key in meta]
     commands = _Commands(topics["/command"], len(meta["actuators"]))
     applied = topics["/forces"].at(samples - 1, len(meta["actuators"]))
     applied[samples == 0] = 0

@@ -27,6 +27,8 @@ class Dynamics(Protocol):
     def flows(self, traces: Array) -> Array:
         """For each row, each actuator's work and then the energy dissipated (J)."""
 
+    def disturbed(self, state: Array, change: Array) -> Array: ...
+
     def energy(self, states: Array, times: Array) -> Array: ...
 
 
@@ -49,6 +51,9 @@ class LinearDynamics:
 
     def flows(self, traces: Array) -> Array:
         return (traces @ self.flow_forms * traces).sum(axis=-1).T
+
+    def disturbed(self, state: Array, change: Array) -> Array:
+        return state + change
 
     def energy(self, states: Array, times: Array) -> Array:
         motion = states - self.rest

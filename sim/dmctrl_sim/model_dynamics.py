@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dmctrl.mechanics.equations import DENSE_STATES
-from dmctrl.mechanics.fields import FieldModel
 from dmctrl.mechanics.lags import LaggedSystem
-from dmctrl.mechanics.ports import Port
+from dmctrl.mechanics.structure import Model
 from dmctrl.types import Array
 from dmctrl_sim.dynamics import BLOWN_UP, Dynamics, LinearDynamics
 
@@ -18,7 +17,7 @@ _STEPS_AT_ONCE = 32
 
 
 class Lagged(NamedTuple):
-    port: Port
+    port: Any
     bandwidth_hz: float
 
 
@@ -26,7 +25,7 @@ class Lagged(NamedTuple):
 class ModelDynamics:
     """Plain values, from which any process builds the system."""
 
-    model: FieldModel  # with the plant's parameters and step
+    model: Model  # with the plant's parameters and step
     actuators: Sequence[Lagged]
     sensors: Sequence[Lagged]
     steps: int  # in a period
@@ -59,6 +58,9 @@ class ModelDynamics:
 
     def flows(self, traces: Array) -> Array:
         return traces
+
+    def disturbed(self, state: Array, change: Array) -> Array:
+        return self.system.disturbed(state, change)
 
     def energy(self, states: Array, times: Array) -> Array:
         return self.system.energy(states, times)

@@ -39,6 +39,7 @@ class PlantDescription:
     sensors: tuple[Transducer, ...]
     disturbances: tuple[Disturbance, ...]
     seed: int
+    rest_energy: float  # J
 
 
 def channel_count(transducers: Sequence[Transducer]) -> int:
@@ -104,6 +105,6 @@ class Plant:
         self.disturbed_j = 0.0
         for disturbance in self._description.disturbances:
             if disturbance.sample == self._sample:
-                states = np.array([self.state, self.state + disturbance.change])
+                states = np.array([self.state, self._dynamics.disturbed(self.state, disturbance.change)])
                 before, after = self.energy(states, np.full(2, self.time)).tolist()
                 self.state, self.disturbed_j = states[1], self.disturbed_j + after - before

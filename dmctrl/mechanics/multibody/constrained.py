@@ -1,0 +1,217 @@
+"""A Mechanism as a System."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+
+from dmctrl.errors import InputError, NoSolutionError
+from dmctrl.mechanics.action import Argument, Density, SampledTerm, on_blocks
+from dmctrl.mechanics.equations import Coupling, Formula, StepEquations
+from dmctrl.mechanics.levels import Levels
+from dmctrl.mechanics.modes import BATCHES, Modes
+from dmctrl.mechanics.multibody import poses
+from dmctrl.mechanics.multibody.mechanism import Mechanism
+from dmctrl.mechanics.multibody.poses import Equilibrium, Wish
+from dmctrl.mechanics.multibody.step import Stepper
+from dmctrl.mechanics.multibody.step_map import StepMap
+from dmctrl.mechanics.power import Power
+from dmctrl.mechanics.quadratic_density import QuadraticDensity
+from dmctrl.mechanics.structure import Ports, Structure
+from dmctrl.mechanics.variational import Damping, VariationalSystem
+from dmctrl.types import Array
+
+_MASSLESS = 1e-12  # of the largest inertia
+_NO_RATE = 1e-7  # of the highest frequency
+_FREE_OMEGA = 2 * np.pi  # rad/s; the pace of a mechanism that has none of its own
+
+
+class Minimal(NamedTuple):
+    """Small motion about a pose, in as many coordinates as it has degrees of freedom, at unit modal mass."""
+
+    structure: VariationalSystem
+    basis: Array  # its coordinates to the change in q
+    projection: Array  # and back
+    squares: Array  # omega^2, rising; negative where it topples
+
+
+class ConstrainedSystem(Structure):
+    """The state holds all of q, and then its rates. `rest` is the pose that it is linearised about."""
+
+    def __init__(self, mechanism: Mechanism, step_s: float, ports: Ports, pose: Array, pinned: Sequence[bool]) -> None:
+        """`pose` is an assembled z. The search for rest starts there, and keeps the `pinned` coordinates."""
+        self.mechanism, self.ports, self.levels = mechanism, ports, Levels(1, step_s)
+        size = self.coordinate_count = len(mechanism.names)
+        self._pose, self._pinned, self._actuators = pose, np.array(pinned), ports.actuators @ mechanism.spread
+        self.freedom = check_inertia(mechanism, pose)
+        is_redundant = len(pose) - self.freedom < mechanism.constraints.count
+        self.map = StepMap(Stepper(mechanism, step_s, is_redundant), self._actuators, step_s)
+
+        width, slides = len(self._actuators), len(mechanism.friction.rows)
+        w = sparse.eye_array(4 * size + width, format="csr")
+        self._now, self._given, self._next = w[: 2 * size], w[2 * size : 2 * size + width], w[2 * size + width :]
+        self.independent = np.concatenate([mechanism.kept, size + mechanism.kept])
+        self.to_arguments = sparse.vstack(
+            [w[self.independent], self._given, sparse.csr_array((slides, w.shape[1]))], "csr"
+        )
+        spread = np.pad(linalg.block_diag(mechanism.spread, mechanism.spread), ((0, 0), (0, width + slides)))
+        coupling = Coupling(self.map, self.to_arguments, sparse.csr_array(-spread), 0.0)
+        super().__init__(StepEquations(self._next, -np.pad(mechanism.offset, (0, size)), [coupling]), step_s)
+        same = sparse.eye_array(size, format="csr")
+        self.coordinate_map, self.velocity_map = (
+            on_blocks(np.array(each), same) for each in ([1, step_s / 2], [0, 1.0])
+        )
+        self.sensor_map = ports.sensors
+
+    def energy(self, states: Array, t: Array | float = 0.0) -> Array:
+        """Gravity's potential counts from the origin."""
+        with np.errstate(all="ignore"):
+            return self.mechanism.energy(states[..., self.independent], t)
+
+    @cached_property
+    def power(self) -> Power:
+        mechanism, h, width = self.mechanism, self.step_s, self.actuator_count
+        rates = self.velocity_map @ (self._now + self._next)  # v + v'
+        sliding, slides = (
+            sparse.csr_array(mechanism.friction.rows) @ rates[mechanism.kept],
+            len(mechanism.friction.rows),
+        )
+        outputs = sparse.vstack(
+            [sparse.csr_array((width, self.map.size)), sparse.eye_array(slides, self.map.size, k=self.map.known)], "csr"
+        )
+        couplings = [Coupling(self.map, self.to_arguments, outputs, 0.0)] if slides else []
+        efforts = Formula(sparse.vstack([self._given, 0 * sliding], "csr"), np.zeros(width + slides), couplings)
+        travels = h / 2 * sparse.vstack([self.ports.actuators @ rates, sliding], "csr")
+        return Power(efforts, travels, rates[mechanism.kept], sparse.csr_array(h / 4 * mechanism.dampers), slides)
+
+    def reactions(self, windows: Array, times: Array) -> Array:
+        """At the level within each row of (state, force, next state): steps x joints x components."""
+        arguments = (self.to_arguments @ windows.T).T
+        reached = (self.velocity_map @ (self._next @ windows.T)).T[:, self.mechanism.kept]
+        level, velocity, multipliers, *_ = self.map.solved(arguments, times, reached)
+        accelerations, applied = (
+            (velocity - self.map.parts(arguments)[0]) / self.step_s,
+            (self._given @ windows.T).T @ self.ports.actuators,
+        )
+        return self.mechanism.reactions(level, accelerations, multipliers, applied)
+
+    def on_constraints(self, states: Array) -> Array:
+        h, (z, rates) = self.step_s, np.split(states[..., self.independent], 2, axis=-1)
+        older, newer = self.mechanism.projected(np.vstack([z - h / 2 * rates, z + h / 2 * rates]))[0].reshape(
+            2, *z.shape
+        )
+        return self.mechanism.state(np.concatenate([(older + newer) / 2, (newer - older) / h], axis=-1))
+
+    def disturbed(self, state: Array, change: Array) -> Array:
+        """The velocities in `change` are added by the least impulse that the joints allow."""
+        level, wanted = (self.coordinate_map @ state)[self.mechanism.kept], self.velocity_map @ change
+        wish = Wish(np.where(wanted != 0, wanted, np.nan), np.zeros(len(wanted), dtype=bool))
+        rates = self.mechanism.spread @ poses.velocity(self.mechanism, level, wish)
+        return state + np.concatenate([-self.step_s / 2 * rates, rates])
+
+    def wandering(self, mass_kg: float) -> tuple[Array, Array]:
+        """Every way, since the modes at rest say nothing of another pose."""
+        return np.zeros(len(self._pose)), self.mechanism.spread * self.mechanism.scales
+
+    def overflow(self, t: float) -> NoSolutionError:
+        return NoSolutionError(
+            f"the step at t = {t:.6g} s has no solution: the mechanism moves too far in one step, or has jammed. Use a "
+            "smaller model.step."
+        )
+
+    @cached_property
+    def equilibrium(self) -> Equilibrium:
+        with np.errstate(all="ignore"):
+            return poses.equilibrium(self.mechanism, self._pose, self._actuators, self._pinned)
+
+    @cached_property
+    def rest(self) -> Array | None:
+        return self.linearised_at if self.equilibrium.holds else None
+
+    @property
+    def rest_force(self) -> Array:
+        return self.equilibrium.forces
+
+    @property
+    def linearised_at(self) -> Array:
+        return self.mechanism.state(np.pad(self.equilibrium.z, (0, len(self._pose))))
+
+    @cached_property
+    def minimal(self) -> Minimal:
+        mechanism, (z, _, multipliers, _) = self.mechanism, self.equilibrium
+        hessian, motions = mechanism.lagrangian.hessian(np.concatenate([z, 0 * z]), 0.0), poses.tangent(mechanism, z)
+        (springs, gyroscopic), (_, mass) = (np.hsplit(each, 2) for each in np.vsplit(hessian, 2))
+        bending = mechanism.constraints.curvature(z, multipliers)
+        squares, shapes = linalg.eigh(-motions.T @ (springs + bending) @ motions, motions.T @ mass @ motions)
+        squares[np.abs(squares) < _NO_RATE**2 * max(np.abs(squares).max(), _FREE_OMEGA**2)] = 0
+        motions = motions @ shapes
+        drag = mechanism.dampers + mechanism.friction.jacobians(0 * z, multipliers)[0]
+
+        def small(matrix: Array) -> Array:
+            return motions.T @ matrix @ motions
+
+        def term(matrix: Array, *ways: tuple[dict[int, float], int]) -> SampledTerm[Density]:
+            arguments = [Argument(sparse.eye_array(len(squares), format="csr"), *each) for each in ways]
+            return SampledTerm(QuadraticDensity(sparse.csr_array(matrix), np.zeros(len(matrix))), arguments)
+
+        midway, rate, level = ({0: 0.5, 1: 0.5}, 0), ({0: -1.0, 1: 1.0}, 1), ({0: 1.0}, 0)
+        kinetic = np.block([[0 * small(mass), small(gyroscopic)], [small(gyroscopic).T, np.eye(len(squares))]])
+        terms = [
+            term(kinetic, midway, rate),
+            term(-np.diag(squares) - small(bending), midway),
+            term(small(bending), level),
+        ]
+        basis, projection = mechanism.spread @ motions, np.zeros((len(squares), self.coordinate_count))
+        projection[:, mechanism.kept] = motions.T @ mass
+        structure = VariationalSystem(
+            terms, self.step_s, Damping(), self.ports.on(basis), sparse.csr_array(small(drag))
+        )
+        return Minimal(structure, basis, projection, squares)
+
+    @cached_property
+    def modes(self) -> Modes:
+        structure, basis, _, squares = self.minimal
+        if not structure.vibration.has_real_modes:
+            modes = structure.vibration.modes(BATCHES[0])
+            return Modes(modes.frequencies_hz, basis @ modes.amplitudes, modes.growth)
+        hertz = np.sqrt(np.maximum(squares, 0))[: BATCHES[0]] / (2 * np.pi)
+        return Modes(hertz, basis[:, : BATCHES[0]], float(np.sqrt(max(-squares[0], 0))))
+
+    @property
+    def omega(self) -> float:
+        """Its pace (rad/s): the rate at which it topples, or else its lowest frequency."""
+        lowest = self.modes.frequencies_hz[self.modes.frequencies_hz > 0][:1]
+        return self.modes.growth or float(2 * np.pi * lowest.sum()) or _FREE_OMEGA
+
+    @cached_property
+    def energy_hessian(self) -> sparse.csr_array:
+        """A distance that holds far from rest too: the kinetic energy, and a spring at `omega` on every mass.
+
+        Half of that spring is on the joints' own coordinates, which tell one whole turn from the next.
+        """
+        mechanism, basis = self.mechanism, self.minimal.basis
+        mass = np.zeros((self.coordinate_count,) * 2)
+        mass[np.ix_(mechanism.kept, mechanism.kept)] = poses.inertia(mechanism, self.equilibrium.z)
+        mobility = (basis**2).sum(axis=1) * mechanism.relative
+        moves = mobility > _MASSLESS * (basis**2).sum(axis=1).max() * mechanism.units**2
+        joints = np.diag(moves / np.where(moves, mobility, 1.0)) * self.freedom / max(moves.sum(), self.freedom)
+        return sparse.csr_array(linalg.block_diag(self.omega**2 * (mass + joints) / (1 + moves.any()), mass))
+
+
+def check_inertia(mechanism: Mechanism, z: Array) -> int:
+    """Returns the degrees of freedom there."""
+    motions, mass = poses.tangent(mechanism, z), poses.inertia(mechanism, z)
+    if not motions.size:
+        raise InputError("the joints leave no degree of freedom, so nothing can move. Remove a joint or a constraint.")
+    if not np.isfinite(mass).all():
+        raise InputError("the Lagrangian's derivatives are not finite in this pose. Avoid dividing by zero.")
+    sizes, ways = np.linalg.eigh(motions.T @ mass @ motions)
+    if not sizes[0] > _MASSLESS * sizes[-1]:
+        moved = np.abs(mechanism.spread @ motions @ ways[:, 0]) / mechanism.units
+        raise InputError(
+            f"a motion of {mechanism.names[moved.argmax()]} has no kinetic energy. Give what moves there a mass or an "
+            "inertia, or hold it by a joint."
+        )
+    return motions.shape[1]

@@ -1,0 +1,143 @@
+"""A rigid body as a centre and some directors, all of whose points and vectors are linear in those.
+
+A linear form is a matrix with a row for each axis, on the unknowns y and then 1.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from dmctrl.errors import InputError
+from dmctrl.mechanics.multibody.parts import Body, Vector
+from dmctrl.types import Array
+
+_FLAT = 1e-7  # of a body's extent
+QUARTER_TURN = np.array([[0.0, -1.0], [1.0, 0.0]])
+
+
+class Shape(NamedTuple):
+    """A body in numbers, about its centre of mass."""
+
+    points: dict[str, Array]
+    vectors: dict[str, Array]
+    mass: float
+    moments: Array  # the integral of r r' dm
+    basis: Array  # columns that span all of it. A rod has one, and so cannot spin about itself
+
+    @property
+    def extent(self) -> float:
+        """Its length, or else its radius of gyration (m)."""
+        reach = max(float(np.linalg.norm(each)) for each in self.points.values())
+        return 2 * reach or float(np.sqrt(np.trace(self.moments) / (self.mass or 1.0)))
+
+    @property
+    def unknowns(self) -> int:
+        axes, directors = self.basis.shape
+        return axes * (1 + (min(directors, 1) if axes == 2 else directors))
+
+    @property
+    def freedom(self) -> int:
+        axes, directors = self.basis.shape
+        return axes + (min(directors, 1) if axes == 2 else (0, 2, 3, 3)[directors])
+
+
+def unit(vector: Array, name: str) -> Array:
+    if not (length := np.linalg.norm(vector)) > 0:
+        raise InputError(f"the vector {name} is zero. Give it a direction.")
+    return vector / length
+
+
+def shape_of(name: str, body: Body, number: Callable[[Vector], Array], needs_axes: bool) -> Shape:
+    points = {each: number(place) for each, place in body.points.items()}
+    vectors = {each: unit(number(place), each) for each, place in body.vectors.items()}
+    centre = np.mean(list(points.values()), axis=0) if body.centre is None else number(body.centre)
+    points, (mass,), axes = {each: place - centre for each, place in points.items()}, number((body.mass,)), len(centre)
+    if body.inertia is None:  # a slender rod between its points, or a particle
+        span = np.subtract(*[*points.values(), *points.values()][:2])
+        moments = mass * np.outer(span, span) / 12
+    elif axes == 2:
+        moments = number(body.inertia) / 2 * np.eye(2)
+    else:
+        xx, yy, zz, xy, xz, yz = np.pad(number(body.inertia), (0, 6 - len(body.inertia)))
+        moments = (xx + yy + zz) / 2 * np.eye(3) - np.array([[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]])
+    if mass < 0 or np.linalg.eigvalsh(moments).min() < -1e-9 * np.abs(moments).max():
+        raise InputError(
+            f"no real body has the mass and inertia of '{name}'. None may be negative, and no moment may exceed the "
+            "sum of the other two."
+        )
+    spans = [np.array(list(each.values())).reshape(-1, axes) for each in (points, vectors)] + [moments]
+    _, sizes, rows = np.linalg.svd(np.vstack([each / (np.abs(each).max(initial=0) or 1.0) for each in spans]))
+    count = axes if needs_axes else int((sizes > _FLAT).sum())
+    is_whole = count == axes or (axes == 2 and count > 0)
+    return Shape(points, vectors, float(mass), moments, np.eye(axes) if is_whole else _signed(rows[:count]).T)
+
+
+def _signed(rows: Array) -> Array:
+    """So that they vary smoothly with the body."""
+    return rows * np.where(rows @ np.array([1.0, 0.7, 0.3])[: rows.shape[1]] < 0, -1, 1)[:, None]
+
+
+class Frame:
+    def __init__(self, shape: Shape, unknowns: Array) -> None:
+        """`unknowns` has a row for each of its own, which picks it from (y, 1)."""
+        self.shape, self._unknowns = shape, unknowns
+        self.centre, *self.own_directors = np.split(unknowns, len(unknowns) // len(shape.basis))
+        self._directors = self.own_directors
+        if len(shape.basis) == 2 and self.own_directors:  # in the plane, the second is the first one turned
+            self._directors = [self.own_directors[0], QUARTER_TURN @ self.own_directors[0]]
+
+    @staticmethod
+    def ground(points: dict[str, Array], vectors: dict[str, Array], one: Array, axes: int) -> "Frame":
+        at_rest = np.concatenate([np.zeros(axes), np.eye(axes)[: 1 if axes == 2 else 3].ravel()])
+        return Frame(Shape(points, vectors, 0.0, np.zeros((axes, axes)), np.eye(axes)), np.outer(at_rest, one))
+
+    def direction(self, local: Array) -> Array:
+        shares = zip(local @ self.shape.basis, self._directors, strict=True)
+        return sum((share * director for share, director in shares), 0 * self.centre)
+
+    def marker(self, name: str) -> Array:
+        if name in self.shape.points:
+            return self.centre + self.direction(self.shape.points[name])
+        return self.direction(self.shape.vectors[name])
+
+    def across(self, axis: str | None) -> list[Array]:
+        """Unit directions normal to one of its vectors: two in space, right-handed; in the plane, one or its axes."""
+        if axis is None:
+            return self._directors
+        along = self.shape.vectors[axis]
+        if len(along) == 2:
+            return [self.direction(QUARTER_TURN @ along)]
+        helper = np.eye(3)[int(abs(along[0]) > 0.8)]
+        first = unit(helper - (helper @ along) * along, axis)
+        return [self.direction(first), self.direction(np.cross(along, first))]
+
+    def rigidity(self) -> Iterator[tuple[Array, Array, float]]:
+        """Pairs of directors, and their scalar product."""
+        for place, one in enumerate(self.own_directors):
+            yield from ((one, other, float(other is one)) for other in self.own_directors[place:])
+
+    def mass_matrix(self) -> Array:
+        moments = self.shape.basis.T @ self.shape.moments @ self.shape.basis
+        turning = (moments[i, j] * self._directors[i].T @ self._directors[j] for i, j in np.ndindex(moments.shape))
+        return sum(turning, self.shape.mass * self.centre.T @ self.centre)
+
+    def fitted(self, drawn: Mapping[str, Array]) -> Array:
+        """Its part of (y, 1), in the pose that is nearest to the drawn one."""
+        shape = self.shape
+        ours, theirs = np.array(list(shape.points.values())), np.array([drawn[name] for name in shape.points])
+        overlap = (theirs - theirs.mean(axis=0)).T @ ours / (shape.extent or 1.0) ** 2
+        overlap += sum(np.outer(drawn[name], each) for name, each in shape.vectors.items())
+        left, _, right = np.linalg.svd(overlap + 1e-9 * np.eye(len(overlap)))  # what is left open stays unturned
+        left[:, -1] *= np.linalg.det(left @ right)
+        turn = left @ right
+        directors = (turn @ shape.basis).T[: len(self.own_directors)]
+        return np.concatenate([theirs.mean(axis=0) - turn @ ours.mean(axis=0), *directors]) @ self._unknowns
+
+    def wrench(self, y: Array, forces: Array, about: Array) -> Array:
+        """The force and the moment about a point, of generalised `forces`. One row of (y, 1) an instant."""
+        total = forces @ self.centre.T
+        pairs = [(y @ self.centre.T - about, total), *((y @ each.T, forces @ each.T) for each in self.own_directors)]
+        if len(self.centre) == 2:
+            return np.column_stack([total, sum((arm @ QUARTER_TURN.T * force).sum(axis=1) for arm, force in pairs)])
+        return np.hstack([total, sum(np.cross(arm, force) for arm, force in pairs)])

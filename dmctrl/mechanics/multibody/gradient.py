@@ -1,0 +1,36 @@
+"""How a linkage's steps change with its parameters.
+
+All that depends on the motion is worked out once. A parameter then only has the equations' residual evaluated with its
+own coefficients, which takes no solve.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
+from dmctrl.mechanics.multibody.mechanism import Mechanism
+from dmctrl.mechanics.multibody.step import Stepper
+from dmctrl.types import Array
+
+
+def weighted_residuals(
+    system: ConstrainedSystem, others: Sequence[Mechanism], windows: Array, multipliers: Array, times: Array
+) -> Array:
+    """For each mechanism very like the system's: the sum of multipliers' R, to first order, less a constant."""
+    ours, stepper, arguments = system.mechanism, system.map.stepper, (system.to_arguments @ windows.T).T
+    solved, velocity = system.map.solved(arguments, times), system.map.parts(arguments)[0]
+    by_residual, by_level, _ = stepper.linearised(solved, velocity, times)
+    halves, after = np.split(multipliers, 2, axis=1), np.split(stepper.after(solved), 2, axis=1)
+    by_next = -np.hstack([each @ ours.spread for each in halves])[:, None]
+    on_residual = (by_next @ by_residual)[:, 0]
+    on_level = -(by_next @ by_level @ ours.normal_inverse(solved.normals))[:, 0]  # a step first projects its level
+    on_spread = -sum(each.T @ part for each, part in zip(halves, after, strict=True))
+    pushes = windows[:, system.state_size : -system.state_size] @ system.ports.actuators
+
+    def weighted(other: Mechanism) -> float:
+        residual, g = Stepper(other, system.step_s, False).residual(solved, velocity, pushes @ other.spread, times)
+        moved = (on_spread * (other.spread - ours.spread)).sum() - halves[0].sum(axis=0) @ (other.offset - ours.offset)
+        return float((on_residual * residual).sum() + (on_level * g).sum() + moved)
+
+    return np.array([weighted(each) for each in others])

@@ -1,0 +1,146 @@
+"""A Lagrangian, its constraints and its losses, as numbers. Every function takes one vector, or one row an instant."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dmctrl.types import Array
+
+_ON_CONSTRAINTS, _ALIKE = 5e-13, 1e-13  # of the size
+_PROJECTIONS = 30
+_LEAST_LOAD = 1e-9  # N; it rounds off the size of a normal force at zero
+
+
+def times(matrices: Array, vectors: Array) -> Array:
+    return (matrices @ vectors[..., None])[..., 0]
+
+
+class Lagrangian(Protocol):
+    """Of x = (z, dz/dt)."""
+
+    def value(self, x: Array, t: Array | float) -> Array: ...
+
+    def gradient(self, x: Array, t: Array | float) -> Array: ...
+
+    def hessian(self, x: Array, t: Array | float) -> Array:
+        """One matrix for all instants, if it is constant."""
+
+    def drift(self, x: Array, t: Array | float) -> Array | float:
+        """The momenta's partial derivative by t."""
+
+
+class Constraints(Protocol):
+    count: int
+
+    def at(self, z: Array) -> tuple[Array, Array]:
+        """g, and its Jacobian G."""
+
+    def curvature(self, z: Array, multipliers: Array) -> Array:
+        """The Hessian of multipliers' g."""
+
+    def along(self, z: Array, rates: Array) -> Array:
+        """The second derivative of g in the direction `rates`."""
+
+
+class Friction(NamedTuple):
+    """(force + coefficient x the normal force) tanh(rate / speed), against each sliding coordinate."""
+
+    rows: Array  # slides x z
+    force: Array
+    coefficient: Array
+    speed: Array
+    normals: Array  # slides x constraints: 1 for each multiplier that is a component of its normal force
+
+    def _loads(self, multipliers: Array) -> Array:
+        return np.sqrt(multipliers**2 @ self.normals.T + _LEAST_LOAD**2)
+
+    def forces(self, rates: Array, multipliers: Array) -> Array:
+        return (self.force + self.coefficient * self._loads(multipliers)) * np.tanh(rates @ self.rows.T / self.speed)
+
+    def jacobians(self, rates: Array, multipliers: Array) -> tuple[Array, Array]:
+        """Of the forces on z: by the rates, and by the multipliers."""
+        loads, shares = self._loads(multipliers), np.tanh(rates @ self.rows.T / self.speed)
+        by_rates = ((self.force + self.coefficient * loads) * (1 - shares**2) / self.speed)[..., None] * self.rows
+        by_multipliers = (shares * self.coefficient / loads)[..., None] * self.normals * multipliers[..., None, :]
+        return self.rows.T @ by_rates, self.rows.T @ by_multipliers
+
+
+@dataclass(frozen=True)
+class Mechanism:
+    """Its coordinates q have names. Those numbered `kept` are z, and the others are linear in them."""
+
+    lagrangian: Lagrangian
+    constraints: Constraints
+    dampers: Array  # z x z
+    friction: Friction
+    names: list[str]
+    kept: NDArray[np.intp]
+    spread: Array  # q = spread z + offset
+    offset: Array
+    units: Array  # for each of q: its change in a motion of one metre
+    size: float  # m
+    reference: Array  # z, roughly
+    relative: NDArray[np.bool]  # which of q belong to a joint or a spring
+    counted_freedom: int  # the degrees of freedom, if no constraint were redundant
+    reaction_names: list[str]
+    # From z, its rates and accelerations, the multipliers, and the other forces on q: instants x names x components.
+    reactions: Callable[[Array, Array, Array, Array], Array]
+    # Which joints stay open near the pose q, with those of its entries held that are marked.
+    gaps: Callable[[Array, NDArray[np.bool]], str]
+
+    @cached_property
+    def scales(self) -> Array:
+        """`units` of z."""
+        return self.units[self.kept]
+
+    def whole(self, z: Array) -> Array:
+        return z @ self.spread.T + self.offset
+
+    def state(self, x: Array) -> Array:
+        """q and its rates, from z and its rates."""
+        z, rates = np.split(x, 2, axis=-1)
+        return np.concatenate([self.whole(z), rates @ self.spread.T], axis=-1)
+
+    def is_shaped_like(self, other: "Mechanism") -> bool:
+        """So that it is assembled alike. Constraints that agree at an arbitrary place agree everywhere."""
+        probe = self.reference + self.size * self.scales * np.cos(np.arange(len(self.kept))) / 10
+        mine, theirs = (
+            np.concatenate([each.reference, each.whole(probe), each.constraints.at(probe)[0]]) for each in (self, other)
+        )
+        return bool(np.abs(mine - theirs).max() < _ALIKE * self.size)
+
+    def energy(self, x: Array, t: Array | float) -> Array:
+        size = len(self.kept)
+        return (self.lagrangian.gradient(x, t)[..., size:] * x[..., size:]).sum(axis=-1) - self.lagrangian.value(x, t)
+
+    def drag(self, rates: Array, multipliers: Array) -> Array:
+        viscous = rates @ self.dampers
+        return (
+            viscous + self.friction.forces(rates, multipliers) @ self.friction.rows
+            if len(self.friction.rows)
+            else viscous
+        )
+
+    def normal_inverse(self, jacobian: Array, slack: Array | float = 0.0) -> Array:
+        """The Moore-Penrose inverse in metres. `slack` makes it Levenberg's, which redundant constraints need."""
+        weighted = jacobian * self.scales**2
+        gram = weighted @ jacobian.mT
+        ridge = (1e-14 + np.asarray(slack))[..., None, None] * (
+            gram * np.eye(gram.shape[-1]) + 1e-12 * np.eye(gram.shape[-1])
+        )
+        return np.linalg.solve(gram + ridge, weighted).mT
+
+    def projected(self, z: Array) -> tuple[Array, Array]:
+        """A pose nearby that keeps the constraints, and G there."""
+        g, jacobian = self.constraints.at(z)
+        for _ in range(_PROJECTIONS):
+            misses = np.abs(g).max(axis=-1, initial=0) / self.size
+            if not (misses > _ON_CONSTRAINTS * np.maximum(np.abs(z / self.scales).max() / self.size, 1)).any():
+                break
+            z = z - times(self.normal_inverse(jacobian, np.minimum(misses, 1.0) / 10), g)
+            g, jacobian = self.constraints.at(z)
+        return z, jacobian

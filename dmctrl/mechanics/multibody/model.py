@@ -1,0 +1,96 @@
+"""The plain description of a linkage, and the System built from it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from dmctrl.errors import InputError, did_you_mean, quoted
+from dmctrl.mechanics import expression
+from dmctrl.mechanics.multibody import natural, poses, symbolic
+from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
+from dmctrl.mechanics.multibody.mechanism import Mechanism
+from dmctrl.mechanics.multibody.parts import Bodies, Coordinates, Vector
+from dmctrl.mechanics.multibody.poses import Wish
+from dmctrl.mechanics.structure import Ports
+from dmctrl.types import Array
+
+
+class Pose(NamedTuple):
+    """Expressions for some coordinates, by name."""
+
+    values: Mapping[str, str] = {}
+    held: tuple[str, ...] = ()
+
+
+class Port(NamedTuple):
+    """An actuator or a sensor, on a combination of coordinates."""
+
+    kind: str
+    weights: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class LinkageModel:
+    parts: Bodies | Coordinates
+    parameters: Mapping[str, float]
+    step_s: float
+    # These two choose the pose that it is linearised about. They are no part of its equations.
+    initial: Pose = field(default_factory=Pose)
+    operating: Pose | None = None
+
+    def numbers(self, texts: Vector) -> Array:
+        return np.array([expression.constant(each, self.parameters) for each in texts])
+
+    def mechanism(self) -> Mechanism:
+        with np.errstate(all="ignore"):
+            if isinstance(self.parts, Bodies):
+                return natural.of_bodies(self.parts, self.numbers)
+            return symbolic.of_coordinates(self.parts, self.parameters, self.numbers)
+
+    def wish(self, mechanism: Mechanism, pose: Pose) -> Wish:
+        values = np.full(len(mechanism.names), np.nan)
+        values[[number_of(name, mechanism) for name in pose.values]] = self.numbers(tuple(pose.values.values()))
+        return Wish(values, np.isin(mechanism.names, pose.held))
+
+    def assembled(self, mechanism: Mechanism, pose: Pose, start: Array | None = None) -> Array:
+        with np.errstate(all="ignore"):
+            return poses.assembled(mechanism, self.wish(mechanism, pose), start)
+
+    def build(self, actuators: Sequence[Port] = (), sensors: Sequence[Port] = ()) -> ConstrainedSystem:
+        mechanism = self.mechanism()
+        pose, pinned = self.assembled(mechanism, self.initial), [False] * len(mechanism.names)
+        if self.operating is not None:
+            pose, pinned = (
+                self.assembled(mechanism, self.operating, pose),
+                self.wish(mechanism, self.operating).named.tolist(),
+            )
+
+        def rows(ports: Sequence[Port]) -> sparse.csr_array:
+            weights = [[each.weights.get(name, 0.0) for name in mechanism.names] for each in ports]
+            return sparse.csr_array(np.reshape(weights, (len(ports), len(mechanism.names))))
+
+        kinds = [each.kind for each in actuators], [each.kind for each in sensors]
+        return ConstrainedSystem(mechanism, self.step_s, Ports.of(rows(actuators), rows(sensors), *kinds), pose, pinned)
+
+    def description(self) -> dict[str, Any]:
+        parameters = {f"parameters.{name}": float(value) for name, value in self.parameters.items()}
+        return _flat("", self.parts) | parameters | {"step": float(self.step_s)}
+
+
+def _flat(key: str, value: Any) -> dict[str, Any]:
+    if hasattr(value, "_asdict"):
+        value = {name: each for name, each in value._asdict().items() if each != value._field_defaults.get(name)}
+    if not isinstance(value, Mapping):
+        return {key: "".join(str(value if isinstance(value, str) else ",".join(value)).split())}
+    return {
+        path: each for name, inner in value.items() for path, each in _flat(f"{key}.{name}".lstrip("."), inner).items()
+    }
+
+
+def number_of(name: str, mechanism: Mechanism) -> int:
+    if name not in mechanism.names:
+        raise InputError(f"{quoted(name)} is no coordinate that moves. {did_you_mean(name, mechanism.names)}")
+    return mechanism.names.index(name)

@@ -1,0 +1,83 @@
+"""A constrained step as an explicit map with derivatives. The multipliers stay inside it."""
+
+import numpy as np
+
+from dmctrl.mechanics.multibody.step import Solved, Stepper
+from dmctrl.types import Array
+
+_NUDGE = 1e-6  # of the size, for the second derivatives
+
+
+class StepMap:
+    """From (z, v, the forces, padding) to (z', v', padding, each slide's friction), as a Nonlinearity."""
+
+    is_linear, is_quadratic = False, False
+
+    def __init__(self, stepper: Stepper, actuators: Array, step_s: float) -> None:
+        """`actuators` has a row for each, on z."""
+        self.stepper, self._actuators, self._h = stepper, actuators, step_s
+        self._count, self.known = actuators.shape[1], 2 * actuators.shape[1] + len(actuators)
+        self.size = self.known + len(stepper.mechanism.friction.rows)
+        self.pairs = [np.divmod(np.arange(self.known**2), self.known)]
+        self._last: tuple[Array, Array, Solved] | None = None
+
+    def parts(self, arguments: Array) -> tuple[Array, Array]:
+        """v, and the forces on z."""
+        count = self._count
+        return arguments[..., count : 2 * count], arguments[..., 2 * count : self.known] @ self._actuators
+
+    def solved(self, arguments: Array, t: Array | float, guess: Array | None = None) -> Solved:
+        """A linearisation asks twice for the same motion, and so do its reactions and its energy flows."""
+        last, t = self._last, _by_row(t)
+        if arguments.ndim > 1 and last and np.array_equal(last[0], arguments) and np.array_equal(last[1], t):
+            return last[2]
+        solved = self.stepper.step(arguments[..., : 2 * self._count], self.parts(arguments)[1], t, guess)
+        self._last = (arguments.copy(), np.copy(t), solved) if arguments.ndim > 1 else None
+        return solved
+
+    def gradient(self, arguments: Array, t: Array | float) -> Array:
+        solved, values = self.solved(arguments, t), np.zeros(arguments.shape)
+        values[..., : 2 * self._count] = self.stepper.after(solved)
+        if self.size > self.known:
+            rates = (self.parts(arguments)[0] + solved.velocity) / 2
+            values[..., self.known :] = self.stepper.mechanism.friction.forces(rates, solved.multipliers)
+        return values
+
+    def _jacobian(self, arguments: Array, t: Array | float) -> Array:
+        solved, h = self.solved(arguments, t), self._h
+        by_residual, by_level, by_velocity = self.stepper.linearised(solved, self.parts(arguments)[0], _by_row(t))
+        by_level = by_level @ self.stepper.tangent(solved)
+        by_forces = -h * by_residual[..., : self._count] @ self._actuators.T
+        return np.concatenate([by_level, h / 2 * by_level + by_velocity, by_forces], axis=-1)
+
+    def second(self, arguments: Array, t: Array | float) -> Array:
+        values = np.zeros((*arguments.shape[:-1], self.known, self.known))
+        values[..., : 2 * self._count, :] = self._jacobian(arguments, t)
+        return values.reshape(*arguments.shape[:-1], -1)
+
+    def second_along(self, arguments: Array, direction: Array, t: Array) -> Array:
+        """The Hessian of direction' map along the constraints, by differences of its exact gradient."""
+        count, mechanism = self._count, self.stepper.mechanism
+
+        def gradient(at: Array) -> Array:
+            return (direction[:, None, : 2 * count] @ self._jacobian(at, t))[:, 0]
+
+        # Columns that move z, v or a force, and keep the level z + h v / 2 on the constraints.
+        moves = np.tile(np.eye(self.known), (len(arguments), 1, 1))
+        tangent = self.stepper.tangent(self.solved(arguments, t))
+        moves[:, :count, :count], moves[:, :count, count : 2 * count] = tangent, self._h / 2 * (tangent - np.eye(count))
+        typical = np.abs(arguments[:, : self.known]).max(axis=0)
+        typical[:count] = mechanism.size * mechanism.scales
+        typical[count : 2 * count] = np.maximum(typical[count : 2 * count], typical[:count])
+        here, columns = gradient(arguments), []
+        for place, nudge in enumerate(_NUDGE * np.where(typical > 0, typical, 1.0)):
+            moved = arguments.copy()
+            moved[:, : self.known] += nudge * moves[..., place]
+            columns.append((gradient(moved) - here) / nudge)
+        hessian = moves.mT @ np.stack(columns, axis=-1)
+        return ((hessian + hessian.mT) / 2).reshape(len(arguments), -1)
+
+
+def _by_row(t: Array | float) -> Array | float:
+    """The equations pass their times as a column."""
+    return t[:, 0] if isinstance(t, np.ndarray) and t.ndim == 2 else t

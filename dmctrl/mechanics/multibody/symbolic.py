@@ -1,0 +1,110 @@
+"""A Lagrangian and constraints in the user's own coordinates, as a Mechanism."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+import sympy
+from numpy.typing import NDArray
+
+from dmctrl.errors import InputError
+from dmctrl.mechanics import expression
+from dmctrl.mechanics.expression import derivative, symbol
+from dmctrl.mechanics.multibody.mechanism import Friction, Mechanism, times
+from dmctrl.mechanics.multibody.parts import Coordinates, Vector
+from dmctrl.types import Array
+
+_OPEN = 1e-9
+
+
+@lru_cache(256)
+def _compiled(
+    texts: tuple[str, ...], names: tuple[str, ...], by: tuple[tuple[str, ...], ...]
+) -> tuple[Callable[..., list[Array | float]], list[int]]:
+    """The derivatives that are not zero, and their places among all."""
+    entries = [expression.parse(text, names) for text in texts]
+    for variables in by:
+        entries = [
+            derivative(each, symbol(name)) if each.has(symbol(name)) else sympy.S.Zero
+            for each in entries
+            for name in variables
+        ]
+    places = [at for at, each in enumerate(entries) if each != 0]
+    return expression.vectorize([entries[at] for at in places], names), places
+
+
+class _Functions:
+    def __init__(self, texts: Sequence[str], variables: Sequence[str], constants: Mapping[str, float]) -> None:
+        self._texts, self._variables = tuple(texts), tuple(variables)
+        self._names, self._constants = (*variables, *constants), [np.float64(each) for each in constants.values()]
+
+    def derivatives(self, by: tuple[tuple[str, ...], ...], x: Array, *more: Array | float) -> Array:
+        """An axis for the texts, then one for each tuple of `by`."""
+        function, places = _compiled(self._texts, self._names, by)
+        shape = (len(self._texts), *map(len, by))
+        values = np.zeros((*x.shape[:-1], int(np.prod(shape))))
+        for place, value in zip(places, function(*x.T, *more, *self._constants), strict=True):
+            values[..., place] = value
+        return values.reshape(*x.shape[:-1], *shape)
+
+
+class _Lagrangian:
+    def __init__(self, parts: Coordinates, parameters: Mapping[str, float]) -> None:
+        self._x = (*parts.names, *(f"{name}_t" for name in parts.names))
+        self._functions = _Functions([parts.lagrangian], [*self._x, "t"], parameters)
+
+    def value(self, x: Array, t: Array | float) -> Array:
+        return self._functions.derivatives((), x, t)[..., 0]
+
+    def gradient(self, x: Array, t: Array | float) -> Array:
+        return self._functions.derivatives((self._x,), x, t)[..., 0, :]
+
+    def hessian(self, x: Array, t: Array | float) -> Array:
+        return self._functions.derivatives((self._x, self._x), x, t)[..., 0, :, :]
+
+    def drift(self, x: Array, t: Array | float) -> Array:
+        return self._functions.derivatives((("t",), self._x[len(self._x) // 2 :]), x, t)[..., 0, 0, :]
+
+
+class _Constraints:
+    def __init__(self, parts: Coordinates, parameters: Mapping[str, float]) -> None:
+        self.count, self._z, self._names = len(parts.constraints), parts.names, list(parts.constraints)
+        self._functions = _Functions(list(parts.constraints.values()), parts.names, parameters)
+
+    def at(self, z: Array) -> tuple[Array, Array]:
+        return self._functions.derivatives((), z), self._functions.derivatives((self._z,), z)
+
+    def curvature(self, z: Array, multipliers: Array) -> Array:
+        return (multipliers[..., None, None] * self._functions.derivatives((self._z, self._z), z)).sum(axis=-3)
+
+    def along(self, z: Array, rates: Array) -> Array:
+        return times(times(self._functions.derivatives((self._z, self._z), z), rates[..., None, :]), rates)
+
+    def gaps(self, pose: Array, held: NDArray[np.bool]) -> str:
+        misses = np.abs(self.at(pose)[0])
+        open_ones = [(name, miss) for name, miss in zip(self._names, misses, strict=True) if not miss < _OPEN]
+        return ", ".join(f"{name} (by {miss:.2g})" for name, miss in open_ones)
+
+
+def of_coordinates(parts: Coordinates, parameters: Mapping[str, float], number: Callable[[Vector], Array]) -> Mechanism:
+    size, constraints = len(parts.names), _Constraints(parts, parameters)
+    if ((dampers := number(tuple(parts.damping.get(name, "0") for name in parts.names))) < 0).any():
+        raise InputError(f"the damping of {parts.names[dampers.argmin()]} is negative. Give 0 or more.")
+    return Mechanism(
+        lagrangian=_Lagrangian(parts, parameters),
+        constraints=constraints,
+        dampers=np.diag(dampers),
+        friction=Friction(np.zeros((0, size)), np.zeros(0), np.zeros(0), np.zeros(0), np.zeros((0, constraints.count))),
+        names=list(parts.names),
+        kept=np.arange(size),
+        spread=np.eye(size),
+        offset=np.zeros(size),
+        units=np.ones(size),
+        size=1.0,
+        reference=np.zeros(size),
+        relative=np.zeros(size, dtype=bool),
+        counted_freedom=size - constraints.count,
+        reaction_names=list(parts.constraints),
+        reactions=lambda _z, _accelerations, multipliers, _applied: multipliers[..., None],
+        gaps=constraints.gaps,
+    )

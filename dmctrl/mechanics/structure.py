@@ -1,0 +1,71 @@
+"""A System of coordinates alone, before any lag, and the description that it is built from."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from dmctrl.mechanics.levels import Levels
+from dmctrl.mechanics.system import System
+from dmctrl.types import Array
+
+
+class Ports(NamedTuple):
+    """Each matrix has one row a channel."""
+
+    actuators: sparse.csr_array  # on the coordinates: what an input does work on, or for a shaker what it sets
+    sensors: sparse.csr_array  # on position, then velocity
+    shakers: NDArray[np.bool]
+    accelerometers: NDArray[np.bool]  # these read the rate of their row
+
+    @staticmethod
+    def of(
+        actuators: sparse.csr_array, read: sparse.csr_array, actuator_kinds: Sequence[str], sensor_kinds: Sequence[str]
+    ) -> "Ports":
+        """`read` has what each sensor reads, or reads a rate of."""
+        of_velocity = np.array([each.endswith(("velocity", "acceleration")) for each in sensor_kinds], dtype=bool)
+        sensors = sparse.hstack([sparse.diags_array(each * 1.0) @ read for each in (~of_velocity, of_velocity)], "csr")
+        shakers = np.array([each == "displacement" for each in actuator_kinds], dtype=bool)
+        return Ports(
+            actuators, sensors, shakers, np.array([each.endswith("acceleration") for each in sensor_kinds], bool)
+        )
+
+    def on(self, basis: Array) -> "Ports":
+        """For other coordinates, which `basis` takes to these."""
+        sensors = np.hstack([self.sensors[:, : len(basis)] @ basis, self.sensors[:, len(basis) :] @ basis])
+        return self._replace(actuators=sparse.csr_array(self.actuators @ basis), sensors=sparse.csr_array(sensors))
+
+
+class Structure(System):
+    coordinate_count: int
+    levels: Levels
+    ports: Ports
+
+    @property
+    def rest_energy(self) -> float:
+        return 0.0 if self.rest is None else float(self.energy(self.rest))
+
+    @abstractmethod
+    def wandering(self, mass_kg: float) -> tuple[Array, Array]:
+        """The ways in which the coordinates may stray from the model: omega^2, and columns of about one metre."""
+
+
+class Model(Protocol):
+    """A frozen dataclass of plain values that decide the equations of motion. Any process can build it."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @property
+    def parameters(self) -> Mapping[str, float]: ...
+
+    @property
+    def step_s(self) -> float: ...
+
+    def build(self, actuators: Sequence[Any] = (), sensors: Sequence[Any] = ()) -> Structure:
+        """With ports of its own kind."""
+
+    def description(self) -> dict[str, Any]:
+        """As flat JSON values. Plans store it, so a new key must be absent at its default."""
