@@ -20,6 +20,7 @@ from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.planning.limits import StateLimits
 from dmctrl.rig import places, schema, shapes, structure
 from dmctrl.rig.rig import Rig, Start
+from dmctrl.rig.values import ByName
 from dmctrl.rig.yaml_source import Key
 from dmctrl.types import Array
 
@@ -94,7 +95,7 @@ class FieldRig(Rig):
     def layout(self) -> dict[str, Any]:
         return {axis: each.tolist() for axis, each in self.model.grid.positions.items()}
 
-    def target_levels(self, target: schema.ByName, count: int) -> Array:
+    def target_levels(self, target: ByName, count: int) -> Array:
         return shapes.shape(target, self.model, self.source, ("plan", "target"), self.model.step_s * np.arange(count))
 
     def terminal_coordinates(self, target: Array) -> dict[int, str]:

@@ -23,6 +23,7 @@ from dmctrl.planning.limits import StateLimits
 from dmctrl.rig import linkage_parts, parameters, schema
 from dmctrl.rig.linkage_schema import LinkageFile
 from dmctrl.rig.rig import Rig, Start
+from dmctrl.rig.values import ByName
 from dmctrl.rig.yaml_source import Key
 from dmctrl.types import Array
 
@@ -65,7 +66,7 @@ class LinkageRig(Rig):
             self.model = replace(self.model, operating=self.pose(operating, key))
             self.pose_of(operating, key)
 
-    def pose(self, given: schema.ByName | None, key: Key) -> Pose:
+    def pose(self, given: ByName | None, key: Key) -> Pose:
         """A point or a vector stands for each of its components."""
         if isinstance(given, str):
             raise self.source.error(key, "name what it is for, such as {hinge: 0.5} or {P: [1, 0]}.")
@@ -90,7 +91,7 @@ class LinkageRig(Rig):
         pose = self.pose(getattr(initial, what), (*key, what))
         return pose._replace(held=tuple(each for each in held if what == "position" or each in pose.values))
 
-    def pose_of(self, given: schema.ByName, key: Key) -> Array:
+    def pose_of(self, given: ByName, key: Key) -> Array:
         """q, as near to the initial pose as it may be. What is given may be a little rough."""
         pose = self.pose(given, key)
         with self.source.blaming(*key):
@@ -224,7 +225,7 @@ class LinkageRig(Rig):
         }
         return {"coordinates": names, "joints": joints, "sketch": sketch}
 
-    def target_levels(self, target: schema.ByName, count: int) -> Array:
+    def target_levels(self, target: ByName, count: int) -> Array:
         return np.tile(self.pose_of(target, ("plan", "target")), (count, 1))
 
     def terminal_coordinates(self, target: Array) -> dict[int, str]:

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 
 from dmctrl.mechanics.expression import RESERVED_NAMES
-from dmctrl.rig.schema import ANY_CASE, NO_NULLS, Expression, Parameters, Positive, RigFile, Section, Vector
+from dmctrl.rig.schema import RigFile, Section
+from dmctrl.rig.values import ANY_CASE, NO_NULLS, Expression, Parameters, Positive, Vector
 
 MAX_BODIES, MAX_COORDINATES = 24, 24
 

@@ -6,13 +6,14 @@ from dmctrl.errors import did_you_mean
 from dmctrl.mechanics import expression
 from dmctrl.rig import schema
 from dmctrl.rig.source import Source
+from dmctrl.rig.values import is_table
 from dmctrl.rig.yaml_source import Key
 
 _NO_EXPRESSIONS = {"field", "joint", "point", "coordinate", "hold"}
 
 
 def texts(key: Key, value: object) -> Iterator[tuple[Key, str]]:
-    if isinstance(value, str) and not schema.is_table(value):
+    if isinstance(value, str) and not is_table(value):
         yield key, value
     elif isinstance(value, list | tuple):
         yield from (text for place, each in enumerate(value) for text in texts((*key, place), each))

@@ -16,6 +16,7 @@ from dmctrl.mechanics.structure import Model, Structure
 from dmctrl.planning.limits import ForceLimits, StateLimits
 from dmctrl.rig import channels, schema
 from dmctrl.rig.source import Source
+from dmctrl.rig.values import ByName
 from dmctrl.rig.yaml_source import Key
 from dmctrl.types import Array
 from dmctrl.version import __version__
@@ -211,7 +212,7 @@ class Rig(ABC):
         """What U means, as JSON: the nodes along `x` and `y`, or the `coordinates` and a `sketch`."""
 
     @abstractmethod
-    def target_levels(self, target: schema.ByName, count: int) -> Array: ...
+    def target_levels(self, target: ByName, count: int) -> Array: ...
 
     @abstractmethod
     def terminal_coordinates(self, target: Array) -> dict[int, str]:

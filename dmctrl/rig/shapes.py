@@ -13,11 +13,12 @@ from dmctrl.planning.limits import StateLimits
 from dmctrl.rig import places, schema
 from dmctrl.rig.rig import Start
 from dmctrl.rig.source import Source
+from dmctrl.rig.values import ByName, is_table
 from dmctrl.rig.yaml_source import Key
 from dmctrl.types import Array
 
 
-def shape(given: schema.ByName, model: FieldModel, source: Source, key: Key, times: Array | None = None) -> Array:
+def shape(given: ByName, model: FieldModel, source: Source, key: Key, times: Array | None = None) -> Array:
     """The value at each coordinate, and with `times` at each time. A held end stays at zero whatever is given."""
     grid = model.grid
     texts = {grid.names[0]: (given, key)} if isinstance(given, str) else {}
@@ -31,7 +32,7 @@ def shape(given: schema.ByName, model: FieldModel, source: Source, key: Key, tim
     for name, free in zip(grid.names, grid.free, strict=True):
         text, place = texts.get(name, ("0", key))
         with source.blaming(*place):
-            if schema.is_table(text):
+            if is_table(text):
                 from dmctrl.rig.shape_tables import from_table  # its readers are slow to load
 
                 parts.append(from_table(text, grid, grid.field(name), times)[..., free])
