@@ -1,7 +1,6 @@
 """The parts of a rig that feedback is designed from: its models, its noise, and what its channels reach."""
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 from scipy import linalg
@@ -11,7 +10,6 @@ from dmctrl.control.observer import ExactObserver, KalmanObserver, Observer
 from dmctrl.control.riccati import Weights
 from dmctrl.control.weights import Noise
 from dmctrl.mechanics.modes import BATCHES
-from dmctrl.rig import schema
 from dmctrl.rig.link import watched_sensors
 from dmctrl.rig.linkage_rig import LinkageRig
 from dmctrl.rig.rig import Rig
@@ -23,19 +21,14 @@ _OBSERVER_RATE = 0.5  # over the fundamental's omega, where it is neither given 
 _LEAST_NOISE = 1e-4  # of a sensor's range: no real sensor is as good as its converter
 
 
-def _bandwidths(channels: Iterable[schema.Channel]) -> list[float]:
-    return [each.bandwidth or math.inf for each in channels]
-
-
 def models(rig: Rig, count: int | None) -> Models:
     """In the lowest `count` modes. With no count, or no modes to speak of, in the model's own coordinates.
 
     With any count, a linkage is linearised in its minimal coordinates.
     """
-    lags = _bandwidths(rig.actuators.values()), _bandwidths(rig.sensors.values())
     is_reduced = rig.has_modal_form or isinstance(rig, LinkageRig)
     with rig.source.blaming(*(("model",) if isinstance(rig, LinkageRig) else ("model", "grid", "nodes"))):
-        return Models(rig.structure, lags, rig.steps_per_period, count if is_reduced else None)
+        return Models(rig.structure, rig.lags_hz, rig.steps_per_period, count if is_reduced else None)
 
 
 def noise(rig: Rig, designed_on: Models) -> Noise:

@@ -1,6 +1,5 @@
 """A simulation of a rig with other values of its model's keys, and the gradient of any cost on it."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -47,8 +46,7 @@ class Simulation:
             model,
             rig.built(model, ("model",), rig.sensor_ports) if values else rig.structure,
         )
-        lags = ([each.bandwidth or math.inf for each in kind.values()] for kind in (rig.actuators, rig.sensors))
-        self.system = LaggedSystem(self._structure, *lags) if values else rig.system
+        self.system = LaggedSystem(self._structure, *rig.lags_hz) if values else rig.system
         self._start = rig.start_of(rig.file.initial, model, self._structure, _INITIAL) if values else rig.start
         self.states = self.system.rollout(self.system.settled(self._start.motion), forces, self._start.t, progress)
 

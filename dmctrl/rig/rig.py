@@ -59,11 +59,11 @@ class Rig(ABC):
         self.actuator_ports = [self.port(each, ("actuators", name)) for name, each in self.actuators.items()]
         self.sensor_ports = [self.port(each, ("sensors", name)) for name, each in self.sensors.items()]
         self._build()
-        self.system = LaggedSystem(
-            self.structure,
+        self.lags_hz = (
             [each.bandwidth or math.inf for each in self.actuators.values()],
             [each.bandwidth or math.inf for each in self.sensors.values()],
         )
+        self.system = LaggedSystem(self.structure, *self.lags_hz)
         self.start = self.start_of(file.initial, self.model, self.structure, ("initial",))
         self.state_limits = self._state_limits()
 
