@@ -1,89 +1,129 @@
 """Vibration control by discrete mechanics: from a Lagrangian to forces on a serial port.
 
-The names in `__all__` are the public API. They load on first use, so that the command line starts at once.
+The names in `dmctrl.__all__` are the public API, and keep working in every later release. Submodules, `dmctrl_bridge`
+and `dmctrl_sim` are internal.
+
+- **Names.** A job on a rig is a bare verb or the thing that it makes, such as `plan` or `state_space`. Reading or
+  writing a file is a verb and a noun, such as `load_plan`. A keyword has the name of the command's option.
+- **Rigs.** `rig` is a `Rig`, or anything that `load_rig` takes. A plan or a log is the object or its path.
+- **Units** are SI. Forces are in newtons along +u, unless a channel's `kind` gives another unit.
+- **Shapes.** Time runs down the rows. Channels are columns in the rig's order, or a dict by name.
+- **Results** that are dicts have the keys of the command's `--json`. A later release may add keys.
+- **Errors** derive from `DmctrlError`. Warnings are in the result; those of `load_rig`, `plan`, `run` and `bench` also
+  go to the logger "dmctrl" as they arise.
+- **`progress`** is a function that is told the fraction done. It must return at once.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from dmctrl.version import __version__
+from dmctrl.version import __version__ as __version__
+
+# Each name loads on first use, so that the command line starts at once. The groups are the manual's.
+_API = {
+    "Rigs": {
+        "load_rig": "dmctrl.rig.loader",
+        "Rig": "dmctrl.rig.rig",
+        "init_rig": "dmctrl.rig.template",
+        "check": "dmctrl.rig.checking",
+    },
+    "Simulating and planning": {
+        "simulate": "dmctrl.rig.offline",
+        "Trajectory": "dmctrl.planning.trajectory",
+        "plan": "dmctrl.rig.offline",
+        "Plan": "dmctrl.planning.trajectory",
+        "load_plan": "dmctrl.planning.trajectory",
+        "sensitivity": "dmctrl.rig.sensitivities",
+    },
+    "Running": {
+        "run": "dmctrl.rig.running",
+        "RunResult": "dmctrl.rig.result",
+        "run_lockstep": "dmctrl.rig.lockstep",
+        "Measurement": "dmctrl.control.controller",
+        "rerun": "dmctrl.rig.rerunning",
+        "serve": "dmctrl.rig.simulator",
+        "sweep": "dmctrl.rig.sweeping",
+        "launch": "dmctrl.rig.launching",
+    },
+    "Logs and plots": {
+        "load_log": "dmctrl.runtime.log_reader",
+        "Log": "dmctrl.runtime.log_reader",
+        "recover_log": "dmctrl.runtime.log_recovery",
+        "plot": "dmctrl.report.plots",
+    },
+    "Identifying and tuning": {
+        "identify_modes": "dmctrl.rig.identifying",
+        "fit_rig": "dmctrl.rig.fitted",
+        "tune": "dmctrl.rig.tuned",
+    },
+    "Equations and matrices": {
+        "derive": "dmctrl.rig.deriving",
+        "port_hamiltonian": "dmctrl.rig.deriving",
+        "PortHamiltonian": "dmctrl.mechanics.port_hamiltonian",
+        "state_space": "dmctrl.rig.state_space",
+    },
+    "Hardware": {
+        "list_ports": "dmctrl_bridge.discovery",
+        "build_firmware": "dmctrl_bridge.firmware",
+        "flash_firmware": "dmctrl_bridge.firmware",
+        "bench": "dmctrl.rig.bench",
+    },
+    "Errors": {
+        "DmctrlError": "dmctrl.errors",
+        "InputError": "dmctrl.errors",
+        "NoSolutionError": "dmctrl.errors",
+        "FaultError": "dmctrl.rig.result",
+        "RunInterrupted": "dmctrl.rig.result",
+    },
+}
+_HOMES = {name: module for group in _API.values() for name, module in group.items()}
 
 if TYPE_CHECKING:
-    from dmctrl.control.controller import Measurement
-    from dmctrl.errors import DmctrlError, InputError, NoSolutionError
-    from dmctrl.mechanics.port_hamiltonian import PortHamiltonian
-    from dmctrl.planning.trajectory import Plan, Trajectory, load_plan
-    from dmctrl.report.plots import plot
-    from dmctrl.rig.bench import bench
-    from dmctrl.rig.checking import check
-    from dmctrl.rig.copying import init_rig
-    from dmctrl.rig.deriving import derive, port_hamiltonian
-    from dmctrl.rig.fitted import fit_rig
-    from dmctrl.rig.identifying import identify_modes
-    from dmctrl.rig.launching import launch
-    from dmctrl.rig.loader import load_rig
-    from dmctrl.rig.lockstep import run_lockstep
-    from dmctrl.rig.offline import plan, simulate
-    from dmctrl.rig.rerunning import rerun
-    from dmctrl.rig.result import FaultError, RunInterrupted, RunResult
-    from dmctrl.rig.rig import Rig
-    from dmctrl.rig.running import run
-    from dmctrl.rig.sensitivities import sensitivity
-    from dmctrl.rig.simulator import serve
-    from dmctrl.rig.state_space import state_space
-    from dmctrl.rig.sweeping import sweep
-    from dmctrl.rig.tuned import tune
-    from dmctrl.runtime.log_reader import Log, load_log
-    from dmctrl.runtime.log_recovery import recover_log
-    from dmctrl_bridge.discovery import list_ports
-    from dmctrl_bridge.firmware import build_firmware, flash_firmware
+    from dmctrl.control.controller import Measurement as Measurement
+    from dmctrl.errors import DmctrlError as DmctrlError
+    from dmctrl.errors import InputError as InputError
+    from dmctrl.errors import NoSolutionError as NoSolutionError
+    from dmctrl.mechanics.port_hamiltonian import PortHamiltonian as PortHamiltonian
+    from dmctrl.planning.trajectory import Plan as Plan
+    from dmctrl.planning.trajectory import Trajectory as Trajectory
+    from dmctrl.planning.trajectory import load_plan as load_plan
+    from dmctrl.report.plots import plot as plot
+    from dmctrl.rig.bench import bench as bench
+    from dmctrl.rig.checking import check as check
+    from dmctrl.rig.deriving import derive as derive
+    from dmctrl.rig.deriving import port_hamiltonian as port_hamiltonian
+    from dmctrl.rig.fitted import fit_rig as fit_rig
+    from dmctrl.rig.identifying import identify_modes as identify_modes
+    from dmctrl.rig.launching import launch as launch
+    from dmctrl.rig.loader import load_rig as load_rig
+    from dmctrl.rig.lockstep import run_lockstep as run_lockstep
+    from dmctrl.rig.offline import plan as plan
+    from dmctrl.rig.offline import simulate as simulate
+    from dmctrl.rig.rerunning import rerun as rerun
+    from dmctrl.rig.result import FaultError as FaultError
+    from dmctrl.rig.result import RunInterrupted as RunInterrupted
+    from dmctrl.rig.result import RunResult as RunResult
+    from dmctrl.rig.rig import Rig as Rig
+    from dmctrl.rig.running import run as run
+    from dmctrl.rig.sensitivities import sensitivity as sensitivity
+    from dmctrl.rig.simulator import serve as serve
+    from dmctrl.rig.state_space import state_space as state_space
+    from dmctrl.rig.sweeping import sweep as sweep
+    from dmctrl.rig.template import init_rig as init_rig
+    from dmctrl.rig.tuned import tune as tune
+    from dmctrl.runtime.log_reader import Log as Log
+    from dmctrl.runtime.log_reader import load_log as load_log
+    from dmctrl.runtime.log_recovery import recover_log as recover_log
+    from dmctrl_bridge.discovery import list_ports as list_ports
+    from dmctrl_bridge.firmware import build_firmware as build_firmware
+    from dmctrl_bridge.firmware import flash_firmware as flash_firmware
+else:  # a type checker must not take any other name for ours
+    __all__ = sorted([*_HOMES, "__version__"])
 
-__all__ = [
-    "DmctrlError", "FaultError", "InputError", "Log", "Measurement", "NoSolutionError", "Plan", "PortHamiltonian",
-    "Rig", "RunInterrupted", "RunResult", "Trajectory", "__version__", "bench", "build_firmware", "check", "derive",
-    "fit_rig", "flash_firmware", "identify_modes", "init_rig", "launch", "list_ports", "load_log", "load_plan",
-    "load_rig", "plan", "plot", "port_hamiltonian", "recover_log", "rerun", "run", "run_lockstep", "sensitivity",
-    "serve", "simulate", "state_space", "sweep", "tune",
-]  # fmt: skip
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'dmctrl' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
 
-_HOMES = {
-    "dmctrl.control.controller": ("Measurement",),
-    "dmctrl.errors": ("DmctrlError", "InputError", "NoSolutionError"),
-    "dmctrl.mechanics.port_hamiltonian": ("PortHamiltonian",),
-    "dmctrl.planning.trajectory": ("Plan", "Trajectory", "load_plan"),
-    "dmctrl.report.plots": ("plot",),
-    "dmctrl.rig.bench": ("bench",),
-    "dmctrl.rig.checking": ("check",),
-    "dmctrl.rig.copying": ("init_rig",),
-    "dmctrl.rig.deriving": ("derive", "port_hamiltonian"),
-    "dmctrl.rig.fitted": ("fit_rig",),
-    "dmctrl.rig.identifying": ("identify_modes",),
-    "dmctrl.rig.launching": ("launch",),
-    "dmctrl.rig.loader": ("load_rig",),
-    "dmctrl.rig.lockstep": ("run_lockstep",),
-    "dmctrl.rig.offline": ("plan", "simulate"),
-    "dmctrl.rig.rerunning": ("rerun",),
-    "dmctrl.rig.result": ("FaultError", "RunInterrupted", "RunResult"),
-    "dmctrl.rig.rig": ("Rig",),
-    "dmctrl.rig.running": ("run",),
-    "dmctrl.rig.sensitivities": ("sensitivity",),
-    "dmctrl.rig.simulator": ("serve",),
-    "dmctrl.rig.state_space": ("state_space",),
-    "dmctrl.rig.sweeping": ("sweep",),
-    "dmctrl.rig.tuned": ("tune",),
-    "dmctrl.runtime.log_reader": ("Log", "load_log"),
-    "dmctrl.runtime.log_recovery": ("recover_log",),
-    "dmctrl_bridge.discovery": ("list_ports",),
-    "dmctrl_bridge.firmware": ("build_firmware", "flash_firmware"),
-}
-
-
-def __getattr__(name: str) -> object:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(module), name)
-    raise AttributeError(f"module 'dmctrl' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        return __all__

@@ -6,8 +6,8 @@ from typing import get_args
 from pydantic import BaseModel
 
 import dmctrl
+from dmctrl.rig.field_schema import FieldFile
 from dmctrl.rig.linkage_schema import LinkageFile
-from dmctrl.rig.schema import FieldFile
 from dmctrl_bridge.frames import FrameParser
 from helpers import cli
 

@@ -74,7 +74,7 @@ def test_a_wrong_model_is_not_trusted():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"fit": ["tension"]}, "no such value"), ({"stop_s": 2}, "too few"), ({"output": "record.csv"}, "overwrite")],
+    [({"fit": ["tension"]}, "no such value"), ({"stop": 2}, "too few"), ({"output": "record.csv"}, "overwrite")],
 )
 def test_a_bad_request_is_refused(options, message):
     with pytest.raises(dmctrl.InputError, match=message):

@@ -68,7 +68,7 @@ def test_one_mode_at_the_extremes(hertz, damping):
 def test_a_wait_a_held_pluck_and_a_second_strike_are_left_out():
     held = np.tile(ring_down()[0], (700, 1))
     motion = np.vstack([held, ring_down(np.arange(6000) / RATE)[:3300], ring_down()[:1000]])
-    found = identify_modes(saved("a,b", noisy(motion)), rate_hz=RATE)
+    found = identify_modes(saved("a,b", noisy(motion)), rate=RATE)
     assert_modes(found)
     assert 0.7 <= found["span_s"][0] < 0.72
     assert "struck again" in found["warnings"][0]
@@ -120,7 +120,7 @@ def test_a_gliding_pitch_gives_one_mode_for_each_partial():
     assert_allclose(found["frequencies_hz"], 110.3 * partials, rtol=2e-3)  # 110 (1 + 0.02 exp(-2 t)) near t = 1 s
     assert_allclose(2 * np.pi * np.multiply(found["frequencies_hz"], found["damping_ratios"]), 1, rtol=0.1)
     assert "pitch changes" in found["warnings"][0]
-    assert_allclose(identify_modes("a.wav", start_s=2)["frequencies_hz"], 110 * partials, rtol=3e-4)
+    assert_allclose(identify_modes("a.wav", start=2)["frequencies_hz"], 110 * partials, rtol=3e-4)
 
 
 @pytest.mark.parametrize("memory", [0, 0.9, 1])
@@ -138,7 +138,7 @@ def test_mains_hum_is_pointed_out():
 
 
 def test_band_and_count():
-    found = identify_modes(saved("t,a,b", T, noisy(ring_down())), band_hz=(20, 300), modes=2)
+    found = identify_modes(saved("t,a,b", T, noisy(ring_down())), band=(20, 300), modes=2)
     assert_modes(found, HERTZ[1:3], DAMPING[1:3])
     assert found["more_modes"]
 
@@ -170,10 +170,10 @@ def test_a_log_its_export_and_a_log_with_lost_samples_give_the_strings_modes():
         ("t,y", 0 * T, {}, "constant"),
         ("t,y", np.sin(T), {"kind": "input-output"}, "--input"),
         ("t,y", np.sin(T), {"kind": "ringdown"}, "Did you mean 'ring-down'"),
-        ("t,y", np.sin(T), {"band_hz": (600, 700)}, "Widen the band"),
+        ("t,y", np.sin(T), {"band": (600, 700)}, "Widen the band"),
         ("t,y", np.sin(T), {"modes": 0}, "--modes"),
         ("f,y", np.sin(T), {}, "pairs of columns"),
-        ("f,re,im", ring_down(), {"start_s": 1}, "takes no"),
+        ("f,re,im", ring_down(), {"start": 1}, "takes no"),
         ("t" + ",y" * 33, np.tile(np.sin(T), (33, 1)).T, {}, "limits are 8 and 32"),
     ],
     ids=range(8),

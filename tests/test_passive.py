@@ -45,7 +45,7 @@ def test_a_measured_velocity_damps_or_feeds_a_mode_as_its_delay_says(delay):
 def test_the_sampled_damper_is_refused_where_its_delay_makes_it_unstable_and_an_estimate_cures_that():
     with pytest.raises(dmctrl.NoSolutionError, match="its delay of 255 ms"):
         dmctrl.run(oscillator(25, 0.15), duration=2, lockstep=True)
-    forced = dmctrl.run(oscillator(25, 0.15), duration=2, lockstep=True, force=True)
+    forced = dmctrl.run(oscillator(25, 0.15), duration=2, lockstep=True, allow_unstable=True)
     assert np.log(forced.energy_ratio) == pytest.approx(-2 * decay_rate(25, 0.15) * 1.75 - 0.01, abs=0.03)
     assert forced.energy_audit["supplied"]["coil"] > 0
     assert dmctrl.run(oscillator(25, 0.5, velocity="estimated"), duration=4, lockstep=True).energy_ratio < 0.05

@@ -9,7 +9,7 @@ from PIL import Image
 import dmctrl
 from dmctrl.planning import planner
 from dmctrl.rig import session
-from dmctrl.rig.controllers import design_mpc
+from dmctrl.rig.mpc_design import design_mpc
 from helpers import membrane_rig, plate_rig
 
 COARSE = {"model.grid.nodes": [11, 9], "plan.steps": 150}

@@ -11,7 +11,7 @@ import dmctrl
 from dmctrl.control.closed_loop import close
 from dmctrl.control.controller import Measurement
 from dmctrl.rig import design, tuning
-from dmctrl.rig.controllers import design_mpc
+from dmctrl.rig.mpc_design import design_mpc
 from helpers import applied, cli
 
 AGGRESSIVE = {"control.modes": 4, "control.cost": {"type": "energy", "c": 0.01}, "control.observer_rate": 1000}
@@ -85,7 +85,7 @@ def test_an_aggressive_hand_tuning_is_refused_before_arming_unless_forced():
     assert (done.returncode, "unstable on the full model" in done.stderr) == (3, True)
     found = dmctrl.check(dmctrl.load_rig("lab_string", AGGRESSIVE), plot="check.png")
     assert (found["stable"], found["margins"]) == (False, None)
-    assert "only because it was forced" in lab(AGGRESSIVE, 0.01, force=True).warnings[-1]
+    assert "only because it was forced" in lab(AGGRESSIVE, 0.01, allow_unstable=True).warnings[-1]
 
 
 def test_a_channel_on_a_node_is_given_a_place_clear_of_the_low_modes_nodes():

@@ -15,7 +15,7 @@ import pytest
 
 import dmctrl
 from dmctrl.rig import retuning
-from dmctrl.rig.controllers import design_mpc
+from dmctrl.rig.mpc_design import design_mpc
 from dmctrl.rig.remote_run import Request
 from dmctrl.ros.operation import Operation
 from helpers import applied, wait_until
@@ -81,6 +81,7 @@ def test_a_client_operates_the_node(session):
     assert (seen["first"], seen["no rig"]) == ("unconfigured", [False, "unconfigured"])
     assert (seen["why"]["level"], "'rig' is empty" in seen["why"]["message"]) == (2, True)
     assert (seen["configure"], seen["activate"]) == ([True, "inactive"], [True, "active"])
+    assert seen["activate twice"] == [False, "active"]
     assert (seen["inactive"]["ticks"], seen["inactive"]["samples"]) == ("0", 0)
     assert seen["names"] == [["eye"], ["coil"]]
     np.testing.assert_allclose(np.array(seen["marker"])[:, 0], np.linspace(0, 1, 21))

@@ -34,32 +34,22 @@ def identify(
     as_json: AsJson = False,
 ) -> None:
     """Find the frequencies and damping ratios in a recording, or fit a rig to it."""
-    choices: dict[str, Any] = {"rate_hz": rate, "time": time, "inputs": inputs or (), "responses": responses or ()}
-    choices |= {"start_s": start, "stop_s": stop}
+    choices: dict[str, Any] = {"rate": rate, "time": time, "inputs": inputs or (), "responses": responses or ()}
+    choices |= {"start": start, "stop": stop, "plot": plot}
     if rig is not None:
         if kind or band:
             raise dmctrl.InputError("--kind and --band belong to the search for modes. Drop them, or --rig.")
         with progress_line("fitting") as progress:
-            fitted = dmctrl.fit_rig(load(rig, settings), file, output, fit=fit, plot=plot, progress=progress, **choices)
+            fitted = dmctrl.fit_rig(load(rig, settings), file, output, fit=fit, progress=progress, **choices)
         warn(fitted["warnings"])
         report(as_json, fitted, *_fit_lines(fitted))
         return
     if fit or output or settings:
         raise dmctrl.InputError("--fit, --output and --set need a rig to fit. Pass --rig.")
 
-    from dmctrl.rig.identifying import analyse
-
-    if plot:
-        from dmctrl.report.modal import plot_modes
-        from dmctrl.report.pictures import check_picture
-
-        check_picture(plot, file)
     with progress_line("identifying") as progress:
-        analysis = analyse(file, kind=kind, modes=modes, band_hz=band, progress=progress, **choices)
-        if plot:
-            plot_modes(analysis, plot)
-    found = analysis.summary() | {"plot": str(plot) if plot else None}
-    warn(analysis.warnings)
+        found = dmctrl.identify_modes(file, kind=kind, modes=modes, band=band, progress=progress, **choices)
+    warn(found["warnings"])
     report(as_json, found, *_lines(found))
 
 

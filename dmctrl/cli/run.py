@@ -49,7 +49,9 @@ def run(
         options["live"] = lambda address: typer.echo(f"Live page: {address}", err=True)
     loaded = load(rig, settings)
     label = "armed, and running from the trigger on" if loaded.file.control.trigger else "running"
-    result = attempt(loaded, f"{label} (Ctrl-C stops)", log=log, zero=zero, prepare=prepare, force=force, **options)
+    result = attempt(
+        loaded, f"{label} (Ctrl-C stops)", log=log, zero=zero, prepare=prepare, allow_unstable=force, **options
+    )
     finish(result, as_json)
 
 

@@ -1,7 +1,8 @@
 """What a controller is given, and what it answers."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from dmctrl.types import Array
 
@@ -10,18 +11,26 @@ class ControllerError(Exception):
     """A controller cannot go on. The loop makes a fault of it."""
 
 
-class Measurement(NamedTuple):
-    """Sample `index`, taken at the instant that the hold of period `index` begins."""
+@dataclass(slots=True, eq=False)
+class Measurement:
+    """What a controller's `update` is given: one sample, taken at the instant that a period's hold begins.
 
-    index: int  # type: ignore[assignment]
-    sensors: Array | None  # m; None if the sample was lost
-    applied: Array  # N, really applied in the period just ended
-    pending: Array  # delay x actuators (N): already sent for the periods from `index` on
-    true_state: Array | None = None  # from a simulator in lockstep only
+    - `index`: the sample's number, and that period's, from 0.
+    - `sensors`: one reading each, in the sensor's unit. In `observe` it is None if the sample was lost.
+    - `applied`: one force each (N), as the device really applied it in the period just ended.
+    - `pending`: `control.delay` x actuators (N), the forces already sent for the periods from `index` on.
+    - `true_state`: the simulated plant's in lockstep, else None. Its layout may change in any release.
+    """
+
+    index: int
+    sensors: Array | None
+    applied: Array
+    pending: Array
+    true_state: Array | None = None
 
     @property
     def last_force(self) -> Array:
-        """The one that the answer's first force follows."""
+        """The forces (N) that the answer's first ones follow."""
         return self.pending[-1] if len(self.pending) else self.applied
 
 

@@ -1,6 +1,7 @@
 """A user's own controller, made safe for the loop."""
 
 import traceback
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,8 @@ class OwnController(Controller):
         self._theirs, self._actuators = theirs, actuators
 
     def _call(self, method: str, measurement: Measurement) -> Any:
-        copied = Measurement._make(each.copy() if isinstance(each, np.ndarray) else each for each in measurement)
+        arrays: list[Any] = [measurement.sensors, measurement.applied, measurement.pending, measurement.true_state]
+        copied = Measurement(measurement.index, *map(copy, arrays))
         try:
             return getattr(self._theirs, method)(copied)
         except (Exception, SystemExit) as error:

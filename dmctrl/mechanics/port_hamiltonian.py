@@ -21,17 +21,23 @@ _MAX_VALUES = 100_000_000  # steps x states
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PortHamiltonian:
-    """dx/dt = (J - R) Q x + B u, with the energy x' Q x / 2 and the collocated output y = B' Q x."""
+    """dx/dt = (J - R) Q x + B u, with the energy x' Q x / 2 and the collocated output y = B' Q x.
+
+    - `J`, `R`, `Q` (states x states), `B` (states x actuators, with no lag): SciPy sparse arrays.
+    - `from_geometric`: sparse; it takes the geometric form's state to this one's.
+    - `initial`, `names`, `points`: the state at sample 0, each state's variable, and its position (states x axes, m).
+    - `meta`: the `form`, and the rig as in a plan.
+    """
 
     J: sparse.csr_array
     R: sparse.csr_array
     Q: sparse.csr_array
-    B: sparse.csr_array  # a column an actuator, with no lag
-    from_geometric: sparse.csr_array  # the geometric form's state to this one's
-    initial: Array  # the rig's state at sample 0
-    names: list[str]  # each state's variable
-    points: Array  # states x axes (m): where it is sampled
-    meta: dict[str, Any]  # the form, and the rig as in a plan
+    B: sparse.csr_array
+    from_geometric: sparse.csr_array
+    initial: Array
+    names: list[str]
+    points: Array
+    meta: dict[str, Any]
 
     def __repr__(self) -> str:
         return f"<PortHamiltonian of {len(self.initial)} states, in the {self.meta['form']} form>"

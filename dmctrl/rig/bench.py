@@ -12,6 +12,7 @@ from dmctrl.control.bench import Bench
 from dmctrl.errors import InputError, did_you_mean, quoted
 from dmctrl.files import check_output
 from dmctrl.rig.link import link_settings, watched_sensors
+from dmctrl.rig.loader import RigLike, load_rig
 from dmctrl.rig.offline import check_duration
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.session import assemble
@@ -24,7 +25,7 @@ _logger = logging.getLogger("dmctrl")
 
 
 def bench(
-    rig: Rig,
+    rig: RigLike,
     actuator: str | None = None,
     force: float | None = None,
     *,
@@ -41,6 +42,7 @@ def bench(
     With no actuator it only reads the sensors. `watch` is given their values (m) by name between ticks, and must
     return at once. Returns the keys of a run's result, with `force` and `sensors`; raises as `run` does.
     """
+    rig = load_rig(rig)
     check_duration(duration)
     if pulse is not None and not rig.period_s <= pulse <= duration:
         raise InputError(f"the pulse is {pulse} s. Give from one period, {rig.period_s:g} s, to the duration.")

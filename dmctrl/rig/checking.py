@@ -12,13 +12,14 @@ from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.mechanics import sampling
 from dmctrl.mechanics.grid import plain
 from dmctrl.rig import design, pace, structure
-from dmctrl.rig.controllers import MpcDesign, controller_name, design_feedback
+from dmctrl.rig.controllers import DESIGNED, controller_name, design_feedback
 from dmctrl.rig.feedback import Design
 from dmctrl.rig.field_rig import FieldRig
 from dmctrl.rig.link import link_settings
 from dmctrl.rig.linkage_rig import LinkageRig
+from dmctrl.rig.loader import RigLike, load_rig
+from dmctrl.rig.mpc_design import MpcDesign
 from dmctrl.rig.rig import Rig
-from dmctrl.rig.schema import DESIGNED
 from dmctrl.rig.simulator import board_description
 from dmctrl.types import Progress, StrPath, no_progress
 
@@ -26,11 +27,12 @@ _UNREACHED = 1e-3
 _MODES_TO_PLACE = 6  # a better position is sought for the lowest so many
 
 
-def check(rig: Rig, *, plot: StrPath | None = None, progress: Progress = no_progress) -> dict[str, Any]:
+def check(rig: RigLike, *, plot: StrPath | None = None, progress: Progress = no_progress) -> dict[str, Any]:
     """The rig's modes, what each channel reaches, the link's load, and the loop's stability and speed: `check --json`.
 
     `plot` names a .png, .svg or .pdf file for a figure of it.
     """
+    rig = load_rig(rig)
     if plot is None:
         return _findings(rig, progress)
     from dmctrl.report import check_figure, pictures  # matplotlib is slow to load

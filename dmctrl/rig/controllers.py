@@ -1,35 +1,51 @@
-"""The `control` section as a controller."""
+"""The built-in controllers. A new one is a row here, and its name in the schema."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, get_args
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from dmctrl.control import excite, mpc, nonlinear_mpc, weights
-from dmctrl.control.closed_loop import Feedback
-from dmctrl.control.models import Models
-from dmctrl.control.observer import ExtendedKalmanObserver, Observer
-from dmctrl.control.reference import Reference
-from dmctrl.control.tuning import MOST_MODES, Choice
+from dmctrl.control.controller import Controller
+from dmctrl.control.replay import Replay
 from dmctrl.errors import InputError, did_you_mean, quoted
-from dmctrl.rig import costs, design, schema, tuning
-from dmctrl.rig.feedback import Design, check_channels
-from dmctrl.rig.field_rig import FieldRig, on_a_grid
-from dmctrl.rig.link import watched_sensors
+from dmctrl.rig.excitation import excitation
+from dmctrl.rig.feedback import Design
+from dmctrl.rig.mpc_design import design_mpc
 from dmctrl.rig.passive import design_passive
 from dmctrl.rig.plan_fit import Course
 from dmctrl.rig.rig import Rig
-from dmctrl.rig.schema import ControllerName
 from dmctrl.types import Progress, no_progress
 
-_SIGNAL_CYCLES, _MOST_SIGNAL_PERIODS = 100, 2**18  # of the fundamental, until the test signal repeats
+
+class Kind(NamedTuple):
+    make: Callable[[Rig, Course | None, Progress], Controller | Design]
+    is_designed: bool = False  # it makes a Design, and so gets the stability check
+    follows_plan: bool = False
+
+
+def _replay(rig: Rig, course: Course | None, progress: Progress) -> Replay:
+    if course is None:
+        raise InputError("replay needs a plan. Make one with 'dmctrl plan RIG -o plan.npz', and pass --plan plan.npz.")
+    return Replay(course.forces)
+
+
+CONTROLLERS = {
+    "none": Kind(lambda rig, *_: Replay(np.zeros((0, len(rig.actuators))))),
+    "replay": Kind(_replay, follows_plan=True),
+    "mpc": Kind(design_mpc, is_designed=True, follows_plan=True),
+    "damping": Kind(lambda rig, *_: design_passive(rig, "damping"), is_designed=True),
+    "shaping": Kind(lambda rig, *_: design_passive(rig, "shaping"), is_designed=True),
+    "excite": Kind(lambda rig, *_: excitation(rig)),
+}
+DESIGNED = [name for name, kind in CONTROLLERS.items() if kind.is_designed]
+FOLLOWING = [name for name, kind in CONTROLLERS.items() if kind.follows_plan]
 
 
 def controller_name(rig: Rig, asked: str | None, has_plan: bool) -> str:
     if asked is not None:
-        if asked.lower() not in (names := get_args(ControllerName)):
-            raise InputError(f"unknown controller {quoted(asked)}. {did_you_mean(asked, (*names, 'module:Class'))}")
+        if asked.lower() not in CONTROLLERS:
+            hint = did_you_mean(asked, [*CONTROLLERS, "module:Class"])
+            raise InputError(f"unknown controller {quoted(asked)}. {hint}")
         return asked.lower()
     if rig.file.control.type is not None:
         return rig.file.control.type
@@ -38,178 +54,8 @@ def controller_name(rig: Rig, asked: str | None, has_plan: bool) -> str:
     return "mpc" if rig.actuators and rig.sensors else "none"
 
 
-@dataclass(frozen=True)
-class MpcDesign(Design):
-    """MPC for a rig. `dataclasses.replace` gives one with another solver, cost or reference on the same observer."""
-
-    control: schema.Control  # with what was tuned filled in
-    observer: Observer  # it never sees a sample
-    reference: Reference
-    choice: Choice | None  # None if the rig gives the weights
-
-    @property
-    def if_unstable(self) -> str:
-        return (
-            "this feedback is unstable on the full model, even with no error in it. Remove control.cost and "
-            "control.modes to have them tuned, or raise the weight c and the number of modes."
-        )
-
-    def findings(self) -> dict[str, Any]:
-        return {"tuning": tuning.summary(self.choice)} if self.choice and self.choice.tuning else {}
-
-    @cached_property
-    def controller(self) -> mpc.Mpc:
-        rig, control, model = self.rig, self.control, self.model
-        cost = weights.regulator_weights(self.models, costs.step_cost(rig, control.cost), _cost_modes(control))
-        whole, shift = rig.state_limits, rig.state_limits.rows @ model.origin
-        limits = whole._replace(rows=whole.rows @ model.lift, lower=whole.lower - shift, upper=whole.upper - shift)
-        kind = nonlinear_mpc.NonlinearMpc if _is_nonlinear(rig) else mpc.Mpc
-        with rig.source.blaming("limits"):
-            made = kind(
-                model,
-                cost,
-                rig.limits,
-                control.horizon,
-                control.delay,
-                self.observer.fresh(),
-                self.reference,
-                control.solver,
-                limits,
-                control.moves,
-            )
-        if isinstance(made, nonlinear_mpc.NonlinearMpc) and not isinstance(rig, FieldRig):
-            made.far_from_rest()
-        if control.observer == "exact":  # an estimate grows from zero, but the true state is there at once
-            made.rehearse(model.projected(rig.system.settled(rig.start.motion)))
-        return made
-
-    @cached_property
-    def feedback(self) -> Feedback:
-        gain = np.pad(self.controller.gain, ((0, 0), (0, len(self.observer.correction) - len(self.model.A))))
-        return Feedback(self.observer.matrices, self.observer.correction, gain, self.control.delay)
-
-    def with_keys(self, **keys: object) -> "MpcDesign":
-        """Of the `control` section."""
-        return replace(self, control=self.control.model_copy(update=keys))
-
-
-def _is_nonlinear(rig: Rig) -> bool:
-    return not rig.system.is_linear and rig.file.control.prediction == "nonlinear"
-
-
-def _cost_modes(control: schema.Control) -> int | None:
-    return control.cost.modes if control.cost else None
-
-
-def _settings(rig: Rig, progress: Progress) -> tuple[schema.Control, Choice | None, list[str]]:
-    """The `control` section, with what was tuned filled in."""
-    control, warnings = rig.file.control, []
-    if (control.modes or (control.cost and control.cost.modes)) and not rig.has_modal_form:
-        raise rig.source.error(
-            ("control", "modes"), "a density with u_tt or gyroscopic terms is not reduced. Remove this."
-        )
-    if control.cost is not None and control.cost.b is not None:
-        warnings.append("control.cost.b has no effect: MPC has no settle step, and weighs displacement by a.")
-    if not isinstance(rig, FieldRig):
-        return control, None, warnings
-    if not tuning.is_tuned_for(rig):
-        if control.observer == "kalman" and not any(rig.model.damping):
-            warnings.append(
-                "the model has no damping, so feedback is stable only if the model is almost exact. For a real rig, "
-                "give model.damping and a trip level on each sensor."
-            )
-        elif control.observer == "kalman" and control.cost is None:
-            warnings.append(
-                "a density with u_tt or gyroscopic terms is not tuned, so the nominal design stands in. See its "
-                "margins in 'dmctrl check'."
-            )
-        return control, None, warnings
-    choice = tuning.choice(rig, progress)
-    if choice.tuning is not None:
-        control = schema.Control.model_validate(control.model_dump() | tuning.as_keys(choice.tuning))
-    return control, choice, warnings + tuning.warnings(rig, choice)
-
-
-def design_mpc(rig: Rig, course: Course | None = None, progress: Progress = no_progress) -> MpcDesign:
-    source = rig.source
-    check_channels(rig, "MPC", rig.file.control.observer == "kalman")
-    if rig.file.control.horizon * len(rig.actuators) > mpc.MAX_FORCES:
-        most = mpc.MAX_FORCES // len(rig.actuators)
-        raise source.error(("control", "horizon"), f"with these actuators the limit is {most} periods. Shorten it.")
-    is_nonlinear = _is_nonlinear(rig)
-    if rig.file.control.moves and (is_nonlinear or rig.file.limits):
-        raise source.error(("control", "moves"), "it is for linear MPC on a rig with no 'limits' section. Remove it.")
-    control, choice, warnings = _settings(rig, progress)
-    cost_modes = _cost_modes(control)
-    is_minimal = not (isinstance(rig, FieldRig) or is_nonlinear)
-    if is_minimal and course is not None:
-        raise source.error(
-            ("control", "prediction"), "'linear' holds a linkage near one pose. Remove it to track a plan."
-        )
-    models = design.models(
-        rig, design.FULL_MODES if is_minimal else control.modes or (cost_modes and max(cost_modes, MOST_MODES))
-    )
-    model = models.nominal
-
-    values = rig.steps_per_period * len(model.A) * (len(model.A) + control.horizon * len(rig.actuators))
-    if is_nonlinear and (model.system.is_linear or control.horizon * values > nonlinear_mpc.MAX_VALUES):
-        raise source.error(
-            ("control", "horizon"),
-            "nonlinear MPC linearises every step of it, and this is too many on this grid. Shorten it, lower "
-            "control.modes, lengthen model.step, or set control.prediction: linear.",
-        )
-    reference = Reference.rest(model, rig.start.t)
-    if course is not None:
-        start_s = rig.start.t - course.lead_in * rig.period_s
-        planned = (
-            None
-            if isinstance(rig, FieldRig)
-            else rig.states_of(course.plan.q)[:: rig.steps_per_period, : rig.structure.state_size]
-        )
-        reference = Reference.driven(model, model.projection @ course.start, course.forces, start_s, planned)
-    observer = _observer(rig, control, models, reference, is_nonlinear)
-    made = MpcDesign(rig, models, warnings, control, observer, reference, choice)
-    _ = made.controller  # so that its errors come now
+def design_feedback(rig: Rig, name: str, progress: Progress = no_progress) -> Design:
+    """One of `DESIGNED`, with no plan to follow."""
+    made = CONTROLLERS[name].make(rig, None, progress)
+    assert isinstance(made, Design)
     return made
-
-
-def design_feedback(rig: Rig, name: str, course: Course | None = None, progress: Progress = no_progress) -> Design:
-    return (
-        design_mpc(rig, course, progress)
-        if name == "mpc"
-        else design_passive(on_a_grid(rig, f"the controller '{name}'"), name)
-    )
-
-
-def _observer(rig: Rig, control: schema.Control, models: Models, reference: Reference, is_nonlinear: bool) -> Observer:
-    model, settings = models.nominal, (control.observer_rate, control.observer_tilt)
-    if control.observer == "exact" or not is_nonlinear:
-        return design.steady_observer(rig, models, *settings, reference.state(0))
-    noise = design.observer_noise(rig, models, *settings)
-    doubt = model.projection @ design.doubt(rig)
-    return ExtendedKalmanObserver(model, noise, reference.state(0), reference.start_s, doubt @ doubt.T)
-
-
-def excitation(rig: Rig) -> excite.Excite:
-    section, key, width = rig.file.control.excite, ("control", "excite"), len(rig.actuators)
-    check_channels(rig, "a test signal", needs_sensors=True)
-    if np.isinf(rig.limits.force).any():
-        raise rig.source.error(("actuators",), "a test signal needs a 'limit' on each. Add it.")
-    nyquist_hz, cycle = 0.5 / rig.period_s, rig.vibration_period_s / rig.period_s
-    low, high = section.band or (
-        0.5 / rig.vibration_period_s,
-        min(1.3 * rig.modes.frequencies_hz[-1], 0.8 * nyquist_hz),
-    )
-    count = int(np.clip(_SIGNAL_CYCLES * cycle, 64 * width, _MOST_SIGNAL_PERIODS))
-    if not low + 4 * nyquist_hz / count <= high <= nyquist_hz:
-        raise rig.source.error(
-            (*key, "band"),
-            f"{low:.4g} to {high:.4g} Hz is too narrow, or past half the sample rate, {nyquist_hz:g} Hz. Give another.",
-        )
-    band = low * rig.period_s, high * rig.period_s
-    signal = (excite.chirp if section.signal == "chirp" else excite.multisine)(count, band, width)
-    # A chirp is hottest while it has its turn, and a second of a multisine can be well above its mean.
-    by_slew, by_heat = rig.limits.change / np.abs(np.diff(signal, axis=0)).max(axis=0), 0.95 * rig.rms_limits
-    peaks = np.min([section.level * rig.limits.force, by_slew, by_heat], axis=0)
-    ceilings = np.array([min(each.range, each.trip) for each in watched_sensors(rig)])
-    return excite.Excite(signal * peaks, ceilings, max(cycle, 1.0))

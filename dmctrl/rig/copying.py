@@ -1,27 +1,14 @@
-"""Writing rig files: a shipped example, or a copy of a rig with some keys changed."""
+"""Writing a copy of a rig with some keys changed."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import yaml
 
-from dmctrl.errors import InputError, did_you_mean, quoted
 from dmctrl.files import check_output, write_whole
-from dmctrl.rig.loader import examples, load_rig
-from dmctrl.rig.rig import Rig, model_first
+from dmctrl.rig.loader import load_rig
+from dmctrl.rig.rig import Rig
 from dmctrl.types import StrPath
-
-
-def init_rig(example: str, output: StrPath) -> None:
-    """Write a shipped example, with its comments, to a new file."""
-    if example not in (known := examples()):
-        raise InputError(f"no shipped example is called {quoted(example)}. {did_you_mean(example, known)}")
-    check_output(output)
-    if Path(output).exists():
-        raise InputError(f"{output}: it exists, and may hold your edits. Choose another name, or remove it first.")
-    with write_whole(output) as stream:
-        stream.write(known[example].read_bytes())
 
 
 def write_changed(rig: Rig, changes: Mapping[Any, Any], path: StrPath, heading: str) -> None:
@@ -31,7 +18,7 @@ def write_changed(rig: Rig, changes: Mapping[Any, Any], path: StrPath, heading: 
     It must load, or it is not written.
     """
     check_output(path, rig.source.path)
-    keys = model_first(rig.file.model_dump(exclude_unset=True, exclude_none=True))
+    keys = rig.given()
     for (*sections, last), value in changes.items():
         holder = keys
         for section in sections:

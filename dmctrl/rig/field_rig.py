@@ -19,6 +19,7 @@ from dmctrl.mechanics.ports import Port
 from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.planning.limits import StateLimits
 from dmctrl.rig import places, schema, shapes, structure
+from dmctrl.rig.field_schema import FieldFile
 from dmctrl.rig.rig import Rig, Start
 from dmctrl.rig.values import ByName
 from dmctrl.rig.yaml_source import Key
@@ -29,11 +30,9 @@ _MOST_PLACES = {1: 501, 2: 51}  # along each axis, by their number
 
 
 class FieldRig(Rig):
-    file: schema.FieldFile
+    file: FieldFile
     model: FieldModel
     structure: VariationalSystem
-    foreign_keys = ("joint", "point", "direction", "coordinate", "position", "hold", "pose")
-    kind = "a model on a grid"
 
     def _describe_model(self) -> None:
         self.model = structure.field_model(self.file, self.source)

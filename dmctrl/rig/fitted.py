@@ -16,6 +16,7 @@ from dmctrl.rig import fitting, nonlinear_fit
 from dmctrl.rig.copying import write_changed
 from dmctrl.rig.field_rig import FieldRig
 from dmctrl.rig.identifying import load_recording, opened
+from dmctrl.rig.loader import RigLike, load_rig
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.unknowns import Unknowns, matching
 from dmctrl.runtime.log_reader import Log
@@ -25,20 +26,26 @@ _CLIPPED = 0.995  # of a sensor's range
 
 
 def fit_rig(
-    rig: Rig,
+    rig: RigLike,
     source: Log | StrPath,
     output: StrPath | None = None,
     *,
     fit: Sequence[str] | None = None,
+    rate: float | None = None,
+    time: str | int | None = None,
+    inputs: Sequence[str | int] = (),
+    responses: Sequence[str | int] = (),
+    start: float | None = None,
+    stop: float | None = None,
     plot: StrPath | None = None,
     progress: Progress = no_progress,
-    **options: Any,
 ) -> dict[str, Any]:
     """Fit the values named in `fit` to a log or a measured file, and write a copy of the rig with them to `output`.
 
-    By default they are the stiffnesses, the damping, the actuators' gains and the delay. The options are those of
-    `identify_modes` that choose columns and times. Returns the keys of `identify --rig --json`.
+    By default they are the stiffnesses, the damping, the actuators' gains and the delay. The other arguments are those
+    of `identify_modes`. Returns the keys of `identify --rig --json`.
     """
+    rig = load_rig(rig)
     used = rig.source.path, None if isinstance(source, Log) else source
     if output is not None:
         check_output(output, *used, plot)
@@ -47,7 +54,9 @@ def fit_rig(
 
         pictures.check_picture(plot, *used)
     source = opened(source)
-    recording = load_recording(source, **options)
+    recording = load_recording(
+        source, rate_hz=rate, time=time, inputs=inputs, responses=responses, start_s=start, stop_s=stop
+    )
     record, warnings = _record(rig, recording, source.meta["rig"] if isinstance(source, Log) else {})
     with threadpool_limits(1):
         found = _fit(rig, record, [fit] if isinstance(fit, str) else fit, progress)

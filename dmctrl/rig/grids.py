@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from dmctrl.mechanics import expression, sampling
 from dmctrl.mechanics.grid import SIDES, End, Field, Grid
-from dmctrl.rig import places, schema
+from dmctrl.rig import field_schema, places
 from dmctrl.rig.source import Source
 
 _MAX_BENDING_NODES = 1001  # the stiffest mode's omega^2 is then 1e12 times the lowest's
@@ -13,7 +13,7 @@ _MAX_U_TT_COORDINATES = 200
 
 
 def grid_of(
-    file: schema.FieldFile, density: str, parameters: Iterable[str], names: list[str], axes: str, source: Source
+    file: field_schema.FieldFile, density: str, parameters: Iterable[str], names: list[str], axes: str, source: Source
 ) -> Grid:
     section, key, used = file.model, ("model", "grid", "nodes"), expression.names_in(density)
     lengths = places.by_axis(section.grid.length, axes, source, ("model", "grid", "length"))
@@ -33,7 +33,7 @@ def grid_of(
             raise source.error(key, f"a density {what} takes {most * nodes // count} at most. Use fewer.")
 
     at_most(_MAX_BENDING_NODES, nodes * any(each.bends for each in fields), "with u_xx")
-    at_most(schema.MAX_NODES, nodes * len(names), "of several fields" if names[1:] else "on a rectangle")
+    at_most(field_schema.MAX_NODES, nodes * len(names), "of several fields" if names[1:] else "on a rectangle")
     if grid.is_line and any(f"{name}_tt" in used for name in names):
         at_most(_MAX_U_TT_COORDINATES, grid.free.sum(), "with u_tt")
     if not grid.free.any(axis=1).all():
@@ -53,7 +53,7 @@ def _angles(density: str, names: list[str], axes: str, parameters: Iterable[str]
     return {name: along[0] for name, along in tied.items() if len(along) == 1}
 
 
-def _ends(section: schema.Model, side: int, fields: list[Field], source: Source) -> list[End]:
+def _ends(section: field_schema.Model, side: int, fields: list[Field], source: Source) -> list[End]:
     """One for each field. One word stands for all, but a pin holds only the first, and its angle along an edge."""
     key, names = ("model", "boundary", SIDES[side]), [each.name for each in fields]
     given = getattr(section.boundary, SIDES[side]) or {}

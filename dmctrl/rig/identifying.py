@@ -13,7 +13,7 @@ from dmctrl.identify.recording import Recording
 from dmctrl.identify.response import frequency_column, spectra_of
 from dmctrl.identify.roles import Choices, recording_of
 from dmctrl.identify.table import Table, naming, read_table
-from dmctrl.rig.schema import DESIGNED
+from dmctrl.rig.controllers import DESIGNED
 from dmctrl.runtime.log_reader import Log, cut_warnings, load_log
 from dmctrl.types import Progress, StrPath, no_progress
 
@@ -29,20 +29,47 @@ def load_recording(source: Log | StrPath, **options: Any) -> Recording:
     return replace(recording, warnings=(*warnings, *recording.warnings))
 
 
-def analyse(
+def identify_modes(
     source: Log | StrPath,
     *,
     kind: str | None = None,
     modes: int = Search.modes,
-    band_hz: Sequence[float] | None = None,
+    band: Sequence[float] | None = None,
+    rate: float | None = None,
+    time: str | int | None = None,
+    inputs: Sequence[str | int] = (),
+    responses: Sequence[str | int] = (),
+    start: float | None = None,
+    stop: float | None = None,
+    plot: StrPath | None = None,
     progress: Progress = no_progress,
-    **options: Any,
-) -> Analysis:
-    """As `identify_modes`, but with the spectra and their fit, for `dmctrl.report.modal.plot_modes`."""
-    low, high = band_hz or Search.band_hz
-    choices, search = Choices(**options), Search(modes, (low, high))
+) -> dict[str, Any]:
+    """The `frequencies_hz` and `damping_ratios` in a log or a measured file, with the other keys of `identify --json`.
+
+    - `kind`: "ring-down", "input-output" or "frequency-response". By default the file decides.
+    - `modes`, `band`: list at most so many, between (low, high) in Hz.
+    - `rate`: samples a second, in place of the file's.
+    - `time`, `inputs`, `responses`: columns, by name or by number from 1.
+    - `start`, `stop`: use only this part, in seconds from the first sample.
+    - `plot`: a .png, .svg or .pdf file for the fit against the data.
+    """
+    low, high = band or Search.band_hz
+    choices, search = Choices(rate, time, inputs, responses, start, stop), Search(modes, (low, high))
     if kind is not None and kind not in KINDS:
         raise InputError(f"--kind {quoted(kind)} is unknown. {did_you_mean(kind, KINDS)}")
+    if plot is not None:
+        from dmctrl.report import modal, pictures  # matplotlib is slow to load
+
+        pictures.check_picture(plot, None if isinstance(source, Log) else source)
+    analysis = _analysed(source, kind, choices, search, progress)
+    if plot is not None:
+        modal.plot_modes(analysis, plot)
+    return analysis.summary() | {"plot": None if plot is None else str(plot)}
+
+
+def _analysed(
+    source: Log | StrPath, kind: str | None, choices: Choices, search: Search, progress: Progress
+) -> Analysis:
     table, warnings = _table(source)
     with naming(_place(source)):
         in_time = choices.time is not None or choices.rate_hz is not None
@@ -56,15 +83,6 @@ def analyse(
         else:
             found = analyse_recording(recording_of(table, choices), search, kind, progress)
     return replace(found, rows=len(table.values), warnings=warnings + found.warnings)
-
-
-def identify_modes(source: Log | StrPath, **options: Any) -> dict[str, Any]:
-    """The frequencies and damping ratios in a ring-down, an input-output record or a frequency response.
-
-    `source` is a log, or the path of a log or a measured file. The options are those of the command: `kind`, `modes`,
-    `band_hz`, `rate_hz`, `time`, `inputs`, `responses`, `start_s` and `stop_s`. The result is its JSON object.
-    """
-    return analyse(source, **options).summary()
 
 
 def _place(source: Log | StrPath) -> object:

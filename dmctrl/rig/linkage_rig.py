@@ -36,11 +36,6 @@ class LinkageRig(Rig):
     file: LinkageFile
     model: LinkageModel
     structure: ConstrainedSystem
-    foreign_keys = (
-        "node", "at", "edge", "width", "field", "fibre", "between", "displacement", "second_step", "third_step",
-        "fourth_step", "modes",
-    )  # fmt: skip
-    kind = "a linkage"
 
     def _describe_model(self) -> None:
         file, section = self.file, self.file.model

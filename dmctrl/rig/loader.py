@@ -5,38 +5,44 @@ import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from dmctrl.errors import InputError, did_you_mean, quoted
 from dmctrl.files import shipped
 from dmctrl.mechanics.traced import as_text
 from dmctrl.rig import yaml_source
 from dmctrl.rig.field_rig import FieldRig
+from dmctrl.rig.field_schema import FieldFile
 from dmctrl.rig.linkage_rig import LinkageRig
 from dmctrl.rig.rig import Rig
-from dmctrl.rig.schema import FieldFile
 from dmctrl.rig.source import Source
 from dmctrl.rig.validation import validate
 from dmctrl.rig.yaml_source import Key
 from dmctrl.types import StrPath
+
+RigLike: TypeAlias = Rig | StrPath | Mapping[str, Any]
 
 
 def examples() -> dict[str, Path]:
     return {path.stem: path for path in sorted(shipped("config").glob("*.yaml"))}
 
 
-def load_rig(rig: StrPath | Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Rig:
-    """Load and check a rig: a file's path, a shipped example's name, or the file's keys as a dict.
+def load_rig(rig: RigLike, overrides: Mapping[str, Any] | None = None) -> Rig:
+    """Load and check a rig: a file's path, a shipped example's name, the file's keys as a dict, or another `Rig`.
 
-    In a dict, `model.lagrangian` may be a function of u, u_t, u_x and so on, written with SymPy's functions.
-    `overrides` maps dotted keys to values, as `--set` does; None removes a key. Raises InputError.
+    `overrides` maps dotted keys to values, as `--set` does; None removes a key. In a dict, `model.lagrangian` may be a
+    function of `u`, `u_t`, `u_x` and so on and of the parameters, written with SymPy's functions.
     """
-    if isinstance(rig, Mapping):
+    if isinstance(rig, Rig):
+        if not overrides:
+            return rig
+        data, source = rig.given(), rig.source
+    elif isinstance(rig, Mapping):
         data, source = copy.deepcopy(dict(rig)), Source("rig")
     else:
         data, source = _read(rig)
     overridden = tuple(override(data, key, copy.deepcopy(value)) for key, value in (overrides or {}).items())
-    source = Source(source.name, source.path, source.lines, overridden)
+    source = Source(source.name, source.path, source.lines, source.overridden + overridden)
     if isinstance(model := data.get("model"), dict) and callable(model.get("lagrangian")):
         parameters = model.get("parameters")
         with source.blaming("model", "lagrangian"):

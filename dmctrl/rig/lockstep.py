@@ -1,22 +1,19 @@
 """A run in lockstep as labelled arrays, for software-in-the-loop tests."""
 
-from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from dmctrl.planning.trajectory import Plan
-from dmctrl.rig.loader import load_rig
+from dmctrl.rig.loader import RigLike
 from dmctrl.rig.result import FaultError, RunResult
-from dmctrl.rig.rig import Rig
 from dmctrl.rig.running import run
 from dmctrl.runtime.log_reader import Log, load_log
 from dmctrl.types import StrPath
 
 
 def run_lockstep(
-    rig: Rig | StrPath | Mapping[str, Any],
+    rig: RigLike,
     controller: object = None,
     *,
     duration: float | None = None,
@@ -25,16 +22,15 @@ def run_lockstep(
     log: StrPath | None = None,
     allow_fault: bool = False,
 ) -> Log:
-    """Run `rig`, or what `load_rig` takes, against the simulator, and return its log. The rest is as in `run`.
+    """Run the rig against the simulator, and return its log. The rest is as in `run`.
 
     The log's `result` has every key of a run's. A fault raises FaultError, unless `allow_fault` is set.
     """
-    loaded = rig if isinstance(rig, Rig) else load_rig(rig)
     with TemporaryDirectory(prefix="dmctrl-") as folder:
         path = log or Path(folder, "run.mcap")
         try:
             result: RunResult = run(
-                loaded, port=port, controller=controller, plan=plan, duration=duration, lockstep=True, log=path
+                rig, port=port, controller=controller, plan=plan, duration=duration, lockstep=True, log=path
             )
         except FaultError as fault:
             if not allow_fault:

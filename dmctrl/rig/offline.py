@@ -11,6 +11,7 @@ from dmctrl.planning.trajectory import Plan, Trajectory, load_plan
 from dmctrl.rig import motions, plan_problem, plan_solving
 from dmctrl.rig.field_rig import FieldRig
 from dmctrl.rig.linkage_rig import LinkageRig
+from dmctrl.rig.loader import RigLike, load_rig
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.shortest import shortest
 from dmctrl.types import Progress, StrPath, no_progress
@@ -33,8 +34,9 @@ def step_count(rig: Rig, duration: float | None) -> int:
     return rig.file.plan.steps
 
 
-def simulate(rig: Rig, duration: float | None = None, *, progress: Progress = no_progress) -> Trajectory:
+def simulate(rig: RigLike, duration: float | None = None, *, progress: Progress = no_progress) -> Trajectory:
     """The model's free motion from `initial`, for `duration` seconds or else for `plan.steps` steps."""
+    rig = load_rig(rig)
     steps = step_count(rig, duration)
     with rig.source.blaming():
         motions.check_size(rig, steps)
@@ -46,11 +48,12 @@ def simulate(rig: Rig, duration: float | None = None, *, progress: Progress = no
         return Trajectory(**motions.stored(rig, states, forces))
 
 
-def plan(rig: Rig, *, start_from: Plan | StrPath | None = None, progress: Progress = no_progress) -> Plan:
+def plan(rig: RigLike, *, start_from: Plan | StrPath | None = None, progress: Progress = no_progress) -> Plan:
     """The forces that minimise `plan.cost` within every limit. Raises NoSolutionError if none is found.
 
     `start_from` is an earlier plan on the same grid, from which the search on a nonlinear model begins.
     """
+    rig = load_rig(rig)
     section = rig.file.plan
     if section is None:
         raise rig.source.error((), "it has no 'plan' section. Add one, such as plan: {steps: 300, settle_step: 200}.")

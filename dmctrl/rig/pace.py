@@ -11,7 +11,7 @@ import numpy as np
 from dmctrl.errors import NoSolutionError
 from dmctrl.qp.problem import SolverName
 from dmctrl.rig import design
-from dmctrl.rig.controllers import MpcDesign
+from dmctrl.rig.mpc_design import MpcDesign
 from dmctrl.runtime.hardware import Command, Fault, Sample
 from dmctrl.runtime.loop import Loop, LoopSettings
 from dmctrl.runtime.recorder import Recorder

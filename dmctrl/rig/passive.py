@@ -16,8 +16,9 @@ from dmctrl.errors import NoSolutionError
 from dmctrl.rig import design, set_point, tuning
 from dmctrl.rig.clearance import obstacle
 from dmctrl.rig.feedback import Design
-from dmctrl.rig.field_rig import FieldRig
+from dmctrl.rig.field_rig import FieldRig, on_a_grid
 from dmctrl.rig.port_feedback import Choice, PortFeedback
+from dmctrl.rig.rig import Rig
 from dmctrl.types import Array
 
 _RAMP_CYCLES = 3  # of the fundamental
@@ -92,8 +93,9 @@ class PassiveDesign(Design):
         return states, bool(last <= 0.98 * earlier)
 
 
-def design_passive(rig: FieldRig, name: str) -> PassiveDesign:
+def design_passive(rig: Rig, name: str) -> PassiveDesign:
     """As for MPC, gains are chosen against the full model only where a plant of few modes misleads."""
+    rig = on_a_grid(rig, f"the controller '{name}'")
     made = _design(rig, name, tuning.PLANT_MODES)
     if rig.file.control.damping is None and rig.structure.coordinate_count > tuning.PLANT_MODES and not made.is_stable:
         return _design(rig, name, design.FULL_MODES)

@@ -13,10 +13,10 @@ from dmctrl.errors import DmctrlError, InputError
 from dmctrl.files import check_output
 from dmctrl.planning.trajectory import Plan, load_plan
 from dmctrl.report.view import View
+from dmctrl.rig.job import Job, choose
 from dmctrl.rig.loader import load_rig, parse_settings
 from dmctrl.rig.result import FaultError, RunInterrupted
 from dmctrl.rig.rig import Rig
-from dmctrl.rig.running import Job, choose
 from dmctrl.rig.session import assemble
 from dmctrl.rig.source import Source
 from dmctrl.runtime.remote import ADOPT, ARM, STOP, Remote
@@ -45,7 +45,7 @@ class Request(NamedTuple):
         return rig, self._replace(plan=load_plan(path)) if path else self
 
     def job(self, rig: Rig) -> Job:
-        return choose(rig, self.controller or None, self.plan or None, self.duration or None, self.port, False)
+        return choose(rig, self.controller or None, self.plan or None, self.duration or None, lockstep=False)
 
 
 class RemoteRun:

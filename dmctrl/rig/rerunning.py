@@ -1,7 +1,6 @@
 """Feeding a recorded run to a controller again."""
 
 from array import array
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -10,10 +9,11 @@ from threadpoolctl import threadpool_limits
 
 from dmctrl.errors import InputError
 from dmctrl.planning.trajectory import Plan
-from dmctrl.rig.loader import load_rig
+from dmctrl.rig.controllers import FOLLOWING
+from dmctrl.rig.job import choose
+from dmctrl.rig.loader import RigLike, load_rig
 from dmctrl.rig.own_controller import is_own
 from dmctrl.rig.rig import Rig
-from dmctrl.rig.running import choose
 from dmctrl.runtime.hardware import Command, Fault, Sample
 from dmctrl.runtime.log_reader import Log, load_log
 from dmctrl.runtime.loop import Loop, LoopSettings
@@ -55,23 +55,24 @@ def rerun(
     log: Log | StrPath,
     controller: object = None,
     *,
-    rig: Rig | StrPath | Mapping[str, Any] | None = None,
+    rig: RigLike | None = None,
     plan: Plan | StrPath | None = None,
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
     """Feed a log's samples to a controller, through the loop's limits, and compare its commands with those recorded.
 
     By default that is the log's own controller and rig. One of your own must be given again, as must the plan.
-    Returns `ticks`, `reproduced`, `largest_difference` (N), `first_difference_time` (s, or None), `fault`, and the
-    arrays `t` and `forces` (by name: the first force of each new command).
+    Returns `ticks`, `reproduced`, `largest_difference` (N), `first_difference_time` (s, or None) and `fault`. The
+    arrays `t` (s) and `forces` (N, by name: the first force of each new command) have `ticks` entries.
     """
     recorded = log if isinstance(log, Log) else load_log(log, progress=progress)
-    meta, rig = recorded.meta, rig if isinstance(rig, Rig) else load_rig(rig or recorded.meta["rig"])
+    meta, rig = recorded.meta, load_rig(rig or recorded.meta["rig"])
     _check(recorded, rig, controller, plan)
     controller = meta["controller"] if controller is None else controller
-    prepare = bool(meta["prepare_seconds"]) and controller in ("replay", "mpc")
-    options: dict[str, Any] = {"prepare": prepare, "force": True, "progress": progress}
-    job = choose(rig, controller, plan, rig.period_s, "sim", True, **options)
+    prepare = bool(meta["prepare_seconds"]) and controller in FOLLOWING
+    job = choose(
+        rig, controller, plan, rig.period_s, lockstep=True, prepare=prepare, allow_unstable=True, progress=progress
+    )
     if job.design and job.design.reads_true_state:
         raise InputError("a log does not hold the true state that 'observer: exact' needs. Record with 'kalman'.")
     link, fault = _Recording(recorded), None
@@ -104,7 +105,7 @@ def _check(log: Log, rig: Rig, controller: object, plan: object) -> None:
         raise InputError("the log holds no command, so there is nothing to compare. Record a longer run.")
     if controller is None and (is_own(meta["controller"]) or meta["controller"] == "bench"):
         raise InputError(f"the log's controller is '{meta['controller']}', and a log runs no code. Pass --controller.")
-    if controller is None and plan is None and meta["settle_step"] and meta["controller"] in ("mpc", "replay"):
+    if controller is None and plan is None and meta["settle_step"] and meta["controller"] in FOLLOWING:
         raise InputError("this run followed a plan, which a log does not hold. Pass --plan.")
     if (list(rig.sensors), list(rig.actuators), rig.period_s) != (list(log.sensors), list(log.forces), meta["period"]):
         raise InputError("the rig has other channels or another period than the log. Keep those as they were.")

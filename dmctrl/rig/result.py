@@ -8,35 +8,42 @@ from dmctrl.errors import DmctrlError
 
 @dataclass(frozen=True, kw_only=True)
 class RunResult:
-    """The fields are the keys of `dmctrl run --json`."""
+    """How a run went. Its attributes are the keys of `dmctrl run --json`, and `dataclasses.asdict` gives those.
+
+    - `stop_reason`: "completed", "interrupted", "terminated", "stopped" or a fault's name. `fault` explains that fault.
+    - `ticks`, `missed`, `duplicates`, `underruns`, `late_commands`, `failed_solves`, `bad_frames`: counts.
+    - `compute_us`: `mean`, `p50`, `p99` and `max`, in microseconds. `least_delay`: the round trip, in periods.
+    - `energy_ratio`, `energy_audit` (J), `settled` (m), `cost`, `last_force_time` (s): the simulated plant's, or None.
+    - `controller`, `disarm_confirmed`, `sensor_zeros` (m), `granted`, `prepare_seconds`, `log`, `warnings`.
+    """
 
     controller: str
-    stop_reason: str  # "completed", "interrupted", "terminated", "stopped", or the name of a fault
-    fault: str | None  # its cause and recovery
-    disarm_confirmed: bool  # the device said that it is disarmed
-    ticks: int  # periods
-    missed: int  # samples that got no command of their own
-    duplicates: int  # samples that came twice, or after a later one
-    underruns: int  # periods in which the device had no force, and applied zero
+    stop_reason: str
+    fault: str | None
+    disarm_confirmed: bool
+    ticks: int
+    missed: int
+    duplicates: int
+    underruns: int
     late_commands: int
     failed_solves: int
     bad_frames: int
-    least_delay: int | None  # the round trip, measured before arming, in periods
-    sensor_zeros: list[float] | None  # what zeroing took off each sensor (m)
-    compute_us: dict[str, float]  # mean, p50, p99, max
-    granted: dict[str, Any]  # priority, cpu and lock_memory: what was asked of the system, and given
-    energy_ratio: float | None  # the simulated plant's final over initial energy
-    energy_audit: dict[str, Any] | None  # in J: initial, supplied, stored, disturbances, dissipated, residual
-    settled: float | None  # the largest value of eq. (22) on it, from the plan's settle step on (m)
-    cost: float | None  # `control.cost` on it, summed over the run
-    last_force_time: float | None  # when the last force on it ended (s)
-    prepare_seconds: float  # how long the rig was driven into the plan's initial state
+    least_delay: int | None
+    sensor_zeros: list[float] | None
+    compute_us: dict[str, float]
+    granted: dict[str, Any]
+    energy_ratio: float | None
+    energy_audit: dict[str, Any] | None
+    settled: float | None
+    cost: float | None
+    last_force_time: float | None
+    prepare_seconds: float
     log: str | None
     warnings: list[str]
 
 
 class FaultError(DmctrlError):
-    """A fault ended a run. The device is disarmed and the log is kept."""
+    """A fault ended a run. The device is disarmed and the log is kept. `result` is the `RunResult`."""
 
     def __init__(self, result: RunResult) -> None:
         super().__init__(result)
@@ -47,7 +54,7 @@ class FaultError(DmctrlError):
 
 
 class RunInterrupted(KeyboardInterrupt):
-    """Ctrl-C, SIGTERM or the live page's STOP ended a run. The device is disarmed and the log is kept."""
+    """Ctrl-C, SIGTERM or the live page's STOP ended a run. It is a `KeyboardInterrupt`, and otherwise as FaultError."""
 
     def __init__(self, result: RunResult) -> None:
         super().__init__(result.stop_reason)

@@ -11,8 +11,8 @@ from dmctrl.control.reference import Reference
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.rig import schema
 from dmctrl.rig.clearance import SHARE, obstacle
-from dmctrl.rig.controllers import MpcDesign
 from dmctrl.rig.field_rig import on_a_grid
+from dmctrl.rig.mpc_design import MpcDesign
 from dmctrl.types import Array
 
 _CYCLES, _MOST_PERIODS = 3, 5000  # of the fundamental, and of the loop, over which the way to a target is checked

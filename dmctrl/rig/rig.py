@@ -37,22 +37,23 @@ class Start(NamedTuple):
 
 
 class Rig(ABC):
-    """Made by `load_rig`, and handed to `check`, `simulate`, `plan`, `run` and `serve`.
+    """A checked rig with its model built, from `load_rig`. Only these members are public:
 
-    `resolved()` and `period_s` are its public face. All else belongs to dmctrl, and may change in any release.
-    Each kind of model has a subclass, which gives the abstract methods at the end.
+    - `period`: the control period (s).
+    - `actuators`, `sensors`: iterate over them for the names, in the order of every array's columns.
+    - `resolved()`: its keys as a dict, with the overrides and the fixed defaults filled in.
     """
+
+    # Each kind of model has a subclass, which gives the abstract methods at the end.
 
     model: Model
     structure: Structure
-    kind: str  # in words
-    foreign_keys: tuple[str, ...]  # of the shared sections, those that are for another kind
 
     def __init__(self, file: schema.RigFile, source: Source) -> None:
         self.file, self.source, self.warnings = file, source, list[str]()
         for key, section in _shared_sections(file):
-            for name in set(self.foreign_keys) & section.model_dump(exclude_defaults=True).keys():
-                raise source.error((*key, name), f"{self.kind} does not take this key. Remove it.")
+            for name in set(file.foreign_keys) & section.model_dump(exclude_defaults=True).keys():
+                raise source.error((*key, name), f"{file.kind} does not take this key. Remove it.")
         self._describe_model()
         self.actuators = self._channels(file.actuators, "actuators")
         self.sensors = self._channels(file.sensors, "sensors")
@@ -96,12 +97,16 @@ class Rig(ABC):
 
     def resolved(self) -> dict[str, Any]:
         """The file's keys with overrides and fixed defaults filled in. `load_rig` takes this dict."""
-        keys = model_first(self.file.model_dump(exclude_none=True))
+        keys = _model_first(self.file.model_dump(exclude_none=True))
         for kind in ("actuators", "sensors"):  # an absent override inherits, so it has no default
             keys["sim"][kind] = self.file.sim.model_dump(exclude_unset=True).get(kind, {})
         if not self.file.link.model_fields_set:
             del keys["link"]
         return keys
+
+    def given(self) -> dict[str, Any]:
+        """Only the keys that the file and the overrides gave."""
+        return _model_first(self.file.model_dump(exclude_unset=True, exclude_none=True))
 
     def meta(self) -> dict[str, Any]:
         """What every file made from this rig says about it."""
@@ -245,7 +250,7 @@ class Rig(ABC):
         """What it gets of each mode, from 0 to about 1."""
 
 
-def model_first(keys: dict[str, Any]) -> dict[str, Any]:
+def _model_first(keys: dict[str, Any]) -> dict[str, Any]:
     return dict.fromkeys(("format", "model")) | keys
 
 

@@ -1,15 +1,12 @@
-"""The keys of a rig file, their types and their defaults. SI units throughout."""
+"""The sections that every rig file has: their keys, types, defaults and meanings. SI units throughout.
 
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+The reference page, the JSON Schema and the comments of `dmctrl init` are all made from this. Those comments take only
+the first sentence of a meaning, so it gives the unit.
+"""
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    model_validator,
-)
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from dmctrl.errors import quoted
 from dmctrl.rig.values import (
@@ -19,7 +16,6 @@ from dmctrl.rig.values import (
     ByAxis,
     ByName,
     ChannelName,
-    Ends,
     Expression,
     Flag,
     NotNegative,
@@ -28,14 +24,12 @@ from dmctrl.rig.values import (
     Positive,
     Probability,
     Whole,
-    field_name,
-    library_name,
     nonzero,
+    one_of,
 )
 from dmctrl_bridge.protocol import MAX_ACTUATORS, MAX_SENSORS
 
 FORMAT = 1
-MAX_NODES = 100_001
 _UNITS = {
     "force": "N",
     "moment": "N m",
@@ -49,12 +43,16 @@ _UNITS = {
     "angular_velocity": "rad/s",
     "angular_acceleration": "rad/s^2",
 }
-ControllerName: TypeAlias = Literal["none", "replay", "mpc", "damping", "shaping", "excite"]
-DESIGNED = ("mpc", "damping", "shaping")  # feedback that has a Design, and so a stability check
+CONTROLLER_NAMES = ("none", "replay", "mpc", "damping", "shaping", "excite")
+
+
+def key(meaning: str, default: Any = None, **limits: Any) -> Any:
+    """A default of ... makes it required."""
+    return Field(default, description=meaning, **limits)
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -64,109 +62,80 @@ class Section(BaseModel):
         return {} if value == "" else value
 
 
-class Grid(Section):
-    length: ByAxis[Positive]
-    nodes: ByAxis[Annotated[Whole, Field(ge=3, le=MAX_NODES)]]
-
-
-class Boundary(Section):
-    left: Ends = "fixed"
-    right: Ends = "fixed"
-    bottom: Ends | None = None
-    top: Ends | None = None
-
-
-class Damping(Section):
-    mass: NotNegative = 0.0
-    stiffness: NotNegative = 0.0
-
-
-class Dividing(Section):
-    alpha: Probability
-    beta: Probability
-
-
 class OnGrid(Section):
-    node: ByAxis[Whole] | None = None
-    at: ByAxis[Number] | None = None
+    node: ByAxis[Whole] | None = key("Its node, counted from 1, in place of `at`. A pair on a rectangle.")
+    at: ByAxis[Number] | None = key(
+        "Its place (m) from the left end. A pair on a rectangle. Between nodes, it acts on both by interpolation."
+    )
 
 
 class Place(OnGrid):
     """On a grid, or on a linkage."""
 
-    joint: str | None = None
-    coordinate: str | None = None
-    point: str | None = None
-    direction: Annotated[list[Number], Field(min_length=2, max_length=3)] | None = None
+    joint: str | None = key("Its place, as the name of a revolute or prismatic joint, or of a spring.")
+    coordinate: str | None = key("Its place, as one of `model.coordinates` or a component such as `tip.x`.")
+    point: str | None = key("Its place, as a point that moves. It needs `direction`.")
+    direction: list[Number] | None = key("At a `point`, along the fixed axes.", min_length=2, max_length=3)
 
 
 class OnField(Section):
-    field: str | None = None
-
-
-class Mass(OnGrid, OnField):
-    mass: Expression | None = None
-    inertia: Expression | None = None
-
-
-class Spring(OnGrid, OnField):
-    stiffness: Expression | None = None
-    torsion: Expression | None = None
-
-
-class Model(Section):
-    type: Annotated[str, ANY_CASE, AfterValidator(library_name)] | None = None
-    lagrangian: Expression | None = None
-    fields: Annotated[list[Annotated[str, AfterValidator(field_name)]], Field(max_length=8)] | None = None
-    parameters: Parameters = {}
-    grid: Grid
-    step: Positive
-    scheme: Annotated[Literal["explicit", "midpoint"], ANY_CASE] = "explicit"
-    dividing: Dividing | None = None
-    boundary: Boundary = Boundary()
-    damping: Damping = Damping()
-    masses: Annotated[dict[ChannelName, Mass], Field(max_length=32), NO_NULLS] = {}
-    springs: Annotated[dict[ChannelName, Spring], Field(max_length=32), NO_NULLS] = {}
+    field: str | None = key("The field that it acts on. By default the first.")
 
 
 class Initial(Section):
-    displacement: ByName | None = None
-    position: ByName | None = None
-    hold: Annotated[list[str], Field(max_length=128)] | None = None
-    velocity: ByName | None = None
-    second_step: ByName | None = None
-    third_step: ByName | None = None
-    fourth_step: ByName | None = None
+    displacement: ByName | None = key("The shape at step 1 (m): an expression in `x`, a table's path, or one by field.")
+    position: ByName | None = key("The pose at step 1 (m, rad), by name. The nearest one that closes is taken.")
+    hold: list[str] | None = key("Names in `position` and `velocity` that are kept exactly.", max_length=128)
+    velocity: ByName | None = key(
+        "At step 1 (m/s), given as the shape or the pose is. What a linkage's leaves open has the least kinetic energy."
+    )
+    second_step: ByName | None = key("The shape at step 2 (m), in place of `velocity`.")
+    third_step: ByName | None = key("At step 3 (m). A density in `u_tt` needs four steps, unless it starts at rest.")
+    fourth_step: ByName | None = key("At step 4 (m).")
 
 
 class Limit(Place, OnField):
-    min: Expression | None = None
-    max: Expression | None = None
-    between: Annotated[list[Number], Field(min_length=2, max_length=2)] | None = None
-    after: NotNegative = 0.0
+    min: Expression | None = key("The lowest displacement (m, rad). On a grid it may hold `x`.")
+    max: Expression | None = key("The highest displacement (m, rad).")
+    between: list[Number] | None = key(
+        "The nodes in [from, to] (m). With no place at all, every node.", min_length=2, max_length=2
+    )
+    after: NotNegative = key("It holds from this time on (s).", 0.0)
 
 
 class Channel(Place):
     """What an actuator and a sensor share."""
 
-    edge: Annotated[Literal["left", "right", "bottom", "top"], ANY_CASE] | None = None
-    width: ByAxis[NotNegative] = 0.0
-    channel: Annotated[Whole, Field(ge=0, le=254)] | None = None
-    bandwidth: Positive | None = None
-    bits: Annotated[Whole, Field(ge=2, le=16)] = 16
-    gain: Annotated[Number, AfterValidator(nonzero)] = 1.0
-    offset: Number = 0.0
+    edge: Annotated[Literal["left", "right", "bottom", "top"], ANY_CASE] | None = key(
+        "A whole side of a rectangle, in place of `at` and `width`."
+    )
+    width: ByAxis[NotNegative] = key(
+        "Its size (m), centred on its place. A force is spread evenly over it, and a sensor reads the mean.", 0.0
+    )
+    channel: Whole | None = key("The device's channel, from 0. By default in order.", ge=0, le=254)
+    bandwidth: Positive | None = key("The corner of its first-order lag (Hz). By default it has none.")
+    bits: Whole = key("The converter's resolution: 10 on an Uno or a Nano, 12 on an STM32.", 16, ge=2, le=16)
+    gain: Annotated[Number, AfterValidator(nonzero)] = key("True over nominal calibration, negative if reversed.", 1.0)
+    offset: Number = key("Its true offset, in its unit.", 0.0)
 
 
 class ActuatorHardware(Channel):
-    full_scale: Positive | None = None
+    full_scale: Positive | None = key(
+        "The force at full output (N): the calibration. A real port requires it; the simulator takes `limit` instead."
+    )
 
 
 class Actuator(ActuatorHardware, OnField):
-    kind: Annotated[Literal["force", "moment", "torque", "displacement"], ANY_CASE] = "force"
-    limit: Positive | None = None
-    slew: Positive | None = None
-    rms_limit: Positive | None = None
+    kind: Annotated[Literal["force", "moment", "torque", "displacement"], ANY_CASE] = key(
+        "What it applies, which sets the unit of its values: N, N m, or m for a shaker.", "force"
+    )
+    limit: Positive | None = key(
+        "The most that it may give, either way (N). It only clips, and never rescales. By default `full_scale`."
+    )
+    slew: Positive | None = key("Its fastest change (N/s).")
+    rms_limit: Positive | None = key(
+        "Against heat: the most over any one second (N rms). A plan past it is refused, and in a run it is a fault."
+    )
 
     @property
     def unit(self) -> str:
@@ -174,26 +143,20 @@ class Actuator(ActuatorHardware, OnField):
 
 
 class SensorHardware(Channel):
-    range: Positive | None = None
-    noise: NotNegative = 0.0
+    range: Positive | None = key("The reading at full input, plus or minus (m): the calibration. A run requires it.")
+    noise: NotNegative = key("Its noise (m rms). It sets the observer's trust, and the simulated noise.", 0.0)
 
 
 class Sensor(SensorHardware, OnField):
     kind: Annotated[
         Literal[
-            "displacement",
-            "position",
-            "velocity",
-            "acceleration",
-            "strain",
-            "angle",
-            "angular_velocity",
+            "displacement", "position", "velocity", "acceleration", "strain", "angle", "angular_velocity",
             "angular_acceleration",
         ],
         ANY_CASE,
-    ] = "displacement"
-    fibre: Number = 0.0
-    trip: Positive | None = None
+    ] = key("What it reads, which sets the unit of its values.", "displacement")  # fmt: skip
+    fibre: Number = key("A strain gauge's distance from the neutral axis (m), along +u.", 0.0)
+    trip: Positive | None = key("A reading past this (m) is a fault.")
 
     @property
     def unit(self) -> str:
@@ -204,36 +167,50 @@ ChannelT = TypeVar("ChannelT", Actuator, Sensor)
 
 
 class Cost(Section):
-    type: Annotated[Literal["displacement", "energy"], ANY_CASE] = "displacement"
-    a: NotNegative = 1.0
-    b: NotNegative | None = None
-    c: Positive = 1.0
+    type: Annotated[Literal["displacement", "energy"], ANY_CASE] = key(
+        "`displacement` is the paper's eq. (11), and `energy` does not depend on grid or units.", "displacement"
+    )
+    a: NotNegative = key("The weight on the motion.", 1.0)
+    b: NotNegative | None = key("A plan's weight on it from `settle_step` on. By default 1000 a, or 1000 if a is 0.")
+    c: Positive = key("The weight on the forces.", 1.0)
 
 
 class ControlCost(Cost):
-    modes: Annotated[Whole, Field(ge=1)] | None = None
+    modes: Whole | None = key("Weigh only the lowest so many modes.", ge=1)
 
 
 class Plan(Section):
-    steps: Annotated[Whole, Field(ge=3)]
-    settle_step: Annotated[Whole, Field(ge=1)] | None = None
-    cost: Cost = Cost()
-    target: ByName | None = None
-    terminal: Annotated[Literal["free", "hard"], ANY_CASE] = "free"
-    minimum_time: Flag = False
-    terminal_tolerance: NotNegative = 0.0
-    max_iterations: Annotated[Whole, Field(ge=1, le=10_000)] | None = None
-    modes: Annotated[Whole, Field(ge=1, le=400)] | None = None
-    prepare: Positive | None = None
+    steps: Whole = key("K, its length in steps of the model.", ..., ge=3)
+    settle_step: Whole | None = key("The step from which the rig should be still. By default 2K/3.", ge=1)
+    cost: Cost = key("What the plan minimises.", Cost())
+    target: ByName | None = key(
+        "Where to go, given as `initial` is. On a grid it may hold `t`, for a motion. By default rest."
+    )
+    terminal: Annotated[Literal["free", "hard"], ANY_CASE] = key(
+        "`hard` makes the last two steps equal the target's.", "free"
+    )
+    minimum_time: Flag = key(
+        "Find the fewest periods that reach the target. `steps` is then the most, the terminal is `hard`, and each "
+        "actuator needs a `limit`.",
+        False,
+    )
+    terminal_tolerance: NotNegative = key(
+        "What `hard` may miss by (m). A velocity may miss by this times the fundamental's angular frequency.", 0.0
+    )
+    max_iterations: Whole | None = key("On a nonlinear model. By default 100, or 300 for a linkage.", ge=1, le=10_000)
+    modes: Whole | None = key(
+        "Plan on the lowest so many modes. By default all, unless that is too large.", ge=1, le=400
+    )
+    prepare: Positive | None = key("How long `run --prepare` takes (s). By default found by trial.")
 
 
 class Trigger(Section):
     """The board's trigger pin, unless it names a sensor."""
 
-    sensor: str | None = None
-    above: Number | None = None
-    below: Number | None = None
-    timeout: Positive = 60.0
+    sensor: str | None = key("The sensor that fires it.")
+    above: Number | None = key("It fires when that sensor rises past this (m).")
+    below: Number | None = key("It fires when that sensor falls past this (m), as when a string is released.")
+    timeout: Positive = key("Waiting longer than this (s) is a fault.", 60.0)
 
 
 def _pin(value: Any) -> Any:
@@ -243,95 +220,152 @@ def _pin(value: Any) -> Any:
 
 
 class Excite(Section):
-    signal: Annotated[Literal["multisine", "chirp"], ANY_CASE] = "multisine"
-    level: Annotated[Number, Field(gt=0, le=1)] = 0.5
-    band: Annotated[list[Positive], Field(min_length=2, max_length=2)] | None = None
+    signal: Annotated[Literal["multisine", "chirp"], ANY_CASE] = key(
+        "Each actuator has a multisine of its own, or they take turns at a chirp.", "multisine"
+    )
+    level: Number = key("Its peak, as a fraction of each `limit`.", 0.5, gt=0, le=1)
+    band: list[Positive] | None = key(
+        "[low, high] (Hz), up to half the sample rate. By default half the fundamental to past mode 10.",
+        min_length=2,
+        max_length=2,
+    )
 
 
 class Control(Section):
-    type: Annotated[ControllerName, ANY_CASE] | None = None
-    period: Annotated[Number, Field(gt=0, le=4)] | None = None
-    delay: Annotated[Whole, Field(ge=0, le=60)] = 2
-    horizon: Annotated[Whole, Field(ge=1)] = 40
-    moves: Annotated[Whole, Field(ge=2)] | None = None
-    cost: ControlCost | None = None
-    modes: Annotated[Whole, Field(ge=1, le=400)] | None = None
-    uncertainty: Annotated[Number, Field(ge=0, le=0.5)] = 0.05
-    observer_rate: Positive | None = None
-    observer_tilt: Annotated[Number, Field(ge=-3, le=3)] | None = None
-    solver: Annotated[Literal["osqp", "daqp"], ANY_CASE] = "osqp"
-    observer: Annotated[Literal["kalman", "exact"], ANY_CASE] = "kalman"
-    prediction: Annotated[Literal["nonlinear", "linear"], ANY_CASE] = "nonlinear"
-    damping: ByActuator[NotNegative] | None = None
-    stiffness: ByActuator[NotNegative] | None = None
-    set_point: ByActuator[Number] | None = None
-    ramp: NotNegative | None = None
-    velocity: Annotated[Literal["measured", "estimated"], ANY_CASE] | None = None
-    pose: ByName | None = None
-    excite: Excite = Excite()
-    trigger: Annotated[Trigger | None, BeforeValidator(_pin)] = None
+    type: Annotated[str, one_of(CONTROLLER_NAMES, "controller")] | None = key(
+        "The controller, such as `mpc`, `replay` or `damping`. By default `replay` given a plan, else `mpc` if the "
+        "rig has actuators and sensors."
+    )
+    period: Number | None = key(
+        "The sample period (s), a whole multiple of `model.step`. By default one step if the rig has a `plan` "
+        "section, else the fewest steps that make 1 ms.",
+        gt=0,
+        le=4,
+    )
+    delay: Whole = key(
+        "Periods from a sample to the first force that answers it. Feedback takes 0 in lockstep only.", 2, ge=0, le=60
+    )
+    horizon: Whole = key("How many periods MPC looks ahead.", 40, ge=1)
+    moves: Whole | None = key(
+        "While a limit binds, choose only so many moves, the later ones held ever longer. It is quicker on a long "
+        "horizon, and for linear MPC with no `limits`.",
+        ge=2,
+    )
+    cost: ControlCost | None = key("What MPC minimises. Without it, the weights and orders are tuned.")
+    modes: Whole | None = key("The modes in the observer and the prediction. By default tuned, else all.", ge=1, le=400)
+    uncertainty: Number = key(
+        "The share of error in stiffness, either way, that tuning allows for.", 0.05, ge=0, le=0.5
+    )
+    observer_rate: Positive | None = key(
+        "How fast the observer follows a mode that its sensors see averagely (1/s). By default tuned, else half the "
+        "fundamental's angular frequency."
+    )
+    observer_tilt: Number | None = key(
+        "That rate goes as the mode's frequency to this power. By default tuned, else 0.", ge=-3, le=3
+    )
+    solver: Annotated[Literal["osqp", "daqp"], ANY_CASE] = key(
+        "MPC's solver. `daqp` is exact; `check` times both.", "osqp"
+    )
+    observer: Annotated[Literal["kalman", "exact"], ANY_CASE] = key(
+        "`exact` takes the simulated plant's true state, in lockstep only.", "kalman"
+    )
+    prediction: Annotated[Literal["nonlinear", "linear"], ANY_CASE] = key(
+        "`linear` runs linear MPC on a nonlinear model, linearised at rest.", "nonlinear"
+    )
+    damping: ByActuator[NotNegative] | None = key(
+        "The gain of `damping` and `shaping` (N s/m): one number, or some by actuator. By default chosen."
+    )
+    stiffness: ByActuator[NotNegative] | None = key("The spring of `shaping` (N/m), likewise. By default chosen.")
+    set_point: ByActuator[Number] | None = key(
+        "Where `shaping` holds each actuator's place (m). One that is not named bears no static force."
+    )
+    ramp: NotNegative | None = key(
+        "How long the set point takes to rise (s). By default 3 periods of the fundamental, doubled until the way is "
+        "clear."
+    )
+    velocity: Annotated[Literal["measured", "estimated"], ANY_CASE] | None = key(
+        "Where `damping` and `shaping` get it. `measured` needs a velocity sensor at each actuator, with its width and "
+        "field, and for `shaping` a displacement sensor too. It is the default where it can be."
+    )
+    pose: ByName | None = key(
+        "Where MPC holds the linkage, with whatever constant forces that takes. By default `plan.target`, else where "
+        "it settles from `initial`."
+    )
+    excite: Excite = key("The test signal of the controller `excite`.", Excite())
+    trigger: Annotated[Trigger | None, BeforeValidator(_pin, json_schema_input_type=Trigger | Literal["pin"])] = key(
+        "What starts a run: `pin` for the board's trigger pin, or a sensor's level. By default it starts at once."
+    )
 
 
 class Link(Section):
-    baud: Annotated[Whole, Field(ge=300, le=10**9)] = 1_000_000
-    watchdog: Positive | None = None
+    baud: Whole = key("The serial line's rate (bit/s), which must be the firmware's.", 1_000_000, ge=300, le=10**9)
+    watchdog: Positive | None = key(
+        "With no command for this long (s), the device zeroes its outputs. By default 0.25, and at least 5 periods."
+    )
 
 
 class Disturbance(Section):
-    t: NotNegative
-    displacement: ByName | None = None
-    velocity: ByName | None = None
+    t: NotNegative = key("It is added to the state at the sample nearest this time (s).", ...)
+    displacement: ByName | None = key("A shape (m).")
+    velocity: ByName | None = key("A velocity (m/s). A linkage gets it by the least impulse that its joints allow.")
 
 
 class Stall(Section):
-    t: NotNegative
-    duration: Positive
+    t: NotNegative = key("When it begins (s).", ...)
+    duration: Positive = key("How long it lasts (s).", ...)
 
 
 class ChannelFault(Section):
-    t: NotNegative = 0.0
-    name: str
+    t: NotNegative = key("From this time on (s).", 0.0)
+    name: str = key("The channel's name.", ...)
 
 
 class Faults(Section):
-    drop: Probability = 0.0
-    corrupt: Probability = 0.0
-    duplicate: Probability = 0.0
-    delay: Probability = 0.0
-    delay_periods: Annotated[Whole, Field(ge=1, le=10_000)] = 3
-    stall: Stall | None = None
-    unplug: NotNegative | None = None
-    reboot: NotNegative | None = None
-    emergency_stop: NotNegative | None = None
-    stuck_sensor: ChannelFault | None = None
-    reversed_actuator: ChannelFault | None = None
+    drop: Probability = key("The chance that a frame is lost, either way, the handshake included.", 0.0)
+    corrupt: Probability = key("The chance that one of its bits flips.", 0.0)
+    duplicate: Probability = key("The chance that it comes twice.", 0.0)
+    delay: Probability = key("The chance that it comes late.", 0.0)
+    delay_periods: Whole = key("How many periods late.", 3, ge=1, le=10_000)
+    stall: Stall | None = key("The line holds every frame, and delivers them at the end.")
+    unplug: NotNegative | None = key("When the port vanishes (s). The device keeps its power.")
+    reboot: NotNegative | None = key("When the device restarts (s).")
+    emergency_stop: NotNegative | None = key("When the stop input opens (s).")
+    stuck_sensor: ChannelFault | None = key("A sensor reads its full range.")
+    reversed_actuator: ChannelFault | None = key("An actuator pushes the wrong way.")
 
 
 class Sim(Section):
-    parameters: Parameters = {}
-    initial: Initial | None = None
-    actuators: Annotated[dict[str, ActuatorHardware], NO_NULLS] = {}
-    sensors: Annotated[dict[str, SensorHardware], NO_NULLS] = {}
-    substeps: Annotated[Whole, Field(ge=1, le=1000)] = 1
-    disturbances: Annotated[list[Disturbance], Field(max_length=100)] = []
-    release: Positive = 0.1
-    faults: Faults = Faults()
-    seed: Annotated[Whole, Field(ge=0)] = 0
+    parameters: Parameters = key("Other values for `model.parameters`.", {})
+    initial: Initial | None = key("It replaces `initial` as a whole.")
+    actuators: Annotated[dict[str, ActuatorHardware], NO_NULLS] = key(
+        "By name, other values for a place, `channel`, `bandwidth`, `bits`, `gain`, `offset` or `full_scale`.", {}
+    )
+    sensors: Annotated[dict[str, SensorHardware], NO_NULLS] = key(
+        "By name, other values for a place, `channel`, `bandwidth`, `bits`, `gain`, `offset`, `range` or `noise`.", {}
+    )
+    substeps: Whole = key("The plant takes this many steps for each of the model's.", 1, ge=1, le=1000)
+    disturbances: list[Disturbance] = key("A list of plucks or blows during the run.", [], max_length=100)
+    release: Positive = key("With a trigger: from arming until the plant is let go and the pin goes low (s).", 0.1)
+    faults: Faults = key("Faults to inject. Their times count from sample 0.", Faults())
+    seed: Whole = key("The seed of the noise and the faults.", 0, ge=0)
 
 
 class RigFile(Section):
-    """All but the `model`, whose keys depend on its kind."""
+    """A subclass adds the `model`, whose keys depend on its kind."""
 
-    format: Annotated[Whole, Field(ge=1)]
-    initial: Initial = Initial()
-    actuators: Annotated[dict[ChannelName, Actuator], Field(max_length=MAX_ACTUATORS), NO_NULLS] = {}
-    sensors: Annotated[dict[ChannelName, Sensor], Field(max_length=MAX_SENSORS), NO_NULLS] = {}
-    limits: Annotated[dict[ChannelName, Limit], Field(max_length=32), NO_NULLS] = {}
-    plan: Plan | None = None
-    control: Control = Control()
-    link: Link = Link()
-    sim: Sim = Sim()
+    kind: ClassVar[str]  # in words
+    foreign_keys: ClassVar[tuple[str, ...]]  # of the sections here, those that are for another kind
 
-
-class FieldFile(RigFile):
-    model: Model
+    format: Whole = key(f"The version of this file's format: {FORMAT}.", ..., ge=1)
+    initial: Initial = key("How the motion starts. By default at rest.", Initial())
+    actuators: Annotated[dict[ChannelName, Actuator], NO_NULLS] = key(
+        "What pushes on the rig, by name.", {}, max_length=MAX_ACTUATORS
+    )
+    sensors: Annotated[dict[ChannelName, Sensor], NO_NULLS] = key("What reads it, by name.", {}, max_length=MAX_SENSORS)
+    limits: Annotated[dict[ChannelName, Limit], NO_NULLS] = key(
+        "Bounds on the motion, by name. A plan keeps them, and in MPC they are soft.", {}, max_length=32
+    )
+    plan: Plan | None = key("The optimal control problem that `dmctrl plan` solves.")
+    control: Control = key("The loop and its controller.", Control())
+    link: Link = key("The serial link to the device.", Link())
+    sim: Sim = key("How the simulated rig differs from the model. The controller never reads it.", Sim())

@@ -10,14 +10,14 @@ from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.planning.trajectory import Plan, load_plan
 from dmctrl.rig import motions
 from dmctrl.rig.gradients import Simulation
+from dmctrl.rig.loader import RigLike, load_rig
 from dmctrl.rig.offline import step_count
 from dmctrl.rig.plan_fit import course_of
-from dmctrl.rig.rig import Rig
 from dmctrl.types import Array, Progress, StrPath, no_progress
 
 
 def sensitivity(
-    rig: Rig,
+    rig: RigLike,
     duration: float | None = None,
     *,
     plan: Plan | StrPath | None = None,
@@ -26,9 +26,11 @@ def sensitivity(
 ) -> dict[str, Any]:
     """A simulation's `cost`, and its `gradient` by each key under model.parameters and model.damping.
 
-    The motion is free, or under the forces of `plan`. `cost(t, q)` is given the steps that are computed, and returns
-    its value and its gradient by q. By default it is the mean square distance from `plan.target`, summed over q.
+    The motion is free, or under the forces of `plan`. `cost(t, q)` is given the times (s) and the coordinates (steps x
+    coordinates) of the steps that are computed, and returns its value and its gradient by `q`. By default it is the
+    mean square distance from `plan.target`, summed over `q`.
     """
+    rig = load_rig(rig)
     course = None if plan is None else course_of(plan if isinstance(plan, Plan) else load_plan(plan), rig)
     given, steps = (
         len(rig.start.levels),

@@ -15,6 +15,7 @@ from dmctrl.errors import InputError, did_you_mean, quoted
 from dmctrl.rig import channels
 from dmctrl.rig.field_rig import FieldRig
 from dmctrl.rig.link import simulated_actuators
+from dmctrl.rig.loader import RigLike, load_rig
 from dmctrl.rig.offline import check_duration
 from dmctrl.rig.rig import Rig
 from dmctrl.runtime.signals import StopSignals
@@ -117,14 +118,20 @@ def slip_warnings(slipped_s: float, duration_s: float) -> list[str]:
 
 
 def serve(
-    rig: Rig, link: StrPath, duration: float | None = None, *, board: str = "virtual", progress: Progress = no_progress
+    rig: RigLike,
+    link: StrPath,
+    duration: float | None = None,
+    *,
+    board: str = "virtual",
+    progress: Progress = no_progress,
 ) -> dict[str, Any]:
     """Serve the simulated rig on a serial port named `link`, for `duration` seconds or until Ctrl-C or SIGTERM.
 
     `board` is "virtual", or "avr" for the ATmega328P firmware in simavr.
-    Returns `fault` (the device's, or None), `final_force` and `peak_force` (N for each actuator), `stop_reason`
+    Returns `fault` (the device's, or None), `final_force` and `peak_force` (N, one an actuator), `stop_reason`
     and `warnings`.
     """
+    rig = load_rig(rig)
     check_duration(duration)
     rig.check_link()
     simulated = Board(board_description(rig, board))

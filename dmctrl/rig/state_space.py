@@ -9,18 +9,18 @@ from dmctrl.control.closed_loop import close
 from dmctrl.control.sampled import MAX_STATES
 from dmctrl.errors import InputError
 from dmctrl.rig import design
-from dmctrl.rig.controllers import design_feedback
-from dmctrl.rig.rig import Rig
-from dmctrl.rig.schema import DESIGNED
+from dmctrl.rig.controllers import DESIGNED, design_feedback
+from dmctrl.rig.loader import RigLike, load_rig
 
 
-def state_space(rig: Rig, *, closed_loop: bool = False, modes: int | None = None) -> Any:
+def state_space(rig: RigLike, *, closed_loop: bool = False, modes: int | None = None) -> Any:
     """A discrete `control.StateSpace` at the control period, linearised at rest and with the lags.
 
     Its inputs are the actuators (`force_NAME`) and its outputs the sensors (`sensor_NAME`). `modes` keeps only the
     lowest so many. With `closed_loop`, the rig's feedback, or else MPC, acts on it while no limit binds: the
     inputs then add to its forces unknown to it, and those forces (such as `mpc_NAME`) follow the sensors as outputs.
     """
+    rig = load_rig(rig)
     try:
         import control
     except ImportError:

@@ -12,13 +12,13 @@ from dmctrl.mechanics.library import LIBRARY
 from dmctrl.mechanics.ports import Port
 from dmctrl.mechanics.stability import StepLimit, grows
 from dmctrl.mechanics.variational import Damping, VariationalSystem
-from dmctrl.rig import grids, parameters, places, schema
+from dmctrl.rig import field_schema, grids, parameters, places
 from dmctrl.rig.source import Source
 from dmctrl.rig.yaml_source import Key
 from dmctrl.types import Array
 
 
-def field_model(file: schema.FieldFile, source: Source) -> FieldModel:
+def field_model(file: field_schema.FieldFile, source: Source) -> FieldModel:
     section, values = file.model, file.model.parameters
     axes = AXES[: np.size(section.grid.length)]
     if section.type is not None and section.lagrangian is None:
@@ -54,7 +54,9 @@ def field_model(file: schema.FieldFile, source: Source) -> FieldModel:
     )
 
 
-def _attachments(section: schema.Model, values: dict[str, float], grid: Grid, source: Source) -> Iterator[Attachment]:
+def _attachments(
+    section: field_schema.Model, values: dict[str, float], grid: Grid, source: Source
+) -> Iterator[Attachment]:
     for kind, sizes in (("masses", ("mass", "inertia")), ("springs", ("stiffness", "torsion"))):
         for name, each in getattr(section, kind).items():
             key = ("model", kind, name)
@@ -72,7 +74,7 @@ def _attachments(section: schema.Model, values: dict[str, float], grid: Grid, so
 
 
 def _check_parameters(
-    file: schema.FieldFile, given: dict[str, float], density: str, known: list[sampling.Variable], source: Source
+    file: field_schema.FieldFile, given: dict[str, float], density: str, known: list[sampling.Variable], source: Source
 ) -> None:
     own = {"lagrangian": density, "masses": file.model.masses, "springs": file.model.springs}
     used = parameters.names_used([(("model", key), each) for key, each in own.items()], file, source)

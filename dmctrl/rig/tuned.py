@@ -5,21 +5,21 @@ from typing import Any
 from dmctrl.errors import NoSolutionError
 from dmctrl.files import check_output
 from dmctrl.rig import tuning
-from dmctrl.rig.controllers import design_mpc
 from dmctrl.rig.copying import write_changed
 from dmctrl.rig.field_rig import FieldRig, on_a_grid
-from dmctrl.rig.rig import Rig
+from dmctrl.rig.loader import RigLike, load_rig
+from dmctrl.rig.mpc_design import design_mpc
 from dmctrl.types import Progress, StrPath, no_progress
 
 
-def tune(rig: Rig, output: StrPath | None = None, *, progress: Progress = no_progress) -> dict[str, Any]:
+def tune(rig: RigLike, output: StrPath | None = None, *, progress: Progress = no_progress) -> dict[str, Any]:
     """Choose MPC's order and weights, in place of any that the rig gives, and write them into a copy at `output`.
 
     Returns the keys of `tune --json`. Raises NoSolutionError if no design is stable over `control.uncertainty`.
     """
+    rig = on_a_grid(load_rig(rig), "tuning")
     if output is not None:
         check_output(output, rig.source.path)
-    on_a_grid(rig, "tuning")
     untuned = dict.fromkeys(("cost", "modes", "observer_rate", "observer_tilt")) if rig.file.control.cost else {}
     bare = FieldRig(rig.file.model_copy(update={"control": rig.file.control.model_copy(update=untuned)}), rig.source)
     if not tuning.is_tuned_for(bare):

@@ -1,27 +1,32 @@
 """Plain data to the typed schema, with pydantic's findings put in a user's words."""
 
-from typing import Any, get_args
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from dmctrl.errors import InputError, did_you_mean, quoted
+from dmctrl.rig.field_schema import FieldFile
+from dmctrl.rig.keys import keys_of, matches
 from dmctrl.rig.linkage_schema import LinkageFile
-from dmctrl.rig.schema import FORMAT, FieldFile
+from dmctrl.rig.schema import FORMAT, RigFile
 from dmctrl.rig.source import Source
 from dmctrl.rig.yaml_source import Key
 
 _MOST_FINDINGS = 5
 
 
+def kind_of(data: dict[str, Any]) -> type[FieldFile | LinkageFile]:
+    model = data.get("model")
+    if isinstance(model, dict) and (str(model.get("type")).strip().lower() == "multibody" or "bodies" in model):
+        return LinkageFile
+    return FieldFile
+
+
 def validate(data: dict[str, Any], source: Source) -> FieldFile | LinkageFile:
     version = str(data.get("format"))
     if version.isdecimal() and float(version) > FORMAT:
         raise source.error(("format",), f"this dmctrl reads rig files up to format {FORMAT}. Upgrade dmctrl.")
-    model = data.get("model")
-    is_linkage = isinstance(model, dict) and (
-        str(model.get("type")).strip().lower() == "multibody" or "bodies" in model
-    )
-    root = LinkageFile if is_linkage else FieldFile
+    root = kind_of(data)
     try:
         return root.model_validate(data, context=source.path and source.path.parent)
     except ValidationError as error:
@@ -36,7 +41,7 @@ def validate(data: dict[str, Any], source: Source) -> FieldFile | LinkageFile:
     raise InputError("\n".join(lines))
 
 
-def _explain(finding: Any, key: Key, root: type[BaseModel]) -> str:
+def _explain(finding: Any, key: Key, root: type[RigFile]) -> str:
     given, context = quoted(finding["input"]), finding.get("ctx", {})
     match finding["type"]:
         case "extra_forbidden":
@@ -67,12 +72,5 @@ def _explain(finding: Any, key: Key, root: type[BaseModel]) -> str:
     return f"{given} does not fit. {finding['msg']}."
 
 
-def _keys_under(section: type[BaseModel], key: Key) -> list[str]:
-    parts = iter(key)
-    for part in parts:
-        annotation = section.model_fields[str(part)].annotation
-        if getattr(annotation, "__origin__", None) in (dict, list):
-            next(parts)  # the entry's name or number
-        candidates = (annotation, *get_args(annotation))
-        section = next(each for each in candidates if isinstance(each, type) and issubclass(each, BaseModel))
-    return list(section.model_fields)
+def _keys_under(root: type[RigFile], key: Key) -> list[str]:
+    return [path[-1] for path in keys_of(root) if matches(path[:-1], key)]

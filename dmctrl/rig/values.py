@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
@@ -18,7 +19,6 @@ from pydantic import (
 
 from dmctrl.errors import did_you_mean, quoted
 from dmctrl.mechanics.expression import RESERVED_NAMES
-from dmctrl.mechanics.library import LIBRARY
 
 _LARGEST, _SMALLEST = 1e30, 1e-30  # far beyond any rig, and far from overflow in a product of a few
 
@@ -49,6 +49,10 @@ def _flag(value: Any) -> bool:
     if (text := str(value).strip().lower()) not in ("true", "false", "yes", "no", "on", "off"):
         raise ValueError(f"{quoted(value)} is neither true nor false. Give one of those.")
     return text in ("true", "yes", "on")
+
+
+def _expression(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float) else value
 
 
 def nonzero(value: float) -> float:
@@ -92,10 +96,15 @@ def _shape(text: str, info: ValidationInfo) -> str:
     return str(next(filter(os.path.exists, places), places[0]).absolute())
 
 
-def library_name(name: str) -> str:
-    if name not in LIBRARY:
-        raise ValueError(f"{quoted(name)} is not a library model. {did_you_mean(name, [*LIBRARY, 'multibody'])}")
-    return name
+def one_of(names: Collection[str], what: str, also: Collection[str] = ()) -> BeforeValidator:
+    """Of a table's names, in any letter case. `also` has others to suggest."""
+
+    def chosen(value: Any) -> str:
+        if (name := str(value).strip().lower()) not in names:
+            raise ValueError(f"{quoted(value)} is not a {what}. {did_you_mean(name, [*names, *also])}")
+        return name
+
+    return BeforeValidator(chosen, json_schema_input_type=Literal[tuple(names)])
 
 
 def _without_nulls(value: Any) -> Any:
@@ -110,7 +119,7 @@ NotNegative: TypeAlias = Annotated[Number, Field(ge=0)]
 Probability: TypeAlias = Annotated[Number, Field(ge=0, le=1)]
 Whole: TypeAlias = Annotated[int, BeforeValidator(_whole)]
 Flag: TypeAlias = Annotated[bool, BeforeValidator(_flag)]
-Expression: TypeAlias = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
+Expression: TypeAlias = Annotated[str, BeforeValidator(_expression, json_schema_input_type=str | float)]
 ChannelName: TypeAlias = Annotated[str, AfterValidator(_channel_name)]
 NO_NULLS = BeforeValidator(_without_nulls)
 ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from dmctrl.errors import InputError
 from dmctrl.report.view import View
 from dmctrl.rig import retuning
-from dmctrl.rig.controllers import MpcDesign
+from dmctrl.rig.mpc_design import MpcDesign
 from dmctrl.rig.remote_run import RemoteRun, Request
 from dmctrl.rig.watching import description
 from dmctrl.types import Array
