@@ -8,22 +8,24 @@ from pathlib import Path
 from typing import Any
 
 from serial.tools.list_ports import comports
+from serial.tools.list_ports_common import ListPortInfo
 
 from dmctrl.types import StrPath
 
 _PROCESSES, _USB_SERIAL = Path("/proc"), Path("/sys/bus/usb-serial/devices")
+_TERMINALS = Path("/sys/class/tty")
 
 
 def list_ports(also: Sequence[StrPath] = ()) -> list[dict[str, Any]]:
-    """This computer's serial ports, USB ones first, and the paths in `also`.
+    """This computer's serial ports, USB ones first, and then the paths in `also`. None is opened.
 
-    Each has `port`, `description`, `usb` ("VID:PID" or None), `usable` and `hints`.
+    Returns:
+        For each, a dict: `port` (the name to give to `run`), `description`, `usb` ("VID:PID" in hexadecimal, or
+        None), `usable` (False if it is known to be missing, forbidden or busy) and `hints` (sentences on what stands
+        in the way or adds delay). On Windows `usable` is always True, because only opening a port tells.
     """
-    found = sorted(comports(), key=lambda each: (each.vid is None, each.device))
-    ports = [
-        (each.device, each.description.replace("n/a", ""), each.vid and f"{each.vid:04x}:{each.pid:04x}")
-        for each in found
-    ]
+    found = sorted(filter(_is_fitted, comports()), key=lambda each: (each.vid is None, each.device))
+    ports = [(each.device, each.description.replace("n/a", ""), _usb_identity(each)) for each in found]
     ports += [(str(path), "", None) for path in also]
     listing = []
     for name, description, usb in ports:
@@ -31,6 +33,18 @@ def list_ports(also: Sequence[StrPath] = ()) -> list[dict[str, Any]]:
         hints = [*obstacles, *(_usb_hints(name) if usb else ())]
         listing.append({"port": name, "description": description, "usb": usb, "usable": not obstacles, "hints": hints})
     return listing
+
+
+def _is_fitted(port: ListPortInfo) -> bool:
+    """Linux makes up to 32 ttyS ports with no UART behind them, and pyserial 3.5 hides them only on older kernels."""
+    try:
+        return (_TERMINALS / port.name / "type").read_text().strip() != "0"
+    except OSError:
+        return True
+
+
+def _usb_identity(port: ListPortInfo) -> str | None:
+    return None if port.vid is None else f"{port.vid:04x}:{port.pid or 0:04x}"  # Windows may give no product
 
 
 def _obstacles(name: str) -> Iterator[str]:

@@ -7,7 +7,9 @@ import socket
 import sys
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import serial
@@ -31,6 +33,8 @@ _POLL_S = 0.02
 _ANSWER_S = 0.1
 _SHORT_READ = 2048  # bytes; under a terminal's buffer, so a shorter read has taken all that it held
 _WRITE_TIMEOUT_S = 0.5
+_DRIVER_BUFFER_BYTES = 2**16  # pyserial asks Windows for 4096, which a stall of 0.2 s overflows at 1 kHz
+_PSEUDO_TERMINAL_BAUD = 38400
 
 
 class Port:
@@ -46,19 +50,24 @@ class Port:
         name = self.name
         _await(name)
         try:
-            self._serial = serial.serial_for_url(
-                _resolve(name), baud, timeout=_POLL_S, write_timeout=_WRITE_TIMEOUT_S, exclusive=True
-            )
+            self._serial = _opened(_resolve(name), baud)
         except Exception as error:  # beside the port's own errors, a bad name or rate raises several others
-            raise InputError(f"cannot open the port {name}: {_advice(error)}") from None
+            raise InputError(f"cannot open the port {name}: {advice_on(error)}") from None
         # A USB adapter otherwise holds bytes for 16 ms. Pseudo-terminals and some systems have no such mode.
         with suppress(*_PORT_ERRORS, ValueError, AttributeError, NotImplementedError):
             self._serial.set_low_latency_mode(True)
+        if hasattr(self._serial, "set_buffer_size"):
+            self._serial.set_buffer_size(rx_size=_DRIVER_BUFFER_BYTES)
+        # On a descriptor, two system calls a sample do what takes pyserial six, or on a socket three for every byte.
+        self._waiter: Waiter | None = None
+        self._take: Callable[[int], bytes]
+        self._give: Callable[[bytes], int]
         if connection := getattr(self._serial, "_socket", None):
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        # Where the port is a file descriptor, two system calls a sample do what takes pyserial six.
-        descriptor = getattr(self._serial, "fd", None)
-        self._waiter = None if descriptor is None else Waiter(descriptor)
+            self._waiter, self._take, self._give = Waiter(connection.fileno()), connection.recv, connection.send
+        elif (descriptor := getattr(self._serial, "fd", None)) is not None:
+            self._waiter = Waiter(descriptor)
+            self._take, self._give = partial(os.read, descriptor), partial(os.write, descriptor)
 
     def stay_awake(self) -> None:
         if self._waiter is not None:
@@ -76,7 +85,7 @@ class Port:
     def _write(self, data: bytes) -> None:
         if self._waiter is not None:
             with suppress(BlockingIOError):
-                data = data[os.write(self._waiter.descriptor, data) :]
+                data = data[self._give(data) :]
         if data:
             self._serial.write(data)
 
@@ -85,7 +94,7 @@ class Port:
             if not self._waiter.is_ready(_POLL_S):
                 return b""
             with suppress(BlockingIOError):
-                if 0 < len(data := os.read(self._waiter.descriptor, _SHORT_READ)) < _SHORT_READ:
+                if 0 < len(data := self._take(_SHORT_READ)) < _SHORT_READ:
                     return data
                 return data + self._read_by_pyserial()  # which also tells an unplugged port from an idle one
         return self._read_by_pyserial()
@@ -97,8 +106,8 @@ class Port:
         return data
 
     def now(self) -> float:
-        """The clock of every wait on this port (s)."""
-        return time.monotonic()
+        """The clock of every wait on this port (s). On Windows before Python 3.13, `monotonic` moves in 16 ms steps."""
+        return time.perf_counter()
 
     def answer_deadline(self) -> float:
         """When the answer to what was last sent is overdue. Asking again sooner would flood a slow line."""
@@ -138,18 +147,37 @@ class Port:
         )
 
 
+def _opened(name: str, baud: int) -> serial.Serial:
+    at_rate = partial(serial.serial_for_url, name, timeout=_POLL_S, write_timeout=_WRITE_TIMEOUT_S, exclusive=True)
+    try:
+        return at_rate(baudrate=baud)
+    except OSError as error:
+        # macOS sets a rate above 230400 by a request that a pseudo-terminal, which has no rate, does not know.
+        if error.errno != errno.ENOTTY:
+            raise
+        return at_rate(baudrate=_PSEUDO_TERMINAL_BAUD)
+
+
+def is_windows_port(name: str) -> bool:
+    return re.fullmatch(r"(?i)(\\\\\.\\)?COM\d+", name) is not None
+
+
+def _is_path(name: str) -> bool:
+    """Only a path may be looked at: to look at COM3 is to open it."""
+    return "://" not in name and not is_windows_port(name)
+
+
 def _await(name: str) -> None:
     """`dmctrl launch` starts a simulator and its controller together, so the port may be yet to come."""
     with suppress(ValueError):
         deadline = time.monotonic() + float(os.environ.get(PORT_WAIT_VARIABLE, 0))
-        is_path = "://" not in name and not re.fullmatch(r"(?i)(\\\\\.\\)?COM\d+", name)
-        while is_path and not os.path.exists(name) and time.monotonic() < deadline:  # noqa: PTH110 (as below)
+        while _is_path(name) and not os.path.exists(name) and time.monotonic() < deadline:  # noqa: PTH110 (as below)
             time.sleep(_POLL_S)
 
 
 def _resolve(name: str) -> str:
     """Where there are no pseudo-terminals, the link that `dmctrl sim` makes is a file that holds its URL."""
-    if "://" not in name and os.path.isfile(name):  # noqa: PTH113 (Path.is_file raises on a forbidden folder)
+    if _is_path(name) and os.path.isfile(name):  # noqa: PTH113 (Path.is_file raises on a forbidden folder)
         with Path(name).open("rb") as stream:
             content = stream.read(64).decode("ascii", "replace").strip()
         if not _LOOPBACK_URL.fullmatch(content):
@@ -160,8 +188,14 @@ def _resolve(name: str) -> str:
     return name
 
 
-def _advice(error: Exception) -> str:
-    match getattr(error, "errno", None):
+def advice_on(error: Exception) -> str:
+    """Why pyserial could not open a port, and the mend."""
+    code = getattr(error, "errno", None)
+    # On Windows it gives the cause only as text, and a port that is in use is "denied".
+    for text, meaning in (("FileNotFoundError(", errno.ENOENT), ("PermissionError(", errno.EBUSY)):
+        if code is None and text in str(error):
+            code = meaning
+    match code:
         case errno.ENOENT:
             return "it does not exist. Check the cable and the name (/dev/ttyACM0, COM3), or use --port sim."
         case errno.EACCES:
