@@ -12,10 +12,12 @@ import pytest
 import dmctrl
 from devices import INPUTS, SESSION, AvrBench, configure
 from dmctrl.rig.link import link_settings
+from dmctrl.rig.running import choose
+from dmctrl.rig.session import assemble
 from dmctrl_bridge.backend import SerialHardware
 from dmctrl_bridge.firmware import TARGETS, compile_image
 from dmctrl_bridge.frames import FrameParser, encode
-from dmctrl_bridge.protocol import ARM_KEY, Arm, Forces, Hello, State
+from dmctrl_bridge.protocol import ARM_KEY, Arm, Forces, Hello, Probe, Reading, State
 from dmctrl_sim import avr_chip
 from dmctrl_sim.lines import TerminalLine
 from helpers import FOUR_SENSORS, applied, cli, cli_json
@@ -24,6 +26,14 @@ from toolchains import ARDUINO_HARDWARE, needs_arduino, needs_avr, needs_avrdude
 
 def on_avr(example, overrides=None, **options):
     return dmctrl.run(dmctrl.load_rig(example, overrides), port="sim:avr", **options)
+
+
+def on_avr_in_process(example, overrides, duration):
+    """MPC, with no pseudo-terminal between the loop and the chip. Returns the result and the simulated board."""
+    rig = dmctrl.load_rig(example, overrides)
+    job = choose(rig, "mpc", None, duration, lockstep=True)
+    session = assemble(rig, job.controller, job.name, "sim:avr", job.ticks, True, None, in_process=True)
+    return session.run(), session.node._hardware.port.board
 
 
 @needs_avr
@@ -36,32 +46,26 @@ def test_replay_through_the_chip(sim2_plan, lockstep):
 
 @needs_avr
 def test_mpc_through_the_chip_repeats_bit_for_bit():
-    first, second = (on_avr("paper_sim2", controller="mpc", duration=20, lockstep=True) for _ in "12")
+    first = on_avr("paper_sim2", controller="mpc", duration=20, lockstep=True)
+    second, _ = on_avr_in_process("paper_sim2", {}, 20)
     assert first.energy_ratio == second.energy_ratio < 0.01
 
 
 @needs_avr
-def test_halving_the_limit_halves_the_pwm_swing(served):
+def test_halving_the_limit_halves_the_pwm_swing():
     """The simulator takes its forces from the compare registers, whose full swing is 512 counts."""
     swings = []
     for limit in (0.8, 0.4):
-        overrides = {"control.cost": {"c": 1}, "link.watchdog": 2, "control.delay": 8, "actuators.left.limit": limit}
-        sim = served("paper_sim2", "--board", "avr")
-        dmctrl.run(dmctrl.load_rig("paper_sim2", overrides), port=sim.port, controller="mpc", duration=2)
-        swings.append(sim.stop()["peak_force"][0] / 20 * 32767 / 64)
+        _, board = on_avr_in_process("paper_sim2", {"control.cost": {"c": 1}, "actuators.left.limit": limit}, 2)
+        swings.append(board.peak_force[0] / 20 * 32767 / 64)
     assert swings == pytest.approx([20, 10])  # 512 * limit / full_scale, rounded down
 
 
 @needs_avr
 def test_2_actuators_and_4_sensors_at_1_khz_lose_no_frame_in_60_seconds():
-    result = on_avr("lab_string", FOUR_SENSORS, duration=60, lockstep=True)
-    assert (result.ticks, result.missed, result.bad_frames, result.late_commands, result.underruns) == (
-        60_000,
-        0,
-        0,
-        0,
-        0,
-    )
+    result, _ = on_avr_in_process("lab_string", FOUR_SENSORS, 60)
+    losses = result.missed, result.bad_frames, result.late_commands, result.underruns
+    assert (result.ticks, losses) == (60_000, (0, 0, 0, 0))
     assert result.energy_ratio < 0.01
 
 
@@ -72,6 +76,44 @@ def test_the_chips_clock_keeps_the_period(period_us):
         bench.send(configure()._replace(period_ns=1000 * period_us))
         cycles = [(bench.tick(INPUTS), bench.device.usage()[0])[1] for _ in range(105)]
     assert (cycles[-1] - cycles[4]) / 100 == pytest.approx(16 * period_us, abs=2)
+
+
+@needs_avr
+def test_a_board_of_ones_own_in_which_sleep_starts_a_conversion_reads_each_sensor_from_its_own_pin():
+    """On the chip, though not in simavr, going to sleep starts a conversion, which holds its channel until it ends."""
+    source = TARGETS["uno"].source.read_text()
+    for line, on_the_chip in (
+        ("__asm__ volatile(", "ADCSRA |= _BV(ADSC); __asm__ volatile("),
+        ("ADMUX =", "if (bit_is_clear(ADCSRA, ADSC)) ADMUX ="),
+    ):
+        assert source.count(line) == 1
+        source = source.replace(line, on_the_chip)
+    Path("mine.c").write_text(source)
+    with closing(avr_chip.AvrChip(avr_chip.flash_contents(dmctrl.build_firmware("mine.c")), 1e-3)) as chip:
+        chip.receive(encode(configure()._replace(period_ns=10**6, sensors=2, channels=(1, 64, 1, 0, 1))))
+        sent = b""
+        for length in range(100):  # so that some frames end just before a tick
+            chip.receive(encode(Probe(0, (1,) * length)))
+            sent += chip.sample(INPUTS)
+    readings = [each.codes[:2] for each in FrameParser().feed(sent) if isinstance(each, Reading)]
+    assert readings == [INPUTS[:2]] * 100
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (None, "no comment that starts"),
+        ("flags = -O2", "malformed"),
+        ("flag = '-O2'", "Did you mean 'flags'"),
+        ("uart_hz = 2e6", "Give a whole number"),
+        ("flags = '-O2'", "lacks tool_prefix and uart_hz"),
+        ("flags = ''\ntool_prefix = ''\nuart_hz = 500_000", "Use one of: 500000, 250000, 38400"),
+    ],
+)
+def test_a_mistake_in_a_boards_build_comment_is_named(settings, message):
+    Path("mine.c").write_text("" if settings is None else f"/* build\n{settings}\n*/")
+    with pytest.raises(dmctrl.InputError, match=message):
+        dmctrl.build_firmware("mine.c")
 
 
 @needs_avr

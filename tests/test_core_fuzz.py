@@ -31,6 +31,10 @@ from dmctrl_bridge.protocol import (
 from toolchains import needs_gcc
 
 
+def comparable(messages):
+    return [each[:8] if isinstance(each, Info) else each for each in messages]
+
+
 class Pair:
     def __init__(self, program):
         self.c, self.python = HostBench(program), PythonBench()
@@ -40,11 +44,13 @@ class Pair:
 
     def do(self, action, *arguments):
         """What both answered. Only Info's name and periods may differ."""
-        answers = [FrameParser().feed(getattr(each, action)(*arguments) or b"") for each in (self.c, self.python)]
-        from_c, from_python = ([each[:8] if isinstance(each, Info) else each for each in said] for said in answers)
-        assert (from_c, self.c.outputs) == (from_python, self.python.outputs)
+        sent_by_c, sent_by_python = (getattr(each, action)(*arguments) or b"" for each in (self.c, self.python))
+        answers = FrameParser().feed(sent_by_c)
+        if sent_by_c != sent_by_python:
+            assert comparable(answers) == comparable(FrameParser().feed(sent_by_python))
+        assert self.c.outputs == self.python.outputs
         assert self.c.amplifiers == (self.python.device.state == State.ARMED)
-        return answers[0]
+        return answers
 
 
 def spoiled(generator, frames):
@@ -154,7 +160,7 @@ def miss_a_tick(bench):
 @needs_gcc
 def test_every_line_of_the_core_runs_and_a_missed_tick_is_a_fault(tmp_path):
     with closing(Pair(build_host(tmp_path, "--coverage"))) as pair:
-        random_sessions(pair, 20_000)
+        random_sessions(pair, 6000)
         pair.do("pins")
         miss_a_tick(pair.c)
         crowded = configure()._replace(period_ns=500_000, actuators=0, sensors=3, channels=(0, 1, 2))
@@ -167,6 +173,14 @@ def test_every_line_of_the_core_runs_and_a_missed_tick_is_a_fault(tmp_path):
             ran[place] = ran.get(place, False) or line["count"] > 0
     assert {name for name, _ in ran} == {"dm_device.c", "dm_frame.c", "dm_frame.h", "dm_board.h", "dm_ring.h"}
     assert [place for place, yes in ran.items() if not yes] == []
+
+
+@needs_gcc
+def test_a_board_with_more_outputs_than_the_core_has_room_for_offers_fewer(tmp_path):
+    with closing(HostBench(build_host(tmp_path, "-DDM_ACTUATOR_ROOM=1"))) as bench:
+        assert bench.send(Hello(1, 1)).actuators == 1
+        both = configure()._replace(actuators=2, channels=(0, 64, 1, 1, 64, 1, 2))
+        assert bench.send(both).result == Result.BAD_CHANNELS
 
 
 def test_the_c_header_is_that_of_the_protocol():

@@ -15,7 +15,7 @@ Baud: TypeAlias = Annotated[int | None, typer.Option(metavar="N", help="The rig'
 
 @app.command()
 def build(
-    board: Annotated[str, typer.Argument(metavar="BOARD", help="uno, nano, atmega328p, stm32f405 or arduino.")],
+    board: Annotated[str, typer.Argument(metavar="BOARD", help="uno, nano, stm32f405, arduino, or a board's .c file.")],
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="A .hex or .zip file.")] = None,
     baud: Baud = None,
     as_json: AsJson = False,
@@ -27,7 +27,7 @@ def build(
 
 @app.command()
 def flash(
-    board: Annotated[str, typer.Argument(metavar="BOARD", help="uno, nano, nano-old or atmega328p.")],
+    board: Annotated[str, typer.Argument(metavar="BOARD", help="uno, nano, nano-old, or a board's .c file.")],
     port: Annotated[str, typer.Option(metavar="P", help="The board's port; see 'dmctrl ports'.")],
     baud: Baud = None,
     as_json: AsJson = False,

@@ -1,7 +1,6 @@
 """Building the firmware for a board, and flashing it."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -9,47 +8,19 @@ import tempfile
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from dmctrl.errors import InputError, did_you_mean, quoted
-from dmctrl.files import check_output, shipped, write_whole
+from dmctrl.errors import InputError
+from dmctrl.files import check_output, write_whole
 from dmctrl.types import StrPath
-from dmctrl_bridge.port import Port
+from dmctrl_bridge.port import Port, is_windows_port
+from dmctrl_bridge.targets import SOURCES, TARGETS, Target, find_target
 
-SOURCES = shipped("firmware_bridge/firmware")
+__all__ = ["SOURCES", "TARGETS", "build_firmware", "c_flags", "compile_image", "flash_firmware", "run_tool"]
+
 DEFAULT_BAUD = 1_000_000
+_USUAL_BAUDS = (DEFAULT_BAUD, 500_000, 250_000, 115_200, 38_400)
 _BAUD_TOLERANCE = 0.025
 _ARDUINO = "arduino"
-
-
-class Target(NamedTuple):
-    folder: str
-    tool_prefix: str
-    packages: str  # Debian's
-    flags: tuple[str, ...]
-    uart_hz: int  # the baud rate is this over a whole divisor
-    divisors: range
-    boot_loader_baud: int | None = None  # for avrdude
-
-
-_AVR = Target(
-    "atmega328p", "avr-", "gcc-avr avr-libc", ("-mmcu=atmega328p", "-O2", "-flto"), 2_000_000, range(2, 4097), 115200
-)
-_STM32 = Target(
-    "stm32f405",
-    "arm-none-eabi-",
-    "gcc-arm-none-eabi",
-    ("-mcpu=cortex-m4", "-mthumb", "-O2", "-flto", "-ffreestanding", "-nostdlib", "-Tlink.ld"),
-    16_000_000,
-    range(16, 65536),
-)
-TARGETS = {
-    "atmega328p": _AVR,
-    "uno": _AVR,
-    "nano": _AVR,
-    "nano-old": _AVR._replace(boot_loader_baud=57600),
-    "stm32f405": _STM32,
-}
 
 
 def run_tool(command: Sequence[StrPath], packages: str, folder: Path | None = None, advice: str = "") -> str:
@@ -61,9 +32,11 @@ def run_tool(command: Sequence[StrPath], packages: str, folder: Path | None = No
         [tool, *map(str, command[1:])], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
     )
     if done.returncode != 0:
-        last_lines = "\n".join(done.stderr.strip().splitlines()[-8:])
+        lines = done.stderr.strip().splitlines()
+        first_error = next((at for at, line in enumerate(lines) if "error:" in line), len(lines))
+        excerpt = "\n".join(lines[min(first_error, max(len(lines) - 8, 0)) :][:8])
         raise InputError(
-            f"{command[0]} failed:\n{last_lines}\n{advice or f'Check that all of it is installed. {install}'}"
+            f"{command[0]} failed:\n{excerpt}\n{advice or f'Check that all of it is installed. {install}'}"
         )
     return done.stdout
 
@@ -77,37 +50,45 @@ def core_sources() -> list[StrPath]:
     return [f"-I{SOURCES / 'core'}", *sorted((SOURCES / "core").glob("*.c"))]
 
 
+def _can_run_at(target: Target, baud: int) -> bool:
+    divisor = round(target.uart_hz / baud) if baud > 0 else 0
+    is_in_range = max(target.least_divisor, 1) <= divisor <= target.greatest_divisor
+    return is_in_range and abs(target.uart_hz / divisor / baud - 1) <= _BAUD_TOLERANCE
+
+
 def compile_image(target: Target, baud: int, folder: Path) -> Path:
     """Leaves firmware.elf in `folder`, and returns the path of the Intel HEX file beside it."""
-    divisor = round(target.uart_hz / baud) if baud > 0 else 0
-    if divisor not in target.divisors or abs(target.uart_hz / divisor / baud - 1) > _BAUD_TOLERANCE:
-        raise InputError(f"the {target.folder} cannot run at {baud} baud. Use 1000000, 500000, 250000 or 115200.")
-    program, image = folder / "firmware.elf", folder / "firmware.hex"
-    options = [*c_flags(), *target.flags, f"-DDM_BAUD={baud}UL", "-DDM_ACTUATOR_ROOM=2"]
-    compiler = [f"{target.tool_prefix}gcc", *options, *core_sources(), "board.c", "-o", program]
-    run_tool(compiler, target.packages, SOURCES / "boards" / target.folder)
+    if not _can_run_at(target, baud):
+        usable = [str(each) for each in _USUAL_BAUDS if _can_run_at(target, each)] or [f"{target.uart_hz} / N"]
+        raise InputError(f"the {target.name} cannot run at {baud} baud. Use one of: {', '.join(usable)}.")
+    program, image = folder.resolve() / "firmware.elf", folder / "firmware.hex"
+    options = [*c_flags(), *target.flags.split(), f"-DDM_BAUD={baud}UL"]
+    compiler = [f"{target.tool_prefix}gcc", *options, *core_sources(), target.source, "-o", program]
+    advice = "" if target.source.is_relative_to(SOURCES) else f"Correct {target.source.name}, or its flags."
+    run_tool(compiler, target.packages, target.source.parent, advice)
     run_tool([f"{target.tool_prefix}objcopy", "-O", "ihex", program, image], target.packages)
     return image
 
 
-def _target(board: str) -> Target:
-    if board.lower() not in TARGETS:
-        raise InputError(f"unknown board {quoted(board)}. {did_you_mean(board, [*TARGETS, _ARDUINO])}")
-    return TARGETS[board.lower()]
+def build_firmware(board: StrPath, output: StrPath | None = None, *, baud: int | None = None) -> Path:
+    """Compile the firmware for a board, and return the path of the file that is written.
 
+    Args:
+        board: "uno", "nano", "nano-old", "atmega328p" or "stm32f405"; the path of your own board's C file; or
+            "arduino", for the Arduino library.
+        output: By default dmctrl-CHIP.hex (Intel HEX), or Dmctrl.zip for the library.
+        baud: Bits a second. It must equal the rig's `link.baud`; both default to 1000000.
 
-def build_firmware(board: str, output: StrPath | None = None, *, baud: int | None = None) -> Path:
-    """Write the firmware for `board` as Intel HEX, or for "arduino" the library as a .zip. Returns the file's path.
-
-    `baud` must equal the rig's `link.baud`; both default to 1000000.
+    Raises:
+        InputError: The board is unknown or cannot run at `baud`, or its compiler is missing or fails.
     """
-    if board.lower() == _ARDUINO:
+    if str(board).lower() == _ARDUINO:
         if baud is not None:
             raise InputError("the Arduino library has no baud rate of its own. Set it in your sketch.")
         return _pack_library(Path(output or "Dmctrl.zip"))
-    target = _target(board)
-    path = Path(output or f"dmctrl-{target.folder}.hex")
-    check_output(path)
+    target = find_target(str(board), _ARDUINO)
+    path = Path(output or f"dmctrl-{target.name}.hex")
+    check_output(path, target.source)
     with tempfile.TemporaryDirectory() as folder:
         image = compile_image(target, DEFAULT_BAUD if baud is None else baud, Path(folder)).read_bytes()
     with write_whole(path) as stream:
@@ -126,24 +107,35 @@ def _pack_library(path: Path) -> Path:
     return path
 
 
-def flash_firmware(board: str, port: StrPath, *, baud: int | None = None) -> None:
-    """Build the firmware for an AVR `board`, and write it through the board's boot loader on `port` with avrdude."""
-    if board.lower() == _ARDUINO:
+def flash_firmware(board: StrPath, port: StrPath, *, baud: int | None = None) -> None:
+    """Build the firmware for an AVR board, and write it through the board's boot loader with avrdude.
+
+    Switch the amplifiers off first: the board's pins float meanwhile.
+
+    Args:
+        board: "uno", "nano", "nano-old" or "atmega328p", or the path of your own board's C file.
+        port: Such as /dev/ttyACM0 or COM3; `list_ports` gives the candidates.
+        baud: Bits a second, once it runs. It must equal the rig's `link.baud`; both default to 1000000.
+
+    Raises:
+        InputError: As `build_firmware` does, or the port cannot be opened, or avrdude is missing or fails.
+    """
+    if str(board).lower() == _ARDUINO:
         raise InputError("'arduino' is a library. Run 'dmctrl firmware build arduino', and upload its example sketch.")
-    target = _target(board)
-    if target.boot_loader_baud is None:
+    target = find_target(str(board))
+    if not target.avrdude:
         raise InputError(
-            f"dmctrl flashes AVR boards only. Run 'dmctrl firmware build {target.folder}', then for example: "
-            f"st-flash --format ihex write dmctrl-{target.folder}.hex"
+            f"dmctrl flashes only with avrdude, which this board does not use. Run 'dmctrl firmware build {board}', "
+            f"then its own tool, such as: st-flash --format ihex write dmctrl-{target.name}.hex"
         )
     name = str(port)
-    if not (re.fullmatch(r"(?i)COM\d+", name) if sys.platform == "win32" else Path(name).is_char_device()):
+    if not (is_windows_port(name) if sys.platform == "win32" else Path(name).is_char_device()):
         raise InputError(f"{name} is not a serial port. 'dmctrl ports' lists the candidates.")
     # Absolute, because avrdude reads a name that starts with "net:" or "usb" as something else.
     name = name if sys.platform == "win32" else os.path.realpath(name)
     Port(name, target.boot_loader_baud).close()  # names a port that is forbidden, or in use by a run
     with tempfile.TemporaryDirectory() as folder:
         image = compile_image(target, DEFAULT_BAUD if baud is None else baud, Path(folder))
-        options = ["-p", "atmega328p", "-c", "arduino", "-P", name, "-b", str(target.boot_loader_baud), "-D"]
+        options = [*target.avrdude.split(), "-P", name, "-b", str(target.boot_loader_baud), "-D"]
         advice = "Check the port and the board's name: an older Nano, or a copy of one, is 'nano-old'."
         run_tool(["avrdude", *options, "-U", f"flash:w:{image.name}:i"], "avrdude", Path(folder), advice)

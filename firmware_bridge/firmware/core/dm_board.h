@@ -1,29 +1,44 @@
-/* What a board supplies. The core calls these from dm_init and dm_poll only, never from an interrupt. */
+/* All that a board and the core know of each other. A board's file includes this, and nothing else of the core. */
 #ifndef DM_BOARD_H
 #define DM_BOARD_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "dm_ring.h"
+
 typedef struct {
-    const char *name;     /* up to DM_MAX_NAME characters */
-    uint8_t actuators;    /* output channels, up to DM_ACTUATOR_ROOM */
-    uint8_t sensors;      /* input channels, up to DM_MAX_SENSORS */
+    const char *name;     /* up to 24 characters */
+    uint8_t actuators;    /* output channels; the host is offered the first DM_ACTUATOR_ROOM */
+    uint8_t sensors;      /* input channels; the host is offered the first 16 */
     uint8_t output_bits;  /* 2 to 16; outputs are whole multiples of 2^(16 - bits) */
     uint16_t output_limit; /* the largest limit that a host may ask for, in codes */
     uint32_t min_period_ns, max_period_ns;
     uint32_t work_ns, work_per_sensor_ns; /* what a period takes at worst, the line included; 0 if not known */
 } dm_abilities;
 
-/* The next byte from the host, or -1. */
-int16_t board_read_byte(void);
-/* Queue a whole frame without waiting, or drop it if there is no room. */
-void board_write(const uint8_t *frame, uint8_t length);
+#ifndef DM_ACTUATOR_ROOM
+#define DM_ACTUATOR_ROOM 4 /* up to 8; each costs 137 bytes of RAM */
+#endif
 
+/* What the core supplies. */
+
+/* Start unconfigured, with the amplifiers off and every output at zero. `abilities` must outlive the device. */
+void dm_init(const dm_abilities *abilities);
+/* Call it as often as possible. It does a bounded amount of work, and never waits. */
+void dm_poll(void);
+
+/* The board puts each byte from the host into the first, sends what it takes from the second, and adds one to the
+ * third at the end of each period. It may do each from an interrupt. */
+extern dm_ring dm_received, dm_to_send;
+extern volatile uint8_t dm_ticks;
+
+/* What a board supplies. The core calls these from dm_init and dm_poll only, never from an interrupt. */
+
+/* A frame has been put into dm_to_send. A board that polls its UART need do nothing. */
+void board_start_sending(void);
 /* Restart the sample clock. False, with the clock unchanged, if it cannot keep exactly this period. */
 bool board_set_period(uint32_t period_ns);
-/* How many periods have ended since the last call. */
-uint8_t board_take_ticks(void);
 
 /* Codes run from -32767 to 32767. An input at either end of its converter's range must read as that end. */
 int16_t board_read_sensor(uint8_t channel);

@@ -1,7 +1,13 @@
-#include "dm_device.h"
-
+/* The device: the protocol and its safety rules, with no hardware, no heap and no floating point. */
+#include "dm_board.h"
 #include "dm_frame.h"
 
+#if DM_ACTUATOR_ROOM > DM_MAX_ACTUATORS
+#error "DM_ACTUATOR_ROOM is more than the protocol allows. Give up to 8."
+#endif
+
+#define DM_WINDOW 64 /* periods; a power of two */
+#define DM_MAX_NAME 24
 #define BYTES_PER_POLL 8 /* bounds how long the line can keep a tick waiting */
 #define LONGEST_MESSAGE (DM_READING_SIZE + 2 * (DM_MAX_SENSORS + DM_MAX_ACTUATORS))
 #define ACTUATOR_WORDS 3 /* in Configure: channel, limit, slew */
@@ -14,7 +20,12 @@ typedef struct {
     int16_t output;
 } actuator;
 
+dm_ring dm_received, dm_to_send;
+volatile uint8_t dm_ticks;
+
 static const dm_abilities *board;
+static uint8_t outputs, inputs; /* as many of the board's channels as there is room for */
+static uint8_t ticks_taken;
 static dm_parser parser;
 static uint8_t frame[LONGEST_MESSAGE + DM_FRAME_EXTRA];
 static uint8_t *const answer = frame + DM_MESSAGE_AT;
@@ -49,7 +60,8 @@ static uint16_t quantum(void) { return (uint16_t)(1u << (16 - board->output_bits
 
 static void send(uint8_t type, uint8_t size) {
     answer[0] = type;
-    board_write(frame, dm_wrap(frame, size));
+    dm_ring_put_frame(&dm_to_send, frame, dm_wrap(frame, size));
+    board_start_sending();
 }
 
 /* Outputs */
@@ -147,8 +159,8 @@ static void greet(const uint8_t *hello) {
     dm_put16(answer + DM_INFO_NONCE_AT, dm_get16(hello + DM_HELLO_NONCE_AT));
     answer[DM_INFO_STATE_AT] = session.state;
     answer[DM_INFO_FAULT_AT] = session.fault;
-    answer[DM_INFO_ACTUATORS_AT] = board->actuators;
-    answer[DM_INFO_SENSORS_AT] = board->sensors;
+    answer[DM_INFO_ACTUATORS_AT] = outputs;
+    answer[DM_INFO_SENSORS_AT] = inputs;
     answer[DM_INFO_WINDOW_AT] = DM_WINDOW;
     dm_put16(answer + DM_INFO_OUTPUT_LIMIT_AT, board->output_limit);
     dm_put32(answer + DM_INFO_MIN_PERIOD_NS_AT, board->min_period_ns);
@@ -164,12 +176,12 @@ static uint8_t check_channels(const uint8_t *word, uint8_t actuators, uint8_t se
     uint8_t taken = 0, result = DM_RESULT_OK;
     for (; actuators > 0; actuators--, word += 2 * ACTUATOR_WORDS) {
         uint16_t channel = dm_get16(word), limit = dm_get16(word + 2), slew = dm_get16(word + 4);
-        if (channel >= board->actuators || (taken & 1u << channel)) return DM_RESULT_BAD_CHANNELS;
+        if (channel >= outputs || (taken & 1u << channel)) return DM_RESULT_BAD_CHANNELS;
         taken |= (uint8_t)(1u << channel);
         if (limit < quantum() || limit > board->output_limit || slew == 0) result = DM_RESULT_BAD_LIMITS;
     }
     for (; sensors > 0; sensors--, word += 2) {
-        if (dm_get16(word) >= board->sensors) return DM_RESULT_BAD_CHANNELS;
+        if (dm_get16(word) >= inputs) return DM_RESULT_BAD_CHANNELS;
     }
     return result;
 }
@@ -185,7 +197,7 @@ static uint8_t configure(const uint8_t *message, uint8_t size) {
         return session.state == DM_STATE_READY ? DM_RESULT_OK : DM_RESULT_WRONG_SESSION;
     }
     if (session.state == DM_STATE_ARMED) return DM_RESULT_WRONG_STATE;
-    if (size != DM_CONFIGURE_SIZE + 2 * (ACTUATOR_WORDS * actuators + sensors) || sensors > board->sensors) {
+    if (size != DM_CONFIGURE_SIZE + 2 * (ACTUATOR_WORDS * actuators + sensors) || sensors > inputs) {
         return DM_RESULT_BAD_CHANNELS;
     }
     uint8_t result = check_channels(word, actuators, sensors);
@@ -195,6 +207,7 @@ static uint8_t configure(const uint8_t *message, uint8_t size) {
     if (period_ns < board->work_ns + sensors * board->work_per_sensor_ns) return DM_RESULT_OVERLOAD;
     if (!board_set_period(period_ns)) return DM_RESULT_BAD_PERIOD;
 
+    ticks_taken = dm_ticks;
     forget_session();
     session.state = DM_STATE_READY;
     session.id = id;
@@ -301,13 +314,16 @@ static bool handle(const uint8_t *message, uint8_t size) {
 
 void dm_init(const dm_abilities *abilities) {
     board = abilities;
+    outputs = board->actuators < DM_ACTUATOR_ROOM ? board->actuators : DM_ACTUATOR_ROOM;
+    inputs = board->sensors < DM_MAX_SENSORS ? board->sensors : DM_MAX_SENSORS;
     parser.begun = false;
     forget_session();
     stop(DM_DEVICE_FAULT_NONE);
 }
 
 void dm_poll(void) {
-    uint8_t ticks = board_take_ticks();
+    uint8_t ticks = (uint8_t)(dm_ticks - ticks_taken);
+    ticks_taken = (uint8_t)(ticks_taken + ticks);
     if (session.state == DM_STATE_ARMED) {
         if (board_stop_is_open()) stop(DM_DEVICE_FAULT_EMERGENCY_STOP);
         if (ticks > 1) stop(DM_DEVICE_FAULT_OVERRUN); /* every later force would come a period late */
@@ -315,7 +331,7 @@ void dm_poll(void) {
     if (ticks > 0 && session.state != DM_STATE_UNCONFIGURED) tick();
 
     for (uint8_t count = 0; count < BYTES_PER_POLL; count++) {
-        int16_t byte = board_read_byte();
+        int16_t byte = dm_ring_take(&dm_received);
         if (byte < 0) break;
         uint8_t size = dm_parse(&parser, (uint8_t)byte);
         if (size == DM_NO_FRAME) continue;

@@ -1,11 +1,19 @@
 /* ATmega328P at 16 MHz: Arduino Uno and Nano. The pins are in docs/hardware.md. */
+/* build
+tool_prefix = "avr-"
+packages = "gcc-avr avr-libc"
+flags = "-mmcu=atmega328p -O2 -flto -DDM_ACTUATOR_ROOM=2"
+uart_hz = 2_000_000
+least_divisor = 2
+greatest_divisor = 4096
+avrdude = "-p atmega328p -c arduino"
+variants = { uno = {}, nano = {}, nano-old = { boot_loader_baud = 57600 } }
+*/
 #include <avr/interrupt.h>
 #include <avr/io.h>
-#include <avr/sleep.h>
 #include <avr/wdt.h>
 
-#include "dm_device.h"
-#include "dm_ring.h"
+#include "dm_board.h"
 
 #define CLOCK_HZ 16000000UL
 #define STOP_PIN _BV(PD2)
@@ -15,23 +23,23 @@
 #define PWM_ZERO 511 /* fast PWM is high for OCR + 1 of 1024 counts */
 #define TIMER_COUNT_NS 2000UL
 
-static const dm_abilities abilities = {"atmega328p", 2, 6, 10, 32767, 500000UL, 3000000000UL, 340000UL, 80000UL};
+static const dm_abilities abilities = {
+    .name = "atmega328p", .actuators = 2, .sensors = 6, .output_bits = 10, .output_limit = 32767,
+    .min_period_ns = 500000UL, .max_period_ns = 3000000000UL, .work_ns = 340000UL, .work_per_sensor_ns = 80000UL,
+};
 
-static dm_ring received, to_send;
 static volatile bool poll_is_due;
-static volatile uint8_t ticks;
-static uint8_t ticks_taken;
 static volatile uint16_t beats_per_tick = 1, beats_left = 1;
 
 /* A poll for every byte would cost more than the byte, so it waits for eight, or for the end of a frame. */
 ISR(USART_RX_vect) {
     uint8_t byte = UDR0;
-    dm_ring_put(&received, byte);
-    if (byte == 0 || received.in % 8 == 0) poll_is_due = true;
+    dm_ring_put(&dm_received, byte);
+    if (byte == 0 || dm_received.in % 8 == 0) poll_is_due = true;
 }
 
 ISR(USART_UDRE_vect) {
-    int16_t byte = dm_ring_take(&to_send);
+    int16_t byte = dm_ring_take(&dm_to_send);
     if (byte >= 0) {
         UDR0 = (uint8_t)byte;
     } else {
@@ -44,16 +52,11 @@ ISR(TIMER2_COMPA_vect) {
     poll_is_due = true;
     if (--beats_left == 0) {
         beats_left = beats_per_tick;
-        ticks++;
+        dm_ticks++;
     }
 }
 
-int16_t board_read_byte(void) { return dm_ring_take(&received); }
-
-void board_write(const uint8_t *frame, uint8_t length) {
-    dm_ring_put_frame(&to_send, frame, length);
-    UCSR0B = _BV(RXCIE0) | _BV(RXEN0) | _BV(TXEN0) | _BV(UDRIE0);
-}
+void board_start_sending(void) { UCSR0B = _BV(RXCIE0) | _BV(RXEN0) | _BV(TXEN0) | _BV(UDRIE0); }
 
 bool board_set_period(uint32_t period_ns) {
     static const uint8_t beat_counts[] = {250, 125, 50, 25}; /* 500, 250, 100 and 50 us */
@@ -67,7 +70,6 @@ bool board_set_period(uint32_t period_ns) {
         OCR2A = (uint8_t)(beat_counts[choice] - 1);
         TIFR2 = _BV(OCF2A);
         beats_left = beats_per_tick = beats;
-        ticks_taken = ticks;
         TCCR2B = _BV(CS21) | _BV(CS20); /* the clock over 32 */
         sei();
         return true;
@@ -75,17 +77,12 @@ bool board_set_period(uint32_t period_ns) {
     return false;
 }
 
-uint8_t board_take_ticks(void) {
-    uint8_t count = (uint8_t)(ticks - ticks_taken);
-    ticks_taken = (uint8_t)(ticks_taken + count);
-    return count;
-}
-
 int16_t board_read_sensor(uint8_t channel) {
+    /* Going to sleep starts a conversion. Were it still running, its result would pass for this channel's. */
+    loop_until_bit_is_clear(ADCSRA, ADSC);
     ADMUX = (uint8_t)(_BV(REFS0) | channel); /* against AVcc */
     ADCSRA |= _BV(ADSC);
-    while (ADCSRA & _BV(ADSC)) {
-    }
+    loop_until_bit_is_clear(ADCSRA, ADSC);
     return dm_code_from_adc(ADC, 10);
 }
 
@@ -148,6 +145,6 @@ int main(void) {
     for (;;) {
         wdt_reset();
         dm_poll();
-        if (dm_ring_is_empty(&received)) sleep_until_needed();
+        if (dm_ring_is_empty(&dm_received)) sleep_until_needed();
     }
 }

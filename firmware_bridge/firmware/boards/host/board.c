@@ -5,9 +5,8 @@
  */
 #include <stdio.h>
 
-#include "dm_device.h"
+#include "dm_board.h"
 #include "dm_frame.h"
-#include "dm_ring.h"
 
 #define ACTUATORS 2
 #define SENSORS 6
@@ -18,18 +17,9 @@ enum { ENABLED, OUTPUTS, OUT_COUNT = OUTPUTS + 2 * ACTUATORS, OUT_BYTES = OUT_CO
 static const dm_abilities abilities = {"host", ACTUATORS, SENSORS, 10, 32767, 500000u, 3000000000u, 340000u, 80000u};
 
 static uint8_t request[IN_BYTES + UINT16_MAX], answer[OUT_BYTES + UINT16_MAX];
-static dm_ring received, to_send;
 
-int16_t board_read_byte(void) { return dm_ring_take(&received); }
-void board_write(const uint8_t *frame, uint8_t length) { dm_ring_put_frame(&to_send, frame, length); }
-
+void board_start_sending(void) {}
 bool board_set_period(uint32_t period_ns) { return period_ns % 50000 == 0; }
-
-uint8_t board_take_ticks(void) {
-    uint8_t ticks = request[TICKS];
-    request[TICKS] = 0;
-    return ticks;
-}
 
 int16_t board_read_sensor(uint8_t channel) { /* through a 10-bit converter */
     return dm_code_from_adc((uint16_t)((dm_get16(request + INPUTS + 2 * channel) ^ 0x8000u) >> 6), 10);
@@ -45,17 +35,18 @@ int main(void) {
     while (fread(request, 1, IN_BYTES, stdin) == IN_BYTES) {
         size_t count = fread(request + IN_BYTES, 1, dm_get16(request + IN_COUNT), stdin), given = 0;
         uint16_t written = 0;
+        dm_ticks = (uint8_t)(dm_ticks + request[TICKS]);
         do {
-            if (dm_ring_is_empty(&received)) {
+            if (dm_ring_is_empty(&dm_received)) {
                 for (int more = 20; more > 0 && given < count; more--) {
-                    dm_ring_put(&received, request[IN_BYTES + given++]);
+                    dm_ring_put(&dm_received, request[IN_BYTES + given++]);
                 }
             }
             dm_poll();
-            while (!dm_ring_is_empty(&to_send) && written < UINT16_MAX) {
-                answer[OUT_BYTES + written++] = (uint8_t)dm_ring_take(&to_send);
+            while (!dm_ring_is_empty(&dm_to_send) && written < UINT16_MAX) {
+                answer[OUT_BYTES + written++] = (uint8_t)dm_ring_take(&dm_to_send);
             }
-        } while (given < count || !dm_ring_is_empty(&received));
+        } while (given < count || !dm_ring_is_empty(&dm_received));
         dm_put16(answer + OUT_COUNT, written);
         fwrite(answer, 1, (size_t)(OUT_BYTES + written), stdout);
         fflush(stdout);

@@ -1,7 +1,13 @@
 /* STM32F405 on its internal 16 MHz oscillator, so that it runs whatever crystal a board has.
  * The pins are in docs/hardware.md. */
-#include "dm_device.h"
-#include "dm_ring.h"
+/* build
+tool_prefix = "arm-none-eabi-"
+packages = "gcc-arm-none-eabi"
+flags = "-mcpu=cortex-m4 -mthumb -O2 -flto -ffreestanding -nostdlib -Tlink.ld"
+uart_hz = 16_000_000
+least_divisor = 16
+*/
+#include "dm_board.h"
 #include "registers.h"
 
 #define CLOCK_HZ 16000000u
@@ -13,36 +19,27 @@
 #define OUTPUT_LIMIT 28600 /* the buffered DAC stays 0.2 V from either rail of 3.3 V */
 #define ADC_POLLS 200 /* several times what a conversion takes */
 
-static const dm_abilities abilities = {"stm32f405", 2, SENSORS, 12, OUTPUT_LIMIT, 500000u, 1000000000u, 0, 0};
+static const dm_abilities abilities = {
+    .name = "stm32f405", .actuators = 2, .sensors = SENSORS, .output_bits = 12, .output_limit = OUTPUT_LIMIT,
+    .min_period_ns = 500000u, .max_period_ns = 1000000000u,
+};
 
-static dm_ring received, to_send;
-static volatile uint8_t ticks;
-static uint8_t ticks_taken;
-
-static void on_tick(void) { ticks++; }
+static void on_tick(void) { dm_ticks++; }
 
 static void on_byte(void) {
     (void)USART1_SR; /* reading it, then the data, also clears an overrun */
-    dm_ring_put(&received, (uint8_t)USART1_DR);
+    dm_ring_put(&dm_received, (uint8_t)USART1_DR);
 }
 
-int16_t board_read_byte(void) { return dm_ring_take(&received); }
-void board_write(const uint8_t *frame, uint8_t length) { dm_ring_put_frame(&to_send, frame, length); }
+void board_start_sending(void) {}
 
 bool board_set_period(uint32_t period_ns) {
     if (period_ns % 125 != 0) return false; /* two cycles */
     SYST_CSR = 0;
     SYST_RVR = period_ns / 125 * 2 - 1;
     SYST_CVR = 0;
-    ticks_taken = ticks;
     SYST_CSR = SYST_RUN_WITH_INTERRUPT_ON_CORE_CLOCK;
     return true;
-}
-
-uint8_t board_take_ticks(void) {
-    uint8_t count = (uint8_t)(ticks - ticks_taken);
-    ticks_taken = (uint8_t)(ticks_taken + count);
-    return count;
 }
 
 int16_t board_read_sensor(uint8_t channel) {
@@ -106,7 +103,9 @@ static void run(void) {
     for (;;) {
         IWDG_KR = IWDG_FEED;
         dm_poll();
-        if (!dm_ring_is_empty(&to_send) && (USART1_SR & USART_SR_TXE)) USART1_DR = (uint32_t)dm_ring_take(&to_send);
+        if (!dm_ring_is_empty(&dm_to_send) && (USART1_SR & USART_SR_TXE)) {
+            USART1_DR = (uint32_t)dm_ring_take(&dm_to_send);
+        }
     }
 }
 
@@ -119,6 +118,7 @@ void on_reset(void) {
     const uint32_t *from = data_image;
     for (uint32_t *to = data_start; to < data_end; to++) *to = *from++;
     for (uint32_t *to = bss_start; to < bss_end; to++) *to = 0;
+    __asm__ volatile("" ::: "memory"); /* the compiler cannot see that those loops wrote every variable */
     run();
 }
 

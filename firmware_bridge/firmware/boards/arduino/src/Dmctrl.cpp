@@ -2,13 +2,11 @@
 
 extern "C" {
 #include "dm_protocol.h"
-#include "dm_ring.h"
 }
 
 static Stream *line;
 static DmctrlBoard board;
 static dm_abilities abilities;
-static dm_ring toSend;
 static uint32_t periodUs, lastTickUs;
 
 bool dmctrlBegin(Stream &serial, const DmctrlBoard &description) {
@@ -32,30 +30,31 @@ bool dmctrlBegin(Stream &serial, const DmctrlBoard &description) {
 
 void dmctrlPoll() {
     if (!line) return;
+    for (uint8_t ticks = 0; periodUs != 0 && uint32_t(micros() - lastTickUs) >= periodUs && ticks < UINT8_MAX; ticks++) {
+        lastTickUs += periodUs;
+        dm_ticks = uint8_t(dm_ticks + 1);
+    }
+    // A few bytes at a time, so that a flood can neither delay a tick nor overflow the ring.
+    for (uint8_t room = dm_ring_is_empty(&dm_received) ? 8 : 0; room > 0; room--) {
+        int byte = line->read();
+        if (byte < 0) break;
+        dm_ring_put(&dm_received, uint8_t(byte));
+    }
     dm_poll();
     // Stream's write waits once its own buffer is full.
-    if (dm_ring_is_empty(&toSend)) return;
-    for (int room = line->availableForWrite(); room > 0 && !dm_ring_is_empty(&toSend); room--) {
-        line->write(uint8_t(dm_ring_take(&toSend)));
+    if (dm_ring_is_empty(&dm_to_send)) return;
+    for (int room = line->availableForWrite(); room > 0 && !dm_ring_is_empty(&dm_to_send); room--) {
+        line->write(uint8_t(dm_ring_take(&dm_to_send)));
     }
 }
 
-int16_t board_read_byte() { return int16_t(line->read()); }
-void board_write(const uint8_t *frame, uint8_t length) { dm_ring_put_frame(&toSend, frame, length); }
+void board_start_sending() {}
 
 bool board_set_period(uint32_t periodNs) {
     if (periodNs % 1000 != 0) return false;
     periodUs = periodNs / 1000;
     lastTickUs = micros();
     return true;
-}
-
-uint8_t board_take_ticks() {
-    uint8_t ticks = 0;
-    for (uint32_t now = micros(); periodUs != 0 && now - lastTickUs >= periodUs && ticks < UINT8_MAX; ticks++) {
-        lastTickUs += periodUs;
-    }
-    return ticks;
 }
 
 int16_t board_read_sensor(uint8_t channel) { return board.readSensor(channel); }

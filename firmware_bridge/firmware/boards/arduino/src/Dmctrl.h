@@ -5,7 +5,7 @@
 #include <Arduino.h>
 
 extern "C" {
-#include "dm_device.h"
+#include "dm_board.h"
 }
 
 struct DmctrlBoard {
