@@ -17,6 +17,7 @@ from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState, GetState
 from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
+from rclpy.time import Time
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 from std_srvs.srv import Trigger
@@ -75,8 +76,8 @@ class Client:
         return [result.successful, result.reason]
 
     def diagnostics(self):
-        self.heard["diagnostics"].clear()
-        self.until(lambda: len(self.heard["diagnostics"]) > 1)
+        asked, heard = self.node.get_clock().now(), self.heard["diagnostics"]
+        self.until(lambda: Time.from_msg(heard[-1].header.stamp) > asked)
         (status,) = self.heard["diagnostics"][-1].status
         return {"level": ord(status.level), "message": status.message} | {
             each.key: each.value for each in status.values
@@ -94,7 +95,7 @@ def operate(client, start):
     client.set("rig", "rig.yaml")
     seen["configure"], seen["rig once configured"] = client.change("configure"), client.set("rig", "lab_string")
     seen["inactive"] = client.diagnostics() | {"samples": len(client.heard["sensors"])}
-    seen["activate"] = client.change("activate")
+    seen["activate"], seen["activate twice"] = client.change("activate"), client.change("activate")
     stalled = start("-c", STALLING_SUBSCRIBER, stdout=subprocess.PIPE)
     stalled.stdout.readline()
     seen["names"] = [client.next(name, 1)[0].name for name in ("sensors", "forces")]

@@ -2,6 +2,8 @@
 
 import sys
 
+from dmctrl.errors import InputError
+
 
 def main() -> None:
     try:
@@ -10,7 +12,11 @@ def main() -> None:
         mend = "Source its setup file, and install dmctrl into the Python that it uses."
         sys.stderr.write(f"error: this needs ROS 2 ({error}). {mend}\n")
         sys.exit(2)
-    spin()
+    try:
+        spin()
+    except InputError as error:
+        sys.stderr.write(f"error: {error}\n")
+        sys.exit(2)
 
 
 if __name__ == "__main__":

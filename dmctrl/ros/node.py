@@ -1,14 +1,17 @@
 """The lifecycle node. The loop runs in another process, which this cannot delay, and which disarms if this ends."""
 
 import threading
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 import rclpy
 from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
+from rclpy.exceptions import InvalidParameterTypeException
 from rclpy.executors import ExternalShutdownException, MultiThreadedExecutor
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from rclpy.parameter import Parameter
@@ -43,10 +46,7 @@ class DmctrlNode(LifecycleNode):
     def __init__(self) -> None:
         super().__init__("dmctrl")
         for name, (default, text) in (_OF_THE_RUN | _AT_ANY_TIME).items():
-            # A number may be typed without its point.
-            self.declare_parameter(
-                name, default, ParameterDescriptor(description=text, dynamic_typing=isinstance(default, float))
-            )
+            self._declare(name, default, text)
         self._operation: Operation | None = None
         self._was_left_safe = True  # by the last operation
         self._is_active, self._error, self._stopped = False, "", threading.Event()
@@ -57,6 +57,26 @@ class DmctrlNode(LifecycleNode):
         self.create_timer(_DIAGNOSE_S, self._diagnose)
         # In a group of its own, so that it never waits behind a transition or a design.
         self.create_service(Trigger, "~/emergency_stop", self._on_stop, callback_group=MutuallyExclusiveCallbackGroup())
+        for service in self.services:
+            if service.srv_name.endswith("/change_state"):
+                service.callback = partial(self._on_change_state, service.callback)
+
+    def _declare(self, name: str, default: object, text: str) -> None:
+        is_number = isinstance(default, float)  # which may be typed without its point
+        try:
+            self.declare_parameter(name, default, ParameterDescriptor(description=text, dynamic_typing=is_number))
+        except InvalidParameterTypeException:
+            example = '"[a.b=1, c.d=2]"' if isinstance(default, list) else "\"'text'\""
+            raise InputError(f"the parameter '{name}' has the wrong type. Give it as -p {name}:={example}.") from None
+
+    def _on_change_state(self, change: Callable[[Any, Any], Any], request: Any, response: Any) -> Any:
+        """rclpy raises on a transition, given by its number, that the state does not have. That would end the node."""
+        try:
+            return change(request, response)
+        except RuntimeError as error:
+            self.get_logger().warning(f"transition {request.transition.id} is refused: {error}")
+            response.success = False
+            return response
 
     def _attempt(self, work: Callable[[], object]) -> Any:
         try:
@@ -64,6 +84,9 @@ class DmctrlNode(LifecycleNode):
         except DmctrlError as error:
             self._fail(str(error))
             return TransitionCallbackReturn.FAILURE
+        except Exception:  # which rclpy would drop without a word
+            self._fail(f"this is a bug in dmctrl. Please report it, with these lines:\n{traceback.format_exc()}")
+            return TransitionCallbackReturn.ERROR
         return TransitionCallbackReturn.SUCCESS
 
     def _fail(self, message: str) -> None:
@@ -109,6 +132,11 @@ class DmctrlNode(LifecycleNode):
         return TransitionCallbackReturn.SUCCESS
 
     on_shutdown = on_error = on_cleanup
+
+    def close(self) -> None:
+        """rclpy does not wait for a transition that another thread is making, and that one must not arm."""
+        self._stopped.set()
+        self.on_cleanup(None)
 
     def _on_stop(self, _: Any, response: Any) -> Any:
         self._stopped.set()
@@ -190,7 +218,7 @@ def spin() -> None:
         with suppress(KeyboardInterrupt, ExternalShutdownException):
             executor.spin()
     finally:
-        node.on_cleanup(None)
+        node.close()
         executor.shutdown()
         node.destroy_node()
         rclpy.try_shutdown()
