@@ -7,7 +7,13 @@ from dmctrl.errors import NoSolutionError
 from dmctrl.qp.problem import QuadraticProgram, Solution
 from dmctrl.types import Array
 
-_OPTIMAL, _INFEASIBLE = 1, -1
+_OPTIMAL = 1
+_FAILURES = {  # by exit flag
+    4: "DAQP cannot meet the limits to working precision",
+    -1: "infeasible",
+    -2: "DAQP cycles, on a cost that is nearly singular",
+    -4: "DAQP reached its iteration limit",
+}
 _ACTIVE, _AT_LOWER = 1, 2  # bits of a constraint's sense
 _SOLVED = "solved by DAQP"
 _ITERATIONS_PER_CONSTRAINT = 50
@@ -45,5 +51,5 @@ class DaqpSolver:
             x, _, flag, info = self._model.solve()
         self._failed = flag != _OPTIMAL
         if self._failed:
-            return Solution.failure("infeasible" if flag == _INFEASIBLE else f"DAQP's exit flag {flag}")
-        return Solution(np.array(x), np.array(info["lam"]), info["iterations"], _SOLVED)
+            return Solution.failure(_FAILURES.get(flag, f"DAQP's exit flag {flag}"))
+        return Solution(x, info["lam"], info["iterations"], _SOLVED)

@@ -12,7 +12,7 @@ from dmctrl.qp.problem import QuadraticProgram, Solution, Solver, SolverName
 from dmctrl.types import Array
 
 DIRECT = "solved directly"
-_UNBOUNDED = 1e20
+_UNBOUNDED = 1e30  # what both solvers take for infinity
 _DAQP_IS_QUICKER = 100  # than pivoting, up to this many variables
 
 
@@ -52,8 +52,9 @@ class QpSolver:
 
     def warm_up(self, lower: Array, upper: Array) -> None:
         """For a program that is solved again and again: do every first-time job now."""
-        inverse = linalg.cho_solve((self._factor, False), np.eye(self._size))
-        self._inverse = np.ascontiguousarray(inverse + inverse.T) / 2
+        if self._pivots:
+            inverse = linalg.cho_solve((self._factor, False), np.eye(self._size))
+            self._inverse = np.ascontiguousarray(inverse + inverse.T) / 2
         for distance in (2.0, 20.0, 0.0):  # a few bounds bind, then most, then none
             goal = distance * np.cos(np.arange(self._size))
             self.nearest(goal, lower, upper)
