@@ -47,11 +47,9 @@ class Tuner:
         """`cost` is the energy's with c = 1, and `omega` the fundamental's."""
         self._models, self._noise, self._delay, self._omega = models, noise, delay, omega
         self._judge = Judge(models, cost, noise, limits, uncertainty, omega)
-        self._plant, self._regulator, self._observer = (
-            cache(models.matrices),
-            cache(self._regulate),
-            cache(self._observe),
-        )
+        self._plant = cache(models.matrices)
+        self._regulator = cache(self._regulate)
+        self._observer = cache(self._observe)
         self._weights = cache(lambda modes: regulator_weights(models, cost, modes))
 
     def _regulate(self, cost_modes: int, c: float) -> Array:

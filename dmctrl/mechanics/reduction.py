@@ -52,10 +52,8 @@ def _lowest_modes(structure: VariationalSystem, count: int) -> Reduction:
         pulled = structure.coefficients[0][moving] @ carried
         carried[moving] = -splu((vibration.stiffness + softest * vibration.mass).tocsc()).solve(pulled)
     on_modes[:, moving] = shapes[moving].T @ vibration.mass
-    basis, projection = (
-        np.hstack([shapes, carried]),
-        np.vstack([on_modes - on_modes @ carried @ on_shakers, on_shakers]),
-    )
+    basis = np.hstack([shapes, carried])
+    projection = np.vstack([on_modes - on_modes @ carried @ on_shakers, on_shakers])
 
     terms = [_projected(term, basis) for term in structure.terms]
     reduced = ports.on(basis)

@@ -3,17 +3,15 @@
 from typing import Any
 
 import numpy as np
-import sympy
 from threadpoolctl import threadpool_limits
 
 from dmctrl.control import margins
 from dmctrl.control.closed_loop import close
 from dmctrl.errors import InputError, NoSolutionError
-from dmctrl.mechanics import sampling
-from dmctrl.mechanics.grid import plain
-from dmctrl.rig import design, pace, structure
+from dmctrl.rig import design, pace
 from dmctrl.rig.controllers import DESIGNED, controller_name, design_feedback
 from dmctrl.rig.feedback import Design
+from dmctrl.rig.field_findings import field_findings
 from dmctrl.rig.field_rig import FieldRig
 from dmctrl.rig.link import link_settings
 from dmctrl.rig.linkage_rig import LinkageRig
@@ -24,7 +22,6 @@ from dmctrl.rig.simulator import board_description
 from dmctrl.types import Progress, StrPath, no_progress
 
 _UNREACHED = 1e-3
-_MODES_TO_PLACE = 6  # a better position is sought for the lowest so many
 
 
 def check(rig: RigLike, *, plot: StrPath | None = None, progress: Progress = no_progress) -> dict[str, Any]:
@@ -50,8 +47,6 @@ def _findings(rig: Rig, progress: Progress) -> dict[str, Any]:
         if by_name and (missed := np.flatnonzero(np.max(list(by_name.values()), axis=0) < _UNREACHED) + 1).size:
             numbers = ", ".join(map(str, missed))
             warnings.append(f"the {kind} all sit on a node of mode {numbers}, and cannot reach it. Move one.")
-    if modes.growth and isinstance(rig, FieldRig):
-        warnings.append("a mode grows with no force applied. Unless it is meant to buckle, check the density's signs.")
 
     found: dict[str, Any] = {
         "frequencies_hz": modes.frequencies_hz.tolist(),
@@ -75,10 +70,7 @@ def _findings(rig: Rig, progress: Progress) -> dict[str, Any]:
     if isinstance(rig, LinkageRig):
         found |= rig.findings()
     if isinstance(rig, FieldRig):
-        limit = structure.step_limit(rig.structure, rig.start.levels[0])
-        found["largest_stable_step"] = limit if np.isfinite(limit) else None
-        found["equation"] = _equation(rig) if rig.model.grid.is_line else None
-        found["better_positions"] = _better_positions(rig, reach)
+        found |= field_findings(rig, reach, warnings)
     try:
         settings = link_settings(rig, simulated=True)
     except InputError as error:
@@ -124,26 +116,3 @@ def _damping(made: Design) -> list[float | None] | None:
         margins.modal_decay(close(made.plant(), made.feedback).A, made.full.mode_of, len(omegas)) / made.rig.period_s
     )
     return [float(rate / omega) if omega else None for rate, omega in zip(rates, omegas, strict=True)]
-
-
-def _better_positions(rig: FieldRig, reach: dict[str, dict[str, list[float]]]) -> dict[str, dict[str, Any]]:
-    """For each channel near a node of a low mode, the nearest place that is well clear of all their nodes."""
-    better: dict[str, dict[str, Any]] = {"actuators": {}, "sensors": {}}
-    for kind, ports in (("actuators", rig.actuator_ports), ("sensors", rig.sensor_ports)):
-        for (name, there), port in zip(reach[kind].items(), ports, strict=True):
-            positions, along = rig.reach_along(port)
-            lowest = np.flatnonzero(along.max(axis=0) > 0.5)[:_MODES_TO_PLACE]  # of those that move its field
-            weakest, now = along[:, lowest].min(axis=1, initial=1), np.array(there)[lowest].min(initial=1)
-            if now < design.POORLY_REACHED and weakest.max() > 2 * now:
-                good = positions[weakest >= max(0.7 * weakest.max(), 2 * now)]
-                nearest = good[np.linalg.norm(good - port.at, axis=1).argmin()]
-                better[kind][name] = plain([float(f"{each:.6g}") for each in nearest])
-    return better
-
-
-def _equation(rig: FieldRig) -> str:
-    """Eq. (10) at an interior node, without damping. One line a field."""
-    terms, names = rig.model.terms(), {sampling.STEP: sympy.Symbol("h"), sampling.SPACING: sympy.Symbol("d")}
-    return "\n".join(
-        f"{sampling.interior_equation(terms, field).xreplace(names)} = F(k,l)" for field in rig.model.grid.names
-    )

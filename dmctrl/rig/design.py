@@ -21,6 +21,13 @@ _OBSERVER_RATE = 0.5  # over the fundamental's omega, where it is neither given 
 _LEAST_NOISE = 1e-4  # of a sensor's range: no real sensor is as good as its converter
 
 
+def check_reducible(rig: Rig, section: str) -> None:
+    if not rig.has_modal_form:
+        raise rig.source.error(
+            (section, "modes"), "a density with u_tt or gyroscopic terms is not reduced. Remove this."
+        )
+
+
 def models(rig: Rig, count: int | None) -> Models:
     """In the lowest `count` modes. With no count, or no modes to speak of, in the model's own coordinates.
 

@@ -159,10 +159,8 @@ class FieldRig(Rig):
 
     def reach(self, port: Port) -> Array:
         """A held end bears on every mode, so a shaker reaches all."""
-        along, is_shaker = (
-            self.reach_along(port)[1],
-            any(port is each for each in self.actuator_ports) and port.kind == "displacement",
-        )
+        along = self.reach_along(port)[1]
+        is_shaker = any(port is each for each in self.actuator_ports) and port.kind == "displacement"
         return along.max(axis=0) if is_shaker else along[-1]
 
 

@@ -184,10 +184,8 @@ class LinkageRig(Rig):
                         bounds[side] = expression.constant(text, self.model.parameters)
             if np.isinf(bounds).all() or bounds[0] > bounds[1]:
                 raise self.source.error(key, "give its 'min', its 'max', or both with 'min' the lower.")
-            row, size = (
-                self._row(weights),
-                self.mechanism.size * np.abs(self._row(weights) * self.mechanism.units).max(),
-            )
+            row = self._row(weights)
+            size = self.mechanism.size * np.abs(self._row(weights) * self.mechanism.units).max()
             rows, after = sparse.csr_array(row[None]) @ self.system.coordinate_map, np.array([limit.after or -math.inf])
             parts.append(
                 StateLimits(

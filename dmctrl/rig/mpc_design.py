@@ -86,10 +86,8 @@ def _cost_modes(control: schema.Control) -> int | None:
 def _settings(rig: Rig, progress: Progress) -> tuple[schema.Control, Choice | None, list[str]]:
     """The `control` section, with what was tuned filled in."""
     control, warnings = rig.file.control, []
-    if (control.modes or (control.cost and control.cost.modes)) and not rig.has_modal_form:
-        raise rig.source.error(
-            ("control", "modes"), "a density with u_tt or gyroscopic terms is not reduced. Remove this."
-        )
+    if control.modes or _cost_modes(control):
+        design.check_reducible(rig, "control")
     if control.cost is not None and control.cost.b is not None:
         warnings.append("control.cost.b has no effect: MPC has no settle step, and weighs displacement by a.")
     if not isinstance(rig, FieldRig):

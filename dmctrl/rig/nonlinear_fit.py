@@ -13,9 +13,10 @@ from scipy.optimize import minimize
 from dmctrl.errors import DmctrlError, NoSolutionError
 from dmctrl.identify.uncertainty import standard_errors
 from dmctrl.rig.fitting import UNDETERMINED, Fit, Record, doubts
-from dmctrl.rig.gradients import Simulation, model_values
+from dmctrl.rig.gradients import model_values, simulated
 from dmctrl.rig.loader import load_rig
 from dmctrl.rig.rig import Rig
+from dmctrl.rig.simulation import Simulation
 from dmctrl.types import Array, Progress
 
 _FIRST_CYCLES, _GROWTH = 1.5, 3  # of the fundamental; and each stage's length over the last one's
@@ -61,7 +62,7 @@ class _Misfit:
             for kind in ("actuators", "sensors")
         )
         forces = np.repeat(driving * self._record.forces[: count - 1], rig.steps_per_period, axis=0)
-        simulation = Simulation(rig, {key: values[key] for key in model_values(rig)}, forces)
+        simulation = simulated(rig, {key: values[key] for key in model_values(rig)}, forces)
         readings = simulation.states[:: rig.steps_per_period] @ simulation.system.sensor_map.T
         errors = (self._record.readings[:count] - sensing * readings) * self._weights
         return simulation, readings, sensing, errors - errors.mean(axis=0)

@@ -42,10 +42,8 @@ class _ModelRig:
         if self._index >= 0:
             self._state = model.roll(self._state, applied[None], self._start_s + self._index * model.period_s)[-1]
         self._index += 1
-        whole, readings = (
-            model.lifted(self._state - model.rest),
-            model.readings + model.sensors @ (self._state - model.rest),
-        )
+        whole = model.lifted(self._state - model.rest)
+        readings = model.readings + model.sensors @ (self._state - model.rest)
         return [Sample(self._index, readings, (), applied, 0, 0, False, None, whole)]
 
     def write(self, command: Command) -> Command:

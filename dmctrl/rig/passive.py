@@ -103,10 +103,8 @@ def design_passive(rig: Rig, name: str) -> PassiveDesign:
 
 
 def _design(rig: FieldRig, name: str, plant_modes: int) -> PassiveDesign:
-    ports, at_rest = (
-        PortFeedback(rig, name, plant_modes),
-        (np.zeros(len(rig.actuators)), np.zeros(rig.system.state_size)),
-    )
+    ports = PortFeedback(rig, name, plant_modes)
+    at_rest = (np.zeros(len(rig.actuators)), np.zeros(rig.system.state_size))
     forces, state = set_point.held(rig) if name == "shaping" else at_rest
     choice, warnings = ports.choose()
     if state.any() and not rig.system.is_linear:

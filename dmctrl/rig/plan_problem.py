@@ -57,8 +57,9 @@ def pose(rig: Rig, section: schema.Plan) -> Posed:
 def _target_levels(rig: Rig, section: schema.Plan, count: int) -> Array:
     if section.target is not None:
         return rig.target_levels(section.target, count)
-    rest = rig.system.rest if section.cost.type == "energy" else None  # from where the energy counts
-    if not isinstance(rig, FieldRig) and (rest := rig.system.rest) is None:
+    is_field = isinstance(rig, FieldRig)
+    rest = None if is_field and section.cost.type == "displacement" else rig.system.rest  # eq. (11) counts from u = 0
+    if rest is None and not is_field:
         raise rig.source.error(("plan",), "this linkage has no pose of rest to go to. Give a 'target'.")
     level = np.zeros(rig.structure.coordinate_count) if rest is None else rig.system.coordinate_map @ rest
     return np.broadcast_to(level, (count, len(level)))

@@ -22,10 +22,8 @@ class Solved(NamedTuple):
 
 def _modes(rig: Rig, problem: Problem) -> int | None:
     count, can_reduce = rig.file.plan and rig.file.plan.modes, rig.has_modal_form
-    if count and not can_reduce:
-        raise rig.source.error(
-            ("plan", "modes"), "a density with u_tt or gyroscopic terms is not reduced. Remove this."
-        )
+    if count:
+        design.check_reducible(rig, "plan")
     if not count and can_reduce and rig.system.is_linear and planner.is_large(problem) and rig.system.rest is not None:
         count = design.FULL_MODES
     return count if count and count < rig.structure.coordinate_count else None

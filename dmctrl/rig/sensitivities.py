@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.planning.trajectory import Plan, load_plan
 from dmctrl.rig import motions
-from dmctrl.rig.gradients import Simulation
+from dmctrl.rig.gradients import simulated
 from dmctrl.rig.loader import RigLike, load_rig
 from dmctrl.rig.offline import step_count
 from dmctrl.rig.plan_fit import course_of
@@ -32,10 +32,8 @@ def sensitivity(
     """
     rig = load_rig(rig)
     course = None if plan is None else course_of(plan if isinstance(plan, Plan) else load_plan(plan), rig)
-    given, steps = (
-        len(rig.start.levels),
-        step_count(rig, duration) if duration is not None or not course else len(course.plan.t),
-    )
+    given = len(rig.start.levels)
+    steps = step_count(rig, duration) if duration is not None or not course else len(course.plan.t)
     with rig.source.blaming():
         motions.check_size(rig, steps)
     forces = np.zeros((max(steps - 1 - given, 0), len(rig.actuators)))
@@ -43,7 +41,7 @@ def sensitivity(
         planned = course.plan.force[given:-1][: len(forces)]
         forces[: len(planned)] = planned
     with threadpool_limits(1):
-        simulation = Simulation(rig, {}, forces, progress)
+        simulation = simulated(rig, {}, forces, progress)
         q = simulation.states @ rig.system.coordinate_map.T
         by_target = None
         if cost is None:

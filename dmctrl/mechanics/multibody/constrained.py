@@ -74,10 +74,8 @@ class ConstrainedSystem(Structure):
     def power(self) -> Power:
         mechanism, h, width = self.mechanism, self.step_s, self.actuator_count
         rates = self.velocity_map @ (self._now + self._next)  # v + v'
-        sliding, slides = (
-            sparse.csr_array(mechanism.friction.rows) @ rates[mechanism.kept],
-            len(mechanism.friction.rows),
-        )
+        sliding = sparse.csr_array(mechanism.friction.rows) @ rates[mechanism.kept]
+        slides = len(mechanism.friction.rows)
         outputs = sparse.vstack(
             [sparse.csr_array((width, self.map.size)), sparse.eye_array(slides, self.map.size, k=self.map.known)], "csr"
         )
@@ -91,10 +89,8 @@ class ConstrainedSystem(Structure):
         arguments = (self.to_arguments @ windows.T).T
         reached = (self.velocity_map @ (self._next @ windows.T)).T[:, self.mechanism.kept]
         level, velocity, multipliers, *_ = self.map.solved(arguments, times, reached)
-        accelerations, applied = (
-            (velocity - self.map.parts(arguments)[0]) / self.step_s,
-            (self._given @ windows.T).T @ self.ports.actuators,
-        )
+        accelerations = (velocity - self.map.parts(arguments)[0]) / self.step_s
+        applied = (self._given @ windows.T).T @ self.ports.actuators
         return self.mechanism.reactions(level, accelerations, multipliers, applied)
 
     def on_constraints(self, states: Array) -> Array:

@@ -63,10 +63,8 @@ class LinkageModel:
         mechanism = self.mechanism()
         pose, pinned = self.assembled(mechanism, self.initial), [False] * len(mechanism.names)
         if self.operating is not None:
-            pose, pinned = (
-                self.assembled(mechanism, self.operating, pose),
-                self.wish(mechanism, self.operating).named.tolist(),
-            )
+            pose = self.assembled(mechanism, self.operating, pose)
+            pinned = self.wish(mechanism, self.operating).named.tolist()
 
         def rows(ports: Sequence[Port]) -> sparse.csr_array:
             weights = [[each.weights.get(name, 0.0) for name in mechanism.names] for each in ports]

@@ -147,10 +147,8 @@ class _Natural:
         )
 
     def _gaps(self, pose: Array, held: NDArray[np.bool]) -> str:
-        start, marked = (
-            self.to_all @ np.append(pose[np.searchsorted(self.shown, self.kept)], 1),
-            np.zeros(len(self.units), bool),
-        )
+        start = self.to_all @ np.append(pose[np.searchsorted(self.shown, self.kept)], 1)
+        marked = np.zeros(len(self.units), bool)
         start[self.shown], marked[self.shown] = pose, held
         return self.net.gaps(start, marked)
 

@@ -93,10 +93,8 @@ class Network:
         for name, joint in self.parts.joints.items():
             first, second = (self.frames[each] for each in joint.bodies)
             if joint.kind == "prismatic":
-                offset, across = (
-                    second.marker(joint.points[1]) - first.marker(joint.points[0]),
-                    first.across(joint.axes[0]),
-                )
+                offset = second.marker(joint.points[1]) - first.marker(joint.points[0])
+                across = first.across(joint.axes[0])
                 yield from (Form(offset, each, name, "normal") for each in across)
                 along = first.marker(joint.axes[0])
                 yield Form(
