@@ -1,6 +1,7 @@
 """The simulator's process, as `SimulatedHardware` starts it."""
 
 import gc
+import os
 from contextlib import closing, suppress
 
 from dmctrl.errors import DmctrlError
@@ -10,12 +11,13 @@ from dmctrl.runtime.worker import channel_to_parent
 def main() -> None:
     gc.disable()  # collecting while the libraries load only slows the start
     from dmctrl_sim.board import Board
+    from dmctrl_sim.force_trace import force_trace
     from dmctrl_sim.server import Server
 
     side = channel_to_parent()
     ((description, line_type, lockstep),) = side.receive(None)
     try:
-        with closing(Board(description)) as board, closing(line_type()) as line:
+        with force_trace() as on_hold, closing(Board(description, on_hold)) as board, closing(line_type()) as line:
             gc.freeze()
             gc.enable()
             side.send(line.port_name)
@@ -28,3 +30,4 @@ def main() -> None:
 if __name__ == "__main__":
     with suppress(EOFError):  # the host gave up before it described the plant
         main()
+    os._exit(0)  # all is closed, and the host waits while the interpreter takes its libraries apart

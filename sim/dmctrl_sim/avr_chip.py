@@ -8,10 +8,12 @@ from ctypes import POINTER, c_char_p, c_int, c_uint8, c_uint32, c_uint64, c_void
 from pathlib import Path
 
 from dmctrl.errors import InputError
-from dmctrl_bridge.firmware import TARGETS, c_flags, compile_image, run_tool
+from dmctrl_bridge.firmware import SOURCES, TARGETS, c_flags, compile_image, run_tool
 from dmctrl_bridge.protocol import TYPE_CODES, Reading
+from dmctrl_sim.build_cache import built
 
 PACKAGES = "gcc gcc-avr avr-libc libsimavr-dev"
+_PREFIXES = ("/usr", "/usr/local", "/opt/homebrew")  # where Debian, a build from source and Homebrew put simavr
 CLOCK_HZ, _SUPPLY_MV = 16_000_000, 5000
 _BOOT_CYCLES = 50_000
 _ANALOG_INPUTS, _CODES_PER_LEVEL = 6, 64
@@ -36,16 +38,26 @@ _SIGNATURES = {
 }
 
 
+def _shim() -> bytes:
+    """avr_shim.c as a shared library."""
+    source = Path(__file__).with_name("avr_shim.c")
+    places = [flag for prefix in _PREFIXES for flag in (f"-isystem{prefix}/include/simavr", f"-L{prefix}/lib")]
+    options = [*c_flags(), "-O2", "-shared", "-fPIC", *places]
+
+    def compiled(folder: Path) -> bytes:
+        run_tool(["cc", *options, source, "-lsimavr", "-o", folder / "shim.so"], PACKAGES)
+        return (folder / "shim.so").read_bytes()
+
+    headers = [header for prefix in _PREFIXES for header in Path(prefix, "include/simavr").glob("*.h")]
+    return built(compiled, [source, *headers], "cc", options)
+
+
 @functools.cache
 def _simavr() -> ctypes.CDLL:
-    # Where Debian, a build from source and Homebrew put it.
-    prefixes = ("/usr", "/usr/local", "/opt/homebrew")
-    places = [flag for prefix in prefixes for flag in (f"-isystem{prefix}/include/simavr", f"-L{prefix}/lib")]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        built, source = Path(folder) / "avr_shim.so", Path(__file__).with_name("avr_shim.c")
-        run_tool(["cc", *c_flags(), "-O2", "-shared", "-fPIC", *places, source, "-lsimavr", "-o", built], PACKAGES)
+        (path := Path(folder, "avr_shim.so")).write_bytes(_shim())
         try:
-            library = ctypes.CDLL(str(built))
+            library = ctypes.CDLL(str(path))
         except OSError as error:
             raise InputError(
                 f"cannot load simavr ({error}). On Debian or Ubuntu: sudo apt install {PACKAGES}"
@@ -65,8 +77,14 @@ def flash_contents(image: Path) -> bytes:
 @functools.cache
 def firmware(baud: int) -> bytes:
     """What `dmctrl firmware flash uno` writes."""
-    with tempfile.TemporaryDirectory() as folder:
-        return flash_contents(compile_image(TARGETS["uno"]._replace(packages=PACKAGES), baud, Path(folder)))
+    target = TARGETS["uno"]._replace(packages=PACKAGES)
+    sources = [*SOURCES.glob("core/*.[ch]"), *SOURCES.glob(f"boards/{target.folder}/*.[ch]")]
+    return built(
+        lambda folder: flash_contents(compile_image(target, baud, folder)),
+        [*sources, Path(compile_image.__code__.co_filename)],  # which holds the compiler's options
+        f"{target.tool_prefix}gcc",
+        (baud, c_flags()),
+    )
 
 
 class AvrChip:

@@ -8,12 +8,14 @@ import numpy as np
 
 from dmctrl.errors import DmctrlError, InputError
 from dmctrl.runtime.hardware import Fault, Sample
+from dmctrl.runtime.signals import unbroken
 from dmctrl.runtime.worker import Channel, Worker
 from dmctrl_bridge.backend import SerialHardware
 from dmctrl_bridge.port import Port
 from dmctrl_bridge.settings import LinkSettings
 from dmctrl_sim.board import BoardDescription
 from dmctrl_sim.lines import line_type
+from dmctrl_sim.stepped_port import SteppedPort
 from dmctrl_sim.truth import Truth, Turn
 
 _PATIENCE_S = 10
@@ -63,27 +65,19 @@ class _RealTimePort(Port):
             raise
 
 
-class _LockstepPort(Port):
-    """Each poll lets one period pass, and the port's clock counts those. So every timeout is in simulated time."""
-
+class _LockstepPort(SteppedPort):
     def __init__(self, name: str, settings: LinkSettings, side: SideChannel) -> None:
-        super().__init__(name, settings.baud)
-        self._side, self._period_s, self._periods = side, settings.period_s, 0
+        super().__init__(name, settings)
+        self._side = side
 
-    def now(self) -> float:
-        return self._periods * self._period_s
-
-    def stay_awake(self) -> None:
-        """No deadline is ever missed here."""
-
-    def poll(self) -> None:
+    def _pass_period(self) -> None:
         self._side.turn = None
         self._side.channel.send(self.bytes_written)
-        self._periods += 1
         line_bytes = self._side.await_turn().line_bytes
         deadline = time.monotonic() + _PATIENCE_S
         while self.bytes_read < line_bytes and time.monotonic() < deadline:
-            super().poll()
+            with unbroken:  # bytes that were read but not counted would be awaited in every later period
+                Port.poll(self)
 
 
 class SimulatedHardware(SerialHardware):

@@ -7,9 +7,9 @@ import numpy as np
 from dmctrl.types import Array
 from dmctrl_bridge.frames import FrameParser
 from dmctrl_bridge.protocol import FLAG_WAITING, FULL_SCALE, DeviceFault, Reading, State
-from dmctrl_sim.avr_chip import AvrChip, firmware
 from dmctrl_sim.device import Device, VirtualDevice
 from dmctrl_sim.faults import Faults, FaultyWire
+from dmctrl_sim.force_trace import OnHold, no_trace
 from dmctrl_sim.plant import Plant, PlantDescription, channel_count
 
 DEVICES = ("virtual", "avr")
@@ -27,6 +27,8 @@ class BoardDescription:
 def _make_device(description: BoardDescription) -> Device:
     plant = description.plant
     if description.device == "avr":
+        from dmctrl_sim.avr_chip import AvrChip, firmware  # the virtual device starts sooner without its libraries
+
         return AvrChip(firmware(description.baud), plant.period_s)
     quanta = [1] * channel_count(plant.actuators)
     for actuator in plant.actuators:
@@ -40,8 +42,8 @@ class Board:
     All that the board knows of the device's state comes from its Readings, so any Device will do.
     """
 
-    def __init__(self, description: BoardDescription) -> None:
-        self._description, self._faults = description, description.faults
+    def __init__(self, description: BoardDescription, on_hold: OnHold = no_trace) -> None:
+        self._description, self._faults, self._on_hold = description, description.faults, on_hold
         self.period_s = description.plant.period_s
         self.plant, self._device = Plant(description.plant), _make_device(description)
         self._inward, self._outward = (
@@ -82,9 +84,8 @@ class Board:
         if self._reached(faults.stuck_sensor[0]):
             inputs[faults.stuck_sensor[1]] = FULL_SCALE
 
-        self._inward.stalled = self._outward.stalled = self._reached(faults.stall[0]) and not self._reached(
-            faults.stall[1]
-        )
+        is_stalled = self._reached(faults.stall[0]) and not self._reached(faults.stall[1])
+        self._inward.stalled = self._outward.stalled = is_stalled or self.unplugged  # delayed frames are cut off too
         data = self._device.receive(self._inward.carry(b"")) + self._device.sample(inputs)
         self._inward.next_period()
         self._outward.next_period()
@@ -115,6 +116,7 @@ class Board:
         ]
         self.force, self.driven = self.plant.forces(outputs), any(outputs)
         self.peak_force = list(map(max, self.peak_force, map(abs, self.force.tolist())))
+        self._on_hold(self.index, self.force)
         if self._moving:
             self.plant.advance(self.force)
         if self.index is not None:

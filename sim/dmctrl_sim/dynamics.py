@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from dmctrl.errors import NoSolutionError
+from dmctrl.mechanics.overflow import unbounded_motion
 from dmctrl.types import Array
 
 BLOWN_UP = 1e50
@@ -44,9 +44,7 @@ class LinearDynamics:
     def advance(self, state: Array, forces: Array, t: float) -> tuple[Array, Array]:
         state = self.period_map.dot(trace := np.concatenate((state, forces, _ONE)))
         if not state.dot(state) < BLOWN_UP**2:
-            raise NoSolutionError(
-                f"the motion grows without bound: it overflows at t = {t:.6g} s. Check the signs in the density."
-            )
+            raise unbounded_motion(t)
         return state, trace
 
     def flows(self, traces: Array) -> Array:

@@ -11,46 +11,44 @@ from dmctrl_bridge.backend import SerialHardware
 from dmctrl_bridge.port import Port
 from dmctrl_bridge.settings import LinkSettings
 from dmctrl_sim.board import Board, BoardDescription
+from dmctrl_sim.stepped_port import SteppedPort
 from dmctrl_sim.truth import MOST_SAMPLES, Truth, Witness
 
 
-class _DirectPort(Port):
+class _DirectPort(SteppedPort):
     def __init__(self, name: str, settings: LinkSettings, board: Board, on_truth: Callable[[Truth], None]) -> None:
-        super().__init__(name, settings.baud)
+        super().__init__(name, settings)
         self.board, self._witness, self._on_truth = board, Witness(board), on_truth
-        self._period_s, self._periods, self._answers, self._is_unplugged = settings.period_s, 0, b"", False
+        self._unread, self._is_unplugged = b"", False
 
     def _open(self, baud: int) -> None:
         pass
 
-    def stay_awake(self) -> None:
-        pass
-
-    def now(self) -> float:
-        return self._periods * self._period_s
-
     def _write(self, data: bytes) -> None:
         if self._is_unplugged:
             raise OSError("unplugged")
-        self._answers += self.board.receive(data)
+        self._unread += self.board.receive(data)
 
     def _read(self) -> bytes:
+        data, self._unread = self._unread, b""
+        return b"" if self._is_unplugged else data
+
+    def _pass_period(self) -> None:
         try:
             self.board.hold()
         except DmctrlError as error:
             self.board.armed = False
             raise Fault("simulator", str(error)) from None
-        self._periods += 1
         if self._periods % MOST_SAMPLES == 0:
             self._on_truth(self._witness.take(0.0))
         self._is_unplugged = self.board.unplugged
-        data, self._answers = self._answers + self.board.sample(), b""
+        self._unread += self.board.sample()
         self._witness.note()
-        return b"" if self._is_unplugged else data
+        Port.poll(self)
 
     def close(self) -> None:
         while self.board.armed:  # with the host gone, the clock runs on until the watchdog has tripped
-            self._read()
+            self.poll()
         self._on_truth(self._witness.take(0.0))
         self.board.close()
 

@@ -34,19 +34,23 @@ class Server:
         self._truth_every = MOST_SAMPLES if lockstep else min(in_real_time, MOST_SAMPLES)
 
     def serve(self, duration_s: float = math.inf, progress: Progress = no_progress) -> None:
+        """With the host gone, the clock runs on until the watchdog has tripped."""
         try:
-            self._serve(duration_s, progress)
+            if self._lockstep:
+                self._serve_in_lockstep()
+            else:
+                self._serve_in_real_time(duration_s, progress)
         finally:
             self._tell_truth()
 
-    def _serve(self, duration_s: float, progress: Progress) -> None:
+    def _serve_in_lockstep(self) -> None:
+        while self._wait_for_host() or self._board.armed:
+            self._hold()
+            self._sample()
+        self._board.hold()
+
+    def _serve_in_real_time(self, duration_s: float, progress: Progress) -> None:
         board = self._board
-        if self._lockstep:
-            while self._wait_for_host():
-                self._hold()
-                self._sample()
-            board.hold()
-        # With the host gone, the clock runs on until the watchdog has tripped.
         started = self._due = time.perf_counter()
         while (elapsed := time.perf_counter() - started) < duration_s and (board.armed or not self._orphaned):
             progress(elapsed / duration_s)
@@ -100,6 +104,8 @@ class Server:
         ):
             self._side.flush(1.0)
             self._listen(1.0)
+        if self._orphaned:
+            self._listen(0)  # for its last bytes, of which it gave no count
         return not self._orphaned
 
     def _listen(self, timeout: float) -> None:
