@@ -16,7 +16,7 @@ from dmctrl.runtime.hardware import Command
 from dmctrl_bridge import handshake
 from dmctrl_bridge.backend import SerialHardware
 from dmctrl_bridge.frames import FrameParser, encode
-from dmctrl_bridge.protocol import Forces, Info, Reading, Reply
+from dmctrl_bridge.protocol import Forces, Info, Reading, Reply, State
 from dmctrl_sim import lines
 from dmctrl_sim.board import Board
 from dmctrl_sim.server import Server
@@ -157,6 +157,15 @@ def test_replay_rides_through_lost_and_repeated_frames(rig, sim2_plan):
     np.testing.assert_allclose(applied(log)[known], sim2_plan.force[1:][periods], atol=20 / 32767)
 
 
+def test_a_device_that_accepts_arming_and_stays_unarmed_is_a_fault_and_no_hang():
+    def never_armed(message):
+        return encode(message._replace(state=State.READY) if isinstance(message, Reading) else message)
+
+    rig = dmctrl.load_rig("paper_sim2", {"link.watchdog": 0.05})
+    with device(rig, outward=never_armed) as (port, _), pytest.raises(dmctrl.FaultError, match="no sample has come"):
+        dmctrl.run(rig, port=port, controller="none", duration=1)
+
+
 def test_arming_does_not_flood_a_slow_line():
     rig = dmctrl.load_rig("paper_sim2", {"link": {"baud": 9600, "watchdog": 2}, "control.period": 0.04})
     heard = []
@@ -191,14 +200,20 @@ def test_without_pseudo_terminals_the_simulator_uses_a_loopback_socket(rig, sim2
     monkeypatch.setattr(lines, "HAS_PSEUDO_TERMINALS", False)
     assert dmctrl.run(rig, plan=sim2_plan, lockstep=True).energy_ratio == by_terminal.energy_ratio
 
-    served = {}
-    thread = threading.Thread(target=lambda: served.update(dmctrl.serve(rig, "link", duration=4)))
+    served, is_over = {}, threading.Event()
+
+    def until_over(_):
+        if is_over.is_set():
+            raise KeyboardInterrupt
+
+    thread = threading.Thread(target=lambda: served.update(dmctrl.serve(rig, "link", progress=until_over)))
     thread.start()
     try:
         wait_until(lambda: Path("link").exists() and Path("link").stat().st_size)
         assert Path("link").read_text().startswith("socket://127.0.0.1:")
         assert dmctrl.run(rig, port="link", plan=sim2_plan, duration=0.2).ticks == 20
     finally:
+        is_over.set()
         thread.join()
     assert served["peak_force"] == pytest.approx([11.99, 11.99], abs=0.01)
     assert not Path("link").exists()

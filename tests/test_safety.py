@@ -14,15 +14,17 @@ from rosbags.highlevel import AnyReader
 
 import dmctrl
 from dmctrl.control.controller import Controller
+from dmctrl.rig.running import run_in_process
 from dmctrl.rig.session import assemble
 from dmctrl.runtime.node import Lifecycle
-from helpers import applied, cli, line_rig, run_with, wait_for_samples
+from dmctrl_sim import force_trace
+from helpers import applied, line_rig, run_with, wait_for_samples
 
 LSB = 20 / 32767
 STILL = {"initial": None}
 # Saturated for a long time, so that the force is not zero and nearly all of a tick is inside OSQP.
 STRAINING = ["paper_sim2", "--set", "actuators.left.limit=0.02", "--set", "actuators.right.limit=0.02"]
-STRAINING_MPC = [*STRAINING, "--controller", "mpc", "--set", "control.horizon=100", "--set", "control.delay=5"]
+STRAINING_MPC = [*STRAINING, "--set", "control={type: mpc, horizon: 100, delay: 5, cost: {type: energy, c: 1}}"]
 
 
 class Scripted(Controller):
@@ -40,6 +42,13 @@ def steady(force):
     return np.full((30, 2), float(force))
 
 
+@pytest.fixture
+def witness(monkeypatch):
+    """Returns periods x actuators: what the plant got from the start of the simulator's process, by its own record."""
+    monkeypatch.setenv(force_trace.VARIABLE, "trace.csv")
+    return lambda: np.loadtxt("trace.csv", delimiter=",")[:, 1:]
+
+
 def stopped(rig, **options):
     with pytest.raises(dmctrl.FaultError) as caught:
         dmctrl.run(rig, lockstep=True, log="run.mcap", **options)
@@ -48,9 +57,9 @@ def stopped(rig, **options):
     return caught.value.result
 
 
-def test_rule_1_output_is_zero_unless_active(served):
-    rig, sim = dmctrl.load_rig("paper_sim2"), served("paper_sim2")
-    node = assemble(rig, Scripted(lambda _: steady(5), steady(5)), "test", sim.port, 10, False, None).node
+def test_rule_1_output_is_zero_unless_active(witness):
+    rig = dmctrl.load_rig("paper_sim2")
+    node = assemble(rig, Scripted(lambda _: steady(5), steady(5)), "test", "sim", 10, False, None).node
     with pytest.raises(RuntimeError, match="unconfigured"):
         node.activate()
     node.configure()
@@ -59,8 +68,7 @@ def test_rule_1_output_is_zero_unless_active(served):
     node.shutdown()
     with pytest.raises(RuntimeError, match="finalized"):
         node.activate()
-    report = sim.stop()
-    assert (report["peak_force"], report["fault"]) == ([0, 0], None)
+    assert (len(witness()) > 10, witness().any()) == (True, False)
 
 
 def test_rule_1_a_node_that_has_run_does_not_arm_again():
@@ -131,10 +139,9 @@ def test_rule_3_kill_9_leaves_zero_force_a_watchdog_fault_and_a_log(served, star
     assert (report["fault"], report["final_force"]) == ("watchdog", [0, 0])
     assert min(report["peak_force"]) > 0.019
 
-    assert cli("export", "run.mcap", "-o", "run.csv").returncode == 0
+    (log := dmctrl.load_log("run.mcap")).save_csv("run.csv")
     with Path("run.csv").open(newline="") as stream:
         rows = list(csv.DictReader(stream))
-    log = dmctrl.load_log("run.mcap")
     assert (len(rows), log.result["stop_reason"]) == (len(log.t) - 1, "killed")
     with AnyReader([Path("run.mcap")]) as reader:
         armed_ns = next(at for each, at, _ in reader.messages() if each.topic == "/sensors")
@@ -142,7 +149,7 @@ def test_rule_3_kill_9_leaves_zero_force_a_watchdog_fault_and_a_log(served, star
 
 
 def test_rule_3_kill_9_in_lockstep_leaves_no_process(start):
-    run = start("run", "lab_string", "--lockstep", "--duration", 1000, "--log", "run.mcap")
+    run = start("run", *STRAINING_MPC, "--lockstep", "--duration", 10_000, "--log", "run.mcap")
     wait_for_samples("run.mcap", 50)
     run.kill()
     _, errors = run.communicate(timeout=30)  # returns only when both helpers have closed the shared stderr
@@ -154,18 +161,18 @@ def test_rule_3_kill_9_in_lockstep_leaves_no_process(start):
     ("number", "code", "reason"),
     [(signal.SIGINT, 130, "interrupted"), (signal.SIGTERM, 143, "terminated"), (signal.SIGHUP, 143, "terminated")],
 )
-def test_rule_4_a_signal_disarms_and_keeps_the_log(served, start, number, code, reason):
-    sim = served(*STRAINING)
-    arguments = ["--port", sim.port, "--log", "run.mcap", "--set", "link.watchdog=2", "--json"]
+def test_rule_4_a_signal_disarms_and_keeps_the_log(witness, start, number, code, reason):
+    arguments = ["--log", "run.mcap", "--set", "link.watchdog=20", "--json"]
     run = start("run", *STRAINING_MPC, *arguments, start_new_session=True)
     wait_for_samples("run.mcap", 30)
     os.killpg(run.pid, number)  # to the whole group, as a terminal does
     output, errors = run.communicate(timeout=30)
     assert (run.returncode, bool(output)) == (code, True), errors
     assert json.loads(output)["stop_reason"] == reason
-    report, log = sim.stop(), dmctrl.load_log("run.mcap")
-    assert (report["fault"], report["final_force"]) == (None, [0, 0])
-    assert min(report["peak_force"]) > 0.019
+    forces, log = witness(), dmctrl.load_log("run.mcap")
+    assert not forces[-1].any()
+    assert len(forces) - np.flatnonzero(forces.any(axis=1))[-1] < 1000  # the watchdog would take 2000 periods
+    assert np.abs(forces).max(axis=0).min() > 0.019
     assert (log.complete, log.result["stop_reason"], log.result["disarm_confirmed"]) == (True, reason, True)
 
 
@@ -272,17 +279,14 @@ def test_rule_6_growth_under_feedback(names, within):
 @pytest.mark.parametrize("when", [0.3, 0.71, 0.735])
 def test_rule_6_a_second_pluck_is_not_growth(when):
     rig = dmctrl.load_rig("lab_string", {"sim.disturbances": [{"t": when, "displacement": "0.005*sin(pi*x)"}]})
-    result = dmctrl.run(rig, lockstep=True, duration=2, log="run.mcap")
-    energy, at = dmctrl.load_log("run.mcap").energy, round(when * 1000)
-    assert energy[at] > 2 * energy[at - 1]
+    result = run_in_process(rig, None, None, 2)
+    assert result.energy_audit["disturbances"] > result.energy_audit["initial"] / 2
     assert result.energy_ratio < 0.01
 
 
 def test_rule_6_two_taps_and_a_braked_drift_are_not_growth():
     taps = [{"t": t, "velocity": "0.2*sin(pi*x)"} for t in (1, 1.1)]
-    assert (
-        dmctrl.run(dmctrl.load_rig("lab_string", {"sim.disturbances": taps}), lockstep=True, duration=2).ticks == 2000
-    )
+    assert run_in_process(dmctrl.load_rig("lab_string", {"sim.disturbances": taps}), None, None, 2).ticks == 2000
     drifting = line_rig(
         nodes=11,
         step=0.02,
@@ -291,7 +295,28 @@ def test_rule_6_two_taps_and_a_braked_drift_are_not_growth():
         actuators={"a": {"node": 1, "limit": 2e-4}},
         sensors={"s": {"node": 1, "range": 1}},
     )
-    assert 0.3 < dmctrl.run(drifting, lockstep=True, duration=30).energy_ratio < 0.7
+    assert 0.3 < run_in_process(drifting, None, None, 30).energy_ratio < 0.7
+
+
+def plucked(times, **overrides):
+    """lab_string, so far aside that its right sensor clips in every period."""
+    shape = f"{times}*0.005*min(x/0.3, (1 - x)/0.7)"
+    return dmctrl.load_rig("lab_string", {"sim.initial": {"displacement": shape}, **overrides})
+
+
+def test_rule_6_clipping_cannot_hide_a_reversed_actuator():
+    with pytest.raises(dmctrl.FaultError, match=r"kept reaching its range.*sign") as caught:
+        run_in_process(plucked(6, **{"sim.actuators.right.gain": -1}), None, None, 2)
+    assert caught.value.result.stop_reason == "clipping"
+    assert caught.value.result.last_force_time < 33 * 0.049  # periods of the fundamental
+
+
+def test_rule_6_clipping_that_dies_down_is_no_fault_even_after_a_second_pluck():
+    again = [{"t": 0.98, "displacement": "0.012*sin(pi*x)"}]
+    log = dmctrl.run_lockstep(plucked(6, **{"sim.disturbances": again}), duration=2.1)
+    clipped = np.abs(np.column_stack(list(log.sensors.values()))).max(axis=1) > 3.99e-3
+    counts = clipped[: 5 * 392].reshape(5, -1).sum(axis=1)  # in the guard's blocks
+    assert (counts.all(), (np.diff(counts) > 0).any()) == (True, True)
 
 
 def test_a_caution_comes_before_arming(sim2_plan, caplog):

@@ -10,9 +10,10 @@ from dmctrl.errors import DmctrlError
 from dmctrl.rig import design
 from dmctrl.rig.link import watched_sensors
 from dmctrl.rig.rig import Rig
-from dmctrl.runtime.guards import GrowthGuard, Guard, HeatGuard, SensorGuard, SignGuard
+from dmctrl.runtime.guards import ClippingGuard, GrowthGuard, Guard, HeatGuard, SensorGuard, SignGuard
 
 _STUCK_S = 0.2
+_STUCK_SHARE = 0.8  # of the watchdog time less the round trip; the rest is for frames that the line loses
 _SIGN_MODES, _SIGN_WINDOWS = 16, range(24, 4001)  # samples
 _LEAK = 1.4  # modes up to this far above the sign test's band still show in it
 
@@ -24,14 +25,19 @@ def guards(rig: Rig, controller: Controller) -> list[Guard]:
         chosen.append(HeatGuard(units, rig.rms_limits, rig.rms_window))
     if not (sensors := watched_sensors(rig)):
         return chosen
-    vibration_s = rig.vibration_period_s
-    # A vibration that clips leaves the range within half its period.
-    chosen.append(SensorGuard(sensors, max(math.ceil(min(vibration_s / 2, _STUCK_S) / rig.period_s), 3)))
+    chosen.append(SensorGuard(sensors, _stuck_samples(rig)))
     if controller.feedback and controller.regulates:
         if test := _sign_test(rig):
             chosen.append(SignGuard(test, list(rig.actuators), len(sensors)))
-        chosen.append(GrowthGuard(sensors, controller.expected, max(round(vibration_s / rig.period_s), 4)))
+        cycle = max(round(rig.vibration_period_s / rig.period_s), 4)
+        chosen += [GrowthGuard(sensors, controller.expected, cycle), ClippingGuard(sensors, cycle)]
     return chosen
+
+
+def _stuck_samples(rig: Rig) -> int:
+    """A vibration that clips leaves the range within half its period. But the stop is due within the watchdog time."""
+    clipping = max(math.ceil(min(rig.vibration_period_s / 2, _STUCK_S) / rig.period_s), 3)
+    return min(clipping, max(int(_STUCK_SHARE * (rig.watchdog_samples - rig.file.control.delay)), 1))
 
 
 def _sign_test(rig: Rig) -> sign_test.SignTest | None:

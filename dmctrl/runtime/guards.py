@@ -30,13 +30,13 @@ class WatchedSensor(NamedTuple):
 
 
 class SensorGuard:
-    """A sensor past its trip level, or at its full range for `patience` samples running."""
+    """A sensor past its trip level, or at its full range for `patience` samples running, lost ones included."""
 
     is_urgent = True
 
     def __init__(self, sensors: Sequence[WatchedSensor], patience: int) -> None:
         self._sensors, self._patience = sensors, patience
-        self._samples_at_range = [0] * len(sensors)
+        self._at_range_since = [math.inf] * len(sensors)
 
     def check(self, sample: Sample) -> None:
         for place, (sensor, value) in enumerate(zip(self._sensors, sample.sensors.tolist(), strict=True)):
@@ -49,8 +49,9 @@ class SensorGuard:
                     f"its trip level of {sensor.trip:g} {sensor.unit}. "
                     "Let the rig come to rest and inspect it before the next run.",
                 )
-            self._samples_at_range[place] = self._samples_at_range[place] + 1 if sample.at_range[place] else 0
-            if self._samples_at_range[place] >= self._patience:
+            since = min(self._at_range_since[place], sample.index) if sample.at_range[place] else math.inf
+            self._at_range_since[place] = since
+            if sample.index - since + 1 >= self._patience:
                 raise Fault(
                     "sensor_stuck",
                     f"sensor '{sensor.name}' has been stuck at its range of {sensor.range:g} {sensor.unit} for "
@@ -159,6 +160,47 @@ class SignGuard:
             )
         self._fits, self._suspected = [], wrong is not None
         self._due = self._index + test.window // (8 if self._suspected else 2)
+
+
+class ClippingGuard:
+    """Under feedback: sensors that keep reaching their range, and no less often as time goes on.
+
+    Clipped readings hide growth and a wrong sign. But the time spent at the range rises and falls with the amplitude,
+    so feedback that works shortens it from each block to the next. A pluck raises at most two blocks, and the third
+    that fails to fall is a fault. No count can fall for ever, so the other guards cannot be kept blind.
+    """
+
+    is_urgent = False
+    _BLOCK_CYCLES, _CLEAR_CYCLES, _SETBACKS = 8, 3, 3
+
+    def __init__(self, sensors: Sequence[WatchedSensor], cycle: int) -> None:
+        """`cycle` is the fundamental's period, in samples."""
+        self._sensors, self._cycle = sensors, cycle
+        self._index, self._last_clipped = -1, -math.inf
+        self._begin_spell(0)
+
+    def _begin_spell(self, index: int) -> None:
+        self._began, self._counts = index, [0]  # of clipped samples in each block
+
+    def check(self, sample: Sample) -> None:
+        periods, self._index = sample.index - self._index, sample.index  # a lost sample counts as this one
+        if True not in sample.at_range:
+            return
+        if sample.index - self._last_clipped > self._CLEAR_CYCLES * self._cycle:  # the sign test has had its window
+            self._begin_spell(sample.index)
+        self._last_clipped, counts = sample.index, self._counts
+        if sample.index - self._began >= len(counts) * self._BLOCK_CYCLES * self._cycle:
+            if sum(map(operator.ge, counts[1:], counts)) >= self._SETBACKS:
+                sensor = self._sensors[sample.at_range.index(True)]
+                raise Fault(
+                    "clipping",
+                    f"under feedback, sensor '{sensor.name}' has kept reaching its range of {sensor.range:g} "
+                    f"{sensor.unit} for {len(counts) * self._BLOCK_CYCLES} periods of the vibration, which is not "
+                    "dying down. Check the sign of each actuator and sensor (gain: -1 if it is reversed). If they are "
+                    "right, use a smaller motion or a wider range.",
+                )
+            counts.append(0)
+        counts[-1] += periods
 
 
 class HeatGuard:

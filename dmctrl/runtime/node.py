@@ -94,14 +94,12 @@ class ControlNode:
         """From any state."""
         if self.state is Lifecycle.FINALIZED:
             return
-        with self._while_active:
-            try:
-                if self.state is Lifecycle.ACTIVE:
-                    self.deactivate()
-            finally:
-                self._hardware.close()
-                self._enter(Lifecycle.FINALIZED)
-                self._recorder.close(self.summary())
+        with self._while_active, ExitStack() as last:  # each step is taken even if the one before it raises
+            last.callback(lambda: self._recorder.close(self.summary()))
+            last.callback(self._enter, Lifecycle.FINALIZED)
+            last.callback(self._hardware.close)
+            if self.state is Lifecycle.ACTIVE:
+                self.deactivate()
 
     def run(self, progress: Progress = no_progress) -> None:
         """The whole lifecycle. A fault or a signal sets `stop_reason`; other exceptions pass once disarmed."""

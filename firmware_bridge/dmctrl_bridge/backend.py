@@ -138,10 +138,10 @@ class SerialHardware:
                 self._send(self.window - 1, self._held.forces[:0])
 
     def _readings(self) -> list[Reading]:
-        """Wait for a Reading, and take all that have come."""
+        """Wait for a Reading from after arming, and take all that have come."""
         deadline = self.port.now() + self._silence_s
         late = False
-        while not (readings := self._decoder.take_readings(self.port)):
+        while not (readings := [each for each in self._decoder.take_readings(self.port) if each.state != State.READY]):
             if late:
                 raise self._silence()
             late = self.port.now() > deadline
@@ -197,9 +197,11 @@ class SerialHardware:
                 while self.port.now() < deadline:
                     self.port.poll()
                     obeyed |= Reply(TYPE_CODES[Disarm], self._session, Result.OK) in self.port.inbox
-                    samples += self._decoder.samples(self._decoder.take_readings(self.port))
+                    samples += self._decoder.samples(readings := self._decoder.take_readings(self.port))
                     if any(sample.fault for sample in samples):
                         return samples
+                    if readings:  # it may not have heard, and goes on applying the forces that it holds
+                        self.port.send(Disarm(self._session))
                 if obeyed:  # by a device that has restarted, and sends no samples
                     return samples
         return None
