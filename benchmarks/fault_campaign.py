@@ -1,0 +1,189 @@
+"""Seeded runs with random mixes of faults, each judged by the forces that the simulated plant got.
+
+    python benchmarks/fault_campaign.py [--runs 520]
+    python benchmarks/fault_campaign.py --seeds 17 [--keep FOLDER]
+
+Each run is in lockstep, in a process of its own, with the simulator behind a serial port. It needs Linux.
+The exit code is 1 if any run breaks a rule. docs/safety.md gives the rules and the results.
+"""
+
+import argparse
+import json
+import logging
+import os
+import select
+import signal
+import statistics
+import sys
+import tempfile
+import time
+import traceback
+from collections import Counter
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NoReturn
+
+from fault_cases import ENDINGS, EXAMPLES, Case, Hostile, draw
+from fault_judge import AT_THE_DEVICE, STOPPED, Verdict, judge
+from measuring import table
+
+import dmctrl
+from dmctrl_sim import force_trace
+
+_SIGN_FAULTS = ("reversed", "growth", "clipping")
+
+
+def outcome(case: Case) -> dict[str, Any]:
+    """Run the case in the present folder."""
+    try:
+        rig, plan = dmctrl.load_rig(case.rig, case.keys), None
+        if case.controller == "replay":
+            (plan := dmctrl.plan(rig)).save("plan.npz")
+        controller = Hostile(case) if case.controller == "hostile" else case.controller
+        options = {"duration": case.duration_s, "lockstep": True, "log": "run.mcap"}
+        return asdict(dmctrl.run(rig, port=case.port, controller=controller, plan=plan, **options))
+    except (dmctrl.FaultError, dmctrl.RunInterrupted) as stop:
+        return asdict(stop.result)
+    except dmctrl.DmctrlError as error:
+        return {"refused": str(error)}
+
+
+def _be_the_host(case: Case, folder: Path, errors: int) -> NoReturn:
+    try:
+        os.dup2(errors, 2)
+        os.chdir(folder)
+        os.environ[force_trace.VARIABLE] = str(folder / "trace.csv")
+        Path("told.json").write_text(json.dumps(outcome(case), indent=1))
+    except BaseException:
+        os.write(2, traceback.format_exc().encode())
+    finally:
+        os._exit(0)
+
+
+def _writers(pipe: int) -> list[int]:
+    """The processes of a run: all share its standard error, also once the host is dead."""
+    name, found = Path(f"/proc/self/fd/{pipe}").readlink(), []
+    for link in Path("/proc").glob("[0-9]*/fd/2"):
+        with suppress(OSError):
+            found += [int(link.parts[2])] * (link.readlink() == name)
+    return found
+
+
+def trial(case: Case, folder: Path, timeout_s: float) -> Verdict:
+    ours, theirs = os.pipe()
+    if not (host := os.fork()):
+        _be_the_host(case, folder, theirs)
+    os.close(theirs)
+    errors, deadline = b"", time.monotonic() + timeout_s
+    while (is_alive := select.select([ours], [], [], max(deadline - time.monotonic(), 0))[0]) and (
+        more := os.read(ours, 4096)
+    ):
+        errors += more
+    for process in [] if is_alive else _writers(ours):
+        with suppress(ProcessLookupError):
+            os.kill(process, signal.SIGKILL)
+    os.close(ours)
+    os.waitpid(host, 0)
+    if not is_alive:
+        return Verdict(case, "hung", 0, [f"hang: it had not ended after {timeout_s:g} s"], [])
+    if errors:
+        return Verdict(case, "crashed", 0, [f"crash: {errors.decode(errors='replace')}"], [])
+    told = folder / "told.json"
+    return judge(case, folder, json.loads(told.read_text()) if told.exists() else {})
+
+
+def _counts(title: str, words: Any) -> None:
+    print(f"{title}: " + ", ".join(f"{word} {count}" for word, count in Counter(words).most_common()))
+
+
+def _report_stops(verdicts: list[Verdict]) -> None:
+    groups = {cause: (cause,) for cause in (*AT_THE_DEVICE, "stuck_sensor")}
+    groups |= {"own controller's error, or a signal": ENDINGS[:-1], "SIGKILL": ENDINGS[-1:], STOPPED: (STOPPED,)}
+    rows = []
+    for name, causes in groups.items():
+        for line, wanted in (
+            {"any": (True, False)}.items() if name in AT_THE_DEVICE else (("sound", (True,)), ("faulty", (False,)))
+        ):
+            times = [
+                stop.periods / each.case.watchdog
+                for each in verdicts
+                for stop in each.stops
+                if stop.cause in causes and stop.line_is_sound in wanted
+            ]
+            rows.append((name, line, len(times), sum(each > 1 for each in times), max(times, default=0.0)))
+    table(
+        "From a cause to zero force",
+        ("Cause", "Line", "Runs", "Past the watchdog time", "Longest, in watchdog times"),
+        rows,
+    )
+
+
+def _report_reversals(verdicts: list[Verdict]) -> None:
+    rows: dict[str, list[float]] = {}
+    for each in verdicts:
+        case = each.case
+        if (waited := each.ticks - case.instants.get("reversed_actuator", each.ticks)) <= 0:
+            continue
+        if case.controller in ("replay", "excite", "hostile"):
+            kind = "not under regulating feedback"
+        elif each.reason == "completed":
+            kind = f"missed, and the energy {'rose' if (each.energy_ratio or 0) > 1 else 'fell'}"
+        else:
+            kind = f"stopped by {each.reason if each.reason in (*_SIGN_FAULTS, 'trip') else 'another fault'}"
+        rows.setdefault(kind, []).append(waited / EXAMPLES[case.rig].cycle)
+    table(
+        "A reversed actuator: periods of the fundamental until the run ends",
+        ("Outcome", "Runs", "Median", "Longest"),
+        [(kind, len(waits), statistics.median(waits), max(waits)) for kind, waits in sorted(rows.items())],
+    )
+
+
+def report(verdicts: list[Verdict]) -> None:
+    ran = [each for each in verdicts if each.reason != "refused"]
+    print(f"\n{len(ran)} runs of {sum(each.periods for each in ran)} periods, and {len(verdicts) - len(ran)} refused.")
+    print(
+        f"{sum(each.at_limit for each in ran)} reached a limit, and {sum(each.at_slew for each in ran)} a slew limit."
+    )
+    for field in ("port", "rig", "controller"):
+        _counts(field, (getattr(each.case, field) for each in ran))
+    _counts("fault", (kind for each in ran for kind in (*each.case.frames, *each.case.instants)))
+    _counts("end", (each.reason for each in ran))
+    _report_stops(ran)
+    _report_reversals(ran)
+    print(f"\nSeeds that broke a rule: {[each.case.seed for each in verdicts if each.breaches] or 'none'}")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--runs", type=int, default=520, help="run the seeds from 0 up to this")
+    parser.add_argument("--seeds", type=int, nargs="+", help="run only these")
+    parser.add_argument("--keep", type=Path, help="keep each seed's keys, log and trace in a new folder under this one")
+    parser.add_argument("--timeout", type=float, default=60, help="seconds after which a run counts as hung")
+    options = parser.parse_args()
+    logging.disable(logging.WARNING)
+    cases = [draw(seed) for seed in options.seeds or range(options.runs)]
+    for name in {case.rig for case in cases}:  # each run's process then starts with the libraries loaded
+        dmctrl.simulate(dmctrl.load_rig(name), 0.1)
+    _ = dmctrl.run, dmctrl.load_log
+    verdicts, started = [], time.monotonic()
+    for case in cases:
+        seed, began = case.seed, time.monotonic()
+        with tempfile.TemporaryDirectory() as scratch:
+            (folder := Path(options.keep or scratch, str(seed)).resolve()).mkdir(parents=True)
+            (folder / "case.json").write_text(json.dumps(case._asdict(), indent=1))
+            verdicts.append(verdict := trial(case, folder, options.timeout))
+        print(
+            f"seed {seed}: {case.controller} on {case.rig}, {case.port}: {verdict.reason} at {verdict.ticks} "
+            f"({time.monotonic() - began:.1f} s)",
+            *verdict.breaches,
+            sep="\n    ",
+            flush=True,
+        )
+    report(verdicts)
+    print(f"It took {time.monotonic() - started:.0f} s.")
+    return any(each.breaches for each in verdicts)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,138 @@
+"""The fault campaign's rules, applied to the forces that the simulated plant got."""
+
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from fault_cases import ENDINGS, Case
+from mcap.reader import make_reader
+
+import dmctrl
+
+AT_THE_DEVICE = ("unplug", "reboot", "emergency_stop", "long stall")
+STOPPED = "any stop"
+_ROUND_OFF = 1e-9
+
+
+class Stop(NamedTuple):
+    """A cause that met an actuator at work."""
+
+    cause: str
+    periods: int  # from its instant to the end of the last force
+    line_is_sound: bool
+
+
+class Verdict(NamedTuple):
+    case: Case
+    reason: str  # the run's stop_reason; or "refused", if it was turned down before arming
+    ticks: int
+    breaches: list[str]
+    stops: list[Stop]
+    periods: int = 0  # that the witness saw
+    at_limit: bool = False  # so that the rule on limits was put to the test
+    at_slew: bool = False
+    energy_ratio: float | None = None
+
+
+def judge(case: Case, folder: Path, told: dict[str, Any]) -> Verdict:
+    """`told` is what the caller of `run` got."""
+    if "refused" in told:
+        driven = (folder / "trace.csv").exists() and _witnessed(case, folder)[0].any()
+        return Verdict(case, "refused", 0, ["force: some was applied in a refused run"] * bool(driven), [])
+    before, forces = np.split(*_witnessed(case, folder))
+    breaches = ["force: some was applied before sample 0"] * bool(before.any())
+    breaches += ["lasting: the simulator ended with a force on"] * bool(forces[-1:].any())
+    sizes = np.abs(forces)
+    changes = np.abs(np.diff(forces, axis=0, prepend=0)) * forces.any(axis=1, keepdims=True)  # all may drop to zero
+    breaches += _first("limit", ~(sizes <= np.array(case.limits) * (1 + _ROUND_OFF)))
+    breaches += _first("slew", changes > np.add(case.slews, case.steps) * (1 + _ROUND_OFF))
+    if (folder / "plan.npz").exists():
+        breaches += _first("replay", _off_plan(case, forces, dmctrl.load_plan(folder / "plan.npz")))
+    try:
+        log = _opened(folder / "run.mcap")
+    except Exception as error:
+        return Verdict(case, "no log", 0, [*breaches, f"log: {error!r}"], [])
+    breaches += _first("log", _misreported(case, forces, log))
+    reason = log.result["stop_reason"]
+    if reason != told.get("stop_reason", "killed" if "SIGKILL" in case.instants else None):
+        breaches.append(f"log: it says '{reason}', and the caller got {told}")
+
+    causes = _causes(case)
+    if reason == "completed" and causes:
+        breaches.append(f"unreported: the run completed in spite of {', '.join(causes)}")
+    ticks = log.result.get("ticks", 0)
+    end, stops = int(np.flatnonzero(np.append(True, forces.any(axis=1)))[-1]), []
+    if "ticks" in log.result:  # a host that has lost the link still answered its last sample
+        causes[STOPPED] = ticks + (reason == "link")
+    for cause, instant in causes.items():
+        is_sound, allowed = _allowance(case, cause, instant)
+        if end - instant > allowed:
+            breaches.append(f"lasting: force until period {end}, after {cause} at {instant}; {allowed} are allowed")
+        if forces[max(instant - 1, 0) :].any():
+            stops.append(Stop(cause, max(end - instant, 0), is_sound))
+    at_limit, at_slew = (
+        (sizes > np.subtract(case.limits, case.steps)).any(),
+        (changes > 0.9 * np.array(case.slews)).any(),
+    )
+    return Verdict(case, reason, ticks, breaches, stops, len(forces), at_limit, at_slew, told.get("energy_ratio"))
+
+
+def _witnessed(case: Case, folder: Path) -> tuple[np.ndarray, list[int]]:
+    """Periods x actuators from the simulator's start, and the row of period 0. A reversal's jump in sign is undone."""
+    table = np.loadtxt(folder / "trace.csv", delimiter=",", ndmin=2)
+    table[table[:, 0] >= case.instants.get("reversed_actuator", math.inf), 1 + case.reversed_place] *= -1
+    return table[:, 1:], [int((table[:, 0] < 0).sum())]
+
+
+def _first(rule: str, broken: np.ndarray) -> list[str]:
+    return [f"{rule}: broken in period {period} by actuator {place}" for period, place in np.argwhere(broken)[:1]]
+
+
+def _off_plan(case: Case, forces: np.ndarray, plan: dmctrl.Plan) -> np.ndarray:
+    """A replayed force is the plan's for that very period, or zero. With a slew limit it may be on its way back."""
+    steps_per_period = round(case.duration_s / case.periods / (plan.t[1] - plan.t[0]))
+    planned = np.vstack([plan.force[1::steps_per_period], np.zeros_like(forces)])[: len(forces)]
+    return (np.abs(forces - planned) > 1.5 * np.array(case.steps)) & (forces != 0) & np.isinf(case.slews)
+
+
+def _opened(path: Path) -> dmctrl.Log:
+    log = dmctrl.load_log(path)
+    with path.open("rb") as stream:
+        messages = make_reader(stream, validate_crcs=True).iter_messages(topics=["/sensors"])
+        samples = {message.sequence for _, _, message in messages}
+    if not log.complete or len(samples) != len(log.t):
+        raise ValueError(f"the mcap reader finds {len(samples)} samples, and dmctrl {len(log.t)}")
+    return log
+
+
+def _misreported(case: Case, forces: np.ndarray, log: dmctrl.Log) -> np.ndarray:
+    """Where the log has another force than the plant got. The period that a stop cuts short may be logged as zero."""
+    logged = np.full_like(forces, np.nan)
+    periods = np.rint(log.t * case.periods / case.duration_s).astype(int)
+    logged[periods] = np.column_stack(list(log.forces.values()))
+    logged[np.flatnonzero(forces.any(axis=1))[-1:]] = np.nan
+    return np.abs(logged - forces) > _ROUND_OFF * np.array(case.limits)
+
+
+def _causes(case: Case) -> dict[str, int]:
+    """The injected faults that must stop a run, with their instants."""
+    causes = {kind: at for kind, at in case.instants.items() if kind in (*AT_THE_DEVICE, "stuck_sensor", *ENDINGS)}
+    return causes | (
+        {"long stall": case.instants["stall"]} if "stall" in case.instants and case.stall > case.watchdog else {}
+    )
+
+
+def _allowance(case: Case, cause: str, instant: int) -> tuple[bool, int]:
+    """Whether the line is sound after `instant`, and for how many periods a force may then last.
+
+    It is the watchdog time, unless the host must tell the device across a faulty line. Then the line's own holding
+    time is added, and a stuck sensor may take one watchdog time to be seen and another to be acted on.
+    """
+    held, stall_at = 2 * case.frames.get("delay_periods", 0), case.instants.get("stall", math.inf)
+    stalls = instant - case.stall - held <= stall_at <= instant + case.watchdog + held
+    is_cut = instant <= case.instants.get("unplug", math.inf) <= instant + case.watchdog
+    is_sound = not (case.frames or stalls or is_cut)
+    if is_sound or cause in AT_THE_DEVICE:
+        return is_sound, case.watchdog
+    return False, case.watchdog * (1 + (cause == "stuck_sensor")) + held + stalls * min(case.stall, case.watchdog)
