@@ -1,8 +1,10 @@
 import csv
-import json
+import random
 import resource
 import signal
 import socket
+import tracemalloc
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,20 +14,22 @@ from mcap.writer import Writer
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 import dmctrl
+from dmctrl.runtime.recorder import Recorder
 from dmctrl.runtime.signals import StopSignals
 from dmctrl.runtime.timing import ComputeTimes
 from dmctrl.runtime.worker import Channel
-from helpers import applied, cli
+from helpers import applied
 
+STORED = Path(__file__).with_name("fixtures") / "log-1.mcap"  # small, and of many chunks
 NAMES = ['=cmd(), "é"', "_$x^$"]
 
 
 @pytest.fixture(scope="module")
 def log_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("logs") / "run.mcap"
-    keys = dmctrl.load_rig("lab_string").resolved()
+    keys = dmctrl.load_log(STORED).meta["rig"]
     keys["actuators"] = dict(zip(NAMES, keys["actuators"].values(), strict=True))
-    dmctrl.run(dmctrl.load_rig(keys), lockstep=True, duration=1, log=path)
+    dmctrl.run(dmctrl.load_rig(keys), lockstep=True, duration=4, log=path)
     return path
 
 
@@ -42,15 +46,21 @@ def test_every_message_is_a_standard_ros_2_message(log_file):
             value = store.deserialize_cdr(message.data, schema.name)
             assert bytes(store.serialize_cdr(value, schema.name)) == message.data
             decoded.setdefault(channel.topic, []).append(value)
+        in_file_order = [
+            (each.topic, message.log_time) for _, each, message in reader.iter_messages(log_time_order=False)
+        ]
+    for topic in decoded:
+        times = [time for name, time in in_file_order if name == topic]
+        assert times == sorted(times)
 
     log = dmctrl.load_log(log_file)
     assert [each.data for each in decoded["/state"]] == ["inactive", "active", "inactive", "finalized"]
     assert decoded["/forces"][0].name == NAMES
     np.testing.assert_array_equal([each.effort for each in decoded["/forces"]], applied(log))
-    np.testing.assert_array_equal([each.position[1] for each in decoded["/sensors"]], log.sensors["right"])
+    np.testing.assert_array_equal([each.position[1] for each in decoded["/sensors"]], log.sensors["probe"])
     np.testing.assert_array_equal([each.data for each in decoded["/sim/shape"]], log.U)
-    assert (len(decoded["/command"]), len(decoded["/timing"])) == (1001, 1000)
-    assert (log.result["stop_reason"], log.meta["rig"]["control"]["horizon"]) == ("completed", 25)
+    assert (len(decoded["/command"]), len(decoded["/timing"])) == (201, 200)
+    assert (log.result["stop_reason"], log.meta["rig"]["control"]["horizon"]) == ("completed", 10)
 
 
 def test_export_has_one_row_a_sample_and_names_stay_text(log_file):
@@ -58,9 +68,9 @@ def test_export_has_one_row_a_sample_and_names_stay_text(log_file):
     log.save_csv("run.csv")
     with Path("run.csv").open(newline="", encoding="utf-8") as stream:
         header, *rows = csv.reader(stream)
-    assert header == ["t", "sensor.left", "sensor.right", *(f"force.{name}" for name in NAMES)]
+    assert header == ["t", "sensor.eye", "sensor.probe", *(f"force.{name}" for name in NAMES)]
     table = np.array(rows, dtype=float)
-    np.testing.assert_allclose(table[:, 0], np.arange(1000) / 1000)
+    np.testing.assert_allclose(table[:, 0], np.arange(200) / 50)
     np.testing.assert_array_equal(table[:, 3:], applied(log))
 
 
@@ -71,56 +81,133 @@ def test_a_plot_shows_every_panel_and_names_stay_text(log_file):
         assert text in picture
 
 
-def test_a_log_cut_anywhere_reads_up_to_the_cut(log_file):
-    data, whole = log_file.read_bytes(), dmctrl.load_log(log_file)
-    lengths = []
-    for cut in sorted(np.random.default_rng(0).integers(5000, len(data), 25)):
-        Path("cut.mcap").write_bytes(data[:cut])
-        log = dmctrl.load_log("cut.mcap")
-        lengths.append(len(log.t))
-        assert not log.complete
-        np.testing.assert_array_equal(log.sensors["left"], whole.sensors["left"][: len(log.t)])
-    assert lengths == sorted(lengths)
-    assert len(set(lengths)) > 1
+def read_or_refused(data):
+    """What is read of a spoiled copy of the stored log, or None. It is never taken for whole."""
+    Path("spoiled.mcap").write_bytes(data)
+    try:
+        log = dmctrl.load_log("spoiled.mcap")
+    except dmctrl.InputError:
+        return None
+    assert not log.complete
+    return log
 
 
-def test_a_damaged_log_never_gives_wrong_values(log_file):
-    data, whole = log_file.read_bytes(), dmctrl.load_log(log_file)
-    for place in np.random.default_rng(1).integers(5000, len(data), 25):
-        Path("damaged.mcap").write_bytes(data[:place] + bytes([data[place] ^ 0x55]) + data[place + 1 :])
-        log = dmctrl.load_log("damaged.mcap")
-        np.testing.assert_array_equal(log.sensors["left"], whole.sensors["left"][: len(log.t)])
+def test_a_log_cut_anywhere_reads_up_to_the_cut_with_a_warning(caplog):
+    data, whole, lengths = STORED.read_bytes(), dmctrl.load_log(STORED), []
+    first_chunk, result = data.index(b"zstd"), data.index(b"dmctrl.result")
+    for cut in sorted([*range(0, len(data), 499), *range(result, result + 500, 50), len(data) - 1]):
+        caplog.clear()
+        log = read_or_refused(data[:cut] + bytes(4096 * (cut % 2)) * (cut < len(data) - 1))  # a power cut leaves zeros
+        if cut > first_chunk:
+            np.testing.assert_array_equal(log.sensors["eye"], whole.sensors["eye"][: len(log.t)])
+            assert caplog.messages == ["spoiled.mcap is cut short or damaged, and was read up to that point."]
+            lengths.append(len(log.t))
+    assert (lengths == sorted(lengths), len(set(lengths)) > 5, lengths[-1]) == (True, True, 36)
 
 
+def test_damage_is_always_noticed_and_never_gives_wrong_values_or_takes_much_memory():
+    data, whole, generator = STORED.read_bytes(), dmctrl.load_log(STORED), random.Random(0)
+    chunk = data.index(b"zstd") - 41  # the first: its opcode, lengths and CRC, and then the compressed frame's header
+    places = [
+        *range(chunk, chunk + 64),
+        data.index(b'"period": 0.02, "act') + 13,
+        *generator.sample(range(len(data)), 80),
+    ]
+    tracemalloc.start()
+    try:
+        for at in places:
+            if log := read_or_refused(
+                data[:at] + bytes([data[at] ^ generator.choice([1, 0x40, 0xC0])]) + data[at + 1 :]
+            ):
+                assert log.meta == whole.meta
+                np.testing.assert_array_equal(log.sensors["eye"], whole.sensors["eye"][np.isin(whole.t, log.t)])
+        assert tracemalloc.get_traced_memory()[1] < 2**22
+    finally:
+        tracemalloc.stop()
+
+
+def test_recover_does_not_pass_a_damaged_log_off_as_complete():
+    data = STORED.read_bytes()
+    last_chunk = data.rindex(b"zstd", 0, data.index(b"dmctrl.result")) - 41
+    third_chunk = data.index(b"zstd", len(data) // 3) - 41
+    spoiled = {
+        "a chunk that passes for an unknown record": data[:third_chunk] + b"\x86" + data[third_chunk + 1 :],
+        "cut in a chunk": data[: last_chunk + 60],
+        "cut in the result": data[: data.index(b'"disarm_confirmed"')],
+    }
+    for name, content in spoiled.items():
+        Path(f"{name}.mcap").write_bytes(content)
+        found = dmctrl.recover_log(f"{name}.mcap")
+        log = dmctrl.load_log(found["output"])
+        assert (found["was_whole"], log.complete, log.result["stop_reason"]) == (False, False, "cut short"), name
+        assert len(log.t) == found["samples"] > 25
+
+
+@pytest.mark.parametrize("use", ["load_log", "recover_log", "rerun", "identify_modes", "plot"])
 @pytest.mark.parametrize(("metadata", "message"), [(None, "not a dmctrl log"), ({"format": "2"}, "Upgrade dmctrl")])
-def test_a_foreign_or_newer_log_is_refused(metadata, message):
+def test_a_foreign_or_newer_log_is_refused(use, metadata, message):
     with Path("other.mcap").open("wb") as stream:
         writer = Writer(stream)
         writer.start()
         if metadata:
             writer.add_metadata("dmctrl", metadata)
+        writer.add_message(writer.register_channel("/sensors", "json", 0), 0, b"{}", 0)
         writer.finish()
-    with pytest.raises(dmctrl.InputError, match=message):
-        dmctrl.load_log("other.mcap")
+    with pytest.raises(dmctrl.InputError, match=rf"other\.mcap: .*{message}"):
+        getattr(dmctrl, use)("other.mcap", *["other.png"] * (use == "plot"))
+    assert len(list(Path().iterdir())) == 1
 
 
-def test_an_earlier_log_is_kept():
+@contextmanager
+def small_disk(size):
+    """For this process, and those that it starts meanwhile. Python would cache cut-off bytecode under the limit."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+            patch.setattr("sys.dont_write_bytecode", True)
+            resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+            yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def test_a_disk_that_fills_is_reported_and_spares_the_run_and_the_earlier_logs():
     Path("run.mcap").write_text("second")
     Path("run.1.mcap").write_text("first")
-    result = dmctrl.run(dmctrl.load_rig("lab_string"), controller="none", lockstep=True, duration=0.01, log="run.mcap")
+    rig = dmctrl.load_rig(dmctrl.load_log(STORED).meta["rig"])
+    with small_disk(60_000):
+        result = dmctrl.run(rig, controller="none", lockstep=True, duration=40, log="run.mcap")
+    assert (result.stop_reason, result.ticks, result.missed, result.underruns) == ("completed", 2000, 0, 0)
     assert (Path("run.1.mcap").read_text(), Path("run.2.mcap").read_text()) == ("first", "second")
-    assert "run.2.mcap" in result.warnings[0]
-
-
-def test_a_full_disk_is_reported_and_does_not_stop_the_run():
-    def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
-
-    done = cli("run", "lab_string", "--lockstep", "--duration", 2, "--log", "run.mcap", "--json", preexec_fn=small_disk)
-    assert (done.returncode, json.loads(done.stdout)["ticks"]) == (0, 2000)
-    assert "run.mcap is incomplete: File too large" in done.stderr
-    assert "Traceback" not in done.stderr
+    kept, incomplete = result.warnings
+    assert ("kept as run.2.mcap" in kept, "run.mcap is incomplete: File too large" in incomplete) == (True, True)
     assert not dmctrl.load_log("run.mcap").complete
+
+
+def test_a_disk_that_is_full_from_the_start_leaves_the_earlier_log_where_it_was():
+    Path("run.mcap").write_text("earlier")
+    recorder = Recorder(Path("run.mcap").resolve(), dmctrl.load_log(STORED).meta)
+    with small_disk(1000), pytest.raises(dmctrl.InputError, match="cannot write the log: File too large"):
+        recorder.open()
+    recorder.close({})
+    assert [(each.name, each.read_text()) for each in Path().iterdir()] == [("run.mcap", "earlier")]
+
+
+def test_ctrl_c_while_the_recorder_starts_keeps_the_earlier_log_and_says_where():
+    class SignalledWhileSent(dict):
+        def __reduce__(self):
+            signal.raise_signal(signal.SIGINT)
+            return dict, (dict(self),)
+
+    Path("run.mcap").write_text("earlier")
+    recorder = Recorder(Path("run.mcap").resolve(), SignalledWhileSent(dmctrl.load_log(STORED).meta))
+    with StopSignals(), pytest.raises(KeyboardInterrupt):
+        recorder.open()
+    recorder.close({"stop_reason": "interrupted"})
+    (warning,) = recorder.warnings
+    assert ("kept as run.1.mcap" in warning, Path("run.1.mcap").read_text()) == (True, "earlier")
+    assert dmctrl.load_log("run.mcap").result["stop_reason"] == "interrupted"
 
 
 def test_a_stalled_reader_costs_counted_drops_and_never_a_wait():

@@ -3,7 +3,6 @@ from typing import Annotated
 
 import typer
 
-import dmctrl
 from dmctrl.cli.options import AsJson
 from dmctrl.cli.output import report, warn
 from dmctrl.cli.progress import progress_line
@@ -16,11 +15,11 @@ def export(
 ) -> None:
     """Write a log as CSV, one row a sample."""
     from dmctrl.files import check_output
-    from dmctrl.runtime.log_reader import cut_warnings
+    from dmctrl.runtime.log_reader import cut_warnings, read_log
 
     check_output(output, log)
     with progress_line("exporting") as progress:
-        loaded = dmctrl.load_log(log, progress=progress)
+        loaded = read_log(log, progress=progress)
         loaded.save_csv(output)
     rows = max(len(loaded.t) - 1, 0)
     warnings = cut_warnings(loaded, log)

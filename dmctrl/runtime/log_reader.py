@@ -1,45 +1,60 @@
 """A log as arrays. One that a crash cut short is read up to the cut."""
 
-import json
+import logging
 import math
-import os
 import struct
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
-from mcap.records import Channel, Footer, McapRecord, Message, Metadata
-from mcap.stream_reader import StreamReader
+from mcap.records import Channel, Message
 
 from dmctrl.errors import InputError
 from dmctrl.files import open_input, write_csv
 from dmctrl.runtime import ros_messages as ros
 from dmctrl.runtime.hardware import Command
-from dmctrl.runtime.log_writer import CUT_SHORT, FORMAT, META_RECORD, RESULT_RECORD, TOPICS
+from dmctrl.runtime.log_records import LogRecords
+from dmctrl.runtime.log_writer import CUT_SHORT, TOPICS
 from dmctrl.types import Array, Progress, StrPath, no_progress
 
-NOT_A_LOG = "not a dmctrl log, or cut before its first record. Give a file from 'dmctrl run --log'."
-_LARGEST_RECORD_BYTES = 2**28
 _READ_TOPICS = ("/sensors", "/forces", "/command", "/timing", "/sim/energy", "/sim/energy_flows", "/sim/shape")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Log:
-    """One row a sample that reached the host. NaN marks what is not known."""
+    """A recorded run, from `load_log`. Each array has one row for each of the N samples that reached the host.
 
-    t: Array  # s since sample 0
-    sensors: dict[str, Array]  # m
-    forces: dict[str, Array]  # N, applied from each sample to the next; the last is never known
-    arrival: Array  # s since arming, on the host's clock; NaN for a sample that got no tick
-    compute: Array  # s
-    energy: Array | None  # J, of a simulated plant
-    energy_flows: Array | None  # J since sample 0: each actuator's work, then dissipated, then disturbances
-    U: Array | None  # of a simulated plant, laid out as a plan's; sample n holds step k = n + 2
-    meta: dict[str, Any]  # the resolved rig, the channels, the period, the versions
-    result: dict[str, Any]  # the run's summary; empty if the log is cut short
+    NaN marks what is not known. Values are in their channel's unit, by default m for a sensor and N for an actuator.
+
+    Attributes:
+        t: (N,) Seconds since sample 0, on the device's clock.
+        sensors: By name, (N,) each reading.
+        forces: By name, (N,) what the device applied from each sample to the next. The last is never known.
+        arrival: (N,) When each sample's tick began, in seconds since arming on the host's clock. NaN if it had none.
+        compute: (N,) How long each tick took, in seconds.
+        energy: (N,) The simulated plant's energy in J. None for a real rig, as are the next two.
+        energy_flows: (N, actuators + 2) In J since sample 0: each actuator's work, what damping took, and what
+            disturbances added.
+        U: The simulated plant's displacement: (N, nodes) on a line, (N, nodes along x, nodes along y) on a rectangle,
+            or a linkage's (N, coordinates). With one step a period, sample n holds a plan's step k = n + 2.
+        meta: The resolved `rig`, the `sensors` and `actuators` with their units, the `period` (s) and the `versions`.
+        result: The run's summary, with its `stop_reason` and counts. Empty if the log was cut before it.
+        complete: False if the log is cut short or damaged, or was recovered from one that lacked data.
+    """
+
+    t: Array
+    sensors: dict[str, Array]
+    forces: dict[str, Array]
+    arrival: Array
+    compute: Array
+    energy: Array | None
+    energy_flows: Array | None
+    U: Array | None
+    meta: dict[str, Any]
+    result: dict[str, Any]
     complete: bool
     # These belong to dmctrl.
     applied: Array  # samples x actuators, in the period that each sample ended
@@ -50,7 +65,7 @@ class Log:
         return f"<Log of {len(self.t)} samples>"
 
     def save_csv(self, path: StrPath) -> None:
-        """One row a sample: t, sensor.NAME, force.NAME. The last sample only closes the row before it."""
+        """Write the columns t (s), sensor.NAME and force.NAME, in N - 1 rows: the last sample only closes a row."""
         columns = {"t": self.t}
         columns |= {f"sensor.{name}": values for name, values in self.sensors.items()}
         columns |= {f"force.{name}": values for name, values in self.forces.items()}
@@ -93,38 +108,48 @@ class _Commands(Mapping[int, Command]):
 
 
 def load_log(path: StrPath, *, progress: Progress = no_progress) -> Log:
-    """Read a log that `dmctrl run` wrote."""
+    """Read a log that `run` wrote, or is still writing.
+
+    One that is cut short or damaged is read up to that point: its `complete` is False, and the logger "dmctrl" warns.
+
+    Args:
+        path: The .mcap file.
+        progress: Called with the fraction that is done, from 0 to 1.
+
+    Raises:
+        InputError: The file cannot be opened, is no dmctrl log, or has a newer format.
+    """
+    log = read_log(path, progress=progress)
+    for warning in cut_warnings(log, path):
+        logging.getLogger("dmctrl").warning(warning)
+    return log
+
+
+def read_log(path: StrPath, *, progress: Progress = no_progress) -> Log:
+    """As `load_log`, for a caller that tells the `cut_warnings` itself."""
     with open_input(path, "log") as stream:
         try:
-            return _read(stream, progress)
+            return _read(LogRecords(stream, progress))
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-        except (KeyError, TypeError, ValueError, struct.error):
-            raise InputError(f"{path}: {NOT_A_LOG}") from None
+        except (LookupError, TypeError, ValueError, struct.error):
+            mend = "Give the file as 'dmctrl run --log' wrote it."
+            raise InputError(f"{path}: its messages do not fit the rig that it describes. {mend}") from None
 
 
-def _read(stream: BinaryIO, progress: Progress) -> Log:
-    size = max(os.fstat(stream.fileno()).st_size, 1)
-    documents: dict[str, Any] = {}
+def _read(records: LogRecords) -> Log:
     names: dict[int, str] = {}
     topics: dict[str, _Topic] = defaultdict(_Topic)
-    complete = False
-    for count, record in enumerate(records(stream)):
+    for record in records:
         if isinstance(record, Message) and record.channel_id in names:
             name = names[record.channel_id]
             topics[name].values.extend(ros.values_of(TOPICS[name].name, record.data))
             topics[name].indices.append(record.sequence)
             topics[name].ends.append(len(topics[name].values))
-        elif isinstance(record, Channel) and record.topic in _READ_TOPICS and META_RECORD in documents:
+        elif isinstance(record, Channel) and record.topic in _READ_TOPICS:
             names[record.id] = record.topic
-        elif isinstance(record, Metadata) and record.name in (META_RECORD, RESULT_RECORD):
-            check_format(record)
-            documents[record.name] = json.loads(record.metadata["json"])
-        complete = isinstance(record, Footer)
-        if count % 4096 == 0:
-            progress(stream.tell() / size)
 
-    meta = documents[META_RECORD]
+    meta = records.meta
     samples = np.unique(topics["/sensors"].indices)
 
     def by_name(topic: str, channels: list[dict[str, Any]]) -> dict[str, Array]:
@@ -146,8 +171,8 @@ def _read(stream: BinaryIO, progress: Progress) -> Log:
         energy_flows=topics["/sim/energy_flows"].at(samples, len(meta["actuators"]) + 2) if simulated else None,
         U=topics["/sim/shape"].at(samples, math.prod(nodes)).reshape(-1, *nodes) if simulated else None,
         meta=meta,
-        result=documents.get(RESULT_RECORD, {}),
-        complete=complete and documents.get(RESULT_RECORD, {}).get("stop_reason") != CUT_SHORT,
+        result=records.result,
+        complete=records.is_whole and records.result.get("stop_reason") != CUT_SHORT,
         applied=applied,
         opening=commands.opening,
         commands=commands,
@@ -155,18 +180,7 @@ def _read(stream: BinaryIO, progress: Progress) -> Log:
 
 
 def cut_warnings(log: Log, name: object) -> list[str]:
-    return [] if log.complete else [f"{name} is cut short or damaged, and was read up to that point."]
-
-
-def check_format(record: Metadata) -> None:
-    version = record.metadata.get("format", "0")
-    if record.name == META_RECORD and not (version.isdecimal() and float(version) <= FORMAT):
-        raise InputError(f"it has format {version}, and this dmctrl reads up to {FORMAT}. Upgrade dmctrl.")
-
-
-def records(stream: BinaryIO) -> Iterator[McapRecord]:
-    """Every record up to the end, or up to the first that is damaged."""
-    try:
-        yield from StreamReader(stream, validate_crcs=True, record_size_limit=_LARGEST_RECORD_BYTES).records
-    except Exception:  # the reader and its decompressors share no base class for a damaged file
-        return
+    warnings = [] if log.complete else [f"{name} is cut short or damaged, and was read up to that point."]
+    if dropped := log.result.get("log_dropped"):
+        warnings.append(f"{name} lacks {dropped} records, because the disk could not keep up with the run.")
+    return warnings

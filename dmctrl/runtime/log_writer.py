@@ -1,6 +1,7 @@
 """The log: an MCAP file in the ROS 2 profile. A message's sequence number is its sample's index."""
 
 import json
+import zlib
 from typing import Any, BinaryIO
 
 from mcap.writer import Writer
@@ -24,9 +25,19 @@ TOPICS = {
 }
 
 
+def checksum(text: str) -> str:
+    return f"{zlib.crc32(text.encode()):08x}"
+
+
+def document(content: dict[str, Any]) -> dict[str, str]:
+    """The fields of a metadata record. MCAP gives it no CRC, and one wrong digit there could rescale a whole run."""
+    text = json.dumps(content)
+    return {"json": text, "crc32": checksum(text)}
+
+
 class LogWriter:
     def __init__(self, stream: BinaryIO, meta: dict[str, Any]) -> None:
-        self._stream, self._writer = stream, Writer(stream)
+        self._writer = Writer(stream, enable_data_crcs=True)
         self._sensors = tuple(sensor["name"] for sensor in meta["sensors"])
         self._actuators = tuple(actuator["name"] for actuator in meta["actuators"])
         self._period_ns = round(meta["period"] * 1e9)
@@ -34,7 +45,7 @@ class LogWriter:
         self._underruns = -1
         self._result: dict[str, Any] = {"stop_reason": "killed"}  # stands if the loop never reports
         self._writer.start(profile="ros2")
-        self._writer.add_metadata(META_RECORD, {"format": str(FORMAT), "json": json.dumps(meta)})
+        self._writer.add_metadata(META_RECORD, {"format": str(FORMAT), **document(meta)})
         schemas = {
             kind: self._writer.register_schema(kind.name, "ros2msg", kind.definition.encode())
             for kind in dict.fromkeys(TOPICS.values())
@@ -91,9 +102,8 @@ class LogWriter:
     def flush(self) -> None:
         """End the chunk and hand it to the operating system."""
         self._writer.flush()  # type: ignore[no-untyped-call]
-        self._stream.flush()
 
     def finish(self) -> None:
         self.flush()
-        self._writer.add_metadata(RESULT_RECORD, {"json": json.dumps(self._result)})
+        self._writer.add_metadata(RESULT_RECORD, document(self._result))
         self._writer.finish()  # type: ignore[no-untyped-call]

@@ -36,16 +36,20 @@ class Recorder:
     def open(self) -> None:
         if self._path is None:
             return
-        self._worker = Worker("dmctrl.runtime.log_process")
-        self._worker.channel.send((self._path, self._meta))
+        with unbroken:  # the process must hear of its file before it hears of a stop
+            self._worker = Worker("dmctrl.runtime.log_process")
+            self._worker.channel.send((self._path, self._meta))
         self._worker.channel.flush(_PATIENCE_S)
         kind, text = "failed", "the recorder did not start"
         with suppress(EOFError, IndexError):
             kind, text = self._worker.channel.receive(_PATIENCE_S)[0]
         if kind == "failed":
             raise InputError(f"{self._path}: cannot write the log: {text}. Choose another path.")
-        if text:
-            self.warnings.append(f"{self._path} already existed, and is kept as {text}.")
+        self._note_earlier(text)
+
+    def _note_earlier(self, kept_as: str | None) -> None:
+        if kept_as:
+            self.warnings.append(f"{self._path} already existed, and is kept as {kept_as}.")
 
     def _add(self, *event: object) -> None:
         if self._worker or self.remote:
@@ -100,8 +104,10 @@ class Recorder:
         if self._worker is None:
             return
         worker, self._worker = self._worker, None
-        kind, text = (worker.finish(_PATIENCE_S) or [("failed", "the recorder ended early")])[-1]
-        if kind == "failed":
-            self.warnings.append(f"{self._path} is incomplete: {text}.")
+        news = dict(worker.finish(_PATIENCE_S))
+        self._note_earlier(news.get("opened"))  # unheard, if a stop came while it opened the file
+        if "finished" not in news:
+            cause = news.get("failed", "the recorder ended early")
+            self.warnings.append(f"{self._path} is incomplete: {cause}. It holds the run up to then. Check the disk.")
         if dropped:
             self.warnings.append(f"{self._path} lacks {dropped} records: the disk could not keep up.")
