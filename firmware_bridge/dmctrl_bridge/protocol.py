@@ -121,7 +121,7 @@ class Probe(NamedTuple):
 
 
 class Info(NamedTuple):
-    """Every later version of the protocol keeps these fields first, so that any host can name the mismatch."""
+    """Every later version of the protocol keeps this message as it is, so that any host can name the mismatch."""
 
     version: U8
     nonce: U16

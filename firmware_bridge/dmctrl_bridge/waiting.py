@@ -18,7 +18,7 @@ class Waiter:
     """
 
     def __init__(self, descriptor: int) -> None:
-        self.descriptor, self._sources = descriptor, (descriptor,)
+        self._sources = (descriptor,)
         self._awake_from, self._rest_s = float("inf"), _FIRST_REST_S
         self._stalls = [0.0] * _STALLS
 
