@@ -1,54 +1,115 @@
+"""The manual's examples, and the pages that are made from the code."""
+
 import re
+import runpy
 import shlex
 from pathlib import Path
-from typing import get_args
 
-from pydantic import BaseModel
+import numpy as np
+import pytest
+import typer
+import yaml
 
 import dmctrl
-from dmctrl.rig.field_schema import FieldFile
-from dmctrl.rig.linkage_schema import LinkageFile
+from dmctrl.cli.main import app
 from dmctrl_bridge.frames import FrameParser
 from helpers import cli
+from manual import PAGES, ROOT, blocks, follow
 
-ROOT = Path(__file__).parents[1]
-README = (ROOT / "README.md").read_text(encoding="utf-8")
-
-
-def test_the_readmes_commands_run():
-    commands = re.findall(r"(?m)^dmctrl (?!demo)(\w+ .*)$", README)
-    assert len(commands) >= 5
-    for command in commands:
-        done = cli(*shlex.split(command, comments=True))
-        assert done.returncode == 0, done.stderr
+CHECKED_BELOW = ("README", "quick-start", "tutorial", "linkages", "port-hamiltonian")
 
 
-def test_the_readmes_python_example_brings_its_string_to_rest(capsys):
-    (example,) = re.findall(r"(?s)```python\n(.*?)```", README)
-    exec(example, {})
+def followed(name):
+    (page,) = (each for each in PAGES if each.stem == name)
+    return follow(page, cli)
+
+
+def test_the_readmes_string_comes_to_rest(capsys):
+    assert followed("README")[3]["settled"] < 3e-4
     assert float(capsys.readouterr().out.split()[1]) < 1e-3
 
 
-def test_every_rig_key_is_documented():
-    def keys(annotation):
-        if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-            for name, field in annotation.model_fields.items():
-                yield name
-                yield from keys(field.annotation)
-        for inner in get_args(annotation):
-            yield from keys(inner)
+def test_the_quick_starts_three_jobs():
+    free, first, second, _, _, _, checked, damped, _, own, again = followed("quick-start")
+    assert [free["steps"], first["cost"], second["cost"]] == pytest.approx([200, 1949.20542, 948.16374], rel=1e-8)
+    assert all(Path(f"{name}.png").stat().st_size > 10_000 for name in ("free", "sim1", "sim2", "wire"))
 
-    pages = "".join((ROOT / f"docs/{name}.md").read_text(encoding="utf-8") for name in ("rig-file", "linkages"))
-    page = re.sub(r"(?s)```.*?```", "", pages)
-    documented = set(re.findall(r"\w+", " ".join(re.findall(r"(?m)`[^`]+`|^## .*", page))))
-    assert "second_step" in set(keys(FieldFile))
-    assert not {*keys(FieldFile), *keys(LinkageFile)} - documented
+    assert checked["frequencies_hz"][0] == pytest.approx(np.sqrt(20 / 1.54e-3) / 1.2, rel=1e-3)
+    assert checked["warnings"] == damped["warnings"] == []
+    assert damped["energy_ratio"] < 1e-3
+    assert dmctrl.load_log("wire.mcap").meta["port"] == "sim:avr"
+
+    assert own["controller"] == dmctrl.load_log("damper.mcap").meta["controller"] == "damper:Damper"
+    assert (again["reproduced"], again["ticks"], again["largest_difference"]) == (True, 1000, 0)
+
+
+def test_the_tutorial_finds_the_rigs_secrets_and_damps_it():
+    _, checked, _, modes, fitted, tuned, damped, _ = followed("tutorial")
+    assert checked["margins"]["stiffness"][0] > 0.75
+    np.testing.assert_allclose(modes["frequencies_hz"][:3], np.sqrt(7.5 / 6e-3) / 2 * np.arange(1, 4), rtol=3e-3)
+    rig = yaml.safe_load(Path("tuned.yaml").read_text())
+    assert rig["model"]["parameters"]["N"] == pytest.approx(7.5, rel=5e-3)
+    assert [each["gain"] for each in rig["actuators"].values()] == pytest.approx([-1, 0.7], rel=0.05)
+    for key, truth in (("model.damping.mass", 0.25), ("actuators.right.gain", 0.7), ("delay", 0)):
+        assert fitted["fitted"][key]["value"] == pytest.approx(truth, abs=5 * fitted["fitted"][key]["error"])
+    assert tuned["control"].items() <= rig["control"].items()
+    assert damped["energy_ratio"] < 1e-3
+    assert all(Path(name).stat().st_size > 10_000 for name in ("check.png", "fit.png", "damped.png"))
+
+
+def test_the_linkage_page_lifts_its_arm():
+    followed("linkages")
+    assert abs(dmctrl.load_log("lift.mcap").sensors["encoder"][-1] - 1.5708) < 1e-2
+    assert dmctrl.simulate("bead.yaml", 0.1).q[0].round(9).tolist() == [1, 1]
+
+
+def test_the_port_hamiltonian_page_damps_its_plate(capsys):
+    followed("port-hamiltonian")
+    assert 0 < float(capsys.readouterr().out) < 0.1
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        page.stem
+        for page in PAGES
+        if page.stem not in CHECKED_BELOW and {kind for kind, _ in blocks(page)} - {"text", "console", "c"}
+    ],
+)
+def test_any_other_pages_examples_run(name):
+    followed(name)
+    rigs = [dmctrl.load_rig(each) for each in Path().glob("*.yaml")]
+    assert rigs or list(Path().iterdir()) or name == "launch"
+
+
+def test_commands_that_need_hardware_at_least_have_their_options():
+    lines = [line for page in PAGES for kind, text in blocks(page) if kind == "console" for line in text.splitlines()]
+    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("dmctrl ")]
+    assert commands
+    for words in commands:
+        command = typer.main.get_command(app)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        command.make_context("dmctrl", words)
+
+
+def test_the_generated_files_are_current():
+    for path, make in runpy.run_path(str(ROOT / "docs/generate.py"))["GENERATED"].items():
+        text = (ROOT / path).read_text(encoding="utf-8")
+        assert text == make(), f"{path} is stale: run 'make docs'"
+        assert not re.search(r"(?m)(: |\| |^)None( \||$)", text), f"something in {path} has no description"
 
 
 def test_links_lead_somewhere():
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
-        for target in re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / (path or page.name)
+            assert target.exists(), f"{page.name}: {path}"
+            if anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
+                anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+                assert anchor in anchors, f"{page.name}: {path}#{anchor}"
+    assert not [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text(encoding="utf-8")]
 
 
 def test_the_protocols_test_vectors():
@@ -58,23 +119,3 @@ def test_the_protocols_test_vectors():
     assert len(vectors) == 2
     for message, digits in vectors:
         assert [repr(each) for each in FrameParser().feed(bytes.fromhex(digits))] == [message]
-
-
-def test_the_port_hamiltonian_example_and_the_rectangles_keys_work(capsys):
-    (example,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/port-hamiltonian.md").read_text(encoding="utf-8"))
-    exec(example, {})
-    assert 0 < float(capsys.readouterr().out) < 0.1
-    keys = re.search(r"(?s)### Rectangles\s+```yaml\n(.*?)```", (ROOT / "docs/rig-file.md").read_text(encoding="utf-8"))
-    Path("plate.yaml").write_text(f"format: 1\n{keys[1]}")
-    assert list(dmctrl.load_rig("plate.yaml").actuators) == ["coil", "piezo", "flap"]
-
-
-def test_the_linkage_pages_rigs_and_commands_work():
-    page = (ROOT / "docs/linkages.md").read_text(encoding="utf-8")
-    for name, keys in zip(("arm", "bead"), re.findall(r"(?s)```yaml\n(.*?)```", page), strict=True):
-        Path(f"{name}.yaml").write_text(keys)
-    for command in re.findall(r"(?m)^dmctrl (.*)$", page):
-        done = cli(*command.split())
-        assert done.returncode == 0, done.stderr
-    assert abs(dmctrl.load_log("lift.mcap").sensors["encoder"][-1] - 1.5708) < 1e-2
-    assert dmctrl.simulate(dmctrl.load_rig("bead.yaml"), 0.1).q[0].round(9).tolist() == [1, 1]

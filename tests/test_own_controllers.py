@@ -1,7 +1,6 @@
 """A user's controller, the lockstep API and its fixture, and feeding a log to a controller again."""
 
 import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -10,9 +9,9 @@ import pytest
 
 import dmctrl
 from helpers import applied, cli, cli_json
+from manual import ROOT, blocks
 
-PAGE = (Path(__file__).parents[1] / "docs/testing.md").read_text(encoding="utf-8")
-EXAMPLE, EXAMPLE_TEST = re.findall(r"(?s)```python\n(.*?)```", PAGE)
+EXAMPLE = next(text for kind, text in blocks(ROOT / "docs/quick-start.md") if kind == "python")
 
 
 class Answers:
@@ -28,19 +27,16 @@ class Ramp:
         return [measurement.index * self.period_s, 0]
 
 
-def test_the_documented_controller_and_its_test_work_as_printed():
+def test_the_fixture_keeps_each_log_and_a_log_runs_no_code(run_rig):
+    run_rig("lab_string", Answers(lambda _: [0, 0]), duration=0.01)
     Path("damper.py").write_text(EXAMPLE, encoding="utf-8")
-    Path("test_damper.py").write_text(EXAMPLE_TEST, encoding="utf-8")
-    done = subprocess.run([sys.executable, "-m", "pytest", "-q", "--basetemp=kept"], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
-    log = next(Path("kept").glob("*/run-1.mcap"))
-    assert dmctrl.load_log(log).meta["controller"] == "damper:Damper"
-
-    again = cli_json("rerun", log, "--controller", "damper:Damper")
-    assert (again["reproduced"], again["ticks"], again["largest_difference"]) == (True, 1000, 0)
+    cli_json(
+        "run", "lab_string", "--controller", "damper:Damper", "--lockstep", "--duration", 0.01, "--log", "own.mcap"
+    )
+    assert len(dmctrl.load_log("run-1.mcap").t) == 11
     Path("damper.py").write_text(EXAMPLE + "\nraise SystemExit('the log ran code')\n", encoding="utf-8")
     with pytest.raises(dmctrl.InputError, match="a log runs no code"):
-        dmctrl.rerun(log)
+        dmctrl.rerun("own.mcap")
 
 
 def test_it_gets_the_limits_and_cannot_change_what_is_recorded():
@@ -107,7 +103,7 @@ def test_a_controller_that_cannot_be_made_is_named_before_anything_opens(name, m
 
 def test_a_rig_file_cannot_name_code():
     done = cli("run", "lab_string", "--set", "control.type=os:abort")
-    assert (done.returncode, "is not a choice here" in done.stderr) == (2, True)
+    assert (done.returncode, "is not a controller" in done.stderr) == (2, True)
 
 
 def test_a_log_with_lost_and_overtaken_samples_is_reproduced_and_a_change_is_found():

@@ -43,5 +43,6 @@ def _equation(rig: FieldRig) -> str:
     """Eq. (10) at an interior node, without damping. One line a field."""
     terms, names = rig.model.terms(), {sampling.STEP: sympy.Symbol("h"), sampling.SPACING: sympy.Symbol("d")}
     return "\n".join(
-        f"{sampling.interior_equation(terms, field).xreplace(names)} = F(k,l)" for field in rig.model.grid.names
+        f"{sympy.factor_terms(sampling.interior_equation(terms, field).xreplace(names))} = F(k,l)"
+        for field in rig.model.grid.names
     )

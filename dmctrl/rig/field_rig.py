@@ -41,7 +41,7 @@ class FieldRig(Rig):
         key = ("model", "parameters" if self.file.model.type else "lagrangian")
         self.structure = self.built(self.model, key, self.sensor_ports)
         first = shapes.given_levels(self.file.initial, self.model, self.structure, self.source, ("initial",))[0]
-        if cause := structure.instability(self.structure, first):
+        if cause := structure.instability(self.structure, first, self.file.control.period):
             raise self.source.error(("model", "step"), cause)
         self.warnings = structure.warnings(self.model)
 

@@ -17,6 +17,8 @@ from dmctrl.rig.source import Source
 from dmctrl.rig.yaml_source import Key
 from dmctrl.types import Array
 
+_ROUND_COUNTS = (1, 2, 4, 5, 8, 10, 16, 20, 25, 32, 40, 50, 64, 80, 100)
+
 
 def field_model(file: field_schema.FieldFile, source: Source) -> FieldModel:
     section, values = file.model, file.model.parameters
@@ -125,8 +127,8 @@ def _step_limits(structure: VariationalSystem, shape: Array) -> list[StepLimit]:
     return [StepLimit(structure, each) for each in (rest, shape)]
 
 
-def instability(structure: VariationalSystem, shape: Array) -> str | None:
-    """The cause, if the scheme is unstable at its step."""
+def instability(structure: VariationalSystem, shape: Array, period_s: float | None = None) -> str | None:
+    """The cause, if the scheme is unstable at its step. The mend names one that divides `period_s`."""
     if all(each.allows(structure.step_s) for each in _step_limits(structure, shape)):
         if structure.levels.reach > 1 and any(structure.damping) and grows(structure):
             return "damping makes this density in u_tt grow at any step, since some modes have negative energy."
@@ -134,11 +136,23 @@ def instability(structure: VariationalSystem, shape: Array) -> str | None:
     if not (limit := step_limit(structure, shape)):
         return "the density is singular, or not finite, in the initial shape: no step is stable."
     unit = 10 ** (math.floor(math.log10(limit)) - 5)
+    smaller = (
+        "a smaller step"
+        if period_s is None
+        else f"step: {_dividing(period_s, limit):.12g}, which divides control.period"
+    )
     return (
         f"a step of {structure.step_s:g} s is unstable on this grid: the largest stable step is "
-        f"{math.floor(limit * (1 + 1e-13) / unit) * unit:.6g} s (for a string, eq. 18). Use a smaller step, fewer "
-        "nodes, or scheme: midpoint."
+        f"{math.floor(limit * (1 + 1e-13) / unit) * unit:.6g} s (for a string, eq. 18). Use {smaller}; or "
+        "fewer nodes; or scheme: midpoint."
     )
+
+
+def _dividing(period_s: float, limit_s: float) -> float:
+    """The longest step within the limit that is a short decimal fraction of the period."""
+    least = period_s / limit_s
+    decade = 10 ** max(math.floor(math.log10(least)) - 1, 0)
+    return period_s / next(count for each in _ROUND_COUNTS if (count := each * decade) >= least)
 
 
 def warnings(model: FieldModel) -> list[str]:
