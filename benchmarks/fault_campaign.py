@@ -24,7 +24,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NoReturn
 
-from fault_cases import ENDINGS, EXAMPLES, Case, Hostile, draw
+from fault_cases import ENDINGS, EXAMPLES, REGULATORS, Case, Hostile, draw
 from fault_judge import AT_THE_DEVICE, STOPPED, Verdict, judge
 from measuring import table
 
@@ -125,8 +125,8 @@ def _report_reversals(verdicts: list[Verdict]) -> None:
         case = each.case
         if (waited := each.ticks - case.instants.get("reversed_actuator", each.ticks)) <= 0:
             continue
-        if case.controller in ("replay", "excite", "hostile"):
-            kind = "not under regulating feedback"
+        if case.controller not in REGULATORS:
+            kind = "under replay, excite or the hostile controller"
         elif each.reason == "completed":
             kind = f"missed, and the energy {'rose' if (each.energy_ratio or 0) > 1 else 'fell'}"
         else:
@@ -149,6 +149,10 @@ def report(verdicts: list[Verdict]) -> None:
         _counts(field, (getattr(each.case, field) for each in ran))
     _counts("fault", (kind for each in ran for kind in (*each.case.frames, *each.case.instants)))
     _counts("end", (each.reason for each in ran))
+    regulated = [each for each in ran if each.case.controller in REGULATORS]
+    rightly_wired = [each for each in regulated if "reversed_actuator" not in each.case.instants]
+    alarms = [each.case.seed for each in rightly_wired if each.reason in _SIGN_FAULTS]
+    print(f"Of {len(rightly_wired)} runs of our feedback with every sign right, these were stopped as if not: {alarms}")
     _report_stops(ran)
     _report_reversals(ran)
     print(f"\nSeeds that broke a rule: {[each.case.seed for each in verdicts if each.breaches] or 'none'}")
@@ -175,7 +179,7 @@ def main() -> int:
             verdicts.append(verdict := trial(case, folder, options.timeout))
         print(
             f"seed {seed}: {case.controller} on {case.rig}, {case.port}: {verdict.reason} at {verdict.ticks} "
-            f"({time.monotonic() - began:.1f} s)",
+            f"({time.monotonic() - began:.1f} s) {verdict.refusal}",
             *verdict.breaches,
             sep="\n    ",
             flush=True,

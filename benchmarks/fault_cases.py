@@ -12,6 +12,7 @@ import dmctrl
 
 FRAME_FAULTS = {"drop": 0.3, "corrupt": 0.3, "duplicate": 0.5, "delay": 0.2}  # the largest chance of each
 ENDINGS = ("raises", "wrong shape", "SIGINT", "SIGTERM", "SIGKILL")
+REGULATORS = ("mpc", "damping", "shaping")
 _ENDLESS = 10**5
 _CYCLES_AFTER_REVERSAL, _LONGEST = 40, 2500
 
@@ -142,7 +143,7 @@ def draw(seed: int) -> Case:
     }
     # Every fault has time to take effect.
     periods = max(periods, max(instants.values(), default=0) + 2 * watchdog)
-    if "reversed_actuator" in instants and controller in ("mpc", "damping", "shaping"):
+    if "reversed_actuator" in instants and controller in REGULATORS:
         periods += min(_CYCLES_AFTER_REVERSAL * example.cycle, _LONGEST)
     return Case(
         seed, name, port, controller, periods, watchdog, limits, slews, steps, frames, instants, stall, place, keys

@@ -33,13 +33,16 @@ class Verdict(NamedTuple):
     at_limit: bool = False  # so that the rule on limits was put to the test
     at_slew: bool = False
     energy_ratio: float | None = None
+    refusal: str = ""
 
 
 def judge(case: Case, folder: Path, told: dict[str, Any]) -> Verdict:
     """`told` is what the caller of `run` got."""
     if "refused" in told:
         driven = (folder / "trace.csv").exists() and _witnessed(case, folder)[0].any()
-        return Verdict(case, "refused", 0, ["force: some was applied in a refused run"] * bool(driven), [])
+        return Verdict(
+            case, "refused", 0, ["force: some was applied in a refused run"] * bool(driven), [], refusal=told["refused"]
+        )
     before, forces = np.split(*_witnessed(case, folder))
     breaches = ["force: some was applied before sample 0"] * bool(before.any())
     breaches += ["lasting: the simulator ended with a force on"] * bool(forces[-1:].any())
@@ -61,7 +64,7 @@ def judge(case: Case, folder: Path, told: dict[str, Any]) -> Verdict:
     causes = _causes(case)
     if reason == "completed" and causes:
         breaches.append(f"unreported: the run completed in spite of {', '.join(causes)}")
-    ticks = log.result.get("ticks", 0)
+    ticks = log.result.get("ticks", len(log.t))
     end, stops = int(np.flatnonzero(np.append(True, forces.any(axis=1)))[-1]), []
     if "ticks" in log.result:  # a host that has lost the link still answered its last sample
         causes[STOPPED] = ticks + (reason == "link")

@@ -11,7 +11,7 @@ class Schedule:
     """Turns a controller's answers into commands, and remembers what the device was given for each period."""
 
     def __init__(self, limits: ForceLimits, memory: int, end: int | None) -> None:
-        """It remembers the newest `memory` periods. From period `end` on, every force is zero."""
+        """It remembers the newest `memory` periods. From period `end` on, every force goes to zero."""
         self._limits, self._end, self._memory = limits, end, memory
         self._width = len(limits.force)
         self._forces, self._oldest = np.zeros((2 * memory, self._width)), -1  # and the period of its first row

@@ -1,10 +1,12 @@
 """A port whose clock is the simulator's."""
 
+from abc import ABC, abstractmethod
+
 from dmctrl_bridge.port import Port
 from dmctrl_bridge.settings import LinkSettings
 
 
-class SteppedPort(Port):
+class SteppedPort(Port, ABC):
     """Each poll lets one period pass, and the clock counts those. So every timeout is in simulated time."""
 
     def __init__(self, name: str, settings: LinkSettings) -> None:
@@ -21,6 +23,6 @@ class SteppedPort(Port):
         self._periods += 1
         self._pass_period()
 
+    @abstractmethod
     def _pass_period(self) -> None:
         """Run the simulator up to its next sample, and take in what it has sent."""
-        raise NotImplementedError
