@@ -154,8 +154,8 @@ def test_another_baud_rate(sim2_plan):
 @pytest.mark.parametrize(
     ("arguments", "packages"),
     [
-        ("run lab_string --port sim:avr --duration 1", avr_chip.PACKAGES),
-        ("sim lab_string --board avr --link port", avr_chip.PACKAGES),
+        ("run paper_sim2 --controller none --port sim:avr --duration 1", avr_chip.PACKAGES),
+        ("sim paper_sim2 --board avr --link port", avr_chip.PACKAGES),
         ("firmware build uno", "gcc-avr avr-libc"),
         ("firmware build stm32f405", "gcc-arm-none-eabi"),
     ],

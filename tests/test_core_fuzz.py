@@ -55,15 +55,19 @@ class Pair:
 
 def spoiled(generator, frames):
     """Random bytes, a mutated frame, or random fields under a valid CRC."""
-    chance, below = generator.random, generator.randrange
+    chance = generator.random
+
+    def below(end, start=0):  # several times as quick as randrange
+        return start + int(chance() * (end - start))
+
     if (kind := chance()) < 0.2:
-        return generator.randbytes(below(1, 40 if kind < 0.19 else 300))
+        return generator.randbytes(below(40 if kind < 0.19 else 300, start=1))
     if kind < 0.35:
-        body = bytes([generator.choice((2, 3, 3, 5, 5, 0x83, below(7, 256)))]) + generator.randbytes(below(20))
+        body = bytes([(2, 3, 3, 5, 5, 0x83, below(256, start=7))[below(7)]]) + generator.randbytes(below(20))
         return b"\0" + cobs.encode(body + struct.pack("<H", crc_hqx(body, 0xFFFF))) + b"\0"
-    frame = generator.choice(frames)
+    frame = frames[below(len(frames))]
     while True:
-        at, mutant = below(1, len(frame) - 1), bytearray(frame)
+        at, mutant = below(len(frame) - 1, start=1), bytearray(frame)
         if kind < 0.6:
             mutant[at] ^= 1 << below(8)
         else:
