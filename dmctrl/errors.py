@@ -3,25 +3,38 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_LONGEST_WORD = 200  # matching is quadratic in it
+
 
 class DmctrlError(Exception):
-    """Base of every error whose message is meant for the user."""
+    """Base of every error that dmctrl raises on purpose. `str(error)` is a message meant for the user."""
 
 
 class InputError(DmctrlError):
-    """A file, a value or a port is wrong. The message gives the place, the cause and the mend."""
+    """A file, a value or a port is wrong, or an output cannot be written. A command exits with 2.
+
+    The message gives the place, the cause and the mend.
+    """
 
 
 class NoSolutionError(DmctrlError):
-    """The input is well formed but has no answer: a solver failed, or the motion or loop is unstable."""
+    """The input is well formed but has no answer. A command exits with 3.
+
+    The limits cannot be kept, a solver did not converge, or the motion or the loop is unstable.
+    """
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """The mend for an unknown name, as a sentence."""
-    known = {choice.lower(): choice for choice in choices}
-    if close := get_close_matches(word.lower(), known, n=1):
+    known = {choice.lower(): printable(choice) for choice in choices}
+    if close := get_close_matches(word[:_LONGEST_WORD].lower(), known, n=1):
         return f"Did you mean '{known[close[0]]}'?"
     return f"Choose from: {', '.join(known.values())}." if known else "None is defined."
+
+
+def printable(text: str) -> str:
+    """With an escape for each character that a terminal would obey, or that a file or a picture cannot hold."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 def quoted(value: object, longest: int = 60) -> str:

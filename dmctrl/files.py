@@ -2,11 +2,12 @@
 
 import codecs
 import csv
-import io
+import errno
 import math
 import os
 import re
 import secrets
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,10 +15,15 @@ from typing import BinaryIO
 
 import numpy as np
 
-from dmctrl.errors import InputError
+from dmctrl.errors import InputError, printable, quoted
 from dmctrl.types import Array, StrPath
 
-_CSV_BLOCK_ROWS = 4096
+_CSV_BLOCK_VALUES = 100_000
+_WRITE_FAILURES = {
+    errno.ENOSPC: "the disk is full. Free some space, or write to another disk.",
+    errno.EDQUOT: "your disk quota is used up. Free some space, or write to another disk.",
+    errno.EFBIG: "the file is larger than this disk or 'ulimit -f' allows. Raise that limit, or write to another disk.",
+}
 
 
 def shipped(folder: str) -> Path:
@@ -37,6 +43,12 @@ def open_input(path: StrPath, what: str) -> BinaryIO:
         raise InputError(f"{path}: no such file. Check the path of the {what}.") from None
     except OSError as error:
         raise InputError(f"{path}: cannot read the {what}: {error.strerror}. Check the path.") from None
+    except ValueError:
+        raise _not_a_path(path) from None
+
+
+def _not_a_path(path: StrPath) -> InputError:
+    return InputError(f"{quoted(str(path))}: no path here can hold these characters. Choose another name.")
 
 
 def decode(data: bytes) -> str:
@@ -54,21 +66,34 @@ def decode(data: bytes) -> str:
 
 
 def cannot_write(path: StrPath, error: OSError) -> InputError:
-    return InputError(f"{path}: cannot write here: {error.strerror}. Choose another path.")
+    cause = _WRITE_FAILURES.get(error.errno or 0, f"{error.strerror or error}. Choose another path.")
+    return InputError(f"{path}: cannot write here: {cause}")
 
 
 def check_output(path: StrPath, *others: StrPath | None) -> None:
     """Refuse, before any long work, an output path that cannot work or that is one of the job's other files."""
     try:
-        target = Path(path).resolve()
-        if target.exists() and not target.is_file():
+        target = Path(os.path.realpath(path))  # unlike Path.resolve, it takes a loop of links
+        if os.path.lexists(target) and not target.is_file():
             raise InputError(f"{path}: this is a folder or a device. Give the name of a file to write.")
         if not target.parent.is_dir():
             raise InputError(f"{path}: the folder {Path(path).parent} does not exist. Create it first.")
+        if not all(os.access(each, os.W_OK) for each in (target.parent, target) if each.exists()):
+            raise InputError(f"{path}: cannot write here: it or its folder is read-only. Choose another path.")
     except OSError as error:
         raise cannot_write(path, error) from None
-    if any(other is not None and Path(other).resolve() == target for other in others):
+    except ValueError:
+        raise _not_a_path(path) from None
+    if any(other is not None and _is_same(other, target) for other in others):
         raise InputError(f"{path}: the command also uses this file, and would overwrite it. Choose another name.")
+
+
+def _is_same(path: StrPath, target: Path) -> bool:
+    """Also by another letter case, on a disk that ignores it."""
+    try:
+        return Path(os.path.realpath(path)) == target or target.samefile(path)
+    except (OSError, ValueError):
+        return False
 
 
 @contextmanager
@@ -79,25 +104,37 @@ def write_whole(path: StrPath) -> Iterator[BinaryIO]:
     partial = target.with_name(f".dmctrl-{secrets.token_hex(6)}.part")
     try:
         with partial.open("xb") as stream:
+            with suppress(OSError):  # there is no earlier file, or the disk keeps no permissions
+                shutil.copymode(target, partial)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
         partial.replace(target)
     except OSError as error:
         raise cannot_write(path, error) from None
+    except ValueError as error:
+        # Stopped between two entries, a zip file fails as it closes, and so hides what stopped it.
+        if isinstance(stop := error.__context__, KeyboardInterrupt | SystemExit):
+            raise stop from None
+        raise
     finally:
         with suppress(OSError):
             partial.unlink()
 
 
+def text_cell(text: str) -> str:
+    """Text for a CSV file, on one line and marked so that no spreadsheet runs it as a formula."""
+    text = printable(" ".join(text.splitlines()))
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def write_csv(path: StrPath, columns: Mapping[str, Array]) -> None:
     """One header row, then numbers that read back exactly. NaN, an unknown value, is an empty cell."""
     table = np.column_stack(list(columns.values())) + 0.0  # adding zero turns -0.0 into 0.0
+    rows = _CSV_BLOCK_VALUES // table.shape[1] + 1
     with write_whole(path) as stream:
-        text = io.TextIOWrapper(stream, encoding="utf-8", newline="")
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(columns)
-        for start in range(0, len(table), _CSV_BLOCK_ROWS):
-            block = table[start : start + _CSV_BLOCK_ROWS].tolist()
+        writer = csv.writer(codecs.getwriter("utf-8")(stream), lineterminator="\n")
+        writer.writerow(map(text_cell, columns))
+        for start in range(0, len(table), rows):
+            block = table[start : start + rows].tolist()
             writer.writerows(["" if math.isnan(value) else value for value in row] for row in block)
-        text.detach()

@@ -1,22 +1,44 @@
 """Simulations and plans, and the .npz file that stores either."""
 
 import json
+import os
+import warnings
 import zipfile
 import zlib
 from dataclasses import dataclass, fields
 from tokenize import TokenError
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from dmctrl import audit, sketch
-from dmctrl.errors import InputError
+from dmctrl.errors import InputError, printable
 from dmctrl.files import open_input, write_csv, write_whole
 from dmctrl.types import Array, StrPath
 
 FORMAT = 1
-_MAX_UNPACKED_BYTES = 2**31
-_ACTUATOR_KEYS = frozenset({"name", "kind", "unit", "bandwidth", "limit"})
+_MAX_BYTES = 2**31  # packed or unpacked
+_MAX_META_BYTES = 2**26
+_NUMBER = (int, float)
+_NUMBER_OR_NONE = (*_NUMBER, type(None))
+# What a reader of `meta` may rely on. A list stands for a list of any length.
+_META = {
+    "version": str,
+    "rig": dict,
+    "model": {"step": _NUMBER},
+    "model_hash": str,
+    "period": _NUMBER,
+    "rest_energy": _NUMBER,
+    "coordinates": [str],
+    "actuators": [{"name": str, "kind": str, "unit": str, "bandwidth": _NUMBER_OR_NONE, "limit": _NUMBER_OR_NONE}],
+    "sensors": [{"name": str, "unit": str}],
+}
+_GRID_META = {
+    "actuators": [{"at": (*_NUMBER, list), "width": (*_NUMBER, list), "field": str}],
+    "sensors": [{"at": (*_NUMBER, list)}],
+}
+_LINKAGE_META = {"actuators": [{"on": dict}], "reactions": [str]}
+_PLAN_META = {"cost": _NUMBER, "settle_step": int}
 
 
 def by_node(displacement: Array) -> Array:
@@ -26,17 +48,28 @@ def by_node(displacement: Array) -> Array:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Trajectory:
-    """A motion at the steps k = 1..K."""
+    """A motion at the steps k = 1..K, as `simulate` returns it. Row i of each array is step k = i + 1.
 
-    t: Array  # K (s)
-    q: Array  # K x coordinates, named in meta["coordinates"]
-    energy: Array  # K (J); row k is the energy between steps k and k + 1
-    energy_flows: Array  # J up to that instant: each actuator's work, then dissipated, then a column of zeros
-    x: Array | None = None  # L (m), on a grid
-    y: Array | None = None  # M (m), on a rectangle
-    U: Array  # K x L, or K x L x M (m): the first field at every node. For a linkage it is q
-    reactions: Array | None = None  # K x joints x components, named in meta["reactions"]
-    meta: dict[str, Any]  # the resolved rig, the model and its hash, the version
+    Attributes:
+        t: K times (s), from 0.
+        q: K x coordinates (m or rad): each field at its free nodes, or a linkage's, named in meta["coordinates"].
+        U: K x L on a line, or K x L x M on a rectangle (m): the first field at every node. For a linkage it is q.
+        x, y: The L and M positions of the nodes (m). None for an axis that the model lacks.
+        energy: K energies (J). Row k is the energy between steps k and k + 1.
+        energy_flows: K x (actuators + 2), in J up to that instant: each actuator's work, what damping took, and zeros.
+        reactions: K x joints x components (N and N m) of a linkage, named in meta["reactions"]. Else None.
+        meta: The resolved `rig`, the `model` and its `model_hash`, the channels and the `version`, as plain values.
+    """
+
+    t: Array
+    q: Array
+    energy: Array
+    energy_flows: Array
+    x: Array | None = None
+    y: Array | None = None
+    U: Array
+    reactions: Array | None = None
+    meta: dict[str, Any]
 
     def __repr__(self) -> str:
         unit = "coordinates" if self.x is None else "nodes"
@@ -54,11 +87,12 @@ class Trajectory:
 
     @property
     def actuators(self) -> list[str]:
+        """Their names, in the order of the columns of `force` and `energy_flows`."""
         return [actuator["name"] for actuator in self.meta["actuators"]]
 
     @property
     def points(self) -> dict[str, Array]:
-        """Each of a linkage's, as K x axes (m)."""
+        """Each point of a linkage of bodies by name, as K x axes (m). Empty for any other model."""
         return sketch.points(self.meta["sketch"], self.q) if "sketch" in self.meta else {}
 
     @property
@@ -73,7 +107,7 @@ class Trajectory:
         return {name: values for name, values in arrays.items() if isinstance(values, np.ndarray)}
 
     def save(self, path: StrPath) -> None:
-        """Write the .npz file, whole or not at all."""
+        """Write the .npz file, whole or not at all. Raises InputError if it cannot, as on a full disk."""
         entries: dict[str, Any] = {"format": FORMAT, "meta": json.dumps(self.meta), **self._arrays()}
         with write_whole(path) as stream:
             np.savez(stream, **entries)
@@ -81,19 +115,25 @@ class Trajectory:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Plan(Trajectory):
-    """Optimal forces, and the motion that they give."""
+    """Optimal forces, and the motion that they give, as `plan` and `load_plan` return them.
 
-    force: Array  # K x actuators (N), in the rig's order; the first and last rows are zero
-    target: Array  # where U was to go
+    Attributes, beside those of Trajectory:
+        force: K x actuators, in the rig's order and each actuator's unit (N by default): what is commanded, before
+            the actuator's lag. The first and last rows are zero.
+        target: Where U was to go, in its shape and unit. Zero if the rig gives none.
+    """
+
+    force: Array
+    target: Array
 
     @property
     def F(self) -> Array:
-        """The input of eq. (10): an impulse (N s) of the opposite sign, -h force."""
+        """K x actuators: the input of eq. (10), an impulse (N s) of the opposite sign, -h force."""
         return -self.meta["model"]["step"] * self.force
 
     @property
     def cost(self) -> float:
-        """The value of eq. (11)."""
+        """The value of `plan.cost` that the forces reach: by default eq. (11)."""
         return float(self.meta["cost"])
 
     @property
@@ -112,6 +152,8 @@ class Plan(Trajectory):
         for prefix, values in (("force", self.force), ("F", self.F)):
             columns |= {f"{prefix}.{name}": each for name, each in zip(self.actuators, values.T, strict=True)}
         columns["energy"] = self.energy
+        for name in columns.keys() & self.meta["coordinates"]:
+            raise InputError(f"{path}: a coordinate and another column would both be '{name}'. Rename it in the rig.")
         if self.x is not None:
             first_field = self.meta["coordinates"][0].partition(".")[0]
             nodes = (".".join(str(each + 1) for each in node) for node in np.ndindex(self.U.shape[1:]))
@@ -120,7 +162,10 @@ class Plan(Trajectory):
 
 
 def load_plan(path: StrPath) -> Plan:
-    """Read a file that `Plan.save` or `dmctrl plan` wrote."""
+    """Read a file that `Plan.save` or `dmctrl plan` wrote.
+
+    Raises InputError if it is cut short, damaged, a simulation, another program's or in a newer format.
+    """
     trajectory = load_trajectory(path)
     if not isinstance(trajectory, Plan):
         raise InputError(f"{path}: this is a simulation and holds no forces. Make a plan with 'dmctrl plan'.")
@@ -130,56 +175,82 @@ def load_plan(path: StrPath) -> Plan:
 def load_trajectory(path: StrPath) -> Trajectory:
     """Read a simulation or a plan."""
     with open_input(path, "plan") as stream:
+        start = stream.read(2)
         try:
-            with zipfile.ZipFile(stream) as archive:
-                if sum(entry.file_size for entry in archive.infolist()) > _MAX_UNPACKED_BYTES:
-                    raise InputError(f"{path}: it unpacks to more than 2 GB, which no plan does.")
+            _check_sizes(stream)
             stream.seek(0)
-            with np.load(stream, allow_pickle=False) as entries:
-                if int(entries["format"]) > FORMAT:
+            with np.load(stream, allow_pickle=False) as entries, warnings.catch_warnings(action="ignore"):
+                if not {"format", "meta"} <= set(entries):
+                    raise ValueError("'format' or 'meta' is missing, so another program wrote it")
+                if (version := int(entries["format"])) > FORMAT:
                     raise InputError(
-                        f"{path}: it has format {entries['format']}, and this dmctrl reads up to {FORMAT}. "
-                        "Upgrade dmctrl."
+                        f"{path}: it has format {version}, and this dmctrl reads up to {FORMAT}. Upgrade dmctrl."
                     )
                 return _checked(entries)
         except (zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError, TokenError):
-            cause = "it is not an .npz file, or it is cut short"
-        except KeyError as error:
-            cause = f"an entry is missing: {error.args[0]}"
-        except (ValueError, TypeError, MemoryError, RuntimeError) as error:
-            cause = str(error)
+            cause = "it is cut short or damaged" if b"PK".startswith(start) else "it is not an .npz file"
+        except (ValueError, TypeError, MemoryError, RuntimeError, OverflowError, SyntaxError) as error:
+            cause = printable(str(error)[:200])
     raise InputError(f"{path}: not a usable dmctrl plan ({cause}). Make it again with 'dmctrl plan'.")
 
 
+def _check_sizes(stream: BinaryIO) -> None:
+    if stream.seek(0, os.SEEK_END) > _MAX_BYTES:
+        raise ValueError("it has more than 2 GiB")
+    with zipfile.ZipFile(stream) as archive:
+        entries = archive.infolist()
+    if any(each.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for each in entries):
+        raise ValueError("it is not packed as NumPy packs")
+    if sum(each.file_size for each in entries) > _MAX_BYTES:
+        raise ValueError("it unpacks to more than 2 GiB")
+    if any(each.file_size > _MAX_META_BYTES for each in entries if each.filename.startswith("meta")):
+        raise ValueError("its 'meta' has more than 64 MiB")
+
+
 def _checked(entries: Any) -> Trajectory:
+    def array(name: str, *shape: int | None) -> Array:
+        """None stands for any length."""
+        if not isinstance(values := entries.get(name), np.ndarray):
+            raise ValueError(f"its entry '{name}' is missing")
+        fits = values.ndim == len(shape) and all(
+            each in (None, has) for each, has in zip(shape, values.shape, strict=True)
+        )
+        if not (fits and values.dtype.kind in "fi" and values.itemsize >= 4 and np.isfinite(values).all()):
+            raise ValueError(f"'{name}' has the wrong shape or type, or holds NaN or infinity")
+        return values.astype(float, copy=False)
+
     meta = json.loads(str(entries["meta"]))
-    steps, nodes = len(entries["t"]), {axis: len(entries[axis]) for axis in "xy" if axis in entries}
-
-    def array(name: str, *shape: int) -> Array:
-        values = entries[name].astype(float, casting="same_kind")
-        if values.shape != shape or not np.isfinite(values).all():
-            raise ValueError(f"'{name}' has the wrong shape, or holds NaN or infinity")
-        return values
-
-    if min([steps, *nodes.values()]) < 2:
-        raise ValueError("it holds no motion")
-    shapes = {"t": [steps], "q": [steps, len(meta["coordinates"])], "energy": [steps], "U": [steps, *nodes.values()]}
-    shapes["energy_flows"] = [steps, len(meta["actuators"]) + 2]
-    if not nodes:
-        shapes |= {"U": shapes["q"], "reactions": [steps, len(meta["reactions"]), entries["reactions"].shape[-1]]}
-    motion = {name: array(name if nodes or name != "U" else "q", *shape) for name, shape in shapes.items()}
-    motion |= {axis: array(axis, count) for axis, count in nodes.items()}
+    axes = {axis: array(axis, None) for axis in "xy" if axis in entries}
+    _check_meta(meta, _META, _GRID_META if axes else _LINKAGE_META, _PLAN_META if "force" in entries else {})
+    t, actuators = array("t", None), len(meta["actuators"])
+    if not all(len(each) > 1 and (np.diff(each) > 0).all() for each in (t, *axes.values())):
+        raise ValueError("it holds no motion: its times or positions do not rise")
+    motion = {"t": t, "q": array("q", len(t), len(meta["coordinates"])), "energy": array("energy", len(t)), **axes}
+    motion["energy_flows"] = array("energy_flows", len(t), actuators + 2)
+    if axes:
+        motion["U"] = array("U", len(t), *map(len, axes.values()))
+    else:
+        motion |= {"U": motion["q"], "reactions": array("reactions", len(t), len(meta["reactions"]), None)}
     if "force" not in entries:
         return Trajectory(**motion, meta=meta)
-    target = array("target", *shapes["U"]) if "target" in entries else np.zeros(shapes["U"])
-    plan = Plan(**motion, meta=meta, force=array("force", steps, len(meta["actuators"])), target=target)
+    target = array("target", *motion["U"].shape) if "target" in entries else np.zeros(motion["U"].shape)
+    plan = Plan(**motion, meta=meta, force=array("force", len(t), actuators), target=target)
     if not np.allclose(array("F", *plan.force.shape), plan.F, rtol=1e-9, atol=0):
         raise ValueError("'F' is not -h times 'force'")
     if plan.force[[0, -1]].any():
         raise ValueError("the first and last rows of 'force' are not zero")
-    described = all(
-        set(each) >= _ACTUATOR_KEYS | ({"at", "field", "width"} if nodes else {"on"}) for each in meta["actuators"]
-    )
-    if not (described and meta["model_hash"] and meta["period"] > 0 and 1 <= meta["settle_step"] <= steps):
+    if not (meta["period"] > 0 and 1 <= meta["settle_step"] <= len(t)):
         raise ValueError("its 'meta' is damaged")
     return plan
+
+
+def _check_meta(meta: Any, *patterns: Any) -> None:
+    def fits(value: Any, pattern: Any) -> bool:
+        if isinstance(pattern, dict):
+            return isinstance(value, dict) and all(key in value and fits(value[key], pattern[key]) for key in pattern)
+        if isinstance(pattern, list):
+            return isinstance(value, list) and all(fits(each, pattern[0]) for each in value)
+        return isinstance(value, pattern)
+
+    if not all(fits(meta, pattern) for pattern in patterns):
+        raise ValueError("its 'meta' is damaged")
