@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from dmctrl import InputError
-from dmctrl.mechanics.expression import evaluate
+from dmctrl.mechanics.expression import derivative, evaluate, parse, symbol, vectorize
 
 X = np.array([0.25, 0.5])
 
@@ -23,6 +23,8 @@ X = np.array([0.25, 0.5])
         ("sin(pi*x)", np.sin(np.pi * X)),
         ("x*10**20", X * 1e20),
         ("\N{MINUS SIGN}x", -X),
+        ("1 \N{EN DASH} 2\N{MULTIPLICATION SIGN}x", 1 - 2 * X),
+        ("max(0,x,0.3)", [0.3, 0.5]),
     ],
 )
 def test_values(text, expected):
@@ -79,11 +81,28 @@ def test_an_expression_cannot_run_code(text):
         ("0,5*x", "decimal point"),
         ("sine(x)", "Did you mean 'sin'"),
         ("1j", "not arithmetic"),
+        ("min(x, 0,3)", "decimal comma"),
+        ("(-abs(x)/2)**(1/3)", "finite"),
     ],
 )
 def test_refusals_name_the_cause(text, cause):
     with pytest.raises(InputError, match=cause):
         evaluate(text, X, {})
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("abs(x/a)**3", 6 * X / 8),
+        ("abs(log(x))", 1 / X**2),
+        ("sign(x/a)*x**2", [2, 2]),
+        ("cosh(sqrt(x))", np.cosh(X**0.5) / (4 * X) - np.sinh(X**0.5) / (4 * X**1.5)),
+        ("max(x, 0.3, -1/a)**2", [0, 2]),
+    ],
+)
+def test_second_derivatives_take_every_part_for_real(text, expected):
+    second = derivative(derivative(parse(text, "xa"), symbol("x")), symbol("x"))
+    np.testing.assert_allclose(vectorize([second], "xa")(X, 2.0)[0], expected)
 
 
 def test_random_expressions_agree_with_python():

@@ -12,6 +12,8 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 import sympy
@@ -22,7 +24,11 @@ from dmctrl.types import Array
 MAX_LENGTH = 2000
 MAX_DEPTH = 60
 MAX_EXPONENT = 100
+MAX_NESTING = 10  # of functions and powers
+MAX_COMPARED = 40  # arguments of all its min and max, which SymPy compares in pairs
+MAX_DERIVED_SIZE = 50_000  # operations in all its second derivatives
 _LARGEST_EXACT = 10**9
+_LARGEST_EXACT_CONSTANT = 12  # operations
 _LARGEST_VALUE = 1e30
 
 _FUNCTIONS = {
@@ -43,10 +49,39 @@ _OPERATORS = {
     ast.Pow: operator.pow,
 }
 RESERVED_NAMES = frozenset({"pi", *_FUNCTIONS})
+_OF_A_REAL = ("abs", "sign", "sinh", "cosh", "tanh")
+_PASTED = str.maketrans(
+    {"^": "**", "\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{MULTIPLICATION SIGN}": "*", "\N{MIDDLE DOT}": "*"}
+)
 
 # Python's keywords, `lambda` above all, are fair names for a parameter; they are marked while parsing.
 _KEYWORD = re.compile(rf"\b({'|'.join(keyword.kwlist)})\b")
 _KEYWORD_MARK = "__keyword"
+
+
+class _Real(sympy.Function):  # type: ignore[misc]
+    """Its argument, declared to be real.
+
+    SymPy takes u/a, sqrt(u) and log(u) for complex. Under the functions `_OF_A_REAL` it then multiplies them out
+    into real and imaginary parts, which takes unbounded time and leaves derivatives that cannot be evaluated.
+    """
+
+    is_real = True
+
+    @classmethod
+    def eval(cls, argument: sympy.Expr) -> sympy.Expr | None:
+        return argument if argument.is_number or argument.is_polynomial() else None
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return sympy.S.One
+
+    def as_real_imag(self, deep: bool = True, **hints: Any) -> tuple[Self, sympy.Expr]:
+        return self, sympy.S.Zero
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"({printer._print(self.args[0])})"
+
+    _latex = _numpycode = _sympystr
 
 
 def symbol(name: str) -> sympy.Symbol:
@@ -55,7 +90,37 @@ def symbol(name: str) -> sympy.Symbol:
 
 def parse(text: str, names: Iterable[str]) -> sympy.Expr:
     """The expression that `text` spells, in the symbols `names`."""
-    return _convert(_syntax_tree(text), {name: symbol(name) for name in names}, depth=0)
+    return _parsed(text, tuple(names))
+
+
+@lru_cache(1024)
+def _parsed(text: str, names: tuple[str, ...]) -> sympy.Expr:
+    tree = _syntax_tree(text)
+    if sum(len(each.args) for each in _comparisons(tree)) > MAX_COMPARED:
+        raise InputError(f"min and max may have {MAX_COMPARED} arguments in all. Use fewer, or a table for a shape.")
+    parsed = _convert(tree, {name: symbol(name) for name in names}, depth=0, nesting=0)
+    if _derived_sizes(parsed)[2] > MAX_DERIVED_SIZE:
+        raise InputError(
+            f"the expression's second derivatives would have more than {MAX_DERIVED_SIZE:,} operations. Write a long "
+            "product as a sum of shorter ones."
+        )
+    return parsed
+
+
+def _derived_sizes(expression: sympy.Expr) -> tuple[int, int, int]:
+    """About how many operations it has, and all its first and second derivatives, without taking them."""
+    if not expression.args:
+        return 1, int(expression.is_Symbol), 0
+    parts = list(map(_derived_sizes, expression.args))
+    size, first, second = map(sum, zip(*parts, strict=True))
+    # The product and chain rules copy the whole, once for each part that varies.
+    copies = 0 if expression.is_Add else sum(part[1] > 0 for part in parts)
+    return size + 1, copies * size + first, copies**2 * size + 2 * copies * first + second
+
+
+def _comparisons(tree: ast.expr) -> list[ast.Call]:
+    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    return [call for call in calls if isinstance(call.func, ast.Name) and call.func.id in ("min", "max")]
 
 
 def names_in(text: str) -> set[str]:
@@ -77,7 +142,8 @@ def vectorize(expressions: Sequence[sympy.Expr], names: Sequence[str]) -> Callab
 def _vectorized(expressions: tuple[sympy.Expr, ...], names: tuple[str, ...]) -> Callable[..., list[Array | float]]:
     # Names of our own, since a user's may be a keyword or hide one of numpy's.
     safe = {symbol(name): symbol(f"a{place}") for place, name in enumerate(names)}
-    renamed = [each.xreplace(safe) for each in expressions]
+    # SymPy's own code for a step fails where it compares an array and a number at once.
+    renamed = [each.xreplace(safe).replace(sympy.Heaviside, sympy.Function("heaviside")) for each in expressions]
     return sympy.lambdify(list(safe.values()), renamed, "numpy", cse=True, docstring_limit=0)
 
 
@@ -128,24 +194,41 @@ def place_text(point: Iterable[float]) -> str:
 def _syntax_tree(text: str) -> ast.expr:
     if len(text) > MAX_LENGTH:
         raise InputError(f"the expression has {len(text)} characters; the limit is {MAX_LENGTH}. Shorten it.")
-    source = " ".join(text.split()).replace("^", "**").replace("\N{MINUS SIGN}", "-")
+    source = " ".join(text.split()).translate(_PASTED)
     if "#" in source:
         raise InputError(f"{quoted(text)} holds a '#'. Put a comment outside the expression.")
+    source = _KEYWORD.sub(rf"\1{_KEYWORD_MARK}", source)
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(_KEYWORD.sub(rf"\1{_KEYWORD_MARK}", source), mode="eval").body
+            tree = ast.parse(source, mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise InputError(
             f"cannot read the expression {quoted(text)}. Check its brackets, and write products as 2*x."
         ) from None
+    for call in _comparisons(tree):
+        _check_commas(call, source.encode())
+    return tree
 
 
-def _convert(node: ast.expr, symbols: Mapping[str, sympy.Symbol], depth: int) -> sympy.Expr:
+def _check_commas(call: ast.Call, source: bytes) -> None:
+    """min(x, 0,3) is valid, but hardly meant."""
+    gaps = [source[(one.end_col_offset or 1) - 1 : other.col_offset + 1] for one, other in pairwise(call.args)]
+    if any(b", " in gap for gap in gaps) and (tight := [gap for gap in gaps if re.fullmatch(rb"\d,\d", gap)]):
+        raise InputError(
+            f"'{tight[0].decode()}' in {_show(call)} may hold a decimal comma. Write decimals with a point, and put "
+            "a space after a comma between arguments."
+        )
+
+
+def _convert(node: ast.expr, symbols: Mapping[str, sympy.Symbol], depth: int, nesting: int) -> sympy.Expr:
     if depth > MAX_DEPTH:
-        raise InputError(f"the expression is more than {MAX_DEPTH} operations deep. Simplify it.")
+        raise InputError(f"the expression is more than {MAX_DEPTH} operations deep. Bracket parts of a long sum.")
+    nesting += isinstance(node, ast.Call) or (isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow))
+    if nesting > MAX_NESTING:
+        raise InputError(f"functions and powers are nested more than {MAX_NESTING} deep. Simplify the expression.")
 
     def operand(child: ast.expr) -> sympy.Expr:
-        return _convert(child, symbols, depth + 1)
+        return _convert(child, symbols, depth + 1, nesting)
 
     match node:
         case ast.Constant(value=int() | float() as number):
@@ -161,9 +244,12 @@ def _convert(node: ast.expr, symbols: Mapping[str, sympy.Symbol], depth: int) ->
             left, right = operand(node.left), operand(node.right)
             if isinstance(operation, ast.Pow):
                 _check_exponent(right, node)
+                if right.is_Rational and right.q > MAX_EXPONENT:  # an exact root takes powers that high
+                    right = sympy.Float(right, 17)
             return _apply(_OPERATORS[type(operation)], [left, right], node)
         case ast.Call(func=ast.Name(id=name), keywords=[]):
-            return _apply(_function(name, len(node.args)), [operand(each) for each in node.args], node)
+            function, operands = _function(name, len(node.args)), [operand(each) for each in node.args]
+            return _apply(function, list(map(_Real, operands)) if name in _OF_A_REAL else operands, node)
     raise InputError(
         f"{_show(node)} is not arithmetic. Use numbers with a decimal point, names, + - * / ^ and functions."
     )
@@ -211,9 +297,11 @@ def _apply(function: Callable[..., sympy.Expr], operands: list[sympy.Expr], node
 
 def _bounded(result: sympy.Expr, node: ast.expr) -> sympy.Expr:
     """Refuse what is not a finite real, and keep numbers small so that SymPy's exact arithmetic stays quick."""
-    numbers = {result} if result.is_number else result.atoms(sympy.Number)
+    numbers = {each for each in (result, *result.atoms(sympy.Number, sympy.Pow)) if each.is_number}
     if result.has(sympy.zoo, sympy.nan, sympy.I) or not all(map(_is_finite_real, numbers)):
         raise InputError(f"{_show(node)} is not a finite real number. Correct it.")
+    if result.is_number and len(list(sympy.preorder_traversal(result))) > _LARGEST_EXACT_CONSTANT:
+        return sympy.Float(float(result), 17)
     for power in result.atoms(sympy.Pow):
         _check_exponent(power.exp, node)
     long = (each for each in result.atoms(sympy.Rational) if max(abs(each.p), each.q) > _LARGEST_EXACT)
