@@ -97,12 +97,14 @@ def test_two_inputs_in_a_matlab_file():
     assert_modes(identify_modes("a.mat", inputs=["u.1", "u.2"]))
 
 
-@pytest.mark.parametrize("form", ["parts", "conjugate", "decibels"])
+@pytest.mark.parametrize("form", ["parts", "conjugate", "decibels", "swapped"])
 def test_a_frequency_response(form):
     f = np.geomspace(1, 400, 1500) if form == "decibels" else np.arange(0, 400, 0.25)
     response = (HERTZ**2 / (HERTZ**2 - f[:, None] ** 2 + 2j * DAMPING * HERTZ * f[:, None])) @ SHAPES[:, 0]
     if form == "decibels":
         path = saved("w (rad/s),gain (dB),phase", 2 * np.pi * f, 20 * np.log10(abs(response)), np.angle(response, True))
+    elif form == "swapped":
+        path = saved("f,phase (deg),magnitude", f, np.angle(response, True), abs(response))
     else:
         path = saved("f,re,im", f, noisy(response.real), noisy(response.imag * (1 if form == "parts" else -1)))
     found = identify_modes(path, kind="frequency-response" if form == "decibels" else None)

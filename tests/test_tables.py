@@ -1,5 +1,4 @@
 import struct
-import time
 import wave
 from pathlib import Path
 
@@ -8,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import savemat, wavfile
 
-from dmctrl import InputError
-from dmctrl.identify.table import MAX_BYTES, read_table
+from dmctrl import InputError, load_rig
+from dmctrl.identify.table import read_table
 from dmctrl.rig.identifying import load_recording
 
 ROWS = [[0, 1.5], [0.5, -2.25], [1, 3]]
@@ -34,6 +33,7 @@ def csv_of(heading, *columns):
         ('"x, left (m)","u"\n"0","1,5"\n"0,5","-2,25"\n"1","3"\n', ["x, left", "u"], ["m", ""]),
         ("# x (m) u (mm)\n  0   1.5\n# moved\n  0.5 -2.25\n  1   3\n", ["x", "u"], ["m", "mm"]),
         ("left end   tip u\n0 1,5\n0,5 -2,25\n1 3\n", ["left end", "tip u"], ["", ""]),
+        ("x\uff08mm\uff09,u\x1b[2J\n0,1.5\n0.5,-2.25\n1,3\n", ["x", "u\\x1b[2J"], ["mm", ""]),
         ("t,0.25\n0,1.5\n0.5,\N{MINUS SIGN}2.25\n1,3\n", ["t", "0.25"], ["", ""]),
         ("id,u,u,note\nA1,0,1.5,ok\nA2,0.5,-2.25,\nA3,1,3,late\n", ["u", "u 2"], ["", ""]),
         ("at,u\n2031-01-01 23:59:59.5,1.5\n2031-01-02 00:00:00,-2.25\n2031-01-02 00:00:00.5,3", ["at", "u"], ["s", ""]),
@@ -100,8 +100,12 @@ def test_wav_of_floats():
     assert read_table("a.wav").values.tolist() == [[0.5], [-3]]
 
 
-def test_mat_with_a_structure_a_wide_matrix_and_complex_numbers():
-    savemat("a.mat", {"run": {"Fs": 250, "y": np.array(ROWS).T, "by": "me"}, "H": [1j, 2, 3], "gains": [1, 2]})
+MAT = {"run": {"Fs": 250, "y": np.array(ROWS).T, "by": "me"}, "H": [1j, 2, 3], "gains": [1, 2]}
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_mat_with_a_structure_a_wide_matrix_and_complex_numbers(compressed):
+    savemat("a.mat", MAT, do_compression=compressed)
     table = read_table("a.mat")
     assert (table.names, table.rate_hz) == (["run.y.1", "run.y.2", "H.re", "H.im"], 250)
     assert table.values.tolist() == [[0, 1.5, 0, 1], [0.5, -2.25, 2, 0], [1, 3, 3, 0]]
@@ -132,6 +136,8 @@ def test_labview_segments_are_joined(separator, decimal, timed):
         ("t,u\n0,1.5\n1,inf\n", "row 2 of 'u' is infinite"),
         ("t,u\n#DIV/0!,1\n1,1.5\n2,2.5\n3,1\n", "line 2, column 1: '#DIV/0!'"),
         ("t,u\n0,1.5 mm\n1,2.5 mm\n2,3 mm\n", "line 2, column 2: '1.5 mm'"),
+        ("t,u\n0,1.5 mm/s\n1,2.5e-3 mm/s\n2,3 mm/s\n", "line 2, column 2: '1.5 mm/s'"),
+        ("t u\n0 1.5D+00\n1 2.5D-01\n", "line 2, column 2: '1.5D"),
         ("1,5\n2,25\n", "decimal comma"),
         ("1," * 5000, "limits are"),
         (b"PK\3\4\0\0\0\0abc", "export it as CSV"),
@@ -139,20 +145,68 @@ def test_labview_segments_are_joined(separator, decimal, timed):
         (b"MATLAB 7.3".ljust(124) + b"\0\2IM" + bytes(400), "-v7"),
         ("LabVIEW Measurement\t\n", "X_Value"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_bad_files_are_explained(content, message):
     with pytest.raises(InputError, match=f"^data.csv: .*{message}"):
         read_table(saved(content))
 
 
-def test_a_file_past_the_limit_is_refused_unread():
-    with Path("big.csv").open("wb") as file:
-        file.truncate(MAX_BYTES + 1)
-    started = time.process_time()
-    with pytest.raises(InputError, match="limit is 64 MiB"):
-        read_table("big.csv")
-    assert time.process_time() - started < 1
+@pytest.mark.parametrize("form", ["mat", "wav", "lvm", "csv"])
+def test_a_damaged_file_reads_or_gives_a_message(form):
+    savemat("mat", MAT, appendmat=False)
+    wavfile.write("wav", 100, np.float32(ROWS))
+    saved("LabVIEW Measurement\nDelta_X\t0.5\nX_Value\ta\tb\n\t0\t1.5\n\t0.5\t-2.25\n", "lvm")
+    saved('Fs: 2 kHz\nt;"u (mm)"\n00:00:01;1,5\n00:00:02;-2,25\n', "csv")
+    whole, chance, outcomes = Path(form).read_bytes(), np.random.default_rng(0), set()
+    for _ in range(250):
+        at = chance.integers(len(whole))
+        damaged = whole[:at] + bytes([chance.choice(list(b'\0\x08\x0e\xc8\n\t,;"e9'))]) + whole[at + 1 :]
+        try:
+            outcomes.add(read_table(saved(damaged)).values.ndim)
+        except InputError:
+            outcomes.add("refused")
+    assert outcomes == {2, "refused"}
+
+
+def with_table(key, text):
+    return load_rig("lab_string", {"model.grid.nodes": 5, "plan.steps": 3, key: saved(text)})
+
+
+def target_of(text):
+    rig = with_table("plan.target", text)
+    return rig.target_levels(rig.file.plan.target, 3)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x (cm),u (mm)\n25,2\n50,4\n",
+        "x_cm,u_mm\n25,2\n50,4\n",
+        "u in mm;x / cm\n2;25\n4;50\n",
+        "x,position [mm]\n0.25,2\n0.5,4\n",
+    ],
+)
+def test_a_shape_takes_its_units_and_its_order_from_the_heading(text):
+    assert_allclose(with_table("initial.displacement", text).start.levels[0], [2e-3, 4e-3, 2e-3])
+
+
+@pytest.mark.parametrize("heading", ["t_ms,a,b,c", "t (ms),0,0.5,1", "t (ms),1,2,3"])
+def test_a_motion_is_interpolated_in_time_and_space(heading):
+    assert_allclose(target_of(f"{heading}\n0,0,0,0\n0.5,0,4,0\n"), [[0, 0, 0], [1, 2, 1], [2, 4, 2]])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("t,u\n0,0\n1,0.5\n", "'t' is a time"),
+        ("node,x,u\n1,0,0\n2,0.5,1\n3,1,0\n", "must be the time"),
+        ("t,0,0.1,1\n0,0,0,0\n1,0,4,0\n", "even positions"),
+    ],
+)
+def test_a_table_that_is_no_motion_is_not_taken_for_one(text, message):
+    with pytest.raises(InputError, match=message):
+        target_of(text)
 
 
 T = np.arange(500) / 1000

@@ -1,17 +1,15 @@
 """WAV and MATLAB files."""
 
 import io
-import math
 import re
 import warnings
-from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from scipy.io import loadmat, wavfile, whosmat
+from scipy.io import wavfile
 
 from dmctrl.errors import InputError, quoted
 from dmctrl.identify.columns import Table, check_size, distinct
+from dmctrl.identify.matlab import numeric_arrays
 
 _RATE_NAME = re.compile(r"fs|sr|rate(_hz)?|sampl(e|ing)_?(rate|freq(uency)?)", re.IGNORECASE)
 _STEP_NAME = re.compile(r"dt|ts|tinterval|sampl(e|ing)_?(time|period|interval)", re.IGNORECASE)
@@ -35,16 +33,7 @@ def read_wav(data: bytes) -> Table:
 
 def read_mat(data: bytes) -> Table:
     """The longest vectors and matrices, also inside structures, are the columns. A scalar may give the rate."""
-    try:
-        check_size(sum(math.prod(shape) for _, shape, _ in whosmat(io.BytesIO(data))), 1)
-        with warnings.catch_warnings(action="ignore"):
-            arrays = dict(_numeric("", loadmat(io.BytesIO(data), simplify_cells=True)))
-    except InputError:
-        raise
-    except NotImplementedError:
-        raise InputError("this MATLAB file has version 7.3. Save it again with save(..., '-v7').") from None
-    except Exception as error:  # as for WAV
-        raise InputError(f"cannot read this MATLAB file: {quoted(str(error), 120)}. Save it again.") from None
+    arrays = numeric_arrays(data)
     rows = max((max(array.shape, default=1) for array in arrays.values()), default=0)
     if rows < 2:
         raise InputError("it holds no numeric vector or matrix. Save the signals as plain arrays, not as a table.")
@@ -60,20 +49,9 @@ def read_mat(data: bytes) -> Table:
     return Table(distinct(list(columns)), [""] * len(columns), np.column_stack(list(columns.values())), _rate(arrays))
 
 
-def _numeric(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            if not key.startswith("__"):
-                yield from _numeric(f"{name}.{key}" if name else key, inner)
-    elif isinstance(value, np.ndarray | np.number | int | float):
-        array = np.asarray(value)
-        if array.dtype.kind in "iufc" and array.ndim <= 2 and array.size:
-            yield name, array
-
-
 def _rate(arrays: dict[str, np.ndarray]) -> float | None:
     for name, array in arrays.items():
-        if array.ndim == 0 and 0 < (value := float(array.real)) < math.inf:
+        if array.ndim == 0 and 1e-30 < (value := float(array.real)) < 1e30:
             if _RATE_NAME.fullmatch(field := name.rpartition(".")[2]):
                 return value
             if _STEP_NAME.fullmatch(field):

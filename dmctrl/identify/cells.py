@@ -14,7 +14,12 @@ _SEPARATORS = ("\t", ";", ",", "|", " ")  # a tie goes to the first
 _UNKNOWN = frozenset(("", "-", "--", "na", "n/a", "#n/a", "null", "none"))
 _CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 _WORD_OR_CLOCK = re.compile(r"[^\W\deE]|:")
-_MISSPELT_NUMBER = re.compile(r"(?!\d+\.\d+\.\d+$)[-+(]?\d[\d.,' ]*([-)%]|[^\W\d]{1,3})?")  # but no date
+_MISSPELT_NUMBER = re.compile(
+    r"(?!\d+\.\d+\.\d+$)"  # no date
+    r"[-+(\N{MINUS SIGN}]?[.,]?\d[\d.,' ]*([eEdD][-+]?\d+ ?)?"
+    r"([-)%°]|°?[^\W\d]{1,7}(/[^\W\d]{1,3}(\^?2)?)?)?"  # an accountant's sign, or a unit
+)
+_SNIFFED_CHARACTERS = 1000  # of a line
 _SPACED_CELL = re.compile(r'"([^"]*)"|(\S+)')
 
 
@@ -78,7 +83,7 @@ def sniff(sample: list[str], heading: str | None) -> Dialect:
     """The dialect that leaves the least of `sample` as text. `heading` is the line above the numbers."""
 
     def merit(dialect: Dialect) -> float:
-        cells = [cell for line in sample for cell in dialect.split(line)]
+        cells = [cell for line in sample for cell in dialect.split(line[:_SNIFFED_CHARACTERS])]
         values = sum(is_number(dialect.number(cell)) or is_number(seconds(cell)) for cell in cells)
         # Commas cut "0,5;1,5" into two numbers too, but leave the scrap "5;1".
         scraps = sum(dialect.number(cell) is None and not _WORD_OR_CLOCK.search(cell) for cell in cells)

@@ -3,11 +3,13 @@
 import re
 from dataclasses import dataclass
 
-from dmctrl.errors import InputError, did_you_mean, quoted
+from dmctrl.errors import InputError, did_you_mean, printable, quoted
 from dmctrl.types import Array
 
 MAX_VALUES = 20_000_000
 MAX_COLUMNS = 4096
+LONGEST_NAME = 200  # the rest of a heading is dropped
+_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d", "()[]")  # in full width, as East Asian keyboards type them
 SECONDS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
     **dict.fromkeys(("ms", "msec", "millis", "millisecond", "milliseconds"), 1e-3),
@@ -50,14 +52,14 @@ def check_size(rows: int, columns: int) -> None:
 
 def split_unit(heading: str) -> tuple[str, str]:
     """'Time (ms)' and 'Time [ms]' give a name and a unit."""
-    found = re.fullmatch(r"([^\[(]*)[\[(](.*)[\])]", heading := heading.strip())
-    return (found[1].strip(" _"), found[2].strip()) if found else (heading, "")
+    found = re.fullmatch(r"([^\[(]*)[\[(](.*)[\])]", heading := heading.translate(_BRACKETS).strip())
+    return (found[1].strip(" _"), printable(found[2].strip()[:LONGEST_NAME])) if found else (heading, "")
 
 
 def distinct(names: list[str]) -> list[str]:
     known: dict[str, None] = {}
     for number, name in enumerate(names, 1):
-        name = name or f"column {number}"
+        name = printable(" ".join(name[:LONGEST_NAME].split())) or f"column {number}"
         while name in known:
             name += f" {number}"
         known[name] = None

@@ -15,7 +15,7 @@ from dmctrl.identify.headings import names_and_units, stated_rate
 from dmctrl.types import Array
 
 _SAMPLE_LINES = 60
-_LONGEST_LINE = 200_000
+_MOST_LINES, _LONGEST_LINE = 10_000_000, 200_000
 _HEADING_LINES = 200  # that are searched for names and a rate
 _HEADING_CHARACTERS = 50_000
 _BLANK = ' \t,;|"'
@@ -24,10 +24,17 @@ _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")  # but not a spreadsheet's error
 Readers: TypeAlias = dict[int, Callable[[str], float | None]]
 
 
-def read_delimited(text: str) -> Table:
+def lines_of(text: str) -> list[str]:
+    if text.count("\n") > _MOST_LINES:
+        raise InputError(f"it has more than {_MOST_LINES:,} lines. Save a shorter stretch.")
     lines = text.split("\n")
     if max(map(len, lines)) > _LONGEST_LINE:
-        raise InputError(f"a line has more than {_LONGEST_LINE} characters. Save one sample to a row.")
+        raise InputError(f"a line has more than {_LONGEST_LINE:,} characters. Save one sample to a row.")
+    return lines
+
+
+def read_delimited(text: str) -> Table:
+    lines = lines_of(text)
     filled = [index for index, line in enumerate(lines) if line.strip(_BLANK)]
     # Rows start with a number, unless their first column is a label.
     likely = [index for index in filled if _STARTS_WITH_NUMBER.match(lines[index])]
@@ -43,9 +50,10 @@ def read_delimited(text: str) -> Table:
 
 def read_rows(lines: list[str], filled: list[int], dialect: Dialect, sample: list[str]) -> Table:
     """`filled` are the indices of the lines to read, and `sample` some typical rows."""
+    check_size(1, min(len(dialect.split(line)) for line in sample))
     rows = [dialect.split(line) for line in sample]
     width = mode(max((place + 1 for place, cell in enumerate(row) if cell.strip()), default=0) for row in rows[::-1])
-    check_size(len(filled), width)
+    check_size(len(filled), max(width, mode(map(len, rows))))
     columns = [[row[place] for row in rows if place < len(row)] for place in range(max(width, mode(map(len, rows))))]
     readers = {place: read for place, cells in enumerate(columns) if (read := dialect.reader(cells))}
 
@@ -60,7 +68,10 @@ def read_rows(lines: list[str], filled: list[int], dialect: Dialect, sample: lis
     if first is None:  # every row has a bad cell, which reading it will name
         first = next((position for position in range(len(filled)) if is_row(position, whole=False)), None)
     if first is None:
-        raise InputError(f"it holds no rows of numbers, but lines such as {quoted(sample[0])}. Save it as CSV.")
+        raise InputError(
+            f"it holds no rows of numbers, but lines such as {quoted(sample[0])}. Save it as CSV, with one kind of "
+            "decimal mark, any minus sign in front, and units in the heading only."
+        )
     last = next(each for each in reversed(range(len(filled))) if is_row(each, whole=False) or is_row(each, whole=True))
     while first and len(dialect.split(lines[filled[first - 1]])) >= width > 1 and is_row(first - 1, whole=False):
         first -= 1  # a row with a bad cell, which must not pass for a heading

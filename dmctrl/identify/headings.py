@@ -1,10 +1,10 @@
 """Names, units and a sample rate, from the lines above a table's numbers."""
 
-import math
 import re
 
+from dmctrl.errors import printable
 from dmctrl.identify.cells import Dialect
-from dmctrl.identify.columns import HERTZ, SECONDS, split_unit
+from dmctrl.identify.columns import HERTZ, LONGEST_NAME, SECONDS, split_unit
 
 _UNIT = re.compile(
     r"[\[(].*[\])]|[-1%°]?|[kmcuµμn]?(m|N|V|A|g|Pa|Nm|rad|s|Hz)(/\S+)?|(?i:volts?|seconds?|sec|deg|degrees|dB|counts)"
@@ -19,10 +19,13 @@ _RATE_UNITS = {"": 1.0, "s/s": 1.0, "sa/s": 1.0, "sps": 1.0, "ks/s": 1e3, "ksa/s
 
 def names_and_units(above: list[str], dialect: Dialect, width: int) -> tuple[list[str], list[str]]:
     """One of each for `width` columns; empty where the file gives none."""
-    rows = [_cells(line, dialect, width) for line in above if re.search(r"\w", line) and not _STATED.search(line)][-2:]
+    lines = [line for line in above if re.search(r"\w", line) and not _STATED.search(line)]
+    rows = [_cells(line, dialect, width) for line in lines[-2:]]
     units = [""] * width
     if len(rows) == 2 and _fills(rows[0], width) and _are_units(rows[1]):
-        units = [split_unit(cell)[1] or cell.strip("-") for cell in (rows.pop() + units)[:width]]
+        units = [
+            split_unit(cell)[1] or printable(cell.strip("-")[:LONGEST_NAME]) for cell in (rows.pop() + units)[:width]
+        ]
     if not rows or not _fills(rows[-1], width):
         return [""] * width, units
     headings = [split_unit(cell) for cell in (rows[-1] + [""] * width)[:width]]
@@ -34,7 +37,7 @@ def stated_rate(above: list[str], dialect: Dialect) -> float | None:
         unit = (found["before"] or found["after"]).lower()
         scale = (_RATE_UNITS if found["rate"] else {"": 1.0, **SECONDS}).get(unit)
         value = dialect.number(found["value"])  # so "1,000 Hz" above decimal points states nothing
-        if scale and value and value < math.inf:
+        if scale and value and 1e-30 < value < 1e30:
             return value * scale if found["rate"] else 1 / (value * scale)
     return None
 
@@ -45,7 +48,7 @@ def _cells(line: str, dialect: Dialect, width: int) -> list[str]:
     if dialect.separator == " " and len(cells) > width:  # a name or its unit has a space in it
         cells = re.split(r"\s{2,}|\t", line.strip())
         if len(cells) != width:
-            cells = re.split(r"\s+(?![\s\[(])", line.strip())
+            cells = re.split(r"(?<!\s)\s++(?![\[(])", line.strip())
         if len(cells) != width:
             return []
     return [cell.strip() for cell in cells]

@@ -3,10 +3,10 @@
 import math
 import re
 
-from dmctrl.errors import InputError
+from dmctrl.errors import InputError, printable
 from dmctrl.identify.cells import Dialect
 from dmctrl.identify.columns import Table, distinct, split_unit
-from dmctrl.identify.delimited import read_rows
+from dmctrl.identify.delimited import lines_of, read_rows
 
 _SAMPLE_LINES = 60
 
@@ -14,7 +14,7 @@ _SAMPLE_LINES = 60
 def read_lvm(text: str) -> Table:
     """Segments are joined. The header's count of samples is not used: it is often that of one segment."""
     separator = "," if re.search(r"(?m)^Separator\WComma", text) else "\t"
-    lines = text.split("\n")
+    lines = lines_of(text)
     is_row = re.compile(rf"{separator}*([-+]?\d|NaN)").match
     start = next((index for index, line in enumerate(lines) if line.startswith("X_Value")), len(lines))
     body = [index for index in range(start, len(lines)) if is_row(lines[index])]
@@ -34,7 +34,7 @@ def read_lvm(text: str) -> Table:
     # With an X column for each channel, the first stands for all.
     kept = [column for column, place in enumerate(places) if place == 0 or headings[place] != "X_Value"]
     in_time = "".join(header.get("X_Dimension", [])[:1]) in ("Time", "")
-    labels = ["s" if in_time else "Hz", *header.get("Y_Unit_Label", []), *[""] * len(headings)]
+    labels = ["s" if in_time else "Hz", *map(printable, header.get("Y_Unit_Label", [])), *[""] * len(headings)]
     headings[0] = "time" if in_time else "frequency"
     names = [split_unit(headings[places[column]])[0] for column in kept]
     step = Dialect(separator, ".").number("".join(header.get("Delta_X", [])[:1]).replace(",", "."))

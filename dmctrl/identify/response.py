@@ -41,7 +41,11 @@ def spectra_of(table: Table, responses: Sequence[str | int]) -> tuple[Spectra, l
             "real and imaginary parts, or magnitude and phase."
         )
     chosen = {table.column(each) for each in responses}
-    pairs = [pair for pair in zip(rest[::2], rest[1::2], strict=True) if not chosen or chosen & set(pair)]
+    pairs = [
+        sorted(pair, key=lambda column: _is_phase(table, column) or bool(_IMAGINARY.search(table.names[column])))
+        for pair in zip(rest[::2], rest[1::2], strict=True)
+        if not chosen or chosen & set(pair)
+    ]
     if not pairs:
         raise InputError("--response names no column of a response. Name a real part or a magnitude.")
     with np.errstate(over="ignore", invalid="ignore"):

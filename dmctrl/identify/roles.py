@@ -65,6 +65,11 @@ def recording_of(table: Table, choices: Choices) -> Recording:
     return replace(found, warnings=(*warnings, *found.warnings))
 
 
+def is_time(table: Table, column: int) -> bool:
+    name, unit = name_and_unit(table, column, SECONDS)
+    return unit in SECONDS or bool(_TIME_NAME.fullmatch(name))
+
+
 def _is_input(table: Table, column: int) -> bool:
     name = table.names[column]
     return not name.startswith("sensor.") and (bool(_INPUT_NAME.fullmatch(name)) or table.units[column] in _FORCE_UNITS)
@@ -78,8 +83,7 @@ def _counts_rows(table: Table, column: int) -> bool:
 
 def _clock(table: Table, choices: Choices, free: list[int]) -> tuple[Array, list[int], list[str]]:
     """The time of each row in s, the columns that hold times, and any warning."""
-    headings = {column: name_and_unit(table, column, SECONDS) for column in free}
-    clocks = [column for column, (name, unit) in headings.items() if unit in SECONDS or _TIME_NAME.fullmatch(name)]
+    clocks = [column for column in free if is_time(table, column)]
     clocks.sort(key=lambda column: not _rises(table.values[:, column]))  # T may be a temperature
     if choices.time is not None:
         clocks.insert(0, table.column(choices.time))

@@ -35,7 +35,8 @@ def read_table(path: StrPath) -> Table:
             raise InputError(
                 f"it has {size / 2**20:.0f} MiB, and the limit is {MAX_BYTES // 2**20} MiB. Save a shorter stretch."
             )
-        table = _parse(stream.read())
+        with np.errstate(invalid="ignore"):  # any NaN is an empty cell, also one that signals
+            table = _parse(stream.read())
         if not table.values.size:
             raise InputError("it holds no samples. Check that it was saved in full.")
         if len(infinite := np.argwhere(np.isinf(table.values))):

@@ -4,22 +4,25 @@ import re
 
 import numpy as np
 
-from dmctrl.errors import InputError
+from dmctrl.errors import InputError, quoted
 from dmctrl.identify.columns import SECONDS, Table
+from dmctrl.identify.roles import is_time, name_and_unit
 from dmctrl.identify.table import naming, read_table
 from dmctrl.mechanics.grid import Field, Grid
 from dmctrl.types import Array
 
 _METRES = {
-    "": 1.0,
     "m": 1.0,
     "cm": 1e-2,
     "mm": 1e-3,
-    "um": 1e-6,
-    "\N{MICRO SIGN}m": 1e-6,
-    "\N{GREEK SMALL LETTER MU}m": 1e-6,
+    **dict.fromkeys(("um", "\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m"), 1e-6),
+    "nm": 1e-9,
+    "inch": 0.0254,
 }
-_VALUE_UNITS = _METRES | {f"{unit}/s": size for unit, size in _METRES.items()} | {"rad": 1.0, "rad/s": 1.0}
+_SIZES = _METRES | {"rad": 1.0, "mrad": 1e-3, "deg": np.pi / 180}
+_VALUE_UNITS = _SIZES | {f"{unit}/s": size for unit, size in _SIZES.items()}
+_POSITION_NAMES = ("x", "position")  # the likelier first
+_LARGEST = 1e30
 _SLACK = 0.02  # of the length, by which a table may miss an end
 
 
@@ -30,28 +33,65 @@ def from_table(path: str, grid: Grid, field: Field, times: Array | None) -> Arra
     table, nodes = read_table(path), grid.positions["x"]
     with naming(path):
         if len(table.names) == 2:
-            x_at = int(table.names[1].lower() in ("x", "position"))
+            x_at = _position_column(table)
             values = _along(_column(table, x_at, _METRES), _column(table, 1 - x_at, _VALUE_UNITS), nodes, field)
             return values if times is None else np.tile(values, (len(times), 1))
         if times is None or len(table.names) < 2:
             raise InputError(f"it has {len(table.names)} columns of numbers. Give two: x, and the value there.")
-        t = _column(table, 0, SECONDS | {"": 1.0})
-        if not (np.diff(t) > 0).all():
-            raise InputError("its first column must be the time, rising. Give t, then the value at even positions.")
-        # A plan's own table has other columns too.
-        columns = [at for at, name in enumerate(table.names) if re.fullmatch(rf"{re.escape(field.name)}\.\d+", name)]
-        rows = np.column_stack([_column(table, at, _VALUE_UNITS) for at in columns or range(1, len(table.names))])
-        in_time = np.column_stack([np.interp(times, t, each) for each in rows.T])
-        return np.array([np.interp(nodes, np.linspace(0, nodes[-1], rows.shape[1]), row) for row in in_time])
+        return _motion(table, field, times, nodes)
+
+
+def _position_column(table: Table) -> int:
+    if is_time(table, 0):
+        raise InputError(f"'{table.names[0]}' is a time. Give x and the value there, or t and a column for each place.")
+    names = [name_and_unit(table, at, _METRES)[0].lower() for at in range(2)]
+    return next((names.index(name) for name in _POSITION_NAMES if name in names), 0)
+
+
+def _motion(table: Table, field: Field, times: Array, nodes: Array) -> Array:
+    is_clock = is_time(table, 0) or table.names[0] == "column 1"
+    if not (is_clock and (np.diff(t := _column(table, 0, SECONDS)) > 0).all()):
+        raise InputError("its first column must be the time, rising. Give t, then the value at even positions.")
+    # A plan's own table has other columns too.
+    columns = [at for at, name in enumerate(table.names) if re.fullmatch(rf"{re.escape(field.name)}\.\d+", name)]
+    columns = columns or list(range(1, len(table.names)))
+    _check_even([table.names[at] for at in columns])
+    values = np.column_stack([_column(table, at, _VALUE_UNITS) for at in columns])
+    x = np.linspace(0, nodes[-1], len(columns))
+    if len(times) * len(x) < len(t) * len(nodes):  # in the order that needs less memory
+        return _resampled(_resampled(values, t, times).T, x, nodes).T
+    return _resampled(_resampled(values.T, x, nodes).T, t, times)
+
+
+def _resampled(values: Array, given: Array, wanted: Array) -> Array:
+    """Along the first axis."""
+    place = np.interp(wanted, given, np.arange(len(given)))
+    below, share = place.astype(int), place[:, None] % 1
+    return (1 - share) * values[below] + share * values[np.minimum(below + 1, len(given) - 1)]
+
+
+def _check_even(headings: list[str]) -> None:
+    """Headings that are numbers give each column's position, or count the nodes from 1."""
+    try:
+        places = np.array([float(each.replace(",", ".")) for each in headings])
+    except ValueError:
+        return
+    is_even = 0 < places[-1] < np.inf and np.allclose(places / places[-1], np.linspace(0, 1, len(places)), atol=_SLACK)
+    if not (is_even or np.array_equal(places, np.arange(len(places)) + 1)):
+        raise InputError(
+            f"its columns are at {quoted(', '.join(headings))}. Give the values at even positions from end to end."
+        )
 
 
 def _column(table: Table, at: int, units: dict[str, float]) -> Array:
-    name, unit, values = table.names[at], table.units[at].lower(), table.values[:, at]
-    if unit not in units:
-        raise InputError(f"'{name}' is in '{unit}'. Give it in one of {', '.join(filter(None, units))}.")
+    (name, unit), values = name_and_unit(table, at, units), table.values[:, at]
+    if unit and unit not in units:
+        raise InputError(f"'{name}' is in '{unit}'. Give it in one of {', '.join(units)}.")
     if np.isnan(values).any():
         raise InputError(f"row {np.isnan(values).argmax() + 1} of '{name}' is empty. Fill it, or remove the row.")
-    return units[unit] * values
+    if np.abs(values).max() > _LARGEST:
+        raise InputError(f"row {np.abs(values).argmax() + 1} of '{name}' is beyond {_LARGEST:g}. Correct it.")
+    return units.get(unit, 1.0) * values
 
 
 def _along(x: Array, values: Array, nodes: Array, field: Field) -> Array:
