@@ -29,8 +29,8 @@ return data.map((pixel, at) => pixel == arguments[1] ? at : 0).filter(Boolean).j
 BLUE, BLACK = 0xFFB4771F, 0xFF28211C  # as a canvas stores the first curve's colour, and the truth's
 
 
-@pytest.fixture
-def browser(tmp_path):
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
     programs = [shutil.which(each) for each in ("chromium", "chromedriver")]
     if not all(programs):
         pytest.skip("install chromium and chromium-driver")
@@ -40,7 +40,7 @@ def browser(tmp_path):
     for flag in f"headless disable-gpu window-size=1200,860 {quiet}{' no-sandbox' * (os.geteuid() == 0)}".split():
         options.add_argument(f"--{flag}")
     options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    options.add_argument(f"--user-data-dir={tmp_path / 'profile'}")
+    options.add_argument(f"--user-data-dir={tmp_path_factory.mktemp('profile')}")
     with webdriver.Chrome(options, webdriver.ChromeService(programs[1])) as driver:
         yield driver
 

@@ -12,7 +12,9 @@ from PIL import Image
 from rosbags.highlevel import AnyReader, AnyReaderError
 
 import dmctrl
+from dmctrl.files import write_csv
 from dmctrl.report.animation import frame_times
+from dmctrl.report.plots import draw
 from dmctrl.report.series import series_of
 from helpers import cli, cli_json
 
@@ -99,6 +101,22 @@ def test_the_report_of_several_runs_needs_no_other_file_and_names_stay_text(log_
         Image.open(io.BytesIO(base64.b64decode(each.partition("base64,")[2]))) for each in page.sources
     )
     assert (charts.format, animation.format, animation.n_frames > 100) == ("PNG", "GIF", True)
+
+
+def test_long_and_unprintable_names_stay_text_and_legends_hide_no_curve():
+    names = ["=cmd|$x^$", "_" + "W" * 63]
+    keys = {"model.grid.nodes": 5, "plan.steps": 6, "actuators": {name: {"node": 2} for name in names}}
+    plan = dmctrl.plan(dmctrl.load_rig("lab_string", keys))
+    (figure := draw(plan)).draw_without_rendering()  # a layout that fails warns
+    legends = [axes.get_legend() for axes in figure.axes if axes.get_title("left").startswith(("Forces", "Energy a"))]
+    assert [text.get_text()[:9] for text in legends[0].get_texts()] == [name[:9] for name in names]
+    assert not any(legend.get_window_extent().overlaps(axes.bbox) for legend in legends for axes in figure.axes)
+
+    plan.save(latin := "caf\udce9\x1b.npz")  # as Python holds a name that is not UTF-8
+    dmctrl.plot([latin, plan], "both.svg")
+    assert r"caf\udce9\x1b.npz" in Path("both.svg").read_text(encoding="utf-8")
+    write_csv("names.csv", dict.fromkeys(["=cmd", "@a", "u\n+1"], plan.t))
+    assert Path("names.csv").read_text().startswith("'=cmd,'@a,u +1\n")
 
 
 def test_a_real_rigs_log_is_animated_by_its_sensors(log_file):

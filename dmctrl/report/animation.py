@@ -12,6 +12,7 @@ from PIL import Image
 
 from dmctrl.errors import InputError
 from dmctrl.report import linkage, panels
+from dmctrl.report.pictures import shortened
 from dmctrl.report.relief import Relief
 from dmctrl.report.series import Series
 from dmctrl.types import Array
@@ -90,7 +91,7 @@ def _side_by_side(figure: Figure, runs: Sequence[Series], peak: float) -> list[P
         else:
             axes = figure.add_subplot(rows, columns, place, projection="3d")
         drawing = linkage.Sticks(axes, run.meta["sketch"], "C0") if run.kind == "linkage" else Relief(axes, run, peak)
-        axes.set_title(run.label, parse_math=False, fontsize="medium")
+        axes.set_title(shortened(run.label), parse_math=False, fontsize="medium")
         painters.append((drawing.artists, drawing.show))
     return painters
 

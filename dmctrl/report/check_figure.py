@@ -8,6 +8,7 @@ from matplotlib.figure import Figure, SubFigure
 
 from dmctrl import sketch
 from dmctrl.report import linkage
+from dmctrl.report.pictures import shortened
 from dmctrl.types import Array
 
 _SHAPES = 4
@@ -51,7 +52,7 @@ def _poses(figure: SubFigure, found: dict[str, Any], meta: dict[str, Any], shape
         else:
             axes = figure.add_subplot(1, len(shapes), number)
             axes.barh(range(len(shape)), shape)
-            axes.set_yticks(range(len(shape)), meta["coordinates"])
+            axes.set_yticks(range(len(shape)), [shortened(name, 16) for name in meta["coordinates"]])
         axes.set_title(f"{number}: {found['frequencies_hz'][number - 1]:.4g} Hz", fontsize="medium")
 
 
@@ -88,7 +89,8 @@ def _curves(axes: Axes, found: dict[str, Any], x: Array, shapes: list[Array], pl
 
 def _reach(axes: Axes, found: dict[str, Any]) -> None:
     rows = {f"{kind[:-1]} {name}": values for kind, each in found["reach"].items() for name, values in each.items()}
-    axes.set_title("Reach (1 is the best place, 0 a node)", loc="left")
+    scale = "1 is the largest motion, 0 none" if "pose" in found else "1 is the best place, 0 a node"
+    axes.set_title(f"Reach ({scale})", loc="left")
     if not rows:
         return _note(axes, "The rig has no channels.")
     values = np.array(list(rows.values()))
@@ -96,7 +98,7 @@ def _reach(axes: Axes, found: dict[str, Any]) -> None:
     for (row, column), value in np.ndenumerate(values):
         colour = "white" if value > 0.6 else "firebrick" if value < 0.05 else "black"
         axes.text(column, row, f"{value:.2f}", ha="center", va="center", fontsize="x-small", color=colour)
-    axes.set_yticks(range(len(rows)), list(rows), parse_math=False)
+    axes.set_yticks(range(len(rows)), list(map(shortened, rows)), parse_math=False)
     axes.set_xticks(range(values.shape[1]), [str(each + 1) for each in range(values.shape[1])])
     axes.set_xlabel("mode")
     return None
@@ -110,7 +112,7 @@ def _damping(axes: Axes, found: dict[str, Any]) -> None:
             colours = ["firebrick" if each < -1e-4 else f"C{int(offset > 0)}" for each in percent]
             axes.bar(numbers + offset, percent, 0.4, label=label, color=colours)
     axes.set_yscale("symlog", linthresh=0.01)
-    axes.set(xlabel="mode", ylabel="% of critical", xticks=numbers)
+    axes.set(xlabel="mode", ylabel="% of critical", xticks=numbers, xlim=(0.4, len(numbers) + 0.6))
     axes.grid(axis="y", alpha=0.3)
     axes.margins(y=0.15)
     axes.legend(fontsize="small", ncols=2, loc="upper right")

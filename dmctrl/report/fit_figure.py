@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.signal import welch
 
+from dmctrl.report.pictures import shortened
 from dmctrl.types import Array
 
 _SHOWN_SAMPLES = 250
@@ -27,7 +28,7 @@ def draw_fit(period_s: float, readings: Array, residual: Array, units: Mapping[s
             in_time.plot(t[last], values[last], linewidth=width)
             hertz, power = welch(values, 1 / period_s, nperseg=min(len(values), 2048))
             in_frequency.semilogy(hertz[1:], np.sqrt(np.maximum(power[1:], 1e-60)), linewidth=width, label=label)
-        in_time.set_title(name, loc="left", parse_math=False)
+        in_time.set_title(shortened(name, 44), loc="left", parse_math=False)
         in_time.set(xlabel="time (s)", ylabel=unit)
         in_frequency.set(xlabel="frequency (Hz)", ylabel=f"{unit} / \N{SQUARE ROOT}Hz")
         in_frequency.legend(fontsize="small", loc="upper right")

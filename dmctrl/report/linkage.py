@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import FigureBase
+from matplotlib.ticker import MaxNLocator
 
 from dmctrl import sketch
 from dmctrl.types import Array
@@ -19,10 +20,17 @@ def axes_for(figure: FigureBase, place: tuple[int, int, int], drawn: Mapping[str
     low, high = np.nanmin(seen, axis=0), np.nanmax(seen, axis=0)
     room = 0.15 * (high - low).max() or 0.1
     axes: Any = figure.add_subplot(*place, projection="3d" if len(low) == 3 else None)
-    for axis, start, end in zip("xyz", low - room, high + room, strict=False):
-        axes.set(**{f"{axis}lim": (start, end), f"{axis}label": f"{axis} (m)"})
-    axes.set_aspect("equal")
-    axes.locator_params(nbins=4)
+    sides = high - low + 2 * room
+    for axis, start, side in zip("xyz", low - room, sides, strict=False):
+        axes.set(**{f"{axis}lim": (start, start + side), f"{axis}label": f"{axis} (m)"})
+        # All axes share one scale, so a short one has room for fewer numbers.
+        ticks = MaxNLocator(max(round(4 * side / sides.max()), 1), steps=[1, 2, 5, 10], min_n_ticks=1)
+        getattr(axes, f"{axis}axis").set_major_locator(ticks)
+    if len(sides) == 3:
+        axes.set_box_aspect(sides, zoom=0.85)  # the layout leaves no room for labels in space
+    else:
+        axes.set_aspect("equal")
+    axes.tick_params(labelsize="small")
     fixed = [
         at
         for name, at in drawn["points"].items()

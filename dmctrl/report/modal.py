@@ -5,12 +5,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dmctrl.identify.analysis import INPUT_OUTPUT, Analysis
-from dmctrl.report.pictures import save_picture
+from dmctrl.report.pictures import save_picture, shortened
 from dmctrl.types import StrPath
 
 _MOST_PANELS = 6
 _SHOWN_ABOVE = 1.25  # times the highest mode
-_LONGEST_NAME = 80
+_LONGEST_NAME = 60
 
 
 def plot_modes(analysis: Analysis, output: StrPath) -> None:
@@ -26,7 +26,7 @@ def _draw(analysis: Analysis) -> Figure:
     figure.suptitle(f"{analysis.kind.capitalize()}: the listed modes are dotted{shown}")
     for output, axes in enumerate(figure.subplots(count, sharex=True, squeeze=False)[:, 0]):
         _spectrum(axes, analysis, output)
-        axes.set_title(names[output][:_LONGEST_NAME], loc="left", parse_math=False)
+        axes.set_title(shortened(names[output], _LONGEST_NAME), loc="left", parse_math=False)
     figure.axes[0].legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, fontsize="small", frameon=False)
     figure.axes[-1].set_xlabel("frequency (Hz)")
     return figure

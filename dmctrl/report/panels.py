@@ -7,12 +7,16 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.legend import Legend
+from matplotlib.transforms import ScaledTranslation
 
 from dmctrl import audit
+from dmctrl.report.pictures import shortened
 from dmctrl.types import Array
 
 _SURFACE_ROWS, _SURFACE_COLUMNS = 200, 50
 _CURVE_BINS = 3000
+_LEGEND_CHARACTERS, _KEY_CHARACTERS = 72, 8  # across a chart, and for the line beside a name
+_AXIS_INCHES = 0.4  # for its numbers and its label
 _GREY = "0.35"
 
 
@@ -29,20 +33,25 @@ def _frame(axes: Axes, title: str, unit: str) -> None:
     axes.set_title(title, loc="left", parse_math=False)
     axes.set(xlabel="time (s)", ylabel=unit)
     axes.margins(x=0)
+    axes.locator_params("x", nbins=6)
     axes.grid(alpha=0.3)
 
 
 def _named_curves(axes: Axes, t: Array, curves: Mapping[str, Array], drawstyle: str = "default") -> list[Any]:
     lines = [axes.plot(*_thinned(t, values), linewidth=1, drawstyle=drawstyle)[0] for values in curves.values()]
-    legend = axes.legend(lines, ["-"] * len(lines), loc="upper right", ncols=min(len(lines), 4), fontsize="small")
-    name_entries(legend, curves)
+    columns = _LEGEND_CHARACTERS // (max(len(shortened(name)) for name in curves) + _KEY_CHARACTERS)
+    below = axes.transAxes + ScaledTranslation(0, -_AXIS_INCHES, axes.figure.dpi_scale_trans)  # where it hides no curve
+    place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+    name_entries(
+        axes.legend(lines, ["-"] * len(lines), ncols=columns, fontsize="small", frameon=False, **place), curves
+    )
     return lines
 
 
 def name_entries(legend: Legend, names: Iterable[str]) -> None:
     """Matplotlib leaves out a label that starts with an underscore, so the names are set afterwards."""
     for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=name, parse_math=False)
+        text.set(text=shortened(name), parse_math=False)
 
 
 def _logarithmic(axes: Axes, values: Array) -> None:
@@ -84,19 +93,16 @@ def forces(axes: Axes, t: Array, curves: Mapping[str, Array], limits: list[float
     for line, limit in zip(_named_curves(axes, t, curves, "steps-post"), limits, strict=True):
         for level in (limit, -limit) if limit else ():
             axes.axhline(level, color=line.get_color(), linestyle="--", linewidth=0.8)
-    axes.margins(y=0.2)
     _frame(axes, f"{'Forces' if unit == 'N' else 'Inputs'}, and their limits (dashed)", unit)
 
 
 def sensors(axes: Axes, t: Array, curves: Mapping[str, Array], unit: str) -> None:
     _named_curves(axes, t, curves)
-    axes.margins(y=0.2)
     _frame(axes, "Sensors", unit)
 
 
 def coordinates(axes: Axes, t: Array, curves: Mapping[str, Array]) -> None:
     _named_curves(axes, t, curves)
-    axes.margins(y=0.2)
     _frame(axes, "Coordinates", "m or rad")
 
 
@@ -113,7 +119,6 @@ def energy_audit(axes: Axes, t: Array, values: Array, flows: Array, actuators: S
     if not np.any(rest["disturbances"][known]):
         del rest["disturbances"]
     _named_curves(axes, t, curves | rest)
-    axes.margins(y=0.35)
     _frame(axes, f"Energy audit: the residual stays under {np.abs(rest['residual'][known]).max(initial=0):.2g} J", "J")
 
 
@@ -122,7 +127,6 @@ def timing(axes: Axes, t: Array, arrival: Array, compute: Array, period_s: float
     _named_curves(axes, t, curves)
     axes.axhline(1e3 * period_s, color=_GREY, linestyle="--", linewidth=0.8)
     axes.set_yscale("log")
-    axes.margins(y=0.3)
     _frame(axes, "Tick timing, and the period (dashed)", "ms")
 
 
@@ -132,4 +136,4 @@ def overlaid(axes: Axes, title: str, unit: str, lines: Sequence[tuple[int, Array
         axes.plot(*_thinned(t, values), color=f"C{number}", linewidth=1, alpha=0.85)
     if is_size:
         _logarithmic(axes, np.concatenate([values for _, _, values in lines]))
-    _frame(axes, title, unit)
+    _frame(axes, shortened(title, 44), unit)

@@ -9,7 +9,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from dmctrl.errors import InputError
+from dmctrl.errors import InputError, printable
 from dmctrl.files import check_output, write_whole
 from dmctrl.types import StrPath
 
@@ -25,6 +25,12 @@ def check_picture(output: StrPath, *others: StrPath | None, more: tuple[str, ...
         )
     check_output(output, *others)
     return kind
+
+
+def shortened(name: str, longest: int = 28) -> str:
+    """A user's name for a picture. A long one loses its middle, or it would squeeze the charts out."""
+    name = printable(name)
+    return name if len(name) <= longest else f"{name[: longest // 2]}\N{HORIZONTAL ELLIPSIS}{name[1 - longest // 2 :]}"
 
 
 @contextmanager

@@ -7,14 +7,14 @@ from typing import Any, TypeAlias
 
 from matplotlib.figure import Figure
 
-from dmctrl.errors import InputError
+from dmctrl.errors import InputError, printable
 from dmctrl.files import open_input, write_whole
 from dmctrl.planning.trajectory import Plan, Trajectory, by_node, load_trajectory
 from dmctrl.report import linkage, panels, relief
 from dmctrl.report.animation import alike, animate, can_animate
 from dmctrl.report.overlay import MOST_RUNS, draw_overlay
 from dmctrl.report.page import page
-from dmctrl.report.pictures import check_picture, plain_text, rendered
+from dmctrl.report.pictures import check_picture, plain_text, rendered, shortened
 from dmctrl.report.series import check_length, series_of
 from dmctrl.runtime.log_reader import Log, cut_warnings, load_log
 from dmctrl.types import Array, Progress, StrPath, no_progress
@@ -25,9 +25,10 @@ Panel: TypeAlias = tuple[Callable[..., None], tuple[Any, ...]]
 
 
 def plot(source: Source | Sequence[Source], output: StrPath, *, progress: Progress = no_progress) -> None:
-    """Draw a simulation, a plan or a log, or the file of one; or overlay several.
+    """Draw a simulation, a plan or a log, or the file of one; or overlay a list of up to ten.
 
     `output` ends in .png, .svg or .pdf for charts, .gif for the moving shape, or .html for a report with both.
+    It is written whole or not at all, and no window opens.
     """
     given = [source] if isinstance(source, str) or not isinstance(source, Sequence) else list(source)
     if not 1 <= len(given) <= MOST_RUNS:
@@ -58,7 +59,10 @@ def plot(source: Source | Sequence[Source], output: StrPath, *, progress: Progre
 def _labels(given: Sequence[Source]) -> list[str]:
     """Files' names, or as much more as tells them apart."""
     for name in (lambda path: Path(path).name, str):
-        labels = [type(each).__name__.lower() if isinstance(each, Trajectory | Log) else name(each) for each in given]
+        labels = [
+            type(each).__name__.lower() if isinstance(each, Trajectory | Log) else printable(name(each))
+            for each in given
+        ]
         if len(set(labels)) == len(labels):
             return labels
     return [f"{label} ({number})" for number, label in enumerate(labels, 1)]
@@ -79,8 +83,8 @@ def _load(path: StrPath, progress: Progress) -> Trajectory | Log:
 def draw(source: Trajectory | Log) -> Figure:
     title, chosen = _log_panels(source) if isinstance(source, Log) else _trajectory_panels(source)
     rows = -(-len(chosen) // 2)
-    figure = Figure(figsize=(11, 0.5 + 3.3 * rows), layout="constrained")
-    figure.suptitle(title, parse_math=False)
+    figure = Figure(figsize=(11, 0.5 + 3.5 * rows), layout="constrained")
+    figure.suptitle(shortened(title, 110), parse_math=False)
     for place, (panel, arguments) in enumerate(chosen, 1):
         projection = "3d" if panel in (panels.surface, relief.largest_displacement) else None
         if panel is linkage.strobe:

@@ -5,10 +5,12 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from dmctrl.report.pictures import save_picture
+from dmctrl.errors import printable
+from dmctrl.report.pictures import save_picture, shortened
 from dmctrl.types import StrPath
 
 _MOST_CURVES = 10
+_MOST_NAMES = 16
 _COLUMNS = 3
 
 
@@ -31,16 +33,20 @@ def _panel(axes: Any, rows: list[dict[str, Any]], key: str, others: list[str], i
     curves: dict[str, list[tuple[Any, float]]] = {}
     failed = []
     for row in rows:
-        x, completed = row[key] if is_number else str(row[key])[:30], row["status"] == "completed"
-        label = ", ".join(f"{each} = {str(row[each])[:30]}" for each in others)
+        x, completed = row[key] if is_number else printable(str(row[key])), row["status"] == "completed"
+        label = ", ".join(f"{each} = {row[each]}" for each in others)
         curves.setdefault(label, []).append((x, (completed and row["energy_ratio"]) or float("nan")))
         if not completed:
             failed.append(x)
     if is_grid and is_number and len(curves) <= _MOST_CURVES:
         for label, points in curves.items():
-            axes.plot(*zip(*sorted(points), strict=True), ".-", label=label)
+            axes.plot(*zip(*sorted(points), strict=True), ".-", label=shortened(label, 60))
     else:
         axes.plot(*zip(*(point for points in curves.values() for point in points), strict=True), ".")
+    if not is_number:  # whole values tell the places apart, and short ones label them
+        names = list(dict.fromkeys(x for points in curves.values() for x, _ in points))
+        names = names[:: len(names) // _MOST_NAMES + 1]
+        axes.set_xticks(names, list(map(shortened, names)), rotation=30, ha="right")
     if any(y > 0 for points in curves.values() for _, y in points):
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")  # the default labels are math text
@@ -48,6 +54,6 @@ def _panel(axes: Any, rows: list[dict[str, Any]], key: str, others: list[str], i
     if failed:
         top = axes.get_xaxis_transform()
         axes.plot(failed, [1] * len(failed), "rx", transform=top, clip_on=False, label="failed")
-    axes.set(xlabel=key, ylabel="final / initial energy")
+    axes.set(xlabel=shortened(key, 50), ylabel="final / initial energy")
     if axes.get_legend_handles_labels()[0]:
         axes.legend(fontsize="small")
