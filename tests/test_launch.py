@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import dmctrl
+from dmctrl.rig.launch_file import read_launch
 from dmctrl.rig.launch_words import Scope
 from helpers import cli, cli_json, wait_for_samples, wait_until
 from toolchains import needs_avr
@@ -75,7 +76,8 @@ def test_a_mistake_is_named_before_anything_starts(action, message):
     assert not Path("started").exists()
 
 
-def test_a_grandchild_that_ignores_ctrl_c_is_ended_and_options_reach_a_child():
+def test_a_grandchild_that_ignores_ctrl_c_is_ended_and_options_reach_a_child(monkeypatch):
+    monkeypatch.setattr("dmctrl.runtime.stopping._PATIENCE_S", (0.2, 3.0, 1.0))
     folder = Path("my lab é")
     (folder / "sub").mkdir(parents=True)
     (folder / "deaf.sh").write_text('trap "" INT\nsleep 600 &\necho "$! $WORD $1" > seen\n')
@@ -90,6 +92,37 @@ def test_a_grandchild_that_ignores_ctrl_c_is_ended_and_options_reach_a_child():
     assert dmctrl.launch(folder / "a.yaml", {"word": "a; touch b"})["stop_reason"] == "completed"
     grandchild, words = (folder / "sub/seen").read_text().split(" ", 1)
     assert (words, alive(grandchild), Path("skipped").exists()) == ("set a; touch b\n", False, False)
+
+
+TYPED = r"""launch:
+- arg: {name: extra, default: ""}
+- executable: {name: "a\e[2J", output: SCREEN, cmd: echo rigs\a.yaml my\ rig \$5 $(env X C:\b) -$(var extra)}
+"""
+
+
+def test_empty_values_backslashes_and_names_are_taken_as_typed():
+    Path("a.yaml").write_text(TYPED)
+    (command,) = read_launch("a.yaml", {}, {"PATH": os.defpath})
+    assert (command.name, command.words[1:]) == (r"a\x1b[2J", [r"rigs\a.yaml", "my rig", "$5", r"C:\b", "-"])
+
+
+def test_a_users_file_shadows_no_library():
+    Path("typer.py").write_text("raise SystemExit(9)")
+    Path("a.yaml").write_text("launch: [executable: {cmd: dmctrl --version}]")
+    assert dmctrl.launch("a.yaml")["stop_reason"] == "completed"
+
+
+def test_a_mutated_file_reads_or_gives_a_message():
+    chance, outcomes = random.Random(0), set()
+    pieces = [*"{}[]:,-&*'\"\\$() \n", "$(", "null", r"\0", r"\ud800", "if: ", "env: ", "cwd: "]
+    for _ in range(200):
+        at = chance.randrange(len(TYPED))
+        Path("a.yaml").write_text(TYPED[:at] + chance.choice(pieces) + TYPED[at + chance.randrange(3) :])
+        try:
+            outcomes.add(len(read_launch("a.yaml", {}, {"PATH": os.defpath})))
+        except dmctrl.InputError as error:
+            outcomes.add(str(error)[:6])
+    assert outcomes == {1, "a.yaml"}
 
 
 def test_an_undeclared_argument_gets_a_hint():

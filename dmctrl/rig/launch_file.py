@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from dmctrl.errors import InputError, did_you_mean, quoted
+from dmctrl.errors import InputError, did_you_mean, printable, quoted
 from dmctrl.files import shipped
 from dmctrl.rig import yaml_source
 from dmctrl.rig.launch_words import Scope
@@ -109,21 +109,23 @@ class _Reader:
         name = self._text(body, key, "name")
         if name not in self._variables:
             if "default" not in body:
-                about = f" ({body['description']})" if body.get("description") else ""
-                raise self._source.error(key, f"{quoted(name)}{about} has no default. Give {name}:=VALUE.")
+                about = f" ({printable(str(body['description']))})" if body.get("description") else ""
+                raise self._source.error(key, f"{quoted(name)}{about} has no default. Give {printable(name)}:=VALUE.")
             self._variables[name] = self._text(body, key, "default")
         choices = []
         for inner, choice in self._items(body, key, "choice"):
             self._keys(choice, inner, ("value",))
             choices.append(self._text(choice, inner, "value"))
         if choices and (value := self._variables[name]) not in choices:
-            raise self._source.error(key, f"{name} cannot be {quoted(value)}. {did_you_mean(value, choices)}")
+            raise self._source.error(
+                key, f"{printable(name)} cannot be {quoted(value)}. {did_you_mean(value, choices)}"
+            )
 
     def _command(self, body: dict[str, Any], key: Key, taken: list[str]) -> Command:
         for option in ("shell", "respawn"):
             if self._flag(body, key, option, False):
                 raise self._source.error((*key, option), f"'{option}: true' is not supported. Remove it.")
-        if "output" in body and (output := self._text(body, key, "output")) not in ("screen", "both"):
+        if "output" in body and (output := self._text(body, key, "output")).lower() not in ("screen", "both"):
             raise self._source.error((*key, "output"), f"{quoted(output)} is not supported. Write 'screen'.")
         environment = dict(self._scope.environment)
         for inner, entry in self._items(body, key, "env"):
@@ -139,14 +141,15 @@ class _Reader:
             program, *rest = self._scope.words(template) or [""]
         label, role = Path(program).name, _role([program, *rest])
         if program == "dmctrl":
-            label, words = (rest or [label])[0], [sys.executable, "-m", "dmctrl", *rest]
+            # -P: a user's files must not shadow modules
+            label, words = (rest or [label])[0], [sys.executable, "-P", "-m", "dmctrl", *rest]
         elif found := shutil.which(
             program if label == program else str(Path(cwd, program).absolute()), path=environment.get("PATH")
         ):
             words = [str(Path(found).absolute()), *rest]
         else:
             raise self._source.error((*key, "cmd"), f"{quoted(program)} is no program that can run. Check its path.")
-        label = self._text(body, key, "name") if "name" in body else label
+        label = printable(("name" in body and self._text(body, key, "name")) or label)
         return Command(f"{label}-{len(taken) + 1}" if label in taken else label, words, role, cwd, environment)
 
 

@@ -9,7 +9,9 @@ from pathlib import Path
 from dmctrl.errors import InputError, did_you_mean, quoted
 
 MAX_CHARACTERS = 16_384  # of one value, after substitution
-_SPECIAL = re.compile(r"\\\$|\$\((?:([^()]*)\))?")
+# A backslash guards a dollar sign, a space or a quote. Any other stands for itself, as in a Windows path.
+_BACKSLASH = r"""\\(?![\s'"])"""
+_SPECIAL = re.compile(rf"\\\$|{_BACKSLASH}|\$\((?:([^()]*)\))?")
 _SLOT = "\0"  # no command can hold one
 
 
@@ -34,7 +36,7 @@ class Scope:
         values = []
         size = len(template)
         for match in _SPECIAL.finditer(template):
-            values.append("$" if match[0] == "\\$" else self._value(match[1]))
+            values.append(match[0][-1] if match[0][0] == "\\" else self._value(match[1]))
             if (size := size + len(values[-1])) > MAX_CHARACTERS:
                 break
         if size > MAX_CHARACTERS:
@@ -44,7 +46,7 @@ class Scope:
     def _value(self, inside: str | None) -> str:
         if inside is None:
             raise InputError("a '$(' is not closed, or holds another. Close it, and give the inner one a 'let'.")
-        match _split(inside):
+        match [word.replace(_SLOT, "\\") for word in _split(re.sub(_BACKSLASH, _SLOT, inside))]:
             case ["dirname"]:
                 return str(self.folder)
             case ["var", name]:
@@ -66,4 +68,4 @@ def _split(text: str) -> list[str]:
     try:
         return shlex.split(text)
     except ValueError:
-        raise InputError("a quote is not closed, or a backslash ends the text. Close or remove it.") from None
+        raise InputError("a quote is not closed. Close or remove it.") from None

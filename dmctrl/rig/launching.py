@@ -24,8 +24,12 @@ def launch(
 ) -> dict[str, Any]:
     """Start the processes of a launch file (a path, or a shipped file's first word), and wait until all have ended.
 
-    `output` is given each line that they print. Returns `stop_reason` (completed, failed, interrupted or terminated),
-    `processes` (each with `name`, `role`, `pid` and `exit_code`) and `failed` (one of those, or None).
+    `arguments` gives values to the file's `arg` entries, as name:=value does. `output` is called, from another thread,
+    with each line that the processes print.
+
+    Returns a dict with `stop_reason` (completed, failed, interrupted or terminated), `processes` (each with `name`,
+    `role`, `pid` and `exit_code`) and `failed` (one of those, or None). So neither a process that fails nor Ctrl-C
+    raises. A mistake in the file raises InputError before anything starts.
     """
     with tempfile.TemporaryDirectory(prefix="dmctrl-launch-", ignore_cleanup_errors=True) as folder:
         defaults = {PORT_WAIT_VARIABLE: str(_PORT_WAIT_S), "PYTHONUNBUFFERED": "1"}
