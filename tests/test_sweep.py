@@ -3,6 +3,8 @@ import random
 import signal
 import socket
 from dataclasses import asdict
+from functools import partial
+from html import unescape
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +14,16 @@ import dmctrl
 from dmctrl.rig.running import run_in_process
 from dmctrl.rig.sweep_values import draws, values_of
 from dmctrl.runtime.worker import Worker
-from helpers import cli, cli_json, wait_until
+from helpers import cli_json, wait_until
 
-SMALL = ["lab_string", "--set", "model.grid.nodes=7", "--duration", 0.01]
-GRID = [*SMALL, "--vary", "sim.parameters.N=9:11:50", "--vary", "sim.seed=1:4:4", "--controller", "none"]
+VARY = {"model.parameters.N": "9:11:50", "sim.seed": "1:4:4"}
+GRID = ["lab_string", "--set=model.grid.nodes=7", "--duration=0.01", "--controller=none"]
+GRID += [f"--vary={key}={values}" for key, values in VARY.items()]
+
+
+def small_sweep(output, vary, keys=None, **options):
+    rig = dmctrl.load_rig("lab_string", {"model.grid.nodes": 7, **(keys or {})})
+    return dmctrl.sweep(rig, output, vary=vary, **{"duration": 0.01, "controller": "none", **options})
 
 
 @pytest.mark.parametrize(
@@ -44,10 +52,7 @@ def test_in_process_equals_the_serial_port(keys):
 
 
 def test_200_cases_locally_resumed_and_on_dask(start):
-    assert cli_json("sweep", *GRID, "-o", "local.csv")["failed"] == 0
-    table, side = Path("local.csv").read_text(), Path("resumed.csv.progress")
-    assert len({line.split(",")[4] for line in table.splitlines()[1:]}) >= 50
-
+    side = Path("resumed.csv.progress")
     for stop, code, lines in ((signal.SIGINT, 130, 10), (signal.SIGKILL, -9, 60)):
         process = start("sweep", *GRID, "-o", "resumed.csv")
         wait_until(lambda lines=lines: side.exists() and side.read_text().count("\n") > lines)
@@ -56,16 +61,18 @@ def test_200_cases_locally_resumed_and_on_dask(start):
         assert process.returncode == code
         assert not Path("resumed.csv").exists()
     os.truncate(side, side.stat().st_size - 9)
-    assert "another sweep" in cli("sweep", *GRID, "--set", "control.delay=3", "-o", "resumed.csv").stderr
-    assert 60 <= cli_json("sweep", *GRID, "-o", "resumed.csv")["resumed"] < 200
-    assert Path("resumed.csv").read_text() == table
-    assert not side.exists()
+    with pytest.raises(dmctrl.InputError, match="another sweep"):
+        small_sweep("resumed.csv", VARY, {"control.delay": 3})
+    found = cli_json("sweep", *GRID, "-o", "resumed.csv")
+    assert (60 <= found["resumed"] < 200, found["failed"], side.exists()) == (True, 0, False)
+    table = Path("resumed.csv").read_text()
+    assert len({line.split(",")[4] for line in table.splitlines()[1:]}) >= 50
 
     distributed = pytest.importorskip("distributed")
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
     options = {"n_workers": 2, "threads_per_worker": 1, "scheduler_kwargs": {"dashboard": False}}
     with distributed.LocalCluster(**options, **loopback) as cluster:
-        cli_json("sweep", *GRID, "-o", "dask.csv", "--scheduler", cluster.scheduler_address)
+        assert cli_json("sweep", *GRID, "-o", "dask.csv", "--scheduler", cluster.scheduler_address)["resumed"] == 0
     assert Path("dask.csv").read_text() == table
 
 
@@ -79,10 +86,12 @@ def test_a_fault_and_an_unstable_design_are_rows_beside_a_run_of_mpc():
 
 
 def test_a_bad_value_is_a_row_and_stays_text():
-    options = {"vary": {"sim.seed": ["=cmd", r"$\x$", 1]}, "duration": 0.01, "controller": "none", "jobs": 1}
-    result = dmctrl.sweep(dmctrl.load_rig("lab_string"), "t.csv", plot="t.png", **options)
+    options = {"vary": {"sim.seed": ["=cmd", "$\\x$\x1b<b>", 1]}, "duration": 0.01, "controller": "none", "jobs": 1}
+    result = dmctrl.sweep(dmctrl.load_rig("lab_string"), "t.csv", plot="t.svg", **options)
     assert [row["status"] for row in result["rows"]] == ["invalid", "invalid", "completed"]
     assert "1,'=cmd,invalid" in Path("t.csv").read_text()
+    assert "\x1b" not in Path("t.csv").read_text()
+    assert r"$\x$\x1b<b>" in unescape(Path("t.svg").read_text(encoding="utf-8"))
     with pytest.raises(dmctrl.InputError, match="never replaces"):
         dmctrl.sweep(dmctrl.load_rig("lab_string"), "t.csv", **options)
 
@@ -133,10 +142,48 @@ def test_a_worker_that_dies_is_a_row(monkeypatch):
     assert [row["status"] for row in rows] == ["crashed", "completed"]
 
 
-def test_an_unreachable_scheduler_is_refused():
+def test_an_unreachable_scheduler_is_refused(monkeypatch):
     pytest.importorskip("distributed")
+    monkeypatch.setattr("dmctrl.rig.sweep_pools._CONNECT_S", 0.2)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        done = cli("sweep", *GRID, "-o", "t.csv", "--scheduler", f"tcp://127.0.0.1:{closed.getsockname()[1]}")
-    assert done.returncode == 2
-    assert "no Dask scheduler answers" in done.stderr
+        with pytest.raises(dmctrl.InputError, match="no Dask scheduler answers"):
+            small_sweep("t.csv", VARY, scheduler=f"tcp://127.0.0.1:{closed.getsockname()[1]}")
+
+
+def test_resuming_runs_a_crashed_case_again_and_refuses_an_edited_table_or_controller():
+    def stop(done):
+        if done == 1:
+            raise KeyboardInterrupt
+
+    def sweep(**options):
+        keys = {"initial.displacement": "pluck.csv"}
+        return small_sweep("t.csv", {"sim.seed": [1, 2]}, keys, controller="idle:Idle", jobs=1, **options)
+
+    files = {"pluck.csv": "x,u\n0.3,0.001\n", "idle.py": "class Idle:\n    def update(self, _): return [0, 0]\n"}
+    for name, text in files.items():
+        Path(name).write_text(text)
+    with pytest.raises(KeyboardInterrupt):
+        sweep(progress=stop)
+    for name, text in files.items():
+        Path(name).write_text(text.replace("0]", "1]").replace("0.3", "0.4"))
+        with pytest.raises(dmctrl.InputError, match="another sweep"):
+            sweep()
+        Path(name).write_text(text)
+    side = Path("t.csv.progress")
+    side.write_text(side.read_text().replace("completed", "crashed", 1) + '\n[7, {"status": ""}]\n[1, 2]')
+    found = sweep()
+    assert (found["resumed"], found["failed"]) == (1, 0)
+
+
+def test_random_text_gives_values_or_a_message():
+    chance, outcomes = random.Random(0), set()
+    pieces = [*"019:,.-e[]{}&*'\"# \n\0)", "nan", "1e400", "uniform(", "integers(", "normal("]
+    for _ in range(1000):
+        text = "".join(chance.choices(pieces, k=chance.randint(1, 6)))
+        for read in (partial(values_of, "k", text), partial(draws, {"k": text}, 1, 0)):
+            try:
+                outcomes.add(bool(read()))
+            except dmctrl.InputError as error:
+                outcomes.add(str(error)[:6])
+    assert outcomes == {True, "--vary", "--draw"}

@@ -41,10 +41,11 @@ def sweep(
 
 
 def _by_key(flag: str, arguments: list[str] | None) -> dict[str, str]:
+    from dmctrl.rig.yaml_source import split_setting
+
     given: dict[str, str] = {}
-    for argument in arguments or []:
-        key, _, text = (part.strip() for part in argument.partition("="))
-        if not (key and text) or key in given:
-            raise InputError(f"{flag} {quoted(argument)}: write it as dotted.key=values, once for each key.")
+    for key, text in (split_setting(flag, each, "dotted.key=values") for each in arguments or []):
+        if key in given:
+            raise InputError(f"{flag} names {quoted(key)} twice. Give all its values at once.")
         given[key] = text
     return given

@@ -19,6 +19,7 @@ from dmctrl.version import __version__
 FIGURES = (
     "energy_ratio", "settled", "cost", "ticks", "missed", "underruns", "late_commands", "failed_solves", "bad_frames",
 )  # fmt: skip
+COLUMNS = ("status", *FIGURES, "reason", "warnings")
 
 
 class Study(NamedTuple):

@@ -26,7 +26,7 @@ def grid(vary: Mapping[str, str | Iterable[Any]]) -> list[dict[str, Any]]:
 def values_of(key: str, given: str | Iterable[Any]) -> list[Any]:
     """Text is `a,b,c` in YAML, or `lo:hi:n` with both ends."""
     if not isinstance(given, str):
-        if not isinstance(given, Iterable):
+        if not isinstance(given, Iterable) or isinstance(given, Mapping):
             raise InputError(f"--vary {key}: {quoted(given)} is one value. Give a list.")
         values = [
             each.tolist() if isinstance(each, np.generic | np.ndarray) else each

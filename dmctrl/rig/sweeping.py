@@ -4,29 +4,33 @@ import copy
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping
-from contextlib import closing
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from dmctrl.errors import InputError, did_you_mean, quoted
-from dmctrl.files import check_output
+from dmctrl.files import check_output, open_input
 from dmctrl.planning.trajectory import Plan, load_plan
 from dmctrl.rig import sweep_pools, sweep_values
 from dmctrl.rig.controllers import controller_name
-from dmctrl.rig.loader import override
+from dmctrl.rig.loader import RigLike, load_rig, override
 from dmctrl.rig.offline import check_duration
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.source import Source
 from dmctrl.rig.sweep_case import Study
 from dmctrl.rig.sweep_files import Journal, write_table
 from dmctrl.rig.validation import validate
+from dmctrl.rig.values import is_table
 from dmctrl.types import Progress, StrPath, no_progress
 from dmctrl.version import __version__
 
+_HASHED_BYTES = 2**26  # all of the largest table
+
 
 def sweep(
-    rig: Rig,
+    rig: RigLike,
     output: StrPath,
     *,
     vary: Mapping[str, str | Iterable[Any]] | None = None,
@@ -43,27 +47,33 @@ def sweep(
 ) -> dict[str, Any]:
     """Run the rig in lockstep for each case, and write one row a case to the new CSV file `output`.
 
-    `vary` maps dotted keys to lists of values, and gives every combination. Or `draw` maps them to distributions such
-    as "uniform(9,11)", and gives `cases` draws. They run in `jobs` processes, or on the Dask cluster at `scheduler`.
-    A case that fails is a row. The same call resumes a sweep that was stopped. Returns the dict of `dmctrl sweep`.
+    `vary` maps dotted keys to lists of values, or to text such as "9:11:5", and gives every combination. Or `draw` maps
+    them to distributions such as "uniform(9,11)", and gives `cases` draws from `seed`. `controller`, `plan` and
+    `duration` (s) are as in `run`, but your own controller is named as "module:Class". The cases run in `jobs`
+    processes, or on the Dask cluster at `scheduler`. `plot` names a picture of the energy left against each key.
+
+    A case that fails is a row, and raises nothing. The same call resumes a sweep that was stopped.
+    Returns a dict with the counts `cases`, `failed` and `resumed`, the paths `output` and `plot`, and `rows`: a dict
+    for each row of the table.
     """
     if bool(vary) == bool(draw) or bool(draw) != (cases is not None):
         raise InputError("pass either --vary, or --draw with --cases.")
     if jobs is not None and (scheduler is not None or not 1 <= jobs <= 256):
         raise InputError("--jobs counts local processes. Give 1 to 256, or leave it out with --scheduler.")
     check_duration(duration)
+    rig = load_rig(rig)
     if plan is None and not duration:
         raise InputError("these runs would never end. Pass --duration or --plan.")
-    if controller is not None and ":" not in controller:
-        controller_name(rig, controller, plan is not None)
+    code = _check_controller(rig, controller, plan is not None)
     chosen = sweep_values.grid(vary) if vary else sweep_values.draws(draw or {}, cases or 0, seed)
     _check_keys(rig, chosen[0])
     side = Path(f"{output}.progress")
+    tables = sorted({text for text in _texts([rig.resolved(), chosen]) if is_table(text)})
     _check_files(output, side, plot, rig.source.path, None if isinstance(plan, Plan) else plan)
     loaded = plan if plan is None or isinstance(plan, Plan) else load_plan(plan)
     study = Study(rig.resolved(), controller, loaded, duration, __version__)
 
-    journal = Journal(side, _identity(study, chosen))
+    journal = Journal(side, _identity(study, chosen, [*tables, code]), len(chosen))
     resumed = len(journal.outcomes)
     left = {number: case for number, case in enumerate(chosen, 1) if number not in journal.outcomes}
     if scheduler is None:
@@ -89,6 +99,20 @@ def sweep(
     failed = sum(row["status"] != "completed" for row in rows)
     files = {"output": str(output), "plot": None if plot is None else str(plot)}
     return {"cases": len(rows), "failed": failed, "resumed": resumed, **files, "rows": rows}
+
+
+def _check_controller(rig: Rig, controller: str | None, has_plan: bool) -> str | None:
+    """The file that holds a user's own controller, if this computer has it. It may be on a cluster's workers only."""
+    if controller is None:
+        return None
+    if not isinstance(controller, str):
+        raise InputError("a sweep's cases run in other processes. Name your controller as 'module:Class'.")
+    if ":" not in controller:
+        controller_name(rig, controller, has_plan)
+        return None
+    parts = controller.partition(":")[0].strip().split(".")
+    paths = (f"{Path(folder, *parts)}.py" for folder in (*sys.path, "."))
+    return next(filter(os.path.isfile, paths), None)
 
 
 def _check_keys(rig: Rig, case: dict[str, Any]) -> None:
@@ -122,9 +146,25 @@ def _check_files(output: StrPath, side: Path, plot: StrPath | None, *inputs: Str
         raise InputError(f"{output}: this file exists, and a sweep never replaces one. Delete it, or choose another.")
 
 
-def _identity(study: Study, cases: list[dict[str, Any]]) -> str:
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts(each)
+
+
+def _digest(path: StrPath | None) -> str | None:
+    """None for a file that cannot be read, which is for its case to report."""
+    with suppress(InputError), open_input(path or "", "file") as stream:
+        return hashlib.sha256(stream.read(_HASHED_BYTES)).hexdigest()
+    return None
+
+
+def _identity(study: Study, cases: list[dict[str, Any]], files: list[str | None]) -> str:
+    """All that the rows depend on, so that a resumed table never mixes two sweeps."""
     plan = study.plan and [study.plan.meta, hashlib.sha256(study.plan.force.tobytes()).hexdigest()]
-    facts = [study.rig, study.controller, plan, study.duration, study.version]
+    facts = [study.rig, study.controller, plan, study.duration, study.version, list(map(_digest, files))]
     try:
         listed = json.dumps(cases, allow_nan=False)
     except (TypeError, ValueError):
