@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import signal
@@ -10,6 +11,7 @@ from helpers import COMMAND, wait_until
 
 os.environ["DMCTRL_CFLAGS"] = "-Werror"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for every child: the test processes already fill the cores
+gc.set_threshold(50_000)  # as the command does
 # A shell's `&` and nohup leave these ignored, in every child too.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)

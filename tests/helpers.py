@@ -6,6 +6,7 @@ import time
 import numpy as np
 
 import dmctrl
+import warm
 from dmctrl.rig.session import assemble
 
 COMMAND = [sys.executable, "-m", "dmctrl"]
@@ -18,7 +19,11 @@ WEAK_PLUCK = {
 
 
 def cli(*arguments, **options):
-    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options)
+    """`options` are those of subprocess.run."""
+    words = list(map(str, arguments))
+    if not options:
+        return warm.run(words, timeout=120)
+    return subprocess.run([*COMMAND, *words], capture_output=True, text=True, timeout=120, **options)
 
 
 def cli_json(*arguments):

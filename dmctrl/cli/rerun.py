@@ -20,10 +20,10 @@ def rerun(
 ) -> None:
     """Feed a log to a controller again, and compare the commands."""
     from dmctrl.rig.loader import parse_settings
-    from dmctrl.runtime.log_reader import cut_warnings
+    from dmctrl.runtime.log_reader import cut_warnings, read_log
 
     with progress_line("feeding") as progress, redirect_stdout(sys.stderr):  # what a user's controller prints
-        recorded = dmctrl.load_log(log, progress=progress)
+        recorded = read_log(log, progress=progress)
         rig = dmctrl.load_rig(recorded.meta["rig"], parse_settings(settings or []))
         found = dmctrl.rerun(recorded, controller, rig=rig, plan=plan, progress=progress)
     warnings = cut_warnings(recorded, log)

@@ -14,7 +14,7 @@ from dmctrl.identify.response import frequency_column, spectra_of
 from dmctrl.identify.roles import Choices, recording_of
 from dmctrl.identify.table import Table, naming, read_table
 from dmctrl.rig.controllers import DESIGNED
-from dmctrl.runtime.log_reader import Log, cut_warnings, load_log
+from dmctrl.runtime.log_reader import Log, cut_warnings, read_log
 from dmctrl.types import Progress, StrPath, no_progress
 
 
@@ -95,7 +95,7 @@ def opened(source: Log | StrPath) -> Log | StrPath:
         return source
     with open_input(source, "measured file") as stream:
         is_log = stream.read(5) == b"\x89MCAP"
-    return load_log(source) if is_log else source
+    return read_log(source) if is_log else source
 
 
 def _table(source: Log | StrPath) -> tuple[Table, list[str]]:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import least_squares
 
 from dmctrl.errors import InputError
 from dmctrl.mechanics.multibody.frames import Frame, shape_of, unit
@@ -150,6 +149,8 @@ class Network:
                     self.size
                     * np.angle(np.exp(1j * self.coordinate(name) @ y) / (cosine.value(y) + 1j * sine.value(y))),
                 )
+
+        from scipy.optimize import least_squares  # slow to load, and only a failure needs it
 
         found = least_squares(
             lambda values: np.concatenate([each for _, each in misses(values)]), start[:-1], max_nfev=40
