@@ -1,6 +1,7 @@
 """Seeded runs with random mixes of faults, each judged by the forces that the simulated plant got.
 
     python benchmarks/fault_campaign.py [--runs 520]
+    python benchmarks/fault_campaign.py --reversals --runs 80
     python benchmarks/fault_campaign.py --seeds 17 [--keep FOLDER]
 
 Each run is in lockstep, in a process of its own, with the simulator behind a serial port. It needs Linux.
@@ -8,6 +9,7 @@ The exit code is 1 if any run breaks a rule. docs/safety.md gives the rules and 
 """
 
 import argparse
+import itertools
 import json
 import logging
 import os
@@ -158,15 +160,21 @@ def report(verdicts: list[Verdict]) -> None:
     print(f"\nSeeds that broke a rule: {[each.case.seed for each in verdicts if each.breaches] or 'none'}")
 
 
+def _is_lone_reversal(case: Case) -> bool:
+    return case.controller in REGULATORS and list(case.instants) == ["reversed_actuator"]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--runs", type=int, default=520, help="run the seeds from 0 up to this")
+    parser.add_argument("--runs", type=int, default=520, help="how many seeds, from 0 on")
+    parser.add_argument("--reversals", action="store_true", help="only feedback with a reversal and no other event")
     parser.add_argument("--seeds", type=int, nargs="+", help="run only these")
     parser.add_argument("--keep", type=Path, help="keep each seed's keys, log and trace in a new folder under this one")
     parser.add_argument("--timeout", type=float, default=60, help="seconds after which a run counts as hung")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
-    cases = [draw(seed) for seed in options.seeds or range(options.runs)]
+    drawn = map(draw, options.seeds or itertools.count())
+    cases = list(itertools.islice(filter(_is_lone_reversal, drawn) if options.reversals else drawn, options.runs))
     for name in {case.rig for case in cases}:  # each run's process then starts with the libraries loaded
         dmctrl.simulate(dmctrl.load_rig(name), 0.1)
     _ = dmctrl.run, dmctrl.load_log

@@ -139,7 +139,7 @@ def _members(kind: type) -> list[str]:
         if not name.startswith("_") and (inspect.isfunction(member) or isinstance(member, property)):
             shown = name if isinstance(member, property) else re.sub(r"self(, )?", "", _call(name, member))
             lines.append(f"- `{shown}`: {' '.join(str(inspect.getdoc(member)).split())}")
-    return ["", *lines] if lines else []
+    return lines
 
 
 def _call(name: str, function: Any) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import dmctrl
+from dmctrl.rig.running import run_in_process
 from dmctrl_sim.build_cache import built
 from helpers import applied
 from toolchains import needs_avr
@@ -52,7 +53,7 @@ def test_faults_are_seeded():
 def test_the_papers_string_with_one_frame_in_twenty_lost(sim2_plan):
     rig = dmctrl.load_rig("paper_sim2", {"sim.faults.drop": 0.05})
     assert dmctrl.run(rig, plan=sim2_plan, lockstep=True).settled < 3e-4
-    assert dmctrl.run(rig, controller="mpc", lockstep=True, duration=20).energy_ratio < 0.01
+    assert run_in_process(rig, "mpc", None, 20).energy_ratio < 0.01
 
 
 @ports
@@ -96,7 +97,7 @@ def test_a_short_watchdog_holds_against_a_full_window_of_forces(sim2_plan, fault
 def test_a_lost_disarm_is_repeated_with_the_next_sample(sim2_plan):
     rig = dmctrl.load_rig("paper_sim2", {"sim.faults.drop": 0.3, "sim.seed": 1, "sensors.left.trip": 0.4})
     with pytest.raises(dmctrl.FaultError, match="trip level") as caught:
-        dmctrl.run(rig, plan=sim2_plan, lockstep=True)
+        run_in_process(rig, None, sim2_plan, None)
     periods_after = round(caught.value.result.last_force_time / 0.01) - caught.value.result.ticks
     assert 1 <= periods_after <= 3  # 0 would mean that this seed no longer loses the first
 

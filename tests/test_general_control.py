@@ -118,7 +118,7 @@ def test_prepare_drives_a_rig_from_rest_into_the_plans_start(example, overrides,
     result = dmctrl.run(rig, plan=plan, controller=controller, prepare=True, lockstep=True, log="run.mcap")
     log = dmctrl.load_log("run.mcap")
     assert not log.U[0].any()
-    np.testing.assert_allclose(log.U[round(result.prepare_seconds / rig.period_s)], plan.U[1], atol=3e-3 * plan.U.max())
+    np.testing.assert_allclose(log.U[round(result.prepare_seconds / rig.period)], plan.U[1], atol=3e-3 * plan.U.max())
     assert result.energy_ratio < 1e-3
 
 

@@ -21,10 +21,10 @@ class Answers:
 
 class Ramp:
     def __init__(self, rig):
-        self.period_s = rig.period_s
+        self.period = rig.period
 
     def update(self, measurement):
-        return [measurement.index * self.period_s, 0]
+        return [measurement.index * self.period, 0]
 
 
 def test_the_fixture_keeps_each_log_and_a_log_runs_no_code(run_rig):

@@ -26,9 +26,9 @@ def test_a_reduced_model_has_the_whole_ones_low_poles_and_its_response_below_the
     rig = dmctrl.load_rig(example)
     whole, all_modes, few = (dmctrl.state_space(rig, modes=each) for each in (None, 400, 6))
     omegas = 2 * np.pi * rig.modes.frequencies_hz[0] * np.array([0.1, 0.7, 1, 1.5])
-    exact = whole(np.exp(1j * omegas * rig.period_s))
-    np.testing.assert_allclose(all_modes(np.exp(1j * omegas * rig.period_s)), exact, rtol=1e-5)
-    assert np.abs(few(np.exp(1j * omegas * rig.period_s)) - exact).max() < 0.03 * np.abs(exact)[..., :2].max()
+    exact = whole(np.exp(1j * omegas * rig.period))
+    np.testing.assert_allclose(all_modes(np.exp(1j * omegas * rig.period)), exact, rtol=1e-5)
+    assert np.abs(few(np.exp(1j * omegas * rig.period)) - exact).max() < 0.03 * np.abs(exact)[..., :2].max()
     assert np.abs(few.poles()[:, None] - whole.poles()).min(axis=1).max() < 1e-6
     assert few.nstates < 20 < whole.nstates
 
@@ -60,7 +60,7 @@ def test_checks_damping_and_margins_agree_with_python_control_and_with_runs():
     found = dmctrl.check(rig)
     for closed_loop, key in ((False, "damping_ratios"), (True, "closed_loop_damping_ratios")):
         poles = dmctrl.state_space(rig, closed_loop=closed_loop).poles()
-        rates = np.log(poles[np.abs(poles) > 0.9] + 0j) / rig.period_s
+        rates = np.log(poles[np.abs(poles) > 0.9] + 0j) / rig.period
         for hertz, ratio in zip(found["frequencies_hz"][:6], found[key], strict=False):
             slowest = -rates[np.abs(rates.imag / (2 * np.pi * hertz) - 1) < 0.02].real.max()
             assert slowest == pytest.approx(2 * np.pi * hertz * ratio, rel=0.02)

@@ -207,12 +207,24 @@ def test_rule_4_the_end_and_an_exception_disarm(served):
     assert (log.complete, log.result["stop_reason"], len(log.t) > 20) == (True, "error", True)
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["unplugged", "silent"])
-def test_rule_4_a_lost_device_is_a_fault_and_keeps_the_log(served, start, number):
+def test_rule_4_a_device_that_falls_silent_is_a_fault_and_keeps_the_log(served):
+    sim = served("paper_sim2")
+
+    def freezing(index):
+        if index >= 10:
+            sim.process.send_signal(signal.SIGSTOP)
+        return steady(1)
+
+    result, log = run_with(Scripted(freezing), dmctrl.load_rig("paper_sim2"), 1000, sim.port, lockstep=False)
+    assert (result.stop_reason, "cable" in result.fault, log.complete) == ("link", True, True)
+    assert "did not confirm" in " ".join(result.warnings)
+
+
+def test_rule_4_an_unplugged_device_is_a_fault_and_keeps_the_log(served, start):
     sim = served(*STRAINING)
     run = start("run", *STRAINING_MPC, "--port", sim.port, "--log", "run.mcap", "--json")
     wait_for_samples("run.mcap", 30)
-    sim.process.send_signal(number)
+    sim.process.kill()
     output, errors = run.communicate(timeout=30)
     assert (run.returncode, json.loads(output)["stop_reason"]) == (4, "link")
     assert "cable" in errors
@@ -237,18 +249,18 @@ def test_rule_5_lasting_failure_is_a_fault():
     assert (applied(log)[-2].all(), applied(log)[-1].any()) == (True, False)
 
 
-@pytest.mark.parametrize(("slow", "reason"), [(range(10, 14), "completed"), (range(10, 10**6), "late")])
-def test_rule_5_a_late_solve_is_covered_and_counted_and_a_fault_when_it_lasts(slow, reason):
+@pytest.mark.parametrize(("slow", "ticks", "reason"), [(range(2, 6), 30, "completed"), (range(2, 10**6), 60, "late")])
+def test_rule_5_a_late_solve_is_covered_and_counted_and_a_fault_when_it_lasts(slow, ticks, reason):
     def answer(index):
         time.sleep(0.25 if index in slow else 0)
         return steady(0.1)
 
     rig = dmctrl.load_rig("paper_sim2", {**STILL, "control.period": 0.05, "link.watchdog": 1})
-    result, log = run_with(Scripted(answer, steady(0.1)), rig, 60, lockstep=False)
+    result, log = run_with(Scripted(answer, steady(0.1)), rig, ticks, lockstep=False)
     assert (result.stop_reason, result.underruns) == (reason, 0)
     assert result.late_commands >= 1
     assert result.missed >= 1
-    np.testing.assert_allclose(applied(log)[:25], 0.1, atol=LSB)
+    np.testing.assert_allclose(applied(log)[:20], 0.1, atol=LSB)
 
 
 def test_rule_6_a_sensor_past_its_trip_level(sim2_plan):
@@ -313,7 +325,7 @@ def test_rule_6_clipping_cannot_hide_a_reversed_actuator():
 
 def test_rule_6_clipping_that_dies_down_is_no_fault_even_after_a_second_pluck():
     again = [{"t": 0.98, "displacement": "0.012*sin(pi*x)"}]
-    log = dmctrl.run_lockstep(plucked(6, **{"sim.disturbances": again}), duration=2.1)
+    log = dmctrl.run_lockstep(plucked(6, **{"sim.disturbances": again}), duration=2)
     clipped = np.abs(np.column_stack(list(log.sensors.values()))).max(axis=1) > 3.99e-3
     counts = clipped[: 5 * 392].reshape(5, -1).sum(axis=1)  # in the guard's blocks
     assert (counts.all(), (np.diff(counts) > 0).any()) == (True, True)

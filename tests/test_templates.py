@@ -80,7 +80,7 @@ def test_an_unstable_step_gets_one_that_divides_the_period(tension, step):
     rig = {"model.parameters.N": tension, "model.step": 1e-3}
     with pytest.raises(dmctrl.InputError, match=f"Use step: {step},"):
         dmctrl.load_rig("lab_string", rig)
-    assert dmctrl.load_rig("lab_string", rig | {"model.step": step}).period_s == pytest.approx(1e-3)
+    assert dmctrl.load_rig("lab_string", rig | {"model.step": step}).period == pytest.approx(1e-3)
 
 
 def test_a_loaded_rig_takes_more_overrides_and_stays_as_it_was():

@@ -57,7 +57,7 @@ def check(
         )
     lines += tune.describe(found["tuning"]) if found["tuning"] else []
     lines += _gains(found["gains"]) if found["gains"] else []
-    lines += _pace(found["timing"], 1 / loaded.period_s) if found["timing"] else []
+    lines += _pace(found["timing"], 1 / loaded.period) if found["timing"] else []
     lines += [f"Wrote {plot}."] if plot else []
     warn(each for each in found["warnings"] if each not in loaded.warnings)  # loading has told those
     report(as_json, found, *lines)

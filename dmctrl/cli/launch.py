@@ -21,7 +21,7 @@ def launch(
         if not (name and mark and value):
             raise InputError(f"{quoted(argument)}: write a launch argument as name:=value.")
         given[name] = value
-    found = dmctrl.launch(file, given, output=lambda line: say(as_json, line))
+    found = dmctrl.launch(file, given, watch=lambda line: say(as_json, line))
     code, ending = STOP_CODES.get(found["stop_reason"], Exit.FAULT), found["stop_reason"]
     if failed := found["failed"]:
         status = failed["exit_code"]

@@ -50,15 +50,14 @@ def by_node(displacement: Array) -> Array:
 class Trajectory:
     """A motion at the steps k = 1..K, as `simulate` returns it. Row i of each array is step k = i + 1.
 
-    Attributes:
-        t: K times (s), from 0.
-        q: K x coordinates (m or rad): each field at its free nodes, or a linkage's, named in meta["coordinates"].
-        U: K x L on a line, or K x L x M on a rectangle (m): the first field at every node. For a linkage it is q.
-        x, y: The L and M positions of the nodes (m). None for an axis that the model lacks.
-        energy: K energies (J). Row k is the energy between steps k and k + 1.
-        energy_flows: K x (actuators + 2), in J up to that instant: each actuator's work, what damping took, and zeros.
-        reactions: K x joints x components (N and N m) of a linkage, named in meta["reactions"]. Else None.
-        meta: The resolved `rig`, the `model` and its `model_hash`, the channels and the `version`, as plain values.
+    - `t` (K): the times (s), from 0.
+    - `q` (K x coordinates, m or rad): each field at its free nodes, or a linkage's, named in `meta["coordinates"]`.
+    - `U` (K x L on a line, K x L x M on a rectangle, m): the first field at every node. For a linkage it is `q`.
+    - `x`, `y` (L and M): the positions of the nodes (m). None for an axis that the model lacks.
+    - `energy` (K): in J. Row k is the energy between steps k and k + 1.
+    - `energy_flows` (K x (actuators + 2)): in J up to that instant, each actuator's work, what damping took, and zeros.
+    - `reactions` (K x joints x components, N and N m): a linkage's, named in `meta["reactions"]`. Else None.
+    - `meta`: the resolved `rig`, the `model` and its `model_hash`, the channels and the `version`, as plain values.
     """
 
     t: Array
@@ -117,10 +116,10 @@ class Trajectory:
 class Plan(Trajectory):
     """Optimal forces, and the motion that they give, as `plan` and `load_plan` return them.
 
-    Attributes, beside those of Trajectory:
-        force: K x actuators, in the rig's order and each actuator's unit (N by default): what is commanded, before
-            the actuator's lag. The first and last rows are zero.
-        target: Where U was to go, in its shape and unit. Zero if the rig gives none.
+    It has all that a Trajectory has, and:
+
+    - `force` (K x actuators, N): what is commanded, before the actuator's lag. The first and last rows are zero.
+    - `target`: where `U` was to go, in its shape and unit. Zero if the rig gives none.
     """
 
     force: Array

@@ -16,7 +16,7 @@ from dmctrl.report.overlay import MOST_RUNS, draw_overlay
 from dmctrl.report.page import page
 from dmctrl.report.pictures import check_picture, plain_text, rendered, shortened
 from dmctrl.report.series import check_length, series_of
-from dmctrl.runtime.log_reader import Log, cut_warnings, load_log
+from dmctrl.runtime.log_reader import Log, cut_warnings, read_log
 from dmctrl.types import Array, Progress, StrPath, no_progress
 
 _MOST_CURVES = 8
@@ -74,7 +74,7 @@ def _load(path: StrPath, progress: Progress) -> Trajectory | Log:
     if start.startswith(b"PK"):
         return load_trajectory(path)
     if start == b"\x89MCAP":
-        return load_log(path, progress=progress)
+        return read_log(path, progress=progress)
     raise InputError(
         f"{path}: this is neither a plan (.npz) nor a log (.mcap). Give a file from plan, simulate or run."
     )

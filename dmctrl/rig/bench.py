@@ -44,14 +44,14 @@ def bench(
     """
     rig = load_rig(rig)
     check_duration(duration)
-    if pulse is not None and not rig.period_s <= pulse <= duration:
-        raise InputError(f"the pulse is {pulse} s. Give from one period, {rig.period_s:g} s, to the duration.")
+    if pulse is not None and not rig.period <= pulse <= duration:
+        raise InputError(f"the pulse is {pulse} s. Give from one period, {rig.period:g} s, to the duration.")
     if log is not None:
         check_output(log, rig.source.path)
     forces = _forces(rig, actuator, force, pulse)
-    ticks = max(round(duration / rig.period_s), 1)
-    quiet = min(round(_QUIET_S / rig.period_s), ticks // 4) if actuator else ticks
-    controller = Bench(forces, quiet, None if pulse is None else round(pulse / rig.period_s), len(rig.sensors))
+    ticks = max(round(duration / rig.period), 1)
+    quiet = min(round(_QUIET_S / rig.period), ticks // 4) if actuator else ticks
+    controller = Bench(forces, quiet, None if pulse is None else round(pulse / rig.period), len(rig.sensors))
 
     def between_ticks(fraction: float) -> None:
         progress(fraction)
@@ -64,7 +64,7 @@ def bench(
     off, on = controller.mean(False), controller.mean(True)
     expected, doubts = None, list[str]()
     if actuator and pulse is None:
-        expected, doubts = _expected(rig, forces, (ticks - quiet) * rig.period_s)
+        expected, doubts = _expected(rig, forces, (ticks - quiet) * rig.period)
     for doubt in doubts:
         _logger.warning(doubt)
     columns = {

@@ -77,7 +77,7 @@ def _findings(rig: Rig, progress: Progress) -> dict[str, Any]:
         warnings.append(f"not ready to run: {error}")
         return found
     board_description(rig)
-    found["link"] = {"period": rig.period_s, "baud": settings.baud, **settings.budget._asdict()}
+    found["link"] = {"period": rig.period, "baud": settings.baud, **settings.budget._asdict()}
     if found["controller"] in DESIGNED:
         with threadpool_limits(1):
             found |= _closed_loop(rig, found["controller"], warnings, progress)
@@ -104,7 +104,7 @@ def _closed_loop(rig: Rig, name: str, warnings: list[str], progress: Progress) -
     stiffness, gain, extra_periods = margins.margins(made.plant, made.feedback)
     return found | {
         "timing": pace.timing(made) if isinstance(made, MpcDesign) else None,
-        "margins": {"stiffness": list(stiffness), "gain": list(gain), "extra_delay": extra_periods * rig.period_s},
+        "margins": {"stiffness": list(stiffness), "gain": list(gain), "extra_delay": extra_periods * rig.period},
     }
 
 
@@ -112,7 +112,5 @@ def _damping(made: Design) -> list[float | None] | None:
     omegas = 2 * np.pi * made.rig.modes.frequencies_hz
     if not len(made.full.omegas):
         return None
-    rates = (
-        margins.modal_decay(close(made.plant(), made.feedback).A, made.full.mode_of, len(omegas)) / made.rig.period_s
-    )
+    rates = margins.modal_decay(close(made.plant(), made.feedback).A, made.full.mode_of, len(omegas)) / made.rig.period
     return [float(rate / omega) if omega else None for rate, omega in zip(rates, omegas, strict=True)]

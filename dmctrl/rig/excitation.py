@@ -15,7 +15,7 @@ def excitation(rig: Rig) -> excite.Excite:
     check_channels(rig, "a test signal", needs_sensors=True)
     if np.isinf(rig.limits.force).any():
         raise rig.source.error(("actuators",), "a test signal needs a 'limit' on each. Add it.")
-    nyquist_hz, cycle = 0.5 / rig.period_s, rig.vibration_period_s / rig.period_s
+    nyquist_hz, cycle = 0.5 / rig.period, rig.vibration_period_s / rig.period
     low, high = section.band or (
         0.5 / rig.vibration_period_s,
         min(1.3 * rig.modes.frequencies_hz[-1], 0.8 * nyquist_hz),
@@ -26,7 +26,7 @@ def excitation(rig: Rig) -> excite.Excite:
             (*key, "band"),
             f"{low:.4g} to {high:.4g} Hz is too narrow, or past half the sample rate, {nyquist_hz:g} Hz. Give another.",
         )
-    band = low * rig.period_s, high * rig.period_s
+    band = low * rig.period, high * rig.period
     signal = (excite.chirp if section.signal == "chirp" else excite.multisine)(count, band, width)
     # A chirp is hottest while it has its turn, and a second of a multisine can be well above its mean.
     by_slew, by_heat = rig.limits.change / np.abs(np.diff(signal, axis=0)).max(axis=0), 0.95 * rig.rms_limits

@@ -111,7 +111,7 @@ class FieldRig(Rig):
     def vibration_period_s(self) -> float:
         """The fundamental's. A model with no stiffness has none, and gets a hundred control periods."""
         frequencies = self.modes.frequencies_hz
-        return float(next(iter(1 / frequencies[frequencies > 0]), 100 * self.period_s))
+        return float(next(iter(1 / frequencies[frequencies > 0]), 100 * self.period))
 
     @property
     def has_modal_form(self) -> bool:

@@ -62,7 +62,7 @@ def fit_rig(
         found = _fit(rig, record, [fit] if isinstance(fit, str) else fit, progress)
     if plot is not None:
         units = {name: each.unit for name, each in rig.sensors.items()}
-        pictures.save_picture(lambda: fit_figure.draw_fit(rig.period_s, record.readings, found.residual, units), plot)
+        pictures.save_picture(lambda: fit_figure.draw_fit(rig.period, record.readings, found.residual, units), plot)
     if output is not None:
         write_changed(rig, found.changes, output, f"{rig.source.name}, with the values that 'dmctrl identify' fitted.")
     return {
@@ -126,7 +126,7 @@ def _record(rig: Rig, recording: Recording, recorded_rig: Mapping[str, Any]) -> 
         for (name, each), values in zip(rig.sensors.items(), readings.T, strict=True)
         if each.range and np.abs(each.gain * values + each.offset).max() >= _CLIPPED * each.range
     ]
-    if abs((samples_a_period := recording.rate_hz * rig.period_s) - 1) > 1e-6:
+    if abs((samples_a_period := recording.rate_hz * rig.period) - 1) > 1e-6:
         ratio = Fraction(samples_a_period).limit_denominator(2000)
         if not 0.01 < ratio < 1e4 or abs(ratio / samples_a_period - 1) > 1e-4:
             raise rig.source.error(

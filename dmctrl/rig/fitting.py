@@ -47,12 +47,12 @@ class _Fitter:
         self._rig, self._record, self._progress = rig, record, progress
         self.unknowns, self._evaluations = Unknowns(rig), 0
         least = 3 * len(self.unknowns.models({}).nominal.A) // len(rig.sensors)
-        if len(record.readings) < max(least, _CYCLES[0] * rig.vibration_period_s / rig.period_s):
+        if len(record.readings) < max(least, _CYCLES[0] * rig.vibration_period_s / rig.period):
             raise InputError(
                 f"the record has {len(record.readings)} samples, too few for this model. Record at least "
-                f"{max(least * rig.period_s, _CYCLES[-1] * rig.vibration_period_s):.2g} s."
+                f"{max(least * rig.period, _CYCLES[-1] * rig.vibration_period_s):.2g} s."
             )
-        lengths = (min(round(each * rig.vibration_period_s / rig.period_s), _MOST_SEGMENT) for each in _CYCLES)
+        lengths = (min(round(each * rig.vibration_period_s / rig.period), _MOST_SEGMENT) for each in _CYCLES)
         self.stages = [OutputError(record.forces, record.readings, max(each, least)) for each in lengths]
 
     def _ratios(self, values: Mapping[str, float], kind: str) -> Array:
@@ -65,7 +65,7 @@ class _Fitter:
         self._progress(1 - math.exp(-self._evaluations / 100))
         A, B, C = self.unknowns.models(values).matrices(*reduced)
         return error.parts(
-            A, B, self._ratios(values, "sensors")[:, None] * C, values.get(DELAY, 0.0) / self._rig.period_s
+            A, B, self._ratios(values, "sensors")[:, None] * C, values.get(DELAY, 0.0) / self._rig.period
         )
 
     def residual(self, error: OutputError, values: Mapping[str, float]) -> Array:
@@ -192,13 +192,13 @@ def _changes(
     }
     changes |= {(*path[:2], "node"): None for path in changes if path[0] != "model" and path[2] == "at"}
     delay_s = values.get(DELAY, 0.0)
-    if abs(delay_s) > max(3 * errors.get(DELAY, 0.0), 0.02 * rig.period_s):
+    if abs(delay_s) > max(3 * errors.get(DELAY, 0.0), 0.02 * rig.period):
         # Below its bandwidth a lag is a delay of 1 / omega, and a lag is what every planner and controller knows.
         for name, each in rig.actuators.items():
             key = ("actuators", name, "bandwidth")
             lag_s = 1 / (2 * math.pi * changes.get(key, each.bandwidth or math.inf)) + delay_s
             changes[key] = 1 / (2 * math.pi * lag_s) if lag_s > 0 else None
-        if delay_s > rig.period_s / 2:
+        if delay_s > rig.period / 2:
             warnings.append(
                 f"the delay of {1e3 * delay_s:.3g} ms goes into the actuators' bandwidth, which matches it only below "
                 f"about {0.1 / delay_s:.3g} Hz. Look for a filter in an amplifier or a sensor."

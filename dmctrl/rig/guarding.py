@@ -29,20 +29,20 @@ def guards(rig: Rig, controller: Controller) -> list[Guard]:
     if controller.feedback and controller.regulates:
         if test := _sign_test(rig):
             chosen.append(SignGuard(test, list(rig.actuators), len(sensors)))
-        cycle = max(round(rig.vibration_period_s / rig.period_s), 4)
+        cycle = max(round(rig.vibration_period_s / rig.period), 4)
         chosen += [GrowthGuard(sensors, controller.expected, cycle), ClippingGuard(sensors, cycle)]
     return chosen
 
 
 def _stuck_samples(rig: Rig) -> int:
     """A vibration that clips leaves the range within half its period. But the stop is due within the watchdog time."""
-    clipping = max(math.ceil(min(rig.vibration_period_s / 2, _STUCK_S) / rig.period_s), 3)
+    clipping = max(math.ceil(min(rig.vibration_period_s / 2, _STUCK_S) / rig.period), 3)
     return min(clipping, max(int(_STUCK_SHARE * (rig.watchdog_samples - rig.file.control.delay)), 1))
 
 
 def _sign_test(rig: Rig) -> sign_test.SignTest | None:
     """It needs a linear model that vibrates, and enough samples in a period of that."""
-    window = round(sign_test.CYCLES * rig.vibration_period_s / rig.period_s)
+    window = round(sign_test.CYCLES * rig.vibration_period_s / rig.period)
     is_plain = rig.system.is_linear and rig.has_modal_form and not rig.modes.growth
     if not (is_plain and rig.actuators and window in _SIGN_WINDOWS):
         return None

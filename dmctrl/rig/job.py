@@ -62,7 +62,7 @@ def choose(
             cautions = design.warnings + cautions + _if_unstable(design, allow_unstable)
     ticks = len(course.forces) if course else None
     if duration:
-        ticks = max(round(duration / rig.period_s), 1) + (course.lead_in if course else 0)
+        ticks = max(round(duration / rig.period), 1) + (course.lead_in if course else 0)
     return Job(name, chosen, design, course, ticks, cautions)
 
 

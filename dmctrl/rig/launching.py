@@ -20,11 +20,11 @@ def _to_stderr(line: str) -> None:
 
 
 def launch(
-    file: StrPath, arguments: Mapping[str, object] | None = None, *, output: Callable[[str], object] = _to_stderr
+    file: StrPath, arguments: Mapping[str, object] | None = None, *, watch: Callable[[str], object] = _to_stderr
 ) -> dict[str, Any]:
     """Start the processes of a launch file (a path, or a shipped file's first word), and wait until all have ended.
 
-    `arguments` gives values to the file's `arg` entries, as name:=value does. `output` is called, from another thread,
+    `arguments` gives values to the file's `arg` entries, as name:=value does. `watch` is called, from another thread,
     with each line that the processes print.
 
     Returns a dict with `stop_reason` (completed, failed, interrupted or terminated), `processes` (each with `name`,
@@ -34,4 +34,4 @@ def launch(
     with tempfile.TemporaryDirectory(prefix="dmctrl-launch-", ignore_cleanup_errors=True) as folder:
         defaults = {PORT_WAIT_VARIABLE: str(_PORT_WAIT_S), "PYTHONUNBUFFERED": "1"}
         given = {name: str(value) for name, value in (arguments or {}).items()}
-        return Supervisor(output).run(read_launch(file, given, {**defaults, **os.environ, FOLDER_VARIABLE: folder}))
+        return Supervisor(watch).run(read_launch(file, given, {**defaults, **os.environ, FOLDER_VARIABLE: folder}))

@@ -30,7 +30,7 @@ def link_settings(rig: Rig, simulated: bool, feedback: bool = False, zero: bool 
         tuple(channels.output_converter(each, rig.source, ("actuators", name)) for name, each in actuators.items()),
         _inputs(rig),
         rig.limits,
-        rig.period_s,
+        rig.period,
         rig.file.control.delay,
         rig.watchdog_samples,
         rig.file.link.baud,

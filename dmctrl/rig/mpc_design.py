@@ -140,7 +140,7 @@ def design_mpc(rig: Rig, course: Course | None = None, progress: Progress = no_p
         )
     reference = Reference.rest(model, rig.start.t)
     if course is not None:
-        start_s = rig.start.t - course.lead_in * rig.period_s
+        start_s = rig.start.t - course.lead_in * rig.period
         planned = (
             None
             if isinstance(rig, FieldRig)

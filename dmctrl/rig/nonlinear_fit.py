@@ -122,7 +122,7 @@ def fit(rig: Rig, record: Record, start: Mapping[str, float], progress: Progress
     """Of the keys in `start`. One that the record cannot determine stays as the rig has it."""
     total = min(len(record.readings), _MOST_STEPS // rig.steps_per_period)
     counts, undetermined = [total], list[str]()
-    while counts[0] > _GROWTH**0.5 * max(_FIRST_CYCLES * rig.vibration_period_s / rig.period_s, 20):
+    while counts[0] > _GROWTH**0.5 * max(_FIRST_CYCLES * rig.vibration_period_s / rig.period, 20):
         counts.insert(0, counts[0] // _GROWTH)
     misfit, values = _Misfit(rig, record, start, progress), dict(start)
     for count in counts:

@@ -60,7 +60,7 @@ def timing(made: MpcDesign) -> dict[str, Any]:
     return {
         "solver": chosen,
         **solvers[chosen],
-        "holds": rates[chosen] >= 1 / made.rig.period_s,
+        "holds": rates[chosen] >= 1 / made.rig.period,
         "better_solver": quickest if rates[quickest] > _BETTER * rates[chosen] else None,
         "solvers": solvers,
     }

@@ -52,7 +52,7 @@ class PassiveDesign(Design):
     def if_unstable(self) -> str:
         if self.rig.modes.growth and not self.gains.stiffness.any():
             return "this feedback is unstable: the model buckles, and no damper holds that. Use 'shaping' or 'mpc'."
-        late_ms = 1e3 * (self.law.delay + 0.5) * self.rig.period_s
+        late_ms = 1e3 * (self.law.delay + 0.5) * self.rig.period
         if self.observer is not None:
             return (
                 "this feedback is unstable on the full model: the lags, or modes that the observer lacks, turn it "
@@ -67,7 +67,7 @@ class PassiveDesign(Design):
     def findings(self) -> dict[str, Any]:
         values = {**self.gains._asdict(), "holding_force": self.set_point.forces}
         ramp_s = (
-            self.set_point.ramp * self.rig.period_s
+            self.set_point.ramp * self.rig.period
             if self.set_point.readings.any() or self.set_point.forces.any()
             else None
         )
@@ -126,9 +126,9 @@ def _with_gains(
     rig: FieldRig, ports: PortFeedback, choice: Choice, forces: Array, state: Array, warnings: list[str]
 ) -> PassiveDesign:
     control = rig.file.control
-    ramp = (_RAMP_CYCLES * rig.vibration_period_s if control.ramp is None else control.ramp) / rig.period_s
+    ramp = (_RAMP_CYCLES * rig.vibration_period_s if control.ramp is None else control.ramp) / rig.period
     if ramp > _MOST_RAMP and control.ramp:
-        raise rig.source.error(("control", "ramp"), f"the limit is {_MOST_RAMP * rig.period_s:g} s. Shorten it.")
+        raise rig.source.error(("control", "ramp"), f"the limit is {_MOST_RAMP * rig.period:g} s. Shorten it.")
     target = SetPoint(forces, np.zeros(0), rig.system.sensor_map @ state, float(np.clip(ramp, 1, _MOST_RAMP)))
     if ports.is_measured:
         return PassiveDesign(rig, ports.plants, warnings, choice.gains, ports.trial(choice), None, target, ports.plants)
@@ -150,7 +150,7 @@ def _with_a_clear_way(made: PassiveDesign) -> PassiveDesign:
     if found:
         raise rig.source.error(set_point.KEY, f"on the way there {found}. Ask less, or lengthen control.ramp.")
     swing = [way[-1]]
-    for _ in range(0 if rig.modes.growth else min(math.ceil(rig.vibration_period_s / rig.period_s), _REHEARSED)):
+    for _ in range(0 if rig.modes.growth else min(math.ceil(rig.vibration_period_s / rig.period), _REHEARSED)):
         swing.append(plant.A @ swing[-1])
     if found := obstacle(rig, plant, np.array(swing)):
         raise rig.source.error(set_point.KEY, f"when the run ends and the force drops, {found}. Ask less.")

@@ -46,9 +46,9 @@ def _forces_by_period(plan: Plan, rig: Rig) -> Array:
         raise InputError(
             f"the plan was made for other actuators: {theirs}, where the rig has {_actuators(ours)}. {_MEND}"
         )
-    if not math.isclose(plan.meta["period"], rig.period_s, rel_tol=1e-9):
+    if not math.isclose(plan.meta["period"], rig.period, rel_tol=1e-9):
         raise InputError(
-            f"the plan was made for a period of {plan.meta['period']:g} s, and the rig's is {rig.period_s:g} s. {_MEND}"
+            f"the plan was made for a period of {plan.meta['period']:g} s, and the rig's is {rig.period:g} s. {_MEND}"
         )
     steps = plan.force[len(rig.start.levels) : -1]
     forces = steps[:: rig.steps_per_period]
@@ -63,7 +63,7 @@ def check_forces(forces: Array, rig: Rig, what_needs: str = "the plan") -> None:
     heat[rig.rms_window :] -= heat[: -rig.rms_window].copy()
     for what, unit, values, limits in (
         ("limit", "", forces, rig.limits.force),
-        ("slew limit", "/s", changes / rig.period_s, rig.limits.change / rig.period_s),
+        ("slew limit", "/s", changes / rig.period, rig.limits.change / rig.period),
         ("rms_limit", " rms", np.sqrt(np.abs(heat) / rig.rms_window), rig.rms_limits),
     ):
         for (name, each), needed, limit in zip(rig.actuators.items(), np.abs(values).max(axis=0), limits, strict=True):

@@ -88,7 +88,7 @@ class PortFeedback:
         rows = np.pad(ports, ((0, 0), (0, len(models.mode_of) - ports.shape[1])))[:, models.kept(choice.modes)]
         # A sensor's bias takes up the model's static error, so with it the estimate settles on the reading.
         rows = np.hstack([rows, self._positions[:, : len(model.A) - rows.shape[1]]])
-        return passive.estimated(choice.gains, model, correction, rows, self._rig.period_s, self._control.delay)
+        return passive.estimated(choice.gains, model, correction, rows, self._rig.period, self._control.delay)
 
     def trial(self, choice: Choice) -> Feedback:
         if self.is_measured:

@@ -47,14 +47,12 @@ def prepare_for(rig: FieldRig, goal: Array, first_force: Array) -> Preparation:
         except NoSolutionError as error:
             cause = str(error).partition(". ")[0]
             raise NoSolutionError(
-                f"no lead-in of {periods * rig.period_s:g} s was found ({cause}). Give plan.prepare more seconds."
+                f"no lead-in of {periods * rig.period:g} s was found ({cause}). Give plan.prepare more seconds."
             ) from None
         return float((motion.states[-1] - goal) @ metric @ (motion.states[-1] - goal) / joules), motion.moves
 
     seconds, most = rig.file.plan and rig.file.plan.prepare, _MOST_FORCES // system.actuator_count
-    periods = (
-        math.ceil(seconds / rig.period_s) if seconds else min(math.ceil(rig.vibration_period_s / rig.period_s), most)
-    )
+    periods = math.ceil(seconds / rig.period) if seconds else min(math.ceil(rig.vibration_period_s / rig.period), most)
     error, forces = attempt(periods)
     for _ in range(0 if seconds else _DOUBLINGS):
         if error <= _GOOD or periods == most:
@@ -65,7 +63,7 @@ def prepare_for(rig: FieldRig, goal: Array, first_force: Array) -> Preparation:
             break
         error, forces = longer
     missed = (
-        f"in {len(forces) * rig.period_s:g} s, preparing misses the plan's initial state by {error:.2%} of its energy"
+        f"in {len(forces) * rig.period:g} s, preparing misses the plan's initial state by {error:.2%} of its energy"
     )
     if error > _TOO_FAR:
         raise NoSolutionError(

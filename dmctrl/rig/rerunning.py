@@ -71,7 +71,7 @@ def rerun(
     controller = meta["controller"] if controller is None else controller
     prepare = bool(meta["prepare_seconds"]) and controller in FOLLOWING
     job = choose(
-        rig, controller, plan, rig.period_s, lockstep=True, prepare=prepare, allow_unstable=True, progress=progress
+        rig, controller, plan, rig.period, lockstep=True, prepare=prepare, allow_unstable=True, progress=progress
     )
     if job.design and job.design.reads_true_state:
         raise InputError("a log does not hold the true state that 'observer: exact' needs. Record with 'kalman'.")
@@ -107,7 +107,7 @@ def _check(log: Log, rig: Rig, controller: object, plan: object) -> None:
         raise InputError(f"the log's controller is '{meta['controller']}', and a log runs no code. Pass --controller.")
     if controller is None and plan is None and meta["settle_step"] and meta["controller"] in FOLLOWING:
         raise InputError("this run followed a plan, which a log does not hold. Pass --plan.")
-    if (list(rig.sensors), list(rig.actuators), rig.period_s) != (list(log.sensors), list(log.forces), meta["period"]):
+    if (list(rig.sensors), list(rig.actuators), rig.period) != (list(log.sensors), list(log.forces), meta["period"]):
         raise InputError("the rig has other channels or another period than the log. Keep those as they were.")
     if rig.file.control.delay != meta["rig"]["control"]["delay"]:
         raise InputError("the rig has another control.delay than the log. Keep it as it was.")

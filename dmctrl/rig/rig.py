@@ -69,18 +69,18 @@ class Rig(ABC):
         self.state_limits = self._state_limits()
 
         self.steps_per_period = self._steps_per_period()
-        self.period_s = self.steps_per_period * self.model.step_s
+        self.period = self.steps_per_period * self.model.step_s
         self.limits = ForceLimits(
             np.array(
                 [channels.force_limit(each, source, ("actuators", name)) for name, each in self.actuators.items()]
             ),
-            np.array([(each.slew or math.inf) * self.period_s for each in self.actuators.values()]),
+            np.array([(each.slew or math.inf) * self.period for each in self.actuators.values()]),
         )
-        self.start_condition = channels.start_condition(file.control.trigger, self.sensors, self.period_s, source)
+        self.start_condition = channels.start_condition(file.control.trigger, self.sensors, self.period, source)
         for name in ("damping", "stiffness", "set_point"):
             channels.by_actuator(getattr(file.control, name), self.actuators, source, ("control", name))
         self.rms_limits = np.array([each.rms_limit or math.inf for each in self.actuators.values()])
-        self.rms_window = max(round(_RMS_WINDOW_S / self.period_s), 1)  # periods
+        self.rms_window = max(round(_RMS_WINDOW_S / self.period), 1)  # periods
         if file.plan and (file.plan.settle_step or 1) > file.plan.steps:
             raise source.error(("plan", "settle_step"), f"it is past the last step. Give at most {file.plan.steps}.")
         if file.control.period or file.link.model_fields_set:  # a rig that is only simulated or planned has no link
@@ -118,7 +118,7 @@ class Rig(ABC):
             "model": (description := self.model.description()),
             "model_hash": hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest(),
             "rest_energy": self.structure.rest_energy,
-            "period": self.period_s,
+            "period": self.period,
             "actuators": [
                 {"name": name, **self.described(port), "unit": each.unit, "bandwidth": each.bandwidth}
                 | {"limit": limit if limit < math.inf else None}
@@ -148,23 +148,23 @@ class Rig(ABC):
     @property
     def watchdog_samples(self) -> int:
         if self.file.link.watchdog is None:
-            return max(int(_DEFAULT_WATCHDOG_S / self.period_s + 1e-9), _DEFAULT_WATCHDOG_SAMPLES)
-        return int(self.file.link.watchdog / self.period_s + 1e-9)
+            return max(int(_DEFAULT_WATCHDOG_S / self.period + 1e-9), _DEFAULT_WATCHDOG_SAMPLES)
+        return int(self.file.link.watchdog / self.period + 1e-9)
 
     def check_link(self) -> None:
         """Whether the line and the protocol can carry this rig's period."""
         with self.source.blaming("link", "baud"):
             link_budget(
-                len(self.actuators), len(self.sensors), self.period_s, self.file.link.baud, self.file.control.delay
+                len(self.actuators), len(self.sensors), self.period, self.file.link.baud, self.file.control.delay
             )
-        if self.period_s > 4 or self.steps_per_period > _MAX_STEPS_PER_PERIOD:
+        if self.period > 4 or self.steps_per_period > _MAX_STEPS_PER_PERIOD:
             raise self.source.error(
                 ("control", "period"), f"a period is at most 4 s and {_MAX_STEPS_PER_PERIOD} steps. Shorten it."
             )
         if not 2 <= self.watchdog_samples < 2**16:
             raise self.source.error(
                 ("link", "watchdog"),
-                f"it must last 2 to 65535 periods. Give {2 * self.period_s:g} to {65535 * self.period_s:g} s.",
+                f"it must last 2 to 65535 periods. Give {2 * self.period:g} to {65535 * self.period:g} s.",
             )
 
     @abstractmethod

@@ -90,7 +90,7 @@ class Session:
                 f"the device had no force for {summary['underruns']} periods and applied zero, so the rig did not "
                 "get all that the controller meant it to. Close programs that load this computer."
             )
-        return warnings + slip_warnings(self.tally.slipped_s, summary["ticks"] * self.rig.period_s)
+        return warnings + slip_warnings(self.tally.slipped_s, summary["ticks"] * self.rig.period)
 
 
 @cache
@@ -132,7 +132,7 @@ def assemble(
             "the simulated rig is held in its initial state until it is armed, and --zero would take that for rest. "
             "Drop --zero, or pluck it later with sim.disturbances."
         )
-    prepare_s = round((course.lead_in if course else 0) * rig.period_s, 12)
+    prepare_s = round((course.lead_in if course else 0) * rig.period, 12)
     meta: dict[str, Any] = rig.meta() | {
         "versions": _versions(),
         "controller": name,

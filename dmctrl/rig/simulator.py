@@ -59,13 +59,13 @@ def plant_description(rig: Rig, from_rest: bool) -> PlantDescription:
     for place, each in enumerate(sim.disturbances):
         change = rig.change_of(each, model, ("sim", "disturbances", place))
         disturbances.append(
-            Disturbance(round(each.t / rig.period_s), np.pad(change, (0, rig.system.state_size - len(change))))
+            Disturbance(round(each.t / rig.period), np.pad(change, (0, rig.system.state_size - len(change))))
         )
     with threadpool_limits(1):
         simplest = dynamics.simplest(rig.system, is_nominal)
     return PlantDescription(
         simplest,
-        rig.period_s,
+        rig.period,
         not start.motion.any(),
         start.t,
         outputs,
@@ -81,7 +81,7 @@ def board_description(rig: Rig, device: str = "virtual", from_rest: bool = False
         raise InputError(f"unknown simulated board {quoted(device)}. {did_you_mean(device, DEVICES)}")
     release = 0
     if rig.file.control.trigger:
-        release = max(round(rig.file.sim.release / rig.period_s), rig.start_condition.priming)
+        release = max(round(rig.file.sim.release / rig.period), rig.start_condition.priming)
     return BoardDescription(
         plant_description(rig, from_rest), device.lower(), rig.file.link.baud, release, _faults(rig)
     )
@@ -91,7 +91,7 @@ def _faults(rig: Rig) -> Faults:
     section = rig.file.sim.faults
 
     def sample(t: float | None) -> float:
-        return math.inf if t is None else round(t / rig.period_s)
+        return math.inf if t is None else round(t / rig.period)
 
     def on_channel(name: str, kind: str, nominal: dict[str, Any]) -> tuple[float, int]:
         if (fault := getattr(section, name)) is None:

@@ -46,4 +46,4 @@ def state_space(rig: RigLike, *, closed_loop: bool = False, modes: int | None = 
             readings = made.full.matrices().C
             C = np.vstack([np.pad(readings, ((0, 0), (0, len(A) - readings.shape[1]))), forces])
             outputs += labels(name, rig.actuators)
-    return control.StateSpace(A, B, C, np.zeros((len(C), B.shape[1])), rig.period_s, inputs=inputs, outputs=outputs)
+    return control.StateSpace(A, B, C, np.zeros((len(C), B.shape[1])), rig.period, inputs=inputs, outputs=outputs)

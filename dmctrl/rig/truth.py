@@ -35,7 +35,7 @@ class TruthTally:
     def add(self, truth: Truth) -> None:
         rig, course = self._rig, self._course
         if truth.last_driven is not None:
-            self.last_force_time = round(truth.last_driven * rig.period_s, 12)
+            self.last_force_time = round(truth.last_driven * rig.period, 12)
         if not (end := int(np.searchsorted(truth.samples, self._ticks, "right"))):
             return
         self._energy, self.slipped_s = float(truth.energies[end - 1]), truth.slipped_s

@@ -118,7 +118,7 @@ def _weakness(rig: FieldRig) -> str:
     for kind, by_name in reach.items():
         if (lowest := np.max(list(by_name.values()), axis=0)[:3]).min() < design.POORLY_REACHED:
             return f"The {kind} reach mode {lowest.argmin() + 1} poorly: move one."
-    if (cycle_s := rig.vibration_period_s) < 8 * rig.period_s * max(rig.file.control.delay, 1):
+    if (cycle_s := rig.vibration_period_s) < 8 * rig.period * max(rig.file.control.delay, 1):
         return f"The loop is slow beside the fundamental's period of {cycle_s:.3g} s: shorten control.period or delay."
     return (
         "Higher modes or sensor noise hold the gain down: put a sensor at each actuator, or identify the rig and "

@@ -57,8 +57,8 @@ class Unknowns:
                 if grid.is_line and (kind, port.kind) != ("actuators", "displacement"):
                     margin = port.width[0] / 2
                     found.append(Unknown((kind, name, "at"), port.at[0], length / 20, margin, length - margin))
-        most = _MOST_DELAY_PERIODS * rig.period_s
-        found.append(Unknown((DELAY,), 0.0, rig.period_s, -most, most))
+        most = _MOST_DELAY_PERIODS * rig.period
+        found.append(Unknown((DELAY,), 0.0, rig.period, -most, most))
         self.by_key = {".".join(each.path): each for each in found}
         self._physical = [
             key for key, each in self.by_key.items() if each.path[-1:] != ("gain",) or each.path[0] == "model"

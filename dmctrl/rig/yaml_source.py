@@ -95,9 +95,7 @@ class _Builder:
     def _value(self, event: Any, events: Iterator[Any], key: Key) -> Any:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise self._fail(
-                    event, f"no anchor &{event.anchor} is complete before this alias. Define it first."
-                )
+                raise self._fail(event, f"no anchor &{event.anchor} is complete before this alias. Define it first.")
             events = iter(self._anchors[event.anchor])
             event = next(events)
         if len(key) > MAX_DEPTH or len(self._seen) > MAX_VALUES:

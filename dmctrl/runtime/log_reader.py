@@ -27,22 +27,20 @@ _READ_TOPICS = ("/sensors", "/forces", "/command", "/timing", "/sim/energy", "/s
 class Log:
     """A recorded run, from `load_log`. Each array has one row for each of the N samples that reached the host.
 
-    NaN marks what is not known. Values are in their channel's unit, by default m for a sensor and N for an actuator.
+    NaN marks what is not known. Values are in their channel's unit, by default metres and newtons.
 
-    Attributes:
-        t: (N,) Seconds since sample 0, on the device's clock.
-        sensors: By name, (N,) each reading.
-        forces: By name, (N,) what the device applied from each sample to the next. The last is never known.
-        arrival: (N,) When each sample's tick began, in seconds since arming on the host's clock. NaN if it had none.
-        compute: (N,) How long each tick took, in seconds.
-        energy: (N,) The simulated plant's energy in J. None for a real rig, as are the next two.
-        energy_flows: (N, actuators + 2) In J since sample 0: each actuator's work, what damping took, and what
-            disturbances added.
-        U: The simulated plant's displacement: (N, nodes) on a line, (N, nodes along x, nodes along y) on a rectangle,
-            or a linkage's (N, coordinates). With one step a period, sample n holds a plan's step k = n + 2.
-        meta: The resolved `rig`, the `sensors` and `actuators` with their units, the `period` (s) and the `versions`.
-        result: The run's summary, with its `stop_reason` and counts. Empty if the log was cut before it.
-        complete: False if the log is cut short or damaged, or was recovered from one that lacked data.
+    - `t` (N): seconds since sample 0, on the device's clock.
+    - `sensors`: by name, each one's N readings.
+    - `forces`: by name, what the device applied from each sample to the next. The last is never known.
+    - `arrival`, `compute` (N): when each tick began, in seconds since arming on the host's clock, and how long it took.
+    - `energy` (N): the simulated plant's (J). None for a real rig, as are the next two.
+    - `energy_flows` (N x (actuators + 2)): in J since sample 0, each actuator's work, what damping took, and what
+      disturbances added.
+    - `U`: the simulated plant's displacement: N x L on a line, N x L x M on a rectangle, or a linkage's N x
+      coordinates. With one step a period, sample n holds a plan's step k = n + 2.
+    - `meta`: the resolved `rig`, the `sensors` and `actuators` with their units, the `period` (s) and the `versions`.
+    - `result`: the run's summary, with its `stop_reason` and counts. Empty if the log was cut before it.
+    - `complete`: False if the log is cut short or damaged, or was recovered from one that lacked data.
     """
 
     t: Array
@@ -111,13 +109,7 @@ def load_log(path: StrPath, *, progress: Progress = no_progress) -> Log:
     """Read a log that `run` wrote, or is still writing.
 
     One that is cut short or damaged is read up to that point: its `complete` is False, and the logger "dmctrl" warns.
-
-    Args:
-        path: The .mcap file.
-        progress: Called with the fraction that is done, from 0 to 1.
-
-    Raises:
-        InputError: The file cannot be opened, is no dmctrl log, or has a newer format.
+    Raises InputError if the file cannot be opened, is no dmctrl log, or has a newer format.
     """
     log = read_log(path, progress=progress)
     for warning in cut_warnings(log, path):

@@ -19,17 +19,8 @@ def recover_log(log: StrPath, output: StrPath | None = None, *, progress: Progre
     """Copy a log, up to its cut or first damage, into a whole MCAP file that other tools can open.
 
     If any data are missing, the copy's stop reason is "cut short", so that `load_log` still warns of it.
-
-    Args:
-        log: A file from `run`. It is not changed.
-        output: By default NAME.recovered.mcap, beside the log. It must not exist yet.
-        progress: Called with the fraction that is done, from 0 to 1.
-
-    Returns:
-        A dict: `output` (the path), `messages` and `samples` (how many were copied), and `was_whole`.
-
-    Raises:
-        InputError: The file is no log or has a newer format, or `output` exists or cannot be written.
+    `output` must not exist yet, and is by default NAME.recovered.mcap beside the log, which is not changed.
+    Returns `output`, `messages` and `samples` (how many were copied), and `was_whole`.
     """
     with open_input(log, "log") as stream:
         output = Path(log).with_suffix(".recovered.mcap") if output is None else output

@@ -19,10 +19,9 @@ _TERMINALS = Path("/sys/class/tty")
 def list_ports(also: Sequence[StrPath] = ()) -> list[dict[str, Any]]:
     """This computer's serial ports, USB ones first, and then the paths in `also`. None is opened.
 
-    Returns:
-        For each, a dict: `port` (the name to give to `run`), `description`, `usb` ("VID:PID" in hexadecimal, or
-        None), `usable` (False if it is known to be missing, forbidden or busy) and `hints` (sentences on what stands
-        in the way or adds delay). On Windows `usable` is always True, because only opening a port tells.
+    Each is a dict of `port` (the name to give to `run`), `description`, `usb` ("VID:PID" in hexadecimal, or None),
+    `usable` (False if it is known to be missing, forbidden or busy) and `hints` (sentences on what stands in the way or
+    adds delay). On Windows `usable` is always True, because only opening a port tells.
     """
     found = sorted(filter(_is_fitted, comports()), key=lambda each: (each.vid is None, each.device))
     ports = [(each.device, each.description.replace("n/a", ""), _usb_identity(each)) for each in found]

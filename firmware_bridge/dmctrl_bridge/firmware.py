@@ -73,14 +73,10 @@ def compile_image(target: Target, baud: int, folder: Path) -> Path:
 def build_firmware(board: StrPath, output: StrPath | None = None, *, baud: int | None = None) -> Path:
     """Compile the firmware for a board, and return the path of the file that is written.
 
-    Args:
-        board: "uno", "nano", "nano-old", "atmega328p" or "stm32f405"; the path of your own board's C file; or
-            "arduino", for the Arduino library.
-        output: By default dmctrl-CHIP.hex (Intel HEX), or Dmctrl.zip for the library.
-        baud: Bits a second. It must equal the rig's `link.baud`; both default to 1000000.
-
-    Raises:
-        InputError: The board is unknown or cannot run at `baud`, or its compiler is missing or fails.
+    - `board`: "uno", "nano", "nano-old", "atmega328p" or "stm32f405"; the path of your own board's C file; or
+      "arduino", for the Arduino library.
+    - `output`: by default dmctrl-CHIP.hex (Intel HEX), or Dmctrl.zip for the library.
+    - `baud`: bits a second. It must equal the rig's `link.baud`; both default to 1000000.
     """
     if str(board).lower() == _ARDUINO:
         if baud is not None:
@@ -111,14 +107,7 @@ def flash_firmware(board: StrPath, port: StrPath, *, baud: int | None = None) ->
     """Build the firmware for an AVR board, and write it through the board's boot loader with avrdude.
 
     Switch the amplifiers off first: the board's pins float meanwhile.
-
-    Args:
-        board: "uno", "nano", "nano-old" or "atmega328p", or the path of your own board's C file.
-        port: Such as /dev/ttyACM0 or COM3; `list_ports` gives the candidates.
-        baud: Bits a second, once it runs. It must equal the rig's `link.baud`; both default to 1000000.
-
-    Raises:
-        InputError: As `build_firmware` does, or the port cannot be opened, or avrdude is missing or fails.
+    `board` and `baud` are as in `build_firmware`, and `port` as in `run`.
     """
     if str(board).lower() == _ARDUINO:
         raise InputError("'arduino' is a library. Run 'dmctrl firmware build arduino', and upload its example sketch.")

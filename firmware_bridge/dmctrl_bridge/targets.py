@@ -27,11 +27,6 @@ class Target(NamedTuple):
     avrdude: str = ""  # its options for the part and the programmer
     boot_loader_baud: int = 115200
 
-    @property
-    def folder(self) -> str:
-        """The name of the source's folder."""
-        return self.source.parent.name
-
 
 _KEY_TYPES = dict(list(get_type_hints(Target).items())[2:])
 

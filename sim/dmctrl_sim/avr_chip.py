@@ -78,7 +78,7 @@ def flash_contents(image: Path) -> bytes:
 def firmware(baud: int) -> bytes:
     """What `dmctrl firmware flash uno` writes."""
     target = TARGETS["uno"]._replace(packages=PACKAGES)
-    sources = [*SOURCES.glob("core/*.[ch]"), *SOURCES.glob(f"boards/{target.folder}/*.[ch]")]
+    sources = [*SOURCES.glob("core/*.[ch]"), *target.source.parent.glob("*.[ch]")]
     return built(
         lambda folder: flash_contents(compile_image(target, baud, folder)),
         [*sources, Path(compile_image.__code__.co_filename)],  # which holds the compiler's options
