@@ -24,26 +24,26 @@ _API = {
     "Rigs": {
         "load_rig": "dmctrl.rig.loader",
         "Rig": "dmctrl.rig.rig",
-        "init_rig": "dmctrl.rig.template",
-        "check": "dmctrl.rig.checking",
+        "init_rig": "dmctrl.rig.file.template",
+        "check": "dmctrl.rig.analysis.checking",
     },
     "Simulating and planning": {
-        "simulate": "dmctrl.rig.offline",
+        "simulate": "dmctrl.rig.plans.offline",
         "Trajectory": "dmctrl.planning.trajectory",
-        "plan": "dmctrl.rig.offline",
+        "plan": "dmctrl.rig.plans.offline",
         "Plan": "dmctrl.planning.trajectory",
         "load_plan": "dmctrl.planning.trajectory",
-        "sensitivity": "dmctrl.rig.sensitivities",
+        "sensitivity": "dmctrl.rig.fits.sensitivities",
     },
     "Running": {
-        "run": "dmctrl.rig.running",
-        "RunResult": "dmctrl.rig.result",
-        "run_lockstep": "dmctrl.rig.lockstep",
+        "run": "dmctrl.rig.runs.running",
+        "RunResult": "dmctrl.rig.runs.result",
+        "run_lockstep": "dmctrl.rig.runs.lockstep",
         "Measurement": "dmctrl.control.controller",
-        "rerun": "dmctrl.rig.rerunning",
-        "serve": "dmctrl.rig.simulator",
-        "sweep": "dmctrl.rig.sweeping",
-        "launch": "dmctrl.rig.launching",
+        "rerun": "dmctrl.rig.runs.rerunning",
+        "serve": "dmctrl.rig.runs.simulator",
+        "sweep": "dmctrl.rig.sweeps.sweeping",
+        "launch": "dmctrl.rig.launches.launching",
     },
     "Logs and plots": {
         "load_log": "dmctrl.runtime.log_reader",
@@ -52,28 +52,28 @@ _API = {
         "plot": "dmctrl.report.plots",
     },
     "Identifying and tuning": {
-        "identify_modes": "dmctrl.rig.identifying",
-        "fit_rig": "dmctrl.rig.fitted",
-        "tune": "dmctrl.rig.tuned",
+        "identify_modes": "dmctrl.rig.fits.identifying",
+        "fit_rig": "dmctrl.rig.fits.fitted",
+        "tune": "dmctrl.rig.designs.tuned",
     },
     "Equations and matrices": {
-        "derive": "dmctrl.rig.deriving",
-        "port_hamiltonian": "dmctrl.rig.deriving",
+        "derive": "dmctrl.rig.analysis.deriving",
+        "port_hamiltonian": "dmctrl.rig.analysis.deriving",
         "PortHamiltonian": "dmctrl.mechanics.port_hamiltonian",
-        "state_space": "dmctrl.rig.state_space",
+        "state_space": "dmctrl.rig.analysis.state_space",
     },
     "Hardware": {
         "list_ports": "dmctrl_bridge.discovery",
         "build_firmware": "dmctrl_bridge.firmware",
         "flash_firmware": "dmctrl_bridge.firmware",
-        "bench": "dmctrl.rig.bench",
+        "bench": "dmctrl.rig.runs.bench",
     },
     "Errors": {
         "DmctrlError": "dmctrl.errors",
         "InputError": "dmctrl.errors",
         "NoSolutionError": "dmctrl.errors",
-        "FaultError": "dmctrl.rig.result",
-        "RunInterrupted": "dmctrl.rig.result",
+        "FaultError": "dmctrl.rig.runs.result",
+        "RunInterrupted": "dmctrl.rig.runs.result",
     },
 }
 _HOMES = {name: module for group in _API.values() for name, module in group.items()}
@@ -88,29 +88,29 @@ if TYPE_CHECKING:
     from dmctrl.planning.trajectory import Trajectory as Trajectory
     from dmctrl.planning.trajectory import load_plan as load_plan
     from dmctrl.report.plots import plot as plot
-    from dmctrl.rig.bench import bench as bench
-    from dmctrl.rig.checking import check as check
-    from dmctrl.rig.deriving import derive as derive
-    from dmctrl.rig.deriving import port_hamiltonian as port_hamiltonian
-    from dmctrl.rig.fitted import fit_rig as fit_rig
-    from dmctrl.rig.identifying import identify_modes as identify_modes
-    from dmctrl.rig.launching import launch as launch
+    from dmctrl.rig.analysis.checking import check as check
+    from dmctrl.rig.analysis.deriving import derive as derive
+    from dmctrl.rig.analysis.deriving import port_hamiltonian as port_hamiltonian
+    from dmctrl.rig.analysis.state_space import state_space as state_space
+    from dmctrl.rig.designs.tuned import tune as tune
+    from dmctrl.rig.file.template import init_rig as init_rig
+    from dmctrl.rig.fits.fitted import fit_rig as fit_rig
+    from dmctrl.rig.fits.identifying import identify_modes as identify_modes
+    from dmctrl.rig.fits.sensitivities import sensitivity as sensitivity
+    from dmctrl.rig.launches.launching import launch as launch
     from dmctrl.rig.loader import load_rig as load_rig
-    from dmctrl.rig.lockstep import run_lockstep as run_lockstep
-    from dmctrl.rig.offline import plan as plan
-    from dmctrl.rig.offline import simulate as simulate
-    from dmctrl.rig.rerunning import rerun as rerun
-    from dmctrl.rig.result import FaultError as FaultError
-    from dmctrl.rig.result import RunInterrupted as RunInterrupted
-    from dmctrl.rig.result import RunResult as RunResult
+    from dmctrl.rig.plans.offline import plan as plan
+    from dmctrl.rig.plans.offline import simulate as simulate
     from dmctrl.rig.rig import Rig as Rig
-    from dmctrl.rig.running import run as run
-    from dmctrl.rig.sensitivities import sensitivity as sensitivity
-    from dmctrl.rig.simulator import serve as serve
-    from dmctrl.rig.state_space import state_space as state_space
-    from dmctrl.rig.sweeping import sweep as sweep
-    from dmctrl.rig.template import init_rig as init_rig
-    from dmctrl.rig.tuned import tune as tune
+    from dmctrl.rig.runs.bench import bench as bench
+    from dmctrl.rig.runs.lockstep import run_lockstep as run_lockstep
+    from dmctrl.rig.runs.rerunning import rerun as rerun
+    from dmctrl.rig.runs.result import FaultError as FaultError
+    from dmctrl.rig.runs.result import RunInterrupted as RunInterrupted
+    from dmctrl.rig.runs.result import RunResult as RunResult
+    from dmctrl.rig.runs.running import run as run
+    from dmctrl.rig.runs.simulator import serve as serve
+    from dmctrl.rig.sweeps.sweeping import sweep as sweep
     from dmctrl.runtime.log_reader import Log as Log
     from dmctrl.runtime.log_reader import load_log as load_log
     from dmctrl.runtime.log_recovery import recover_log as recover_log

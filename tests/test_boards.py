@@ -11,9 +11,9 @@ import pytest
 
 import dmctrl
 from devices import INPUTS, SESSION, AvrBench, configure
-from dmctrl.rig.link import link_settings
-from dmctrl.rig.running import choose
-from dmctrl.rig.session import assemble
+from dmctrl.rig.runs.link import link_settings
+from dmctrl.rig.runs.running import choose
+from dmctrl.rig.runs.session import assemble
 from dmctrl_bridge.backend import SerialHardware
 from dmctrl_bridge.firmware import TARGETS, compile_image
 from dmctrl_bridge.frames import FrameParser, encode

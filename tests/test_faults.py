@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import dmctrl
-from dmctrl.rig.running import run_in_process
+from dmctrl.rig.runs.running import run_in_process
 from dmctrl_sim.build_cache import built
 from helpers import applied
 from toolchains import needs_avr

@@ -5,7 +5,7 @@ import pytest
 
 import dmctrl
 from dmctrl.control.controller import Measurement
-from dmctrl.rig.mpc_design import design_mpc
+from dmctrl.rig.designs.mpc_design import design_mpc
 from helpers import cli_json, line_rig
 
 EXAMPLES = ["stiff_string", "nonlinear_string", "euler_bernoulli", "rayleigh", "timoshenko", "sine_gordon"]

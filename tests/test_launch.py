@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import dmctrl
-from dmctrl.rig.launch_file import read_launch
-from dmctrl.rig.launch_words import Scope
+from dmctrl.rig.launches.launch_file import read_launch
+from dmctrl.rig.launches.launch_words import Scope
 from helpers import cli, cli_json, wait_for_samples, wait_until
 from toolchains import needs_avr
 

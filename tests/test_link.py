@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import dmctrl
-from dmctrl.rig.link import link_settings
-from dmctrl.rig.simulator import board_description
+from dmctrl.rig.runs.link import link_settings
+from dmctrl.rig.runs.simulator import board_description
 from dmctrl.runtime.hardware import Command
 from dmctrl_bridge import handshake
 from dmctrl_bridge.backend import SerialHardware

@@ -8,7 +8,7 @@ import pytest
 import dmctrl
 from dmctrl.control.closed_loop import close
 from dmctrl.control.controller import Measurement
-from dmctrl.rig.passive import design_passive
+from dmctrl.rig.designs.passive import design_passive
 from helpers import applied, cli, line_rig, plate_rig
 
 TIP_STIFFNESS = 3 * 1.18125 / 0.4**3  # of held_beam

@@ -9,7 +9,7 @@ from dmctrl.planning import within_limits
 from dmctrl.planning.block_sweep import BlockSweep
 from dmctrl.planning.impulse import ImpulseResponses
 from dmctrl.planning.problem import Motion
-from dmctrl.rig.plan_problem import pose
+from dmctrl.rig.plans.plan_problem import pose
 from dmctrl.types import no_progress
 from helpers import D, H, equation_15, line_rig
 

@@ -8,8 +8,8 @@ from PIL import Image
 
 import dmctrl
 from dmctrl.planning import planner
-from dmctrl.rig import session
-from dmctrl.rig.mpc_design import design_mpc
+from dmctrl.rig.designs.mpc_design import design_mpc
+from dmctrl.rig.runs import session
 from helpers import membrane_rig, plate_rig
 
 COARSE = {"model.grid.nodes": [11, 9], "plan.steps": 150}

@@ -7,7 +7,7 @@ import pytest
 from scipy import linalg
 
 import dmctrl
-from dmctrl.rig.structure import step_limit
+from dmctrl.rig.models.structure import step_limit
 from helpers import SIDES, STEEL, membrane_rig, orders, plate_rig
 
 E, NU, RHO, KAPPA = (STEEL[name] for name in ("E", "nu", "rho", "kappa"))

@@ -9,9 +9,9 @@ import typer
 
 import dmctrl
 from dmctrl.cli.main import app
-from dmctrl.rig.field_schema import FieldFile
-from dmctrl.rig.keys import keys_of
-from dmctrl.rig.linkage_schema import LinkageFile
+from dmctrl.rig.file.field_schema import FieldFile
+from dmctrl.rig.file.keys import keys_of
+from dmctrl.rig.file.linkage_schema import LinkageFile
 
 
 def arguments(name, function):

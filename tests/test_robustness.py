@@ -10,8 +10,8 @@ import pytest
 import dmctrl
 from dmctrl.control.closed_loop import close
 from dmctrl.control.controller import Measurement
-from dmctrl.rig import design, tuning
-from dmctrl.rig.mpc_design import design_mpc
+from dmctrl.rig.designs import design, tuning
+from dmctrl.rig.designs.mpc_design import design_mpc
 from helpers import applied, cli
 
 AGGRESSIVE = {"control.modes": 4, "control.cost": {"type": "energy", "c": 0.01}, "control.observer_rate": 1000}

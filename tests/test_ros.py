@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 
 import dmctrl
-from dmctrl.rig import retuning
-from dmctrl.rig.mpc_design import design_mpc
-from dmctrl.rig.remote_run import Request
+from dmctrl.rig.designs import retuning
+from dmctrl.rig.designs.mpc_design import design_mpc
+from dmctrl.rig.runs.remote_run import Request
 from dmctrl.ros.operation import Operation
 from helpers import applied, wait_until
 

@@ -14,8 +14,8 @@ from rosbags.highlevel import AnyReader
 
 import dmctrl
 from dmctrl.control.controller import Controller
-from dmctrl.rig.running import run_in_process
-from dmctrl.rig.session import assemble
+from dmctrl.rig.runs.running import run_in_process
+from dmctrl.rig.runs.session import assemble
 from dmctrl.runtime.node import Lifecycle
 from dmctrl_sim import force_trace
 from helpers import applied, line_rig, run_with, wait_for_samples

@@ -22,8 +22,8 @@ from matplotlib.figure import Figure
 import dmctrl
 from dmctrl.files import cannot_write
 from dmctrl.report.pictures import save_picture
-from dmctrl.rig.copying import write_changed
-from dmctrl.rig.sweep_files import write_table
+from dmctrl.rig.file.copying import write_changed
+from dmctrl.rig.sweeps.sweep_files import write_table
 
 
 @pytest.fixture(scope="module")

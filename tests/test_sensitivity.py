@@ -5,7 +5,7 @@ import pytest
 from scipy.integrate import solve_ivp
 
 import dmctrl
-from dmctrl.rig.gradients import model_values
+from dmctrl.rig.fits.gradients import model_values
 from helpers import cli_json, line_rig, linkage_rig, membrane_rig, pendulum, plate_rig, slider
 
 DAMPED = {"damping": {"mass": 0.4, "stiffness": 2e-3}}

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import dmctrl
-from dmctrl.rig.running import run_in_process
-from dmctrl.rig.sweep_values import draws, values_of
+from dmctrl.rig.runs.running import run_in_process
+from dmctrl.rig.sweeps.sweep_values import draws, values_of
 from dmctrl.runtime.worker import Worker
 from helpers import cli_json, wait_until
 
@@ -136,7 +136,7 @@ def test_a_worker_that_dies_is_a_row(monkeypatch):
             if len(started) == 1:
                 self._process.kill()
 
-    monkeypatch.setattr("dmctrl.rig.sweep_pools.Worker", FirstDies)
+    monkeypatch.setattr("dmctrl.rig.sweeps.sweep_pools.Worker", FirstDies)
     options = {"vary": {"sim.seed": [1, 2]}, "duration": 0.01, "controller": "none", "jobs": 1}
     rows = dmctrl.sweep(dmctrl.load_rig("lab_string"), "t.csv", **options)["rows"]
     assert [row["status"] for row in rows] == ["crashed", "completed"]
@@ -144,7 +144,7 @@ def test_a_worker_that_dies_is_a_row(monkeypatch):
 
 def test_an_unreachable_scheduler_is_refused(monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("dmctrl.rig.sweep_pools._CONNECT_S", 0.2)
+    monkeypatch.setattr("dmctrl.rig.sweeps.sweep_pools._CONNECT_S", 0.2)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(dmctrl.InputError, match="no Dask scheduler answers"):

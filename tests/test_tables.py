@@ -9,7 +9,7 @@ from scipy.io import savemat, wavfile
 
 from dmctrl import InputError, load_rig
 from dmctrl.identify.table import read_table
-from dmctrl.rig.identifying import load_recording
+from dmctrl.rig.fits.identifying import load_recording
 
 ROWS = [[0, 1.5], [0.5, -2.25], [1, 3]]
 

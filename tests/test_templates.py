@@ -10,10 +10,10 @@ import yaml
 from jsonschema import Draft7Validator
 
 import dmctrl
-from dmctrl.rig import yaml_source
-from dmctrl.rig.controllers import CONTROLLERS
+from dmctrl.rig.designs.controllers import CONTROLLERS
+from dmctrl.rig.file import yaml_source
+from dmctrl.rig.file.schema import CONTROLLER_NAMES
 from dmctrl.rig.loader import examples
-from dmctrl.rig.schema import CONTROLLER_NAMES
 
 
 class AsEditorsRead(yaml.SafeLoader):

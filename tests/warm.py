@@ -15,9 +15,9 @@ _FORKS.set_forkserver_preload(
     [
         "dmctrl.cli.main",
         "dmctrl.report.plots",
-        "dmctrl.rig.checking",
-        "dmctrl.rig.fitted",
-        "dmctrl.rig.running",
+        "dmctrl.rig.analysis.checking",
+        "dmctrl.rig.fits.fitted",
+        "dmctrl.rig.runs.running",
         "matplotlib.backends.backend_agg",
     ]
 )

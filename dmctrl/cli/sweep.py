@@ -41,7 +41,7 @@ def sweep(
 
 
 def _by_key(flag: str, arguments: list[str] | None) -> dict[str, str]:
-    from dmctrl.rig.yaml_source import split_setting
+    from dmctrl.rig.file.yaml_source import split_setting
 
     given: dict[str, str] = {}
     for key, text in (split_setting(flag, each, "dotted.key=values") for each in arguments or []):

@@ -10,14 +10,14 @@ from typing import Any, TypeAlias
 from dmctrl.errors import InputError, did_you_mean, quoted
 from dmctrl.files import shipped
 from dmctrl.mechanics.traced import as_text
-from dmctrl.rig import yaml_source
-from dmctrl.rig.field_rig import FieldRig
-from dmctrl.rig.field_schema import FieldFile
-from dmctrl.rig.linkage_rig import LinkageRig
+from dmctrl.rig.file import yaml_source
+from dmctrl.rig.file.field_schema import FieldFile
+from dmctrl.rig.file.source import Source
+from dmctrl.rig.file.validation import validate
+from dmctrl.rig.file.yaml_source import Key
+from dmctrl.rig.models.field_rig import FieldRig
+from dmctrl.rig.models.linkage_rig import LinkageRig
 from dmctrl.rig.rig import Rig
-from dmctrl.rig.source import Source
-from dmctrl.rig.validation import validate
-from dmctrl.rig.yaml_source import Key
 from dmctrl.types import StrPath
 
 RigLike: TypeAlias = Rig | StrPath | Mapping[str, Any]

@@ -14,10 +14,11 @@ from dmctrl.mechanics.lags import LaggedSystem
 from dmctrl.mechanics.modes import Modes
 from dmctrl.mechanics.structure import Model, Structure
 from dmctrl.planning.limits import ForceLimits, StateLimits
-from dmctrl.rig import channels, schema
-from dmctrl.rig.source import Source
-from dmctrl.rig.values import ByName
-from dmctrl.rig.yaml_source import Key
+from dmctrl.rig.file import schema
+from dmctrl.rig.file.source import Source
+from dmctrl.rig.file.values import ByName
+from dmctrl.rig.file.yaml_source import Key
+from dmctrl.rig.models import channels
 from dmctrl.types import Array
 from dmctrl.version import __version__
 from dmctrl_bridge.settings import link_budget

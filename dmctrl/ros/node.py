@@ -19,8 +19,8 @@ from std_msgs.msg import Float64MultiArray
 from std_srvs.srv import Trigger
 
 from dmctrl.errors import DmctrlError, InputError
-from dmctrl.rig.remote_run import Request
-from dmctrl.rig.session import UNCONFIRMED
+from dmctrl.rig.runs.remote_run import Request
+from dmctrl.rig.runs.session import UNCONFIRMED
 from dmctrl.ros.operation import Operation
 from dmctrl.ros.topics import Topics
 

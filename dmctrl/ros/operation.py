@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from dmctrl.errors import InputError
 from dmctrl.report.view import View
-from dmctrl.rig import retuning
-from dmctrl.rig.mpc_design import MpcDesign
-from dmctrl.rig.remote_run import RemoteRun, Request
-from dmctrl.rig.watching import description
+from dmctrl.rig.designs import retuning
+from dmctrl.rig.designs.mpc_design import MpcDesign
+from dmctrl.rig.runs.remote_run import RemoteRun, Request
+from dmctrl.rig.runs.watching import description
 from dmctrl.types import Array
 
 

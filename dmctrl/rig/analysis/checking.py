@@ -1,0 +1,117 @@
+"""What can be known of a rig without moving it."""
+
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from dmctrl.control import margins
+from dmctrl.control.closed_loop import close
+from dmctrl.errors import InputError, NoSolutionError
+from dmctrl.rig.analysis import pace
+from dmctrl.rig.analysis.field_findings import field_findings
+from dmctrl.rig.designs import design
+from dmctrl.rig.designs.controllers import DESIGNED, controller_name, design_feedback
+from dmctrl.rig.designs.feedback import Design
+from dmctrl.rig.designs.mpc_design import MpcDesign
+from dmctrl.rig.loader import RigLike, load_rig
+from dmctrl.rig.models.field_rig import FieldRig
+from dmctrl.rig.models.linkage_rig import LinkageRig
+from dmctrl.rig.rig import Rig
+from dmctrl.rig.runs.link import link_settings
+from dmctrl.rig.runs.simulator import board_description
+from dmctrl.types import Progress, StrPath, no_progress
+
+_UNREACHED = 1e-3
+
+
+def check(rig: RigLike, *, plot: StrPath | None = None, progress: Progress = no_progress) -> dict[str, Any]:
+    """The rig's modes, what each channel reaches, the link's load, and the loop's stability and speed: `check --json`.
+
+    `plot` names a .png, .svg or .pdf file for a figure of it.
+    """
+    rig = load_rig(rig)
+    if plot is None:
+        return _findings(rig, progress)
+    from dmctrl.report import check_figure, pictures  # matplotlib is slow to load
+
+    pictures.check_picture(plot, rig.source.path)
+    found, meta = _findings(rig, progress), rig.meta() | rig.layout()
+    shapes = rig.shown(rig.modes.amplitudes.real.T) + 1j * rig.shown(rig.modes.amplitudes.imag.T)
+    pictures.save_picture(lambda: check_figure.draw_check(found, meta, shapes), plot)
+    return found
+
+
+def _findings(rig: Rig, progress: Progress) -> dict[str, Any]:
+    modes, reach, warnings = rig.modes, design.reach(rig), list(rig.warnings)
+    for kind, by_name in reach.items():
+        if by_name and (missed := np.flatnonzero(np.max(list(by_name.values()), axis=0) < _UNREACHED) + 1).size:
+            numbers = ", ".join(map(str, missed))
+            warnings.append(f"the {kind} all sit on a node of mode {numbers}, and cannot reach it. Move one.")
+
+    found: dict[str, Any] = {
+        "frequencies_hz": modes.frequencies_hz.tolist(),
+        "damping_ratios": rig.damping_ratios,
+        "stable": not modes.growth,
+        "controller": controller_name(rig, None, has_plan=False),
+        "loop": "open",
+        "closed_loop_damping_ratios": None,
+        "margins": None,
+        "tuning": None,
+        "gains": None,
+        "timing": None,
+        "linear": rig.system.is_linear,
+        "equation": None,
+        "largest_stable_step": None,
+        "reach": reach,
+        "better_positions": {"actuators": {}, "sensors": {}},
+        "link": None,
+        "warnings": warnings,
+    }
+    if isinstance(rig, LinkageRig):
+        found |= rig.findings()
+    if isinstance(rig, FieldRig):
+        found |= field_findings(rig, reach, warnings)
+    try:
+        settings = link_settings(rig, simulated=True)
+    except InputError as error:
+        warnings.append(f"not ready to run: {error}")
+        return found
+    board_description(rig)
+    found["link"] = {"period": rig.period, "baud": settings.baud, **settings.budget._asdict()}
+    if found["controller"] in DESIGNED:
+        with threadpool_limits(1):
+            found |= _closed_loop(rig, found["controller"], warnings, progress)
+    return found
+
+
+def _closed_loop(rig: Rig, name: str, warnings: list[str], progress: Progress) -> dict[str, Any]:
+    try:
+        made = design_feedback(rig, name, progress=progress)
+    except InputError as error:
+        warnings.append(f"not ready for {'MPC' if name == 'mpc' else name}: {error}")
+        return {}
+    except NoSolutionError as error:
+        warnings.append(str(error))
+        return {"loop": "closed", "stable": False}
+    warnings += made.warnings
+    if rig.file.control.delay == 0 or rig.file.control.observer == "exact":
+        warnings.append("with a delay of 0 or the exact observer, feedback runs in lockstep only.")
+    found = {"loop": "closed", "stable": made.is_stable, "closed_loop_damping_ratios": _damping(made)}
+    found |= made.findings()
+    if not found["stable"]:
+        warnings.append(made.if_unstable)
+        return found
+    stiffness, gain, extra_periods = margins.margins(made.plant, made.feedback)
+    return found | {
+        "timing": pace.timing(made) if isinstance(made, MpcDesign) else None,
+        "margins": {"stiffness": list(stiffness), "gain": list(gain), "extra_delay": extra_periods * rig.period},
+    }
+
+
+def _damping(made: Design) -> list[float | None] | None:
+    omegas = 2 * np.pi * made.rig.modes.frequencies_hz
+    if not len(made.full.omegas):
+        return None
+    rates = margins.modal_decay(close(made.plant(), made.feedback).A, made.full.mode_of, len(omegas)) / made.rig.period
+    return [float(rate / omega) if omega else None for rate, omega in zip(rates, omegas, strict=True)]

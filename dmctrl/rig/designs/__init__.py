@@ -1,0 +1,1 @@
+"""The `control` section as a controller: its design, tuning and stability."""

@@ -1,0 +1,67 @@
+"""Another cost or target for an MPC that is already running. Each is checked on the model first."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import lsq_linear
+from threadpoolctl import threadpool_limits
+
+from dmctrl.control.reference import Reference
+from dmctrl.errors import InputError, NoSolutionError
+from dmctrl.rig.designs.clearance import SHARE, obstacle
+from dmctrl.rig.designs.mpc_design import MpcDesign
+from dmctrl.rig.file import schema
+from dmctrl.rig.models.field_rig import on_a_grid
+from dmctrl.types import Array
+
+_CYCLES, _MOST_PERIODS = 3, 5000  # of the fundamental, and of the loop, over which the way to a target is checked
+
+
+def cost_of(made: MpcDesign) -> schema.ControlCost:
+    return made.control.cost or schema.ControlCost(type="energy")
+
+
+def with_weights(made: MpcDesign, weights: dict[str, float]) -> MpcDesign:
+    """`weights` has a, c or both. Raises NoSolutionError if the loop would be unstable."""
+    for name, value in weights.items():
+        if not 1e-30 <= value <= 1e30:
+            raise InputError(f"the weight {name} is {value}. Give from 1e-30 to 1e30.")
+    with threadpool_limits(1):
+        other = made.with_keys(cost=cost_of(made).model_copy(update=weights))
+        if not other.is_stable:
+            raise NoSolutionError("with these weights the loop is unstable on the full model. Raise c, or lower a.")
+    return other
+
+
+def with_target(made: MpcDesign, shape: Array) -> tuple[MpcDesign, float]:
+    """Hold the static shape nearest to `shape` (at every node; empty for rest). Also returns its rms distance (m)."""
+    rig, model, start_s = on_a_grid(made.rig, "a target shape"), made.model, made.reference.start_s
+    if not len(shape):
+        return replace(made, reference=Reference.rest(model, start_s)), 0.0
+    if len(shape) != rig.model.grid.nodes or not (np.abs(shape) < 1e30).all():
+        raise InputError(f"a target is {rig.model.grid.nodes} finite displacements, one a node; or none, for rest.")
+    if not rig.modes.frequencies_hz[0] > 0:
+        raise InputError("a model that is free to drift, or that buckles, has no static shape under a force.")
+
+    def displacement(state: Array) -> Array:
+        return rig.model.grid.with_ends(rig.system.coordinate_map @ (model.lift @ state))
+
+    largest = SHARE * np.minimum(rig.limits.force, rig.rms_limits)
+    responses = np.column_stack([displacement(Reference.holding(model, each).held_state) for each in np.diag(largest)])
+    unit, wanted = np.abs(responses).max() or 1.0, shape - displacement(model.rest)
+    shares = lsq_linear(responses / unit, wanted / unit, (-1, 1), method="bvls").x
+    reference = Reference.holding(model, shares * largest, start_s)
+    if found := obstacle(rig, model, _way_to(made, reference)):
+        raise InputError(f"on the way there {found}. Ask less, or go in smaller steps.")
+    return replace(made, reference=reference), float(np.sqrt(np.mean((responses @ shares - wanted) ** 2)))
+
+
+def _way_to(made: MpcDesign, goal: Reference) -> Array:
+    """The states from the present target to `goal`, which overshoot it, under MPC's gain clipped to the limits."""
+    model, limit, gain = made.model, made.rig.limits.force, made.controller.gain
+    states = [made.reference.held_state]
+    for _ in range(min(math.ceil(_CYCLES * made.rig.vibration_period_s / model.period_s), _MOST_PERIODS)):
+        force = np.clip(goal.held_force - gain @ (states[-1] - goal.held_state), -limit, limit)
+        states.append(model.A @ states[-1] + model.B @ force)
+    return np.array([*states, goal.held_state])

@@ -1,0 +1,50 @@
+"""`control.set_point` as a static shape, and the forces that hold it."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from dmctrl.rig.designs.clearance import SHARE
+from dmctrl.rig.models import channels
+from dmctrl.rig.models.field_rig import FieldRig
+from dmctrl.types import Array
+
+KEY = ("control", "set_point")
+_DRIFT = 1e-9  # of omega^2: a spring under a rigid-body mode that no port holds
+
+
+def held(rig: FieldRig) -> tuple[Array, Array]:
+    """The forces, and the system's state less rest."""
+    structure, vibration, scale = rig.structure, rig.structure.vibration, rig.scale
+    given = channels.by_actuator(rig.file.control.set_point, rig.actuators, rig.source, KEY)
+    if np.isnan(given).all():
+        raise rig.source.error(KEY, "the controller 'shaping' needs one. Add it, such as set_point: {NAME: 0.002}.")
+    assert structure.rest is not None
+    named = ~np.isnan(given)
+    rows = structure.ports.actuators[named]
+    wanted = given[named] - rows @ structure.rest[: rows.shape[1]]
+    # Springs at those ports make the stiffness regular also where the structure is free to drift.
+    springs = scale.mass_kg * (scale.omega / scale.newtons[named]) ** 2
+    matrix = vibration.stiffness + rows.T @ sparse.diags_array(springs) @ rows
+    matrix += (rig.modes.frequencies_hz[0] == 0) * _DRIFT * scale.omega**2 * vibration.mass
+    shapes = splu(matrix.tocsc()).solve(rows.T.toarray() * np.sqrt(springs))
+    loads = np.linalg.lstsq(np.sqrt(springs)[:, None] * (rows @ shapes), np.sqrt(springs) * wanted, 1e-9)[0]
+    shape, forces = shapes @ loads, np.zeros(len(given))
+    if np.abs(np.sqrt(springs) * (rows @ shape - wanted)).max() > 1e-6 * np.abs(np.sqrt(springs) * wanted).max():
+        raise rig.source.error(KEY, "these actuators act at one place, and cannot be set apart. Name only one of them.")
+    forces[named] = np.sqrt(springs) * loads - springs * wanted
+    state = rig.system.settled(np.concatenate([shape, 0 * shape])) + rig.system.force_map.T @ forces
+    _check(rig, forces)
+    return forces, state
+
+
+def _check(rig: FieldRig, forces: Array) -> None:
+    for (name, each), force, limit in zip(
+        rig.actuators.items(), forces, np.minimum(rig.limits.force, rig.rms_limits), strict=True
+    ):
+        if abs(force) > SHARE * limit:
+            raise rig.source.error(
+                KEY,
+                f"holding it takes {abs(force):.3g} {each.unit} from '{name}', over {SHARE:.0%} of its limit of "
+                f"{limit:g}. Ask less.",
+            )

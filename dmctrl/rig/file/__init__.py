@@ -1,0 +1,1 @@
+"""The rig file's syntax and keys: reading, checking and writing one."""

@@ -1,0 +1,1 @@
+"""Fitting a rig to a recording, and the gradients of a simulation."""

@@ -1,0 +1,1 @@
+"""A checked file as a model with channels, for each kind of `Rig`."""

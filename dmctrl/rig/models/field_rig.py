@@ -1,0 +1,171 @@
+"""A rig whose model is fields on a grid."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dmctrl.control.weights import Scale
+from dmctrl.errors import InputError
+from dmctrl.mechanics import ports
+from dmctrl.mechanics.expression import place_text
+from dmctrl.mechanics.fields import FieldModel
+from dmctrl.mechanics.grid import lattice, plain
+from dmctrl.mechanics.modes import BATCHES, Modes
+from dmctrl.mechanics.ports import Port
+from dmctrl.mechanics.variational import VariationalSystem
+from dmctrl.planning.limits import StateLimits
+from dmctrl.rig.file import schema
+from dmctrl.rig.file.field_schema import FieldFile
+from dmctrl.rig.file.values import ByName
+from dmctrl.rig.file.yaml_source import Key
+from dmctrl.rig.models import places, shapes, structure
+from dmctrl.rig.rig import Rig, Start
+from dmctrl.types import Array
+
+_TYPICAL_MODES = 3
+_MOST_PLACES = {1: 501, 2: 51}  # along each axis, by their number
+
+
+class FieldRig(Rig):
+    file: FieldFile
+    model: FieldModel
+    structure: VariationalSystem
+
+    def _describe_model(self) -> None:
+        self.model = structure.field_model(self.file, self.source)
+
+    def _build(self) -> None:
+        key = ("model", "parameters" if self.file.model.type else "lagrangian")
+        self.structure = self.built(self.model, key, self.sensor_ports)
+        first = shapes.given_levels(self.file.initial, self.model, self.structure, self.source, ("initial",))[0]
+        if cause := structure.instability(self.structure, first, self.file.control.period):
+            raise self.source.error(("model", "step"), cause)
+        self.warnings = structure.warnings(self.model)
+
+    def in_its_unit(self, channel: schema.ChannelT, key: Key) -> schema.ChannelT:
+        if channel.kind.startswith("ang"):
+            raise self.source.error(
+                (*key, "kind"), "that is for a linkage. Give kind: displacement, and the angle's 'field'."
+            )
+        return channel.model_copy(
+            update={"kind": {"torque": "moment", "position": "displacement"}.get(channel.kind, channel.kind)}
+        )
+
+    def port(self, channel: schema.Actuator | schema.Sensor, key: Key) -> Port:
+        return places.port(channel, self.model.grid, self.source, key)
+
+    def described(self, port: Port) -> dict[str, Any]:
+        return port._asdict() | {"at": plain(port.at), "width": plain(port.width)}
+
+    def built(self, model: FieldModel, key: Key, sensors: Sequence[Port] = ()) -> VariationalSystem:
+        return structure.build(model, self.source, key, self.actuator_ports, sensors)
+
+    def start_of(self, initial: schema.Initial, model: FieldModel, structure: VariationalSystem, key: Key) -> Start:
+        return shapes.start(initial, model, structure, self.source, key)
+
+    def instability(self, model: FieldModel, built: VariationalSystem, substeps: int, start: Start) -> str | None:
+        stepped = (
+            built
+            if substeps == 1
+            else self.built(replace(model, step_s=model.step_s / substeps), ("sim", "parameters"))
+        )
+        return structure.instability(stepped, start.levels[0])
+
+    def change_of(self, disturbance: schema.Disturbance, model: FieldModel, key: Key) -> Array:
+        parts = (
+            shapes.shape(getattr(disturbance, name) or "0", model, self.source, (*key, name))
+            for name in ("displacement", "velocity")
+        )
+        return np.concatenate([self.structure.vibration.moving * part for part in parts])
+
+    def _state_limits(self) -> StateLimits:
+        return shapes.displacement_limits(self.file.limits, self.model, self.system, self.source)
+
+    @property
+    def coordinate_names(self) -> list[str]:
+        return self.model.grid.coordinate_names
+
+    def shown(self, q: Array) -> Array:
+        return self.model.grid.with_ends(q)
+
+    def layout(self) -> dict[str, Any]:
+        return {axis: each.tolist() for axis, each in self.model.grid.positions.items()}
+
+    def target_levels(self, target: ByName, count: int) -> Array:
+        return shapes.shape(target, self.model, self.source, ("plan", "target"), self.model.step_s * np.arange(count))
+
+    def terminal_coordinates(self, target: Array) -> dict[int, str]:
+        grid = self.model.grid
+        nodes = enumerate(np.argwhere(grid.free))
+        return {at: f"{grid.names[field]}{{}} at {place_text(grid.points[node])} m" for at, (field, node) in nodes}
+
+    @cached_property
+    def modes(self) -> Modes:
+        with self.source.blaming("model", "grid", "nodes"):
+            return self.structure.vibration.modes(BATCHES[0])
+
+    @property
+    def vibration_period_s(self) -> float:
+        """The fundamental's. A model with no stiffness has none, and gets a hundred control periods."""
+        frequencies = self.modes.frequencies_hz
+        return float(next(iter(1 / frequencies[frequencies > 0]), 100 * self.period))
+
+    @property
+    def has_modal_form(self) -> bool:
+        return self.structure.vibration.has_real_modes
+
+    @property
+    def damping_ratios(self) -> list[float | None]:
+        return self.model.damping.ratios(self.modes.frequencies_hz)
+
+    @cached_property
+    def scale(self) -> Scale:
+        grid, vibration, modes = self.model.grid, self.structure.vibration, self.modes
+        omega = 2 * math.pi / self.vibration_period_s
+        elastic = np.flatnonzero(modes.frequencies_hz > 0)
+        shapes = modes.amplitudes[:, elastic[:_TYPICAL_MODES] if len(elastic) else [0]]
+        masses = np.abs((shapes[vibration.moving].conj() * (vibration.mass @ shapes[vibration.moving])).sum(axis=0))
+        # Twice the fundamental's modal mass, which for a uniform string is its whole mass.
+        sizes = np.abs(shapes[:, 0])
+        peak = max(grid.with_ends(sizes).max(), 1e-6 * sizes.max())
+        mass = float(2 * masses[0] / peak**2) or 1.0
+
+        def worth(port: Port, rate: float) -> float:
+            if port.field == grid.names[0] and port.kind not in ("moment", "strain"):
+                return rate
+            reach = np.abs(ports.weights(grid, port) @ shapes) ** 2 * mass / np.where(masses > 0, masses, mass)
+            return rate * (math.sqrt(reach.mean()) or 1.0)
+
+        newtons = [
+            mass * omega**2 / 2 if each.kind == "displacement" else worth(each, 1.0) for each in self.actuator_ports
+        ]
+        per_metre = [
+            worth(each, {"velocity": omega, "acceleration": omega**2}.get(each.kind, 1.0)) for each in self.sensor_ports
+        ]
+        return Scale(mass, omega, np.array(newtons), np.array(per_metre))
+
+    def reach_along(self, port: Port) -> tuple[Array, Array]:
+        """Points (its own last), and what the port would get of each mode there, over what it gets at the best."""
+        grid = self.model.grid
+        most, margins = _MOST_PLACES[len(grid.axes)], np.array(port.width) / 2
+        points = lattice([np.linspace(0, each[-1], min(len(each), most)) for each in grid.positions.values()])
+        centres = np.vstack([np.clip(points, margins, grid.lengths - margins), port.at])
+        got = np.abs(ports.weights(grid, port, centres) @ self.modes.amplitudes)
+        # A mode of another field altogether is round-off everywhere.
+        return centres, got / np.maximum(got.max(axis=0), 1e-8 * got.max() or 1.0)
+
+    def reach(self, port: Port) -> Array:
+        """A held end bears on every mode, so a shaker reaches all."""
+        along = self.reach_along(port)[1]
+        is_shaker = any(port is each for each in self.actuator_ports) and port.kind == "displacement"
+        return along.max(axis=0) if is_shaker else along[-1]
+
+
+def on_a_grid(rig: Rig, job: str) -> FieldRig:
+    if not isinstance(rig, FieldRig):
+        raise InputError(f"{rig.source.name}: {job} needs fields on a grid, and this model is a linkage.")
+    return rig

@@ -1,0 +1,1 @@
+"""Simulating and planning a rig, and whether a plan fits one."""

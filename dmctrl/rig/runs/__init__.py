@@ -1,0 +1,1 @@
+"""Running a controller on a rig or its simulator."""

@@ -1,0 +1,155 @@
+"""The `sim` section as a simulated rig, and serving one on a serial port."""
+
+import gc
+import math
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from dmctrl.errors import InputError, did_you_mean, quoted
+from dmctrl.rig.loader import RigLike, load_rig
+from dmctrl.rig.models import channels
+from dmctrl.rig.models.field_rig import FieldRig
+from dmctrl.rig.plans.offline import check_duration
+from dmctrl.rig.rig import Rig
+from dmctrl.rig.runs.link import simulated_actuators
+from dmctrl.runtime.signals import StopSignals
+from dmctrl.types import Progress, StrPath, no_progress
+from dmctrl_sim.board import DEVICES, Board, BoardDescription
+from dmctrl_sim.faults import Faults, FrameFaults
+from dmctrl_sim.lines import line_type
+from dmctrl_sim.model_dynamics import Lagged, ModelDynamics
+from dmctrl_sim.plant import Disturbance, PlantDescription, Transducer
+from dmctrl_sim.server import Server
+
+_NOTABLE_SLIP = 0.05
+
+
+def plant_description(rig: Rig, from_rest: bool) -> PlantDescription:
+    sim, source, differs = rig.file.sim, rig.source, ("sim", "parameters")
+    model = replace(rig.model, parameters={**rig.model.parameters, **sim.parameters})
+    finer = replace(model, step_s=model.step_s / sim.substeps)
+    built = rig.built(model, differs) if sim.parameters else rig.structure
+    initial, key = (rig.file.initial, ("initial",)) if sim.initial is None else (sim.initial, ("sim", "initial"))
+    start = rig.start_of(initial, model, built, key)
+    if from_rest and isinstance(rig, FieldRig):  # a linkage's rest may be upright, or need a force
+        start = start._replace(motion=0 * start.motion if built.rest is None else built.rest)
+    if (sim.parameters or sim.initial) and (cause := rig.instability(model, built, sim.substeps, start)):
+        raise source.error(differs if sim.parameters else key, f"with these, {cause} Or raise sim.substeps.")
+
+    def really(
+        kind: str, nominal: dict[str, Any], convert: Callable[..., Any]
+    ) -> tuple[list[Lagged], tuple[Transducer, ...]]:
+        real = channels.overridden(nominal, getattr(sim, kind), source, ("sim", kind)).items()
+        lags = [Lagged(rig.port(each, ("sim", kind, name)), each.bandwidth or math.inf) for name, each in real]
+        return lags, tuple(
+            Transducer(convert(each, source, (kind, name)), getattr(each, "noise", 0.0)) for name, each in real
+        )
+
+    drives, outputs = really("actuators", simulated_actuators(rig), channels.output_converter)
+    senses, inputs = really("sensors", rig.sensors, channels.input_converter)
+    dynamics = ModelDynamics(finer, drives, senses, rig.steps_per_period * sim.substeps, start.motion)
+    is_nominal = sim.substeps == 1 and not (sim.parameters or sim.actuators or sim.sensors)
+    disturbances = []
+    for place, each in enumerate(sim.disturbances):
+        change = rig.change_of(each, model, ("sim", "disturbances", place))
+        disturbances.append(
+            Disturbance(round(each.t / rig.period), np.pad(change, (0, rig.system.state_size - len(change))))
+        )
+    with threadpool_limits(1):
+        simplest = dynamics.simplest(rig.system, is_nominal)
+    return PlantDescription(
+        simplest,
+        rig.period,
+        not start.motion.any(),
+        start.t,
+        outputs,
+        inputs,
+        tuple(disturbances),
+        sim.seed,
+        built.rest_energy,
+    )
+
+
+def board_description(rig: Rig, device: str = "virtual", from_rest: bool = False) -> BoardDescription:
+    if device.lower() not in DEVICES:
+        raise InputError(f"unknown simulated board {quoted(device)}. {did_you_mean(device, DEVICES)}")
+    release = 0
+    if rig.file.control.trigger:
+        release = max(round(rig.file.sim.release / rig.period), rig.start_condition.priming)
+    return BoardDescription(
+        plant_description(rig, from_rest), device.lower(), rig.file.link.baud, release, _faults(rig)
+    )
+
+
+def _faults(rig: Rig) -> Faults:
+    section = rig.file.sim.faults
+
+    def sample(t: float | None) -> float:
+        return math.inf if t is None else round(t / rig.period)
+
+    def on_channel(name: str, kind: str, nominal: dict[str, Any]) -> tuple[float, int]:
+        if (fault := getattr(section, name)) is None:
+            return math.inf, 0
+        real = channels.overridden(nominal, getattr(rig.file.sim, kind), rig.source, ("sim", kind))
+        return sample(fault.t), channels.named(real, fault.name, rig.source, ("sim", "faults", name, "name")).channel
+
+    stall = section.stall
+    return Faults(
+        FrameFaults(section.drop, section.corrupt, section.duplicate, section.delay, section.delay_periods),
+        (sample(stall.t), sample(stall.t + stall.duration)) if stall else (math.inf, math.inf),
+        sample(section.unplug),
+        sample(section.reboot),
+        sample(section.emergency_stop),
+        on_channel("stuck_sensor", "sensors", rig.sensors),
+        on_channel("reversed_actuator", "actuators", rig.actuators),
+    )
+
+
+def slip_warnings(slipped_s: float, duration_s: float) -> list[str]:
+    if slipped_s <= _NOTABLE_SLIP * duration_s:
+        return []
+    return [f"the simulator fell {slipped_s:.2g} s behind real time, so the timing flatters the loop."]
+
+
+def serve(
+    rig: RigLike,
+    link: StrPath,
+    duration: float | None = None,
+    *,
+    board: str = "virtual",
+    progress: Progress = no_progress,
+) -> dict[str, Any]:
+    """Serve the simulated rig on a serial port named `link`, for `duration` seconds or until Ctrl-C or SIGTERM.
+
+    `board` is "virtual", or "avr" for the ATmega328P firmware in simavr.
+    Returns `fault` (the device's, or None), `final_force` and `peak_force` (N, one an actuator), `stop_reason`
+    and `warnings`.
+    """
+    rig = load_rig(rig)
+    check_duration(duration)
+    rig.check_link()
+    simulated = Board(board_description(rig, board))
+    with StopSignals() as signals, threadpool_limits(1), closing(simulated), closing(line_type()()) as line:
+        server = Server(simulated, line)
+        gc.freeze()
+        try:
+            with line.linked_at(Path(link)):
+                server.serve(duration or math.inf, progress)
+                signals.hold()
+        except KeyboardInterrupt:
+            signals.reason = signals.reason or "interrupted"
+        finally:
+            gc.unfreeze()
+    return {
+        "fault": simulated.fault,
+        "final_force": (simulated.force + 0.0).tolist(),
+        "peak_force": simulated.peak_force,
+        "stop_reason": signals.reason or "completed",
+        "warnings": slip_warnings(server.slipped_s, server.armed_s),
+    }

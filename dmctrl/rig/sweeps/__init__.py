@@ -1,0 +1,1 @@
+"""Many lockstep runs of one rig, as a table."""
