@@ -19,6 +19,15 @@ from dmctrl.errors import InputError, printable, quoted
 from dmctrl.types import Array, StrPath
 
 _CSV_BLOCK_VALUES = 100_000
+# The endings of files that hold someone's work. One is replaced only by a file of its own kind.
+_KINDS = {
+    "rig file": (".yaml", ".yml"),
+    "log": (".mcap",),
+    "plan or simulation": (".npz",),
+    "table": (".csv", ".tsv", ".txt"),
+    "recording": (".mat", ".wav", ".uff", ".unv", ".npy"),
+    "program": (".py", ".c", ".h", ".ino"),
+}
 _WRITE_FAILURES = {
     errno.ENOSPC: "the disk is full. Free some space, or write to another disk.",
     errno.EDQUOT: "your disk quota is used up. Free some space, or write to another disk.",
@@ -70,8 +79,11 @@ def cannot_write(path: StrPath, error: OSError) -> InputError:
     return InputError(f"{path}: cannot write here: {cause}")
 
 
-def check_output(path: StrPath, *others: StrPath | None) -> None:
-    """Refuse, before any long work, an output path that cannot work or that is one of the job's other files."""
+def check_output(path: StrPath, *others: StrPath | None, ending: str | None = None) -> None:
+    """Refuse, before any long work, an output path that cannot work or that is one of the job's other files.
+
+    `ending` is the usual one for the output. With it, an existing file of another kind is refused too.
+    """
     try:
         target = Path(os.path.realpath(path))  # unlike Path.resolve, it takes a loop of links
         if os.path.lexists(target) and not target.is_file():
@@ -86,6 +98,9 @@ def check_output(path: StrPath, *others: StrPath | None) -> None:
         raise _not_a_path(path) from None
     if any(other is not None and _is_same(other, target) for other in others):
         raise InputError(f"{path}: the command also uses this file, and would overwrite it. Choose another name.")
+    for kind, endings in _KINDS.items():
+        if ending and ending not in endings and target.suffix.lower() in endings and target.exists():
+            raise InputError(f"{path}: this {kind} would be lost. Choose a name that ends in {ending}.")
 
 
 def _is_same(path: StrPath, target: Path) -> bool:
@@ -97,9 +112,9 @@ def _is_same(path: StrPath, target: Path) -> bool:
 
 
 @contextmanager
-def write_whole(path: StrPath) -> Iterator[BinaryIO]:
+def write_whole(path: StrPath, ending: str | None = None) -> Iterator[BinaryIO]:
     """Write beside `path` and rename at the end, so that the file appears whole or not at all."""
-    check_output(path)
+    check_output(path, ending=ending)
     target = Path(path).resolve()
     partial = target.with_name(f".dmctrl-{secrets.token_hex(6)}.part")
     try:
@@ -132,7 +147,7 @@ def write_csv(path: StrPath, columns: Mapping[str, Array]) -> None:
     """One header row, then numbers that read back exactly. NaN, an unknown value, is an empty cell."""
     table = np.column_stack(list(columns.values())) + 0.0  # adding zero turns -0.0 into 0.0
     rows = _CSV_BLOCK_VALUES // table.shape[1] + 1
-    with write_whole(path) as stream:
+    with write_whole(path, ".csv") as stream:
         writer = csv.writer(codecs.getwriter("utf-8")(stream), lineterminator="\n")
         writer.writerow(map(text_cell, columns))
         for start in range(0, len(table), rows):

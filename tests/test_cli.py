@@ -112,11 +112,12 @@ def test_a_write_that_fails_leaves_the_earlier_file():
 
 def test_ctrl_c_stops_a_long_solve(start):
     weak = [f"--set=actuators.{name}.limit=0.2" for name in ("left", "right")]
-    planning = start("plan", "paper_sim2", "--set", "plan.steps=3000", *weak, "-o", "plan.npz")
+    planning = start("plan", "paper_sim2", "--set", "plan.steps=3000", *weak, "-o", "plan.npz", "--json")
     while "90%" not in (line := planning.stderr.readline()):
         assert line
     planning.send_signal(signal.SIGINT)
     assert planning.wait(timeout=30) == 130  # the solve itself takes minutes
+    assert json.load(planning.stdout) == {"error": "stopped by Ctrl-C.", "exit_code": 130}
     assert not list(Path().iterdir())
 
 

@@ -110,7 +110,7 @@ def test_an_undamped_mode_out_of_reach_may_stay_and_is_pointed_out():
     found = middle_driven("u_t**2/2 - u_x**2/2")
     assert (found["loop"], found["stable"]) == ("closed", True)
     np.testing.assert_allclose(found["reach"]["actuators"]["a"][:4], [1, 0, 1, 0], atol=1e-9)
-    assert any("actuators all sit on a node of mode 2, 4, 6, 8, 10" in each for each in found["warnings"])
+    assert any("actuator sits on a node of mode 2, 4, 6, 8, 10" in each for each in found["warnings"])
 
 
 @pytest.mark.parametrize(("softening", "stable"), [(8, True), (25, False)])

@@ -24,6 +24,7 @@ from dmctrl.files import cannot_write
 from dmctrl.report.pictures import save_picture
 from dmctrl.rig.file.copying import write_changed
 from dmctrl.rig.sweeps.sweep_files import write_table
+from helpers import cli
 
 
 @pytest.fixture(scope="module")
@@ -159,3 +160,24 @@ def test_a_plan_with_any_entry_damaged_loads_or_gives_a_message(entries):
         except dmctrl.InputError:
             outcomes.add("refused")
     assert outcomes == {(6, 2), "refused"}
+
+
+@pytest.mark.parametrize(
+    ("command", "victim"),
+    [
+        ("export run.mcap -o", "other.mcap"),
+        ("export run.mcap -o", "rig.YML"),
+        ("plan paper_sim2 -o", "rig.yaml"),
+        ("plan paper_sim2 -o new.npz --csv", "plan.npz"),
+        ("simulate paper_sim2 -o", "measured.csv"),
+        ("tune lab_string -o", "other.mcap"),
+        ("run lab_string --duration 0.01 --log", "rig.yaml"),
+        ("bench lab_string --log", "plan.npz"),
+        ("firmware build arduino -o", "board.c"),
+    ],
+)
+def test_an_output_never_replaces_a_file_of_another_kind(command, victim):
+    Path(victim).write_text("a day's work")
+    done = cli(*command.split(), victim)
+    assert (done.returncode, "would be lost" in done.stderr) == (2, True)
+    assert contents() == {victim: b"a day's work"}

@@ -57,8 +57,8 @@ def test_200_cases_locally_resumed_and_on_dask(start):
         process = start("sweep", *GRID, "-o", "resumed.csv")
         wait_until(lambda lines=lines: side.exists() and side.read_text().count("\n") > lines)
         process.send_signal(stop)
-        process.communicate(timeout=60)  # the workers share its stderr, so this waits for them too
-        assert process.returncode == code
+        _, errors = process.communicate(timeout=60)  # the workers share its stderr, so this waits for them too
+        assert (process.returncode, "same sweep resumes" in errors) == (code, stop == signal.SIGINT)
         assert not Path("resumed.csv").exists()
     os.truncate(side, side.stat().st_size - 9)
     with pytest.raises(dmctrl.InputError, match="another sweep"):

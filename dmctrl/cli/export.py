@@ -17,7 +17,7 @@ def export(
     from dmctrl.files import check_output
     from dmctrl.runtime.log_reader import cut_warnings, read_log
 
-    check_output(output, log)
+    check_output(output, log, ending=".csv")
     with progress_line("exporting") as progress:
         loaded = read_log(log, progress=progress)
         loaded.save_csv(output)

@@ -6,9 +6,10 @@ import logging
 import signal
 import sys
 import traceback
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from dmctrl.cli import (
     bench,
@@ -37,7 +38,16 @@ from dmctrl.cli.output import Exit, fail
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.version import __version__
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # Typer would exit without a word
+            raise typer.Abort from None
+
+
+app = typer.Typer(cls=_Commands, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     demo.demo,
     init.init,
@@ -97,7 +107,7 @@ def main() -> None:
     except MemoryError:
         code = fail(Exit.BAD_INPUT, "this job needs more memory than the computer has. Use fewer steps or nodes.")
     except (KeyboardInterrupt, typer.Abort):
-        code = Exit.INTERRUPTED
+        code = fail(Exit.INTERRUPTED, "stopped by Ctrl-C.")
     except Exception as error:
         if hasattr(error, "format_message"):  # a usage error; Typer does not export their base class
             usage = f"{error.format_message()}\nSee 'dmctrl --help' and 'dmctrl COMMAND --help'."

@@ -21,9 +21,9 @@ def plan(
     from dmctrl.files import check_output
 
     loaded = load(rig, settings)
-    check_output(output, loaded.source.path, csv)
+    check_output(output, loaded.source.path, csv, ending=".npz")
     if csv:
-        check_output(csv, loaded.source.path)
+        check_output(csv, loaded.source.path, ending=".csv")
     with progress_line("planning") as progress:
         made = dmctrl.plan(loaded, start_from=start_from, progress=progress)
         made.save(output)

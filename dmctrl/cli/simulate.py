@@ -21,7 +21,7 @@ def simulate(
 
     loaded = load(rig, settings)
     if output:
-        check_output(output, loaded.source.path)
+        check_output(output, loaded.source.path, ending=".npz")
     with progress_line("simulating") as progress:
         motion = dmctrl.simulate(loaded, duration, progress=progress)
         if output:

@@ -28,6 +28,6 @@ def describe(found: dict[str, Any]) -> list[str]:
         f"Tuned: {control['modes']} modes in the observer and {control['cost']['modes']} in the cost, "
         f"c = {control['cost']['c']:g}, observer_rate {control['observer_rate']:g} /s, "
         f"observer_tilt {control['observer_tilt']:g}.",
-        f"While no limit binds, a vibration's time constant is {found['decay_time']:.3g} s at worst, and "
-        f"{found['free_decay_time']:.3g} s with no control.",
+        f"While no limit binds, a typical vibration's time constant is {found['decay_time']:.3g} s with the stiffness "
+        f"off by control.uncertainty, and {found['free_decay_time']:.3g} s with no control.",
     ]

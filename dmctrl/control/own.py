@@ -37,6 +37,8 @@ class OwnController(Controller):
         if (answer := self._call("update", measurement)) is None:
             return None
         try:
+            if np.iscomplexobj(answer):
+                raise ControllerError("it returned complex numbers, where forces are real")
             forces = np.array(answer, dtype=float, ndmin=2)
         except (TypeError, ValueError, OverflowError):
             raise ControllerError(f"it returned {type(answer).__name__}, which holds no table of numbers") from None

@@ -108,7 +108,7 @@ class Trajectory:
     def save(self, path: StrPath) -> None:
         """Write the .npz file, whole or not at all. Raises InputError if it cannot, as on a full disk."""
         entries: dict[str, Any] = {"format": FORMAT, "meta": json.dumps(self.meta), **self._arrays()}
-        with write_whole(path) as stream:
+        with write_whole(path, ".npz") as stream:
             np.savez(stream, **entries)
 
 

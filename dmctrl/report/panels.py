@@ -14,6 +14,7 @@ from dmctrl.report.pictures import shortened
 from dmctrl.types import Array
 
 _SURFACE_ROWS, _SURFACE_COLUMNS = 200, 50
+_SURFACE_SWINGS = 24
 _CURVE_BINS = 3000
 _LEGEND_CHARACTERS, _KEY_CHARACTERS = 72, 8  # across a chart, and for the line beside a name
 _AXIS_INCHES = 0.4  # for its numbers and its label
@@ -63,8 +64,20 @@ def _logarithmic(axes: Axes, values: Array) -> None:
         axes.set_ylim(0, 1.1 * known.max())
 
 
+def _last_resolved_row(displacement: Array) -> int:
+    """Of as many swings as the surface's rows can follow. More would show as slow ripples that are not there."""
+    known = np.nan_to_num(displacement)
+    motion = known[:, np.ptp(known, axis=0).argmax()]
+    motion = motion - motion.mean()
+    far = np.flatnonzero(np.abs(motion) > 0.1 * np.abs(motion).max())
+    turns = far[1:][np.diff(np.sign(motion[far])) != 0]
+    last = turns[0] + _SURFACE_SWINGS * np.median(np.diff(turns)) if len(turns) > 3 else len(motion)
+    return min(int(last), len(motion) - 1)
+
+
 def surface(axes: Any, t: Array, x: Array, displacement: Array) -> None:
-    rows = np.unique(np.linspace(0, len(t) - 1, _SURFACE_ROWS).astype(int))
+    last = _last_resolved_row(displacement)
+    rows = np.unique(np.linspace(0, last, _SURFACE_ROWS).astype(int))
     columns = np.unique(np.linspace(0, len(x) - 1, _SURFACE_COLUMNS).astype(int))
     shown = np.nan_to_num(displacement[np.ix_(rows, columns)])
     peak = np.abs(shown).max() or 1.0
@@ -76,7 +89,7 @@ def surface(axes: Any, t: Array, x: Array, displacement: Array) -> None:
     axes.locator_params(nbins=4)
     axes.set_box_aspect((2, 1.2, 0.9), zoom=1.15)
     axes.view_init(elev=26, azim=-62)
-    axes.set_title("Displacement", loc="left")
+    axes.set_title("Displacement" if last == len(t) - 1 else f"Displacement, up to {t[last]:.3g} s", loc="left")
 
 
 def mean_displacement(axes: Axes, t: Array, displacement: Array, settle_s: float | None, of: str = "u") -> None:
@@ -90,7 +103,9 @@ def mean_displacement(axes: Axes, t: Array, displacement: Array, settle_s: float
 
 
 def forces(axes: Axes, t: Array, curves: Mapping[str, Array], limits: list[float | None], unit: str) -> None:
-    for line, limit in zip(_named_curves(axes, t, curves, "steps-post"), limits, strict=True):
+    lines = _named_curves(axes, t, curves, "steps-post")
+    for line, limit, width in zip(lines, limits, np.linspace(0.9, 2.4, len(lines))[::-1], strict=True):
+        line.set_linewidth(width)  # on a symmetric rig two forces are the same, and one would hide the other
         for level in (limit, -limit) if limit else ():
             axes.axhline(level, color=line.get_color(), linestyle="--", linewidth=0.8)
     _frame(axes, f"{'Forces' if unit == 'N' else 'Inputs'}, and their limits (dashed)", unit)

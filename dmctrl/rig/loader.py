@@ -73,7 +73,8 @@ def _read(rig: StrPath) -> tuple[dict[str, Any], Source]:
     name = str(rig)
     if path.name == name and not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on an overlong name)
         if name not in known:
-            hint = did_you_mean(path.stem, known)
+            alike = [each.name for each in Path().glob("*.y*ml") if each.stem.lower() == path.stem.lower()]
+            hint = f"Did you mean {quoted(alike[0])}?" if alike else did_you_mean(path.stem, known)
             raise InputError(f"{name}: no such file, and no shipped example has this name. {hint}")
         path = known[name]
     data, lines = yaml_source.read(path, name, "rig file")

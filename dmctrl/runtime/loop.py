@@ -148,7 +148,8 @@ class Loop:
         if self._failures > self._settings.watchdog:
             raise Fault(
                 "solver",
-                f"the controller has found no forces for {self._settings.watchdog} samples. Check its cost and limits.",
+                f"the controller has found no forces for {self._settings.watchdog} samples. Check its cost and limits; "
+                "or if it is your own, that its update returns finite forces, and not None.",
             )
         if not sample.late:
             self._late_since = None

@@ -84,7 +84,7 @@ def build_firmware(board: StrPath, output: StrPath | None = None, *, baud: int |
         return _pack_library(Path(output or "Dmctrl.zip"))
     target = find_target(str(board), _ARDUINO)
     path = Path(output or f"dmctrl-{target.name}.hex")
-    check_output(path, target.source)
+    check_output(path, target.source, ending=".hex")
     with tempfile.TemporaryDirectory() as folder:
         image = compile_image(target, DEFAULT_BAUD if baud is None else baud, Path(folder)).read_bytes()
     with write_whole(path) as stream:
@@ -94,7 +94,7 @@ def build_firmware(board: StrPath, output: StrPath | None = None, *, baud: int |
 
 def _pack_library(path: Path) -> Path:
     with (
-        write_whole(path) as stream,
+        write_whole(path, ".zip") as stream,
         zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
     ):
         for folder, inside in ((SOURCES / "boards" / _ARDUINO, "Dmctrl"), (SOURCES / "core", "Dmctrl/src")):

@@ -1,5 +1,6 @@
 """What can be known of a rig without moving it."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from dmctrl.rig.runs.simulator import board_description
 from dmctrl.types import Progress, StrPath, no_progress
 
 _UNREACHED = 1e-3
+_FEWEST_SAMPLES = 8
 
 
 def check(rig: RigLike, *, plot: StrPath | None = None, progress: Progress = no_progress) -> dict[str, Any]:
@@ -43,12 +45,8 @@ def check(rig: RigLike, *, plot: StrPath | None = None, progress: Progress = no_
 
 
 def _findings(rig: Rig, progress: Progress) -> dict[str, Any]:
-    modes, reach, warnings = rig.modes, design.reach(rig), list(rig.warnings)
-    for kind, by_name in reach.items():
-        if by_name and (missed := np.flatnonzero(np.max(list(by_name.values()), axis=0) < _UNREACHED) + 1).size:
-            numbers = ", ".join(map(str, missed))
-            warnings.append(f"the {kind} all sit on a node of mode {numbers}, and cannot reach it. Move one.")
-
+    modes, reach = rig.modes, design.reach(rig)
+    warnings = [*rig.warnings, *_unreached(rig, reach), *_out_of_range(rig)]
     found: dict[str, Any] = {
         "frequencies_hz": modes.frequencies_hz.tolist(),
         "damping_ratios": rig.damping_ratios,
@@ -85,6 +83,25 @@ def _findings(rig: Rig, progress: Progress) -> dict[str, Any]:
     return found
 
 
+def _unreached(rig: Rig, reach: dict[str, dict[str, list[float]]]) -> Iterator[str]:
+    sampled = rig.modes.frequencies_hz < 0.5 / rig.period
+    for kind, by_name in reach.items():
+        if by_name and (missed := sampled & (np.max(list(by_name.values()), axis=0) < _UNREACHED)).any():
+            who, mend = (f"{kind} all sit", "one") if len(by_name) > 1 else (f"{kind[:-1]} sits", "it")
+            numbers = ", ".join(map(str, np.flatnonzero(missed) + 1))
+            yield f"the {who} on a node of mode {numbers}, and cannot reach it. Move {mend}."
+
+
+def _out_of_range(rig: Rig) -> Iterator[str]:
+    readings = np.abs(rig.system.sensor_map @ rig.system.settled(rig.start.motion))
+    for (name, sensor), reading in zip(rig.sensors.items(), readings, strict=True):
+        if sensor.trip and reading > sensor.trip:
+            yield (
+                f"in the initial state, sensor '{name}' reads {reading:.3g} {sensor.unit}, past its trip level of "
+                f"{sensor.trip:g}, so a run ends at once. Check the size of 'initial': it is in SI units."
+            )
+
+
 def _closed_loop(rig: Rig, name: str, warnings: list[str], progress: Progress) -> dict[str, Any]:
     try:
         made = design_feedback(rig, name, progress=progress)
@@ -95,6 +112,11 @@ def _closed_loop(rig: Rig, name: str, warnings: list[str], progress: Progress) -
         warnings.append(str(error))
         return {"loop": "closed", "stable": False}
     warnings += made.warnings
+    if (samples := rig.vibration_period_s / rig.period) < _FEWEST_SAMPLES:
+        warnings.append(
+            f"a cycle of the fundamental has only {samples:.2g} samples, so feedback damps few modes or none. "
+            "Shorten control.period until it has about ten."
+        )
     if rig.file.control.delay == 0 or rig.file.control.observer == "exact":
         warnings.append("with a delay of 0 or the exact observer, feedback runs in lockstep only.")
     found = {"loop": "closed", "stable": made.is_stable, "closed_loop_damping_ratios": _damping(made)}

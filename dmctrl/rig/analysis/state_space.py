@@ -19,6 +19,8 @@ def state_space(rig: RigLike, *, closed_loop: bool = False, modes: int | None = 
     Its inputs are the actuators (`force_NAME`) and its outputs the sensors (`sensor_NAME`). `modes` keeps only the
     lowest so many. With `closed_loop`, the rig's feedback, or else MPC, acts on it while no limit binds: the
     inputs then add to its forces unknown to it, and those forces (such as `mpc_NAME`) follow the sensors as outputs.
+
+    It needs python-control: `pip install control`.
     """
     rig = load_rig(rig)
     try:

@@ -19,7 +19,7 @@ def tune(rig: RigLike, output: StrPath | None = None, *, progress: Progress = no
     """
     rig = on_a_grid(load_rig(rig), "tuning")
     if output is not None:
-        check_output(output, rig.source.path)
+        check_output(output, rig.source.path, ending=".yaml")
     untuned = dict.fromkeys(("cost", "modes", "observer_rate", "observer_tilt")) if rig.file.control.cost else {}
     bare = FieldRig(rig.file.model_copy(update={"control": rig.file.control.model_copy(update=untuned)}), rig.source)
     if not tuning.is_tuned_for(bare):

@@ -108,8 +108,8 @@ def warnings(rig: FieldRig, chosen: Choice) -> list[str]:
         ]
     if chosen.free_decay_s < WEAK * chosen.decay_s:
         return [
-            f"feedback that stays stable over a {error} gains little: a vibration's time constant falls only from "
-            f"{chosen.free_decay_s:.3g} to {chosen.decay_s:.3g} s. {_weakness(rig)}"
+            f"feedback that stays stable over a {error} gains little: a vibration's time constant is "
+            f"{chosen.decay_s:.3g} s with it, and {chosen.free_decay_s:.3g} s without. {_weakness(rig)}"
         ]
     return []
 

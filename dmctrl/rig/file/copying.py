@@ -17,7 +17,7 @@ def write_changed(rig: Rig, changes: Mapping[Any, Any], path: StrPath, heading: 
     The copy holds the keys that the rig gave, with any overrides. Comments are lost.
     It must load, or it is not written.
     """
-    check_output(path, rig.source.path)
+    check_output(path, rig.source.path, ending=".yaml")
     keys = rig.given()
     for (*sections, last), value in changes.items():
         holder = keys

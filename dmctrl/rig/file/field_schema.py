@@ -55,7 +55,7 @@ class Mass(OnGrid, OnField):
     inertia: Expression | None = key("Its rotary inertia (kg m^2), on the section's angle.")
 
 
-class Spring(OnGrid, OnField):
+class GroundSpring(OnGrid, OnField):
     stiffness: Expression | None = key("Its stiffness (N/m).")
     torsion: Expression | None = key("Its stiffness on the section's angle (N m/rad).")
 
@@ -82,7 +82,9 @@ class Model(Section):
     boundary: Boundary = key("What holds each end or side.", Boundary())
     damping: Damping = key("Rayleigh damping.", Damping())
     masses: Annotated[dict[ChannelName, Mass], NO_NULLS] = key("Point masses, by name.", {}, max_length=32)
-    springs: Annotated[dict[ChannelName, Spring], NO_NULLS] = key("Springs to the ground, by name.", {}, max_length=32)
+    springs: Annotated[dict[ChannelName, GroundSpring], NO_NULLS] = key(
+        "Springs to the ground, by name.", {}, max_length=32
+    )
 
 
 class FieldFile(RigFile):

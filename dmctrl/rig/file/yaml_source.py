@@ -38,6 +38,9 @@ def read(path: StrPath, name: str, what: str) -> tuple[Any, dict[Key, int]]:
     """`parse` for the user's `what`, such as a rig file."""
     with open_input(path, what) as stream:
         content = stream.read(MAX_BYTES + 1)
+    for start, kind in ((b"PK\x03\x04", "a plan, or another zip file"), (b"\x89MCAP", "a log")):
+        if content.startswith(start):
+            raise InputError(f"{name}: this is {kind}. Give a {what} (.yaml) here.")
     if len(content) > MAX_BYTES:
         raise InputError(f"{name}: a {what} may have {MAX_BYTES // 1024} KiB. Check that this is one.")
     return parse(decode(content), name)

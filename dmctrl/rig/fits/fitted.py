@@ -48,7 +48,7 @@ def fit_rig(
     rig = load_rig(rig)
     used = rig.source.path, None if isinstance(source, Log) else source
     if output is not None:
-        check_output(output, *used, plot)
+        check_output(output, *used, plot, ending=".yaml")
     if plot is not None:
         from dmctrl.report import fit_figure, pictures  # matplotlib is slow to load
 

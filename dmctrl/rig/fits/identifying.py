@@ -14,8 +14,11 @@ from dmctrl.identify.response import frequency_column, spectra_of
 from dmctrl.identify.roles import Choices, recording_of
 from dmctrl.identify.table import Table, naming, read_table
 from dmctrl.rig.designs.controllers import DESIGNED
+from dmctrl.rig.loader import load_rig
 from dmctrl.runtime.log_reader import Log, cut_warnings, read_log
 from dmctrl.types import Progress, StrPath, no_progress
+
+_ALIAS_TOLERANCE = 0.03  # a model is never exact
 
 
 def load_recording(source: Log | StrPath, **options: Any) -> Recording:
@@ -70,7 +73,7 @@ def identify_modes(
 def _analysed(
     source: Log | StrPath, kind: str | None, choices: Choices, search: Search, progress: Progress
 ) -> Analysis:
-    table, warnings = _table(source)
+    table, warnings = _table(log := opened(source))
     with naming(_place(source)):
         in_time = choices.time is not None or choices.rate_hz is not None
         if kind == FREQUENCY_RESPONSE or (kind is None and not in_time and frequency_column(table) is not None):
@@ -82,7 +85,25 @@ def _analysed(
             found = analyse_response(spectra, search, progress)
         else:
             found = analyse_recording(recording_of(table, choices), search, kind, progress)
-    return replace(found, rows=len(table.values), warnings=warnings + found.warnings)
+    aliases = _aliases(log, [mode.frequency_hz for mode in found.fit.modes]) if isinstance(log, Log) else []
+    return replace(found, rows=len(table.values), warnings=warnings + found.warnings + aliases)
+
+
+def _aliases(log: Log, found_hz: list[float]) -> list[str]:
+    """Warnings of frequencies that are best explained by a mode of the log's own model, folded by the sampling."""
+    try:
+        true_hz, rate_hz = load_rig(log.meta["rig"]).modes.frequencies_hz, 1 / log.meta["period"]
+    except InputError:  # as when a table that the rig names has moved
+        return []
+    seen_hz, warnings = np.abs(true_hz - rate_hz * np.round(true_hz / rate_hz)), []
+    for hz in found_hz:
+        mode = int(np.abs(seen_hz - hz).argmin())
+        if true_hz[mode] > rate_hz / 2 and abs(seen_hz[mode] - hz) < _ALIAS_TOLERANCE * true_hz[mode]:
+            warnings.append(
+                f"{hz:.5g} Hz may be an alias of the model's mode {mode + 1}, at {true_hz[mode]:.4g} Hz and so above "
+                "half the sample rate. To tell, record with another control.period."
+            )
+    return warnings
 
 
 def _place(source: Log | StrPath) -> object:

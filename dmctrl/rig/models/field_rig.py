@@ -44,7 +44,9 @@ class FieldRig(Rig):
         first = shapes.given_levels(self.file.initial, self.model, self.structure, self.source, ("initial",))[0]
         if cause := structure.instability(self.structure, first, self.file.control.period):
             raise self.source.error(("model", "step"), cause)
-        self.warnings = structure.warnings(self.model)
+        self.warnings = structure.warnings(self.model) + shapes.cut_off(
+            self.file.initial.displacement or "0", self.model
+        )
 
     def in_its_unit(self, channel: schema.ChannelT, key: Key) -> schema.ChannelT:
         if channel.kind.startswith("ang"):

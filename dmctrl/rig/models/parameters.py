@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from dmctrl.errors import did_you_mean
+from dmctrl.errors import did_you_mean, quoted
 from dmctrl.mechanics import expression
 from dmctrl.rig.file import schema
 from dmctrl.rig.file.source import Source
@@ -44,7 +44,9 @@ def check_used(
 ) -> None:
     for name in given.keys() - used:
         lacking = sorted(used - given.keys() - {"x", "y", "t", *variables} - expression.RESERVED_NAMES)
-        mend = did_you_mean(name, lacking or sorted(used & given.keys()))
+        mend = did_you_mean(name, sorted(used & given.keys()))
+        if lacking:
+            mend = f"Did you mean {' or '.join(map(quoted, lacking))}? That has no value yet."
         raise source.error(("model", "parameters", name), f"no expression uses this parameter. {mend}")
     for name in file.sim.parameters.keys() - given.keys():
         raise source.error(("sim", "parameters", name), f"the model has no such parameter. {did_you_mean(name, given)}")

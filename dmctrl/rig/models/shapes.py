@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from dmctrl.errors import InputError
 from dmctrl.mechanics import expression
 from dmctrl.mechanics.expression import place_text
 from dmctrl.mechanics.fields import FieldModel
@@ -17,6 +18,8 @@ from dmctrl.rig.file.yaml_source import Key
 from dmctrl.rig.models import places
 from dmctrl.rig.rig import Start
 from dmctrl.types import Array
+
+_NOTABLE_CUT = 0.05
 
 
 def shape(given: ByName, model: FieldModel, source: Source, key: Key, times: Array | None = None) -> Array:
@@ -40,6 +43,26 @@ def shape(given: ByName, model: FieldModel, source: Source, key: Key, times: Arr
             else:
                 parts.append(expression.evaluate(text, grid.points[free], model.parameters, times))
     return np.concatenate(parts, axis=-1)
+
+
+def cut_off(given: ByName, model: FieldModel) -> list[str]:
+    """A warning for each field whose initial displacement is far from zero where it is held."""
+    grid, warnings = model.grid, []
+    for name, text in given.items() if isinstance(given, dict) else [(grid.names[0], given)]:
+        if not isinstance(text, str) or is_table(text) or name not in grid.names:
+            continue
+        try:
+            values = np.abs(expression.evaluate(text, grid.points, model.parameters))
+        except InputError:  # it need be finite on the free nodes only
+            continue
+        held = np.where(grid.free[grid.names.index(name)], 0, values)
+        if held.max() > _NOTABLE_CUT * values.max():
+            warnings.append(
+                f"initial.displacement is {held.max() / values.max():.0%} of its peak at "
+                f"{place_text(grid.points[held.argmax()])} m, where {name} is held at zero, so the rig starts with a "
+                "jump there. Check it against grid.length and the boundary."
+            )
+    return warnings
 
 
 def given_levels(

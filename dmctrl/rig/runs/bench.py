@@ -47,7 +47,7 @@ def bench(
     if pulse is not None and not rig.period <= pulse <= duration:
         raise InputError(f"the pulse is {pulse} s. Give from one period, {rig.period:g} s, to the duration.")
     if log is not None:
-        check_output(log, rig.source.path)
+        check_output(log, rig.source.path, ending=".mcap")
     forces = _forces(rig, actuator, force, pulse)
     ticks = max(round(duration / rig.period), 1)
     quiet = min(round(_QUIET_S / rig.period), ticks // 4) if actuator else ticks

@@ -41,7 +41,7 @@ class Request(NamedTuple):
         rig = load_rig(self.rig, parse_settings(self.settings))
         path = self.plan if isinstance(self.plan, str) and self.plan else None
         if self.log:
-            check_output(self.log, rig.source.path, path)
+            check_output(self.log, rig.source.path, path, ending=".mcap")
         return rig, self._replace(plan=load_plan(path)) if path else self
 
     def job(self, rig: Rig) -> Job:

@@ -55,7 +55,7 @@ def run(
     """
     rig, privileges = load_rig(rig), Privileges(priority, cpu, lock_memory)
     if log is not None:
-        check_output(log, rig.source.path, None if isinstance(plan, Plan) else plan)
+        check_output(log, rig.source.path, None if isinstance(plan, Plan) else plan, ending=".mcap")
     if lockstep and port not in SIMULATED_PORTS:
         raise InputError(
             f"--lockstep needs --port sim or sim:avr: the device on {port} keeps its own time. Drop one of the two."

@@ -90,6 +90,11 @@ class Session:
                 f"the device had no force for {summary['underruns']} periods and applied zero, so the rig did not "
                 "get all that the controller meant it to. Close programs that load this computer."
             )
+        if summary["failed_solves"] and summary["fault"] is None:
+            warnings.append(
+                f"the controller gave no finite forces in {summary['failed_solves']} of {summary['ticks']} ticks, so "
+                "its last answer's tail or zero stood in. Check its limits, or what your own update returns."
+            )
         return warnings + slip_warnings(self.tally.slipped_s, summary["ticks"] * self.rig.period)
 
 

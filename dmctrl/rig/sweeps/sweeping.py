@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import json
+import logging
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -85,6 +86,11 @@ def sweep(
             for number, outcome in outcomes:
                 journal.add(number, outcome)
                 progress(len(journal.outcomes) / len(chosen))
+    except KeyboardInterrupt:
+        if journal.outcomes:
+            done = f"{len(journal.outcomes)} of {len(chosen)} cases are kept in {side}"
+            logging.getLogger("dmctrl").warning(f"{done}. The same sweep resumes from there.")
+        raise
     finally:
         if not journal.outcomes:
             side.unlink(missing_ok=True)
