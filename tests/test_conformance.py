@@ -186,6 +186,18 @@ def test_only_valid_commands_feed_the_watchdog(bench, message, feeds):
     assert status(bench) == ((State.ARMED, 0) if feeds else (State.STOPPED, DeviceFault.WATCHDOG))
 
 
+@pytest.mark.parametrize("rail", [32767, -32767])
+def test_a_sensor_at_its_range_for_longer_than_the_watchdog_stops_a_device_that_is_fed(bench, rail):
+    arm(bench, 512)
+    outputs = []
+    for period, code in enumerate([rail] * WATCHDOG + [0] + [rail] * (WATCHDOG + 1)):
+        bench.send(Forces(period + 2, period, 1, (512,)))
+        bench.tick((rail, 0, code, 0, 0, 0))  # input 0 is not in use
+        outputs.append(bench.outputs[1])
+    assert outputs == [512] * (2 * WATCHDOG + 1) + [0]
+    assert status(bench) == (State.STOPPED, DeviceFault.SENSOR_STUCK)
+
+
 def test_the_newest_command_wins_and_an_older_tail_covers_the_gap(bench):
     arm(bench, 64, 64, 64, 64)
     bench.send(Forces(9, 1, 2, (192, 192)))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cobs import cobs
 
-from devices import INPUTS, PERIOD_NS, SANITIZERS, SESSION, HostBench, PythonBench, build_host, configure
+from devices import INPUTS, PERIOD_NS, SANITIZERS, SESSION, WATCHDOG, HostBench, PythonBench, build_host, configure
 from dmctrl_bridge import c_header
 from dmctrl_bridge.firmware import SOURCES
 from dmctrl_bridge.frames import FrameParser, encode
@@ -161,11 +161,21 @@ def miss_a_tick(bench):
     assert (reading.fault, bench.outputs, bench.amplifiers) == (DeviceFault.OVERRUN, [0, 0], False)
 
 
+def stick_a_sensor(pair):
+    for message in (Disarm(0), configure(session=6), Arm(6, ARM_KEY, 0)):
+        pair.do("write", encode(message))
+    for period in range(WATCHDOG + 1):
+        pair.do("write", encode(Forces(period + 1, period, 1, (512,))))
+        pair.do("tick", [32767] * 6)
+    assert pair.python.device.fault == DeviceFault.SENSOR_STUCK
+
+
 @needs_gcc
 def test_every_line_of_the_core_runs_and_a_missed_tick_is_a_fault(tmp_path):
     with closing(Pair(build_host(tmp_path, "--coverage"))) as pair:
         random_sessions(pair, 6000)
         pair.do("pins")
+        stick_a_sensor(pair)
         miss_a_tick(pair.c)
         crowded = configure()._replace(period_ns=500_000, actuators=0, sensors=3, channels=(0, 1, 2))
         assert pair.c.send(crowded).result == Result.OVERLOAD

@@ -82,9 +82,17 @@ def test_a_fault_ends_at_zero_within_the_watchdog_time(port, faults, reason, rec
     [
         pytest.param({"stuck_sensor": {"t": 0.5, "name": "left"}}, "sim:avr", "sensor_stuck", marks=needs_avr),
         ({"stuck_sensor": {"t": 0.5, "name": "left"}, "drop": 0.3}, "sim", "sensor_stuck"),
+        ({"stuck_sensor": {"t": 0.5, "name": "left"}, "unplug": 0.58}, "sim", "link"),
+        ({"stuck_sensor": {"t": 0.5, "name": "left"}, "stall": {"t": 0.58, "duration": 0.1}}, "sim", "sensor_stuck"),
         ({"unplug": 0.5, "delay": 1}, "sim", "link"),
     ],
-    ids=["stuck sensor", "lost samples count as stuck", "an unplug cuts off delayed frames"],
+    ids=[
+        "stuck sensor",
+        "lost samples count as stuck",
+        "stuck, then unplugged",
+        "stuck, then stalled",
+        "an unplug cuts off delayed frames",
+    ],
 )
 def test_a_short_watchdog_holds_against_a_full_window_of_forces(sim2_plan, faults, port, reason):
     rig = dmctrl.load_rig("paper_sim2", {"sim.faults": faults, "link.watchdog": 0.15})

@@ -101,7 +101,7 @@ def test_the_codec_gives_and_takes_the_bytes_of_version_1():
     ("enumeration", "names"),
     [
         (protocol.State, "unconfigured ready armed stopped"),
-        (protocol.DeviceFault, "none watchdog emergency_stop overrun"),
+        (protocol.DeviceFault, "none watchdog emergency_stop overrun sensor_stuck"),
         (protocol.Trigger, "none pin above below"),
         (
             protocol.Result,

@@ -40,6 +40,7 @@ class DeviceFault(IntEnum):
     WATCHDOG = 1
     EMERGENCY_STOP = 2
     OVERRUN = 3  # the device missed a tick of its own clock
+    SENSOR_STUCK = 4  # at either end of its range for longer than the watchdog time
 
 
 class Trigger(IntEnum):

@@ -71,4 +71,10 @@ class SampleDecoder:
                     "the device could not finish a period's work in time, and zeroed its outputs. Lengthen "
                     "control.period, or use fewer sensors.",
                 )
+            case DeviceFault.SENSOR_STUCK:
+                return Fault(
+                    "sensor_stuck",
+                    "a sensor stayed at its range for the whole of link.watchdog, so the device zeroed its outputs. "
+                    "Check its wiring and alignment, or use a smaller motion.",
+                )
         return Fault("device", f"the device disarmed itself (fault code {code}). Reset it, then run again.")

@@ -88,6 +88,7 @@ class VirtualDevice:
         self._sequence: int | None = None
         self._silent_samples = self._underruns = self._late_commands = self._parser.bad_frames = 0
         self._late, self._clear_samples = False, 0
+        self._readings, self._samples_at_range = [0] * len(sensors), [0] * len(sensors)
         self._awaited: Arm | None = None  # while it waits for this message's trigger
         self._zero()
 
@@ -186,7 +187,7 @@ class VirtualDevice:
     def sample(self, inputs: Sequence[int]) -> bytes:
         if self.state == State.UNCONFIGURED:
             return b""
-        readings = [inputs[channel] for channel in self._sensors]
+        readings = self._readings = [inputs[channel] for channel in self._sensors]
         if self._awaited is not None and self._trigger_fires(self._awaited, readings):
             self._awaited, self.index = None, 0
         codes = *readings, *(self.outputs[each.channel] for each in self._actuators)
@@ -214,12 +215,22 @@ class VirtualDevice:
             self._silent_samples += 1
             if self._silent_samples > self._watchdog:
                 self._stop(DeviceFault.WATCHDOG)
-            elif self._awaited is None and self.index in self._window:
-                self._drive(self._window.pop(self.index))
             elif self._awaited is None:
-                self._underruns += 1
-                self._zero()
+                self._run_period()
         self.index += 1
+
+    def _run_period(self) -> None:
+        self._samples_at_range = [
+            count + 1 if abs(code) >= protocol.FULL_SCALE else 0
+            for count, code in zip(self._samples_at_range, self._readings, strict=True)
+        ]
+        if max(self._samples_at_range, default=0) > self._watchdog:
+            self._stop(DeviceFault.SENSOR_STUCK)
+        elif self.index in self._window:
+            self._drive(self._window.pop(self.index))
+        else:
+            self._underruns += 1
+            self._zero()
 
     def _drive(self, wanted: tuple[int, ...]) -> None:
         for place, (channel, limit, slew) in enumerate(self._actuators):

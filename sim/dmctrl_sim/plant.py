@@ -9,6 +9,7 @@ import numpy as np
 
 from dmctrl.errors import NoSolutionError
 from dmctrl.types import Array
+from dmctrl_bridge.protocol import FULL_SCALE
 from dmctrl_bridge.settings import Calibration, Converter
 from dmctrl_sim.dynamics import Dynamics
 
@@ -92,7 +93,8 @@ class Plant:
         codes = self._inputs.codes(self._dynamics.sensor_map.dot(self.state) + next(self._noise))
         inputs = [0] * self._channels
         for (channel, quantum, top), code in zip(self._sensors, codes.tolist(), strict=True):
-            inputs[channel] = round(max(-top, min(code, top)) / quantum) * quantum
+            level = round(max(-top, min(code, top)) / quantum) * quantum
+            inputs[channel] = level if -top < level < top else level // top * FULL_SCALE  # as on a board
         return inputs
 
     def advance(self, forces: Array) -> None:

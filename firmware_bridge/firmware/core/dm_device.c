@@ -46,6 +46,7 @@ static struct {
     uint8_t actuator_count, sensor_count;
     actuator actuators[DM_ACTUATOR_ROOM];
     uint8_t sensor_channels[DM_MAX_SENSORS];
+    uint16_t samples_at_range[DM_MAX_SENSORS];
     bool is_loaded[DM_WINDOW];
 } session;
 
@@ -112,7 +113,20 @@ static bool trigger_fires(const uint8_t *codes) {
     return false;
 }
 
-static void begin_hold(void) {
+/* The host sees a stuck sensor sooner, but its Disarm may not get through. */
+static bool a_sensor_is_stuck(const uint8_t *code) {
+    for (uint8_t place = 0; place < session.sensor_count; place++, code += 2) {
+        int16_t reading = (int16_t)dm_get16(code);
+        if (reading > -DM_FULL_SCALE && reading < DM_FULL_SCALE) {
+            session.samples_at_range[place] = 0;
+        } else if (session.samples_at_range[place]++ == session.watchdog) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void begin_hold(const uint8_t *readings) {
     uint8_t slot = session.index % DM_WINDOW;
     session.index++;
     if (session.state != DM_STATE_ARMED) return;
@@ -120,6 +134,8 @@ static void begin_hold(void) {
         stop(DM_DEVICE_FAULT_WATCHDOG);
     } else if (session.flags & DM_FLAG_WAITING) {
         return;
+    } else if (a_sensor_is_stuck(readings)) {
+        stop(DM_DEVICE_FAULT_SENSOR_STUCK);
     } else if (session.is_loaded[slot]) {
         session.is_loaded[slot] = false;
         drive(window[slot]);
@@ -148,7 +164,7 @@ static void tick(void) {
     dm_put16(answer + DM_READING_UNDERRUNS_AT, session.underruns);
     answer[DM_READING_LATE_COMMANDS_AT] = session.late_commands;
     answer[DM_READING_BAD_FRAMES_AT] = session.bad_frames;
-    begin_hold(); /* before the slower work of framing */
+    begin_hold(answer + DM_READING_CODES_AT); /* before the slower work of framing */
     send(DM_READING, (uint8_t)(code - answer));
 }
 
