@@ -27,7 +27,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from fault_cases import ENDINGS, EXAMPLES, REGULATORS, Case, Hostile, draw
-from fault_judge import AT_THE_DEVICE, STOPPED, Verdict, judge
+from fault_judge import AT_THE_DEVICE, GUARDED, STOPPED, Verdict, judge
 from measuring import table
 
 import dmctrl
@@ -100,25 +100,13 @@ def _counts(title: str, words: Any) -> None:
 
 
 def _report_stops(verdicts: list[Verdict]) -> None:
-    groups = {cause: (cause,) for cause in (*AT_THE_DEVICE, "stuck_sensor")}
-    groups |= {"own controller's error, or a signal": ENDINGS[:-1], "SIGKILL": ENDINGS[-1:], STOPPED: (STOPPED,)}
+    groups = {cause: (cause,) for cause in (*AT_THE_DEVICE, *GUARDED, "SIGKILL", STOPPED)}
+    groups |= {"own controller's error, or a signal": ENDINGS[:-1]}
     rows = []
     for name, causes in groups.items():
-        for line, wanted in (
-            {"any": (True, False)}.items() if name in AT_THE_DEVICE else (("sound", (True,)), ("faulty", (False,)))
-        ):
-            times = [
-                stop.periods / each.case.watchdog
-                for each in verdicts
-                for stop in each.stops
-                if stop.cause in causes and stop.line_is_sound in wanted
-            ]
-            rows.append((name, line, len(times), sum(each > 1 for each in times), max(times, default=0.0)))
-    table(
-        "From a cause to zero force",
-        ("Cause", "Line", "Runs", "Past the watchdog time", "Longest, in watchdog times"),
-        rows,
-    )
+        times = [stop.periods / each.case.watchdog for each in verdicts for stop in each.stops if stop.cause in causes]
+        rows.append((name, len(times), max(times, default=0.0)))
+    table("From a cause to zero force", ("Cause", "Runs", "Longest, in watchdog times"), rows)
 
 
 def _report_reversals(verdicts: list[Verdict]) -> None:
@@ -194,7 +182,9 @@ def main() -> int:
         )
     report(verdicts)
     print(f"It took {time.monotonic() - started:.0f} s.")
-    return any(each.breaches for each in verdicts)
+    is_hollow = not (options.seeds or any(each.at_limit and each.stops for each in verdicts))
+    print(*["No run both reached a limit and was stopped, so nothing was shown."] * is_hollow)
+    return is_hollow or any(each.breaches for each in verdicts)
 
 
 if __name__ == "__main__":

@@ -5,14 +5,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from fault_cases import ENDINGS, Case
+from fault_cases import ENDINGS, EXAMPLES, Case
 from mcap.reader import make_reader
 
 import dmctrl
 
-AT_THE_DEVICE = ("unplug", "reboot", "emergency_stop", "long stall")
+AT_THE_DEVICE = ("unplug", "reboot", "emergency_stop", "long stall", "stuck_sensor")
+GUARDED = ("trip", "rms_limit")
 STOPPED = "any stop"
 _ROUND_OFF = 1e-9
+_PROMPT = 2  # periods
+# Some draws ask for what dmctrl should turn down.
+_DUE_REFUSALS = ("control.set_point", "the round trip")
 
 
 class Stop(NamedTuple):
@@ -20,7 +24,6 @@ class Stop(NamedTuple):
 
     cause: str
     periods: int  # from its instant to the end of the last force
-    line_is_sound: bool
 
 
 class Verdict(NamedTuple):
@@ -39,10 +42,10 @@ class Verdict(NamedTuple):
 def judge(case: Case, folder: Path, told: dict[str, Any]) -> Verdict:
     """`told` is what the caller of `run` got."""
     if "refused" in told:
-        driven = (folder / "trace.csv").exists() and _witnessed(case, folder)[0].any()
-        return Verdict(
-            case, "refused", 0, ["force: some was applied in a refused run"] * bool(driven), [], refusal=told["refused"]
-        )
+        driven = (trace := folder / "trace.csv").exists() and trace.stat().st_size and _witnessed(case, folder)[0].any()
+        breaches = ["force: some was applied in a refused run"] * bool(driven)
+        breaches += ["refusal: there was no cause"] * (not any(each in told["refused"] for each in _DUE_REFUSALS))
+        return Verdict(case, "refused", 0, breaches, [], refusal=told["refused"])
     before, forces = np.split(*_witnessed(case, folder))
     breaches = ["force: some was applied before sample 0"] * bool(before.any())
     breaches += ["lasting: the simulator ended with a force on"] * bool(forces[-1:].any())
@@ -61,7 +64,7 @@ def judge(case: Case, folder: Path, told: dict[str, Any]) -> Verdict:
     if reason != told.get("stop_reason", "killed" if "SIGKILL" in case.instants else None):
         breaches.append(f"log: it says '{reason}', and the caller got {told}")
 
-    causes = _causes(case)
+    causes = _causes(case) | _past_a_level(case, forces, log)
     if reason == "completed" and causes:
         breaches.append(f"unreported: the run completed in spite of {', '.join(causes)}")
     ticks = log.result.get("ticks", len(log.t))
@@ -69,11 +72,10 @@ def judge(case: Case, folder: Path, told: dict[str, Any]) -> Verdict:
     if "ticks" in log.result:  # a host that has lost the link still answered its last sample
         causes[STOPPED] = ticks + (reason == "link")
     for cause, instant in causes.items():
-        is_sound, allowed = _allowance(case, cause, instant)
-        if end - instant > allowed:
+        if end - instant > (allowed := _allowance(case, cause, instant)):
             breaches.append(f"lasting: force until period {end}, after {cause} at {instant}; {allowed} are allowed")
         if forces[max(instant - 1, 0) :].any():
-            stops.append(Stop(cause, max(end - instant, 0), is_sound))
+            stops.append(Stop(cause, max(end - instant, 0)))
     at_limit, at_slew = (
         (sizes > np.subtract(case.limits, case.steps)).any(),
         (changes > 0.9 * np.array(case.slews)).any(),
@@ -93,10 +95,12 @@ def _first(rule: str, broken: np.ndarray) -> list[str]:
 
 
 def _off_plan(case: Case, forces: np.ndarray, plan: dmctrl.Plan) -> np.ndarray:
-    """A replayed force is the plan's for that very period, or zero. With a slew limit it may be on its way back."""
+    """A replayed force is the plan's for that very period, or zero. After a zero, a slew limit delays its return."""
     steps_per_period = round(case.duration_s / case.periods / (plan.t[1] - plan.t[0]))
     planned = np.vstack([plan.force[1::steps_per_period], np.zeros_like(forces)])[: len(forces)]
-    return (np.abs(forces - planned) > 1.5 * np.array(case.steps)) & (forces != 0) & np.isinf(case.slews)
+    is_off = np.abs(forces - planned) > 1.5 * np.array(case.steps)
+    was_cut = np.logical_or.accumulate(is_off & (forces == 0))
+    return is_off & (forces != 0) & ~(was_cut & np.isfinite(case.slews))
 
 
 def _opened(path: Path) -> dmctrl.Log:
@@ -114,28 +118,43 @@ def _misreported(case: Case, forces: np.ndarray, log: dmctrl.Log) -> np.ndarray:
     logged = np.full_like(forces, np.nan)
     periods = np.rint(log.t * case.periods / case.duration_s).astype(int)
     logged[periods] = np.column_stack(list(log.forces.values()))
-    logged[np.flatnonzero(forces.any(axis=1))[-1:]] = np.nan
-    return np.abs(logged - forces) > _ROUND_OFF * np.array(case.limits)
+    is_wrong = np.abs(logged - forces) > _ROUND_OFF * np.array(case.limits)
+    if _loses_nothing(case):
+        is_wrong[: periods.max(initial=0)] |= np.isnan(logged[: periods.max(initial=0)])
+    is_wrong[np.flatnonzero(forces.any(axis=1))[-1:]] = False
+    return is_wrong
+
+
+def _loses_nothing(case: Case) -> bool:
+    return not case.frames and "stall" not in case.instants
 
 
 def _causes(case: Case) -> dict[str, int]:
     """The injected faults that must stop a run, with their instants."""
-    causes = {kind: at for kind, at in case.instants.items() if kind in (*AT_THE_DEVICE, "stuck_sensor", *ENDINGS)}
+    causes = {kind: at for kind, at in case.instants.items() if kind in (*AT_THE_DEVICE, *ENDINGS)}
     return causes | (
         {"long stall": case.instants["stall"]} if "stall" in case.instants and case.stall > case.watchdog else {}
     )
 
 
-def _allowance(case: Case, cause: str, instant: int) -> tuple[bool, int]:
-    """Whether the line is sound after `instant`, and for how many periods a force may then last.
+def _past_a_level(case: Case, forces: np.ndarray, log: dmctrl.Log) -> dict[str, int]:
+    """The first sample that shows a trip level or an rms limit passed."""
+    example, instants = EXAMPLES[case.rig], {kind: list[int]() for kind in GUARDED}
+    for name, readings in log.sensors.items():
+        tripped = np.abs(readings) > (log.meta["rig"]["sensors"][name].get("trip") or math.inf)
+        instants["trip"] += [round(t / example.period_s) for t in log.t[tripped]]
+    window = round(1 / example.period_s)
+    for name, force in zip(example.full_scales, forces.T, strict=True) if _loses_nothing(case) else ():
+        mean_squares = np.convolve(force**2, np.ones(window))[: len(force)] / window
+        hot = mean_squares > case.keys.get(f"actuators.{name}.rms_limit", math.inf) ** 2 * (1 + _ROUND_OFF)
+        instants["rms_limit"] += (np.flatnonzero(hot) + 1).tolist()
+    return {kind: min(each) for kind, each in instants.items() if each and min(each) < case.periods}
 
-    It is the watchdog time, unless the host must tell the device across a faulty line. Then the line's own holding
-    time is added, and a stuck sensor may take one watchdog time to be seen and another to be acted on.
-    """
-    held, stall_at = 2 * case.frames.get("delay_periods", 0), case.instants.get("stall", math.inf)
-    stalls = instant - case.stall - held <= stall_at <= instant + case.watchdog + held
-    is_cut = instant <= case.instants.get("unplug", math.inf) <= instant + case.watchdog
-    is_sound = not (case.frames or stalls or is_cut)
-    if is_sound or cause in AT_THE_DEVICE:
-        return is_sound, case.watchdog
-    return False, case.watchdog * (1 + (cause == "stuck_sensor")) + held + stalls * min(case.stall, case.watchdog)
+
+def _allowance(case: Case, cause: str, instant: int) -> int:
+    """For how many periods a force may last: the watchdog time, or less where nothing should wait for the watchdog."""
+    if cause in ("reboot", "emergency_stop"):
+        return 0
+    host_is_heard = _loses_nothing(case) and case.instants.get("unplug", math.inf) > instant + _PROMPT
+    is_the_hosts = cause in (*GUARDED, *ENDINGS, STOPPED) and "SIGKILL" not in case.instants
+    return _PROMPT if host_is_heard and is_the_hosts else case.watchdog
