@@ -24,8 +24,8 @@ _KINDS = {
     "rig file": (".yaml", ".yml"),
     "log": (".mcap",),
     "plan or simulation": (".npz",),
-    "table": (".csv", ".tsv", ".txt"),
-    "recording": (".mat", ".wav", ".uff", ".unv", ".npy"),
+    "table": (".csv", ".tsv", ".txt", ".dat"),
+    "recording": (".mat", ".lvm", ".wav", ".uff", ".unv", ".npy"),
     "program": (".py", ".c", ".h", ".ino"),
 }
 _WRITE_FAILURES = {

@@ -77,13 +77,14 @@ def contents():
 
 @pytest.mark.parametrize("name", SAVES)
 def test_no_room_and_ctrl_c_leave_the_earlier_file(made, name):
-    Path(name).write_text("earlier")
+    SAVES[name](made, name)
+    Path(name).write_bytes(earlier := Path(name).read_bytes() + b"earlier")
     with pytest.raises(dmctrl.InputError, match=f"{name}: cannot write.*another disk"), files_of_at_most(100):
         SAVES[name](made, name)
-    assert contents() == {name: b"earlier"}
+    assert contents() == {name: earlier}
     with pytest.raises(KeyboardInterrupt), signal_at_the_first_write(signal.SIGINT):
         SAVES[name](made, name)
-    assert contents() == {name: b"earlier"}
+    assert contents() == {name: earlier}
 
 
 def test_sigterm_while_a_command_saves_leaves_the_earlier_file():
@@ -173,6 +174,9 @@ def test_a_plan_with_any_entry_damaged_loads_or_gives_a_message(entries):
         ("tune lab_string -o", "other.mcap"),
         ("run lab_string --duration 0.01 --log", "rig.yaml"),
         ("bench lab_string --log", "plan.npz"),
+        ("export run.mcap -o", "measured.lvm"),
+        ("matrices lab_string -o", "measured.mat"),
+        ("matrices lab_string -o", "plan.npz"),
         ("firmware build arduino -o", "board.c"),
     ],
 )
@@ -181,3 +185,9 @@ def test_an_output_never_replaces_a_file_of_another_kind(command, victim):
     done = cli(*command.split(), victim)
     assert (done.returncode, "would be lost" in done.stderr) == (2, True)
     assert contents() == {victim: b"a day's work"}
+
+
+def test_a_plans_table_never_replaces_one_that_the_rig_reads():
+    Path("pluck.csv").write_text("x,u\n2,1\n")
+    done = cli("plan", "paper_sim2", "--set", "initial.displacement=pluck.csv", "-o", "p.npz", "--csv", "pluck.csv")
+    assert (done.returncode, "also uses" in done.stderr, contents()) == (2, True, {"pluck.csv": b"x,u\n2,1\n"})

@@ -183,12 +183,20 @@ def target_of(text):
     [
         "x (cm),u (mm)\n25,2\n50,4\n",
         "x_cm,u_mm\n25,2\n50,4\n",
+        "x_along_cm,tip_disp_mm\n25,2\n50,4\n",
         "u in mm;x / cm\n2;25\n4;50\n",
         "x,position [mm]\n0.25,2\n0.5,4\n",
     ],
 )
 def test_a_shape_takes_its_units_and_its_order_from_the_heading(text):
     assert_allclose(with_table("initial.displacement", text).start.levels[0], [2e-3, 4e-3, 2e-3])
+
+
+def test_a_velocity_takes_a_unit_of_velocity_only():
+    rigs = (with_table("initial.velocity", text) for text in ("x,v_mm/s\n0.5,4\n", "x,v\n0.5,0.004\n"))
+    assert_allclose(*(each.start.motion for each in rigs))
+    with pytest.raises(InputError, match="is in 'mm'"):
+        with_table("initial.velocity", "x,v (mm)\n0.5,4\n")
 
 
 @pytest.mark.parametrize("heading", ["t_ms,a,b,c", "t (ms),0,0.5,1", "t (ms),1,2,3"])
@@ -202,6 +210,7 @@ def test_a_motion_is_interpolated_in_time_and_space(heading):
         ("t,u\n0,0\n1,0.5\n", "'t' is a time"),
         ("node,x,u\n1,0,0\n2,0.5,1\n3,1,0\n", "must be the time"),
         ("t,0,0.1,1\n0,0,0,0\n1,0,4,0\n", "even positions"),
+        ("x,u_mm/s\n0.25,2\n0.5,4\n", "'u' is in 'mm/s'"),
     ],
 )
 def test_a_table_that_is_no_motion_is_not_taken_for_one(text, message):
@@ -216,7 +225,9 @@ def wave_at(t):
     return np.sin(2 * np.pi * 20 * t)
 
 
-@pytest.mark.parametrize(("heading", "scale"), [("t", 1), ("Time (ms)", 1e3), ("t_us", 1e6), ("time in ms", 1e3)])
+@pytest.mark.parametrize(
+    ("heading", "scale"), [("t", 1), ("Time (ms)", 1e3), ("t_us", 1e6), ("time in ms", 1e3), ("time_stamp_ms", 1e3)]
+)
 def test_time_units_and_roles(heading, scale):
     found = load_recording(csv_of(f"index,{heading},sensor.a,force.a", range(500), 7 + scale * T, wave_at(T), -T))
     assert (found.rate_hz, found.warnings) == (pytest.approx(1000), ())

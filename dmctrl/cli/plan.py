@@ -19,11 +19,12 @@ def plan(
 ) -> None:
     """Find the optimal forces, and store them."""
     from dmctrl.files import check_output
+    from dmctrl.rig.file.values import tables_in
 
     loaded = load(rig, settings)
     check_output(output, loaded.source.path, csv, ending=".npz")
     if csv:
-        check_output(csv, loaded.source.path, ending=".csv")
+        check_output(csv, loaded.source.path, *tables_in(loaded.resolved()), ending=".csv")
     with progress_line("planning") as progress:
         made = dmctrl.plan(loaded, start_from=start_from, progress=progress)
         made.save(output)

@@ -28,7 +28,9 @@ def run(
     prepare: Annotated[
         bool, typer.Option("--prepare", help="First drive the rig from rest to the plan's start.")
     ] = False,
-    force: Annotated[bool, typer.Option("--force", help="Run feedback that is unstable on the model.")] = False,
+    allow_unstable: Annotated[
+        bool, typer.Option("--allow-unstable", help="Run feedback that fails its check.")
+    ] = False,
     live: Annotated[bool, typer.Option("--live", help="Serve a page with the run and a STOP button.")] = False,
     priority: Annotated[int | None, typer.Option(metavar="N", help="Ask for SCHED_FIFO at 1 to 99.")] = None,
     cpu: Annotated[int | None, typer.Option(metavar="N", help="Pin the loop to this core.")] = None,
@@ -50,7 +52,7 @@ def run(
     loaded = load(rig, settings)
     label = "armed, and running from the trigger on" if loaded.file.control.trigger else "running"
     result = attempt(
-        loaded, f"{label} (Ctrl-C stops)", log=log, zero=zero, prepare=prepare, allow_unstable=force, **options
+        loaded, f"{label} (Ctrl-C stops)", log=log, zero=zero, prepare=prepare, allow_unstable=allow_unstable, **options
     )
     finish(result, as_json)
 

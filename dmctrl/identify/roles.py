@@ -38,8 +38,8 @@ class Choices:
 def name_and_unit(table: Table, column: int, known_units: dict[str, float]) -> tuple[str, str]:
     """With the unit in lower case. It may also end the name, as in t_ms, 'time in ms' or f/Hz."""
     name, unit = table.names[column], table.units[column].lower()
-    found = re.fullmatch(r"(.*?)(?: in | ?/ ?|[ _])(\S+)", name)
-    if not unit and found and found[2].lower() in known_units:
+    found = re.fullmatch(rf"(.*?)(?: in | ?/ ?|[ _])({'|'.join(map(re.escape, known_units))})", name, re.IGNORECASE)
+    if not unit and found:
         return found[1], found[2].lower()
     return name, unit or (name.lower() if len(name) > 2 and name.lower() in known_units else "")
 

@@ -1,6 +1,7 @@
 """A linear port-Hamiltonian system in sparse matrices."""
 
 import json
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from scipy import io, sparse
 from scipy.sparse.linalg import splu
 
 from dmctrl.errors import InputError
-from dmctrl.files import write_whole
+from dmctrl.files import open_input, write_whole
 from dmctrl.types import Array, StrPath
 
 FORMAT = 1
@@ -86,6 +87,8 @@ class PortHamiltonian:
         """Write a .mat or an .npz file, whole or not at all."""
         if (suffix := Path(path).suffix.lower()) not in (".mat", ".npz"):
             raise InputError(f"{path}: the name gives the format. End it in .mat or .npz.")
+        if os.path.isfile(path) and not _holds_matrices(path):  # noqa: PTH113 (a bad path must not raise here)
+            raise InputError(f"{path}: this is no file of matrices, and would be lost. Choose another name.")
         entries: dict[str, Any] = {"format": FORMAT, "meta": json.dumps(self.meta), "points": self.points}
         entries |= {"initial": self.initial, "names": np.array(self.names, object if suffix == ".mat" else str)}
         matrices = {name: getattr(self, name) for name in _MATRICES}
@@ -96,6 +99,13 @@ class PortHamiltonian:
             for part in ("data", "indices", "indptr", "shape"):
                 entries |= {f"{name}_{part}": getattr(matrix, part) for name, matrix in matrices.items()}
             np.savez(stream, **entries)
+
+
+def _holds_matrices(path: StrPath) -> bool:
+    """Plans and recordings have the same endings. Both formats are written with their entries' names as plain text."""
+    with open_input(path, "earlier file") as stream:
+        blocks = iter(lambda: stream.read(1 << 24), b"")
+        return any(b"from_geometric" in block for block in blocks)
 
 
 def _numbers(values: ArrayLike, name: str) -> Array:

@@ -88,6 +88,13 @@ def is_table(shape: str) -> bool:
     return shape.lower().endswith((".csv", ".tsv", ".txt", ".dat", ".lvm", ".mat"))
 
 
+def tables_in(value: object) -> set[str]:
+    """The paths of the tables that a rig's keys name, at any depth."""
+    if isinstance(value, dict | list):
+        return set().union(*map(tables_in, value.values() if isinstance(value, dict) else value))
+    return {value} if isinstance(value, str) and is_table(value) else set()
+
+
 def _shape(text: str, info: ValidationInfo) -> str:
     """A table is sought beside the rig file, then here. Its path is made absolute, so that a copy finds it too."""
     if not is_table(text):

@@ -20,13 +20,13 @@ _METRES = {
     "inch": 0.0254,
 }
 _SIZES = _METRES | {"rad": 1.0, "mrad": 1e-3, "deg": np.pi / 180}
-_VALUE_UNITS = _SIZES | {f"{unit}/s": size for unit, size in _SIZES.items()}
+_RATES = {f"{unit}/s": size for unit, size in _SIZES.items()}
 _POSITION_NAMES = ("x", "position")  # the likelier first
 _LARGEST = 1e30
 _SLACK = 0.02  # of the length, by which a table may miss an end
 
 
-def from_table(path: str, grid: Grid, field: Field, times: Array | None) -> Array:
+def from_table(path: str, grid: Grid, field: Field, times: Array | None, is_rate: bool) -> Array:
     """The field at every node, linearly interpolated; with `times`, a row for each."""
     if not grid.is_line:
         raise InputError("a table gives a shape along a line. On a rectangle, write an expression in x and y.")
@@ -34,7 +34,9 @@ def from_table(path: str, grid: Grid, field: Field, times: Array | None) -> Arra
     with naming(path):
         if len(table.names) == 2:
             x_at = _position_column(table)
-            values = _along(_column(table, x_at, _METRES), _column(table, 1 - x_at, _VALUE_UNITS), nodes, field)
+            values = _along(
+                _column(table, x_at, _METRES), _column(table, 1 - x_at, _RATES if is_rate else _SIZES), nodes, field
+            )
             return values if times is None else np.tile(values, (len(times), 1))
         if times is None or len(table.names) < 2:
             raise InputError(f"it has {len(table.names)} columns of numbers. Give two: x, and the value there.")
@@ -56,7 +58,7 @@ def _motion(table: Table, field: Field, times: Array, nodes: Array) -> Array:
     columns = [at for at, name in enumerate(table.names) if re.fullmatch(rf"{re.escape(field.name)}\.\d+", name)]
     columns = columns or list(range(1, len(table.names)))
     _check_even([table.names[at] for at in columns])
-    values = np.column_stack([_column(table, at, _VALUE_UNITS) for at in columns])
+    values = np.column_stack([_column(table, at, _SIZES) for at in columns])
     x = np.linspace(0, nodes[-1], len(columns))
     if len(times) * len(x) < len(t) * len(nodes):  # in the order that needs less memory
         return _resampled(_resampled(values, t, times).T, x, nodes).T
@@ -84,7 +86,7 @@ def _check_even(headings: list[str]) -> None:
 
 
 def _column(table: Table, at: int, units: dict[str, float]) -> Array:
-    (name, unit), values = name_and_unit(table, at, units), table.values[:, at]
+    (name, unit), values = name_and_unit(table, at, units | _SIZES | _RATES), table.values[:, at]
     if unit and unit not in units:
         raise InputError(f"'{name}' is in '{unit}'. Give it in one of {', '.join(units)}.")
     if np.isnan(values).any():

@@ -39,7 +39,7 @@ def shape(given: ByName, model: FieldModel, source: Source, key: Key, times: Arr
             if is_table(text):
                 from dmctrl.rig.models.shape_tables import from_table  # its readers are slow to load
 
-                parts.append(from_table(text, grid, grid.field(name), times)[..., free])
+                parts.append(from_table(text, grid, grid.field(name), times, key[-1] == "velocity")[..., free])
             else:
                 parts.append(expression.evaluate(text, grid.points[free], model.parameters, times))
     return np.concatenate(parts, axis=-1)

@@ -70,7 +70,9 @@ def _if_unstable(design: Design, is_allowed: bool) -> list[str]:
     if design.is_stable:
         return []
     if not is_allowed:
-        raise NoSolutionError(f"{design.if_unstable} 'dmctrl check' shows the mode; --force runs it all the same.")
+        raise NoSolutionError(
+            f"{design.if_unstable} 'dmctrl check' shows the mode; --allow-unstable runs it all the same."
+        )
     return ["this feedback is unstable on the full model, and runs only because it was forced."]
 
 

@@ -48,8 +48,7 @@ def run(
     - `log`: the .mcap file to write. A real port always gets one, by default named for the rig and the time.
     - `zero`: take the sensors' readings before arming for zero.
     - `prepare`: first drive the rig from rest into the plan's initial state. `duration` counts from there.
-    - `allow_unstable`: the command's `--force`. Otherwise feedback that is unstable on the full model raises
-      NoSolutionError.
+    - `allow_unstable`: without it, feedback that is unstable on the full model raises NoSolutionError.
     - `live`: serve the live page. It is called with the address before arming: pass `print` or `webbrowser.open`.
     - `priority` (SCHED_FIFO, 1 to 99), `cpu`, `lock_memory`: asked of Linux. The result says what was granted.
     """

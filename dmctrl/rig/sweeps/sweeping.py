@@ -6,7 +6,7 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from dmctrl.planning.trajectory import Plan, load_plan
 from dmctrl.rig.designs.controllers import controller_name
 from dmctrl.rig.file.source import Source
 from dmctrl.rig.file.validation import validate
-from dmctrl.rig.file.values import is_table
+from dmctrl.rig.file.values import tables_in
 from dmctrl.rig.loader import RigLike, load_rig, override
 from dmctrl.rig.plans.offline import check_duration
 from dmctrl.rig.rig import Rig
@@ -69,7 +69,7 @@ def sweep(
     chosen = sweep_values.grid(vary) if vary else sweep_values.draws(draw or {}, cases or 0, seed)
     _check_keys(rig, chosen[0])
     side = Path(f"{output}.progress")
-    tables = sorted({text for text in _texts([rig.resolved(), chosen]) if is_table(text)})
+    tables = sorted(tables_in([rig.resolved(), chosen]))
     _check_files(output, side, plot, rig.source.path, None if isinstance(plan, Plan) else plan)
     loaded = plan if plan is None or isinstance(plan, Plan) else load_plan(plan)
     study = Study(rig.resolved(), controller, loaded, duration, __version__)
@@ -117,7 +117,7 @@ def _check_controller(rig: Rig, controller: str | None, has_plan: bool) -> str |
         controller_name(rig, controller, has_plan)
         return None
     parts = controller.partition(":")[0].strip().split(".")
-    paths = (f"{Path(folder, *parts)}.py" for folder in (*sys.path, "."))
+    paths = (f"{Path(folder, *parts)}{end}" for folder in (*sys.path, ".") for end in ("/__init__.py", ".py"))
     return next(filter(os.path.isfile, paths), None)
 
 
@@ -150,14 +150,6 @@ def _check_files(output: StrPath, side: Path, plot: StrPath | None, *inputs: Str
         check_picture(plot, output, *inputs)
     if Path(output).exists():
         raise InputError(f"{output}: this file exists, and a sweep never replaces one. Delete it, or choose another.")
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _texts(each)
 
 
 def _digest(path: StrPath | None) -> str | None:
