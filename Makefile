@@ -9,8 +9,10 @@ demo: $(VENV)/.installed
 	$(BIN)/dmctrl demo
 
 # More processes than a small computer has cores, because many tests wait on a run in real time.
+# pytest exits with 5 if PYTEST_ARGS leaves it no test.
 test: $(VENV)/.installed-dev ros-for-tests
-	$(BIN)/python -m pytest --numprocesses 4 --dist worksteal $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -m alone $(PYTEST_ARGS) || [ $$? = 5 ]
+	$(BIN)/python -m pytest -m 'not alone' --numprocesses 4 --dist worksteal $(PYTEST_ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

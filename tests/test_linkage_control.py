@@ -13,6 +13,7 @@ from helpers import applied, column, linkage_rig, pendulum, slider
 MOTOR = {"actuators": {"motor": {"joint": "hinge", "limit": 8}}, "sensors": {"encoder": {"joint": "hinge", "range": 4}}}
 
 
+@pytest.mark.alone
 def test_the_cart_pendulum_is_planned_cold_and_swung_up_in_real_time_with_a_heavier_rod():
     """One test, since the plan is the slow part."""
     rig = dmctrl.load_rig("cart_pendulum", {"link.watchdog": 5})
