@@ -102,10 +102,11 @@ def operate(client, start):
     seen["marker"] = [[each.x, each.z] for each in client.next("marker", 1)[0].points]
 
     seen["unstable"], seen["not a number"] = client.set("cost.c", 1e-9), client.set("cost.c", "much")
+    seen["unweighed"] = client.diagnostics()
     seen["weight"], seen["weighed"] = client.set("cost.c", 30), client.diagnostics()
     client.target.publish(Float64MultiArray(data=[1.0, 2.0]))
     client.until(lambda: client.diagnostics()["target"] != "none")
-    seen["bad target"] = client.diagnostics()["target"]
+    seen["bad target"], seen["no target yet"] = client.diagnostics()["target"], client.diagnostics()
     client.target.publish(Float64MultiArray(data=[0.01 * min(node / 5, (20 - node) / 15) for node in range(21)]))
     client.until(lambda: math.isclose(client.next("shape", 1)[0].data[5], 0.01, rel_tol=0.02))
     seen["holding"] = [each.effort[0] for each in client.next("forces", 30)]

@@ -103,7 +103,9 @@ def test_a_client_operates_the_node(session):
     assert endings == [("stopped", True), ("deactivated", True), ("terminated", True)]
     assert applied(logs[0])[-3, 0] > HOLDING_N / 2
     # Until the new weight came, the commands were the first design's; and from then on, not.
-    assert 0 < dmctrl.rerun(logs[0])["first_difference_time"] <= int(seen["weighed"]["ticks"]) * 0.02
+    # The loop adopts it at a later tick than the one in which the node answers, but before the target changes them too.
+    changed = round(dmctrl.rerun(logs[0])["first_difference_time"] / 0.02)
+    assert 0 < int(seen["unweighed"]["ticks"]) <= changed <= int(seen["no target yet"]["ticks"])
 
 
 def test_a_target_beyond_the_actuators_or_the_sensors_is_not_chased():
