@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmctrl.control.closed_loop import Feedback, close, is_stable
+from dmctrl.control.closed_loop import Feedback, close, is_stable, radius
 from dmctrl.control.sampled import Matrices
 from dmctrl.types import Array
 
@@ -15,7 +15,7 @@ _STIFFNESS_ERRORS = np.concatenate(
 )
 _GAIN_FACTORS = (1.05, 1.1, 1.25, 1.5, 2.0, 3.0, 5.0, 10.0)
 _EXTRA_PERIODS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0)
-_DEAD = 1e-3  # a delay's repeated poles at zero have no eigenvectors to speak of
+_DEAD = 5.0  # a decay rate a period. A delay's repeated poles at zero have no eigenvectors to speak of
 
 
 class Margins(NamedTuple):
@@ -47,14 +47,29 @@ def margins(plant: Callable[[float], Matrices], feedback: Feedback) -> Margins:
     return Margins((softest, stiffest), (weakest, strongest), latest)
 
 
-def modal_decay(matrix: Array, mode_of: np.ndarray, count: int) -> Array:
-    """Each of the lowest modes' decay rate a period. `mode_of` gives the mode of each of the leading states.
+def modal_damping(loop: Array, plant: Array, mode_of: np.ndarray, turns: Array) -> list[float | None]:
+    """The damping ratio of each of the lowest modes, which turn by `turns` (rad) a period with no feedback.
 
-    A mode may take part in several of a loop's poles. It decays as the slowest of those that hold much of it.
+    `mode_of` gives the mode of each of the `plant`'s states, which lead the `loop`'s. A mode may take part in several
+    of the loop's poles. It decays as the slowest of those that hold much of it.
     """
-    poles, vectors = np.linalg.eig(matrix)
+    poles, vectors = np.linalg.eig(loop)
     shares = np.abs(vectors * np.linalg.pinv(vectors, rcond=0).T)[: len(mode_of)]  # participation factors
-    shares[:, np.abs(poles) < _DEAD] = 0
     rates = -np.log(np.maximum(np.abs(poles), 1e-300))
-    parts = (shares[mode_of == mode].sum(axis=0) for mode in range(count))
-    return np.array([rates[part >= 0.3 * part.max()].min() for part in parts])
+    ratios: list[float | None] = []
+    for mode, turn in enumerate(turns):
+        states = mode_of == mode
+        free_rate = -np.log(max(radius(plant[states][:, states]), 1e-300))
+        # The poles of the lags and of the delay crowd together, so their factors are huge, and cancel.
+        parts = shares[states].sum(axis=0) * (rates <= min(2 * max(turn, free_rate), _DEAD))
+        if not turn:
+            ratios.append(None)
+        elif free_rate > _DEAD / 2 or not parts.any():  # it is over before feedback could act
+            ratios.append(min(float(free_rate / turn), 1.0))
+        else:
+            pole = np.where(parts >= 0.3 * parts.max(), rates, np.inf).argmin()
+            # Of the frequencies that alias to the pole's, the one nearest to the mode's own.
+            angles = np.array([1, -1]) * np.angle(poles[pole])
+            angles += 2 * np.pi * np.round((turn - angles) / (2 * np.pi))
+            ratios.append(float(rates[pole] / (np.hypot(rates[pole], angles[np.abs(angles - turn).argmin()]) or 1.0)))
+    return ratios

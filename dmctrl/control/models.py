@@ -1,33 +1,40 @@
-"""The models that feedback is designed on and checked against: reduced or whole, nominal or off in stiffness."""
+"""The models that feedback is designed on and checked against: reduced or whole, nominal or a little off."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from dmctrl.control.sampled import Matrices, held, sample
 from dmctrl.mechanics.lags import LaggedSystem
 from dmctrl.mechanics.linearization import Linearization
-from dmctrl.mechanics.reduction import reduce, stiffened
+from dmctrl.mechanics.reduction import Reduction, stiffened
 from dmctrl.mechanics.structure import Structure
 from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.types import Array
 
+Bandwidths: TypeAlias = tuple[Sequence[float], Sequence[float]]  # of the actuators and the sensors (Hz)
+
+
+class Deviation(NamedTuple):
+    """How a rig differs from its model."""
+
+    stiffness: float = 1.0  # a factor on the potential energy
+    inharmonicity: float = 0.0  # B: mode n of a line is 1 + B n^2 times stiffer again
+    shifts: tuple[float, ...] = ()  # of each actuator and then each sensor, along each axis, over its length
+    gains: tuple[float, ...] = ()  # of each actuator and then each sensor
+
 
 class Models:
-    """A structure with its lags, in its lowest `count` modes. With no count it keeps its own coordinates."""
+    """A structure with its lags, in the coordinates of a reduction or else in its own."""
 
     def __init__(
-        self,
-        structure: Structure,
-        lags_hz: tuple[Sequence[float], Sequence[float]],
-        steps_per_period: int,
-        count: int | None,
+        self, structure: Structure, lags_hz: Bandwidths, steps_per_period: int, reduction: Reduction | None
     ) -> None:
         self._whole, self._lags_hz = structure, lags_hz
-        reduction = None if count is None else reduce(structure, count)
         self.structure = structure if reduction is None else reduction.structure
         self.omegas = np.zeros(0) if reduction is None else reduction.omegas
         self._system = LaggedSystem(self.structure, *lags_hz)
@@ -38,13 +45,22 @@ class Models:
         self.mode_of = np.concatenate([np.tile(numbers, self.structure.levels.blocks), np.full(channels, -1)])
         if reduction is not None:
             lift, projection = (linalg.block_diag(each, each, np.eye(channels)) for each in reduction[2:4])
+            sensors = self._with_static_share(self._bare.matrices, None, 1.0).C
             self.nominal = replace(
-                self._bare, sensors=self.matrices().C, lift=lift, projection=projection, origin=np.zeros(len(lift))
+                self._bare, sensors=sensors, lift=lift, projection=projection, origin=np.zeros(len(lift))
             )
             if reduction.origin is not None:
                 forces, readings = structure.rest_force, structure.sensor_map @ reduction.origin
                 origin = np.concatenate([reduction.origin, forces, readings])
                 self.nominal = replace(self.nominal, origin=origin, readings=readings, rest_force=forces)
+
+    def energy_hessian(self, whole: sparse.csr_array) -> Array:
+        """On these models' state, given that on the whole model's."""
+        return self.nominal.lift.T @ (whole @ self.nominal.lift)
+
+    def deviations(self, uncertainty: float) -> list[Deviation]:
+        """Those that a design must bear, beside that share of error in stiffness. A grid's own model has none."""
+        return []
 
     @cached_property
     def _stiffer(self) -> Linearization:
@@ -64,19 +80,26 @@ class Models:
         return self.mode_of < (np.inf if count is None else count)
 
     def matrices(self, stiffness: float = 1.0, count: int | None = None) -> Matrices:
-        """With the potential energy times `stiffness`.
-
-        The modes that are left out follow a force at once, as far as the kept ones can tell. So their static share
-        of each reading is put back, or a sensor beside an actuator would be far off.
-        """
+        """With the potential energy times `stiffness`, in the lowest `count` modes."""
         A, B, C = self._bare.matrices
         if stiffness != 1:  # a step's equations are linear in it
             one, two, more = self._system.at_rest, self._stiffer, stiffness - 1
             step = Linearization(one.E + more * (two.E - one.E), one.A + more * (two.A - one.A), one.B, one.c)
             A, B = held(step, self._bare.steps_per_period)
         kept = self.kept(count)
-        A, B, C = A[kept][:, kept], B[kept], C[:, kept]
-        if len(A) < self._whole.state_size + (self.mode_of < 0).sum() and self._static_readings is not None:
-            wanted = self._static_readings / np.where(self._whole.ports.shakers, 1.0, stiffness)
-            C = C + (wanted - C @ np.linalg.solve(np.eye(len(A)) - A, B)) @ self._system.force_map.toarray()[:, kept]
-        return Matrices(A, B, C)
+        return self._with_static_share(Matrices(A[kept][:, kept], B[kept], C[:, kept]), count, stiffness)
+
+    def deviating(self, deviation: Deviation) -> Matrices:
+        return self.matrices(deviation.stiffness)
+
+    def _with_static_share(self, truncated: Matrices, count: int | None, stiffness: float) -> Matrices:
+        """The modes that are left out follow a force at once, as far as the kept ones can tell.
+
+        So their static share of each reading is put back, or a sensor beside an actuator would be far off.
+        """
+        A, B, C = truncated
+        if len(A) >= self._whole.state_size + (self.mode_of < 0).sum() or self._static_readings is None:
+            return truncated
+        wanted = self._static_readings / np.where(self._whole.ports.shakers, 1.0, stiffness)
+        missing = wanted - C @ np.linalg.solve(np.eye(len(A)) - A, B)
+        return Matrices(A, B, C + missing @ self._system.force_map.toarray()[:, self.kept(count)])

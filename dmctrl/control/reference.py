@@ -18,27 +18,17 @@ class Reference(NamedTuple):
     held_force: Array
 
     @staticmethod
-    def holding(model: SampledModel, force: Array, start_s: float = 0.0) -> "Reference":
-        """The static shape under `force`. Raises LinAlgError if a force only accelerates the model."""
-        state = np.linalg.solve(np.eye(len(model.A)) - model.A, model.B @ force) if force.any() else 0 * model.rest
-        return Reference(state[None], np.zeros((0, len(force))), start_s, state, force)
-
-    @staticmethod
     def rest(model: SampledModel, start_s: float = 0.0) -> "Reference":
-        return Reference.holding(model, np.zeros(model.B.shape[1]), start_s)._replace(held_force=model.rest_force)
+        still = np.zeros(len(model.A))
+        return Reference(still[None], np.zeros((0, model.B.shape[1])), start_s, still, model.rest_force)
 
     @staticmethod
-    def driven(
-        model: SampledModel, start: Array, forces: Array, start_s: float = 0.0, planned: Array | None = None
-    ) -> "Reference":
+    def driven(model: SampledModel, start: Array, forces: Array, start_s: float, planned: Array) -> "Reference":
         """`planned` has the leading part of the state at each sample. An unstable model would stray from it."""
-        if planned is None:
-            states = model.roll(start, forces, start_s)[:: model.steps_per_period]
-        else:
-            states = np.tile(start, (len(forces) + 1, 1))
-            for index, force in enumerate(forces):
-                states[index, : planned.shape[1]] = planned[index]
-                states[index + 1] = model.roll(states[index], force[None], start_s + index * model.period_s)[-1]
+        states = np.tile(start, (len(forces) + 1, 1))
+        for index, force in enumerate(forces):
+            states[index, : planned.shape[1]] = planned[index]
+            states[index + 1] = model.roll(states[index], force[None], start_s + index * model.period_s)[-1]
         return Reference.rest(model, start_s)._replace(states=states - model.rest, forces=forces)
 
     def state(self, index: int) -> Array:

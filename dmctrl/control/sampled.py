@@ -56,6 +56,12 @@ class SampledModel:
     def period_s(self) -> float:
         return self.system.step_s * self.steps_per_period
 
+    def advance(self, state: Array, force: Array, t: float) -> Array:
+        """The System's own state one period on."""
+        if self.system.is_linear:
+            return self.rest + self.A @ (state - self.rest) + self.B @ (force - self.rest_force)
+        return self.roll(state, force[None], t)[-1]
+
     def roll(self, state: Array, forces: Array, t: float) -> Array:
         """The System's own state at every step, from `state` at `t`, under one row of `forces` a period."""
         felt = forces + (self.system.rest_force - self.rest_force)

@@ -11,14 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dmctrl.control.closed_loop import Feedback, close, is_stable
-from dmctrl.control.judge import Judge
+from dmctrl.control.judge import FAILED, Judge, Score
 from dmctrl.control.models import Models
 from dmctrl.control.observer import steady_gain
 from dmctrl.control.riccati import Weights, solve_riccati
 from dmctrl.control.sampled import Matrices
 from dmctrl.control.weights import Noise, regulator_weights, with_biases
 from dmctrl.errors import NoSolutionError
-from dmctrl.planning.problem import Cost
 from dmctrl.types import Array, Progress
 
 MOST_MODES = 40  # in the observer
@@ -42,7 +41,7 @@ class Choice(NamedTuple):
 
 class Tuner:
     def __init__(
-        self, models: Models, cost: Cost, noise: Noise, limits: Array, delay: int, uncertainty: float, omega: float
+        self, models: Models, cost: Weights, noise: Noise, limits: Array, delay: int, uncertainty: float, omega: float
     ) -> None:
         """`cost` is the energy's with c = 1, and `omega` the fundamental's."""
         self._models, self._noise, self._delay, self._omega = models, noise, delay, omega
@@ -73,11 +72,11 @@ class Tuner:
         """With no error in the model."""
         return is_stable(close(self._plant(), self._feedback(tuning)).A)
 
-    def _score(self, tuning: Tuning, to_beat: float) -> float:
+    def _score(self, tuning: Tuning, to_beat: float) -> Score:
         try:
             return self._judge.score(self._feedback(tuning), to_beat)
         except NoSolutionError:
-            return np.inf
+            return FAILED
 
     def _order(self, count: int, steps: int) -> int:
         most = min(len(self._models.omegas), MOST_MODES)
@@ -112,17 +111,17 @@ class Tuner:
 
     def choose(self, fixed: Mapping[str, Any], progress: Progress) -> Choice:
         """`fixed` holds the fields of a Tuning that the user has given."""
-        best, best_s, tried = None, np.inf, set[Tuning]()
+        best, best_score, tried = None, FAILED, set[Tuning]()
 
         def improves(candidate: Tuning) -> bool:
-            nonlocal best, best_s
+            nonlocal best, best_score
             if (candidate := self._allowed(candidate, fixed)) in tried or len(tried) >= _MOST_TRIALS:
                 return False
             tried.add(candidate)
             progress(len(tried) / _MOST_TRIALS)
-            if (decay_s := self._score(candidate, _WORTHWHILE * best_s)) == np.inf:
+            if (score := self._score(candidate, _WORTHWHILE * best_score.penalised_s)) is FAILED:
                 return False
-            best, best_s = candidate, decay_s
+            best, best_score = candidate, score
             return True
 
         with np.errstate(all="ignore"):
@@ -131,4 +130,4 @@ class Tuner:
             for stride in (2.0, 2.0**0.5):
                 while best is not None and any(map(improves, self._neighbours(best, stride))):
                     pass
-        return Choice(best, best_s, self._judge.free_decay_s)
+        return Choice(best, best_score.decay_s, self._judge.free_decay_s)

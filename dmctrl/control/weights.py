@@ -8,7 +8,6 @@ from scipy import linalg
 from dmctrl.control.models import Models
 from dmctrl.control.riccati import Weights
 from dmctrl.control.sampled import Matrices
-from dmctrl.planning.problem import Cost
 from dmctrl.types import Array
 
 # With c = 1, the decay rate of a mode that every actuator reaches averagely, over the fundamental's omega.
@@ -37,14 +36,14 @@ def decomposed(weight: Array) -> tuple[Array, Array]:
     return values, vectors.T * scale
 
 
-def regulator_weights(models: Models, cost: Cost, modes: int | None) -> Weights:
+def regulator_weights(models: Models, cost: Weights, modes: int | None) -> Weights:
     """On the lowest `modes` alone. A model that buckles has energy of either sign, and then its size is what counts."""
-    outputs = (cost.outputs @ models.nominal.lift) * models.kept(modes)
-    Q = cost.early * outputs.T @ (cost.metric @ outputs)
+    kept = models.kept(modes)
+    Q = cost.Q * kept * kept[:, None]
     values, rows = decomposed(Q)
     if values.min() < -1e-12:
         Q = rows.T * np.abs(values) @ rows
-    return Weights(Q, np.diag(cost.effort))
+    return Weights(Q, cost.R)
 
 
 class Noise:

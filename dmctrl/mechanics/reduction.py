@@ -7,6 +7,7 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import splu
 
 from dmctrl.mechanics.action import Density, SampledTerm, gathered
+from dmctrl.mechanics.modes import Vibration
 from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
 from dmctrl.mechanics.quadratic_density import QuadraticDensity
 from dmctrl.mechanics.site_density import SiteDensity
@@ -36,11 +37,11 @@ def reduce(structure: Structure, count: int) -> Reduction:
         small, basis, projection, squares = structure.minimal
         return Reduction(small, np.sqrt(np.maximum(squares, 0)), basis, projection, structure.linearised_at)
     assert isinstance(structure, VariationalSystem)
-    return _lowest_modes(structure if _can_stay_nonlinear(structure, count) else _linearised(structure), count)
+    return _lowest_modes(structure if _can_stay_nonlinear(structure, count) else linearised(structure), count)
 
 
-def _lowest_modes(structure: VariationalSystem, count: int) -> Reduction:
-    vibration, ports = structure.vibration, structure.ports
+def modal_basis(vibration: Vibration, stiffness: sparse.csr_array, count: int) -> tuple[Array, Array]:
+    """A Reduction's `basis` and `projection`. `stiffness` covers the shakers' coordinates too."""
     modes, moving = vibration.modes(count), vibration.moving
     shapes, omegas = modes.amplitudes, 2 * np.pi * modes.frequencies_hz
     # A shaker carries the structure's static shape with it, so that few modes are needed beside it.
@@ -49,15 +50,17 @@ def _lowest_modes(structure: VariationalSystem, count: int) -> Reduction:
     on_shakers, on_modes = carried.T.copy(), np.zeros(shapes.T.shape)
     if carried.size:
         softest = (omegas[0] == 0) * omegas.max() ** 2 * 1e-6  # for what may turn about the shaker
-        pulled = structure.coefficients[0][moving] @ carried
+        pulled = stiffness[moving] @ carried
         carried[moving] = -splu((vibration.stiffness + softest * vibration.mass).tocsc()).solve(pulled)
     on_modes[:, moving] = shapes[moving].T @ vibration.mass
-    basis = np.hstack([shapes, carried])
-    projection = np.vstack([on_modes - on_modes @ carried @ on_shakers, on_shakers])
+    return np.hstack([shapes, carried]), np.vstack([on_modes - on_modes @ carried @ on_shakers, on_shakers])
 
+
+def _lowest_modes(structure: VariationalSystem, count: int) -> Reduction:
+    basis, projection = modal_basis(structure.vibration, structure.coefficients[0], count)
     terms = [_projected(term, basis) for term in structure.terms]
-    reduced = ports.on(basis)
-    return Reduction(VariationalSystem(terms, structure.step_s, structure.damping, reduced), omegas, basis, projection)
+    reduced = VariationalSystem(terms, structure.step_s, structure.damping, structure.ports.on(basis))
+    return Reduction(reduced, 2 * np.pi * structure.vibration.modes(count).frequencies_hz, basis, projection)
 
 
 def _projected(term: SampledTerm[Density], basis: Array) -> SampledTerm[Density]:
@@ -81,11 +84,30 @@ def _can_stay_nonlinear(structure: VariationalSystem, count: int) -> bool:
     return pairs * min(count, structure.coordinate_count) ** 2 <= _MOST_COUPLINGS
 
 
-def _linearised(structure: VariationalSystem) -> VariationalSystem:
-    """At rest, and at t = 0."""
+def _rest(structure: VariationalSystem) -> Array:
     size = structure.coordinate_count
-    terms = gathered(structure.terms, np.zeros(size) if structure.rest is None else structure.rest[:size])
+    return np.zeros(size) if structure.rest is None else structure.rest[:size]
+
+
+def linearised(structure: VariationalSystem) -> VariationalSystem:
+    """At rest, and at t = 0."""
+    if structure.is_linear:
+        return structure
+    terms = gathered(structure.terms, _rest(structure))
     return VariationalSystem(terms, structure.step_s, structure.damping, structure.ports)
+
+
+def nonlinear_terms(structure: VariationalSystem, basis: Array) -> list[SampledTerm[Density]]:
+    """What `linearised` leaves out, in the coordinates of `basis`. Nothing, if they are too many for that."""
+    if not _can_stay_nonlinear(structure, basis.shape[1]):
+        return []
+    terms = [term for term in structure.terms if not term.density.is_linear]
+    terms += [term._replace(density=term.density.times(-1.0)) for term in gathered(terms, _rest(structure))]
+    return [_projected(term, basis) for term in terms]
+
+
+def restepped(structure: VariationalSystem, step_s: float) -> VariationalSystem:
+    return VariationalSystem(structure.terms, step_s, structure.damping, structure.ports, structure.dampers)
 
 
 def stiffened(structure: VariationalSystem, factor: float) -> VariationalSystem:

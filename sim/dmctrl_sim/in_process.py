@@ -67,4 +67,5 @@ class InProcessHardware(SerialHardware):
 
     def read(self) -> list[Sample]:
         samples, board = super().read(), self.port.board
-        return [each._replace(true_state=board.plant.state) if each.index == board.index else each for each in samples]
+        state = board.plant.on_grid(board.plant.state)
+        return [each._replace(true_state=state) if each.index == board.index else each for each in samples]

@@ -70,17 +70,24 @@ class ModelDynamics:
         if not nominal.is_linear or nominal.state_size > DENSE_STATES:
             return self
         system = nominal if is_nominal else replace(self).system  # a copy's, so that this one can still be pickled
-        if not system.is_linear or system.rest is None:
+        if not system.is_linear or system.state_size > DENSE_STATES:
             return self
-        step = np.eye(system.state_size + system.actuator_count + 1)
-        step[: system.state_size] = np.column_stack(system.at_rest.explicit)
-        forms = system.power.forms(np.vstack([np.eye(len(step) - 1, len(step)), step[: system.state_size]]))
-        with np.errstate(all="ignore"):
-            period_map, forms = _repeated(step, forms, self.steps)
-        if not np.abs(period_map).max() < BLOWN_UP:
-            return self
-        maps = system.sensor_map.toarray(), period_map[: system.state_size], system.energy_hessian.toarray()
-        return LinearDynamics(system.settled(self.motion), *maps, system.rest, forms)
+        return as_arrays(system, self.steps, self.motion) or self
+
+
+def as_arrays(system: LaggedSystem, steps: int, motion: Array) -> LinearDynamics | None:
+    """Of a linear system, over so many steps. None if it has no rest, or overflows in that time."""
+    if system.rest is None:
+        return None
+    step = np.eye(system.state_size + system.actuator_count + 1)
+    step[: system.state_size] = np.column_stack(system.at_rest.explicit)
+    forms = system.power.forms(np.vstack([np.eye(len(step) - 1, len(step)), step[: system.state_size]]))
+    with np.errstate(all="ignore"):
+        period_map, forms = _repeated(step, forms, steps)
+    if not np.abs(period_map).max() < BLOWN_UP:
+        return None
+    maps = system.sensor_map.toarray(), period_map[: system.state_size], system.energy_hessian.toarray()
+    return LinearDynamics(system.settled(motion), *maps, system.rest, forms)
 
 
 def _repeated(step: Array, forms: Array, count: int) -> tuple[Array, Array]:

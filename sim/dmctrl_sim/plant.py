@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Transducer(NamedTuple):
 
 class Disturbance(NamedTuple):
     sample: int  # it comes just before this sample
-    change: Array  # in the state
+    change: Array  # in the leading part of the state
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class PlantDescription:
     disturbances: tuple[Disturbance, ...]
     seed: int
     rest_energy: float  # J
+    onto_grid: Any  # a matrix from the state to that of the rig file's model, or None if they are the same
 
 
 def channel_count(transducers: Sequence[Transducer]) -> int:
@@ -76,6 +77,11 @@ class Plant:
     def energy(self, states: Array, times: Array) -> Array:
         return self._dynamics.energy(states, times)
 
+    def on_grid(self, states: Array) -> Array:
+        """A state, or each row, as the rig file's model has it."""
+        onto = self._description.onto_grid
+        return states if onto is None or not states.size else (onto @ states.T).T
+
     def flows(self, traces: Array) -> Array:
         return self._dynamics.flows(traces)
 
@@ -107,6 +113,7 @@ class Plant:
         self.disturbed_j = 0.0
         for disturbance in self._description.disturbances:
             if disturbance.sample == self._sample:
-                states = np.array([self.state, self._dynamics.disturbed(self.state, disturbance.change)])
+                change = np.pad(disturbance.change, (0, len(self.state) - len(disturbance.change)))
+                states = np.array([self.state, self._dynamics.disturbed(self.state, change)])
                 before, after = self.energy(states, np.full(2, self.time)).tolist()
                 self.state, self.disturbed_j = states[1], self.disturbed_j + after - before

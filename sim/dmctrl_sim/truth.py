@@ -57,4 +57,4 @@ class Witness:
         if self._traces:
             flows[samples > 0] = np.column_stack([plant.flows(np.array(self._traces)), disturbed[samples > 0]])
         self._rows, self._traces = [], []
-        return Truth(samples, energies, states, forces, flows, self._last_driven, slipped_s)
+        return Truth(samples, energies, plant.on_grid(states), forces, flows, self._last_driven, slipped_s)

@@ -132,8 +132,7 @@ def _closed_loop(rig: Rig, name: str, warnings: list[str], progress: Progress) -
 
 
 def _damping(made: Design) -> list[float | None] | None:
-    omegas = 2 * np.pi * made.rig.modes.frequencies_hz
-    if not len(made.full.omegas):
+    turns, plant = made.full.omegas[: len(made.rig.modes.frequencies_hz)] * made.rig.period, made.plant()
+    if not len(turns):
         return None
-    rates = margins.modal_decay(close(made.plant(), made.feedback).A, made.full.mode_of, len(omegas)) / made.rig.period
-    return [float(rate / omega) if omega else None for rate, omega in zip(rates, omegas, strict=True)]
+    return margins.modal_damping(close(plant, made.feedback).A, plant.A, made.full.mode_of, turns)

@@ -40,7 +40,7 @@ class _ModelRig:
         if self._index >= _FEWEST_TICKS and perf_counter() > self._deadline:
             raise Fault("timed", "enough ticks are timed")
         if self._index >= 0:
-            self._state = model.roll(self._state, applied[None], self._start_s + self._index * model.period_s)[-1]
+            self._state = model.advance(self._state, applied, self._start_s + self._index * model.period_s)
         self._index += 1
         whole = model.lifted(self._state - model.rest)
         readings = model.readings + model.sensors @ (self._state - model.rest)

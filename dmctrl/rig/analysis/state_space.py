@@ -41,7 +41,7 @@ def state_space(rig: RigLike, *, closed_loop: bool = False, modes: int | None = 
     inputs, outputs = labels("force", rig.actuators), labels("sensor", rig.sensors)
     with threadpool_limits(1):
         if not closed_loop:
-            A, B, C = design.models(rig, modes).matrices()
+            A, B, C = design.grid_models(rig, modes).matrices()
         else:
             made = design_feedback(rig, name)
             A, _, B, forces = close(made.plant(), made.feedback)

@@ -5,12 +5,20 @@ import math
 import numpy as np
 from scipy import linalg
 
+from dmctrl.control.continuum_models import LARGEST_TURN, ContinuumModels
 from dmctrl.control.models import Models
 from dmctrl.control.observer import ExactObserver, KalmanObserver, Observer
 from dmctrl.control.riccati import Weights
+from dmctrl.control.tuning import MOST_MODES
 from dmctrl.control.weights import Noise
+from dmctrl.mechanics.continuum import EXACT_STEPS
 from dmctrl.mechanics.modes import BATCHES
+from dmctrl.mechanics.reduction import reduce, restepped
+from dmctrl.rig.file import schema
+from dmctrl.rig.models.field_rig import FieldRig
 from dmctrl.rig.models.linkage_rig import LinkageRig
+from dmctrl.rig.models.real_rig import continuum, stands_for_a_real_rig
+from dmctrl.rig.plans import costs
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.runs.link import watched_sensors
 from dmctrl.types import Array
@@ -28,14 +36,67 @@ def check_reducible(rig: Rig, section: str) -> None:
         )
 
 
-def models(rig: Rig, count: int | None) -> Models:
-    """In the lowest `count` modes. With no count, or no modes to speak of, in the model's own coordinates.
+def grid_models(rig: Rig, count: int | None) -> Models:
+    """The planner's own model, in the lowest `count` modes. With no count, or no modes, in its own coordinates.
 
     With any count, a linkage is linearised in its minimal coordinates.
     """
     is_reduced = rig.has_modal_form or isinstance(rig, LinkageRig)
     with rig.source.blaming(*(("model",) if isinstance(rig, LinkageRig) else ("model", "grid", "nodes"))):
-        return Models(rig.structure, rig.lags_hz, rig.steps_per_period, count if is_reduced else None)
+        reduction = reduce(rig.structure, count) if count and is_reduced else None
+        return Models(rig.structure, rig.lags_hz, rig.steps_per_period, reduction)
+
+
+def models(rig: Rig, count: int | None, is_nonlinear: bool = False) -> Models:
+    """What feedback is designed on and checked against: the real rig's lowest `count` modes, sampled exactly.
+
+    They are linearised at rest unless `is_nonlinear`. A model that stands for no real rig gives `grid_models`.
+    """
+    if not stands_for_a_real_rig(rig):
+        return grid_models(rig, count)
+    if isinstance(rig, FieldRig):
+        count = min(count or MOST_MODES, most_modes(rig, is_nonlinear))
+        channels = rig.actuator_ports, rig.sensor_ports
+        return ContinuumModels(
+            continuum(rig), rig.structure, channels, rig.lags_hz, rig.steps_per_period, count, is_nonlinear
+        )
+    if is_nonlinear:
+        return grid_models(rig, None)
+    with rig.source.blaming("model"):
+        minimal = reduce(rig.structure, FULL_MODES)
+        exact = minimal._replace(structure=restepped(minimal.structure, rig.period / EXACT_STEPS))
+        return Models(rig.structure, rig.lags_hz, EXACT_STEPS, exact)
+
+
+def most_modes(rig: FieldRig, is_nonlinear: bool) -> int:
+    """A nonlinear model takes the grid's steps, and its nonlinear terms are sampled on that grid."""
+    on_grid = int(rig.structure.vibration.moving.sum())
+    if not stands_for_a_real_rig(rig):
+        return on_grid
+    if not is_nonlinear:
+        return int(continuum(rig).vibration.moving.sum())
+    turns = 2 * math.pi * continuum(rig).vibration.modes(FULL_MODES).frequencies_hz * rig.model.step_s
+    return int(np.clip((turns < LARGEST_TURN).sum(), 1, on_grid))
+
+
+def weights(rig: Rig, designed_on: Models, section: schema.Cost | None) -> Weights:
+    """A `cost` section on those models' state. No section means the energy."""
+    cost, lift = costs.step_cost(rig, section), designed_on.nominal.lift
+    if section is not None and section.type == "displacement":
+        outputs = cost.outputs @ lift
+        return Weights(cost.early * outputs.T @ (cost.metric @ outputs), np.diag(cost.effort))
+    energy = designed_on.energy_hessian(cost.metric * 2) / 2
+    if isinstance(rig, FieldRig) and has_target(rig):
+        energy = energy + lift.T @ (costs.with_position(rig, 0 * cost.metric) @ lift)
+    return Weights(cost.early * energy, np.diag(cost.effort))
+
+
+def predicts_nonlinearly(rig: Rig) -> bool:
+    return not rig.system.is_linear and rig.file.control.prediction == "nonlinear"
+
+
+def has_target(rig: Rig) -> bool:
+    return rig.file.plan is not None and rig.file.plan.target is not None
 
 
 def noise(rig: Rig, designed_on: Models) -> Noise:

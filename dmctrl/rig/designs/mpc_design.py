@@ -11,12 +11,13 @@ from dmctrl.control.closed_loop import Feedback
 from dmctrl.control.models import Models
 from dmctrl.control.observer import ExtendedKalmanObserver, Observer
 from dmctrl.control.reference import Reference
+from dmctrl.control.sampled import SampledModel
 from dmctrl.control.tuning import MOST_MODES, Choice
 from dmctrl.rig.designs import design, tuning
 from dmctrl.rig.designs.feedback import Design, check_channels
+from dmctrl.rig.designs.targets import field_reference
 from dmctrl.rig.file import schema
 from dmctrl.rig.models.field_rig import FieldRig
-from dmctrl.rig.plans import costs
 from dmctrl.rig.plans.plan_fit import Course
 from dmctrl.rig.rig import Rig
 from dmctrl.types import Progress, no_progress
@@ -44,10 +45,12 @@ class MpcDesign(Design):
     @cached_property
     def controller(self) -> mpc.Mpc:
         rig, control, model = self.rig, self.control, self.model
-        cost = weights.regulator_weights(self.models, costs.step_cost(rig, control.cost), _cost_modes(control))
+        cost = weights.regulator_weights(
+            self.models, design.weights(rig, self.models, control.cost), _cost_modes(control)
+        )
         whole, shift = rig.state_limits, rig.state_limits.rows @ model.origin
         limits = whole._replace(rows=whole.rows @ model.lift, lower=whole.lower - shift, upper=whole.upper - shift)
-        kind = nonlinear_mpc.NonlinearMpc if _is_nonlinear(rig) else mpc.Mpc
+        kind = nonlinear_mpc.NonlinearMpc if design.predicts_nonlinearly(rig) else mpc.Mpc
         with rig.source.blaming("limits"):
             made = kind(
                 model,
@@ -75,10 +78,6 @@ class MpcDesign(Design):
     def with_keys(self, **keys: object) -> "MpcDesign":
         """Of the `control` section."""
         return replace(self, control=self.control.model_copy(update=keys))
-
-
-def _is_nonlinear(rig: Rig) -> bool:
-    return not rig.system.is_linear and rig.file.control.prediction == "nonlinear"
 
 
 def _cost_modes(control: schema.Control) -> int | None:
@@ -118,7 +117,7 @@ def design_mpc(rig: Rig, course: Course | None = None, progress: Progress = no_p
     if rig.file.control.horizon * len(rig.actuators) > mpc.MAX_FORCES:
         most = mpc.MAX_FORCES // len(rig.actuators)
         raise source.error(("control", "horizon"), f"with these actuators the limit is {most} periods. Shorten it.")
-    is_nonlinear = _is_nonlinear(rig)
+    is_nonlinear = design.predicts_nonlinearly(rig)
     if rig.file.control.moves and (is_nonlinear or rig.file.limits):
         raise source.error(("control", "moves"), "it is for linear MPC on a rig with no 'limits' section. Remove it.")
     control, choice, warnings = _settings(rig, progress)
@@ -128,9 +127,8 @@ def design_mpc(rig: Rig, course: Course | None = None, progress: Progress = no_p
         raise source.error(
             ("control", "prediction"), "'linear' holds a linkage near one pose. Remove it to track a plan."
         )
-    models = design.models(
-        rig, design.FULL_MODES if is_minimal else control.modes or (cost_modes and max(cost_modes, MOST_MODES))
-    )
+    count = design.FULL_MODES if is_minimal else control.modes or (cost_modes and max(cost_modes, MOST_MODES))
+    models = design.models(rig, count, is_nonlinear)
     model = models.nominal
 
     values = rig.steps_per_period * len(model.A) * (len(model.A) + control.horizon * len(rig.actuators))
@@ -140,25 +138,27 @@ def design_mpc(rig: Rig, course: Course | None = None, progress: Progress = no_p
             "nonlinear MPC linearises every step of it, and this is too many on this grid. Shorten it, lower "
             "control.modes, lengthen model.step, or set control.prediction: linear.",
         )
-    reference = Reference.rest(model, rig.start.t)
-    if course is not None:
-        start_s = rig.start.t - course.lead_in * rig.period
-        planned = (
-            None
-            if isinstance(rig, FieldRig)
-            else rig.states_of(course.plan.q)[:: rig.steps_per_period, : rig.structure.state_size]
-        )
-        reference = Reference.driven(model, model.projection @ course.start, course.forces, start_s, planned)
-    observer = _observer(rig, control, models, reference, is_nonlinear)
+    reference = field_reference(rig, model, course) if isinstance(rig, FieldRig) else _planned(rig, model, course)
+    observer = _observer(rig, control, models, reference, is_nonlinear, course is not None)
     made = MpcDesign(rig, models, warnings, control, observer, reference, choice)
     _ = made.controller  # so that its errors come now
     return made
 
 
-def _observer(rig: Rig, control: schema.Control, models: Models, reference: Reference, is_nonlinear: bool) -> Observer:
+def _planned(rig: Rig, model: SampledModel, course: Course | None) -> Reference:
+    if course is None:
+        return Reference.rest(model, rig.start.t)
+    planned = rig.states_of(course.plan.q)[:: rig.steps_per_period, : rig.structure.state_size]
+    return Reference.driven(model, model.projection @ course.start, course.forces, rig.start.t, planned)
+
+
+def _observer(
+    rig: Rig, control: schema.Control, models: Models, reference: Reference, is_nonlinear: bool, is_tracking: bool
+) -> Observer:
     model, settings = models.nominal, (control.observer_rate, control.observer_tilt)
+    start = reference.state(0) * is_tracking
     if control.observer == "exact" or not is_nonlinear:
-        return design.steady_observer(rig, models, *settings, reference.state(0))
+        return design.steady_observer(rig, models, *settings, start)
     noise = design.observer_noise(rig, models, *settings)
     doubt = model.projection @ design.doubt(rig)
-    return ExtendedKalmanObserver(model, noise, reference.state(0), reference.start_s, doubt @ doubt.T)
+    return ExtendedKalmanObserver(model, noise, start, reference.start_s, doubt @ doubt.T)

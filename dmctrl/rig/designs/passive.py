@@ -97,7 +97,7 @@ def design_passive(rig: Rig, name: str) -> PassiveDesign:
     """As for MPC, gains are chosen against the full model only where a plant of few modes misleads."""
     rig = on_a_grid(rig, f"the controller '{name}'")
     made = _design(rig, name, tuning.PLANT_MODES)
-    if rig.file.control.damping is None and rig.structure.coordinate_count > tuning.PLANT_MODES and not made.is_stable:
+    if rig.file.control.damping is None and design.most_modes(rig, False) > tuning.PLANT_MODES and not made.is_stable:
         return _design(rig, name, design.FULL_MODES)
     return made
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from dmctrl.control import passive
 from dmctrl.control.closed_loop import Feedback
-from dmctrl.control.judge import Judge
+from dmctrl.control.judge import FAILED, Judge
 from dmctrl.control.models import Models
 from dmctrl.control.observer import steady_gain
 from dmctrl.control.passive import Gains
@@ -20,7 +20,6 @@ from dmctrl.rig.designs import design, tuning
 from dmctrl.rig.designs.feedback import check_channels
 from dmctrl.rig.models import channels
 from dmctrl.rig.models.field_rig import FieldRig
-from dmctrl.rig.plans import costs
 from dmctrl.types import Array
 
 # What is tried for a key that the rig leaves out.
@@ -128,21 +127,21 @@ class PortFeedback:
         )
         if not has_modes or (control.observer == "exact" and not self.is_measured):
             return gentle, []
-        cost = costs.step_cost(rig, None)
+        cost = design.weights(rig, self.plants, None)
         judge = Judge(self.plants, cost, self._noise, rig.limits.force, control.uncertainty, self._scale.omega)
-        best, best_s, tried = None, np.inf, set[tuple[object, ...]]()
+        best, best_score, tried = None, FAILED, set[tuple[object, ...]]()
         for stiffness in _STIFFNESSES:
             for choice in self._choices(stiffness):
                 if (key := (np.array(choice.gains).tobytes(), *choice[1:])) not in tried:
                     tried.add(key)
                     try:
-                        decay_s = judge.score(self.trial(choice), best_s)
+                        score = judge.score(self.trial(choice), best_score.penalised_s)
                     except (NoSolutionError, np.linalg.LinAlgError):
                         continue
-                    best, best_s = (choice, decay_s) if decay_s < best_s else (best, best_s)
-            if best_s < judge.free_decay_s:
+                    best, best_score = (best, best_score) if score is FAILED else (choice, score)
+            if best_score.decay_s < judge.free_decay_s:
                 break
-        return best or gentle, self._warnings(best is not None, best_s, judge.free_decay_s)
+        return best or gentle, self._warnings(best is not None, best_score.decay_s, judge.free_decay_s)
 
     def _warnings(self, is_robust: bool, decay_s: float, free_decay_s: float) -> list[str]:
         error = f"{100 * self._control.uncertainty:g} % error in stiffness"

@@ -4,13 +4,13 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import lsq_linear
 from threadpoolctl import threadpool_limits
 
 from dmctrl.control.reference import Reference
 from dmctrl.errors import InputError, NoSolutionError
-from dmctrl.rig.designs.clearance import SHARE, obstacle
+from dmctrl.rig.designs.clearance import obstacle
 from dmctrl.rig.designs.mpc_design import MpcDesign
+from dmctrl.rig.designs.targets import nearest_static
 from dmctrl.rig.file import schema
 from dmctrl.rig.models.field_rig import on_a_grid
 from dmctrl.types import Array
@@ -43,18 +43,10 @@ def with_target(made: MpcDesign, shape: Array) -> tuple[MpcDesign, float]:
         raise InputError(f"a target is {rig.model.grid.nodes} finite displacements, one a node; or none, for rest.")
     if not rig.modes.frequencies_hz[0] > 0:
         raise InputError("a model that is free to drift, or that buckles, has no static shape under a force.")
-
-    def displacement(state: Array) -> Array:
-        return rig.model.grid.with_ends(rig.system.coordinate_map @ (model.lift @ state))
-
-    largest = SHARE * np.minimum(rig.limits.force, rig.rms_limits)
-    responses = np.column_stack([displacement(Reference.holding(model, each).held_state) for each in np.diag(largest)])
-    unit, wanted = np.abs(responses).max() or 1.0, shape - displacement(model.rest)
-    shares = lsq_linear(responses / unit, wanted / unit, (-1, 1), method="bvls").x
-    reference = Reference.holding(model, shares * largest, start_s)
+    reference, distance = nearest_static(rig, model, shape, start_s)
     if found := obstacle(rig, model, _way_to(made, reference)):
         raise InputError(f"on the way there {found}. Ask less, or go in smaller steps.")
-    return replace(made, reference=reference), float(np.sqrt(np.mean((responses @ shares - wanted) ** 2)))
+    return replace(made, reference=reference), distance
 
 
 def _way_to(made: MpcDesign, goal: Reference) -> Array:

@@ -17,7 +17,6 @@ from dmctrl.errors import InputError
 from dmctrl.files import write_whole
 from dmctrl.rig.designs import design
 from dmctrl.rig.models.field_rig import FieldRig
-from dmctrl.rig.plans import costs
 from dmctrl.rig.rig import Rig
 from dmctrl.types import Progress, no_progress
 
@@ -51,11 +50,11 @@ def _search(rig: FieldRig, progress: Progress) -> Choice:
     control, few = rig.file.control, max(PLANT_MODES, rig.file.control.modes or 0)
     # A nonlinear model couples its modes, so its prediction keeps all that it can.
     modes = control.modes or (None if rig.system.is_linear else tuning.MOST_MODES)
-    given = {"modes": modes and min(modes, int(rig.structure.vibration.moving.sum()))}
+    given = {"modes": modes and min(modes, design.most_modes(rig, design.predicts_nonlinearly(rig)))}
     given |= control.model_dump(include={"observer_rate", "observer_tilt"})
     fixed = {key: value for key, value in given.items() if value is not None}
     chosen = _tuner(rig, few).choose(fixed, progress)
-    if chosen.tuning is None or few >= min(design.FULL_MODES, rig.structure.coordinate_count):
+    if chosen.tuning is None or few >= min(design.FULL_MODES, design.most_modes(rig, False)):
         return chosen
     full = _tuner(rig, design.FULL_MODES)
     return chosen if full.is_stable(chosen.tuning) else full.choose(fixed, progress)
@@ -63,7 +62,7 @@ def _search(rig: FieldRig, progress: Progress) -> Choice:
 
 def _tuner(rig: FieldRig, plant_modes: int) -> Tuner:
     control, models = rig.file.control, design.models(rig, plant_modes)
-    cost, noise, omega = costs.step_cost(rig, None), design.noise(rig, models), rig.scale.omega
+    cost, noise, omega = design.weights(rig, models, None), design.noise(rig, models), rig.scale.omega
     return Tuner(models, cost, noise, rig.limits.force, control.delay, control.uncertainty, omega)
 
 
@@ -77,7 +76,8 @@ def _fingerprint(rig: FieldRig) -> str:
     meta = rig.meta()
     control = rig.file.control.model_dump(include={"delay", "uncertainty", "modes", "observer_rate", "observer_tilt"})
     sensors = [(each.bandwidth, each.range, each.noise, each.bits, each.gain) for each in rig.sensors.values()]
-    facts = [meta[key] for key in ("version", "model_hash", "period", "actuators", "sensors")] + [control, sensors]
+    facts = [meta[key] for key in ("version", "model_hash", "period", "actuators", "sensors")]
+    facts += [control, sensors, design.has_target(rig), design.predicts_nonlinearly(rig)]
     code = b"".join(map(Path.read_bytes, sorted(Path(tuning.__file__).parent.glob("*.py"))))
     return hashlib.sha256(json.dumps(facts).encode() + code).hexdigest()[:32]
 

@@ -343,7 +343,13 @@ class Sim(Section):
     sensors: Annotated[dict[str, SensorHardware], NO_NULLS] = key(
         "By name, other values for a place, `channel`, `bandwidth`, `bits`, `gain`, `offset`, `range` or `noise`.", {}
     )
-    substeps: Whole = key("The plant takes this many steps for each of the model's.", 1, ge=1, le=1000)
+    refine: Whole | None = key(
+        "How many times finer the plant's grid and step are. By default they are converged under feedback from "
+        "sensors, and else the model's own.",
+        ge=1,
+        le=100,
+    )
+    substeps: Whole = key("The plant's step is divided by this, on the same grid.", 1, ge=1, le=1000)
     disturbances: list[Disturbance] = key("A list of plucks or blows during the run.", [], max_length=100)
     release: Positive = key("With a trigger: from arming until the plant is let go and the pin goes low (s).", 0.1)
     faults: Faults = key("Faults to inject. Their times count from sample 0.", Faults())

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from dmctrl.control.models import Models
 from dmctrl.errors import InputError, did_you_mean, quoted
+from dmctrl.mechanics.reduction import reduce
 from dmctrl.mechanics.variational import Damping, VariationalSystem
 from dmctrl.rig.models.field_rig import FieldRig
 
@@ -111,7 +112,7 @@ class Unknowns:
             structure,
             (actuators, sensors),
             rig.steps_per_period,
-            _MODES if structure.vibration.has_real_modes else None,
+            reduce(structure, _MODES) if structure.vibration.has_real_modes else None,
         )
 
     def models(self, values: Mapping[str, float]) -> Models:

@@ -78,11 +78,7 @@ class FieldRig(Rig):
         return structure.instability(stepped, start.levels[0])
 
     def change_of(self, disturbance: schema.Disturbance, model: FieldModel, key: Key) -> Array:
-        parts = (
-            shapes.shape(getattr(disturbance, name) or "0", model, self.source, (*key, name))
-            for name in ("displacement", "velocity")
-        )
-        return np.concatenate([self.structure.vibration.moving * part for part in parts])
+        return shapes.change_of(disturbance, model, self.structure, self.source, key)
 
     def _state_limits(self) -> StateLimits:
         return shapes.displacement_limits(self.file.limits, self.model, self.system, self.source)

@@ -9,7 +9,7 @@ from dmctrl.rig.file import field_schema
 from dmctrl.rig.file.source import Source
 from dmctrl.rig.models import places
 
-_MAX_BENDING_NODES = 1001  # the stiffest mode's omega^2 is then 1e12 times the lowest's
+MAX_BENDING_NODES = 1001  # the stiffest mode's omega^2 is then 1e12 times the lowest's
 _MAX_U_TT_COORDINATES = 200
 
 
@@ -33,7 +33,7 @@ def grid_of(
         if count > most:
             raise source.error(key, f"a density {what} takes {most * nodes // count} at most. Use fewer.")
 
-    at_most(_MAX_BENDING_NODES, nodes * any(each.bends for each in fields), "with u_xx")
+    at_most(MAX_BENDING_NODES, nodes * any(each.bends for each in fields), "with u_xx")
     at_most(field_schema.MAX_NODES, nodes * len(names), "of several fields" if names[1:] else "on a rectangle")
     if grid.is_line and any(f"{name}_tt" in used for name in names):
         at_most(_MAX_U_TT_COORDINATES, grid.free.sum(), "with u_tt")

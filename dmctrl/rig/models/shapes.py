@@ -99,6 +99,16 @@ def start(initial: schema.Initial, model: FieldModel, structure: VariationalSyst
     return Start(levels[:reach], motion, (reach - 0.5) * model.step_s)
 
 
+def change_of(
+    disturbance: schema.Disturbance, model: FieldModel, structure: VariationalSystem, source: Source, key: Key
+) -> Array:
+    """In position, and then in velocity."""
+    parts = (
+        shape(getattr(disturbance, name) or "0", model, source, (*key, name)) for name in ("displacement", "velocity")
+    )
+    return np.concatenate([structure.vibration.moving * part for part in parts])
+
+
 def displacement_limits(
     limits: dict[str, schema.Limit], model: FieldModel, system: System, source: Source
 ) -> StateLimits:

@@ -47,7 +47,7 @@ def solve(
 
     if (count := _modes(rig, problem)) is None:
         return Solved(plan(problem, guess), None, [])
-    model, warnings = design.models(rig, count).nominal, []
+    model, warnings = design.grid_models(rig, count).nominal, []
     result, foreseen = reduced.solve(problem, reduced.Reduced(model.system, model.lift, model.projection), guess, plan)
     if model.system.is_linear and not rig.system.is_linear:
         warnings.append(

@@ -131,7 +131,11 @@ def assemble(
     if log is None and not simulated:  # what a real rig did cannot be had again
         log = f"{Path(rig.source.name).stem}-{datetime.now():%Y%m%d-%H%M%S}.mcap"
     settings = link_settings(rig, simulated, controller.feedback, zero)
-    board = board_description(rig, SIMULATED_PORTS[port], from_rest) if simulated else None
+    board = (
+        board_description(rig, SIMULATED_PORTS[port], from_rest, controller.feedback and controller.regulates)
+        if simulated
+        else None
+    )
     if zero and board and not board.plant.starts_at_zero:
         raise InputError(
             "the simulated rig is held in its initial state until it is armed, and --zero would take that for rest. "

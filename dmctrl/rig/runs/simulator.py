@@ -8,39 +8,31 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dmctrl.errors import InputError, did_you_mean, quoted
+from dmctrl.rig.designs.controllers import DESIGNED, controller_name
 from dmctrl.rig.loader import RigLike, load_rig
 from dmctrl.rig.models import channels
-from dmctrl.rig.models.field_rig import FieldRig
 from dmctrl.rig.plans.offline import check_duration
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.runs.link import simulated_actuators
+from dmctrl.rig.runs.simulated_dynamics import Request, simulated_dynamics
 from dmctrl.runtime.signals import StopSignals
 from dmctrl.types import Progress, StrPath, no_progress
 from dmctrl_sim.board import DEVICES, Board, BoardDescription
 from dmctrl_sim.faults import Faults, FrameFaults
 from dmctrl_sim.lines import line_type
-from dmctrl_sim.model_dynamics import Lagged, ModelDynamics
+from dmctrl_sim.model_dynamics import Lagged
 from dmctrl_sim.plant import Disturbance, PlantDescription, Transducer
 from dmctrl_sim.server import Server
 
 _NOTABLE_SLIP = 0.05
 
 
-def plant_description(rig: Rig, from_rest: bool) -> PlantDescription:
-    sim, source, differs = rig.file.sim, rig.source, ("sim", "parameters")
+def plant_description(rig: Rig, from_rest: bool, under_feedback: bool) -> PlantDescription:
+    sim, source = rig.file.sim, rig.source
     model = replace(rig.model, parameters={**rig.model.parameters, **sim.parameters})
-    finer = replace(model, step_s=model.step_s / sim.substeps)
-    built = rig.built(model, differs) if sim.parameters else rig.structure
-    initial, key = (rig.file.initial, ("initial",)) if sim.initial is None else (sim.initial, ("sim", "initial"))
-    start = rig.start_of(initial, model, built, key)
-    if from_rest and isinstance(rig, FieldRig):  # a linkage's rest may be upright, or need a force
-        start = start._replace(motion=0 * start.motion if built.rest is None else built.rest)
-    if (sim.parameters or sim.initial) and (cause := rig.instability(model, built, sim.substeps, start)):
-        raise source.error(differs if sim.parameters else key, f"with these, {cause} Or raise sim.substeps.")
 
     def really(
         kind: str, nominal: dict[str, Any], convert: Callable[..., Any]
@@ -53,37 +45,39 @@ def plant_description(rig: Rig, from_rest: bool) -> PlantDescription:
 
     drives, outputs = really("actuators", simulated_actuators(rig), channels.output_converter)
     senses, inputs = really("sensors", rig.sensors, channels.input_converter)
-    dynamics = ModelDynamics(finer, drives, senses, rig.steps_per_period * sim.substeps, start.motion)
-    is_nominal = sim.substeps == 1 and not (sim.parameters or sim.actuators or sim.sensors)
-    disturbances = []
-    for place, each in enumerate(sim.disturbances):
-        change = rig.change_of(each, model, ("sim", "disturbances", place))
-        disturbances.append(
-            Disturbance(round(each.t / rig.period), np.pad(change, (0, rig.system.state_size - len(change))))
-        )
     with threadpool_limits(1):
-        simplest = dynamics.simplest(rig.system, is_nominal)
+        plant = simulated_dynamics(Request(rig, model, drives, senses, from_rest), under_feedback)
+    disturbances = [
+        Disturbance(round(disturbance.t / rig.period), plant.change_of(disturbance, ("sim", "disturbances", place)))
+        for place, disturbance in enumerate(sim.disturbances)
+    ]
     return PlantDescription(
-        simplest,
+        plant.dynamics,
         rig.period,
-        not start.motion.any(),
-        start.t,
+        plant.starts_at_zero,
+        rig.start.t,
         outputs,
         inputs,
         tuple(disturbances),
         sim.seed,
-        built.rest_energy,
+        plant.rest_energy,
+        plant.onto_grid,
     )
 
 
-def board_description(rig: Rig, device: str = "virtual", from_rest: bool = False) -> BoardDescription:
+def board_description(
+    rig: Rig, device: str = "virtual", from_rest: bool = False, under_feedback: bool | None = None
+) -> BoardDescription:
+    """By default it is `under_feedback` if the rig's own controller is feedback."""
+    if under_feedback is None:
+        under_feedback = controller_name(rig, None, has_plan=False) in DESIGNED
     if device.lower() not in DEVICES:
         raise InputError(f"unknown simulated board {quoted(device)}. {did_you_mean(device, DEVICES)}")
     release = 0
     if rig.file.control.trigger:
         release = max(round(rig.file.sim.release / rig.period), rig.start_condition.priming)
     return BoardDescription(
-        plant_description(rig, from_rest), device.lower(), rig.file.link.baud, release, _faults(rig)
+        plant_description(rig, from_rest, under_feedback), device.lower(), rig.file.link.baud, release, _faults(rig)
     )
 
 

@@ -12,7 +12,18 @@ from dmctrl.rig.plans import costs
 from dmctrl.rig.plans.plan_fit import Course
 from dmctrl.rig.rig import Rig
 from dmctrl.runtime.recorder import Recorder
+from dmctrl.types import Array
 from dmctrl_sim.truth import Truth
+
+
+def _final_state(rig: Rig) -> Array:
+    """Where the rig is meant to end up."""
+    if not isinstance(rig, FieldRig):
+        return rig.system.linearised_at
+    if rig.file.plan is None or rig.file.plan.target is None:
+        return np.zeros(rig.system.state_size)
+    last = rig.target_levels(rig.file.plan.target, rig.file.plan.steps)[-1]
+    return rig.states_of(np.tile(last, (rig.structure.levels.blocks, 1)))[0]
 
 
 class TruthTally:
@@ -23,7 +34,7 @@ class TruthTally:
         self._rig, self._course, self._recorder = rig, course, recorder
         self._ticks = math.inf if ticks is None else ticks
         self._cost = rig.file.control.cost and costs.step_cost(rig, rig.file.control.cost)
-        self._origin = np.zeros(rig.system.state_size) if isinstance(rig, FieldRig) else rig.system.linearised_at
+        self._origin = _final_state(rig)
         self._first_energy = self._energy = self._total = self._newest = 0.0
         self.settled: float | None = None  # the largest value of eq. (22) from the settle step on
         self.slipped_s = 0.0

@@ -22,7 +22,7 @@ def description(rig: Rig, controller: str, port: str, made: Design | None) -> tu
     if made is None:
         return meta, None
     lift, rest = made.model.lift, rig.shown(rig.system.coordinate_map @ made.model.lifted(0 * made.model.rest))
-    energy = lift.T @ (rig.system.energy_hessian @ lift) if isinstance(rig, FieldRig) else None
+    energy = made.models.energy_hessian(rig.system.energy_hessian) if isinstance(rig, FieldRig) else None
     return meta, Estimator(rig.shown((rig.system.coordinate_map @ lift).T).T, rest, energy)
 
 

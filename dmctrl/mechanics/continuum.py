@@ -1,0 +1,156 @@
+"""The continuous structure that a model on a grid stands for: its modes, found on a grid fine enough for them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+
+import numpy as np
+from scipy import interpolate, sparse
+from scipy.sparse.linalg import SuperLU, splu
+
+from dmctrl.mechanics import ports, reduction
+from dmctrl.mechanics.action import Argument, Density, SampledTerm
+from dmctrl.mechanics.fields import FieldModel
+from dmctrl.mechanics.grid import Grid
+from dmctrl.mechanics.modes import BATCHES, Vibration
+from dmctrl.mechanics.ports import Port
+from dmctrl.mechanics.quadratic_density import QuadraticDensity
+from dmctrl.mechanics.sampling import Scheme
+from dmctrl.mechanics.structure import Ports
+from dmctrl.mechanics.variational import Damping, VariationalSystem
+from dmctrl.types import Array
+
+# Of the fine grid, by its number of axes. A string's mode 24 is then within 0.07 %, and a plate's mode 30 within 0.5 %.
+_COORDINATES = {1: 600, 2: 9000}
+# So many steps of the midpoint rule warp a mode at the Nyquist frequency by 5e-8: the period is sampled exactly.
+EXACT_STEPS = 4096
+
+
+def refined(model: FieldModel, factor: int) -> FieldModel:
+    """With every interval of the grid divided by `factor`."""
+    shape = tuple((nodes - 1) * factor + 1 for nodes in model.grid.shape)
+    return replace(model, grid=replace(model.grid, shape=shape))
+
+
+def refinement(grid: Grid, coordinates: int | None = None) -> int:
+    """The largest factor that leaves about so many coordinates; by default enough for the modes to converge."""
+    coordinates = coordinates or _COORDINATES[len(grid.axes)]
+    cells = len(grid.fields) * math.prod(nodes - 1 for nodes in grid.shape)
+    return max(math.floor((coordinates / cells) ** (1 / len(grid.axes)) + 1e-9), 1)
+
+
+def restriction(fine: Grid, coarse: Grid) -> sparse.csr_array:
+    """The fine grid's coordinates to the coarse one's."""
+    parts = [fine.value(name, coarse.points[free]) for name, free in zip(coarse.names, coarse.free, strict=True)]
+    return sparse.vstack(parts, "csr")
+
+
+def prolongation(coarse: Grid, fine: Grid) -> sparse.csr_array:
+    """And back, by cubic splines: a straight line between nodes would bend a beam at each of them."""
+    if coarse.shape == fine.shape:
+        return restriction(coarse, fine)
+    splines = (
+        interpolate.make_interp_spline(nodes, np.eye(len(nodes)), min(3, len(nodes) - 1))(points)
+        for nodes, points in zip(coarse.positions.values(), fine.positions.values(), strict=True)
+    )
+    weights = reduce(sparse.kron, (sparse.csr_array(np.where(np.abs(spline) > 1e-9, spline, 0)) for spline in splines))
+    parts = [(weights @ coarse.at_nodes(name)).tocsr()[free] for name, free in zip(fine.names, fine.free, strict=True)]
+    return sparse.vstack(parts, "csr")
+
+
+@dataclass(frozen=True)
+class ModalForm:
+    """M q'' + G q' + K q = load, in the amplitudes of modes of unit mass and then each shaker's displacement."""
+
+    squares: Array  # omega^2: zero for a rigid-body mode, and negative for one that buckles
+    basis: Array  # these coordinates to the fine grid's
+    projection: Array  # and back
+    coefficients: tuple[Array, Array, Array]  # K, G, M
+    load: Array
+    damping: Damping
+
+    @property
+    def omegas(self) -> Array:
+        return np.sqrt(np.maximum(self.squares, 0))
+
+    def terms(self, stiffness: Array | float = 1.0, mass: Array | float = 1.0) -> list[SampledTerm[Density]]:
+        """For the midpoint rule, with a factor on each mode's stiffness and on its mass."""
+        (K, G, M), count = self.coefficients, len(self.squares)
+
+        def scaled(matrix: Array, factors: Array | float) -> Array:
+            roots = np.sqrt(np.pad(np.broadcast_to(factors, count), (0, len(matrix) - count), "edge"))
+            return roots[:, None] * matrix * roots
+
+        same = sparse.eye_array(len(M), format="csr")
+        midway, rate = Argument(same, {0: 0.5, 1: 0.5}, 0), Argument(same, {0: -1.0, 1: 1.0}, 1)
+        kinetic = sparse.csr_array(np.block([[0 * M, -G / 2], [G / 2, scaled(M, mass)]]))
+        return [
+            SampledTerm(QuadraticDensity(kinetic, np.zeros(2 * len(M))), [midway, rate], 0.5),
+            SampledTerm(QuadraticDensity(sparse.csr_array(-scaled(K, stiffness)), self.load), [midway], 0.5),
+        ]
+
+    def system(self, channels: Ports, step_s: float, stiffness: Array | float = 1.0) -> VariationalSystem:
+        """`channels` are on the fine grid."""
+        return VariationalSystem(self.terms(stiffness), step_s, self.damping, channels.on(self.basis))
+
+
+class Continuum:
+    """For small motion about rest, at t = 0. Not for a density in u_tt."""
+
+    def __init__(self, model: FieldModel, shakers: Sequence[Port]) -> None:
+        fine = refined(model, refinement(model.grid))
+        self.model = replace(fine, scheme=Scheme(midpoint=True), grid=replace(fine.grid, clamps_two_nodes=False))
+        self.structure = reduction.linearised(self.model.build(shakers))
+        self._coarse, self._forms = model.grid, dict[int, ModalForm]()
+        # Where the density is gyroscopic, the modes that it has without that part serve as a basis.
+        K, G, M = self.structure.vibration.coefficients
+        self.vibration = Vibration([K, 0 * G, M], self.structure.vibration.moving)
+
+    @cached_property
+    def restriction(self) -> sparse.csr_array:
+        return restriction(self.model.grid, self._coarse)
+
+    @cached_property
+    def prolongation(self) -> sparse.csr_array:
+        return prolongation(self._coarse, self.model.grid)
+
+    def ports(self, actuators: Sequence[Port], sensors: Sequence[Port]) -> Ports:
+        return ports.assemble(self.model.grid, actuators, sensors)
+
+    def modal_form(self, count: int) -> ModalForm:
+        """Of the lowest `count` modes."""
+        if count not in self._forms:
+            self._forms[count] = self._lowest(count)
+        return self._forms[count]
+
+    def _lowest(self, count: int) -> ModalForm:
+        structure, modes = self.structure, self.vibration.modes(count)
+        basis, projection = reduction.modal_basis(self.vibration, structure.coefficients[0], count)
+        K, G, M = (basis.T @ (matrix @ basis) for matrix in structure.coefficients)
+        count, squares = len(modes.frequencies_hz), (2 * np.pi * modes.frequencies_hz) ** 2
+        buckles = (squares == 0) & (K.diagonal()[:count] < -1e-6 * modes.growth**2) & (modes.growth > 0)
+        squares = np.where(buckles, K.diagonal()[:count], squares)
+        K[:count, :count], M[:count, :count] = np.diag(squares), np.eye(count)  # without the round-off
+        G = (G - G.T) / 2 * (not structure.vibration.has_real_modes)
+        size = structure.coordinate_count
+        load = sum(
+            (term.by_order(2).T @ term.density.gradient(np.zeros(term.density.size), 0.0))[:size]
+            for term in structure.terms
+        )
+        return ModalForm(squares, basis, projection, (K, G, M), load @ basis, structure.damping)
+
+    def residual_flexibility(self, channels: Ports, count: int) -> Array:
+        """Sensors x actuators: what the modes above the lowest `count` add to a reading, under a unit static force."""
+        vibration, moving = self.vibration, self.vibration.moving
+        count = max(count, int((vibration.modes(BATCHES[0]).frequencies_hz == 0).sum()))
+        shapes, forces = vibration.modes(count).amplitudes[moving], channels.actuators.T.toarray()[moving]
+        unbalanced = forces - vibration.mass @ (shapes @ (shapes.T @ forces))
+        return channels.sensors[:, np.flatnonzero(moving)] @ self._flexibility.solve(unbalanced)
+
+    @cached_property
+    def _flexibility(self) -> SuperLU:
+        """A weak spring under every mass keeps it regular for a structure that is free to drift, or that buckles."""
+        modes = self.vibration.modes(BATCHES[0])
+        softest = 1e-6 * (2 * np.pi * modes.frequencies_hz.max()) ** 2 + 2 * modes.growth**2
+        return splu((self.vibration.stiffness + softest * self.vibration.mass).tocsc())
