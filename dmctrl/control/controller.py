@@ -38,7 +38,7 @@ class Controller(ABC):
     """Subclass this and write `update`. Limits, fallback and guards are the loop's work."""
 
     feedback = True  # its forces are sent a few periods at a time. Otherwise they go far ahead
-    regulates = True  # its feedback is meant to reduce an error, so growth or a wrong sign is a fault
+    regulates = True  # its feedback is meant to reduce an error, so feeding the motion is a fault
     estimate: Array | None = None  # of the state, for whoever watches the run
 
     @abstractmethod
@@ -55,6 +55,10 @@ class Controller(ABC):
     def expected(self, index: int) -> Array | float:
         """What the sensors read at sample `index` if all goes to plan."""
         return 0.0
+
+    def feedforward(self, first: int, count: int) -> Array | None:
+        """Its forces for those periods if all goes to plan. None if it has no plan and holds no force."""
+        return None
 
     def adopt(self, law: Any) -> None:
         """Between two ticks, take up what another process has designed."""

@@ -50,8 +50,8 @@ class Mpc(Controller):
         self._planned = np.vstack([reference.forces, np.tile(reference.held_force, (horizon, 1))])
         self._expected = model.readings + reference.window(0, len(reference.states)) @ model.sensors.T
 
-        # Where the reference drops to rest, the distance from it jumps by the plan's last state.
-        self._hessian, by_state, by_jump = _condense(model, weights, self._terminal, horizon, reference.states[-1])
+        jump = reference.states[-1] - reference.held_state  # of the distance from the reference, where the plan ends
+        self._hessian, by_state, by_jump = _condense(model, weights, self._terminal, horizon, jump)
         # The best forces, were there no limits.
         factor = cholesky(self._hessian), False
         self._by_state, self._by_jump = -linalg.cho_solve(factor, by_state), -linalg.cho_solve(factor, by_jump.T).T
@@ -69,7 +69,7 @@ class Mpc(Controller):
             else ForceProgram(self._hessian, limits, solver)
         )
         self._holding = np.tile(model.rest_force, horizon)
-        self._limits, self._has_set_point = limits, bool(reference.held_force.any())
+        self._limits, self._has_set_point = limits, bool(reference.held_force.any() or reference.held_state.any())
         self._solution: Solution | None = None
         self._moves, self._first = self._planned[:0], 0  # the last answer, and its first period
         self.warm_up()
@@ -105,6 +105,9 @@ class Mpc(Controller):
 
     def expected(self, index: int) -> Array:
         return self._expected[min(index, len(self._expected) - 1)]
+
+    def feedforward(self, first: int, count: int) -> Array | None:
+        return self._planned_from(first)[:count] if self._has_set_point or len(self._reference.forces) else None
 
     def observe(self, measurement: Measurement) -> None:
         self._observer.update(measurement)

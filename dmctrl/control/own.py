@@ -24,6 +24,7 @@ class OwnController(Controller):
 
     def __init__(self, theirs: Any, actuators: int) -> None:
         self._theirs, self._actuators = theirs, actuators
+        self.regulates = bool(getattr(theirs, "regulates", True))
 
     def _call(self, method: str, measurement: Measurement) -> Any:
         arrays: list[Any] = [measurement.sensors, measurement.applied, measurement.pending, measurement.true_state]

@@ -74,6 +74,11 @@ class PortController(Controller):
     def expected(self, index: int) -> Array:
         return self._at_rest + self._share(index) * self._set_point.readings
 
+    def feedforward(self, first: int, count: int) -> Array | None:
+        if not self._set_point.forces.any():
+            return None
+        return self._share(first + np.arange(count, dtype=float))[:, None] * self._set_point.forces
+
     def observe(self, measurement: Measurement) -> None:
         if self._observer is not None:
             self.estimate = self._observer.update(measurement)

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from dmctrl.control.closed_loop import Feedback, close, is_stable
+import numpy as np
+from numpy.typing import NDArray
+
+from dmctrl.control.closed_loop import GROWTH_TOLERANCE, Feedback, close
 from dmctrl.control.controller import Controller
 from dmctrl.control.models import Models
 from dmctrl.control.sampled import Matrices, SampledModel
@@ -55,9 +58,14 @@ class Design(ABC):
         return plant._replace(C=self.model.projection @ self.full.nominal.lift) if self.reads_true_state else plant
 
     @cached_property
+    def closed_loop_poles(self) -> NDArray[np.complex128]:
+        """On the nominal full model, and in discrete time."""
+        return np.linalg.eigvals(close(self.plant(), self.feedback).A).astype(complex)
+
+    @property
     def is_stable(self) -> bool:
-        """On the nominal full model."""
-        return is_stable(close(self.plant(), self.feedback).A)
+        """An undamped mode may stay."""
+        return bool(np.abs(self.closed_loop_poles).max() <= 1 + GROWTH_TOLERANCE)
 
 
 def check_channels(rig: Rig, job: str, needs_sensors: bool) -> None:

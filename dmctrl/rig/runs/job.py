@@ -16,6 +16,7 @@ from dmctrl.rig.plans.offline import NEEDS_FEEDBACK, check_duration
 from dmctrl.rig.plans.plan_fit import Course, check_forces, course_of, starts_alike
 from dmctrl.rig.plans.prepare import prepare_for
 from dmctrl.rig.rig import Rig
+from dmctrl.rig.runs.monitoring import monitored
 from dmctrl.types import Progress, StrPath, no_progress
 
 
@@ -60,6 +61,7 @@ def choose(
             _check_real_time(rig, design)
         if design is not None:
             cautions = design.warnings + cautions + _if_unstable(design, allow_unstable)
+        chosen = monitored(rig, chosen, design)
     ticks = len(course.forces) if course else None
     if duration:
         ticks = max(round(duration / rig.period), 1) + (course.lead_in if course else 0)

@@ -61,6 +61,7 @@ def watched_sensors(rig: Rig) -> list[WatchedSensor]:
             sensor.trip or math.inf,
             abs(converter.per_code) * converter.top,
             channels.total_noise(sensor, converter),
+            abs(converter.per_code) * converter.quantum,
             sensor.unit,
         )
         for (name, sensor), converter in zip(rig.sensors.items(), _inputs(rig), strict=True)

@@ -162,5 +162,5 @@ def assemble(
     elif board:
         hardware = SimulatedHardware(port, settings, board, lockstep, tally.add)
     loop = LoopSettings(rig.limits, settings.delay, settings.watchdog, ticks)
-    node = ControlNode(hardware, controller, loop, guards(rig, controller), recorder, privileges or Privileges())
+    node = ControlNode(hardware, controller, loop, guards(rig), recorder, privileges or Privileges())
     return Session(node, recorder, tally, name, log, rig, prepare_s)

@@ -1,0 +1,58 @@
+"""The monitor that a rig's feedback gets."""
+
+import numpy as np
+
+from dmctrl.control.controller import Controller
+from dmctrl.errors import DmctrlError
+from dmctrl.rig.designs import design as models_of
+from dmctrl.rig.designs.feedback import Design
+from dmctrl.rig.models.field_rig import FieldRig
+from dmctrl.rig.models.real_rig import stands_for_a_real_rig
+from dmctrl.rig.rig import Rig
+from dmctrl.rig.runs.link import watched_sensors
+from dmctrl.runtime.monitor.diagnosis import Channels
+from dmctrl.runtime.monitor.frozen_sensors import nudges
+from dmctrl.runtime.monitor.modal_table import ModalTable
+from dmctrl.runtime.monitor.monitored import Monitored, Setup
+
+_MODES = 40
+
+
+def monitored(rig: Rig, controller: Controller, design: Design | None) -> Controller:
+    """Feedback cannot be paused on a plant that falls over, and there is nothing to test on one that cannot vibrate."""
+    sensors = watched_sensors(rig)
+    if not (controller.feedback and controller.regulates and sensors and rig.actuators) or rig.modes.growth:
+        return controller
+    try:
+        models = design.full if design else models_of.models(rig, _MODES)
+    except DmctrlError:  # it has no state of rest
+        return controller
+    count = min(_MODES, int((models.omegas * rig.period < np.pi).sum())) if isinstance(rig, FieldRig) else None
+    kept, model = models.kept(count), models.matrices(count=count)
+    energy = models_of.weights(rig, models, None).Q[np.ix_(kept, kept)]
+    table = ModalTable.of(model, energy, np.array([sensor.range for sensor in sensors]))
+    if not len(table.turns):
+        return controller
+    can_wait = stands_for_a_real_rig(rig) and rig.modes.frequencies_hz[0] > 0 and not rig.file.limits
+    setup = Setup(
+        table,
+        sensors,
+        nudges(model, sensors, rig.limits.force, table.cycle) if isinstance(rig, FieldRig) else [None] * len(sensors),
+        Channels(list(rig.actuators), list(rig.sensors), rig.period),
+        rig.limits,
+        rig.file.control.delay,
+        is_gentle=design is not None and can_wait and controller.feedforward(0, 1) is None,
+        damped_modes=_damped_modes(table, design),
+    )
+    return Monitored(controller, setup)
+
+
+def _damped_modes(table: ModalTable, design: Design | None) -> list[bool]:
+    """Those with no closed-loop pole near them that is less than twice as damped."""
+    if design is None:
+        return [False] * len(table.turns)
+    poles = np.log(design.closed_loop_poles + 1e-300)
+    return [
+        not ((np.abs(poles.imag / turn - 1) < 0.25) & (-poles.real < 2 * decay + 1e-3 * turn)).any()
+        for turn, decay in zip(table.turns, table.decays, strict=True)
+    ]

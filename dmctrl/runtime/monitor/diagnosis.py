@@ -1,0 +1,120 @@
+"""The likely cause, once the on-off test has found that feedback does not damp the rig."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from dmctrl.runtime.hardware import Fault
+from dmctrl.runtime.monitor.modal_table import ModalTable
+from dmctrl.runtime.monitor.on_off_test import Finding, Line, Verdict
+from dmctrl.types import Array
+
+_OFF_MODEL = 0.02  # a frequency's error
+_SAME_SHAPE, _OTHER_SHAPE = 0.97, 0.9  # in the modal assurance criterion
+_STEADY = 0.05  # a line with a larger residual is noise, or two lines
+_BETTER = 3.0  # than the rig as wired
+
+_SYMPTOMS = {
+    Verdict.FEEDS: "feedback feeds the vibration at {:.4g} Hz",
+    Verdict.SUSTAINS: "feedback keeps up a vibration at {:.4g} Hz, which stops when the force does",
+    Verdict.IDLES: "feedback pushes on the vibration at {:.4g} Hz, and does not damp it",
+}
+
+
+class Channels(NamedTuple):
+    actuators: Sequence[str]
+    sensors: Sequence[str]
+    period_s: float
+
+
+def diagnose(finding: Finding, table: ModalTable, channels: Channels) -> Fault:
+    def hertz(turns: Sequence[float] | Array) -> str:
+        return ", ".join(f"{turn / (2 * np.pi * channels.period_s):.4g}" for turn in turns)
+
+    symptom = _SYMPTOMS[finding.verdict].format(finding.lines[0].turn / (2 * np.pi * channels.period_s))
+    if finding.verdict is Verdict.SUSTAINS:
+        return Fault(
+            "growth",
+            f"{symptom}. Its gain is too high for this rig: check each channel's sign, calibration and bandwidth, or "
+            "raise the weight on the forces.",
+        )
+    lines = sorted((line for line in finding.lines if line.residual < _STEADY), key=lambda line: line.turn)
+    lines = lines or finding.lines[:1]
+    turns = np.array([line.turn for line in lines])
+    ratio, modes = _frequency_ratio(turns, table)
+    symptom += f". The rig rings at {hertz(turns)} Hz, where the model has {hertz(table.turns[modes])} Hz"
+    if abs(ratio - 1) > _OFF_MODEL:
+        # Only the fundamental tells which mode a line is.
+        size = f"about {ratio**2:.2g} times" if modes[0] == 0 else "not"
+        return Fault(
+            "mismatch", f"{symptom}. So its stiffness is {size} the model's. Fit the model with 'dmctrl identify'."
+        )
+    fault = _of_sensors(lines, modes, table, channels.sensors) or _of_actuators(lines, modes, table, channels.actuators)
+    if fault is not None:
+        return Fault(fault.reason, f"{symptom}. {fault}")
+    return Fault(
+        "growth",
+        f"{symptom}. Check the controller's sign, each channel's place and bandwidth, and the model's parameters.",
+    )
+
+
+def _frequency_ratio(turns: Array, table: ModalTable) -> tuple[float, list[int]]:
+    """The factor that takes the model's frequencies nearest to these, and the mode that each one then is."""
+    ratios = turns[0] / table.turns[:, None]
+    misfits = np.abs(np.log(turns[:, None, None] / (ratios * table.turns))).min(axis=2).mean(axis=0)
+    ratio = float(ratios[(misfits + 0.05 * np.abs(np.log(ratios[:, 0]))).argmin(), 0])
+    return ratio, [table.nearest(turn / ratio) for turn in turns]
+
+
+def _rewirings(names: Sequence[str]) -> Iterator[tuple[Array, Fault]]:
+    same = np.eye(len(names))
+    for place, name in enumerate(names):
+        yield (
+            same - 2 * np.diag(same[place]),
+            Fault(
+                "reversed",
+                f"Sensor '{name}' moves against the others, so it or they are reversed. Give the wrong ones gain: -1.",
+            ),
+        )
+    for one, other in combinations(range(len(names)), 2):
+        swap = same.copy()
+        swap[[one, other]] = same[[other, one]]
+        yield swap, Fault("mismatch", f"Sensors '{names[one]}' and '{names[other]}' seem swapped. Check their channels.")
+
+
+def _of_sensors(lines: list[Line], modes: list[int], table: ModalTable, names: Sequence[str]) -> Fault | None:
+    measured = np.array([line.shape / np.linalg.norm(line.shape) for line in lines])
+    modelled = table.shapes[modes] / np.linalg.norm(table.shapes[modes], axis=1, keepdims=True)
+
+    def assurance(wiring: Array) -> float:
+        return float(np.mean(np.abs((measured.conj() * (modelled @ wiring)).sum(axis=1)) ** 2))
+
+    best = max(_rewirings(names), key=lambda rewiring: assurance(rewiring[0]))
+    return best[1] if assurance(np.eye(len(names))) < _OTHER_SHAPE and assurance(best[0]) > _SAME_SHAPE else None
+
+
+def _of_actuators(lines: list[Line], modes: list[int], table: ModalTable, names: Sequence[str]) -> Fault | None:
+    """Each hypothesis is a gain for every actuator, and predicts each line's step."""
+    amplitudes = [np.linalg.lstsq(table.shapes[mode, :, None], line.shape)[0] for line, mode in zip(lines, modes, strict=True)]
+    shares = table.drives[modes] * np.array([line.pushes for line in lines]) / np.array(amplitudes)
+    steps, errors = np.array([(line.step, line.residual + 0.05 * line.reach + 1e-4) for line in lines]).T
+
+    def misfit(gains: Array) -> float:
+        return float(np.linalg.norm((np.log(np.abs(1 + shares @ gains)) - steps) / errors))
+
+    groups = [*np.eye(len(names), dtype=bool), np.ones(len(names), dtype=bool)]
+    gain, group = min(
+        ((gain, group) for gain in (-1.0, 0.0) for group in groups), key=lambda pair: misfit(np.where(pair[1], pair[0], 1))
+    )
+    if misfit(np.ones(len(names))) < _BETTER * misfit(np.where(group, gain, 1)):
+        return None
+    listed = " and ".join(f"'{name}'" for name, is_wrong in zip(names, group, strict=True) if is_wrong)
+    if not gain:
+        return Fault("mismatch", f"It does not answer actuator {listed}. Check the amplifier's power and the wires.")
+    return Fault(
+        "reversed",
+        f"It moves against the force of actuator {listed}: swap those wires, or give gain: -1. If every actuator is "
+        "named, the sensors' sign may be wrong instead.",
+    )

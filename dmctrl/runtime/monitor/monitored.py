@@ -1,0 +1,197 @@
+"""A controller's feedback, held to a safe force and tested whenever the motion does not die down."""
+
+import math
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from dmctrl.control.controller import Controller, Measurement
+from dmctrl.planning.limits import ForceLimits
+from dmctrl.runtime.guards import WatchedSensor
+from dmctrl.runtime.monitor import on_off_test
+from dmctrl.runtime.monitor.diagnosis import Channels, diagnose
+from dmctrl.runtime.monitor.energy_meter import CYCLES, EnergyMeter
+from dmctrl.runtime.monitor.frozen_sensors import FrozenSensors
+from dmctrl.runtime.monitor.governor import BLOCKS, Governor
+from dmctrl.runtime.monitor.history import History
+from dmctrl.runtime.monitor.modal_table import ModalTable
+from dmctrl.runtime.monitor.on_off_test import Finding, Verdict
+from dmctrl.runtime.monitor.stall import StallDetector
+from dmctrl.types import Array
+
+_Result = TypeVar("_Result")
+Blocks: TypeAlias = Generator[None, None, _Result]  # each yield waits for a block
+
+_PAUSES = 18, 30, 60  # blocks. A pause goes on to the next length while the lines are not resolved
+_SPELL = 8  # blocks of feedback between the pauses
+_RESOLVED, _HOPELESS = 0.003, 0.03  # in `unsteadiness`
+_LOADED, _TRUST = 1.5, 9.0  # growth in a pause that shows a load; and the baseline then, over the energy
+_AT_LIMIT, _BUSY = 0.98, 0.25  # of a limit
+
+
+class Setup(NamedTuple):
+    table: ModalTable
+    sensors: Sequence[WatchedSensor]
+    nudges: Sequence[Array | None]
+    channels: Channels
+    limits: ForceLimits
+    delay: int
+    is_gentle: bool  # it damps a rig that can wait, so the governor may hold its force back
+    damped_modes: Sequence[bool]  # those that the feedback is meant to damp
+
+
+class Monitored(Controller):
+    """It raises Fault. All that it does follows from the samples, so a rerun of the log gives the same forces."""
+
+    def __init__(self, controller: Controller, setup: Setup) -> None:
+        self._controller, self._setup, table = controller, setup, setup.table
+        self._block, self._width = table.cycle // BLOCKS, len(setup.limits.force)
+        with np.errstate(invalid="ignore"):
+            slewing = np.nan_to_num(setup.limits.force / setup.limits.change, nan=0, posinf=table.cycle).max()
+        self._settling = math.ceil((setup.delay + 1 + min(slewing, 4 * table.cycle)) / self._block)
+        capacity = (2 * _PAUSES[-1] + _SPELL + self._settling + 2) * self._block
+        self._history = History(capacity, len(setup.sensors), self._width)
+        self._meter = EnergyMeter(table, setup.sensors)
+        self._governor = Governor(self._meter, self._history, setup.delay)
+        self._frozen = FrozenSensors(setup.sensors, self._history, self._block, table.cycle)
+        self._ranges = np.array([sensor.range for sensor in setup.sensors])
+        self._stall = StallDetector(2 * table.decays[0] * table.cycle, is_strict=setup.is_gentle)
+        # Feedback's force stays within `_cap` of `_held`. No cap means that it is free.
+        self._held, self._nudge = np.zeros(self._width), None
+        self._cap: Array | None = np.zeros(self._width) if setup.is_gentle else None
+        self._asked = np.zeros(self._width)  # the largest since it was last looked at
+        self._samples, self._is_gentle = 0, setup.is_gentle
+        self._steps, self._sensor_steps = self._watch(), self._watch_sensors()
+
+    @property
+    def estimate(self) -> Array | None:  # type: ignore[override]
+        return self._controller.estimate
+
+    def opening(self) -> Array | None:
+        return self._controller.opening()
+
+    def expected(self, index: int) -> Array | float:
+        return self._controller.expected(index)
+
+    def adopt(self, law: Any) -> None:
+        self._controller.adopt(law)
+        self._is_gentle = self._setup.is_gentle and self._controller.feedforward(self._samples, 1) is None
+
+    def observe(self, measurement: Measurement) -> None:
+        self._controller.observe(measurement)
+        self._record(measurement)
+
+    def update(self, measurement: Measurement) -> Array | None:
+        answer = self._controller.update(measurement)
+        self._record(measurement)
+        if answer is None or not len(answer) or (self._cap is None and self._nudge is None):
+            return answer
+        planned = self._controller.feedforward(measurement.index + len(measurement.pending), len(answer))
+        if self._cap is not None:
+            held = self._held if planned is None else self._held + planned
+            feedback = answer - held
+            np.maximum(self._asked, np.abs(feedback[0]), out=self._asked)
+            cap = self._cap if self._nudge is None else 0.0
+            answer = np.where(np.isfinite(answer), held + np.minimum(np.maximum(feedback, -cap), cap), answer)
+        return answer if self._nudge is None else answer + self._nudge
+
+    def _record(self, measurement: Measurement) -> None:
+        index, forces = measurement.index, measurement.applied
+        if not self._is_gentle and index and (planned := self._controller.feedforward(index - 1, 1)) is not None:
+            forces = forces - planned[0]
+        self._history.append(measurement.sensors, self._controller.expected(index), forces)
+        self._samples += 1
+        if self._samples % self._block == 0:
+            next(self._sensor_steps)
+            if self._samples >= self._meter.length:
+                self._governor.measure()
+                next(self._steps)
+
+    def _watch_sensors(self) -> Iterator[None]:
+        while True:
+            yield
+            if (place := self._frozen.suspect()) is None:
+                continue
+            self._nudge, blocks = self._setup.nudges[place], 0
+            most = BLOCKS + self._settling if self._nudge is not None else _PAUSES[1]
+            while not self._frozen.has_changed(place, (blocks + 1) * self._block):
+                if blocks == most:
+                    raise self._frozen.fault(place, self._nudge is not None)
+                blocks += 1
+                yield
+            self._nudge = None
+            self._frozen.clear(place)
+
+    def _watch(self) -> Iterator[None]:
+        strikes, lengths = 0, 2
+        while True:
+            yield from self._regulate()
+            finding = yield from self._test(_PAUSES[:lengths])
+            verdict = finding.verdict
+            if verdict is Verdict.IDLES and not self._is_meant_to_damp(finding.lines[0].turn):
+                verdict = Verdict.UNCLEAR
+            strikes = strikes + 1 if verdict in (Verdict.SUSTAINS, Verdict.IDLES) else 0
+            if verdict is Verdict.FEEDS or strikes == 2:
+                raise diagnose(finding, self._setup.table, self._setup.channels)
+            if not strikes:
+                self._governor.raise_baseline(0.95)
+                lengths += self._stall.is_strict and verdict is Verdict.UNCLEAR
+            self._stall.tested(self._governor.mean_energy(), is_cleared=not strikes)
+
+    def _is_meant_to_damp(self, turn: float) -> bool:
+        table = self._setup.table
+        return self._setup.damped_modes[table.nearest(turn)]
+
+    def _regulate(self) -> Blocks[None]:
+        """Until a test is due."""
+        self._held, limits, cycle = np.zeros(self._width), self._setup.limits, self._setup.table.cycle
+        while True:
+            is_capped = False
+            for _ in range(BLOCKS):
+                self._cap, self._asked[:] = self._governor.cap() if self._is_gentle else None, 0
+                yield
+                is_capped |= self._cap is not None and bool((self._asked > self._cap).any())
+            record = self._history.last(cycle)
+            with np.errstate(invalid="ignore"):
+                swing = np.ptp(record.forces, axis=0) / 2 / limits.force
+                pace = np.abs(np.diff(record.forces, axis=0)).max(axis=0) / limits.change
+            is_saturated = is_capped or (swing > _AT_LIMIT).any() or ((pace > _AT_LIMIT) & (swing > 0)).any()
+            is_moving = self._meter.amplitude(record) > self._meter.rest_amplitude * 0.9 or (swing > _BUSY).any()
+            if self._stall.is_due(self._governor.mean_energy(), bool(is_moving), bool(is_saturated)):
+                return
+
+    def _wait(self, blocks: int, cap: Array | float) -> Blocks[None]:
+        self._cap = np.zeros(self._width) + cap
+        for _ in range(blocks):
+            yield
+
+    def _errors(self, blocks: int) -> Array:
+        return self._history.last(blocks * self._block).errors / self._ranges
+
+    def _test(self, pauses: Sequence[int]) -> Blocks[Finding]:
+        table, governor, window = self._setup.table, self._governor, round(pauses[0] / on_off_test.PAUSE)
+        before, pushed = self._errors(window), self._history.last(window * self._block).forces.copy()
+        if not self._is_gentle:  # it may be holding the rig aside
+            self._held = np.average(pushed, axis=0, weights=np.hanning(len(pushed)))
+        yield from self._wait(self._settling + (CYCLES + 1) * BLOCKS, 0)
+        waited, free_energy = (CYCLES + 1) * BLOCKS, governor.mean_energy()
+        for pause in pauses:
+            yield from self._wait(pause - waited, 0)
+            waited, first = pause, self._errors(pause)
+            if governor.mean_energy() > _LOADED * free_energy:
+                self._stall.is_strict = False
+                governor.raise_baseline(_TRUST)
+                return Finding(Verdict.UNCLEAR, [])
+            if pause == pauses[0] and (died := on_off_test.has_died(before, pushed, first, table)):
+                return died
+            if (unsteadiness := on_off_test.unsteadiness(first, table)) < _RESOLVED:
+                break
+        if unsteadiness > _HOPELESS:
+            return Finding(Verdict.UNCLEAR, [])
+        cap, self._asked[:] = governor.test_cap(_SPELL * self._block), 0
+        yield from self._wait(_SPELL, cap)
+        gain = min(float(np.linalg.norm(np.minimum(cap, self._asked)) / (np.linalg.norm(self._asked) + 1e-300)), 1.0)
+        yield from self._wait(self._settling + waited, 0)
+        between = self._history.last((_SPELL + self._settling + waited) * self._block).forces[: -waited * self._block]
+        return on_off_test.judge(first, between - self._held, self._errors(waited), table, gain)

@@ -1,0 +1,138 @@
+"""Whether feedback feeds the motion, from a spell of it between two pauses.
+
+A load goes on whether feedback is on or off. So the logarithm of a spectral line's amplitude is fitted, over both
+pauses, with one straight line and a step between them. The step is the feedback's own doing. It counts only if the
+fit is far better than the step is large, which a random load spoils, and if the forces can have made it, which a
+pluck spoils. A tone between the modes leaves no step.
+"""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from dmctrl.runtime.monitor.modal_table import Complex, ModalTable
+from dmctrl.types import Array
+
+PAUSE = 1.5  # windows
+_OFFSETS = 9  # of the window within a pause
+_PADDING = 8
+_ABOVE_NOISE = 50  # a line's power, over that of the lower quartile
+_MOST_LINES, _WEAKEST = 6, 0.003  # and a line's energy, over the strongest one's
+_SIGNIFICANT, _LEAST_STEP = 8.0, 0.002  # a step over the fit's rms residual; and in itself
+_PLAUSIBLE = 4.0  # a step over what the model says that the force can do
+_IDLE = 0.1  # likewise
+_DIES = 0.1
+
+
+class Verdict(Enum):
+    FEEDS = auto()  # it adds more than half of what damping takes
+    SUSTAINS = auto()  # the motion that it works on stops when it does
+    IDLES = auto()  # it pushes on a free vibration, to no effect
+    DAMPS = auto()
+    UNCLEAR = auto()
+
+
+class Line(NamedTuple):
+    turn: float  # rad a period
+    shape: Complex  # each sensor's amplitude, as the spell of feedback begins
+    pushes: Complex  # the sum of each actuator's force, turned back to that instant
+    step: float  # in the logarithm of the amplitude
+    slope: float  # of that logarithm, a period
+    residual: float
+    reach: float  # the step that those forces would make if they were all in phase
+
+
+class Finding(NamedTuple):
+    verdict: Verdict
+    lines: list[Line]  # first the one that has most of the force
+
+
+def _window(length: int) -> Array:
+    window = np.blackman(length + 2)[1:-1]
+    return 2 * window / window.sum()
+
+
+def _centred(values: Array) -> Array:
+    return values - _window(len(values)) @ values / 2
+
+
+def _peaks(values: Array, table: ModalTable, is_weighted: bool = True) -> Array:
+    """The turns of the strongest spectral lines, strongest first."""
+    length = fft.next_fast_len(_PADDING * len(values), real=True)
+    turns = 2 * np.pi * np.fft.rfftfreq(length)
+    power = (np.abs(np.fft.rfft(_centred(values) * _window(len(values))[:, None], length, axis=0)) ** 2).sum(axis=1)
+    is_peak = (power[1:-1] > np.maximum(power[:-2], _ABOVE_NOISE * np.quantile(power, 0.25))) & (power[1:-1] >= power[2:])
+    bins = np.flatnonzero(is_peak & (turns[1:-1] > table.lowest_turn))
+    below, at, above = (np.log(power[bins + shift] + 1e-300) for shift in range(3))
+    energies = power[bins + 1] * (table.weight(turns[bins + 1]) if is_weighted else 1)
+    order = np.argsort(-energies)[: min(_MOST_LINES, (energies > _WEAKEST * energies.max(initial=0)).sum())]
+    return (turns[bins + 1] + turns[1] * (below - above) / (2 * (below - 2 * at + above)))[order]
+
+
+def _follow(pause: Array, turn: float) -> tuple[Array, Complex]:
+    """A window slides through the pause. Returns its centres, and the readings' amplitudes, phased at its start."""
+    length = round(len(pause) / PAUSE)
+    starts, window = np.linspace(0, len(pause) - length, _OFFSETS).round().astype(int), _window(length)
+    turned = _centred(pause) * np.exp(-1j * turn * np.arange(len(pause)))[:, None]
+    return starts + (length - 1) / 2, np.array([window @ turned[start : start + length] for start in starts])
+
+
+def _levels(amplitudes: Complex) -> Array:
+    return np.log(np.linalg.norm(amplitudes, axis=1) + 1e-300)
+
+
+def unsteadiness(pause: Array, table: ModalTable) -> float:
+    """How far the strongest line is from a free decay: the rms residual of its logarithm about a straight line."""
+    if not len(turns := _peaks(pause, table)):
+        return 0.0
+    times, amplitudes = _follow(pause, turns[0])
+    levels = _levels(amplitudes)
+    return float(np.std(levels - np.polyval(np.polyfit(times, levels, 1), times)))
+
+
+def has_died(errors: Array, forces: Array, pause: Array, table: ModalTable) -> Finding | None:
+    """`errors` and `forces` are those of one window, just before the pause."""
+    for turn in _peaks(forces, table, is_weighted=False)[:1]:
+        before = _window(len(errors)) @ (_centred(errors) * np.exp(-1j * turn * np.arange(len(errors)))[:, None])
+        if np.linalg.norm(_follow(pause, turn)[1][-1]) < _DIES * np.linalg.norm(before):
+            return Finding(Verdict.SUSTAINS, [Line(turn, before, 0j * forces[0], 0.0, 0.0, 0.0, 0.0)])
+    return None
+
+
+def _line(turn: float, first: Array, forces: Array, second: Array, table: ModalTable) -> Line:
+    (times, before), (_, after) = _follow(first, turn), _follow(second, turn)
+    levels, gap = np.append(_levels(before), _levels(after)), len(first) + len(forces)
+    basis = np.column_stack([np.ones(len(levels)), np.append(times, times + gap), np.repeat([0, 1], len(times))])
+    fit = np.linalg.lstsq(basis, levels)[0]
+    shape = before[-1] * np.exp(1j * turn * len(first) + fit[1] * (len(first) + len(forces) / 2 - times[-1]))
+    pushes = np.exp(-1j * turn * np.arange(len(forces))) @ forces
+    at = np.array([turn])
+    reach = table.drive(at)[0] @ np.abs(pushes) / (np.sqrt(table.weight(at)[0]) * np.linalg.norm(shape) + 1e-300)
+    return Line(turn, shape, pushes, fit[2], fit[1], float(np.std(levels - basis @ fit)), float(reach))
+
+
+def judge(first: Array, forces: Array, second: Array, table: ModalTable, gain: float) -> Finding:
+    """The errors in each pause, over the sensors' ranges, and the forces between them.
+
+    The cap let feedback have only the share `gain` of the force that it asked for.
+    """
+    lines = [_line(turn, first, forces, second, table) for turn in _peaks(second, table)]
+    lines.sort(key=lambda line: -float(np.linalg.norm(line.pushes * table.drive(np.array([line.turn]))[0])))
+    if not lines or any(abs(line.step) > _PLAUSIBLE * line.reach + _error(line) for line in lines):
+        return Finding(Verdict.UNCLEAR, lines)
+    line, verdict = lines[0], Verdict.UNCLEAR
+    natural = float(table.decay(line.turn))
+    is_free = -line.slope > natural / 4 and -line.slope * len(first) > _error(line)
+    if line.step > _error(line) and line.step > line.slope * len(forces):
+        verdict = Verdict.FEEDS if line.step > gain * max(natural, -line.slope) * len(forces) / 2 else Verdict.IDLES
+    elif is_free and _error(line) / 2 - line.step < _IDLE * line.reach:
+        verdict = Verdict.IDLES
+    elif line.step < -_error(line):
+        verdict = Verdict.DAMPS
+    return Finding(verdict, lines)
+
+
+def _error(line: Line) -> float:
+    return max(_SIGNIFICANT * line.residual, _LEAST_STEP)
