@@ -84,8 +84,8 @@ def right(seed):
         pushes = structure.amplitudes(np.ones_like)
     else:
         pushes = structure.shapes(np.array([random.uniform(0.1, 0.95) * structure.length]))[:, 0]
-    # On the lowest mode, from a fiftieth of a pluck's worth in a second to three of them.
+    # On the lowest mode, from a seventh of a pluck's amplitude in a second to fourteen of them.
     pluck = np.linalg.norm(structure.omegas * structure.start)
-    pushes = pushes / np.abs(pushes[:3]).max() * pluck * 10 ** random.uniform(-1.5, 0.7)
+    pushes = pushes / np.abs(pushes[:3]).max() * pluck * 10 ** random.uniform(-0.7, 1.3)
     structure.start = structure.start * (random.random() < 0.5)
     return Draw(model, kind, rigs.Rig(structure, seed, load=(pushes, _signal(kind, structure, random)), **rig))

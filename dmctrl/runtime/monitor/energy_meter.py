@@ -12,6 +12,7 @@ from dmctrl.types import Array
 
 CYCLES = 2  # of the fundamental, in its window
 _ABOVE_NOISE = 6.0  # a bin counts by what it has over this many times the noise's share
+_SIGNAL = 4.0  # and so many times that again is no chance
 _SMALL, _NOISES = 0.01, 5  # an amplitude under this share of the range, or this many times the noise, is rest
 _LINE_BINS = 3
 _MOST_CLIPPED = 0.85  # of the samples
@@ -24,13 +25,14 @@ class EnergyMeter:
         # The sine window's square sums to nothing over the beats of harmonic modes.
         self._window = np.sin(np.pi * (np.arange(length) + 0.5) / length)[:, None]
         self._mean = self._window[:, 0] ** 2 / (length / 2)
+        self._unseen = np.cumsum(self._mean)[:, None]
         turns = 2 * np.pi * np.fft.rfftfreq(length)
         self._weights = table.weight(turns) * 8 / length**2
         self._drives, self._decays = table.drive(turns), table.decay(turns)
         noise = float(np.linalg.norm([sensor.noise / sensor.range for sensor in sensors]))
         self._noise = _ABOVE_NOISE * noise**2 * length / 2
-        self.rest_amplitude = max(_SMALL, _NOISES * noise)
-        self.rest_energy = float(table.weight(table.turns[:1])[0]) * self.rest_amplitude**2
+        rest_amplitude = max(_SMALL, _NOISES * noise)
+        self.rest_energy = float(table.weight(table.turns[:1])[0]) * rest_amplitude**2
 
     def spectrum(self, record: Record) -> Array:
         """The energy in each bin."""
@@ -39,9 +41,8 @@ class EnergyMeter:
         power = (np.abs(np.fft.rfft(tapered, axis=0)) ** 2).sum(axis=1)
         return self._weights * np.maximum(power - self._noise, 0)
 
-    def amplitude(self, record: Record) -> float:
-        """Of a sine with the readings' variance, over the range."""
-        return float(np.sqrt(2 * (record.errors / self._ranges).var(axis=0).sum()))
+    def is_above_noise(self, spectrum: Array) -> bool:
+        return bool((spectrum > _SIGNAL * self._noise * self._weights).any())
 
     def _unclipping(self, readings: Array) -> Array | float:
         """A sine that is at the range for a share p of the time has the amplitude range / cos(pi p / 2)."""
@@ -63,6 +64,11 @@ class EnergyMeter:
         kept = -np.expm1(-self._decays * periods) / self._decays  # what damping leaves of the pushes
         allowed = (np.sqrt(lines**2 + max(headroom, 0.0)) - lines) / (2 / np.pi * kept * self._drives.shape[1])
         return (allowed[:, None] / (self._drives + 1e-300)).min(axis=0)
+
+    def unseen(self, spectrum: Array, forces: Array) -> float:
+        """The most that a window's `forces` have added beyond what its `spectrum` shows, which lags by half of it."""
+        reach = (self._drives * np.abs(np.fft.rfft(forces * self._unseen, axis=0))).sum(axis=1)
+        return float(reach @ (2 * self._lines(spectrum) + reach) / _LINE_BINS)
 
     def unexplained(self, before: Array, after: Array, forces: Array) -> float:
         """The energy that has come in one window's time, beyond all that the `forces` of two windows can have done."""

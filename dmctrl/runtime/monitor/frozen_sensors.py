@@ -1,33 +1,43 @@
-"""A sensor whose reading has stopped changing. So has that of a quiet rig, and only a push tells the two apart."""
+"""A sensor that reads a constant, or only noise. So does one on a quiet rig, and only a push tells the two apart."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from dmctrl.control.sampled import Matrices
 from dmctrl.runtime.guards import WatchedSensor
 from dmctrl.runtime.hardware import Fault
+from dmctrl.runtime.monitor.governor import BLOCKS
 from dmctrl.runtime.monitor.history import History
 from dmctrl.types import Array
 
 _IMPROBABLE = 1e-7
-_MOVING, _NUDGE, _LEAST_NUDGE = 20, 8, 3  # steps of the converter
-_BACKOFF, _MOST_CYCLES = 4, 16
+_BAND = 7.0  # the noise's peak to peak, over its rms
+_MOVING, _NUDGE, _LEAST_NUDGE = 10, 3, 2  # over that band
+_BACKOFF = 4
+_UNAIDED = 8 * BLOCKS  # the wait, where there is no nudge
 
 
-def nudges(model: Matrices, sensors: Sequence[WatchedSensor], limits: Array, periods: int) -> list[Array | None]:
-    """For each sensor, a small steady force that plainly moves it in so many periods. None if there is no such force."""
+class Nudge(NamedTuple):
+    force: Array  # it is steady
+    band: float  # it moves the sensor by far more than this, peak to peak
+
+
+def nudges(model: Matrices, sensors: Sequence[WatchedSensor], limits: Array, periods: int) -> list[Nudge | None]:
+    """For each sensor, a small force that plainly moves it in so many periods. None if there is no such force."""
     state, peaks = np.zeros(model.B.shape), np.full((len(sensors), len(limits)), 1e-300)
     for _ in range(periods):
         state = model.A @ state + model.B
         peaks = np.maximum(peaks, np.abs(model.C @ state))
-    chosen: list[Array | None] = []
+    chosen: list[Nudge | None] = []
     for sensor, peak in zip(sensors, peaks, strict=True):
-        best = int((peak * np.minimum(limits, 1e30)).argmax())
-        force = min(_NUDGE * sensor.quantum / peak[best], limits[best])
-        is_plain = force * peak[best] >= _LEAST_NUDGE * sensor.quantum and peak[best] > 1e-6 * peaks.max()
-        chosen.append(force * np.eye(len(limits))[best] if is_plain else None)
+        best, band = int((peak * np.minimum(limits, 1e30)).argmax()), _BAND * sensor.noise
+        force = min(_NUDGE * band / peak[best], limits[best])
+        nudge = Nudge(force * np.eye(len(limits))[best], band * (force * peak[best] >= _LEAST_NUDGE * band))
+        is_plain = force * peak[best] >= _LEAST_NUDGE * 1.5 * sensor.quantum and peak[best] > 1e-6 * peaks.max()
+        chosen.append(nudge if is_plain else None)
     return chosen
 
 
@@ -40,48 +50,74 @@ def _noise_patience(sensor: WatchedSensor) -> float:
 
 
 class FrozenSensors:
-    def __init__(self, sensors: Sequence[WatchedSensor], history: History, block: int, cycle: int) -> None:
-        self._sensors, self._history, self._block, self._cycle = sensors, history, block, cycle
-        self._quanta = np.array([sensor.quantum for sensor in sensors])
+    def __init__(
+        self, sensors: Sequence[WatchedSensor], nudges: Sequence[Nudge | None], history: History, block: int, lag: int
+    ) -> None:
+        """`lag` is the number of blocks until a force is fully applied."""
+        self._sensors, self._nudges, self._history, self._block, self._lag = sensors, nudges, history, block, lag
+        self._moving = np.array([_MOVING * _BAND * sensor.noise for sensor in sensors])
+        self._bands = np.array([nudge.band if nudge else 0.0 for nudge in nudges])
         self._by_noise = [_noise_patience(sensor) for sensor in sensors]
-        self._constant, self._caution = [0] * len(sensors), [1] * len(sensors)
-        self._was_moving = [False] * len(sensors)
+        self._by_motion = [max(block, 8) if nudge else math.inf for nudge in nudges]
+        self._constant, self._still = np.zeros((2, len(sensors)), dtype=int)  # samples; the second within its band
+        self._was_moving = np.zeros(len(sensors), dtype=bool)
+        self.nudge: Array | None = None  # the force to add now
 
-    def suspect(self) -> int | None:
-        """Once a block: a sensor that has been constant for longer than its noise or the rig's motion allows."""
-        readings = self._history.last(self._block + 1).readings
-        has_changed = np.fmax.reduce(readings) != np.fmin.reduce(readings)
-        if has_changed.all():
-            self._constant = [0] * len(has_changed)
+    def watch(self) -> Iterator[None]:
+        """Each step takes a block. Raises Fault."""
+        while True:
+            yield
+            if (place := self._suspect()) is not None:
+                yield from self._probe(place)
+
+    def _spread(self, periods: int) -> Array:
+        """Peak to peak. It is NaN if every sample was lost."""
+        readings = self._history.last(periods).readings
+        return np.fmax.reduce(readings) - np.fmin.reduce(readings)
+
+    def _suspect(self) -> int | None:
+        """A sensor that has been still for longer than its noise, or the rig's motion, allows."""
+        spread = self._spread(self._block + 1)
+        self._still = (self._still + self._block) * (spread <= self._bands)
+        self._constant = (self._constant + self._block) * (spread == 0)
+        if not self._still.any():
+            self._was_moving[:] = False
             return None
-        errors = self._history.last(self._cycle).errors
-        is_moving = np.ptp(errors, axis=0) > 2 * _MOVING * self._quanta
+        cycle = self._history.last(BLOCKS * self._block)
+        self._was_moving = (self._was_moving | (np.ptp(cycle.errors, axis=0) > self._moving).any()) & (self._still > 0)
         for place, sensor in enumerate(self._sensors):
-            self._was_moving[place] = is_moving.any() or (self._was_moving[place] and self._constant[place] > 0)
-            self._constant[place] = 0 if has_changed[place] else self._constant[place] + self._block
-            patience = min(self._by_noise[place], max(self._block, 4) if self._was_moving[place] else math.inf)
-            if np.fmax.reduce(np.abs(readings[:, place])) > sensor.range / 2:  # a large motion may be clipped
-                patience = max(patience, self._cycle)
-            if self._constant[place] >= patience * self._caution[place]:
+            if abs(cycle.readings[-1, place]) > sensor.range / 2 and self._still[place] < len(cycle.readings):
+                continue  # a large motion may be clipped
+            is_stopped = self._was_moving[place] and self._still[place] >= self._by_motion[place]
+            if is_stopped or self._constant[place] >= self._by_noise[place]:
                 return place
         return None
 
-    def has_changed(self, place: int, periods: int) -> bool:
-        """Or else too few samples have come to tell."""
-        readings = self._history.last(periods).readings[:, place]
-        received = readings[np.isfinite(readings)]
-        return len(received) < periods / 2 or bool(np.ptp(received))
+    def _probe(self, place: int) -> Iterator[None]:
+        """First a quarter of the nudge, which moves most sensors, and then all of it the other way."""
+        nudge, band = self._nudges[place], self._bands[place] * (self._constant[place] < self._still[place])
+        shares = [0.25] * (1 + self._lag) + [-1.0] * (BLOCKS + self._lag) if nudge else [0.0] * _UNAIDED
+        periods = self._block
+        for share in shares:
+            self.nudge = nudge and share * nudge.force
+            yield
+            periods += self._block
+            if self._spread(periods)[place] > band:
+                break
+        else:
+            readings = self._history.last(periods).readings[:, place]
+            if np.isnan(readings).mean() < 0.5:
+                raise _fault(self._sensors[place], float(np.nanmean(readings)), nudge is not None)
+        if self._constant[place] >= self._by_noise[place]:  # it has less noise than stated
+            self._by_noise[place] = math.inf
+        self._by_motion[place] *= _BACKOFF
+        self.nudge, self._still[place], self._constant[place] = None, 0, 0
 
-    def clear(self, place: int) -> None:
-        self._constant[place], self._was_moving[place] = 0, False
-        self._caution[place] *= _BACKOFF
 
-    def fault(self, place: int, was_nudged: bool) -> Fault:
-        sensor = self._sensors[place]
-        reading = np.fmax.reduce(self._history.last(self._cycle).readings[:, place])
-        why = "even under a force that should move it" if was_nudged else "with none of its stated noise"
-        return Fault(
-            "sensor_frozen",
-            f"sensor '{sensor.name}' keeps reading {reading:.4g} {sensor.unit}, {why}. Check its power, wires and "
-            "channel" + (", and that the amplifiers are on." if was_nudged else "."),
-        )
+def _fault(sensor: WatchedSensor, reading: float, was_nudged: bool) -> Fault:
+    why = "even under a force that should move it" if was_nudged else "with none of its stated noise"
+    return Fault(
+        "sensor_frozen",
+        f"sensor '{sensor.name}' keeps reading {reading:.4g} {sensor.unit}, {why}. Check its power, wires and channel"
+        + (", and that the amplifiers are on." if was_nudged else "."),
+    )

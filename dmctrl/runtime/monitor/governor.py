@@ -9,42 +9,57 @@ from dmctrl.runtime.monitor.history import History
 from dmctrl.types import Array
 
 BLOCKS = 4  # the meter is read this often in a cycle of the fundamental
+_WINDOW = CYCLES * BLOCKS
 _CEILING, _TEST_CEILING = 1.15, 1.4  # over the baseline
 _TEST_HEADROOM = 0.03, 0.3  # the least and the most, over the present energy
 _EVENT = 0.15  # a share of the energy that no force explains: something else has struck the rig
-_LATENCY = 0.6  # windows, until the meter shows what a force has done
+_GLITCH = 0.7
+_HORIZON = 3  # blocks for which a cap must be safe
 
 
 class Governor:
     """The baseline is the most energy that the rig has had from outside: its first pluck, a later one, or a load."""
 
     def __init__(self, meter: EnergyMeter, history: History, delay: int) -> None:
-        self._meter, self._history, self._latency = meter, history, _LATENCY * meter.length + delay
-        self._spectra = deque([np.zeros(meter.length // 2 + 1)] * (CYCLES * BLOCKS + 1), CYCLES * BLOCKS + 1)
-        self.energies = deque([0.0] * 8 * BLOCKS, 8 * BLOCKS)
-        self._baseline = meter.rest_energy
+        self._meter, self._history, self._horizon = meter, history, _HORIZON * meter.length / _WINDOW + delay
+        self._spectra = deque([np.zeros(meter.length // 2 + 1)] * (_WINDOW + 1), _WINDOW + 1)
+        self.energies = deque([0.0], BLOCKS)
+        self._baseline, self._has_heard = meter.rest_energy, False
+        self._blocks, self._event_ends = 0, 0
 
     def measure(self) -> None:
-        """Once a block, from the first full window on."""
+        """Once a block, from the first full window on.
+
+        A jump in a reading looks like far more energy than it is, so an event counts once it has left the window.
+        """
         meter, spectra = self._meter, self._spectra
         spectra.append(meter.spectrum(self._history.last(meter.length)))
         self.energies.append(energy := float(spectra[-1].sum()))
-        if energy > self._baseline:
+        self._has_heard = self._has_heard or meter.is_above_noise(spectra[-1])
+        if self._blocks == self._event_ends:
+            self._baseline = max(self._baseline, energy)
+        elif self._blocks < _WINDOW and energy < _GLITCH * self._baseline:
+            self._baseline = max(meter.rest_energy, energy)
+        elif self._blocks > self._event_ends and energy > self._baseline:
             forces = self._history.last(2 * meter.length).forces
             if meter.unexplained(spectra[0], spectra[-1], forces) > _EVENT * energy:
-                self._baseline = energy
+                self._event_ends = self._blocks + _WINDOW
+        self._blocks += 1
 
-    def mean_energy(self, cycles_ago: int = 0) -> float:
-        """Over one cycle."""
-        return sum(self.energies[-1 - BLOCKS * cycles_ago - block] for block in range(BLOCKS)) / BLOCKS
+    def mean_energy(self) -> float:
+        """Over the last cycle."""
+        return sum(self.energies) / min(self._blocks, BLOCKS)
 
     def raise_baseline(self, factor: float) -> None:
         """To this multiple of the present energy."""
         self._baseline = max(self._baseline, factor * self.mean_energy())
 
     def cap(self) -> Array:
+        """It is zero until the sensors have shown more than noise, which is all that a dead one shows."""
+        meter, spectrum = self._meter, self._spectra[-1]
         energy = max(self.energies[-1], self.energies[-2])
-        return self._meter.safe_force(self._spectra[-1], _CEILING * self._baseline - energy, self._latency)
+        energy += meter.unseen(spectrum, self._history.last(meter.length).forces)
+        return meter.safe_force(spectrum, (_CEILING * self._baseline - energy) * self._has_heard, self._horizon)
 
     def test_cap(self, periods: int) -> Array:
         """For so many periods of feedback between two pauses."""

@@ -12,7 +12,7 @@ from dmctrl.runtime.guards import WatchedSensor
 from dmctrl.runtime.monitor import on_off_test
 from dmctrl.runtime.monitor.diagnosis import Channels, diagnose
 from dmctrl.runtime.monitor.energy_meter import CYCLES, EnergyMeter
-from dmctrl.runtime.monitor.frozen_sensors import FrozenSensors
+from dmctrl.runtime.monitor.frozen_sensors import FrozenSensors, Nudge
 from dmctrl.runtime.monitor.governor import BLOCKS, Governor
 from dmctrl.runtime.monitor.history import History
 from dmctrl.runtime.monitor.modal_table import ModalTable
@@ -33,7 +33,7 @@ _AT_LIMIT, _BUSY = 0.98, 0.25  # of a limit
 class Setup(NamedTuple):
     table: ModalTable
     sensors: Sequence[WatchedSensor]
-    nudges: Sequence[Array | None]
+    nudges: Sequence[Nudge | None]
     channels: Channels
     limits: ForceLimits
     delay: int
@@ -54,15 +54,15 @@ class Monitored(Controller):
         self._history = History(capacity, len(setup.sensors), self._width)
         self._meter = EnergyMeter(table, setup.sensors)
         self._governor = Governor(self._meter, self._history, setup.delay)
-        self._frozen = FrozenSensors(setup.sensors, self._history, self._block, table.cycle)
+        self._frozen = FrozenSensors(setup.sensors, setup.nudges, self._history, self._block, self._settling)
         self._ranges = np.array([sensor.range for sensor in setup.sensors])
         self._stall = StallDetector(2 * table.decays[0] * table.cycle, is_strict=setup.is_gentle)
         # Feedback's force stays within `_cap` of `_held`. No cap means that it is free.
-        self._held, self._nudge = np.zeros(self._width), None
+        self._held = np.zeros(self._width)
         self._cap: Array | None = np.zeros(self._width) if setup.is_gentle else None
         self._asked = np.zeros(self._width)  # the largest since it was last looked at
         self._samples, self._is_gentle = 0, setup.is_gentle
-        self._steps, self._sensor_steps = self._watch(), self._watch_sensors()
+        self._steps, self._sensor_steps = self._watch(), self._frozen.watch()
 
     @property
     def estimate(self) -> Array | None:  # type: ignore[override]
@@ -85,16 +85,17 @@ class Monitored(Controller):
     def update(self, measurement: Measurement) -> Array | None:
         answer = self._controller.update(measurement)
         self._record(measurement)
-        if answer is None or not len(answer) or (self._cap is None and self._nudge is None):
+        nudge = self._frozen.nudge
+        if answer is None or not len(answer) or (self._cap is None and nudge is None):
             return answer
         planned = self._controller.feedforward(measurement.index + len(measurement.pending), len(answer))
         if self._cap is not None:
             held = self._held if planned is None else self._held + planned
             feedback = answer - held
             np.maximum(self._asked, np.abs(feedback[0]), out=self._asked)
-            cap = self._cap if self._nudge is None else 0.0
+            cap = self._cap if nudge is None else 0.0
             answer = np.where(np.isfinite(answer), held + np.minimum(np.maximum(feedback, -cap), cap), answer)
-        return answer if self._nudge is None else answer + self._nudge
+        return answer if nudge is None else answer + nudge
 
     def _record(self, measurement: Measurement) -> None:
         index, forces = measurement.index, measurement.applied
@@ -107,21 +108,6 @@ class Monitored(Controller):
             if self._samples >= self._meter.length:
                 self._governor.measure()
                 next(self._steps)
-
-    def _watch_sensors(self) -> Iterator[None]:
-        while True:
-            yield
-            if (place := self._frozen.suspect()) is None:
-                continue
-            self._nudge, blocks = self._setup.nudges[place], 0
-            most = BLOCKS + self._settling if self._nudge is not None else _PAUSES[1]
-            while not self._frozen.has_changed(place, (blocks + 1) * self._block):
-                if blocks == most:
-                    raise self._frozen.fault(place, self._nudge is not None)
-                blocks += 1
-                yield
-            self._nudge = None
-            self._frozen.clear(place)
 
     def _watch(self) -> Iterator[None]:
         strikes, lengths = 0, 2
@@ -152,13 +138,12 @@ class Monitored(Controller):
                 self._cap, self._asked[:] = self._governor.cap() if self._is_gentle else None, 0
                 yield
                 is_capped |= self._cap is not None and bool((self._asked > self._cap).any())
-            record = self._history.last(cycle)
-            with np.errstate(invalid="ignore"):
-                swing = np.ptp(record.forces, axis=0) / 2 / limits.force
-                pace = np.abs(np.diff(record.forces, axis=0)).max(axis=0) / limits.change
-            is_saturated = is_capped or (swing > _AT_LIMIT).any() or ((pace > _AT_LIMIT) & (swing > 0)).any()
-            is_moving = self._meter.amplitude(record) > self._meter.rest_amplitude * 0.9 or (swing > _BUSY).any()
-            if self._stall.is_due(self._governor.mean_energy(), bool(is_moving), bool(is_saturated)):
+            forces, energy = self._history.last(cycle).forces, self._governor.mean_energy()
+            swing = np.ptp(forces, axis=0) / 2 / limits.force
+            pace = np.abs(np.diff(forces, axis=0)).max(axis=0) / limits.change
+            is_saturated = is_capped or max(swing.max(), pace.max()) > _AT_LIMIT
+            is_moving = energy > self._meter.rest_energy / 2 or swing.max() > _BUSY
+            if self._stall.is_due(energy, is_moving, is_saturated):
                 return
 
     def _wait(self, blocks: int, cap: Array | float) -> Blocks[None]:
