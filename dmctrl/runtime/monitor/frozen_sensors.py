@@ -58,7 +58,8 @@ class FrozenSensors:
         self._moving = np.array([_MOVING * _BAND * sensor.noise for sensor in sensors])
         self._bands = np.array([nudge.band if nudge else 0.0 for nudge in nudges])
         self._by_noise = [_noise_patience(sensor) for sensor in sensors]
-        self._by_motion = [max(block, 8) if nudge else math.inf for nudge in nudges]
+        # A point of a plucked string stays still for up to half of each cycle.
+        self._by_motion = [max(3 * block, 8) if nudge else math.inf for nudge in nudges]
         self._constant, self._still = np.zeros((2, len(sensors)), dtype=int)  # samples; the second within its band
         self._was_moving = np.zeros(len(sensors), dtype=bool)
         self.nudge: Array | None = None  # the force to add now

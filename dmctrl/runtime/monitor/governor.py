@@ -40,11 +40,16 @@ class Governor:
             self._baseline = max(self._baseline, energy)
         elif self._blocks < _WINDOW and energy < _GLITCH * self._baseline:
             self._baseline = max(meter.rest_energy, energy)
-        elif self._blocks > self._event_ends and energy > self._baseline:
+        elif self._blocks > self._event_ends and energy > min(self._baseline, 2 * spectra[0].sum()):
             forces = self._history.last(2 * meter.length).forces
             if meter.unexplained(spectra[0], spectra[-1], forces) > _EVENT * energy:
                 self._event_ends = self._blocks + _WINDOW
         self._blocks += 1
+
+    @property
+    def is_disturbed(self) -> bool:
+        """An event is passing through the meter."""
+        return self._event_ends > 0 and self._blocks <= self._event_ends + BLOCKS
 
     def mean_energy(self) -> float:
         """Over the last cycle."""

@@ -25,8 +25,10 @@ Blocks: TypeAlias = Generator[None, None, _Result]  # each yield waits for a blo
 
 _PAUSES = 18, 30, 60  # blocks. A pause goes on to the next length while the lines are not resolved
 _SPELL = 8  # blocks of feedback between the pauses
-_RESOLVED, _HOPELESS = 0.003, 0.03  # in `unsteadiness`
-_LOADED, _TRUST = 1.5, 9.0  # growth in a pause that shows a load; and the baseline then, over the energy
+_RESOLVED, _HOPELESS = 0.003, 0.03  # a pause's residual
+_LOADED, _DRIVEN = 1.5, 0.02  # growth in a pause that shows a load: at once, in energy; and at last, in a line
+_TRUST = 9.0  # the baseline under a load, over the energy
+_STRIKES = 3  # findings in a row that are against the feedback, where none is conclusive
 _AT_LIMIT, _BUSY = 0.98, 0.25  # of a limit
 
 
@@ -61,7 +63,7 @@ class Monitored(Controller):
         self._held = np.zeros(self._width)
         self._cap: Array | None = np.zeros(self._width) if setup.is_gentle else None
         self._asked = np.zeros(self._width)  # the largest since it was last looked at
-        self._samples, self._is_gentle = 0, setup.is_gentle
+        self._samples, self._strikes, self._is_gentle = 0, 0, setup.is_gentle
         self._steps, self._sensor_steps = self._watch(), self._frozen.watch()
 
     @property
@@ -110,24 +112,27 @@ class Monitored(Controller):
                 next(self._steps)
 
     def _watch(self) -> Iterator[None]:
-        strikes, lengths = 0, 2
+        lengths = 2
         while True:
             yield from self._regulate()
-            finding = yield from self._test(_PAUSES[:lengths])
-            verdict = finding.verdict
-            if verdict is Verdict.IDLES and not self._is_meant_to_damp(finding.lines[0].turn):
-                verdict = Verdict.UNCLEAR
-            strikes = strikes + 1 if verdict in (Verdict.SUSTAINS, Verdict.IDLES) else 0
-            if verdict is Verdict.FEEDS or strikes == 2:
-                raise diagnose(finding, self._setup.table, self._setup.channels)
-            if not strikes:
+            verdict = yield from self._test(_PAUSES[:lengths])
+            if verdict is not Verdict.SUSTAINS:
                 self._governor.raise_baseline(0.95)
-                lengths += self._stall.is_strict and verdict is Verdict.UNCLEAR
-            self._stall.tested(self._governor.mean_energy(), is_cleared=not strikes)
+                self._strikes = 0
+            lengths += self._stall.is_strict and verdict is Verdict.UNCLEAR
+            self._stall.tested(self._governor.mean_energy(), is_cleared=not self._strikes)
 
-    def _is_meant_to_damp(self, turn: float) -> bool:
+    def _is_strike(self, finding: Finding) -> bool:
+        """Raises Fault on the last one."""
+        if finding.verdict in (Verdict.DAMPS, Verdict.UNCLEAR):
+            return False
         table = self._setup.table
-        return self._setup.damped_modes[table.nearest(turn)]
+        if finding.verdict is Verdict.IDLES and not self._setup.damped_modes[table.nearest(finding.lines[0].turn)]:
+            return False
+        self._strikes += 1
+        if finding.is_conclusive or self._strikes == _STRIKES:
+            raise diagnose(finding, table, self._setup.channels)
+        return True
 
     def _regulate(self) -> Blocks[None]:
         """Until a test is due."""
@@ -143,7 +148,7 @@ class Monitored(Controller):
             pace = np.abs(np.diff(forces, axis=0)).max(axis=0) / limits.change
             is_saturated = is_capped or max(swing.max(), pace.max()) > _AT_LIMIT
             is_moving = energy > self._meter.rest_energy / 2 or swing.max() > _BUSY
-            if self._stall.is_due(energy, is_moving, is_saturated):
+            if self._stall.is_due(energy, is_moving and not self._governor.is_disturbed, is_saturated):
                 return
 
     def _wait(self, blocks: int, cap: Array | float) -> Blocks[None]:
@@ -154,7 +159,7 @@ class Monitored(Controller):
     def _errors(self, blocks: int) -> Array:
         return self._history.last(blocks * self._block).errors / self._ranges
 
-    def _test(self, pauses: Sequence[int]) -> Blocks[Finding]:
+    def _test(self, pauses: Sequence[int]) -> Blocks[Verdict]:
         table, governor, window = self._setup.table, self._governor, round(pauses[0] / on_off_test.PAUSE)
         before, pushed = self._errors(window), self._history.last(window * self._block).forces.copy()
         if not self._is_gentle:  # it may be holding the rig aside
@@ -165,18 +170,29 @@ class Monitored(Controller):
             yield from self._wait(pause - waited, 0)
             waited, first = pause, self._errors(pause)
             if governor.mean_energy() > _LOADED * free_energy:
-                self._stall.is_strict = False
-                governor.raise_baseline(_TRUST)
-                return Finding(Verdict.UNCLEAR, [])
-            if pause == pauses[0] and (died := on_off_test.has_died(before, pushed, first, table)):
-                return died
-            if (unsteadiness := on_off_test.unsteadiness(first, table)) < _RESOLVED:
+                self._trust()
+                return Verdict.UNCLEAR
+            if pause == pauses[0] and self._is_strike(on_off_test.judge_pause(before, pushed, first, table)):
+                return Verdict.SUSTAINS
+            if (steadiness := on_off_test.steadiness(first, table)).residual < _RESOLVED:
                 break
-        if unsteadiness > _HOPELESS:
-            return Finding(Verdict.UNCLEAR, [])
-        cap, self._asked[:] = governor.test_cap(_SPELL * self._block), 0
+        finding = Finding(Verdict.UNCLEAR, [])
+        while steadiness.residual < _HOPELESS and self._is_strike(finding := (yield from self._spell(waited))):
+            pass
+        if max(steadiness.rise, 3 * steadiness.residual) > _DRIVEN:
+            self._trust()
+        return finding.verdict
+
+    def _trust(self) -> None:
+        """The motion is not free even with no force, so there is a load, and feedback needs room to work against it."""
+        self._stall.loaded(_TRUST * self._governor.mean_energy())
+        self._governor.raise_baseline(_TRUST)
+
+    def _spell(self, pause: int) -> Blocks[Finding]:
+        """After a pause of so many blocks: feedback, and then another pause."""
+        first, cap, self._asked[:] = self._errors(pause), self._governor.test_cap(_SPELL * self._block), 0
         yield from self._wait(_SPELL, cap)
-        gain = min(float(np.linalg.norm(np.minimum(cap, self._asked)) / (np.linalg.norm(self._asked) + 1e-300)), 1.0)
-        yield from self._wait(self._settling + waited, 0)
-        between = self._history.last((_SPELL + self._settling + waited) * self._block).forces[: -waited * self._block]
-        return on_off_test.judge(first, between - self._held, self._errors(waited), table, gain)
+        gain = float(np.linalg.norm(np.minimum(cap, self._asked)) / (np.linalg.norm(self._asked) + 1e-300))
+        yield from self._wait(self._settling + pause, 0)
+        between = self._history.last((_SPELL + self._settling + pause) * self._block).forces[: -pause * self._block]
+        return on_off_test.judge(first, between - self._held, self._errors(pause), self._setup.table, gain)

@@ -21,8 +21,9 @@ _PADDING = 8
 _ABOVE_NOISE = 50  # a line's power, over that of the lower quartile
 _MOST_LINES, _WEAKEST = 6, 0.003  # and a line's energy, over the strongest one's
 _SIGNIFICANT, _LEAST_STEP = 8.0, 0.002  # a step over the fit's rms residual; and in itself
-_PLAUSIBLE = 4.0  # a step over what the model says that the force can do
+_PLAUSIBLE = 4.0  # a change over what the model says that the force can do
 _IDLE = 0.1  # likewise
+_CONCLUSIVE, _CONCLUSIVE_RESIDUAL, _CONCLUSIVE_CHANGE = 30.0, 0.004, 2.0  # those bounds, for one spell to be enough
 _DIES = 0.1
 
 
@@ -47,6 +48,7 @@ class Line(NamedTuple):
 class Finding(NamedTuple):
     verdict: Verdict
     lines: list[Line]  # first the one that has most of the force
+    is_conclusive: bool = False  # or else chance may have done it, and it must come again
 
 
 def _window(length: int) -> Array:
@@ -63,7 +65,9 @@ def _peaks(values: Array, table: ModalTable, is_weighted: bool = True) -> Array:
     length = fft.next_fast_len(_PADDING * len(values), real=True)
     turns = 2 * np.pi * np.fft.rfftfreq(length)
     power = (np.abs(np.fft.rfft(_centred(values) * _window(len(values))[:, None], length, axis=0)) ** 2).sum(axis=1)
-    is_peak = (power[1:-1] > np.maximum(power[:-2], _ABOVE_NOISE * np.quantile(power, 0.25))) & (power[1:-1] >= power[2:])
+    is_peak = (power[1:-1] > np.maximum(power[:-2], _ABOVE_NOISE * np.quantile(power, 0.25))) & (
+        power[1:-1] >= power[2:]
+    )
     bins = np.flatnonzero(is_peak & (turns[1:-1] > table.lowest_turn))
     below, at, above = (np.log(power[bins + shift] + 1e-300) for shift in range(3))
     energies = power[bins + 1] * (table.weight(turns[bins + 1]) if is_weighted else 1)
@@ -83,22 +87,29 @@ def _levels(amplitudes: Complex) -> Array:
     return np.log(np.linalg.norm(amplitudes, axis=1) + 1e-300)
 
 
-def unsteadiness(pause: Array, table: ModalTable) -> float:
-    """How far the strongest line is from a free decay: the rms residual of its logarithm about a straight line."""
+class Steadiness(NamedTuple):
+    """Of the logarithm of the strongest line's amplitude in a pause."""
+
+    residual: float  # rms, about a straight line
+    rise: float  # the largest. A free vibration has none
+
+
+def steadiness(pause: Array, table: ModalTable) -> Steadiness:
     if not len(turns := _peaks(pause, table)):
-        return 0.0
+        return Steadiness(0.0, 0.0)
     times, amplitudes = _follow(pause, turns[0])
     levels = _levels(amplitudes)
-    return float(np.std(levels - np.polyval(np.polyfit(times, levels, 1), times)))
+    residuals = levels - np.polyval(np.polyfit(times, levels, 1), times)
+    return Steadiness(float(residuals.std()), float((levels - np.minimum.accumulate(levels)).max()))
 
 
-def has_died(errors: Array, forces: Array, pause: Array, table: ModalTable) -> Finding | None:
-    """`errors` and `forces` are those of one window, just before the pause."""
+def judge_pause(errors: Array, forces: Array, pause: Array, table: ModalTable) -> Finding:
+    """Whether a line dies in the pause. `errors` and `forces` are those of one window, just before it."""
     for turn in _peaks(forces, table, is_weighted=False)[:1]:
         before = _window(len(errors)) @ (_centred(errors) * np.exp(-1j * turn * np.arange(len(errors)))[:, None])
         if np.linalg.norm(_follow(pause, turn)[1][-1]) < _DIES * np.linalg.norm(before):
             return Finding(Verdict.SUSTAINS, [Line(turn, before, 0j * forces[0], 0.0, 0.0, 0.0, 0.0)])
-    return None
+    return Finding(Verdict.UNCLEAR, [])
 
 
 def _line(turn: float, first: Array, forces: Array, second: Array, table: ModalTable) -> Line:
@@ -120,19 +131,20 @@ def judge(first: Array, forces: Array, second: Array, table: ModalTable, gain: f
     """
     lines = [_line(turn, first, forces, second, table) for turn in _peaks(second, table)]
     lines.sort(key=lambda line: -float(np.linalg.norm(line.pushes * table.drive(np.array([line.turn]))[0])))
-    if not lines or any(abs(line.step) > _PLAUSIBLE * line.reach + _error(line) for line in lines):
+    if not lines or not _are_within(lines, _PLAUSIBLE):
         return Finding(Verdict.UNCLEAR, lines)
-    line, verdict = lines[0], Verdict.UNCLEAR
-    natural = float(table.decay(line.turn))
-    is_free = -line.slope > natural / 4 and -line.slope * len(first) > _error(line)
-    if line.step > _error(line) and line.step > line.slope * len(forces):
-        verdict = Verdict.FEEDS if line.step > gain * max(natural, -line.slope) * len(forces) / 2 else Verdict.IDLES
-    elif is_free and _error(line) / 2 - line.step < _IDLE * line.reach:
-        verdict = Verdict.IDLES
-    elif line.step < -_error(line):
-        verdict = Verdict.DAMPS
-    return Finding(verdict, lines)
+    line = lines[0]
+    natural, error = float(table.decay(line.turn)), max(_SIGNIFICANT * line.residual, _LEAST_STEP)
+    is_free = -line.slope > natural / 4 and -line.slope * len(first) > error / 2
+    has_risen = line.step + line.slope * (len(first) + len(forces)) > max(error, line.step / 2)
+    least_feed = max(error, line.slope * len(forces), gain * max(natural, -line.slope) * len(forces) / 2)
+    if line.step > least_feed and (is_free or has_risen):
+        is_clean = line.residual < min(line.step / _CONCLUSIVE, _CONCLUSIVE_RESIDUAL) and line.slope < 0
+        return Finding(Verdict.FEEDS, lines, is_clean and _are_within(lines, _CONCLUSIVE_CHANGE))
+    if is_free and error / 2 - line.step < _IDLE * line.reach:
+        return Finding(Verdict.IDLES, lines)
+    return Finding(Verdict.DAMPS if line.step < -error else Verdict.UNCLEAR, lines)
 
 
-def _error(line: Line) -> float:
-    return max(_SIGNIFICANT * line.residual, _LEAST_STEP)
+def _are_within(lines: list[Line], factor: float) -> bool:
+    return all(abs(np.expm1(line.step)) < factor * line.reach + 3 * line.residual + _LEAST_STEP for line in lines)

@@ -37,6 +37,10 @@ class StallDetector:
         has_grown = self._rises >= _RISES and energy > _GROWTH * max(self._before_rising, self._tested_energy)
         return has_grown or self._stalled >= self._patience or self._since_low >= _SLOW * self._patience
 
+    def loaded(self, energy: float) -> None:
+        """A load has shown itself, which may take the rig as far as `energy`."""
+        self.is_strict, self._tested_energy = False, max(self._tested_energy, energy)
+
     def tested(self, energy: float, is_cleared: bool) -> None:
         """A test costs some damping, so each one that feedback passes puts the next further off."""
         self._patience *= _BACKOFF if is_cleared else 1
