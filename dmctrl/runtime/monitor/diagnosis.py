@@ -62,9 +62,9 @@ def diagnose(finding: Finding, table: ModalTable, channels: Channels) -> Fault:
 
 def _frequency_ratio(turns: Array, table: ModalTable) -> tuple[float, list[int]]:
     """The factor that takes the model's frequencies nearest to these, and the mode that each one then is."""
-    ratios = turns[0] / table.turns[:, None]
-    misfits = np.abs(np.log(turns[:, None, None] / (ratios * table.turns))).min(axis=2).mean(axis=0)
-    ratio = float(ratios[(misfits + 0.05 * np.abs(np.log(ratios[:, 0]))).argmin(), 0])
+    ratios = (turns[:, None] / table.turns).ravel()
+    misfits = np.abs(np.log(turns[:, None, None] / np.outer(ratios, table.turns))).min(axis=2).mean(axis=0)
+    ratio = float(ratios[(misfits + 0.03 * np.abs(np.log(ratios))).argmin()])
     return ratio, [table.nearest(turn / ratio) for turn in turns]
 
 
@@ -104,7 +104,7 @@ def _of_actuators(lines: list[Line], modes: list[int], table: ModalTable, names:
         np.linalg.lstsq(table.shapes[mode, :, None], line.shape)[0] for line, mode in zip(lines, modes, strict=True)
     ]
     shares = table.drives[modes] * np.array([line.pushes for line in lines]) / np.array(amplitudes)
-    steps, errors = np.array([(line.step, line.residual + 0.05 * line.reach + 1e-4) for line in lines]).T
+    steps, errors = np.array([(line.step, line.error + 0.05 * line.reach) for line in lines]).T
 
     def misfit(gains: Array) -> float:
         return float(np.linalg.norm((np.log(np.abs(1 + shares @ gains)) - steps) / errors))

@@ -22,7 +22,7 @@ class Governor:
 
     def __init__(self, meter: EnergyMeter, history: History, delay: int) -> None:
         self._meter, self._history, self._horizon = meter, history, _HORIZON * meter.length / _WINDOW + delay
-        self._spectra = deque([np.zeros(meter.length // 2 + 1)] * (_WINDOW + 1), _WINDOW + 1)
+        self._spectra: deque[Array] = deque(maxlen=_WINDOW + 1)
         self.energies = deque([0.0], BLOCKS)
         self._baseline, self._has_heard = meter.rest_energy, False
         self._blocks, self._event_ends = 0, 0
@@ -40,7 +40,7 @@ class Governor:
             self._baseline = max(self._baseline, energy)
         elif self._blocks < _WINDOW and energy < _GLITCH * self._baseline:
             self._baseline = max(meter.rest_energy, energy)
-        elif self._blocks > self._event_ends and energy > min(self._baseline, 2 * spectra[0].sum()):
+        elif self._blocks > self._event_ends and energy > min(1.05 * self._baseline, 2 * spectra[0].sum()):
             forces = self._history.last(2 * meter.length).forces
             if meter.unexplained(spectra[0], spectra[-1], forces) > _EVENT * energy:
                 self._event_ends = self._blocks + _WINDOW

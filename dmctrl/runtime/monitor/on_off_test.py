@@ -43,11 +43,17 @@ class Line(NamedTuple):
     slope: float  # of that logarithm, a period
     residual: float
     reach: float  # the step that those forces would make if they were all in phase
+    energy: float
+
+    @property
+    def error(self) -> float:
+        """A smaller step means nothing."""
+        return max(_SIGNIFICANT * self.residual, _LEAST_STEP)
 
 
 class Finding(NamedTuple):
     verdict: Verdict
-    lines: list[Line]  # first the one that has most of the force
+    lines: list[Line]  # first the one that was judged
     is_conclusive: bool = False  # or else chance may have done it, and it must come again
 
 
@@ -108,7 +114,7 @@ def judge_pause(errors: Array, forces: Array, pause: Array, table: ModalTable) -
     for turn in _peaks(forces, table, is_weighted=False)[:1]:
         before = _window(len(errors)) @ (_centred(errors) * np.exp(-1j * turn * np.arange(len(errors)))[:, None])
         if np.linalg.norm(_follow(pause, turn)[1][-1]) < _DIES * np.linalg.norm(before):
-            return Finding(Verdict.SUSTAINS, [Line(turn, before, 0j * forces[0], 0.0, 0.0, 0.0, 0.0)])
+            return Finding(Verdict.SUSTAINS, [Line(turn, before, 0j * forces[0], 0.0, 0.0, 0.0, 0.0, 0.0)])
     return Finding(Verdict.UNCLEAR, [])
 
 
@@ -120,8 +126,9 @@ def _line(turn: float, first: Array, forces: Array, second: Array, table: ModalT
     shape = before[-1] * np.exp(1j * turn * len(first) + fit[1] * (len(first) + len(forces) / 2 - times[-1]))
     pushes = np.exp(-1j * turn * np.arange(len(forces))) @ forces
     at = np.array([turn])
-    reach = table.drive(at)[0] @ np.abs(pushes) / (np.sqrt(table.weight(at)[0]) * np.linalg.norm(shape) + 1e-300)
-    return Line(turn, shape, pushes, fit[2], fit[1], float(np.std(levels - basis @ fit)), float(reach))
+    energy = table.weight(at)[0] * np.linalg.norm(shape) ** 2
+    reach = table.drive(at)[0] @ np.abs(pushes) / np.sqrt(energy + 1e-300)
+    return Line(turn, shape, pushes, fit[2], fit[1], float(np.std(levels - basis @ fit)), reach, energy)
 
 
 def judge(first: Array, forces: Array, second: Array, table: ModalTable, gain: float) -> Finding:
@@ -133,15 +140,20 @@ def judge(first: Array, forces: Array, second: Array, table: ModalTable, gain: f
     lines.sort(key=lambda line: -float(np.linalg.norm(line.pushes * table.drive(np.array([line.turn]))[0])))
     if not lines or not _are_within(lines, _PLAUSIBLE):
         return Finding(Verdict.UNCLEAR, lines)
+
+    def is_free(line: Line) -> bool:
+        return bool(-line.slope > table.decay(line.turn) / 4 and -line.slope * len(first) > line.error / 2)
+
+    if is_free(lines[0]) and sum(line.energy * line.step for line in lines) > 0:  # it may damp one and feed another
+        lines.sort(key=lambda line: -line.energy * (line.step - line.error))
     line = lines[0]
-    natural, error = float(table.decay(line.turn)), max(_SIGNIFICANT * line.residual, _LEAST_STEP)
-    is_free = -line.slope > natural / 4 and -line.slope * len(first) > error / 2
+    natural, error = float(table.decay(line.turn)), line.error
     has_risen = line.step + line.slope * (len(first) + len(forces)) > max(error, line.step / 2)
     least_feed = max(error, line.slope * len(forces), gain * max(natural, -line.slope) * len(forces) / 2)
-    if line.step > least_feed and (is_free or has_risen):
+    if line.step > least_feed and (is_free(line) or has_risen):
         is_clean = line.residual < min(line.step / _CONCLUSIVE, _CONCLUSIVE_RESIDUAL) and line.slope < 0
         return Finding(Verdict.FEEDS, lines, is_clean and _are_within(lines, _CONCLUSIVE_CHANGE))
-    if is_free and error / 2 - line.step < _IDLE * line.reach:
+    if is_free(line) and error / 2 - line.step < _IDLE * line.reach:
         return Finding(Verdict.IDLES, lines)
     return Finding(Verdict.DAMPS if line.step < -error else Verdict.UNCLEAR, lines)
 
