@@ -23,4 +23,4 @@ plan:
 control:
   type: mpc
   horizon: 30
-  cost: {type: displacement, a: 1, c: 10}
+  cost: {type: displacement, a: 1, c: 100}
