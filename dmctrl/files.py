@@ -7,27 +7,20 @@ import math
 import os
 import re
 import secrets
-import shutil
+import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from io import BufferedRandom
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 from dmctrl.errors import InputError, printable, quoted
+from dmctrl.receipts import Writer
 from dmctrl.types import Array, StrPath
 
 _CSV_BLOCK_VALUES = 100_000
-# The endings of files that hold someone's work. One is replaced only by a file of its own kind.
-_KINDS = {
-    "rig file": (".yaml", ".yml"),
-    "log": (".mcap",),
-    "plan or simulation": (".npz",),
-    "table": (".csv", ".tsv", ".txt", ".dat"),
-    "recording": (".mat", ".lvm", ".wav", ".uff", ".unv", ".npy"),
-    "program": (".py", ".c", ".h", ".ino"),
-}
 _WRITE_FAILURES = {
     errno.ENOSPC: "the disk is full. Free some space, or write to another disk.",
     errno.EDQUOT: "your disk quota is used up. Free some space, or write to another disk.",
@@ -79,10 +72,10 @@ def cannot_write(path: StrPath, error: OSError) -> InputError:
     return InputError(f"{path}: cannot write here: {cause}")
 
 
-def check_output(path: StrPath, *others: StrPath | None, ending: str | None = None) -> None:
+def check_output(path: StrPath, *others: StrPath | None, writer: Writer | None = None) -> None:
     """Refuse, before any long work, an output path that cannot work or that is one of the job's other files.
 
-    `ending` is the usual one for the output. With it, an existing file of another kind is refused too.
+    With a `writer`, a file that it did not write is refused too, unless that file is empty.
     """
     try:
         target = Path(os.path.realpath(path))  # unlike Path.resolve, it takes a loop of links
@@ -98,9 +91,30 @@ def check_output(path: StrPath, *others: StrPath | None, ending: str | None = No
         raise _not_a_path(path) from None
     if any(other is not None and _is_same(other, target) for other in others):
         raise InputError(f"{path}: the command also uses this file, and would overwrite it. Choose another name.")
-    for kind, endings in _KINDS.items():
-        if ending and ending not in endings and target.suffix.lower() in endings and target.exists():
-            raise InputError(f"{path}: this {kind} would be lost. Choose a name that ends in {ending}.")
+    if writer and target.exists() and target.stat().st_size and not writer.wrote(target):
+        raise InputError(
+            f"{path}: this file would be lost, and is not known as an unchanged output of 'dmctrl {writer.command}'. "
+            "Choose another name, or remove the file first."
+        )
+
+
+def check_log(path: StrPath, *others: StrPath | None) -> None:
+    """The recorder moves an earlier log aside, and must not move any other file."""
+    check_output(path, *others, writer=Writer("run", _is_log))
+
+
+def _is_log(path: Path) -> bool:
+    if path.suffix.lower() == ".mcap":
+        return True
+    with open_input(path, "earlier file") as stream:
+        return stream.read(5) == b"\x89MCAP"
+
+
+def npz_entries(path: Path) -> set[str]:
+    """The names in an .npz file. Any other file has none."""
+    with suppress(zipfile.BadZipFile, OSError, ValueError, NotImplementedError), zipfile.ZipFile(path) as archive:
+        return {name.removesuffix(".npy") for name in archive.namelist()}
+    return set()
 
 
 def _is_same(path: StrPath, target: Path) -> bool:
@@ -112,18 +126,23 @@ def _is_same(path: StrPath, target: Path) -> bool:
 
 
 @contextmanager
-def write_whole(path: StrPath, ending: str | None = None) -> Iterator[BinaryIO]:
-    """Write beside `path` and rename at the end, so that the file appears whole or not at all."""
-    check_output(path, ending=ending)
+def write_whole(path: StrPath, writer: Writer | None = None) -> Iterator[BinaryIO]:
+    """Write beside `path` and rename at the end, so that the file appears whole or not at all.
+
+    Only a cache, which holds nobody's work, goes without a `writer`.
+    """
+    check_output(path, writer=writer)
     target = Path(path).resolve()
     partial = target.with_name(f".dmctrl-{secrets.token_hex(6)}.part")
     try:
-        with partial.open("xb") as stream:
-            with suppress(OSError):  # there is no earlier file, or the disk keeps no permissions
-                shutil.copymode(target, partial)
+        with _scratch(partial) as stream:
+            with suppress(OSError, NotImplementedError, TypeError):  # no earlier file, or no permissions on this disk
+                os.chmod(stream.fileno(), target.stat().st_mode)  # noqa: PTH101 (it may have no name yet)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
+            if writer:
+                writer.sign(stream)
         partial.replace(target)
     except OSError as error:
         raise cannot_write(path, error) from None
@@ -137,19 +156,35 @@ def write_whole(path: StrPath, ending: str | None = None) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
+@contextmanager
+def _scratch(path: Path) -> Iterator[BufferedRandom]:
+    """A new file. On Linux it gets its name only when it is whole, so that not even SIGKILL leaves a part behind."""
+    with ExitStack() as cleanup:
+        try:
+            descriptors = os.open("/proc/self/fd", os.O_RDONLY)
+            cleanup.callback(os.close, descriptors)
+            nameless = os.open(path.parent, os.O_TMPFILE | os.O_RDWR, 0o666)
+        except (OSError, AttributeError):  # another system, or a disk that cannot
+            nameless = None
+        with path.open("x+b") if nameless is None else os.fdopen(nameless, "r+b") as stream:
+            yield stream
+            if nameless is not None:
+                os.link(str(nameless), path, src_dir_fd=descriptors)
+
+
 def text_cell(text: str) -> str:
     """Text for a CSV file, on one line and marked so that no spreadsheet runs it as a formula."""
     text = printable(" ".join(text.splitlines()))
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def write_csv(path: StrPath, columns: Mapping[str, Array]) -> None:
+def write_csv(path: StrPath, columns: Mapping[str, Array], writer: Writer) -> None:
     """One header row, then numbers that read back exactly. NaN, an unknown value, is an empty cell."""
     table = np.column_stack(list(columns.values())) + 0.0  # adding zero turns -0.0 into 0.0
     rows = _CSV_BLOCK_VALUES // table.shape[1] + 1
-    with write_whole(path, ".csv") as stream:
-        writer = csv.writer(codecs.getwriter("utf-8")(stream), lineterminator="\n")
-        writer.writerow(map(text_cell, columns))
+    with write_whole(path, writer) as stream:
+        lines = csv.writer(codecs.getwriter("utf-8")(stream), lineterminator="\n")
+        lines.writerow(map(text_cell, columns))
         for start in range(0, len(table), rows):
             block = table[start : start + rows].tolist()
-            writer.writerows(["" if math.isnan(value) else value for value in row] for row in block)
+            lines.writerows(["" if math.isnan(value) else value for value in row] for row in block)

@@ -13,6 +13,7 @@ from rosbags.highlevel import AnyReader, AnyReaderError
 
 import dmctrl
 from dmctrl.files import write_csv
+from dmctrl.receipts import Writer
 from dmctrl.report.animation import frame_times
 from dmctrl.report.plots import draw
 from dmctrl.report.series import series_of
@@ -115,7 +116,7 @@ def test_long_and_unprintable_names_stay_text_and_legends_hide_no_curve():
     plan.save(latin := "caf\udce9\x1b.npz")  # as Python holds a name that is not UTF-8
     dmctrl.plot([latin, plan], "both.svg")
     assert r"caf\udce9\x1b.npz" in Path("both.svg").read_text(encoding="utf-8")
-    write_csv("names.csv", dict.fromkeys(["=cmd", "@a", "u\n+1"], plan.t))
+    write_csv("names.csv", dict.fromkeys(["=cmd", "@a", "u\n+1"], plan.t), Writer("test"))
     assert Path("names.csv").read_text().startswith("'=cmd,'@a,u +1\n")
 
 

@@ -3,10 +3,12 @@
 import contextlib
 import fcntl
 import io
+import itertools
 import json
 import os
 import random
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -18,9 +20,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from scipy.io import savemat
 
 import dmctrl
 from dmctrl.files import cannot_write
+from dmctrl.receipts import Writer
 from dmctrl.report.pictures import save_picture
 from dmctrl.rig.file.copying import write_changed
 from dmctrl.rig.sweeps.sweep_files import write_table
@@ -35,16 +39,17 @@ def made():
     return SimpleNamespace(rig=rig, plan=plan, log=log, one_chart=one_chart, form=dmctrl.port_hamiltonian(rig))
 
 
+TEST = Writer("test")
 SAVES = {
     "plan.npz": lambda made, path: made.plan.save(path),
     "plan.csv": lambda made, path: made.plan.save_csv(path),
     "export.csv": lambda made, path: made.log.save_csv(path),
-    "figure.png": lambda made, path: save_picture(Figure, path),
+    "figure.png": lambda made, path: save_picture(Figure, path, TEST),
     "run.gif": lambda made, path: dmctrl.plot(made.one_chart, path),
     "run.html": lambda made, path: dmctrl.plot(made.one_chart, path),
     "matrices.mat": lambda made, path: made.form.save(path),
     "matrices.npz": lambda made, path: made.form.save(path),
-    "fitted.yaml": lambda made, path: write_changed(made.rig, {("model", "parameters", "N"): 9}, path, "Fitted."),
+    "fitted.yaml": lambda made, path: write_changed(made.rig, {("model", "parameters", "N"): 9}, path, "Fitted.", TEST),
     "sweep.csv": lambda made, path: write_table(path, [{"case": number} for number in range(50)]),
 }
 
@@ -75,27 +80,36 @@ def contents():
     return {path.name: path.read_bytes() for path in Path().iterdir()}
 
 
+@pytest.mark.parametrize("has_nameless_files", [True, False])
 @pytest.mark.parametrize("name", SAVES)
-def test_no_room_and_ctrl_c_leave_the_earlier_file(made, name):
+def test_no_room_and_ctrl_c_leave_the_earlier_file(made, name, has_nameless_files, monkeypatch):
+    if not has_nameless_files:
+        monkeypatch.delattr(os, "O_TMPFILE")
     SAVES[name](made, name)
-    Path(name).write_bytes(earlier := Path(name).read_bytes() + b"earlier")
+    earlier, inode = Path(name).read_bytes(), Path(name).stat().st_ino
     with pytest.raises(dmctrl.InputError, match=f"{name}: cannot write.*another disk"), files_of_at_most(100):
         SAVES[name](made, name)
-    assert contents() == {name: earlier}
+    assert (contents(), Path(name).stat().st_ino) == ({name: earlier}, inode)
     with pytest.raises(KeyboardInterrupt), signal_at_the_first_write(signal.SIGINT):
         SAVES[name](made, name)
-    assert contents() == {name: earlier}
+    assert (contents(), Path(name).stat().st_ino) == ({name: earlier}, inode)
 
 
-def test_sigterm_while_a_command_saves_leaves_the_earlier_file():
-    Path("plan.npz").write_text("earlier")
+@pytest.mark.parametrize(
+    ("number", "has_nameless_files", "code"),
+    [(signal.SIGTERM, False, 143), (signal.SIGHUP, False, 143), (signal.SIGHUP, True, 143), (signal.SIGKILL, True, -9)],
+)
+def test_a_signal_while_a_command_saves_leaves_only_the_earlier_file(made, number, has_nameless_files, code):
+    made.plan.save("plan.npz")
+    earlier = contents()
     script = f"""
 import fcntl, os, dmctrl.cli.main
-fcntl.fcntl(folder := os.open(".", os.O_RDONLY), fcntl.F_SETSIG, {signal.SIGTERM:d})
+{"" if has_nameless_files else "del os.O_TMPFILE"}
+fcntl.fcntl(folder := os.open(".", os.O_RDONLY), fcntl.F_SETSIG, {number:d})
 fcntl.fcntl(folder, fcntl.F_NOTIFY, fcntl.DN_MODIFY)
 dmctrl.cli.main.main()"""
     done = subprocess.run([sys.executable, "-c", script, "plan", "paper_sim2", "-o", "plan.npz"], capture_output=True)
-    assert (done.returncode, done.stderr, contents()) == (143, b"", {"plan.npz": b"earlier"})
+    assert (done.returncode, done.stderr, contents()) == (code, b"", earlier)
 
 
 def test_a_full_disk_is_named():
@@ -178,13 +192,80 @@ def test_a_plan_with_any_entry_damaged_loads_or_gives_a_message(entries):
         ("matrices lab_string -o", "measured.mat"),
         ("matrices lab_string -o", "plan.npz"),
         ("firmware build arduino -o", "board.c"),
+        ("firmware build arduino -o", "thesis.zip"),
+        ("firmware build uno -o", "bootloader.hex"),
+        ("tune lab_string -o", "rig.yaml"),
+        ("identify run.mcap --rig lab_string -o", "rig.yaml"),
+        ("export run.mcap -o", "measured.csv"),
+        ("export run.mcap -o", "notes"),
+        ("plan paper_sim2 -o new.npz --csv", "measured.csv"),
+        ("plan paper_sim2 -o", "own.npz"),
+        ("plot run.mcap -o", "index.html"),
+        ("check lab_string --plot", "paper.pdf"),
+        ("identify run.mcap --plot", "photo.png"),
+        ("sweep lab_string --vary sim.seed=1,2 --duration 0.01 -o new.csv --plot", "photo.png"),
+        ("run lab_string --duration 0.01 --log", "notes.md"),
     ],
 )
-def test_an_output_never_replaces_a_file_of_another_kind(command, victim):
+def test_an_output_never_replaces_a_users_file(command, victim):
     Path(victim).write_text("a day's work")
     done = cli(*command.split(), victim)
     assert (done.returncode, "would be lost" in done.stderr) == (2, True)
     assert contents() == {victim: b"a day's work"}
+
+
+@pytest.mark.parametrize("name", SAVES)
+def test_an_output_replaces_its_own_earlier_file_until_that_is_edited(made, name):
+    SAVES[name](made, name)
+    SAVES[name](made, name)
+    if name.endswith(".npz"):
+        with np.load(name) as stored:
+            entries = dict(stored)
+        np.savez(name, **entries, measured=[1.0])
+    elif name.endswith(".mat"):
+        with Path(name).open("r+b") as stream:
+            stream.seek(0, os.SEEK_END)
+            savemat(stream, {"measured": [1.0]})
+    else:
+        Path(name).write_bytes(Path(name).read_bytes() + b"# checked\n")
+    edited = contents()
+    with pytest.raises(dmctrl.InputError, match=f"^{name}: this file would be lost"):
+        SAVES[name](made, name)
+    assert contents() == edited
+
+
+def test_no_command_replaces_the_output_of_another(made):
+    archives = [made.plan.save, dmctrl.simulate(made.rig).save, made.form.save]
+    pictures = [
+        lambda path: dmctrl.plot(made.one_chart, path),
+        lambda path: dmctrl.check(dmctrl.load_rig(made.rig, {"control": None, "sensors": None}), plot=path),
+    ]
+    for name, saves in {"a.npz": archives, "a.csv": [made.plan.save_csv, made.log.save_csv], "a.svg": pictures}.items():
+        for first, second in itertools.permutations(saves, 2):
+            first(name)
+            earlier = contents()
+            with pytest.raises(dmctrl.InputError, match="would be lost"):
+                second(name)
+            assert contents() == earlier
+            Path(name).unlink()
+
+
+def test_a_plan_from_another_computer_may_be_planned_again(made):
+    shutil.copy(Path(__file__).parent / "fixtures" / "plan-1.npz", "plan.npz")
+    made.plan.save("plan.npz")
+    assert dmctrl.load_plan("plan.npz").cost == made.plan.cost
+
+
+def test_the_demo_does_not_replace_a_plan_in_its_folder(made):
+    made.plan.save("plan.npz")
+    earlier, done = contents(), cli("demo", "-o", ".")
+    assert (done.returncode, "would be lost" in done.stderr, contents()) == (2, True, earlier)
+
+
+def test_the_simulator_leaves_a_link_to_an_unplugged_board():
+    Path("board").symlink_to("unplugged/ttyUSB0")
+    done = cli("sim", "paper_sim2", "--link", "board", "--duration", 0.1)
+    assert (done.returncode, Path("board").readlink().name) == (2, "ttyUSB0")
 
 
 def test_a_plans_table_never_replaces_one_that_the_rig_reads():

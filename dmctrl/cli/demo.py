@@ -1,4 +1,6 @@
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,18 +29,28 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Plan the paper's Simulation II, then replay and track it against the simulator."""
-    from dmctrl.files import cannot_write
+    from dmctrl.files import cannot_write, check_output
+    from dmctrl.receipts import Writer
 
     try:
         output.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise cannot_write(output, error) from None
+    writer = Writer("demo")
+    for name in ("plan.npz", "plan.csv", "plan.png", "replay.png", "mpc.png"):
+        check_output(output / name, writer=writer)
+
+    def write(name: str, save: Callable[[Path], None]) -> None:
+        """As the command that `save` belongs to, and then as the demo too."""
+        save(output / name)
+        with (output / name).open("rb") as stream:
+            writer.sign(stream)
 
     say(as_json, "1. Plan: bring the paper's string to rest in 2 s, with an actuator beside each end.")
     rig = dmctrl.load_rig(_RIG)
     made = dmctrl.plan(rig)
-    made.save(output / "plan.npz")
-    made.save_csv(output / "plan.csv")
+    write("plan.npz", made.save)
+    write("plan.csv", made.save_csv)
     planned, lines = plan.describe(made)
     say(as_json, *(f"   {line}" for line in lines))
     values: dict[str, Any] = {"plan": planned, "output": str(output)}
@@ -61,5 +73,5 @@ def demo(
 
     with progress_line("drawing"):
         for name in ("plan.npz", "replay.mcap", "mpc.mcap"):
-            dmctrl.plot(output / name, (output / name).with_suffix(".png"))
+            write(f"{Path(name).stem}.png", partial(dmctrl.plot, output / name))
     report(as_json, values, f"The plan, the logs and the plots (plan.png, replay.png, mpc.png) are in {output}.")

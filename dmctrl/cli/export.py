@@ -15,9 +15,9 @@ def export(
 ) -> None:
     """Write a log as CSV, one row a sample."""
     from dmctrl.files import check_output
-    from dmctrl.runtime.log_reader import cut_warnings, read_log
+    from dmctrl.runtime.log_reader import EXPORT, cut_warnings, read_log
 
-    check_output(output, log, ending=".csv")
+    check_output(output, log, writer=EXPORT)
     with progress_line("exporting") as progress:
         loaded = read_log(log, progress=progress)
         loaded.save_csv(output)

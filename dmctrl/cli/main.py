@@ -98,6 +98,8 @@ def main() -> None:
     logging.basicConfig(format="warning: %(message)s")
     # Unwind as for Ctrl-C, so that no partial file stays behind. A run installs its own handlers.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(Exit.TERMINATED))
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup leaves it
+        signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))
     try:
         code = app(prog_name="dmctrl", standalone_mode=False) or Exit.DONE
     except InputError as error:

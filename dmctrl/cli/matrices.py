@@ -17,9 +17,10 @@ def matrices(
 ) -> None:
     """Write the model as a sparse port-Hamiltonian system: J, R, Q and B."""
     from dmctrl.files import check_output
+    from dmctrl.mechanics.port_hamiltonian import MATRICES_FILE
 
     loaded = load(rig, settings)
-    check_output(output, loaded.source.path)
+    check_output(output, loaded.source.path, writer=MATRICES_FILE)
     system = dmctrl.port_hamiltonian(loaded, form)
     system.save(output)
     (states, inputs), name = system.B.shape, system.meta["form"]

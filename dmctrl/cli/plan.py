@@ -19,12 +19,13 @@ def plan(
 ) -> None:
     """Find the optimal forces, and store them."""
     from dmctrl.files import check_output
+    from dmctrl.planning.trajectory import PLAN_FILE, PLAN_TABLE
     from dmctrl.rig.file.values import tables_in
 
     loaded = load(rig, settings)
-    check_output(output, loaded.source.path, csv, ending=".npz")
+    check_output(output, loaded.source.path, csv, writer=PLAN_FILE)
     if csv:
-        check_output(csv, loaded.source.path, *tables_in(loaded.resolved()), ending=".csv")
+        check_output(csv, loaded.source.path, *tables_in(loaded.resolved()), writer=PLAN_TABLE)
     with progress_line("planning") as progress:
         made = dmctrl.plan(loaded, start_from=start_from, progress=progress)
         made.save(output)

@@ -18,10 +18,11 @@ def simulate(
 ) -> None:
     """Compute the model's free motion."""
     from dmctrl.files import check_output
+    from dmctrl.planning.trajectory import SIMULATION_FILE
 
     loaded = load(rig, settings)
     if output:
-        check_output(output, loaded.source.path, ending=".npz")
+        check_output(output, loaded.source.path, writer=SIMULATION_FILE)
     with progress_line("simulating") as progress:
         motion = dmctrl.simulate(loaded, duration, progress=progress)
         if output:

@@ -1,7 +1,8 @@
 """A linear port-Hamiltonian system in sparse matrices."""
 
 import json
-import os
+import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,8 @@ from scipy import io, sparse
 from scipy.sparse.linalg import splu
 
 from dmctrl.errors import InputError
-from dmctrl.files import open_input, write_whole
+from dmctrl.files import npz_entries, open_input, write_whole
+from dmctrl.receipts import Writer
 from dmctrl.types import Array, StrPath
 
 FORMAT = 1
@@ -87,12 +89,10 @@ class PortHamiltonian:
         """Write a .mat or an .npz file, whole or not at all."""
         if (suffix := Path(path).suffix.lower()) not in (".mat", ".npz"):
             raise InputError(f"{path}: the name gives the format. End it in .mat or .npz.")
-        if os.path.isfile(path) and not _holds_matrices(path):  # noqa: PTH113 (a bad path must not raise here)
-            raise InputError(f"{path}: this is no file of matrices, and would be lost. Choose another name.")
         entries: dict[str, Any] = {"format": FORMAT, "meta": json.dumps(self.meta), "points": self.points}
         entries |= {"initial": self.initial, "names": np.array(self.names, object if suffix == ".mat" else str)}
         matrices = {name: getattr(self, name) for name in _MATRICES}
-        with write_whole(path) as stream:
+        with write_whole(path, MATRICES_FILE) as stream:
             if suffix == ".mat":
                 io.savemat(stream, entries | matrices, oned_as="column")
                 return
@@ -101,11 +101,16 @@ class PortHamiltonian:
             np.savez(stream, **entries)
 
 
-def _holds_matrices(path: StrPath) -> bool:
-    """Plans and recordings have the same endings. Both formats are written with their entries' names as plain text."""
-    with open_input(path, "earlier file") as stream:
-        blocks = iter(lambda: stream.read(1 << 24), b"")
-        return any(b"from_geometric" in block for block in blocks)
+def _holds_matrices(path: Path) -> bool:
+    """And nothing else: a workspace that MATLAB saved with more variables is somebody's own."""
+    names = {re.sub("_(data|indices|indptr|shape)$", "", name) for name in npz_entries(path)}
+    if not names and path.suffix.lower() == ".mat":
+        with open_input(path, "earlier file") as stream, suppress(Exception):  # SciPy has no one class for damage
+            names = {name for name, *_ in io.whosmat(stream)}
+    return names == {"format", "meta", "points", "initial", "names", *_MATRICES}
+
+
+MATRICES_FILE = Writer("matrices", _holds_matrices)
 
 
 def _numbers(values: ArrayLike, name: str) -> Array:

@@ -6,6 +6,7 @@ import warnings
 import zipfile
 import zlib
 from dataclasses import dataclass, fields
+from pathlib import Path
 from tokenize import TokenError
 from typing import Any, BinaryIO
 
@@ -13,7 +14,8 @@ import numpy as np
 
 from dmctrl import audit, sketch
 from dmctrl.errors import InputError, printable
-from dmctrl.files import open_input, write_csv, write_whole
+from dmctrl.files import npz_entries, open_input, write_csv, write_whole
+from dmctrl.receipts import Writer
 from dmctrl.types import Array, StrPath
 
 FORMAT = 1
@@ -39,6 +41,17 @@ _GRID_META = {
 }
 _LINKAGE_META = {"actuators": [{"on": dict}], "reactions": [str]}
 _PLAN_META = {"cost": _NUMBER, "settle_step": int}
+_ENTRIES = {"format", "meta", "t", "q", "energy", "energy_flows"}
+
+
+def _holds(path: Path, required: set[str], optional: set[str]) -> bool:
+    """An archive with any further entry is somebody's own."""
+    return required <= npz_entries(path) <= required | optional | {"x", "y", "U", "reactions"}
+
+
+SIMULATION_FILE = Writer("simulate", lambda path: _holds(path, _ENTRIES, set()))
+PLAN_FILE = Writer("plan", lambda path: _holds(path, _ENTRIES | {"F", "force"}, {"target"}))
+PLAN_TABLE = Writer("plan --csv")
 
 
 def by_node(displacement: Array) -> Array:
@@ -108,7 +121,7 @@ class Trajectory:
     def save(self, path: StrPath) -> None:
         """Write the .npz file, whole or not at all. Raises InputError if it cannot, as on a full disk."""
         entries: dict[str, Any] = {"format": FORMAT, "meta": json.dumps(self.meta), **self._arrays()}
-        with write_whole(path, ".npz") as stream:
+        with write_whole(path, PLAN_FILE if isinstance(self, Plan) else SIMULATION_FILE) as stream:
             np.savez(stream, **entries)
 
 
@@ -157,7 +170,7 @@ class Plan(Trajectory):
             first_field = self.meta["coordinates"][0].partition(".")[0]
             nodes = (".".join(str(each + 1) for each in node) for node in np.ndindex(self.U.shape[1:]))
             columns |= {f"{first_field}.{node}": values for node, values in zip(nodes, by_node(self.U).T, strict=True)}
-        write_csv(path, columns | dict(zip(self.meta["coordinates"], self.q.T, strict=True)))
+        write_csv(path, columns | dict(zip(self.meta["coordinates"], self.q.T, strict=True)), PLAN_TABLE)
 
 
 def load_plan(path: StrPath) -> Plan:

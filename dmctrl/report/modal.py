@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dmctrl.identify.analysis import INPUT_OUTPUT, Analysis
+from dmctrl.receipts import Writer
 from dmctrl.report.pictures import save_picture, shortened
 from dmctrl.types import StrPath
 
@@ -13,9 +14,9 @@ _SHOWN_ABOVE = 1.25  # times the highest mode
 _LONGEST_NAME = 60
 
 
-def plot_modes(analysis: Analysis, output: StrPath) -> None:
+def plot_modes(analysis: Analysis, output: StrPath, writer: Writer) -> None:
     """Draw the spectrum of each response, its fit and what the fit leaves, into a .png, .svg or .pdf file."""
-    save_picture(lambda: _draw(analysis), output)
+    save_picture(lambda: _draw(analysis), output, writer)
 
 
 def _draw(analysis: Analysis) -> Figure:

@@ -11,19 +11,20 @@ from matplotlib.figure import Figure
 
 from dmctrl.errors import InputError, printable
 from dmctrl.files import check_output, write_whole
+from dmctrl.receipts import Writer
 from dmctrl.types import StrPath
 
 _FORMATS = ("png", "svg", "pdf")
 
 
-def check_picture(output: StrPath, *others: StrPath | None, more: tuple[str, ...] = ()) -> str:
+def check_picture(output: StrPath, writer: Writer, *others: StrPath | None, more: tuple[str, ...] = ()) -> str:
     """The format that the name asks for. `others` are the job's other files, and `more` its further formats."""
     kind = Path(output).suffix.lower().lstrip(".")
     if kind not in (kinds := (*_FORMATS, *more)):
         raise InputError(
             f"{output}: the name gives the picture's format. End it in .{', .'.join(kinds[:-1])} or .{kinds[-1]}."
         )
-    check_output(output, *others)
+    check_output(output, *others, writer=writer)
     return kind
 
 
@@ -47,7 +48,7 @@ def rendered(draw: Callable[[], Figure], kind: str) -> bytes:
     return stream.getvalue()
 
 
-def save_picture(draw: Callable[[], Figure], output: StrPath) -> None:
-    content = rendered(draw, check_picture(output))
-    with write_whole(output) as stream:
+def save_picture(draw: Callable[[], Figure], output: StrPath, writer: Writer) -> None:
+    content = rendered(draw, check_picture(output, writer))
+    with write_whole(output, writer) as stream:
         stream.write(content)

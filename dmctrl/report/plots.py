@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from dmctrl.errors import InputError, printable
 from dmctrl.files import open_input, write_whole
 from dmctrl.planning.trajectory import Plan, Trajectory, by_node, load_trajectory
+from dmctrl.receipts import Writer
 from dmctrl.report import linkage, panels, relief
 from dmctrl.report.animation import alike, animate, can_animate
 from dmctrl.report.overlay import MOST_RUNS, draw_overlay
@@ -22,6 +23,7 @@ from dmctrl.types import Array, Progress, StrPath, no_progress
 _MOST_CURVES = 8
 Source: TypeAlias = Trajectory | Log | StrPath
 Panel: TypeAlias = tuple[Callable[..., None], tuple[Any, ...]]
+_WRITER = Writer("plot")
 
 
 def plot(source: Source | Sequence[Source], output: StrPath, *, progress: Progress = no_progress) -> None:
@@ -34,7 +36,7 @@ def plot(source: Source | Sequence[Source], output: StrPath, *, progress: Progre
     if not 1 <= len(given) <= MOST_RUNS:
         raise InputError(f"{len(given)} runs were given to draw. Give 1 to {MOST_RUNS}.")
     kind = check_picture(
-        output, *(each for each in given if not isinstance(each, Trajectory | Log)), more=("gif", "html")
+        output, _WRITER, *(each for each in given if not isinstance(each, Trajectory | Log)), more=("gif", "html")
     )
     loaded = [each if isinstance(each, Trajectory | Log) else _load(each, progress) for each in given]
     sources = dict(zip(_labels(given), loaded, strict=True))
@@ -52,7 +54,7 @@ def plot(source: Source | Sequence[Source], output: StrPath, *, progress: Progre
             content = page(sources, rendered(charts, "png"), animate(moving) if moving else None)
         else:
             content = animate(runs) if kind == "gif" else rendered(charts, kind)
-    with write_whole(output) as stream:
+    with write_whole(output, _WRITER) as stream:
         stream.write(content)
 
 

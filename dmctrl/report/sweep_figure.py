@@ -6,6 +6,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from dmctrl.errors import printable
+from dmctrl.receipts import Writer
 from dmctrl.report.pictures import save_picture, shortened
 from dmctrl.types import StrPath
 
@@ -14,9 +15,9 @@ _MOST_NAMES = 16
 _COLUMNS = 3
 
 
-def save_sweep(rows: list[dict[str, Any]], keys: list[str], is_grid: bool, output: StrPath) -> None:
+def save_sweep(rows: list[dict[str, Any]], keys: list[str], is_grid: bool, output: StrPath, writer: Writer) -> None:
     with matplotlib.rc_context({"text.parse_math": False}):
-        save_picture(lambda: _draw(rows, keys, is_grid), output)
+        save_picture(lambda: _draw(rows, keys, is_grid), output, writer)
 
 
 def _draw(rows: list[dict[str, Any]], keys: list[str], is_grid: bool) -> Figure:

@@ -14,12 +14,14 @@ from mcap.records import Channel, Message
 
 from dmctrl.errors import InputError
 from dmctrl.files import open_input, write_csv
+from dmctrl.receipts import Writer
 from dmctrl.runtime import ros_messages as ros
 from dmctrl.runtime.hardware import Command
 from dmctrl.runtime.log_records import LogRecords
 from dmctrl.runtime.log_writer import CUT_SHORT, TOPICS
 from dmctrl.types import Array, Progress, StrPath, no_progress
 
+EXPORT = Writer("export")
 _READ_TOPICS = ("/sensors", "/forces", "/command", "/timing", "/sim/energy", "/sim/energy_flows", "/sim/shape")
 
 
@@ -67,7 +69,7 @@ class Log:
         columns = {"t": self.t}
         columns |= {f"sensor.{name}": values for name, values in self.sensors.items()}
         columns |= {f"force.{name}": values for name, values in self.forces.items()}
-        write_csv(path, {name: values[:-1] for name, values in columns.items()})
+        write_csv(path, {name: values[:-1] for name, values in columns.items()}, EXPORT)
 
 
 class _Topic:

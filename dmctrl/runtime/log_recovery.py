@@ -6,6 +6,7 @@ from typing import Any, BinaryIO
 from mcap.records import Attachment, Channel, Header, Message, Metadata, Schema
 from mcap.writer import Writer
 
+from dmctrl import receipts
 from dmctrl.errors import InputError
 from dmctrl.files import check_output, open_input, write_whole
 from dmctrl.runtime.log_records import LogRecords
@@ -27,7 +28,7 @@ def recover_log(log: StrPath, output: StrPath | None = None, *, progress: Progre
         check_output(output, log)
         if Path(output).exists():
             raise InputError(f"{output} already exists. Remove it, or name another file with -o.")
-        with write_whole(output) as target:
+        with write_whole(output, receipts.Writer("recover")) as target:
             try:
                 return {"output": str(output), **_copy(LogRecords(stream, progress), target)}
             except InputError as error:

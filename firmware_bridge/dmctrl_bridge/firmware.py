@@ -11,6 +11,7 @@ from pathlib import Path
 
 from dmctrl.errors import InputError
 from dmctrl.files import check_output, write_whole
+from dmctrl.receipts import Writer
 from dmctrl.types import StrPath
 from dmctrl_bridge.port import Port, is_windows_port
 from dmctrl_bridge.targets import SOURCES, TARGETS, Target, find_target
@@ -21,6 +22,7 @@ DEFAULT_BAUD = 1_000_000
 _USUAL_BAUDS = (DEFAULT_BAUD, 500_000, 250_000, 115_200, 38_400)
 _BAUD_TOLERANCE = 0.025
 _ARDUINO = "arduino"
+_WRITER = Writer("firmware build")
 
 
 def run_tool(command: Sequence[StrPath], packages: str, folder: Path | None = None, advice: str = "") -> str:
@@ -84,17 +86,17 @@ def build_firmware(board: StrPath, output: StrPath | None = None, *, baud: int |
         return _pack_library(Path(output or "Dmctrl.zip"))
     target = find_target(str(board), _ARDUINO)
     path = Path(output or f"dmctrl-{target.name}.hex")
-    check_output(path, target.source, ending=".hex")
+    check_output(path, target.source, writer=_WRITER)
     with tempfile.TemporaryDirectory() as folder:
         image = compile_image(target, DEFAULT_BAUD if baud is None else baud, Path(folder)).read_bytes()
-    with write_whole(path) as stream:
+    with write_whole(path, _WRITER) as stream:
         stream.write(image)
     return path
 
 
 def _pack_library(path: Path) -> Path:
     with (
-        write_whole(path, ".zip") as stream,
+        write_whole(path, _WRITER) as stream,
         zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
     ):
         for folder, inside in ((SOURCES / "boards" / _ARDUINO, "Dmctrl"), (SOURCES / "core", "Dmctrl/src")):

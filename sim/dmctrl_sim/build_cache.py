@@ -1,21 +1,15 @@
 """What the emulated board needs compiled, kept from one run to the next."""
 
 import hashlib
-import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from os.path import expanduser
 from pathlib import Path
 
 from dmctrl.errors import InputError
 from dmctrl.files import write_whole
-
-
-def cache_folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or expanduser("~/.cache")  # noqa: PTH111
-    return Path(os.environ.get("DMCTRL_CACHE") or Path(home, "dmctrl"))
+from dmctrl.receipts import cache_folder
 
 
 def built(build: Callable[[Path], bytes], sources: Iterable[Path], tool: str, settings: object) -> bytes:

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from string import digits
 
 from dmctrl.errors import InputError
 from dmctrl.files import cannot_write
@@ -47,6 +48,9 @@ class Line(ABC):
         try:
             # A simulator that was killed leaves its link, to a terminal that is gone or has become this one.
             if path.is_symlink() and (not path.exists() or str(path.readlink()) == self.port_name):
+                # A user's own link to a board that is unplugged leads nowhere too, but not to a pseudo-terminal.
+                if str(path.readlink()).rstrip(digits) != self.port_name.rstrip(digits):
+                    raise FileExistsError
                 path.unlink()
             self._link(path)
         except FileExistsError:

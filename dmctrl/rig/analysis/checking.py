@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from dmctrl.control import margins
 from dmctrl.control.closed_loop import close
 from dmctrl.errors import InputError, NoSolutionError
+from dmctrl.receipts import Writer
 from dmctrl.rig.analysis import pace
 from dmctrl.rig.analysis.field_findings import field_findings
 from dmctrl.rig.designs import design
@@ -25,6 +26,7 @@ from dmctrl.types import Progress, StrPath, no_progress
 
 _UNREACHED = 1e-3
 _FEWEST_SAMPLES = 8
+_WRITER = Writer("check")
 
 
 def check(rig: RigLike, *, plot: StrPath | None = None, progress: Progress = no_progress) -> dict[str, Any]:
@@ -37,10 +39,10 @@ def check(rig: RigLike, *, plot: StrPath | None = None, progress: Progress = no_
         return _findings(rig, progress)
     from dmctrl.report import check_figure, pictures  # matplotlib is slow to load
 
-    pictures.check_picture(plot, rig.source.path)
+    pictures.check_picture(plot, _WRITER, rig.source.path)
     found, meta = _findings(rig, progress), rig.meta() | rig.layout()
     shapes = rig.shown(rig.modes.amplitudes.real.T) + 1j * rig.shown(rig.modes.amplitudes.imag.T)
-    pictures.save_picture(lambda: check_figure.draw_check(found, meta, shapes), plot)
+    pictures.save_picture(lambda: check_figure.draw_check(found, meta, shapes), plot, _WRITER)
     return found
 
 

@@ -4,12 +4,15 @@ from typing import Any
 
 from dmctrl.errors import NoSolutionError
 from dmctrl.files import check_output
+from dmctrl.receipts import Writer
 from dmctrl.rig.designs import tuning
 from dmctrl.rig.designs.mpc_design import design_mpc
 from dmctrl.rig.file.copying import write_changed
 from dmctrl.rig.loader import RigLike, load_rig
 from dmctrl.rig.models.field_rig import FieldRig, on_a_grid
 from dmctrl.types import Progress, StrPath, no_progress
+
+_WRITER = Writer("tune")
 
 
 def tune(rig: RigLike, output: StrPath | None = None, *, progress: Progress = no_progress) -> dict[str, Any]:
@@ -19,7 +22,7 @@ def tune(rig: RigLike, output: StrPath | None = None, *, progress: Progress = no
     """
     rig = on_a_grid(load_rig(rig), "tuning")
     if output is not None:
-        check_output(output, rig.source.path, ending=".yaml")
+        check_output(output, rig.source.path, writer=_WRITER)
     untuned = dict.fromkeys(("cost", "modes", "observer_rate", "observer_tilt")) if rig.file.control.cost else {}
     bare = FieldRig(rig.file.model_copy(update={"control": rig.file.control.model_copy(update=untuned)}), rig.source)
     if not tuning.is_tuned_for(bare):
@@ -38,5 +41,5 @@ def tune(rig: RigLike, output: StrPath | None = None, *, progress: Progress = no
     found = tuning.summary(made.choice)
     if output is not None:
         changes = {("control", key): value for key, value in found["control"].items()}
-        write_changed(rig, changes, output, f"{rig.source.name}, with the weights that 'dmctrl tune' chose.")
+        write_changed(rig, changes, output, f"{rig.source.name}, with the weights that 'dmctrl tune' chose.", _WRITER)
     return found | {"warnings": made.warnings, "output": None if output is None else str(output)}

@@ -6,18 +6,19 @@ from typing import Any
 import yaml
 
 from dmctrl.files import check_output, write_whole
+from dmctrl.receipts import Writer
 from dmctrl.rig.loader import load_rig
 from dmctrl.rig.rig import Rig
 from dmctrl.types import StrPath
 
 
-def write_changed(rig: Rig, changes: Mapping[Any, Any], path: StrPath, heading: str) -> None:
+def write_changed(rig: Rig, changes: Mapping[Any, Any], path: StrPath, heading: str, writer: Writer) -> None:
     """`changes` has a tuple of nested keys for each value.
 
     The copy holds the keys that the rig gave, with any overrides. Comments are lost.
     It must load, or it is not written.
     """
-    check_output(path, rig.source.path, ending=".yaml")
+    check_output(path, rig.source.path, writer=writer)
     keys = rig.given()
     for (*sections, last), value in changes.items():
         holder = keys
@@ -28,5 +29,5 @@ def write_changed(rig: Rig, changes: Mapping[Any, Any], path: StrPath, heading: 
             del holder[last]
     load_rig(keys)
     text = yaml.safe_dump(keys, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
-    with write_whole(path) as stream:
+    with write_whole(path, writer) as stream:
         stream.write(f"# {' '.join(heading.split())}\n{text}".encode())

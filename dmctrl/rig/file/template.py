@@ -10,6 +10,7 @@ from pydantic.fields import FieldInfo
 from dmctrl.errors import InputError, did_you_mean, quoted
 from dmctrl.files import check_output, shipped, write_whole
 from dmctrl.mechanics.library import LIBRARY
+from dmctrl.receipts import Writer
 from dmctrl.rig.file import yaml_source
 from dmctrl.rig.file.keys import ANY, KeyPath, keys_of, matches
 from dmctrl.rig.file.validation import kind_of
@@ -28,7 +29,7 @@ def init_rig(example: str, output: StrPath) -> None:
         raise InputError(f"{output}: it exists, and may hold your edits. Choose another name, or remove it first.")
     for_editors = f"# yaml-language-server: $schema={(shipped('config') / 'rig.schema.json').as_uri()}"
     lines = [for_editors, *_commented(known[example].read_text(encoding="utf-8"), example)]
-    with write_whole(output) as stream:
+    with write_whole(output, Writer("init")) as stream:
         stream.write("".join(f"{line}\n" for line in lines).encode())
 
 

@@ -14,7 +14,7 @@ from dmctrl.files import check_output
 from dmctrl.identify.recording import Recording
 from dmctrl.rig.file.copying import write_changed
 from dmctrl.rig.fits import fitting, nonlinear_fit
-from dmctrl.rig.fits.identifying import load_recording, opened
+from dmctrl.rig.fits.identifying import IDENTIFY, load_recording, opened
 from dmctrl.rig.fits.unknowns import Unknowns, matching
 from dmctrl.rig.loader import RigLike, load_rig
 from dmctrl.rig.models.field_rig import FieldRig
@@ -48,11 +48,11 @@ def fit_rig(
     rig = load_rig(rig)
     used = rig.source.path, None if isinstance(source, Log) else source
     if output is not None:
-        check_output(output, *used, plot, ending=".yaml")
+        check_output(output, *used, plot, writer=IDENTIFY)
     if plot is not None:
         from dmctrl.report import fit_figure, pictures  # matplotlib is slow to load
 
-        pictures.check_picture(plot, *used)
+        pictures.check_picture(plot, IDENTIFY, *used)
     source = opened(source)
     recording = load_recording(
         source, rate_hz=rate, time=time, inputs=inputs, responses=responses, start_s=start, stop_s=stop
@@ -62,9 +62,13 @@ def fit_rig(
         found = _fit(rig, record, [fit] if isinstance(fit, str) else fit, progress)
     if plot is not None:
         units = {name: each.unit for name, each in rig.sensors.items()}
-        pictures.save_picture(lambda: fit_figure.draw_fit(rig.period, record.readings, found.residual, units), plot)
+        pictures.save_picture(
+            lambda: fit_figure.draw_fit(rig.period, record.readings, found.residual, units), plot, IDENTIFY
+        )
     if output is not None:
-        write_changed(rig, found.changes, output, f"{rig.source.name}, with the values that 'dmctrl identify' fitted.")
+        write_changed(
+            rig, found.changes, output, f"{rig.source.name}, with the values that 'dmctrl identify' fitted.", IDENTIFY
+        )
     return {
         "frequencies_hz": found.frequencies_hz,
         "damping_ratios": found.damping_ratios,

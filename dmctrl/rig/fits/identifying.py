@@ -13,11 +13,13 @@ from dmctrl.identify.recording import Recording
 from dmctrl.identify.response import frequency_column, spectra_of
 from dmctrl.identify.roles import Choices, recording_of
 from dmctrl.identify.table import Table, naming, read_table
+from dmctrl.receipts import Writer
 from dmctrl.rig.designs.controllers import DESIGNED
 from dmctrl.rig.loader import load_rig
 from dmctrl.runtime.log_reader import Log, cut_warnings, read_log
 from dmctrl.types import Progress, StrPath, no_progress
 
+IDENTIFY = Writer("identify")
 _ALIAS_TOLERANCE = 0.03  # a model is never exact
 
 
@@ -63,10 +65,10 @@ def identify_modes(
     if plot is not None:
         from dmctrl.report import modal, pictures  # matplotlib is slow to load
 
-        pictures.check_picture(plot, None if isinstance(source, Log) else source)
+        pictures.check_picture(plot, IDENTIFY, None if isinstance(source, Log) else source)
     analysis = _analysed(source, kind, choices, search, progress)
     if plot is not None:
-        modal.plot_modes(analysis, plot)
+        modal.plot_modes(analysis, plot, IDENTIFY)
     return analysis.summary() | {"plot": None if plot is None else str(plot)}
 
 

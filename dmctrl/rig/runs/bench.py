@@ -10,7 +10,7 @@ import numpy as np
 
 from dmctrl.control.bench import Bench
 from dmctrl.errors import InputError, did_you_mean, quoted
-from dmctrl.files import check_output
+from dmctrl.files import check_log
 from dmctrl.rig.loader import RigLike, load_rig
 from dmctrl.rig.plans.offline import check_duration
 from dmctrl.rig.rig import Rig
@@ -47,7 +47,7 @@ def bench(
     if pulse is not None and not rig.period <= pulse <= duration:
         raise InputError(f"the pulse is {pulse} s. Give from one period, {rig.period:g} s, to the duration.")
     if log is not None:
-        check_output(log, rig.source.path, ending=".mcap")
+        check_log(log, rig.source.path)
     forces = _forces(rig, actuator, force, pulse)
     ticks = max(round(duration / rig.period), 1)
     quiet = min(round(_QUIET_S / rig.period), ticks // 4) if actuator else ticks

@@ -10,7 +10,7 @@ from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import Any, NamedTuple
 
 from dmctrl.errors import DmctrlError, InputError
-from dmctrl.files import check_output
+from dmctrl.files import check_log
 from dmctrl.planning.trajectory import Plan, load_plan
 from dmctrl.report.view import View
 from dmctrl.rig.file.source import Source
@@ -41,7 +41,7 @@ class Request(NamedTuple):
         rig = load_rig(self.rig, parse_settings(self.settings))
         path = self.plan if isinstance(self.plan, str) and self.plan else None
         if self.log:
-            check_output(self.log, rig.source.path, path, ending=".mcap")
+            check_log(self.log, rig.source.path, path)
         return rig, self._replace(plan=load_plan(path)) if path else self
 
     def job(self, rig: Rig) -> Job:

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from dmctrl.errors import InputError
-from dmctrl.files import check_output
+from dmctrl.files import check_log
 from dmctrl.planning.trajectory import Plan
 from dmctrl.rig.loader import RigLike, load_rig
 from dmctrl.rig.rig import Rig
@@ -54,7 +54,7 @@ def run(
     """
     rig, privileges = load_rig(rig), Privileges(priority, cpu, lock_memory)
     if log is not None:
-        check_output(log, rig.source.path, None if isinstance(plan, Plan) else plan, ending=".mcap")
+        check_log(log, rig.source.path, None if isinstance(plan, Plan) else plan)
     if lockstep and port not in SIMULATED_PORTS:
         raise InputError(
             f"--lockstep needs --port sim or sim:avr: the device on {port} keeps its own time. Drop one of the two."

@@ -9,9 +9,11 @@ from typing import Any
 
 from dmctrl.errors import InputError
 from dmctrl.files import cannot_write, open_input, text_cell, write_whole
+from dmctrl.receipts import Writer
 from dmctrl.rig.sweeps.sweep_case import COLUMNS
 from dmctrl.types import StrPath
 
+SWEEP = Writer("sweep")
 _LONGEST_LINE = 2**20
 
 
@@ -22,7 +24,7 @@ class Journal:
         self.path, self._heading = path, f"dmctrl sweep {identity}".encode()
         self.outcomes: dict[int, dict[str, Any]] = {}
         if not path.exists():
-            with write_whole(path) as stream:
+            with write_whole(path, SWEEP) as stream:
                 stream.write(self._heading)
         with open_input(path, "progress file") as stream:
             if stream.readline(len(self._heading) + 1).rstrip() != self._heading:
@@ -52,7 +54,7 @@ def write_table(path: StrPath, rows: list[dict[str, Any]]) -> None:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(_cell, rows[0]))
     writer.writerows(map(_cell, row.values()) for row in rows)
-    with write_whole(path) as stream:
+    with write_whole(path, SWEEP) as stream:
         stream.write(text.getvalue().encode())
 
 

@@ -23,7 +23,7 @@ from dmctrl.rig.plans.offline import check_duration
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.sweeps import sweep_pools, sweep_values
 from dmctrl.rig.sweeps.sweep_case import Study
-from dmctrl.rig.sweeps.sweep_files import Journal, write_table
+from dmctrl.rig.sweeps.sweep_files import SWEEP, Journal, write_table
 from dmctrl.types import Progress, StrPath, no_progress
 from dmctrl.version import __version__
 
@@ -99,7 +99,7 @@ def sweep(
     if plot is not None:
         from dmctrl.report.sweep_figure import save_sweep
 
-        save_sweep(rows, list(chosen[0]), bool(vary), plot)
+        save_sweep(rows, list(chosen[0]), bool(vary), plot, SWEEP)
     write_table(output, rows)
     side.unlink(missing_ok=True)
     failed = sum(row["status"] != "completed" for row in rows)
@@ -147,7 +147,7 @@ def _check_files(output: StrPath, side: Path, plot: StrPath | None, *inputs: Str
     if plot is not None:
         from dmctrl.report.pictures import check_picture
 
-        check_picture(plot, output, *inputs)
+        check_picture(plot, SWEEP, output, *inputs)
     if Path(output).exists():
         raise InputError(f"{output}: this file exists, and a sweep never replaces one. Delete it, or choose another.")
 
