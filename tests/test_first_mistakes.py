@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 import dmctrl
 from dmctrl.report import panels
-from helpers import line_rig
+from helpers import line_rig, pendulum
 
 
 def warned(rig, keys):
@@ -25,13 +25,78 @@ def test_a_pluck_left_over_from_a_longer_string():
 
 def test_a_pluck_in_millimetres():
     keys = {"initial.displacement": "2*sin(pi*x)", "sensors.left.trip": 3e-3, "control.type": "none"}
-    assert "sensor 'left' reads" in warned("lab_string", keys)
+    with pytest.raises(dmctrl.InputError, match=r"initial.displacement: the sensor 'left' would read 0.251 m"):
+        dmctrl.load_rig("lab_string", keys)
+    assert "sensor 'left' reads" in warned("lab_string", keys | {"initial.displacement": "0.2*sin(pi*x)"})
     assert not warned("lab_string", keys | {"initial.displacement": "2e-3*sin(pi*x)"})
 
 
 def test_a_period_too_long_for_the_fundamental():
     keys = {"model.grid.nodes": 11, "control.period": 0.01, "control.horizon": 10}
     assert "has only 4.9 samples" in warned("lab_string", keys)
+
+
+def edited(example, old, new):
+    dmctrl.init_rig(example, "rig.yaml")
+    text = Path("rig.yaml").read_text(encoding="utf-8")
+    Path("rig.yaml").write_text(text.replace(old, new), encoding="utf-8")
+    return "rig.yaml"
+
+
+@pytest.mark.parametrize(
+    ("example", "key", "fix"),
+    [
+        ("lab_string", "set_point: 0.001", "control.type to shaping"),
+        ("lab_string", "damping: 0.1", "control.type to damping or shaping"),
+        ("lab_string", "cost: {b: 5}", "plan.cost"),
+        ("held_beam", "horizon: 10", "control.type to mpc"),
+        ("paper_sim2", "stiffness: 1", "control.type to shaping"),
+    ],
+)
+def test_a_key_that_the_files_own_controller_ignores(example, key, fix):
+    with pytest.raises(dmctrl.InputError, match=rf"rig.yaml:\d+: control.{key.partition(':')[0]}.* ignores .*{fix}"):
+        dmctrl.load_rig(edited(example, "\ncontrol:\n", f"\ncontrol:\n  {key}\n"))
+
+
+@pytest.mark.parametrize("own_type", ["mpc", None])
+def test_an_override_must_suit_the_controller_that_runs(own_type):
+    keys = {"model.grid.nodes": 11, "control.type": own_type, "control.damping": 0.01}
+    rig = dmctrl.load_rig("lab_string", keys)
+    for job in (dmctrl.check, lambda rig: dmctrl.run_lockstep(rig, duration=0.01)):
+        with pytest.raises(dmctrl.InputError, match=r"control.damping: the controller 'mpc' ignores"):
+            job(rig)
+    log = dmctrl.run_lockstep(rig, "damping", duration=0.01)
+    assert dmctrl.rerun(log)["reproduced"]
+
+
+def test_another_type_leaves_the_files_keys_unused():
+    rig = dmctrl.load_rig("lab_string", {"model.grid.nodes": 11, "control.type": "damping"})
+    assert dmctrl.check(rig.resolved())["controller"] == "damping"
+
+
+@pytest.mark.parametrize(
+    ("sections", "message"),
+    [
+        ({"initial": {"position": {"P": [0, -2]}}}, r"initial.position: .* P.y = -1, not -2"),
+        ({"initial": {"position": {"P": [1.414, 1.414]}}}, "initial.position: no pose that closes"),
+        ({"initial": {"velocity": {"P": [0, 1]}}}, r"initial.velocity: .* rate of P.y = 0, not 1"),
+        ({"sim": {"initial": {"position": {"P": [600, -800]}}}}, "sim.initial.position: no pose that closes"),
+    ],
+)
+def test_a_start_far_from_any_that_the_joints_allow(sections, message):
+    with pytest.raises(dmctrl.InputError, match=message):
+        dmctrl.run_lockstep(
+            pendulum(actuators={"motor": {"joint": "hinge", "limit": 1}}, **sections), "none", duration=0.01
+        )
+
+
+@pytest.mark.parametrize(
+    ("key", "entry", "most"),
+    [("actuators", {"at": 0.5}, 8), ("sensors", {"at": 0.5}, 16), ("limits", {"max": 1}, 32)],
+)
+def test_too_many_entries_are_counted(key, entry, most):
+    with pytest.raises(dmctrl.InputError, match=f"{key}: there are {most + 3} entries. Give at most {most}"):
+        line_rig(**{key: {f"n{number}": entry for number in range(most + 3)}})
 
 
 def test_a_parameter_under_another_name():

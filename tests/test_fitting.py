@@ -101,7 +101,7 @@ def test_a_plans_table_is_a_target_that_can_be_followed(sim2_plan):
     [
         ("x,u\n0,0\n300,5\n1000,0\n", "give a unit"),
         ("x,u\n0.5,1\n0.5,2\n", "stands twice"),
-        ("x,u (in)\n0.4,1\n0.5,1\n", "is in 'in'"),
+        ("x,u (V)\n0.4,1\n0.5,1\n", "is in 'V'"),
     ],
 )
 def test_a_bad_shape_table_is_named(text, message):

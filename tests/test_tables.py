@@ -201,7 +201,7 @@ def test_a_velocity_takes_a_unit_of_velocity_only():
 
 @pytest.mark.parametrize("heading", ["t_ms,a,b,c", "t (ms),0,0.5,1", "t (ms),1,2,3"])
 def test_a_motion_is_interpolated_in_time_and_space(heading):
-    assert_allclose(target_of(f"{heading}\n0,0,0,0\n0.5,0,4,0\n"), [[0, 0, 0], [1, 2, 1], [2, 4, 2]])
+    assert_allclose(target_of(f"{heading}\n0,0,0,0\n0.5,0,0.4,0\n"), [[0, 0, 0], [0.1, 0.2, 0.1], [0.2, 0.4, 0.2]])
 
 
 @pytest.mark.parametrize(

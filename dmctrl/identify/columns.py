@@ -1,23 +1,15 @@
 """A measured file's numbers, before any meaning is given to them."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from dmctrl.errors import InputError, did_you_mean, printable, quoted
+from dmctrl.identify import units
 from dmctrl.types import Array
 
 MAX_VALUES = 20_000_000
 MAX_COLUMNS = 4096
-LONGEST_NAME = 200  # the rest of a heading is dropped
-_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d", "()[]")  # in full width, as East Asian keyboards type them
-SECONDS = {
-    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
-    **dict.fromkeys(("ms", "msec", "millis", "millisecond", "milliseconds"), 1e-3),
-    **dict.fromkeys(("us", "\N{MICRO SIGN}s", "\N{GREEK SMALL LETTER MU}s", "usec", "micros", "microseconds"), 1e-6),
-    **dict.fromkeys(("ns", "nanoseconds"), 1e-9),
-    **dict.fromkeys(("min", "minutes"), 60.0),
-}
-HERTZ = {"hz": 1.0, "khz": 1e3, "rad/s": 0.15915494309189535, "rpm": 1 / 60}
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +18,35 @@ class Table:
     units: list[str]  # empty where the file gives none
     values: Array  # rows x columns; NaN for an empty cell
     rate_hz: float | None = None  # where the file states it
+    ambiguous_rate: str = ""  # the message, where it states one that can be read in two ways
+    headings: Sequence[str] = ()  # as they are written, where a unit may have been split from them
+
+    def name_and_unit(self, column: int, si: str) -> tuple[str, str]:
+        return units.name_and_unit(self.names[column], self.units[column], si)
+
+    def is_in(self, column: int, si: str) -> bool:
+        """Whether its heading names a unit of that quantity."""
+        return units.size(self.name_and_unit(column, si)[1], si) is not None
+
+    def in_si(self, column: int, si: str) -> Array:
+        return units.factor(self.names[column], self.units[column], si) * self.values[:, column]
+
+    def with_channels(self, channels: Mapping[str, str]) -> "Table":
+        """`channels` has a unit for each name. A heading that is such a name holds no unit, even 'tip (mm)'."""
+        names, column_units = list(self.names), list(self.units)
+        by_heading = {" ".join(name.split()): name for name in channels}
+        for column, heading in enumerate(self.headings or self.names):
+            if name := by_heading.get(" ".join(heading.split())):
+                is_own_row = self.units[column] != units.in_brackets(heading)[1]
+                names[column], column_units[column] = name, self.units[column] if is_own_row else channels[name]
+        return replace(self, names=names, units=column_units) if len(set(names)) == len(names) else self
 
     def column(self, wanted: str | int) -> int:
         """The index of the column with this name, or with this number, counted from 1."""
-        text = str(wanted)
+        if (text := str(wanted)) in self.headings:
+            return self.headings.index(text)
         for names in (self.names, [name.lower() for name in self.names]):
-            for spelling in (text, split_unit(text)[0], text.lower()):
+            for spelling in (text, units.in_brackets(text)[0], text.lower()):
                 if spelling in names:
                     return names.index(spelling)
         if re.fullmatch("[0-9]{1,9}", text) and 1 <= int(text) <= len(self.names):
@@ -50,16 +65,10 @@ def check_size(rows: int, columns: int) -> None:
         )
 
 
-def split_unit(heading: str) -> tuple[str, str]:
-    """'Time (ms)' and 'Time [ms]' give a name and a unit."""
-    found = re.fullmatch(r"([^\[(]*)[\[(](.*)[\])]", heading := heading.translate(_BRACKETS).strip())
-    return (found[1].strip(" _"), printable(found[2].strip()[:LONGEST_NAME])) if found else (heading, "")
-
-
 def distinct(names: list[str]) -> list[str]:
     known: dict[str, None] = {}
     for number, name in enumerate(names, 1):
-        name = printable(" ".join(name[:LONGEST_NAME].split())) or f"column {number}"
+        name = printable(" ".join(name[: units.LONGEST_NAME].split())) or f"column {number}"
         while name in known:
             name += f" {number}"
         known[name] = None

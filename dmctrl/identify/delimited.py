@@ -3,6 +3,7 @@
 import re
 from array import array
 from collections.abc import Callable
+from dataclasses import replace
 from statistics import mode
 from typing import TypeAlias
 
@@ -11,7 +12,8 @@ import numpy as np
 from dmctrl.errors import InputError, quoted
 from dmctrl.identify.cells import Dialect, is_number, seconds, sniff
 from dmctrl.identify.columns import Table, check_size, distinct
-from dmctrl.identify.headings import names_and_units, stated_rate
+from dmctrl.identify.headings import headings_and_units, stated_rate
+from dmctrl.identify.units import in_brackets
 from dmctrl.types import Array
 
 _SAMPLE_LINES = 60
@@ -85,14 +87,18 @@ def read_rows(lines: list[str], filled: list[int], dialect: Dialect, sample: lis
 
     above = [lines[index][:_HEADING_CHARACTERS] for index in filled[:first][-_HEADING_LINES:]]
     used = [place for place, column in zip(readers, values.T, strict=True) if not np.isnan(column).all()]
-    names, units = names_and_units(above, dialect, max(width, used[-1] + 1))
+    headings, units = headings_and_units(above, dialect, max(width, used[-1] + 1))
     values = values[:, [place in used for place in readers]]
     for column, place in enumerate(used):
         if readers[place] is seconds:
             values[:, column] -= np.nanmin(values[:, column])
             units[place] = "s"
-    names, units = [names[place] for place in used], [units[place] for place in used]
-    return Table(distinct(names), units, values, stated_rate(above, dialect))
+    headings, units = [headings[place] for place in used], [units[place] for place in used]
+    table = Table(distinct([in_brackets(heading)[0] for heading in headings]), units, values, headings=headings)
+    try:
+        return replace(table, rate_hz=stated_rate(above, dialect))
+    except InputError as error:  # it matters only if nothing else gives the rate
+        return replace(table, ambiguous_rate=str(error))
 
 
 def _starts_badly(above: str, line: str, dialect: Dialect) -> bool:

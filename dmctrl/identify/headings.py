@@ -2,9 +2,9 @@
 
 import re
 
-from dmctrl.errors import printable
+from dmctrl.errors import InputError, printable
+from dmctrl.identify import units
 from dmctrl.identify.cells import Dialect
-from dmctrl.identify.columns import HERTZ, LONGEST_NAME, SECONDS, split_unit
 
 _UNIT = re.compile(
     r"[\[(].*[\])]|[-1%°]?|[kmcuµμn]?(m|N|V|A|g|Pa|Nm|rad|s|Hz)(/\S+)?|(?i:volts?|seconds?|sec|deg|degrees|dB|counts)"
@@ -14,31 +14,43 @@ _STATED = re.compile(
     r" ?(?:[\[(](?P<before>[^\])]{1,9})[\])])?[\s:=,;\"]+"
     r"(?P<value>\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)[\s,;\"]*(?P<after>[^\W\d][\w/]*|$)"
 )
-_RATE_UNITS = {"": 1.0, "s/s": 1.0, "sa/s": 1.0, "sps": 1.0, "ks/s": 1e3, "ksa/s": 1e3, **HERTZ}
+_RATE_UNITS = {"s/s": 1.0, "sa/s": 1.0, "sps": 1.0, "ks/s": 1e3, "ksa/s": 1e3}
+_MAY_GROUP_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
-def names_and_units(above: list[str], dialect: Dialect, width: int) -> tuple[list[str], list[str]]:
+def headings_and_units(above: list[str], dialect: Dialect, width: int) -> tuple[list[str], list[str]]:
     """One of each for `width` columns; empty where the file gives none."""
     lines = [line for line in above if re.search(r"\w", line) and not _STATED.search(line)]
     rows = [_cells(line, dialect, width) for line in lines[-2:]]
-    units = [""] * width
+    unit_row = blanks = [""] * width
     if len(rows) == 2 and _fills(rows[0], width) and _are_units(rows[1]):
-        units = [
-            split_unit(cell)[1] or printable(cell.strip("-")[:LONGEST_NAME]) for cell in (rows.pop() + units)[:width]
+        unit_row = [
+            units.in_brackets(cell)[1] or printable(cell.strip("-")[: units.LONGEST_NAME])
+            for cell in (rows.pop() + blanks)[:width]
         ]
-    if not rows or not _fills(rows[-1], width):
-        return [""] * width, units
-    headings = [split_unit(cell) for cell in (rows[-1] + [""] * width)[:width]]
-    return [name for name, _ in headings], [own or unit for (_, own), unit in zip(headings, units, strict=True)]
+    headings = (rows[-1] + blanks)[:width] if rows and _fills(rows[-1], width) else blanks
+    return headings, [units.in_brackets(heading)[1] or unit for heading, unit in zip(headings, unit_row, strict=True)]
 
 
 def stated_rate(above: list[str], dialect: Dialect) -> float | None:
-    for found in filter(None, map(_STATED.search, above)):
-        unit = (found["before"] or found["after"]).lower()
-        scale = (_RATE_UNITS if found["rate"] else {"": 1.0, **SECONDS}).get(unit)
-        value = dialect.number(found["value"])  # so "1,000 Hz" above decimal points states nothing
-        if scale and value and 1e-30 < value < 1e30:
-            return value * scale if found["rate"] else 1 / (value * scale)
+    """Raises InputError if its number can be read in two ways."""
+    for title in filter(None, map(_STATED.search, above)):
+        unit, number = title["before"] or title["after"], title["value"]
+        if title["rate"]:
+            scale = _RATE_UNITS.get(unit.lower()) or units.size(unit or "Hz", "Hz")
+        else:
+            scale = units.size(unit or "s", "s")
+        if not scale:
+            continue
+        if _MAY_GROUP_THOUSANDS.fullmatch(number) and not (title["rate"] and scale > 1):  # nobody writes 1,000 kHz
+            whole, fraction = re.split("[.,]", number)
+            raise InputError(
+                f"the title '{printable(title[0].strip())}' is ambiguous: {number} may be {whole}{fraction} or "
+                f"{float(f'{whole}.{fraction}'):g}. Give the sample rate in Hz with --rate."
+            )
+        value = float(number.replace(",", ".")) if dialect.separator != "," or "," not in number else 0.0
+        if 1e-30 < value < 1e30:
+            return value * scale if title["rate"] else 1 / (value * scale)
     return None
 
 
@@ -61,4 +73,4 @@ def _fills(cells: list[str], width: int) -> bool:
 
 def _are_units(cells: list[str]) -> bool:
     filled = [cell for cell in cells if cell]
-    return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in filled) > len(filled)
+    return 2 * sum(bool(_UNIT.fullmatch(cell)) or units.is_unit(cell) for cell in filled) > len(filled)

@@ -5,8 +5,9 @@ import re
 
 from dmctrl.errors import InputError, printable
 from dmctrl.identify.cells import Dialect
-from dmctrl.identify.columns import Table, distinct, split_unit
+from dmctrl.identify.columns import Table, distinct
 from dmctrl.identify.delimited import lines_of, read_rows
+from dmctrl.identify.units import in_brackets, is_unit
 
 _SAMPLE_LINES = 60
 
@@ -36,7 +37,11 @@ def read_lvm(text: str) -> Table:
     in_time = "".join(header.get("X_Dimension", [])[:1]) in ("Time", "")
     labels = ["s" if in_time else "Hz", *map(printable, header.get("Y_Unit_Label", [])), *[""] * len(headings)]
     headings[0] = "time" if in_time else "frequency"
-    names = [split_unit(headings[places[column]])[0] for column in kept]
+    written = [headings[places[column]] for column in kept]
+    names = [in_brackets(heading)[0] for heading in written]
+    # The label is often the converter's, Volts, where the heading has the unit of the scaled values.
+    units = [in_brackets(headings[places[column]])[1] for column in kept]
+    units = [unit if is_unit(unit) else labels[places[column]] for unit, column in zip(units, kept, strict=True)]
     step = Dialect(separator, ".").number("".join(header.get("Delta_X", [])[:1]).replace(",", "."))
     rate_hz = 1 / step if in_time and step and 0 < step < math.inf else None
-    return Table(distinct(names), [labels[places[column]] for column in kept], table.values[:, kept], rate_hz)
+    return Table(distinct(names), units, table.values[:, kept], rate_hz, headings=written)

@@ -1,6 +1,6 @@
 """Signals on an even clock, from samples that may be uneven or missing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -22,6 +22,8 @@ class Recording:
     outputs: dict[str, Array]
     start_s: float = 0.0  # of the first sample, counted from the file's first
     warnings: tuple[str, ...] = ()
+    input_units: dict[str, str] = field(default_factory=dict)  # as the file has them, and so are the values
+    output_units: dict[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(next(iter(self.outputs.values())))

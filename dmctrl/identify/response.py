@@ -1,14 +1,16 @@
 """A table of frequency responses: the frequency, then two columns for each response."""
 
+import math
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from dmctrl.errors import InputError
-from dmctrl.identify.columns import HERTZ, Table
-from dmctrl.identify.roles import name_and_unit
+from dmctrl.identify.columns import Table
+from dmctrl.identify.roles import CHANNEL_PREFIXES
 from dmctrl.identify.spectra import Complex, Spectra
+from dmctrl.types import Array
 
 _FREQUENCY_NAME = re.compile(r"(?i)f|freq\w*|fr[eé]quence|omega")
 _PHASE = re.compile(r"(?i)phase|angle|\b(phi|arg|deg|rad)\b|°")
@@ -18,11 +20,16 @@ _IMAGINARY = re.compile(r"(?i)(?<![a-z])im(ag\w*)?(?![a-z])")
 def frequency_column(table: Table) -> int | None:
     """The name is not enough, for F may be a force: the values must also run one way."""
     for column in range(len(table.names)):
-        name, unit = name_and_unit(table, column, HERTZ)
+        name, unit = table.name_and_unit(column, "Hz")
         steps = np.diff(table.values[:, column])
         steps = steps[np.isfinite(steps)]
-        named = unit in ("hz", "khz") or _FREQUENCY_NAME.fullmatch(name)
-        if named and steps.any() and (np.all(steps >= 0) or np.all(steps <= 0)):
+        named = unit.lower().endswith(("hz", "hertz")) or _FREQUENCY_NAME.fullmatch(name)
+        if (
+            named
+            and not name.startswith(CHANNEL_PREFIXES)
+            and steps.any()
+            and (np.all(steps >= 0) or np.all(steps <= 0))
+        ):
             return column
     return None
 
@@ -30,10 +37,8 @@ def frequency_column(table: Table) -> int | None:
 def spectra_of(table: Table, responses: Sequence[str | int]) -> tuple[Spectra, list[str]]:
     """Also any warnings. `responses` chooses pairs by either of their columns."""
     axis = frequency_column(table) or 0
-    name, unit = name_and_unit(table, axis, HERTZ)
-    unit = unit or ("rad/s" if name.lower() == "omega" else "hz")
-    if unit not in HERTZ:
-        raise InputError(f"the frequency '{name}' is in '{unit}'. Give it in Hz, kHz, rad/s or rpm.")
+    name, unit = table.name_and_unit(axis, "Hz")
+    frequency_hz = table.in_si(axis, "Hz") / (math.tau if name.lower() == "omega" and not unit else 1)
     rest = [column for column, name in enumerate(table.names) if column != axis and "coh" not in name.lower()]
     if not rest or len(rest) % 2:
         raise InputError(
@@ -50,7 +55,6 @@ def spectra_of(table: Table, responses: Sequence[str | int]) -> tuple[Spectra, l
         raise InputError("--response names no column of a response. Name a real part or a magnitude.")
     with np.errstate(over="ignore", invalid="ignore"):
         values = np.column_stack([_complex(table, *pair) for pair in pairs])
-    frequency_hz = table.values[:, axis] * HERTZ[unit]
     usable = np.flatnonzero((frequency_hz > 0) & np.isfinite(values).all(axis=1))
     frequency_hz, rows = np.unique(frequency_hz[usable], return_index=True)
     values = values[usable[rows]]
@@ -76,9 +80,20 @@ def _is_phase(table: Table, column: int) -> bool:
     )
 
 
+def _may_be_phase(values: Array) -> bool:
+    """A phase stays near its extremes between resonances, where an imaginary part falls towards zero."""
+    sizes = np.abs(values[np.isfinite(values)])
+    return bool(sizes.max(initial=0) > 1 and np.mean(sizes > sizes.max() / 3) > 0.2)
+
+
 def _complex(table: Table, first: int, second: int) -> Complex:
     one, other = table.values[:, first], table.values[:, second]
     if not _is_phase(table, second):
+        if not _IMAGINARY.search(table.names[second]) and _may_be_phase(other):
+            raise InputError(
+                f"'{table.names[first]}' and '{table.names[second]}' may be real and imaginary parts, or magnitude "
+                "and phase. Head the second 'imaginary' or 'phase'."
+            )
         return np.asarray(one + 1j * other, complex)
     size_label, phase_label = (f"{table.names[each]} {table.units[each]}".lower() for each in (first, second))
     in_decibels = re.search(r"(?<![a-z])db", size_label) or np.nanmin(one) < 0

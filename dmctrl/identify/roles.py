@@ -7,14 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dmctrl.errors import InputError, quoted
-from dmctrl.identify.columns import SECONDS, Table
+from dmctrl.identify import units
+from dmctrl.identify.columns import Table
 from dmctrl.identify.recording import Recording, evenly_sampled
 from dmctrl.types import Array
 
 _TIME_NAME = re.compile(r"(?i)t|.*\btime(stamp)?|time[ _].*|zeit|temps|tiempo|tempo|elapsed")
 _INDEX_NAME = re.compile(r"(?i)|#|i|k|n|no\.?|nr\.?|id|idx|index|row|samples?|sample[ _](no\.?|number|index)|unnamed.*")
 _INPUT_NAME = re.compile(r"(?i)(f|in|(.*[ _])?(force|hammer|input|excitation|drive|shaker|kraft))([\W_\d].*)?")
-_FORCE_UNITS = ("N", "kN", "mN", "lbf")
+CHANNEL_PREFIXES = ("sensor.", "force.")  # as `export` writes them
 
 
 @dataclass(frozen=True)
@@ -35,15 +36,6 @@ class Choices:
             raise InputError("--start and --stop are seconds from the first sample. Give 0 <= start < stop.")
 
 
-def name_and_unit(table: Table, column: int, known_units: dict[str, float]) -> tuple[str, str]:
-    """With the unit in lower case. It may also end the name, as in t_ms, 'time in ms' or f/Hz."""
-    name, unit = table.names[column], table.units[column].lower()
-    found = re.fullmatch(rf"(.*?)(?: in | ?/ ?|[ _])({'|'.join(map(re.escape, known_units))})", name, re.IGNORECASE)
-    if not unit and found:
-        return found[1], found[2].lower()
-    return name, unit or (name.lower() if len(name) > 2 and name.lower() in known_units else "")
-
-
 def recording_of(table: Table, choices: Choices) -> Recording:
     named_inputs = [table.column(each) for each in choices.inputs]
     named_outputs = [table.column(each) for each in choices.responses]
@@ -58,21 +50,27 @@ def recording_of(table: Table, choices: Choices) -> Recording:
     if both := set(inputs) & set(outputs):
         raise InputError(f"'{table.names[both.pop()]}' is both --input and --response. Give it one role.")
 
-    def signals(columns: list[int], prefix: str) -> dict[str, Array]:
-        return {table.names[column].removeprefix(prefix): table.values[:, column] for column in columns}
+    def by_name(columns: list[int], prefix: str) -> tuple[dict[str, Array], dict[str, str]]:
+        named = {table.names[column].removeprefix(prefix): column for column in columns}
+        return (
+            {name: table.values[:, column] for name, column in named.items()},
+            {name: table.units[column] for name, column in named.items()},
+        )
 
-    found = evenly_sampled(t, signals(inputs, "force."), signals(outputs, "sensor."), choices.start_s, choices.stop_s)
-    return replace(found, warnings=(*warnings, *found.warnings))
+    (forces, input_units), (readings, output_units) = by_name(inputs, "force."), by_name(outputs, "sensor.")
+    recording = evenly_sampled(t, forces, readings, choices.start_s, choices.stop_s)
+    warnings += recording.warnings
+    return replace(recording, input_units=input_units, output_units=output_units, warnings=tuple(warnings))
 
 
 def is_time(table: Table, column: int) -> bool:
-    name, unit = name_and_unit(table, column, SECONDS)
-    return unit in SECONDS or bool(_TIME_NAME.fullmatch(name))
+    name = table.name_and_unit(column, "s")[0]
+    return not name.startswith(CHANNEL_PREFIXES) and (table.is_in(column, "s") or bool(_TIME_NAME.fullmatch(name)))
 
 
 def _is_input(table: Table, column: int) -> bool:
-    name = table.names[column]
-    return not name.startswith("sensor.") and (bool(_INPUT_NAME.fullmatch(name)) or table.units[column] in _FORCE_UNITS)
+    name, is_force = table.names[column], units.size(table.units[column], "N") is not None
+    return not name.startswith("sensor.") and (bool(_INPUT_NAME.fullmatch(name)) or is_force)
 
 
 def _counts_rows(table: Table, column: int) -> bool:
@@ -91,17 +89,24 @@ def _clock(table: Table, choices: Choices, free: list[int]) -> tuple[Array, list
     if rate_hz := choices.rate_hz or (None if clocks else table.rate_hz):
         return np.arange(len(table.values)) / rate_hz, clocks or rising, []
     if clocks:
-        name, unit = name_and_unit(table, clocks[0], SECONDS)
-        t = table.values[:, clocks[0]]
-        if unit and unit not in SECONDS:
+        (name, unit), t = table.name_and_unit(clocks[0], "s"), table.values[:, clocks[0]]
+        if unit and not table.is_in(clocks[0], "s"):
             raise InputError(f"'{name}' is in {quoted(unit)}, not a unit of time. Give the sample rate with --rate.")
-        if table.rate_hz and choices.time is None and not _rises(t):  # segments that each start at zero
-            return np.arange(len(t)) / table.rate_hz, clocks, []
-        doubtful = not unit and np.nanmax(t) - np.nanmin(t) >= len(t) - 1
-        warning = f"'{name}' has no unit, and is taken as seconds. If it is not, give the sample rate with --rate."
-        return t * SECONDS.get(unit, 1.0), clocks, [warning] if doubtful else []
+        may_count = not unit and np.nanmax(t) - np.nanmin(t) >= len(t) - 1  # a step of a second or more
+        if choices.time is None and (may_count or not _rises(t)):  # or segments that each start at zero
+            if table.rate_hz:
+                return np.arange(len(t)) / table.rate_hz, clocks, []
+            if may_count or table.ambiguous_rate:
+                raise InputError(
+                    table.ambiguous_rate
+                    or f"'{name}' has no unit, and rises by 1 or more a row, so it may not be in seconds. Head it "
+                    f"'{name} (ms)' or the like, give the sample rate with --rate, or confirm seconds with --time."
+                )
+        return table.in_si(clocks[0], "s"), clocks, []
+    if table.ambiguous_rate:
+        raise InputError(table.ambiguous_rate)
     for column in rising:
-        if not table.units[column] and np.median(np.diff(table.values[:, column])) < 1:
+        if not table.name_and_unit(column, "s")[1] and np.median(np.diff(table.values[:, column])) < 1:
             warning = (
                 f"'{table.names[column]}' is taken as the time in seconds. Confirm it with --time {column + 1}, or "
                 "give --rate, or --kind frequency-response."

@@ -10,8 +10,9 @@ from typing import Any, TypeAlias
 from dmctrl.errors import InputError, did_you_mean, quoted
 from dmctrl.files import shipped
 from dmctrl.mechanics.traced import as_text
-from dmctrl.rig.file import yaml_source
+from dmctrl.rig.file import controller_keys, yaml_source
 from dmctrl.rig.file.field_schema import FieldFile
+from dmctrl.rig.file.linkage_schema import LinkageFile
 from dmctrl.rig.file.source import Source
 from dmctrl.rig.file.validation import validate
 from dmctrl.rig.file.yaml_source import Key
@@ -49,11 +50,26 @@ def load_rig(rig: RigLike, overrides: Mapping[str, Any] | None = None) -> Rig:
             model["lagrangian"] = as_text(
                 model["lagrangian"], ["x", "y", "t", *(parameters if isinstance(parameters, dict) else ())]
             )
-    file = validate(data, source)
+    file = _validated(data, source)
     loaded = FieldRig(file, source) if isinstance(file, FieldFile) else LinkageRig(file, source)
     for warning in loaded.warnings:
         logging.getLogger("dmctrl").warning(warning)
     return loaded
+
+
+def _validated(data: dict[str, Any], source: Source) -> FieldFile | LinkageFile:
+    """A file must agree with its own `control.type`. An override may be for a controller that the run will name."""
+    file = validate(data, source)
+    if (controller := file.control.type) is None:
+        return file
+    ignored = [key for key in controller_keys.ignored_keys(file.control, controller) if not source.is_overridden(key)]
+    if ignored and source.is_overridden(("control", "type")):  # they were for the controller that it replaces
+        for key in ignored:
+            override(data, ".".join(key), None)
+        return validate(data, source)
+    if source.path:
+        controller_keys.refuse(ignored, controller, source)
+    return file
 
 
 def parse_settings(settings: list[str]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from dmctrl.rig.designs.excitation import excitation
 from dmctrl.rig.designs.feedback import Design
 from dmctrl.rig.designs.mpc_design import design_mpc
 from dmctrl.rig.designs.passive import design_passive
+from dmctrl.rig.file import controller_keys
 from dmctrl.rig.plans.plan_fit import Course
 from dmctrl.rig.rig import Rig
 from dmctrl.types import Progress, no_progress
@@ -47,11 +48,11 @@ def controller_name(rig: Rig, asked: str | None, has_plan: bool) -> str:
             hint = did_you_mean(asked, [*CONTROLLERS, "module:Class"])
             raise InputError(f"unknown controller {quoted(asked)}. {hint}")
         return asked.lower()
-    if rig.file.control.type is not None:
-        return rig.file.control.type
-    if has_plan:
-        return "replay"
-    return "mpc" if rig.actuators and rig.sensors else "none"
+    control = rig.file.control
+    name = control.type or ("replay" if has_plan else "mpc" if rig.actuators and rig.sensors else "none")
+    if control.type or name == "mpc":
+        controller_keys.refuse(controller_keys.ignored_keys(control, name), name, rig.source)
+    return name
 
 
 def design_feedback(rig: Rig, name: str, progress: Progress = no_progress) -> Design:

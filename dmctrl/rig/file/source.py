@@ -27,6 +27,9 @@ class Source:
         line = next((f":{self.lines[each]}" for each in enclosing if each in self.lines), "")
         return f"{self.name}{line}: {dotted(key)}"
 
+    def is_overridden(self, key: Key) -> bool:
+        return any(key[: len(override)] == override for override in self.overridden)
+
     def error(self, key: Key, message: str) -> InputError:
         return InputError(f"{self.place(key)}: {message}")
 

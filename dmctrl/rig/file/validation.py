@@ -59,10 +59,9 @@ def _explain(finding: Any, key: Key, root: type[RigFile]) -> str:
             return f"{given} is too small. Give at least {context['ge']}."
         case "less_than_equal":
             return f"{given} is past the limit. Give at most {context['le']}."
-        case "too_long" if context["max_length"] == 2:
-            return f"there are {context['actual_length']} entries. Give 2."
         case "too_long":
-            return f"there are {context['actual_length']} entries. Give at most {context['max_length']}."
+            count = context["actual_length"] or len(finding["input"])  # pydantic may stop counting at the limit
+            return f"there are {count} entries. Give {'at most ' * (context['max_length'] > 2)}{context['max_length']}."
         case "too_short":
             return f"there are {context['actual_length']} entries. Give {context['min_length']}."
         case "model_type" | "dict_type":

@@ -11,11 +11,12 @@ from dmctrl.files import open_input
 from dmctrl.identify.analysis import FREQUENCY_RESPONSE, KINDS, Analysis, Search, analyse_recording, analyse_response
 from dmctrl.identify.recording import Recording
 from dmctrl.identify.response import frequency_column, spectra_of
-from dmctrl.identify.roles import Choices, recording_of
+from dmctrl.identify.roles import CHANNEL_PREFIXES, Choices, recording_of
 from dmctrl.identify.table import Table, naming, read_table
 from dmctrl.receipts import Writer
 from dmctrl.rig.designs.controllers import DESIGNED
 from dmctrl.rig.loader import load_rig
+from dmctrl.rig.rig import Rig
 from dmctrl.runtime.log_reader import Log, cut_warnings, read_log
 from dmctrl.types import Progress, StrPath, no_progress
 
@@ -23,10 +24,10 @@ IDENTIFY = Writer("identify")
 _ALIAS_TOLERANCE = 0.03  # a model is never exact
 
 
-def load_recording(source: Log | StrPath, **options: Any) -> Recording:
+def load_recording(source: Log | StrPath, rig: Rig | None = None, **options: Any) -> Recording:
     """The signals of a measured file or a log, evenly sampled. The options are the fields of `Choices`."""
     choices = Choices(**options)
-    table, warnings = _table(source)
+    table, warnings = _table(source, rig)
     with naming(_place(source)):
         if choices.time is None and choices.rate_hz is None and frequency_column(table) is not None:
             raise InputError("this is a frequency response. Give signals against time, or name the time with --time.")
@@ -121,14 +122,25 @@ def opened(source: Log | StrPath) -> Log | StrPath:
     return read_log(source) if is_log else source
 
 
-def _table(source: Log | StrPath) -> tuple[Table, list[str]]:
+def _channels(table: Table, rig: Rig | None) -> dict[str, str]:
+    """The headings that are channels' names, each with its unit: a rig's, or else those of an exported log."""
+    if rig is None:
+        is_export = "t" in table.headings[:1] and all(name.startswith(CHANNEL_PREFIXES) for name in table.headings[1:])
+        return dict.fromkeys(table.headings[1:], "") if is_export else {}
+    units = {f"sensor.{name}": sensor.unit for name, sensor in rig.sensors.items()}
+    return units | {f"force.{name}": actuator.unit for name, actuator in rig.actuators.items()}
+
+
+def _table(source: Log | StrPath, rig: Rig | None = None) -> tuple[Table, list[str]]:
     """Also any warnings. A log has the columns of its export."""
     if not isinstance(source := opened(source), Log):
-        return read_table(source), []
+        table = read_table(source)
+        return table.with_channels(_channels(table, rig)), []
     columns = {"t": source.t}
     columns |= {f"sensor.{name}": values for name, values in source.sensors.items()}
     columns |= {f"force.{name}": values for name, values in source.forces.items()}
-    table = Table(list(columns), ["s"] + [""] * (len(columns) - 1), np.column_stack(list(columns.values()))[:-1])
+    units = ["s", *(channel["unit"] for kind in ("sensors", "actuators") for channel in source.meta[kind])]
+    table = Table(list(columns), units, np.column_stack(list(columns.values()))[:-1])
     warnings = cut_warnings(source, "the log")
     if source.meta["controller"] in DESIGNED:
         warnings.append("the run was under feedback, which biases the damping. Record one without feedback.")

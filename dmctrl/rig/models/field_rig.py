@@ -20,13 +20,14 @@ from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.planning.limits import StateLimits
 from dmctrl.rig.file import schema
 from dmctrl.rig.file.field_schema import FieldFile
-from dmctrl.rig.file.values import ByName
+from dmctrl.rig.file.values import ByName, tables_in
 from dmctrl.rig.file.yaml_source import Key
 from dmctrl.rig.models import places, shapes, structure
 from dmctrl.rig.rig import Rig, Start
 from dmctrl.types import Array
 
 _TYPICAL_MODES = 3
+_ABSURD = 10.0  # times a sensor's range
 _MOST_PLACES = {1: 501, 2: 51}  # along each axis, by their number
 
 
@@ -44,9 +45,25 @@ class FieldRig(Rig):
         first = shapes.given_levels(self.file.initial, self.model, self.structure, self.source, ("initial",))[0]
         if cause := structure.instability(self.structure, first, self.file.control.period):
             raise self.source.error(("model", "step"), cause)
+        self._check_size_of(first)
         self.warnings = structure.warnings(self.model) + shapes.cut_off(
             self.file.initial.displacement or "0", self.model
         )
+
+    def _check_size_of(self, first: Array) -> None:
+        """A start that no sensor could read has a wrong unit. An expression must also be larger than the rig."""
+        is_measured = bool(tables_in(self.file.initial.displacement))
+        for (name, sensor), port in zip(self.sensors.items(), self.sensor_ports, strict=True):
+            if sensor.kind != "displacement" or sensor.range is None:
+                continue
+            reading = abs(sensor.gain * (ports.weights(self.model.grid, port) @ first).item())
+            if reading > _ABSURD * sensor.range and (is_measured or np.abs(first).max() > max(self.model.grid.lengths)):
+                fix = "Put the table's true unit in its heading, as in 'u (mm)'" if is_measured else "Give metres"
+                raise self.source.error(
+                    ("initial", "displacement"),
+                    f"the sensor '{name}' would read {reading:.3g} m, and its range is {sensor.range:g} m. {fix}, or "
+                    "correct the range.",
+                )
 
     def in_its_unit(self, channel: schema.ChannelT, key: Key) -> schema.ChannelT:
         if channel.kind.startswith("ang"):

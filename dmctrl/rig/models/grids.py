@@ -23,7 +23,7 @@ def grid_of(
         if getattr(section.boundary, side) is not None:
             raise source.error(("model", "boundary", side), "a line has only a left and a right end. Remove this.")
     with source.blaming("model", "lagrangian"):
-        angles = {} if axes == "x" else _angles(density, names, axes, parameters)
+        angles = {} if axes == "x" else section_angles(density, names, axes, parameters)
     fields = [Field(name, (), axes == "x" and f"{name}_xx" in used, (), angles.get(name)) for name in names]
     ends = zip(*(_ends(section, side, fields, source) for side in range(2 * len(axes))), strict=True)
     fields = [field._replace(ends=each) for field, each in zip(fields, ends, strict=True)]
@@ -45,7 +45,7 @@ def grid_of(
     return grid
 
 
-def _angles(density: str, names: list[str], axes: str, parameters: Iterable[str]) -> dict[str, int]:
+def section_angles(density: str, names: list[str], axes: str, parameters: Iterable[str]) -> dict[str, int]:
     """Each field that a shear term ties to the first field's slope along one axis, and that axis."""
     known = [each.name for each in sampling.variables(names, axes)]
     lagrangian = expression.parse(density, [*known, *axes, "t", *parameters])

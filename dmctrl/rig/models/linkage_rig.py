@@ -28,7 +28,9 @@ from dmctrl.rig.models import linkage_parts, parameters
 from dmctrl.rig.rig import Rig, Start
 from dmctrl.types import Array
 
-_ROUGH = 0.02  # of the size
+_ROUGH, _ROUGH_START = 0.02, 0.7  # of the size
+_FURTHEST_START_M = 0.7
+_LEAST_SPEED = 0.25  # of the one that is given
 _ON_ANGLES = {"force": "torque", "moment": "torque", "displacement": "angle", "position": "angle"}
 _ON_ANGLES |= {"velocity": "angular_velocity", "acceleration": "angular_acceleration"}
 
@@ -92,13 +94,35 @@ class LinkageRig(Rig):
         pose = self.pose(given, key)
         with self.source.blaming(*key):
             q = self.mechanism.whole(self.model.assembled(self.mechanism, pose, self._first_pose))
-        misses = np.nan_to_num(np.abs(q - self.model.wish(self.mechanism, pose).values) / self.mechanism.units)
-        if misses.max() > _ROUGH * self.mechanism.size:
-            name, nearest = self.mechanism.names[misses.argmax()], q[misses.argmax()]
-            raise self.source.error(
-                key, f"the linkage cannot get there: the nearest pose has {name} = {nearest:.6g}. Ask less."
-            )
+        if miss := self._miss(q, self.model.wish(self.mechanism, pose), _ROUGH * self.mechanism.size):
+            raise self.source.error(key, f"the linkage cannot get there: the nearest pose has {miss}. Ask less.")
         return q
+
+    def _miss(self, nearest: Array, wish: poses.Wish, tolerance: float, norm: float = math.inf) -> str | None:
+        """The coordinate that is furthest from the wish, if that norm of the misses is past the tolerance."""
+        misses = np.nan_to_num(np.abs(nearest - wish.values) / self.mechanism.units)
+        if np.linalg.norm(misses, norm) <= tolerance:
+            return None
+        worst = int(misses.argmax())
+        return f"{self.mechanism.names[worst]} = {round(nearest[worst], 12) + 0:.6g}, not {wish.values[worst]:.6g}"
+
+    def _check_start(
+        self, mechanism: Mechanism, motion: Sequence[Array], wishes: Sequence[poses.Wish], key: Key
+    ) -> None:
+        """`motion` is z and its rates. A start may be rough, but one that is far off has a wrong name, sign or unit."""
+        (z, rates), (position, velocity) = motion, wishes
+        if miss := self._miss(mechanism.whole(z), position, min(_ROUGH_START * mechanism.size, _FURTHEST_START_M), 2):
+            raise self.source.error(
+                (*key, "position"),
+                f"no pose that closes is near it: the nearest has {miss}. Correct it, in metres and radians.",
+            )
+        allowed = mechanism.spread @ rates
+        kept, asked = (np.linalg.norm((rate / mechanism.units)[velocity.named]) for rate in (allowed, velocity.values))
+        if kept < _LEAST_SPEED * asked and (miss := self._miss(allowed, velocity, 0)):
+            raise self.source.error(
+                (*key, "velocity"),
+                f"the joints allow no motion near it: the nearest has the rate of {miss}. Give one that they allow.",
+            )
 
     def _weights(self, place: schema.Place, key: Key) -> dict[str, float]:
         given = [name for name in ("joint", "point", "coordinate") if getattr(place, name) is not None]
@@ -158,6 +182,10 @@ class LinkageRig(Rig):
             z = model.assembled(mechanism, position) if pose is None else pose
             rates = poses.velocity(mechanism, z, model.wish(mechanism, velocity))
             motion = mechanism.state(stepper.after(stepper.start(z, rates)))
+        if pose is None:
+            self._check_start(
+                mechanism, (z, rates), [model.wish(mechanism, wish) for wish in (position, velocity)], key
+            )
         if not np.isfinite(motion).all():
             raise self.source.error(
                 key, "the first step from here has no solution. Start slower, or shorten model.step."

@@ -5,60 +5,57 @@ import re
 import numpy as np
 
 from dmctrl.errors import InputError, quoted
-from dmctrl.identify.columns import SECONDS, Table
-from dmctrl.identify.roles import is_time, name_and_unit
+from dmctrl.identify.columns import Table
+from dmctrl.identify.roles import is_time
 from dmctrl.identify.table import naming, read_table
-from dmctrl.mechanics.grid import Field, Grid
+from dmctrl.mechanics.fields import FieldModel
+from dmctrl.mechanics.grid import Field
+from dmctrl.rig.models.field_units import FieldUnit, unit_of
 from dmctrl.types import Array
 
-_METRES = {
-    "m": 1.0,
-    "cm": 1e-2,
-    "mm": 1e-3,
-    **dict.fromkeys(("um", "\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m"), 1e-6),
-    "nm": 1e-9,
-    "inch": 0.0254,
-}
-_SIZES = _METRES | {"rad": 1.0, "mrad": 1e-3, "deg": np.pi / 180}
-_RATES = {f"{unit}/s": size for unit, size in _SIZES.items()}
 _POSITION_NAMES = ("x", "position")  # the likelier first
 _LARGEST = 1e30
 _SLACK = 0.02  # of the length, by which a table may miss an end
 
 
-def from_table(path: str, grid: Grid, field: Field, times: Array | None, is_rate: bool) -> Array:
-    """The field at every node, linearly interpolated; with `times`, a row for each."""
-    if not grid.is_line:
+def from_table(path: str, model: FieldModel, name: str, times: Array | None, is_rate: bool) -> Array:
+    """The field of that name at every node, linearly interpolated; with `times`, a row for each."""
+    if not model.grid.is_line:
         raise InputError("a table gives a shape along a line. On a rectangle, write an expression in x and y.")
-    table, nodes = read_table(path), grid.positions["x"]
+    table, nodes = read_table(path), model.grid.positions["x"]
+    field, unit = model.grid.field(name), unit_of(model, name)
     with naming(path):
         if len(table.names) == 2:
             x_at = _position_column(table)
-            values = _along(
-                _column(table, x_at, _METRES), _column(table, 1 - x_at, _RATES if is_rate else _SIZES), nodes, field
-            )
+            x, si = _column(table, x_at, "m"), f"{unit.si}/s" if is_rate else unit.si
+            values = _along(x, _column(table, 1 - x_at, si), nodes, field)
+            if not is_rate:
+                _check_size(table, 1 - x_at, unit)
             return values if times is None else np.tile(values, (len(times), 1))
         if times is None or len(table.names) < 2:
             raise InputError(f"it has {len(table.names)} columns of numbers. Give two: x, and the value there.")
-        return _motion(table, field, times, nodes)
+        return _motion(table, field, unit, times, nodes)
 
 
 def _position_column(table: Table) -> int:
     if is_time(table, 0):
         raise InputError(f"'{table.names[0]}' is a time. Give x and the value there, or t and a column for each place.")
-    names = [name_and_unit(table, at, _METRES)[0].lower() for at in range(2)]
+    names = [table.name_and_unit(at, "m")[0].lower() for at in range(2)]
     return next((names.index(name) for name in _POSITION_NAMES if name in names), 0)
 
 
-def _motion(table: Table, field: Field, times: Array, nodes: Array) -> Array:
+def _motion(table: Table, field: Field, unit: FieldUnit, times: Array, nodes: Array) -> Array:
     is_clock = is_time(table, 0) or table.names[0] == "column 1"
-    if not (is_clock and (np.diff(t := _column(table, 0, SECONDS)) > 0).all()):
+    if not (is_clock and (np.diff(t := _column(table, 0, "s")) > 0).all()):
         raise InputError("its first column must be the time, rising. Give t, then the value at even positions.")
     # A plan's own table has other columns too.
     columns = [at for at, name in enumerate(table.names) if re.fullmatch(rf"{re.escape(field.name)}\.\d+", name)]
+    if columns and "energy" in table.names:  # the model has reached these values, however large
+        unit = unit._replace(largest=np.inf)
     columns = columns or list(range(1, len(table.names)))
     _check_even([table.names[at] for at in columns])
-    values = np.column_stack([_column(table, at, _SIZES) for at in columns])
+    values = np.column_stack([_column(table, at, unit.si) for at in columns])
+    _check_size(table, columns[np.abs(values).max(axis=0).argmax()], unit)
     x = np.linspace(0, nodes[-1], len(columns))
     if len(times) * len(x) < len(t) * len(nodes):  # in the order that needs less memory
         return _resampled(_resampled(values, t, times).T, x, nodes).T
@@ -85,15 +82,24 @@ def _check_even(headings: list[str]) -> None:
         )
 
 
-def _column(table: Table, at: int, units: dict[str, float]) -> Array:
-    (name, unit), values = name_and_unit(table, at, units | _SIZES | _RATES), table.values[:, at]
-    if unit and unit not in units:
-        raise InputError(f"'{name}' is in '{unit}'. Give it in one of {', '.join(units)}.")
+def _column(table: Table, at: int, si: str) -> Array:
+    name, values = table.name_and_unit(at, si)[0], table.values[:, at]
     if np.isnan(values).any():
         raise InputError(f"row {np.isnan(values).argmax() + 1} of '{name}' is empty. Fill it, or remove the row.")
     if np.abs(values).max() > _LARGEST:
         raise InputError(f"row {np.abs(values).argmax() + 1} of '{name}' is beyond {_LARGEST:g}. Correct it.")
-    return units.get(unit, 1.0) * values
+    return table.in_si(at, si)
+
+
+def _check_size(table: Table, at: int, unit: FieldUnit) -> None:
+    values, name = table.in_si(at, unit.si), table.name_and_unit(at, unit.si)[0]
+    peak, is_angle = np.abs(values).max(), unit.si == "rad"
+    if peak > unit.largest and not (is_angle and table.is_in(at, "rad")):
+        cause = "which may be degrees" if is_angle else f"on a rig that is {unit.largest:g} m long"
+        raise InputError(
+            f"'{name}' reaches {peak:g} {unit.si}, {cause}. Give its true unit in its heading, as in "
+            f"'{name} ({'deg' if is_angle else 'mm'})'."
+        )
 
 
 def _along(x: Array, values: Array, nodes: Array, field: Field) -> Array:

@@ -37,22 +37,30 @@ def shape(given: ByName, model: FieldModel, source: Source, key: Key, times: Arr
         text, place = texts.get(name, ("0", key))
         with source.blaming(*place):
             if is_table(text):
-                from dmctrl.rig.models.shape_tables import from_table  # its readers are slow to load
-
-                parts.append(from_table(text, grid, grid.field(name), times, key[-1] == "velocity")[..., free])
+                parts.append(_from_table(text, model, name, times, key[-1] == "velocity")[..., free])
             else:
                 parts.append(expression.evaluate(text, grid.points[free], model.parameters, times))
     return np.concatenate(parts, axis=-1)
+
+
+def _from_table(path: str, model: FieldModel, name: str, times: Array | None = None, is_rate: bool = False) -> Array:
+    from dmctrl.rig.models.shape_tables import from_table  # its readers are slow to load
+
+    return from_table(path, model, name, times, is_rate)
 
 
 def cut_off(given: ByName, model: FieldModel) -> list[str]:
     """A warning for each field whose initial displacement is far from zero where it is held."""
     grid, warnings = model.grid, []
     for name, text in given.items() if isinstance(given, dict) else [(grid.names[0], given)]:
-        if not isinstance(text, str) or is_table(text) or name not in grid.names:
+        if not isinstance(text, str) or name not in grid.names:
             continue
         try:
-            values = np.abs(expression.evaluate(text, grid.points, model.parameters))
+            values = np.abs(
+                _from_table(text, model, name)
+                if is_table(text)
+                else expression.evaluate(text, grid.points, model.parameters)
+            )
         except InputError:  # it need be finite on the free nodes only
             continue
         held = np.where(grid.free[grid.names.index(name)], 0, values)

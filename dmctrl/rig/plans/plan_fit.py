@@ -5,13 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dmctrl.errors import InputError
+from dmctrl.errors import InputError, quoted
 from dmctrl.planning.trajectory import Plan
 from dmctrl.planning.within_limits import TOLERANCE
+from dmctrl.rig.file.values import ByName, tables_in
+from dmctrl.rig.plans.plan_problem import target_levels
 from dmctrl.rig.rig import Rig
 from dmctrl.types import Array
 
 _ROUND_OFF = 1 + 1e-9
+_SAME_TARGET = 1e-6  # of its size
 _MEND = "Plan again from this rig with 'dmctrl plan'."
 _RMS_MEND = "The planner does not know that limit: plan again with a larger plan.cost.c or a lower limit."
 
@@ -28,6 +31,10 @@ class Course(NamedTuple):
 def course_of(plan: Plan, rig: Rig) -> Course:
     """Raises InputError unless the plan was made for this rig and is within its limits."""
     forces, levels = _forces_by_period(plan, rig), rig.structure.levels
+    if not _has_target_of(plan, rig):
+        theirs, ours = (quoted(target) if target else "rest" for target in (_stored_target(plan), _target(rig)))
+        change = "its table has changed since" if theirs == ours else f"{theirs}, where the rig has {ours}"
+        raise InputError(f"the plan was made for another plan.target: {change}. {_MEND}")
     check_forces(forces, rig)
     states = rig.states_of(plan.q)
     limited = (rig.state_limits.rows @ states.T).T
@@ -55,6 +62,27 @@ def _forces_by_period(plan: Plan, rig: Rig) -> Array:
     if not (len(steps) and np.array_equal(np.repeat(forces, rig.steps_per_period, axis=0)[: len(steps)], steps)):
         raise InputError(f"the plan does not hold one force for each period. {_MEND}")
     return forces
+
+
+def _stored_target(plan: Plan) -> Any:
+    section = plan.meta["rig"].get("plan")
+    return section.get("target") if isinstance(section, dict) else None
+
+
+def _target(rig: Rig) -> ByName | None:
+    return rig.file.plan.target if rig.file.plan else None
+
+
+def _has_target_of(plan: Plan, rig: Rig) -> bool:
+    """By value, so that a target may be respelt and its table moved. A rig with no `plan` section asks for none."""
+    theirs, ours = _stored_target(plan), _target(rig)
+    if rig.file.plan is None or (theirs == ours and not tables_in(ours)):
+        return True
+    levels = target_levels(rig, rig.file.plan, len(plan.t))
+    pairs = [(rig.shown(levels).reshape(plan.target.shape), plan.target)]
+    if plan.x is not None and not tables_in(theirs):  # the file holds the values of the first field only
+        pairs.append((levels, target_levels(rig, rig.file.plan.model_copy(update={"target": theirs}), len(plan.t))))
+    return all(np.abs(new - old).max() <= _SAME_TARGET * np.abs([new, old]).max() for new, old in pairs)
 
 
 def check_forces(forces: Array, rig: Rig, what_needs: str = "the plan") -> None:

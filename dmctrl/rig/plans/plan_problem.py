@@ -31,7 +31,7 @@ def pose(rig: Rig, section: schema.Plan) -> Posed:
     if section.steps < 2 * given + 1:
         raise rig.source.error(("plan", "steps"), f"the first {2 * given} are given. Plan at least one more.")
     settle_step = section.settle_step or math.ceil(2 * section.steps / 3)
-    levels = _target_levels(rig, section, section.steps + given - 1)
+    levels = target_levels(rig, section, section.steps + given - 1)
     target = rig.states_of(levels) if levels.any() else np.zeros(system.state_size)
     start = system.settled(rig.start.motion)
     cost = _cost(rig, section, settle_step, levels[:given], start, target)
@@ -55,7 +55,7 @@ def pose(rig: Rig, section: schema.Plan) -> Posed:
     return Posed(problem, settle_step, levels[: section.steps])
 
 
-def _target_levels(rig: Rig, section: schema.Plan, count: int) -> Array:
+def target_levels(rig: Rig, section: schema.Plan, count: int) -> Array:
     if section.target is not None:
         return rig.target_levels(section.target, count)
     is_field = isinstance(rig, FieldRig)
