@@ -40,7 +40,6 @@ def columns_saved(heading, *columns):
         ("a (mm/s²)", "m/s^2", 1e-3),
         ("a_g", "m/s^2", 9.80665),
         ("F (mN)", "N", 1e-3),
-        ("F (MN)", "N", 1e6),
         ("F (lbf)", "N", 0.45359237 * 9.80665),
         ("torque (mN·m)", "N m", 1e-3),
         ("torque_N_m", "N m", 1),
@@ -54,7 +53,7 @@ def test_spellings(heading, si, size):
     assert units.factor(*units.in_brackets(heading), si) == pytest.approx(size)
 
 
-@pytest.mark.parametrize(("heading", "si"), [("u (Nm)", "m"), ("F (mn)", "N"), ("u_deg", "m"), ("u (furlong)", "m")])
+@pytest.mark.parametrize(("heading", "si"), [("u (Nm)", "m"), ("F (MN)", "N"), ("u_deg", "m"), ("u (furlong)", "m")])
 def test_a_unit_of_another_quantity_or_in_doubt_is_refused(heading, si):
     with pytest.raises(InputError, match=f"not a known unit for a value in {si}"):
         units.factor(*units.in_brackets(heading), si)

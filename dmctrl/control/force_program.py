@@ -60,9 +60,17 @@ class ForceProgram:
         return np.count_nonzero(np.abs(changes) < self._steepest) == len(forces)
 
     def solve(
-        self, gradient: Array, before: Array, earlier: Solution | None = None, hessian: Array | None = None
+        self,
+        gradient: Array,
+        before: Array,
+        earlier: Solution | None = None,
+        hessian: Array | None = None,
+        within: Array | None = None,
     ) -> Solution:
-        """`before` is the force that precedes the first; `earlier` is the solution of one period ago."""
+        """`before` is the force that precedes the first; `earlier` is the solution of one period ago.
+
+        `within` has a lowest and a highest value for each force, to keep as soon as the slew limits let it.
+        """
         last_unit = self._cost_unit
         if hessian is not None and hessian is not self._hessian:
             self._take(hessian)
@@ -71,7 +79,8 @@ class ForceProgram:
                 return Solution.failure("the cost has no minimum")
         if earlier is not None and earlier.multipliers is not None:
             earlier = earlier._replace(multipliers=earlier.multipliers * (last_unit / self._cost_unit))
-        return self._solver.solve(gradient * self._unit / self._cost_unit, *self._bounds(before), self._guess(earlier))
+        bounds = self._bounds(before) if within is None else self._narrowed(before, within)
+        return self._solver.solve(gradient * self._unit / self._cost_unit, *bounds, self._guess(earlier))
 
     def nearest(self, free: Array, before: Array, earlier: Solution | None) -> Solution:
         """The same with the present Hessian, from the forces `free` that would be best with no limits."""
@@ -85,6 +94,14 @@ class ForceProgram:
         lower, upper, first = self._lower.copy(), self._upper.copy(), slice(self._width)
         lower[first] = np.maximum(lower[first], (before - self._limits.change) / self._unit[first])
         upper[first] = np.minimum(upper[first], (before + self._limits.change) / self._unit[first])
+        return lower, upper
+
+    def _narrowed(self, before: Array, within: Array) -> tuple[Array, Array]:
+        lower, upper = (side.copy() for side in self._bounds(before))
+        size = len(self._unit)
+        reach = np.outer(np.arange(1, size // self._width + 1), self._limits.change)
+        lower[:size] = np.maximum(lower[:size], np.minimum(within[0], (before + reach).ravel()) / self._unit)
+        upper[:size] = np.minimum(upper[:size], np.maximum(within[1], (before - reach).ravel()) / self._unit)
         return lower, upper
 
     def _guess(self, earlier: Solution | None) -> Solution | None:

@@ -62,7 +62,9 @@ class Mpc(Controller):
         self._by_present = self._by_state @ self._ahead
         self._soft = None
         if state_limits is not None and len(state_limits.lower):
-            self._soft = SoftLimits(state_limits, model, horizon, self._hessian)
+            self._soft = SoftLimits(
+                state_limits, limits, model, horizon, self._hessian, self._time(len(reference.forces))
+            )
         self._program = (
             BlockedProgram(self._hessian, limits, solver, moves)
             if moves is not None and moves < horizon
@@ -99,6 +101,15 @@ class Mpc(Controller):
     def gain(self) -> Array:
         """Near rest and while no limit binds, the first force is minus this times the predicted state."""
         return -self._by_state[: self._model.B.shape[1]]
+
+    @property
+    def warnings(self) -> list[str]:
+        if not (self._soft and self._soft.left_out):
+            return []
+        return [
+            f"no steady force within the actuators' limits keeps {self._soft.left_out[0]}, so MPC leaves it out. "
+            "Widen it, or hold the rig inside it."
+        ]
 
     def opening(self) -> Array:
         return self._planned
@@ -143,14 +154,17 @@ class Mpc(Controller):
         self, first: int, hessian: Array, gradient: Array, before: Array, penalty: Penalty | None
     ) -> Array | None:
         whole_hessian, whole_gradient = penalty.added_to(hessian, gradient) if penalty else (hessian, gradient)
-        self._solution = self._program.solve(whole_gradient, before, self._solution, whole_hessian)
+        bounds = penalty.bounds(hessian, gradient) if penalty else None
+        self._solution = self._program.solve(whole_gradient, before, self._solution, whole_hessian, bounds)
         if self._solution.x is None:
             return None
         moves = self._program.forces(self._solution.x)
         if penalty:
-            moves = penalty.best_towards(self._limits.enforce(moves, before).ravel(), hessian, gradient).reshape(
-                moves.shape
-            )
+            if bounds is not None:  # the QP keeps them only to its tolerance, and the last answer not at all
+                moves = np.clip(moves.ravel(), *bounds).reshape(moves.shape)
+                penalty = penalty.at(np.clip(penalty.forces, *bounds))
+            best = penalty.best_towards(self._limits.enforce(moves, before).ravel(), hessian, gradient)
+            moves = best.reshape(moves.shape)
         self._moves, self._first = moves, first
         return moves
 

@@ -2,6 +2,9 @@
 
 The cost gains the square of each excess, at every place and period. A tick takes one Newton step on that cost: its QP
 holds the squares that the last solution, shifted, would incur. So the QP keeps its size, and later ticks refine it.
+
+A limit that cannot be kept must not draw full force. One that no steady force keeps is left out. One that the rig has
+passed is regained with half of the spare force.
 """
 
 from typing import NamedTuple
@@ -10,8 +13,9 @@ import numpy as np
 from scipy import linalg
 
 from dmctrl.control.sampled import SampledModel
+from dmctrl.control.steady_state import steady_state
 from dmctrl.errors import InputError
-from dmctrl.planning.limits import StateLimits
+from dmctrl.planning.limits import ForceLimits, StateLimits
 from dmctrl.types import Array
 
 _MAX_VALUES = 10_000_000
@@ -19,6 +23,8 @@ _MAX_VALUES = 10_000_000
 # cannot be kept drives the actuators hard for little gain.
 _STIFFNESS = 10.0
 _FRACTIONS = 0.5 ** np.arange(7)
+_PASSED = 0.05  # of a limit's scale. While it binds, a soft limit is passed by less
+_RECOVERY_SHARE = 0.5  # of the force that holding the steady state leaves
 
 
 class Penalty(NamedTuple):
@@ -30,9 +36,13 @@ class Penalty(NamedTuple):
     lower: Array
     upper: Array
     weight: float
+    force_bounds: Array | None = None  # (lowest, highest) x forces, while the rig is past a limit
 
     def _excess(self, values: Array) -> Array:
         return values - np.minimum(np.maximum(values, self.lower), self.upper)
+
+    def at(self, forces: Array) -> "Penalty":
+        return self._replace(values=self.values + self.by_forces @ (forces - self.forces), forces=forces)
 
     def added_to(self, hessian: Array, gradient: Array) -> tuple[Array, Array]:
         """The same `hessian`, if no limit is passed."""
@@ -41,6 +51,13 @@ class Penalty(NamedTuple):
             return hessian, gradient
         added = self.weight * (rows.T @ rows)
         return hessian + added, gradient + self.weight * (excess[excess != 0] @ rows) - added @ self.forces
+
+    def bounds(self, hessian: Array, gradient: Array) -> Array | None:
+        """Those on the forces, which leave the cost without the penalty all that it asks for."""
+        if self.force_bounds is None:
+            return None
+        free = np.linalg.solve(hessian, -gradient)
+        return np.array([np.minimum(self.force_bounds[0], free), np.maximum(self.force_bounds[1], free)])
 
     def best_towards(self, goal: Array, hessian: Array, gradient: Array) -> Array:
         """The QP's answer `goal` may pass limits that it was not told of, so go only as far as pays."""
@@ -52,7 +69,16 @@ class Penalty(NamedTuple):
 
 
 class SoftLimits:
-    def __init__(self, limits: StateLimits, model: SampledModel, horizon: int, hessian: Array) -> None:
+    def __init__(
+        self,
+        limits: StateLimits,
+        force_limits: ForceLimits,
+        model: SampledModel,
+        horizon: int,
+        hessian: Array,
+        resting_s: float,
+    ) -> None:
+        """From `resting_s` on the reference is at rest. Until then it is a plan, which keeps every limit."""
         self._limits, self.rows = limits, limits.rows @ np.eye(len(model.A))
         size, width = model.B.shape
         if horizon * len(self.rows) * (size + horizon * width) > _MAX_VALUES:
@@ -71,9 +97,26 @@ class SoftLimits:
         last = self.by_forces[-1].T
         self._weight = _STIFFNESS / float((last * linalg.solve(hessian, last, assume_a="pos")).sum(axis=0).max() or 1.0)
 
+        steady = steady_state(model, limits, force_limits)
+        self._until = np.where(steady.infeasible, resting_s, np.inf)[:, None]
+        self.left_out = [limits.labels[place] for place in np.flatnonzero(steady.infeasible.any(axis=0)).tolist()]
+        spare = np.outer([-1, 1], force_limits.force) - steady.force
+        self._recovery = np.tile(steady.force + _RECOVERY_SHARE * spare, horizon)
+        self._is_recovering = False
+
     def penalty(self, values: Array, by_forces: Array, forces: Array, t: float) -> Penalty:
         """`values` (periods x places) are those under `forces`, over a horizon that starts at `t`."""
-        limits = self._limits
-        room = np.where(t + self._ahead_s[:, None] >= limits.after, 0.0, np.inf)
-        bounds = (limits.lower - room).ravel(), (limits.upper + room).ravel()
-        return Penalty(values.ravel(), by_forces.reshape(values.size, -1), forces, *bounds, self._weight)
+        limits, times = self._limits, t + self._ahead_s[:, None]
+        room = np.where((times >= limits.after) & (times <= self._until), 0.0, np.inf)
+        lower, upper = limits.lower - room[0], limits.upper + room[1]
+        is_passed = np.maximum(lower - values, values - upper) > _PASSED * limits.scale
+        self._is_recovering = bool(is_passed.any() if self._is_recovering else is_passed[0].any())
+        return Penalty(
+            values.ravel(),
+            by_forces.reshape(values.size, -1),
+            forces,
+            lower.ravel(),
+            upper.ravel(),
+            self._weight,
+            self._recovery if self._is_recovering else None,
+        )

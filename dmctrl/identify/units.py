@@ -29,7 +29,7 @@ def _rates(sizes: dict[str, float], *endings: str) -> dict[str, float]:
 _LENGTHS = _prefixed("cmun", "m", "metre meter") | {"micron": 1e-6, "microns": 1e-6}
 _LENGTHS |= dict.fromkeys(("in", "inch", "inches"), _INCH)
 _ANGLES = _prefixed("mu", "rad", "radian") | dict.fromkeys(("deg", "degree", "degrees", "°"), math.pi / 180)
-_FORCES = _prefixed("kmu", "N", "newton") | {"MN": 1e6, "lbf": _POUND_FORCE, "kgf": _GRAVITY, "gf": _GRAVITY / 1000}
+_FORCES = _prefixed("kmu", "N", "newton") | {"lbf": _POUND_FORCE, "kgf": _GRAVITY, "gf": _GRAVITY / 1000}
 _PER_SECOND, _PER_SECOND_SQUARED = ("/s", "/sec", "s-1"), ("/s2", "/sec2", "/s/s", "s-2")
 # By the SI unit as a channel gives it: each spelling, as `_plain` leaves it, and its size.
 _SIZES = {

@@ -11,6 +11,7 @@ from dmctrl.control.closed_loop import Feedback
 from dmctrl.control.models import Models
 from dmctrl.control.observer import ExtendedKalmanObserver, Observer
 from dmctrl.control.reference import Reference
+from dmctrl.control.transient_kalman import TransientKalmanObserver
 from dmctrl.control.tuning import MOST_MODES, Choice
 from dmctrl.rig.designs import design, tuning
 from dmctrl.rig.designs.feedback import Design, check_channels
@@ -151,14 +152,16 @@ def design_mpc(rig: Rig, course: Course | None = None, progress: Progress = no_p
         reference = Reference.driven(model, model.projection @ course.start, course.forces, start_s, planned)
     observer = _observer(rig, control, models, reference, is_nonlinear)
     made = MpcDesign(rig, models, warnings, control, observer, reference, choice)
-    _ = made.controller  # so that its errors come now
+    warnings += made.controller.warnings  # which also makes its errors come now
     return made
 
 
 def _observer(rig: Rig, control: schema.Control, models: Models, reference: Reference, is_nonlinear: bool) -> Observer:
     model, settings = models.nominal, (control.observer_rate, control.observer_tilt)
-    if control.observer == "exact" or not is_nonlinear:
+    if control.observer == "exact" or (isinstance(rig, FieldRig) and not is_nonlinear):
         return design.steady_observer(rig, models, *settings, reference.state(0))
     noise = design.observer_noise(rig, models, *settings)
     doubt = model.projection @ design.doubt(rig)
+    if not is_nonlinear:
+        return TransientKalmanObserver(model, noise, reference.state(0), doubt @ doubt.T)
     return ExtendedKalmanObserver(model, noise, reference.state(0), reference.start_s, doubt @ doubt.T)
