@@ -119,7 +119,7 @@ class Trajectory:
         return {name: values for name, values in arrays.items() if isinstance(values, np.ndarray)}
 
     def save(self, path: StrPath) -> None:
-        """Write the .npz file, whole or not at all. Raises InputError if it cannot, as on a full disk."""
+        """Write the .npz file, whole or not at all. Raises InputError if it cannot, as over a file of another kind."""
         entries: dict[str, Any] = {"format": FORMAT, "meta": json.dumps(self.meta), **self._arrays()}
         with write_whole(path, PLAN_FILE if isinstance(self, Plan) else SIMULATION_FILE) as stream:
             np.savez(stream, **entries)
