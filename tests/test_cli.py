@@ -83,12 +83,18 @@ def test_each_command_gives_its_json_and_its_file():
 def test_bad_input_exits_2_names_the_cause_and_loses_nothing(edit, arguments, cause, sim2_plan_file):
     text = CLEAN.replace(*edit, 1) if edit else CLEAN
     Path("rig.yaml").write_text(text)
-    Path("kept").write_text("earlier result")
+    command = arguments.split()[0]
+    own_output = {"run": "log-1.mcap", "simulate": "simulation-1.npz"}.get(command, "plan-1.npz")
+    Path("kept").write_bytes((Path(__file__).with_name("fixtures") / own_output).read_bytes())
+    if command == "export":
+        Path("kept").unlink()
+        dmctrl.load_log(Path(__file__).with_name("fixtures") / "log-1.mcap").save_csv("kept")
+    earlier = Path("kept").read_bytes()
     done = cli(*(sim2_plan_file if word == "PLAN" else word for word in arguments.split()), "--json")
     assert (done.returncode, json.loads(done.stdout)["exit_code"]) == (2, 2)
     assert cause in done.stderr
     assert "Traceback" not in done.stderr
-    assert {path.name: path.read_text() for path in Path().iterdir()} == {"rig.yaml": text, "kept": "earlier result"}
+    assert {path.name: path.read_bytes() for path in Path().iterdir()} == {"rig.yaml": text.encode(), "kept": earlier}
 
 
 def test_no_solution_exits_3():
@@ -97,8 +103,8 @@ def test_no_solution_exits_3():
     assert "grows without bound" in done.stderr
 
 
-def test_a_write_that_fails_leaves_the_earlier_file():
-    Path("plan.npz").write_text("earlier result")
+def test_a_write_that_fails_leaves_the_earlier_file(sim2_plan_file):
+    Path("plan.npz").write_bytes(earlier := sim2_plan_file.read_bytes())
     done = cli(
         "plan",
         "paper_sim2",
@@ -107,7 +113,7 @@ def test_a_write_that_fails_leaves_the_earlier_file():
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999)),
     )
     assert (done.returncode, "cannot write" in done.stderr) == (2, True)
-    assert {path.name: path.read_text() for path in Path().iterdir()} == {"plan.npz": "earlier result"}
+    assert {path.name: path.read_bytes() for path in Path().iterdir()} == {"plan.npz": earlier}
 
 
 def test_ctrl_c_stops_a_long_solve(start):

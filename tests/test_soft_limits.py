@@ -64,7 +64,7 @@ def test_a_limit_that_the_rig_starts_past_is_regained_with_half_the_force(predic
     log = dmctrl.run_lockstep(crane(prediction, {"joint": "slide", "max": -0.2}, 0, motor), duration=2)
     slide = column(log, "slide")
     assert np.abs(applied(log)[slide[:-1] > -0.12]).max() == pytest.approx(5, abs=0.01)
-    assert applied(log)[slide[:-1] > -0.19].min() == pytest.approx(-5, abs=0.01)
+    assert applied(log).min() == pytest.approx(-5, abs=0.01)
     assert (slide[-1], log.result["failed_solves"]) == (pytest.approx(-0.2, abs=5e-3), 0)
 
 

@@ -102,15 +102,17 @@ class SoftLimits:
         self.left_out = [limits.labels[place] for place in np.flatnonzero(steady.infeasible.any(axis=0)).tolist()]
         spare = np.outer([-1, 1], force_limits.force) - steady.force
         self._recovery = np.tile(steady.force + _RECOVERY_SHARE * spare, horizon)
-        self._is_recovering = False
+        self._is_recovering, self._excess = False, 0.0
 
     def penalty(self, values: Array, by_forces: Array, forces: Array, t: float) -> Penalty:
         """`values` (periods x places) are those under `forces`, over a horizon that starts at `t`."""
         limits, times = self._limits, t + self._ahead_s[:, None]
         room = np.where((times >= limits.after) & (times <= self._until), 0.0, np.inf)
         lower, upper = limits.lower - room[0], limits.upper + room[1]
-        is_passed = np.maximum(lower - values, values - upper) > _PASSED * limits.scale
-        self._is_recovering = bool(is_passed.any() if self._is_recovering else is_passed[0].any())
+        excess = (np.maximum(lower - values, values - upper) / limits.scale).max(axis=1, initial=0)
+        # Recovery lasts while the excess falls, or the last of it would draw full force after all.
+        is_unfinished = self._is_recovering and (excess.max() > _PASSED or 0 < excess[0] < self._excess)
+        self._is_recovering, self._excess = bool(excess[0] > _PASSED or is_unfinished), excess[0]
         return Penalty(
             values.ravel(),
             by_forces.reshape(values.size, -1),
