@@ -12,6 +12,7 @@ from dmctrl.control.models import Models
 from dmctrl.control.observer import ExtendedKalmanObserver, Observer
 from dmctrl.control.reference import Reference
 from dmctrl.control.sampled import SampledModel
+from dmctrl.control.transient_kalman import TransientKalmanObserver
 from dmctrl.control.tuning import MOST_MODES, Choice
 from dmctrl.rig.designs import design, tuning
 from dmctrl.rig.designs.feedback import Design, check_channels
@@ -141,7 +142,7 @@ def design_mpc(rig: Rig, course: Course | None = None, progress: Progress = no_p
     reference = field_reference(rig, model, course) if isinstance(rig, FieldRig) else _planned(rig, model, course)
     observer = _observer(rig, control, models, reference, is_nonlinear, course is not None)
     made = MpcDesign(rig, models, warnings, control, observer, reference, choice)
-    _ = made.controller  # so that its errors come now
+    warnings += made.controller.warnings  # which also makes its errors come now
     return made
 
 
@@ -157,8 +158,10 @@ def _observer(
 ) -> Observer:
     model, settings = models.nominal, (control.observer_rate, control.observer_tilt)
     start = reference.state(0) * is_tracking
-    if control.observer == "exact" or not is_nonlinear:
+    if control.observer == "exact" or (isinstance(rig, FieldRig) and not is_nonlinear):
         return design.steady_observer(rig, models, *settings, start)
     noise = design.observer_noise(rig, models, *settings)
     doubt = model.projection @ design.doubt(rig)
+    if not is_nonlinear:
+        return TransientKalmanObserver(model, noise, start, doubt @ doubt.T)
     return ExtendedKalmanObserver(model, noise, start, reference.start_s, doubt @ doubt.T)
