@@ -2,9 +2,7 @@
 
 import hashlib
 import json
-import os
 from contextlib import suppress
-from os.path import expanduser  # unlike Path.home, it never raises
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +13,7 @@ from dmctrl.control import tuning
 from dmctrl.control.tuning import Choice, Tuner, Tuning
 from dmctrl.errors import InputError
 from dmctrl.files import write_whole
+from dmctrl.receipts import cache_folder
 from dmctrl.rig.designs import design
 from dmctrl.rig.models.field_rig import FieldRig
 from dmctrl.rig.rig import Rig
@@ -31,7 +30,7 @@ def is_tuned_for(rig: Rig) -> bool:
 
 
 def choice(rig: FieldRig, progress: Progress = no_progress) -> Choice:
-    path = _cache_folder() / f"tuning-{_fingerprint(rig)}.json"
+    path = cache_folder() / f"tuning-{_fingerprint(rig)}.json"
     with suppress(OSError, ValueError, TypeError):
         found, decay_s, free_decay_s = json.loads(path.read_bytes())
         stored = found and Tuning(int(found[0]), int(found[1]), *map(float, found[2:]))
@@ -64,11 +63,6 @@ def _tuner(rig: FieldRig, plant_modes: int) -> Tuner:
     control, models = rig.file.control, design.models(rig, plant_modes)
     cost, noise, omega = design.weights(rig, models, None), design.noise(rig, models), rig.scale.omega
     return Tuner(models, cost, noise, rig.limits.force, control.delay, control.uncertainty, omega)
-
-
-def _cache_folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or expanduser("~/.cache")  # noqa: PTH111
-    return Path(os.environ.get("DMCTRL_CACHE") or Path(home, "dmctrl"))
 
 
 def _fingerprint(rig: FieldRig) -> str:
