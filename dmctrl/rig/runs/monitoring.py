@@ -16,6 +16,7 @@ from dmctrl.runtime.monitor.modal_table import ModalTable
 from dmctrl.runtime.monitor.monitored import Monitored, Setup
 
 _MODES = 40
+_WELL_DAMPED = 0.05  # a damping ratio. With more, most of a pluck would be gone before the meter had seen it
 
 
 def monitored(rig: Rig, controller: Controller, design: Design | None) -> Controller:
@@ -34,6 +35,7 @@ def monitored(rig: Rig, controller: Controller, design: Design | None) -> Contro
     if not len(table.turns):
         return controller
     can_wait = stands_for_a_real_rig(rig) and rig.modes.frequencies_hz[0] > 0 and not rig.file.limits
+    can_wait = can_wait and table.decays[0] < _WELL_DAMPED * table.turns[0]
     setup = Setup(
         table,
         sensors,

@@ -29,7 +29,7 @@ class EnergyMeter:
         turns = 2 * np.pi * np.fft.rfftfreq(length)
         self._weights = table.weight(turns) * 8 / length**2
         self._drives, self._decays = table.drive(turns), table.decay(turns)
-        noise = float(np.linalg.norm([sensor.noise / sensor.range for sensor in sensors]))
+        self.noise = noise = float(np.linalg.norm([sensor.noise / sensor.range for sensor in sensors]))
         self._noise = _ABOVE_NOISE * noise**2 * length / 2
         rest_amplitude = max(_SMALL, _NOISES * noise)
         self.rest_energy = float(table.weight(table.turns[:1])[0]) * rest_amplitude**2

@@ -18,6 +18,7 @@ from dmctrl.runtime.monitor.history import History
 from dmctrl.runtime.monitor.modal_table import ModalTable
 from dmctrl.runtime.monitor.on_off_test import Finding, Verdict
 from dmctrl.runtime.monitor.stall import StallDetector
+from dmctrl.runtime.monitor.strikes import Strikes
 from dmctrl.types import Array
 
 _Result = TypeVar("_Result")
@@ -28,7 +29,6 @@ _SPELL = 8  # blocks of feedback between the pauses
 _RESOLVED, _HOPELESS = 0.003, 0.03  # a pause's residual
 _LOADED, _DRIVEN = 1.5, 0.02  # growth in a pause that shows a load: at once, in energy; and at last, in a line
 _TRUST = 9.0  # the baseline under a load, over the energy
-_STRIKES = 3  # findings in a row that are against the feedback, where none is conclusive
 _AT_LIMIT, _BUSY = 0.98, 0.25  # of a limit
 
 
@@ -59,11 +59,12 @@ class Monitored(Controller):
         self._frozen = FrozenSensors(setup.sensors, setup.nudges, self._history, self._block, self._settling)
         self._ranges = np.array([sensor.range for sensor in setup.sensors])
         self._stall = StallDetector(2 * table.decays[0] * table.cycle, is_strict=setup.is_gentle)
+        self._strikes = Strikes(table, setup.damped_modes)
         # Feedback's force stays within `_cap` of `_held`. No cap means that it is free.
         self._held = np.zeros(self._width)
         self._cap: Array | None = np.zeros(self._width) if setup.is_gentle else None
         self._asked = np.zeros(self._width)  # the largest since it was last looked at
-        self._samples, self._strikes, self._is_gentle = 0, 0, setup.is_gentle
+        self._samples, self._is_gentle = 0, setup.is_gentle
         self._steps, self._sensor_steps = self._watch(), self._frozen.watch()
 
     @property
@@ -116,23 +117,16 @@ class Monitored(Controller):
         while True:
             yield from self._regulate()
             verdict = yield from self._test(_PAUSES[:lengths])
-            if verdict is not Verdict.SUSTAINS:
-                self._governor.raise_baseline(0.95)
-                self._strikes = 0
             lengths += self._stall.is_strict and verdict is Verdict.UNCLEAR
-            self._stall.tested(self._governor.mean_energy(), is_cleared=not self._strikes)
+            self._governor.raise_baseline(0.95)
+            self._stall.tested(self._governor.mean_energy(), is_cleared=not self._strikes.count)
 
     def _is_strike(self, finding: Finding) -> bool:
         """Raises Fault on the last one."""
-        if finding.verdict in (Verdict.DAMPS, Verdict.UNCLEAR):
-            return False
-        table = self._setup.table
-        if finding.verdict is Verdict.IDLES and not self._setup.damped_modes[table.nearest(finding.lines[0].turn)]:
-            return False
-        self._strikes += 1
-        if finding.is_conclusive or self._strikes == _STRIKES:
-            raise diagnose(finding, table, self._setup.channels)
-        return True
+        is_strike = self._strikes.add(finding)
+        if self._strikes.convict:
+            raise diagnose(finding, self._setup.table, self._setup.channels)
+        return is_strike
 
     def _regulate(self) -> Blocks[None]:
         """Until a test is due."""
@@ -172,14 +166,16 @@ class Monitored(Controller):
             if governor.mean_energy() > _LOADED * free_energy:
                 self._trust()
                 return Verdict.UNCLEAR
-            if pause == pauses[0] and self._is_strike(on_off_test.judge_pause(before, pushed, first, table)):
+            if pause == pauses[0] and self._is_strike(
+                on_off_test.judge_pause(before, pushed, first, table, self._meter.noise)
+            ):
                 return Verdict.SUSTAINS
             if (steadiness := on_off_test.steadiness(first, table)).residual < _RESOLVED:
                 break
-        finding = Finding(Verdict.UNCLEAR, [])
+        finding, is_lasting = Finding(Verdict.UNCLEAR, []), governor.mean_energy() > self._meter.rest_energy / 4
         while steadiness.residual < _HOPELESS and self._is_strike(finding := (yield from self._spell(waited))):
             pass
-        if max(steadiness.rise, 3 * steadiness.residual) > _DRIVEN:
+        if max(steadiness.rise, 3 * steadiness.residual) > _DRIVEN and is_lasting:
             self._trust()
         return finding.verdict
 
@@ -187,6 +183,7 @@ class Monitored(Controller):
         """The motion is not free even with no force, so there is a load, and feedback needs room to work against it."""
         self._stall.loaded(_TRUST * self._governor.mean_energy())
         self._governor.raise_baseline(_TRUST)
+        self._strikes.count = 0
 
     def _spell(self, pause: int) -> Blocks[Finding]:
         """After a pause of so many blocks: feedback, and then another pause."""

@@ -109,11 +109,12 @@ def steadiness(pause: Array, table: ModalTable) -> Steadiness:
     return Steadiness(float(residuals.std()), float((levels - np.minimum.accumulate(levels)).max()))
 
 
-def judge_pause(errors: Array, forces: Array, pause: Array, table: ModalTable) -> Finding:
+def judge_pause(errors: Array, forces: Array, pause: Array, table: ModalTable, noise: float) -> Finding:
     """Whether a line dies in the pause. `errors` and `forces` are those of one window, just before it."""
     for turn in _peaks(forces, table, is_weighted=False)[:1]:
         before = _window(len(errors)) @ (_centred(errors) * np.exp(-1j * turn * np.arange(len(errors)))[:, None])
-        if np.linalg.norm(_follow(pause, turn)[1][-1]) < _DIES * np.linalg.norm(before):
+        floor, size = 2 * noise * np.linalg.norm(_window(len(errors))), np.linalg.norm(before)
+        if size > 2.5 * floor and np.linalg.norm(_follow(pause, turn)[1][-1]) < max(_DIES * size, floor):
             return Finding(Verdict.SUSTAINS, [Line(turn, before, 0j * forces[0], 0.0, 0.0, 0.0, 0.0, 0.0)])
     return Finding(Verdict.UNCLEAR, [])
 
