@@ -8,7 +8,7 @@ from dmctrl.types import Array
 from dmctrl_bridge.frames import FrameParser
 from dmctrl_bridge.protocol import FLAG_WAITING, FULL_SCALE, DeviceFault, Reading, State
 from dmctrl_sim.device import Device, VirtualDevice
-from dmctrl_sim.faults import Faults, FaultyWire
+from dmctrl_sim.faults import Faults, FaultyWire, UsbBridge
 from dmctrl_sim.force_trace import OnHold, no_trace
 from dmctrl_sim.plant import Plant, PlantDescription, channel_count
 
@@ -49,7 +49,7 @@ class Board:
         self._inward, self._outward = (
             FaultyWire(description.faults.frames, f"{description.plant.seed} {way}") for way in ("in", "out")
         )
-        self._parser = FrameParser()
+        self._parser, self._bridge = FrameParser(), UsbBridge(description.faults.batch)
         self.armed = self.driven = False  # `driven`: some output is not zero
         self.fault: str | None = None
         self.force: Array = np.zeros(len(description.plant.actuators))
@@ -73,7 +73,7 @@ class Board:
         return self._reached(self._faults.unplug)
 
     def receive(self, data: bytes) -> bytes:
-        return self._outward.carry(self._device.receive(self._inward.carry(data)))
+        return self._bridge.carry(self._outward.carry(self._device.receive(self._inward.carry(data))))
 
     def sample(self) -> bytes:
         faults, released = self._faults, self._armed_samples >= self._description.release
@@ -93,7 +93,7 @@ class Board:
         for message in self._parser.feed(data):
             if isinstance(message, Reading):
                 self._follow(message, released)
-        return self._outward.carry(data)
+        return self._bridge.carry_sample(self._outward.carry(data))
 
     def _follow(self, reading: Reading, released: bool) -> None:
         self.fault = None if reading.fault == DeviceFault.NONE else DeviceFault(reading.fault).name.lower()

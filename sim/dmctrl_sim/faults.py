@@ -27,6 +27,33 @@ class Faults(NamedTuple):
     emergency_stop: float = math.inf
     stuck_sensor: tuple[float, int] = (math.inf, 0)  # from, channel
     reversed_actuator: tuple[float, int] = (math.inf, 0)
+    batch: float = 0.0  # periods from one burst of the device's bytes to the next
+
+
+class UsbBridge:
+    """It holds the device's bytes until its timer runs out, and then hands them over in one burst."""
+
+    def __init__(self, batch: float) -> None:
+        self._batch, self._until_burst, self._held = batch, batch, b""
+
+    def carry(self, data: bytes) -> bytes:
+        """Of bytes that are sent between two samples."""
+        if self._batch <= 1:
+            return data
+        self._held += data
+        return b""
+
+    def carry_sample(self, data: bytes) -> bytes:
+        """A burst that is due within this period goes with its sample."""
+        if self._batch <= 1:
+            return data
+        self._held += data
+        self._until_burst -= 1
+        if self._until_burst > 1e-9:
+            return b""
+        self._until_burst += self._batch
+        burst, self._held = self._held, b""
+        return burst
 
 
 class FaultyWire:
