@@ -326,6 +326,11 @@ class Faults(Section):
     duplicate: Probability = key("The chance that it comes twice.", 0.0)
     delay: Probability = key("The chance that it comes late.", 0.0)
     delay_periods: Whole = key("How many periods late.", 3, ge=1, le=10_000)
+    batch: NotNegative = key(
+        "The line hands over the device's bytes only this often (s): 4.1e-3 through an Uno's USB bridge, and 16e-3 "
+        "through an FTDI's.",
+        0.0,
+    )
     stall: Stall | None = key("The line holds every frame, and delivers them at the end.")
     unplug: NotNegative | None = key("When the port vanishes (s). The device keeps its power.")
     reboot: NotNegative | None = key("When the device restarts (s).")

@@ -102,6 +102,7 @@ def _faults(rig: Rig) -> Faults:
         sample(section.emergency_stop),
         on_channel("stuck_sensor", "sensors", rig.sensors),
         on_channel("reversed_actuator", "actuators", rig.actuators),
+        section.batch / rig.period,
     )
 
 
