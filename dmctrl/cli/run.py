@@ -93,6 +93,8 @@ def describe(result: "dmctrl.RunResult") -> list[str]:
         lines.append(f"Zeroing took off {', '.join(f'{each:.3g}' for each in result.sensor_zeros)}.")
     if result.prepare_seconds:
         lines.append(f"The first {result.prepare_seconds:g} s drove the rig into the plan's initial state.")
+    if result.let_down_seconds:
+        lines.append(f"After the run, the held force was let down for {result.let_down_seconds:.3g} s.")
     if result.energy_ratio is not None:
         lines.append(f"The simulated rig ended with {result.energy_ratio:.3g} of its initial energy.")
     if result.energy_audit is not None:

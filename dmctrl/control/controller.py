@@ -46,7 +46,7 @@ class Controller(ABC):
         """Forces (periods x actuators, N) from period `index + delay` on, or None if the solve failed."""
 
     def observe(self, measurement: Measurement) -> None:  # noqa: B027
-        """Called instead of `update` for a sample that was lost, or overtaken by a newer one."""
+        """Called instead of `update` for a sample that was lost, or is too old for its forces to be on time."""
 
     def opening(self) -> Array | None:
         """Forces from period 0 on, sent before arming. None means zeros."""

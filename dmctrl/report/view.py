@@ -34,6 +34,7 @@ class View:
         self.history: deque[dict[str, Any]] = deque(maxlen=_BINS)  # the last is still filling
         self._arrival_s: float | None = None
         self._faded_at = 0
+        self.longer_delay: int | None = None  # if the link needs one
 
     def take(self, events: list[tuple[Any, ...]]) -> None:
         for name, *arguments in events:
@@ -45,6 +46,9 @@ class View:
 
     def state(self, wall_ns: int, name: str) -> None:
         self.lifecycle, self.was_active = name, self.was_active or name == "active"
+
+    def redesigned(self, delay: int, estimator: Estimator | None) -> None:
+        self.longer_delay, self._estimator = delay, estimator
 
     def start(self, wall_ns: int, opening: Array) -> None:
         pass

@@ -3,13 +3,21 @@
 import threading
 from dataclasses import replace
 
-from dmctrl.errors import InputError
+from dmctrl.errors import DmctrlError, InputError
 from dmctrl.report.view import View
 from dmctrl.rig.designs import retuning
 from dmctrl.rig.designs.mpc_design import MpcDesign
+from dmctrl.rig.rig import Rig
+from dmctrl.rig.runs.link import with_delay
 from dmctrl.rig.runs.remote_run import RemoteRun, Request
 from dmctrl.rig.runs.watching import description
 from dmctrl.types import Array
+
+
+def _as_mpc(design: MpcDesign | None) -> MpcDesign:
+    if design is None:
+        raise InputError("only the controller 'mpc' has weights and a target.")
+    return design
 
 
 class Operation:
@@ -18,22 +26,32 @@ class Operation:
     def __init__(self, request: Request, weights: dict[str, float], stopped: threading.Event) -> None:
         """Nothing is armed while `stopped` is set."""
         (self.rig, self._request), self._stopped = request.load(), stopped
-        job = self._request.job(self.rig)
-        self.cautions = job.cautions
-        self._first = self._design = job.design if isinstance(job.design, MpcDesign) else None
-        self._described = description(self.rig, job.name, request.port, job.design)
-        if weights:
-            self._design = retuning.with_weights(self._mpc(), weights)
+        self._design_for(self.rig, weights)
         self.target_note = "none"
         self.run, self._is_spent = self._open(), False
 
+    def _design_for(self, rig: Rig, weights: dict[str, float]) -> None:
+        job = self._request.job(rig)
+        first = job.design if isinstance(job.design, MpcDesign) else None
+        self._design = retuning.with_weights(_as_mpc(first), weights) if weights else first
+        self.rig, self.cautions, self._first = rig, job.cautions, first
+        self._described = description(rig, job.name, self._request.port, job.design)
+
     def _open(self) -> RemoteRun:
-        return RemoteRun(self._request, self.rig, View(*self._described))
+        """If the loop's process has designed for a longer delay, the laws that it is sent must be for that too."""
+        run = RemoteRun(self._request, self.rig, View(*self._described))
+        if run.view.longer_delay is not None:
+            is_retuned = self._first is not None and self._mpc().control is not self._first.control
+            try:
+                self._design_for(with_delay(self.rig, run.view.longer_delay), self.weights if is_retuned else {})
+            except DmctrlError:
+                run.close("deactivated")
+                raise
+            self.target_note = "none"
+        return run
 
     def _mpc(self) -> MpcDesign:
-        if self._design is None:
-            raise InputError("only the controller 'mpc' has weights and a target.")
-        return self._design
+        return _as_mpc(self._design)
 
     @property
     def weights(self) -> dict[str, float]:

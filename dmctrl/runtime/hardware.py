@@ -4,6 +4,8 @@ from typing import Any, NamedTuple, Protocol
 
 from dmctrl.types import Array, Progress, no_progress
 
+BRIEF_MOVES = 2  # in a command that the next follows at once; whole ones back to back would flood a small board
+
 
 class Fault(Exception):
     """Something that ends a run. `reason` is one word for programs; the message gives cause and recovery."""
@@ -51,7 +53,7 @@ class Link(Protocol):
 class Hardware(Link, Protocol):
     @property
     def findings(self) -> dict[str, Any]:
-        """For the run's summary: `bad_frames`, `least_delay` and `sensor_zeros`."""
+        """For the run's summary: `bad_frames`, `least_delay`, `delay` and `sensor_zeros`."""
 
     def open(self) -> None:
         """Connect and shake hands. The outputs stay at zero. Raises InputError."""

@@ -1,5 +1,6 @@
 """The one loop: read a sample, update, write a command. Nothing here prints, touches the disk or waits on a reader."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from time import perf_counter_ns
@@ -7,13 +8,15 @@ from time import perf_counter_ns
 from dmctrl.control.controller import Controller, ControllerError, Measurement
 from dmctrl.planning.limits import ForceLimits
 from dmctrl.runtime.guards import Guard
-from dmctrl.runtime.hardware import Command, Fault, Link, Sample
+from dmctrl.runtime.hardware import BRIEF_MOVES, Command, Fault, Link, Sample
+from dmctrl.runtime.let_down import LetDown
 from dmctrl.runtime.recorder import Recorder
 from dmctrl.runtime.schedule import Schedule
 from dmctrl.runtime.timing import ComputeTimes
 from dmctrl.types import Progress
 
 _FORGIVEN = 0.25
+_LOAD_MEMORY, _MOST_LOAD = 8, 3.0  # ticks; and periods, so that one stall does not pass for a slow controller
 _LARGEST_WINDOW = 255  # the protocol counts a device's window in one byte
 
 
@@ -23,12 +26,15 @@ class LoopSettings:
     delay: int  # a command starts this many periods after its sample
     watchdog: int  # samples; also how long solves may fail or be late
     ticks: int | None  # None runs until stopped
+    backlog: int = 0  # so many samples older than the newest can still be answered on time
+    period_ns: float = math.inf  # on the wall clock; in lockstep no tick is too slow
+    let_down: LetDown | None = None
 
 
 @dataclass
 class Counts:
     ticks: int = 0  # periods since arming
-    missed: int = 0  # samples that got no command of their own: lost, or overtaken by the next
+    missed: int = 0  # samples that got no command of their own: lost, or too old by the time that they came
     duplicates: int = 0  # samples that came twice, or after a later one
     underruns: int = 0
     late_commands: int = 0
@@ -47,7 +53,11 @@ class Loop:
         self._hardware, self._controller, self._settings = hardware, controller, settings
         self._urgent_guards = [each for each in guards if each.is_urgent]
         self._other_guards, self._recorder = [each for each in guards if not each.is_urgent], recorder
-        self._schedule = Schedule(settings.limits, settings.watchdog + 2 * _LARGEST_WINDOW, settings.ticks)
+        memory = settings.watchdog + 2 * _LARGEST_WINDOW
+        self._schedule = Schedule(settings.limits, memory, settings.ticks, settings.let_down, not controller.feedback)
+        self._load = 0.0  # the share of a period that recent ticks took
+        self._after_the_end: list[Sample] = []
+        self.let_down_s = 0.0  # so far
         self._next_index = 0
         self._late_since: int | None = None
         self._failures = 0.0
@@ -63,61 +73,102 @@ class Loop:
         return self._schedule.command(0, self._controller.opening(), self._settings.delay + self._moves())[0]
 
     def spin(self, progress: Progress) -> None:
-        """Tick until the sample that closes the last period. Raises Fault."""
+        """Tick until the sample that closes the last period, and then let down any held force. Raises Fault."""
         end = self._settings.ticks
         while self._tick(self._hardware.read()):
             progress(self.counts.ticks / end if end else 0.0)
+        if end and self._settings.let_down and self._schedule.ends_holding:
+            self._let_down(end, self._settings.let_down, progress)
 
     def _tick(self, samples: list[Sample]) -> bool:
-        """Answer the newest of `samples`. False when the run is complete."""
+        """Answer those of `samples` whose commands can still be on time. False when the run is complete."""
         began = perf_counter_ns()
-        samples = self._in_order(samples)
+        samples, end = self._in_order(samples), self._settings.ticks
         if not samples:
             return True
-        newest = samples[-1]
+        # A controller that is slower than the clock would only fall further behind by answering older samples.
+        oldest_answered = samples[-1].index - (self._settings.backlog if self._load < 1 else 0)
+        recorded = 0
         try:
-            for sample in samples:
+            for place, sample in enumerate(samples, 1):
                 self._accept(sample)
-                if self.counts.ticks == self._settings.ticks:
-                    self._review(samples)
+                if self.counts.ticks == end:
+                    if self.is_of_the_run(sample):
+                        self._review(sample)
+                    self._after_the_end = samples[place - 1 :]
                     return False
-                if sample is not newest:
+                if sample.index < oldest_answered:
                     self._pass_over(self._measurement(sample))
-            answer = self._controller.update(self._measurement(newest))
-            command, solved = self._schedule.command(newest.index + self._settings.delay, answer, self._moves())
-            spent = perf_counter_ns() - began
-            command = self._hardware.write(command)
+                    self._review(sample)
+                    continue
+                is_followed = place < len(samples) and samples[place].index == sample.index + 1
+                answer = self._controller.update(self._measurement(sample))
+                command, solved = self._schedule.command(sample.index + self._settings.delay, answer, self._moves())
+                spent = perf_counter_ns() - began
+                command = self._write(command, is_followed)
+                self._record(samples[recorded:place])
+                recorded = place
+                self.times.add(spent)
+                self._recorder.tick(sample.index, began, spent, solved, command)
+                self._review(sample)
+                self._watch_solves(sample, solved)
+                self._load += (min(spent / self._settings.period_ns, _MOST_LOAD) - self._load) / _LOAD_MEMORY
+                began = perf_counter_ns()
         except ControllerError as error:
             raise Fault("controller", f"the controller failed: {error}. Mend it, and run again.") from error.__cause__
         finally:
-            for sample in samples:
-                self._recorder.sample(sample)
-        self.times.add(spent)
-        self._recorder.tick(newest.index, began, spent, solved, command)
-        self._review(samples)
-        self._watch_solves(newest, solved)
+            self._record(samples[recorded:])
         return True
 
-    def _review(self, samples: list[Sample]) -> None:
-        for sample in samples:
-            for guard in self._other_guards:
-                guard.check(sample)
+    def _write(self, command: Command, is_followed: bool) -> Command:
+        is_brief = is_followed and self._controller.feedback
+        return self._hardware.write(Command(command.first, command.forces[:BRIEF_MOVES]) if is_brief else command)
+
+    def _let_down(self, end: int, let_down: LetDown, progress: Progress) -> None:
+        """The controller, the counts and the log have no part in it. The device and the urgent guards still watch."""
+        samples, newest, periods = self._after_the_end, end - 1, len(let_down.shares) - 1
+        while True:
+            for sample in samples:
+                if sample.fault is not None:
+                    raise sample.fault
+                if sample.index <= newest:
+                    continue
+                newest = sample.index
+                self.let_down_s = round(min(newest - end, periods) * let_down.period_s, 12)
+                if newest >= end + periods:
+                    return
+                for guard in self._urgent_guards if newest > end else ():
+                    guard.check(sample)
+                if newest >= samples[-1].index - self._settings.backlog:
+                    command, _ = self._schedule.command(newest + self._settings.delay, None, self._moves())
+                    self._write(command, sample is not samples[-1])
+            progress(1.0)
+            samples = self._hardware.read()
+
+    def is_of_the_run(self, sample: Sample) -> bool:
+        return self._settings.ticks is None or sample.index <= self._settings.ticks
+
+    def _record(self, samples: list[Sample]) -> None:
+        for sample in filter(self.is_of_the_run, samples):
+            self._recorder.sample(sample)
+
+    def _review(self, sample: Sample) -> None:
+        for guard in self._other_guards:
+            guard.check(sample)
 
     def _in_order(self, samples: list[Sample]) -> list[Sample]:
-        """Without duplicates, stragglers, and samples from after the run's end. A fault always stays in."""
-        kept, wanted, end = [], self._next_index, self._settings.ticks
+        """Without duplicates and stragglers. A fault always stays in."""
+        kept, wanted = [], self._next_index
         for sample in samples:
-            if end is not None and wanted > end:
-                break
             if sample.index < wanted and sample.fault is None:
-                self.counts.duplicates += 1
+                self.counts.duplicates += self.is_of_the_run(sample)
             else:
                 kept.append(sample)
                 wanted = sample.index + 1
         return kept
 
     def _accept(self, sample: Sample) -> None:
-        lost = range(self._next_index, sample.index)
+        lost = range(self._next_index, min(sample.index, self._settings.ticks or sample.index))
         self._next_index = sample.index + 1
         counts = self.counts
         counts.ticks = min(max(sample.index, counts.ticks), self._settings.ticks or sample.index)

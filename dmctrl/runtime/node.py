@@ -1,7 +1,7 @@
 """The lifecycle node: it owns the device and the recorder, and disarms on every way out."""
 
 import gc
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict
 from enum import StrEnum
@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from dmctrl.control.controller import Controller
-from dmctrl.runtime.guards import Guard
+from dmctrl.errors import InputError
 from dmctrl.runtime.hardware import Fault, Hardware
-from dmctrl.runtime.loop import Loop, LoopSettings
+from dmctrl.runtime.loop import Counts, Loop
 from dmctrl.runtime.privileges import Privileges
 from dmctrl.runtime.recorder import Recorder
 from dmctrl.runtime.signals import StopRequested, StopSignals
+from dmctrl.runtime.timing import ComputeTimes
 from dmctrl.types import Progress, no_progress
 
 _KEPT_BYTES = 30 * 2**20
@@ -35,27 +35,32 @@ class ControlNode:
     """One run. A node is armed at most once: its controller's state belongs to that run."""
 
     def __init__(
-        self,
-        hardware: Hardware,
-        controller: Controller,
-        settings: LoopSettings,
-        guards: Sequence[Guard],
-        recorder: Recorder,
-        privileges: Privileges,
+        self, hardware: Hardware, preflight: Callable[[], Loop], recorder: Recorder, privileges: Privileges
     ) -> None:
+        """`preflight` is called once the hardware is open, and gives the loop that suits it."""
         self.state = Lifecycle.UNCONFIGURED
         self.stop_reason: str | None = None
         self.fault: str | None = None  # cause and recovery, if a fault ended the run
         self.cause: BaseException | None = None  # what a user's controller raised
         self.disarm_confirmed = False
         self._hardware, self._recorder, self.privileges = hardware, recorder, privileges
-        self._loop = Loop(hardware, controller, settings, guards, recorder)
+        self._preflight = preflight
+        self._loop: Loop | None = None
         self._while_active = ExitStack()
+
+    @property
+    def loop(self) -> Loop:
+        assert self._loop is not None, "the node is not configured"
+        return self._loop
 
     def configure(self) -> None:
         self._require(Lifecycle.UNCONFIGURED)
         with self.privileges.keeping_the_core_free():
             self._hardware.open()
+            try:
+                self._loop = self._preflight()
+            except Fault as fault:
+                raise InputError(str(fault)) from None
             self._recorder.open()  # after the handshake, so that a wrong port leaves no log
         self._enter(Lifecycle.INACTIVE)
 
@@ -70,14 +75,14 @@ class ControlNode:
             gc.disable()
             self._while_active.callback(gc.enable)
         self.privileges.claim(self._while_active)
-        opening = self._loop.opening()
+        opening = self.loop.opening()
         self._recorder.start(opening)
         self._enter(Lifecycle.ACTIVE)  # first, so that a failure halfway through arming still disarms
         self._hardware.arm(opening.forces, waiting)
 
     def spin(self, progress: Progress = no_progress) -> None:
         self._require(Lifecycle.ACTIVE)
-        self._loop.spin(progress)
+        self.loop.spin(progress)
         self.stop_reason = "completed"
 
     def deactivate(self) -> None:
@@ -86,7 +91,7 @@ class ControlNode:
         self.disarm_confirmed = last_samples is not None
         self.stop_reason = self.stop_reason or "deactivated"
         if self.stop_reason != "completed":
-            for sample in last_samples or ():
+            for sample in filter(self.loop.is_of_the_run, last_samples or ()):
                 self._recorder.sample(sample)
         self._enter(Lifecycle.INACTIVE)
 
@@ -140,13 +145,15 @@ class ControlNode:
                 self.stop_reason = signals.reason or self.stop_reason
 
     def summary(self) -> dict[str, Any]:
+        counts, times = (self._loop.counts, self._loop.times) if self._loop else (Counts(), ComputeTimes())
         return {
             "stop_reason": self.stop_reason,
             "fault": self.fault,
             "disarm_confirmed": self.disarm_confirmed,
-            **asdict(self._loop.counts),
+            **asdict(counts),
             **self._hardware.findings,
-            "compute_us": self._loop.times.summary_us(),
+            "compute_us": times.summary_us(),
+            "let_down_seconds": self._loop.let_down_s if self._loop else 0.0,
             "granted": self.privileges.granted,
         }
 

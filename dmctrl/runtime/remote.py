@@ -29,6 +29,11 @@ class Remote:
         estimate = self._controller.estimate
         self._channel.send(events if estimate is None else [*events, ("estimate", estimate.tobytes())])
 
+    def follow(self, controller: Controller, events: list[tuple[object, ...]]) -> None:
+        """Before arming, another controller takes the first one's place. `events` say so."""
+        self._controller = controller
+        self._channel.send(events)
+
     def between_ticks(self) -> None:
         while self._laws:
             self._controller.adopt(self._laws.popleft())

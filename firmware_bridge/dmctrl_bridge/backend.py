@@ -2,6 +2,7 @@
 
 import secrets
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from dmctrl_bridge.protocol import (
     ARM_KEY,
     FLAG_WAITING,
     FULL_SCALE,
+    SIMULATOR_MARK,
     TYPE_CODES,
     Arm,
     Disarm,
@@ -31,6 +33,7 @@ from dmctrl_bridge.settings import Calibration, LinkSettings
 from dmctrl_bridge.waiting import SHORTEST_SLEEPING_PERIOD_S
 
 _DISARM_ATTEMPTS = 5
+_TIMING_ATTEMPTS = 3
 
 
 class SerialHardware:
@@ -39,6 +42,7 @@ class SerialHardware:
     def __init__(self, port_name: str, settings: LinkSettings) -> None:
         self.port_name, self._settings = port_name, settings
         self.window, self.moves_per_command = 0, settings.budget.moves
+        self.is_simulator = False  # as the device says, once open
         self._actuators, self._decoder = Calibration(settings.actuators), SampleDecoder(settings)
         self._highest = np.array(settings.limit_codes, dtype=float)
         self._lowest = -self._highest
@@ -53,7 +57,8 @@ class SerialHardware:
     @property
     def findings(self) -> dict[str, Any]:
         bad_frames = self._decoder.bad_frames + (self.port.parser.bad_frames if hasattr(self, "port") else 0)
-        return {"bad_frames": bad_frames, "least_delay": self._least_delay, "sensor_zeros": self._sensor_zeros}
+        delays = {"least_delay": self._least_delay, "delay": self._settings.delay}
+        return {"bad_frames": bad_frames, **delays, "sensor_zeros": self._sensor_zeros}
 
     def _connect(self) -> Port:
         return Port(self.port_name, self._settings.baud)
@@ -61,21 +66,38 @@ class SerialHardware:
     def open(self) -> None:
         self.port, settings = self._connect(), self._settings
         try:
-            self.window = shake_hands(self.port, settings, self._session).window
+            info = shake_hands(self.port, settings, self._session)
+            self.window, self.is_simulator = info.window, bytes(info.name).endswith(SIMULATOR_MARK)
             self.port.parser.bad_frames = 0  # a boot loader's chatter says nothing about the line
-            self._least_delay = preflight.measure_delay(self.port, settings)
             if settings.zero_sensors:
                 zeros = preflight.measure_zeros(self.port, settings, self._decoder)
                 self._decoder.sensors.shift(-zeros)
                 self._sensor_zeros = zeros.tolist()
         except Fault as fault:
             raise InputError(str(fault)) from None
-        if settings.feedback and settings.delay < self._least_delay:
-            raise InputError(
-                f"the round trip to {self.port_name} takes {self._least_delay} periods, and control.delay is "
-                f"{settings.delay}. Set control.delay to {self._least_delay} or more, or lengthen control.period. "
-                "'dmctrl ports' shows whether a USB adapter adds latency."
-            )
+
+    def measure_timing(self, compute_s: float) -> preflight.LinkTiming:
+        """One that the delay does not cover is measured again: a busy computer's stalls pass, and a link's stay."""
+        settings, timings = self._settings, []
+        covered = min(settings.delay if settings.feedback else self.window - 2, settings.watchdog)
+        for _ in range(_TIMING_ATTEMPTS):
+            timings.append(preflight.measure_timing(self.port, settings, compute_s))
+            if timings[-1].delay <= covered:
+                break
+        self._least_delay = min(timings).delay
+        return min(timings)
+
+    def set_delay(self, delay: int) -> None:
+        """Before arming. The device does not know the delay, so its session goes on."""
+        self._settings = replace(self._settings, delay=delay)
+        self.moves_per_command = self._settings.budget.moves
+
+    def catch_up(self) -> None:
+        """After the port was left unread, which may have cut frames short: drop all that came meanwhile."""
+        bad_frames = self.port.parser.bad_frames
+        self.idle()
+        greet(self.port, nonce=1)
+        self.port.parser.bad_frames = bad_frames
 
     def idle(self) -> None:
         self.port.poll()

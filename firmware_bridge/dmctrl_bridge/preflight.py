@@ -1,12 +1,17 @@
 """What is measured on a configured device before it is armed."""
 
+import time
+from statistics import median_low
+from typing import NamedTuple
+
 import numpy as np
 
 from dmctrl.errors import InputError
+from dmctrl.runtime.hardware import BRIEF_MOVES
 from dmctrl.types import Array
 from dmctrl_bridge.frames import frame_size
 from dmctrl_bridge.port import Port
-from dmctrl_bridge.protocol import Echo, Probe, Reading, State, ahead
+from dmctrl_bridge.protocol import Echo, Forces, Probe, Reading, State, ahead
 from dmctrl_bridge.samples import SampleDecoder
 from dmctrl_bridge.settings import LinkSettings
 
@@ -19,26 +24,54 @@ def _deadline(port: Port, settings: LinkSettings, periods: int) -> float:
     return port.now() + 4 * periods * settings.period_s + 3
 
 
-def measure_delay(port: Port, settings: LinkSettings) -> int:
-    """The least delay (periods) that three commands in four meet. It leaves out the controller's compute time.
+class LinkTiming(NamedTuple):
+    """In periods."""
 
-    Each sample is answered by a Probe as long as a command, and the device says in which period that came.
+    delay: int  # the least with which commands are on time, also for a burst's oldest sample
+    transit: int  # that a burst's newest sample needs
+    stride: int  # from one answered sample to the next; over 1 if the controller cannot keep up
+    has_bursts: bool
+
+
+def measure_timing(port: Port, settings: LinkSettings, compute_s: float) -> LinkTiming:
+    """Samples are answered as the loop would, after `compute_s` and by Probes as long as its commands.
+
+    The device says in which period each came.
     """
-    wanted = max(round(_PROBING_S / settings.period_s), _FEWEST_PROBES)
-    padding = (0xFF,) * (settings.budget.command_bytes - frame_size(Probe, 0))
-    deadline, delays = _deadline(port, settings, wanted), list[int]()
+    wanted = max(round(_PROBING_S / max(settings.period_s, compute_s)), _FEWEST_PROBES)
+    brief_bytes = frame_size(Forces, BRIEF_MOVES * len(settings.actuators))
+    whole, brief = ((0xFF,) * (size - frame_size(Probe, 0)) for size in (settings.budget.command_bytes, brief_bytes))
+    deadline = _deadline(port, settings, wanted) + 4 * wanted * compute_s
+    delays, bursts, probed = list[int](), list[int](), list[int]()
     port.inbox.clear()
     while len(delays) < wanted and port.now() < deadline:
         port.poll()
-        delays += [ahead(each.now, each.sample, 32) for each in port.inbox if isinstance(each, Echo)]
-        if samples := [each.sample for each in port.inbox if isinstance(each, Reading) and each.state == State.READY]:
-            port.send(Probe(max(samples), padding))
+        delays += [
+            ahead(echo.now, echo.sample, 32) for echo in port.inbox if isinstance(echo, Echo) and echo.sample in probed
+        ]
+        samples = {
+            reading.sample for reading in port.inbox if isinstance(reading, Reading) and reading.state == State.READY
+        }
         port.inbox.clear()
+        if not (fresh := sorted(sample for sample in samples if not probed or sample > probed[-1])):
+            continue
+        bursts.append(len(fresh))
+        # What came first may have waited for this process, and not for the line.
+        for sample in fresh if probed and compute_s <= settings.period_s else fresh[-1:]:
+            if compute_s:
+                time.sleep(compute_s)
+            port.send(Probe(sample, whole if sample == fresh[-1] else brief))
+            probed.append(sample)
     if not delays:
         raise InputError(
             f"the device on {port.name} was configured, and then fell silent. Check the cable and link.baud."
         )
-    return sorted(delays)[(3 * len(delays) - 1) // 4]
+    lower, upper = (sorted(delays)[(quarters * len(delays) - 1) // 4] for quarters in (1, 3))
+    has_bursts = compute_s <= settings.period_s and (upper - lower > 1 or median_low(bursts) > 1)
+    # Bursts spread the delays evenly, and the longest counts. One far outside the quartiles is this computer's stall.
+    fence = 2 * upper - lower + 1 if has_bursts else upper
+    stride = median_low(np.diff(probed).tolist() or [1])
+    return LinkTiming(max(delay for delay in delays if delay <= fence), min(delays), stride, has_bursts)
 
 
 def measure_zeros(port: Port, settings: LinkSettings, decoder: SampleDecoder) -> Array:

@@ -26,6 +26,7 @@ NO_SLEW_LIMIT = 0xFFFF
 ARM_KEY = 0x41524D21
 FLAG_LATE = 0x01  # the newest command came after its first period began
 FLAG_WAITING = 0x02  # armed, with zero output, until the trigger makes a sample number 0
+SIMULATOR_MARK = b" (dmctrl sim)"  # ends the name in Info, where the device drives dmctrl's simulated plant
 
 
 class State(IntEnum):

@@ -15,6 +15,7 @@ from dmctrl_bridge.port import Port
 from dmctrl_bridge.settings import LinkSettings
 from dmctrl_sim.board import BoardDescription
 from dmctrl_sim.lines import line_type
+from dmctrl_sim.recent_states import RecentStates
 from dmctrl_sim.stepped_port import SteppedPort
 from dmctrl_sim.truth import Truth, Turn
 
@@ -27,6 +28,7 @@ class SideChannel:
     def __init__(self, channel: Channel, on_truth: Callable[[Truth], None]) -> None:
         self.channel, self._on_truth = channel, on_truth
         self.turn: Turn | None = None
+        self.states = RecentStates()
 
     def hear(self, timeout: float | None) -> list[Any]:
         try:
@@ -47,6 +49,7 @@ class SideChannel:
         for message in messages:
             if isinstance(message, Turn):
                 self.turn = message
+                self.states.note(message.sample, np.frombuffer(message.state))
             elif isinstance(message, Truth):
                 self._on_truth(message)
 
@@ -109,11 +112,7 @@ class SimulatedHardware(SerialHardware):
         return port
 
     def read(self) -> list[Sample]:
-        samples, turn = super().read(), self._side.turn
-        if turn is None:
-            return samples
-        state = np.frombuffer(turn.state)
-        return [each._replace(true_state=state) if each.index == turn.sample else each for each in samples]
+        return self._side.states.added_to(super().read())
 
     def close(self) -> None:
         super().close()

@@ -10,6 +10,7 @@ from dmctrl_bridge.protocol import FLAG_WAITING, FULL_SCALE, DeviceFault, Readin
 from dmctrl_sim.device import Device, VirtualDevice
 from dmctrl_sim.faults import Faults, FaultyWire, UsbBridge
 from dmctrl_sim.force_trace import OnHold, no_trace
+from dmctrl_sim.name_mark import NameMarker
 from dmctrl_sim.plant import Plant, PlantDescription, channel_count
 
 DEVICES = ("virtual", "avr")
@@ -49,7 +50,7 @@ class Board:
         self._inward, self._outward = (
             FaultyWire(description.faults.frames, f"{description.plant.seed} {way}") for way in ("in", "out")
         )
-        self._parser, self._bridge = FrameParser(), UsbBridge(description.faults.batch)
+        self._parser, self._marker, self._bridge = FrameParser(), NameMarker(), UsbBridge(description.faults.batch)
         self.armed = self.driven = False  # `driven`: some output is not zero
         self.fault: str | None = None
         self.force: Array = np.zeros(len(description.plant.actuators))
@@ -73,7 +74,8 @@ class Board:
         return self._reached(self._faults.unplug)
 
     def receive(self, data: bytes) -> bytes:
-        return self._bridge.carry(self._outward.carry(self._device.receive(self._inward.carry(data))))
+        answers = self._marker.carry(self._device.receive(self._inward.carry(data)))
+        return self._bridge.carry(self._outward.carry(answers))
 
     def sample(self) -> bytes:
         faults, released = self._faults, self._armed_samples >= self._description.release
@@ -93,7 +95,7 @@ class Board:
         for message in self._parser.feed(data):
             if isinstance(message, Reading):
                 self._follow(message, released)
-        return self._bridge.carry_sample(self._outward.carry(data))
+        return self._bridge.carry_sample(self._outward.carry(self._marker.carry(data)))
 
     def _follow(self, reading: Reading, released: bool) -> None:
         self.fault = None if reading.fault == DeviceFault.NONE else DeviceFault(reading.fault).name.lower()

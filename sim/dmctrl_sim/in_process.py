@@ -11,6 +11,7 @@ from dmctrl_bridge.backend import SerialHardware
 from dmctrl_bridge.port import Port
 from dmctrl_bridge.settings import LinkSettings
 from dmctrl_sim.board import Board, BoardDescription
+from dmctrl_sim.recent_states import RecentStates
 from dmctrl_sim.stepped_port import SteppedPort
 from dmctrl_sim.truth import MOST_SAMPLES, Truth, Witness
 
@@ -19,7 +20,7 @@ class _DirectPort(SteppedPort):
     def __init__(self, name: str, settings: LinkSettings, board: Board, on_truth: Callable[[Truth], None]) -> None:
         super().__init__(name, settings)
         self.board, self._witness, self._on_truth = board, Witness(board), on_truth
-        self._unread, self._is_unplugged = b"", False
+        self._unread, self._is_unplugged, self.states = b"", False, RecentStates()
 
     def _open(self, baud: int) -> None:
         pass
@@ -44,6 +45,7 @@ class _DirectPort(SteppedPort):
         self._is_unplugged = self.board.unplugged
         self._unread += self.board.sample()
         self._witness.note()
+        self.states.note(self.board.index, self.board.plant.on_grid(self.board.plant.state))
         Port.poll(self)
 
     def close(self) -> None:
@@ -66,6 +68,4 @@ class InProcessHardware(SerialHardware):
         return _DirectPort(self.port_name, self._settings, Board(self._board), self._on_truth)
 
     def read(self) -> list[Sample]:
-        samples, board = super().read(), self.port.board
-        state = board.plant.on_grid(board.plant.state)
-        return [each._replace(true_state=state) if each.index == board.index else each for each in samples]
+        return self.port.states.added_to(super().read())

@@ -1,5 +1,8 @@
 """What a run is to do: its controller, its course and its length, checked before any port is opened."""
 
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +23,17 @@ from dmctrl.types import Progress, StrPath, no_progress
 
 
 class Job(NamedTuple):
+    rig: Rig
     name: str
     controller: Controller
     design: Design | None
     course: Course | None
     ticks: int | None
     cautions: list[str]
+    allow_unstable: bool = False
+    # These two are for built-in controllers.
+    twin: Callable[[], Controller] | None = None  # another that has seen no sample
+    redesign: "Callable[[Rig], Job] | None" = None  # the same job for the rig with another delay
 
 
 def choose(
@@ -63,7 +71,20 @@ def choose(
     ticks = len(course.forces) if course else None
     if duration:
         ticks = max(round(duration / rig.period), 1) + (course.lead_in if course else 0)
-    return Job(name, chosen, design, course, ticks, cautions)
+    job = Job(rig, name, chosen, design, course, ticks, cautions, allow_unstable)
+    if is_own(controller):
+        return job
+
+    def twin() -> Controller:
+        return replace(design).controller if design else deepcopy(chosen)
+
+    def redesign(delayed: Rig) -> Job:
+        same_plan = course.plan if course else None
+        return choose(
+            delayed, name, same_plan, duration, lockstep=lockstep, prepare=prepare, allow_unstable=allow_unstable
+        )
+
+    return job._replace(twin=twin, redesign=redesign)
 
 
 def _if_unstable(design: Design, is_allowed: bool) -> list[str]:

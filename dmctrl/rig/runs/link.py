@@ -7,6 +7,7 @@ from dmctrl.rig.file import schema
 from dmctrl.rig.models import channels
 from dmctrl.rig.rig import Rig
 from dmctrl.runtime.guards import WatchedSensor
+from dmctrl.runtime.let_down import LetDown
 from dmctrl_bridge.settings import Converter, LinkSettings
 
 
@@ -48,6 +49,15 @@ def link_settings(rig: Rig, simulated: bool, feedback: bool = False, zero: bool 
                 "and lower full_scale.",
             )
     return settings
+
+
+def let_down(rig: Rig) -> LetDown:
+    return LetDown.shaped(rig.vibration_period_s, rig.period)
+
+
+def with_delay(rig: Rig, delay: int) -> Rig:
+    control = rig.file.control.model_copy(update={"delay": delay})
+    return type(rig)(rig.file.model_copy(update={"control": control}), rig.source)
 
 
 def _inputs(rig: Rig) -> tuple[Converter, ...]:

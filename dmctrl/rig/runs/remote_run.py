@@ -18,7 +18,7 @@ from dmctrl.rig.loader import load_rig, parse_settings
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.runs.job import Job, choose
 from dmctrl.rig.runs.result import FaultError, RunInterrupted
-from dmctrl.rig.runs.session import assemble
+from dmctrl.rig.runs.session import Session
 from dmctrl.runtime.remote import ADOPT, ARM, STOP, Remote
 from dmctrl.runtime.worker import Worker, channel_to_parent
 
@@ -134,19 +134,9 @@ def main() -> None:
         rig.source = Source(request.rig)  # it names the default log
         job = request.job(rig)
         remote = Remote(channel, job.controller, in_charge=True)
-        session = assemble(
-            rig,
-            job.controller,
-            job.name,
-            request.port,
-            job.ticks,
-            False,
-            request.log or None,
-            job.course,
-            remote=remote,
-        )
+        session = Session(job, request.port, False, request.log or None, remote=remote)
         with suppress(FaultError, RunInterrupted):  # the events have said so
-            session.run(cautions=job.cautions)
+            session.run()
     except DmctrlError as error:
         channel.send(str(error))
     channel.flush(_ARM_S)

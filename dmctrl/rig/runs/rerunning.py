@@ -14,6 +14,7 @@ from dmctrl.rig.designs.own_controller import is_own
 from dmctrl.rig.loader import RigLike, load_rig
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.runs.job import choose
+from dmctrl.rig.runs.link import with_delay
 from dmctrl.runtime.hardware import Command, Fault, Sample
 from dmctrl.runtime.log_reader import Log, load_log
 from dmctrl.runtime.loop import Loop, LoopSettings
@@ -45,7 +46,8 @@ class _Recording:
         recorded = self._log.commands[self._indices[self._row - 1]]
         end = recorded.first + len(recorded.forces)
         self._held[recorded.first : end] = recorded.forces  # a command that goes far ahead was sent in parts
-        theirs = self._held[command.first : end][: len(command.forces)]
+        # What follows the run's last period is no controller's.
+        theirs = self._held[command.first : min(end, self._log.meta["ticks"] or end)][: len(command.forces)]
         self.differences.append(np.abs(command.forces[: len(theirs)] - theirs).max(initial=0))
         self.firsts.extend(command.forces[0].tolist())
         return command
@@ -67,6 +69,8 @@ def rerun(
     """
     recorded = log if isinstance(log, Log) else load_log(log, progress=progress)
     meta, rig = recorded.meta, load_rig(rig or recorded.meta["rig"])
+    if rig.file.control.delay == meta.get("stated_delay"):  # the link needed a longer one
+        rig = with_delay(rig, meta["rig"]["control"]["delay"])
     _check(recorded, rig, controller, plan)
     controller = meta["controller"] if controller is None else controller
     prepare = bool(meta["prepare_seconds"]) and controller in FOLLOWING

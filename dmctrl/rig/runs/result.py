@@ -12,9 +12,11 @@ class RunResult:
 
     - `stop_reason`: "completed", "interrupted", "terminated", "stopped" or a fault's name. `fault` explains that fault.
     - `ticks`, `missed`, `duplicates`, `underruns`, `late_commands`, `failed_solves`, `bad_frames`: counts.
-    - `compute_us`: `mean`, `p50`, `p99` and `max`, in microseconds. `least_delay`: the round trip, in periods.
+    - `compute_us`: `mean`, `p50`, `p99` and `max`, in microseconds.
+    - `least_delay`: the periods that the link and the compute time need. `delay`: the `control.delay` that was used.
     - `energy_ratio`, `energy_audit` (J), `settled` (m), `cost`, `last_force_time` (s): the simulated plant's, or None.
-    - `controller`, `disarm_confirmed`, `sensor_zeros` (m), `granted`, `prepare_seconds`, `log`, `warnings`.
+    - `controller`, `disarm_confirmed`, `sensor_zeros` (m), `granted`, `prepare_seconds`, `let_down_seconds`,
+      `log`, `warnings`.
     """
 
     controller: str
@@ -29,6 +31,7 @@ class RunResult:
     failed_solves: int
     bad_frames: int
     least_delay: int | None
+    delay: int
     sensor_zeros: list[float] | None
     compute_us: dict[str, float]
     granted: dict[str, Any]
@@ -38,6 +41,7 @@ class RunResult:
     cost: float | None
     last_force_time: float | None
     prepare_seconds: float
+    let_down_seconds: float
     log: str | None
     warnings: list[str]
 

@@ -11,7 +11,7 @@ from dmctrl.rig.loader import RigLike, load_rig
 from dmctrl.rig.rig import Rig
 from dmctrl.rig.runs.job import choose
 from dmctrl.rig.runs.result import RunResult
-from dmctrl.rig.runs.session import SIMULATED_PORTS, assemble
+from dmctrl.rig.runs.session import SIMULATED_PORTS, Session
 from dmctrl.rig.runs.watching import description, live_page
 from dmctrl.runtime.privileges import Privileges
 from dmctrl.runtime.remote import Remote
@@ -48,7 +48,8 @@ def run(
     - `log`: the .mcap file to write. A real port always gets one, by default named for the rig and the time.
     - `zero`: take the sensors' readings before arming for zero.
     - `prepare`: first drive the rig from rest into the plan's initial state. `duration` counts from there.
-    - `allow_unstable`: without it, feedback that is unstable on the full model raises NoSolutionError.
+    - `allow_unstable`: without it, feedback that is unstable on the full model raises NoSolutionError. So does, on a
+      real board, built-in feedback on a field that has no damping.
     - `live`: serve the live page. It is called with the address before arming: pass `print` or `webbrowser.open`.
     - `priority` (SCHED_FIFO, 1 to 99), `cpu`, `lock_memory`: asked of Linux. The result says what was granted.
     """
@@ -75,12 +76,9 @@ def run(
             with privileges.keeping_the_core_free():
                 channel = page.enter_context(live_page(description(rig, job.name, str(port), job.design), live))
             options["remote"] = Remote(channel, job.controller, in_charge=False)
-        session = assemble(rig, job.controller, job.name, str(port), job.ticks, lockstep, log, job.course, **options)
-        return session.run(progress, job.cautions)
+        return Session(job, str(port), lockstep, log, **options).run(progress)
 
 
 def run_in_process(rig: Rig, controller: str | None, plan: Plan | StrPath | None, duration: float | None) -> RunResult:
     """As `run` in lockstep on "sim", and with the same result, but with no other process to start."""
-    job = choose(rig, controller, plan, duration, lockstep=True)
-    session = assemble(rig, job.controller, job.name, "sim", job.ticks, True, None, job.course, in_process=True)
-    return session.run(cautions=job.cautions)
+    return Session(choose(rig, controller, plan, duration, lockstep=True), "sim", True, None, in_process=True).run()
