@@ -1,6 +1,6 @@
-# MPC on a board. The rig's limits and calibration drive the actuators, so give your own with rig:=FILE.
+# MPC on a board. The rig's limits and calibration drive the actuators, so no example stands in for it.
 launch:
-  - arg: {name: rig, default: lab_string, description: A rig file or a shipped example}
+  - arg: {name: rig, description: The rig file of what is wired to the board}
   - arg: {name: duration, default: "5", description: Seconds of control}
   - arg: {name: port, description: The serial port of the board}
   - executable:

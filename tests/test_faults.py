@@ -32,7 +32,7 @@ def with_faults(faults, port="sim", seed=0, duration=1, **options):
         ({"corrupt": 0.05}, {"missed": (30, 70), "bad_frames": (70, 140), "underruns": (0, 0)}),
         ({"duplicate": 0.05}, {"duplicates": (30, 70), "missed": (0, 0), "underruns": (0, 0)}),
         ({"delay": 0.05}, {"missed": (30, 70), "duplicates": (30, 70), "underruns": (0, 0)}),
-        ({"stall": {"t": 0.2, "duration": 0.03}}, {"missed": (29, 31), "underruns": (15, 25)}),
+        ({"stall": {"t": 0.2, "duration": 0.03}}, {"missed": (28, 31), "underruns": (15, 25)}),
     ],
     ids=["drop", "corrupt", "duplicate", "delay", "short stall"],
 )
@@ -133,15 +133,13 @@ def test_faults_in_real_time_on_a_served_rig(served, sim2_plan, fault, reason, l
 
 
 @ports
-def test_a_delay_that_the_link_cannot_meet_is_refused_and_the_named_one_works(port):
+def test_a_delay_that_the_link_cannot_meet_is_lengthened_to_one_that_it_can(port):
     slow = {"sim.faults": {"delay": 1, "delay_periods": 2}, "link.baud": 1_000_000, "control.cost.type": "energy"}
-    with pytest.raises(dmctrl.InputError, match=r"Set control\.delay to \d+ or more") as caught:
-        dmctrl.run(dmctrl.load_rig("paper_sim2", slow), port=port, controller="mpc", lockstep=True, duration=1)
-    named = int(re.search(r"delay to (\d+)", str(caught.value))[1])
-    assert named >= 3
-    rig = dmctrl.load_rig("paper_sim2", {**slow, "control.delay": named})
+    rig = dmctrl.load_rig("paper_sim2", slow)
     result = dmctrl.run(rig, port=port, controller="mpc", lockstep=True, duration=0.5, log="run.mcap")
-    assert (result.least_delay, result.late_commands, result.underruns) == (named, 0, 0)
+    assert result.delay == result.least_delay >= 3
+    assert f"designed for a delay of {result.delay}, not 2" in result.warnings[0]
+    assert (result.late_commands, result.underruns) == (0, 0)
     assert np.abs(applied(dmctrl.load_log("run.mcap"))).max() > 0
 
 

@@ -40,6 +40,11 @@ def test_the_hardware_file_drives_a_served_rig(served):
     assert min(seen["peak_force"]) > 0
 
 
+def test_no_example_drives_a_board_by_default():
+    done = cli("launch", "hardware", "port:=board")
+    assert (done.returncode, "Give rig:=VALUE" in done.stderr) == (2, True)
+
+
 @pytest.mark.parametrize(("victim", "code"), [("controller", 4), ("sim", 4), ("ctrl-c", 130), ("launcher", -9)])
 def test_no_process_is_left(start, victim, code):
     launcher = start("launch", "sil_mpc", "duration:=100")

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,24 @@ def test_the_fixture_keeps_each_log_and_a_log_runs_no_code(run_rig):
     Path("damper.py").write_text(EXAMPLE + "\nraise SystemExit('the log ran code')\n", encoding="utf-8")
     with pytest.raises(dmctrl.InputError, match="a log runs no code"):
         dmctrl.rerun("own.mcap")
+
+
+def test_the_reference_cycles_that_it_leaves_are_freed_during_the_run():
+    class Ring:
+        pass
+
+    alive, most = weakref.WeakSet(), []
+
+    def littering(measurement):
+        for _ in range(200):
+            ring = Ring()
+            ring.next = ring
+            alive.add(ring)
+        most.append(len(alive))
+        return [0, 0]
+
+    dmctrl.run_lockstep("lab_string", Answers(littering), duration=0.5)
+    assert max(most) < 200 * 500 / 5
 
 
 def test_it_gets_the_limits_and_cannot_change_what_is_recorded():

@@ -43,7 +43,7 @@ class LetDown(NamedTuple):
 
 
 def held_forces(forces: Array, limits: Array) -> Array:
-    """The level at which `forces` (periods x actuators) end. It is zero for noise, and for one that swings about zero."""
+    """The level at which `forces` (periods x actuators) end. It is zero for noise, or a swing about zero."""
     level = forces[-max(len(forces) // _RECENT, 1) :].mean(axis=0)
     is_steady = np.abs(forces.mean(axis=0)) > forces.std(axis=0) / 2
     return level * (is_steady & (np.abs(level) > _LEAST_FORCE * limits))

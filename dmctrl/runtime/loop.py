@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from time import perf_counter_ns
 
+import numpy as np
+
 from dmctrl.control.controller import Controller, ControllerError, Measurement
 from dmctrl.planning.limits import ForceLimits
 from dmctrl.runtime.guards import Guard
@@ -16,7 +18,6 @@ from dmctrl.runtime.timing import ComputeTimes
 from dmctrl.types import Progress
 
 _FORGIVEN = 0.25
-_LOAD_MEMORY, _MOST_LOAD = 8, 3.0  # ticks; and periods, so that one stall does not pass for a slow controller
 _LARGEST_WINDOW = 255  # the protocol counts a device's window in one byte
 
 
@@ -55,12 +56,13 @@ class Loop:
         self._other_guards, self._recorder = [each for each in guards if not each.is_urgent], recorder
         memory = settings.watchdog + 2 * _LARGEST_WINDOW
         self._schedule = Schedule(settings.limits, memory, settings.ticks, settings.let_down, not controller.feedback)
-        self._load = 0.0  # the share of a period that recent ticks took
+        self._is_slow = False  # the last tick took longer than a period
         self._after_the_end: list[Sample] = []
         self.let_down_s = 0.0  # so far
         self._next_index = 0
         self._late_since: int | None = None
         self._failures = 0.0
+        self._dropouts, self._newest_command = 0, Command(0, np.zeros((0, 0)))
         self.counts, self.times = Counts(), ComputeTimes()
 
     def _moves(self) -> int:
@@ -86,8 +88,6 @@ class Loop:
         samples, end = self._in_order(samples), self._settings.ticks
         if not samples:
             return True
-        # A controller that is slower than the clock would only fall further behind by answering older samples.
-        oldest_answered = samples[-1].index - (self._settings.backlog if self._load < 1 else 0)
         recorded = 0
         try:
             for place, sample in enumerate(samples, 1):
@@ -97,7 +97,8 @@ class Loop:
                         self._review(sample)
                     self._after_the_end = samples[place - 1 :]
                     return False
-                if sample.index < oldest_answered:
+                # A controller that is slower than the clock would only fall further behind by answering older samples.
+                if samples[-1].index - sample.index > (0 if self._is_slow else self._settings.backlog):
                     self._pass_over(self._measurement(sample))
                     self._review(sample)
                     continue
@@ -105,6 +106,7 @@ class Loop:
                 answer = self._controller.update(self._measurement(sample))
                 command, solved = self._schedule.command(sample.index + self._settings.delay, answer, self._moves())
                 spent = perf_counter_ns() - began
+                self._newest_command, self._dropouts = command, max(self._dropouts - 1, 0)
                 command = self._write(command, is_followed)
                 self._record(samples[recorded:place])
                 recorded = place
@@ -112,7 +114,7 @@ class Loop:
                 self._recorder.tick(sample.index, began, spent, solved, command)
                 self._review(sample)
                 self._watch_solves(sample, solved)
-                self._load += (min(spent / self._settings.period_ns, _MOST_LOAD) - self._load) / _LOAD_MEMORY
+                self._is_slow = spent > self._settings.period_ns
                 began = perf_counter_ns()
         except ControllerError as error:
             raise Fault("controller", f"the controller failed: {error}. Mend it, and run again.") from error.__cause__
@@ -191,6 +193,18 @@ class Loop:
     def _pass_over(self, measurement: Measurement) -> None:
         self.counts.missed += 1
         self._controller.observe(measurement)
+        if self._controller.feedback and self._newest_command.forces[:1].any():
+            self._watch_dropouts(measurement.index + self._settings.delay)
+
+    def _watch_dropouts(self, period: int) -> None:
+        """A period whose force falls to zero for want of an answer counts, and each answer makes up for one."""
+        self._dropouts += not self._schedule.sent(period, 1).any()
+        if self._dropouts > self._settings.watchdog:
+            raise Fault(
+                "late",
+                "most samples have been lost or too old to answer, so the controller acts in only part of the periods. "
+                "Check the cable, close programs that load this computer, and raise control.delay or control.period.",
+            )
 
     def _watch_solves(self, sample: Sample, solved: bool) -> None:
         self.counts.failed_solves += not solved

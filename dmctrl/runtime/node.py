@@ -20,6 +20,7 @@ from dmctrl.runtime.timing import ComputeTimes
 from dmctrl.types import Progress, no_progress
 
 _KEPT_BYTES = 30 * 2**20
+_YOUNG_OBJECTS = 10_000  # more than the recorder's batches hold
 
 
 class Lifecycle(StrEnum):
@@ -72,6 +73,7 @@ class ControlNode:
         # Once it has freed a block this large, glibc keeps smaller ones, and a tick's arrays cost no page faults.
         np.empty(_KEPT_BYTES, dtype=np.uint8)
         if gc.isenabled():  # a tick makes no cycles, so counting references frees all that it leaves
+            gc.collect(0)
             gc.disable()
             self._while_active.callback(gc.enable)
         self.privileges.claim(self._while_active)
@@ -116,6 +118,8 @@ class ControlNode:
                 raise StopRequested
             if remote:
                 remote.between_ticks()
+            if gc.get_count()[0] > _YOUNG_OBJECTS:  # a user's controller leaves cycles, which would fill the memory
+                gc.collect(0)
             progress(fraction)
 
         with StopSignals() as signals, ExitStack() as listening:

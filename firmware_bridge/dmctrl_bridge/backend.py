@@ -87,6 +87,11 @@ class SerialHardware:
         self._least_delay = min(timings).delay
         return min(timings)
 
+    def read_sensors(self) -> Array:
+        """Before arming."""
+        self.catch_up()
+        return preflight.read_sensors(self.port, self._settings, self._decoder)
+
     def set_delay(self, delay: int) -> None:
         """Before arming. The device does not know the delay, so its session goes on."""
         self._settings = replace(self._settings, delay=delay)

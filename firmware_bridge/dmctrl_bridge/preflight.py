@@ -74,15 +74,25 @@ def measure_timing(port: Port, settings: LinkSettings, compute_s: float) -> Link
     return LinkTiming(max(delay for delay in delays if delay <= fence), min(delays), stride, has_bursts)
 
 
-def measure_zeros(port: Port, settings: LinkSettings, decoder: SampleDecoder) -> Array:
-    """Each sensor's mean reading (m)."""
-    wanted = max(round(_ZEROING_S / settings.period_s), _FEWEST_READINGS)
+def _readings(port: Port, settings: LinkSettings, decoder: SampleDecoder, wanted: int) -> list[Reading]:
     deadline, readings = _deadline(port, settings, wanted), list[Reading]()
     while len(readings) < wanted:
         if port.now() > deadline:
-            raise InputError(f"too few samples came from {port.name} to zero the sensors. Check the cable.")
+            raise InputError(f"too few samples came from {port.name} to read the sensors. Check the cable.")
         port.poll()
         readings += decoder.take_readings(port)
+    return readings
+
+
+def read_sensors(port: Port, settings: LinkSettings, decoder: SampleDecoder) -> Array:
+    """As they are now."""
+    newest = _readings(port, settings, decoder, 2)[-1]
+    return decoder.sensors.values(newest.codes[: len(settings.sensors)])
+
+
+def measure_zeros(port: Port, settings: LinkSettings, decoder: SampleDecoder) -> Array:
+    """Each sensor's mean reading (m)."""
+    readings = _readings(port, settings, decoder, max(round(_ZEROING_S / settings.period_s), _FEWEST_READINGS))
     codes = np.array([each.codes[: len(settings.sensors)] for each in readings])
     clipped = np.any([decoder.at_range(each) for each in readings], axis=0)
     for sensor, at_range, spread in zip(settings.sensors, clipped, codes.std(axis=0), strict=True):

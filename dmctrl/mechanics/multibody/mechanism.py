@@ -113,6 +113,16 @@ class Mechanism:
         )
         return bool(np.abs(mine - theirs).max() < _ALIKE * self.size)
 
+    def is_unchanged_by(self, change: Array) -> bool:
+        """Whether adding `change` to z leaves the equations of motion as they are, as seen at an arbitrary state."""
+        x = np.cos(np.arange(1, 2 * len(self.kept) + 1)) * self.size * np.tile(self.scales, 2) / 10
+        x[: len(self.kept)] += self.reference
+        before, after = (
+            np.concatenate([self.lagrangian.gradient(probe, 0.0), self.constraints.at(probe[: len(change)])[0]])
+            for probe in (x, x + np.pad(change, (0, len(change))))
+        )
+        return bool(np.abs(after - before).max() <= 1e-9 * np.abs(before).max())
+
     def energy(self, x: Array, t: Array | float) -> Array:
         size = len(self.kept)
         return (self.lagrangian.gradient(x, t)[..., size:] * x[..., size:]).sum(axis=-1) - self.lagrangian.value(x, t)

@@ -14,6 +14,7 @@ from dmctrl.rig.analysis.field_findings import field_findings
 from dmctrl.rig.designs import design
 from dmctrl.rig.designs.controllers import DESIGNED, controller_name, design_feedback
 from dmctrl.rig.designs.feedback import Design
+from dmctrl.rig.designs.headroom import check_held
 from dmctrl.rig.designs.mpc_design import MpcDesign
 from dmctrl.rig.loader import RigLike, load_rig
 from dmctrl.rig.models.field_rig import FieldRig
@@ -111,6 +112,7 @@ def _closed_loop(rig: Rig, name: str, warnings: list[str], progress: Progress) -
     except NoSolutionError as error:
         warnings.append(str(error))
         return {"loop": "closed", "stable": False}
+    check_held(made)
     warnings += made.warnings
     if (samples := rig.vibration_period_s / rig.period) < _FEWEST_SAMPLES:
         warnings.append(

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from dmctrl.control.closed_loop import close, is_stable
 from dmctrl.control.reference import Reference
 from dmctrl.errors import InputError, NoSolutionError
 from dmctrl.rig.designs.clearance import obstacle
@@ -23,7 +24,7 @@ def cost_of(made: MpcDesign) -> schema.ControlCost:
 
 
 def with_weights(made: MpcDesign, weights: dict[str, float]) -> MpcDesign:
-    """`weights` has a, c or both. Raises NoSolutionError if the loop would be unstable."""
+    """`weights` has a, c or both. Raises NoSolutionError if the loop would be unstable, or lose its margin."""
     for name, value in weights.items():
         if not 1e-30 <= value <= 1e30:
             raise InputError(f"the weight {name} is {value}. Give from 1e-30 to 1e30.")
@@ -31,7 +32,17 @@ def with_weights(made: MpcDesign, weights: dict[str, float]) -> MpcDesign:
         other = made.with_keys(cost=cost_of(made).model_copy(update=weights))
         if not other.is_stable:
             raise NoSolutionError("with these weights the loop is unstable on the full model. Raise c, or lower a.")
+        error = made.control.uncertainty
+        if any(_bears(made, stiffness) and not _bears(other, stiffness) for stiffness in (1 - error, 1 + error)):
+            raise NoSolutionError(
+                f"with these weights a {100 * error:g} % error in stiffness makes the loop unstable. Raise c, or lower "
+                "a or control.uncertainty."
+            )
     return other
+
+
+def _bears(design: MpcDesign, stiffness: float) -> bool:
+    return is_stable(close(design.plant(stiffness), design.feedback).A)
 
 
 def with_target(made: MpcDesign, shape: Array) -> tuple[MpcDesign, float]:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from dmctrl.control.weights import Scale
+from dmctrl.control.whole_turns import Turn
 from dmctrl.errors import did_you_mean
 from dmctrl.mechanics import expression
 from dmctrl.mechanics.modes import Modes
@@ -29,6 +30,8 @@ from dmctrl.rig.rig import Rig, Start
 from dmctrl.types import Array
 
 _ROUGH = 0.02  # of the size
+_NO_STIFFNESS = 1e-6  # of the toppling mode's
+_ONE_TURN = 6.28  # rad, as a file may round it
 _ON_ANGLES = {"force": "torque", "moment": "torque", "displacement": "angle", "position": "angle"}
 _ON_ANGLES |= {"velocity": "angular_velocity", "acceleration": "angular_acceleration"}
 
@@ -268,6 +271,54 @@ class LinkageRig(Rig):
             / np.linalg.norm(row * units)
             / np.abs(self.modes.amplitudes / units[:, None]).max(axis=0)
         )
+
+    @cached_property
+    def _position_sensors(self) -> dict[int, int]:
+        """For each sensor that reads one coordinate, by its place, that coordinate's."""
+        rows = {
+            place: np.flatnonzero(self._row(port.weights))
+            for place, port in enumerate(self.sensor_ports)
+            if port.kind in ("angle", "displacement", "position")
+        }
+        return {place: int(row[0]) for place, row in rows.items() if len(row) == 1}
+
+    @cached_property
+    def _angle_sensors(self) -> list[int]:
+        return [place for place in self._position_sensors if self.sensor_ports[place].kind == "angle"]
+
+    @cached_property
+    def toppling_sensors(self) -> list[int]:
+        """The places of those that read an angle whose stiffness at the held pose is negative."""
+        if not (self.modes.growth and self._angle_sensors):
+            return []
+        _, basis, _, squares = self.structure.minimal
+        motions = np.linalg.pinv(basis[list(self._position_sensors.values())])  # each moves one sensor alone
+        stiffness = dict(zip(self._position_sensors, squares @ motions**2 / (motions**2).sum(axis=0), strict=True))
+        return [place for place in self._angle_sensors if stiffness[place] < _NO_STIFFNESS * squares[0]]
+
+    @cached_property
+    def turns(self) -> list[Turn]:
+        """Of the angles that wrap. Turns count under a spring or a limit, and for a pose of a whole turn or more."""
+        mechanism, turns = self.mechanism, {}
+        for place in self._angle_sensors:
+            coordinate = self._position_sensors[place]
+            if abs(self.structure.linearised_at[coordinate]) > _ONE_TURN or coordinate not in mechanism.kept:
+                continue
+            change = 2 * math.pi * (mechanism.kept == coordinate)
+            state = self.system.settled(np.pad(mechanism.spread @ change, (0, len(mechanism.names))))
+            is_periodic = mechanism.is_unchanged_by(change) and not mechanism.is_unchanged_by(change / 3)
+            if is_periodic and not (self.state_limits.rows @ state).any():
+                turns[coordinate] = Turn(place, self.system.sensor_map @ state, state)
+        return list(turns.values())
+
+    def still_at(self, readings: Array) -> Array:
+        """The structure's state at rest, as the sensors show it. What they leave open stays near the held pose."""
+        values = np.full(len(self.mechanism.names), np.nan)
+        for place, coordinate in self._position_sensors.items():
+            values[coordinate] = readings[place] / self._row(self.sensor_ports[place].weights)[coordinate]
+        wish = poses.Wish(values, np.zeros(len(values), dtype=bool))
+        z = poses.assembled(self.mechanism, wish, self.structure.equilibrium.z)
+        return self.mechanism.state(np.pad(z, (0, len(z))))
 
     def findings(self) -> dict[str, Any]:
         structure, (z, forces, _, holds) = self.structure, self.structure.equilibrium

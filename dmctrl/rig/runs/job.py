@@ -19,6 +19,7 @@ from dmctrl.rig.plans.offline import NEEDS_FEEDBACK, check_duration
 from dmctrl.rig.plans.plan_fit import Course, check_forces, course_of, starts_alike
 from dmctrl.rig.plans.prepare import prepare_for
 from dmctrl.rig.rig import Rig
+from dmctrl.rig.runs.balancing import wrapping
 from dmctrl.types import Progress, StrPath, no_progress
 
 
@@ -63,7 +64,8 @@ def choose(
         if prepare:
             course = _prepared(rig, name, course, cautions)
         made = made or CONTROLLERS[name].make(rig, course, progress)
-        design, chosen = (made, made.controller) if isinstance(made, Design) else (None, made)
+        planned = len(course.forces) if course and name in FOLLOWING else 0
+        design, chosen = (made, wrapping(made, planned)) if isinstance(made, Design) else (None, made)
         if chosen.feedback and not lockstep:
             _check_real_time(rig, design)
         if design is not None:
@@ -76,7 +78,7 @@ def choose(
         return job
 
     def twin() -> Controller:
-        return replace(design).controller if design else deepcopy(chosen)
+        return wrapping(replace(design), planned) if design else deepcopy(chosen)
 
     def redesign(delayed: Rig) -> Job:
         same_plan = course.plan if course else None

@@ -30,7 +30,7 @@ def link_settings(rig: Rig, simulated: bool, feedback: bool = False, zero: bool 
     actuators = simulated_actuators(rig) if simulated else rig.actuators
     settings = LinkSettings(
         tuple(channels.output_converter(each, rig.source, ("actuators", name)) for name, each in actuators.items()),
-        _inputs(rig),
+        input_converters(rig),
         rig.limits,
         rig.period,
         rig.file.control.delay,
@@ -60,7 +60,7 @@ def with_delay(rig: Rig, delay: int) -> Rig:
     return type(rig)(rig.file.model_copy(update={"control": control}), rig.source)
 
 
-def _inputs(rig: Rig) -> tuple[Converter, ...]:
+def input_converters(rig: Rig) -> tuple[Converter, ...]:
     return tuple(channels.input_converter(each, rig.source, ("sensors", name)) for name, each in rig.sensors.items())
 
 
@@ -73,5 +73,5 @@ def watched_sensors(rig: Rig) -> list[WatchedSensor]:
             channels.total_noise(sensor, converter),
             sensor.unit,
         )
-        for (name, sensor), converter in zip(rig.sensors.items(), _inputs(rig), strict=True)
+        for (name, sensor), converter in zip(rig.sensors.items(), input_converters(rig), strict=True)
     ]

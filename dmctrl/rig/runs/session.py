@@ -15,15 +15,17 @@ from dmctrl.control.controller import Controller
 from dmctrl.errors import InputError, did_you_mean, quoted
 from dmctrl.rig.plans.plan_fit import Course
 from dmctrl.rig.rig import Rig
-from dmctrl.rig.runs import preflight
+from dmctrl.rig.runs import balancing, preflight
 from dmctrl.rig.runs.guarding import guards
 from dmctrl.rig.runs.job import Job
 from dmctrl.rig.runs.link import let_down, link_settings, watched_sensors
 from dmctrl.rig.runs.rehearsal import ComputeTime
 from dmctrl.rig.runs.result import FaultError, RunInterrupted, RunResult
 from dmctrl.rig.runs.simulator import board_description, slip_warnings
+from dmctrl.rig.runs.start_check import check_start
 from dmctrl.rig.runs.truth import TruthTally
 from dmctrl.rig.runs.watching import description
+from dmctrl.runtime.guards import Guard
 from dmctrl.runtime.loop import Loop, LoopSettings
 from dmctrl.runtime.node import ControlNode
 from dmctrl.runtime.privileges import Privileges
@@ -95,7 +97,7 @@ class Session:
             self._hardware = InProcessHardware(port, settings, board, self.tally.add)
         elif board:
             self._hardware = SimulatedHardware(port, settings, board, lockstep, self.tally.add)
-        self._guards = guards(rig, job.controller)
+        self._guards = _guards(job)
         with threadpool_limits(1):
             self._compute = ComputeTime() if lockstep else preflight.time_controller(job)
         self.node = ControlNode(self._hardware, self._preflight, self.recorder, privileges or Privileges())
@@ -107,6 +109,8 @@ class Session:
         if (job := preflight.covering(self._job, hardware, timing, self._compute)) is not self._job:
             self._take_up(job)
             hardware.catch_up()
+        with threadpool_limits(1):
+            self._guards += check_start(job, hardware)
         rig, delay = job.rig, job.rig.file.control.delay
         lead = delay if job.controller.feedback else hardware.window
         settings = LoopSettings(
@@ -124,7 +128,7 @@ class Session:
         """In place of the first job, whose delay was too short."""
         first, self._job, delay = self._job, job, job.rig.file.control.delay
         self._hardware.set_delay(delay)
-        self._guards = guards(job.rig, job.controller)
+        self._guards = _guards(job)
         self._meta.update(rig=job.rig.resolved(), stated_delay=first.rig.file.control.delay)
         cautions = [caution for caution in job.cautions if caution not in first.cautions]
         for caution in cautions:
@@ -191,6 +195,10 @@ class Session:
                 "its last answer's tail or zero stood in. Check its limits, or what your own update returns."
             )
         return warnings + slip_warnings(self.tally.slipped_s, summary["ticks"] * self._job.rig.period)
+
+
+def _guards(job: Job) -> list[Guard]:
+    return [*guards(job.rig, job.controller), *balancing.guards(job.rig, job.controller, job.design is not None)]
 
 
 @cache

@@ -11,6 +11,7 @@ from dmctrl.rig.models.field_rig import FieldRig
 from dmctrl.rig.plans import costs
 from dmctrl.rig.plans.plan_fit import Course
 from dmctrl.rig.rig import Rig
+from dmctrl.rig.runs.balancing import turns_between
 from dmctrl.runtime.recorder import Recorder
 from dmctrl.types import Array
 from dmctrl_sim.truth import Truth
@@ -39,7 +40,7 @@ class TruthTally:
         self.settled: float | None = None  # the largest value of eq. (22) from the settle step on
         self.slipped_s = 0.0
         self.last_force_time: float | None = None
-        self._heard = False
+        self._heard, self._turns = False, 0 * self._origin
         self._at_arming: float | None = None
         self._flows = np.zeros(len(rig.actuators) + 2)
 
@@ -63,8 +64,11 @@ class TruthTally:
         periods, counted = periods[start:], slice(start, end)
         if periods[0] == 0:
             self._first_energy, self._heard = float(truth.energies[start]), True
+            references = np.array([course.start if course else self._origin, self._origin])
+            self._turns = turns_between(rig, truth.states[start], references)
+        displacements -= rig.shown(rig.system.coordinate_map @ self._turns)
         if cost := self._cost:  # a period counts once its force is known, which is at the next sample
-            outputs = cost.outputs @ (truth.states[counted] - self._origin).T
+            outputs = cost.outputs @ (truth.states[counted] - self._origin - self._turns).T
             squares = cost.early * (outputs * (cost.metric @ outputs)).sum(axis=0)
             efforts = (periods > 0) @ truth.forces[counted] ** 2 @ cost.effort
             self._total += self._newest + float(squares[:-1].sum() + efforts)
