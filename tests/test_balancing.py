@@ -42,13 +42,13 @@ def test_upright_a_turn_away_is_held_as_upright_is(keys):
         (5.9, 0.3, {}, 2 * np.pi + 0.3),
         (5.9, 0.3, {"sensors.encoder.range": 6.6}, 0.3),
         (5.9, 0.3, {"limits.cable": {"joint": "hinge", "min": -7, "max": 7}}, 0.3),
-        (5.9, 0.3, {"model.joints.hinge.stiffness": 0.1}, 0.3),
+        (5.9, 0.3, {"model.joints.hinge.stiffness": 10}, 0.3),
         (0.3, 2 * np.pi, {}, 2 * np.pi),
     ],
     ids=["free", "range", "limit", "spring", "a whole turn"],
 )
 def test_turns_count_where_they_matter(start, pose, keys, end):
-    log = dmctrl.run_lockstep(rod(start, pose, 30, **LINEAR, **keys), duration=4)
+    log = dmctrl.run_lockstep(rod(start, pose, 30, **LINEAR, **keys, **{"model.gravity": [0, 0]}), duration=4)
     assert column(log, "hinge")[-1] == pytest.approx(end, abs=0.02)
 
 
@@ -66,7 +66,8 @@ def test_a_coordinate_of_ones_own_wraps_if_the_lagrangian_is_periodic_in_it(pote
 
 
 def test_a_start_from_hanging_is_refused_before_any_force(served):
-    keys = [word for key, value in (QUICK | LINEAR).items() for word in ("--set", f"{key}={value}")]
+    keys = QUICK | LINEAR | {"actuators.motor.full_scale": 0.05}
+    keys = [word for key, value in keys.items() for word in ("--set", f"{key}={value}")]
     sim = served(FURUTA, *keys, "--set", "initial.position.alpha=0")
     done = cli("run", FURUTA, *keys, "--port", sim.port, "--duration", 1)  # whose own `initial` is upright
     assert (done.returncode, "cannot hold this start" in done.stderr, "--plan" in done.stderr) == (3, True, True)
@@ -75,9 +76,9 @@ def test_a_start_from_hanging_is_refused_before_any_force(served):
 
 def test_the_start_is_judged_from_the_sensors_and_by_what_the_motor_can_do():
     tilted = {"sim.initial": {"position": {"hinge": np.pi - 0.3}}}
-    for rig in (rod(0, **tilted), rod(0, limit=12)):
+    for rig in (rod(0, **tilted), rod(np.pi - 0.8, limit=12)):
         assert column(dmctrl.run_lockstep(rig, duration=4), "hinge")[-1] == pytest.approx(np.pi, abs=0.02)
-    for rig in (rod(np.pi - 0.5), rod(np.pi, limit=1, **tilted), furuta(0)):
+    for rig in (rod(np.pi - 0.8), rod(np.pi, limit=1, **tilted), furuta(0)):
         with pytest.raises(dmctrl.NoSolutionError, match="cannot hold this start"):
             dmctrl.run_lockstep(rig, duration=1)
 
@@ -129,8 +130,13 @@ def test_a_users_swing_up_is_not_stopped():
             rate, self.last = measurement.sensors[0] - self.last, measurement.sensors[0]
             return [np.copysign(2, rate)]
 
-    log = dmctrl.run_lockstep(rod(0.1), Pumping, duration=5)
+    log = dmctrl.run_lockstep(rod(0.1, **{"sensors.encoder.range": 100}), Pumping, duration=5)
     assert np.abs(column(log, "hinge")).max() > 2 * np.pi
+
+
+def test_an_arm_that_overshoots_a_stable_pose_and_spins_is_a_fault():
+    log = dmctrl.run_lockstep(rod(0, 1.2, 8, **{"sensors.encoder.range": 200}), duration=20, allow_fault=True)
+    assert log.result["stop_reason"] == "lost"
 
 
 def block(**keys):
@@ -146,6 +152,11 @@ def test_a_block_that_runs_away_at_full_force_is_a_fault():
     rig = block(**{"sim.actuators.push.gain": -1, "initial.position": {"slide": 0.1}})
     log = dmctrl.run_lockstep(rig, duration=8, allow_fault=True)
     assert (log.result["stop_reason"], "at its limit" in log.result["fault"]) == ("lost", True)
+
+
+def test_a_long_way_at_full_force_is_none():
+    keys = {"initial.position": {"slide": 19}, "model.joints.slide.damping": 4}
+    assert abs(column(dmctrl.run_lockstep(block(**keys), duration=90), "slide")[-1]) < 0.05
 
 
 def test_a_block_that_brakes_and_comes_back_at_full_force_is_none():

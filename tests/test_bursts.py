@@ -65,7 +65,14 @@ def test_bursts_that_no_delay_covers_are_refused(keys, message):
 
 def test_bursts_are_covered_in_real_time_on_the_link_of_dmctrl_sim(served):
     keys = ["held_beam", "--set", "control.period=0.02", "--set", "link.watchdog=5", "--set", "control.type=damping"]
-    keys += ["--set", "control.set_point=null", "--set", "model.parameters.EI=0.0118", "--set", "initial.velocity=0.01*x"]
+    keys += [
+        "--set",
+        "control.set_point=null",
+        "--set",
+        "model.parameters.EI=0.0118",
+        "--set",
+        "initial.velocity=0.01*x",
+    ]
     sim = served(*keys, "--set", "sim.faults.batch=0.082")
     result = cli_json("run", *keys, "--port", sim.port, "--duration", 1, "--log", "run.mcap")
     assert result["delay"] >= 5
@@ -94,6 +101,7 @@ def test_forces_that_keep_dropping_out_are_a_fault_and_a_tail_that_covers_them_i
         def update(self, measurement):
             return np.full((rows, 2), 1e-3)
 
-    rig = dmctrl.load_rig("lab_string", {**STILL, "sim.faults.drop": 0.6, "sim.seed": SEED})
+    # With this seed the frames that arm the device get through.
+    rig = dmctrl.load_rig("lab_string", {**STILL, "sim.faults.drop": 0.6, "sim.seed": 2})
     result, _ = run_with(Pushing(), rig, 1500)
     assert result.stop_reason == reason

@@ -1,4 +1,4 @@
-"""The guard of a plant that topples or drifts, and so does not come back by itself once feedback has lost it."""
+"""The guard of a plant that can topple, drift or spin, and so does not come back once feedback has lost it."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -22,9 +22,9 @@ class LossGuard:
     """The plant is lost once it is thrown over, or once feedback strains and gets nowhere.
 
     It is thrown over when an angle that topples was near its reference, and is then almost half a turn from it.
-    Feedback strains in a block if such an angle has fallen, or if the error is large and an actuator is mostly at its
-    limit. Feedback that works then lessens the error. Unless the plant has fallen, it may brake first, which lessens
-    the error's rate.
+    Feedback strains in a block if such an angle has fallen, if any angle is over half a turn off, or if the error is
+    large and an actuator is mostly at its limit. Feedback that works then lessens the error. Unless the plant has
+    fallen, it may brake first, which lessens the error's rate.
     """
 
     is_urgent = False
@@ -41,6 +41,7 @@ class LossGuard:
         self._sensors, self._toppling, self._expected = sensors, toppling, expected
         self._ranges, self._saturated = np.array([sensor.range for sensor in sensors]), _SATURATED * limits
         self._stride, self._due = max(block // _LOOKS, 1), 0
+        self._angles = [place for place, sensor in enumerate(sensors) if sensor.unit == "rad"]
         self._was_upright = dict.fromkeys(toppling, False)
         self._errors: list[Array] = []
         self._saturations = self._samples = self._setbacks = 0
@@ -69,11 +70,14 @@ class LossGuard:
         shares = errors / self._ranges
         by_sensor = np.sqrt(np.mean(shares**2, axis=0))
         is_saturated = 2 * self._saturations > self._samples and float(by_sensor.max()) > _LARGE_ERROR
-        has_fallen = any(np.abs(errors[:, place]).mean() > _FALLEN for place in self._toppling)
-        last = self._last or (math.sqrt(_LOOKS) * np.linalg.norm(shares[0]), math.inf)
-        self._last = float(np.linalg.norm(shares)), float(np.linalg.norm(np.diff(shares, axis=0)))
+        distances, sizes = np.abs(errors).mean(axis=0), np.linalg.norm(shares, axis=1)
+        has_fallen = any(distances[place] > _FALLEN for place in self._toppling)
+        is_spinning = any(distances[place] > math.pi for place in self._angles)
+        last = self._last or (sizes[0], math.inf)
+        self._last = float(sizes.mean()), float(np.linalg.norm(np.diff(shares, axis=0)))
         is_nearer, is_slower = np.less(self._last, np.multiply(_PROGRESS, last))
-        if not (is_saturated or has_fallen):
+        is_nearer |= (np.diff(sizes) < 0).all()  # on a long way
+        if not (is_saturated or has_fallen or is_spinning):
             self._setbacks = 0
             return
         self._setbacks += not (is_nearer or (is_slower and not has_fallen))

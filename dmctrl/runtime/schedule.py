@@ -26,7 +26,7 @@ class Schedule:
         self._width = len(limits.force)
         self._forces, self._oldest = np.zeros((2 * memory, self._width)), -1  # and the period of its first row
         self._answer = Command(0, np.zeros((0, self._width)))
-        self._held = np.zeros(self._width)  # at the end
+        self._held: Array = np.zeros(self._width)  # at the end
 
     @property
     def ends_holding(self) -> bool:

@@ -34,7 +34,7 @@ def check_headroom(rig: Rig, readings: Array, where: str) -> None:
                 f"{where}, sensor '{name}' reads {reading:.4g} "
                 f"{sensor.unit}, which leaves no room within its {ending} of {getattr(sensor, key):.4g}. Feedback must "
                 f"see an error either way. Raise the {ending}"
-                + (", or centre the sensor there and give its offset." if key == "range" else ".")
+                + (", or centre the sensor there and give its offset." if key == "range" else "."),
             )
 
 

@@ -1,4 +1,4 @@
-"""What feedback needs on a rig that topples or drifts: angles that wrap, and a guard against losing it."""
+"""What feedback needs on a rig that topples, drifts or spins: angles that wrap, and a guard against losing it."""
 
 from collections.abc import Callable
 
@@ -40,16 +40,22 @@ def turns_between(rig: Rig, state: Array, references: Array) -> Array:
 
 def loss_guard(rig: Rig, expected: Callable[[int], Array | float]) -> LossGuard:
     toppling = rig.toppling_sensors if isinstance(rig, LinkageRig) else []
-    return LossGuard(watched_sensors(rig), toppling, expected, rig.limits.force, _cycle(rig))
+    # A stable rig that is shaken may rightly keep its actuators at their limits.
+    limits = np.full(len(rig.actuators), np.inf) if _is_stable(rig) else rig.limits.force
+    return LossGuard(watched_sensors(rig), toppling, expected, limits, _cycle(rig))
 
 
 def guards(rig: Rig, controller: Controller, is_designed: bool) -> list[Guard]:
     if is_designed:
-        comes_back = rig.modes.frequencies_hz[0] > 0 and not rig.modes.growth
-        return [] if comes_back or not rig.sensors else [loss_guard(rig, controller.expected)]
+        can_be_lost = isinstance(rig, LinkageRig) or not _is_stable(rig)
+        return [loss_guard(rig, controller.expected)] if can_be_lost and rig.sensors else []
     if controller.feedback and controller.regulates and isinstance(rig, LinkageRig) and rig.toppling_sensors:
         return [_OnceUpright(rig)]
     return []
+
+
+def _is_stable(rig: Rig) -> bool:
+    return bool(rig.modes.frequencies_hz[0] > 0 and not rig.modes.growth)
 
 
 def _cycle(rig: Rig) -> int:

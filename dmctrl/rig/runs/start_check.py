@@ -10,12 +10,11 @@ from dmctrl.rig.runs.balancing import loss_guard
 from dmctrl.rig.runs.job import Job
 from dmctrl.runtime.guards import Guard
 from dmctrl.runtime.hardware import Fault, Sample
-from dmctrl.runtime.loss_guard import UPRIGHT
 from dmctrl.runtime.schedule import Schedule
 from dmctrl.types import Array
 from dmctrl_bridge.backend import SerialHardware
 
-_BALANCED = 0.02  # rad from the reference
+_BALANCED, _NEAR = 0.02, 0.2  # rad from the reference: to end the trial early, and at its end
 _MOST_CYCLES = 8
 _NO_NEARER = 0.9
 
@@ -73,7 +72,7 @@ def _holds(rig: LinkageRig, twin: Controller, readings: Array, planned: int) -> 
             state = rig.system.rollout(state, forces, rig.start.t + index * rig.period)[-1]
         except (Fault, NoSolutionError):
             return False
-    return bool(tilt < UPRIGHT)
+    return bool(tilt < _NEAR)
 
 
 class _StartGuard:
