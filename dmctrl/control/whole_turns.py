@@ -70,5 +70,8 @@ class WholeTurns(Controller):
     def expected(self, index: int) -> Array | float:
         return self._controller.expected(index) + sum(turn.readings for turn in self._multiples or ())
 
+    def feedforward(self, first: int, count: int) -> Array | None:
+        return self._controller.feedforward(first, count)
+
     def adopt(self, law: Any) -> None:
         self._controller.adopt(law)

@@ -198,7 +198,7 @@ class Session:
 
 
 def _guards(job: Job) -> list[Guard]:
-    return [*guards(job.rig, job.controller), *balancing.guards(job.rig, job.controller, job.design is not None)]
+    return [*guards(job.rig), *balancing.guards(job.rig, job.controller, job.design is not None)]
 
 
 @cache
