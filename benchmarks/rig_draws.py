@@ -7,7 +7,16 @@ import numpy as np
 from scipy import signal
 
 SECONDS = 4.0
-WRONG = ["stiffness", "stiffness", "swapped", "reversed actuator", "reversed sensor", "frozen", "dead actuator", "dead sensor"]
+WRONG = [
+    "stiffness",
+    "stiffness",
+    "swapped",
+    "reversed actuator",
+    "reversed sensor",
+    "frozen",
+    "dead actuator",
+    "dead sensor",
+]
 RIGHT = ["tone", "tone on a mode", "noise", "narrow noise", "base tone", "base noise", "pluck", "plucks"]
 
 
@@ -29,7 +38,9 @@ def _structure(model, random, stiffness):
 def _bump(structure, random):
     """A smooth pluck, with about the energy of the first."""
     amplitudes = random.standard_normal(len(structure.omegas)) / structure.omegas**2
-    return amplitudes * np.linalg.norm(structure.omegas * structure.start) / np.linalg.norm(structure.omegas * amplitudes)
+    return (
+        amplitudes * np.linalg.norm(structure.omegas * structure.start) / np.linalg.norm(structure.omegas * amplitudes)
+    )
 
 
 def wrong(seed):
@@ -38,7 +49,10 @@ def wrong(seed):
     structure = _structure(model, random, 2 ** random.uniform(-1, 1) if kind == "stiffness" else 1.0)
     channels = len(structure.reads)
     chosen = (np.arange(channels) == random.integers(channels)) | (random.random() < 0.3)
-    gains, onset = np.where(chosen, 0.0 if "dead" in kind else -1.0, 1.0), random.uniform(0, 1) * (random.random() < 0.4)
+    gains, onset = (
+        np.where(chosen, 0.0 if "dead" in kind else -1.0, 1.0),
+        random.uniform(0, 1) * (random.random() < 0.4),
+    )
     rig = {"miswired_from": onset}
     if kind == "swapped":
         rig["sensor_mixing"] = np.eye(2)[::-1]
@@ -66,7 +80,9 @@ def _signal(kind, structure, random):
     if "noise" in kind:
         width = random.uniform(0.02, 0.2) if kind == "narrow noise" else random.uniform(0.5, 0.9)
         return _noise(random, mode * np.array([1 - width, 1 + 2 * width]), structure.period)
-    tone = mode * (1 + 0.01 * random.standard_normal()) if kind == "tone on a mode" else hertz[0] * random.uniform(0.5, 7)
+    tone = (
+        mode * (1 + 0.01 * random.standard_normal()) if kind == "tone on a mode" else hertz[0] * random.uniform(0.5, 7)
+    )
     onset, phase = random.uniform(0, 2) * (random.random() < 0.5), random.uniform(0, 2 * np.pi)
     return lambda t: np.sqrt(2) * np.sin(2 * np.pi * tone * t + phase) * (t > onset)
 

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import dmctrl
+from dmctrl.control.closed_loop import close, is_stable
 from dmctrl.rig.designs import retuning
 from dmctrl.rig.designs.mpc_design import design_mpc
 from dmctrl.rig.runs.remote_run import Request
@@ -138,6 +139,35 @@ def test_every_activation_plays_the_plan_that_was_configured(sim2_plan):
             assert applied(dmctrl.load_log("run.mcap"))[0, 0] == pytest.approx(sim2_plan.force[1, 0], abs=1e-3)
     finally:
         operation.disarm()
+
+
+def test_weights_are_designed_for_the_delay_that_the_link_needs():
+    Path("rig.yaml").write_text(json.dumps(RIG), encoding="utf-8")
+    request = Request("rig.yaml", ["sim.faults.batch=0.1"], "mpc", "sim", "", "run.mcap", 0.3)
+    operation = Operation(request, {"c": 30}, threading.Event())
+    operation.arm()
+    wait_until(lambda: operation.run.has_ended)
+    assert operation.disarm()
+    log = dmctrl.load_log("run.mcap")
+    assert (log.result["stop_reason"], operation.weights["c"]) == ("completed", 30)
+    assert operation.rig.file.control.delay == log.result["delay"] >= 4
+
+
+def test_weights_that_lose_the_margin_are_refused():
+    design = design_mpc(dmctrl.load_rig("lab_string"))
+    tuned = retuning.cost_of(design).c
+    fragile = next(
+        weight
+        for weight in tuned / np.logspace(0.25, 6, 24)
+        if not is_stable(close(design.plant(0.95), with_c(design, weight).feedback).A)
+    )
+    assert with_c(design, fragile).is_stable
+    with pytest.raises(dmctrl.NoSolutionError, match="error in stiffness"):
+        retuning.with_weights(design, {"c": fragile})
+
+
+def with_c(design, weight):
+    return design.with_keys(cost=retuning.cost_of(design).model_copy(update={"c": weight}))
 
 
 def test_without_ros_the_node_says_what_it_needs():

@@ -18,6 +18,7 @@ from dmctrl.runtime.timing import ComputeTimes
 from dmctrl.types import Progress
 
 _FORGIVEN = 0.25
+_SLOW_TICKS = 2  # running, which show a slow controller. One may be this computer's stall
 _LARGEST_WINDOW = 255  # the protocol counts a device's window in one byte
 
 
@@ -56,7 +57,7 @@ class Loop:
         self._other_guards, self._recorder = [each for each in guards if not each.is_urgent], recorder
         memory = settings.watchdog + 2 * _LARGEST_WINDOW
         self._schedule = Schedule(settings.limits, memory, settings.ticks, settings.let_down, not controller.feedback)
-        self._is_slow = False  # the last tick took longer than a period
+        self._slow_ticks = 0  # running, that took longer than a period
         self._after_the_end: list[Sample] = []
         self.let_down_s = 0.0  # so far
         self._next_index = 0
@@ -98,7 +99,7 @@ class Loop:
                     self._after_the_end = samples[place - 1 :]
                     return False
                 # A controller that is slower than the clock would only fall further behind by answering older samples.
-                if samples[-1].index - sample.index > (0 if self._is_slow else self._settings.backlog):
+                if samples[-1].index - sample.index > (self._settings.backlog if self._slow_ticks < _SLOW_TICKS else 0):
                     self._pass_over(self._measurement(sample))
                     self._review(sample)
                     continue
@@ -114,7 +115,7 @@ class Loop:
                 self._recorder.tick(sample.index, began, spent, solved, command)
                 self._review(sample)
                 self._watch_solves(sample, solved)
-                self._is_slow = spent > self._settings.period_ns
+                self._slow_ticks = self._slow_ticks + 1 if spent > self._settings.period_ns else 0
                 began = perf_counter_ns()
         except ControllerError as error:
             raise Fault("controller", f"the controller failed: {error}. Mend it, and run again.") from error.__cause__

@@ -81,7 +81,10 @@ def _rewirings(names: Sequence[str]) -> Iterator[tuple[Array, Fault]]:
     for one, other in combinations(range(len(names)), 2):
         swap = same.copy()
         swap[[one, other]] = same[[other, one]]
-        yield swap, Fault("mismatch", f"Sensors '{names[one]}' and '{names[other]}' seem swapped. Check their channels.")
+        yield (
+            swap,
+            Fault("mismatch", f"Sensors '{names[one]}' and '{names[other]}' seem swapped. Check their channels."),
+        )
 
 
 def _of_sensors(lines: list[Line], modes: list[int], table: ModalTable, names: Sequence[str]) -> Fault | None:
@@ -97,7 +100,9 @@ def _of_sensors(lines: list[Line], modes: list[int], table: ModalTable, names: S
 
 def _of_actuators(lines: list[Line], modes: list[int], table: ModalTable, names: Sequence[str]) -> Fault | None:
     """Each hypothesis is a gain for every actuator, and predicts each line's step."""
-    amplitudes = [np.linalg.lstsq(table.shapes[mode, :, None], line.shape)[0] for line, mode in zip(lines, modes, strict=True)]
+    amplitudes = [
+        np.linalg.lstsq(table.shapes[mode, :, None], line.shape)[0] for line, mode in zip(lines, modes, strict=True)
+    ]
     shares = table.drives[modes] * np.array([line.pushes for line in lines]) / np.array(amplitudes)
     steps, errors = np.array([(line.step, line.residual + 0.05 * line.reach + 1e-4) for line in lines]).T
 
@@ -106,7 +111,8 @@ def _of_actuators(lines: list[Line], modes: list[int], table: ModalTable, names:
 
     groups = [*np.eye(len(names), dtype=bool), np.ones(len(names), dtype=bool)]
     gain, group = min(
-        ((gain, group) for gain in (-1.0, 0.0) for group in groups), key=lambda pair: misfit(np.where(pair[1], pair[0], 1))
+        ((gain, group) for gain in (-1.0, 0.0) for group in groups),
+        key=lambda pair: misfit(np.where(pair[1], pair[0], 1)),
     )
     if misfit(np.ones(len(names))) < _BETTER * misfit(np.where(group, gain, 1)):
         return None
