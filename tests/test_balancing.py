@@ -154,6 +154,14 @@ def test_a_block_that_runs_away_at_full_force_is_a_fault():
     assert (log.result["stop_reason"], "at its limit" in log.result["fault"]) == ("lost", True)
 
 
+def test_a_crane_that_is_damped_slowly_at_full_force_is_none():
+    keys = {"control.pose": {"slide": 0, "hinge": 0}, "initial.position.hinge": 0.8, "plan": None, "limits": {}}
+    keys |= {"actuators.motor.limit": 0.1, "control.cost.c": 1e-3, "sensors.hinge.range": 2, **LINEAR}
+    log = dmctrl.run_lockstep(dmctrl.load_rig("cart_pendulum", keys), duration=15)
+    assert (np.abs(applied(log)) > 0.095).mean() > 0.7
+    assert log.result["energy_ratio"] < 0.6
+
+
 def test_a_long_way_at_full_force_is_none():
     keys = {"initial.position": {"slide": 19}, "model.joints.slide.damping": 4}
     assert abs(column(dmctrl.run_lockstep(block(**keys), duration=90), "slide")[-1]) < 0.05
