@@ -21,8 +21,9 @@ _PADDING = 8
 _ABOVE_NOISE = 50  # a line's power, over that of the lower quartile
 _MOST_LINES, _WEAKEST = 6, 0.003  # and a line's energy, over the strongest one's
 _SIGNIFICANT, _LEAST_STEP = 8.0, 0.002  # a step over the fit's rms residual; and in itself
-_PLAUSIBLE = 4.0  # a step over what the model says that the force can do
+_PLAUSIBLE = 4.0  # a change over what the model says that the force can do
 _IDLE = 0.1  # likewise
+_CONCLUSIVE, _CONCLUSIVE_RESIDUAL, _CONCLUSIVE_CHANGE = 30.0, 0.004, 2.0  # those bounds, for one spell to be enough
 _DIES = 0.1
 
 
@@ -42,11 +43,18 @@ class Line(NamedTuple):
     slope: float  # of that logarithm, a period
     residual: float
     reach: float  # the step that those forces would make if they were all in phase
+    energy: float
+
+    @property
+    def error(self) -> float:
+        """A smaller step means nothing."""
+        return max(_SIGNIFICANT * self.residual, _LEAST_STEP)
 
 
 class Finding(NamedTuple):
     verdict: Verdict
-    lines: list[Line]  # first the one that has most of the force
+    lines: list[Line]  # first the one that was judged
+    is_conclusive: bool = False  # or else chance may have done it, and it must come again
 
 
 def _window(length: int) -> Array:
@@ -85,22 +93,29 @@ def _levels(amplitudes: Complex) -> Array:
     return np.log(np.linalg.norm(amplitudes, axis=1) + 1e-300)
 
 
-def unsteadiness(pause: Array, table: ModalTable) -> float:
-    """How far the strongest line is from a free decay: the rms residual of its logarithm about a straight line."""
+class Steadiness(NamedTuple):
+    """Of the logarithm of the strongest line's amplitude in a pause."""
+
+    residual: float  # rms, about a straight line
+    rise: float  # the largest. A free vibration has none
+
+
+def steadiness(pause: Array, table: ModalTable) -> Steadiness:
     if not len(turns := _peaks(pause, table)):
-        return 0.0
+        return Steadiness(0.0, 0.0)
     times, amplitudes = _follow(pause, turns[0])
     levels = _levels(amplitudes)
-    return float(np.std(levels - np.polyval(np.polyfit(times, levels, 1), times)))
+    residuals = levels - np.polyval(np.polyfit(times, levels, 1), times)
+    return Steadiness(float(residuals.std()), float((levels - np.minimum.accumulate(levels)).max()))
 
 
-def has_died(errors: Array, forces: Array, pause: Array, table: ModalTable) -> Finding | None:
-    """`errors` and `forces` are those of one window, just before the pause."""
+def judge_pause(errors: Array, forces: Array, pause: Array, table: ModalTable) -> Finding:
+    """Whether a line dies in the pause. `errors` and `forces` are those of one window, just before it."""
     for turn in _peaks(forces, table, is_weighted=False)[:1]:
         before = _window(len(errors)) @ (_centred(errors) * np.exp(-1j * turn * np.arange(len(errors)))[:, None])
         if np.linalg.norm(_follow(pause, turn)[1][-1]) < _DIES * np.linalg.norm(before):
-            return Finding(Verdict.SUSTAINS, [Line(turn, before, 0j * forces[0], 0.0, 0.0, 0.0, 0.0)])
-    return None
+            return Finding(Verdict.SUSTAINS, [Line(turn, before, 0j * forces[0], 0.0, 0.0, 0.0, 0.0, 0.0)])
+    return Finding(Verdict.UNCLEAR, [])
 
 
 def _line(turn: float, first: Array, forces: Array, second: Array, table: ModalTable) -> Line:
@@ -111,8 +126,9 @@ def _line(turn: float, first: Array, forces: Array, second: Array, table: ModalT
     shape = before[-1] * np.exp(1j * turn * len(first) + fit[1] * (len(first) + len(forces) / 2 - times[-1]))
     pushes = np.exp(-1j * turn * np.arange(len(forces))) @ forces
     at = np.array([turn])
-    reach = table.drive(at)[0] @ np.abs(pushes) / (np.sqrt(table.weight(at)[0]) * np.linalg.norm(shape) + 1e-300)
-    return Line(turn, shape, pushes, fit[2], fit[1], float(np.std(levels - basis @ fit)), float(reach))
+    energy = table.weight(at)[0] * np.linalg.norm(shape) ** 2
+    reach = table.drive(at)[0] @ np.abs(pushes) / np.sqrt(energy + 1e-300)
+    return Line(turn, shape, pushes, fit[2], fit[1], float(np.std(levels - basis @ fit)), reach, energy)
 
 
 def judge(first: Array, forces: Array, second: Array, table: ModalTable, gain: float) -> Finding:
@@ -122,19 +138,25 @@ def judge(first: Array, forces: Array, second: Array, table: ModalTable, gain: f
     """
     lines = [_line(turn, first, forces, second, table) for turn in _peaks(second, table)]
     lines.sort(key=lambda line: -float(np.linalg.norm(line.pushes * table.drive(np.array([line.turn]))[0])))
-    if not lines or any(abs(line.step) > _PLAUSIBLE * line.reach + _error(line) for line in lines):
+    if not lines or not _are_within(lines, _PLAUSIBLE):
         return Finding(Verdict.UNCLEAR, lines)
-    line, verdict = lines[0], Verdict.UNCLEAR
-    natural = float(table.decay(line.turn))
-    is_free = -line.slope > natural / 4 and -line.slope * len(first) > _error(line)
-    if line.step > _error(line) and line.step > line.slope * len(forces):
-        verdict = Verdict.FEEDS if line.step > gain * max(natural, -line.slope) * len(forces) / 2 else Verdict.IDLES
-    elif is_free and _error(line) / 2 - line.step < _IDLE * line.reach:
-        verdict = Verdict.IDLES
-    elif line.step < -_error(line):
-        verdict = Verdict.DAMPS
-    return Finding(verdict, lines)
+
+    def is_free(line: Line) -> bool:
+        return bool(-line.slope > table.decay(line.turn) / 4 and -line.slope * len(first) > line.error / 2)
+
+    if is_free(lines[0]) and sum(line.energy * line.step for line in lines) > 0:  # it may damp one and feed another
+        lines.sort(key=lambda line: -line.energy * (line.step - line.error))
+    line = lines[0]
+    natural, error = float(table.decay(line.turn)), line.error
+    has_risen = line.step + line.slope * (len(first) + len(forces)) > max(error, line.step / 2)
+    least_feed = max(error, line.slope * len(forces), gain * max(natural, -line.slope) * len(forces) / 2)
+    if line.step > least_feed and (is_free(line) or has_risen):
+        is_clean = line.residual < min(line.step / _CONCLUSIVE, _CONCLUSIVE_RESIDUAL) and line.slope < 0
+        return Finding(Verdict.FEEDS, lines, is_clean and _are_within(lines, _CONCLUSIVE_CHANGE))
+    if is_free(line) and error / 2 - line.step < _IDLE * line.reach:
+        return Finding(Verdict.IDLES, lines)
+    return Finding(Verdict.DAMPS if line.step < -error else Verdict.UNCLEAR, lines)
 
 
-def _error(line: Line) -> float:
-    return max(_SIGNIFICANT * line.residual, _LEAST_STEP)
+def _are_within(lines: list[Line], factor: float) -> bool:
+    return all(abs(np.expm1(line.step)) < factor * line.reach + 3 * line.residual + _LEAST_STEP for line in lines)
