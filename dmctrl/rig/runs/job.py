@@ -1,5 +1,8 @@
 """What a run is to do: its controller, its course and its length, checked before any port is opened."""
 
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,17 +19,23 @@ from dmctrl.rig.plans.offline import NEEDS_FEEDBACK, check_duration
 from dmctrl.rig.plans.plan_fit import Course, check_forces, course_of, starts_alike
 from dmctrl.rig.plans.prepare import prepare_for
 from dmctrl.rig.rig import Rig
+from dmctrl.rig.runs.balancing import wrapping
 from dmctrl.rig.runs.monitoring import monitored
 from dmctrl.types import Progress, StrPath, no_progress
 
 
 class Job(NamedTuple):
+    rig: Rig
     name: str
     controller: Controller
     design: Design | None
     course: Course | None
     ticks: int | None
     cautions: list[str]
+    allow_unstable: bool = False
+    # These two are for built-in controllers.
+    twin: Callable[[], Controller] | None = None  # another that has seen no sample
+    redesign: "Callable[[Rig], Job] | None" = None  # the same job for the rig with another delay
 
 
 def choose(
@@ -56,7 +65,8 @@ def choose(
         if prepare:
             course = _prepared(rig, name, course, cautions)
         made = made or CONTROLLERS[name].make(rig, course, progress)
-        design, chosen = (made, made.controller) if isinstance(made, Design) else (None, made)
+        planned = len(course.forces) if course and name in FOLLOWING else 0
+        design, chosen = (made, wrapping(made, planned)) if isinstance(made, Design) else (None, made)
         if chosen.feedback and not lockstep:
             _check_real_time(rig, design)
         if design is not None:
@@ -65,7 +75,20 @@ def choose(
     ticks = len(course.forces) if course else None
     if duration:
         ticks = max(round(duration / rig.period), 1) + (course.lead_in if course else 0)
-    return Job(name, chosen, design, course, ticks, cautions)
+    job = Job(rig, name, chosen, design, course, ticks, cautions, allow_unstable)
+    if is_own(controller):
+        return job
+
+    def twin() -> Controller:
+        return wrapping(replace(design), planned) if design else deepcopy(chosen)
+
+    def redesign(delayed: Rig) -> Job:
+        same_plan = course.plan if course else None
+        return choose(
+            delayed, name, same_plan, duration, lockstep=lockstep, prepare=prepare, allow_unstable=allow_unstable
+        )
+
+    return job._replace(twin=twin, redesign=redesign)
 
 
 def _if_unstable(design: Design, is_allowed: bool) -> list[str]:

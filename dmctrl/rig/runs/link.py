@@ -7,6 +7,7 @@ from dmctrl.rig.file import schema
 from dmctrl.rig.models import channels
 from dmctrl.rig.rig import Rig
 from dmctrl.runtime.guards import WatchedSensor
+from dmctrl.runtime.let_down import LetDown
 from dmctrl_bridge.settings import Converter, LinkSettings
 
 
@@ -29,7 +30,7 @@ def link_settings(rig: Rig, simulated: bool, feedback: bool = False, zero: bool 
     actuators = simulated_actuators(rig) if simulated else rig.actuators
     settings = LinkSettings(
         tuple(channels.output_converter(each, rig.source, ("actuators", name)) for name, each in actuators.items()),
-        _inputs(rig),
+        input_converters(rig),
         rig.limits,
         rig.period,
         rig.file.control.delay,
@@ -50,7 +51,16 @@ def link_settings(rig: Rig, simulated: bool, feedback: bool = False, zero: bool 
     return settings
 
 
-def _inputs(rig: Rig) -> tuple[Converter, ...]:
+def let_down(rig: Rig) -> LetDown:
+    return LetDown.shaped(rig.vibration_period_s, rig.period)
+
+
+def with_delay(rig: Rig, delay: int) -> Rig:
+    control = rig.file.control.model_copy(update={"delay": delay})
+    return type(rig)(rig.file.model_copy(update={"control": control}), rig.source)
+
+
+def input_converters(rig: Rig) -> tuple[Converter, ...]:
     return tuple(channels.input_converter(each, rig.source, ("sensors", name)) for name, each in rig.sensors.items())
 
 
@@ -64,5 +74,5 @@ def watched_sensors(rig: Rig) -> list[WatchedSensor]:
             abs(converter.per_code) * converter.quantum,
             sensor.unit,
         )
-        for (name, sensor), converter in zip(rig.sensors.items(), _inputs(rig), strict=True)
+        for (name, sensor), converter in zip(rig.sensors.items(), input_converters(rig), strict=True)
     ]
