@@ -166,7 +166,7 @@ class Monitored(Controller):
             if governor.mean_energy() > _LOADED * free_energy:
                 self._trust()
                 return Verdict.UNCLEAR
-            if pause == pauses[0] and self._is_strike(
+            if self._is_strike(
                 on_off_test.judge_pause(before, pushed, first, table, self._meter.noise)
             ):
                 return Verdict.SUSTAINS

@@ -24,7 +24,7 @@ _SIGNIFICANT, _LEAST_STEP = 8.0, 0.002  # a step over the fit's rms residual; an
 _PLAUSIBLE = 4.0  # a change over what the model says that the force can do
 _IDLE = 0.1  # likewise
 _CONCLUSIVE, _CONCLUSIVE_RESIDUAL, _CONCLUSIVE_CHANGE = 30.0, 0.004, 2.0  # those bounds, for one spell to be enough
-_DIES = 0.1
+_DIES = 0.15  # feedback that works amplifies no tone by as much as the inverse of this
 
 
 class Verdict(Enum):
@@ -112,9 +112,10 @@ def steadiness(pause: Array, table: ModalTable) -> Steadiness:
 def judge_pause(errors: Array, forces: Array, pause: Array, table: ModalTable, noise: float) -> Finding:
     """Whether a line dies in the pause. `errors` and `forces` are those of one window, just before it."""
     for turn in _peaks(forces, table, is_weighted=False)[:1]:
-        before = _window(len(errors)) @ (_centred(errors) * np.exp(-1j * turn * np.arange(len(errors)))[:, None])
-        floor, size = 2 * noise * np.linalg.norm(_window(len(errors))), np.linalg.norm(before)
-        if size > 2.5 * floor and np.linalg.norm(_follow(pause, turn)[1][-1]) < max(_DIES * size, floor):
+        kernel = _window(len(errors)) * np.exp(-1j * turn * np.arange(len(errors)))
+        before, after = kernel @ _centred(errors), kernel @ _centred(pause[-len(errors) :])
+        floor, size = 2 * noise * np.linalg.norm(kernel), np.linalg.norm(before)
+        if size > 2.5 * floor and np.linalg.norm(after) < max(_DIES * size, floor):
             return Finding(Verdict.SUSTAINS, [Line(turn, before, 0j * forces[0], 0.0, 0.0, 0.0, 0.0, 0.0)])
     return Finding(Verdict.UNCLEAR, [])
 
