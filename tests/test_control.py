@@ -59,7 +59,8 @@ def test_a_tick_solves_the_stated_problem(small, index, solver, tolerance):
     model, horizon, delay = small[1], 6, 2
     generator = np.random.default_rng(index)
     cost = displacement_weights(model, 100)
-    reference = Reference.driven(model, generator.normal(size=len(model.A)), generator.uniform(-1, 1, (10, 2)))
+    start, pushes = generator.normal(size=len(model.A)), generator.uniform(-1, 1, (10, 2))
+    reference = Reference.driven(model, start, pushes, 0.0, np.zeros((10, 0)))
     state, pending = generator.normal(size=len(model.A)), generator.uniform(-1, 1, (delay, 2))
     values, vectors = np.linalg.eigh(linalg.solve_discrete_are(model.A, model.B, *cost))
     terminal = np.sqrt(np.maximum(values, 0))[:, None] * vectors.T

@@ -60,12 +60,12 @@ def test_the_papers_string_with_one_frame_in_twenty_lost(sim2_plan):
 @pytest.mark.parametrize(
     ("faults", "reason", "recovery"),
     [
-        ({"stall": {"t": 0.05, "duration": 0.3}}, "watchdog", "check the cable"),
-        ({"stall": {"t": 0.05, "duration": 100}}, "link", "Check its power and cable"),
-        ({"unplug": 0.05}, "link", "Check the cable"),
-        ({"reboot": 0.05}, "reboot", "power the amplifiers apart"),
-        ({"emergency_stop": 0.05}, "emergency_stop", "Close the stop switch"),
-        ({"stuck_sensor": {"t": 0.05, "name": "right"}}, "sensor_stuck", "Check its wiring"),
+        ({"stall": {"t": 0.2, "duration": 0.3}}, "watchdog", "check the cable"),
+        ({"stall": {"t": 0.2, "duration": 100}}, "link", "Check its power and cable"),
+        ({"unplug": 0.2}, "link", "Check the cable"),
+        ({"reboot": 0.2}, "reboot", "power the amplifiers apart"),
+        ({"emergency_stop": 0.2}, "emergency_stop", "Close the stop switch"),
+        ({"stuck_sensor": {"t": 0.2, "name": "right"}}, "sensor_stuck", "Check its wiring"),
     ],
     ids=["stall", "endless stall", "unplug", "reboot", "emergency stop", "stuck sensor"],
 )
@@ -73,7 +73,7 @@ def test_a_fault_ends_at_zero_within_the_watchdog_time(port, faults, reason, rec
     with pytest.raises(dmctrl.FaultError, match=recovery) as caught:
         with_faults(faults, port, log="run.mcap")
     assert caught.value.result.stop_reason == reason
-    assert 0.045 <= caught.value.result.last_force_time <= 0.05 + WATCHDOG_S
+    assert 0.195 <= caught.value.result.last_force_time <= 0.2 + WATCHDOG_S
     assert dmctrl.load_log("run.mcap").result["stop_reason"] == reason
 
 
@@ -115,8 +115,8 @@ def test_a_reversed_actuator_is_stopped_once_its_sign_shows(port):
     with pytest.raises(dmctrl.FaultError, match=r"actuator 'right'.*gain: -1") as caught:
         with_faults({"reversed_actuator": {"name": "right"}}, port)
     result = caught.value.result
-    assert (result.stop_reason, result.ticks < 130) == ("reversed", True)
-    assert result.last_force_time == pytest.approx(result.ticks * PERIOD_S, abs=1.5 * PERIOD_S)
+    assert (result.stop_reason, result.energy_ratio < 1.2) == ("reversed", True)
+    assert result.last_force_time < result.ticks * PERIOD_S
 
 
 @pytest.mark.parametrize(("fault", "reason", "latched"), [("unplug", "link", "watchdog"), ("reboot", "reboot", None)])

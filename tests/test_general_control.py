@@ -34,7 +34,7 @@ def test_a_cantilever_with_one_patch_and_one_tip_sensor_is_damped_in_real_time()
 
 def test_nonlinear_mpc_ends_with_a_lower_cost_than_linear_mpc():
     nonlinear, linear = (
-        dmctrl.run(dmctrl.load_rig("nonlinear_string", {"control.prediction": each}), duration=6, lockstep=True)
+        dmctrl.run(dmctrl.load_rig("nonlinear_string", {"control.prediction": each}), duration=25, lockstep=True)
         for each in ("nonlinear", "linear")
     )
     assert (nonlinear.failed_solves, nonlinear.cost < linear.cost, nonlinear.energy_ratio < 0.01) == (0, True, True)
@@ -151,5 +151,5 @@ def test_the_extended_filter_does_not_lose_a_string_that_one_sensor_barely_sees(
         sensors={"s": {"at": 0.15, "range": sensor_range, "noise": 1e-5}},
         control={"period": 0.01, "horizon": 15, "cost": {"type": "energy"}},
     )
-    result = dmctrl.run(rig, duration=4, lockstep=True)
-    assert (result.failed_solves, result.energy_ratio < 0.6) == (0, True)  # 0.67 with no control
+    result = dmctrl.run(rig, duration=10, lockstep=True)
+    assert (result.failed_solves, result.energy_ratio < 0.3) == (0, True)  # 0.36 with no control

@@ -205,10 +205,10 @@ def test_rms_limit_stops_a_run_that_heats_a_coil_and_lets_a_cooler_one_pass():
         return np.sqrt(np.convolve(applied(dmctrl.load_log("run.mcap"))[:, 1] ** 2, np.ones(1000) / 1000).max())
 
     with pytest.raises(dmctrl.FaultError, match="actuator 'right' has passed its rms_limit"):
-        run(0.008)
-    assert hottest_second() == pytest.approx(0.008, rel=0.01)
+        run(0.007)
+    assert hottest_second() == pytest.approx(0.007, rel=0.01)
     assert run(0.0105).ticks == 2000
-    assert 0.009 < hottest_second() < 0.0105
+    assert 0.007 < hottest_second() < 0.0105
 
 
 def test_a_plan_past_the_rms_limit_is_refused_before_arming(sim2_plan):

@@ -29,6 +29,7 @@ def log_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("logs") / "run.mcap"
     keys = dmctrl.load_log(STORED).meta["rig"]
     keys["actuators"] = dict(zip(NAMES, keys["actuators"].values(), strict=True))
+    keys["model"]["damping"]["stiffness"] = 2e-3  # or the modes that the controller lacks would grow
     dmctrl.run(dmctrl.load_rig(keys), lockstep=True, duration=4, log=path)
     return path
 

@@ -15,17 +15,20 @@ TIP_STIFFNESS = 3 * 1.18125 / 0.4**3  # of held_beam
 OMEGA = 10.0
 
 
-def oscillator(delay, damping=None, **control):
-    """One node of 0.5 kg on a spring, with a period of 10 ms and a loss of 0.02 N s/m."""
+def oscillator(delay, damping=None, loss=0.04, **control):
+    """One node of 0.5 kg on a spring, with a period of 10 ms and a loss of 0.02 N s/m.
+
+    With the true state, the grid is the rig, and does not stand for a string.
+    """
     return line_rig(
         parameters={"rho": 1, "N": OMEGA**2 / 8},
         nodes=3,
         step=0.001,
-        model={"damping": {"mass": 0.04}},
+        model={"damping": {"mass": loss}},
         initial={"displacement": 0.01},
         actuators={"coil": {"node": 2, "limit": 2}},
         sensors={"eye": {"node": 2, "kind": "velocity", "range": 1}},
-        control={"type": "damping", "period": 0.01, "delay": delay, "damping": damping, **control},
+        control={"type": "damping", "period": 0.01, "delay": delay, "damping": damping, "observer": "exact"} | control,
     )
 
 
@@ -136,7 +139,7 @@ def test_a_sagging_beam_is_held_level_through_lost_frames_and_a_stall():
 
 
 def test_a_lost_sample_still_moves_the_estimate_on():
-    made = design_passive(oscillator(2, 0.1, velocity="estimated"), "damping")
+    made = design_passive(oscillator(2, 0.1, loss=0, velocity="estimated", observer="kalman"), "damping")
     controller = made.controller
     for index in range(3):
         controller.observe(Measurement(index, None, np.ones(1), np.zeros((2, 1))))
@@ -168,8 +171,8 @@ def test_chosen_gains_damp_a_plate_through_its_edge_moment():
         sensors={"rate": port | {"kind": "velocity", "range": 0.5}},
         control={"period": 1e-3, "velocity": "estimated"},
     )
-    result = dmctrl.run(rig, controller="damping", duration=0.6, lockstep=True)
-    free = dmctrl.simulate(rig, 0.6).energy
+    result = dmctrl.run(rig, controller="damping", duration=0.8, lockstep=True)
+    free = dmctrl.simulate(rig, 0.8).energy
     assert result.energy_ratio < 0.1 * free[-1] / free[0]
     assert result.energy_audit["supplied"]["edge"] < -0.5 * result.energy_audit["initial"]
 
@@ -183,7 +186,7 @@ def test_chosen_gains_damp_a_plate_through_its_edge_moment():
         ({"control.set_point": 0.01}, "holding it takes 0.554 N from 'tip'"),
         ({"control.set_point": 4e-3}, "sensor 'tip' would read 0.004"),
         ({"control.ramp": 0, "control.damping": 0.1, "sensors.tip.trip": 3e-3}, "on the way there sensor 'tip'"),
-        ({"limits.floor": {"at": 0.4, "min": -5e-4}}, "when the run ends and the force drops, it would pass"),
+        ({"limits.floor": {"at": 0.4, "min": -5e-4}}, "if a fault drops the force, it would pass"),
         ({"limits.stop": {"at": 0.2, "max": 5e-4}}, "it would pass the limit 'stop'"),
         ({"control.velocity": "measured"}, "actuator 'tip' has no velocity sensor"),
         ({"actuators.twin": {"at": 0.4, "limit": 1}, "control.set_point.twin": 0}, "cannot be set apart"),

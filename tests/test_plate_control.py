@@ -116,7 +116,7 @@ def test_a_nonlinear_membrane_is_planned_and_a_large_one_is_controlled_as_linear
     with pytest.raises(dmctrl.InputError, match=r"control\.prediction: linear"):
         design_mpc(membrane_rig(density, (31, 21), model, control=control, **keys))
     rig = membrane_rig(density, (31, 21), model, control=control | {"prediction": "linear"}, **keys)
-    assert dmctrl.run(rig, duration=3, lockstep=True).energy_ratio < 0.1
+    assert dmctrl.run(rig, duration=7, lockstep=True).energy_ratio < 0.05
 
 
 def test_a_plans_table_names_each_node_by_both_numbers(coarse_plan):

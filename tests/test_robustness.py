@@ -1,4 +1,4 @@
-"""Reduction, the check on the full model, tuning, the sign test and the test signal."""
+"""Reduction, the check on the full model, tuning, wrong rigs and the test signal."""
 
 import runpy
 from pathlib import Path
@@ -71,7 +71,7 @@ def test_checks_damping_and_margins_agree_with_python_control_and_with_runs():
 def test_just_inside_the_stiffness_margin_a_run_settles_and_well_outside_it_does_not():
     lowest, highest = dmctrl.check(dmctrl.load_rig("lab_string"))["margins"]["stiffness"]
     assert lowest <= 0.95 < 1.05 <= highest < 1.3
-    assert lab({"sim.parameters.N": 10 * highest}).energy_ratio < 0.01
+    assert lab({"sim.parameters.N": 10 * highest}, 2).energy_ratio < 0.01
     try:
         beyond = lab({"sim.parameters.N": 10 * (highest + 0.15)})
     except dmctrl.FaultError as fault:
@@ -129,13 +129,19 @@ def test_a_random_rig_that_is_5_per_cent_off(seed):
     assert (gain > 10, warnings) == (True, [])
 
 
-@pytest.mark.parametrize("reversed_names", [("left", "right"), ("left",)])
-def test_a_reversed_actuator_is_named_before_the_energy_has_tripled(reversed_names):
+@pytest.mark.parametrize("reversed_names", [("left", "right"), ("right",)])
+def test_a_reversed_actuator_is_named_on_a_rig_that_is_a_little_off_and_adds_little_energy(reversed_names):
+    overrides = {f"sim.actuators.{name}.gain": -1 for name in reversed_names} | {"sim.parameters.N": 9.5}
     with pytest.raises(dmctrl.FaultError, match="gain: -1") as caught:
-        lab({f"sim.actuators.{name}.gain": -1 for name in reversed_names} | {"sim.parameters.N": 9.5}, log="run.mcap")
+        lab(overrides, 3, log="run.mcap")
     result, energy = caught.value.result, dmctrl.load_log("run.mcap").energy
-    assert (result.stop_reason, "'right'" in result.fault) == ("reversed", "right" in reversed_names)
-    assert np.nanmax(energy) < 3 * energy[0]
+    assert (result.stop_reason, "'left'" in result.fault) == ("reversed", "left" in reversed_names)
+    assert np.nanmax(energy) < 1.3 * energy[0]
+
+
+def test_a_limit_cycle_from_a_tension_10_per_cent_low_is_a_fault():
+    done = cli("run", "lab_string", "--lockstep", "--duration", 5, "--set", "sim.parameters.N=9")
+    assert (done.returncode, "dmctrl identify" in done.stderr) == (4, True)
 
 
 def test_more_plucks_and_biased_sensors_are_damped_and_no_fault():

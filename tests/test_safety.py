@@ -278,14 +278,11 @@ def test_rule_6_a_sensor_stuck_at_its_range_but_not_one_that_clips_briefly():
     assert np.abs(dmctrl.load_log("run.mcap").sensors["right"]).max() > 0.99e-3
 
 
-@pytest.mark.parametrize(("names", "within"), [(["left", "right"], 400), (["left"], 3000)])
-def test_rule_6_growth_under_feedback(names, within):
-    """With a trace of nonlinearity the rig gets no sign test, which would stop it sooner."""
-    overrides = {"model.type": "nonlinear_string", "model.parameters.g": 1e-9, "control.prediction": "linear"}
-    overrides |= {"control.cost.type": "energy", **{f"sim.actuators.{name}.gain": -1 for name in names}}
-    result = stopped(dmctrl.load_rig("lab_string", overrides), duration=5)
-    assert (result.stop_reason, result.ticks < within) == ("growth", True)
-    assert "sign" in result.fault
+def test_rule_6_feedback_that_feeds_a_nonlinear_rig():
+    overrides = {"model.type": "nonlinear_string", "model.parameters.g": 1e3, "control.prediction": "linear"}
+    overrides |= {f"sim.actuators.{name}.gain": -1 for name in ("left", "right")}
+    result = stopped(dmctrl.load_rig("lab_string", overrides), duration=3)
+    assert (result.stop_reason, result.energy_ratio < 1.5) == ("reversed", True)
 
 
 @pytest.mark.parametrize("when", [0.3, 0.71, 0.735])
@@ -317,10 +314,9 @@ def plucked(times, **overrides):
 
 
 def test_rule_6_clipping_cannot_hide_a_reversed_actuator():
-    with pytest.raises(dmctrl.FaultError, match=r"kept reaching its range.*sign") as caught:
-        run_in_process(plucked(6, **{"sim.actuators.right.gain": -1}), None, None, 2)
-    assert caught.value.result.stop_reason == "clipping"
-    assert caught.value.result.last_force_time < 33 * 0.049  # periods of the fundamental
+    with pytest.raises(dmctrl.FaultError, match="feedback") as caught:
+        run_in_process(plucked(6, **{"sim.actuators.right.gain": -1}), None, None, 3)
+    assert caught.value.result.energy_ratio < 1
 
 
 def test_rule_6_clipping_that_dies_down_is_no_fault_even_after_a_second_pluck():

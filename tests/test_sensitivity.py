@@ -141,7 +141,7 @@ def test_a_pendulum_is_fitted_to_a_wide_swing_and_its_mass_cannot_be():
 def test_a_nonlinear_strings_stiffening_and_a_gain_are_found_from_a_run():
     keys = {"nodes": 5, "step": 0.02, "model": {"damping": {"mass": 0.1}}, "control": {"period": 0.04}}
     keys |= {"actuators": {"coil": {"at": 0.25, "limit": 2}}, "sensors": {"eye": {"at": 0.75, "range": 3}}}
-    truth = {"parameters": {"N": 1.2, "g": 0.6}, "actuators": {"coil": {"gain": 0.8}}}
+    truth = {"parameters": {"N": 1.2, "g": 0.6}, "actuators": {"coil": {"gain": 0.8}}, "refine": 1}
     rig = line_rig("u_t**2/2 - N*u_x**2/2 - g*u_x**4/4", {"N": 1, "g": 0.2}, sim=truth, **keys)
 
     class Pushes:

@@ -1,6 +1,7 @@
 """Models of the rig that a grid stands for: converged modes, sampled exactly, and the ways in which a rig is off."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 from scipy import sparse
@@ -22,7 +23,10 @@ LARGEST_TURN = 2.0  # rad: the most that a mode of a nonlinear model turns in a 
 
 
 class ContinuumModels(Models):
-    """In the lowest `count` modes. Its `lift` leads to the state of `on_grid`, which is the rig file's own model."""
+    """In the lowest `count` modes. Its `lift` leads to the state of `on_grid`, which is the rig file's own model.
+
+    A period is `hold` of that model's steps.
+    """
 
     def __init__(
         self,
@@ -30,13 +34,16 @@ class ContinuumModels(Models):
         on_grid: VariationalSystem,
         channels: tuple[Sequence[Port], Sequence[Port]],
         lags_hz: Bandwidths,
-        steps_per_period: int,
+        hold: int,
         count: int,
         is_nonlinear: bool = False,
     ) -> None:
         self._continuum, self._channels, self._ports = continuum, channels, continuum.ports(*channels)
+        self._fewer = cache(
+            lambda fewer: ContinuumModels(continuum, on_grid, channels, lags_hz, hold, fewer, is_nonlinear)
+        )
         form = self._form = continuum.modal_form(count)
-        self._step_s = steps_per_period * on_grid.step_s / EXACT_STEPS
+        self._step_s = hold * on_grid.step_s / EXACT_STEPS
         basis, projection = continuum.restriction @ form.basis, form.projection @ continuum.prolongation
         if is_nonlinear:
             # It takes the grid's own steps. With these masses, the midpoint rule gives each mode its true frequency.
@@ -45,15 +52,22 @@ class ContinuumModels(Models):
             terms = [*form.terms(mass=masses), *nonlinear_terms(on_grid, basis)]
             modal = VariationalSystem(terms, on_grid.step_s, form.damping, self._ports.on(form.basis))
         else:
-            modal, steps_per_period = form.system(self._ports, self._step_s), EXACT_STEPS
-        super().__init__(on_grid, lags_hz, steps_per_period, Reduction(modal, form.omegas, basis, projection))
+            modal = form.system(self._ports, self._step_s)
+        steps = hold if is_nonlinear else EXACT_STEPS
+        super().__init__(on_grid, lags_hz, steps, Reduction(modal, form.omegas, basis, projection))
 
     def energy_hessian(self, whole: sparse.csr_array) -> Array:
         return self._system.energy_hessian.toarray()
 
+    def matrices(self, stiffness: float = 1.0, count: int | None = None) -> Matrices:
+        """Sampled afresh, since within a period the modes that are left out would reach a sensor's lag."""
+        if count is not None and count < len(self.omegas):
+            return self._fewer(count).matrices(stiffness)
+        return super().matrices(stiffness)
+
     def _with_static_share(self, truncated: Matrices, count: int | None, stiffness: float) -> Matrices:
-        missing = self._continuum.residual_flexibility(self._ports, len(self.omegas[:count])) / stiffness
-        return truncated._replace(C=truncated.C + missing @ self._system.force_map.toarray()[:, self.kept(count)])
+        missing = self._continuum.residual_flexibility(self._ports, len(self.omegas)) / stiffness
+        return truncated._replace(C=truncated.C + missing @ self._system.force_map.toarray())
 
     def deviations(self, uncertainty: float) -> list[Deviation]:
         """Each size of inharmonicity alone, and then all errors together: fixed random draws, and their opposites."""

@@ -104,18 +104,18 @@ def design_passive(rig: Rig, name: str) -> PassiveDesign:
 
 def _design(rig: FieldRig, name: str, plant_modes: int) -> PassiveDesign:
     ports = PortFeedback(rig, name, plant_modes)
-    at_rest = (np.zeros(len(rig.actuators)), np.zeros(rig.system.state_size))
-    forces, state = set_point.held(rig) if name == "shaping" else at_rest
+    at_rest = set_point.Equilibrium(*map(np.zeros, (len(rig.actuators), rig.system.state_size, len(rig.sensors))))
+    held = set_point.held(rig) if name == "shaping" else at_rest
     choice, warnings = ports.choose()
-    if state.any() and not rig.system.is_linear:
+    if held.state.any() and not rig.system.is_linear:
         warnings.append("the holding forces are those of the model linearised at rest, so expect an offset.")
     plant = ports.plants.nominal
     start = plant.projected(rig.system.settled(rig.start.motion))
     for share in _WEAKER_GAINS if rig.limits.has_slew else [1.0]:
-        made = _with_gains(rig, ports, ports.weakened(choice, share), forces, state, warnings)
+        made = _with_gains(rig, ports, ports.weakened(choice, share), held, warnings)
         # A slew limit acts as a further delay, which the eigenvalues do not show.
         if not (rig.limits.has_slew and made.is_stable) or made.rehearsed(start)[1]:
-            return _with_a_clear_way(made) if state.any() and made.is_stable else made
+            return _with_a_clear_way(made) if held.state.any() and made.is_stable else made
     raise NoSolutionError(
         "under the actuators' slew limits this feedback does not settle, even on the model. Lower control.damping and "
         "control.stiffness, or use 'mpc', which knows those limits."
@@ -123,24 +123,24 @@ def _design(rig: FieldRig, name: str, plant_modes: int) -> PassiveDesign:
 
 
 def _with_gains(
-    rig: FieldRig, ports: PortFeedback, choice: Choice, forces: Array, state: Array, warnings: list[str]
+    rig: FieldRig, ports: PortFeedback, choice: Choice, held: set_point.Equilibrium, warnings: list[str]
 ) -> PassiveDesign:
     control = rig.file.control
     ramp = (_RAMP_CYCLES * rig.vibration_period_s if control.ramp is None else control.ramp) / rig.period
     if ramp > _MOST_RAMP and control.ramp:
         raise rig.source.error(("control", "ramp"), f"the limit is {_MOST_RAMP * rig.period:g} s. Shorten it.")
-    target = SetPoint(forces, np.zeros(0), rig.system.sensor_map @ state, float(np.clip(ramp, 1, _MOST_RAMP)))
+    target = SetPoint(held.forces, np.zeros(0), held.readings, float(np.clip(ramp, 1, _MOST_RAMP)))
     if ports.is_measured:
         return PassiveDesign(rig, ports.plants, warnings, choice.gains, ports.trial(choice), None, target, ports.plants)
     models = design.models(rig, choice.modes)
     observer = design.steady_observer(rig, models, choice.observer_rate, control.observer_tilt)
     law = ports.estimated(choice, models, observer.matrices, observer.correction)
-    target = target._replace(state=models.nominal.projection @ state)
+    target = target._replace(state=models.nominal.projection @ held.state)
     return PassiveDesign(rig, models, warnings, choice.gains, law, observer, target, ports.plants)
 
 
 def _with_a_clear_way(made: PassiveDesign) -> PassiveDesign:
-    """From rest to the set point, and then the free swing when the run ends. A ramp of ours grows until that fits."""
+    """From rest to the set point, and then the free swing after a fault. A ramp of ours grows until that fits."""
     rig, plant, ramp = made.rig, made.plants.nominal, made.set_point.ramp
     for factor in _LONGER_RAMPS[_LONGER_RAMPS * ramp <= _MOST_RAMP] if rig.file.control.ramp is None else [1.0]:
         slower = replace(made, set_point=made.set_point._replace(ramp=factor * ramp))
@@ -153,5 +153,5 @@ def _with_a_clear_way(made: PassiveDesign) -> PassiveDesign:
     for _ in range(0 if rig.modes.growth else min(math.ceil(rig.vibration_period_s / rig.period), _REHEARSED)):
         swing.append(plant.A @ swing[-1])
     if found := obstacle(rig, plant, np.array(swing)):
-        raise rig.source.error(set_point.KEY, f"when the run ends and the force drops, {found}. Ask less.")
+        raise rig.source.error(set_point.KEY, f"if a fault drops the force, {found}. Ask less.")
     return slower

@@ -1,5 +1,7 @@
 """`control.set_point` as a static shape, and the forces that hold it."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
@@ -7,22 +9,33 @@ from scipy.sparse.linalg import splu
 from dmctrl.rig.designs.clearance import SHARE
 from dmctrl.rig.models import channels
 from dmctrl.rig.models.field_rig import FieldRig
+from dmctrl.rig.models.real_rig import continuum, stands_for_a_real_rig
 from dmctrl.types import Array
 
 KEY = ("control", "set_point")
 _DRIFT = 1e-9  # of omega^2: a spring under a rigid-body mode that no port holds
 
 
-def held(rig: FieldRig) -> tuple[Array, Array]:
-    """The forces, and the system's state less rest."""
-    structure, vibration, scale = rig.structure, rig.structure.vibration, rig.scale
+class Equilibrium(NamedTuple):
+    forces: Array
+    state: Array  # the system's, less rest
+    readings: Array  # less those at rest
+
+
+def held(rig: FieldRig) -> Equilibrium:
+    """On the converged grid, where the model stands for a real rig."""
+    structure, scale = rig.structure, rig.scale
+    vibration, ports, onto_grid = structure.vibration, structure.ports, sparse.eye_array(structure.coordinate_count)
+    if stands_for_a_real_rig(rig):
+        fine = continuum(rig)
+        vibration, ports, onto_grid = fine.vibration, fine.ports(rig.actuator_ports, rig.sensor_ports), fine.restriction
     given = channels.by_actuator(rig.file.control.set_point, rig.actuators, rig.source, KEY)
     if np.isnan(given).all():
         raise rig.source.error(KEY, "the controller 'shaping' needs one. Add it, such as set_point: {NAME: 0.002}.")
     assert structure.rest is not None
     named = ~np.isnan(given)
-    rows = structure.ports.actuators[named]
-    wanted = given[named] - rows @ structure.rest[: rows.shape[1]]
+    rows = ports.actuators[named]
+    wanted = given[named] - structure.ports.actuators[named] @ structure.rest[: structure.coordinate_count]
     # Springs at those ports make the stiffness regular also where the structure is free to drift.
     springs = scale.mass_kg * (scale.omega / scale.newtons[named]) ** 2
     matrix = vibration.stiffness + rows.T @ sparse.diags_array(springs) @ rows
@@ -33,9 +46,12 @@ def held(rig: FieldRig) -> tuple[Array, Array]:
     if np.abs(np.sqrt(springs) * (rows @ shape - wanted)).max() > 1e-6 * np.abs(np.sqrt(springs) * wanted).max():
         raise rig.source.error(KEY, "these actuators act at one place, and cannot be set apart. Name only one of them.")
     forces[named] = np.sqrt(springs) * loads - springs * wanted
-    state = rig.system.settled(np.concatenate([shape, 0 * shape])) + rig.system.force_map.T @ forces
+    state = (
+        rig.system.settled(np.concatenate([onto_grid @ shape, np.zeros(structure.coordinate_count)]))
+        + rig.system.force_map.T @ forces
+    )
     _check(rig, forces)
-    return forces, state
+    return Equilibrium(forces, state, ports.sensors[:, : len(shape)] @ shape * ~ports.accelerometers)
 
 
 def _check(rig: FieldRig, forces: Array) -> None:

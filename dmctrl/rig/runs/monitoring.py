@@ -34,7 +34,12 @@ def monitored(rig: Rig, controller: Controller, design: Design | None) -> Contro
     table = ModalTable.of(model, energy, np.array([sensor.range for sensor in sensors]))
     if not len(table.turns):
         return controller
-    can_wait = stands_for_a_real_rig(rig) and rig.modes.frequencies_hz[0] > 0 and not rig.file.limits
+    can_wait = (
+        isinstance(rig, FieldRig)
+        and stands_for_a_real_rig(rig)
+        and rig.modes.frequencies_hz[0] > 0
+        and not rig.file.limits
+    )
     can_wait = can_wait and table.decays[0] < _WELL_DAMPED * table.turns[0]
     setup = Setup(
         table,

@@ -11,7 +11,7 @@ from dmctrl.runtime.monitor.modal_table import ModalTable
 from dmctrl.runtime.monitor.on_off_test import Finding, Line, Verdict
 from dmctrl.types import Array
 
-_OFF_MODEL = 0.02  # a frequency's error
+_OFF_MODEL, _FAR_OFF = 0.02, 0.04  # a frequency's error. Past the second, the modes' shapes tell nothing
 _SAME_SHAPE, _OTHER_SHAPE = 0.97, 0.9  # in the modal assurance criterion
 _STEADY = 0.05  # a line with a larger residual is noise, or two lines
 _BETTER = 3.0  # than the rig as wired
@@ -35,25 +35,30 @@ def diagnose(finding: Finding, table: ModalTable, channels: Channels) -> Fault:
 
     symptom = _SYMPTOMS[finding.verdict].format(finding.lines[0].turn / (2 * np.pi * channels.period_s))
     if finding.verdict is Verdict.SUSTAINS:
+        nearest = table.turns[table.nearest(finding.lines[0].turn)]
         return Fault(
             "growth",
-            f"{symptom}. Its gain is too high for this rig: check each channel's sign, calibration and bandwidth, or "
-            "raise the weight on the forces.",
+            f"{symptom}. The model's nearest mode is at {hertz([nearest])} Hz. "
+            "Check the model with 'dmctrl identify', and each channel's sign, calibration and bandwidth.",
         )
     lines = sorted((line for line in finding.lines if line.residual < _STEADY), key=lambda line: line.turn)
     lines = lines or finding.lines[:1]
     turns = np.array([line.turn for line in lines])
     ratio, modes = _frequency_ratio(turns, table)
     symptom += f". The rig rings at {hertz(turns)} Hz, where the model has {hertz(table.turns[modes])} Hz"
-    if abs(ratio - 1) > _OFF_MODEL:
-        # Only the fundamental tells which mode a line is.
-        size = f"about {ratio**2:.2g} times" if modes[0] == 0 else "not"
+    error = abs(ratio - 1)
+    if error < _FAR_OFF and (
+        fault := _of_sensors(lines, modes, table, channels.sensors)
+        or _of_actuators(lines, modes, table, channels.actuators)
+    ):
+        return Fault(fault.reason, f"{symptom}. {fault}")
+    if error > _OFF_MODEL:
+        size = (
+            f"about {ratio**2:.2g} times" if modes[0] == 0 else "not"
+        )  # only the fundamental tells which mode a line is
         return Fault(
             "mismatch", f"{symptom}. So its stiffness is {size} the model's. Fit the model with 'dmctrl identify'."
         )
-    fault = _of_sensors(lines, modes, table, channels.sensors) or _of_actuators(lines, modes, table, channels.actuators)
-    if fault is not None:
-        return Fault(fault.reason, f"{symptom}. {fault}")
     return Fault(
         "growth",
         f"{symptom}. Check the controller's sign, each channel's place and bandwidth, and the model's parameters.",

@@ -10,10 +10,10 @@ from dmctrl.types import Array
 
 BLOCKS = 4  # the meter is read this often in a cycle of the fundamental
 _WINDOW = CYCLES * BLOCKS
-_CEILING, _TEST_CEILING = 1.15, 1.4  # over the baseline
+_CEILING, _TEST_CEILING = 1.2, 1.4  # over the baseline
 _TEST_HEADROOM = 0.03, 0.3  # the least and the most, over the present energy
 _EVENT = 0.15  # a share of the energy that no force explains: something else has struck the rig
-_GLITCH = 0.7
+_GLITCH, _ROOMY = 0.7, 0.2  # of the baseline
 _HORIZON = 3  # blocks for which a cap must be safe
 
 
@@ -36,7 +36,7 @@ class Governor:
         spectra.append(meter.spectrum(self._history.last(meter.length)))
         self.energies.append(energy := float(spectra[-1].sum()))
         self._has_heard = self._has_heard or meter.is_above_noise(spectra[-1])
-        if self._blocks == self._event_ends:
+        if self._blocks in (self._event_ends, _WINDOW):
             self._baseline = max(self._baseline, energy)
         elif self._blocks < _WINDOW and energy < _GLITCH * self._baseline:
             self._baseline = max(meter.rest_energy, energy)
@@ -50,6 +50,10 @@ class Governor:
     def is_disturbed(self) -> bool:
         """An event is passing through the meter."""
         return self._event_ends > 0 and self._blocks <= self._event_ends + BLOCKS
+
+    @property
+    def has_room(self) -> bool:
+        return self.mean_energy() < _ROOMY * self._baseline
 
     def mean_energy(self) -> float:
         """Over the last cycle."""

@@ -21,7 +21,7 @@ from dmctrl.types import Array
 Complex: TypeAlias = NDArray[np.complex128]
 
 _LOWEST = 0.6  # of the fundamental's frequency: no rig is softer than that
-_NEAR_A_NODE = 0.1  # a mode counts as seen this well at least, beside its neighbours
+_NEAR_A_NODE, _CLOSE = 0.1, 0.6  # a share of what is seen of another mode; and of the fundamental's frequency
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,20 @@ class ModalTable:
         """A power law from each mode to the next."""
         return np.exp(np.interp(np.log(np.maximum(turns, 1e-300)), np.log(self.turns), np.log(values + 1e-300)))
 
+    @cached_property
+    def _weights(self) -> Array:
+        """A mode that is hardly seen would make much energy of what leaks into it from the others. So none counts as
+        seen far worse than its neighbours or the modes below it, and modes too close to tell apart count as the best.
+        """
+        seen, turns = np.linalg.norm(self.shapes, axis=1) ** 2, self.turns
+        beside = np.minimum(np.append(seen[1:], 0), np.append(seen[1:2].sum(), seen[:-1]))
+        masses = 1 / np.maximum(seen, _NEAR_A_NODE * beside) / turns**2
+        masses = np.where(np.abs(turns[:, None] - turns) < _CLOSE * turns[0], masses, np.inf).min(axis=1)
+        return np.minimum(masses, np.minimum.accumulate(masses) / _NEAR_A_NODE) * turns**2
+
     def weight(self, turns: Array) -> Array:
         """The energy of a vibration whose readings have an amplitude of one."""
-        seen = np.linalg.norm(self.shapes, axis=1) ** 2
-        beside = np.minimum(np.append(seen[1:], 0), np.append(seen[1:2].sum(), seen[:-1]))
-        weights = 1 / np.maximum(seen, _NEAR_A_NODE * beside)
+        weights = self._weights
         # Below the fundamental, the law from the first mode to the second goes on. For a beam that is omega^2.
         octave = self.turns[0] * np.array([1.0, 2.0])
         power = np.clip(np.diff(np.log2(self._between_modes(weights, octave))), 0, 2)

@@ -25,9 +25,10 @@ _Result = TypeVar("_Result")
 Blocks: TypeAlias = Generator[None, None, _Result]  # each yield waits for a block
 
 _PAUSES = 18, 30, 60  # blocks. A pause goes on to the next length while the lines are not resolved
-_SPELL = 8  # blocks of feedback between the pauses
+_SPELL, _LONG_SPELL = 8, 24  # blocks of feedback between the pauses
 _RESOLVED, _HOPELESS = 0.003, 0.03  # a pause's residual
 _LOADED, _DRIVEN = 1.5, 0.02  # growth in a pause that shows a load: at once, in energy; and at last, in a line
+_FADING = 0.6  # a longer pause would leave only noise
 _TRUST = 9.0  # the baseline under a load, over the energy
 _AT_LIMIT, _BUSY = 0.98, 0.25  # of a limit
 
@@ -52,7 +53,7 @@ class Monitored(Controller):
         with np.errstate(invalid="ignore"):
             slewing = np.nan_to_num(setup.limits.force / setup.limits.change, nan=0, posinf=table.cycle).max()
         self._settling = math.ceil((setup.delay + 1 + min(slewing, 4 * table.cycle)) / self._block)
-        capacity = (2 * _PAUSES[-1] + _SPELL + self._settling + 2) * self._block
+        capacity = (2 * _PAUSES[-1] + _LONG_SPELL + self._settling + 2) * self._block
         self._history = History(capacity, len(setup.sensors), self._width)
         self._meter = EnergyMeter(table, setup.sensors)
         self._governor = Governor(self._meter, self._history, setup.delay)
@@ -166,11 +167,10 @@ class Monitored(Controller):
             if governor.mean_energy() > _LOADED * free_energy:
                 self._trust()
                 return Verdict.UNCLEAR
-            if self._is_strike(
-                on_off_test.judge_pause(before, pushed, first, table, self._meter.noise)
-            ):
+            if self._is_strike(on_off_test.judge_pause(before, pushed, first, table, self._meter.noise)):
                 return Verdict.SUSTAINS
-            if (steadiness := on_off_test.steadiness(first, table)).residual < _RESOLVED:
+            steadiness, is_fading = on_off_test.steadiness(first, table), governor.mean_energy() < _FADING * free_energy
+            if steadiness.residual < _RESOLVED or (is_fading and pause > pauses[0]):
                 break
         finding, is_lasting = Finding(Verdict.UNCLEAR, []), governor.mean_energy() > self._meter.rest_energy / 4
         while steadiness.residual < _HOPELESS and self._is_strike(finding := (yield from self._spell(waited))):
@@ -187,9 +187,19 @@ class Monitored(Controller):
 
     def _spell(self, pause: int) -> Blocks[Finding]:
         """After a pause of so many blocks: feedback, and then another pause."""
-        first, cap, self._asked[:] = self._errors(pause), self._governor.test_cap(_SPELL * self._block), 0
-        yield from self._wait(_SPELL, cap)
+        governor, first = self._governor, self._errors(pause)
+        is_long = self._is_gentle and governor.has_room  # a faint line needs time to stand out from the noise
+        blocks, self._asked[:], is_disturbed = _LONG_SPELL if is_long else _SPELL, 0, False
+        cap = governor.test_cap(_SPELL * self._block)
+        for _ in range(blocks):
+            yield from self._wait(1, cap := governor.cap() if is_long else cap)
+            is_disturbed |= governor.is_disturbed
         gain = float(np.linalg.norm(np.minimum(cap, self._asked)) / (np.linalg.norm(self._asked) + 1e-300))
-        yield from self._wait(self._settling + pause, 0)
-        between = self._history.last((_SPELL + self._settling + pause) * self._block).forces[: -pause * self._block]
-        return on_off_test.judge(first, between - self._held, self._errors(pause), self._setup.table, gain)
+        for _ in range(self._settling + pause):
+            yield from self._wait(1, 0)
+            is_disturbed |= governor.is_disturbed
+        if is_disturbed:
+            return Finding(Verdict.UNCLEAR, [])
+        between = self._history.last((blocks + self._settling + pause) * self._block).forces[: -pause * self._block]
+        finding = on_off_test.judge(first, between - self._held, self._errors(pause), self._setup.table, gain)
+        return finding._replace(is_conclusive=finding.is_conclusive and not is_long)
