@@ -13,7 +13,8 @@ from dmctrl.rig.runs.link import watched_sensors
 from dmctrl.runtime.monitor.diagnosis import Channels
 from dmctrl.runtime.monitor.frozen_sensors import nudges
 from dmctrl.runtime.monitor.modal_table import ModalTable
-from dmctrl.runtime.monitor.monitored import Monitored, Setup
+from dmctrl.runtime.monitor.monitor import Setup
+from dmctrl.runtime.monitor.monitored import Monitored
 
 _MODES = 40
 _WELL_DAMPED = 0.05  # a damping ratio. With more, most of a pluck would be gone before the meter had seen it

@@ -20,6 +20,7 @@ from dmctrl.types import Array
 
 Complex: TypeAlias = NDArray[np.complex128]
 
+_LONGEST_CYCLE = 4000  # samples. A slower mode counts as drift, or one spectrum would stall the loop
 _LOWEST = 0.6  # of the fundamental's frequency: no rig is softer than that
 _NEAR_A_NODE, _CLOSE = 0.1, 0.6  # a share of what is seen of another mode; and of the fundamental's frequency
 
@@ -37,7 +38,7 @@ class ModalTable:
         poles, left, right = linalg.eig(model.A, left=True)
         sizes = np.sqrt(2 * np.abs(np.einsum("im,ij,jm->m", right.conj(), energy, right, optimize=True)))
         turns, decays = np.angle(poles), -np.log(np.maximum(np.abs(poles), 1e-300))
-        kept = np.flatnonzero((turns > 1e-4) & (decays < turns) & (sizes > 0))
+        kept = np.flatnonzero((turns > 2 * np.pi / _LONGEST_CYCLE) & (decays < turns) & (sizes > 0))
         kept = kept[np.argsort(turns[kept])]
         shapes = 2 * (model.C @ right[:, kept] / sizes[kept]).T / ranges
         visibility = np.linalg.norm(shapes, axis=1) * turns[kept]

@@ -1,0 +1,182 @@
+"""The monitor's sequence: regulate under the governor, and run the on-off test whenever the motion stalls."""
+
+import math
+from collections.abc import Generator, Iterator, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from dmctrl.planning.limits import ForceLimits
+from dmctrl.runtime.guards import WatchedSensor
+from dmctrl.runtime.monitor import on_off_test
+from dmctrl.runtime.monitor.diagnosis import Channels, diagnose
+from dmctrl.runtime.monitor.energy_meter import CYCLES, EnergyMeter
+from dmctrl.runtime.monitor.frozen_sensors import FrozenSensors, Nudge
+from dmctrl.runtime.monitor.governor import BLOCKS, Governor
+from dmctrl.runtime.monitor.history import History
+from dmctrl.runtime.monitor.modal_table import ModalTable
+from dmctrl.runtime.monitor.on_off_test import Finding, Verdict
+from dmctrl.runtime.monitor.stall import StallDetector
+from dmctrl.runtime.monitor.strikes import Strikes
+from dmctrl.types import Array
+
+_Result = TypeVar("_Result")
+Blocks: TypeAlias = Generator[None, None, _Result]  # each yield waits for a block
+
+_PAUSES = 18, 30, 60  # blocks. A pause goes on to the next length while the lines are not resolved
+_SPELL, _LONG_SPELL = 8, 24  # blocks of feedback between the pauses
+_RESOLVED, _HOPELESS = 0.003, 0.03  # a pause's residual
+_LOADED, _DRIVEN = 1.5, 0.02  # growth in a pause that shows a load: at once, in energy; and at last, in a line
+_FADING = 0.6  # a longer pause would leave only noise
+_TRUST = 9.0  # the baseline under a load, over the energy
+_AT_LIMIT, _BUSY = 0.98, 0.25  # of a limit
+
+
+class Setup(NamedTuple):
+    table: ModalTable
+    sensors: Sequence[WatchedSensor]
+    nudges: Sequence[Nudge | None]
+    channels: Channels
+    limits: ForceLimits
+    delay: int
+    is_gentle: bool  # it damps a rig that can wait, so the governor may hold its force back
+    damped_modes: Sequence[bool]  # those that the feedback is meant to damp
+
+
+class Monitor:
+    """All that it does follows from the samples, so a rerun of the log gives the same forces."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._setup, table = setup, setup.table
+        self._block, self._width = table.cycle // BLOCKS, len(setup.limits.force)
+        with np.errstate(invalid="ignore"):
+            slewing = np.nan_to_num(setup.limits.force / setup.limits.change, nan=0, posinf=table.cycle).max()
+        self._settling = math.ceil((setup.delay + 1 + min(slewing, 4 * table.cycle)) / self._block)
+        capacity = (2 * _PAUSES[-1] + _LONG_SPELL + self._settling + 2) * self._block
+        self._history = History(capacity, len(setup.sensors), self._width)
+        self._meter = EnergyMeter(table, setup.sensors)
+        self._governor = Governor(self._meter, self._history, setup.delay)
+        self._frozen = FrozenSensors(setup.sensors, setup.nudges, self._history, self._block, self._settling)
+        self._ranges = np.array([sensor.range for sensor in setup.sensors])
+        self._stall = StallDetector(2 * table.decays[0] * table.cycle, is_strict=setup.is_gentle)
+        self._strikes = Strikes(table, setup.damped_modes)
+        # Feedback's force stays within `_cap` of `_held`. No cap means that it is free.
+        self._held = np.zeros(self._width)
+        self._cap: Array | None = np.zeros(self._width) if setup.is_gentle else None
+        self._asked = np.zeros(self._width)  # the largest since it was last looked at
+        self.samples, self.is_gentle = 0, setup.is_gentle
+        self._steps, self._sensor_steps = self._watch(), self._frozen.watch()
+
+    def record(self, readings: Array | None, expected: Array | float, forces: Array) -> None:
+        """Every sample in turn, with the feedback's share of the forces just applied. Raises Fault."""
+        self._history.append(readings, expected, forces)
+        self.samples += 1
+        if self.samples % self._block == 0:
+            next(self._sensor_steps)
+            if self.samples >= self._meter.length:
+                self._governor.measure()
+                next(self._steps)
+
+    @property
+    def intervenes(self) -> bool:
+        return self._cap is not None or self._frozen.nudge is not None
+
+    def allowed(self, feedback: Array) -> Array:
+        """What may be applied of these forces, periods x actuators."""
+        nudge = self._frozen.nudge
+        if self._cap is not None:
+            swing, cap = feedback - self._held, self._cap if nudge is None else 0.0
+            np.fmax(self._asked, np.abs(swing[0]), out=self._asked)
+            feedback = self._held + np.minimum(np.maximum(swing, -cap), cap)
+        return feedback if nudge is None else feedback + nudge
+
+    def _watch(self) -> Iterator[None]:
+        lengths = 2
+        while True:
+            yield from self._regulate()
+            verdict = yield from self._test(_PAUSES[:lengths])
+            lengths += self._stall.is_strict and verdict is Verdict.UNCLEAR
+            self._governor.raise_baseline(0.95)
+            self._stall.tested(self._governor.mean_energy(), is_cleared=not self._strikes.count)
+
+    def _is_strike(self, finding: Finding) -> bool:
+        """Raises Fault on the last one."""
+        is_strike = self._strikes.add(finding)
+        if self._strikes.convict:
+            raise diagnose(finding, self._setup.table, self._setup.channels)
+        return is_strike
+
+    def _regulate(self) -> Blocks[None]:
+        """Until a test is due."""
+        self._held, limits, cycle = np.zeros(self._width), self._setup.limits, self._setup.table.cycle
+        while True:
+            is_capped = False
+            for _ in range(BLOCKS):
+                self._cap, self._asked[:] = self._governor.cap() if self.is_gentle else None, 0
+                yield
+                is_capped |= self._cap is not None and bool((self._asked > self._cap).any())
+            forces, energy = self._history.last(cycle).forces, self._governor.mean_energy()
+            swing = np.ptp(forces, axis=0) / 2 / limits.force
+            pace = np.abs(np.diff(forces, axis=0)).max(axis=0) / limits.change
+            is_saturated = is_capped or max(swing.max(), pace.max()) > _AT_LIMIT
+            is_moving = energy > self._meter.rest_energy / 2 or swing.max() > _BUSY
+            if self._stall.is_due(energy, is_moving and not self._governor.is_disturbed, is_saturated):
+                return
+
+    def _wait(self, blocks: int, cap: Array | float) -> Blocks[None]:
+        self._cap = np.zeros(self._width) + cap
+        for _ in range(blocks):
+            yield
+
+    def _errors(self, blocks: int) -> Array:
+        return self._history.last(blocks * self._block).errors / self._ranges
+
+    def _test(self, pauses: Sequence[int]) -> Blocks[Verdict]:
+        table, governor, window = self._setup.table, self._governor, round(pauses[0] / on_off_test.PAUSE)
+        before, pushed = self._errors(window), self._history.last(window * self._block).forces.copy()
+        if not self.is_gentle:  # it may be holding the rig aside
+            self._held = np.average(pushed, axis=0, weights=np.hanning(len(pushed)))
+        yield from self._wait(self._settling + (CYCLES + 1) * BLOCKS, 0)
+        waited, free_energy = (CYCLES + 1) * BLOCKS, governor.mean_energy()
+        for pause in pauses:
+            yield from self._wait(pause - waited, 0)
+            waited, first = pause, self._errors(pause)
+            if governor.mean_energy() > _LOADED * free_energy:
+                self._trust()
+                return Verdict.UNCLEAR
+            if self._is_strike(on_off_test.judge_pause(before, pushed, first, table, self._meter.noise)):
+                return Verdict.SUSTAINS
+            steadiness, is_fading = on_off_test.steadiness(first, table), governor.mean_energy() < _FADING * free_energy
+            if steadiness.residual < _RESOLVED or (is_fading and pause > pauses[0]):
+                break
+        finding, is_lasting = Finding(Verdict.UNCLEAR, []), governor.mean_energy() > self._meter.rest_energy / 4
+        while steadiness.residual < _HOPELESS and self._is_strike(finding := (yield from self._spell(waited))):
+            pass
+        if max(steadiness.rise, 3 * steadiness.residual) > _DRIVEN and is_lasting:
+            self._trust()
+        return finding.verdict
+
+    def _trust(self) -> None:
+        """The motion is not free even with no force, so there is a load, and feedback needs room to work against it."""
+        self._stall.loaded(_TRUST * self._governor.mean_energy())
+        self._governor.raise_baseline(_TRUST)
+        self._strikes.count = 0
+
+    def _spell(self, pause: int) -> Blocks[Finding]:
+        """After a pause of so many blocks: feedback, and then another pause."""
+        governor, first = self._governor, self._errors(pause)
+        is_long = self.is_gentle and governor.has_room  # a faint line needs time to stand out from the noise
+        blocks, self._asked[:], is_disturbed = _LONG_SPELL if is_long else _SPELL, 0, False
+        cap = governor.test_cap(_SPELL * self._block)
+        for _ in range(blocks):
+            yield from self._wait(1, cap := governor.cap() if is_long else cap)
+            is_disturbed |= governor.is_disturbed
+        gain = float(np.linalg.norm(np.minimum(cap, self._asked)) / (np.linalg.norm(self._asked) + 1e-300))
+        for _ in range(self._settling + pause):
+            yield from self._wait(1, 0)
+            is_disturbed |= governor.is_disturbed
+        if is_disturbed:
+            return Finding(Verdict.UNCLEAR, [])
+        between = self._history.last((blocks + self._settling + pause) * self._block).forces[: -pause * self._block]
+        finding = on_off_test.judge(first, between - self._held, self._errors(pause), self._setup.table, gain)
+        return finding._replace(is_conclusive=finding.is_conclusive and not is_long)
