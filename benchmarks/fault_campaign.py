@@ -33,7 +33,7 @@ from measuring import table
 import dmctrl
 from dmctrl_sim import force_trace
 
-_SIGN_FAULTS = ("reversed", "growth", "clipping")
+_SIGN_FAULTS = ("reversed", "mismatch", "growth", "sensor_frozen")
 
 
 def outcome(case: Case) -> dict[str, Any]:

@@ -43,15 +43,15 @@ _KEYS: dict[tuple[str, str], dict[str, Any]] = {
     ("lab_string", "replay"): {"plan": {"steps": 1202, "cost": {"type": "energy"}}},
     ("euler_bernoulli", "replay"): {"plan.steps": 602, "plan.settle_step": 500},
     ("lab_string", "mpc"): {
-        "control.modes": 40,
-        "control.cost": {"type": "energy", "c": 1, "modes": 20},
-        "control.observer_rate": 512,
-        "control.observer_tilt": 0.5,
+        "control.modes": 26,
+        "control.cost": {"type": "energy", "c": 0.25, "modes": 15},
+        "control.observer_rate": 90.5,
+        "control.observer_tilt": -1,
     },
     ("euler_bernoulli", "mpc"): {
-        "control.modes": 4,
-        "control.cost": {"type": "energy", "c": 0.25, "modes": 3},
-        "control.observer_rate": 230,
+        "control.modes": 15,
+        "control.cost": {"type": "energy", "c": 0.25, "modes": 8},
+        "control.observer_rate": 57.4,
         "control.observer_tilt": 0,
     },
 }
