@@ -54,7 +54,7 @@ def test_checks_closed_loop_damping_is_each_modes_own():
 def test_settled_is_the_logs_distance_from_the_target_in_a_run_as_long_as_its_plan():
     rig = dmctrl.load_rig(HUB)
     log = dmctrl.run_lockstep(rig, plan=dmctrl.plan(rig), duration=1)
-    assert log.result["settled"] < 1e-3
+    assert log.result["settled"] < 3e-5
     assert log.sensors["hub"][-1] == pytest.approx(np.pi / 4 * 0.02, rel=0.01)
 
 

@@ -3,15 +3,16 @@
 import numpy as np
 
 from dmctrl.control.controller import Controller
+from dmctrl.control.sampled import Matrices
 from dmctrl.errors import DmctrlError
 from dmctrl.rig.designs import design as models_of
 from dmctrl.rig.designs.feedback import Design
 from dmctrl.rig.models.field_rig import FieldRig
 from dmctrl.rig.models.real_rig import stands_for_a_real_rig
 from dmctrl.rig.rig import Rig
-from dmctrl.rig.runs.link import watched_sensors
+from dmctrl.rig.runs.link import simulated_actuators, watched_sensors
 from dmctrl.runtime.monitor.diagnosis import Channels
-from dmctrl.runtime.monitor.frozen_sensors import nudges
+from dmctrl.runtime.monitor.frozen_sensors import Nudge, nudges
 from dmctrl.runtime.monitor.modal_table import ModalTable
 from dmctrl.runtime.monitor.monitor import Setup
 from dmctrl.runtime.monitor.monitored import Monitored
@@ -29,7 +30,7 @@ def monitored(rig: Rig, controller: Controller, design: Design | None) -> Contro
         models = design.full if design else models_of.models(rig, _MODES)
     except DmctrlError:  # it has no state of rest
         return controller
-    count = min(_MODES, int((models.omegas * rig.period < np.pi).sum())) if isinstance(rig, FieldRig) else None
+    count = int(np.clip((models.omegas * rig.period < np.pi).sum(), 1, _MODES)) if isinstance(rig, FieldRig) else None
     kept, model = models.kept(count), models.matrices(count=count)
     energy = models_of.weights(rig, models, None).Q[np.ix_(kept, kept)]
     table = ModalTable.of(model, energy, np.array([sensor.range for sensor in sensors]))
@@ -45,7 +46,7 @@ def monitored(rig: Rig, controller: Controller, design: Design | None) -> Contro
     setup = Setup(
         table,
         sensors,
-        nudges(model, sensors, rig.limits.force, table.cycle) if isinstance(rig, FieldRig) else [None] * len(sensors),
+        _nudges(rig, model, table.cycle),
         Channels(list(rig.actuators), list(rig.sensors), rig.period),
         rig.limits,
         rig.file.control.delay,
@@ -53,6 +54,14 @@ def monitored(rig: Rig, controller: Controller, design: Design | None) -> Contro
         damped_modes=_damped_modes(table, design),
     )
     return Monitored(controller, setup)
+
+
+def _nudges(rig: Rig, model: Matrices, cycle: int) -> list[Nudge | None]:
+    """Friction may hold a linkage's joint against a small force."""
+    if not isinstance(rig, FieldRig):
+        return [None] * len(rig.sensors)
+    steps = [(actuator.full_scale or 0) * 2.0 ** (1 - actuator.bits) for actuator in simulated_actuators(rig).values()]
+    return nudges(model, watched_sensors(rig), rig.limits.force, np.array(steps), cycle)
 
 
 def _damped_modes(table: ModalTable, design: Design | None) -> list[bool]:

@@ -16,17 +16,23 @@ from dmctrl.types import Array
 _IMPROBABLE = 1e-7
 _BAND = 7.0  # the noise's peak to peak, over its rms
 _MOVING, _NUDGE, _LEAST_NUDGE = 10, 3, 2  # over that band
-_BACKOFF = 4
+_MOST_NUDGE, _BACKOFF = 8.0, 4
 _UNAIDED = 8 * BLOCKS  # the wait, where there is no nudge
 
 
 class Nudge(NamedTuple):
     force: Array  # it is steady
     band: float  # it moves the sensor by far more than this, peak to peak
+    most: float  # the multiple of it that is tried last
 
 
-def nudges(model: Matrices, sensors: Sequence[WatchedSensor], limits: Array, periods: int) -> list[Nudge | None]:
-    """For each sensor, a small force that plainly moves it in so many periods. None if there is no such force."""
+def nudges(
+    model: Matrices, sensors: Sequence[WatchedSensor], limits: Array, steps: Array, periods: int
+) -> list[Nudge | None]:
+    """For each sensor, a small force that plainly moves it in so many periods, or None.
+
+    `steps` are those of the actuators' outputs.
+    """
     state, peaks = np.zeros(model.B.shape), np.full((len(sensors), len(limits)), 1e-300)
     for _ in range(periods):
         state = model.A @ state + model.B
@@ -34,8 +40,9 @@ def nudges(model: Matrices, sensors: Sequence[WatchedSensor], limits: Array, per
     chosen: list[Nudge | None] = []
     for sensor, peak in zip(sensors, peaks, strict=True):
         best, band = int((peak * np.minimum(limits, 1e30)).argmax()), _BAND * sensor.noise
-        force = min(_NUDGE * band / peak[best], limits[best])
-        nudge = Nudge(force * np.eye(len(limits))[best], band * (force * peak[best] >= _LEAST_NUDGE * band))
+        force = min(max(_NUDGE * band / peak[best], 4 * steps[best]), limits[best])
+        is_over_noise, most = force * peak[best] >= _LEAST_NUDGE * band, min(_MOST_NUDGE, limits[best] / force)
+        nudge = Nudge(force * np.eye(len(limits))[best], band * is_over_noise, most)
         is_plain = force * peak[best] >= _LEAST_NUDGE * 1.5 * sensor.quantum and peak[best] > 1e-6 * peaks.max()
         chosen.append(nudge if is_plain else None)
     return chosen
@@ -64,11 +71,11 @@ class FrozenSensors:
         self._was_moving = np.zeros(len(sensors), dtype=bool)
         self.nudge: Array | None = None  # the force to add now
 
-    def watch(self) -> Iterator[None]:
+    def watch(self, has_reference: bool) -> Iterator[None]:
         """Each step takes a block. Raises Fault."""
         while True:
             yield
-            if (place := self._suspect()) is not None:
+            if (place := self._suspect(has_reference)) is not None:
                 yield from self._probe(place)
 
     def _spread(self, periods: int) -> Array:
@@ -76,7 +83,7 @@ class FrozenSensors:
         readings = self._history.last(periods).readings
         return np.fmax.reduce(readings) - np.fmin.reduce(readings)
 
-    def _suspect(self) -> int | None:
+    def _suspect(self, has_reference: bool) -> int | None:
         """A sensor that has been still for longer than its noise, or the rig's motion, allows."""
         spread = self._spread(self._block + 1)
         self._still = (self._still + self._block) * (spread <= self._bands)
@@ -90,14 +97,16 @@ class FrozenSensors:
             if abs(cycle.readings[-1, place]) > sensor.range / 2 and self._still[place] < len(cycle.readings):
                 continue  # a large motion may be clipped
             is_stopped = self._was_moving[place] and self._still[place] >= self._by_motion[place]
-            if is_stopped or self._constant[place] >= self._by_noise[place]:
+            is_on_target = has_reference and abs(cycle.errors[-1, place]) < self._moving[place]
+            if (is_stopped and not is_on_target) or self._constant[place] >= self._by_noise[place]:
                 return place
         return None
 
     def _probe(self, place: int) -> Iterator[None]:
-        """First a quarter of the nudge, which moves most sensors, and then all of it the other way."""
+        """First a quarter of the nudge, which moves most sensors. Then all of it, and last more than it needs."""
         nudge, band = self._nudges[place], self._bands[place] * (self._constant[place] < self._still[place])
         shares = [0.25] * (1 + self._lag) + [-1.0] * (BLOCKS + self._lag) if nudge else [0.0] * _UNAIDED
+        shares += [nudge.most] * BLOCKS if nudge and nudge.most > 2 else []
         periods = self._block
         for share in shares:
             self.nudge = nudge and share * nudge.force

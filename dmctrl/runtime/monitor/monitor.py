@@ -25,6 +25,7 @@ Blocks: TypeAlias = Generator[None, None, _Result]  # each yield waits for a blo
 
 _PAUSES = 18, 30, 60  # blocks. A pause goes on to the next length while the lines are not resolved
 _SPELL, _LONG_SPELL = 8, 24  # blocks of feedback between the pauses
+_HOLD = 12  # blocks over which a held force is averaged
 _RESOLVED, _HOPELESS = 0.003, 0.03  # a pause's residual
 _LOADED, _DRIVEN = 1.5, 0.02  # growth in a pause that shows a load: at once, in energy; and at last, in a line
 _FADING = 0.6  # a longer pause would leave only noise
@@ -65,14 +66,17 @@ class Monitor:
         self._cap: Array | None = np.zeros(self._width) if setup.is_gentle else None
         self._asked = np.zeros(self._width)  # the largest since it was last looked at
         self.samples, self.is_gentle = 0, setup.is_gentle
-        self._steps, self._sensor_steps = self._watch(), self._frozen.watch()
+        self._steps, self._sensor_steps = self._watch(), self._frozen.watch(has_reference=not setup.is_gentle)
 
     def record(self, readings: Array | None, expected: Array | float, forces: Array) -> None:
         """Every sample in turn, with the feedback's share of the forces just applied. Raises Fault."""
         self._history.append(readings, expected, forces)
         self.samples += 1
         if self.samples % self._block == 0:
+            was_nudging = self._frozen.nudge is not None
             next(self._sensor_steps)
+            if self._frozen.nudge is not None and not was_nudging:
+                self._hold()
             if self.samples >= self._meter.length:
                 self._governor.measure()
                 next(self._steps)
@@ -83,12 +87,17 @@ class Monitor:
 
     def allowed(self, feedback: Array) -> Array:
         """What may be applied of these forces, periods x actuators."""
-        nudge = self._frozen.nudge
-        if self._cap is not None:
-            swing, cap = feedback - self._held, self._cap if nudge is None else 0.0
-            np.fmax(self._asked, np.abs(swing[0]), out=self._asked)
-            feedback = self._held + np.minimum(np.maximum(swing, -cap), cap)
-        return feedback if nudge is None else feedback + nudge
+        if (nudge := self._frozen.nudge) is not None:  # feedback would cancel it
+            return np.zeros(feedback.shape) + self._held + nudge
+        swing = feedback - self._held
+        np.fmax(self._asked, np.abs(swing[0]), out=self._asked)
+        return feedback if self._cap is None else self._held + np.minimum(np.maximum(swing, -self._cap), self._cap)
+
+    def _hold(self) -> None:
+        """Feedback that is not gentle may be holding the rig aside, and that force stays on."""
+        if not self.is_gentle and self._cap is None:
+            forces = self._history.last(_HOLD * self._block).forces
+            self._held = np.average(forces, axis=0, weights=np.hanning(len(forces)))
 
     def _watch(self) -> Iterator[None]:
         lengths = 2
@@ -134,8 +143,7 @@ class Monitor:
     def _test(self, pauses: Sequence[int]) -> Blocks[Verdict]:
         table, governor, window = self._setup.table, self._governor, round(pauses[0] / on_off_test.PAUSE)
         before, pushed = self._errors(window), self._history.last(window * self._block).forces.copy()
-        if not self.is_gentle:  # it may be holding the rig aside
-            self._held = np.average(pushed, axis=0, weights=np.hanning(len(pushed)))
+        self._hold()
         yield from self._wait(self._settling + (CYCLES + 1) * BLOCKS, 0)
         waited, free_energy = (CYCLES + 1) * BLOCKS, governor.mean_energy()
         for pause in pauses:
