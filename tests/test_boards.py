@@ -133,7 +133,6 @@ def test_the_hardware_watchdog_switches_the_amplifiers_off_when_the_program_hang
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        ({"control.delay": 0}, "takes 1 periods, and control.delay is 0. Set control.delay to 1"),
         ({"actuators.left.channel": 2}, "has 2 actuator channels"),
         ({"model.step": 0.00101}, "multiple of 50 us"),
         ({"model.step": 0.0005}, "cannot read 3 sensors every 0.0005 s. Lengthen control.period"),
@@ -144,6 +143,12 @@ def test_the_hardware_watchdog_switches_the_amplifiers_off_when_the_program_hang
 def test_what_the_chip_cannot_do_is_refused(overrides, message):
     with pytest.raises(dmctrl.InputError, match=message):
         on_avr("paper_sim2", overrides, controller="mpc", duration=1, lockstep=True)
+
+
+@needs_avr
+def test_feedback_is_designed_for_the_period_that_the_chips_line_takes():
+    result = on_avr("paper_sim2", {"control.delay": 0}, controller="mpc", duration=1, lockstep=True)
+    assert (result.delay, result.late_commands) == (1, 0)
 
 
 @needs_avr
