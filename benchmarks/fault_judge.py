@@ -13,6 +13,7 @@ import dmctrl
 AT_THE_DEVICE = ("unplug", "reboot", "emergency_stop", "long stall", "stuck_sensor")
 GUARDED = ("trip", "rms_limit")
 STOPPED = "any stop"
+_LET_DOWN_S = 0.5
 _ROUND_OFF = 1e-9
 _PROMPT = 2  # periods
 # Some draws ask for what dmctrl should turn down.
@@ -53,12 +54,16 @@ def judge(case: Case, folder: Path, told: dict[str, Any]) -> Verdict:
     changes = np.abs(np.diff(forces, axis=0, prepend=0)) * forces.any(axis=1, keepdims=True)  # all may drop to zero
     breaches += _first("limit", ~(sizes <= np.array(case.limits) * (1 + _ROUND_OFF)))
     breaches += _first("slew", changes > np.add(case.slews, case.steps) * (1 + _ROUND_OFF))
-    if (folder / "plan.npz").exists():
-        breaches += _first("replay", _off_plan(case, forces, dmctrl.load_plan(folder / "plan.npz")))
     try:
         log = _opened(folder / "run.mcap")
     except Exception as error:
         return Verdict(case, "no log", 0, [*breaches, f"log: {error!r}"], [])
+    if log.result.get("ticks") == case.periods and forces[case.periods :].any():  # a held force was let down
+        last = np.flatnonzero(forces.any(axis=1))[-1] + 1
+        breaches += ["lasting: the let-down"] * bool((last / case.periods - 1) * case.duration_s > _LET_DOWN_S)
+        forces[case.periods :] = 0
+    if (folder / "plan.npz").exists():
+        breaches += _first("replay", _off_plan(case, forces, dmctrl.load_plan(folder / "plan.npz")))
     breaches += _first("log", _misreported(case, forces, log))
     reason = log.result["stop_reason"]
     if reason != told.get("stop_reason", "killed" if "SIGKILL" in case.instants else None):

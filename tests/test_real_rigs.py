@@ -82,6 +82,14 @@ def test_a_wrong_rig_is_stopped_with_its_cause(structure, rig, reason, cause):
     assert not outcome.rig.forces[-1].any() or reason == "sensor_frozen"
 
 
+@pytest.mark.parametrize("when", [0.05, 0.19, 0.3])
+def test_a_pluck_after_arming_gives_a_wrong_rig_no_more_room_than_its_energy(when):
+    structure = rigs.cantilever()
+    plucks, structure.start = [(when, structure.start)], 0 * structure.start
+    outcome = run("cantilever", rigs.Rig(structure, actuator_gains=-1, plucks=plucks), 2)
+    assert (outcome.result.stop_reason, outcome.against_no_control()[0] < 1.5) == ("reversed", True)
+
+
 def test_a_dead_only_sensor_draws_no_force():
     outcome = run("cantilever", rigs.Rig(rigs.cantilever(), sensor_mixing=np.zeros((1, 1))), 1)
     assert not np.any(outcome.rig.forces)

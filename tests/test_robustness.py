@@ -129,13 +129,16 @@ def test_a_random_rig_that_is_5_per_cent_off(seed):
     assert (gain > 10, warnings) == (True, [])
 
 
-@pytest.mark.parametrize("reversed_names", [("left", "right"), ("right",)])
+@pytest.mark.parametrize("reversed_names", [("left", "right"), ("left",), ("right",)])
 def test_a_reversed_actuator_is_named_on_a_rig_that_is_a_little_off_and_adds_little_energy(reversed_names):
     overrides = {f"sim.actuators.{name}.gain": -1 for name in reversed_names} | {"sim.parameters.N": 9.5}
     with pytest.raises(dmctrl.FaultError, match="gain: -1") as caught:
         lab(overrides, 3, log="run.mcap")
     result, energy = caught.value.result, dmctrl.load_log("run.mcap").energy
-    assert (result.stop_reason, "'left'" in result.fault) == ("reversed", "left" in reversed_names)
+    assert (result.stop_reason, tuple(name for name in ("left", "right") if f"'{name}'" in result.fault)) == (
+        "reversed",
+        reversed_names,
+    )
     assert np.nanmax(energy) < 1.3 * energy[0]
 
 

@@ -14,11 +14,12 @@ from dmctrl.types import Array
 _OFF_MODEL, _FAR_OFF = 0.02, 0.04  # a frequency's error. Past the second, the modes' shapes tell nothing
 _SAME_SHAPE, _OTHER_SHAPE = 0.97, 0.9  # in the modal assurance criterion
 _STEADY = 0.05  # a line with a larger residual is noise, or two lines
-_BETTER = 3.0  # than the rig as wired
+_BETTER, _PLAIN = 3.0, 4.0  # than the rig as wired; and that one's misfit, in errors
 
 _SYMPTOMS = {
     Verdict.FEEDS: "feedback feeds the vibration at {:.4g} Hz",
     Verdict.SUSTAINS: "feedback keeps up a vibration at {:.4g} Hz, which stops when the force does",
+    Verdict.OPPOSES: "part of the feedback works against the rest at {:.4g} Hz",
     Verdict.IDLES: "feedback pushes on the vibration at {:.4g} Hz, and does not damp it",
 }
 
@@ -27,6 +28,19 @@ class Channels(NamedTuple):
     actuators: Sequence[str]
     sensors: Sequence[str]
     period_s: float
+
+
+def _steady(finding: Finding) -> list[Line]:
+    return sorted((line for line in finding.lines if line.residual < _STEADY), key=lambda line: line.turn)
+
+
+def shows_a_reversal(finding: Finding, table: ModalTable) -> bool:
+    """Feedback may damp on the whole, while one actuator works against the others."""
+    lines = [line for line in _steady(finding) if line.slope < 0]
+    if not lines or finding.lines[0].slope >= 0 or len(table.drives.T) < 2:
+        return False
+    ratio, modes = _frequency_ratio(np.array([line.turn for line in lines]), table)
+    return abs(ratio - 1) < _FAR_OFF and _actuator_gains(lines, modes, table, _PLAIN).min() < 0
 
 
 def diagnose(finding: Finding, table: ModalTable, channels: Channels) -> Fault:
@@ -41,8 +55,7 @@ def diagnose(finding: Finding, table: ModalTable, channels: Channels) -> Fault:
             f"{symptom}. The model's nearest mode is at {hertz([nearest])} Hz. "
             "Check the model with 'dmctrl identify', and each channel's sign, calibration and bandwidth.",
         )
-    lines = sorted((line for line in finding.lines if line.residual < _STEADY), key=lambda line: line.turn)
-    lines = lines or finding.lines[:1]
+    lines = _steady(finding) or finding.lines[:1]
     turns = np.array([line.turn for line in lines])
     ratio, modes = _frequency_ratio(turns, table)
     symptom += f". The rig rings at {hertz(turns)} Hz, where the model has {hertz(table.turns[modes])} Hz"
@@ -103,8 +116,8 @@ def _of_sensors(lines: list[Line], modes: list[int], table: ModalTable, names: S
     return best[1] if assurance(np.eye(len(names))) < _OTHER_SHAPE and assurance(best[0]) > _SAME_SHAPE else None
 
 
-def _of_actuators(lines: list[Line], modes: list[int], table: ModalTable, names: Sequence[str]) -> Fault | None:
-    """Each hypothesis is a gain for every actuator, and predicts each line's step."""
+def _actuator_gains(lines: list[Line], modes: list[int], table: ModalTable, least_misfit: float = 0.0) -> Array:
+    """Each hypothesis is a gain for every actuator, and predicts each line's step. The default is all ones."""
     amplitudes = [
         np.linalg.lstsq(table.shapes[mode, :, None], line.shape)[0] for line, mode in zip(lines, modes, strict=True)
     ]
@@ -114,14 +127,17 @@ def _of_actuators(lines: list[Line], modes: list[int], table: ModalTable, names:
     def misfit(gains: Array) -> float:
         return float(np.linalg.norm((np.log(np.abs(1 + shares @ gains)) - steps) / errors))
 
-    groups = [*np.eye(len(names), dtype=bool), np.ones(len(names), dtype=bool)]
-    gain, group = min(
-        ((gain, group) for gain in (-1.0, 0.0) for group in groups),
-        key=lambda pair: misfit(np.where(pair[1], pair[0], 1)),
-    )
-    if misfit(np.ones(len(names))) < _BETTER * misfit(np.where(group, gain, 1)):
+    as_wired, count = np.ones(len(shares.T)), len(shares.T)
+    groups = [*np.eye(count, dtype=bool), np.ones(count, dtype=bool)]
+    best = min((np.where(group, gain, 1.0) for gain in (-1.0, 0.0) for group in groups), key=misfit)
+    return best if misfit(as_wired) > max(_BETTER * misfit(best), least_misfit) else as_wired
+
+
+def _of_actuators(lines: list[Line], modes: list[int], table: ModalTable, names: Sequence[str]) -> Fault | None:
+    gains = _actuator_gains(lines, modes, table)
+    if (gain := gains.min()) == 1:
         return None
-    listed = " and ".join(f"'{name}'" for name, is_wrong in zip(names, group, strict=True) if is_wrong)
+    listed = " and ".join(f"'{name}'" for name, its_gain in zip(names, gains, strict=True) if its_gain < 1)
     if not gain:
         return Fault("mismatch", f"It does not answer actuator {listed}. Check the amplifier's power and the wires.")
     return Fault(

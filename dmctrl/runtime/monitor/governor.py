@@ -14,6 +14,7 @@ _CEILING, _TEST_CEILING = 1.2, 1.4  # over the baseline
 _TEST_HEADROOM = 0.03, 0.3  # the least and the most, over the present energy
 _EVENT = 0.15  # a share of the energy that no force explains: something else has struck the rig
 _GLITCH, _ROOMY = 0.7, 0.2  # of the baseline
+_QUIET_START = 0.02  # the variance in a window's first quarter, over that in the whole
 _HORIZON = 3  # blocks for which a cap must be safe
 
 
@@ -36,8 +37,12 @@ class Governor:
         spectra.append(meter.spectrum(self._history.last(meter.length)))
         self.energies.append(energy := float(spectra[-1].sum()))
         self._has_heard = self._has_heard or meter.is_above_noise(spectra[-1])
-        if self._blocks in (self._event_ends, _WINDOW):
+        if self._blocks == self._event_ends and self._is_still_rising():
+            self._event_ends += _WINDOW
+        elif self._blocks == self._event_ends:
             self._baseline = max(self._baseline, energy)
+        elif self._blocks == _WINDOW:  # what was taken for a glitch may have been a beat
+            self._baseline = max(self._baseline, min(energy, float(spectra[0].sum())))
         elif self._blocks < _WINDOW and energy < _GLITCH * self._baseline:
             self._baseline = max(meter.rest_energy, energy)
         elif self._blocks > self._event_ends and energy > min(1.05 * self._baseline, 2 * spectra[0].sum()):
@@ -45,6 +50,11 @@ class Governor:
             if meter.unexplained(spectra[0], spectra[-1], forces) > _EVENT * energy:
                 self._event_ends = self._blocks + _WINDOW
         self._blocks += 1
+
+    def _is_still_rising(self) -> bool:
+        """So that a jump may be within the window."""
+        errors = self._history.last(self._meter.length).errors
+        return bool((errors[: len(errors) // 4].var(axis=0) < _QUIET_START * errors.var(axis=0)).all())
 
     @property
     def is_disturbed(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from dmctrl.planning.limits import ForceLimits
 from dmctrl.runtime.guards import WatchedSensor
 from dmctrl.runtime.monitor import on_off_test
-from dmctrl.runtime.monitor.diagnosis import Channels, diagnose
+from dmctrl.runtime.monitor.diagnosis import Channels, diagnose, shows_a_reversal
 from dmctrl.runtime.monitor.energy_meter import CYCLES, EnergyMeter
 from dmctrl.runtime.monitor.frozen_sensors import FrozenSensors, Nudge
 from dmctrl.runtime.monitor.governor import BLOCKS, Governor
@@ -187,4 +187,6 @@ class Monitor:
             return Finding(Verdict.UNCLEAR, [])
         between = self._history.last((blocks + self._settling + pause) * self._block).forces[: -pause * self._block]
         finding = on_off_test.judge(first, between - self._held, self._errors(pause), self._setup.table, gain)
+        if finding.verdict in (Verdict.DAMPS, Verdict.UNCLEAR) and shows_a_reversal(finding, self._setup.table):
+            return Finding(Verdict.OPPOSES, finding.lines)
         return finding._replace(is_conclusive=finding.is_conclusive and not is_long)

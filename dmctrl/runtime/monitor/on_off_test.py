@@ -31,6 +31,7 @@ class Verdict(Enum):
     FEEDS = auto()  # it adds more than half of what damping takes
     SUSTAINS = auto()  # the motion that it works on stops when it does
     IDLES = auto()  # it pushes on a free vibration, to no effect
+    OPPOSES = auto()  # one actuator undoes the work of the others
     DAMPS = auto()
     UNCLEAR = auto()
 

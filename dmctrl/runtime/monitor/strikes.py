@@ -23,7 +23,7 @@ class Strikes:
             return False
         turn, verdict = finding.lines[0].turn, finding.verdict
         is_idle = verdict is Verdict.IDLES and self._damped_modes[self._table.nearest(turn)]
-        if is_strike := is_idle or verdict in (Verdict.FEEDS, Verdict.SUSTAINS):
+        if is_strike := is_idle or verdict in (Verdict.FEEDS, Verdict.SUSTAINS, Verdict.OPPOSES):
             self.count, self._turn = self.count + 1, turn
             self.convict = finding.is_conclusive or self.count >= _ENOUGH
         elif verdict is Verdict.DAMPS and abs(turn - self._turn) < _SAME_LINE * turn:
