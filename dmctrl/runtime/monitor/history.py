@@ -11,7 +11,7 @@ class Record(NamedTuple):
     """Consecutive samples, one a row."""
 
     readings: Array  # NaN where the sample was lost
-    errors: Array  # from the reference, in the sensors' units. A lost sample repeats the one before
+    errors: Array  # from the reference, in the sensors' units. Lost samples are interpolated
     forces: Array  # applied in the period before, less the reference's
 
     def part(self, start: int | None, stop: int | None) -> "Record":
@@ -23,6 +23,7 @@ class History:
 
     def __init__(self, capacity: int, sensors: int, actuators: int) -> None:
         self._capacity = self._row = capacity
+        self._lost = 0
         self._buffers = Record(*(np.zeros((2 * capacity, width)) for width in (sensors, sensors, actuators)))
 
     def append(self, readings: Array | None, expected: Array | float, forces: Array) -> None:
@@ -31,10 +32,17 @@ class History:
             row = self._capacity
             for values in buffers:
                 values[:row] = values[row:]
+        errors = buffers.errors
         if readings is None:
-            buffers.readings[row], buffers.errors[row] = np.nan, buffers.errors[row - 1]
+            buffers.readings[row], errors[row] = np.nan, errors[row - 1]
+            self._lost = min(self._lost + 1, self._capacity - 1)
         else:
-            buffers.readings[row], buffers.errors[row] = readings, readings - expected
+            buffers.readings[row], errors[row] = readings, readings - expected
+            if lost := self._lost:  # a repeated value would be a jump, which looks like much energy
+                errors[row - lost - 1 : row + 1], self._lost = (
+                    np.linspace(errors[row - lost - 1], errors[row], lost + 2),
+                    0,
+                )
         buffers.forces[row], self._row = forces, row + 1
 
     def last(self, count: int) -> Record:
