@@ -76,8 +76,8 @@ def settles(model, stiffness):
     described = dmctrl.load_rig(MODELS[model], {f"sim.parameters.{name}": value * stiffness})
     simulated = dmctrl.run_lockstep(described, duration=4, allow_fault=True)
     return (
-        outcome.result.fault is None and outcome.energy(2, 4) < 1e-3,
-        simulated.result["fault"] is None and simulated.energy[simulated.t >= 2].max() < 1e-3 * simulated.energy[0],
+        not outcome.result.fault and bool(outcome.energy(2, 4) < 1e-3),
+        not simulated.result["fault"] and bool(simulated.energy[simulated.t >= 2].max() < 1e-3 * simulated.energy[0]),
     )
 
 
