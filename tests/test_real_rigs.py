@@ -1,6 +1,7 @@
 """Default feedback on continuous rigs behind a serial port. The rigs and the device share no code with dmctrl."""
 
 import re
+from contextlib import nullcontext
 
 import continuous_rigs as rigs
 import numpy as np
@@ -10,6 +11,9 @@ import rig_draws
 from real_rigs import run
 
 import dmctrl
+from dmctrl.rig.runs.job import choose
+from dmctrl.runtime.hardware import Fault
+from dmctrl.runtime.monitor.monitor import Monitor
 
 
 def test_the_string_is_quiet_for_a_minute():
@@ -116,3 +120,14 @@ def test_a_log_with_a_pause_and_a_fault_in_it_is_reproduced():
     outcome = run("string", rigs.Rig(rigs.string(), actuator_gains=-1), 2, log="run.mcap")
     again = dmctrl.rerun("run.mcap")
     assert (outcome.result.stop_reason, again["reproduced"]) == ("reversed", True)
+
+
+@pytest.mark.parametrize("has_target", [False, True])
+def test_a_sensor_that_a_new_target_holds_still_is_not_taken_for_frozen(has_target):
+    monitor = Monitor(choose(dmctrl.load_rig("lab_string"), None, None, 1.0, lockstep=True).controller._setup)
+    monitor.follow(has_target)
+    noise = np.random.default_rng(0).normal(0, 1e-6, (1000, 2))
+    with nullcontext() if has_target else pytest.raises(Fault, match="sensor 'right' keeps reading"):
+        for index in range(1000):
+            swing = 5e-4 * np.exp(-index / 300) * np.sin(2 * np.pi * index / 49)
+            monitor.record(np.array([swing, 0]) + noise[index], 0.0, np.zeros(2))

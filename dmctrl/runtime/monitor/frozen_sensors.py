@@ -70,12 +70,13 @@ class FrozenSensors:
         self._constant, self._still = np.zeros((2, len(sensors)), dtype=int)  # samples; the second within its band
         self._was_moving = np.zeros(len(sensors), dtype=bool)
         self.nudge: Array | None = None  # the force to add now
+        self.has_reference = False  # a sensor that is held on its target stands still
 
-    def watch(self, has_reference: bool) -> Iterator[None]:
+    def watch(self) -> Iterator[None]:
         """Each step takes a block. Raises Fault."""
         while True:
             yield
-            if (place := self._suspect(has_reference)) is not None:
+            if (place := self._suspect()) is not None:
                 yield from self._probe(place)
 
     def _spread(self, periods: int) -> Array:
@@ -83,7 +84,7 @@ class FrozenSensors:
         readings = self._history.last(periods).readings
         return np.fmax.reduce(readings) - np.fmin.reduce(readings)
 
-    def _suspect(self, has_reference: bool) -> int | None:
+    def _suspect(self) -> int | None:
         """A sensor that has been still for longer than its noise, or the rig's motion, allows."""
         spread = self._spread(self._block + 1)
         self._still = (self._still + self._block) * (spread <= self._bands)
@@ -97,7 +98,7 @@ class FrozenSensors:
             if abs(cycle.readings[-1, place]) > sensor.range / 2 and self._still[place] < len(cycle.readings):
                 continue  # a large motion may be clipped
             is_stopped = self._was_moving[place] and self._still[place] >= self._by_motion[place]
-            is_on_target = has_reference and abs(cycle.errors[-1, place]) < self._moving[place]
+            is_on_target = self.has_reference and abs(cycle.errors[-1, place]) < self._moving[place]
             if (is_stopped and not is_on_target) or self._constant[place] >= self._by_noise[place]:
                 return place
         return None

@@ -65,8 +65,16 @@ class Monitor:
         self._held = np.zeros(self._width)
         self._cap: Array | None = np.zeros(self._width) if setup.is_gentle else None
         self._asked = np.zeros(self._width)  # the largest since it was last looked at
-        self.samples, self.is_gentle = 0, setup.is_gentle
-        self._steps, self._sensor_steps = self._watch(), self._frozen.watch(has_reference=not setup.is_gentle)
+        self.samples = 0
+        self.follow(has_reference=False)
+        self._steps, self._sensor_steps = self._watch(), self._frozen.watch()
+
+    def follow(self, has_reference: bool) -> None:
+        """A reference may be set or withdrawn during the run."""
+        self._is_gentle = self._setup.is_gentle and not has_reference
+        self._frozen.has_reference = not self._is_gentle
+        if self._is_gentle:
+            self._held = np.zeros(self._width)
 
     def record(self, readings: Array | None, expected: Array | float, forces: Array) -> None:
         """Every sample in turn, with the feedback's share of the forces just applied. Raises Fault."""
@@ -95,7 +103,7 @@ class Monitor:
 
     def _hold(self) -> None:
         """Feedback that is not gentle may be holding the rig aside, and that force stays on."""
-        if not self.is_gentle and self._cap is None:
+        if not self._is_gentle and self._cap is None:
             forces = self._history.last(_HOLD * self._block).forces
             self._held = np.average(forces, axis=0, weights=np.hanning(len(forces)))
 
@@ -117,11 +125,11 @@ class Monitor:
 
     def _regulate(self) -> Blocks[None]:
         """Until a test is due."""
-        self._held, limits, cycle = np.zeros(self._width), self._setup.limits, self._setup.table.cycle
+        limits, cycle = self._setup.limits, self._setup.table.cycle
         while True:
             is_capped = False
             for _ in range(BLOCKS):
-                self._cap, self._asked[:] = self._governor.cap() if self.is_gentle else None, 0
+                self._cap, self._asked[:] = self._governor.cap() if self._is_gentle else None, 0
                 yield
                 is_capped |= self._cap is not None and bool((self._asked > self._cap).any())
             forces, energy = self._history.last(cycle).forces, self._governor.mean_energy()
@@ -173,7 +181,7 @@ class Monitor:
     def _spell(self, pause: int) -> Blocks[Finding]:
         """After a pause of so many blocks: feedback, and then another pause."""
         governor, first = self._governor, self._errors(pause)
-        is_long = self.is_gentle and governor.has_room  # a faint line needs time to stand out from the noise
+        is_long = self._is_gentle and governor.has_room  # a faint line needs time to stand out from the noise
         blocks, self._asked[:], is_disturbed = _LONG_SPELL if is_long else _SPELL, 0, False
         cap = governor.test_cap(_SPELL * self._block)
         for _ in range(blocks):

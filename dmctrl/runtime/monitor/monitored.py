@@ -23,8 +23,7 @@ class Monitored(Controller):
 
     def adopt(self, law: Any) -> None:
         self._controller.adopt(law)
-        has_reference = self._controller.feedforward(self._monitor.samples, 1) is not None
-        self._monitor.is_gentle = self._setup.is_gentle and not has_reference
+        self._monitor.follow(self._controller.feedforward(self._monitor.samples, 1) is not None)
 
     def observe(self, measurement: Measurement) -> None:
         self._controller.observe(measurement)
