@@ -17,103 +17,103 @@ and `dmctrl_sim` are internal.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from dmctrl.version import __version__ as __version__
+from dmctrl.core.version import __version__ as __version__
 
 # Each name loads on first use, so that the command line starts at once. The groups are the manual's.
 _API = {
     "Rigs": {
-        "load_rig": "dmctrl.rig.loader",
-        "Rig": "dmctrl.rig.rig",
-        "init_rig": "dmctrl.rig.file.template",
-        "check": "dmctrl.rig.analysis.checking",
+        "load_rig": "dmctrl.rigfile.loader",
+        "Rig": "dmctrl.rigfile.rig",
+        "init_rig": "dmctrl.rigfile.template",
+        "check": "dmctrl.jobs.checking",
     },
     "Simulating and planning": {
-        "simulate": "dmctrl.rig.plans.offline",
+        "simulate": "dmctrl.jobs.offline",
         "Trajectory": "dmctrl.planning.trajectory",
-        "plan": "dmctrl.rig.plans.offline",
+        "plan": "dmctrl.jobs.offline",
         "Plan": "dmctrl.planning.trajectory",
         "load_plan": "dmctrl.planning.trajectory",
-        "sensitivity": "dmctrl.rig.fits.sensitivities",
+        "sensitivity": "dmctrl.jobs.sensitivities",
     },
     "Running": {
-        "run": "dmctrl.rig.runs.running",
-        "RunResult": "dmctrl.rig.runs.result",
-        "run_lockstep": "dmctrl.rig.runs.lockstep",
+        "run": "dmctrl.jobs.running",
+        "RunResult": "dmctrl.runtime.result",
+        "run_lockstep": "dmctrl.jobs.lockstep",
         "Measurement": "dmctrl.control.controller",
-        "rerun": "dmctrl.rig.runs.rerunning",
-        "serve": "dmctrl.rig.runs.simulator",
-        "sweep": "dmctrl.rig.sweeps.sweeping",
-        "launch": "dmctrl.rig.launches.launching",
+        "rerun": "dmctrl.jobs.rerunning",
+        "serve": "dmctrl.jobs.serving",
+        "sweep": "dmctrl.jobs.sweeps.sweeping",
+        "launch": "dmctrl.jobs.launches.launching",
     },
     "Logs and plots": {
-        "load_log": "dmctrl.runtime.log_reader",
-        "Log": "dmctrl.runtime.log_reader",
-        "recover_log": "dmctrl.runtime.log_recovery",
-        "plot": "dmctrl.report.plots",
+        "load_log": "dmctrl.log.reader",
+        "Log": "dmctrl.log.reader",
+        "recover_log": "dmctrl.log.recovery",
+        "plot": "dmctrl.viz.plots",
     },
     "Identifying and tuning": {
-        "identify_modes": "dmctrl.rig.fits.identifying",
-        "fit_rig": "dmctrl.rig.fits.fitted",
-        "tune": "dmctrl.rig.designs.tuned",
+        "identify_modes": "dmctrl.jobs.identifying",
+        "fit_rig": "dmctrl.jobs.fitting",
+        "tune": "dmctrl.jobs.tuning",
     },
     "Equations and matrices": {
-        "derive": "dmctrl.rig.analysis.deriving",
-        "port_hamiltonian": "dmctrl.rig.analysis.deriving",
+        "derive": "dmctrl.jobs.deriving",
+        "port_hamiltonian": "dmctrl.jobs.deriving",
         "PortHamiltonian": "dmctrl.mechanics.port_hamiltonian",
-        "state_space": "dmctrl.rig.analysis.state_space",
+        "state_space": "dmctrl.jobs.state_space",
     },
     "Hardware": {
         "list_ports": "dmctrl_bridge.discovery",
         "build_firmware": "dmctrl_bridge.firmware",
         "flash_firmware": "dmctrl_bridge.firmware",
-        "bench": "dmctrl.rig.runs.bench",
+        "bench": "dmctrl.jobs.benching",
     },
     "Errors": {
-        "DmctrlError": "dmctrl.errors",
-        "InputError": "dmctrl.errors",
-        "NoSolutionError": "dmctrl.errors",
-        "FaultError": "dmctrl.rig.runs.result",
-        "RunInterrupted": "dmctrl.rig.runs.result",
+        "DmctrlError": "dmctrl.core.errors",
+        "InputError": "dmctrl.core.errors",
+        "NoSolutionError": "dmctrl.core.errors",
+        "FaultError": "dmctrl.runtime.result",
+        "RunInterrupted": "dmctrl.runtime.result",
     },
 }
 _HOMES = {name: module for group in _API.values() for name, module in group.items()}
 
 if TYPE_CHECKING:
     from dmctrl.control.controller import Measurement as Measurement
-    from dmctrl.errors import DmctrlError as DmctrlError
-    from dmctrl.errors import InputError as InputError
-    from dmctrl.errors import NoSolutionError as NoSolutionError
+    from dmctrl.core.errors import DmctrlError as DmctrlError
+    from dmctrl.core.errors import InputError as InputError
+    from dmctrl.core.errors import NoSolutionError as NoSolutionError
+    from dmctrl.jobs.benching import bench as bench
+    from dmctrl.jobs.checking import check as check
+    from dmctrl.jobs.deriving import derive as derive
+    from dmctrl.jobs.deriving import port_hamiltonian as port_hamiltonian
+    from dmctrl.jobs.fitting import fit_rig as fit_rig
+    from dmctrl.jobs.identifying import identify_modes as identify_modes
+    from dmctrl.jobs.launches.launching import launch as launch
+    from dmctrl.jobs.lockstep import run_lockstep as run_lockstep
+    from dmctrl.jobs.offline import plan as plan
+    from dmctrl.jobs.offline import simulate as simulate
+    from dmctrl.jobs.rerunning import rerun as rerun
+    from dmctrl.jobs.running import run as run
+    from dmctrl.jobs.sensitivities import sensitivity as sensitivity
+    from dmctrl.jobs.serving import serve as serve
+    from dmctrl.jobs.state_space import state_space as state_space
+    from dmctrl.jobs.sweeps.sweeping import sweep as sweep
+    from dmctrl.jobs.tuning import tune as tune
+    from dmctrl.log.reader import Log as Log
+    from dmctrl.log.reader import load_log as load_log
+    from dmctrl.log.recovery import recover_log as recover_log
     from dmctrl.mechanics.port_hamiltonian import PortHamiltonian as PortHamiltonian
     from dmctrl.planning.trajectory import Plan as Plan
     from dmctrl.planning.trajectory import Trajectory as Trajectory
     from dmctrl.planning.trajectory import load_plan as load_plan
-    from dmctrl.report.plots import plot as plot
-    from dmctrl.rig.analysis.checking import check as check
-    from dmctrl.rig.analysis.deriving import derive as derive
-    from dmctrl.rig.analysis.deriving import port_hamiltonian as port_hamiltonian
-    from dmctrl.rig.analysis.state_space import state_space as state_space
-    from dmctrl.rig.designs.tuned import tune as tune
-    from dmctrl.rig.file.template import init_rig as init_rig
-    from dmctrl.rig.fits.fitted import fit_rig as fit_rig
-    from dmctrl.rig.fits.identifying import identify_modes as identify_modes
-    from dmctrl.rig.fits.sensitivities import sensitivity as sensitivity
-    from dmctrl.rig.launches.launching import launch as launch
-    from dmctrl.rig.loader import load_rig as load_rig
-    from dmctrl.rig.plans.offline import plan as plan
-    from dmctrl.rig.plans.offline import simulate as simulate
-    from dmctrl.rig.rig import Rig as Rig
-    from dmctrl.rig.runs.bench import bench as bench
-    from dmctrl.rig.runs.lockstep import run_lockstep as run_lockstep
-    from dmctrl.rig.runs.rerunning import rerun as rerun
-    from dmctrl.rig.runs.result import FaultError as FaultError
-    from dmctrl.rig.runs.result import RunInterrupted as RunInterrupted
-    from dmctrl.rig.runs.result import RunResult as RunResult
-    from dmctrl.rig.runs.running import run as run
-    from dmctrl.rig.runs.simulator import serve as serve
-    from dmctrl.rig.sweeps.sweeping import sweep as sweep
-    from dmctrl.runtime.log_reader import Log as Log
-    from dmctrl.runtime.log_reader import load_log as load_log
-    from dmctrl.runtime.log_recovery import recover_log as recover_log
+    from dmctrl.rigfile.loader import load_rig as load_rig
+    from dmctrl.rigfile.rig import Rig as Rig
+    from dmctrl.rigfile.template import init_rig as init_rig
+    from dmctrl.runtime.result import FaultError as FaultError
+    from dmctrl.runtime.result import RunInterrupted as RunInterrupted
+    from dmctrl.runtime.result import RunResult as RunResult
+    from dmctrl.viz.plots import plot as plot
     from dmctrl_bridge.discovery import list_ports as list_ports
     from dmctrl_bridge.firmware import build_firmware as build_firmware
     from dmctrl_bridge.firmware import flash_firmware as flash_firmware

@@ -11,9 +11,9 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import models_json_schema
 
 import dmctrl
-from dmctrl.rig.file.field_schema import FieldFile
-from dmctrl.rig.file.keys import ANY, KeyPath, keys_of
-from dmctrl.rig.file.linkage_schema import LinkageFile
+from dmctrl.models.field.options import FieldFile
+from dmctrl.models.multibody.options import LinkageFile
+from dmctrl.rigfile.keys import ANY, KeyPath, keys_of
 
 ROOT = Path(__file__).parents[1]
 _KINDS = {"On a grid": FieldFile, "Of a linkage": LinkageFile}

@@ -7,7 +7,7 @@ import numpy as np
 
 import dmctrl
 import warm
-from dmctrl.rig.runs.session import assemble
+from dmctrl.runtime.session import assemble
 
 COMMAND = [sys.executable, "-m", "dmctrl"]
 RHO, TENSION, H, D, NODES = 0.1, 1.0, 0.01, 0.1, 50  # the paper's string

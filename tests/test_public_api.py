@@ -9,9 +9,9 @@ import typer
 
 import dmctrl
 from dmctrl.cli.main import app
-from dmctrl.rig.file.field_schema import FieldFile
-from dmctrl.rig.file.keys import keys_of
-from dmctrl.rig.file.linkage_schema import LinkageFile
+from dmctrl.models.field.options import FieldFile
+from dmctrl.models.multibody.options import LinkageFile
+from dmctrl.rigfile.keys import keys_of
 
 
 def arguments(name, function):

@@ -12,7 +12,7 @@ from mcap.writer import Writer
 
 import dmctrl
 from devices import AvrBench, HostBench, PythonBench, build_host
-from dmctrl.runtime.log_writer import document
+from dmctrl.log.writer import document
 from dmctrl_bridge import protocol
 from dmctrl_bridge.frames import FrameParser, encode
 from toolchains import needs_avr, needs_gcc

@@ -14,10 +14,10 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
         "dmctrl.cli.main",
-        "dmctrl.report.plots",
-        "dmctrl.rig.analysis.checking",
-        "dmctrl.rig.fits.fitted",
-        "dmctrl.rig.runs.running",
+        "dmctrl.viz.plots",
+        "dmctrl.jobs.checking",
+        "dmctrl.jobs.fitting",
+        "dmctrl.jobs.running",
         "matplotlib.backends.backend_agg",
     ]
 )

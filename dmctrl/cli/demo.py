@@ -29,8 +29,8 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Plan the paper's Simulation II, then replay and track it against the simulator."""
-    from dmctrl.files import cannot_write, check_output
-    from dmctrl.receipts import Writer
+    from dmctrl.core.files import cannot_write, check_output
+    from dmctrl.core.receipts import Writer
 
     try:
         output.mkdir(parents=True, exist_ok=True)

@@ -14,8 +14,8 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a log as CSV, one row a sample."""
-    from dmctrl.files import check_output
-    from dmctrl.runtime.log_reader import EXPORT, cut_warnings, read_log
+    from dmctrl.core.files import check_output
+    from dmctrl.log.reader import EXPORT, cut_warnings, read_log
 
     check_output(output, log, writer=EXPORT)
     with progress_line("exporting") as progress:

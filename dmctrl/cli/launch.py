@@ -6,7 +6,7 @@ import typer
 import dmctrl
 from dmctrl.cli.options import AsJson
 from dmctrl.cli.output import STOP_CODES, Exit, report, say
-from dmctrl.errors import InputError, quoted
+from dmctrl.core.errors import InputError, quoted
 
 
 def launch(

@@ -35,8 +35,8 @@ from dmctrl.cli import (
     tune,
 )
 from dmctrl.cli.output import Exit, fail
-from dmctrl.errors import InputError, NoSolutionError
-from dmctrl.version import __version__
+from dmctrl.core.errors import InputError, NoSolutionError
+from dmctrl.core.version import __version__
 
 
 class _Commands(TyperGroup):

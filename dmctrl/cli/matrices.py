@@ -16,7 +16,7 @@ def matrices(
     as_json: AsJson = False,
 ) -> None:
     """Write the model as a sparse port-Hamiltonian system: J, R, Q and B."""
-    from dmctrl.files import check_output
+    from dmctrl.core.files import check_output
     from dmctrl.mechanics.port_hamiltonian import MATRICES_FILE
 
     loaded = load(rig, settings)

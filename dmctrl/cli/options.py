@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, TypeAlias
 import typer
 
 if TYPE_CHECKING:
-    from dmctrl.rig.rig import Rig
+    from dmctrl.rigfile.rig import Rig
 
 RigName: TypeAlias = Annotated[
     str, typer.Argument(metavar="RIG", help="A rig file, or a shipped example such as paper_sim2.")
@@ -19,6 +19,6 @@ AsJson: TypeAlias = Annotated[bool, typer.Option("--json", help="Print one JSON 
 
 
 def load(rig: str, settings: list[str] | None) -> "Rig":
-    from dmctrl.rig.loader import load_rig, parse_settings
+    from dmctrl.rigfile.loader import load_rig, parse_settings
 
     return load_rig(rig, parse_settings(settings or []))

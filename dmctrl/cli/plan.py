@@ -18,9 +18,9 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Find the optimal forces, and store them."""
-    from dmctrl.files import check_output
+    from dmctrl.core.files import check_output
+    from dmctrl.core.values import tables_in
     from dmctrl.planning.trajectory import PLAN_FILE, PLAN_TABLE
-    from dmctrl.rig.file.values import tables_in
 
     loaded = load(rig, settings)
     check_output(output, loaded.source.path, csv, writer=PLAN_FILE)

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dmctrl.types import Progress
+    from dmctrl.core.types import Progress
 
 _TERMINAL_S, _FILE_S = 0.5, 5.0  # between updates
 

@@ -19,8 +19,8 @@ def rerun(
     as_json: AsJson = False,
 ) -> None:
     """Feed a log to a controller again, and compare the commands."""
-    from dmctrl.rig.loader import parse_settings
-    from dmctrl.runtime.log_reader import cut_warnings, read_log
+    from dmctrl.log.reader import cut_warnings, read_log
+    from dmctrl.rigfile.loader import parse_settings
 
     with progress_line("feeding") as progress, redirect_stdout(sys.stderr):  # what a user's controller prints
         recorded = read_log(log, progress=progress)

@@ -17,7 +17,7 @@ def simulate(
     as_json: AsJson = False,
 ) -> None:
     """Compute the model's free motion."""
-    from dmctrl.files import check_output
+    from dmctrl.core.files import check_output
     from dmctrl.planning.trajectory import SIMULATION_FILE
 
     loaded = load(rig, settings)

@@ -7,7 +7,7 @@ import dmctrl
 from dmctrl.cli.options import AsJson, RigName, Settings, load
 from dmctrl.cli.output import report
 from dmctrl.cli.progress import progress_line
-from dmctrl.errors import InputError, quoted
+from dmctrl.core.errors import InputError, quoted
 
 
 def sweep(
@@ -41,7 +41,7 @@ def sweep(
 
 
 def _by_key(flag: str, arguments: list[str] | None) -> dict[str, str]:
-    from dmctrl.rig.file.yaml_source import split_setting
+    from dmctrl.rigfile.yaml_source import split_setting
 
     given: dict[str, str] = {}
     for key, text in (split_setting(flag, each, "dotted.key=values") for each in arguments or []):

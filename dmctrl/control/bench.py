@@ -3,7 +3,7 @@
 import numpy as np
 
 from dmctrl.control.controller import Controller, Measurement
-from dmctrl.types import Array
+from dmctrl.core.types import Array
 
 _PERIODS_AHEAD = 256  # at least as many as any device can hold
 

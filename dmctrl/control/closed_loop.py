@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmctrl.control.sampled import Matrices
-from dmctrl.types import Array
+from dmctrl.core.types import Array
+from dmctrl.systems.sampled import Matrices
 
 # Round-off moves the double eigenvalue of a rigid-body mode this far off the unit circle.
 GROWTH_TOLERANCE = 1e-7

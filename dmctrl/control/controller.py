@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
-from dmctrl.types import Array
+from dmctrl.core.types import Array
 
 
 class ControllerError(Exception):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dmctrl.control.controller import Controller, Measurement
-from dmctrl.types import Array
+from dmctrl.core.types import Array
 
 _AHEAD = 16  # periods in an answer
 _FIRST_LEVEL = 1e-3

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dmctrl.control.closed_loop import Feedback, close, is_stable, radius
-from dmctrl.control.sampled import Matrices
-from dmctrl.types import Array
+from dmctrl.core.types import Array
+from dmctrl.systems.sampled import Matrices
 
 # A lightly damped loop can fail in a narrow band and recover beyond it, so each range is walked outwards.
 _STIFFNESS_ERRORS = np.concatenate(

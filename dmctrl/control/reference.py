@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmctrl.control.sampled import SampledModel
-from dmctrl.types import Array
+from dmctrl.core.types import Array
+from dmctrl.systems.sampled import SampledModel
 
 
 class Reference(NamedTuple):

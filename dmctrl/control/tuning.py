@@ -1,6 +1,6 @@
 """Choosing the reduced order, the weights and the observer's noise.
 
-A pattern search, from a gentle design, finds those that the Judge scores best.
+A pattern search, from a gentle design, finds those that the RobustPerformance scores best.
 """
 
 from collections.abc import Iterator, Mapping
@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dmctrl.control.closed_loop import Feedback, close, is_stable
-from dmctrl.control.judge import FAILED, Judge, Score
-from dmctrl.control.models import Models
-from dmctrl.control.observer import steady_gain
-from dmctrl.control.riccati import Weights, solve_riccati
-from dmctrl.control.sampled import Matrices
+from dmctrl.control.observers.kalman_filter import steady_gain
+from dmctrl.control.robust_performance import FAILED, RobustPerformance, Score
 from dmctrl.control.weights import Noise, regulator_weights, with_biases
-from dmctrl.errors import NoSolutionError
-from dmctrl.types import Array, Progress
+from dmctrl.core.errors import NoSolutionError
+from dmctrl.core.types import Array, Progress
+from dmctrl.models.model_set import ModelSet
+from dmctrl.systems.riccati import Weights, solve_riccati
+from dmctrl.systems.sampled import Matrices
 
 MOST_MODES = 40  # in the observer
 _ORDERS = (1, 2, 3, 4, 6, 8, 11, 15, 20, 26, 33, MOST_MODES)
@@ -41,11 +41,11 @@ class Choice(NamedTuple):
 
 class Tuner:
     def __init__(
-        self, models: Models, cost: Weights, noise: Noise, limits: Array, delay: int, uncertainty: float, omega: float
+        self, models: ModelSet, cost: Weights, noise: Noise, limits: Array, delay: int, uncertainty: float, omega: float
     ) -> None:
         """`cost` is the energy's with c = 1, and `omega` the fundamental's."""
         self._models, self._noise, self._delay, self._omega = models, noise, delay, omega
-        self._judge = Judge(models, cost, noise, limits, uncertainty, omega)
+        self._judge = RobustPerformance(models, cost, noise, limits, uncertainty, omega)
         self._plant = cache(models.matrices)
         self._regulator = cache(self._regulate)
         self._observer = cache(self._observe)

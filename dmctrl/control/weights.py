@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from dmctrl.control.models import Models
-from dmctrl.control.riccati import Weights
-from dmctrl.control.sampled import Matrices
-from dmctrl.types import Array
+from dmctrl.core.types import Array
+from dmctrl.models.model_set import ModelSet
+from dmctrl.systems.riccati import Weights
+from dmctrl.systems.sampled import Matrices
 
 # With c = 1, the decay rate of a mode that every actuator reaches averagely, over the fundamental's omega.
 _REGULATOR_RATE = 0.5
@@ -36,7 +36,7 @@ def decomposed(weight: Array) -> tuple[Array, Array]:
     return values, vectors.T * scale
 
 
-def regulator_weights(models: Models, cost: Weights, modes: int | None) -> Weights:
+def regulator_weights(models: ModelSet, cost: Weights, modes: int | None) -> Weights:
     """On the lowest `modes` alone. A model that buckles has energy of either sign, and then its size is what counts."""
     kept = models.kept(modes)
     Q = cost.Q * kept * kept[:, None]
@@ -53,7 +53,7 @@ class Noise:
     sqrt(w sum(1 / V) / 2) / T. Noise on the forces lets the observer correct a rigid body's speed too.
     """
 
-    def __init__(self, models: Models, scale: Scale, sensor_variances: Array, has_bias: bool) -> None:
+    def __init__(self, models: ModelSet, scale: Scale, sensor_variances: Array, has_bias: bool) -> None:
         model = models.nominal
         self.variances, self._period_s, self._scale = sensor_variances, model.period_s, scale
         squares, shapes = models.structure.wandering(scale.mass_kg)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dmctrl.control.controller import Controller, Measurement
-from dmctrl.types import Array
+from dmctrl.core.types import Array
 
 _OTHER_WAY = 0.6  # turns. It is over a half, so that noise does not choose the way up from hanging
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from dmctrl.errors import InputError
-from dmctrl.identify.glide import track_modes
+from dmctrl.core.errors import InputError
+from dmctrl.core.types import Array, Progress, no_progress
+from dmctrl.identify.backbone import track_modes
 from dmctrl.identify.modal import ModalFit, fit_modes
 from dmctrl.identify.recording import LEAST_SAMPLES, Recording
 from dmctrl.identify.spectra import Spectra, of_signals
-from dmctrl.types import Array, Progress, no_progress
 
 RING_DOWN, INPUT_OUTPUT, FREQUENCY_RESPONSE = KINDS = ("ring-down", "input-output", "frequency-response")
 MAX_MODES, MAX_INPUTS, MAX_OUTPUTS = 200, 8, 32

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dmctrl.core.types import Progress, no_progress
 from dmctrl.identify.peaks import Mode, modes_of
 from dmctrl.identify.pole_search import search
 from dmctrl.identify.spectra import Complex, Spectra
-from dmctrl.types import Progress, no_progress
 
 _BAND_RATIO = 1.6  # of a band's highest to its lowest frequency
 _MARGIN_RATIO = 1.35  # fitted on either side as well, so that no mode lies at an edge

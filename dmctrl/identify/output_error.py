@@ -7,7 +7,7 @@ segments forgive a wrong frequency, so a fit starts on those. Long ones then pin
 import numpy as np
 from scipy import linalg
 
-from dmctrl.types import Array
+from dmctrl.core.types import Array
 
 _RIDGE = 1e-6
 _UNSEEN = 1e-7  # a mode with a node at every sensor is round-off, which must not be scaled up

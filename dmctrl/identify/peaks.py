@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from dmctrl.core.types import Array
 from dmctrl.identify.pole_fit import PoleFit, refined
 from dmctrl.identify.pole_search import noise_variance, significance
 from dmctrl.identify.spectra import Complex
-from dmctrl.types import Array
 
 _MOST_DAMPING = 0.3
 _MOST_GROWTH = 7.0  # nepers over the record

@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
+from dmctrl.core.types import Array
 from dmctrl.identify.spectra import Complex, Spectra
-from dmctrl.types import Array
 
 BACKGROUND_TERMS = 3  # of the polynomial that stands for the modes outside the band
 _RIDGE = 1e-11  # drives may be proportional, and poles may meet

@@ -5,9 +5,9 @@ from scipy.ndimage import median_filter
 from scipy.signal import fftconvolve
 from scipy.special import gammainccinv
 
+from dmctrl.core.types import Array
 from dmctrl.identify.pole_fit import BACKGROUND_TERMS, PoleFit, refined
 from dmctrl.identify.spectra import Complex, Spectra
-from dmctrl.types import Array
 
 _FALSE_ALARM = 1e-10  # the chance that noise at one place passes for a pole
 _NOISE_LINES = 65

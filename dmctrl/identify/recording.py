@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from dmctrl.errors import InputError
-from dmctrl.types import Array
+from dmctrl.core.errors import InputError
+from dmctrl.core.types import Array
 
 LEAST_SAMPLES = 32
 _LONGEST_GAP = 10  # steps: a longer one is not bridged

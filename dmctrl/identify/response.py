@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dmctrl.errors import InputError
-from dmctrl.identify.columns import Table
+from dmctrl.core.errors import InputError
+from dmctrl.core.types import Array
 from dmctrl.identify.roles import CHANNEL_PREFIXES
 from dmctrl.identify.spectra import Complex, Spectra
-from dmctrl.types import Array
+from dmctrl.tables.columns import Table
 
 _FREQUENCY_NAME = re.compile(r"(?i)f|freq\w*|fr[eé]quence|omega")
 _PHASE = re.compile(r"(?i)phase|angle|\b(phi|arg|deg|rad)\b|°")

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dmctrl.errors import InputError, quoted
-from dmctrl.identify import units
-from dmctrl.identify.columns import Table
+from dmctrl.core.errors import InputError, quoted
+from dmctrl.core.types import Array
 from dmctrl.identify.recording import Recording, evenly_sampled
-from dmctrl.types import Array
+from dmctrl.tables import units
+from dmctrl.tables.columns import Table
 
 _TIME_NAME = re.compile(r"(?i)t|.*\btime(stamp)?|time[ _].*|zeit|temps|tiempo|tempo|elapsed")
 _INDEX_NAME = re.compile(r"(?i)|#|i|k|n|no\.?|nr\.?|id|idx|index|row|samples?|sample[ _](no\.?|number|index)|unnamed.*")

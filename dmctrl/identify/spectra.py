@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from dmctrl.types import Array
+from dmctrl.core.types import Array
 
 Complex: TypeAlias = NDArray[np.complexfloating[Any, Any]]
 

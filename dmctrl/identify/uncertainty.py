@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dmctrl.types import Array
+from dmctrl.core.types import Array
 
 _NO_EFFECT = 1e-5  # a singular value of the scaled Jacobian that finite differences cannot tell from zero
 _LEAST_NOISE = 1e-6

@@ -6,10 +6,10 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from scipy import sparse
 
-from dmctrl.mechanics.levels import Levels, cancelled
-from dmctrl.mechanics.quadratic_density import QuadraticDensity
-from dmctrl.mechanics.site_density import SiteDensity
-from dmctrl.types import Array
+from dmctrl.core.types import Array
+from dmctrl.mechanics.time_stencil import TimeStencil, cancelled
+from dmctrl.symbolic.site_density import SiteDensity
+from dmctrl.systems.quadratic_density import QuadraticDensity
 
 Density: TypeAlias = SiteDensity | QuadraticDensity
 DensityT_co = TypeVar("DensityT_co", bound=Density, covariant=True)
@@ -44,7 +44,7 @@ class SampledTerm(NamedTuple, Generic[DensityT_co]):
         pairs = zip(in_time, self.arguments, strict=True)
         return sparse.vstack([on_blocks(weights, each.in_space) for weights, each in pairs], format="csr")
 
-    def at(self, levels: Levels, site: int) -> list[Array]:
+    def at(self, levels: TimeStencil, site: int) -> list[Array]:
         """The `sampler`'s weights for the site at that level."""
         return [levels.combine(each.in_time, site, each.order) for each in self.arguments]
 
@@ -114,7 +114,7 @@ class EnergyPart(NamedTuple):
         return across + across.T - self.share * weighted @ self.sampler
 
 
-def energy_parts(term: SampledTerm[Density], levels: Levels) -> Iterator[EnergyPart]:
+def energy_parts(term: SampledTerm[Density], levels: TimeStencil) -> Iterator[EnergyPart]:
     """For a quadratic term, eq. (10) times (q(k+1) - q(k-1)) / 2 is exactly the change in this energy.
 
     A term L that spans a step gives v' dL/dv - L. One centred on levels -1 and 0, with arguments a and gradients g,

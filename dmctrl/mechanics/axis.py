@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from dmctrl.types import Array
+from dmctrl.core.types import Array
 
 # A position within this fraction of the spacing from a node is on that node.
 _SNAP = 1e-9

@@ -9,17 +9,17 @@ import numpy as np
 from scipy import interpolate, sparse
 from scipy.sparse.linalg import SuperLU, splu
 
+from dmctrl.core.types import Array
 from dmctrl.mechanics import ports, reduction
 from dmctrl.mechanics.action import Argument, Density, SampledTerm
-from dmctrl.mechanics.fields import FieldModel
+from dmctrl.mechanics.fields import FieldDescription
 from dmctrl.mechanics.grid import Grid
-from dmctrl.mechanics.modes import BATCHES, Vibration
 from dmctrl.mechanics.ports import Port
-from dmctrl.mechanics.quadratic_density import QuadraticDensity
 from dmctrl.mechanics.sampling import Scheme
 from dmctrl.mechanics.structure import Ports
 from dmctrl.mechanics.variational import Damping, VariationalSystem
-from dmctrl.types import Array
+from dmctrl.systems.modes import BATCHES, Vibration
+from dmctrl.systems.quadratic_density import QuadraticDensity
 
 # Of the fine grid, by its number of axes. A string's mode 24 is then within 0.07 %, and a plate's mode 30 within 0.5 %.
 _COORDINATES = {1: 600, 2: 9000}
@@ -27,7 +27,7 @@ _COORDINATES = {1: 600, 2: 9000}
 EXACT_STEPS = 4096
 
 
-def refined(model: FieldModel, factor: int) -> FieldModel:
+def refined(model: FieldDescription, factor: int) -> FieldDescription:
     """With every interval of the grid divided by `factor`."""
     shape = tuple((nodes - 1) * factor + 1 for nodes in model.grid.shape)
     return replace(model, grid=replace(model.grid, shape=shape))
@@ -98,7 +98,7 @@ class ModalForm:
 class Continuum:
     """For small motion about rest, at t = 0. Not for a density in u_tt."""
 
-    def __init__(self, model: FieldModel, shakers: Sequence[Port]) -> None:
+    def __init__(self, model: FieldDescription, shakers: Sequence[Port]) -> None:
         fine = refined(model, refinement(model.grid))
         self.model = replace(fine, scheme=Scheme(midpoint=True), grid=replace(fine.grid, clamps_two_nodes=False))
         self.structure = reduction.linearised(self.model.build(shakers))

@@ -8,13 +8,13 @@ from typing import Any
 
 import sympy
 
-from dmctrl.errors import InputError
+from dmctrl.core.errors import InputError
 from dmctrl.mechanics import sampling
-from dmctrl.mechanics.expression import derivative, symbol
-from dmctrl.mechanics.fields import FieldModel
+from dmctrl.mechanics.fields import FieldDescription
 from dmctrl.mechanics.grid import SIDES
-from dmctrl.mechanics.jet import Jet
 from dmctrl.mechanics.strains import Strains
+from dmctrl.mechanics.total_derivative import TotalDerivative
+from dmctrl.symbolic.expression import derivative, symbol
 
 _tidy = sympy.factor_terms  # `simplify` has no bound on its time
 _HIGHEST_RELATION = 3  # the order in space up to which compatibility conditions are sought
@@ -23,7 +23,7 @@ _HIGHEST_RELATION = 3  # the order in space up to which compatibility conditions
 class Derivation:
     """Damping, point masses, springs and actuators are left out."""
 
-    def __init__(self, model: FieldModel) -> None:
+    def __init__(self, model: FieldDescription) -> None:
         grid = self._grid = model.grid
         self._density, self._variables = model.lagrangian(), sampling.variables(grid.names, grid.axes)
         for each in self._variables:
@@ -32,7 +32,7 @@ class Derivation:
                     f"it holds {each.name}, so its momenta are no plain fields. A derivation takes first derivatives, "
                     "and u_xx on a line. For rotary inertia give the angle a field, as timoshenko does."
                 )
-        jet = self._jet = Jet(self._variables, [*model.parameters, "t", *grid.axes])
+        jet = self._jet = TotalDerivative(self._variables, [*model.parameters, "t", *grid.axes])
         self._velocities = sympy.Matrix([symbol(f"{name}_t") for name in grid.names])
         self._momenta = sympy.Matrix([_tidy(derivative(self._density, each)) for each in self._velocities])
         self._p = sympy.Matrix([jet.new(f"p_{name}") for name in grid.names])

@@ -9,19 +9,21 @@ import sympy
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from dmctrl.errors import InputError
+from dmctrl.core.errors import InputError
+from dmctrl.core.types import Array
 from dmctrl.mechanics import sampling
-from dmctrl.mechanics.expression import symbol
-from dmctrl.mechanics.fields import FieldModel
+from dmctrl.mechanics.fields import FieldDescription
 from dmctrl.mechanics.port_hamiltonian import PortHamiltonian
 from dmctrl.mechanics.strains import Strains
 from dmctrl.mechanics.variational import VariationalSystem
-from dmctrl.types import Array
+from dmctrl.symbolic.expression import symbol
 
 _LARGEST_MASS_BLOCK = 3000  # coordinates whose inertia is coupled, and so has a dense inverse
 
 
-def geometric(model: FieldModel, structure: VariationalSystem, motion: Array, meta: dict[str, Any]) -> PortHamiltonian:
+def geometric(
+    model: FieldDescription, structure: VariationalSystem, motion: Array, meta: dict[str, Any]
+) -> PortHamiltonian:
     """The state is the coordinates, counted from rest, and then their momenta."""
     vibration, grid = structure.vibration, model.grid
     if not vibration.has_real_modes or structure.rest is None:
@@ -44,7 +46,7 @@ def geometric(model: FieldModel, structure: VariationalSystem, motion: Array, me
     )
 
 
-def stokes_dirac(model: FieldModel, other: PortHamiltonian) -> PortHamiltonian:
+def stokes_dirac(model: FieldDescription, other: PortHamiltonian) -> PortHamiltonian:
     """From the geometric form. The state is the momenta, and then the strains, each once wherever it is sampled."""
     size = len(other.initial) // 2
     try:
@@ -80,7 +82,7 @@ class _Sampled(NamedTuple):
     points: Array
 
 
-def _sampled_strains(model: FieldModel) -> Iterator[_Sampled]:
+def _sampled_strains(model: FieldDescription) -> Iterator[_Sampled]:
     found = Strains(model.lagrangian(), sampling.variables(model.grid.names, model.grid.axes))
     values = {symbol(name): value for name, value in model.parameters.items()}
     # A strain that is sampled on an edge and at its corners is one state, and stands at the edge.

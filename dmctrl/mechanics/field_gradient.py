@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dmctrl.mechanics.equations import Coupling
-from dmctrl.mechanics.fields import FieldModel
-from dmctrl.mechanics.linearization import Linearization
-from dmctrl.mechanics.site_density import SiteDensity
+from dmctrl.core.types import Array
+from dmctrl.mechanics.fields import FieldDescription
 from dmctrl.mechanics.variational import VariationalSystem
-from dmctrl.types import Array
+from dmctrl.symbolic.site_density import SiteDensity
+from dmctrl.systems.equations import Coupling
+from dmctrl.systems.linearization import Linearization
 
 
 class FieldGradient:
     """Each gradient is by the parameters, and then by the damping's `mass` and `stiffness`."""
 
-    def __init__(self, model: FieldModel, structure: VariationalSystem) -> None:
+    def __init__(self, model: FieldDescription, structure: VariationalSystem) -> None:
         terms = [*map(model.on_the_grid, model.terms(with_zeros=True)), *map(model.at_a_point, model.attachments)]
         self._terms = [term for term in terms if max(each.order for each in term.arguments) <= structure.levels.reach]
         self._structure, self._names = structure, tuple(model.parameters)

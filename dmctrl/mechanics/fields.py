@@ -8,15 +8,16 @@ import numpy as np
 import sympy
 from scipy import sparse
 
-from dmctrl.errors import InputError
-from dmctrl.mechanics import expression, ports, sampling
+from dmctrl.core.errors import InputError
+from dmctrl.core.types import Array
+from dmctrl.mechanics import ports, sampling
 from dmctrl.mechanics.action import Argument, SampledTerm, gathered
 from dmctrl.mechanics.grid import SIDES, Grid, Point, lattice, plain
 from dmctrl.mechanics.ports import Port
 from dmctrl.mechanics.sampling import Scheme, Term, Variable
-from dmctrl.mechanics.site_density import SiteDensity
 from dmctrl.mechanics.variational import Damping, VariationalSystem
-from dmctrl.types import Array
+from dmctrl.symbolic import expression
+from dmctrl.symbolic.site_density import SiteDensity
 
 
 class Attachment(NamedTuple):
@@ -38,7 +39,7 @@ class _Sites(NamedTuple):
 
 
 @dataclass(frozen=True)
-class FieldModel:
+class FieldDescription:
     """All that decides the equations of motion. Plain values, so another process can rebuild the System."""
 
     density: str  # in the fields, their derivatives, the position, t and the parameters

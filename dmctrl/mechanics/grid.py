@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from dmctrl.core.types import Array
 from dmctrl.mechanics.axis import Axis
-from dmctrl.types import Array
 
 AXES = "xy"
 SIDES = ("left", "right", "bottom", "top")  # side s is end s % 2 of axis s // 2

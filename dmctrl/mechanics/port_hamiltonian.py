@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 from scipy import io, sparse
 from scipy.sparse.linalg import splu
 
-from dmctrl.errors import InputError
-from dmctrl.files import npz_entries, open_input, write_whole
-from dmctrl.receipts import Writer
-from dmctrl.types import Array, StrPath
+from dmctrl.core.errors import InputError
+from dmctrl.core.files import npz_entries, open_input, write_whole
+from dmctrl.core.receipts import Writer
+from dmctrl.core.types import Array, StrPath
 
 FORMAT = 1
 _MATRICES = ("J", "R", "Q", "B", "from_geometric")

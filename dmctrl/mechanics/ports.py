@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from dmctrl.core.types import Array
 from dmctrl.mechanics.grid import Field, Grid, Point
 from dmctrl.mechanics.structure import Ports
-from dmctrl.types import Array
 
 
 class Port(NamedTuple):

@@ -6,14 +6,14 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import splu
 
+from dmctrl.core.types import Array
 from dmctrl.mechanics.action import Density, SampledTerm, gathered
-from dmctrl.mechanics.modes import Vibration
 from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
-from dmctrl.mechanics.quadratic_density import QuadraticDensity
-from dmctrl.mechanics.site_density import SiteDensity
 from dmctrl.mechanics.structure import Structure
 from dmctrl.mechanics.variational import VariationalSystem
-from dmctrl.types import Array
+from dmctrl.symbolic.site_density import SiteDensity
+from dmctrl.systems.modes import Vibration
+from dmctrl.systems.quadratic_density import QuadraticDensity
 
 _MOST_COUPLINGS = 12_000_000  # about 1.5 GB while the Jacobian's pattern is worked out
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import sympy
 
-from dmctrl.mechanics.expression import derivative, symbol
-from dmctrl.mechanics.site_density import is_quadratic
+from dmctrl.symbolic.expression import derivative, symbol
+from dmctrl.symbolic.site_density import is_quadratic
 
 # Dummies, so that a user's parameters may be called h and d.
 STEP, SPACING = sympy.Dummy("h", positive=True), sympy.Dummy("d", positive=True)

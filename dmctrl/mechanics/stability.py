@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import eigsh
 
-from dmctrl.mechanics.factors import is_positive_definite
-from dmctrl.mechanics.modes import row_sum_bound
+from dmctrl.core.types import Array
 from dmctrl.mechanics.variational import Damping, VariationalSystem
-from dmctrl.types import Array
+from dmctrl.systems.factors import is_positive_definite
+from dmctrl.systems.modes import row_sum_bound
 
 _GROWTH = 1e-6  # a step; round-off moves a repeated eigenvalue about this far off the unit circle
 _WIDEST_SEARCH, _PRECISION = 1e12, 1e-7

@@ -5,9 +5,9 @@ from typing import TypeAlias
 
 import sympy
 
-from dmctrl.errors import InputError, quoted
-from dmctrl.mechanics.expression import symbol
+from dmctrl.core.errors import InputError, quoted
 from dmctrl.mechanics.sampling import Variable, additive_parts
+from dmctrl.symbolic.expression import symbol
 
 Strain: TypeAlias = tuple[tuple[Variable, sympy.Expr], ...]  # each variable in it, and its constant coefficient
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from dmctrl.mechanics.levels import Levels
-from dmctrl.mechanics.system import System
-from dmctrl.types import Array
+from dmctrl.core.types import Array
+from dmctrl.mechanics.time_stencil import TimeStencil
+from dmctrl.systems.system import System
 
 
 class Ports(NamedTuple):
@@ -41,7 +41,7 @@ class Ports(NamedTuple):
 
 class Structure(System):
     coordinate_count: int
-    levels: Levels
+    levels: TimeStencil
     ports: Ports
 
     @property

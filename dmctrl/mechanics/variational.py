@@ -15,15 +15,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from dmctrl.errors import InputError
+from dmctrl.core.errors import InputError
+from dmctrl.core.types import Array
 from dmctrl.mechanics.action import Density, DensityT_co, SampledTerm, energy_parts, on_blocks
-from dmctrl.mechanics.equations import Coupling, Formula, StepEquations
-from dmctrl.mechanics.factors import is_positive_definite, is_regular
-from dmctrl.mechanics.levels import Levels
-from dmctrl.mechanics.modes import Vibration
-from dmctrl.mechanics.power import Power
 from dmctrl.mechanics.structure import Ports, Structure
-from dmctrl.types import Array
+from dmctrl.mechanics.time_stencil import TimeStencil
+from dmctrl.systems.equations import Coupling, Formula, StepEquations
+from dmctrl.systems.factors import is_positive_definite, is_regular
+from dmctrl.systems.modes import Vibration
+from dmctrl.systems.power import Power
 
 
 class Damping(NamedTuple):
@@ -51,7 +51,7 @@ class VariationalSystem(Structure):
         self.terms, self.damping, self.ports, self.dampers = terms, damping, ports, dampers
         size = self.coordinate_count = ports.actuators.shape[1]
         reach = max((each.order for term in terms for each in term.arguments), default=1)
-        self.levels = levels = Levels(max(reach, 1), step_s)
+        self.levels = levels = TimeStencil(max(reach, 1), step_s)
         self._identity = sparse.eye_array(size, format="csr")
         self._shaken = abs(ports.actuators[ports.shakers]).sum(axis=0) > 0
         self._moving = sparse.diags_array((~self._shaken).astype(float), format="csr")

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import blas, lapack
 
+from dmctrl.core.types import Array, Progress
 from dmctrl.planning.problem import Motion, Problem, Size
 from dmctrl.qp.solver import no_minimum
-from dmctrl.types import Array, Progress
 
 _PANEL = 256  # rows of a product whose upper triangle alone is needed
 _STEP_OPERATIONS = 600_000  # what the calls of one step cost, over all the passes through time

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from dmctrl.errors import InputError, NoSolutionError
-from dmctrl.planning import block_sweep, impulse, sqp, within_limits
+from dmctrl.core.errors import InputError, NoSolutionError
+from dmctrl.core.types import Progress, no_progress
+from dmctrl.planning import block_recursion, impulse, sqp, within_limits
 from dmctrl.planning.problem import Motion, Problem, Quadratic, Size
 from dmctrl.planning.sqp import Iteration, Result
-from dmctrl.types import Progress, no_progress
 
 MAX_VALUES = 250_000_000  # that a linear method holds: 2 GB
 MAX_NONLINEAR_FORCES = 8000
@@ -53,7 +53,7 @@ def solve(
 
 def is_large(problem: Problem) -> bool:
     """Whether a linear problem's own model would take too much memory, or more than about ten seconds."""
-    sizes = impulse.size(problem), block_sweep.size(problem)
+    sizes = impulse.size(problem), block_recursion.size(problem)
     return not any(each.values <= MAX_VALUES and each.operations <= _QUICK_OPERATIONS for each in sizes)
 
 
@@ -61,7 +61,7 @@ def _factorised(problem: Problem, progress: Progress) -> Quadratic:
     """By the quicker method that fits. One grows with the cube of the forces, the other with that of the states."""
     methods: list[tuple[Size, Callable[[Problem, Progress], Quadratic]]] = [
         (impulse.size(problem), impulse.ImpulseResponses),
-        (block_sweep.size(problem), block_sweep.BlockSweep),
+        (block_recursion.size(problem), block_recursion.BlockSweep),
     ]
     if not (fitting := [each for each in methods if each[0].values <= MAX_VALUES]):
         least = min(size.values for size, _ in methods)

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from dmctrl.mechanics.system import System
-from dmctrl.planning.limits import ForceLimits, StateLimits
-from dmctrl.types import Array
+from dmctrl.core.types import Array
+from dmctrl.systems.limits import ForceLimits, StateLimits
+from dmctrl.systems.system import System
 
 _CACHED_VALUES = 30_000
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dmctrl.errors import NoSolutionError
-from dmctrl.mechanics.system import System
+from dmctrl.core.errors import NoSolutionError
+from dmctrl.core.types import Array
 from dmctrl.planning.problem import Motion, Problem
 from dmctrl.planning.sqp import Result
 from dmctrl.planning.within_limits import TOLERANCE
-from dmctrl.types import Array
+from dmctrl.systems.system import System
 
 _ROUNDS = 4
 _ROOM = 1.25  # a limit is drawn in by this many times what the modes that are left out add to its row

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dmctrl.errors import InputError, NoSolutionError
-from dmctrl.mechanics.linearization import LinearSteps
+from dmctrl.core.errors import InputError, NoSolutionError
+from dmctrl.core.types import Array
 from dmctrl.planning import within_limits
 from dmctrl.planning.problem import Motion, Problem
-from dmctrl.planning.sweep import Sweep
+from dmctrl.planning.riccati_recursion import Sweep
 from dmctrl.planning.within_limits import TOLERANCE, Answer
-from dmctrl.types import Array
+from dmctrl.systems.linearization import LinearSteps
 
 MAX_VALUES = 60_000_000  # steps x states^2; about 2 GB while it is solved
 _DEFECT_TOLERANCE, _COST_TOLERANCE = 1e-11, 1e-9

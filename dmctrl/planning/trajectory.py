@@ -12,11 +12,11 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from dmctrl import audit, sketch
-from dmctrl.errors import InputError, printable
-from dmctrl.files import npz_entries, open_input, write_csv, write_whole
-from dmctrl.receipts import Writer
-from dmctrl.types import Array, StrPath
+from dmctrl.core import audit, sketch
+from dmctrl.core.errors import InputError, printable
+from dmctrl.core.files import npz_entries, open_input, write_csv, write_whole
+from dmctrl.core.receipts import Writer
+from dmctrl.core.types import Array, StrPath
 
 FORMAT = 1
 _MAX_BYTES = 2**31  # packed or unpacked

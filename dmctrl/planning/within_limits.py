@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
-from dmctrl.errors import NoSolutionError
-from dmctrl.planning.limits import peaks
+from dmctrl.core.errors import NoSolutionError
+from dmctrl.core.types import Array
 from dmctrl.planning.problem import Motion, Problem, Quadratic
 from dmctrl.qp.problem import QuadraticProgram, Solution
 from dmctrl.qp.solver import QpSolver
-from dmctrl.types import Array
+from dmctrl.systems.limits import peaks
 
 TOLERANCE = 1e-6  # of the motion's size; a state limit that is missed by less is met
 MAX_STATE_ROWS = 6000

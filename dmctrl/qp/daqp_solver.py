@@ -3,9 +3,9 @@
 import daqp
 import numpy as np
 
-from dmctrl.errors import NoSolutionError
+from dmctrl.core.errors import NoSolutionError
+from dmctrl.core.types import Array
 from dmctrl.qp.problem import QuadraticProgram, Solution
-from dmctrl.types import Array
 
 _OPTIMAL = 1
 _FAILURES = {  # by exit flag

@@ -11,8 +11,8 @@ import osqp
 from osqp import SolverStatus
 from scipy import sparse
 
+from dmctrl.core.types import Array
 from dmctrl.qp.problem import QuadraticProgram, Solution
-from dmctrl.types import Array
 
 _TOLERANCE = 1e-4
 _MAX_ITERATIONS = 50

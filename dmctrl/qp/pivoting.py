@@ -7,8 +7,8 @@ The search can cycle, so it may give none.
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from dmctrl.core.types import Array
 from dmctrl.qp.problem import Solution
-from dmctrl.types import Array
 
 PIVOTED = "solved by pivoting"
 _TOLERANCE = 1e-9

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
-from dmctrl.types import Array
+from dmctrl.core.types import Array
 
 SolverName: TypeAlias = Literal["osqp", "daqp"]
 

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from dmctrl.errors import NoSolutionError
+from dmctrl.core.errors import NoSolutionError
+from dmctrl.core.types import Array
 from dmctrl.qp.pivoting import pivot
 from dmctrl.qp.problem import QuadraticProgram, Solution, Solver, SolverName
-from dmctrl.types import Array
 
 DIRECT = "solved directly"
 _UNBOUNDED = 1e30  # what both solvers take for infinity

@@ -2,7 +2,7 @@
 
 import sys
 
-from dmctrl.errors import InputError
+from dmctrl.core.errors import InputError
 
 
 def main() -> None:

@@ -18,11 +18,11 @@ from rclpy.parameter import Parameter
 from std_msgs.msg import Float64MultiArray
 from std_srvs.srv import Trigger
 
-from dmctrl.errors import DmctrlError, InputError
-from dmctrl.rig.runs.remote_run import Request
-from dmctrl.rig.runs.session import UNCONFIRMED
+from dmctrl.core.errors import DmctrlError, InputError
+from dmctrl.jobs.remote_run import Request
 from dmctrl.ros.operation import Operation
 from dmctrl.ros.topics import Topics
+from dmctrl.runtime.session import UNCONFIRMED
 
 _PUBLISH_S, _DIAGNOSE_S = 0.02, 0.5
 _OF_THE_RUN = {

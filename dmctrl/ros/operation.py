@@ -3,15 +3,15 @@
 import threading
 from dataclasses import replace
 
-from dmctrl.errors import DmctrlError, InputError
-from dmctrl.report.view import View
-from dmctrl.rig.designs import retuning
-from dmctrl.rig.designs.mpc_design import MpcDesign
-from dmctrl.rig.rig import Rig
-from dmctrl.rig.runs.link import with_delay
-from dmctrl.rig.runs.remote_run import RemoteRun, Request
-from dmctrl.rig.runs.watching import description
-from dmctrl.types import Array
+from dmctrl.control.laws.mpc import retuning
+from dmctrl.control.laws.mpc.law import MpcDesign
+from dmctrl.core.errors import DmctrlError, InputError
+from dmctrl.core.types import Array
+from dmctrl.jobs.link import with_delay
+from dmctrl.jobs.remote_run import RemoteRun, Request
+from dmctrl.jobs.watching import description
+from dmctrl.rigfile.rig import Rig
+from dmctrl.viz.view import View
 
 
 def _as_mpc(design: MpcDesign | None) -> MpcDesign:

@@ -11,9 +11,9 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import ColorRGBA, Float64MultiArray, Header, MultiArrayDimension
 from visualization_msgs.msg import Marker
 
-from dmctrl import sketch
-from dmctrl.report.view import View
-from dmctrl.types import Array
+from dmctrl.core import sketch
+from dmctrl.core.types import Array
+from dmctrl.viz.view import View
 
 LEVELS = {"ok": DiagnosticStatus.OK, "warning": DiagnosticStatus.WARN, "error": DiagnosticStatus.ERROR}
 _DEPTH = 10

@@ -7,15 +7,15 @@ from time import perf_counter_ns
 
 import numpy as np
 
+from dmctrl.control.command_buffer import CommandBuffer
 from dmctrl.control.controller import Controller, ControllerError, Measurement
-from dmctrl.planning.limits import ForceLimits
-from dmctrl.runtime.guards import Guard
-from dmctrl.runtime.hardware import BRIEF_MOVES, Command, Fault, Link, Sample
-from dmctrl.runtime.let_down import LetDown
+from dmctrl.control.let_down import LetDown
+from dmctrl.core.types import Progress
+from dmctrl.runtime.guards.channels import Guard
+from dmctrl.runtime.link import BRIEF_MOVES, Command, Fault, Link, Sample
 from dmctrl.runtime.recorder import Recorder
-from dmctrl.runtime.schedule import Schedule
 from dmctrl.runtime.timing import ComputeTimes
-from dmctrl.types import Progress
+from dmctrl.systems.limits import ForceLimits
 
 _FORGIVEN = 0.25
 _SLOW_TICKS = 2  # running, which show a slow controller. One may be this computer's stall
@@ -56,7 +56,9 @@ class Loop:
         self._urgent_guards = [each for each in guards if each.is_urgent]
         self._other_guards, self._recorder = [each for each in guards if not each.is_urgent], recorder
         memory = settings.watchdog + 2 * _LARGEST_WINDOW
-        self._schedule = Schedule(settings.limits, memory, settings.ticks, settings.let_down, not controller.feedback)
+        self._schedule = CommandBuffer(
+            settings.limits, memory, settings.ticks, settings.let_down, not controller.feedback
+        )
         self._slow_ticks = 0  # running, that took longer than a period
         self._after_the_end: list[Sample] = []
         self.let_down_s = 0.0  # so far

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from dmctrl.errors import InputError
-from dmctrl.runtime.hardware import Fault, Hardware
+from dmctrl.core.errors import InputError
+from dmctrl.core.signals import StopRequested, StopSignals
+from dmctrl.core.types import Progress, no_progress
+from dmctrl.runtime.link import Fault, Hardware
 from dmctrl.runtime.loop import Counts, Loop
 from dmctrl.runtime.privileges import Privileges
 from dmctrl.runtime.recorder import Recorder
-from dmctrl.runtime.signals import StopRequested, StopSignals
 from dmctrl.runtime.timing import ComputeTimes
-from dmctrl.types import Progress, no_progress
 
 _KEPT_BYTES = 30 * 2**20
 _YOUNG_OBJECTS = 10_000  # more than the recorder's batches hold

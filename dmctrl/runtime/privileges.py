@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from dmctrl.errors import InputError
+from dmctrl.core.errors import InputError
 
 _MCL_CURRENT, _MCL_FUTURE = 1, 2
 _logger = logging.getLogger("dmctrl")

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dmctrl.errors import InputError
-from dmctrl.runtime.hardware import Command, Sample
+from dmctrl.core.errors import InputError
+from dmctrl.core.signals import unbroken
+from dmctrl.core.types import Array
+from dmctrl.core.worker import Worker
+from dmctrl.runtime.link import Command, Sample
 from dmctrl.runtime.remote import Remote
-from dmctrl.runtime.signals import unbroken
-from dmctrl.runtime.worker import Worker
-from dmctrl.types import Array
 
 _PATIENCE_S = 30
 _BATCH_NS = 8_000_000  # ticks go to the other process in batches; killing this one loses at most so much
@@ -37,7 +37,7 @@ class Recorder:
         if self._path is None:
             return
         with unbroken:  # the process must hear of its file before it hears of a stop
-            self._worker = Worker("dmctrl.runtime.log_process")
+            self._worker = Worker("dmctrl.log.process")
             self._worker.channel.send((self._path, self._meta))
         self._worker.channel.flush(_PATIENCE_S)
         kind, text = "failed", "the recorder did not start"

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from dmctrl.control.controller import Controller
-from dmctrl.runtime.worker import Channel
+from dmctrl.core.worker import Channel
 
 STOP, ARM, ADOPT = "stop", "arm", "adopt"  # an order's first word; then a reason, nothing, or the path of a pickled law
 _LISTEN_S = 0.1

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dmctrl.errors import InputError
-from dmctrl.runtime.hardware import Command, Fault, Sample
-from dmctrl.types import Array, Progress, no_progress
+from dmctrl.core.errors import InputError
+from dmctrl.core.types import Array, Progress, no_progress
+from dmctrl.runtime.link import Command, Fault, Sample
 from dmctrl_bridge import preflight
 from dmctrl_bridge.handshake import ATTEMPTS, greet, shake_hands
 from dmctrl_bridge.port import Port
@@ -36,7 +36,7 @@ _DISARM_ATTEMPTS = 5
 _TIMING_ATTEMPTS = 3
 
 
-class SerialHardware:
+class SerialLink:
     port: Port  # once open
 
     def __init__(self, port_name: str, settings: LinkSettings) -> None:

@@ -4,7 +4,7 @@ import re
 import struct
 from enum import IntEnum
 
-from dmctrl.files import shipped
+from dmctrl.core.files import shipped
 from dmctrl_bridge import protocol
 from dmctrl_bridge.frames import field_codes
 

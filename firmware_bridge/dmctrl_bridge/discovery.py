@@ -10,7 +10,7 @@ from typing import Any
 from serial.tools.list_ports import comports
 from serial.tools.list_ports_common import ListPortInfo
 
-from dmctrl.types import StrPath
+from dmctrl.core.types import StrPath
 
 _PROCESSES, _USB_SERIAL = Path("/proc"), Path("/sys/bus/usb-serial/devices")
 _TERMINALS = Path("/sys/class/tty")

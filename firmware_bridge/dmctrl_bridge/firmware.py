@@ -9,10 +9,10 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from dmctrl.errors import InputError
-from dmctrl.files import check_output, write_whole
-from dmctrl.receipts import Writer
-from dmctrl.types import StrPath
+from dmctrl.core.errors import InputError
+from dmctrl.core.files import check_output, write_whole
+from dmctrl.core.receipts import Writer
+from dmctrl.core.types import StrPath
 from dmctrl_bridge.port import Port, is_windows_port
 from dmctrl_bridge.targets import SOURCES, TARGETS, Target, find_target
 

@@ -1,6 +1,6 @@
 """Finding a device, checking that it fits the rig, and configuring it."""
 
-from dmctrl.errors import InputError
+from dmctrl.core.errors import InputError
 from dmctrl_bridge.port import Port
 from dmctrl_bridge.protocol import TYPE_CODES, VERSION, Configure, Disarm, Hello, Info, Reply, Result, State
 from dmctrl_bridge.settings import LinkSettings

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import serial
 
-from dmctrl.errors import InputError
-from dmctrl.runtime.hardware import Fault
+from dmctrl.core.errors import InputError
+from dmctrl.runtime.link import Fault
 from dmctrl_bridge.frames import BITS_PER_BYTE, MAX_FRAME, FrameParser, encode
 from dmctrl_bridge.protocol import Message
 from dmctrl_bridge.waiting import Waiter

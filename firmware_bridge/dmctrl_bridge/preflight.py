@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmctrl.errors import InputError
-from dmctrl.runtime.hardware import BRIEF_MOVES
-from dmctrl.types import Array
+from dmctrl.core.errors import InputError
+from dmctrl.core.types import Array
+from dmctrl.runtime.link import BRIEF_MOVES
 from dmctrl_bridge.frames import frame_size
 from dmctrl_bridge.port import Port
 from dmctrl_bridge.protocol import Echo, Forces, Probe, Reading, State, ahead

@@ -1,6 +1,6 @@
 """A device's Readings as the loop's Samples: in SI units, and with counters that no longer wrap."""
 
-from dmctrl.runtime.hardware import Fault, Sample
+from dmctrl.runtime.link import Fault, Sample
 from dmctrl_bridge.port import Port
 from dmctrl_bridge.protocol import FLAG_LATE, FLAG_WAITING, DeviceFault, Reading, State, ahead
 from dmctrl_bridge.settings import Calibration, LinkSettings

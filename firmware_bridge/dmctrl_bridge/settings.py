@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from dmctrl.errors import InputError
-from dmctrl.types import Array
+from dmctrl.core.errors import InputError
+from dmctrl.core.types import Array
 from dmctrl_bridge.frames import BITS_PER_BYTE, MAX_FRAME, frame_size
 from dmctrl_bridge.protocol import FULL_SCALE, NO_SLEW_LIMIT, Configure, Forces, Reading, Trigger
 
 if TYPE_CHECKING:  # the simulator's process needs no SciPy
-    from dmctrl.planning.limits import ForceLimits
+    from dmctrl.systems.limits import ForceLimits
 
 _FEWEST_MOVES, _MOST_MOVES = 2, 16
 # Commands grow to the first share of the line; the link is refused if the shortest needs more than the second.

@@ -5,8 +5,8 @@ import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple, get_type_hints
 
-from dmctrl.errors import InputError, did_you_mean, quoted
-from dmctrl.files import decode, open_input, shipped
+from dmctrl.core.errors import InputError, did_you_mean, quoted
+from dmctrl.core.files import decode, open_input, shipped
 
 SOURCES = shipped("firmware_bridge/firmware")
 _SETTINGS = re.compile(r"/\* build\n(.*?)\*/", re.DOTALL)

@@ -1,11 +1,11 @@
-"""The simulator's process, as `SimulatedHardware` starts it."""
+"""The simulator's process, as `SimulatorLink` starts it."""
 
 import gc
 import os
 from contextlib import closing, suppress
 
-from dmctrl.errors import DmctrlError
-from dmctrl.runtime.worker import channel_to_parent
+from dmctrl.core.errors import DmctrlError
+from dmctrl.core.worker import channel_to_parent
 
 
 def main() -> None:

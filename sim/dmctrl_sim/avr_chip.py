@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_int, c_uint8, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 
-from dmctrl.errors import InputError
+from dmctrl.core.errors import InputError
 from dmctrl_bridge.firmware import SOURCES, TARGETS, c_flags, compile_image, run_tool
 from dmctrl_bridge.protocol import TYPE_CODES, Reading
 from dmctrl_sim.build_cache import built

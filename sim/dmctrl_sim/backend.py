@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from dmctrl.errors import DmctrlError, InputError
-from dmctrl.runtime.hardware import Fault, Sample
-from dmctrl.runtime.signals import unbroken
-from dmctrl.runtime.worker import Channel, Worker
-from dmctrl_bridge.backend import SerialHardware
+from dmctrl.core.errors import DmctrlError, InputError
+from dmctrl.core.signals import unbroken
+from dmctrl.core.worker import Channel, Worker
+from dmctrl.runtime.link import Fault, Sample
+from dmctrl_bridge.backend import SerialLink
 from dmctrl_bridge.port import Port
 from dmctrl_bridge.settings import LinkSettings
 from dmctrl_sim.board import BoardDescription
@@ -83,7 +83,7 @@ class _LockstepPort(SteppedPort):
                 Port.poll(self)
 
 
-class SimulatedHardware(SerialHardware):
+class SimulatorLink(SerialLink):
     """Forces and samples go by the serial port alone."""
 
     def __init__(

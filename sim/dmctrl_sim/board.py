@@ -4,21 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dmctrl.types import Array
+from dmctrl.core.types import Array
 from dmctrl_bridge.frames import FrameParser
 from dmctrl_bridge.protocol import FLAG_WAITING, FULL_SCALE, DeviceFault, Reading, State
 from dmctrl_sim.device import Device, VirtualDevice
 from dmctrl_sim.faults import Faults, FaultyWire, UsbBridge
 from dmctrl_sim.force_trace import OnHold, no_trace
 from dmctrl_sim.name_mark import NameMarker
-from dmctrl_sim.plant import Plant, PlantDescription, channel_count
+from dmctrl_sim.rig import RigDescription, SimulatedRig, channel_count
 
 DEVICES = ("virtual", "avr")
 
 
 @dataclass(frozen=True)
 class BoardDescription:
-    plant: PlantDescription
+    plant: RigDescription
     device: str  # one of DEVICES
     baud: int
     release: int  # samples from arming to the plant's release, when the trigger pin goes active too
@@ -46,7 +46,7 @@ class Board:
     def __init__(self, description: BoardDescription, on_hold: OnHold = no_trace) -> None:
         self._description, self._faults, self._on_hold = description, description.faults, on_hold
         self.period_s = description.plant.period_s
-        self.plant, self._device = Plant(description.plant), _make_device(description)
+        self.plant, self._device = SimulatedRig(description.plant), _make_device(description)
         self._inward, self._outward = (
             FaultyWire(description.faults.frames, f"{description.plant.seed} {way}") for way in ("in", "out")
         )

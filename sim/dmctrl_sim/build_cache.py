@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from dmctrl.errors import InputError
-from dmctrl.files import write_whole
-from dmctrl.receipts import cache_folder
+from dmctrl.core.errors import InputError
+from dmctrl.core.files import write_whole
+from dmctrl.core.receipts import cache_folder
 
 
 def built(build: Callable[[Path], bytes], sources: Iterable[Path], tool: str, settings: object) -> bytes:

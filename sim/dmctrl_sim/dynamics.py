@@ -5,15 +5,15 @@ from typing import Protocol
 
 import numpy as np
 
-from dmctrl.mechanics.overflow import unbounded_motion
-from dmctrl.types import Array
+from dmctrl.core.types import Array
+from dmctrl.systems.overflow import unbounded_motion
 
 BLOWN_UP = 1e50
 _ONE = np.ones(1)
 
 
 class Dynamics(Protocol):
-    """It can be pickled until it is first used. The state is that of a LaggedSystem."""
+    """It can be pickled until it is first used. The state is that of a ChannelDynamics."""
 
     @property
     def start(self) -> Array: ...

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from dmctrl.files import cannot_write
-from dmctrl.types import Array
+from dmctrl.core.files import cannot_write
+from dmctrl.core.types import Array
 
 VARIABLE = "DMCTRL_SIM_TRACE"  # the path of a CSV file
 

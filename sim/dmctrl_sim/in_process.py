@@ -5,9 +5,9 @@ The same bytes pass in the same order as on a serial line, so the result is the 
 
 from collections.abc import Callable
 
-from dmctrl.errors import DmctrlError
-from dmctrl.runtime.hardware import Fault, Sample
-from dmctrl_bridge.backend import SerialHardware
+from dmctrl.core.errors import DmctrlError
+from dmctrl.runtime.link import Fault, Sample
+from dmctrl_bridge.backend import SerialLink
 from dmctrl_bridge.port import Port
 from dmctrl_bridge.settings import LinkSettings
 from dmctrl_sim.board import Board, BoardDescription
@@ -55,7 +55,7 @@ class _DirectPort(SteppedPort):
         self.board.close()
 
 
-class InProcessHardware(SerialHardware):
+class InProcessLink(SerialLink):
     port: _DirectPort
 
     def __init__(

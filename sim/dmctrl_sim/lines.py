@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from string import digits
 
-from dmctrl.errors import InputError
-from dmctrl.files import cannot_write
+from dmctrl.core.errors import InputError
+from dmctrl.core.files import cannot_write
 
 HAS_PSEUDO_TERMINALS = sys.platform != "win32"
 

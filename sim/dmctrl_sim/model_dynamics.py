@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dmctrl.mechanics.equations import DENSE_STATES
-from dmctrl.mechanics.lags import LaggedSystem
+from dmctrl.channels.dynamics import ChannelDynamics
+from dmctrl.core.types import Array
 from dmctrl.mechanics.structure import Model
-from dmctrl.types import Array
+from dmctrl.systems.equations import DENSE_STATES
 from dmctrl_sim.dynamics import BLOWN_UP, Dynamics, LinearDynamics
 
 _STEPS_AT_ONCE = 32
@@ -32,9 +32,9 @@ class ModelDynamics:
     motion: Array  # the structure's state at the start
 
     @cached_property
-    def system(self) -> LaggedSystem:
+    def system(self) -> ChannelDynamics:
         structure = self.model.build([each.port for each in self.actuators], [each.port for each in self.sensors])
-        return LaggedSystem(
+        return ChannelDynamics(
             structure, *([each.bandwidth_hz for each in kind] for kind in (self.actuators, self.sensors))
         )
 
@@ -65,7 +65,7 @@ class ModelDynamics:
     def energy(self, states: Array, times: Array) -> Array:
         return self.system.energy(states, times)
 
-    def simplest(self, nominal: LaggedSystem, is_nominal: bool) -> Dynamics:
+    def simplest(self, nominal: ChannelDynamics, is_nominal: bool) -> Dynamics:
         """As arrays where that can be. `nominal` is the rig's own system, which may be this very one."""
         if not nominal.is_linear or nominal.state_size > DENSE_STATES:
             return self
@@ -75,7 +75,7 @@ class ModelDynamics:
         return as_arrays(system, self.steps, self.motion) or self
 
 
-def as_arrays(system: LaggedSystem, steps: int, motion: Array) -> LinearDynamics | None:
+def as_arrays(system: ChannelDynamics, steps: int, motion: Array) -> LinearDynamics | None:
     """Of a linear system, over so many steps. None if it has no rest, or overflows in that time."""
     if system.rest is None:
         return None

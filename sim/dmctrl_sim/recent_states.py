@@ -1,7 +1,7 @@
 """In lockstep, the plant's true state at each sample that may still be on its way to the loop."""
 
-from dmctrl.runtime.hardware import Sample
-from dmctrl.types import Array
+from dmctrl.core.types import Array
+from dmctrl.runtime.link import Sample
 
 _KEPT = 256  # samples; no device's window is longer
 

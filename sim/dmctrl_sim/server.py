@@ -5,8 +5,8 @@ import select
 import time
 from typing import Any
 
-from dmctrl.runtime.worker import Channel
-from dmctrl.types import Progress, no_progress
+from dmctrl.core.types import Progress, no_progress
+from dmctrl.core.worker import Channel
 from dmctrl_bridge.waiting import SHORTEST_SLEEPING_PERIOD_S
 from dmctrl_sim.board import Board
 from dmctrl_sim.lines import Line

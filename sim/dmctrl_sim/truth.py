@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dmctrl.types import Array
+from dmctrl.core.types import Array
 from dmctrl_sim.board import Board
 
 MOST_SAMPLES = 64  # in one message of truth

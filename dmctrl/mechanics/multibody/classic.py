@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from dmctrl.errors import NoSolutionError
+from dmctrl.core.errors import NoSolutionError
+from dmctrl.core.types import Array, Progress
 from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.poses import RANK
-from dmctrl.types import Array, Progress
 
 _FEEDBACK = 0.1  # the rate at which Baumgarte's terms take a violation back, times the step
 _PENALTY, _PENALTY_PASSES = 1e7, 3  # over the largest mass

@@ -7,21 +7,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from dmctrl.errors import InputError, NoSolutionError
+from dmctrl.core.errors import InputError, NoSolutionError
+from dmctrl.core.types import Array
 from dmctrl.mechanics.action import Argument, Density, SampledTerm, on_blocks
-from dmctrl.mechanics.equations import Coupling, Formula, StepEquations
-from dmctrl.mechanics.levels import Levels
-from dmctrl.mechanics.modes import BATCHES, Modes
 from dmctrl.mechanics.multibody import poses
 from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.poses import Equilibrium, Wish
 from dmctrl.mechanics.multibody.step import Stepper
 from dmctrl.mechanics.multibody.step_map import StepMap
-from dmctrl.mechanics.power import Power
-from dmctrl.mechanics.quadratic_density import QuadraticDensity
 from dmctrl.mechanics.structure import Ports, Structure
+from dmctrl.mechanics.time_stencil import TimeStencil
 from dmctrl.mechanics.variational import Damping, VariationalSystem
-from dmctrl.types import Array
+from dmctrl.systems.equations import Coupling, Formula, StepEquations
+from dmctrl.systems.modes import BATCHES, Modes
+from dmctrl.systems.power import Power
+from dmctrl.systems.quadratic_density import QuadraticDensity
 
 _MASSLESS = 1e-12  # of the largest inertia
 _NO_RATE = 1e-7  # of the highest frequency
@@ -42,7 +42,7 @@ class ConstrainedSystem(Structure):
 
     def __init__(self, mechanism: Mechanism, step_s: float, ports: Ports, pose: Array, pinned: Sequence[bool]) -> None:
         """`pose` is an assembled z. The search for rest starts there, and keeps the `pinned` coordinates."""
-        self.mechanism, self.ports, self.levels = mechanism, ports, Levels(1, step_s)
+        self.mechanism, self.ports, self.levels = mechanism, ports, TimeStencil(1, step_s)
         size = self.coordinate_count = len(mechanism.names)
         self._pose, self._pinned, self._actuators = pose, np.array(pinned), ports.actuators @ mechanism.spread
         self.freedom = check_inertia(mechanism, pose)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmctrl.errors import InputError
+from dmctrl.core.errors import InputError
+from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody.parts import Body, Vector
-from dmctrl.types import Array
 
 _FLAT = 1e-7  # of a body's extent
 QUARTER_TURN = np.array([[0.0, -1.0], [1.0, 0.0]])

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
 from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.step import Stepper
-from dmctrl.types import Array
 
 
 def weighted_residuals(

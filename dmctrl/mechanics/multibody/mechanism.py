@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from dmctrl.types import Array
+from dmctrl.core.types import Array
 
 _ON_CONSTRAINTS, _ALIKE = 5e-13, 1e-13  # of the size
 _PROJECTIONS = 30

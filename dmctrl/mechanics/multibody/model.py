@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dmctrl.errors import InputError, did_you_mean, quoted
-from dmctrl.mechanics import expression
+from dmctrl.core.errors import InputError, did_you_mean, quoted
+from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody import natural, poses, symbolic
 from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
 from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.parts import Bodies, Coordinates, Vector
 from dmctrl.mechanics.multibody.poses import Wish
 from dmctrl.mechanics.structure import Ports
-from dmctrl.types import Array
+from dmctrl.symbolic import expression
 
 
 class Pose(NamedTuple):
@@ -33,7 +33,7 @@ class Port(NamedTuple):
 
 
 @dataclass(frozen=True)
-class LinkageModel:
+class LinkageDescription:
     parts: Bodies | Coordinates
     parameters: Mapping[str, float]
     step_s: float

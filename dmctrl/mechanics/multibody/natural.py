@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
-from dmctrl.errors import InputError
+from dmctrl.core.errors import InputError
+from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody.mechanism import Friction, Mechanism
 from dmctrl.mechanics.multibody.network import Form, Network
 from dmctrl.mechanics.multibody.parts import GROUND, Bodies, Element, Vector
 from dmctrl.mechanics.multibody.quadrics import QuadraticLagrangian, Quadrics
-from dmctrl.types import Array
 
 _INDEPENDENT = 1e-7
 _CLOSED = 1e-9  # of the size

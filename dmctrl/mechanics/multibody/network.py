@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dmctrl.errors import InputError
+from dmctrl.core.errors import InputError
+from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody.frames import Frame, shape_of, unit
 from dmctrl.mechanics.multibody.parts import GROUND, Bodies, Joint, Vector
-from dmctrl.types import Array
 
 _FIRM = 1e3  # the weight of a body's rigidity and of a held coordinate, beside a joint's gap
 _NOTABLE = 0.05  # of the widest gap

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
-from dmctrl.errors import InputError
+from dmctrl.core.errors import InputError
+from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.natural import cannot_close
-from dmctrl.types import Array
 
 RANK = 1e-8  # of the largest singular value
 _ITERATIONS, _SETTLED, _CLOSED = 200, 1e-14, 1e-10

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody.mechanism import times
-from dmctrl.types import Array
 
 
 class QuadraticLagrangian(NamedTuple):

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody.mechanism import Mechanism, times
-from dmctrl.types import Array
 
 _ITERATIONS = 40
 _CONVERGED = 1e-9  # of the size, in a change of the new level. Newton's error then squares to round-off

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody.step import Solved, Stepper
-from dmctrl.types import Array
 
 _NUDGE = 1e-6  # of the size, for the second derivatives
 

@@ -7,12 +7,12 @@ import numpy as np
 import sympy
 from numpy.typing import NDArray
 
-from dmctrl.errors import InputError
-from dmctrl.mechanics import expression
-from dmctrl.mechanics.expression import derivative, symbol
+from dmctrl.core.errors import InputError
+from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody.mechanism import Friction, Mechanism, times
 from dmctrl.mechanics.multibody.parts import Coordinates, Vector
-from dmctrl.types import Array
+from dmctrl.symbolic import expression
+from dmctrl.symbolic.expression import derivative, symbol
 
 _OPEN = 1e-9
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmctrl.runtime.hardware import Fault
+from dmctrl.core.types import Array
+from dmctrl.runtime.link import Fault
 from dmctrl.runtime.monitor.modal_table import ModalTable
 from dmctrl.runtime.monitor.on_off_test import Finding, Line, Verdict
-from dmctrl.types import Array
 
 _OFF_MODEL, _FAR_OFF = 0.02, 0.04  # a frequency's error. Past the second, the modes' shapes tell nothing
 _SAME_SHAPE, _OTHER_SHAPE = 0.97, 0.9  # in the modal assurance criterion

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from dmctrl.runtime.guards import WatchedSensor
+from dmctrl.core.types import Array
+from dmctrl.runtime.guards.channels import WatchedSensor
 from dmctrl.runtime.monitor.history import Record
 from dmctrl.runtime.monitor.modal_table import ModalTable
-from dmctrl.types import Array
 
 CYCLES = 2  # of the fundamental, in its window
 _ABOVE_NOISE = 6.0  # a bin counts by what it has over this many times the noise's share

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmctrl.control.sampled import Matrices
-from dmctrl.runtime.guards import WatchedSensor
-from dmctrl.runtime.hardware import Fault
+from dmctrl.core.types import Array
+from dmctrl.runtime.guards.channels import WatchedSensor
+from dmctrl.runtime.link import Fault
 from dmctrl.runtime.monitor.governor import BLOCKS
 from dmctrl.runtime.monitor.history import History
-from dmctrl.types import Array
+from dmctrl.systems.sampled import Matrices
 
 _IMPROBABLE = 1e-7
 _BAND = 7.0  # the noise's peak to peak, over its rms

@@ -4,9 +4,9 @@ from collections import deque
 
 import numpy as np
 
+from dmctrl.core.types import Array
 from dmctrl.runtime.monitor.energy_meter import CYCLES, EnergyMeter
 from dmctrl.runtime.monitor.history import History
-from dmctrl.types import Array
 
 BLOCKS = 4  # the meter is read this often in a cycle of the fundamental
 _WINDOW = CYCLES * BLOCKS

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmctrl.types import Array
+from dmctrl.core.types import Array
 
 
 class Record(NamedTuple):

@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
-from dmctrl.control.sampled import Matrices
-from dmctrl.types import Array
+from dmctrl.core.types import Array
+from dmctrl.systems.sampled import Matrices
 
 Complex: TypeAlias = NDArray[np.complex128]
 

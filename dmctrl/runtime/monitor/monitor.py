@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from dmctrl.planning.limits import ForceLimits
-from dmctrl.runtime.guards import WatchedSensor
+from dmctrl.core.types import Array
+from dmctrl.runtime.guards.channels import WatchedSensor
 from dmctrl.runtime.monitor import on_off_test
 from dmctrl.runtime.monitor.diagnosis import Channels, diagnose, shows_a_reversal
 from dmctrl.runtime.monitor.energy_meter import CYCLES, EnergyMeter
@@ -18,7 +18,7 @@ from dmctrl.runtime.monitor.modal_table import ModalTable
 from dmctrl.runtime.monitor.on_off_test import Finding, Verdict
 from dmctrl.runtime.monitor.stall import StallDetector
 from dmctrl.runtime.monitor.strikes import Strikes
-from dmctrl.types import Array
+from dmctrl.systems.limits import ForceLimits
 
 _Result = TypeVar("_Result")
 Blocks: TypeAlias = Generator[None, None, _Result]  # each yield waits for a block

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from dmctrl.control.controller import Controller, Measurement
+from dmctrl.core.types import Array
 from dmctrl.runtime.monitor.monitor import Monitor, Setup
-from dmctrl.types import Array
 
 
 class Monitored(Controller):

@@ -1,0 +1,1 @@
+"""Actuators, sensors and loads: their keys, their transducers and their own dynamics."""

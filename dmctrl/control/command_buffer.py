@@ -1,0 +1,81 @@
+"""The last word on what is sent: finite, within the limits, with a fallback for a failed solve."""
+
+import numpy as np
+
+from dmctrl.control.let_down import LetDown, held_forces
+from dmctrl.core.types import Array
+from dmctrl.runtime.link import Command
+from dmctrl.systems.limits import ForceLimits
+
+
+class CommandBuffer:
+    """Turns a controller's answers into commands, and remembers what the device was given for each period."""
+
+    def __init__(
+        self,
+        limits: ForceLimits,
+        memory: int,
+        end: int | None,
+        let_down: LetDown | None = None,
+        is_open_loop: bool = False,
+    ) -> None:
+        """It remembers the newest `memory` periods. From period `end` on every force is zero, or is let down to it."""
+        memory += let_down.window if let_down else 0
+        self._limits, self._end, self._memory = limits, end, memory
+        self._let_down, self._is_open_loop = let_down, is_open_loop
+        self._width = len(limits.force)
+        self._forces, self._oldest = np.zeros((2 * memory, self._width)), -1  # and the period of its first row
+        self._answer = Command(0, np.zeros((0, self._width)))
+        self._held: Array = np.zeros(self._width)  # at the end
+
+    @property
+    def ends_holding(self) -> bool:
+        """Once the run's last period is commanded."""
+        return bool(self._held.any())
+
+    def _rows(self, first: int, count: int) -> Array:
+        if first + count > self._oldest + len(self._forces):
+            oldest = first + count - self._memory
+            kept = self._forces[oldest - self._oldest :].copy()
+            self._forces[: len(kept)], self._forces[len(kept) :], self._oldest = kept, 0, oldest
+        return self._forces[first - self._oldest : first - self._oldest + count]
+
+    def sent(self, first: int, count: int) -> Array:
+        """The forces given for `count` periods from `first`; zero where there is none, as on the device."""
+        return self._rows(first, count).copy()
+
+    def command(self, first: int, answer: Array | None, count: int) -> tuple[Command, bool]:
+        """The command for `count` periods from `first`, and whether `answer` was usable.
+
+        If it was not, the last usable answer's tail stands in. Zeros follow an answer that is too short.
+        """
+        if answer is not None and (answer.ndim != 2 or answer.shape[1] != self._width):
+            raise ValueError(f"a controller must return periods x {self._width} forces, not {answer.shape}")
+        if answer is not None and np.count_nonzero(np.isfinite(forces := answer[:count])) == forces.size:
+            usable, self._answer = True, Command(first, answer)
+        else:
+            usable, forces = False, self._answer.forces[first - self._answer.first :][:count]
+            forces = np.where(np.isfinite(forces), forces, 0)  # the tail beyond `count` was never checked
+        known = len(forces) if self._end is None else min(len(forces), max(self._end - first, 0))
+        if known < count:
+            forces = np.concatenate((forces[:known], np.zeros((count - known, self._width))))
+        rows = self._rows(first - 1, count + 1)
+        rows[1:] = forces = self._limits.enforce(forces, before=rows[0])
+        if self._let_down and self._end is not None and first + count >= self._end:
+            self._ramp(self._let_down, self._end, first, forces)
+            rows[1:] = forces = self._limits.enforce(forces, before=rows[0])
+        return Command(first, forces), usable
+
+    def _ramp(self, let_down: LetDown, end: int, first: int, forces: Array) -> None:
+        """Fill in those of `forces` that come after the run."""
+        if first < end:
+            window = min(let_down.window, end)
+            last = self._rows(end - window, window)
+            self._held = held_forces(last, self._limits.force)
+            if self._is_open_loop:  # stored forces have no noise, and those that would have gone on are cut short
+                goes_on = self._answer.forces[end - self._answer.first :][:1].any(axis=0)
+                self._held = np.where(goes_on | (self._held != 0), last[-1], 0.0)
+        after = forces[max(end - first, 0) :]
+        shares = let_down.shares[max(first - end, 0) :][: len(after)]
+        after[:] = 0
+        after[: len(shares)] = np.outer(shares, self._held)

@@ -1,0 +1,1 @@
+"""From an estimate and a reference to the coming forces."""

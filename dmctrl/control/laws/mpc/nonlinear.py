@@ -1,0 +1,121 @@
+"""Nonlinear MPC by real-time iteration: each tick shifts the last motion, linearises along it, and solves one QP."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from dmctrl.control.controller import Measurement
+from dmctrl.control.laws.mpc.condensed import Mpc
+from dmctrl.control.weights import decomposed
+from dmctrl.core.errors import NoSolutionError
+from dmctrl.core.types import Array
+from dmctrl.planning.problem import Motion
+
+MAX_VALUES = 20_000_000  # steps in the horizon x states x (states + forces)
+
+
+class NonlinearMpc(Mpc):
+    """The cost is linear MPC's, and so is the terminal cost, which is that of the model near rest.
+
+    With `far_from_rest`, the terminal cost on a reference is instead that of the model linearised along it.
+    """
+
+    # An undamped mode out of reach would otherwise cost without end. A nonlinear model couples it weakly to the
+    # others, and the controller would give up everything to chase it.
+    _FORESIGHT = 10.0
+
+    _states: Array | None = None  # at every step of the last answer
+    _ends: Sequence[Array] = ()  # roots of the terminal cost, for each period of the reference
+
+    @cached_property
+    def _roots(self) -> tuple[Array, Array]:
+        """Of the weights on the state: within the horizon, and at its end."""
+        return _root(self._weights.Q), _root(self._terminal)
+
+    def far_from_rest(self) -> None:
+        """A Riccati sweep back along the reference."""
+        model, reference, (Q, R) = self._model, self._reference, self._weights
+        size, cost_to_go, ends = len(model.A), self._terminal, []
+        for index in reversed(range(len(reference.forces))):
+            force, t = reference.forces[index][None], self._time(index)
+            states = model.roll(model.rest + reference.states[index], force, t)
+            both = np.eye(size + len(R))
+            for transition in model.system.linearize_along(
+                states, force.repeat(model.steps_per_period, 0), t
+            ).transitions:
+                both[:size] = transition @ both
+            hessian = both[:size].T @ cost_to_go @ both[:size] + linalg.block_diag(Q, R)
+            cost_to_go = hessian[:size, :size] - hessian[:size, size:] @ np.linalg.solve(
+                hessian[size:, size:], hessian[size:, :size]
+            )
+            cost_to_go = (cost_to_go + cost_to_go.T) / 2
+            ends.append(_root(cost_to_go))
+        self._ends = ends[::-1]
+
+    def warm_up(self) -> None:
+        super().warm_up()
+        self._iterate(self._model.rest + self._reference.state(0), 0, np.zeros(self._model.B.shape[1]))
+        self._moves, self._states, self._solution = self._moves[:0], None, None
+
+    def update(self, measurement: Measurement) -> Array | None:
+        model, first = self._model, measurement.index + len(measurement.pending)
+        with np.errstate(all="ignore"):
+            self.estimate = self._observer.update(measurement)
+            state = self.estimate + model.rest
+            try:
+                state = model.roll(state, measurement.pending, self._time(measurement.index))[-1]
+                return self._iterate(state, first, measurement.last_force)
+            except (NoSolutionError, np.linalg.LinAlgError):
+                self._moves, self._states = self._moves[:0], None
+                return None
+
+    def _guess(self, state: Array, first: int, before: Array) -> Motion:
+        model, moves = self._model, self._shifted(first, before)
+        left = state[None] if self._states is None else self._states[(first - self._first) * model.steps_per_period :]
+        left = left if len(left) else state[None]
+        periods = (len(left) - 1) // model.steps_per_period
+        onward = model.roll(left[-1], moves[periods:], self._time(first + periods))
+        return Motion(moves, np.vstack([state, left[1:], onward[1:]]))
+
+    def _iterate(self, state: Array, first: int, before: Array) -> Array:
+        model, horizon, hold = self._model, self._horizon, self._model.steps_per_period
+        size, width = model.B.shape
+        guess = self._guess(state, first, before)
+        steps = model.system.linearize_along(guess.states, np.repeat(guess.moves, hold, axis=0), self._time(first))
+
+        # The change in each state, by (1, the changes in the moves).
+        responses = np.zeros((horizon * hold + 1, size, 1 + horizon * width))
+        for step, transition in enumerate(steps.transitions):
+            known = 1 + (step // hold + 1) * width
+            response = np.matmul(transition[:, :size], responses[step, :, :known], out=responses[step + 1, :, :known])
+            response[:, 0] += steps.defects[step]
+            response[:, known - width :] += transition[:, size:]
+        ends = responses[hold::hold]
+        errors = guess.states[hold::hold] - model.rest - self._reference.window(first + 1, horizon)
+        within, at_end = self._roots
+        at_end = self._ends[first + horizon] if first + horizon < len(self._ends) else at_end
+        seen = np.vstack([(within @ ends[:-1]).reshape(-1, ends.shape[2]), at_end @ ends[-1]])
+        seen[:, 0] += np.concatenate([(errors[:-1] @ within.T).ravel(), at_end @ errors[-1]])
+        products, moves = seen.T @ seen, guess.moves.ravel()
+        planned = self._planned_from(first).ravel()
+        gradient = products[1:, 0] - products[1:, 1:] @ moves - self._effort @ planned
+
+        penalty = None
+        if soft := self._soft:
+            limited = soft.rows @ ends
+            values = guess.states[hold::hold] @ soft.rows.T + limited[..., 0]
+            penalty = soft.penalty(values, limited[..., 1:], moves, self._time(first))
+        forces = self._solve(first, products[1:, 1:] + self._effort, gradient, before, penalty)
+        if forces is None:
+            raise NoSolutionError("the QP has no answer")
+        self._states = model.system.on_constraints(guess.states + responses @ np.append(1.0, forces.ravel() - moves))
+        return forces
+
+
+def _root(weight: Array) -> Array:
+    """A matrix C of the fewest rows, with C' C = weight."""
+    values, rows = decomposed(weight)
+    kept = values > 1e-13 * values.max()
+    return np.sqrt(values[kept])[:, None] * rows[kept]

@@ -1,0 +1,1 @@
+"""Damping injection and energy shaping."""

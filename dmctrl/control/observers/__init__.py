@@ -1,0 +1,1 @@
+"""From measurements to an estimate of the state."""

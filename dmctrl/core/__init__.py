@@ -1,0 +1,1 @@
+"""Errors, options, registries, files and processes: what every other package uses."""

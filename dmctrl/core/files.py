@@ -1,0 +1,190 @@
+"""Reading and writing files so that a failure has a message and loses nothing."""
+
+import codecs
+import csv
+import errno
+import math
+import os
+import re
+import secrets
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from io import BufferedRandom
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from dmctrl.core.errors import InputError, printable, quoted
+from dmctrl.core.receipts import Writer
+from dmctrl.core.types import Array, StrPath
+
+_CSV_BLOCK_VALUES = 100_000
+_WRITE_FAILURES = {
+    errno.ENOSPC: "the disk is full. Free some space, or write to another disk.",
+    errno.EDQUOT: "your disk quota is used up. Free some space, or write to another disk.",
+    errno.EFBIG: "the file is larger than this disk or 'ulimit -f' allows. Raise that limit, or write to another disk.",
+}
+
+
+def shipped(folder: str) -> Path:
+    """A folder of the repository that is installed as data: inside the package, or in a checkout beside it."""
+    package = Path(__file__).resolve().parents[1]
+    installed = package / "data" / Path(folder).name
+    return installed if installed.is_dir() else package.parent / folder
+
+
+def open_input(path: StrPath, what: str) -> BinaryIO:
+    """Open the user's `what` (a plan, a log) for reading."""
+    try:
+        if Path(path).exists() and not Path(path).is_file():
+            raise InputError(f"{path}: this is not a file. Give the path of the {what}.")
+        return Path(path).open("rb")
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file. Check the path of the {what}.") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the {what}: {error.strerror}. Check the path.") from None
+    except ValueError:
+        raise _not_a_path(path) from None
+
+
+def _not_a_path(path: StrPath) -> InputError:
+    return InputError(f"{quoted(str(path))}: no path here can hold these characters. Choose another name.")
+
+
+def decode(data: bytes) -> str:
+    """Text as editors save it: UTF-8 or UTF-16 with or without a byte-order mark, or a Windows code page."""
+    encoding = "utf-8-sig"
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif b"\0" in data[:2]:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", "replace")
+    return re.sub("\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ").rstrip("\x1a")
+
+
+def cannot_write(path: StrPath, error: OSError) -> InputError:
+    cause = _WRITE_FAILURES.get(error.errno or 0, f"{error.strerror or error}. Choose another path.")
+    return InputError(f"{path}: cannot write here: {cause}")
+
+
+def check_output(path: StrPath, *others: StrPath | None, writer: Writer | None = None) -> None:
+    """Refuse, before any long work, an output path that cannot work or that is one of the job's other files.
+
+    With a `writer`, a file that it did not write is refused too, unless that file is empty.
+    """
+    try:
+        target = Path(os.path.realpath(path))  # unlike Path.resolve, it takes a loop of links
+        if os.path.lexists(target) and not target.is_file():
+            raise InputError(f"{path}: this is a folder or a device. Give the name of a file to write.")
+        if not target.parent.is_dir():
+            raise InputError(f"{path}: the folder {Path(path).parent} does not exist. Create it first.")
+        if not all(os.access(each, os.W_OK) for each in (target.parent, target) if each.exists()):
+            raise InputError(f"{path}: cannot write here: it or its folder is read-only. Choose another path.")
+    except OSError as error:
+        raise cannot_write(path, error) from None
+    except ValueError:
+        raise _not_a_path(path) from None
+    if any(other is not None and _is_same(other, target) for other in others):
+        raise InputError(f"{path}: the command also uses this file, and would overwrite it. Choose another name.")
+    if writer and target.exists() and target.stat().st_size and not writer.wrote(target):
+        raise InputError(
+            f"{path}: this file would be lost, and is not known as an unchanged output of 'dmctrl {writer.command}'. "
+            "Choose another name, or remove the file first."
+        )
+
+
+def check_log(path: StrPath, *others: StrPath | None) -> None:
+    """The recorder moves an earlier log aside, and must not move any other file."""
+    check_output(path, *others, writer=Writer("run", _is_log))
+
+
+def _is_log(path: Path) -> bool:
+    if path.suffix.lower() == ".mcap":
+        return True
+    with open_input(path, "earlier file") as stream:
+        return stream.read(5) == b"\x89MCAP"
+
+
+def npz_entries(path: Path) -> set[str]:
+    """The names in an .npz file. Any other file has none."""
+    with suppress(zipfile.BadZipFile, OSError, ValueError, NotImplementedError), zipfile.ZipFile(path) as archive:
+        return {name.removesuffix(".npy") for name in archive.namelist()}
+    return set()
+
+
+def _is_same(path: StrPath, target: Path) -> bool:
+    """Also by another letter case, on a disk that ignores it."""
+    try:
+        return Path(os.path.realpath(path)) == target or target.samefile(path)
+    except (OSError, ValueError):
+        return False
+
+
+@contextmanager
+def write_whole(path: StrPath, writer: Writer | None = None) -> Iterator[BinaryIO]:
+    """Write beside `path` and rename at the end, so that the file appears whole or not at all.
+
+    Only a cache, which holds nobody's work, goes without a `writer`.
+    """
+    check_output(path, writer=writer)
+    target = Path(path).resolve()
+    partial = target.with_name(f".dmctrl-{secrets.token_hex(6)}.part")
+    try:
+        with _scratch(partial) as stream:
+            with suppress(OSError, NotImplementedError, TypeError):  # no earlier file, or no permissions on this disk
+                os.chmod(stream.fileno(), target.stat().st_mode)  # noqa: PTH101 (it may have no name yet)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+            if writer:
+                writer.sign(stream)
+        partial.replace(target)
+    except OSError as error:
+        raise cannot_write(path, error) from None
+    except ValueError as error:
+        # Stopped between two entries, a zip file fails as it closes, and so hides what stopped it.
+        if isinstance(stop := error.__context__, KeyboardInterrupt | SystemExit):
+            raise stop from None
+        raise
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+@contextmanager
+def _scratch(path: Path) -> Iterator[BufferedRandom]:
+    """A new file. On Linux it gets its name only when it is whole, so that not even SIGKILL leaves a part behind."""
+    with ExitStack() as cleanup:
+        try:
+            descriptors = os.open("/proc/self/fd", os.O_RDONLY)
+            cleanup.callback(os.close, descriptors)
+            nameless = os.open(path.parent, os.O_TMPFILE | os.O_RDWR, 0o666)
+        except (OSError, AttributeError):  # another system, or a disk that cannot
+            nameless = None
+        with path.open("x+b") if nameless is None else os.fdopen(nameless, "r+b") as stream:
+            yield stream
+            if nameless is not None:
+                os.link(str(nameless), path, src_dir_fd=descriptors)
+
+
+def text_cell(text: str) -> str:
+    """Text for a CSV file, on one line and marked so that no spreadsheet runs it as a formula."""
+    text = printable(" ".join(text.splitlines()))
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def write_csv(path: StrPath, columns: Mapping[str, Array], writer: Writer) -> None:
+    """One header row, then numbers that read back exactly. NaN, an unknown value, is an empty cell."""
+    table = np.column_stack(list(columns.values())) + 0.0  # adding zero turns -0.0 into 0.0
+    rows = _CSV_BLOCK_VALUES // table.shape[1] + 1
+    with write_whole(path, writer) as stream:
+        lines = csv.writer(codecs.getwriter("utf-8")(stream), lineterminator="\n")
+        lines.writerow(map(text_cell, columns))
+        for start in range(0, len(table), rows):
+            block = table[start : start + rows].tolist()
+            lines.writerows(["" if math.isnan(value) else value for value in row] for row in block)

@@ -1,0 +1,44 @@
+"""Where each value of a rig came from, so that an error can name the place."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dmctrl.core.errors import InputError
+from dmctrl.rigfile.yaml_source import Key, dotted
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    path: Path | None = None
+    lines: dict[Key, int] = field(default_factory=dict)
+    overridden: tuple[Key, ...] = ()
+
+    def place(self, key: Key) -> str:
+        """The file, the line (that of the nearest enclosing key, for one that is absent) and the key."""
+        if not key:
+            return self.name
+        for each in self.overridden:
+            if key[: len(each)] == each or (each[: len(key)] == key and key not in self.lines):
+                return f"{self.name} (--set): {dotted(key)}"
+        enclosing = (key[:length] for length in range(len(key), 0, -1))
+        line = next((f":{self.lines[each]}" for each in enclosing if each in self.lines), "")
+        return f"{self.name}{line}: {dotted(key)}"
+
+    def is_overridden(self, key: Key) -> bool:
+        return any(key[: len(override)] == override for override in self.overridden)
+
+    def error(self, key: Key, message: str) -> InputError:
+        return InputError(f"{self.place(key)}: {message}")
+
+    @contextmanager
+    def blaming(self, *key: str | int) -> Iterator[None]:
+        """Give this place to an InputError from a layer that knows nothing of rig files."""
+        try:
+            yield
+        except InputError as error:
+            if str(error).startswith(self.name):
+                raise
+            raise self.error(key, str(error)) from None

@@ -1,0 +1,154 @@
+"""The kinds of value in a rig file, and how each is read as people type it."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Collection
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+
+import numpy as np
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationInfo,
+)
+
+from dmctrl.core.errors import did_you_mean, quoted
+from dmctrl.symbolic.expression import RESERVED_NAMES
+
+_LARGEST, _SMALLEST = 1e30, 1e-30  # far beyond any rig, and far from overflow in a product of a few
+
+
+def _number(value: Any) -> float:
+    text = str(value).strip().replace("\N{MINUS SIGN}", "-")
+    if re.fullmatch(r"[+-]?\.?(nan|inf|infinity)", text, re.IGNORECASE):
+        raise ValueError(f"{text} is not a finite number (NaN or infinity). Give a finite one, or leave the key out.")
+    try:
+        number = float(text)
+    except ValueError:
+        shown = "nothing is given" if text == "" else f"{quoted(value)} is not a number"
+        raise ValueError(f"{shown}. Write one such as 0.5 or 2e-3: a decimal point, SI units, no unit name.") from None
+    if number != 0 and not _SMALLEST <= abs(number) <= _LARGEST:
+        raise ValueError(f"{quoted(value)} is out of range. Sizes run from {_SMALLEST:g} to {_LARGEST:g}.")
+    return number
+
+
+def _whole(value: Any) -> int:
+    if isinstance(value, int | str) and re.fullmatch(r"\d{1,30}", str(value)):
+        return int(value)
+    if not (number := _number(value)).is_integer():
+        raise ValueError(f"{quoted(value)} is not a whole number. Give one.")
+    return int(number)
+
+
+def _flag(value: Any) -> bool:
+    if (text := str(value).strip().lower()) not in ("true", "false", "yes", "no", "on", "off"):
+        raise ValueError(f"{quoted(value)} is neither true nor false. Give one of those.")
+    return text in ("true", "yes", "on")
+
+
+def _expression(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float) else value
+
+
+def nonzero(value: float) -> float:
+    if value == 0:
+        raise ValueError("it must not be zero. Give 1 for the nominal calibration, or -1 if reversed.")
+    return value
+
+
+def _channel_name(name: str) -> str:
+    if not (0 < len(name) <= 64 and name.isprintable()):
+        raise ValueError("a name has 1 to 64 printable characters. Rename it.")
+    return name
+
+
+def _parameter_name(name: str) -> str:
+    name = unicodedata.normalize("NFKC", name)  # as Python's parser reads it in an expression
+    if not name.isidentifier():
+        raise ValueError("a parameter's name is letters, digits and underscores, and starts with a letter. Rename it.")
+    if name in RESERVED_NAMES or re.fullmatch(r"[xyt]|u(_[xyt]+)?", name):
+        raise ValueError(f"'{name}' already has a meaning in expressions. Rename the parameter.")
+    return name
+
+
+def field_name(name: str) -> str:
+    name = unicodedata.normalize("NFKC", name)
+    if not name.isidentifier() or name in RESERVED_NAMES or name in "xyt":
+        raise ValueError("a field's name is letters, digits and underscores, and not x, y, t or a function. Rename it.")
+    return name
+
+
+def is_table(shape: str) -> bool:
+    """No expression ends as a file's name does."""
+    return shape.lower().endswith((".csv", ".tsv", ".txt", ".dat", ".lvm", ".mat"))
+
+
+def tables_in(value: object) -> set[str]:
+    """The paths of the tables that a rig's keys name, at any depth."""
+    if isinstance(value, dict | list):
+        return set().union(*map(tables_in, value.values() if isinstance(value, dict) else value))
+    return {value} if isinstance(value, str) and is_table(value) else set()
+
+
+def _shape(text: str, info: ValidationInfo) -> str:
+    """A table is sought beside the rig file, then here. Its path is made absolute, so that a copy finds it too."""
+    if not is_table(text):
+        return text
+    places = Path(info.context or "", text), Path(text)
+    return str(next(filter(os.path.exists, places), places[0]).absolute())
+
+
+def one_of(names: Collection[str], what: str, also: Collection[str] = ()) -> BeforeValidator:
+    """Of a table's names, in any letter case. `also` has others to suggest."""
+
+    def chosen(value: Any) -> str:
+        if (name := str(value).strip().lower()) not in names:
+            raise ValueError(f"{quoted(value)} is not a {what}. {did_you_mean(name, [*names, *also])}")
+        return name
+
+    return BeforeValidator(chosen, json_schema_input_type=Literal[tuple(names)])
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: each for name, each in value.items() if each is not None}
+    return {} if value == "" else value
+
+
+Number: TypeAlias = Annotated[float, BeforeValidator(_number)]
+Positive: TypeAlias = Annotated[Number, Field(gt=0)]
+NotNegative: TypeAlias = Annotated[Number, Field(ge=0)]
+Probability: TypeAlias = Annotated[Number, Field(ge=0, le=1)]
+Whole: TypeAlias = Annotated[int, BeforeValidator(_whole)]
+Flag: TypeAlias = Annotated[bool, BeforeValidator(_flag)]
+Expression: TypeAlias = Annotated[str, BeforeValidator(_expression, json_schema_input_type=str | float)]
+ChannelName: TypeAlias = Annotated[str, AfterValidator(_channel_name)]
+NO_NULLS = BeforeValidator(_without_nulls)
+ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Parameters: TypeAlias = Annotated[dict[Annotated[str, AfterValidator(_parameter_name)], Number], NO_NULLS]
+End: TypeAlias = Annotated[Literal["fixed", "clamped", "pinned", "free"], ANY_CASE]
+# One value, or one for each field. The tags stand in an error's location, in brackets like pydantic's own "[key]".
+_ONE_OR_EACH = Discriminator(lambda value: "[each]" if isinstance(value, dict) else "[one]")
+_Shape: TypeAlias = Annotated[Expression, AfterValidator(_shape)]
+Vector: TypeAlias = Annotated[list[Expression], Field(min_length=2, max_length=3)]
+_ONE_OR_LIST = Discriminator(lambda value: "[each]" if isinstance(value, list | tuple | np.ndarray) else "[one]")
+_Entry: TypeAlias = Annotated[Annotated[_Shape, Tag("[one]")] | Annotated[Vector, Tag("[each]")], _ONE_OR_LIST]
+# For the first field, or by the name of a field, a coordinate or a point.
+ByName: TypeAlias = Annotated[
+    Annotated[_Shape, Tag("[one]")] | Annotated[dict[str, _Entry], NO_NULLS, Tag("[each]")], _ONE_OR_EACH
+]
+Ends: TypeAlias = Annotated[
+    Annotated[End, Tag("[one]")] | Annotated[dict[str, End], NO_NULLS, Tag("[each]")], _ONE_OR_EACH
+]
+# A number on a line, and a pair on a rectangle.
+_PAIR = Field(min_length=2, max_length=2)
+_T = TypeVar("_T")
+ByAxis: TypeAlias = Annotated[Annotated[_T, Tag("[one]")] | Annotated[list[_T], _PAIR, Tag("[each]")], _ONE_OR_LIST]
+ByActuator: TypeAlias = Annotated[
+    Annotated[_T, Tag("[one]")] | Annotated[dict[str, _T], NO_NULLS, Tag("[each]")], _ONE_OR_EACH
+]

@@ -1,0 +1,154 @@
+"""A helper process, and a private channel to it on which sending never waits."""
+
+import os
+import pickle
+import select
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+from dmctrl.core.signals import unbroken
+
+_LENGTH = struct.Struct("<I")
+_BACKLOG_BYTES = 16 * 2**20
+
+
+def give_way() -> None:
+    """Let whatever waits for this core have it."""
+    if hasattr(os, "sched_yield"):
+        os.sched_yield()
+
+
+class Channel:
+    """Python objects over a socket pair that only this program and its child hold, which makes pickle safe."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        connection.setblocking(False)
+        if connection.family == socket.AF_INET:  # a socket pair on Windows
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        self._socket = connection
+        self._unsent, self._unread = bytearray(), bytearray()
+        self.dropped, self.is_broken = 0, False
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def send(self, message: object, records: int = 1) -> None:
+        """Queue `message`, or count its records as dropped if the other end is too far behind."""
+        if len(self._unsent) > _BACKLOG_BYTES:
+            self.dropped += records
+        else:
+            data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+            self._unsent += _LENGTH.pack(len(data)) + data
+        self._push()
+
+    def _push(self) -> None:
+        with unbroken:  # bytes that were sent but not deleted would be sent twice
+            try:
+                del self._unsent[: self._socket.send(self._unsent)]
+            except BlockingIOError:
+                pass
+            except OSError:  # the other end is gone, which `receive` reports
+                self._unsent.clear()
+                self.is_broken = True
+
+    def flush(self, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        while self._unsent and select.select([], [self._socket], [], max(deadline - time.monotonic(), 0))[1]:
+            self._push()
+
+    def receive(self, timeout: float | None) -> list[Any]:
+        """The messages that have come, waiting up to `timeout` (s) for one. EOFError once the other end is gone."""
+        messages: list[Any] = []
+        while not messages and select.select([self._socket], [], [], timeout)[0]:
+            with unbroken:
+                messages = self._pull()
+        return messages
+
+    def _pull(self) -> list[Any]:
+        try:
+            data = self._socket.recv(2**16)
+        except BlockingIOError:
+            return []
+        except OSError:
+            data = b""
+        if not data:
+            raise EOFError
+        self._unread += data
+        messages = []
+        while len(self._unread) >= _LENGTH.size:
+            end = _LENGTH.size + _LENGTH.unpack_from(self._unread)[0]
+            if len(self._unread) < end:
+                break
+            messages.append(pickle.loads(self._unread[_LENGTH.size : end]))
+            del self._unread[:end]
+        return messages
+
+    def end_sending(self) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_WR)
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+class Worker:
+    """`python -m module`, out of reach of the terminal's Ctrl-C. It must end when its channel does."""
+
+    def __init__(self, module: str) -> None:
+        ours, theirs = socket.socketpair()
+        command = [sys.executable, "-P", "-m", module]  # -P: a user's files must not shadow modules
+        threads = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+        environment = os.environ | threads
+        with theirs:
+            if sys.platform == "win32":
+                # Windows shares a socket with a process id. The child reports its own, because a virtual
+                # environment's python.exe is only a launcher.
+                flags, pipe = subprocess.CREATE_NEW_PROCESS_GROUP, subprocess.PIPE
+                self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, creationflags=flags)
+                assert self._process.stdin is not None
+                assert self._process.stdout is not None
+                with self._process.stdin as inward, self._process.stdout as outward:
+                    inward.write(theirs.share(int(outward.readline())))
+            else:
+                self._process = subprocess.Popen(
+                    command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, env=environment, start_new_session=True
+                )
+        self.channel = Channel(ours)
+
+    def finish(self, timeout: float) -> list[Any]:
+        """Tell the worker to end, and return its last messages. It is killed if it is silent for `timeout` (s)."""
+        if self._process.returncode is not None:
+            return []
+        self.channel.flush(timeout)
+        self.channel.end_sending()
+        messages: list[Any] = []
+        try:
+            while more := self.channel.receive(timeout):
+                messages += more
+            self._process.kill()
+        except EOFError:
+            pass
+        self.channel.close()
+        self._process.wait()
+        return messages
+
+
+def defer_to_the_loop() -> None:
+    """For a worker that only follows a run."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a supervisor stops the loop, whose end stops this
+    if hasattr(os, "nice"):
+        os.nice(10)  # on a shared core, the loop goes first
+
+
+def channel_to_parent() -> Channel:
+    """A worker's end of the channel, which comes by its standard input."""
+    if sys.platform == "win32":
+        os.write(1, b"%d\n" % os.getpid())
+        return Channel(socket.fromshare(sys.stdin.buffer.read()))
+    return Channel(socket.socket(fileno=0))

@@ -1,0 +1,166 @@
+"""Fitting a nonlinear model to a record, by simulating it from `initial` and descending its adjoint gradient.
+
+A wrong frequency spoils a long record's misfit, so the fit starts on the record's beginning and takes in ever more.
+"""
+
+import math
+import warnings
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from scipy.optimize import minimize
+
+from dmctrl.core.errors import DmctrlError, NoSolutionError
+from dmctrl.core.types import Array, Progress
+from dmctrl.identify.fitting import UNDETERMINED, Fit, Record, doubts
+from dmctrl.identify.gradients import model_values, simulated
+from dmctrl.identify.simulation import Simulation
+from dmctrl.identify.uncertainty import standard_errors
+from dmctrl.rigfile.loader import load_rig
+from dmctrl.rigfile.rig import Rig
+
+_FIRST_CYCLES, _GROWTH = 1.5, 3  # of the fundamental; and each stage's length over the last one's
+_MOST_STEPS = 6000
+_NUDGE, _ITERATIONS = 1e-6, 25
+
+
+def fittable(rig: Rig) -> dict[str, float]:
+    channels = {
+        f"{kind}.{name}.gain": each.gain
+        for kind in ("actuators", "sensors")
+        for name, each in getattr(rig, kind).items()
+    }
+    return model_values(rig) | channels
+
+
+class _Misfit:
+    """The mean square error in the readings, each over its own rms, and less its bias."""
+
+    def __init__(self, rig: Rig, record: Record, keys: Iterable[str], progress: Progress) -> None:
+        self._rig, self._record, self.keys, self._progress, self._evaluations = rig, record, list(keys), progress, 0
+        self._weights = 1 / np.where(record.readings.std(axis=0) > 0, record.readings.std(axis=0), 1.0)
+        self._own, omega = fittable(rig), 2 * math.pi / rig.vibration_period_s
+        typical = {"model.damping.mass": 2e-3 * omega, "model.damping.stiffness": 2e-4 / omega}
+        self.scales = {key: max(abs(value), typical.get(key, 0.0)) or 1.0 for key, value in self._own.items()}
+
+    def values(self, x: Array) -> dict[str, float]:
+        found = {key: float(each * self.scales[key]) for key, each in zip(self.keys, x, strict=True)}
+        return {key: abs(value) if key.startswith("model.damping") else value for key, value in found.items()}
+
+    def _simulated(self, x: Array, count: int) -> tuple[Simulation, Array, Array, Array]:
+        """With the readings, the sensors' gains over the record's, and the residual."""
+        self._evaluations += 1
+        self._progress(1 - math.exp(-self._evaluations / 60))
+        rig, values = self._rig, self._own | self.values(x)
+        driving, sensing = (
+            np.array(
+                [
+                    values[key] / self._record.gains[key]
+                    for key in (f"{kind}.{name}.gain" for name in getattr(rig, kind))
+                ]
+            )
+            for kind in ("actuators", "sensors")
+        )
+        forces = np.repeat(driving * self._record.forces[: count - 1], rig.steps_per_period, axis=0)
+        simulation = simulated(rig, {key: values[key] for key in model_values(rig)}, forces)
+        readings = simulation.states[:: rig.steps_per_period] @ simulation.system.sensor_map.T
+        errors = (self._record.readings[:count] - sensing * readings) * self._weights
+        return simulation, readings, sensing, errors - errors.mean(axis=0)
+
+    def residual(self, x: Array, count: int) -> Array:
+        return self._simulated(x, count)[-1]
+
+    def as_readings(self, residual: Array) -> Array:
+        return residual / self._weights
+
+    def jacobian(self, x: Array, count: int, here: Array) -> Array:
+        return np.column_stack(
+            [(self.residual(x + _NUDGE * each, count) - here).ravel() / _NUDGE for each in np.eye(len(x))]
+        )
+
+    def with_gradient(self, x: Array, count: int) -> tuple[float, Array]:
+        rig, hold, gains = self._rig, self._rig.steps_per_period, self._record.gains
+        try:
+            simulation, readings, sensing, residual = self._simulated(x, count)
+        except DmctrlError:  # these values make no model
+            return 1e6, np.zeros(len(x))
+        by_readings, by_states = -2 * residual * self._weights / residual.size, np.zeros(simulation.states.shape)
+        by_states[::hold] = (by_readings * sensing) @ simulation.system.sensor_map
+        gradient, by_forces = simulation.gradient(by_states)
+        for kind, changes in (
+            ("actuators", by_forces * np.repeat(self._record.forces[: count - 1], hold, axis=0)),
+            ("sensors", by_readings * readings),
+        ):
+            keys = [f"{kind}.{name}.gain" for name in getattr(rig, kind)]
+            gradient |= {key: change / gains[key] for key, change in zip(keys, changes.sum(axis=0), strict=True)}
+        signs = [
+            np.sign(each) if key.startswith("model.damping") else 1 for key, each in zip(self.keys, x, strict=True)
+        ]
+        return float((residual**2).mean()), np.array([gradient[key] * self.scales[key] for key in self.keys]) * signs
+
+    def descended(self, x: Array, count: int) -> Array:
+        """By BFGS, from Gauss-Newton's curvature, stiffened so that no value moves by much more than its size."""
+        here = self.residual(x, count)
+        jacobian, misfit = self.jacobian(x, count, here), float((here**2).mean())
+        curvature = 2 * jacobian.T @ jacobian / here.size
+        sizes, ways = np.linalg.eigh(curvature + (misfit + 1e-12 * curvature.trace() + 1e-30) * np.eye(len(x)))
+        whitening = ways * np.sqrt((misfit or 1.0) / sizes)
+
+        def scaled(step: Array) -> tuple[float, Array]:
+            value, gradient = self.with_gradient(x + whitening @ step, count)
+            return value / (misfit or 1.0), gradient @ whitening / (misfit or 1.0)
+
+        with warnings.catch_warnings(action="ignore"):
+            return (
+                x
+                + whitening
+                @ minimize(scaled, 0 * x, jac=True, method="BFGS", options={"maxiter": _ITERATIONS, "gtol": 1e-4}).x
+            )
+
+
+def fit(rig: Rig, record: Record, start: Mapping[str, float], progress: Progress) -> Fit:
+    """Of the keys in `start`. One that the record cannot determine stays as the rig has it."""
+    total = min(len(record.readings), _MOST_STEPS // rig.steps_per_period)
+    counts, undetermined = [total], list[str]()
+    while counts[0] > _GROWTH**0.5 * max(_FIRST_CYCLES * rig.vibration_period_s / rig.period, 20):
+        counts.insert(0, counts[0] // _GROWTH)
+    misfit, values = _Misfit(rig, record, start, progress), dict(start)
+    for count in counts:
+        x = np.array([values[key] / misfit.scales[key] or 1e-3 for key in misfit.keys])
+        values = misfit.values(x := misfit.descended(x, count))
+    while True:
+        residual = misfit.residual(x, total)
+        errors = standard_errors(misfit.jacobian(x, total, residual), residual.ravel(), len(rig.sensors))
+        if errors.max() <= UNDETERMINED:
+            break
+        dropped = len(errors) - 1 - int(errors[::-1].argmax())  # of equals, the last named
+        undetermined.append(misfit.keys.pop(dropped))
+        if not misfit.keys:
+            raise NoSolutionError(f"the record determines none of {', '.join(undetermined)}. Record a larger motion.")
+        x = np.delete(x, dropped)
+        for count in counts:
+            values = misfit.values(x := misfit.descended(x, count))
+    rms, paths = float(np.sqrt((residual**2).mean())), _paths(rig)
+    fitted = load_rig(rig.resolved(), {key: value for key, value in values.items() if key.startswith("model.")})
+    vibrating = [
+        (hertz, ratio)
+        for hertz, ratio in zip(fitted.modes.frequencies_hz.tolist(), fitted.damping_ratios, strict=True)
+        if hertz
+    ]
+    return Fit(
+        values,
+        {key: float(error * misfit.scales[key]) for key, error in zip(misfit.keys, errors, strict=True)},
+        undetermined,
+        misfit.as_readings(residual),
+        rms,
+        {paths[key]: float(f"{value:.6g}") for key, value in values.items()},
+        doubts({key: fittable(rig)[key] for key in undetermined}, rms, "that 'initial' is the record's start,"),
+        [hertz for hertz, _ in vibrating],
+        [ratio for _, ratio in vibrating],
+    )
+
+
+def _paths(rig: Rig) -> dict[str, tuple[str, ...]]:
+    """A channel's name may hold a dot."""
+    channels = ((kind, name, "gain") for kind in ("actuators", "sensors") for name in getattr(rig, kind))
+    return {".".join(path): path for path in (*(tuple(key.split(".")) for key in model_values(rig)), *channels)}

@@ -1,0 +1,1 @@
+"""The public verbs. Each loads a rig and calls downward."""

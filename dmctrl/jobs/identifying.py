@@ -1,0 +1,150 @@
+"""From a measured file or a log to its recording and its modes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dmctrl.control.registry import DESIGNED
+from dmctrl.core.errors import InputError, did_you_mean, quoted
+from dmctrl.core.files import open_input
+from dmctrl.core.receipts import Writer
+from dmctrl.core.types import Progress, StrPath, no_progress
+from dmctrl.identify.analysis import FREQUENCY_RESPONSE, KINDS, Analysis, Search, analyse_recording, analyse_response
+from dmctrl.identify.recording import Recording
+from dmctrl.identify.response import frequency_column, spectra_of
+from dmctrl.identify.roles import CHANNEL_PREFIXES, Choices, recording_of
+from dmctrl.log.reader import Log, cut_warnings, read_log
+from dmctrl.rigfile.loader import load_rig
+from dmctrl.rigfile.rig import Rig
+from dmctrl.tables.table import Table, naming, read_table
+
+IDENTIFY = Writer("identify")
+_ALIAS_TOLERANCE = 0.03  # a model is never exact
+
+
+def load_recording(source: Log | StrPath, rig: Rig | None = None, **options: Any) -> Recording:
+    """The signals of a measured file or a log, evenly sampled. The options are the fields of `Choices`."""
+    choices = Choices(**options)
+    table, warnings = _table(source, rig)
+    with naming(_place(source)):
+        if choices.time is None and choices.rate_hz is None and frequency_column(table) is not None:
+            raise InputError("this is a frequency response. Give signals against time, or name the time with --time.")
+        recording = recording_of(table, choices)
+    return replace(recording, warnings=(*warnings, *recording.warnings))
+
+
+def identify_modes(
+    source: Log | StrPath,
+    *,
+    kind: str | None = None,
+    modes: int = Search.modes,
+    band: Sequence[float] | None = None,
+    rate: float | None = None,
+    time: str | int | None = None,
+    inputs: Sequence[str | int] = (),
+    responses: Sequence[str | int] = (),
+    start: float | None = None,
+    stop: float | None = None,
+    plot: StrPath | None = None,
+    progress: Progress = no_progress,
+) -> dict[str, Any]:
+    """The `frequencies_hz` and `damping_ratios` in a log or a measured file, with the other keys of `identify --json`.
+
+    - `kind`: "ring-down", "input-output" or "frequency-response". By default the file decides.
+    - `modes`, `band`: list at most so many, between (low, high) in Hz.
+    - `rate`: samples a second, in place of the file's.
+    - `time`, `inputs`, `responses`: columns, by name or by number from 1.
+    - `start`, `stop`: use only this part, in seconds from the first sample.
+    - `plot`: a .png, .svg or .pdf file for the fit against the data.
+    """
+    low, high = band or Search.band_hz
+    choices, search = Choices(rate, time, inputs, responses, start, stop), Search(modes, (low, high))
+    if kind is not None and kind not in KINDS:
+        raise InputError(f"--kind {quoted(kind)} is unknown. {did_you_mean(kind, KINDS)}")
+    if plot is not None:
+        from dmctrl.viz import (
+            modal,
+            pictures,  # matplotlib is slow to load
+        )
+
+        pictures.check_picture(plot, IDENTIFY, None if isinstance(source, Log) else source)
+    analysis = _analysed(source, kind, choices, search, progress)
+    if plot is not None:
+        modal.plot_modes(analysis, plot, IDENTIFY)
+    return analysis.summary() | {"plot": None if plot is None else str(plot)}
+
+
+def _analysed(
+    source: Log | StrPath, kind: str | None, choices: Choices, search: Search, progress: Progress
+) -> Analysis:
+    table, warnings = _table(log := opened(source))
+    with naming(_place(source)):
+        in_time = choices.time is not None or choices.rate_hz is not None
+        if kind == FREQUENCY_RESPONSE or (kind is None and not in_time and frequency_column(table) is not None):
+            if replace(choices, responses=(), inputs=tuple(choices.inputs)) != Choices():
+                raise InputError(
+                    "a frequency response takes no --rate, --time, --input, --start or --stop. Use --band."
+                )
+            spectra, warnings = spectra_of(table, choices.responses)
+            found = analyse_response(spectra, search, progress)
+        else:
+            found = analyse_recording(recording_of(table, choices), search, kind, progress)
+    aliases = _aliases(log, [mode.frequency_hz for mode in found.fit.modes]) if isinstance(log, Log) else []
+    return replace(found, rows=len(table.values), warnings=warnings + found.warnings + aliases)
+
+
+def _aliases(log: Log, found_hz: list[float]) -> list[str]:
+    """Warnings of frequencies that are best explained by a mode of the log's own model, folded by the sampling."""
+    try:
+        true_hz, rate_hz = load_rig(log.meta["rig"]).modes.frequencies_hz, 1 / log.meta["period"]
+    except InputError:  # as when a table that the rig names has moved
+        return []
+    seen_hz, warnings = np.abs(true_hz - rate_hz * np.round(true_hz / rate_hz)), []
+    for hz in found_hz:
+        mode = int(np.abs(seen_hz - hz).argmin())
+        if true_hz[mode] > rate_hz / 2 and abs(seen_hz[mode] - hz) < _ALIAS_TOLERANCE * true_hz[mode]:
+            warnings.append(
+                f"{hz:.5g} Hz may be an alias of the model's mode {mode + 1}, at {true_hz[mode]:.4g} Hz and so above "
+                "half the sample rate. To tell, record with another control.period."
+            )
+    return warnings
+
+
+def _place(source: Log | StrPath) -> object:
+    return "the log" if isinstance(source, Log) else source
+
+
+def opened(source: Log | StrPath) -> Log | StrPath:
+    """A log's path as the log. Anything else stays as it is."""
+    if isinstance(source, Log):
+        return source
+    with open_input(source, "measured file") as stream:
+        is_log = stream.read(5) == b"\x89MCAP"
+    return read_log(source) if is_log else source
+
+
+def _channels(table: Table, rig: Rig | None) -> dict[str, str]:
+    """The headings that are channels' names, each with its unit: a rig's, or else those of an exported log."""
+    if rig is None:
+        is_export = "t" in table.headings[:1] and all(name.startswith(CHANNEL_PREFIXES) for name in table.headings[1:])
+        return dict.fromkeys(table.headings[1:], "") if is_export else {}
+    units = {f"sensor.{name}": sensor.unit for name, sensor in rig.sensors.items()}
+    return units | {f"force.{name}": actuator.unit for name, actuator in rig.actuators.items()}
+
+
+def _table(source: Log | StrPath, rig: Rig | None = None) -> tuple[Table, list[str]]:
+    """Also any warnings. A log has the columns of its export."""
+    if not isinstance(source := opened(source), Log):
+        table = read_table(source)
+        return table.with_channels(_channels(table, rig)), []
+    columns = {"t": source.t}
+    columns |= {f"sensor.{name}": values for name, values in source.sensors.items()}
+    columns |= {f"force.{name}": values for name, values in source.forces.items()}
+    units = ["s", *(channel["unit"] for kind in ("sensors", "actuators") for channel in source.meta[kind])]
+    table = Table(list(columns), units, np.column_stack(list(columns.values()))[:-1])
+    warnings = cut_warnings(source, "the log")
+    if source.meta["controller"] in DESIGNED:
+        warnings.append("the run was under feedback, which biases the damping. Record one without feedback.")
+    return table, warnings

@@ -1,0 +1,147 @@
+"""A run in a process of its own, under the orders of the process that started it."""
+
+import logging
+import pickle
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from tempfile import NamedTemporaryFile, TemporaryDirectory
+from typing import Any, NamedTuple
+
+from dmctrl.core.errors import DmctrlError, InputError
+from dmctrl.core.files import check_log
+from dmctrl.core.source import Source
+from dmctrl.core.worker import Worker, channel_to_parent
+from dmctrl.planning.trajectory import Plan, load_plan
+from dmctrl.rigfile.loader import load_rig, parse_settings
+from dmctrl.rigfile.rig import Rig
+from dmctrl.runtime.job import Job, choose
+from dmctrl.runtime.remote import ADOPT, ARM, STOP, Remote
+from dmctrl.runtime.result import FaultError, RunInterrupted
+from dmctrl.runtime.session import Session
+from dmctrl.viz.view import View
+
+_OPEN_S, _ARM_S, _END_S = 120, 10, 30
+
+
+class Request(NamedTuple):
+    """The arguments of `dmctrl run`, as plain values. An empty one is absent."""
+
+    rig: str
+    settings: list[str]
+    controller: str
+    port: str
+    plan: Plan | str
+    log: str
+    duration: float
+
+    def load(self) -> tuple[Rig, "Request"]:
+        """Each file is read once, so that every run has what was checked."""
+        rig = load_rig(self.rig, parse_settings(self.settings))
+        path = self.plan if isinstance(self.plan, str) and self.plan else None
+        if self.log:
+            check_log(self.log, rig.source.path, path)
+        return rig, self._replace(plan=load_plan(path)) if path else self
+
+    def job(self, rig: Rig) -> Job:
+        return choose(rig, self.controller or None, self.plan or None, self.duration or None, lockstep=False)
+
+
+class RemoteRun:
+    """The ordering end. It returns once the port is open, and its methods may be called from any thread."""
+
+    def __init__(self, request: Request, rig: Rig, view: View) -> None:
+        self.view, self.has_ended = view, False
+        self._has_trigger, self._error = rig.file.control.trigger is not None, ""
+        self._worker, self.news, self._sending = Worker(__spec__.name), threading.Condition(), threading.Lock()
+        self._folder = TemporaryDirectory(prefix="dmctrl-")
+        self._order(request, rig.resolved())
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+        self._await(lambda: view.lifecycle == "inactive", _OPEN_S)
+
+    def _order(self, *order: object) -> None:
+        with self._sending:
+            self._worker.channel.send(order)
+            self._worker.channel.flush(_ARM_S)
+
+    def _read(self) -> None:
+        with suppress(EOFError):
+            while True:
+                messages = self._worker.channel.receive(None)
+                with self.news:
+                    for message in messages:
+                        if isinstance(message, str):
+                            self._error = message
+                        else:
+                            self.view.take(message)
+                    self.news.notify_all()
+        with self.news:
+            self.has_ended = True
+            self.news.notify_all()
+
+    def _await(self, is_there: Callable[[], bool], timeout_s: float) -> None:
+        with self.news:
+            self.news.wait_for(lambda: is_there() or self.has_ended, timeout_s)
+            if is_there() and not (self.has_ended and self.failure):
+                return
+        self.close("terminated")
+        raise InputError(self.failure or f"the run ended: {self.view.summary.get('stop_reason')}.")
+
+    @property
+    def failure(self) -> str | None:
+        """Once it has ended: why, unless that was its duration or an order."""
+        if not (self._error or self.view.summary):
+            return "the loop's process has died. The device zeroes its outputs by its watchdog."
+        return self._error or self.view.summary["fault"]
+
+    def arm(self) -> None:
+        """Returns at the first sample, or once a trigger is awaited."""
+        self._order(ARM)
+        self._await(lambda: self.view.index >= 0 or (self._has_trigger and self.view.lifecycle == "active"), _ARM_S)
+
+    def adopt(self, law: Any) -> None:
+        """By a file in a private folder: on the channel, a large law would hold up an order to stop."""
+        with NamedTemporaryFile(dir=self._folder.name, delete=False) as stream:
+            pickle.dump(law, stream, pickle.HIGHEST_PROTOCOL)
+        self._order(ADOPT, Path(stream.name))
+
+    def stop(self, reason: str) -> bool:
+        """Whether the outputs are known to be zero."""
+        if not self.has_ended:
+            self._order(STOP, reason)
+        with self.news:
+            self.news.wait_for(lambda: self.view.summary or self.has_ended, _END_S)
+        return bool(self.view.summary.get("disarm_confirmed")) or not self.view.was_active
+
+    def close(self, reason: str) -> bool:
+        """The same, and its process has gone."""
+        is_safe = self.stop(reason)
+        self._reader.join(_END_S)
+        with self._sending:
+            self._worker.finish(_END_S)
+        self._folder.cleanup()
+        return is_safe
+
+
+def main() -> None:
+    channel = channel_to_parent()
+    ((request, keys),) = channel.receive(None)
+    logging.basicConfig(format="warning: %(message)s")
+    try:
+        rig = load_rig(keys)
+        rig.source = Source(request.rig)  # it names the default log
+        job = request.job(rig)
+        remote = Remote(channel, job.controller, in_charge=True)
+        session = Session(job, request.port, False, request.log or None, remote=remote)
+        with suppress(FaultError, RunInterrupted):  # the events have said so
+            session.run()
+    except DmctrlError as error:
+        channel.send(str(error))
+    channel.flush(_ARM_S)
+
+
+if __name__ == "__main__":
+    with suppress(EOFError):  # the other end gave up before it described the run
+        main()

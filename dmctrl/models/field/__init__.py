@@ -1,0 +1,1 @@
+"""Fields on a line or a rectangle, from a Lagrangian density."""

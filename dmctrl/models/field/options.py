@@ -1,0 +1,94 @@
+"""The keys of a `model` that is fields on a grid."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from dmctrl.core.values import (
+    ANY_CASE,
+    NO_NULLS,
+    ByAxis,
+    ChannelName,
+    Ends,
+    Expression,
+    NotNegative,
+    Parameters,
+    Positive,
+    Probability,
+    Whole,
+    field_name,
+    one_of,
+)
+from dmctrl.mechanics.library import LIBRARY
+from dmctrl.rigfile.schema import OnField, OnGrid, Options, RigFile, key
+
+MAX_NODES = 100_001
+
+
+class Grid(Options):
+    length: ByAxis[Positive] = key("The length (m). A pair makes a rectangle.", ...)
+    nodes: ByAxis[Annotated[Whole, Field(ge=3, le=MAX_NODES)]] = key("How many nodes, both ends included.", ...)
+
+
+class Boundary(Options):
+    left: Ends = key(
+        "At x = 0: `fixed`, `clamped`, `pinned` or `free`. Or one word for each field: `{u: fixed, phi: free}`.",
+        "fixed",
+    )
+    right: Ends = key("The same, at the far end.", "fixed")
+    bottom: Ends | None = key("On a rectangle, at y = 0. By default `fixed`.")
+    top: Ends | None = key("On a rectangle, at the far side. By default `fixed`.")
+
+
+class Damping(Options):
+    mass: NotNegative = key("Rayleigh damping (1/s): a mode at omega rad/s gets the ratio mass / (2 omega).", 0.0)
+    stiffness: NotNegative = key("Rayleigh damping (s): it adds the ratio stiffness omega / 2.", 0.0)
+
+
+class Dividing(Options):
+    alpha: Probability = key("The paper's alpha.", ...)
+    beta: Probability = key("The paper's beta.", ...)
+
+
+class Mass(OnGrid, OnField):
+    mass: Expression | None = key("Its mass (kg).")
+    inertia: Expression | None = key("Its rotary inertia (kg m^2), on the section's angle.")
+
+
+class GroundSpring(OnGrid, OnField):
+    stiffness: Expression | None = key("Its stiffness (N/m).")
+    torsion: Expression | None = key("Its stiffness on the section's angle (N m/rad).")
+
+
+class Model(Options):
+    type: Annotated[str, one_of(LIBRARY, "library model", also=["multibody"])] | None = key(
+        "A library model, in place of `lagrangian`."
+    )
+    lagrangian: Expression | None = key(
+        "A density in `u`, `u_t`, `u_x`, `u_tt`, `u_tx`, `u_xx`, `x`, `t` and the parameters."
+    )
+    fields: list[Annotated[str, AfterValidator(field_name)]] | None = key(
+        "The density's fields, by default `[u]`. Each has the same derivatives, such as `phi_t`.", max_length=8
+    )
+    parameters: Parameters = key("Names and numbers. One that no expression uses is an error.", {})
+    grid: Grid = key("Where the fields are sampled.", ...)
+    step: Positive = key(
+        "The time step h (s): one past the stability limit is refused, with the largest that fits.", ...
+    )
+    scheme: Annotated[Literal["explicit", "midpoint"], ANY_CASE] = key(
+        "`explicit` is the paper's, and `midpoint` has no limit on the step. Beams and plates want that.", "explicit"
+    )
+    dividing: Dividing | None = key("The paper's eq. (3)-(5) to the letter. Both ends must be held.")
+    boundary: Boundary = key("What holds each end or side.", Boundary())
+    damping: Damping = key("Rayleigh damping.", Damping())
+    masses: Annotated[dict[ChannelName, Mass], NO_NULLS] = key("Point masses, by name.", {}, max_length=32)
+    springs: Annotated[dict[ChannelName, GroundSpring], NO_NULLS] = key(
+        "Springs to the ground, by name.", {}, max_length=32
+    )
+
+
+class FieldFile(RigFile):
+    kind = "a model on a grid"
+    foreign_keys = ("joint", "point", "direction", "coordinate", "position", "hold", "pose")
+
+    model: Model = key("The structure, as fields on a line or a rectangle.", ...)

@@ -1,0 +1,158 @@
+"""Expressions for shapes, as coordinates and states: `initial`, `plan.target` and `limits`."""
+
+import math
+
+import numpy as np
+
+from dmctrl.core.errors import InputError
+from dmctrl.core.source import Source
+from dmctrl.core.types import Array
+from dmctrl.core.values import ByName, is_table
+from dmctrl.mechanics.fields import FieldDescription
+from dmctrl.mechanics.variational import VariationalSystem
+from dmctrl.models.field import places
+from dmctrl.rigfile import schema
+from dmctrl.rigfile.rig import Start
+from dmctrl.rigfile.yaml_source import Key
+from dmctrl.symbolic import expression
+from dmctrl.symbolic.expression import place_text
+from dmctrl.systems.limits import StateLimits
+from dmctrl.systems.system import System
+
+_NOTABLE_CUT = 0.05
+
+
+def shape(given: ByName, model: FieldDescription, source: Source, key: Key, times: Array | None = None) -> Array:
+    """The value at each coordinate, and with `times` at each time. A held end stays at zero whatever is given."""
+    grid = model.grid
+    texts = {grid.names[0]: (given, key)} if isinstance(given, str) else {}
+    for name, text in given.items() if isinstance(given, dict) else ():
+        if not isinstance(text, str):
+            raise source.error(
+                (*key, name), "a field takes one expression, not a list. Inside { }, quote one with a comma."
+            )
+        texts[places.field_named(name, grid.names, source, (*key, name))] = text, (*key, name)
+    parts = []
+    for name, free in zip(grid.names, grid.free, strict=True):
+        text, place = texts.get(name, ("0", key))
+        with source.blaming(*place):
+            if is_table(text):
+                parts.append(_from_table(text, model, name, times, key[-1] == "velocity")[..., free])
+            else:
+                parts.append(expression.evaluate(text, grid.points[free], model.parameters, times))
+    return np.concatenate(parts, axis=-1)
+
+
+def _from_table(
+    path: str, model: FieldDescription, name: str, times: Array | None = None, is_rate: bool = False
+) -> Array:
+    from dmctrl.models.field.shape_tables import from_table  # its readers are slow to load
+
+    return from_table(path, model, name, times, is_rate)
+
+
+def cut_off(given: ByName, model: FieldDescription) -> list[str]:
+    """A warning for each field whose initial displacement is far from zero where it is held."""
+    grid, warnings = model.grid, []
+    for name, text in given.items() if isinstance(given, dict) else [(grid.names[0], given)]:
+        if not isinstance(text, str) or name not in grid.names:
+            continue
+        try:
+            values = np.abs(
+                _from_table(text, model, name)
+                if is_table(text)
+                else expression.evaluate(text, grid.points, model.parameters)
+            )
+        except InputError:  # it need be finite on the free nodes only
+            continue
+        held = np.where(grid.free[grid.names.index(name)], 0, values)
+        if held.max() > _NOTABLE_CUT * values.max():
+            warnings.append(
+                f"initial.displacement is {held.max() / values.max():.0%} of its peak at "
+                f"{place_text(grid.points[held.argmax()])} m, where {name} is held at zero, so the rig starts with a "
+                "jump there. Check it against grid.length and the boundary."
+            )
+    return warnings
+
+
+def given_levels(
+    initial: schema.Initial, model: FieldDescription, structure: VariationalSystem, source: Source, key: Key
+) -> Array:
+    """The coordinates at k = 1, and at each later step that is given."""
+    names = ["displacement", "second_step", "third_step", "fourth_step"]
+    given = [name for name in names if name == names[0] or getattr(initial, name) is not None]
+    if initial.velocity is not None and len(given) > 1:
+        raise source.error((*key, "velocity"), f"'{given[1]}' already fixes the velocity. Remove one of the two.")
+    if structure.levels.reach == 1 and set(given) & set(names[2:]):
+        raise source.error((*key, given[-1]), "only a density in u_tt takes more than two steps. Remove this one.")
+    if structure.levels.reach == 2 and given != names:
+        if initial != schema.Initial():
+            raise source.error(key, f"a density in u_tt starts from four time levels. Give {', '.join(names)}.")
+        return np.zeros((4, structure.coordinate_count))
+    return np.array(
+        [
+            structure.vibration.moving * shape(getattr(initial, name) or "0", model, source, (*key, name))
+            for name in given
+        ]
+    )
+
+
+def start(
+    initial: schema.Initial, model: FieldDescription, structure: VariationalSystem, source: Source, key: Key
+) -> Start:
+    levels, reach = given_levels(initial, model, structure, source, key), structure.levels.reach
+    if len(levels) > 1:
+        motion = structure.levels.state_of(levels)
+    else:
+        velocity = shape(initial.velocity or "0", model, source, (*key, "velocity"))
+        motion = structure.state_after(levels[0], structure.vibration.moving * velocity)
+    if not np.isfinite(motion).all():
+        raise source.error(key, "the density is singular, or not finite, in this state. Start from a smaller one.")
+    return Start(levels[:reach], motion, (reach - 0.5) * model.step_s)
+
+
+def change_of(
+    disturbance: schema.Disturbance, model: FieldDescription, structure: VariationalSystem, source: Source, key: Key
+) -> Array:
+    """In position, and then in velocity."""
+    parts = (
+        shape(getattr(disturbance, name) or "0", model, source, (*key, name)) for name in ("displacement", "velocity")
+    )
+    return np.concatenate([structure.vibration.moving * part for part in parts])
+
+
+def displacement_limits(
+    limits: dict[str, schema.Limit], model: FieldDescription, system: System, source: Source
+) -> StateLimits:
+    parts, grid = [], model.grid
+    for name, limit in limits.items():
+        key = ("limits", name)
+        field, x = places.field_of(limit, grid, source, key), grid.points
+        if limit.node is not None or limit.at is not None:
+            x = np.array([places.position(limit, grid, source, key)])
+        if limit.between is not None:
+            if not grid.is_line:
+                raise source.error((*key, "between"), "it is for a line. Write 'min' and 'max' in x and y instead.")
+            slack = 1e-9 * grid.lengths[0]
+            x = x[(x[:, 0] >= limit.between[0] - slack) & (x[:, 0] <= limit.between[1] + slack)]
+        x = x[abs(grid.value(field, x)).sum(axis=1) > 0]
+        if not len(x):
+            raise source.error(key, "it covers no node that moves. Check its 'at', 'node' or 'between'.")
+        if limit.min is None and limit.max is None:
+            raise source.error(key, "give its 'min', its 'max' or both.")
+        bounds = np.outer([-math.inf, math.inf], np.ones(len(x)))
+        for row, side in zip(bounds, ("min", "max"), strict=True):
+            if (text := getattr(limit, side)) is not None:
+                with source.blaming(*key, side):
+                    row[:] = expression.evaluate(text, x, model.parameters)
+        if (crossed := bounds[0] > bounds[1]).any():
+            raise source.error(
+                (*key, "min"), f"it is above 'max' at {place_text(x[crossed][0])} m. Swap or correct them."
+            )
+        after = np.full(len(x), limit.after or -math.inf)
+        scale = np.full(len(x), min(np.abs(side).max() or 1e-3 * max(grid.lengths) for side in bounds))
+        labels = [f"the limit '{name}' on {field} at {place_text(each)} m" for each in x]
+        parts.append(
+            StateLimits(grid.value(field, x) @ system.coordinate_map, bounds[0], bounds[1], after, scale, labels)
+        )
+    return StateLimits.joined(parts, system.state_size)

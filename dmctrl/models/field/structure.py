@@ -1,0 +1,168 @@
+"""The `model` section as mechanics."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from dmctrl.core.source import Source
+from dmctrl.core.types import Array
+from dmctrl.mechanics import sampling
+from dmctrl.mechanics.fields import Attachment, FieldDescription
+from dmctrl.mechanics.grid import AXES, Grid
+from dmctrl.mechanics.library import LIBRARY
+from dmctrl.mechanics.ports import Port
+from dmctrl.mechanics.stability import StepLimit, grows
+from dmctrl.mechanics.variational import Damping, VariationalSystem
+from dmctrl.models import parameters
+from dmctrl.models.field import grids, places
+from dmctrl.models.field import options as field_schema
+from dmctrl.rigfile.yaml_source import Key
+from dmctrl.symbolic import expression
+
+_ROUND_COUNTS = (1, 2, 4, 5, 8, 10, 16, 20, 25, 32, 40, 50, 64, 80, 100)
+
+
+def field_model(file: field_schema.FieldFile, source: Source) -> FieldDescription:
+    section, values = file.model, file.model.parameters
+    axes = AXES[: np.size(section.grid.length)]
+    if section.type is not None and section.lagrangian is None:
+        entry = LIBRARY[section.type]
+        density, names, axes = entry.density, list(entry.fields), entry.axes
+        values = {**entry.defaults, **values}
+        if np.size(section.grid.length) != len(axes):
+            mend = "a line. Give one length" if axes == "x" else "a rectangle. Give a pair of lengths, [x, y]"
+            raise source.error(("model", "grid", "length"), f"a {section.type} is on {mend}, and nodes likewise.")
+        if section.fields not in (None, names):
+            raise source.error(("model", "fields"), f"a {section.type} has its own: {', '.join(names)}. Remove this.")
+    elif section.lagrangian is not None and section.type is None:
+        density, names = section.lagrangian, section.fields or ["u"]
+    else:
+        raise source.error(
+            ("model",), "give either 'type' (a library model) or 'lagrangian' (a density), not both or neither."
+        )
+    _check_parameters(file, values, density, sampling.variables(names, axes), source)
+    dividing = (section.dividing.alpha, section.dividing.beta) if section.dividing else None
+    if dividing and section.scheme == "midpoint":
+        raise source.error(("model", "dividing"), "this is a scheme of its own. Remove it or 'scheme: midpoint'.")
+    if dividing and axes != "x":
+        raise source.error(("model", "dividing"), "the paper defines it on a line only. Remove it.")
+    grid = grids.grid_of(file, density, values, names, axes, source)
+    return FieldDescription(
+        density,
+        values,
+        grid,
+        section.step,
+        Damping(**section.damping.model_dump()),
+        sampling.Scheme(section.scheme == "midpoint", dividing),
+        tuple(_attachments(section, values, grid, source)),
+    )
+
+
+def _attachments(
+    section: field_schema.Model, values: dict[str, float], grid: Grid, source: Source
+) -> Iterator[Attachment]:
+    for kind, sizes in (("masses", ("mass", "inertia")), ("springs", ("stiffness", "torsion"))):
+        for name, each in getattr(section, kind).items():
+            key = ("model", kind, name)
+            at, given = places.position(each, grid, source, key), [size for size in sizes if getattr(each, size)]
+            if not given:
+                raise source.error(key, f"give its '{sizes[0]}' or its '{sizes[1]}'.")
+            for size in given:
+                text, on_angle = getattr(each, size), size == sizes[1]
+                with source.blaming(*key, size):
+                    value = expression.evaluate(text, np.array([at]), values)[0]
+                if value < 0 and kind == "masses":
+                    raise source.error((*key, size), "it is negative. Give 0 or more.")
+                field = (places.turning_field if on_angle else places.field_of)(each, grid, source, key)
+                yield Attachment(kind == "springs", text, at, field, on_angle)
+
+
+def _check_parameters(
+    file: field_schema.FieldFile, given: dict[str, float], density: str, known: list[sampling.Variable], source: Source
+) -> None:
+    own = {"lagrangian": density, "masses": file.model.masses, "springs": file.model.springs}
+    used = parameters.names_used([(("model", key), each) for key, each in own.items()], file, source)
+    variables = [each.name for each in known]
+    if len(set(variables)) < len(variables):
+        raise source.error(("model", "fields"), "a name stands twice, or is another field's derivative. Rename it.")
+    for name in given.keys() & variables:
+        raise source.error(("model", "parameters", name), "a field or its derivative has this name. Rename one.")
+    parameters.check_used(given, used, variables, file, source)
+    if file.model.type is None:
+        return
+    entry = LIBRARY[file.model.type]
+    for name, meaning in entry.parameters.items():
+        if name not in given:
+            raise source.error(("model", "parameters"), f"a {file.model.type} needs '{name}' ({meaning}). Add it.")
+        low, high = entry.ranges.get(name, (0, math.inf))
+        for section, values in (("model", given), ("sim", file.sim.parameters)):
+            if not low < values.get(name, given[name]) <= high:
+                wanted = f"more than {low:g}" + f", and at most {high:g}" * (high < math.inf)
+                raise source.error((section, "parameters", name), f"it is the {meaning}. Give {wanted}.")
+
+
+def build(
+    model: FieldDescription, source: Source, key: Key, actuators: Sequence[Port], sensors: Sequence[Port] = ()
+) -> VariationalSystem:
+    with source.blaming(*key):
+        structure = model.build(actuators, sensors)
+    if structure.levels.reach > 1 and (growth := structure.vibration.modes(1).growth):
+        raise source.error(
+            key,
+            f"this density in u_tt has growing solutions, as most do (Ostrogradsky's instability): the fastest grows "
+            f"e-fold in {1 / growth:.3g} s, whatever the step. Remove u_tt, or give u_tt**2 a negative weight "
+            "nearer to zero: the finer the grid, the nearer.",
+        )
+    return structure
+
+
+def step_limit(structure: VariationalSystem, shape: Array) -> float:
+    """The largest stable step (s)."""
+    return min(each.largest() for each in _step_limits(structure, shape))
+
+
+def _step_limits(structure: VariationalSystem, shape: Array) -> list[StepLimit]:
+    """At rest, and in the initial `shape`, where a nonlinear model may be stiffer."""
+    if structure.is_linear or structure.levels.reach > 1:
+        return [StepLimit(structure, shape)]
+    rest = 0 * shape if structure.rest is None else structure.coordinate_map @ structure.rest
+    return [StepLimit(structure, each) for each in (rest, shape)]
+
+
+def instability(structure: VariationalSystem, shape: Array, period_s: float | None = None) -> str | None:
+    """The cause, if the scheme is unstable at its step. The mend names one that divides `period_s`."""
+    if all(each.allows(structure.step_s) for each in _step_limits(structure, shape)):
+        if structure.levels.reach > 1 and any(structure.damping) and grows(structure):
+            return "damping makes this density in u_tt grow at any step, since some modes have negative energy."
+        return None
+    if not (limit := step_limit(structure, shape)):
+        return "the density is singular, or not finite, in the initial shape: no step is stable."
+    unit = 10 ** (math.floor(math.log10(limit)) - 5)
+    smaller = (
+        "a smaller step"
+        if period_s is None
+        else f"step: {_dividing(period_s, limit):.12g}, which divides control.period"
+    )
+    return (
+        f"a step of {structure.step_s:g} s is unstable on this grid: the largest stable step is "
+        f"{math.floor(limit * (1 + 1e-13) / unit) * unit:.6g} s (for a string, eq. 18). Use {smaller}; or "
+        "fewer nodes; or scheme: midpoint."
+    )
+
+
+def _dividing(period_s: float, limit_s: float) -> float:
+    """The longest step within the limit that is a short decimal fraction of the period."""
+    least = period_s / limit_s
+    decade = 10 ** max(math.floor(math.log10(least)) - 1, 0)
+    return period_s / next(count for each in _ROUND_COUNTS if (count := each * decade) >= least)
+
+
+def warnings(model: FieldDescription) -> list[str]:
+    if model.scheme.dividing or (found := sampling.expanded_shear(model.terms())) is None:
+        return []
+    slope, angle = (each.name for each in found)
+    return [
+        f"the density holds {slope}*{angle} and {angle}**2 as separate terms, which locks: the model comes out too "
+        f"stiff. Write them as one square, such as ({slope} - {angle})**2."
+    ]

@@ -1,0 +1,1 @@
+"""Linkages, from bodies or from a Lagrangian in any coordinates."""

@@ -1,0 +1,118 @@
+"""The keys of `model.type: multibody`."""
+
+import unicodedata
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
+
+from dmctrl.core.values import ANY_CASE, NO_NULLS, Expression, Parameters, Positive, Vector
+from dmctrl.rigfile.schema import Options, RigFile, key
+from dmctrl.symbolic.expression import RESERVED_NAMES
+
+MAX_BODIES, MAX_COORDINATES = 24, 24
+
+
+def _name(name: str) -> str:
+    name = unicodedata.normalize("NFKC", name)
+    if not (name.isidentifier() and len(name) <= 64):
+        raise ValueError("a name here is letters, digits and underscores, and starts with a letter. Rename it.")
+    return name
+
+
+def _coordinate_name(name: str) -> str:
+    if name in RESERVED_NAMES or name == "t":
+        raise ValueError(f"'{name}' already has a meaning in expressions. Rename the coordinate.")
+    return name
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple | dict) else [value]
+
+
+Name: TypeAlias = Annotated[str, AfterValidator(_name)]
+_ONE_OR_SEVERAL = BeforeValidator(_as_list, json_schema_input_type=Expression | list[Expression])
+Names: TypeAlias = Annotated[list[Name], Field(max_length=128), _ONE_OR_SEVERAL]
+Pair: TypeAlias = Annotated[list[Name], Field(min_length=2, max_length=2)]
+OneOrTwo: TypeAlias = Annotated[list[Name], Field(min_length=1, max_length=2), _ONE_OR_SEVERAL]
+Places: TypeAlias = Annotated[dict[Name, Vector], Field(max_length=128), NO_NULLS]
+# Names, which stand where the drawn pose has them, or each with its place in the body's own frame.
+Markers: TypeAlias = Annotated[
+    Annotated[Names, Tag("[one]")] | Annotated[Places, Tag("[each]")],
+    Discriminator(lambda value: "[each]" if isinstance(value, dict) else "[one]"),
+]
+
+
+class Body(Options):
+    points: Markers = key(
+        "The points that it carries. A list of names takes its shape from the drawn pose. `{NAME: place}` gives them "
+        "in a frame of its own, and the drawn pose may then be rough.",
+        ...,
+    )
+    vectors: Markers = key("The vectors that it carries, likewise.", [])
+    mass: Expression = key("Its mass (kg).", ...)
+    centre: Vector | None = key("Its centre of mass (m). By default the mean of its points.")
+    inertia: Annotated[list[Expression], Field(max_length=6), _ONE_OR_SEVERAL] | None = key(
+        "About the centre, in the frame of its points (kg m^2). One number in the plane, else `[xx, yy, zz]`, or those "
+        "and the tensor's `xy, xz, yz`. Without it, two points make a slender rod and one a particle."
+    )
+
+
+class Element(Options):
+    stiffness: Expression = key("A spring along its coordinate (N/m, N m/rad).", "0")
+    rest: Expression | None = key("Where that spring is slack (m, rad). By default 0, or a spring's drawn length.")
+    damping: Expression = key("A damper along it (N s/m, N m s/rad).", "0")
+    load: Expression = key("A constant force or torque (N, N m).", "0")
+    friction: Expression = key(
+        "Sliding friction (N, N m), times tanh(rate / `friction_speed`). It creeps, and never sticks.", "0"
+    )
+    friction_speed: Expression = key("The rate at which friction builds up (m/s, rad/s).", "0.01")
+
+
+class Joint(Element):
+    type: Annotated[Literal["revolute", "prismatic", "spherical", "universal"], ANY_CASE] = key("Its kind.", ...)
+    bodies: Pair = key("The two that it joins. One may be `ground`.", ...)
+    point: OneOrTwo = key("The point that they share, or on a slide one on each.", ...)
+    axis: OneOrTwo | None = key("The vector that they share, or on a universal joint one on each.")
+    friction_coefficient: Expression = key("On a slide, this times the normal force adds to the friction.", "0")
+
+
+class Spring(Element):
+    points: Pair = key("The two that it joins. Its coordinate is their distance.", ...)
+
+
+class Multibody(Options):
+    type: Annotated[Literal["multibody"], ANY_CASE] = key("It makes the model a linkage.", ...)
+    parameters: Parameters = key("Names and numbers, which every size may use.", {})
+    step: Positive = key("The time step h (s).", ...)
+    integrator: Annotated[
+        Literal["variational", "baumgarte", "augmented_lagrangian", "partitioning", "projection"], ANY_CASE
+    ] = key("The others are textbook methods, for comparison in `simulate` only.", "variational")
+    gravity: Vector | None = key("Its acceleration (m/s^2). Its potential counts from the origin.")
+    points: Places = key("Names, and where they are in one drawn pose (m). Two numbers make a plane.", {})
+    vectors: Places = key("Names, and their directions in that pose.", {})
+    ground: Names = key("The points and vectors that never move.", [])
+    bodies: Annotated[dict[Name, Body], NO_NULLS] = key(
+        "Rigid bodies, by name. They are joined by the points and vectors that they share.", {}, max_length=MAX_BODIES
+    )
+    joints: Annotated[dict[Name, Joint], NO_NULLS] = key(
+        "Joints to act on, to sense or to make slide, by name.", {}, max_length=2 * MAX_BODIES
+    )
+    springs: Annotated[dict[Name, Spring], NO_NULLS] = key("Springs and dampers, by name.", {}, max_length=32)
+    coordinates: list[Annotated[Name, AfterValidator(_coordinate_name)]] = key(
+        "Coordinates of your own, in place of bodies.", [], max_length=MAX_COORDINATES
+    )
+    lagrangian: Expression | None = key("In those coordinates, their rates such as `angle_t`, and `t`.")
+    constraints: Annotated[dict[Name, Expression], NO_NULLS] = key(
+        "Expressions in those coordinates that must be zero, by name.", {}, max_length=MAX_COORDINATES
+    )
+    damping: Annotated[dict[Name, Expression], NO_NULLS] = key("A damper for any of those coordinates.", {})
+
+
+class LinkageFile(RigFile):
+    kind = "a linkage"
+    foreign_keys = (
+        "node", "at", "edge", "width", "field", "fibre", "between", "displacement", "second_step", "third_step",
+        "fourth_step", "modes",
+    )  # fmt: skip
+
+    model: Multibody = key("The mechanism, as rigid bodies or in coordinates of your own.", ...)

@@ -1,0 +1,188 @@
+"""A linear problem, factorised by a Riccati sweep over blocks of many periods.
+
+A block with about as many forces as there are states costs little more than a single step does, so the work is
+about 12 x states^2 for each force. Blocks of one length are all alike, and their steps are taken side by side.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import blas, lapack
+
+from dmctrl.core.types import Array, Progress
+from dmctrl.planning.condensed_blocks import Doublings, Stretch
+from dmctrl.planning.problem import Motion, Problem, Size
+from dmctrl.qp.solver import no_minimum
+
+_FEWEST_FORCES = 48  # in a block; with fewer, the calls cost more than their arithmetic
+_MOST_GROWTH = 1e3  # of a motion within a block; an unstable model needs short ones
+
+
+class _Block(NamedTuple):
+    """v = root moves + coupling state + offset, for its own part of v."""
+
+    transition: Array
+    root: Array  # upper triangular
+    coupling: Array
+    offset: Array
+    forces: slice  # its place among all the moves, flattened
+
+
+def block_periods(problem: Problem) -> int:
+    wanted = max(problem.system.state_size / 2, _FEWEST_FORCES) / problem.system.actuator_count
+    return 1 << int(np.ceil(np.log2(max(wanted, 1))))
+
+
+def size(problem: Problem) -> Size:
+    states, width, periods = problem.system.state_size, problem.system.actuator_count, block_periods(problem)
+    known, levels = states + periods * width, np.log2(2 * periods * problem.steps_per_period)
+    a_block = 2 * states * known * (states + known) + known**3 / 3
+    return Size(
+        problem.periods / periods * a_block + 12 * levels * states**3, problem.periods * width * known + 30 * known**2
+    )
+
+
+class BlockSweep:
+    def __init__(self, problem: Problem, progress: Progress) -> None:
+        self._problem, self._size, self._width = problem, problem.system.state_size, problem.system.actuator_count
+        A, B, self._drift = problem.system.at_rest.explicit
+        self._step = np.hstack([A, B])
+        self._weigh = (2 * problem.cost.outputs.T @ problem.cost.metric @ problem.cost.outputs).tocsr()
+        with np.errstate(all="ignore"):
+            parts = self._parts()
+            self._lengths = np.array([stretch.steps for stretch, _ in parts])
+            self._starts = np.cumsum(self._lengths) - self._lengths
+            self._factorise(parts, progress)
+
+    def _parts(self) -> list[tuple[Stretch, float]]:
+        """Each with its weight. The period in which the weight changes, and a last one cut short, stand alone."""
+        problem, cost, hold = self._problem, self._problem.cost, self._problem.steps_per_period
+        steps = Doublings(Stretch(self._step, self._step.T @ (self._weigh @ self._step), 1), Stretch.held_through)
+        early = min(max(cost.settle - 1, 0), problem.steps)
+
+        def period(*counts_and_weights: tuple[int, float]) -> Stretch:
+            pieces = (
+                each.weighed(weight)
+                for count, weight in counts_and_weights
+                for each in steps.covering(count, 1 << hold.bit_length())
+            )
+            return reduce(Stretch.held_through, pieces)
+
+        periods, most = Doublings(period((hold, 1.0)), Stretch.then), 1
+        while most < min(block_periods(problem), problem.periods // 2):
+            # Only the diagonal does not depend on the states' units.
+            if not np.abs(periods.covering(2 * most, 2 * most)[0].transition.diagonal()).max() < _MOST_GROWTH:
+                break
+            most *= 2
+        parts = [(each, cost.early) for each in periods.covering(early // hold, most)]
+        done = early - early % hold
+        if done < early:
+            done = min(done + hold, problem.steps)
+            parts.append((period((early % hold, cost.early), (done - early, cost.settled)), 1.0))
+        whole, rest = divmod(problem.steps - done, hold)
+        parts += [(each, cost.settled) for each in periods.covering(whole, most)]
+        return parts + ([(period((rest, 1.0)), cost.settled)] if rest else [])
+
+    def _factorise(self, parts: list[tuple[Stretch, float]], progress: Progress) -> None:
+        problem, size, hold = self._problem, self._size, self._problem.steps_per_period
+        self._ends, by_states, by_moves = self._linear_terms()
+        efforts = 2 * np.outer(problem.held_steps, problem.cost.effort).ravel()
+        # The cost from a block's start on is x' cost_to_go x / 2 + slope' x.
+        cost_to_go, slope, self._blocks = np.zeros((size, size)), np.zeros(size), list[_Block]()
+        for number, ((transition, own, _), weight) in reversed(list(enumerate(parts))):
+            count = transition.shape[1] - size
+            forces = slice(first := int(self._starts[number]) // hold * self._width, first + count)
+            hessian = transition.T @ (cost_to_go @ transition)
+            hessian += weight * own
+            hessian.ravel()[size * (len(hessian) + 1) :: len(hessian) + 1] += efforts[forces]
+            gradient = (slope + cost_to_go @ self._ends[number]) @ transition
+            root, failed = lapack.dpotrf(hessian[size:, size:])
+            if failed or not np.isfinite(root[-1, -1]):
+                raise no_minimum()
+            coupling = blas.dtrsm(1.0, root, hessian[size:, :size], trans_a=1)
+            offset = blas.dtrsv(root, gradient[size:] + by_moves[number, :count], trans=1)
+            cost_to_go = hessian[:size, :size] - coupling.T @ coupling
+            cost_to_go, slope = (cost_to_go + cost_to_go.T) / 2, gradient[:size] + by_states[number] - offset @ coupling
+            self._blocks.append(_Block(transition, root, coupling, offset, forces))
+            progress(0.9 * len(self._blocks) / len(parts))
+        self._blocks.reverse()
+
+    def _linear_terms(self) -> tuple[Array, Array, Array]:
+        """With z = 0 in each block: the state at its end, and its cost's gradient by its first state and its moves."""
+        problem, starts = self._problem, self._starts
+        at_zero = np.zeros((len(starts), self._size))
+        if not (self._drift.any() or problem.target.any()):
+            return at_zero, at_zero, np.zeros((len(starts), self._longest * self._width))
+        states = self._rolled(at_zero, np.zeros((problem.steps, self._width)))
+        gradients = problem.weights[:, None] * (self._weigh @ (states - problem.target).T).T
+
+        def gradient_after(step: int) -> Array:
+            return gradients.take(starts + step + 1, 0, mode="clip") * (step < self._lengths)[:, None]
+
+        return states[starts + self._lengths], *self._pulled_back(gradient_after, int(self._lengths.max()))
+
+    @property
+    def _longest(self) -> int:
+        """In periods."""
+        return -(-int(self._lengths.max()) // self._problem.steps_per_period)
+
+    def _rolled(self, firsts: Array, forces: Array) -> Array:
+        """The state after every step, from each block's first."""
+        states = np.empty((self._problem.steps + 1, self._size))
+        states[0], order = firsts[0], np.argsort(-self._lengths, kind="stable")
+        at, lengths, present = self._starts[order], self._lengths[order], firsts[order]
+        for step in range(lengths[0]):
+            going = np.count_nonzero(lengths > step)
+            present = np.hstack([present[:going], forces[at[:going] + step]]) @ self._step.T + self._drift
+            states[at[:going] + step + 1] = present
+        return states
+
+    def _pulled_back(self, gradient_after: Callable[[int], Array], steps: int) -> tuple[Array, Array]:
+        """Rows of gradients by the state after each step of a block, as gradients by its first state and its moves."""
+        by_state = np.zeros(gradient_after(0).shape)
+        by_moves = np.zeros((len(by_state), self._longest, self._width))
+        for step in reversed(range(steps)):
+            by_z = (by_state + gradient_after(step)) @ self._step
+            by_state = by_z[:, : self._size]
+            by_moves[:, step // self._problem.steps_per_period] += by_z[:, self._size :]
+        return by_state, by_moves.reshape(len(by_state), -1)
+
+    def motion(self, v: Array) -> Motion:
+        problem = self._problem
+        moves, firsts, state = np.empty(len(v)), np.empty((len(self._blocks), self._size)), problem.start
+        with np.errstate(all="ignore"):
+            for number, (transition, root, coupling, offset, forces) in enumerate(self._blocks):
+                firsts[number], moves[forces] = state, blas.dtrsv(root, v[forces] - offset - coupling @ state)
+                state = transition @ np.concatenate([state, moves[forces]]) + self._ends[number]
+            states = self._rolled(firsts, problem.held(moves.reshape(problem.periods, -1)))
+            if not (finite := np.einsum("ki,ki->k", states, states) < np.inf).all():
+                raise problem.system.overflow(problem.times[finite.argmin()])
+        return Motion(moves.reshape(problem.periods, -1), states)
+
+    def move_rows(self, periods: NDArray[np.intp]) -> Array:
+        hold, width = self._problem.steps_per_period, self._width
+        periods = np.repeat(periods, width)
+        blocks = np.searchsorted(self._starts, periods * hold, "right") - 1
+        places = (periods - self._starts[blocks] // hold) * width + np.arange(len(periods)) % width
+        return self._by_v(blocks, np.zeros((len(periods), self._size)), np.eye(self._longest * width)[places])
+
+    def state_rows(self, rows: Array, at: NDArray[np.intp]) -> Array:
+        blocks = np.searchsorted(self._starts, at) - 1  # -1 for the start, which no force moves
+        steps = np.where(blocks < 0, 0, at - self._starts[blocks])
+        return self._by_v(blocks, *self._pulled_back(lambda step: rows * (steps == step + 1)[:, None], steps.max()))
+
+    def _by_v(self, blocks: NDArray[np.intp], by_state: Array, by_moves: Array) -> Array:
+        """Rows that are given by the z of one block each."""
+        result = np.zeros((len(blocks), self._problem.periods * self._width))
+        order = np.argsort(-blocks, kind="stable")
+        carried = np.zeros((0, self._size))  # by the state at the block's end, for the rows of later blocks
+        for number in range(blocks.max(), -1, -1):
+            transition, root, coupling, _, forces = self._blocks[number]
+            joining = order[len(carried) : np.count_nonzero(blocks >= number)]
+            by_z = np.vstack([carried @ transition, np.hstack([by_state[joining], by_moves[joining, : len(root)]])])
+            own = result[order[: len(by_z)], forces] = blas.dtrsm(1.0, root, by_z[:, self._size :], side=1)
+            carried = by_z[:, : self._size] - own @ coupling
+        return result

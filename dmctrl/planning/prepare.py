@@ -1,0 +1,82 @@
+"""Forces that take a rig from rest into a plan's initial state. No finger makes a sine shape."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from dmctrl.core.errors import InputError, NoSolutionError
+from dmctrl.core.types import Array
+from dmctrl.models.field.model import FieldRig
+from dmctrl.planning import costs, solving
+from dmctrl.planning.problem import Cost, Problem
+
+# The error at the end is weighed this much against the mean effort, both as fractions of the energy to be reached.
+_WEIGHT = 1e6
+_GOOD, _NOTABLE, _TOO_FAR = 1e-5, 1e-4, 0.02  # that error
+_DOUBLINGS, _MOST_FORCES = 8, 2000
+
+
+class Preparation(NamedTuple):
+    start: Array  # the state of rest
+    forces: Array  # periods x actuators
+    warnings: list[str]
+
+
+def prepare_for(rig: FieldRig, goal: Array, first_force: Array) -> Preparation:
+    """It lasts `plan.prepare` seconds, or else doubles from one period of the fundamental until that is enough."""
+    system = rig.system
+    if system.rest is None or len(rig.start.levels) > 1 or any(term.density.has_time for term in rig.structure.terms):
+        raise InputError("--prepare needs a model with a state of rest, and a density without t or u_tt. Drop it.")
+    if (trigger := rig.file.control.trigger) and trigger.sensor:
+        raise InputError("--prepare starts from rest, so a sensor would never trigger it. Remove control.trigger.")
+    metric, effort = _distance(rig)
+    if not (joules := (goal - system.rest) @ metric @ (goal - system.rest)) > 0:
+        return Preparation(system.rest, np.zeros((0, system.actuator_count)), [])
+    everything = sparse.eye_array(system.state_size, format="csr")
+    limits = rig.state_limits._replace(after=np.where(rig.state_limits.after > 0, np.inf, -np.inf))
+    start, hold = system.rest, rig.steps_per_period
+
+    def attempt(periods: int) -> tuple[float, Array]:
+        steps = periods * hold
+        cost = Cost(everything, metric / joules, effort / joules / steps, 0.0, _WEIGHT, settle=steps)
+        problem = Problem(system, start, 0.0, steps, hold, cost, goal, rig.limits, limits, first_force)
+        try:
+            motion = solving.solve(rig, problem, "prepare").result.motion
+        except NoSolutionError as error:
+            cause = str(error).partition(". ")[0]
+            raise NoSolutionError(
+                f"no lead-in of {periods * rig.period:g} s was found ({cause}). Give plan.prepare more seconds."
+            ) from None
+        return float((motion.states[-1] - goal) @ metric @ (motion.states[-1] - goal) / joules), motion.moves
+
+    seconds, most = rig.file.plan and rig.file.plan.prepare, _MOST_FORCES // system.actuator_count
+    periods = math.ceil(seconds / rig.period) if seconds else min(math.ceil(rig.vibration_period_s / rig.period), most)
+    error, forces = attempt(periods)
+    for _ in range(0 if seconds else _DOUBLINGS):
+        if error <= _GOOD or periods == most:
+            break
+        periods = min(2 * periods, most)
+        longer = attempt(periods)
+        if error <= _TOO_FAR and longer[0] > error / 2:
+            break
+        error, forces = longer
+    missed = (
+        f"in {len(forces) * rig.period:g} s, preparing misses the plan's initial state by {error:.2%} of its energy"
+    )
+    if error > _TOO_FAR:
+        raise NoSolutionError(
+            f"{missed}. Give plan.prepare more seconds, raise the limits, or choose a smoother state."
+        )
+    return Preparation(
+        system.rest, forces, [f"{missed}, and the rig will keep about that much."] if error > _NOTABLE else []
+    )
+
+
+def _distance(rig: FieldRig) -> tuple[sparse.csr_array, Array]:
+    """A metric on the state, and the weights on the forces. It is the energy, made to see all of a start."""
+    system, scale = rig.system, rig.scale
+    lagging = np.array([each.bandwidth is not None for each in rig.actuators.values()])
+    metric = costs.with_position(rig, system.energy_hessian / 2)
+    return metric + system.force_map.T @ sparse.diags_array(scale.effort * lagging) @ system.force_map, scale.effort

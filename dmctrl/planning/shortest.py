@@ -1,0 +1,40 @@
+"""`plan.minimum_time`: the fewest periods in which the target is reached within the limits, by bisection."""
+
+import math
+
+from dmctrl.core.errors import NoSolutionError
+from dmctrl.core.types import Progress
+from dmctrl.planning import posing, solving
+from dmctrl.planning.posing import Posed
+from dmctrl.planning.problem import Motion
+from dmctrl.planning.solving import Solved
+from dmctrl.rigfile import schema
+from dmctrl.rigfile.rig import Rig
+
+_BOLDEST = 0.7  # a nonlinear search needs a start nearby, so no plan is tried below this share of the last
+
+
+def shortest(rig: Rig, section: schema.Plan, guess: Motion | None, progress: Progress) -> tuple[Posed, Solved]:
+    """`plan.steps` is the most that it may take. On a nonlinear model the minimum is local."""
+    hold, given = rig.steps_per_period, len(rig.start.levels) + 1
+    if not math.isfinite(rig.limits.force.sum()):
+        raise rig.source.error(
+            ("plan", "minimum_time"), "with an unlimited force there is none. Give each actuator a 'limit'."
+        )
+
+    def attempt(steps: int, earlier: tuple[Posed, Solved] | None) -> tuple[Posed, Solved]:
+        posed = posing.pose(rig, section.model_copy(update={"steps": steps, "settle_step": steps}))
+        start = guess if earlier is None else posing.hastened(rig, posed.problem, earlier[1].result.motion)
+        return posed, solving.solve(rig, posed.problem, "steps", start)
+
+    best = attempt(section.steps, None)
+    too_few, enough = math.ceil((given - 1) / hold) - 1, best[0].problem.periods
+    first_gap = enough - too_few
+    while enough - too_few > 1:
+        progress(1 - math.log(enough - too_few) / math.log(first_gap))
+        periods = max((too_few + enough) // 2, 0 if rig.system.is_linear else int(_BOLDEST * enough))
+        try:
+            best, enough = attempt(given + periods * hold, best), periods
+        except NoSolutionError:
+            too_few = periods
+    return best

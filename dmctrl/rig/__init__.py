@@ -1,1 +1,0 @@
-"""The rig file, and the jobs that start from one."""

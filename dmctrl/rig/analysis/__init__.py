@@ -1,1 +1,0 @@
-"""What can be said of a rig without moving it: findings, equations and matrices."""

@@ -1,1 +1,0 @@
-"""The `control` section as a controller: its design, tuning and stability."""

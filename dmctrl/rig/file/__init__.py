@@ -1,1 +1,0 @@
-"""The rig file's syntax and keys: reading, checking and writing one."""

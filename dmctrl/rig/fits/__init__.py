@@ -1,1 +1,0 @@
-"""Fitting a rig to a recording, and the gradients of a simulation."""

@@ -1,1 +1,0 @@
-"""A checked file as a model with channels, for each kind of `Rig`."""

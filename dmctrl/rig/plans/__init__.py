@@ -1,1 +1,0 @@
-"""Simulating and planning a rig, and whether a plan fits one."""

@@ -1,1 +1,0 @@
-"""Running a controller on a rig or its simulator."""

@@ -1,0 +1,120 @@
+"""Finding and reading a rig, and applying overrides."""
+
+import copy
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from dmctrl.core.errors import InputError, did_you_mean, quoted
+from dmctrl.core.files import shipped
+from dmctrl.core.source import Source
+from dmctrl.core.types import StrPath
+from dmctrl.models.field.model import FieldRig
+from dmctrl.models.field.options import FieldFile
+from dmctrl.models.multibody.model import LinkageRig
+from dmctrl.models.multibody.options import LinkageFile
+from dmctrl.rigfile import controller_keys, yaml_source
+from dmctrl.rigfile.rig import Rig
+from dmctrl.rigfile.validation import validate
+from dmctrl.rigfile.yaml_source import Key
+from dmctrl.symbolic.traced import as_text
+
+RigLike: TypeAlias = Rig | StrPath | Mapping[str, Any]
+
+
+def examples() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(shipped("config").glob("*.yaml"))}
+
+
+def load_rig(rig: RigLike, overrides: Mapping[str, Any] | None = None) -> Rig:
+    """Load and check a rig: a file's path, a shipped example's name, the file's keys as a dict, or another `Rig`.
+
+    `overrides` maps dotted keys to values, as `--set` does; None removes a key. In a dict, `model.lagrangian` may be a
+    function of `u`, `u_t`, `u_x` and so on and of the parameters, written with SymPy's functions.
+    """
+    if isinstance(rig, Rig):
+        if not overrides:
+            return rig
+        data, source = rig.given(), rig.source
+    elif isinstance(rig, Mapping):
+        data, source = copy.deepcopy(dict(rig)), Source("rig")
+    else:
+        data, source = _read(rig)
+    overridden = tuple(override(data, key, copy.deepcopy(value)) for key, value in (overrides or {}).items())
+    source = Source(source.name, source.path, source.lines, source.overridden + overridden)
+    if isinstance(model := data.get("model"), dict) and callable(model.get("lagrangian")):
+        parameters = model.get("parameters")
+        with source.blaming("model", "lagrangian"):
+            model["lagrangian"] = as_text(
+                model["lagrangian"], ["x", "y", "t", *(parameters if isinstance(parameters, dict) else ())]
+            )
+    file = _validated(data, source)
+    loaded = FieldRig(file, source) if isinstance(file, FieldFile) else LinkageRig(file, source)
+    for warning in loaded.warnings:
+        logging.getLogger("dmctrl").warning(warning)
+    return loaded
+
+
+def _validated(data: dict[str, Any], source: Source) -> FieldFile | LinkageFile:
+    """A file must agree with its own `control.type`. An override may be for a controller that the run will name."""
+    file = validate(data, source)
+    if (controller := file.control.type) is None:
+        return file
+    ignored = [key for key in controller_keys.ignored_keys(file.control, controller) if not source.is_overridden(key)]
+    if ignored and source.is_overridden(("control", "type")):  # they were for the controller that it replaces
+        for key in ignored:
+            override(data, ".".join(key), None)
+        return validate(data, source)
+    if source.path:
+        controller_keys.refuse(ignored, controller, source)
+    return file
+
+
+def parse_settings(settings: list[str]) -> dict[str, Any]:
+    """`--set dotted.key=value` arguments as overrides. A value is YAML."""
+    overrides: dict[str, Any] = {}
+    for setting in settings:
+        key, equals, text = (part.strip() for part in setting.partition("="))
+        if not (key and equals and text):
+            raise InputError(f"--set {quoted(setting)}: write it as dotted.key=value. The value null removes a key.")
+        overrides.pop(key, None)  # the later one wins, in its own turn
+        overrides[key] = yaml_source.parse(text, f"--set {key}")[0]
+    return overrides
+
+
+def _read(rig: StrPath) -> tuple[dict[str, Any], Source]:
+    path, known = Path(rig), examples()
+    name = str(rig)
+    if path.name == name and not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on an overlong name)
+        if name not in known:
+            alike = [each.name for each in Path().glob("*.y*ml") if each.stem.lower() == path.stem.lower()]
+            hint = f"Did you mean {quoted(alike[0])}?" if alike else did_you_mean(path.stem, known)
+            raise InputError(f"{name}: no such file, and no shipped example has this name. {hint}")
+        path = known[name]
+    data, lines = yaml_source.read(path, name, "rig file")
+    if not isinstance(data, dict):
+        raise InputError(f"{name}: it holds no keys. A rig file needs at least 'format: 1' and a 'model' section.")
+    return data, Source(name, path, lines)
+
+
+def override(data: dict[str, Any], dotted_key: str, value: Any) -> Key:
+    parts = dotted_key.split(".")
+    key: list[str | int] = []
+    holder: Any = data
+    for part in parts[: yaml_source.MAX_DEPTH]:
+        if isinstance(holder, list) and part.isdecimal() and int(part[:9]) < len(holder):
+            key.append(int(part))
+        elif isinstance(holder, dict):
+            key.append(part)
+            holder.setdefault(part, None)
+        else:
+            break
+        if len(key) == len(parts):
+            holder[key[-1]] = value
+            return tuple(key)
+        if holder[key[-1]] in (None, ""):
+            holder[key[-1]] = {}
+        holder = holder[key[-1]]
+    raise InputError(f"--set {quoted(dotted_key)}: {yaml_source.dotted(tuple(key))} has no such entry. Check the key.")

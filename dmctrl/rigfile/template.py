@@ -1,0 +1,71 @@
+"""A shipped example as a file to start from, with each key explained."""
+
+import re
+import textwrap
+from collections.abc import Iterable
+from pathlib import Path
+
+from pydantic.fields import FieldInfo
+
+from dmctrl.core.errors import InputError, did_you_mean, quoted
+from dmctrl.core.files import check_output, shipped, write_whole
+from dmctrl.core.receipts import Writer
+from dmctrl.core.types import StrPath
+from dmctrl.mechanics.library import LIBRARY
+from dmctrl.rigfile import yaml_source
+from dmctrl.rigfile.keys import ANY, KeyPath, keys_of, matches
+from dmctrl.rigfile.loader import examples
+from dmctrl.rigfile.validation import kind_of
+
+_WIDTH = 120
+
+
+def init_rig(example: str, output: StrPath) -> None:
+    """Write a shipped example to the new file `output`, with a comment on each key. It never replaces a file."""
+    if example not in (known := examples()):
+        raise InputError(f"no shipped example is called {quoted(example)}. {did_you_mean(example, known)}")
+    check_output(output)
+    if Path(output).exists():
+        raise InputError(f"{output}: it exists, and may hold your edits. Choose another name, or remove it first.")
+    for_editors = f"# yaml-language-server: $schema={(shipped('config') / 'rig.schema.json').as_uri()}"
+    lines = [for_editors, *_commented(known[example].read_text(encoding="utf-8"), example)]
+    with write_whole(output, Writer("init")) as stream:
+        stream.write("".join(f"{line}\n" for line in lines).encode())
+
+
+def _commented(text: str, name: str) -> list[str]:
+    data, line_of = yaml_source.parse(text, name)
+    keys, lines = keys_of(kind_of(data)), text.splitlines()
+    meanings = {path: _gist(keys[path]) for key in line_of for path in keys if matches(path, key)}
+    if library := LIBRARY.get(data["model"].get("type")):
+        meanings["model", "parameters"] = "; ".join(f"{name}: {what}" for name, what in library.parameters.items())
+    for section in reversed([each for each in data if each != "format"]):
+        at = line_of[section,] - 1
+        lines[at:at] = ["", *_legend(section, keys, meanings)]
+    absent = [f"# {path[0]}: {_gist(field)}" for path, field in keys.items() if len(path) == 1 and path[0] not in data]
+    return lines + (["", "# Other sections", *absent] if absent else [])
+
+
+def _legend(section: str, keys: Iterable[KeyPath], meanings: dict[KeyPath, str]) -> list[str]:
+    """What each given key means, and the names of the others."""
+    inside = [path for path in meanings if path[0] == section and len(path) > 1]
+    leaves = [path for path in inside if not any(other[:-1] == path for other in inside)]
+    column = max((len(_short(path)) for path in leaves), default=0) + 2
+    lines = [f"# {meanings[section,]}"]
+    for path in leaves:
+        lines += _wrapped(meanings[path], f"#   {_short(path):{column}}")
+    others = (_short(path) for path in keys if path[0] == section and path not in meanings)
+    return lines + _wrapped(", ".join(each for each in others if "." not in each), "#   Other keys: ")
+
+
+def _short(path: KeyPath) -> str:
+    return ".".join(path[2:] if path[1] == ANY else path[1:])
+
+
+def _gist(field: FieldInfo) -> str:
+    """Its first sentence."""
+    return re.split(r"(?<!eq)\.(?: |$)", str(field.description))[0].replace("`", "'")
+
+
+def _wrapped(text: str, start: str) -> list[str]:
+    return textwrap.wrap(text, _WIDTH, initial_indent=start, subsequent_indent="#".ljust(len(start)))

@@ -1,0 +1,1 @@
+"""Expressions: parsed without running them, differentiated, and evaluated on arrays."""

@@ -1,0 +1,1 @@
+"""Discrete-time systems: their steps, linearisations, modes, limits and delay."""

@@ -1,0 +1,149 @@
+"""A model's steps to first order: one in sparse form, or all those of a motion as dense arrays."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from dmctrl.core.types import Array
+from dmctrl.systems.assembly import Assembly
+from dmctrl.systems.equations import DENSE_STATES, StepEquations
+
+_NEGLIGIBLE = 1e-16  # of the largest entry in a row
+
+
+@dataclass(frozen=True)
+class Linearization:
+    """One step near a point: E x' = A x + B f + c."""
+
+    E: sparse.csr_array
+    A: sparse.csr_array
+    B: sparse.csr_array
+    c: Array
+
+    @staticmethod
+    def near(equations: StepEquations, w: Array, t: float) -> "Linearization":
+        jacobian, c = equations.linear, -equations.constant
+        if equations.couplings:
+            with np.errstate(all="ignore"):
+                jacobian = equations.jacobian.matrix(equations.seconds(equations.inputs @ w, t)).tocsr()
+                c = jacobian @ w - equations.residual(w, t)
+        size, known = equations.size, equations.known
+        return Linearization(jacobian[:, known:], -jacobian[:, :size], -jacobian[:, size:known], c)
+
+    @cached_property
+    def solve(self) -> Callable[..., Array]:
+        """Divides by E, or with `trans="T"` by its transpose."""
+        return splu(self.E.tocsc()).solve
+
+    @cached_property
+    def explicit(self) -> tuple[Array, Array, Array]:
+        """Dense (A, B, c) of x' = A x + B f + c."""
+        return self.solve(self.A.toarray()), self.solve(self.B.toarray()), self.solve(self.c)
+
+    def deviate(self, state: Array, force: Array) -> Array:
+        """The next deviation from a motion, given this one. Takes vectors, or columns of them."""
+        if len(self.c) <= DENSE_STATES:
+            A, B, _ = self.explicit
+            return A @ state + B @ force
+        return self.solve(self.A @ state + self.B @ force)
+
+    def pull_back(self, costate: Array) -> tuple[Array, Array]:
+        """A gradient by the next state, as gradients by this state and by the force."""
+        if len(self.c) <= DENSE_STATES:
+            A, B, _ = self.explicit
+            return costate @ A, costate @ B
+        both = self._transposed @ self.solve(costate, trans="T")
+        return both[: len(costate)], both[len(costate) :]
+
+    @cached_property
+    def _transposed(self) -> sparse.csr_array:
+        return sparse.hstack([self.A, self.B]).T.tocsr()
+
+
+class Linearizer:
+    """What the linearisations along every motion of one model share."""
+
+    def __init__(self, equations: StepEquations) -> None:
+        self.equations = equations
+        self.inputs, self.outputs = equations.inputs.T.toarray(), equations.outputs.toarray()
+        self.linear = equations.linear.T.toarray()
+        self.inverse: Array | None = None  # of the equations' matrix for the next state, if that is constant
+        if equations.is_explicit:
+            known = equations.known
+            self.inverse = equations.divide(np.eye(equations.size))
+            base, outputs = (_pruned(-self.inverse @ each) for each in (equations.linear[:, :known], equations.outputs))
+            self.transitions = equations.assembly(base, outputs, equations.inputs[:, :known])
+
+    @cached_property
+    def curvature(self) -> Assembly:
+        inputs = self.equations.inputs
+        inputs = inputs[:, : self.equations.known] if self.equations.is_explicit else inputs
+        return self.equations.assembly(sparse.csr_array((inputs.shape[1],) * 2), inputs.T.tocsr(), inputs)
+
+
+def _pruned(matrix: Array) -> sparse.csr_array:
+    largest = np.abs(matrix).max(axis=1, keepdims=True, initial=0)
+    return sparse.csr_array(np.where(np.abs(matrix) > _NEGLIGIBLE * largest, matrix, 0))
+
+
+class LinearSteps:
+    """Near states and forces that need not obey the model: dx' = transitions[k] (dx, df) + defects[k].
+
+    The caller sets numpy's errstate. A singular step raises LinAlgError.
+    """
+
+    def __init__(self, linearizer: Linearizer, states: Array, forces: Array, times: Array) -> None:
+        self._linearizer, self._times = linearizer, times[:, None]
+        equations = self._equations = linearizer.equations
+        windows = _windows(states, forces)
+        self._arguments = windows @ linearizer.inputs
+        seconds = equations.seconds(self._arguments, self._times)
+        if linearizer.inverse is not None:
+            self._inverse, self.transitions = linearizer.inverse, linearizer.transitions.dense(seconds)
+        else:
+            jacobians = equations.jacobian.dense(seconds)
+            self._inverse = np.linalg.inv(jacobians[..., equations.known :])
+            self.transitions = -self._inverse @ jacobians[..., : equations.known]
+        self.defects = self._defects(windows, self._arguments)
+
+    def _defects(self, windows: Array, arguments: Array) -> Array:
+        equations, shared = self._equations, self._linearizer
+        residuals = windows @ shared.linear + equations.gradients(arguments, self._times) @ shared.outputs.T
+        return -_rows_times(residuals + equations.constant, self._inverse.mT)
+
+    def defects_of(self, states: Array, forces: Array) -> Array:
+        """How far each next state of another motion is from where the model leads, in this one's measure."""
+        windows = _windows(states, forces)
+        return self._defects(windows, windows @ self._linearizer.inputs)
+
+    def multipliers(self, costates: Array) -> Array:
+        """Of each step's equations, from a cost's gradient by the state after it."""
+        return -_rows_times(costates, self._inverse)
+
+    def curvature(self, costates: Array) -> tuple[Array, Array]:
+        """The second-order part of costates[k]' x' for each step: its Hessian and its gradient by (dx, df)."""
+        equations, assembly = self._equations, self._linearizer.curvature
+        direction = self.multipliers(costates) @ self._linearizer.outputs
+        values = equations.seconds_along(self._arguments, direction, self._times)
+        gradients = np.zeros((len(values), equations.known))
+        if equations.is_explicit:
+            return assembly.dense(values), gradients
+        hessians = np.empty((*gradients.shape, equations.known))
+        for step, transition in enumerate(self.transitions):
+            window = np.vstack([np.eye(equations.known), transition])
+            weighted = assembly.matrix(values[step]) @ window
+            hessians[step], gradients[step] = window.T @ weighted, self.defects[step] @ weighted[equations.known :]
+        return hessians, gradients
+
+
+def _windows(states: Array, forces: Array) -> Array:
+    return np.hstack([states[:-1], forces, states[1:]])
+
+
+def _rows_times(rows: Array, matrices: Array) -> Array:
+    """Each row times one matrix, or times its own."""
+    return rows @ matrices if matrices.ndim == 2 else (rows[:, None] @ matrices)[:, 0]

@@ -1,0 +1,1 @@
+"""Measured files as tables of numbers with units."""

@@ -1,0 +1,75 @@
+"""A measured file's numbers, before any meaning is given to them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from dmctrl.core.errors import InputError, did_you_mean, printable, quoted
+from dmctrl.core.types import Array
+from dmctrl.tables import units
+
+MAX_VALUES = 20_000_000
+MAX_COLUMNS = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    names: list[str]  # all different; "column 1" and so on where the file gives none
+    units: list[str]  # empty where the file gives none
+    values: Array  # rows x columns; NaN for an empty cell
+    rate_hz: float | None = None  # where the file states it
+    ambiguous_rate: str = ""  # the message, where it states one that can be read in two ways
+    headings: Sequence[str] = ()  # as they are written, where a unit may have been split from them
+
+    def name_and_unit(self, column: int, si: str) -> tuple[str, str]:
+        return units.name_and_unit(self.names[column], self.units[column], si)
+
+    def is_in(self, column: int, si: str) -> bool:
+        """Whether its heading names a unit of that quantity."""
+        return units.size(self.name_and_unit(column, si)[1], si) is not None
+
+    def in_si(self, column: int, si: str) -> Array:
+        return units.factor(self.names[column], self.units[column], si) * self.values[:, column]
+
+    def with_channels(self, channels: Mapping[str, str]) -> "Table":
+        """`channels` has a unit for each name. A heading that is such a name holds no unit, even 'tip (mm)'."""
+        names, column_units = list(self.names), list(self.units)
+        by_heading = {" ".join(name.split()): name for name in channels}
+        for column, heading in enumerate(self.headings or self.names):
+            if name := by_heading.get(" ".join(heading.split())):
+                is_own_row = self.units[column] != units.in_brackets(heading)[1]
+                names[column], column_units[column] = name, self.units[column] if is_own_row else channels[name]
+        return replace(self, names=names, units=column_units) if len(set(names)) == len(names) else self
+
+    def column(self, wanted: str | int) -> int:
+        """The index of the column with this name, or with this number, counted from 1."""
+        if (text := str(wanted)) in self.headings:
+            return self.headings.index(text)
+        for names in (self.names, [name.lower() for name in self.names]):
+            for spelling in (text, units.in_brackets(text)[0], text.lower()):
+                if spelling in names:
+                    return names.index(spelling)
+        if re.fullmatch("[0-9]{1,9}", text) and 1 <= int(text) <= len(self.names):
+            return int(text) - 1
+        raise InputError(
+            f"there is no column {quoted(text)}. Give a name, or a number from 1 to {len(self.names)}. "
+            f"{did_you_mean(text, self.names[:20])}"
+        )
+
+
+def check_size(rows: int, columns: int) -> None:
+    if columns > MAX_COLUMNS or rows * columns > MAX_VALUES:
+        raise InputError(
+            f"it holds {rows} rows of {columns} columns, and the limits are {MAX_VALUES} values and {MAX_COLUMNS} "
+            "columns. Save a shorter stretch, or fewer channels."
+        )
+
+
+def distinct(names: list[str]) -> list[str]:
+    known: dict[str, None] = {}
+    for number, name in enumerate(names, 1):
+        name = printable(" ".join(name[: units.LONGEST_NAME].split())) or f"column {number}"
+        while name in known:
+            name += f" {number}"
+        known[name] = None
+    return list(known)

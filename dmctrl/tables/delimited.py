@@ -1,0 +1,133 @@
+"""Delimited text, as instruments and spreadsheets save it."""
+
+import re
+from array import array
+from collections.abc import Callable
+from dataclasses import replace
+from statistics import mode
+from typing import TypeAlias
+
+import numpy as np
+
+from dmctrl.core.errors import InputError, quoted
+from dmctrl.core.types import Array
+from dmctrl.tables.cells import Dialect, is_number, seconds, sniff
+from dmctrl.tables.columns import Table, check_size, distinct
+from dmctrl.tables.headings import headings_and_units, stated_rate
+from dmctrl.tables.units import in_brackets
+
+_SAMPLE_LINES = 60
+_MOST_LINES, _LONGEST_LINE = 10_000_000, 200_000
+_HEADING_LINES = 200  # that are searched for names and a rate
+_HEADING_CHARACTERS = 50_000
+_BLANK = ' \t,;|"'
+_STARTS_WITH_NUMBER = re.compile(r"""[\s,;|"]*[-+\N{MINUS SIGN}]?[.,]?\d[-+\d.,:eETZ/]*(?:[\s;|"]|$|(?<=,))""")
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")  # but not a spreadsheet's error, such as #DIV/0!
+Readers: TypeAlias = dict[int, Callable[[str], float | None]]
+
+
+def lines_of(text: str) -> list[str]:
+    if text.count("\n") > _MOST_LINES:
+        raise InputError(f"it has more than {_MOST_LINES:,} lines. Save a shorter stretch.")
+    lines = text.split("\n")
+    if max(map(len, lines)) > _LONGEST_LINE:
+        raise InputError(f"a line has more than {_LONGEST_LINE:,} characters. Save one sample to a row.")
+    return lines
+
+
+def read_delimited(text: str) -> Table:
+    lines = lines_of(text)
+    filled = [index for index, line in enumerate(lines) if line.strip(_BLANK)]
+    # Rows start with a number, unless their first column is a label.
+    likely = [index for index in filled if _STARTS_WITH_NUMBER.match(lines[index])]
+    if 2 * len(likely) < len(filled) - _HEADING_LINES or not likely:
+        likely = [index for index in filled if re.search(r"\d", lines[index])]
+    if not likely:
+        raise InputError("it holds no rows of numbers. Give a table with one sample to a row.")
+    sample = [lines[index] for index in likely[len(likely) // 4 :][:: len(likely) // _SAMPLE_LINES + 1]]
+    heading = next((lines[index] for index in reversed(filled) if index < likely[0]), None)
+    dialect = sniff(sample, heading)
+    return read_rows(lines, filled, dialect, sample)
+
+
+def read_rows(lines: list[str], filled: list[int], dialect: Dialect, sample: list[str]) -> Table:
+    """`filled` are the indices of the lines to read, and `sample` some typical rows."""
+    check_size(1, min(len(dialect.split(line)) for line in sample))
+    rows = [dialect.split(line) for line in sample]
+    width = mode(max((place + 1 for place, cell in enumerate(row) if cell.strip()), default=0) for row in rows[::-1])
+    check_size(len(filled), max(width, mode(map(len, rows))))
+    columns = [[row[place] for row in rows if place < len(row)] for place in range(max(width, mode(map(len, rows))))]
+    readers = {place: read for place, cells in enumerate(columns) if (read := dialect.reader(cells))}
+
+    def is_row(position: int, whole: bool) -> bool:
+        cells = dialect.split(lines[filled[position]])
+        values = [read(cells[place]) for place, read in readers.items() if place < min(len(cells), width)]
+        if whole:
+            return len(cells) >= width and None not in values and any(map(is_number, values))
+        return is_number(next(iter(values), None))
+
+    first = next((position for position in range(len(filled)) if is_row(position, whole=True)), None)
+    if first is None:  # every row has a bad cell, which reading it will name
+        first = next((position for position in range(len(filled)) if is_row(position, whole=False)), None)
+    if first is None:
+        raise InputError(
+            f"it holds no rows of numbers, but lines such as {quoted(sample[0])}. Save it as CSV, with one kind of "
+            "decimal mark, any minus sign in front, and units in the heading only."
+        )
+    last = next(each for each in reversed(range(len(filled))) if is_row(each, whole=False) or is_row(each, whole=True))
+    while first and len(dialect.split(lines[filled[first - 1]])) >= width > 1 and is_row(first - 1, whole=False):
+        first -= 1  # a row with a bad cell, which must not pass for a heading
+    if first > 1 and _starts_badly(lines[filled[first - 2]], lines[filled[first - 1]], dialect):
+        first -= 1
+    body = filled[first : last + 1]
+    if len(columns) == 1:  # there an empty cell is a blank line; but so is every other line of a double-spaced file
+        spaced = 2 * len(body) <= body[-1] - body[0] + 2
+        body = body if spaced else list(range(body[0], body[-1] + 1))
+    values = _values(lines, body, dialect, readers, len(columns))
+
+    above = [lines[index][:_HEADING_CHARACTERS] for index in filled[:first][-_HEADING_LINES:]]
+    used = [place for place, column in zip(readers, values.T, strict=True) if not np.isnan(column).all()]
+    headings, units = headings_and_units(above, dialect, max(width, used[-1] + 1))
+    values = values[:, [place in used for place in readers]]
+    for column, place in enumerate(used):
+        if readers[place] is seconds:
+            values[:, column] -= np.nanmin(values[:, column])
+            units[place] = "s"
+    headings, units = [headings[place] for place in used], [units[place] for place in used]
+    table = Table(distinct([in_brackets(heading)[0] for heading in headings]), units, values, headings=headings)
+    try:
+        return replace(table, rate_hz=stated_rate(above, dialect))
+    except InputError as error:  # it matters only if nothing else gives the rate
+        return replace(table, ambiguous_rate=str(error))
+
+
+def _starts_badly(above: str, line: str, dialect: Dialect) -> bool:
+    """Whether `line` is numbers with a bad first cell under their names, not a heading such as t, 0.1, 0.2."""
+    names, row = dialect.split(above), dialect.split(line)
+    return (
+        len(names) == len(row) > 1
+        and all(name.strip() and dialect.number(name) is None for name in names)
+        and all(is_number(dialect.number(cell)) for cell in row[1:])
+        and bool(re.search(r"\d|^#[A-Z]", row[0]))
+    )
+
+
+def _values(lines: list[str], body: list[int], dialect: Dialect, readers: Readers, width: int) -> Array:
+    values = array("d")
+    for index in body:
+        if _COMMENT.match(lines[index]):
+            continue
+        cells = dialect.split(lines[index])
+        if any(is_number(dialect.number(cell)) for cell in cells[width:]):
+            raise InputError(
+                f"line {index + 1} has {len(cells)} cells, and other rows have {width}. Correct the line or remove it."
+            )
+        cells += [""] * (width - len(cells))
+        for place, read in readers.items():
+            if (value := read(cells[place])) is None:
+                raise InputError(
+                    f"line {index + 1}, column {place + 1}: {quoted(cells[place])} is not a number like those around "
+                    f"it, whose decimal mark is '{dialect.decimal}'. Correct it, or leave the cell empty."
+                )
+            values.append(value)
+    return np.array(values).reshape(-1, len(readers))

@@ -1,0 +1,145 @@
+"""The moving shape of one run or several, as a GIF."""
+
+import io
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+from dmctrl.core.errors import InputError
+from dmctrl.core.types import Array
+from dmctrl.viz import linkage, panels
+from dmctrl.viz.pictures import shortened
+from dmctrl.viz.relief import Relief
+from dmctrl.viz.series import Series
+
+_MOST_FRAMES, _FRAMES_A_CYCLE, _FRAME_MS = 160, 16, 60
+_VISIBLE = 0.01  # of the largest displacement
+
+Painter: TypeAlias = tuple[
+    Sequence[Artist], Callable[[Array, Array], None]
+]  # and what gives it places and their values
+
+
+def can_animate(run: Series) -> bool:
+    if not len(run.x):
+        return run.kind == "linkage" and run.U is not None
+    return len(_shape(run)[0]) > 0
+
+
+def _shape(run: Series) -> tuple[Array, Array]:
+    """Places, and the displacement there at each time. Of a real rig only the sensors' readings are known."""
+    if run.U is not None:
+        return run.x, run.U
+    seen = [each for each in run.meta["sensors"] if each["unit"] == "m"]
+    return np.array([each["at"] for each in seen]), np.array([run.sensors[each["name"]] for each in seen]).T
+
+
+def frame_times(t: Array, shape: Array, start_s: float, end_s: float) -> tuple[Array, bool]:
+    """And whether cycles are skipped.
+
+    Evenly spread frames would show the vibration at a false speed, or standing still. So each is a whole number of
+    cycles of the strongest vibration after the last, plus a small part of one, as under a stroboscope.
+    """
+    known = np.nan_to_num(shape)
+    swing, spacing = known[:, known.std(axis=0).argmax()], float(np.median(np.diff(t)))
+    swing = np.interp(np.arange(t[0], t[-1], spacing), t, swing)
+    size = 8 * len(swing)
+    cycle_s = size * spacing / (1 + np.abs(np.fft.rfft(swing - swing.mean(), size))[1:].argmax())
+    interval = max((end_s - start_s) / _MOST_FRAMES, spacing)
+    skipped = np.ceil(interval / cycle_s - 2 / _FRAMES_A_CYCLE) if interval > spacing else 0
+    if skipped > 0:
+        interval = (skipped + 1 / _FRAMES_A_CYCLE) * cycle_s
+        if (end_s - start_s) / interval < 2 * _FRAMES_A_CYCLE:  # too few for two apparent cycles: show the start
+            return start_s + np.arange(_MOST_FRAMES) * max(2 * cycle_s / _FRAMES_A_CYCLE, spacing), False
+    return np.arange(start_s, end_s + spacing / 2, interval), bool(skipped > 0)
+
+
+def _still_from(t: Array, sizes: Array, peak: float) -> float:
+    """A while after the last motion that a picture can show."""
+    seen = np.flatnonzero(sizes > _VISIBLE * peak)
+    return float(t[min(max(3 * seen[-1] // 2, _FRAMES_A_CYCLE), len(t) - 1) if len(seen) else -1])
+
+
+def _on_lines(figure: Figure, runs: Sequence[Series], peak: float) -> list[Painter]:
+    axes = figure.add_subplot()
+    axes.set(xlim=(0, max(run.x[-1] for run in runs)), ylim=(-peak, peak), xlabel="x (m)", ylabel="u (m)")
+    axes.grid(alpha=0.3)
+    lines = [axes.plot([], [], "o" if run.U is None else "-")[0] for run in runs]
+    marks = [
+        axes.plot([each["at"] for each in runs[0].meta[kind]], [level * peak] * len(runs[0].meta[kind]), style)[0]
+        for kind, level, style in (("actuators", -0.95, "k^"), ("sensors", 0.95, "kv"))
+    ]
+    legend = figure.legend(
+        [*lines, *marks], ["-"] * (len(runs) + 2), loc="outside lower center", ncols=4, fontsize="small"
+    )
+    panels.name_entries(legend, [*(run.label for run in runs), "actuators", "sensors"])
+    return [([line], line.set_data) for line in lines]
+
+
+def _side_by_side(figure: Figure, runs: Sequence[Series], peak: float) -> list[Painter]:
+    columns = min(len(runs), 2)
+    rows, painters = -(-len(runs) // columns), list[Painter]()
+    figure.set_figheight(0.6 + 3.6 * rows)
+    for place, run in enumerate(runs, 1):
+        if run.kind == "linkage":
+            axes = linkage.axes_for(figure, (rows, columns, place), run.meta["sketch"], _shape(run)[1])
+        else:
+            axes = figure.add_subplot(rows, columns, place, projection="3d")
+        drawing = linkage.Sticks(axes, run.meta["sketch"], "C0") if run.kind == "linkage" else Relief(axes, run, peak)
+        axes.set_title(shortened(run.label), parse_math=False, fontsize="medium")
+        painters.append((drawing.artists, drawing.show))
+    return painters
+
+
+def alike(runs: Sequence[Series]) -> list[Series]:
+    """Those of the first one's kind."""
+    return [run for run in runs if run.kind == runs[0].kind]
+
+
+def animate(runs: Sequence[Series]) -> bytes:
+    if not all(map(can_animate, runs)):
+        raise InputError(
+            "there is no shape to animate: that takes bodies or a grid, and of a real rig a grid's displacement "
+            "sensors. Draw a .png."
+        )
+    if len(alike(runs)) < len(runs):
+        raise InputError("one animation shows lines or rectangles or linkages, not a mix. Draw them apart.")
+    shapes = [_shape(run) for run in runs]
+    is_linkage = runs[0].kind == "linkage"
+    sizes = [np.abs(np.nan_to_num(values - is_linkage * values[-1])).max(axis=1) for _, values in shapes]
+    peak = 1.15 * max(float(each.max()) for each in sizes) or 1.0
+    end_s = max(_still_from(run.t, each, peak) for run, each in zip(runs, sizes, strict=True))
+    times, skips = frame_times(runs[0].t, shapes[0][1], min(run.t[0] for run in runs), end_s)
+    if is_linkage and skips:  # its motion need not repeat, so no stroboscope can follow it
+        times, skips = np.linspace(times[0], end_s, _MOST_FRAMES), False
+
+    figure = Figure(figsize=(8, 3.4), dpi=90, layout="constrained")
+    painters = (_on_lines if runs[0].kind == "line" else _side_by_side)(figure, runs, peak)
+    figure.suptitle(
+        ("Motion" if is_linkage else "Displacement") + ", with whole cycles skipped between frames" * skips,
+        x=0.01,
+        ha="left",
+    )
+    canvas, clock = FigureCanvasAgg(figure), figure.text(0.99, 0.98, "", ha="right", va="top")
+    for artist in (artist for artists, _ in painters for artist in artists):
+        artist.set_animated(True)
+    canvas.draw()  # type: ignore[no-untyped-call]
+    background, frames = canvas.copy_from_bbox(figure.bbox), list[Image.Image]()  # type: ignore[no-untyped-call]
+    for time in times:
+        canvas.restore_region(background)  # type: ignore[no-untyped-call]
+        clock.set_text(f"t = {time:.4g} s")
+        figure.draw_artist(clock)
+        for run, (places, values), (artists, show) in zip(runs, shapes, painters, strict=True):
+            if abs(run.t[row := np.abs(run.t - time).argmin()] - time) <= run.t[1] - run.t[0]:
+                show(places, values[row])
+                for artist in artists:
+                    figure.draw_artist(artist)
+        picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")  # type: ignore[no-untyped-call]
+        frames.append(picture.quantize(64, Image.Quantize.FASTOCTREE))
+    frames[0].save(stream := io.BytesIO(), "GIF", save_all=True, append_images=frames[1:], duration=_FRAME_MS, loop=0)
+    return stream.getvalue()

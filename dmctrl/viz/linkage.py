@@ -1,0 +1,84 @@
+"""A linkage as lines between its points."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import FigureBase
+from matplotlib.ticker import MaxNLocator
+
+from dmctrl.core import sketch
+from dmctrl.core.types import Array
+
+_STROBES = 12
+
+
+def axes_for(figure: FigureBase, place: tuple[int, int, int], drawn: Mapping[str, Any], poses: Array) -> Any:
+    """Wide enough for the bodies in all those poses, with the ground's points marked. A far spring runs out of it."""
+    paths = sketch.points(drawn, poses)
+    seen = np.vstack([paths[name] for names in drawn["bodies"] for name in names])
+    low, high = np.nanmin(seen, axis=0), np.nanmax(seen, axis=0)
+    room = 0.15 * (high - low).max() or 0.1
+    axes: Any = figure.add_subplot(*place, projection="3d" if len(low) == 3 else None)
+    sides = high - low + 2 * room
+    for axis, start, side in zip("xyz", low - room, sides, strict=False):
+        axes.set(**{f"{axis}lim": (start, start + side), f"{axis}label": f"{axis} (m)"})
+        # All axes share one scale, so a short one has room for fewer numbers.
+        ticks = MaxNLocator(max(round(4 * side / sides.max()), 1), steps=[1, 2, 5, 10], min_n_ticks=1)
+        getattr(axes, f"{axis}axis").set_major_locator(ticks)
+    if len(sides) == 3:
+        axes.set_box_aspect(sides, zoom=0.85)  # the layout leaves no room for labels in space
+    else:
+        axes.set_aspect("equal")
+    axes.tick_params(labelsize="small")
+    fixed = [
+        at
+        for name, at in drawn["points"].items()
+        if name not in drawn["moves"] and (abs(at - np.clip(at, low, high)) < room).all()
+    ]
+    axes.plot(*np.reshape(fixed, (-1, len(low))).T, "k^", markersize=7)
+    return axes
+
+
+class Sticks:
+    def __init__(self, axes: Any, drawn: Mapping[str, Any], colour: str, alpha: float = 1.0) -> None:
+        self._drawn, nothing = drawn, [np.zeros(0)] * len(next(iter(drawn["points"].values())))
+        clipped = {"axlim_clip": True} if len(nothing) == 3 else {}
+        self.artists = [
+            axes.plot(
+                *nothing,
+                style,
+                color=colour,
+                alpha=alpha,
+                linewidth=width,
+                markersize=4,
+                markerfacecolor="white",
+                **clipped,
+            )[0]
+            for style, width in (("o-", 2), (":", 1.2), ("o", 0))
+        ]
+
+    def show(self, _places: Array, q: Array) -> None:
+        at = sketch.points(self._drawn, q)
+        moving = np.reshape([at[name] for name in self._drawn["moves"]], (-1, 1, len(next(iter(at.values())))))
+        for artist, lines in zip(
+            self.artists, (*(sketch.lines(self._drawn, kind, q) for kind in ("bodies", "springs")), moving), strict=True
+        ):
+            apart = np.pad(lines, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan).reshape(-1, lines.shape[2])
+            (artist.set_data_3d if lines.shape[2] == 3 else artist.set_data)(*apart.T)
+
+
+def strobe(axes: Any, drawn: Mapping[str, Any], q: Array) -> None:
+    """Some poses along the motion, the last the darkest, and each point's path."""
+    for path in (sketch.points(drawn, q[:: max(len(q) // 3000, 1)])[name] for name in drawn["moves"]):
+        axes.plot(*path.T, color="C1", linewidth=0.5)
+    for share in np.linspace(0, 1, _STROBES):
+        Sticks(axes, drawn, "C0" if share < 1 else "black", 0.1 + 0.4 * share if share < 1 else 1).show(
+            q, q[round(share * (len(q) - 1))]
+        )
+    axes.set_title("The motion, ending in black", loc="left")
+
+
+def mode(axes: Any, drawn: Mapping[str, Any], poses: Sequence[Array]) -> None:
+    for pose, colour in zip(poses, ("0.6", "C3"), strict=True):
+        Sticks(axes, drawn, colour).show(pose, pose)

@@ -1,0 +1,167 @@
+"""Drawing simulations, plans and logs."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from matplotlib.figure import Figure
+
+from dmctrl.core.errors import InputError, printable
+from dmctrl.core.files import open_input, write_whole
+from dmctrl.core.receipts import Writer
+from dmctrl.core.types import Array, Progress, StrPath, no_progress
+from dmctrl.log.reader import Log, cut_warnings, read_log
+from dmctrl.planning.trajectory import Plan, Trajectory, by_node, load_trajectory
+from dmctrl.viz import linkage, panels, relief
+from dmctrl.viz.animation import alike, animate, can_animate
+from dmctrl.viz.overlay import MOST_RUNS, draw_overlay
+from dmctrl.viz.page import page
+from dmctrl.viz.pictures import check_picture, plain_text, rendered, shortened
+from dmctrl.viz.series import check_length, series_of
+
+_MOST_CURVES = 8
+Source: TypeAlias = Trajectory | Log | StrPath
+Panel: TypeAlias = tuple[Callable[..., None], tuple[Any, ...]]
+_WRITER = Writer("plot")
+
+
+def plot(source: Source | Sequence[Source], output: StrPath, *, progress: Progress = no_progress) -> None:
+    """Draw a simulation, a plan or a log, or the file of one; or overlay a list of up to ten.
+
+    `output` ends in .png, .svg or .pdf for charts, .gif for the moving shape, or .html for a report with both.
+    It is written whole or not at all, and no window opens.
+    """
+    given = [source] if isinstance(source, str) or not isinstance(source, Sequence) else list(source)
+    if not 1 <= len(given) <= MOST_RUNS:
+        raise InputError(f"{len(given)} runs were given to draw. Give 1 to {MOST_RUNS}.")
+    kind = check_picture(
+        output, _WRITER, *(each for each in given if not isinstance(each, Trajectory | Log)), more=("gif", "html")
+    )
+    loaded = [each if isinstance(each, Trajectory | Log) else _load(each, progress) for each in given]
+    sources = dict(zip(_labels(given), loaded, strict=True))
+    for label, each in sources.items():
+        for warning in cut_warnings(each, label) if isinstance(each, Log) else ():
+            logging.getLogger("dmctrl").warning(warning)
+    runs = [series_of(each, label) for label, each in sources.items()]
+
+    def charts() -> Figure:
+        return draw_overlay(runs) if len(runs) > 1 else draw(loaded[0])
+
+    with plain_text():
+        if kind == "html":
+            moving = alike(list(filter(can_animate, runs)))
+            content = page(sources, rendered(charts, "png"), animate(moving) if moving else None)
+        else:
+            content = animate(runs) if kind == "gif" else rendered(charts, kind)
+    with write_whole(output, _WRITER) as stream:
+        stream.write(content)
+
+
+def _labels(given: Sequence[Source]) -> list[str]:
+    """Files' names, or as much more as tells them apart."""
+    for name in (lambda path: Path(path).name, str):
+        labels = [
+            type(each).__name__.lower() if isinstance(each, Trajectory | Log) else printable(name(each))
+            for each in given
+        ]
+        if len(set(labels)) == len(labels):
+            return labels
+    return [f"{label} ({number})" for number, label in enumerate(labels, 1)]
+
+
+def _load(path: StrPath, progress: Progress) -> Trajectory | Log:
+    with open_input(path, "plan or log") as stream:
+        start = stream.read(5)
+    if start.startswith(b"PK"):
+        return load_trajectory(path)
+    if start == b"\x89MCAP":
+        return read_log(path, progress=progress)
+    raise InputError(
+        f"{path}: this is neither a plan (.npz) nor a log (.mcap). Give a file from plan, simulate or run."
+    )
+
+
+def draw(source: Trajectory | Log) -> Figure:
+    title, chosen = _log_panels(source) if isinstance(source, Log) else _trajectory_panels(source)
+    rows = -(-len(chosen) // 2)
+    figure = Figure(figsize=(11, 0.5 + 3.5 * rows), layout="constrained")
+    figure.suptitle(shortened(title, 110), parse_math=False)
+    for place, (panel, arguments) in enumerate(chosen, 1):
+        projection = "3d" if panel in (panels.surface, relief.largest_displacement) else None
+        if panel is linkage.strobe:
+            panel(linkage.axes_for(figure, (rows, 2, place), *arguments), *arguments)
+        else:
+            panel(figure.add_subplot(rows, 2, place, projection=projection), *arguments)
+    return figure
+
+
+def _settle_s(meta: dict[str, Any]) -> float | None:
+    return (meta["settle_step"] - 1) * meta["model"]["step"] if meta.get("settle_step") else None
+
+
+def _by_unit(channels: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
+    """Each unit needs a chart of its own."""
+    return {each["unit"]: [other for other in channels if other["unit"] == each["unit"]] for each in channels}
+
+
+def _force_panels(t: Array, curves: Mapping[str, Array], meta: dict[str, Any]) -> list[Panel]:
+    return [
+        (
+            panels.forces,
+            (t, {each["name"]: curves[each["name"]] for each in group}, [each["limit"] for each in group], unit),
+        )
+        for unit, group in _by_unit(meta["actuators"]).items()
+    ]
+
+
+def _shape_panels(source: Trajectory | Log, settle_s: float | None) -> list[Panel]:
+    run = series_of(source, "")
+    if run.U is None:
+        return []
+    if not len(run.x):
+        names = run.meta["coordinates"]
+        own = run.meta.get("joints") or names
+        curves = {name: run.U[:, names.index(name)] for name in own[:_MOST_CURVES]}
+        return [(linkage.strobe, (run.meta.get("sketch"), run.U))] * (run.kind == "linkage") + [
+            (panels.coordinates, (source.t, curves))
+        ]
+    shape: Panel = (panels.surface, (source.t, run.x, run.U))
+    if run.kind == "rectangle":
+        shape = relief.largest_displacement, (run, source.t)
+    if isinstance(source, Plan) and source.target.any():
+        return [shape, (panels.mean_displacement, (source.t, run.U - by_node(source.target), settle_s, "u - target"))]
+    return [shape, (panels.mean_displacement, (source.t, run.U, settle_s))]
+
+
+def _energy_panels(source: Trajectory | Log) -> list[Panel]:
+    names = [each["name"] for each in source.meta["actuators"]]
+    curves = source.t, None if source.energy is None else source.energy - source.meta["rest_energy"]
+    return (
+        []
+        if source.energy is None
+        else [(panels.energy, curves), (panels.energy_audit, (*curves, source.energy_flows, names))]
+    )
+
+
+def _trajectory_panels(motion: Trajectory) -> tuple[str, list[Panel]]:
+    shapes = _shape_panels(motion, _settle_s(motion.meta))
+    if not isinstance(motion, Plan):
+        return "Free motion", shapes + _energy_panels(motion)
+    held_from = motion.t - motion.meta["model"]["step"] / 2
+    forces = _force_panels(held_from, dict(zip(motion.actuators, motion.force.T, strict=True)), motion.meta)
+    return f"Plan: cost {motion.cost:.7g}", shapes + forces + _energy_panels(motion)
+
+
+def _log_panels(log: Log) -> tuple[str, list[Panel]]:
+    check_length(log)
+    # Sample 0 holds step 2, so the log's clock starts one step into the plan's.
+    settle_s = (at := _settle_s(log.meta)) and at - log.meta["model"]["step"] + log.meta["prepare_seconds"]
+    chosen = _shape_panels(log, settle_s) + _force_panels(log.t, log.forces, log.meta)
+    for unit, group in _by_unit(log.meta["sensors"]).items():
+        chosen.append((panels.sensors, (log.t, {each["name"]: log.sensors[each["name"]] for each in group}, unit)))
+    chosen += _energy_panels(log)
+    chosen.append((panels.timing, (log.t, log.arrival, log.compute, log.meta["period"])))
+    pace = "in lockstep" if log.meta["lockstep"] else "in real time"
+    ending = log.result.get("stop_reason", "cut short")
+    return f"Run: {log.meta['controller']} on {log.meta['port']}, {pace} ({ending})", chosen

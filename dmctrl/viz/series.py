@@ -1,0 +1,47 @@
+"""A simulation, a plan or a log as the same few curves, on the clock of a plan."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dmctrl.core.errors import InputError
+from dmctrl.core.types import Array
+from dmctrl.log.reader import Log
+from dmctrl.planning.trajectory import Plan, Trajectory, by_node
+
+
+class Series(NamedTuple):
+    label: str
+    meta: dict[str, Any]
+    t: Array
+    x: Array  # empty for a linkage
+    y: Array | None  # None on a line
+    U: Array | None  # times x nodes, or a linkage's coordinates; None on a real rig
+    energy: Array | None
+    held_from: Array  # when each force begins
+    forces: dict[str, Array]
+    sensors: dict[str, Array]
+
+    @property
+    def kind(self) -> str:
+        if len(self.x):
+            return "line" if self.y is None else "rectangle"
+        return "linkage" if "sketch" in self.meta else "coordinates"
+
+
+def check_length(log: Log) -> None:
+    if len(log.t) < 2:
+        raise InputError("the log holds fewer than two samples, so there is nothing to draw. Record a longer run.")
+
+
+def series_of(source: Trajectory | Log, label: str) -> Series:
+    step = source.meta["model"]["step"]
+    if isinstance(source, Log):
+        check_length(source)
+        t = source.t + step - source.meta["prepare_seconds"]  # sample 0 holds step 2
+        x, y = np.array(source.meta.get("x", [])), np.array(source.meta["y"]) if "y" in source.meta else None
+        U = None if source.U is None else by_node(source.U)
+        return Series(label, source.meta, t, x, y, U, source.energy, t - step / 2, source.forces, source.sensors)
+    forces = dict(zip(source.actuators, source.force.T, strict=True)) if isinstance(source, Plan) else {}
+    shape = np.zeros(0) if source.x is None else source.x, source.y, by_node(source.U)
+    return Series(label, source.meta, source.t, *shape, source.energy, source.t - step / 2, forces, {})

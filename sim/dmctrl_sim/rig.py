@@ -1,0 +1,119 @@
+"""The simulated rig: the structure, its lags, and the converters that a board would have."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dmctrl.core.errors import NoSolutionError
+from dmctrl.core.types import Array
+from dmctrl_bridge.protocol import FULL_SCALE
+from dmctrl_bridge.settings import Calibration, Converter
+from dmctrl_sim.dynamics import Dynamics
+
+_NOISE_BLOCK = 256
+
+
+class Electronics(NamedTuple):
+    """An actuator's or a sensor's electronics as they really are."""
+
+    converter: Converter
+    noise: float = 0.0  # rms, in its own unit
+
+
+class Disturbance(NamedTuple):
+    sample: int  # it comes just before this sample
+    change: Array  # in the leading part of the state
+
+
+@dataclass(frozen=True)
+class RigDescription:
+    """Plain values, from which another process builds the plant."""
+
+    dynamics: Dynamics
+    period_s: float
+    starts_at_zero: bool
+    start_s: float  # the model's time at sample 0
+    actuators: tuple[Electronics, ...]
+    sensors: tuple[Electronics, ...]
+    disturbances: tuple[Disturbance, ...]
+    seed: int
+    rest_energy: float  # J
+    onto_grid: Any  # a matrix from the state to that of the rig file's model, or None if they are the same
+
+
+def channel_count(transducers: Sequence[Electronics]) -> int:
+    return max((each.converter.channel + 1 for each in transducers), default=0)
+
+
+def _noise(seed: int, levels: Array) -> Iterator[Array]:
+    random = np.random.default_rng(seed)
+    while True:
+        yield from levels * random.standard_normal((_NOISE_BLOCK, len(levels)))
+
+
+class SimulatedRig:
+    def __init__(self, description: RigDescription) -> None:
+        self._description, self._dynamics = description, description.dynamics
+        actuators, sensors = description.actuators, description.sensors
+        self._outputs = Calibration([each.converter for each in actuators])
+        self._inputs = Calibration([each.converter for each in sensors])
+        self._sensors = [(each.converter.channel, each.converter.quantum, each.converter.top) for each in sensors]
+        self._channels = channel_count(sensors)
+        self._noise = _noise(description.seed, np.array([each.noise for each in sensors]))
+        self.restart()
+        self.energy(self.state[None], np.zeros(1))  # derives and factorises now, rather than in the first period
+        with suppress(NoSolutionError):  # which the run then meets in its own time
+            self._dynamics.advance(self.state, np.zeros(len(actuators)), self.time)
+
+    def restart(self) -> None:
+        """Back to the initial state."""
+        self.state, self._sample = self._dynamics.start, 0
+        self.trace: Array = np.zeros(0)  # of the last period
+        self._disturb()
+
+    def energy(self, states: Array, times: Array) -> Array:
+        return self._dynamics.energy(states, times)
+
+    def on_grid(self, states: Array) -> Array:
+        """A state, or each row, as the rig file's model has it."""
+        onto = self._description.onto_grid
+        return states if onto is None or not states.size else (onto @ states.T).T
+
+    def flows(self, traces: Array) -> Array:
+        return self._dynamics.flows(traces)
+
+    @property
+    def time(self) -> float:
+        return self._description.start_s + self._sample * self._description.period_s
+
+    def forces(self, outputs: Sequence[int]) -> Array:
+        """What the device's output codes, by channel, ask of each actuator (N)."""
+        channels = (each.converter.channel for each in self._description.actuators)
+        return self._outputs.values([outputs[channel] if channel < len(outputs) else 0 for channel in channels])
+
+    def read(self) -> list[int]:
+        """The code on each of the device's inputs."""
+        codes = self._inputs.codes(self._dynamics.sensor_map.dot(self.state) + next(self._noise))
+        inputs = [0] * self._channels
+        for (channel, quantum, top), code in zip(self._sensors, codes.tolist(), strict=True):
+            level = round(max(-top, min(code, top)) / quantum) * quantum
+            inputs[channel] = level if -top < level < top else level // top * FULL_SCALE  # as on a board
+        return inputs
+
+    def advance(self, forces: Array) -> None:
+        """One period."""
+        self.state, self.trace = self._dynamics.advance(self.state, forces, self.time)
+        self._sample += 1
+        self._disturb()
+
+    def _disturb(self) -> None:
+        self.disturbed_j = 0.0
+        for disturbance in self._description.disturbances:
+            if disturbance.sample == self._sample:
+                change = np.pad(disturbance.change, (0, len(self.state) - len(disturbance.change)))
+                states = np.array([self.state, self._dynamics.disturbed(self.state, change)])
+                before, after = self.energy(states, np.full(2, self.time)).tolist()
+                self.state, self.disturbed_j = states[1], self.disturbed_j + after - before

@@ -1,0 +1,139 @@
+"""Recovered logs, read by the independent rosbags package; and overlays, animations and the HTML report."""
+
+import base64
+import io
+from dataclasses import replace
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from rosbags.highlevel import AnyReader, AnyReaderError
+
+import dmctrl
+from dmctrl.core.files import write_csv
+from dmctrl.core.receipts import Writer
+from dmctrl.viz.animation import frame_times
+from dmctrl.viz.plots import draw
+from dmctrl.viz.series import series_of
+from helpers import cli, cli_json
+
+NAME = "<script>$x^$</script>"
+
+
+@pytest.fixture(scope="module")
+def log_file(tmp_path_factory, sim2_plan):
+    rig, path = dmctrl.load_rig("paper_sim2").resolved(), tmp_path_factory.mktemp("logs") / "run.mcap"
+    rig["sensors"][NAME] = rig["sensors"].pop("middle")
+    dmctrl.run(dmctrl.load_rig(rig, {"link.watchdog": 5}), plan=sim2_plan, duration=1.5, log=path)  # flushed as it goes
+    return path
+
+
+def readings_by_rosbags(path):
+    with AnyReader([Path(path)]) as reader:
+        messages = [(each.topic, reader.deserialize(data, each.msgtype)) for each, _, data in reader.messages()]
+        assert len(messages) == reader.message_count
+    return np.array([message.position[0] for topic, message in messages if topic == "/sensors"])
+
+
+def test_rosbags_decodes_every_message_of_a_log_and_of_one_recovered_from_any_cut(log_file):
+    data, whole = log_file.read_bytes(), dmctrl.load_log(log_file).sensors["left"]
+    np.testing.assert_array_equal(readings_by_rosbags(log_file), whole)
+    counts = set()
+    for number, cut in enumerate(np.random.default_rng(0).integers(8000, 0.8 * len(data), 8)):
+        Path("cut.mcap").write_bytes(data[:cut] + bytes(4096 * (number % 2)))  # a power cut can leave zeros
+        with pytest.raises(AnyReaderError):
+            readings_by_rosbags("cut.mcap")
+        found = dmctrl.recover_log("cut.mcap", f"{number}.mcap")
+        np.testing.assert_array_equal(readings_by_rosbags(found["output"]), whole[: found["samples"]])
+        recovered = dmctrl.load_log(found["output"])
+        assert (found["was_whole"], recovered.complete) == (False, False)
+        assert found["samples"] == len(recovered.t) == len(dmctrl.load_log("cut.mcap").t)
+        counts.add(found["samples"])
+    assert len(counts) > 1
+
+
+def test_recover_replaces_nothing_and_refuses_what_is_no_log(log_file):
+    Path("run.mcap").write_bytes(log_file.read_bytes())
+    assert cli_json("recover", "run.mcap")["was_whole"]
+    assert dmctrl.load_log("run.recovered.mcap").complete
+    Path("other.mcap").write_text("no log")
+    for arguments, message in (
+        (["run.mcap"], "already exists"),
+        (["run.mcap"] * 2, "overwrite"),
+        (["other.mcap"], "not a"),
+    ):
+        with pytest.raises(dmctrl.InputError, match=message):
+            dmctrl.recover_log(*arguments)
+    assert len(list(Path().iterdir())) == 3
+
+
+def test_a_replay_lies_on_its_plan_in_an_overlay(log_file, sim2_plan):
+    run, plan = series_of(dmctrl.load_log(log_file), "run"), series_of(sim2_plan, "plan")
+    np.testing.assert_allclose(run.U[:, 8], np.interp(run.t, plan.t, plan.U[:, 8]), atol=2e-3)
+    np.testing.assert_allclose(
+        run.forces["left"][:-1], np.interp(run.held_from, plan.held_from, plan.forces["left"])[:-1], atol=2e-3
+    )
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.sources, self.text = set(), [], ""
+        self.feed(Path(path).read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_report_of_several_runs_needs_no_other_file_and_names_stay_text(log_file, sim2_plan_file):
+    Path("<b>$y^$.mcap").write_bytes(log_file.read_bytes()[:-9000])
+    done = cli("plot", "<b>$y^$.mcap", sim2_plan_file, "-o", "report.html")
+    assert (done.returncode, "cut short" in done.stderr) == (0, True)
+    page = Page("report.html")
+    assert not page.tags & {"script", "b", "link"}
+    assert all(text in page.text for text in (NAME, "<b>$y^$.mcap", "948.164", "cut short"))
+    charts, animation = (
+        Image.open(io.BytesIO(base64.b64decode(each.partition("base64,")[2]))) for each in page.sources
+    )
+    assert (charts.format, animation.format, animation.n_frames > 100) == ("PNG", "GIF", True)
+
+
+def test_long_and_unprintable_names_stay_text_and_legends_hide_no_curve():
+    names = ["=cmd|$x^$", "_" + "W" * 63]
+    keys = {"model.grid.nodes": 5, "plan.steps": 6, "actuators": {name: {"node": 2} for name in names}}
+    plan = dmctrl.plan(dmctrl.load_rig("lab_string", keys))
+    (figure := draw(plan)).draw_without_rendering()  # a layout that fails warns
+    legends = [axes.get_legend() for axes in figure.axes if axes.get_title("left").startswith(("Forces", "Energy a"))]
+    assert [text.get_text()[:9] for text in legends[0].get_texts()] == [name[:9] for name in names]
+    assert not any(legend.get_window_extent().overlaps(axes.bbox) for legend in legends for axes in figure.axes)
+
+    plan.save(latin := "caf\udce9\x1b.npz")  # as Python holds a name that is not UTF-8
+    dmctrl.plot([latin, plan], "both.svg")
+    assert r"caf\udce9\x1b.npz" in Path("both.svg").read_text(encoding="utf-8")
+    write_csv("names.csv", dict.fromkeys(["=cmd", "@a", "u\n+1"], plan.t), Writer("test"))
+    assert Path("names.csv").read_text().startswith("'=cmd,'@a,u +1\n")
+
+
+def test_a_real_rigs_log_is_animated_by_its_sensors(log_file):
+    dmctrl.plot(replace(dmctrl.load_log(log_file), U=None, energy=None), "run.gif")
+    with Image.open("run.gif") as animation:
+        heights = []
+        for frame in (0, 40):  # the middle sensor's dot goes from below the axis to above it
+            animation.seek(frame)
+            red, _, blue = np.moveaxis(np.asarray(animation.convert("RGB"), dtype=int)[:240, 250:400], 2, 0)
+            heights.append(np.nonzero(blue - red > 100)[0].mean())
+    assert heights[0] - heights[1] > 10
+
+
+@pytest.mark.parametrize("cycles", [3, 19, 25, 160, 1000])
+def test_frames_never_alias_the_vibration(cycles):
+    t = np.arange(50 * cycles) / 1000
+    times, _ = frame_times(t, np.sin(2 * np.pi * 20 * t)[:, None], 0, t[-1])
+    assert 30 < len(times) <= 170
+    assert 0.01 < np.diff(20 * times)[0] % 1 < 0.15
