@@ -11,10 +11,11 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from dmctrl_bridge.firmware import TARGETS, compile_image
+from dmctrl_bridge.firmware import compile_image
 from dmctrl_bridge.frames import FrameParser, encode
 from dmctrl_bridge.protocol import ARM_KEY, Arm, Configure, Forces, Message, Reading, State
 from dmctrl_bridge.settings import link_budget
+from dmctrl_bridge.targets import TARGETS
 from dmctrl_sim.avr_chip import CLOCK_HZ, AvrChip, firmware
 
 BAUD, DELAY, PERIODS = 1_000_000, 2, 10_000

@@ -64,7 +64,7 @@ def random_rig(seed: int) -> dmctrl.Rig:
 def trial(seed: int) -> tuple[float, list[str]]:
     """The final energy with no control over that with it, and the warnings."""
     rig = random_rig(seed)
-    duration = CYCLES * rig.vibration_period_s
+    duration = CYCLES * rig.plant.vibration_period_s
     plant = dmctrl.load_rig(rig.resolved(), {f"model.parameters.{k}": v for k, v in rig.file.sim.parameters.items()})
     free = dmctrl.simulate(plant, duration).energy
     result = dmctrl.run(rig, duration=duration, lockstep=True)

@@ -22,7 +22,7 @@ def compare(targets: Targets) -> None:
     for name, (settings, _) in CASES.items():  # before this process grows, since a child's peak starts from its size
         began = time.perf_counter()
         checks[name] = command("check", "clamped_plate", settings=settings), time.perf_counter() - began
-    vibration, rows = dmctrl.load_rig("clamped_plate", FINE).structure.vibration, []
+    vibration, rows = dmctrl.load_rig("clamped_plate", FINE).plant.structure.vibration, []
     for name, (_, count) in CASES.items():
         (found, seconds), began = checks[name], time.perf_counter()
         squares = np.sort(eigsh(vibration.stiffness.tocsc(), count, vibration.mass.tocsc(), sigma=0)[0])

@@ -11,26 +11,41 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import models_json_schema
 
 import dmctrl
-from dmctrl.models.field.options import FieldFile
-from dmctrl.models.multibody.options import LinkageFile
-from dmctrl.rigfile.keys import ANY, KeyPath, keys_of
+from dmctrl.core.options import ANY, KeyPath
+from dmctrl.models.registry import MODELS
+from dmctrl.rigfile.schema import file_schema, keys_of
 
 ROOT = Path(__file__).parents[1]
-_KINDS = {"On a grid": FieldFile, "Of a linkage": LinkageFile}
+_TYPES = {kind: [name for name in MODELS if MODELS[name] is kind] for kind in MODELS.values()}
+_GROUPS = {
+    "Rigs": "load_rig Rig init_rig check",
+    "Plants and controllers": "Plant LinearSystem Compensator Kalman Lqr Mpc Measurement",
+    "Your own pieces": "register MatrixModel Transducer Observer ControlLaw Device",
+    "Simulating and planning": "simulate Trajectory plan Plan load_plan sensitivity",
+    "Running": "run RunResult run_lockstep rerun serve sweep launch",
+    "Logs and plots": "load_log Log recover_log plot",
+    "Identifying and tuning": "identify_modes fit_rig tune",
+    "Equations and matrices": "derive port_hamiltonian PortHamiltonian state_space",
+    "Hardware": "list_ports build_firmware flash_firmware bench",
+    "Errors": "DmctrlError InputError NoSolutionError FaultError RunInterrupted",
+}
+# Their docstrings name the members that are public.
+_DESCRIBED = dmctrl.Rig, dmctrl.Plant, dmctrl.Compensator, dmctrl.Kalman, dmctrl.Lqr, dmctrl.Mpc
 _NOTE = "<!-- Written by docs/generate.py from {}. -->\n"
 _BOUNDS = {"gt": "exclusiveMinimum", "ge": "minimum", "le": "maximum"}
 
 
 def json_schema() -> str:
-    _, whole = models_json_schema([(each, "validation") for each in _KINDS.values()])
+    default, *others = _TYPES
+    _, whole = models_json_schema(
+        [(section, "validation") for section in (file_schema(default), *(kind.Options for kind in others))]
+    )
     parts = _tidied(whole["$defs"])
-    fields, linkage = (parts.pop(each.__name__) for each in _KINDS.values())
-    fields["properties"]["model"] = {
-        "description": "The structure or the mechanism.",
-        "if": {"properties": {"type": {"const": "multibody"}}, "required": ["type"]},
-        "then": linkage["properties"]["model"],
-        "else": fields["properties"]["model"],
-    }
+    fields, model = parts.pop("RigFile"), {"$ref": f"#/$defs/{default.Options.__name__}"}
+    for kind in others:
+        condition = {"properties": {"type": {"enum": _TYPES[kind]}}, "required": ["type"]}
+        model = {"if": condition, "then": {"$ref": f"#/$defs/{kind.Options.__name__}"}, "else": model}
+    fields["properties"]["model"] = {"description": "The structure or the mechanism.", **model}
     head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "dmctrl rig file"}
     return _a_line_a_key(head | fields | {"definitions": parts}).replace("#/$defs/", "#/definitions/") + "\n"
 
@@ -61,27 +76,28 @@ def _tidied(node: Any, holds_names: bool = True) -> Any:
 
 
 def rig_reference() -> str:
-    grid, linkage = (keys_of(each) for each in _KINDS.values())
+    by_kind = {kind: keys_of(kind) for kind in _TYPES}
+    every = {path: field for keys in by_kind.values() for path, field in keys.items()}
     lines = [
         "# Rig keys\n",
         _NOTE.format("the schema"),
         "Every key of a [rig file](rig-file.md), in SI units. A channel's values are in the unit of its "
         "[kind](rig-file.md#kinds),\nwhich this page gives as N and m. `NAME` is a name of your own. A required key is "
         "so only where its section is given.\n",
-        f"Every file has `format`. {grid['format',].description}",
+        f"Every file has `format`. {every['format',].description}",
     ]
-    for title, keys in zip(_KINDS, (grid, linkage), strict=True):
-        lines += _table(f"model, {title.lower()}", "model", keys, {})
-    only = dict.fromkeys(grid.keys() - linkage.keys(), "On a grid only.")
-    only |= dict.fromkeys(linkage.keys() - grid.keys(), "On a linkage only.")
-    shared = {path: field for path, field in (grid | linkage).items() if not _repeats_a_section(path)}
+    for kind, keys in by_kind.items():
+        lines += _table(f"model, for {kind.noun}", "model", keys, {})
+    takers = {path: [kind.noun for kind, keys in by_kind.items() if path in keys] for path in every}
+    only = {path: f"Only for {' or '.join(nouns)}." for path, nouns in takers.items() if len(nouns) < len(by_kind)}
+    shared = {path: field for path, field in every.items() if not _repeats_a_section(path)}
     for section in dict.fromkeys(path[0] for path in shared if path[0] not in ("format", "model")):
         lines += _table(section, section, shared, only)
     return "\n".join(lines) + "\n"
 
 
 def _repeats_a_section(path: KeyPath) -> bool:
-    return len(path) > 2 and path[0] == "sim" and path[1] in ("initial", "actuators", "sensors")
+    return len(path) > 2 and path[0] == "sim" and path[1] in ("initial", "actuators", "sensors", "loads")
 
 
 def _table(title: str, section: str, keys: dict[KeyPath, FieldInfo], notes: dict[KeyPath, str]) -> list[str]:
@@ -116,9 +132,9 @@ def api_reference() -> str:
         _NOTE.format("the docstrings"),
         inspect.getdoc(dmctrl),
     ]
-    for title, names in dmctrl._API.items():
+    for title, names in _GROUPS.items():
         lines.append(f"\n## {title}")
-        for name in names:
+        for name in names.split():
             lines += _entry(name, getattr(dmctrl, name))
     return "\n".join(map(str, lines)) + "\n"
 
@@ -128,7 +144,7 @@ def _entry(name: str, thing: Any) -> list[str]:
     if inspect.isfunction(thing):
         lines.append(f"`{_call(name, thing)}`\n")
     lines.append(str(inspect.getdoc(thing)))
-    if inspect.isclass(thing) and thing is not dmctrl.Rig:  # its docstring names the few members that are public
+    if inspect.isclass(thing) and thing not in _DESCRIBED:
         lines += _members(thing)
     return lines
 

@@ -3,9 +3,10 @@
 import struct
 import subprocess
 
-from dmctrl_bridge.firmware import SOURCES, c_flags, core_sources
+from dmctrl_bridge.firmware import c_flags, core_sources
 from dmctrl_bridge.frames import FrameParser, encode
 from dmctrl_bridge.protocol import NO_SLEW_LIMIT, Configure
+from dmctrl_bridge.targets import SOURCES
 from dmctrl_sim.avr_chip import AvrChip, firmware
 from dmctrl_sim.device import VirtualDevice
 

@@ -7,7 +7,8 @@ import numpy as np
 
 import dmctrl
 import warm
-from dmctrl.runtime.session import assemble
+from dmctrl.jobs.choosing import ready_made
+from dmctrl.jobs.wiring import Run
 
 COMMAND = [sys.executable, "-m", "dmctrl"]
 RHO, TENSION, H, D, NODES = 0.1, 1.0, 0.01, 0.1, 50  # the paper's string
@@ -78,11 +79,14 @@ def line_rig(density="rho/2*u_t**2 - N/2*u_x**2", parameters=None, nodes=41, ste
     return dmctrl.load_rig({"format": 1, "model": model, **sections})
 
 
+def wired(controller, rig, ticks, port="sim", lockstep=True, log=None):
+    return Run(rig, ready_made(rig, controller, "test", ticks), port, lockstep, log)
+
+
 def run_with(controller, rig, ticks, port="sim", lockstep=True, log="run.mcap"):
-    """Any controller through the real node, link and simulator. Returns the result and the log."""
-    session = assemble(rig, controller, "test", port, ticks, lockstep, log)
+    """Any controller through the real session, link and simulator. Returns the result and the log."""
     try:
-        result = session.run()
+        result = wired(controller, rig, ticks, port, lockstep, log).complete()
     except dmctrl.FaultError as fault:
         result = fault.result
     return result, dmctrl.load_log(log)

@@ -9,9 +9,8 @@ import typer
 
 import dmctrl
 from dmctrl.cli.main import app
-from dmctrl.models.field.options import FieldFile
-from dmctrl.models.multibody.options import LinkageFile
-from dmctrl.rigfile.keys import keys_of
+from dmctrl.models.registry import MODELS
+from dmctrl.rigfile.schema import keys_of
 
 
 def arguments(name, function):
@@ -45,7 +44,7 @@ def options(words, command):
 
 
 def surface():
-    keys = {"rig " + ".".join(path) for kind in (FieldFile, LinkageFile) for path in keys_of(kind)}
+    keys = {"rig " + ".".join(path) for kind in MODELS.values() for path in keys_of(kind)}
     return {*python_names(), *options("dmctrl", typer.main.get_command(app)), *keys}
 
 

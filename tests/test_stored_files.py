@@ -20,7 +20,7 @@ ARM_HZ = np.sqrt(1.5 * 9.81 / 0.4) / (2 * np.pi)
 
 def test_rig_files_mean_what_they_did():
     assert_allclose(dmctrl.check(RIG)["frequencies_hz"], STRING_HZ)
-    assert_allclose(dmctrl.load_rig(LINKAGE).modes.frequencies_hz, [ARM_HZ])
+    assert_allclose(dmctrl.load_rig(LINKAGE).plant.model.modes.frequencies_hz, [ARM_HZ])
 
 
 @pytest.mark.parametrize(("rig", "name"), [(RIG, "plan-1.npz"), (LINKAGE, "linkage-plan-1.npz")])

@@ -28,32 +28,34 @@ class ChannelDynamics(System):
 
     Both lags are integrated exactly: the command is constant over a step, and what a sensor measures is linear.
     Every channel has its state, lag or no lag, so a plant and a model of one rig always agree in layout.
+    The structure's inputs past the actuators' are loads, which have neither lag nor state.
     """
 
     def __init__(self, structure: Structure, actuators_hz: Sequence[float], sensors_hz: Sequence[float]) -> None:
         self._structure, h, diagonal = structure, structure.step_s, sparse.diags_array
         drive, sense = _Lags(actuators_hz, h), _Lags(sensors_hz, h)
         sizes = [structure.state_size, len(actuators_hz), len(sensors_hz)]
-        ends = np.cumsum([0, *sizes, len(actuators_hz), *sizes])
+        ends = np.cumsum([0, *sizes, structure.actuator_count, *sizes])
         w = sparse.eye_array(ends[-1], format="csr")
-        motion, actual, reading, command, motion_after, actual_after, reading_after = (
+        motion, actual, reading, inputs, motion_after, actual_after, reading_after = (
             w[start:end] for start, end in pairwise(ends)
         )
 
         # A force acts by its mean over the step. A shaker sets the next level, half a step past this one's end.
-        felt = np.where(structure.ports.shakers, drive.left**1.5, drive.mean)
+        command, loads = inputs[: sizes[1]], inputs[sizes[1] :]
+        felt = np.where(structure.ports.shakers[: sizes[1]], drive.left**1.5, drive.mean)
         inner = self._inner = sparse.vstack(
-            [motion, command + diagonal(felt) @ (actual - command), motion_after], "csr"
+            [motion, command + diagonal(felt) @ (actual - command), loads, motion_after], "csr"
         )
         first, last = structure.sensor_map @ motion, structure.sensor_map @ motion_after
         is_rate = structure.ports.accelerometers.astype(float)  # of a velocity, and so constant over the step
-        start, end = (diagonal(1 - is_rate) @ each + diagonal(is_rate / h) @ (last - first) for each in (first, last))
+        start, end = (diagonal(1 - is_rate) @ rows + diagonal(is_rate / h) @ (last - first) for rows in (first, last))
         lags = [
             sparse.csr_array(motion.shape),
             actual_after - command - diagonal(drive.left) @ (actual - command),
             reading_after - end - diagonal(sense.left) @ (reading - start) + diagonal(sense.mean) @ (end - start),
         ]
-        self.motion_map, self.force_map, self.sensor_map = (each[:, : ends[3]] for each in (motion, actual, reading))
+        self.motion_map, self.force_map, self.sensor_map = (rows[:, : ends[3]] for rows in (motion, actual, reading))
         super().__init__(structure.equations.within(self.motion_map.T.tocsr(), inner, sparse.vstack(lags, "csr")), h)
         self.coordinate_map = structure.coordinate_map @ self.motion_map
         self.velocity_map = structure.velocity_map @ self.motion_map
@@ -73,7 +75,7 @@ class ChannelDynamics(System):
     def settled(self, motion: Array) -> Array:
         """The state for the structure's state `motion`, with idle actuators and sensors that have caught up."""
         readings = (self._structure.sensor_map @ motion) * ~self._structure.ports.accelerometers
-        return np.concatenate([motion, np.zeros(self.actuator_count), readings])
+        return np.concatenate([motion, np.zeros(self.force_map.shape[0]), readings])
 
     def by_motion(self, by_settled: Array) -> Array:
         """A gradient by `settled`, as one by its argument."""
@@ -93,7 +95,7 @@ class ChannelDynamics(System):
         return self._holding(self._structure.linearised_at)
 
     def _holding(self, motion: Array) -> Array:
-        return self.settled(motion) + self.rest_force @ self.force_map
+        return self.settled(motion) + self.rest_force[: self.force_map.shape[0]] @ self.force_map
 
     def on_constraints(self, states: Array) -> Array:
         size = self._structure.state_size

@@ -1,53 +1,58 @@
-"""Feedback while no limit binds, closed around any linear plant."""
+"""Feedback while no constraint is active, closed around any linear plant.
 
-from typing import NamedTuple
+A controller's inputs are the readings. After them it may take the forces under way, oldest first, and then its own
+answer, which may only enter its state.
+"""
+
+import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dmctrl.core.types import Array
-from dmctrl.systems.sampled import Matrices
+from dmctrl.systems.delay import predictor
+from dmctrl.systems.linear import LinearSystem
 
 # Round-off moves the double eigenvalue of a rigid-body mode this far off the unit circle.
-GROWTH_TOLERANCE = 1e-7
+_GROWTH_TOLERANCE = 1e-7
 
 
-class Feedback(NamedTuple):
-    """A steady Kalman filter, a prediction across the delay, and a gain."""
-
-    model: Matrices  # the observer's
-    correction: Array  # of the estimate, by the error in the readings
-    gain: Array  # the force is minus this times the predicted state
-    delay: int
-    direct: Array | None = None  # and minus this times the readings themselves
-
-    def times(self, factor: float) -> "Feedback":
-        return self._replace(gain=factor * self.gain, direct=None if self.direct is None else factor * self.direct)
-
-
-class ClosedLoop(NamedTuple):
-    """Its state is the plant's, the estimate before the sample, and then the forces under way, oldest first."""
-
-    A: Array
-    by_noise: Array  # the next state, by what is added to the readings
-    by_push: Array  # and by what is added to the forces
-    forces: Array  # those of the period that begins, by the state
+def observer_feedback(model: LinearSystem, correction: Array, gain: Array, delay: int) -> LinearSystem:
+    """A steady Kalman filter, a prediction across the delay, and minus `gain` times that. Its state is the prior."""
+    size, width = model.B.shape
+    cuts = np.cumsum([size, len(model.C), *[width] * delay])
+    prior, readings, *forces = np.vsplit(np.eye(cuts[-1] + width), cuts)
+    estimate = prior + correction @ (readings - model.C @ prior)
+    gain = np.pad(gain, ((0, 0), (0, size - gain.shape[1])))
+    answer = -gain @ predictor(model, delay) @ np.vstack([estimate, *forces[:-1]])
+    after = model.A @ estimate + model.B @ forces[0]
+    return LinearSystem(after[:, :size], after[:, size:], answer[:, :size], answer[:, size:])
 
 
-def close(plant: Matrices, feedback: Feedback, gain: float = 1.0, extra_delay: float = 0.0) -> ClosedLoop:
-    """The plant gets `gain` times each force, `extra_delay` periods late. The controller knows of neither."""
-    model, width, late = feedback.model, plant.B.shape[1], int(np.ceil(extra_delay))
-    cuts = np.cumsum([len(plant.A), len(model.A), *[width] * (late + feedback.delay)])
-    state, prior, *queue, noise = np.vsplit(np.eye(cuts[-1] + len(plant.C)), cuts)
-    readings = plant.C @ state + noise
-    estimate = predicted = prior + feedback.correction @ (readings - model.C @ prior)
-    for force in queue[late:]:
-        predicted = model.A @ predicted + model.B @ force
-    queue.append(-feedback.gain @ predicted - (0 if feedback.direct is None else feedback.direct @ readings))
+def static_feedback(gain: Array) -> LinearSystem:
+    """The forces are minus `gain` times the readings."""
+    return LinearSystem(np.zeros((0, 0)), np.zeros((0, gain.shape[1])), np.zeros((len(gain), 0)), -gain)
+
+
+def close(
+    plant: LinearSystem, controller: LinearSystem, delay: int, gain: float = 1.0, extra_delay: float = 0.0
+) -> LinearSystem:
+    """From what is added to the readings, and then to the forces, to the forces of the period that begins.
+
+    Its state is the plant's, the controller's, and the forces under way. The plant gets `gain` times each force,
+    `extra_delay` periods late. The controller knows of neither.
+    """
+    width, late, taken = plant.B.shape[1], math.ceil(extra_delay), controller.B.shape[1]
+    cuts = np.cumsum([len(plant.A), len(controller.A), *[width] * (late + delay), len(plant.C)])
+    state, own, *queue, noise, push = np.vsplit(np.eye(cuts[-1] + width), cuts)
+    known = np.vstack([plant.C @ state + noise, *queue[late:]])[:taken]
+    queue.append(controller.C @ own + controller.D[:, : len(known)] @ known)
     early_share = late - extra_delay
-    felt = (1 - early_share) * queue[0] + early_share * queue[min(1, late)]
-    after = np.vstack([plant.A @ state + gain * plant.B @ felt, model.A @ estimate + model.B @ queue[late], *queue[1:]])
-    by_push = np.pad(plant.B, ((0, cuts[-1] - len(plant.A)), (0, 0)))
-    return ClosedLoop(after[:, : cuts[-1]], after[:, cuts[-1] :], by_push, queue[late][:, : cuts[-1]])
+    felt = gain * ((1 - early_share) * queue[0] + early_share * queue[min(1, late)]) + push
+    own_after = controller.A @ own + controller.B @ np.vstack([known, queue[-1]])[:taken]
+    after, size = np.vstack([plant.A @ state + plant.B @ felt, own_after, *queue[1:]]), cuts[-2]
+    return LinearSystem(after[:, :size], after[:, size:], queue[late][:, :size], queue[late][:, size:])
 
 
 def radius(matrix: Array) -> float:
@@ -55,6 +60,10 @@ def radius(matrix: Array) -> float:
     return float(np.abs(np.linalg.eigvals(matrix)).max())
 
 
-def is_stable(matrix: Array) -> bool:
+def are_stable(poles: NDArray[np.inexact[Any]]) -> bool:
     """An undamped mode may stay."""
-    return radius(matrix) <= 1 + GROWTH_TOLERANCE
+    return bool(np.abs(poles).max() <= 1 + _GROWTH_TOLERANCE)
+
+
+def is_stable(loop: LinearSystem) -> bool:
+    return are_stable(np.linalg.eigvals(loop.A))

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from dmctrl.control.controller import Command
 from dmctrl.control.let_down import LetDown, held_forces
 from dmctrl.core.types import Array
-from dmctrl.runtime.link import Command
 from dmctrl.systems.limits import ForceLimits
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from dmctrl.core.types import Array
 
@@ -34,6 +34,11 @@ class Measurement:
         return self.pending[-1] if len(self.pending) else self.applied
 
 
+class Command(NamedTuple):
+    first: int  # the period of the first row
+    forces: Array  # periods x actuators (N)
+
+
 class Controller(ABC):
     """Subclass this and write `update`. Limits, fallback and guards are the loop's work."""
 
@@ -63,3 +68,30 @@ class Controller(ABC):
     def adopt(self, law: Any) -> None:
         """Between two ticks, take up what another process has designed."""
         raise NotImplementedError
+
+
+class Wrapper(Controller):
+    """It passes everything on to another controller."""
+
+    def __init__(self, inner: Controller) -> None:
+        self._inner = inner
+
+    def update(self, measurement: Measurement) -> Array | None:
+        forces = self._inner.update(measurement)
+        self.estimate = self._inner.estimate
+        return forces
+
+    def observe(self, measurement: Measurement) -> None:
+        self._inner.observe(measurement)
+
+    def opening(self) -> Array | None:
+        return self._inner.opening()
+
+    def expected(self, index: int) -> Array | float:
+        return self._inner.expected(index)
+
+    def feedforward(self, first: int, count: int) -> Array | None:
+        return self._inner.feedforward(first, count)
+
+    def adopt(self, law: Any) -> None:
+        self._inner.adopt(law)

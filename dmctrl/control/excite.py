@@ -1,14 +1,35 @@
 """A test signal for identification, which backs off before a sensor leaves its range."""
 
+from typing import Annotated, Literal, Self
+
 import numpy as np
 
 from dmctrl.control.controller import Controller, Measurement
-from dmctrl.core.types import Array
+from dmctrl.control.registry import ControllerKind
+from dmctrl.core import options
+from dmctrl.core.options import Options, key
+from dmctrl.core.types import Array, Progress
+from dmctrl.core.values import ANY_CASE, Number, Positive
+from dmctrl.planning.course import Course
+from dmctrl.plant.plant import Plant
 
 _AHEAD = 16  # periods in an answer
 _FIRST_LEVEL = 1e-3
 # As fractions of a sensor's ceiling: the level may rise below the first, and is zero from the second on.
 _CALM, _ALARM = 0.4, 0.7
+_SIGNAL_CYCLES, _MOST_SIGNAL_PERIODS = 100, 2**18  # of the fundamental, until the test signal repeats
+
+
+class TestSignal(Options):
+    signal: Annotated[Literal["multisine", "chirp"], ANY_CASE] = key(
+        "Each actuator has a multisine of its own, or they take turns at a chirp.", "multisine"
+    )
+    level: Number = key("Its peak, as a fraction of each `limit`.", 0.5, gt=0, le=1)
+    band: list[Positive] | None = key(
+        "[low, high] (Hz), up to half the sample rate. By default half the fundamental to past mode 10.",
+        min_length=2,
+        max_length=2,
+    )
 
 
 def multisine(count: int, band: tuple[float, float], width: int, seed: int = 0) -> Array:
@@ -31,15 +52,43 @@ def chirp(count: int, band: tuple[float, float], width: int) -> Array:
     return np.kron(np.eye(width), (fade * np.sin(2 * np.pi * np.cumsum(sweep)))[:, None])
 
 
-class Excite(Controller):
+class Excite(Controller, ControllerKind):
     """It repeats `forces`, at a level that starts low and at most doubles in a `cycle` of the fundamental (periods)."""
 
     regulates = False
+
+    class Options(options.Options):
+        excite: TestSignal = key("The test signal of the controller `excite`.", TestSignal())
 
     def __init__(self, forces: Array, ceilings: Array, cycle: float) -> None:
         """`ceilings` are the readings that must not be reached."""
         self._forces, self._ceilings, self._cycle = forces, ceilings, cycle
         self._level, self._peak = _FIRST_LEVEL, 0.0
+
+    @classmethod
+    def designed(cls, plant: Plant, options: Options, course: Course | None, progress: Progress) -> Self:
+        section, key, width = options.excite, ("control", "excite"), len(plant.actuators)
+        plant.check_channels("a test signal", needs_sensors=True)
+        if np.isinf(plant.limits.force).any():
+            raise plant.source.error(("actuators",), "a test signal needs a 'limit' on each. Add it.")
+        nyquist_hz, cycle = 0.5 / plant.period, plant.vibration_period_s / plant.period
+        low, high = section.band or (
+            0.5 / plant.vibration_period_s,
+            min(1.3 * plant.model.modes.frequencies_hz[-1], 0.8 * nyquist_hz),
+        )
+        count = int(np.clip(_SIGNAL_CYCLES * cycle, 64 * width, _MOST_SIGNAL_PERIODS))
+        if not low + 4 * nyquist_hz / count <= high <= nyquist_hz:
+            raise plant.source.error(
+                (*key, "band"),
+                f"{low:.4g} to {high:.4g} Hz is too narrow, or past half the sample rate, {nyquist_hz:g} Hz. Give another.",
+            )
+        band = low * plant.period, high * plant.period
+        signal = (chirp if section.signal == "chirp" else multisine)(count, band, width)
+        # A chirp is hottest while it has its turn, and a second of a multisine can be well above its mean.
+        by_slew, by_heat = plant.limits.change / np.abs(np.diff(signal, axis=0)).max(axis=0), 0.95 * plant.rms_limits
+        peaks = np.min([section.level * plant.limits.force, by_slew, by_heat], axis=0)
+        ceilings = np.array([min(sensor.range, sensor.trip) for sensor in plant.calibrated_sensors])
+        return cls(signal * peaks, ceilings, max(cycle, 1.0))
 
     def observe(self, measurement: Measurement) -> None:
         self._peak *= 1 - 0.1 / self._cycle

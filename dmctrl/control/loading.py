@@ -2,38 +2,62 @@
 
 import importlib
 import inspect
+import math
 import re
 import sys
 from pathlib import Path
 from typing import Any
 
-from dmctrl.control.user_controller import UserController, where_and_why
+import numpy as np
+
+from dmctrl.control.user_controller import where_and_why
 from dmctrl.core.errors import InputError, did_you_mean, quoted
-from dmctrl.rigfile.rig import Rig
+from dmctrl.plant.plant import Plant
+from dmctrl.systems.linear import LinearSystem
 
 
-def is_own(controller: object) -> bool:
+def is_users(controller: object) -> bool:
     return controller is not None and (not isinstance(controller, str) or ":" in controller)
 
 
-def own_controller(rig: Rig, given: Any) -> tuple[str, UserController]:
-    """From "module:Class", a class or an instance; with its name for the log."""
-    found = _imported(given) if isinstance(given, str) else given
-    kind = found if isinstance(found, type) else type(found)
+def users_controller(named: Any, rig: object) -> tuple[str, Any]:
+    """An instance from "module:Class", a class or an instance; with its name for the log."""
+    theirs = _imported(named) if isinstance(named, str) else named
+    kind = theirs if isinstance(theirs, type) else type(theirs)
     name = f"{kind.__module__}:{kind.__qualname__}"
-    if not callable(getattr(found, "update", None)):
+    if not callable(getattr(theirs, "update", None)):
         raise InputError(f"the controller {name} has no method update(self, measurement). Add it.")
-    if not rig.actuators:
-        raise rig.source.error((), "it has no 'actuators' section, which a controller needs. Add an actuator.")
-    if isinstance(found, type):
-        try:
-            found = found(rig=rig) if "rig" in inspect.signature(found).parameters else found()
-        except (Exception, SystemExit) as error:
-            raise InputError(
-                f"the controller {name} could not be made: {where_and_why(error)}. Its __init__ may take 'rig', and "
-                "needs a default for any other argument."
-            ) from error
-    return name, UserController(found, len(rig.actuators))
+    if not isinstance(theirs, type):
+        return name, theirs
+    try:
+        return name, theirs(rig=rig) if "rig" in inspect.signature(theirs).parameters else theirs()
+    except (Exception, SystemExit) as error:
+        raise InputError(
+            f"the controller {name} could not be made: {where_and_why(error)}. Its __init__ may take 'rig', and "
+            "needs a default for any other argument."
+        ) from error
+
+
+def users_linearization(theirs: Any, plant: Plant) -> LinearSystem | None:
+    """What its `linearize` returns, if it has one: anything with A, B, C and D, from the readings to the forces."""
+    if not hasattr(theirs, "linearize"):
+        return None
+    name, sensors, actuators = f"{type(theirs).__qualname__}.linearize", len(plant.sensors), len(plant.actuators)
+    try:
+        if (system := theirs.linearize()) is None:
+            return None
+        size, period = np.size(system.A) and len(np.atleast_2d(system.A)), getattr(system, "dt", None)
+        shapes = {"A": (size, size), "B": (size, sensors), "C": (actuators, size), "D": (actuators, sensors)}
+        matrices = {key: np.array(getattr(system, key), float, ndmin=2) for key in shapes}
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{name} failed: {where_and_why(error)}. It must return a dmctrl.LinearSystem.") from error
+    for key, matrix in matrices.items():
+        if (matrix.shape != shapes[key] and (matrix.size or math.prod(shapes[key]))) or not np.isfinite(matrix).all():
+            raise InputError(f"{name} gave {key} the shape {matrix.shape}. It must be finite, and {shapes[key]}.")
+    period = getattr(system, "period", None) or period
+    if period is not None and period is not True and not math.isclose(period, plant.period):
+        raise InputError(f"{name} gave a period of {period:g} s. Sample it at the rig's, {plant.period:g} s.")
+    return LinearSystem(*(matrix.reshape(shapes[key]) for key, matrix in matrices.items()))  # type: ignore[arg-type]
 
 
 def _imported(text: str) -> Any:
@@ -46,9 +70,9 @@ def _imported(text: str) -> Any:
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{match[1]}.".startswith(f"{error.name}."):
             raise InputError(f"there is no module '{match[1]}'. Run from its folder, or set PYTHONPATH.") from None
-        raise InputError(f"importing '{match[1]}' raised {where_and_why(error)}. Mend that file.") from error
-    if not isinstance(found := getattr(module, match[2], None), type):
-        classes = [name for name, each in vars(module).items() if isinstance(each, type)]
+        raise InputError(f"importing '{match[1]}' raised {where_and_why(error)}. Fix that file.") from error
+    if not isinstance(kind := getattr(module, match[2], None), type):
+        classes = [name for name, value in vars(module).items() if isinstance(value, type)]
         origin = getattr(module, "__file__", match[1])
         raise InputError(f"{origin} has no class '{match[2]}'. {did_you_mean(match[2], classes)}")
-    return found
+    return kind

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmctrl.control.closed_loop import Feedback, close, is_stable, radius
+from dmctrl.control.closed_loop import is_stable, radius
 from dmctrl.core.types import Array
-from dmctrl.systems.sampled import Matrices
+from dmctrl.systems.linear import LinearSystem
 
 # A lightly damped loop can fail in a narrow band and recover beyond it, so each range is walked outwards.
 _STIFFNESS_ERRORS = np.concatenate(
@@ -26,25 +26,19 @@ class Margins(NamedTuple):
     extra_periods: float
 
 
-def margins(plant: Callable[[float], Matrices], feedback: Feedback) -> Margins:
-    """`plant` takes the factor on the stiffness. The loop must be stable at 1."""
-    nominal = plant(1.0)
+def margins(loop: Callable[..., LinearSystem]) -> Margins:
+    """`loop` takes the `stiffness`, the `gain` or the `extra_delay`. With none of them it must be stable."""
 
-    def furthest(start: float, values: Iterable[float], loop: Callable[[float], Array]) -> float:
+    def furthest(name: str, start: float, values: Iterable[float]) -> float:
         for value in values:
-            if not is_stable(loop(value)):
+            if not is_stable(loop(**{name: value})):
                 break
             start = round(float(value), 6)
         return start
 
-    softest, stiffest = (
-        furthest(1.0, 1 + way * _STIFFNESS_ERRORS, lambda factor: close(plant(factor), feedback).A) for way in (-1, 1)
-    )
-    weakest, strongest = (
-        furthest(1.0, np.power(_GAIN_FACTORS, way), lambda gain: close(nominal, feedback, gain).A) for way in (-1, 1)
-    )
-    latest = furthest(0.0, _EXTRA_PERIODS, lambda late: close(nominal, feedback, extra_delay=late).A)
-    return Margins((softest, stiffest), (weakest, strongest), latest)
+    softest, stiffest = (furthest("stiffness", 1.0, 1 + way * _STIFFNESS_ERRORS) for way in (-1, 1))
+    weakest, strongest = (furthest("gain", 1.0, np.power(_GAIN_FACTORS, way)) for way in (-1, 1))
+    return Margins((softest, stiffest), (weakest, strongest), furthest("extra_delay", 0.0, _EXTRA_PERIODS))
 
 
 def modal_damping(loop: Array, plant: Array, mode_of: np.ndarray, turns: Array) -> list[float | None]:

@@ -1,40 +1,95 @@
-"""The motion that feedback follows."""
-
-from typing import NamedTuple
+"""The motion that feedback follows: a plan, `plan.target`, or rest."""
 
 import numpy as np
 
+from dmctrl.control.clearance import SHARE
 from dmctrl.core.types import Array
+from dmctrl.planning.course import Course
+from dmctrl.plant.plant import Plant
 from dmctrl.systems.sampled import SampledModel
 
+_LEAK = 1e-5  # of the fundamental's omega. With it, a vanishing force gives a rigid-body mode any position
 
-class Reference(NamedTuple):
-    """From its end on, the reference is `held_state` under `held_force`: rest, unless it is a set point."""
 
-    states: Array  # (periods + 1) x states, less the model's `rest`; the last is where the motion was heading
-    forces: Array  # periods x actuators
-    start_s: float  # the model's time at sample 0
-    held_state: Array
-    held_force: Array
+class Reference:
+    """From its end on, it is `held_state` under `held_force`: rest, unless it is a set point."""
 
-    @staticmethod
-    def rest(model: SampledModel, start_s: float = 0.0) -> "Reference":
-        still = np.zeros(len(model.A))
-        return Reference(still[None], np.zeros((0, model.B.shape[1])), start_s, still, model.rest_force)
+    def __init__(
+        self,
+        model: SampledModel,
+        start_s: float = 0.0,
+        held: tuple[Array, Array] | None = None,
+        motion: tuple[Array, Array] | None = None,
+    ) -> None:
+        """`start_s` is the model's time at sample 0. States count from the model's rest.
 
-    @staticmethod
-    def driven(model: SampledModel, start: Array, forces: Array, start_s: float, planned: Array) -> "Reference":
-        """`planned` has the leading part of the state at each sample. An unstable model would stray from it."""
-        states = np.tile(start, (len(forces) + 1, 1))
-        for index, force in enumerate(forces):
-            states[index, : planned.shape[1]] = planned[index]
-            states[index + 1] = model.roll(states[index], force[None], start_s + index * model.period_s)[-1]
-        return Reference.rest(model, start_s)._replace(states=states - model.rest, forces=forces)
+        `motion` has a state for each sample, of which the last is where it was heading, and forces for each period.
+        """
+        held = held or (0 * model.rest, model.rest_force)
+        motion = motion or (held[0][None], model.rest_force[None][:0])
+        self.start_s, self.held_state, self.held_force, self.states, self.forces = start_s, *held, *motion
+        self.readings = model.readings + self.window(0, len(self.states)) @ model.C.T
+        self.has_set_point = bool(self.held_force.any() or self.held_state.any())
 
     def state(self, index: int) -> Array:
         return self.states[index] if index < len(self.forces) else self.held_state
 
     def window(self, first: int, count: int) -> Array:
         """`count` states from `first` on."""
-        known = self.states[first : min(first + count, len(self.forces))]
-        return np.concatenate([known, np.tile(self.held_state, (count - len(known), 1))])
+        return _padded(self.states[first : min(first + count, len(self.forces))], self.held_state, count)
+
+    def planned(self, first: int, count: int) -> Array:
+        """And so many periods' forces."""
+        return _padded(self.forces[first : first + count], self.held_force, count)
+
+
+def _padded(known: Array, after: Array, count: int) -> Array:
+    rows = np.empty((count, len(after)))
+    rows[: len(known)], rows[len(known) :] = known, after
+    return rows
+
+
+def reference_for(plant: Plant, model: SampledModel, course: Course | None) -> Reference:
+    """The planned motion, or else the target's own; and then the target's last shape."""
+    hold, start_s = plant.steps_per_period, plant.start_time - (course.lead_in if course else 0) * plant.period
+    if plant.model.has_large_motion:  # its rest is its target
+        return Reference(model, start_s, motion=course and _along(plant, model, course))
+    held, states, forces = None, None, model.rest_force[None][:0]
+    if plant.target is not None:
+        levels = plant.model.target_levels(plant.target, plant.target_steps)
+        held = nearest_static(plant, model, plant.model.shown(levels[-1]))[0]
+        if np.ptp(levels, axis=0).any():
+            states = np.array(
+                [plant.system.settled(plant.system.motion_map @ state) for state in plant.states_of(levels)]
+            )
+            forces = np.zeros((len(states[::hold]) - 1, len(plant.actuators)))
+    if course is not None:
+        states, forces = plant.system.rollout(course.start, course.forces.repeat(hold, axis=0), start_s), course.forces
+    motion = None if states is None else (states[::hold] @ model.projection.T - model.rest, forces)
+    return Reference(model, start_s, held, motion)
+
+
+def _along(plant: Plant, model: SampledModel, course: Course) -> tuple[Array, Array]:
+    """The structure's states are the plan's own, since an unstable model would stray from them."""
+    planned = plant.states_of(course.plan.q)[:: plant.steps_per_period, : plant.structure.state_size]
+    states = np.tile(model.projection @ course.start, (len(course.forces) + 1, 1))
+    for index, force in enumerate(course.forces):
+        states[index, : planned.shape[1]] = planned[index]
+        states[index + 1] = model.roll(states[index], force[None], plant.start_time + index * model.period)[-1]
+    return states - model.rest, course.forces
+
+
+def nearest_static(plant: Plant, model: SampledModel, shape: Array) -> tuple[tuple[Array, Array], float]:
+    """The state that constant forces hold nearest to `shape`, with those forces; and its rms distance (m)."""
+    from scipy.optimize import lsq_linear  # slow to load
+
+    leak = _LEAK * plant.scale.omega * model.period * (not plant.is_anchored)
+    states = np.linalg.solve((1 + leak) * np.eye(len(model.A)) - model.A, model.B).T
+    responses, wanted = (
+        plant.displacements(states @ model.lift.T).T,
+        shape - plant.displacements(model.lift @ model.rest),
+    )
+    units, size = np.linalg.norm(responses, axis=0) + 1e-300, np.linalg.norm(wanted) or 1.0
+    largest = SHARE * np.minimum(plant.limits.force, plant.rms_limits) * units / size
+    forces = lsq_linear(responses / units, wanted / size, (-largest, largest), method="bvls").x * size / units
+    return (forces @ states, forces), float(np.sqrt(np.mean((responses @ forces - wanted) ** 2)))

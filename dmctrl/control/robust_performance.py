@@ -4,16 +4,19 @@ In every such case the loop must stay stable with a margin, also while saturatio
 leave the actuators most of their range.
 """
 
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from dmctrl.control.closed_loop import Feedback, close, radius
-from dmctrl.control.weights import Noise, regulator_weights
+from dmctrl.control.closed_loop import close, radius
+from dmctrl.control.observers.kalman_filter import steady_gain
+from dmctrl.control.weights import Noise, regulator_weights, state_weights, with_biases
 from dmctrl.core.types import Array
 from dmctrl.models.model_set import Deviation, ModelSet
-from dmctrl.systems.riccati import Weights
+from dmctrl.plant.plant import Plant
+from dmctrl.systems.linear import LinearSystem
 
 _MARGIN = 0.5  # no motion may decay more slowly than this fraction of the slowest free one
 _GAIN_ERROR, _SATURATED_GAIN = 1.25, 0.2
@@ -37,21 +40,19 @@ class _Case(NamedTuple):
 
 
 class RobustPerformance:
-    def __init__(
-        self, models: ModelSet, cost: Weights, noise: Noise, limits: Array, uncertainty: float, omega: float
-    ) -> None:
-        """`cost` is the energy's, and `omega` the fundamental's."""
-        self._models, self._noise, self._limits, self._plant = models, noise, limits, cache(models.deviating)
-        self._omega, self._period_s = omega, models.nominal.period_s
+    def __init__(self, plant: Plant, models: ModelSet, uncertainty: float) -> None:
+        self.models, self.cost, omega = models, state_weights(plant, models, None), plant.scale.omega
+        self._limits, self._delay, self._plant = plant.limits.force, plant.delay, cache(models.deviating)
+        self.noise, self._omega, self._period_s = Noise(plant, models), omega, plant.period
         softest, *between, stiffest = map(Deviation, np.linspace(1 - uncertainty, 1 + uncertainty, 9).tolist())
         ends, self._nominal = (softest, stiffest), models.matrices()
-        self._scored = [_Case(each) for each in dict.fromkeys(ends)]
-        self._checked = [_Case(each) for each in dict.fromkeys([*between, *models.deviations(uncertainty)])]
-        self._checked += [_Case(each, gain=_GAIN_ERROR) for each in ends]
-        self._checked += [_Case(each, throttle=_SATURATED_GAIN) for each in (*ends, Deviation())]
+        self._scored = [_Case(deviation) for deviation in dict.fromkeys(ends)]
+        self._checked = [_Case(deviation) for deviation in dict.fromkeys([*between, *models.deviations(uncertainty)])]
+        self._checked += [_Case(deviation, gain=_GAIN_ERROR) for deviation in ends]
+        self._checked += [_Case(deviation, throttle=_SATURATED_GAIN) for deviation in (*ends, Deviation())]
 
         # A typical vibration: each mode on its own, with energy falling as 1 / frequency^2, as a pluck's does.
-        self._energy = regulator_weights(models, cost, None).Q
+        self._energy = regulator_weights(models, self.cost, None).Q
         count = len(models.omegas)
         shares = omega / np.maximum(models.omegas, omega)
         self._starts = np.eye(len(self._energy))[:, count + (models.structure.coordinate_count - count) :][:, :count]
@@ -93,28 +94,29 @@ class RobustPerformance:
         falls = np.where(np.abs(np.diff(logs)) > 1e-9, np.diff(logs), 1e-9)
         return float((np.diff(times) * np.exp(logs[:-1]) * np.expm1(falls) / falls).sum()), rate
 
-    def _in_case(self, feedback: Feedback, case: _Case) -> float:
+    def _in_case(self, feedback: LinearSystem, case: _Case) -> float:
         """Infinite if it lacks the margin."""
-        throttled = feedback.times(case.throttle)
-        decay_s, rate = self._decay(close(self._plant(case.deviation), throttled, case.gain).A)
+        throttled = replace(feedback, C=case.throttle * feedback.C, D=case.throttle * feedback.D)
+        decay_s, rate = self._decay(close(self._plant(case.deviation), throttled, self._delay, case.gain).A)
         slowest_seen = 2.0**-self._doublings / 16
-        if self._models.omegas[0] > 0:
+        if self.models.omegas[0] > 0:
             least = max(_MARGIN * min(self._free_rate, 0.01 * self._omega * self._period_s), slowest_seen)
         else:  # a rigid body may stay where it stops, and a mode that buckles may need the whole gain
             least = -np.inf if case.throttle < 1 else -slowest_seen
         return decay_s if rate >= least else np.inf
 
-    def _noise_share(self, feedback: Feedback) -> float:
-        loop = close(self._nominal, feedback._replace(delay=max(feedback.delay, 1)))
-        spread = loop.by_noise * np.sqrt(self._noise.variances)
+    def _noise_share(self, feedback: LinearSystem) -> float:
+        loop, deviations = close(self._nominal, feedback, self._delay), np.sqrt(self.noise.variances)
+        spread, direct = (matrix[:, : len(deviations)] * deviations for matrix in (loop.B, loop.D))
         covariance, power = spread @ spread.T, loop.A
         for _ in range(min(self._doublings, 12)):
             covariance, power = covariance + power @ covariance @ power.T, power @ power
             power[np.abs(power) < 1e-100] = 0
-        return float((np.sqrt(((loop.forces @ covariance) * loop.forces).sum(axis=1)) / self._limits).max())
+        variances = ((loop.C @ covariance) * loop.C).sum(axis=1) + (direct**2).sum(axis=1)
+        return float((np.sqrt(variances) / self._limits).max())
 
     @np.errstate(all="ignore")
-    def score(self, feedback: Feedback, to_beat: float) -> Score:
+    def score(self, feedback: LinearSystem, to_beat: float) -> Score:
         """Infinite if it breaks a rule, or if its `penalised_s` is no better than `to_beat`."""
         share, worst = self._noise_share(feedback), 0.0
         if not share <= _MOST_NOISE:
@@ -128,3 +130,8 @@ class RobustPerformance:
                     cases.insert(0, cases.pop(place))  # the next design is likely to fail there too
                     return FAILED
         return Score(penalty * worst, worst)
+
+    def steady_filter(self, modes: int | None, rate: float, tilt: float) -> tuple[LinearSystem, Array]:
+        """A Kalman filter's model of the lowest so many modes, and its gain."""
+        model = with_biases(self.models.matrices(1.0, modes), self.noise.biases)
+        return model, steady_gain(model, self.noise.weights(rate, tilt, self.models.kept(modes)))[0]

@@ -1,77 +1,51 @@
-"""What every feedback designed for a rig has: a controller, and its stability on the full model."""
+"""A controller's linearisation, closed around the full model of the rig."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dmctrl.control import design
-from dmctrl.control.closed_loop import GROWTH_TOLERANCE, Feedback, close
-from dmctrl.control.controller import Controller
-from dmctrl.models.model_set import ModelSet
-from dmctrl.rigfile.rig import Rig
-from dmctrl.systems.sampled import Matrices, SampledModel
+from dmctrl.control.closed_loop import are_stable, close
+from dmctrl.control.margins import modal_damping
+from dmctrl.models.model_set import FULL_MODES, ModelSet
+from dmctrl.plant.plant import Plant
+from dmctrl.systems.linear import LinearSystem
+from dmctrl.systems.sampled import SampledModel
 
 
 @dataclass(frozen=True)
-class Design(ABC):
-    rig: Rig
-    models: ModelSet
-    warnings: list[str]
-
-    @property
-    @abstractmethod
-    def controller(self) -> Controller: ...
-
-    @property
-    @abstractmethod
-    def feedback(self) -> Feedback:
-        """What the controller is while no limit binds."""
-
-    @property
-    @abstractmethod
-    def if_unstable(self) -> str:
-        """The cause, and the mend."""
-
-    @abstractmethod
-    def findings(self) -> dict[str, Any]:
-        """Its own keys of `check --json`."""
-
-    @property
-    def reads_true_state(self) -> bool:
-        return self.rig.file.control.observer == "exact"
-
-    @property
-    def model(self) -> SampledModel:
-        return self.models.nominal
+class FullLoop:
+    plant: Plant
+    controller: LinearSystem
+    exact_model: SampledModel | None = None  # if the controller is told that one's state, in place of readings
 
     @cached_property
-    def full(self) -> ModelSet:
-        return design.models(self.rig, design.FULL_MODES)
-
-    def plant(self, stiffness: float = 1.0) -> Matrices:
-        """The full model, with the outputs that the feedback is given."""
-        plant = self.full.matrices(stiffness)
-        return plant._replace(C=self.model.projection @ self.full.nominal.lift) if self.reads_true_state else plant
+    def models(self) -> ModelSet:
+        return self.plant.model_set(FULL_MODES)
 
     @cached_property
-    def closed_loop_poles(self) -> NDArray[np.complex128]:
-        """On the nominal full model, and in discrete time."""
-        return np.linalg.eigvals(close(self.plant(), self.feedback).A).astype(complex)
+    def _nominal(self) -> LinearSystem:
+        return self.open(1.0)
+
+    def open(self, stiffness: float) -> LinearSystem:
+        """With the outputs that the controller is given."""
+        full = self.models.matrices(stiffness)
+        return replace(full, C=self.exact_model.projection @ self.models.nominal.lift) if self.exact_model else full
+
+    def closed(self, stiffness: float = 1.0, gain: float = 1.0, extra_delay: float = 0.0) -> LinearSystem:
+        full = self._nominal if stiffness == 1 else self.open(stiffness)
+        return close(full, self.controller, self.plant.delay, gain, extra_delay)
+
+    @cached_property
+    def poles(self) -> NDArray[np.complex128]:
+        return np.linalg.eigvals(self.closed().A).astype(complex)
 
     @property
     def is_stable(self) -> bool:
-        """An undamped mode may stay."""
-        return bool(np.abs(self.closed_loop_poles).max() <= 1 + GROWTH_TOLERANCE)
+        return are_stable(self.poles)
 
-
-def check_channels(rig: Rig, job: str, needs_sensors: bool) -> None:
-    if not rig.actuators:
-        raise rig.source.error(
-            (), f"it has no 'actuators' section, which {job} needs. Add one, or use --controller none."
-        )
-    if needs_sensors and not rig.sensors:
-        raise rig.source.error((), f"it has no 'sensors' section, which {job} needs. Add a sensor.")
+    def damping_ratios(self) -> list[float | None] | None:
+        """Of the lowest modes."""
+        turns = self.models.omegas[: len(self.plant.model.modes.frequencies_hz)] * self.plant.period
+        return modal_damping(self.closed().A, self._nominal.A, self.models.mode_of, turns) if len(turns) else None

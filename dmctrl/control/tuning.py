@@ -1,6 +1,6 @@
 """Choosing the reduced order, the weights and the observer's noise.
 
-A pattern search, from a gentle design, finds those that the RobustPerformance scores best.
+A pattern search, from a gentle design, finds those of the best robust performance.
 """
 
 from collections.abc import Iterator, Mapping
@@ -10,17 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dmctrl.control.closed_loop import Feedback, close, is_stable
-from dmctrl.control.observers.kalman_filter import steady_gain
+from dmctrl.control.closed_loop import close, is_stable, observer_feedback
 from dmctrl.control.robust_performance import FAILED, RobustPerformance, Score
-from dmctrl.control.weights import Noise, regulator_weights, with_biases
+from dmctrl.control.weights import regulator_weights
 from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.types import Array, Progress
-from dmctrl.models.model_set import ModelSet
+from dmctrl.models.model_set import MOST_MODES
+from dmctrl.plant.plant import Plant
+from dmctrl.systems.linear import LinearSystem
 from dmctrl.systems.riccati import Weights, solve_riccati
-from dmctrl.systems.sampled import Matrices
 
-MOST_MODES = 40  # in the observer
 _ORDERS = (1, 2, 3, 4, 6, 8, 11, 15, 20, 26, 33, MOST_MODES)
 _WORTHWHILE, _MOST_TRIALS = 0.98, 160
 
@@ -32,6 +31,16 @@ class Tuning(NamedTuple):
     observer_rate: float  # 1/s
     observer_tilt: float
 
+    def as_keys(self) -> dict[str, Any]:
+        """Of the `control` section."""
+        cost = {"type": "energy", "c": self.c, "modes": self.cost_modes}
+        return {
+            "modes": self.modes,
+            "cost": cost,
+            "observer_rate": self.observer_rate,
+            "observer_tilt": self.observer_tilt,
+        }
+
 
 class Choice(NamedTuple):
     tuning: Tuning | None  # None if no design is robust
@@ -40,47 +49,40 @@ class Choice(NamedTuple):
 
 
 class Tuner:
-    def __init__(
-        self, models: ModelSet, cost: Weights, noise: Noise, limits: Array, delay: int, uncertainty: float, omega: float
-    ) -> None:
-        """`cost` is the energy's with c = 1, and `omega` the fundamental's."""
-        self._models, self._noise, self._delay, self._omega = models, noise, delay, omega
-        self._judge = RobustPerformance(models, cost, noise, limits, uncertainty, omega)
+    def __init__(self, plant: Plant, modes: int, uncertainty: float) -> None:
+        """Against the lowest so many modes."""
+        models = self._models = plant.model_set(modes)
+        self._delay, self._omega = plant.delay, plant.scale.omega
+        self._performance = RobustPerformance(plant, models, uncertainty)
+        self._regulator, self._filter = cache(self._regulate), cache(self._performance.steady_filter)
         self._plant = cache(models.matrices)
-        self._regulator = cache(self._regulate)
-        self._observer = cache(self._observe)
-        self._weights = cache(lambda modes: regulator_weights(models, cost, modes))
+        self._weights = cache(lambda modes: regulator_weights(models, self._performance.cost, modes))
 
     def _regulate(self, cost_modes: int, c: float) -> Array:
         """The gain on the modes in the cost. Those of any other mode are zero."""
         kept, (Q, R) = self._models.kept(cost_modes), self._weights(cost_modes)
-        A, B, _ = self._plant(1.0, cost_modes)
-        gain = np.zeros((B.shape[1], len(kept)))
-        gain[:, kept] = solve_riccati(A, B, Weights(Q[kept][:, kept], c * R)).gain
+        model, gain = self._plant(1.0, cost_modes), np.zeros((len(R), len(kept)))
+        gain[:, kept] = solve_riccati(model.A, model.B, Weights(Q[kept][:, kept], c * R)).gain
         return gain
 
-    def _observe(self, modes: int, rate: float, tilt: float) -> tuple[Matrices, Array]:
-        model = with_biases(self._plant(1.0, modes), self._noise.biases)
-        return model, steady_gain(model, self._noise.weights(rate, tilt, self._models.kept(modes)))[0]
-
-    def _feedback(self, tuning: Tuning) -> Feedback:
+    def _feedback(self, tuning: Tuning) -> LinearSystem:
         gain = self._regulator(tuning.cost_modes, tuning.c)[:, self._models.kept(tuning.modes)]
-        model, correction = self._observer(tuning.modes, tuning.observer_rate, tuning.observer_tilt)
-        return Feedback(model, correction, np.pad(gain, ((0, 0), (0, self._noise.biases))), self._delay)
+        model, correction = self._filter(tuning.modes, tuning.observer_rate, tuning.observer_tilt)
+        return observer_feedback(model, correction, gain, self._delay)
 
     def is_stable(self, tuning: Tuning) -> bool:
         """With no error in the model."""
-        return is_stable(close(self._plant(), self._feedback(tuning)).A)
+        return is_stable(close(self._plant(), self._feedback(tuning), self._delay))
 
     def _score(self, tuning: Tuning, to_beat: float) -> Score:
         try:
-            return self._judge.score(self._feedback(tuning), to_beat)
+            return self._performance.score(self._feedback(tuning), to_beat)
         except NoSolutionError:
             return FAILED
 
     def _order(self, count: int, steps: int) -> int:
         most = min(len(self._models.omegas), MOST_MODES)
-        ladder = sorted({min(each, most) for each in _ORDERS})
+        ladder = sorted({min(order, most) for order in _ORDERS})
         return ladder[int(np.clip(np.searchsorted(ladder, count) + steps, 0, len(ladder) - 1))]
 
     def _starting_points(self) -> Iterator[Tuning]:
@@ -105,7 +107,9 @@ class Tuner:
     def _allowed(self, tuning: Tuning, fixed: Mapping[str, Any]) -> Tuning:
         """Rounded, so that a rig file holds it exactly."""
         rate = min(tuning.observer_rate, 8 * self._omega)
-        rounded = (float(f"{each:.3g}") for each in (max(tuning.c, 0.25), rate, np.clip(tuning.observer_tilt, -1, 1.5)))
+        rounded = (
+            float(f"{value:.3g}") for value in (max(tuning.c, 0.25), rate, np.clip(tuning.observer_tilt, -1, 1.5))
+        )
         tuning = Tuning(max(tuning.modes, tuning.cost_modes), tuning.cost_modes, *rounded)._replace(**fixed)
         return tuning._replace(cost_modes=min(tuning.cost_modes, tuning.modes))
 
@@ -130,4 +134,4 @@ class Tuner:
             for stride in (2.0, 2.0**0.5):
                 while best is not None and any(map(improves, self._neighbours(best, stride))):
                     pass
-        return Choice(best, best_score.decay_s, self._judge.free_decay_s)
+        return Choice(best, best_score.decay_s, self._performance.free_decay_s)

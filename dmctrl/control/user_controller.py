@@ -7,22 +7,28 @@ from typing import Any
 
 import numpy as np
 
-from dmctrl.control.controller import Controller, ControllerError, Measurement
+from dmctrl.control.controller import Controller, ControllerError, Measurement, Wrapper
 from dmctrl.core.types import Array
 
 
 def where_and_why(error: BaseException) -> str:
     """The error, and the line of the user's own that led to it."""
     frames = traceback.extract_tb(error.__traceback__)[1:]
-    own = [each for each in frames if "-packages" not in each.filename and not each.filename.startswith("<")] or frames
+    own = [frame for frame in frames if "-packages" not in frame.filename and frame.filename[:1] != "<"] or frames
     place = f" at {Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""
     return f"{type(error).__name__}{place}: {error}"
 
 
-class UserController(Controller):
+class _Nothing(Controller):
+    def update(self, measurement: Measurement) -> None:
+        pass
+
+
+class UserController(Wrapper):
     """It gets copies, so that it cannot change what the guards and the log see. Its errors end the run as a fault."""
 
     def __init__(self, theirs: Any, actuators: int) -> None:
+        super().__init__(theirs if isinstance(theirs, Controller) else _Nothing())
         self._theirs, self._actuators = theirs, actuators
         self.regulates = bool(getattr(theirs, "regulates", True))
 
@@ -35,7 +41,8 @@ class UserController(Controller):
             raise ControllerError(f"at sample {measurement.index} it raised {where_and_why(error)}") from error
 
     def update(self, measurement: Measurement) -> Array | None:
-        if (answer := self._call("update", measurement)) is None:
+        answer, self.estimate = self._call("update", measurement), self._inner.estimate
+        if answer is None:
             return None
         try:
             if np.iscomplexobj(answer):

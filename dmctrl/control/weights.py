@@ -1,32 +1,18 @@
 """The weights of the regulator and of the observer."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import linalg
 
 from dmctrl.core.types import Array
 from dmctrl.models.model_set import ModelSet
+from dmctrl.planning import costs
+from dmctrl.planning.options import CostOptions
+from dmctrl.plant.plant import Plant
+from dmctrl.systems.linear import LinearSystem
 from dmctrl.systems.riccati import Weights
-from dmctrl.systems.sampled import Matrices
 
-# With c = 1, the decay rate of a mode that every actuator reaches averagely, over the fundamental's omega.
-_REGULATOR_RATE = 0.5
-_BIAS_RATE = 0.02  # at which a sensor's bias is followed, likewise
-
-
-class Scale(NamedTuple):
-    """What makes the weights independent of units and grid."""
-
-    mass_kg: float
-    omega: float  # of the fundamental, rad/s
-    newtons: Array  # that a unit of each actuator's input is worth
-    per_metre: Array  # what each sensor reads of a vibration of one metre
-
-    @property
-    def effort(self) -> Array:
-        """Joules for each input squared. With n actuators and R = r, a mode decays at sqrt(n / (2 mass r))."""
-        return len(self.newtons) * self.newtons**2 / (2 * self.mass_kg * (_REGULATOR_RATE * self.omega) ** 2)
+_LEAST_NOISE = 1e-4  # of a sensor's range: no real sensor is as good as its converter
+_BIAS_RATE = 0.02  # at which a sensor's bias is followed, over the fundamental's omega
 
 
 def decomposed(weight: Array) -> tuple[Array, Array]:
@@ -34,6 +20,18 @@ def decomposed(weight: Array) -> tuple[Array, Array]:
     scale = np.sqrt(np.where(weight.diagonal() != 0, np.abs(weight.diagonal()), 1.0))
     values, vectors = np.linalg.eigh(weight / scale / scale[:, None])
     return values, vectors.T * scale
+
+
+def state_weights(plant: Plant, models: ModelSet, section: CostOptions | None) -> Weights:
+    """A `cost` section on those models' state. No section means the energy."""
+    cost, lift = costs.step_cost(plant, section), models.nominal.lift
+    if section is not None and section.type == "displacement":
+        outputs = cost.outputs @ lift
+        return Weights(cost.early * outputs.T @ (cost.metric @ outputs), np.diag(cost.effort))
+    energy = models.energy_hessian(cost.metric * 2) / 2
+    if plant.target is not None:
+        energy = energy + lift.T @ (costs.with_position(plant, 0 * cost.metric) @ lift)
+    return Weights(cost.early * energy, np.diag(cost.effort))
 
 
 def regulator_weights(models: ModelSet, cost: Weights, modes: int | None) -> Weights:
@@ -53,15 +51,16 @@ class Noise:
     sqrt(w sum(1 / V) / 2) / T. Noise on the forces lets the observer correct a rigid body's speed too.
     """
 
-    def __init__(self, models: ModelSet, scale: Scale, sensor_variances: Array, has_bias: bool) -> None:
-        model = models.nominal
-        self.variances, self._period_s, self._scale = sensor_variances, model.period_s, scale
+    def __init__(self, plant: Plant, models: ModelSet) -> None:
+        model, scale, sensors = models.nominal, plant.scale, plant.calibrated_sensors
+        self.variances = np.array([max(sensor.noise, _LEAST_NOISE * sensor.range) ** 2 for sensor in sensors])
+        self._period_s, self._scale, self._model = model.period, scale, model
         squares, shapes = models.structure.wandering(scale.mass_kg)
         self._ratios = np.maximum(np.sqrt(np.abs(squares)) / scale.omega, 1.0)
         self._on_modes = model.system.coordinate_map.T @ shapes
-        self._on_forces = scale.omega * scale.mass_kg / model.period_s * model.B / scale.newtons
-        self._matrices = model.matrices
-        self.biases = len(sensor_variances) if has_bias else 0
+        self._on_forces = scale.omega * scale.mass_kg / model.period * model.B / scale.newtons
+        # A bias cannot be told from the position of a rigid body, nor from a linkage's pose.
+        self.biases = len(sensors) * (plant.is_anchored and not plant.model.has_large_motion)
 
     def weights(self, rate: float, tilt: float, kept: np.ndarray) -> Weights:
         """A mode of average reach is followed at `rate` (1/s) x (its frequency / the fundamental's)^`tilt`."""
@@ -70,15 +69,15 @@ class Noise:
         spread = np.hstack([self._on_modes * self._ratios**tilt, self._on_forces])[kept]
         drift = np.zeros((0, 0))
         if self.biases:  # a bias competes with all else that moves a reading slowly
-            A, _, C = self._matrices
+            A, C = self._model.A, self._model.C
             slow = C[:, kept] @ np.linalg.solve(np.eye(len(spread)) - A[kept][:, kept], spread)
             drift = (_BIAS_RATE * scale.omega * period) ** 2 * (wander * slow @ slow.T + np.diag(self.variances))
         return Weights(linalg.block_diag(wander * spread @ spread.T, drift), np.diag(self.variances))
 
 
-def with_biases(model: Matrices, count: int) -> Matrices:
+def with_biases(model: LinearSystem, count: int) -> LinearSystem:
     """With one more state for each of `count` sensors: a constant that it adds to its reading."""
-    A, B, C = model
-    return Matrices(
+    A, B, C = model.A, model.B, model.C
+    return LinearSystem(
         linalg.block_diag(A, np.eye(count)), np.pad(B, ((0, count), (0, 0))), np.hstack([C, np.eye(len(C), count)])
     )

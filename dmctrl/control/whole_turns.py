@@ -1,24 +1,21 @@
 """Angles that wrap. A pendulum at -3.05 rad is as near to upright as one at 3.23."""
 
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from dmctrl.control.controller import Controller, Measurement
+from dmctrl.control.compensator import Compensator
+from dmctrl.control.controller import Controller, Measurement, Wrapper
+from dmctrl.control.headroom import check_headroom, headroom
 from dmctrl.core.types import Array
+from dmctrl.models.records import Turn
+from dmctrl.plant.plant import Plant
 
 _OTHER_WAY = 0.6  # turns. It is over a half, so that noise does not choose the way up from hanging
-
-
-class Turn(NamedTuple):
-    """A whole turn of one angle, which leaves the plant as it was."""
-
-    sensor: int  # that reads this angle
-    readings: Array  # what it adds to every sensor's
-    state: Array  # and to the plant's state
 
 
 class Turns(NamedTuple):
@@ -39,39 +36,53 @@ class Turns(NamedTuple):
         return multiples
 
 
-class WholeTurns(Controller):
+class WholeTurns(Wrapper):
     """It moves a controller's reference by the whole turns that the first readings are off it."""
 
     def __init__(self, controller: Controller, turns: Turns) -> None:
-        self._controller, self._turns = controller, turns
+        super().__init__(controller)
+        self._turns = turns
         self._multiples: list[Turn] | None = None
 
     def _wrapped(self, measurement: Measurement) -> Measurement:
         if measurement.sensors is None:
             return measurement
         if self._multiples is None:
-            self._multiples = self._turns.towards(measurement.sensors - self._controller.expected(measurement.index))
+            self._multiples = self._turns.towards(measurement.sensors - self._inner.expected(measurement.index))
         for _, readings, state in self._multiples:
             true_state = None if measurement.true_state is None else measurement.true_state - state
             measurement = replace(measurement, sensors=measurement.sensors - readings, true_state=true_state)
         return measurement
 
     def update(self, measurement: Measurement) -> Array | None:
-        forces = self._controller.update(self._wrapped(measurement))
-        self.estimate = self._controller.estimate
-        return forces
+        return super().update(self._wrapped(measurement))
 
     def observe(self, measurement: Measurement) -> None:
-        self._controller.observe(self._wrapped(measurement))
-
-    def opening(self) -> Array | None:
-        return self._controller.opening()
+        super().observe(self._wrapped(measurement))
 
     def expected(self, index: int) -> Array | float:
-        return self._controller.expected(index) + sum(turn.readings for turn in self._multiples or ())
+        return super().expected(index) + sum(turn.readings for turn in self._multiples or ())
 
-    def feedforward(self, first: int, count: int) -> Array | None:
-        return self._controller.feedforward(first, count)
 
-    def adopt(self, law: Any) -> None:
-        self._controller.adopt(law)
+def wrapping(controller: Controller, compensator: Compensator, planned: int) -> Controller:
+    """To the result a whole turn is no error. It follows a plan for `planned` periods, with room in each sensor."""
+    plant, is_sensed = compensator.law.plant, not compensator.reads_true_state
+    if not plant.sensors:
+        return controller
+    if is_sensed:
+        check_headroom(plant, compensator.expected(sys.maxsize)[None], "where the rig is held")
+    if not plant.model.has_large_motion:
+        return controller
+    references = np.array([compensator.expected(index) for index in range(planned + 1)])
+    if is_sensed:
+        check_headroom(plant, references, "along the plan")
+    return WholeTurns(controller, Turns(plant.turns, *headroom(plant, references))) if plant.turns else controller
+
+
+def turns_between(plant: Plant, state: Array, references: Array) -> Array:
+    """The change in the plant's state by the whole turns that `state` is off the first of `references`."""
+    if not plant.turns:
+        return 0 * state
+    readings = plant.readings(references)
+    turns = Turns(plant.turns, *headroom(plant, readings)).towards(plant.readings(state) - readings[0])
+    return sum((turn.state for turn in turns), 0 * state)

@@ -4,9 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias
 
 from dmctrl.core.errors import InputError
-from dmctrl.rigfile.yaml_source import Key, dotted
+
+Key: TypeAlias = tuple[str | int, ...]
+
+
+def dotted(key: Key) -> str:
+    return ".".join(str(part) if str(part).isprintable() else repr(part) for part in key)
 
 
 @dataclass(frozen=True)

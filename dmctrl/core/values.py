@@ -2,8 +2,7 @@
 
 import os
 import re
-import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
@@ -18,7 +17,6 @@ from pydantic import (
 )
 
 from dmctrl.core.errors import did_you_mean, quoted
-from dmctrl.symbolic.expression import RESERVED_NAMES
 
 _LARGEST, _SMALLEST = 1e30, 1e-30  # far beyond any rig, and far from overflow in a product of a few
 
@@ -67,22 +65,6 @@ def _channel_name(name: str) -> str:
     return name
 
 
-def _parameter_name(name: str) -> str:
-    name = unicodedata.normalize("NFKC", name)  # as Python's parser reads it in an expression
-    if not name.isidentifier():
-        raise ValueError("a parameter's name is letters, digits and underscores, and starts with a letter. Rename it.")
-    if name in RESERVED_NAMES or re.fullmatch(r"[xyt]|u(_[xyt]+)?", name):
-        raise ValueError(f"'{name}' already has a meaning in expressions. Rename the parameter.")
-    return name
-
-
-def field_name(name: str) -> str:
-    name = unicodedata.normalize("NFKC", name)
-    if not name.isidentifier() or name in RESERVED_NAMES or name in "xyt":
-        raise ValueError("a field's name is letters, digits and underscores, and not x, y, t or a function. Rename it.")
-    return name
-
-
 def is_table(shape: str) -> bool:
     """No expression ends as a file's name does."""
     return shape.lower().endswith((".csv", ".tsv", ".txt", ".dat", ".lvm", ".mat"))
@@ -103,7 +85,7 @@ def _shape(text: str, info: ValidationInfo) -> str:
     return str(next(filter(os.path.exists, places), places[0]).absolute())
 
 
-def one_of(names: Collection[str], what: str, also: Collection[str] = ()) -> BeforeValidator:
+def one_of(names: Collection[str], what: str, also: Iterable[str] = ()) -> BeforeValidator:
     """Of a table's names, in any letter case. `also` has others to suggest."""
 
     def chosen(value: Any) -> str:
@@ -116,7 +98,7 @@ def one_of(names: Collection[str], what: str, also: Collection[str] = ()) -> Bef
 
 def _without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: each for name, each in value.items() if each is not None}
+        return {name: entry for name, entry in value.items() if entry is not None}
     return {} if value == "" else value
 
 
@@ -130,25 +112,20 @@ Expression: TypeAlias = Annotated[str, BeforeValidator(_expression, json_schema_
 ChannelName: TypeAlias = Annotated[str, AfterValidator(_channel_name)]
 NO_NULLS = BeforeValidator(_without_nulls)
 ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-Parameters: TypeAlias = Annotated[dict[Annotated[str, AfterValidator(_parameter_name)], Number], NO_NULLS]
-End: TypeAlias = Annotated[Literal["fixed", "clamped", "pinned", "free"], ANY_CASE]
 # One value, or one for each field. The tags stand in an error's location, in brackets like pydantic's own "[key]".
-_ONE_OR_EACH = Discriminator(lambda value: "[each]" if isinstance(value, dict) else "[one]")
+ONE_OR_BY_NAME = Discriminator(lambda value: "[each]" if isinstance(value, dict) else "[one]")
 _Shape: TypeAlias = Annotated[Expression, AfterValidator(_shape)]
 Vector: TypeAlias = Annotated[list[Expression], Field(min_length=2, max_length=3)]
 _ONE_OR_LIST = Discriminator(lambda value: "[each]" if isinstance(value, list | tuple | np.ndarray) else "[one]")
 _Entry: TypeAlias = Annotated[Annotated[_Shape, Tag("[one]")] | Annotated[Vector, Tag("[each]")], _ONE_OR_LIST]
 # For the first field, or by the name of a field, a coordinate or a point.
 ByName: TypeAlias = Annotated[
-    Annotated[_Shape, Tag("[one]")] | Annotated[dict[str, _Entry], NO_NULLS, Tag("[each]")], _ONE_OR_EACH
-]
-Ends: TypeAlias = Annotated[
-    Annotated[End, Tag("[one]")] | Annotated[dict[str, End], NO_NULLS, Tag("[each]")], _ONE_OR_EACH
+    Annotated[_Shape, Tag("[one]")] | Annotated[dict[str, _Entry], NO_NULLS, Tag("[each]")], ONE_OR_BY_NAME
 ]
 # A number on a line, and a pair on a rectangle.
 _PAIR = Field(min_length=2, max_length=2)
 _T = TypeVar("_T")
 ByAxis: TypeAlias = Annotated[Annotated[_T, Tag("[one]")] | Annotated[list[_T], _PAIR, Tag("[each]")], _ONE_OR_LIST]
-ByActuator: TypeAlias = Annotated[
-    Annotated[_T, Tag("[one]")] | Annotated[dict[str, _T], NO_NULLS, Tag("[each]")], _ONE_OR_EACH
+ByChannel: TypeAlias = Annotated[
+    Annotated[_T, Tag("[one]")] | Annotated[dict[str, _T], NO_NULLS, Tag("[each]")], ONE_OR_BY_NAME
 ]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from dmctrl.core.types import Array, Progress
 from dmctrl.identify.output_error import OutputError
 from dmctrl.identify.uncertainty import standard_errors
 from dmctrl.identify.unknowns import DELAY, Unknowns
-from dmctrl.models.field.model import FieldRig
+from dmctrl.plant.plant import Plant
 
 _CYCLES = 3, 12, 48  # of the fundamental, in a segment: for the scan, and for each fit after it
 _SCANNED_FACTORS, _SCANNED_MODES = np.geomspace(0.4, 2.5, 93), 16
@@ -43,29 +44,32 @@ class Fit(NamedTuple):
 
 
 class _Fitter:
-    def __init__(self, rig: FieldRig, record: Record, progress: Progress) -> None:
-        self._rig, self._record, self._progress = rig, record, progress
-        self.unknowns, self._evaluations = Unknowns(rig), 0
-        least = 3 * len(self.unknowns.models({}).nominal.A) // len(rig.sensors)
-        if len(record.readings) < max(least, _CYCLES[0] * rig.vibration_period_s / rig.period):
+    def __init__(self, plant: Plant, record: Record, progress: Progress) -> None:
+        self._plant, self._record, self._progress = plant, record, progress
+        self.unknowns, self._evaluations = Unknowns(plant), 0
+        least = 3 * len(self.unknowns.models({}).nominal.A) // len(plant.sensors)
+        if len(record.readings) < max(least, _CYCLES[0] * plant.vibration_period_s / plant.period):
             raise InputError(
                 f"the record has {len(record.readings)} samples, too few for this model. Record at least "
-                f"{max(least * rig.period, _CYCLES[-1] * rig.vibration_period_s):.2g} s."
+                f"{max(least * plant.period, _CYCLES[-1] * plant.vibration_period_s):.2g} s."
             )
-        lengths = (min(round(each * rig.vibration_period_s / rig.period), _MOST_SEGMENT) for each in _CYCLES)
+        lengths = (min(round(each * plant.vibration_period_s / plant.period), _MOST_SEGMENT) for each in _CYCLES)
         self.stages = [OutputError(record.forces, record.readings, max(each, least)) for each in lengths]
 
     def _ratios(self, values: Mapping[str, float], kind: str) -> Array:
         """Each channel's gain, over the one that the record was taken with."""
-        keys = (f"{kind}.{name}.gain" for name in getattr(self._rig, kind))
+        keys = (f"{kind}.{name}.gain" for name in getattr(self._plant, kind))
         return np.array([values.get(key, self.unknowns.by_key[key].value) / self._record.gains[key] for key in keys])
 
     def _parts(self, error: OutputError, values: Mapping[str, float], *reduced: Any) -> tuple[Array, Array]:
         self._evaluations += 1
         self._progress(1 - math.exp(-self._evaluations / 100))
-        A, B, C = self.unknowns.models(values).matrices(*reduced)
+        model = self.unknowns.models(values).matrices(*reduced)
         return error.parts(
-            A, B, self._ratios(values, "sensors")[:, None] * C, values.get(DELAY, 0.0) / self._rig.period
+            model.A,
+            model.B,
+            self._ratios(values, "sensors")[:, None] * model.C,
+            values.get(DELAY, 0.0) / self._plant.period,
         )
 
     def residual(self, error: OutputError, values: Mapping[str, float]) -> Array:
@@ -85,13 +89,13 @@ class _Fitter:
             try:
                 readings, responses = self._parts(self.stages[0], {}, factor, _SCANNED_MODES)
             except np.linalg.LinAlgError:
-                return math.inf, factor, np.ones(len(self._rig.actuators))
+                return math.inf, factor, np.ones(len(self._plant.actuators))
             gains = np.linalg.lstsq(responses.T, readings)[0]
             return float(np.linalg.norm(readings - gains @ responses)), factor, gains
 
         _, factor, gains = min(map(best_gains, _SCANNED_FACTORS if scaled else [1.0]), key=lambda each: each[0])
         values |= {key: values[key] * factor ** powers[key] for key in scaled}
-        for name, gain in zip(self._rig.actuators, gains, strict=True):
+        for name, gain in zip(self._plant.actuators, gains, strict=True):
             if (key := f"actuators.{name}.gain") in values and gain:
                 values[key] = gain * self._record.gains[key] / (factor if scaled and powers[scaled[0]] < 0 else 1)
         return values
@@ -129,14 +133,14 @@ class _Fitter:
         """Over the values' scales."""
         longest = self.stages[-1]
         return standard_errors(
-            self._jacobian(longest, values, (-1, 1)), self.residual(longest, values), len(self._rig.sensors)
+            self._jacobian(longest, values, (-1, 1)), self.residual(longest, values), len(self._plant.sensors)
         )
 
 
-def fit(rig: FieldRig, record: Record, names: Sequence[str] | None, progress: Progress) -> Fit:
+def fit(plant: Plant, record: Record, names: Sequence[str] | None, progress: Progress) -> Fit:
     """A value that the record cannot determine stays as the rig has it, and the others are fitted without it."""
     record = record._replace(forces=record.forces[:_MOST_SAMPLES], readings=record.readings[:_MOST_SAMPLES])
-    fitter, undetermined = _Fitter(rig, record, progress), list[str]()
+    fitter, undetermined = _Fitter(plant, record, progress), list[str]()
     keys = fitter.unknowns.chosen(names)
     with np.errstate(all="ignore"):
         values = fitter.start(keys)
@@ -155,20 +159,16 @@ def fit(rig: FieldRig, record: Record, names: Sequence[str] | None, progress: Pr
     misfit = float(np.sqrt((residual**2).mean()))  # each reading has an rms of 1
     warnings = doubts({key: fitter.unknowns.by_key[key].value for key in undetermined}, misfit, "the channels' places")
     scaled = {key: float(error * fitter.unknowns.by_key[key].scale) for key, error in zip(keys, errors, strict=True)}
-    changes = _changes(rig, fitter.unknowns, values, scaled, warnings)
+    changes = _changes(plant, fitter.unknowns, values, scaled, warnings)
     structure, left = fitter.unknowns.structure(values), fitter.stages[-1].as_readings(residual)
-    hertz = structure.vibration.modes(len(rig.modes.frequencies_hz)).frequencies_hz
-    return Fit(
-        values,
-        scaled,
-        undetermined,
-        left,
-        misfit,
-        changes,
-        warnings,
-        hertz[hertz > 0].tolist(),
-        structure.damping.ratios(hertz[hertz > 0]),
-    )
+    return Fit(values, scaled, undetermined, left, misfit, changes, warnings, *vibrating_modes(plant, structure))
+
+
+def vibrating_modes(plant: Plant, structure: Any) -> tuple[list[float], list[float | None]]:
+    """The frequencies that are not zero, and their damping ratios."""
+    modes = plant.model.modes_of(structure)
+    ratios = plant.model.damping_ratios(structure, modes)
+    return modes.frequencies_hz[modes.frequencies_hz > 0].tolist(), list(compress(ratios, modes.frequencies_hz))
 
 
 def doubts(undetermined: Mapping[str, float], misfit: float, to_check: str) -> list[str]:
@@ -185,20 +185,20 @@ def doubts(undetermined: Mapping[str, float], misfit: float, to_check: str) -> l
 
 
 def _changes(
-    rig: FieldRig, unknowns: Unknowns, values: dict[str, float], errors: dict[str, float], warnings: list[str]
+    plant: Plant, unknowns: Unknowns, values: dict[str, float], errors: dict[str, float], warnings: list[str]
 ) -> dict[tuple[str, ...], Any]:
     changes: dict[tuple[str, ...], Any] = {
         unknowns.by_key[key].path: value for key, value in values.items() if key != DELAY
     }
     changes |= {(*path[:2], "node"): None for path in changes if path[0] != "model" and path[2] == "at"}
     delay_s = values.get(DELAY, 0.0)
-    if abs(delay_s) > max(3 * errors.get(DELAY, 0.0), 0.02 * rig.period):
+    if abs(delay_s) > max(3 * errors.get(DELAY, 0.0), 0.02 * plant.period):
         # Below its bandwidth a lag is a delay of 1 / omega, and a lag is what every planner and controller knows.
-        for name, each in rig.actuators.items():
+        for name, each in plant.actuators.items():
             key = ("actuators", name, "bandwidth")
             lag_s = 1 / (2 * math.pi * changes.get(key, each.bandwidth or math.inf)) + delay_s
             changes[key] = 1 / (2 * math.pi * lag_s) if lag_s > 0 else None
-        if delay_s > rig.period / 2:
+        if delay_s > plant.period / 2:
             warnings.append(
                 f"the delay of {1e3 * delay_s:.3g} ms goes into the actuators' bandwidth, which matches it only below "
                 f"about {0.1 / delay_s:.3g} Hz. Look for a filter in an amplifier or a sensor."

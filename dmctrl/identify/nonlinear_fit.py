@@ -12,35 +12,33 @@ from scipy.optimize import minimize
 
 from dmctrl.core.errors import DmctrlError, NoSolutionError
 from dmctrl.core.types import Array, Progress
-from dmctrl.identify.fitting import UNDETERMINED, Fit, Record, doubts
-from dmctrl.identify.gradients import model_values, simulated
+from dmctrl.identify.fitting import UNDETERMINED, Fit, Record, doubts, vibrating_modes
 from dmctrl.identify.simulation import Simulation
 from dmctrl.identify.uncertainty import standard_errors
-from dmctrl.rigfile.loader import load_rig
-from dmctrl.rigfile.rig import Rig
+from dmctrl.identify.unknowns import typical_damping
+from dmctrl.plant.plant import Plant
 
 _FIRST_CYCLES, _GROWTH = 1.5, 3  # of the fundamental; and each stage's length over the last one's
 _MOST_STEPS = 6000
 _NUDGE, _ITERATIONS = 1e-6, 25
 
 
-def fittable(rig: Rig) -> dict[str, float]:
+def fittable(plant: Plant) -> dict[str, float]:
     channels = {
         f"{kind}.{name}.gain": each.gain
         for kind in ("actuators", "sensors")
-        for name, each in getattr(rig, kind).items()
+        for name, each in getattr(plant, kind).items()
     }
-    return model_values(rig) | channels
+    return plant.model.values | channels
 
 
 class _Misfit:
     """The mean square error in the readings, each over its own rms, and less its bias."""
 
-    def __init__(self, rig: Rig, record: Record, keys: Iterable[str], progress: Progress) -> None:
-        self._rig, self._record, self.keys, self._progress, self._evaluations = rig, record, list(keys), progress, 0
+    def __init__(self, plant: Plant, record: Record, keys: Iterable[str], progress: Progress) -> None:
+        self._plant, self._record, self.keys, self._progress, self._evaluations = plant, record, list(keys), progress, 0
         self._weights = 1 / np.where(record.readings.std(axis=0) > 0, record.readings.std(axis=0), 1.0)
-        self._own, omega = fittable(rig), 2 * math.pi / rig.vibration_period_s
-        typical = {"model.damping.mass": 2e-3 * omega, "model.damping.stiffness": 2e-4 / omega}
+        self._own, typical = fittable(plant), typical_damping(plant)
         self.scales = {key: max(abs(value), typical.get(key, 0.0)) or 1.0 for key, value in self._own.items()}
 
     def values(self, x: Array) -> dict[str, float]:
@@ -51,19 +49,19 @@ class _Misfit:
         """With the readings, the sensors' gains over the record's, and the residual."""
         self._evaluations += 1
         self._progress(1 - math.exp(-self._evaluations / 60))
-        rig, values = self._rig, self._own | self.values(x)
+        plant, values = self._plant, self._own | self.values(x)
         driving, sensing = (
             np.array(
                 [
                     values[key] / self._record.gains[key]
-                    for key in (f"{kind}.{name}.gain" for name in getattr(rig, kind))
+                    for key in (f"{kind}.{name}.gain" for name in getattr(plant, kind))
                 ]
             )
             for kind in ("actuators", "sensors")
         )
-        forces = np.repeat(driving * self._record.forces[: count - 1], rig.steps_per_period, axis=0)
-        simulation = simulated(rig, {key: values[key] for key in model_values(rig)}, forces)
-        readings = simulation.states[:: rig.steps_per_period] @ simulation.system.sensor_map.T
+        forces = np.repeat(driving * self._record.forces[: count - 1], plant.steps_per_period, axis=0)
+        simulation = Simulation(plant, {key: values[key] for key in plant.model.values}, forces)
+        readings = simulation.states[:: plant.steps_per_period] @ simulation.system.sensor_map.T
         errors = (self._record.readings[:count] - sensing * readings) * self._weights
         return simulation, readings, sensing, errors - errors.mean(axis=0)
 
@@ -79,7 +77,7 @@ class _Misfit:
         )
 
     def with_gradient(self, x: Array, count: int) -> tuple[float, Array]:
-        rig, hold, gains = self._rig, self._rig.steps_per_period, self._record.gains
+        plant, hold, gains = self._plant, self._plant.steps_per_period, self._record.gains
         try:
             simulation, readings, sensing, residual = self._simulated(x, count)
         except DmctrlError:  # these values make no model
@@ -91,7 +89,7 @@ class _Misfit:
             ("actuators", by_forces * np.repeat(self._record.forces[: count - 1], hold, axis=0)),
             ("sensors", by_readings * readings),
         ):
-            keys = [f"{kind}.{name}.gain" for name in getattr(rig, kind)]
+            keys = [f"{kind}.{name}.gain" for name in getattr(plant, kind)]
             gradient |= {key: change / gains[key] for key, change in zip(keys, changes.sum(axis=0), strict=True)}
         signs = [
             np.sign(each) if key.startswith("model.damping") else 1 for key, each in zip(self.keys, x, strict=True)
@@ -118,19 +116,19 @@ class _Misfit:
             )
 
 
-def fit(rig: Rig, record: Record, start: Mapping[str, float], progress: Progress) -> Fit:
+def fit(plant: Plant, record: Record, start: Mapping[str, float], progress: Progress) -> Fit:
     """Of the keys in `start`. One that the record cannot determine stays as the rig has it."""
-    total = min(len(record.readings), _MOST_STEPS // rig.steps_per_period)
+    total = min(len(record.readings), _MOST_STEPS // plant.steps_per_period)
     counts, undetermined = [total], list[str]()
-    while counts[0] > _GROWTH**0.5 * max(_FIRST_CYCLES * rig.vibration_period_s / rig.period, 20):
+    while counts[0] > _GROWTH**0.5 * max(_FIRST_CYCLES * plant.vibration_period_s / plant.period, 20):
         counts.insert(0, counts[0] // _GROWTH)
-    misfit, values = _Misfit(rig, record, start, progress), dict(start)
+    misfit, values = _Misfit(plant, record, start, progress), dict(start)
     for count in counts:
         x = np.array([values[key] / misfit.scales[key] or 1e-3 for key in misfit.keys])
         values = misfit.values(x := misfit.descended(x, count))
     while True:
         residual = misfit.residual(x, total)
-        errors = standard_errors(misfit.jacobian(x, total, residual), residual.ravel(), len(rig.sensors))
+        errors = standard_errors(misfit.jacobian(x, total, residual), residual.ravel(), len(plant.sensors))
         if errors.max() <= UNDETERMINED:
             break
         dropped = len(errors) - 1 - int(errors[::-1].argmax())  # of equals, the last named
@@ -140,13 +138,9 @@ def fit(rig: Rig, record: Record, start: Mapping[str, float], progress: Progress
         x = np.delete(x, dropped)
         for count in counts:
             values = misfit.values(x := misfit.descended(x, count))
-    rms, paths = float(np.sqrt((residual**2).mean())), _paths(rig)
-    fitted = load_rig(rig.resolved(), {key: value for key, value in values.items() if key.startswith("model.")})
-    vibrating = [
-        (hertz, ratio)
-        for hertz, ratio in zip(fitted.modes.frequencies_hz.tolist(), fitted.damping_ratios, strict=True)
-        if hertz
-    ]
+    rms, paths = float(np.sqrt((residual**2).mean())), _paths(plant)
+    description = plant.model.with_values(values)
+    structure = plant.model.built(description, ("model",))
     return Fit(
         values,
         {key: float(error * misfit.scales[key]) for key, error in zip(misfit.keys, errors, strict=True)},
@@ -154,13 +148,12 @@ def fit(rig: Rig, record: Record, start: Mapping[str, float], progress: Progress
         misfit.as_readings(residual),
         rms,
         {paths[key]: float(f"{value:.6g}") for key, value in values.items()},
-        doubts({key: fittable(rig)[key] for key in undetermined}, rms, "that 'initial' is the record's start,"),
-        [hertz for hertz, _ in vibrating],
-        [ratio for _, ratio in vibrating],
+        doubts({key: fittable(plant)[key] for key in undetermined}, rms, "that 'initial' is the record's start,"),
+        *vibrating_modes(plant, structure),
     )
 
 
-def _paths(rig: Rig) -> dict[str, tuple[str, ...]]:
+def _paths(plant: Plant) -> dict[str, tuple[str, ...]]:
     """A channel's name may hold a dot."""
-    channels = ((kind, name, "gain") for kind in ("actuators", "sensors") for name in getattr(rig, kind))
-    return {".".join(path): path for path in (*(tuple(key.split(".")) for key in model_values(rig)), *channels)}
+    channels = ((kind, name, "gain") for kind in ("actuators", "sensors") for name in getattr(plant, kind))
+    return {".".join(path): path for path in (*(tuple(key.split(".")) for key in plant.model.values), *channels)}

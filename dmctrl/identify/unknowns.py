@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
 from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.mechanics.reduction import reduce
-from dmctrl.mechanics.variational import Damping, VariationalSystem
-from dmctrl.models.field.model import FieldRig
+from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.models.model_set import ModelSet
+from dmctrl.plant.plant import Plant
 
 DELAY = "delay"  # s, from a force's period to its effect, beyond the lags. It is no key of a rig
 _MODES = 60
@@ -36,31 +35,30 @@ def matching(names: Sequence[str], known: Collection[str]) -> list[str]:
     return list(dict.fromkeys(keys))
 
 
+def typical_damping(plant: Plant) -> dict[str, float]:
+    omega = 2 * math.pi / plant.vibration_period_s
+    return {"model.damping.mass": 2e-3 * omega, "model.damping.stiffness": 2e-4 / omega}
+
+
 class Unknowns:
-    def __init__(self, rig: FieldRig) -> None:
-        self._rig, omega = rig, 2 * math.pi / rig.vibration_period_s
-        found = [
-            Unknown(("model", "parameters", name), value, abs(value) or 1.0, value * 1e-3 if value > 0 else -math.inf)
-            for name, value in rig.model.parameters.items()
-        ]
-        for (name, value), typical in zip(
-            rig.model.damping._asdict().items(), (2e-3 * omega, 2e-4 / omega), strict=True
-        ):
-            found.append(Unknown(("model", "damping", name), value, max(value, typical), 0.0))
-        grid, length = rig.model.grid, rig.model.grid.lengths[0]
-        for kind, ports in (("actuators", rig.actuator_ports), ("sensors", rig.sensor_ports)):
-            for (name, each), port in zip(getattr(rig, kind).items(), ports, strict=True):
-                found.append(Unknown((kind, name, "gain"), each.gain, abs(each.gain)))
-                if each.bandwidth:
-                    found.append(
-                        Unknown((kind, name, "bandwidth"), each.bandwidth, each.bandwidth, each.bandwidth / 100)
-                    )
-                if grid.is_line and (kind, port.kind) != ("actuators", "displacement"):
-                    margin = port.width[0] / 2
-                    found.append(Unknown((kind, name, "at"), port.at[0], length / 20, margin, length - margin))
-        most = _MOST_DELAY_PERIODS * rig.period
-        found.append(Unknown((DELAY,), 0.0, rig.period, -most, most))
-        self.by_key = {".".join(each.path): each for each in found}
+    def __init__(self, plant: Plant) -> None:
+        self._plant, model, unknowns = plant, plant.model, []
+        for key, value in model.values.items():
+            if typical := typical_damping(plant).get(key):
+                unknowns.append(Unknown(tuple(key.split(".")), value, max(value, typical), 0.0))
+            else:
+                lowest = value * 1e-3 if value > 0 else -math.inf
+                unknowns.append(Unknown(tuple(key.split(".")), value, abs(value) or 1.0, lowest))
+        for kind, ports in (("actuators", model.actuator_ports), ("sensors", model.sensor_ports)):
+            for (name, channel), port in zip(getattr(plant, kind).items(), ports, strict=True):
+                unknowns.append(Unknown((kind, name, "gain"), channel.gain, abs(channel.gain)))
+                if hertz := channel.bandwidth:
+                    unknowns.append(Unknown((kind, name, "bandwidth"), hertz, hertz, hertz / 100))
+                if ends := model.movable_range(port):
+                    unknowns.append(Unknown((kind, name, "at"), port.at[0], sum(ends) / 20, *ends))
+        most = _MOST_DELAY_PERIODS * plant.period
+        unknowns.append(Unknown((DELAY,), 0.0, plant.period, -most, most))
+        self.by_key = {".".join(each.path): each for each in unknowns}
         self._physical = [
             key for key, each in self.by_key.items() if each.path[-1:] != ("gain",) or each.path[0] == "model"
         ][:-1]
@@ -70,8 +68,13 @@ class Unknowns:
         """By default the stiffnesses, the damping, the actuators' gains and the delay."""
         if not names:
             stiffnesses = [key for key in self.by_key if self.stiffness_power(key) > 0]
-            gains = [f"actuators.{name}.gain" for name in self._rig.actuators]
-            return [*stiffnesses, "model.damping.mass", "model.damping.stiffness", *gains, *[DELAY] * bool(gains)]
+            gains = [f"actuators.{name}.gain" for name in self._plant.actuators]
+            return [
+                *stiffnesses,
+                *(key for key in self.by_key if key.startswith("model.damping")),
+                *gains,
+                *[DELAY] * bool(gains),
+            ]
         return matching(names, self.by_key)
 
     def stiffness_power(self, key: str) -> int:
@@ -79,7 +82,7 @@ class Unknowns:
         unknown = self.by_key[key]
         if unknown.path[:2] != ("model", "parameters"):
             return 0
-        was, now = self._rig.structure.vibration, self.structure({key: 1.01 * unknown.value}).vibration
+        was, now = self._plant.structure.vibration, self.structure({key: 1.01 * unknown.value}).vibration
         stiffer, heavier = (
             abs(now.coefficients[n] - was.coefficients[n]).max() > 1e-12 * abs(was.coefficients[n]).max()
             for n in (0, 2)
@@ -87,31 +90,27 @@ class Unknowns:
         return int(stiffer) - int(heavier)
 
     def structure(self, values: Mapping[str, float]) -> VariationalSystem:
-        rig, model = self._rig, self._rig.model
-        parameters = {name: values.get(f"model.parameters.{name}", each) for name, each in model.parameters.items()}
-        damping = Damping(
-            *(values.get(f"model.damping.{name}", each) for name, each in model.damping._asdict().items())
-        )
+        plant = self._plant
         actuators, sensors = (
             [
                 port._replace(at=(values[key],)) if (key := f"{kind}.{name}.at") in values else port
-                for name, port in zip(getattr(rig, kind), ports, strict=True)
+                for name, port in zip(getattr(plant, kind), ports, strict=True)
             ]
-            for kind, ports in (("actuators", rig.actuator_ports), ("sensors", rig.sensor_ports))
+            for kind, ports in (("actuators", plant.model.actuator_ports), ("sensors", plant.model.sensor_ports))
         )
-        return replace(model, parameters=parameters, damping=damping).build(actuators, sensors)
+        return plant.model.with_values(values).build(actuators, sensors)
 
     def _build(self, physical: tuple[float, ...]) -> ModelSet:
-        values, rig = dict(zip(self._physical, physical, strict=True)), self._rig
+        values, plant = dict(zip(self._physical, physical, strict=True)), self._plant
         structure = self.structure(values)
         actuators, sensors = (
-            [values.get(f"{kind}.{name}.bandwidth", math.inf) for name in getattr(rig, kind)]
+            [values.get(f"{kind}.{name}.bandwidth", math.inf) for name in getattr(plant, kind)]
             for kind in ("actuators", "sensors")
         )
         return ModelSet(
             structure,
             (actuators, sensors),
-            rig.steps_per_period,
+            plant.steps_per_period,
             reduce(structure, _MODES) if structure.vibration.has_real_modes else None,
         )
 

@@ -12,11 +12,13 @@ from dmctrl.control.bench import Bench
 from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.core.files import check_log
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
-from dmctrl.jobs.link import link_settings, watched_sensors
+from dmctrl.jobs.choosing import ready_made
 from dmctrl.jobs.offline import check_duration
+from dmctrl.jobs.wiring import Run
+from dmctrl.rigfile.link import link_settings
 from dmctrl.rigfile.loader import RigLike, load_rig
 from dmctrl.rigfile.rig import Rig
-from dmctrl.runtime.session import assemble
+from dmctrl.runtime.device import Device
 
 _QUIET_S = 0.5  # with no force, for the sensors' baseline
 _DEFAULT_SHARE = 0.1  # of the actuator's limit
@@ -30,7 +32,7 @@ def bench(
     force: float | None = None,
     *,
     pulse: float | None = None,
-    port: StrPath = "sim",
+    port: StrPath | Device = "sim",
     duration: float = 5.0,
     zero: bool = False,
     log: StrPath | None = None,
@@ -58,9 +60,9 @@ def bench(
         if watch and controller.latest and controller.latest.sensors is not None:
             watch(dict(zip(rig.sensors, controller.latest.sensors.tolist(), strict=True)))
 
-    result = assemble(
-        _untriggered(rig), controller, "bench", str(port), ticks, False, log, zero=zero, from_rest=True
-    ).run(between_ticks)
+    untriggered = rig.with_control(trigger=None) if rig.file.control.trigger else rig
+    job = ready_made(untriggered, controller, "bench", ticks)
+    result = Run(untriggered, job, port, log=log, zero=zero, from_rest=True).complete(between_ticks)
     off, on = controller.mean(False), controller.mean(True)
     expected, doubts = None, list[str]()
     if actuator and pulse is None:
@@ -83,14 +85,14 @@ def bench(
 
 def _expected(rig: Rig, forces: Array, held_s: float) -> tuple[Array | None, list[str]]:
     """What each sensor's mean should change by, if the model can say, and reasons to doubt a comparison."""
-    if (responses := rig.system.static_responses) is None:
+    if (responses := rig.plant.system.static_responses) is None:
         return None, []
-    if held_s < (needed_s := _AVERAGED_PERIODS * rig.vibration_period_s):
+    if held_s < (needed_s := _AVERAGED_PERIODS * rig.plant.vibration_period_s):
         return None, [f"the rig's swing does not average out. Pass --duration {math.ceil(needed_s + _QUIET_S)}."]
-    expected = rig.system.sensor_map @ (responses @ forces)
+    expected = rig.plant.system.sensor_map @ (responses @ forces)
     return expected, [
         f"sensor '{sensor.name}' should move by less than its noise, which is too small to tell its sign."
-        for sensor, change in zip(watched_sensors(rig), expected, strict=True)
+        for sensor, change in zip(rig.plant.calibrated_sensors, expected, strict=True)
         if abs(change) < sensor.noise
     ]
 
@@ -105,16 +107,11 @@ def _forces(rig: Rig, actuator: str | None, force: float | None, pulse: float | 
         raise InputError(f"the rig has no actuator {quoted(actuator)}. {did_you_mean(actuator, rig.actuators)}")
     place = list(rig.actuators).index(actuator)
     converter = link_settings(rig, simulated=True).actuators[place]
-    step, unit = abs(converter.per_code) * converter.quantum, rig.actuators[actuator].unit
-    limit, what = min((rig.limits.force[place], "limit"), (rig.rms_limits[place], "rms_limit"))
+    step, unit = converter.step, rig.actuators[actuator].unit
+    limit, what = min((rig.plant.limits.force[place], "limit"), (rig.plant.rms_limits[place], "rms_limit"))
     forces[place] = max(_DEFAULT_SHARE * limit, step) if force is None else force
     if math.isnan(forces[place]) or abs(forces[place]) > limit:
         raise InputError(f"{force} {unit} is not within the {what} of actuator '{actuator}', {limit:g}. Give less.")
     if abs(forces[place]) < step:
         raise InputError(f"{force} {unit} is below one step of actuator '{actuator}', {step:.3g}. Give more.")
     return forces
-
-
-def _untriggered(rig: Rig) -> Rig:
-    control = rig.file.control.model_copy(update={"trigger": None})
-    return type(rig)(rig.file.model_copy(update={"control": control}), rig.source) if rig.file.control.trigger else rig

@@ -6,21 +6,20 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from dmctrl.control import design, margins
-from dmctrl.control.closed_loop import close
-from dmctrl.control.headroom import check_held
-from dmctrl.control.laws.mpc import pace
-from dmctrl.control.laws.mpc.law import MpcDesign
-from dmctrl.control.registry import DESIGNED, controller_name, design_feedback
-from dmctrl.control.stability import Design
+from dmctrl.control.compensator import Compensator
+from dmctrl.control.laws.mpc.law import Mpc
+from dmctrl.control.margins import margins
+from dmctrl.control.whole_turns import wrapping
 from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.receipts import Writer
 from dmctrl.core.types import Progress, StrPath, no_progress
-from dmctrl.jobs.link import link_settings
-from dmctrl.jobs.serving import board_description
-from dmctrl.models.field.findings import field_findings
-from dmctrl.models.field.model import FieldRig
-from dmctrl.models.multibody.model import LinkageRig
+from dmctrl.jobs import pace
+from dmctrl.jobs.choosing import designed, named_controller, why_unstable
+from dmctrl.jobs.simulated_rig import board_description
+from dmctrl.models.records import Participation
+from dmctrl.plant.plant import Plant
+from dmctrl.rigfile.controller_keys import is_feedback
+from dmctrl.rigfile.link import link_settings
 from dmctrl.rigfile.loader import RigLike, load_rig
 from dmctrl.rigfile.rig import Rig
 
@@ -29,77 +28,71 @@ _FEWEST_SAMPLES = 8
 _WRITER = Writer("check")
 
 
-def check(rig: RigLike, *, plot: StrPath | None = None, progress: Progress = no_progress) -> dict[str, Any]:
+def check(
+    rig: RigLike, *, controller: object = None, plot: StrPath | None = None, progress: Progress = no_progress
+) -> dict[str, Any]:
     """The rig's modes, what each channel reaches, the link's load, and the loop's stability and speed: `check --json`.
 
-    `plot` names a .png, .svg or .pdf file for a figure of it.
+    `controller` is as in `run`. `plot` names a .png, .svg or .pdf file for a figure of it.
     """
     rig = load_rig(rig)
     if plot is None:
-        return _findings(rig, progress)
-    from dmctrl.viz import (
-        check_figure,
-        pictures,  # matplotlib is slow to load
-    )
+        return _findings(rig, controller, progress)
+    from dmctrl.viz import check_figure, pictures  # matplotlib is slow to load
 
     pictures.check_picture(plot, _WRITER, rig.source.path)
-    found, meta = _findings(rig, progress), rig.meta() | rig.layout()
-    shapes = rig.shown(rig.modes.amplitudes.real.T) + 1j * rig.shown(rig.modes.amplitudes.imag.T)
-    pictures.save_picture(lambda: check_figure.draw_check(found, meta, shapes), plot, _WRITER)
-    return found
+    findings, model = _findings(rig, controller, progress), rig.plant.model
+    shapes = model.shown(model.modes.amplitudes.real.T) + 1j * model.shown(model.modes.amplitudes.imag.T)
+    pictures.save_picture(
+        lambda: check_figure.draw_check(findings, rig.meta() | model.geometry(), shapes), plot, _WRITER
+    )
+    return findings
 
 
-def _findings(rig: Rig, progress: Progress) -> dict[str, Any]:
-    modes, reach = rig.modes, design.reach(rig)
-    warnings = [*rig.warnings, *_unreached(rig, reach), *_out_of_range(rig)]
-    found: dict[str, Any] = {
+def _findings(rig: Rig, controller: object, progress: Progress) -> dict[str, Any]:
+    plant, (name, theirs) = rig.plant, named_controller(rig, controller, has_plan=False)
+    modes, participation = plant.modes(), plant.participation()
+    warnings = [*rig.warnings, *_unreached(plant, participation), *_out_of_range(plant)]
+    findings: dict[str, Any] = {
         "frequencies_hz": modes.frequencies_hz.tolist(),
-        "damping_ratios": rig.damping_ratios,
+        "damping_ratios": modes.damping_ratios,
         "stable": not modes.growth,
-        "controller": controller_name(rig, None, has_plan=False),
+        "controller": name,
         "loop": "open",
-        "closed_loop_damping_ratios": None,
-        "margins": None,
-        "tuning": None,
-        "gains": None,
-        "timing": None,
-        "linear": rig.system.is_linear,
+        **dict.fromkeys(("closed_loop_damping_ratios", "margins", "tuning", "gains", "timing")),
+        "linear": plant.system.is_linear,
         "equation": None,
         "largest_stable_step": None,
-        "reach": reach,
+        "reach": participation,
         "better_positions": {"actuators": {}, "sensors": {}},
         "link": None,
         "warnings": warnings,
-    }
-    if isinstance(rig, LinkageRig):
-        found |= rig.findings()
-    if isinstance(rig, FieldRig):
-        found |= field_findings(rig, reach, warnings)
+    } | plant.model.findings(participation, warnings)
     try:
         settings = link_settings(rig, simulated=True)
     except InputError as error:
         warnings.append(f"not ready to run: {error}")
-        return found
+        return findings
     board_description(rig)
-    found["link"] = {"period": rig.period, "baud": settings.baud, **settings.budget._asdict()}
-    if found["controller"] in DESIGNED:
+    findings["link"] = {"period": rig.period, "baud": settings.baud, **settings.budget._asdict()}
+    if theirs is not None or is_feedback(name):
         with threadpool_limits(1):
-            found |= _closed_loop(rig, found["controller"], warnings, progress)
-    return found
+            findings |= _closed_loop(rig, name, theirs, warnings, progress)
+    return findings
 
 
-def _unreached(rig: Rig, reach: dict[str, dict[str, list[float]]]) -> Iterator[str]:
-    sampled = rig.modes.frequencies_hz < 0.5 / rig.period
-    for kind, by_name in reach.items():
+def _unreached(plant: Plant, participation: Participation) -> Iterator[str]:
+    sampled = plant.model.modes.frequencies_hz < 0.5 / plant.period
+    for kind, by_name in participation.items():
         if by_name and (missed := sampled & (np.max(list(by_name.values()), axis=0) < _UNREACHED)).any():
-            who, mend = (f"{kind} all sit", "one") if len(by_name) > 1 else (f"{kind[:-1]} sits", "it")
+            who, fix = (f"{kind} all sit", "one") if len(by_name) > 1 else (f"{kind[:-1]} sits", "it")
             numbers = ", ".join(map(str, np.flatnonzero(missed) + 1))
-            yield f"the {who} on a node of mode {numbers}, and cannot reach it. Move {mend}."
+            yield f"the {who} on a node of mode {numbers}, and cannot reach it. Move {fix}."
 
 
-def _out_of_range(rig: Rig) -> Iterator[str]:
-    readings = np.abs(rig.system.sensor_map @ rig.system.settled(rig.start.motion))
-    for (name, sensor), reading in zip(rig.sensors.items(), readings, strict=True):
+def _out_of_range(plant: Plant) -> Iterator[str]:
+    readings = np.abs(plant.readings(plant.initial_state))
+    for (name, sensor), reading in zip(plant.sensors.items(), readings, strict=True):
         if sensor.trip and reading > sensor.trip:
             yield (
                 f"in the initial state, sensor '{name}' reads {reading:.3g} {sensor.unit}, past its trip level of "
@@ -107,38 +100,36 @@ def _out_of_range(rig: Rig) -> Iterator[str]:
             )
 
 
-def _closed_loop(rig: Rig, name: str, warnings: list[str], progress: Progress) -> dict[str, Any]:
+def _closed_loop(rig: Rig, name: str, theirs: object, warnings: list[str], progress: Progress) -> dict[str, Any]:
+    plant, findings = rig.plant, dict[str, Any]()
     try:
-        made = design_feedback(rig, name, progress=progress)
+        controller, loop = designed(rig, name, theirs, None, progress)
     except InputError as error:
         warnings.append(f"not ready for {'MPC' if name == 'mpc' else name}: {error}")
         return {}
     except NoSolutionError as error:
         warnings.append(str(error))
         return {"loop": "closed", "stable": False}
-    check_held(made)
-    warnings += made.warnings
-    if (samples := rig.vibration_period_s / rig.period) < _FEWEST_SAMPLES:
+    if law := controller.law if isinstance(controller, Compensator) else None:
+        wrapping(controller, controller, 0)  # for its check of the sensors' room
+        warnings += law.warnings
+        findings = law.findings()
+    if loop is None:
+        warnings.append(f"the controller {name} has no linearisation, so its loop is not checked.")
+        return findings
+    if (samples := plant.vibration_period_s / plant.period) < _FEWEST_SAMPLES:
         warnings.append(
             f"a cycle of the fundamental has only {samples:.2g} samples, so feedback damps few modes or none. "
             "Shorten control.period until it has about ten."
         )
-    if rig.file.control.delay == 0 or rig.file.control.observer == "exact":
+    if plant.delay == 0 or loop.exact_model:
         warnings.append("with a delay of 0 or the exact observer, feedback runs in lockstep only.")
-    found = {"loop": "closed", "stable": made.is_stable, "closed_loop_damping_ratios": _damping(made)}
-    found |= made.findings()
-    if not found["stable"]:
-        warnings.append(made.if_unstable)
-        return found
-    stiffness, gain, extra_periods = margins.margins(made.plant, made.feedback)
-    return found | {
-        "timing": pace.timing(made) if isinstance(made, MpcDesign) else None,
-        "margins": {"stiffness": list(stiffness), "gain": list(gain), "extra_delay": extra_periods * rig.period},
+    findings |= {"loop": "closed", "stable": loop.is_stable, "closed_loop_damping_ratios": loop.damping_ratios()}
+    if not loop.is_stable:
+        warnings.append(why_unstable(controller))
+        return findings
+    stiffness, gain, extra_periods = margins(loop.closed)
+    return findings | {
+        "timing": pace.timing(controller, law) if isinstance(law, Mpc) else None,
+        "margins": {"stiffness": list(stiffness), "gain": list(gain), "extra_delay": extra_periods * plant.period},
     }
-
-
-def _damping(made: Design) -> list[float | None] | None:
-    turns, plant = made.full.omegas[: len(made.rig.modes.frequencies_hz)] * made.rig.period, made.plant()
-    if not len(turns):
-        return None
-    return margins.modal_damping(close(plant, made.feedback).A, plant.A, made.full.mode_of, turns)

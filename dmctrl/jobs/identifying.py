@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dmctrl.control.registry import DESIGNED
+from dmctrl.control.registry import CONTROLLERS
 from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.core.files import open_input
 from dmctrl.core.receipts import Writer
@@ -16,9 +16,11 @@ from dmctrl.identify.recording import Recording
 from dmctrl.identify.response import frequency_column, spectra_of
 from dmctrl.identify.roles import CHANNEL_PREFIXES, Choices, recording_of
 from dmctrl.log.reader import Log, cut_warnings, read_log
+from dmctrl.rigfile.controller_keys import is_feedback
 from dmctrl.rigfile.loader import load_rig
 from dmctrl.rigfile.rig import Rig
-from dmctrl.tables.table import Table, naming, read_table
+from dmctrl.tables.columns import Table
+from dmctrl.tables.table import naming, read_table
 
 IDENTIFY = Writer("identify")
 _ALIAS_TOLERANCE = 0.03  # a model is never exact
@@ -98,7 +100,7 @@ def _analysed(
 def _aliases(log: Log, found_hz: list[float]) -> list[str]:
     """Warnings of frequencies that are best explained by a mode of the log's own model, folded by the sampling."""
     try:
-        true_hz, rate_hz = load_rig(log.meta["rig"]).modes.frequencies_hz, 1 / log.meta["period"]
+        true_hz, rate_hz = load_rig(log.meta["rig"]).plant.model.modes.frequencies_hz, 1 / log.meta["period"]
     except InputError:  # as when a table that the rig names has moved
         return []
     seen_hz, warnings = np.abs(true_hz - rate_hz * np.round(true_hz / rate_hz)), []
@@ -145,6 +147,6 @@ def _table(source: Log | StrPath, rig: Rig | None = None) -> tuple[Table, list[s
     units = ["s", *(channel["unit"] for kind in ("sensors", "actuators") for channel in source.meta[kind])]
     table = Table(list(columns), units, np.column_stack(list(columns.values()))[:-1])
     warnings = cut_warnings(source, "the log")
-    if source.meta["controller"] in DESIGNED:
+    if source.meta["controller"] in filter(is_feedback, CONTROLLERS):
         warnings.append("the run was under feedback, which biases the damping. Record one without feedback.")
     return table, warnings

@@ -2,15 +2,19 @@
 
 import logging
 import time
+from contextlib import suppress
+from os import PathLike
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from dmctrl.core.errors import InputError
-from dmctrl.core.types import Progress, StrPath, no_progress
-from dmctrl.models.field.model import FieldRig
-from dmctrl.models.multibody.model import LinkageRig
+from dmctrl.core.source import Source
+from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.planning import motions, posing, solving
+from dmctrl.planning.course import Course, course_of
 from dmctrl.planning.shortest import shortest
 from dmctrl.planning.trajectory import Plan, Trajectory, load_plan
 from dmctrl.rigfile.loader import RigLike, load_rig
@@ -25,27 +29,57 @@ def check_duration(duration: float | None) -> None:
         raise InputError(f"the duration is {duration}. Give a positive, finite number of seconds, up to 1e9.")
 
 
-def step_count(rig: Rig, duration: float | None) -> int:
+def step_count(rig: Rig, duration: float | None, course: Course | None = None) -> int:
     check_duration(duration)
     if duration is not None:
-        return max(round(duration / rig.model.step_s), 1) + 1
-    if rig.file.plan is None:
+        steps = max(round(duration / rig.plant.step_s), 1) + 1
+    elif course or rig.file.plan:
+        steps = len(course.plan.t) if course else rig.plant.target_steps
+    else:
         raise rig.source.error((), "it has no 'plan' section to take the length from. Pass --duration.")
-    return rig.file.plan.steps
-
-
-def simulate(rig: RigLike, duration: float | None = None, *, progress: Progress = no_progress) -> Trajectory:
-    """The model's free motion from `initial`, for `duration` seconds or else for `plan.steps` steps."""
-    rig = load_rig(rig)
-    steps = step_count(rig, duration)
     with rig.source.blaming():
-        motions.check_size(rig, steps)
+        motions.check_size(rig.plant, steps)
+    return steps
+
+
+def course_for(rig: Rig, plan: Plan | StrPath | None) -> Course | None:
+    if plan is None or isinstance(plan, Plan):
+        return course_of(plan, rig.plant, rig.file.plan) if plan else None
+    loaded = load_plan(plan)
+    with Source(str(plan)).blaming():
+        return course_of(loaded, rig.plant, rig.file.plan)
+
+
+def simulate(
+    rig: RigLike,
+    duration: float | None = None,
+    *,
+    forces: ArrayLike | Plan | StrPath | None = None,
+    progress: Progress = no_progress,
+) -> Trajectory:
+    """The model's motion from `initial` under its loads, for `duration` seconds or else for `plan.steps` steps.
+
+    `forces` is a plan, or periods x actuators with zeros to follow. They are not limited, and set the default length.
+    """
+    rig, course, rows = load_rig(rig), None, None
+    plant = rig.plant
+    if isinstance(forces, Plan | str | PathLike) and (course := course_for(rig, forces)):
+        rows = course.forces
+    elif forces is not None:
+        rows = _force_rows(forces, len(plant.actuators))
+        duration = duration or len(rows) * plant.period + len(plant.start.levels) * plant.step_s
     with threadpool_limits(1):
-        if isinstance(rig, LinkageRig) and rig.file.model.integrator != "variational":
-            return Trajectory(**motions.by_a_classic_method(rig, steps, progress))
-        forces = np.zeros((max(steps - 1 - len(rig.start.levels), 0), len(rig.actuators)))
-        states = rig.system.rollout(rig.system.settled(rig.start.motion), forces, rig.start.t, progress)
-        return Trajectory(**motions.stored(rig, states, forces))
+        fields = motions.simulated(plant, step_count(rig, duration, course), progress, rows)
+    return Trajectory(**fields | {"meta": rig.meta() | fields["meta"]})
+
+
+def _force_rows(forces: Any, width: int) -> Array:
+    with suppress(TypeError, ValueError):
+        rows = np.array(forces, float)
+        rows = rows[:, None] if rows.ndim == width == 1 else rows
+        if rows.shape[1:] == (width,) and len(rows) and np.isfinite(rows).all():
+            return rows
+    raise InputError(f"'forces' must be finite numbers: a row for each period, of one for each of {width} actuators.")
 
 
 def plan(rig: RigLike, *, start_from: Plan | StrPath | None = None, progress: Progress = no_progress) -> Plan:
@@ -59,37 +93,43 @@ def plan(rig: RigLike, *, start_from: Plan | StrPath | None = None, progress: Pr
         raise rig.source.error((), "it has no 'plan' section. Add one, such as plan: {steps: 300, settle_step: 200}.")
     if not rig.actuators:
         raise rig.source.error((), "it has no 'actuators' section, so there is nothing to plan. Add an actuator.")
+    plant = rig.plant
+    plant.check_unloaded("the planner")
     earlier = start_from if start_from is None or isinstance(start_from, Plan) else load_plan(start_from)
     with rig.source.blaming("plan", "steps"):
-        motions.check_size(rig, section.steps)
+        motions.check_size(plant, section.steps)
     with threadpool_limits(1):  # on products this small, numpy's and SciPy's threads mostly wait for each other
         began = time.perf_counter()
-        posed = posing.pose(rig, section)
-        guess = posing.guess(rig, posed.problem, earlier)
-        warnings = [NEEDS_FEEDBACK] * bool(rig.modes.growth)
-        if isinstance(rig, FieldRig) and not section.minimum_time:
-            warnings[:0] = posing.settle_warnings(rig, posed.settle_step)
+        posed = posing.pose(plant, section)
+        guess = posing.guess(plant, posed.problem, earlier)
+        warnings = [NEEDS_FEEDBACK] * bool(plant.growth)
+        if not section.minimum_time:
+            warnings[:0] = plant.model.settle_warnings(posed.settle_step)
         for warning in warnings:
             _logger.warning(warning)
         if section.minimum_time:
-            posed, solved = shortest(rig, section, guess, progress)
+            posed, solved = shortest(plant, section, guess, progress)
         else:
-            solved = solving.solve(rig, posed.problem, "steps", guess, progress)
+            solved = solving.solve(plant, section, posed.problem, "steps", guess, progress)
         (problem, settle_step, target), (result, reduction, doubts) = posed, solved
         for warning in doubts:
             _logger.warning(warning)
         seconds = time.perf_counter() - began
     held = problem.held(result.motion.moves)
-    fields = motions.stored(rig, result.motion.states, held)
-    fields["meta"] |= {
-        "cost": problem.value(result.motion),
-        "settle_step": settle_step,
-        "iterations": len(result.report),
-        "convergence": [line._asdict() for line in result.report],
-        "qp_iterations": result.qp_iterations,
-        "solve_seconds": seconds,
-        "reduction": reduction,
-        "warnings": warnings + doubts,
-    }
-    force = np.pad(held, ((len(rig.start.levels), 1), (0, 0)))
-    return Plan(**fields, force=force, target=rig.shown(target).reshape(fields["U"].shape))
+    fields = motions.stored(plant, result.motion.states, held)
+    fields["meta"] = (
+        rig.meta()
+        | fields["meta"]
+        | {
+            "cost": problem.value(result.motion),
+            "settle_step": settle_step,
+            "iterations": len(result.report),
+            "convergence": [line._asdict() for line in result.report],
+            "qp_iterations": result.qp_iterations,
+            "solve_seconds": seconds,
+            "reduction": reduction,
+            "warnings": warnings + doubts,
+        }
+    )
+    force = np.pad(held, ((len(plant.start.levels), 1), (0, 0)))
+    return Plan(**fields, force=force, target=plant.model.shown(target).reshape(fields["U"].shape))

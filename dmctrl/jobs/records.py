@@ -6,13 +6,13 @@ from fractions import Fraction
 import numpy as np
 from scipy.signal import resample_poly
 
+from dmctrl.channels.options import Actuator, Sensor
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array, StrPath
 from dmctrl.identify.fitting import Record
 from dmctrl.identify.recording import Recording
 from dmctrl.log.reader import Log
 from dmctrl.rigfile.rig import Rig
-from dmctrl.rigfile.schema import Actuator, Sensor
 from dmctrl.tables import units
 from dmctrl.tables.table import naming
 
@@ -25,7 +25,7 @@ def record_of(rig: Rig, recording: Recording, source: Log | StrPath) -> tuple[Re
     if not rig.sensors:
         raise rig.source.error((), "it has no 'sensors' section, so there is nothing to fit. Add the record's sensors.")
     # The free motion of a linear model fits at any scale, so a microphone or a pickup in volts will do.
-    needs_scale = bool(recording.inputs) or not rig.system.is_linear
+    needs_scale = bool(recording.inputs) or not rig.plant.system.is_linear
     with naming("the log" if isinstance(source, Log) else source):
         readings = _columns(recording.outputs, recording.output_units, rig.sensors, "sensors", needs_scale)
         forces: Array = np.zeros((len(readings), len(rig.actuators)))

@@ -1,4 +1,4 @@
-"""A run in a process of its own, under the orders of the process that started it."""
+"""A Session in a process of its own, under the orders of the process that started it."""
 
 import logging
 import pickle
@@ -13,13 +13,15 @@ from dmctrl.core.errors import DmctrlError, InputError
 from dmctrl.core.files import check_log
 from dmctrl.core.source import Source
 from dmctrl.core.worker import Worker, channel_to_parent
+from dmctrl.jobs.choosing import choose
+from dmctrl.jobs.watching import estimator
+from dmctrl.jobs.wiring import Run
 from dmctrl.planning.trajectory import Plan, load_plan
-from dmctrl.rigfile.loader import load_rig, parse_settings
+from dmctrl.rigfile.loader import load_rig, parse_settings, rig_of
 from dmctrl.rigfile.rig import Rig
-from dmctrl.runtime.job import Job, choose
+from dmctrl.runtime.job import Job
 from dmctrl.runtime.remote import ADOPT, ARM, STOP, Remote
 from dmctrl.runtime.result import FaultError, RunInterrupted
-from dmctrl.runtime.session import Session
 from dmctrl.viz.view import View
 
 _OPEN_S, _ARM_S, _END_S = 120, 10, 30
@@ -48,7 +50,7 @@ class Request(NamedTuple):
         return choose(rig, self.controller or None, self.plan or None, self.duration or None, lockstep=False)
 
 
-class RemoteRun:
+class RemoteSession:
     """The ordering end. It returns once the port is open, and its methods may be called from any thread."""
 
     def __init__(self, request: Request, rig: Rig, view: View) -> None:
@@ -101,7 +103,7 @@ class RemoteRun:
         self._order(ARM)
         self._await(lambda: self.view.index >= 0 or (self._has_trigger and self.view.lifecycle == "active"), _ARM_S)
 
-    def adopt(self, law: Any) -> None:
+    def retune(self, law: Any) -> None:
         """By a file in a private folder: on the channel, a large law would hold up an order to stop."""
         with NamedTemporaryFile(dir=self._folder.name, delete=False) as stream:
             pickle.dump(law, stream, pickle.HIGHEST_PROTOCOL)
@@ -130,13 +132,10 @@ def main() -> None:
     ((request, keys),) = channel.receive(None)
     logging.basicConfig(format="warning: %(message)s")
     try:
-        rig = load_rig(keys)
-        rig.source = Source(request.rig)  # it names the default log
-        job = request.job(rig)
-        remote = Remote(channel, job.controller, in_charge=True)
-        session = Session(job, request.port, False, request.log or None, remote=remote)
+        rig = rig_of(keys, Source(request.rig))  # that names the default log
+        wired = Run(rig, request.job(rig), request.port, log=request.log or None)
         with suppress(FaultError, RunInterrupted):  # the events have said so
-            session.run()
+            wired.complete(remote=Remote(channel, True, estimator))
     except DmctrlError as error:
         channel.send(str(error))
     channel.flush(_ARM_S)

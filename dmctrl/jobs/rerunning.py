@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from dmctrl.control.loading import is_own
-from dmctrl.control.registry import FOLLOWING
+from dmctrl.control.compensator import Compensator
+from dmctrl.control.controller import Command
+from dmctrl.control.loading import is_users
+from dmctrl.control.registry import CONTROLLERS
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Progress, StrPath, no_progress
-from dmctrl.jobs.link import with_delay
+from dmctrl.jobs.choosing import choose
 from dmctrl.log.reader import Log, load_log
 from dmctrl.planning.trajectory import Plan
 from dmctrl.rigfile.loader import RigLike, load_rig
 from dmctrl.rigfile.rig import Rig
-from dmctrl.runtime.job import choose
-from dmctrl.runtime.link import Command, Fault, Sample
+from dmctrl.runtime.link import Fault, Sample
 from dmctrl.runtime.loop import Loop, LoopSettings
 from dmctrl.runtime.recorder import Recorder
 
@@ -70,17 +71,17 @@ def rerun(
     recorded = log if isinstance(log, Log) else load_log(log, progress=progress)
     meta, rig = recorded.meta, load_rig(rig or recorded.meta["rig"])
     if rig.file.control.delay == meta.get("stated_delay"):  # the link needed a longer one
-        rig = with_delay(rig, meta["rig"]["control"]["delay"])
+        rig = rig.with_control(delay=meta["rig"]["control"]["delay"])
     _check(recorded, rig, controller, plan)
     controller = meta["controller"] if controller is None else controller
-    prepare = bool(meta["prepare_seconds"]) and controller in FOLLOWING
+    prepare = bool(meta["prepare_seconds"]) and (isinstance(controller, Compensator) or _follows(controller))
     job = choose(
         rig, controller, plan, rig.period, lockstep=True, prepare=prepare, allow_unstable=True, progress=progress
     )
-    if job.design and job.design.reads_true_state:
+    if job.compensator and job.compensator.reads_true_state:
         raise InputError("a log does not hold the true state that 'observer: exact' needs. Record with 'kalman'.")
     link, fault = _Recording(recorded), None
-    settings = LoopSettings(rig.limits, rig.file.control.delay, rig.watchdog_samples, meta["ticks"])
+    settings = LoopSettings(rig.plant.limits, rig.plant.delay, rig.watchdog_samples, meta["ticks"])
     loop = Loop(link, job.controller, settings, [], Recorder())
     with threadpool_limits(1), suppress(EOFError):
         try:
@@ -103,13 +104,17 @@ def rerun(
     }
 
 
+def _follows(controller: object) -> bool:
+    return isinstance(controller, str) and controller in CONTROLLERS and CONTROLLERS[controller].follows_plan
+
+
 def _check(log: Log, rig: Rig, controller: object, plan: object) -> None:
     meta = log.meta
     if not log.commands:
         raise InputError("the log holds no command, so there is nothing to compare. Record a longer run.")
-    if controller is None and (is_own(meta["controller"]) or meta["controller"] == "bench"):
+    if controller is None and (is_users(meta["controller"]) or meta["controller"] == "bench"):
         raise InputError(f"the log's controller is '{meta['controller']}', and a log runs no code. Pass --controller.")
-    if controller is None and plan is None and meta["settle_step"] and meta["controller"] in FOLLOWING:
+    if controller is None and plan is None and meta["settle_step"] and _follows(meta["controller"]):
         raise InputError("this run followed a plan, which a log does not hold. Pass --plan.")
     if (list(rig.sensors), list(rig.actuators), rig.period) != (list(log.sensors), list(log.forces), meta["period"]):
         raise InputError("the rig has other channels or another period than the log. Keep those as they were.")

@@ -2,26 +2,26 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
 
 from dmctrl.core.errors import InputError
 from dmctrl.core.files import check_log
 from dmctrl.core.types import Progress, StrPath, no_progress
-from dmctrl.jobs.watching import description, live_page
+from dmctrl.jobs.choosing import choose
+from dmctrl.jobs.watching import description, estimator, live_page
+from dmctrl.jobs.wiring import SIMULATED_PORTS, Run, port_name
 from dmctrl.planning.trajectory import Plan
 from dmctrl.rigfile.loader import RigLike, load_rig
 from dmctrl.rigfile.rig import Rig
-from dmctrl.runtime.job import choose
+from dmctrl.runtime.device import Device
 from dmctrl.runtime.privileges import Privileges
 from dmctrl.runtime.remote import Remote
 from dmctrl.runtime.result import RunResult
-from dmctrl.runtime.session import SIMULATED_PORTS, Session
 
 
 def run(
     rig: RigLike,
     *,
-    port: StrPath = "sim",
+    port: StrPath | Device = "sim",
     controller: object = None,
     plan: Plan | StrPath | None = None,
     duration: float | None = None,
@@ -41,8 +41,8 @@ def run(
     However the run ends, the device is disarmed and the log is kept. A fault then raises FaultError, and Ctrl-C,
     SIGTERM or the live page's STOP raises RunInterrupted.
 
-    - `port`: "sim", "sim:avr", or a serial port such as "/dev/ttyACM0" or "COM3".
-    - `controller`: a name in place of `control.type`; or your own, as a class, an instance or "module:Class".
+    - `port`: "sim", "sim:avr", or a serial port such as "/dev/ttyACM0" or "COM3"; or a `Device`, or its registered name.
+    - `controller`: a name in place of `control.type`; a `Compensator`; or your own, as a class, an instance or "module:Class".
     - `plan`: what `replay` plays and `mpc` tracks.
     - `lockstep`: the simulator waits for each tick, so one `sim.seed` gives one result.
     - `log`: the .mcap file to write. A real port always gets one, by default named for the rig and the time.
@@ -56,9 +56,9 @@ def run(
     rig, privileges = load_rig(rig), Privileges(priority, cpu, lock_memory)
     if log is not None:
         check_log(log, rig.source.path, None if isinstance(plan, Plan) else plan)
-    if lockstep and port not in SIMULATED_PORTS:
+    if lockstep and port_name(port) not in SIMULATED_PORTS:
         raise InputError(
-            f"--lockstep needs --port sim or sim:avr: the device on {port} keeps its own time. Drop one of the two."
+            f"--lockstep needs --port sim or sim:avr: the device on {port_name(port)} keeps its own time. Drop one of the two."
         )
     job = choose(
         rig,
@@ -70,15 +70,17 @@ def run(
         allow_unstable=allow_unstable,
         progress=progress,
     )
-    options: dict[str, Any] = {"zero": zero, "from_rest": prepare, "privileges": privileges}
     with ExitStack() as page:
+        remote = None
         if live is not None:
             with privileges.keeping_the_core_free():
-                channel = page.enter_context(live_page(description(rig, job.name, str(port), job.design), live))
-            options["remote"] = Remote(channel, job.controller, in_charge=False)
-        return Session(job, str(port), lockstep, log, **options).run(progress)
+                remote = Remote(
+                    page.enter_context(live_page(description(job, port_name(port)), live)), False, estimator
+                )
+        wired = Run(rig, job, port, lockstep, log, zero=zero, from_rest=prepare, privileges=privileges)
+        return wired.complete(progress, remote)
 
 
-def run_in_process(rig: Rig, controller: str | None, plan: Plan | StrPath | None, duration: float | None) -> RunResult:
+def run_in_process(rig: Rig, controller: object, plan: Plan | StrPath | None, duration: float | None) -> RunResult:
     """As `run` in lockstep on "sim", and with the same result, but with no other process to start."""
-    return Session(choose(rig, controller, plan, duration, lockstep=True), "sim", True, None, in_process=True).run()
+    return Run(rig, choose(rig, controller, plan, duration, lockstep=True), "sim", True, in_process=True).complete()

@@ -8,11 +8,9 @@ from threadpoolctl import threadpool_limits
 
 from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
-from dmctrl.identify.gradients import simulated
-from dmctrl.jobs.offline import step_count
-from dmctrl.planning import motions
-from dmctrl.planning.course import course_of
-from dmctrl.planning.trajectory import Plan, load_plan
+from dmctrl.identify.simulation import Simulation
+from dmctrl.jobs.offline import course_for, step_count
+from dmctrl.planning.trajectory import Plan
 from dmctrl.rigfile.loader import RigLike, load_rig
 
 
@@ -31,31 +29,29 @@ def sensitivity(
     mean square distance from `plan.target`, summed over `q`.
     """
     rig = load_rig(rig)
-    course = None if plan is None else course_of(plan if isinstance(plan, Plan) else load_plan(plan), rig)
-    given = len(rig.start.levels)
-    steps = step_count(rig, duration) if duration is not None or not course else len(course.plan.t)
-    with rig.source.blaming():
-        motions.check_size(rig, steps)
-    forces = np.zeros((max(steps - 1 - given, 0), len(rig.actuators)))
+    plant, course = rig.plant, course_for(rig, plan)
+    plant.check_unloaded("sensitivity")
+    known, steps = len(plant.start.levels), step_count(rig, duration, course)
+    forces = np.zeros((max(steps - 1 - known, 0), len(rig.actuators)))
     if course is not None:
-        planned = course.plan.force[given:-1][: len(forces)]
+        planned = course.plan.force[known:-1][: len(forces)]
         forces[: len(planned)] = planned
     with threadpool_limits(1):
-        simulation = simulated(rig, {}, forces, progress)
-        q = simulation.states @ rig.system.coordinate_map.T
+        simulation = Simulation(plant, {}, forces, progress)
+        q = simulation.states @ plant.system.coordinate_map.T
         by_target = None
         if cost is None:
-            target = rig.file.plan.target if rig.file.plan else None
-            away = q if target is None else q - rig.target_levels(target, given + len(q))[given:]
+            target = plant.target
+            away = q if target is None else q - plant.model.target_levels(target, known + len(q))[known:]
             value, by_q = float((away**2).sum() / len(q)), 2 * away / len(q)
-            by_target = None if target is None else np.pad(-by_q, ((given, 0), (0, 0)))
+            by_target = None if target is None else np.pad(-by_q, ((known, 0), (0, 0)))
         else:
-            value, by_q = cost(rig.model.step_s * (given + np.arange(len(q))), q.copy())
+            value, by_q = cost(plant.step_s * (known + np.arange(len(q))), q.copy())
             if np.shape(by_q) != q.shape or not np.isfinite(np.append(by_q, value)).all():
                 raise InputError(
                     f"'cost' must return a finite number, and its gradient as an array of shape {q.shape}."
                 )
-        gradient = simulation.gradient(np.asarray(by_q) @ rig.system.coordinate_map, by_target)[0]
+        gradient = simulation.gradient(np.asarray(by_q) @ plant.system.coordinate_map, by_target)[0]
     if not np.isfinite([value, *gradient.values()]).all():
         raise NoSolutionError("the gradient overflows: this motion is too sensitive. Pass a shorter --duration.")
     return {"cost": float(value), "gradient": gradient}

@@ -5,25 +5,30 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from dmctrl.control.stability import Design
+from dmctrl.control.compensator import Compensator
 from dmctrl.core.errors import InputError
 from dmctrl.core.worker import Channel, Worker
-from dmctrl.models.field.model import FieldRig
-from dmctrl.rigfile.rig import Rig
+from dmctrl.runtime.job import Job
 from dmctrl.viz.view import Estimator
 
 _START_S, _END_S = 30, 2
 
 
-def description(rig: Rig, controller: str, port: str, made: Design | None) -> tuple[dict[str, Any], Estimator | None]:
+def description(job: Job, port: str) -> tuple[dict[str, Any], Estimator | None]:
     """The arguments of a View."""
-    meta = {key: value for key, value in rig.meta().items() if key in ("period", "actuators", "sensors", "rest_energy")}
-    meta |= {"name": Path(rig.source.name).stem, "controller": controller, "port": port, **rig.layout()}
-    if made is None:
-        return meta, None
-    lift, rest = made.model.lift, rig.shown(rig.system.coordinate_map @ made.model.lifted(0 * made.model.rest))
-    energy = made.models.energy_hessian(rig.system.energy_hessian) if isinstance(rig, FieldRig) else None
-    return meta, Estimator(rig.shown((rig.system.coordinate_map @ lift).T).T, rest, energy)
+    meta = {key: job.meta[key] for key in ("period", "actuators", "sensors", "rest_energy")}
+    meta |= {"name": Path(job.plant.source.name).stem, "controller": job.name, "port": port}
+    return meta | job.plant.model.geometry(), estimator(job.compensator)
+
+
+def estimator(compensator: Compensator | None) -> Estimator | None:
+    if compensator is None or compensator.observer is None:
+        return None
+    law, plant = compensator.law, compensator.law.plant
+    energy = None if plant.model.has_large_motion else law.models.energy_hessian(plant.system.energy_hessian)
+    return Estimator(
+        plant.displacements(law.model.lift.T).T, plant.displacements(law.model.lifted(0 * law.model.rest)), energy
+    )
 
 
 @contextmanager

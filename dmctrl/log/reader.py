@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from mcap.records import Channel, Message
 
+from dmctrl.control.controller import Command
 from dmctrl.core.errors import InputError
 from dmctrl.core.files import open_input, write_csv
 from dmctrl.core.receipts import Writer
@@ -19,7 +20,6 @@ from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.log import ros_messages as ros
 from dmctrl.log.records import LogRecords
 from dmctrl.log.writer import CUT_SHORT, TOPICS
-from dmctrl.runtime.link import Command
 
 EXPORT = Writer("export")
 _READ_TOPICS = ("/sensors", "/forces", "/command", "/timing", "/sim/energy", "/sim/energy_flows", "/sim/shape")

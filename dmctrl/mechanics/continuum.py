@@ -11,15 +11,15 @@ from scipy.sparse.linalg import SuperLU, splu
 
 from dmctrl.core.types import Array
 from dmctrl.mechanics import ports, reduction
-from dmctrl.mechanics.action import Argument, Density, SampledTerm
+from dmctrl.mechanics.action import Density, SampledTerm
 from dmctrl.mechanics.fields import FieldDescription
 from dmctrl.mechanics.grid import Grid
+from dmctrl.mechanics.matrices import midpoint_terms
 from dmctrl.mechanics.ports import Port
 from dmctrl.mechanics.sampling import Scheme
 from dmctrl.mechanics.structure import Ports
 from dmctrl.mechanics.variational import Damping, VariationalSystem
 from dmctrl.systems.modes import BATCHES, Vibration
-from dmctrl.systems.quadratic_density import QuadraticDensity
 
 # Of the fine grid, by its number of axes. A string's mode 24 is then within 0.07 %, and a plate's mode 30 within 0.5 %.
 _COORDINATES = {1: 600, 2: 9000}
@@ -82,13 +82,7 @@ class ModalForm:
             roots = np.sqrt(np.pad(np.broadcast_to(factors, count), (0, len(matrix) - count), "edge"))
             return roots[:, None] * matrix * roots
 
-        same = sparse.eye_array(len(M), format="csr")
-        midway, rate = Argument(same, {0: 0.5, 1: 0.5}, 0), Argument(same, {0: -1.0, 1: 1.0}, 1)
-        kinetic = sparse.csr_array(np.block([[0 * M, -G / 2], [G / 2, scaled(M, mass)]]))
-        return [
-            SampledTerm(QuadraticDensity(kinetic, np.zeros(2 * len(M))), [midway, rate], 0.5),
-            SampledTerm(QuadraticDensity(sparse.csr_array(-scaled(K, stiffness)), self.load), [midway], 0.5),
-        ]
+        return midpoint_terms(scaled(K, stiffness), G, scaled(M, mass), self.load)
 
     def system(self, channels: Ports, step_s: float, stiffness: Array | float = 1.0) -> VariationalSystem:
         """`channels` are on the fine grid."""

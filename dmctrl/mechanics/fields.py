@@ -123,7 +123,7 @@ class FieldDescription:
         row = ports.weights(self.grid, Port(kind, attachment.at, attachment.field, no_width))
         return self._sampled(replace(term, density=size * term.density), lambda _: row, at, np.ones(1))
 
-    def description(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, Any]:
         grid = self.grid
         optional = {
             "fields": grid.names != ["u"] and " ".join(grid.names),

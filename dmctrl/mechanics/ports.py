@@ -20,11 +20,16 @@ class Port(NamedTuple):
     field: str  # a moment or a strain of bending on a plate's first field bends it both ways
     width: Point  # centred on `at`
     fibre: float = 0.0  # m from the neutral axis, along +u, for the strain of bending; 0 for that of stretching
+    scale: float = 1.0  # its transducer's
 
 
 def weights(grid: Grid, port: Port, at: Array | None = None) -> sparse.csr_array:
     """What it reads or does work on: one row, or one for the same port at each of the points `at`."""
-    centres, field = np.array([port.at]) if at is None else at, grid.field(port.field)
+    return port.scale * _weights(grid, port, np.array([port.at]) if at is None else at)
+
+
+def _weights(grid: Grid, port: Port, centres: Array) -> sparse.csr_array:
+    field = grid.field(port.field)
     if port.kind not in ("moment", "strain"):
         return grid.at_points(port.field, _means(grid, port, centres))
     if grid.is_line or field.turns_along is not None:

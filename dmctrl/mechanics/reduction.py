@@ -8,8 +8,6 @@ from scipy.sparse.linalg import splu
 
 from dmctrl.core.types import Array
 from dmctrl.mechanics.action import Density, SampledTerm, gathered
-from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
-from dmctrl.mechanics.structure import Structure
 from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.symbolic.site_density import SiteDensity
 from dmctrl.systems.modes import Vibration
@@ -28,15 +26,11 @@ class Reduction(NamedTuple):
     origin: Array | None = None  # the whole structure's state where these are zero, if that is not zero too
 
 
-def reduce(structure: Structure, count: int) -> Reduction:
+def reduce(structure: VariationalSystem, count: int) -> Reduction:
     """The lowest `count` modes. For a linear model they move exactly as they do in the whole one.
 
-    A nonlinear one that is too large for that is linearised first. So is a linkage, which keeps all its few modes.
+    A nonlinear one that is too large for that is linearised first.
     """
-    if isinstance(structure, ConstrainedSystem):
-        small, basis, projection, squares = structure.minimal
-        return Reduction(small, np.sqrt(np.maximum(squares, 0)), basis, projection, structure.linearised_at)
-    assert isinstance(structure, VariationalSystem)
     return _lowest_modes(structure if _can_stay_nonlinear(structure, count) else linearised(structure), count)
 
 
@@ -59,7 +53,8 @@ def modal_basis(vibration: Vibration, stiffness: sparse.csr_array, count: int) -
 def _lowest_modes(structure: VariationalSystem, count: int) -> Reduction:
     basis, projection = modal_basis(structure.vibration, structure.coefficients[0], count)
     terms = [_projected(term, basis) for term in structure.terms]
-    reduced = VariationalSystem(terms, structure.step_s, structure.damping, structure.ports.on(basis))
+    dampers = None if structure.dampers is None else sparse.csr_array(basis.T @ structure.dampers @ basis)
+    reduced = VariationalSystem(terms, structure.step_s, structure.damping, structure.ports.on(basis), dampers)
     return Reduction(reduced, 2 * np.pi * structure.vibration.modes(count).frequencies_hz, basis, projection)
 
 
@@ -94,7 +89,7 @@ def linearised(structure: VariationalSystem) -> VariationalSystem:
     if structure.is_linear:
         return structure
     terms = gathered(structure.terms, _rest(structure))
-    return VariationalSystem(terms, structure.step_s, structure.damping, structure.ports)
+    return VariationalSystem(terms, structure.step_s, structure.damping, structure.ports, structure.dampers)
 
 
 def nonlinear_terms(structure: VariationalSystem, basis: Array) -> list[SampledTerm[Density]]:

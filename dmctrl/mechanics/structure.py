@@ -26,17 +26,33 @@ class Ports(NamedTuple):
         actuators: sparse.csr_array, read: sparse.csr_array, actuator_kinds: Sequence[str], sensor_kinds: Sequence[str]
     ) -> "Ports":
         """`read` has what each sensor reads, or reads a rate of."""
-        of_velocity = np.array([each.endswith(("velocity", "acceleration")) for each in sensor_kinds], dtype=bool)
-        sensors = sparse.hstack([sparse.diags_array(each * 1.0) @ read for each in (~of_velocity, of_velocity)], "csr")
-        shakers = np.array([each == "displacement" for each in actuator_kinds], dtype=bool)
+        of_velocity = np.array([kind.endswith(("velocity", "acceleration")) for kind in sensor_kinds], dtype=bool)
+        sensors = sparse.hstack([sparse.diags_array(mask * 1.0) @ read for mask in (~of_velocity, of_velocity)], "csr")
+        shakers = np.array([kind == "displacement" for kind in actuator_kinds], dtype=bool)
         return Ports(
-            actuators, sensors, shakers, np.array([each.endswith("acceleration") for each in sensor_kinds], bool)
+            actuators, sensors, shakers, np.array([kind.endswith("acceleration") for kind in sensor_kinds], bool)
         )
 
     def on(self, basis: Array) -> "Ports":
         """For other coordinates, which `basis` takes to these."""
         sensors = np.hstack([self.sensors[:, : len(basis)] @ basis, self.sensors[:, len(basis) :] @ basis])
         return self._replace(actuators=sparse.csr_array(self.actuators @ basis), sensors=sparse.csr_array(sensors))
+
+
+class NamedPort(NamedTuple):
+    """A channel on a combination of named coordinates."""
+
+    kind: str
+    weights: Mapping[str, float]
+    is_load: bool = False  # which cannot be asked to hold a pose
+
+
+def named_ports(names: Sequence[str], actuators: Sequence[NamedPort], sensors: Sequence[NamedPort]) -> Ports:
+    def rows(ports: Sequence[NamedPort]) -> sparse.csr_array:
+        weights = [[port.weights.get(name, 0.0) for name in names] for port in ports]
+        return sparse.csr_array(np.reshape(weights, (len(ports), len(names))))
+
+    return Ports.of(rows(actuators), rows(sensors), [port.kind for port in actuators], [port.kind for port in sensors])
 
 
 class Structure(System):
@@ -53,7 +69,7 @@ class Structure(System):
         """The ways in which the coordinates may stray from the model: omega^2, and columns of about one metre."""
 
 
-class Model(Protocol):
+class Description(Protocol):
     """A frozen dataclass of plain values that decide the equations of motion. Any process can build it."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
@@ -67,5 +83,5 @@ class Model(Protocol):
     def build(self, actuators: Sequence[Any] = (), sensors: Sequence[Any] = ()) -> Structure:
         """With ports of its own kind."""
 
-    def description(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, Any]:
         """As flat JSON values. Plans store it, so a new key must be absent at its default."""

@@ -13,9 +13,13 @@ from dmctrl.core.types import Array
 from dmctrl.mechanics.reduction import Reduction, stiffened
 from dmctrl.mechanics.structure import Structure
 from dmctrl.mechanics.variational import VariationalSystem
+from dmctrl.systems.linear import LinearSystem
 from dmctrl.systems.linearization import Linearization
-from dmctrl.systems.sampled import Matrices, held, sample
+from dmctrl.systems.modes import BATCHES
+from dmctrl.systems.sampled import held, sample
 
+MOST_MODES = 40  # in an observer
+FULL_MODES = BATCHES[-1]  # past this many, the lowest so many stand for the full model
 Bandwidths: TypeAlias = tuple[Sequence[float], Sequence[float]]  # of the actuators and the sensors (Hz)
 
 
@@ -44,14 +48,12 @@ class ModelSet:
         numbers = np.where(np.arange(size) < len(self.omegas), np.arange(size), -1)
         self.mode_of = np.concatenate([np.tile(numbers, self.structure.levels.blocks), np.full(channels, -1)])
         if reduction is not None:
-            lift, projection = (linalg.block_diag(each, each, np.eye(channels)) for each in reduction[2:4])
-            sensors = self._with_static_share(self._bare.matrices, None, 1.0).C
-            self.nominal = replace(
-                self._bare, sensors=sensors, lift=lift, projection=projection, origin=np.zeros(len(lift))
-            )
+            lift, projection = (linalg.block_diag(half, half, np.eye(channels)) for half in reduction[2:4])
+            sensors = self._with_static_share(self._bare, None, 1.0).C
+            self.nominal = replace(self._bare, C=sensors, lift=lift, projection=projection, origin=np.zeros(len(lift)))
             if reduction.origin is not None:
                 forces, readings = structure.rest_force, structure.sensor_map @ reduction.origin
-                origin = np.concatenate([reduction.origin, forces, readings])
+                origin = np.concatenate([reduction.origin, forces[: len(lags_hz[0])], readings])
                 self.nominal = replace(self.nominal, origin=origin, readings=readings, rest_force=forces)
 
     def energy_hessian(self, whole: sparse.csr_array) -> Array:
@@ -79,27 +81,32 @@ class ModelSet:
         """Which states the lowest `count` modes need."""
         return self.mode_of < (np.inf if count is None else count)
 
-    def matrices(self, stiffness: float = 1.0, count: int | None = None) -> Matrices:
+    def matrices(self, stiffness: float = 1.0, count: int | None = None) -> LinearSystem:
         """With the potential energy times `stiffness`, in the lowest `count` modes."""
-        A, B, C = self._bare.matrices
+        A, B, C = self._bare.A, self._bare.B, self._bare.C
         if stiffness != 1:  # a step's equations are linear in it
             one, two, more = self._system.at_rest, self._stiffer, stiffness - 1
             step = Linearization(one.E + more * (two.E - one.E), one.A + more * (two.A - one.A), one.B, one.c)
             A, B = held(step, self._bare.steps_per_period)
         kept = self.kept(count)
-        return self._with_static_share(Matrices(A[kept][:, kept], B[kept], C[:, kept]), count, stiffness)
+        return self._with_static_share(LinearSystem(A[kept][:, kept], B[kept], C[:, kept]), count, stiffness)
 
-    def deviating(self, deviation: Deviation) -> Matrices:
+    def deviating(self, deviation: Deviation) -> LinearSystem:
         return self.matrices(deviation.stiffness)
 
-    def _with_static_share(self, truncated: Matrices, count: int | None, stiffness: float) -> Matrices:
+    def _with_static_share(self, truncated: LinearSystem, count: int | None, stiffness: float) -> LinearSystem:
         """The modes that are left out follow a force at once, as far as the kept ones can tell.
 
         So their static share of each reading is put back, or a sensor beside an actuator would be far off.
         """
-        A, B, C = truncated
+        A, B, C = truncated.A, truncated.B, truncated.C
         if len(A) >= self._whole.state_size + (self.mode_of < 0).sum() or self._static_readings is None:
             return truncated
         wanted = self._static_readings / np.where(self._whole.ports.shakers, 1.0, stiffness)
         missing = wanted - C @ np.linalg.solve(np.eye(len(A)) - A, B)
-        return Matrices(A, B, C + missing @ self._system.force_map.toarray()[:, self.kept(count)])
+        return LinearSystem(A, B, C + by_forces(missing, self._system)[:, self.kept(count)])
+
+
+def by_forces(flexibility: Array, system: ChannelDynamics) -> Array:
+    """Sensors x inputs as sensors x states, through the forces that the actuators really give."""
+    return flexibility[:, : system.force_map.shape[0]] @ system.force_map.toarray()

@@ -7,16 +7,17 @@ import numpy as np
 
 from dmctrl.core.errors import InputError, quoted
 from dmctrl.core.types import Array
-from dmctrl.core.values import ByName, tables_in
+from dmctrl.core.values import tables_in
+from dmctrl.planning.options import PlanOptions
 from dmctrl.planning.posing import target_levels
 from dmctrl.planning.trajectory import Plan
 from dmctrl.planning.within_limits import TOLERANCE
-from dmctrl.rigfile.rig import Rig
+from dmctrl.plant.plant import Plant
 
 _ROUND_OFF = 1 + 1e-9
 _SAME_TARGET = 1e-6  # of its size
-_MEND = "Plan again from this rig with 'dmctrl plan'."
-_RMS_MEND = "The planner does not know that limit: plan again with a larger plan.cost.c or a lower limit."
+_FIX = "Plan again from this rig with 'dmctrl plan'."
+_RMS_FIX = "The planner does not know that limit: plan again with a larger plan.cost.c or a lower limit."
 
 
 class Course(NamedTuple):
@@ -28,39 +29,39 @@ class Course(NamedTuple):
     lead_in: int = 0  # periods of preparation before the plan's own
 
 
-def course_of(plan: Plan, rig: Rig) -> Course:
-    """Raises InputError unless the plan was made for this rig and is within its limits."""
-    forces, levels = _forces_by_period(plan, rig), rig.structure.levels
-    if not _has_target_of(plan, rig):
-        theirs, ours = (quoted(target) if target else "rest" for target in (_stored_target(plan), _target(rig)))
+def course_of(plan: Plan, plant: Plant, section: PlanOptions | None) -> Course:
+    """Raises InputError unless the plan is for this plant and within its limits. With no `section`, any target will do."""
+    forces, levels = _forces_by_period(plan, plant), plant.structure.levels
+    if section is not None and not _has_target_of(plan, plant, section):
+        theirs, ours = (quoted(target) if target else "rest" for target in (_stored_target(plan), plant.target))
         change = "its table has changed since" if theirs == ours else f"{theirs}, where the rig has {ours}"
-        raise InputError(f"the plan was made for another plan.target: {change}. {_MEND}")
-    check_forces(forces, rig)
-    states = rig.states_of(plan.q)
-    limited = (rig.state_limits.rows @ states.T).T
-    if breach := rig.state_limits.breach(limited, plan.t[levels.reach :][: len(states)], 2 * TOLERANCE):
-        raise InputError(f"the plan passes {breach}. {_MEND}")
-    return Course(plan, forces, rig.system.settled(levels.state_of(plan.q[: levels.blocks])))
+        raise InputError(f"the plan was made for another plan.target: {change}. {_FIX}")
+    check_forces(forces, plant)
+    states = plant.states_of(plan.q)
+    limited = (plant.state_limits.rows @ states.T).T
+    if breach := plant.state_limits.breach(limited, plan.t[levels.reach :][: len(states)], 2 * TOLERANCE):
+        raise InputError(f"the plan passes {breach}. {_FIX}")
+    return Course(plan, forces, plant.system.settled(levels.state_of(plan.q[: levels.blocks])))
 
 
-def _forces_by_period(plan: Plan, rig: Rig) -> Array:
-    ours = rig.meta()
-    if plan.meta["model_hash"] != ours["model_hash"] or plan.q.shape[1] != rig.structure.coordinate_count:
+def _forces_by_period(plan: Plan, plant: Plant) -> Array:
+    ours = plant.meta()
+    if plan.meta["model_hash"] != ours["model_hash"] or plan.q.shape[1] != plant.structure.coordinate_count:
         raise InputError(
-            f"the plan was made for another model: {_differences(plan.meta['model'], ours['model'])}. {_MEND}"
+            f"the plan was made for another model: {_differences(plan.meta['model'], ours['model'])}. {_FIX}"
         )
     if (theirs := _actuators(plan.meta)) != _actuators(ours):
         raise InputError(
-            f"the plan was made for other actuators: {theirs}, where the rig has {_actuators(ours)}. {_MEND}"
+            f"the plan was made for other actuators: {theirs}, where the rig has {_actuators(ours)}. {_FIX}"
         )
-    if not math.isclose(plan.meta["period"], rig.period, rel_tol=1e-9):
+    if not math.isclose(plan.meta["period"], plant.period, rel_tol=1e-9):
         raise InputError(
-            f"the plan was made for a period of {plan.meta['period']:g} s, and the rig's is {rig.period:g} s. {_MEND}"
+            f"the plan was made for a period of {plan.meta['period']:g} s, and the rig's is {plant.period:g} s. {_FIX}"
         )
-    steps = plan.force[len(rig.start.levels) : -1]
-    forces = steps[:: rig.steps_per_period]
-    if not (len(steps) and np.array_equal(np.repeat(forces, rig.steps_per_period, axis=0)[: len(steps)], steps)):
-        raise InputError(f"the plan does not hold one force for each period. {_MEND}")
+    steps = plan.force[len(plant.start.levels) : -1]
+    forces = steps[:: plant.steps_per_period]
+    if not (len(steps) and np.array_equal(np.repeat(forces, plant.steps_per_period, axis=0)[: len(steps)], steps)):
+        raise InputError(f"the plan does not hold one force for each period. {_FIX}")
     return forces
 
 
@@ -69,41 +70,39 @@ def _stored_target(plan: Plan) -> Any:
     return section.get("target") if isinstance(section, dict) else None
 
 
-def _target(rig: Rig) -> ByName | None:
-    return rig.file.plan.target if rig.file.plan else None
-
-
-def _has_target_of(plan: Plan, rig: Rig) -> bool:
-    """By value, so that a target may be respelt and its table moved. A rig with no `plan` section asks for none."""
-    theirs, ours = _stored_target(plan), _target(rig)
-    if rig.file.plan is None or (theirs == ours and not tables_in(ours)):
+def _has_target_of(plan: Plan, plant: Plant, section: PlanOptions) -> bool:
+    """By value, so that a target may be respelt and its table moved."""
+    theirs, ours = _stored_target(plan), plant.target
+    if theirs == ours and not tables_in(ours):
         return True
-    levels = target_levels(rig, rig.file.plan, len(plan.t))
-    pairs = [(rig.shown(levels).reshape(plan.target.shape), plan.target)]
+    levels = target_levels(plant, section, len(plan.t))
+    pairs = [(plant.model.shown(levels).reshape(plan.target.shape), plan.target)]
     if plan.x is not None and not tables_in(theirs):  # the file holds the values of the first field only
-        pairs.append((levels, target_levels(rig, rig.file.plan.model_copy(update={"target": theirs}), len(plan.t))))
+        pairs.append((levels, target_levels(plant, section.model_copy(update={"target": theirs}), len(plan.t))))
     return all(np.abs(new - old).max() <= _SAME_TARGET * np.abs([new, old]).max() for new, old in pairs)
 
 
-def check_forces(forces: Array, rig: Rig, what_needs: str = "the plan") -> None:
+def check_forces(forces: Array, plant: Plant, what_needs: str = "the plan") -> None:
     changes = np.diff(forces, axis=0, prepend=0, append=0)
     heat = np.cumsum(forces**2, axis=0)
-    heat[rig.rms_window :] -= heat[: -rig.rms_window].copy()
+    heat[plant.rms_window :] -= heat[: -plant.rms_window].copy()
     for what, unit, values, limits in (
-        ("limit", "", forces, rig.limits.force),
-        ("slew limit", "/s", changes / rig.period, rig.limits.change / rig.period),
-        ("rms_limit", " rms", np.sqrt(np.abs(heat) / rig.rms_window), rig.rms_limits),
+        ("limit", "", forces, plant.limits.force),
+        ("slew limit", "/s", changes / plant.period, plant.limits.change / plant.period),
+        ("rms_limit", " rms", np.sqrt(np.abs(heat) / plant.rms_window), plant.rms_limits),
     ):
-        for (name, each), needed, limit in zip(rig.actuators.items(), np.abs(values).max(axis=0), limits, strict=True):
+        for (name, each), needed, limit in zip(
+            plant.actuators.items(), np.abs(values).max(axis=0), limits, strict=True
+        ):
             if needed > limit * _ROUND_OFF:
                 raise InputError(
                     f"{what_needs} needs {needed:.6g} {each.unit}{unit} from actuator '{name}', past its present "
-                    f"{what} of {limit:g} {each.unit}{unit}. {_RMS_MEND if what == 'rms_limit' else _MEND}"
+                    f"{what} of {limit:g} {each.unit}{unit}. {_RMS_FIX if what == 'rms_limit' else _FIX}"
                 )
 
 
-def starts_alike(plan: Plan, rig: Rig) -> bool:
-    levels = np.vstack([rig.start.levels, rig.structure.coordinate_map @ rig.start.motion])
+def starts_alike(plan: Plan, plant: Plant) -> bool:
+    levels = np.vstack([plant.start.levels, plant.structure.coordinate_map @ plant.start.motion])
     return bool(np.abs(plan.q[: len(levels)] - levels).max() <= 1e-9 * np.abs(levels).max())
 
 
@@ -128,6 +127,7 @@ def _actuator(entry: dict[str, Any]) -> str:
         f"{entry['kind']} on {entry['field']}" * ((entry["kind"], entry["field"]) != ("force", "u")),
         f"{_metres(entry['width'])} wide" if np.any(entry["width"]) else "",
         f"{entry['bandwidth']:.9g} Hz" if entry["bandwidth"] else "",
+        f"scale {entry['scale']:.9g}" if "scale" in entry else "",
     ]
     return f"'{entry['name']}' at {_metres(entry['at'])}" + "".join(f" ({each})" for each in details if each)
 

@@ -8,9 +8,10 @@ from scipy import sparse
 
 from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.types import Array
-from dmctrl.models.field.model import FieldRig
 from dmctrl.planning import costs, solving
+from dmctrl.planning.options import PlanOptions
 from dmctrl.planning.problem import Cost, Problem
+from dmctrl.plant.plant import Plant
 
 # The error at the end is weighed this much against the mean effort, both as fractions of the energy to be reached.
 _WEIGHT = 1e6
@@ -24,35 +25,40 @@ class Preparation(NamedTuple):
     warnings: list[str]
 
 
-def prepare_for(rig: FieldRig, goal: Array, first_force: Array) -> Preparation:
+def prepare_for(plant: Plant, section: PlanOptions | None, goal: Array, first_force: Array) -> Preparation:
     """It lasts `plan.prepare` seconds, or else doubles from one period of the fundamental until that is enough."""
-    system = rig.system
-    if system.rest is None or len(rig.start.levels) > 1 or any(term.density.has_time for term in rig.structure.terms):
+    system = plant.system
+    plant.check_small_motion("--prepare")
+    if (
+        system.rest is None
+        or len(plant.start.levels) > 1
+        or any(term.density.has_time for term in plant.structure.terms)
+    ):
         raise InputError("--prepare needs a model with a state of rest, and a density without t or u_tt. Drop it.")
-    if (trigger := rig.file.control.trigger) and trigger.sensor:
-        raise InputError("--prepare starts from rest, so a sensor would never trigger it. Remove control.trigger.")
-    metric, effort = _distance(rig)
+    metric, effort = _distance(plant)
     if not (joules := (goal - system.rest) @ metric @ (goal - system.rest)) > 0:
         return Preparation(system.rest, np.zeros((0, system.actuator_count)), [])
     everything = sparse.eye_array(system.state_size, format="csr")
-    limits = rig.state_limits._replace(after=np.where(rig.state_limits.after > 0, np.inf, -np.inf))
-    start, hold = system.rest, rig.steps_per_period
+    limits = plant.state_limits._replace(after=np.where(plant.state_limits.after > 0, np.inf, -np.inf))
+    start, hold = system.rest, plant.steps_per_period
 
     def attempt(periods: int) -> tuple[float, Array]:
         steps = periods * hold
         cost = Cost(everything, metric / joules, effort / joules / steps, 0.0, _WEIGHT, settle=steps)
-        problem = Problem(system, start, 0.0, steps, hold, cost, goal, rig.limits, limits, first_force)
+        problem = Problem(system, start, 0.0, steps, hold, cost, goal, plant.limits, limits, first_force)
         try:
-            motion = solving.solve(rig, problem, "prepare").result.motion
+            motion = solving.solve(plant, section, problem, "prepare").result.motion
         except NoSolutionError as error:
             cause = str(error).partition(". ")[0]
             raise NoSolutionError(
-                f"no lead-in of {periods * rig.period:g} s was found ({cause}). Give plan.prepare more seconds."
+                f"no lead-in of {periods * plant.period:g} s was found ({cause}). Give plan.prepare more seconds."
             ) from None
         return float((motion.states[-1] - goal) @ metric @ (motion.states[-1] - goal) / joules), motion.moves
 
-    seconds, most = rig.file.plan and rig.file.plan.prepare, _MOST_FORCES // system.actuator_count
-    periods = math.ceil(seconds / rig.period) if seconds else min(math.ceil(rig.vibration_period_s / rig.period), most)
+    seconds, most = section and section.prepare, _MOST_FORCES // system.actuator_count
+    periods = (
+        math.ceil(seconds / plant.period) if seconds else min(math.ceil(plant.vibration_period_s / plant.period), most)
+    )
     error, forces = attempt(periods)
     for _ in range(0 if seconds else _DOUBLINGS):
         if error <= _GOOD or periods == most:
@@ -63,7 +69,7 @@ def prepare_for(rig: FieldRig, goal: Array, first_force: Array) -> Preparation:
             break
         error, forces = longer
     missed = (
-        f"in {len(forces) * rig.period:g} s, preparing misses the plan's initial state by {error:.2%} of its energy"
+        f"in {len(forces) * plant.period:g} s, preparing misses the plan's initial state by {error:.2%} of its energy"
     )
     if error > _TOO_FAR:
         raise NoSolutionError(
@@ -74,9 +80,9 @@ def prepare_for(rig: FieldRig, goal: Array, first_force: Array) -> Preparation:
     )
 
 
-def _distance(rig: FieldRig) -> tuple[sparse.csr_array, Array]:
+def _distance(plant: Plant) -> tuple[sparse.csr_array, Array]:
     """A metric on the state, and the weights on the forces. It is the energy, made to see all of a start."""
-    system, scale = rig.system, rig.scale
-    lagging = np.array([each.bandwidth is not None for each in rig.actuators.values()])
-    metric = costs.with_position(rig, system.energy_hessian / 2)
+    system, scale = plant.system, plant.scale
+    lagging = np.array([each.bandwidth is not None for each in plant.actuators.values()])
+    metric = costs.with_position(plant, system.energy_hessian / 2)
     return metric + system.force_map.T @ sparse.diags_array(scale.effort * lagging) @ system.force_map, scale.effort

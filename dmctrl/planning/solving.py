@@ -2,13 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from dmctrl.control import design
 from dmctrl.core.types import Progress, no_progress
-from dmctrl.models.field.model import FieldRig
+from dmctrl.models.model_set import FULL_MODES
 from dmctrl.planning import planner, reduced
+from dmctrl.planning.options import PlanOptions
 from dmctrl.planning.problem import Motion, Problem
 from dmctrl.planning.sqp import Result
-from dmctrl.rigfile.rig import Rig
+from dmctrl.plant.plant import Plant
 
 _FOR_A_LINKAGE = 300  # iterations: it starts far from its answer
 _NOTABLE = 2.0  # the full model's cost over the reduced one's
@@ -20,36 +20,42 @@ class Solved(NamedTuple):
     warnings: list[str]
 
 
-def _modes(rig: Rig, problem: Problem) -> int | None:
-    count, can_reduce = rig.file.plan and rig.file.plan.modes, rig.has_modal_form
+def _modes(plant: Plant, problem: Problem, count: int | None) -> int | None:
+    can_reduce = plant.model.has_modal_form
     if count:
-        design.check_reducible(rig, "plan")
-    if not count and can_reduce and rig.system.is_linear and planner.is_large(problem) and rig.system.rest is not None:
-        count = design.FULL_MODES
-    return count if count and count < rig.structure.coordinate_count else None
+        plant.check_reducible("plan")
+    if (
+        not count
+        and can_reduce
+        and plant.system.is_linear
+        and planner.is_large(problem)
+        and plant.system.rest is not None
+    ):
+        count = FULL_MODES
+    return count if count and count < plant.structure.coordinate_count else None
 
 
 def solve(
-    rig: Rig,
+    plant: Plant,
+    section: PlanOptions | None,
     problem: Problem,
     key: str,
     guess: Motion | None = None,
     progress: Progress = no_progress,
 ) -> Solved:
     """`key` of the `plan` section is to blame if the problem is too large."""
-    iterations = (rig.file.plan and rig.file.plan.max_iterations) or (
-        planner.MOST_ITERATIONS if isinstance(rig, FieldRig) else _FOR_A_LINKAGE
-    )
+    usual = _FOR_A_LINKAGE if plant.model.has_large_motion else planner.MOST_ITERATIONS
+    iterations = (section and section.max_iterations) or usual
 
     def plan(posed: Problem, start: Motion | None) -> Result:
-        with rig.source.blaming("plan", key):
+        with plant.source.blaming("plan", key):
             return planner.solve(posed, start, iterations, progress)
 
-    if (count := _modes(rig, problem)) is None:
+    if (count := _modes(plant, problem, section.modes if section else None)) is None:
         return Solved(plan(problem, guess), None, [])
-    model, warnings = design.grid_models(rig, count).nominal, []
+    model, warnings = plant.grid_model_set(count).nominal, []
     result, foreseen = reduced.solve(problem, reduced.Reduced(model.system, model.lift, model.projection), guess, plan)
-    if model.system.is_linear and not rig.system.is_linear:
+    if model.system.is_linear and not plant.system.is_linear:
         warnings.append(
             f"on this grid {count} modes are too many to stay nonlinear, so the plan is linear. Give fewer."
         )

@@ -39,7 +39,7 @@ _GRID_META = {
     "actuators": [{"at": (*_NUMBER, list), "width": (*_NUMBER, list), "field": str}],
     "sensors": [{"at": (*_NUMBER, list)}],
 }
-_LINKAGE_META = {"actuators": [{"on": dict}], "reactions": [str]}
+_LUMPED_META = {"actuators": [{"on": dict}]}
 _PLAN_META = {"cost": _NUMBER, "settle_step": int}
 _ENTRIES = {"format", "meta", "t", "q", "energy", "energy_flows"}
 
@@ -65,10 +65,10 @@ class Trajectory:
 
     - `t` (K): the times (s), from 0.
     - `q` (K x coordinates, m or rad): each field at its free nodes, or a linkage's, named in `meta["coordinates"]`.
-    - `U` (K x L on a line, K x L x M on a rectangle, m): the first field at every node. For a linkage it is `q`.
+    - `U` (K x L on a line, K x L x M on a rectangle, m): the first field at every node. With no grid it is `q`.
     - `x`, `y` (L and M): the positions of the nodes (m). None for an axis that the model lacks.
     - `energy` (K): in J. Row k is the energy between steps k and k + 1.
-    - `energy_flows` (K x (actuators + 2)): in J up to that instant, each actuator's work, what damping took, and zeros.
+    - `energy_flows` (K x (actuators + 2)): in J up to that instant, each actuator's work, what damping took, and the loads' work.
     - `reactions` (K x joints x components, N and N m): a linkage's, named in `meta["reactions"]`. Else None.
     - `meta`: the resolved `rig`, the `model` and its `model_hash`, the channels and the `version`, as plain values.
     """
@@ -233,7 +233,7 @@ def _checked(entries: Any) -> Trajectory:
 
     meta = json.loads(str(entries["meta"]))
     axes = {axis: array(axis, None) for axis in "xy" if axis in entries}
-    _check_meta(meta, _META, _GRID_META if axes else _LINKAGE_META, _PLAN_META if "force" in entries else {})
+    _check_meta(meta, _META, _GRID_META if axes else _LUMPED_META, _PLAN_META if "force" in entries else {})
     t, actuators = array("t", None), len(meta["actuators"])
     if not all(len(each) > 1 and (np.diff(each) > 0).all() for each in (t, *axes.values())):
         raise ValueError("it holds no motion: its times or positions do not rise")
@@ -242,7 +242,10 @@ def _checked(entries: Any) -> Trajectory:
     if axes:
         motion["U"] = array("U", len(t), *map(len, axes.values()))
     else:
-        motion |= {"U": motion["q"], "reactions": array("reactions", len(t), len(meta["reactions"]), None)}
+        motion["U"] = motion["q"]
+    if "reactions" in meta:
+        _check_meta(meta, {"reactions": [str]})
+        motion["reactions"] = array("reactions", len(t), len(meta["reactions"]), None)
     if "force" not in entries:
         return Trajectory(**motion, meta=meta)
     target = array("target", *motion["U"].shape) if "target" in entries else np.zeros(motion["U"].shape)

@@ -1,37 +1,34 @@
-"""Which controller reads which keys of `control`. A key that the rig's own controller ignores is a mistake."""
+"""A key of `control` that the rig's own controller ignores is a mistake."""
 
-from operator import attrgetter
-
-from dmctrl.core.source import Source
+from dmctrl.control.laws.law import ControlLaw
+from dmctrl.control.registry import CONTROLLERS
+from dmctrl.core.source import Key, Source
 from dmctrl.rigfile.schema import Control
 
-_FEEDBACK, _PASSIVE = ("mpc", "damping", "shaping"), ("damping", "shaping")
-# Any other key serves every controller: `cost` and `pose` also set a run's figures, and `excite` names its reader.
-_READERS = {
-    **dict.fromkeys(("horizon", "moves", "solver", "prediction", "cost.modes"), ("mpc",)),
-    **dict.fromkeys(("modes", "uncertainty", "observer", "observer_rate", "observer_tilt"), _FEEDBACK),
-    **dict.fromkeys(("damping", "velocity"), _PASSIVE),
-    **dict.fromkeys(("stiffness", "set_point", "ramp"), ("shaping",)),
-    "cost.b": (),
-}
+
+def is_feedback(name: str) -> bool:
+    return issubclass(CONTROLLERS[name], ControlLaw)
 
 
-def ignored_keys(control: Control, controller: str) -> list[tuple[str, ...]]:
+def _readers(key: Key) -> list[str]:
+    """`cost` also sets a run's figures, so only two of its own keys can go unread."""
+    if key[1:] == ("cost", "b"):
+        return []
+    return [name for name, kind in CONTROLLERS.items() if key[1] in kind.Options.model_fields]
+
+
+def ignored_keys(control: Control, controller: str) -> list[Key]:
     """Those that differ from their defaults. A rig without feedback may hold MPC's, as `tune` writes them."""
-    reader = controller if controller in _FEEDBACK else "mpc"
-    return [
-        ("control", *name.split("."))
-        for name, readers in _READERS.items()
-        if reader not in readers and _value(control, name) != _value(Control(), name)
+    reader = controller if is_feedback(controller) else "mpc"
+    keys: list[Key] = [("control", name) for name in control.changed_keys() if name not in Control.model_fields]
+    keys += [
+        ("control", "cost", name) for name in ("modes", "b") if control.cost and getattr(control.cost, name) is not None
     ]
+    return [key for key in keys if reader not in _readers(key) and all(map(is_feedback, _readers(key)))]
 
 
-def _value(control: Control, name: str) -> object:
-    return None if name.startswith("cost.") and control.cost is None else attrgetter(name)(control)
-
-
-def refuse(keys: list[tuple[str, ...]], controller: str, source: Source) -> None:
+def refuse(keys: list[Key], controller: str, source: Source) -> None:
     for key in keys:
-        readers = " or ".join(_READERS[".".join(key[1:])])
+        readers = " or ".join(_readers(key))
         fix = f"Remove it, or set control.type to {readers}." if readers else "It is for plan.cost only. Remove it."
         raise source.error(key, f"the controller '{controller}' ignores this key. {fix}")

@@ -9,16 +9,12 @@ from typing import Any, TypeAlias
 
 from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.core.files import shipped
-from dmctrl.core.source import Source
+from dmctrl.core.source import Key, Source, dotted
 from dmctrl.core.types import StrPath
-from dmctrl.models.field.model import FieldRig
-from dmctrl.models.field.options import FieldFile
-from dmctrl.models.multibody.model import LinkageRig
-from dmctrl.models.multibody.options import LinkageFile
 from dmctrl.rigfile import controller_keys, yaml_source
+from dmctrl.rigfile.extensions import register_installed
 from dmctrl.rigfile.rig import Rig
-from dmctrl.rigfile.validation import validate
-from dmctrl.rigfile.yaml_source import Key
+from dmctrl.rigfile.schema import RigFile, validate
 from dmctrl.symbolic.traced import as_text
 
 RigLike: TypeAlias = Rig | StrPath | Mapping[str, Any]
@@ -50,14 +46,18 @@ def load_rig(rig: RigLike, overrides: Mapping[str, Any] | None = None) -> Rig:
             model["lagrangian"] = as_text(
                 model["lagrangian"], ["x", "y", "t", *(parameters if isinstance(parameters, dict) else ())]
             )
-    file = _validated(data, source)
-    loaded = FieldRig(file, source) if isinstance(file, FieldFile) else LinkageRig(file, source)
+    return rig_of(data, source)
+
+
+def rig_of(data: dict[str, Any], source: Source) -> Rig:
+    register_installed()
+    loaded = Rig(_validated(data, source), source)
     for warning in loaded.warnings:
         logging.getLogger("dmctrl").warning(warning)
     return loaded
 
 
-def _validated(data: dict[str, Any], source: Source) -> FieldFile | LinkageFile:
+def _validated(data: dict[str, Any], source: Source) -> RigFile:
     """A file must agree with its own `control.type`. An override may be for a controller that the run will name."""
     file = validate(data, source)
     if (controller := file.control.type) is None:
@@ -65,7 +65,7 @@ def _validated(data: dict[str, Any], source: Source) -> FieldFile | LinkageFile:
     ignored = [key for key in controller_keys.ignored_keys(file.control, controller) if not source.is_overridden(key)]
     if ignored and source.is_overridden(("control", "type")):  # they were for the controller that it replaces
         for key in ignored:
-            override(data, ".".join(key), None)
+            override(data, dotted(key), None)
         return validate(data, source)
     if source.path:
         controller_keys.refuse(ignored, controller, source)
@@ -89,7 +89,7 @@ def _read(rig: StrPath) -> tuple[dict[str, Any], Source]:
     name = str(rig)
     if path.name == name and not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on an overlong name)
         if name not in known:
-            alike = [each.name for each in Path().glob("*.y*ml") if each.stem.lower() == path.stem.lower()]
+            alike = [other.name for other in Path().glob("*.y*ml") if other.stem.lower() == path.stem.lower()]
             hint = f"Did you mean {quoted(alike[0])}?" if alike else did_you_mean(path.stem, known)
             raise InputError(f"{name}: no such file, and no shipped example has this name. {hint}")
         path = known[name]
@@ -117,4 +117,4 @@ def override(data: dict[str, Any], dotted_key: str, value: Any) -> Key:
         if holder[key[-1]] in (None, ""):
             holder[key[-1]] = {}
         holder = holder[key[-1]]
-    raise InputError(f"--set {quoted(dotted_key)}: {yaml_source.dotted(tuple(key))} has no such entry. Check the key.")
+    raise InputError(f"--set {quoted(dotted_key)}: {dotted(tuple(key))} has no such entry. Check the key.")

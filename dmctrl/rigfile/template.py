@@ -9,13 +9,14 @@ from pydantic.fields import FieldInfo
 
 from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.core.files import check_output, shipped, write_whole
+from dmctrl.core.options import ANY, KeyPath, matches
 from dmctrl.core.receipts import Writer
 from dmctrl.core.types import StrPath
 from dmctrl.mechanics.library import LIBRARY
+from dmctrl.models.registry import kind_of
 from dmctrl.rigfile import yaml_source
-from dmctrl.rigfile.keys import ANY, KeyPath, keys_of, matches
 from dmctrl.rigfile.loader import examples
-from dmctrl.rigfile.validation import kind_of
+from dmctrl.rigfile.schema import keys_of
 
 _WIDTH = 120
 
@@ -35,7 +36,7 @@ def init_rig(example: str, output: StrPath) -> None:
 
 def _commented(text: str, name: str) -> list[str]:
     data, line_of = yaml_source.parse(text, name)
-    keys, lines = keys_of(kind_of(data)), text.splitlines()
+    keys, lines = keys_of(kind_of(data["model"])), text.splitlines()
     meanings = {path: _gist(keys[path]) for key in line_of for path in keys if matches(path, key)}
     if library := LIBRARY.get(data["model"].get("type")):
         meanings["model", "parameters"] = "; ".join(f"{name}: {what}" for name, what in library.parameters.items())

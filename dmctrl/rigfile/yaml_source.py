@@ -6,24 +6,19 @@ first. So only its parser is used: every scalar stays text, and the schema decid
 
 import re
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import yaml
 
 from dmctrl.core.errors import InputError, quoted
 from dmctrl.core.files import decode, open_input
+from dmctrl.core.source import Key, dotted
 from dmctrl.core.types import StrPath
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20
 MAX_VALUES = 20_000  # with aliases expanded
 MAX_CHARACTERS = 4 * MAX_BYTES  # likewise
-
-Key: TypeAlias = tuple[str | int, ...]
-
-
-def dotted(key: Key) -> str:
-    return ".".join(str(part) if str(part).isprintable() else repr(part) for part in key)
 
 
 def split_setting(flag: str, argument: str, form: str) -> tuple[str, str]:

@@ -20,9 +20,9 @@ from std_srvs.srv import Trigger
 
 from dmctrl.core.errors import DmctrlError, InputError
 from dmctrl.jobs.remote_run import Request
+from dmctrl.jobs.wiring import UNCONFIRMED
 from dmctrl.ros.operation import Operation
 from dmctrl.ros.topics import Topics
-from dmctrl.runtime.session import UNCONFIRMED
 
 _PUBLISH_S, _DIAGNOSE_S = 0.02, 0.5
 _OF_THE_RUN = {

@@ -1,23 +1,22 @@
 """A configured rig as the node sees it: one run after another, and the design that they share."""
 
 import threading
-from dataclasses import replace
 
+from dmctrl.control.compensator import Compensator
 from dmctrl.control.laws.mpc import retuning
-from dmctrl.control.laws.mpc.law import MpcDesign
+from dmctrl.control.laws.mpc.law import Mpc
 from dmctrl.core.errors import DmctrlError, InputError
 from dmctrl.core.types import Array
-from dmctrl.jobs.link import with_delay
-from dmctrl.jobs.remote_run import RemoteRun, Request
+from dmctrl.jobs.remote_run import RemoteSession, Request
 from dmctrl.jobs.watching import description
 from dmctrl.rigfile.rig import Rig
 from dmctrl.viz.view import View
 
 
-def _as_mpc(design: MpcDesign | None) -> MpcDesign:
-    if design is None:
+def _as_mpc(compensator: Compensator | None) -> Compensator:
+    if compensator is None:
         raise InputError("only the controller 'mpc' has weights and a target.")
-    return design
+    return compensator
 
 
 class Operation:
@@ -32,25 +31,25 @@ class Operation:
 
     def _design_for(self, rig: Rig, weights: dict[str, float]) -> None:
         job = self._request.job(rig)
-        first = job.design if isinstance(job.design, MpcDesign) else None
+        first = job.compensator if job.compensator and isinstance(job.compensator.law, Mpc) else None
         self._design = retuning.with_weights(_as_mpc(first), weights) if weights else first
-        self.rig, self.cautions, self._first = rig, job.cautions, first
-        self._described = description(rig, job.name, self._request.port, job.design)
+        self.rig, self.cautions, self._first = rig, list(job.cautions), first
+        self._described = description(job, self._request.port)
 
-    def _open(self) -> RemoteRun:
+    def _open(self) -> RemoteSession:
         """If the loop's process has designed for a longer delay, the laws that it is sent must be for that too."""
-        run = RemoteRun(self._request, self.rig, View(*self._described))
+        run = RemoteSession(self._request, self.rig, View(*self._described))
         if run.view.longer_delay is not None:
-            is_retuned = self._first is not None and self._mpc().control is not self._first.control
+            is_retuned = self._first is not None and self._mpc().law.tuned is not self._first.law.tuned
             try:
-                self._design_for(with_delay(self.rig, run.view.longer_delay), self.weights if is_retuned else {})
+                self._design_for(self.rig.with_control(delay=run.view.longer_delay), self.weights if is_retuned else {})
             except DmctrlError:
                 run.close("deactivated")
                 raise
             self.target_note = "none"
         return run
 
-    def _mpc(self) -> MpcDesign:
+    def _mpc(self) -> Compensator:
         return _as_mpc(self._design)
 
     @property
@@ -65,7 +64,7 @@ class Operation:
             self.run = self._open()
         self._is_spent = True
         if self._design is not self._first:
-            self.run.adopt(self._mpc().controller.law())
+            self.run.retune(self._mpc().exported())
         self._refuse_if_stopped()  # a stop after this reaches this very run
         self.run.arm()
 
@@ -76,8 +75,9 @@ class Operation:
     def disarm(self) -> bool:
         """Whether the outputs are known to be zero. A target ends with its run."""
         is_safe = self.run.close("deactivated")
-        if self._first is not None and self._mpc().reference is not self._first.reference:
-            self._design, self.target_note = replace(self._mpc(), reference=self._first.reference), "none"
+        if self._first is not None and self._mpc().law.reference is not self._first.law.reference:
+            law = self._mpc().law.changed(reference=self._first.law.reference)
+            self._design, self.target_note = self._mpc().with_law(law), "none"
         return is_safe
 
     def set_weights(self, weights: dict[str, float]) -> None:
@@ -88,12 +88,11 @@ class Operation:
         )
 
     def set_target(self, shape: Array) -> None:
-        made, distance = retuning.with_target(self._mpc(), shape)
-        self._take(made)
+        compensator, distance = retuning.with_target(self._mpc(), shape)
+        self._take(compensator)
         self.target_note = f"held, {distance:.3g} m rms from what was asked" if len(shape) else "rest"
 
-    def _take(self, made: MpcDesign) -> None:
-        law = made.controller.law()
+    def _take(self, compensator: Compensator) -> None:
         if self._is_spent and not self.run.has_ended:
-            self.run.adopt(law)
-        self._design = made
+            self.run.retune(compensator.exported())
+        self._design = compensator

@@ -1,7 +1,8 @@
-"""What the loop needs from a device, whether it is a board or a simulator."""
+"""The host's end of a device, whether that is a board, a simulator or a user's own."""
 
 from typing import Any, NamedTuple, Protocol
 
+from dmctrl.control.controller import Command
 from dmctrl.core.types import Array, Progress, no_progress
 
 BRIEF_MOVES = 2  # in a command that the next follows at once; whole ones back to back would flood a small board
@@ -27,13 +28,17 @@ class Sample(NamedTuple):
     true_state: Array | None = None  # from a simulator in lockstep only
 
 
-class Command(NamedTuple):
-    first: int  # the period of the first row
-    forces: Array  # periods x actuators (N)
+class LinkTiming(NamedTuple):
+    """In periods."""
+
+    delay: int  # the least with which commands are on time, also for a burst's oldest sample
+    transit: int  # that a burst's newest sample needs
+    stride: int  # from one answered sample to the next; over 1 if the controller cannot keep up
+    has_bursts: bool
 
 
-class Link(Protocol):
-    """The part of a device that the loop uses."""
+class SampleStream(Protocol):
+    """The part of a link that the loop uses."""
 
     @property
     def window(self) -> int:
@@ -50,13 +55,27 @@ class Link(Protocol):
         """Send as much of `command` as one period carries, and return that part. Raises Fault."""
 
 
-class Hardware(Link, Protocol):
+class Link(SampleStream, Protocol):
+    port_name: str
+    is_simulator: bool  # as the device says, once open
+
     @property
     def findings(self) -> dict[str, Any]:
         """For the run's summary: `bad_frames`, `least_delay`, `delay` and `sensor_zeros`."""
 
     def open(self) -> None:
         """Connect and shake hands. The outputs stay at zero. Raises InputError."""
+
+    def measure_timing(self, compute_s: float) -> LinkTiming: ...
+
+    def read_sensors(self) -> Array:
+        """Before arming."""
+
+    def set_delay(self, delay: int) -> None:
+        """Before arming. The device does not know the delay, so its session goes on."""
+
+    def catch_up(self) -> None:
+        """After the port was left unread, which may have cut frames short: drop all that came meanwhile."""
 
     def idle(self) -> None:
         """Wait briefly, unarmed, and drop what the device has sent. Raises Fault."""

@@ -8,11 +8,11 @@ from time import perf_counter_ns
 import numpy as np
 
 from dmctrl.control.command_buffer import CommandBuffer
-from dmctrl.control.controller import Controller, ControllerError, Measurement
+from dmctrl.control.controller import Command, Controller, ControllerError, Measurement
 from dmctrl.control.let_down import LetDown
 from dmctrl.core.types import Progress
 from dmctrl.runtime.guards.channels import Guard
-from dmctrl.runtime.link import BRIEF_MOVES, Command, Fault, Link, Sample
+from dmctrl.runtime.link import BRIEF_MOVES, Fault, Sample, SampleStream
 from dmctrl.runtime.recorder import Recorder
 from dmctrl.runtime.timing import ComputeTimes
 from dmctrl.systems.limits import ForceLimits
@@ -46,17 +46,17 @@ class Counts:
 class Loop:
     def __init__(
         self,
-        hardware: Link,
+        link: SampleStream,
         controller: Controller,
         settings: LoopSettings,
         guards: Sequence[Guard],
         recorder: Recorder,
     ) -> None:
-        self._hardware, self._controller, self._settings = hardware, controller, settings
-        self._urgent_guards = [each for each in guards if each.is_urgent]
-        self._other_guards, self._recorder = [each for each in guards if not each.is_urgent], recorder
+        self._link, self._controller, self._settings = link, controller, settings
+        self._urgent_guards = [guard for guard in guards if guard.is_urgent]
+        self._other_guards, self._recorder = [guard for guard in guards if not guard.is_urgent], recorder
         memory = settings.watchdog + 2 * _LARGEST_WINDOW
-        self._schedule = CommandBuffer(
+        self._commands = CommandBuffer(
             settings.limits, memory, settings.ticks, settings.let_down, not controller.feedback
         )
         self._slow_ticks = 0  # running, that took longer than a period
@@ -70,19 +70,19 @@ class Loop:
 
     def _moves(self) -> int:
         """How many periods a command covers. Feedback is soon out of date; stored forces never are."""
-        room = self._hardware.window - self._settings.delay
-        return min(room, self._hardware.moves_per_command) if self._controller.feedback else room
+        room = self._link.window - self._settings.delay
+        return min(room, self._link.moves_per_command) if self._controller.feedback else room
 
     def opening(self) -> Command:
         """What the device holds when it is armed."""
-        return self._schedule.command(0, self._controller.opening(), self._settings.delay + self._moves())[0]
+        return self._commands.command(0, self._controller.opening(), self._settings.delay + self._moves())[0]
 
     def spin(self, progress: Progress) -> None:
         """Tick until the sample that closes the last period, and then let down any held force. Raises Fault."""
         end = self._settings.ticks
-        while self._tick(self._hardware.read()):
+        while self._tick(self._link.read()):
             progress(self.counts.ticks / end if end else 0.0)
-        if end and self._settings.let_down and self._schedule.ends_holding:
+        if end and self._settings.let_down and self._commands.ends_holding:
             self._let_down(end, self._settings.let_down, progress)
 
     def _tick(self, samples: list[Sample]) -> bool:
@@ -107,7 +107,7 @@ class Loop:
                     continue
                 is_followed = place < len(samples) and samples[place].index == sample.index + 1
                 answer = self._controller.update(self._measurement(sample))
-                command, solved = self._schedule.command(sample.index + self._settings.delay, answer, self._moves())
+                command, solved = self._commands.command(sample.index + self._settings.delay, answer, self._moves())
                 spent = perf_counter_ns() - began
                 self._newest_command, self._dropouts = command, max(self._dropouts - 1, 0)
                 command = self._write(command, is_followed)
@@ -120,14 +120,14 @@ class Loop:
                 self._slow_ticks = self._slow_ticks + 1 if spent > self._settings.period_ns else 0
                 began = perf_counter_ns()
         except ControllerError as error:
-            raise Fault("controller", f"the controller failed: {error}. Mend it, and run again.") from error.__cause__
+            raise Fault("controller", f"the controller failed: {error}. Fix it, and run again.") from error.__cause__
         finally:
             self._record(samples[recorded:])
         return True
 
     def _write(self, command: Command, is_followed: bool) -> Command:
         is_brief = is_followed and self._controller.feedback
-        return self._hardware.write(Command(command.first, command.forces[:BRIEF_MOVES]) if is_brief else command)
+        return self._link.write(Command(command.first, command.forces[:BRIEF_MOVES]) if is_brief else command)
 
     def _let_down(self, end: int, let_down: LetDown, progress: Progress) -> None:
         """The controller, the counts and the log have no part in it. The device and the urgent guards still watch."""
@@ -145,10 +145,10 @@ class Loop:
                 for guard in self._urgent_guards if newest > end else ():
                     guard.check(sample)
                 if newest >= samples[-1].index - self._settings.backlog:
-                    command, _ = self._schedule.command(newest + self._settings.delay, None, self._moves())
+                    command, _ = self._commands.command(newest + self._settings.delay, None, self._moves())
                     self._write(command, sample is not samples[-1])
             progress(1.0)
-            samples = self._hardware.read()
+            samples = self._link.read()
 
     def is_of_the_run(self, sample: Sample) -> bool:
         return self._settings.ticks is None or sample.index <= self._settings.ticks
@@ -184,13 +184,13 @@ class Loop:
         if len(lost) > self._settings.watchdog:
             raise Fault("link", f"{len(lost)} samples in a row were lost. Check the cable and link.baud.")
         for index in lost:
-            forces = self._schedule.sent(index - 1, 1 + self._settings.delay)
+            forces = self._commands.sent(index - 1, 1 + self._settings.delay)
             self._pass_over(Measurement(index, None, forces[0], forces[1:]))
         for guard in self._urgent_guards:
             guard.check(sample)
 
     def _measurement(self, sample: Sample) -> Measurement:
-        pending = self._schedule.sent(sample.index, self._settings.delay)
+        pending = self._commands.sent(sample.index, self._settings.delay)
         return Measurement(sample.index, sample.sensors, sample.applied, pending, sample.true_state)
 
     def _pass_over(self, measurement: Measurement) -> None:
@@ -201,7 +201,7 @@ class Loop:
 
     def _watch_dropouts(self, period: int) -> None:
         """A period whose force falls to zero for want of an answer counts, and each answer makes up for one."""
-        self._dropouts += not self._schedule.sent(period, 1).any()
+        self._dropouts += not self._commands.sent(period, 1).any()
         if self._dropouts > self._settings.watchdog:
             raise Fault(
                 "late",

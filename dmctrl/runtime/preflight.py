@@ -1,51 +1,38 @@
 """Between the handshake and arming: fitting a job to the device and the link that are really there."""
 
-from dmctrl.control.loading import is_own
 from dmctrl.core.errors import InputError, NoSolutionError
-from dmctrl.jobs.link import with_delay
-from dmctrl.models.field.model import FieldRig
-from dmctrl.runtime import rehearsal
 from dmctrl.runtime.job import Job
+from dmctrl.runtime.link import Link, LinkTiming
 from dmctrl.runtime.rehearsal import ComputeTime
-from dmctrl_bridge.backend import SerialLink
-from dmctrl_bridge.preflight import LinkTiming
 
 _LONGEST_DELAY = 60  # that control.delay takes
 _ADAPTER = "'dmctrl ports' shows whether a USB adapter adds latency."
 
 
-def time_controller(job: Job) -> ComputeTime:
-    if not job.controller.feedback:
-        return ComputeTime()
-    if is_own(job.name):
-        return rehearsal.compute_time_in_a_fork(job.controller, job.rig)
-    return rehearsal.compute_time(job.twin(), job.rig) if job.twin else ComputeTime()
-
-
-def check_damping(job: Job, hardware: SerialLink) -> None:
+def check_damping(job: Job, link: Link) -> None:
     """Feedback designed for no damping has no margin on the modes that its model lacks."""
-    rig = job.rig
-    is_undamped = job.design is not None and isinstance(rig, FieldRig) and not any(rig.model.damping)
-    if is_undamped and not (hardware.is_simulator or job.allow_unstable):
+    plant = job.plant
+    is_undamped = job.compensator is not None and not (plant.model.has_large_motion or plant.model.is_damped)
+    if is_undamped and not (link.is_simulator or job.allow_unstable):
         raise NoSolutionError(
-            f"{rig.source.place(('model', 'damping'))}: the model has no damping, so this feedback is stable only on "
-            f"a rig that is exactly its model, and the device on {hardware.port_name} is a real one. Give "
+            f"{plant.source.place(('model', 'damping'))}: the model has no damping, so this feedback is stable only on "
+            f"a rig that is exactly its model, and the device on {link.port_name} is a real one. Give "
             "model.damping, or fit it to a recording with 'dmctrl identify'. --allow-unstable runs it all the same."
         )
 
 
-def covering(job: Job, hardware: SerialLink, timing: LinkTiming, compute: ComputeTime) -> Job:
+def covering(job: Job, link: Link, timing: LinkTiming, compute: ComputeTime) -> Job:
     """The job itself if its delay covers the link and the compute time, or else one designed for a delay that does."""
-    rig, needed = job.rig, timing.delay + timing.has_bursts  # the bursts drift against the samples
-    delay, source = rig.file.control.delay, rig.source
-    cause = _cause(hardware.port_name, timing, compute)
-    if timing.delay > rig.watchdog_samples:
+    plant, needed = job.plant, timing.delay + timing.has_bursts  # the bursts drift against the samples
+    delay, source = plant.delay, plant.source
+    cause = _cause(link.port_name, timing, compute)
+    if timing.delay > job.watchdog:
         raise source.error(
             ("link", "watchdog"),
-            f"{cause}, and the watchdog waits only {rig.watchdog_samples}. Raise it to {2 * needed * rig.period:.3g} s "
+            f"{cause}, and the watchdog waits only {job.watchdog}. Raise it to {2 * needed * plant.period:.3g} s "
             f"or more. {_ADAPTER}",
         )
-    if compute.seconds > rig.period and timing.stride > (rows := min(compute.rows, hardware.moves_per_command)):
+    if compute.seconds > plant.period and timing.stride > (rows := min(compute.rows, link.moves_per_command)):
         raise source.error(
             ("control", "period"),
             f"the controller takes {1e3 * compute.seconds:.2g} ms a tick, so it would answer one sample in "
@@ -53,7 +40,7 @@ def covering(job: Job, hardware: SerialLink, timing: LinkTiming, compute: Comput
             f"{1.5 * compute.seconds:.2g} s, or make the controller quicker.",
         )
     # Stored forces go a whole window ahead, whatever the delay.
-    longest = min(hardware.window - 2, _LONGEST_DELAY) if job.controller.feedback else hardware.window - 2
+    longest = min(link.window - 2, _LONGEST_DELAY) if job.controller.feedback else link.window - 2
     if timing.delay <= (delay if job.controller.feedback else longest):
         return job
     if needed > longest:
@@ -68,7 +55,7 @@ def covering(job: Job, hardware: SerialLink, timing: LinkTiming, compute: Comput
             f"for that delay, or lengthen control.period. {_ADAPTER}",
         )
     try:
-        longer = job.redesign(with_delay(rig, needed))
+        longer = job.redesign(needed)
     except (InputError, NoSolutionError) as error:
         raise type(error)(
             f"{source.place(('control', 'delay'))}: {cause}, and with a delay of {needed} there is no safe design. "

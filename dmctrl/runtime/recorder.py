@@ -1,35 +1,39 @@
 """The loop's end of the log. The file is written by another process, `log_process`."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dmctrl.control.controller import Command
 from dmctrl.core.errors import InputError
 from dmctrl.core.signals import unbroken
 from dmctrl.core.types import Array
 from dmctrl.core.worker import Worker
-from dmctrl.runtime.link import Command, Sample
-from dmctrl.runtime.remote import Remote
+from dmctrl.runtime.link import Sample
 
 _PATIENCE_S = 30
 _BATCH_NS = 8_000_000  # ticks go to the other process in batches; killing this one loses at most so much
 
 
-class Recorder:
-    """No call but `open` and `close` waits. With no path it writes no log. A remote is told the same events."""
+Event: TypeAlias = tuple[object, ...]
+Listener: TypeAlias = Callable[[list[Event]], None]
 
-    def __init__(
-        self, path: Path | None = None, meta: dict[str, Any] | None = None, remote: Remote | None = None
-    ) -> None:
-        self._path, self._meta, self.remote = path, meta, remote
+
+class Recorder:
+    """No call but `open` and `close` waits. With no path it writes no log. A listener is told the same events."""
+
+    def __init__(self, path: Path | None = None, meta: dict[str, Any] | None = None) -> None:
+        self._path, self.meta = path, meta or {}
+        self.listener: Listener | None = None
         self._failure_is_told = False
         self._worker: Worker | None = None
-        self._events: list[tuple[object, ...]] = []
+        self._events: list[Event] = []
         self._started_ns = self._sent_ns = 0
         self.warnings: list[str] = []
 
@@ -38,7 +42,7 @@ class Recorder:
             return
         with unbroken:  # the process must hear of its file before it hears of a stop
             self._worker = Worker("dmctrl.log.process")
-            self._worker.channel.send((self._path, self._meta))
+            self._worker.channel.send((self._path, self.meta))
         self._worker.channel.flush(_PATIENCE_S)
         kind, text = "failed", "the recorder did not start"
         with suppress(EOFError, IndexError):
@@ -52,7 +56,7 @@ class Recorder:
             self.warnings.append(f"{self._path} already existed, and is kept as {kept_as}.")
 
     def _add(self, *event: object) -> None:
-        if self._worker or self.remote:
+        if self._worker or self.listener:
             self._events.append(event)
 
     def _send(self) -> None:
@@ -66,8 +70,8 @@ class Recorder:
         if log and (log.is_broken or log.dropped) and not self._failure_is_told:
             self._failure_is_told = True
             events.append(("warning", f"{self._path} is not being recorded in full. Check the disk."))
-        if self.remote is not None:
-            self.remote.tell(events)
+        if self.listener is not None:
+            self.listener(events)
 
     # Each event below names a method of LogWriter, then gives its arguments. Lists pickle faster than small arrays.
 
@@ -90,7 +94,7 @@ class Recorder:
             self._send()
 
     def truth(self, indices: NDArray[np.intp], energies: Array, displacements: Array, flows: Array) -> None:
-        if self._worker or self.remote:
+        if self._worker or self.listener:
             shapes = map(np.ndarray.tobytes, displacements.astype("<f4"))
             self._events += zip(repeat("truth"), indices.tolist(), energies.tolist(), shapes, flows.tolist())
 

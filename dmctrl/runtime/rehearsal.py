@@ -16,9 +16,8 @@ import numpy as np
 
 from dmctrl.control.command_buffer import CommandBuffer
 from dmctrl.control.controller import Controller, ControllerError, Measurement
-from dmctrl.jobs.link import watched_sensors
-from dmctrl.models.field.model import FieldRig
-from dmctrl.rigfile.rig import Rig
+from dmctrl.plant.plant import Plant
+from dmctrl.runtime.job import Job
 from dmctrl.runtime.link import Fault
 
 _TICKS, _FEWEST_TICKS, _MOST_SECONDS = 100, 5, 0.1
@@ -32,23 +31,29 @@ class ComputeTime(NamedTuple):
     rows: int = 1  # the periods that an answer covers
 
 
-def compute_time(twin: Controller, rig: Rig) -> ComputeTime:
-    """A field's sensors show a vibration that keeps the actuators busy. A linkage's show its reference."""
-    delay, amplitudes = rig.file.control.delay, np.zeros(len(rig.sensors))
-    if isinstance(rig, FieldRig) and not rig.modes.growth:
-        amplitudes = _AMPLITUDE * np.array([sensor.range for sensor in watched_sensors(rig)])
-    turn, schedule = (
-        2 * math.pi * rig.period / rig.vibration_period_s,
-        CommandBuffer(rig.limits, _TICKS + delay + 2, None),
+def time_controller(job: Job) -> ComputeTime:
+    if not job.controller.feedback:
+        return ComputeTime()
+    return _compute_time(job.twin(), job.plant) if job.twin else _compute_time_in_a_fork(job.controller, job.plant)
+
+
+def _compute_time(twin: Controller, plant: Plant) -> ComputeTime:
+    """A structure's sensors show a vibration that keeps the actuators busy. A linkage's show its reference."""
+    delay, amplitudes = plant.delay, np.zeros(len(plant.sensors))
+    if not (plant.model.has_large_motion or plant.growth):
+        amplitudes = _AMPLITUDE * np.array([sensor.range for sensor in plant.calibrated_sensors])
+    turn, commands = (
+        2 * math.pi * plant.period / plant.vibration_period_s,
+        CommandBuffer(plant.limits, _TICKS + delay + 2, None),
     )
     times, rows, give_up = list[float](), 1, perf_counter() + _MOST_SECONDS
     with suppress(ControllerError, Fault), np.errstate(all="ignore"):  # these readings do not answer its forces
         for index in range(_TICKS):
-            sent = schedule.sent(index - 1, 1 + delay)
+            sent = commands.sent(index - 1, 1 + delay)
             readings = twin.expected(index) + amplitudes * math.sin(turn * index)
             began = perf_counter()
             answer = twin.update(Measurement(index, readings, sent[0], sent[1:]))
-            schedule.command(index + delay, answer, 1)
+            commands.command(index + delay, answer, 1)
             times.append(perf_counter() - began)
             rows = max(rows, 0 if answer is None else len(answer))
             if len(times) >= _FEWEST_TICKS and perf_counter() > give_up:
@@ -56,7 +61,7 @@ def compute_time(twin: Controller, rig: Rig) -> ComputeTime:
     return ComputeTime(statistics.median(times), rows) if len(times) >= _FEWEST_TICKS else ComputeTime()
 
 
-def compute_time_in_a_fork(controller: Controller, rig: Rig) -> ComputeTime:
+def _compute_time_in_a_fork(controller: Controller, plant: Plant) -> ComputeTime:
     """For a user's controller, whose state may be anywhere in this process. The fork can reach no file or port.
 
     One that cannot run there, or on a system with no fork, counts as taking no time.
@@ -69,7 +74,7 @@ def compute_time_in_a_fork(controller: Controller, rig: Rig) -> ComputeTime:
     if child == 0:
         try:
             _cut_off(keep=writing)
-            os.write(writing, _REPORT.pack(*compute_time(controller, rig)))
+            os.write(writing, _REPORT.pack(*_compute_time(controller, plant)))
         finally:
             os._exit(0)
     try:

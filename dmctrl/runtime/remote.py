@@ -2,13 +2,13 @@
 
 import pickle
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from dmctrl.control.controller import Controller
 from dmctrl.core.worker import Channel
+from dmctrl.runtime.recorder import Event
+from dmctrl.runtime.session import Session
 
 STOP, ARM, ADOPT = "stop", "arm", "adopt"  # an order's first word; then a reason, nothing, or the path of a pickled law
 _LISTEN_S = 0.1
@@ -20,37 +20,31 @@ class Remote:
     One that is `in_charge` says when to arm, and the run stops when it is gone. Any other can only stop the run.
     """
 
-    def __init__(self, channel: Channel, controller: Controller, in_charge: bool) -> None:
-        self._channel, self._controller, self._in_charge = channel, controller, in_charge
-        self._laws: deque[Any] = deque()
-        self.may_arm = not in_charge
+    def __init__(self, channel: Channel, in_charge: bool, describe: Callable[[Any], object]) -> None:
+        """`describe` says what the estimate of a Compensator means."""
+        self._channel, self._in_charge, self._describe = channel, in_charge, describe
 
-    def tell(self, events: list[tuple[object, ...]]) -> None:
-        estimate = self._controller.estimate
-        self._channel.send(events if estimate is None else [*events, ("estimate", estimate.tobytes())])
-
-    def follow(self, controller: Controller, events: list[tuple[object, ...]]) -> None:
-        """Before arming, another controller takes the first one's place. `events` say so."""
-        self._controller = controller
+    def _send(self, events: list[Event]) -> None:
+        if events[0][0] == "redesigned":
+            events[0] = (*events[0][:2], self._describe(events[0][2]))
         self._channel.send(events)
 
-    def between_ticks(self) -> None:
-        while self._laws:
-            self._controller.adopt(self._laws.popleft())
-
     @contextmanager
-    def listening(self, stop: Callable[[str], None]) -> Iterator[None]:
-        """In a thread that sleeps, so that an order to stop also ends a long solve or the wait for a trigger."""
+    def commanding(self, session: Session) -> Iterator[None]:
+        """From a thread that sleeps, so that an order to stop also ends a long solve or the wait for a trigger."""
+        session.subscribe(self._send)
+        if not self._in_charge:
+            session.allow_arming()
         done = threading.Event()
 
         def listen() -> None:
             try:
                 while not done.is_set():
                     for order in self._channel.receive(_LISTEN_S):
-                        self._take(stop, *order)
+                        self._take(session, *order)
             except EOFError:
                 if self._in_charge:
-                    stop("terminated")
+                    session.stop("terminated")
 
         thread = threading.Thread(target=listen, daemon=True)
         try:
@@ -61,11 +55,11 @@ class Remote:
             if thread.is_alive():
                 thread.join()
 
-    def _take(self, stop: Callable[[str], None], order: str, detail: Any = None) -> None:
+    def _take(self, session: Session, order: str, detail: Any = None) -> None:
         if order == STOP:
-            stop(detail)
+            session.stop(detail)
         elif order == ARM and self._in_charge:
-            self.may_arm = True
+            session.allow_arming()
         elif order == ADOPT and self._in_charge:
-            self._laws.append(pickle.loads(detail.read_bytes()))
+            session.retune(pickle.loads(detail.read_bytes()))
             detail.unlink()

@@ -1,223 +1,234 @@
-"""A controller, with the device, guards and recorder that a rig describes, in one node."""
+"""One run, in the lifecycle of a ROS 2 node. It owns the link and the recorder, and disarms on every way out."""
 
+import gc
 import logging
 import math
-import platform
-from datetime import datetime
-from functools import cache
-from importlib.metadata import version
-from pathlib import Path
-from typing import Any
+from collections import deque
+from contextlib import ExitStack
+from dataclasses import asdict
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
-from dmctrl.control.controller import Controller
-from dmctrl.core.errors import InputError, did_you_mean, quoted
-from dmctrl.core.types import Progress, StrPath, no_progress
-from dmctrl.jobs.link import let_down, link_settings, watched_sensors
-from dmctrl.jobs.serving import board_description, slip_warnings
-from dmctrl.jobs.truth import TruthTally
-from dmctrl.jobs.watching import description
-from dmctrl.planning.course import Course
-from dmctrl.rigfile.rig import Rig
+from dmctrl.control.let_down import LetDown
+from dmctrl.core.errors import InputError
+from dmctrl.core.signals import StopRequested, StopSignals
+from dmctrl.core.types import Progress, no_progress
 from dmctrl.runtime import preflight
-from dmctrl.runtime.guards import balancing
-from dmctrl.runtime.guards.channels import Guard
-from dmctrl.runtime.guards.choice import guards
+from dmctrl.runtime.guards.choice import guards_of
 from dmctrl.runtime.guards.start import check_start
 from dmctrl.runtime.job import Job
-from dmctrl.runtime.loop import Loop, LoopSettings
-from dmctrl.runtime.node import ControlNode
+from dmctrl.runtime.link import Fault, Link
+from dmctrl.runtime.loop import Counts, Loop, LoopSettings
 from dmctrl.runtime.privileges import Privileges
-from dmctrl.runtime.recorder import Recorder
-from dmctrl.runtime.rehearsal import ComputeTime
-from dmctrl.runtime.remote import Remote
-from dmctrl.runtime.result import FaultError, RunInterrupted, RunResult
-from dmctrl_bridge.backend import SerialLink
-from dmctrl_sim.backend import SimulatorLink
-from dmctrl_sim.in_process import InProcessLink
+from dmctrl.runtime.recorder import Event, Listener, Recorder
+from dmctrl.runtime.rehearsal import ComputeTime, time_controller
+from dmctrl.runtime.timing import ComputeTimes, without_garbage_collection
 
-SIMULATED_PORTS = {"sim": "virtual", "sim:avr": "avr"}  # and the device behind each
-UNCONFIRMED = "the device did not confirm that it is disarmed. Switch the amplifiers off before you touch the rig."
-_LARGE_ZERO = 0.05  # of a sensor's range
-_MANY_MISSED, _FEWEST_MISSED = 0.1, 20  # of the ticks; and a count that one stall does not explain
+if TYPE_CHECKING:
+    from dmctrl.runtime.remote import Remote
+
+_KEPT_BYTES = 30 * 2**20
+_YOUNG_OBJECTS = 10_000  # more than the recorder's batches hold
 _logger = logging.getLogger("dmctrl")
 
 
-class Session:
-    """A job on a port: its node, and what watches that. Nothing is opened until it runs.
+class Lifecycle(StrEnum):
+    """The primary states of a ROS 2 managed node. Outputs are zero in all but ACTIVE."""
 
-    With `from_rest` a simulated rig starts at rest, whatever its `initial`. With `in_process` it runs in lockstep
-    in this process, with no serial port.
+    UNCONFIGURED = "unconfigured"
+    INACTIVE = "inactive"
+    ACTIVE = "active"
+    FINALIZED = "finalized"
+
+
+class Session:
+    """It is armed at most once: its controller's state belongs to that run. Nothing is opened until it is configured.
+
+    `allow_arming`, `retune` and `stop` may be called from another thread during `run`.
     """
 
-    def __init__(
-        self,
-        job: Job,
-        port: str,
-        lockstep: bool,
-        log: StrPath | None,
-        *,
-        zero: bool = False,
-        from_rest: bool = False,
-        privileges: Privileges | None = None,
-        in_process: bool = False,
-        remote: Remote | None = None,
-    ) -> None:
-        rig, course, simulated = job.rig, job.course, port in SIMULATED_PORTS
-        if port.startswith("sim:") and not simulated:
-            raise InputError(f"unknown port {quoted(port)}. {did_you_mean(port, SIMULATED_PORTS)}")
-        if log is None and not simulated:  # what a real rig did cannot be had again
-            log = f"{Path(rig.source.name).stem}-{datetime.now():%Y%m%d-%H%M%S}.mcap"
-        settings = link_settings(rig, simulated, job.controller.feedback, zero)
-        regulates = job.controller.feedback and job.controller.regulates
-        board = board_description(rig, SIMULATED_PORTS[port], from_rest, regulates) if simulated else None
-        if zero and board and not board.plant.starts_at_zero:
-            raise InputError(
-                "the simulated rig is held in its initial state until it is armed, and --zero would take that for "
-                "rest. Drop --zero, or pluck it later with sim.disturbances."
-            )
-        self._job, self._lockstep, self._log = job, lockstep, log
-        self._meta: dict[str, Any] = rig.meta() | {
-            "versions": _versions(),
-            "controller": job.name,
-            "port": port,
-            "lockstep": lockstep,
-            "ticks": job.ticks,
-            "settle_step": course and course.plan.meta["settle_step"],
-            "prepare_seconds": round((course.lead_in if course else 0) * rig.period, 12),
-            **rig.layout(),
-        }
-        if board:
-            self._meta["rest_energy"] = board.plant.rest_energy
-        self.recorder = Recorder(None if log is None else Path(log).resolve(), self._meta, remote)
-        # It stays empty unless the rig is simulated.
-        self.tally = TruthTally(rig, job.ticks, course, self.recorder, self._meta["rest_energy"])
-        self._hardware = SerialLink(port, settings)
-        if board and in_process:
-            self._hardware = InProcessLink(port, settings, board, self.tally.add)
-        elif board:
-            self._hardware = SimulatorLink(port, settings, board, lockstep, self.tally.add)
-        self._guards = _guards(job)
-        with threadpool_limits(1):
-            self._compute = ComputeTime() if lockstep else preflight.time_controller(job)
-        self.node = ControlNode(self._hardware, self._preflight, self.recorder, privileges or Privileges())
+    def __init__(self, job: Job, link: Link, recorder: Recorder, lockstep: bool, privileges: Privileges) -> None:
+        self.job, self.state, self.privileges = job, Lifecycle.UNCONFIGURED, privileges
+        self.stop_reason: str | None = None
+        self.fault: str | None = None  # cause and recovery, if a fault ended the run
+        self.cause: BaseException | None = None  # what a user's code raised
+        self.disarm_confirmed = False
+        self._link, self.recorder, self._lockstep = link, recorder, lockstep
+        self._loop: Loop | None = None
+        self._while_active, self._signals = ExitStack(), StopSignals()
+        self._may_arm, self._laws = False, deque[Any]()
+        self._listener: Listener | None = None
 
-    def _preflight(self) -> Loop:
-        hardware = self._hardware
-        preflight.check_damping(self._job, hardware)
-        timing = hardware.measure_timing(self._compute.seconds)
-        if (job := preflight.covering(self._job, hardware, timing, self._compute)) is not self._job:
-            self._take_up(job)
-            hardware.catch_up()
+    def subscribe(self, listener: Listener) -> None:
+        """It is given the log's events in batches, and the controller's estimate. It must return at once."""
+        self._listener, self.recorder.listener = listener, self._tell
+
+    def _tell(self, events: list[Event]) -> None:
+        if self._listener is not None:
+            estimate, compensator = self.job.controller.estimate, self.job.compensator
+            if estimate is not None and compensator is not None:
+                events = [*events, ("estimate", estimate[: len(compensator.law.model.A)].tobytes())]
+            self._listener(events)
+
+    def allow_arming(self) -> None:
+        self._may_arm = True
+
+    def retune(self, law: Any) -> None:
+        """With what a Compensator has exported. It is taken up between two ticks."""
+        self._laws.append(law)
+
+    def stop(self, reason: str) -> None:
+        self._signals.request(reason)
+
+    @property
+    def loop(self) -> Loop:
+        assert self._loop is not None, "the session is not configured"
+        return self._loop
+
+    def configure(self) -> None:
+        self._require(Lifecycle.UNCONFIGURED)
         with threadpool_limits(1):
-            self._guards += check_start(job, hardware)
-        rig, delay = job.rig, job.rig.file.control.delay
-        lead = delay if job.controller.feedback else hardware.window
-        settings = LoopSettings(
-            rig.limits,
-            delay,
-            rig.watchdog_samples,
-            job.ticks,
-            max(lead - timing.transit, 0),
-            math.inf if self._lockstep else rig.period * 1e9,
-            let_down(rig),
-        )
-        return Loop(hardware, job.controller, settings, self._guards, self.recorder)
+            compute = ComputeTime() if self._lockstep else time_controller(self.job)
+        with self.privileges.keeping_the_core_free():
+            self._link.open()
+            try:
+                self._loop = self._fitted_loop(compute)
+            except Fault as fault:
+                raise InputError(str(fault)) from None
+            self.recorder.open()  # after the handshake, so that a wrong port leaves no log
+        self._enter(Lifecycle.INACTIVE)
+
+    def _fitted_loop(self, compute: ComputeTime) -> Loop:
+        """For the device and the link that are really there."""
+        link = self._link
+        preflight.check_damping(self.job, link)
+        timing = link.measure_timing(compute.seconds)
+        if (job := preflight.covering(self.job, link, timing, compute)) is not self.job:
+            self._take_up(job)
+        plant = job.plant
+        with threadpool_limits(1):
+            guards = [*guards_of(job), *check_start(job, link)]
+        lead = plant.delay if job.controller.feedback else link.window
+        period_ns = math.inf if self._lockstep else plant.period * 1e9
+        let_down = LetDown.shaped(plant.vibration_period_s, plant.period)
+        backlog = max(lead - timing.transit, 0)
+        settings = LoopSettings(plant.limits, plant.delay, job.watchdog, job.ticks, backlog, period_ns, let_down)
+        return Loop(link, job.controller, settings, guards, self.recorder)
 
     def _take_up(self, job: Job) -> None:
         """In place of the first job, whose delay was too short."""
-        first, self._job, delay = self._job, job, job.rig.file.control.delay
-        self._hardware.set_delay(delay)
-        self._guards = _guards(job)
-        self._meta.update(rig=job.rig.resolved(), stated_delay=first.rig.file.control.delay)
+        first, self.job = self.job, job
+        self._link.set_delay(job.plant.delay)
+        self.recorder.meta.update(rig=job.meta["rig"], stated_delay=first.plant.delay)
         cautions = [caution for caution in job.cautions if caution not in first.cautions]
         for caution in cautions:
             _logger.warning(caution)
-        if remote := self.recorder.remote:
-            _, estimator = description(job.rig, job.name, self._hardware.port_name, job.design)
-            remote.follow(job.controller, [("redesigned", delay, estimator), *(("warning", text) for text in cautions)])
+        if self._listener is not None:
+            self._listener(
+                [("redesigned", job.plant.delay, job.compensator), *(("warning", text) for text in cautions)]
+            )
+        self._link.catch_up()
 
-    def run(self, progress: Progress = no_progress) -> RunResult:
-        """The job's cautions are told before arming. Raises FaultError or RunInterrupted unless the run completes."""
-        for caution in self._job.cautions:
+    def arm(self, waiting: Progress = no_progress) -> None:
+        self._require(Lifecycle.INACTIVE)
+        if self.stop_reason is not None:
+            raise RuntimeError("this session has already run; make a new one")
+        self._while_active.enter_context(threadpool_limits(1))
+        # Once it has freed a block this large, glibc keeps smaller ones, and a tick's arrays cost no page faults.
+        np.empty(_KEPT_BYTES, dtype=np.uint8)
+        self._while_active.enter_context(without_garbage_collection())
+        self.privileges.claim(self._while_active)
+        opening = self.loop.opening()
+        self.recorder.start(opening)
+        self._enter(Lifecycle.ACTIVE)  # first, so that a failure halfway through arming still disarms
+        self._link.arm(opening.forces, waiting)
+
+    def spin(self, progress: Progress = no_progress) -> None:
+        self._require(Lifecycle.ACTIVE)
+        self.loop.spin(progress)
+        self.stop_reason = "completed"
+
+    def disarm(self) -> None:
+        self._require(Lifecycle.ACTIVE)
+        last_samples = self._link.disarm()
+        self.disarm_confirmed = last_samples is not None
+        self.stop_reason = self.stop_reason or "deactivated"
+        if self.stop_reason != "completed":
+            for sample in filter(self.loop.is_of_the_run, last_samples or ()):
+                self.recorder.sample(sample)
+        self._enter(Lifecycle.INACTIVE)
+
+    def shutdown(self) -> None:
+        """From any state."""
+        if self.state is Lifecycle.FINALIZED:
+            return
+        with self._while_active, ExitStack() as last:  # each step is taken even if the one before it raises
+            last.callback(lambda: self.recorder.close(self.summary()))
+            last.callback(self._enter, Lifecycle.FINALIZED)
+            last.callback(self._link.close)
+            if self.state is Lifecycle.ACTIVE:
+                self.disarm()
+
+    def run(self, progress: Progress = no_progress, remote: "Remote | None" = None) -> None:
+        """The whole lifecycle. A fault or a signal sets `stop_reason`; other exceptions pass once disarmed."""
+
+        def between_ticks(fraction: float) -> None:
+            if signals.reason:  # off the main thread; or a controller, or a finaliser, swallowed the signal's exception
+                raise StopRequested
+            while self._laws:
+                self.job.controller.adopt(self._laws.popleft())
+            if gc.get_count()[0] > _YOUNG_OBJECTS:  # a user's controller leaves cycles, which would fill the memory
+                gc.collect(0)
+            progress(fraction)
+
+        for caution in self.job.cautions:
             _logger.warning(caution)
-        self.node.run(progress)
-        summary, tally, job = self.node.summary(), self.tally, self._job
-        warnings = self._warnings(summary)
-        for warning in warnings:
-            _logger.warning(warning)
-        last_force_time = tally.last_force_time
-        if last_force_time is not None and job.ticks is not None:  # a let-down is no part of the run
-            last_force_time = min(last_force_time, round(job.ticks * job.rig.period, 12))
-        result = RunResult(
-            controller=job.name,
-            **summary,
-            energy_ratio=tally.energy_ratio,
-            energy_audit=tally.energy_audit,
-            settled=tally.settled,
-            cost=tally.cost,
-            last_force_time=last_force_time,
-            prepare_seconds=self._meta["prepare_seconds"],
-            log=None if self._log is None else str(self._log),
-            warnings=[*job.cautions, *self.node.privileges.warnings, *warnings],
-        )
-        if result.fault is not None:
-            raise FaultError(result) from self.node.cause
-        if result.stop_reason != "completed":
-            raise RunInterrupted(result)
-        return result
+        with self._signals as signals, ExitStack() as listening:
+            try:
+                try:
+                    if remote:
+                        listening.enter_context(remote.commanding(self))
+                    self.configure()
+                    while remote and not self._may_arm:
+                        self._link.idle()
+                        between_ticks(0.0)
+                    between_ticks(0.0)
+                    self.arm(between_ticks)
+                    self.spin(between_ticks)
+                finally:
+                    signals.hold()
+            except Fault as fault:
+                self.stop_reason, self.fault, self.cause = fault.reason, str(fault), fault.__cause__
+            except KeyboardInterrupt:
+                self.stop_reason = signals.reason or "interrupted"
+            except BaseException:
+                self.stop_reason = "error"
+                raise
+            finally:
+                self.shutdown()
+            if self.fault is None:  # a signal during the shutdown must still stop a script of many runs
+                self.stop_reason = signals.reason or self.stop_reason
 
-    def _warnings(self, summary: dict[str, Any]) -> list[str]:
-        warnings = list(self.recorder.warnings)
-        if summary["ticks"] and not summary["disarm_confirmed"]:
-            warnings.append(UNCONFIRMED)
-        for sensor, zero in zip(watched_sensors(self._job.rig), summary["sensor_zeros"] or (), strict=False):
-            if abs(zero) > _LARGE_ZERO * sensor.range:
-                warnings.append(
-                    f"zeroing took {abs(zero) / sensor.range:.0%} of its range off sensor '{sensor.name}'. If the rig "
-                    "was held aside just then, every reading is that far off: keep hands off until it is armed."
-                )
-        if summary["underruns"] and summary["fault"] is None:
-            warnings.append(
-                f"the device had no force for {summary['underruns']} periods and applied zero, so the rig did not "
-                "get all that the controller meant it to. Close programs that load this computer."
-            )
-        missed = summary["missed"] + summary["late_commands"]
-        is_many = missed > max(_MANY_MISSED * summary["ticks"], _FEWEST_MISSED)
-        if is_many and self._job.controller.feedback and summary["fault"] is None:
-            warnings.append(
-                f"{missed} of {summary['ticks']} samples got no answer in time, so an earlier answer's tail or zero "
-                "stood in. Close programs that load this computer, check the cable, or raise control.delay."
-            )
-        if summary["failed_solves"] and summary["fault"] is None:
-            warnings.append(
-                f"the controller gave no finite forces in {summary['failed_solves']} of {summary['ticks']} ticks, so "
-                "its last answer's tail or zero stood in. Check its limits, or what your own update returns."
-            )
-        return warnings + slip_warnings(self.tally.slipped_s, summary["ticks"] * self._job.rig.period)
+    def summary(self) -> dict[str, Any]:
+        counts, times = (self._loop.counts, self._loop.times) if self._loop else (Counts(), ComputeTimes())
+        return {
+            "stop_reason": self.stop_reason,
+            "fault": self.fault,
+            "disarm_confirmed": self.disarm_confirmed,
+            **asdict(counts),
+            **self._link.findings,
+            "compute_us": times.summary_us(),
+            "let_down_seconds": self._loop.let_down_s if self._loop else 0.0,
+            "granted": self.privileges.granted,
+        }
 
+    def _require(self, state: Lifecycle) -> None:
+        if self.state is not state:
+            raise RuntimeError(f"the session is {self.state}, and this transition starts from {state}")
 
-def _guards(job: Job) -> list[Guard]:
-    return [*guards(job.rig), *balancing.guards(job.rig, job.controller, job.design is not None)]
-
-
-@cache
-def _versions() -> dict[str, str]:
-    libraries = {each: version(each) for each in ("numpy", "scipy", "osqp", "daqp", "pyserial")}
-    return libraries | {"python": platform.python_version()}
-
-
-def assemble(
-    rig: Rig,
-    controller: Controller,
-    name: str,
-    port: str,
-    ticks: int | None,
-    lockstep: bool,
-    log: StrPath | None,
-    course: Course | None = None,
-    **options: Any,
-) -> Session:
-    """For a controller that is ready made. It gets the rig's limits and guards. `options` are those of Session."""
-    return Session(Job(rig, name, controller, None, course, ticks, []), port, lockstep, log, **options)
+    def _enter(self, state: Lifecycle) -> None:
+        self.state = state
+        self.recorder.state(state)

@@ -1,6 +1,9 @@
 """Statistics of the ticks' compute times, in constant memory."""
 
+import gc
 import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
@@ -29,3 +32,14 @@ class ComputeTimes:
 
         times = {"mean": self._total_ns / max(count, 1), "p50": percentile(0.5), "p99": percentile(0.99)}
         return {name: round(value / 1000, 1) for name, value in {**times, "max": self._longest_ns}.items()}
+
+
+@contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """A tick makes no cycles, so counting references frees all that it leaves."""
+    with ExitStack() as afterwards:
+        if gc.isenabled():
+            gc.collect(0)
+            gc.disable()
+            afterwards.callback(gc.enable)
+        yield

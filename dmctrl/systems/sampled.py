@@ -1,33 +1,22 @@
 """A System seen once a control period, and its linearisation at rest."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.types import Array
+from dmctrl.systems.linear import LinearSystem
 from dmctrl.systems.linearization import Linearization
 from dmctrl.systems.system import System
 
 MAX_STATES = 1000
 
 
-class Matrices(NamedTuple):
-    """x' = A x + B f and y = C x, where f is held for one period."""
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class SampledModel(LinearSystem):
+    """A linearisation that keeps its operating point, and the System that it is of. x is that one's state less `rest`."""
 
-    A: Array
-    B: Array
-    C: Array
-
-
-@dataclass(frozen=True)
-class SampledModel:
-    """x is the System's state less `rest`."""
-
-    A: Array
-    B: Array
-    sensors: Array  # x to the sensors' readings
     rest: Array
     system: System
     steps_per_period: int
@@ -45,22 +34,14 @@ class SampledModel:
         return self.projection @ (whole - self.origin) - self.rest
 
     @property
-    def matrices(self) -> Matrices:
-        return Matrices(self.A, self.B, self.sensors)
-
-    @property
     def step_s(self) -> float:
         return self.system.step_s
 
-    @property
-    def period_s(self) -> float:
-        return self.system.step_s * self.steps_per_period
-
-    def advance(self, state: Array, force: Array, t: float) -> Array:
-        """The System's own state one period on."""
+    def advance(self, x: Array, force: Array, t: float) -> Array:
+        """One period on."""
         if self.system.is_linear:
-            return self.rest + self.A @ (state - self.rest) + self.B @ (force - self.rest_force)
-        return self.roll(state, force[None], t)[-1]
+            return self.A @ x + self.B @ (force - self.rest_force)
+        return self.roll(self.rest + x, force[None], t)[-1] - self.rest
 
     def roll(self, state: Array, forces: Array, t: float) -> Array:
         """The System's own state at every step, from `state` at `t`, under one row of `forces` a period."""
@@ -89,5 +70,17 @@ def sample(system: System, steps_per_period: int) -> SampledModel:
         )
     A, B = held(system.at_rest, steps_per_period)
     same = np.eye(len(A))
-    at_rest = np.zeros(len(A)), system.sensor_map @ system.rest, system.rest_force
-    return SampledModel(A, B, system.sensor_map.toarray(), system.rest, system, steps_per_period, same, same, *at_rest)
+    return SampledModel(
+        A,
+        B,
+        system.sensor_map.toarray(),
+        period=system.step_s * steps_per_period,
+        rest=system.rest,
+        system=system,
+        steps_per_period=steps_per_period,
+        lift=same,
+        projection=same,
+        origin=np.zeros(len(A)),
+        readings=system.sensor_map @ system.rest,
+        rest_force=system.rest_force,
+    )

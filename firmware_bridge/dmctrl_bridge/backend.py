@@ -1,4 +1,4 @@
-"""The Hardware protocol over a serial port."""
+"""A Link over a serial port."""
 
 import secrets
 from contextlib import suppress
@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from dmctrl.control.controller import Command
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array, Progress, no_progress
-from dmctrl.runtime.link import Command, Fault, Sample
+from dmctrl.runtime.link import Fault, LinkTiming, Sample
 from dmctrl_bridge import preflight
 from dmctrl_bridge.handshake import ATTEMPTS, greet, shake_hands
 from dmctrl_bridge.port import Port
@@ -42,7 +43,7 @@ class SerialLink:
     def __init__(self, port_name: str, settings: LinkSettings) -> None:
         self.port_name, self._settings = port_name, settings
         self.window, self.moves_per_command = 0, settings.budget.moves
-        self.is_simulator = False  # as the device says, once open
+        self.is_simulator = False
         self._actuators, self._decoder = Calibration(settings.actuators), SampleDecoder(settings)
         self._highest = np.array(settings.limit_codes, dtype=float)
         self._lowest = -self._highest
@@ -76,7 +77,7 @@ class SerialLink:
         except Fault as fault:
             raise InputError(str(fault)) from None
 
-    def measure_timing(self, compute_s: float) -> preflight.LinkTiming:
+    def measure_timing(self, compute_s: float) -> LinkTiming:
         """One that the delay does not cover is measured again: a busy computer's stalls pass, and a link's stay."""
         settings, timings = self._settings, []
         covered = min(settings.delay if settings.feedback else self.window - 2, settings.watchdog)
@@ -88,17 +89,14 @@ class SerialLink:
         return min(timings)
 
     def read_sensors(self) -> Array:
-        """Before arming."""
         self.catch_up()
         return preflight.read_sensors(self.port, self._settings, self._decoder)
 
     def set_delay(self, delay: int) -> None:
-        """Before arming. The device does not know the delay, so its session goes on."""
         self._settings = replace(self._settings, delay=delay)
         self.moves_per_command = self._settings.budget.moves
 
     def catch_up(self) -> None:
-        """After the port was left unread, which may have cut frames short: drop all that came meanwhile."""
         bad_frames = self.port.parser.bad_frames
         self.idle()
         greet(self.port, nonce=1)
@@ -168,7 +166,7 @@ class SerialLink:
         """Wait for a Reading from after arming, and take all that have come."""
         deadline = self.port.now() + self._silence_s
         late = False
-        while not (readings := [each for each in self._decoder.take_readings(self.port) if each.state != State.READY]):
+        while not (readings := [one for one in self._decoder.take_readings(self.port) if one.state != State.READY]):
             if late:
                 raise self._silence()
             late = self.port.now() > deadline

@@ -2,13 +2,12 @@
 
 import time
 from statistics import median_low
-from typing import NamedTuple
 
 import numpy as np
 
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
-from dmctrl.runtime.link import BRIEF_MOVES
+from dmctrl.runtime.link import BRIEF_MOVES, LinkTiming
 from dmctrl_bridge.frames import frame_size
 from dmctrl_bridge.port import Port
 from dmctrl_bridge.protocol import Echo, Forces, Probe, Reading, State, ahead
@@ -22,15 +21,6 @@ _STILL = 0.02  # the rms, as a fraction of its range, under which a sensor count
 
 def _deadline(port: Port, settings: LinkSettings, periods: int) -> float:
     return port.now() + 4 * periods * settings.period_s + 3
-
-
-class LinkTiming(NamedTuple):
-    """In periods."""
-
-    delay: int  # the least with which commands are on time, also for a burst's oldest sample
-    transit: int  # that a burst's newest sample needs
-    stride: int  # from one answered sample to the next; over 1 if the controller cannot keep up
-    has_bursts: bool
 
 
 def measure_timing(port: Port, settings: LinkSettings, compute_s: float) -> LinkTiming:

@@ -9,6 +9,8 @@ travel as signed codes, where FULL_SCALE stands for an actuator's `full_scale` o
 from enum import IntEnum
 from typing import Annotated, NamedTuple, TypeAlias
 
+from dmctrl.channels import converter
+
 U8: TypeAlias = Annotated[int, "B"]
 U16: TypeAlias = Annotated[int, "H"]
 I16: TypeAlias = Annotated[int, "h"]
@@ -21,7 +23,7 @@ VERSION = 1
 MAX_BODY = 120  # bytes before COBS: type, fields and CRC
 MAX_ACTUATORS = 8
 MAX_SENSORS = 16
-FULL_SCALE = 32767
+FULL_SCALE = converter.FULL_SCALE
 NO_SLEW_LIMIT = 0xFFFF
 ARM_KEY = 0x41524D21
 FLAG_LATE = 0x01  # the newest command came after its first period began

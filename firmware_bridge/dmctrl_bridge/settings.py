@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from dmctrl.channels.converter import Converter
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
 from dmctrl_bridge.frames import BITS_PER_BYTE, MAX_FRAME, frame_size
@@ -21,25 +22,6 @@ _FEWEST_MOVES, _MOST_MOVES = 2, 16
 _USUAL_LOAD, _HIGHEST_LOAD = 0.45, 0.9
 _DELAY_SHARE = 0.6
 _BAUD_RATES = (9600, 19200, 57600, 115200, 250000, 500000, 1000000)  # those that every board of ours can keep
-
-
-class Converter(NamedTuple):
-    """One DAC or ADC channel: value = per_code * code + at_zero, in N or m."""
-
-    channel: int
-    per_code: float
-    at_zero: float
-    bits: int
-
-    @property
-    def quantum(self) -> int:
-        """Codes from one of the converter's levels to the next."""
-        return 1 << 16 - self.bits
-
-    @property
-    def top(self) -> int:
-        """The code of its highest level."""
-        return FULL_SCALE + 1 - self.quantum
 
 
 class Calibration:
@@ -89,7 +71,7 @@ def link_budget(actuators: int, sensors: int, period_s: float, baud: int, delay:
     return Budget(moves, frame_size(Forces, moves * actuators), sample, line)
 
 
-class Start(NamedTuple):
+class StartCondition(NamedTuple):
     """What the armed device waits for."""
 
     trigger: Trigger = Trigger.NONE
@@ -109,7 +91,7 @@ class LinkSettings:
     delay: int  # samples
     watchdog: int  # samples
     baud: int
-    start: Start
+    start: StartCondition
     feedback: bool  # whether each command must arrive within the delay
     zero_sensors: bool
 
@@ -125,14 +107,14 @@ class LinkSettings:
     def limit_codes(self) -> list[int]:
         """The largest code that each limit needs, with the offset made up for. Rounded down."""
         return [
-            min(math.floor((limit + abs(each.at_zero)) / abs(each.per_code) * (1 + 1e-12)), FULL_SCALE)
-            for each, limit in zip(self.actuators, self.limits.force, strict=True)
+            min(math.floor((limit + abs(converter.at_zero)) / abs(converter.per_code) * (1 + 1e-12)), FULL_SCALE)
+            for converter, limit in zip(self.actuators, self.limits.force, strict=True)
         ]
 
     def configure(self, session: int) -> Configure:
         words = []
-        for each, limit, change in zip(self.actuators, self.limit_codes, self.limits.change, strict=True):
+        for converter, limit, change in zip(self.actuators, self.limit_codes, self.limits.change, strict=True):
             # Slew is rounded up: rounded down, the device would fall ever further behind a ramp at the limit.
-            words += [each.channel, limit, math.ceil(min(change / abs(each.per_code), NO_SLEW_LIMIT))]
-        words += [each.channel for each in self.sensors]
+            words += [converter.channel, limit, math.ceil(min(change / abs(converter.per_code), NO_SLEW_LIMIT))]
+        words += [converter.channel for converter in self.sensors]
         return Configure(session, self.period_ns, self.watchdog, len(self.actuators), len(self.sensors), tuple(words))

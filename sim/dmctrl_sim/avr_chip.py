@@ -8,8 +8,9 @@ from ctypes import POINTER, c_char_p, c_int, c_uint8, c_uint32, c_uint64, c_void
 from pathlib import Path
 
 from dmctrl.core.errors import InputError
-from dmctrl_bridge.firmware import SOURCES, TARGETS, c_flags, compile_image, run_tool
+from dmctrl_bridge.firmware import c_flags, compile_image, run_tool
 from dmctrl_bridge.protocol import TYPE_CODES, Reading
+from dmctrl_bridge.targets import SOURCES, TARGETS
 from dmctrl_sim.build_cache import built
 
 PACKAGES = "gcc gcc-avr avr-libc libsimavr-dev"

@@ -1,4 +1,4 @@
-"""The Hardware protocol on a simulator in another process, reached through a real serial port."""
+"""A Link to a simulator in another process, reached through a real serial port."""
 
 import time
 from collections.abc import Callable

@@ -1,7 +1,8 @@
 """What the plant needs of a model. A small linear one is only arrays, which need no SymPy or SciPy to load."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -56,3 +57,29 @@ class LinearDynamics:
     def energy(self, states: Array, times: Array) -> Array:
         motion = states - self.rest
         return (motion @ self.energy_hessian * motion).sum(axis=-1) / 2
+
+
+@dataclass(frozen=True)
+class LoadedDynamics:
+    """The loads change faster than the forces, so a period is several holds. Their work follows what was dissipated."""
+
+    held: Dynamics  # over one hold, with the loads as further inputs
+    signals: Sequence[Callable[[float], float]]
+    holds: int
+    hold_s: float
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "held"), name)
+
+    def advance(self, state: Array, forces: Array, t: float) -> tuple[Array, Array]:
+        traces = []
+        for start_s in t + self.hold_s * np.arange(self.holds):
+            loads = [signal(start_s + self.hold_s / 2) for signal in self.signals]
+            state, trace = self.held.advance(state, np.concatenate((forces, loads)), start_s)
+            traces.append(trace)
+        return state, np.array(traces)
+
+    def flows(self, traces: Array) -> Array:
+        flows = self.held.flows(np.concatenate(traces)).reshape(len(traces), self.holds, -1).sum(axis=1)
+        width = flows.shape[1] - 1 - len(self.signals)
+        return np.column_stack([flows[:, :width], flows[:, -1], flows[:, width:-1].sum(axis=1)])

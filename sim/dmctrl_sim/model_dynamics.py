@@ -3,40 +3,32 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from dmctrl.channels.dynamics import ChannelDynamics
 from dmctrl.core.types import Array
-from dmctrl.mechanics.structure import Model
+from dmctrl.mechanics.structure import Description
 from dmctrl.systems.equations import DENSE_STATES
 from dmctrl_sim.dynamics import BLOWN_UP, Dynamics, LinearDynamics
 
 _STEPS_AT_ONCE = 32
 
 
-class Lagged(NamedTuple):
-    port: Any
-    bandwidth_hz: float
-
-
 @dataclass(frozen=True)
 class ModelDynamics:
     """Plain values, from which any process builds the system."""
 
-    model: Model  # with the plant's parameters and step
-    actuators: Sequence[Lagged]
-    sensors: Sequence[Lagged]
-    steps: int  # in a period
+    description: Description  # with the simulated rig's parameters and step
+    ports: tuple[Sequence[Any], Sequence[Any]]  # the actuators' and the loads', and the sensors'
+    lags_hz: tuple[Sequence[float], Sequence[float]]
+    steps: int  # that an input is held for
     motion: Array  # the structure's state at the start
 
     @cached_property
     def system(self) -> ChannelDynamics:
-        structure = self.model.build([each.port for each in self.actuators], [each.port for each in self.sensors])
-        return ChannelDynamics(
-            structure, *([each.bandwidth_hz for each in kind] for kind in (self.actuators, self.sensors))
-        )
+        return ChannelDynamics(self.description.build(*self.ports), *self.lags_hz)
 
     @cached_property
     def start(self) -> Array:

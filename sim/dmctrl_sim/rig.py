@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dmctrl.channels.converter import Converter
 from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.types import Array
 from dmctrl_bridge.protocol import FULL_SCALE
-from dmctrl_bridge.settings import Calibration, Converter
+from dmctrl_bridge.settings import Calibration
 from dmctrl_sim.dynamics import Dynamics
 
 _NOISE_BLOCK = 256
@@ -45,7 +46,7 @@ class RigDescription:
 
 
 def channel_count(transducers: Sequence[Electronics]) -> int:
-    return max((each.converter.channel + 1 for each in transducers), default=0)
+    return max((channel.converter.channel + 1 for channel in transducers), default=0)
 
 
 def _noise(seed: int, levels: Array) -> Iterator[Array]:
@@ -58,11 +59,13 @@ class SimulatedRig:
     def __init__(self, description: RigDescription) -> None:
         self._description, self._dynamics = description, description.dynamics
         actuators, sensors = description.actuators, description.sensors
-        self._outputs = Calibration([each.converter for each in actuators])
-        self._inputs = Calibration([each.converter for each in sensors])
-        self._sensors = [(each.converter.channel, each.converter.quantum, each.converter.top) for each in sensors]
+        self._outputs = Calibration([channel.converter for channel in actuators])
+        self._inputs = Calibration([channel.converter for channel in sensors])
+        self._sensors = [
+            (channel.converter.channel, channel.converter.quantum, channel.converter.top) for channel in sensors
+        ]
         self._channels = channel_count(sensors)
-        self._noise = _noise(description.seed, np.array([each.noise for each in sensors]))
+        self._noise = _noise(description.seed, np.array([channel.noise for channel in sensors]))
         self.restart()
         self.energy(self.state[None], np.zeros(1))  # derives and factorises now, rather than in the first period
         with suppress(NoSolutionError):  # which the run then meets in its own time
@@ -91,7 +94,7 @@ class SimulatedRig:
 
     def forces(self, outputs: Sequence[int]) -> Array:
         """What the device's output codes, by channel, ask of each actuator (N)."""
-        channels = (each.converter.channel for each in self._description.actuators)
+        channels = (actuator.converter.channel for actuator in self._description.actuators)
         return self._outputs.values([outputs[channel] if channel < len(outputs) else 0 for channel in channels])
 
     def read(self) -> list[int]:

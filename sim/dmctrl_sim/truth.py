@@ -55,6 +55,8 @@ class Witness:
         plant, flows = self._board.plant, np.zeros((len(samples), len(self._board.force) + 2))
         energies = plant.energy(states, times) if self._rows else times
         if self._traces:
-            flows[samples > 0] = np.column_stack([plant.flows(np.array(self._traces)), disturbed[samples > 0]])
+            ended = plant.flows(np.array(self._traces))
+            flows[samples > 0, : ended.shape[1]] = ended
+            flows[:, -1] += disturbed * (samples > 0)
         self._rows, self._traces = [], []
         return Truth(samples, energies, plant.on_grid(states), forces, flows, self._last_driven, slipped_s)

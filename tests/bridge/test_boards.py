@@ -11,13 +11,14 @@ import pytest
 
 import dmctrl
 from devices import INPUTS, SESSION, AvrBench, configure
-from dmctrl.jobs.link import link_settings
-from dmctrl.jobs.running import choose
-from dmctrl.runtime.session import assemble
+from dmctrl.jobs.choosing import choose
+from dmctrl.jobs.wiring import Run
+from dmctrl.rigfile.link import link_settings
 from dmctrl_bridge.backend import SerialLink
-from dmctrl_bridge.firmware import TARGETS, compile_image
+from dmctrl_bridge.firmware import compile_image
 from dmctrl_bridge.frames import FrameParser, encode
 from dmctrl_bridge.protocol import ARM_KEY, Arm, Forces, Hello, Probe, Reading, State
+from dmctrl_bridge.targets import TARGETS
 from dmctrl_sim import avr_chip
 from dmctrl_sim.lines import TerminalLine
 from helpers import FOUR_SENSORS, applied, cli, cli_json
@@ -32,8 +33,8 @@ def on_avr_in_process(example, overrides, duration):
     """MPC, with no pseudo-terminal between the loop and the chip. Returns the result and the simulated board."""
     rig = dmctrl.load_rig(example, overrides)
     job = choose(rig, "mpc", None, duration, lockstep=True)
-    session = assemble(rig, job.controller, job.name, "sim:avr", job.ticks, True, None, in_process=True)
-    return session.run(), session.node._hardware.port.board
+    run = Run(rig, job, "sim:avr", True, in_process=True)
+    return run.complete(), run.session._link.port.board
 
 
 @needs_avr

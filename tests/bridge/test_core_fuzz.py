@@ -12,7 +12,6 @@ from cobs import cobs
 
 from devices import INPUTS, PERIOD_NS, SANITIZERS, SESSION, WATCHDOG, HostBench, PythonBench, build_host, configure
 from dmctrl_bridge import c_header
-from dmctrl_bridge.firmware import SOURCES
 from dmctrl_bridge.frames import FrameParser, encode
 from dmctrl_bridge.protocol import (
     ARM_KEY,
@@ -28,6 +27,7 @@ from dmctrl_bridge.protocol import (
     Result,
     State,
 )
+from dmctrl_bridge.targets import SOURCES
 from toolchains import needs_gcc
 
 

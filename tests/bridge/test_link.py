@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import dmctrl
-from dmctrl.jobs.link import link_settings
-from dmctrl.jobs.serving import board_description
-from dmctrl.runtime.link import Command
+from dmctrl.control.controller import Command
+from dmctrl.jobs.simulated_rig import board_description
+from dmctrl.rigfile.link import link_settings
 from dmctrl_bridge import handshake
 from dmctrl_bridge.backend import SerialLink
 from dmctrl_bridge.frames import FrameParser, encode

@@ -103,7 +103,7 @@ def test_each_refusal_is_quick_and_small():
         f"read_table({saved('wide.csv', ('1,' * 99_000 + chr(10)) * 30)})": "4096 columns",
         f"read_table({saved('packed.mat', packed_mat(4000))})": "more than 256 MiB",
         f"read_table({saved('cell.mat', mat_with_a_vast_cell())})": "no numeric vector",
-        f"load_rig('paper_sim2').target_levels({saved('motion.csv', wide_motion)}, 50_000)": "accepted",
+        f"load_rig('paper_sim2').plant.model.target_levels({saved('motion.csv', wide_motion)}, 50_000)": "accepted",
         "load_plan('big.yaml')": "more than 2 GiB",
         f"load_plan({saved('packed.npz', npz_that_claims('q.npy', 2**31 + 1))})": "unpacks to more than 2 GiB",
         f"load_plan({saved('meta.npz', npz_that_claims('meta.npy', 2**30))})": "more than 64 MiB",

@@ -6,8 +6,8 @@ from scipy.optimize import lsq_linear
 import dmctrl
 from dmctrl.control.controller import Measurement
 from dmctrl.control.laws.mpc.blocking import BlockedProgram, move_lengths
-from dmctrl.control.laws.mpc.condensed import Mpc
-from dmctrl.control.observers.kalman_filter import ExactObserver, KalmanObserver
+from dmctrl.control.laws.mpc.condensed import CondensedMpc
+from dmctrl.control.observers.kalman_filter import SteadyKalmanFilter
 from dmctrl.control.reference import Reference
 from dmctrl.systems import sampled
 from dmctrl.systems.limits import ForceLimits
@@ -19,7 +19,7 @@ from helpers import line_rig
 def small():
     channels = {"actuators": {"a": {"at": 0.3, "bandwidth": 5}, "b": {"at": 0.85}}, "sensors": {"s": {"at": 0.3}}}
     rig = line_rig(nodes=7, step=0.02, model={"damping": {"mass": 0.3}}, **channels)
-    return rig.system, sampled.sample(rig.system, 3)
+    return rig.plant.system, sampled.sample(rig.plant.system, 3)
 
 
 def coordinates(model):
@@ -45,7 +45,7 @@ def test_riccati_agrees_with_scipy_where_that_works(small):
 
 @pytest.mark.parametrize("r", [1e-4, 1e4])
 def test_riccati_on_the_undamped_string(r):
-    model = sampled.sample(dmctrl.load_rig("paper_sim2").system, 1)
+    model = sampled.sample(dmctrl.load_rig("paper_sim2").plant.system, 1)
     A, B, Q = model.A, model.B, coordinates(model).T @ coordinates(model)
     P, gain = solve_riccati(A, B, Weights(Q, r * np.eye(2)))
     assert np.abs(Q + A.T @ P @ (A - B @ gain) - P).max() < 1e-9 * np.abs(P).max()
@@ -60,7 +60,7 @@ def test_a_tick_solves_the_stated_problem(small, index, solver, tolerance):
     generator = np.random.default_rng(index)
     cost = displacement_weights(model, 100)
     start, pushes = generator.normal(size=len(model.A)), generator.uniform(-1, 1, (10, 2))
-    reference = Reference.driven(model, start, pushes, 0.0, np.zeros((10, 0)))
+    reference = Reference(model, motion=(model.roll(start, pushes, 0.0)[::3], pushes))
     state, pending = generator.normal(size=len(model.A)), generator.uniform(-1, 1, (delay, 2))
     values, vectors = np.linalg.eigh(linalg.solve_discrete_are(model.A, model.B, *cost))
     terminal = np.sqrt(np.maximum(values, 0))[:, None] * vectors.T
@@ -80,16 +80,17 @@ def test_a_tick_solves_the_stated_problem(small, index, solver, tolerance):
     assert 0 < (np.abs(expected) > 0.999).sum() < len(expected)
 
     limits = ForceLimits(np.ones(2), np.full(2, np.inf))
-    controller = Mpc(model, cost, limits, horizon, delay, ExactObserver(model), reference, solver)
-    forces = controller.update(Measurement(index, None, np.zeros(2), pending, state))
+    mpc = CondensedMpc(model, cost, limits, horizon, delay, reference, solver)
+    forces = mpc.solve(mpc.init(), state, Measurement(index, None, np.zeros(2), pending))
     np.testing.assert_allclose(forces.ravel(), expected, atol=tolerance)
 
 
 def test_the_observer_is_the_limit_of_the_textbook_filter_and_coasts_over_a_lost_sample(small):
     model = small[1]
-    A, B, C = model.A, model.B, model.sensors
+    A, B, C = model.A, model.B, model.C
     noise = Weights(1e-3 * np.eye(len(A)), np.array([[1e-2]]))
-    observer = KalmanObserver(model, noise, np.zeros(len(A)))
+    observer = SteadyKalmanFilter(model, noise, np.zeros(len(A)))
+    state = observer.init()
     generator = np.random.default_rng(0)
     estimate, covariance = np.zeros(len(A)), np.eye(len(A))
     for index in range(2000):
@@ -97,9 +98,11 @@ def test_the_observer_is_the_limit_of_the_textbook_filter_and_coasts_over_a_lost
         estimate, covariance = A @ estimate + B @ force, A @ covariance @ A.T + noise.Q
         gain = covariance @ C.T / (C @ covariance @ C.T + noise.R)
         estimate, covariance = estimate + gain @ (reading - C @ estimate), covariance - gain @ C @ covariance
-        found = observer.update(Measurement(index, reading, force, np.zeros((0, 2))))
+        state, found = observer.step(state, Measurement(index, reading, force, np.zeros((0, 2))))
     np.testing.assert_allclose(found, estimate, atol=1e-8)
-    np.testing.assert_allclose(observer.update(Measurement(2000, None, force, np.zeros((0, 2)))), A @ found + B @ force)
+    np.testing.assert_allclose(
+        observer.step(state, Measurement(2000, None, force, np.zeros((0, 2))))[1], A @ found + B @ force
+    )
 
 
 def middle_driven(density):

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import dmctrl
-from dmctrl.control import design
 from helpers import applied
 
 HUB = Path(__file__).parents[1] / "fixtures/flexible_hub.yaml"
@@ -21,7 +20,7 @@ class Idle:
 @pytest.mark.parametrize(("name", "keys"), [("string", "lab_string"), ("cantilever", rigs.COARSE_CANTILEVER)])
 def test_the_design_model_has_the_closed_form_modes_unwarped(name, keys):
     rig, structure = dmctrl.load_rig(keys), getattr(rigs, name)()
-    poles = np.linalg.eigvals(design.models(rig, 20).nominal.A)
+    poles = np.linalg.eigvals(rig.plant.linearize(modes=20).A)
     for omega, decay in zip(structure.omegas, structure.decay, strict=True):
         if omega * rig.period < 2.5:
             exact = np.exp((1j * np.sqrt(omega**2 - decay**2 / 4) - decay / 2) * rig.period)

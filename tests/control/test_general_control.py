@@ -5,7 +5,6 @@ import pytest
 
 import dmctrl
 from dmctrl.control.controller import Measurement
-from dmctrl.control.laws.mpc.law import design_mpc
 from helpers import cli_json, line_rig
 
 EXAMPLES = ["stiff_string", "nonlinear_string", "euler_bernoulli", "rayleigh", "timoshenko", "sine_gordon"]
@@ -18,7 +17,7 @@ def test_each_example_is_checked_planned_replayed_and_drawn(example):
     plan = dmctrl.plan(rig)
     plan.save_csv("plan.csv")
     result = dmctrl.run(rig, plan=plan, controller="replay", lockstep=True, log="run.mcap")
-    planned = plan.U[1 :: rig.steps_per_period]
+    planned = plan.U[1 :: rig.plant.steps_per_period]
     np.testing.assert_allclose(dmctrl.load_log("run.mcap").U[: len(planned)], planned, atol=1e-3 * np.abs(plan.U).max())
     assert result.settled < 0.01 * np.abs(plan.U).max()
     dmctrl.plot("run.mcap", "run.png")
@@ -62,14 +61,14 @@ def test_the_real_time_iteration_converges_to_the_nonlinear_optimum(solver, sche
         actuators=actuators,
         control=control,
     )
-    controller, start = design_mpc(rig).controller, rig.system.settled(rig.start.motion)
+    controller, start = rig.feedback("mpc"), rig.plant.system.settled(rig.plant.start.motion)
     for _ in range(40):
         moves = controller.update(Measurement(0, None, np.zeros(1), np.zeros((0, 1)), start))
 
     def cost(forces):
-        states = rig.system.rollout(start, np.repeat(forces, 2, axis=0))[2::2]
-        within = ((states[:-1] @ rig.system.coordinate_map.T) ** 2).sum() + 30 * 0.05**2 * (forces**2).sum()
-        return within + states[-1] @ controller._terminal @ states[-1]
+        states = rig.plant.system.rollout(start, np.repeat(forces, 2, axis=0))[2::2]
+        within = ((states[:-1] @ rig.plant.system.coordinate_map.T) ** 2).sum() + 30 * 0.05**2 * (forces**2).sum()
+        return within + states[-1] @ controller.law._kernel._terminal @ states[-1]
 
     slopes = (
         np.array([cost(moves + 1e-6 * each[:, None]) - cost(moves - 1e-6 * each[:, None]) for each in np.eye(8)]) / 2e-6

@@ -122,7 +122,7 @@ def test_mpc_rights_a_balanced_rod_after_a_knock_and_the_audit_counts_it():
 def test_the_quarter_cars_actuator_calms_its_body():
     keys = {"model.parameters.damper_rate": 300, "model.springs.strut.friction": 0, "model.step": 5e-3}
     rig = dmctrl.load_rig("quarter_car", keys)
-    free = dmctrl.simulate(rig, 1.5).energy - rig.structure.rest_energy
+    free = dmctrl.simulate(rig, 1.5).energy - rig.plant.structure.rest_energy
     assert dmctrl.run(rig, duration=1.5, lockstep=True).energy_ratio < 0.1 * free[-1] / free[0]
 
 

@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 
 import dmctrl
-from dmctrl.control.closed_loop import close
 from dmctrl.control.controller import Measurement
-from dmctrl.control.laws.passive.law import design_passive
 from helpers import applied, cli, line_rig, plate_rig
 
 TIP_STIFFNESS = 3 * 1.18125 / 0.4**3  # of held_beam
@@ -70,13 +68,13 @@ def test_the_force_is_the_gain_times_the_reading_of_two_samples_before_and_a_log
 def test_on_its_own_model_shaping_never_raises_the_shaped_energy_whatever_the_gains(damping, stiffness):
     keys = {"control.observer": "exact", "control.delay": 0, "actuators.tip.bandwidth": None, "model.grid.nodes": 15}
     rig = dmctrl.load_rig("held_beam", keys | {"control.damping": damping, "control.stiffness": stiffness})
-    made = design_passive(rig, "shaping")
-    loop, model = close(made.plant(), made.feedback).A, made.model
+    made = rig.feedback("shaping")
+    loop, model = made.loop.closed().A, made.law.model
     state, energies = np.zeros(len(loop)), []
-    state[: len(model.A)] = model.projection @ rig.system.settled(rig.start.motion)
+    state[: len(model.A)] = model.projection @ rig.plant.system.settled(rig.plant.start.motion)
     for _ in range(300):
         whole, state = model.lift @ state[: len(model.A)], loop @ state
-        energies.append(rig.system.energy(whole) + stiffness * whole[13] ** 2 / 2)
+        energies.append(rig.plant.system.energy(whole) + stiffness * whole[13] ** 2 / 2)
     assert np.diff(energies).max() < 1e-10 * energies[0]
     assert energies[-1] < 0.9 * energies[0]
 
@@ -139,11 +137,12 @@ def test_a_sagging_beam_is_held_level_through_lost_frames_and_a_stall():
 
 
 def test_a_lost_sample_still_moves_the_estimate_on():
-    made = design_passive(oscillator(2, 0.1, loss=0, velocity="estimated", observer="kalman"), "damping")
-    controller = made.controller
+    controller = oscillator(2, 0.1, loss=0, velocity="estimated", observer="kalman").feedback("damping")
     for index in range(3):
         controller.observe(Measurement(index, None, np.ones(1), np.zeros((2, 1))))
-    assert (made.model.lift @ controller.estimate)[1] == pytest.approx(2 / OMEGA * np.sin(0.02 * OMEGA), rel=2e-3)
+    assert (controller.law.model.lift @ controller.estimate[: len(controller.law.model.A)])[1] == pytest.approx(
+        2 / OMEGA * np.sin(0.02 * OMEGA), rel=2e-3
+    )
 
 
 def test_tune_leaves_these_controllers_alone():

@@ -7,9 +7,8 @@ import pytest
 from PIL import Image
 
 import dmctrl
-from dmctrl.control.laws.mpc.law import design_mpc
+from dmctrl.jobs.truth import TruthTally
 from dmctrl.planning import planner
-from dmctrl.runtime import session
 from helpers import membrane_rig, plate_rig
 
 COARSE = {"model.grid.nodes": [11, 9], "plan.steps": 150}
@@ -32,12 +31,12 @@ def test_the_shipped_plate_is_planned_and_its_plan_replays():
 
 
 def test_in_real_time_mpc_takes_the_controlled_modes_down_100_fold_five_times_sooner(monkeypatch):
-    truths, add = [], session.TruthTally.add
-    monkeypatch.setattr(session.TruthTally, "add", lambda tally, truth: (truths.append(truth), add(tally, truth)))
+    truths, add = [], TruthTally.add
+    monkeypatch.setattr(TruthTally, "add", lambda tally, truth: (truths.append(truth), add(tally, truth)))
     rig = dmctrl.load_rig("clamped_plate", {"link.watchdog": 5})
     dmctrl.run(rig, duration=0.8)
-    vibration, count = rig.structure.vibration, design_mpc(rig).control.cost.modes
-    modes, size = vibration.modes(count), rig.structure.coordinate_count
+    vibration, count = rig.plant.structure.vibration, rig.feedback("mpc").law.tuned.options.cost_modes
+    modes, size = vibration.modes(count), rig.plant.structure.coordinate_count
 
     def samples_until_a_hundredth(states):
         q, v = (states[:, block * size :][:, :size] @ vibration.mass @ modes.amplitudes for block in range(2))
@@ -45,7 +44,7 @@ def test_in_real_time_mpc_takes_the_controlled_modes_down_100_fold_five_times_so
         return np.flatnonzero(energy > energy[0] / 100)[-1] + 1
 
     controlled = samples_until_a_hundredth(np.vstack([each.states for each in truths if len(each.samples)]))
-    free = rig.structure.rollout(rig.start.motion, np.zeros((2 * 5 * controlled, 4)))[::2]
+    free = rig.plant.structure.rollout(rig.plant.start.motion, np.zeros((2 * 5 * controlled, 4)))[::2]
     assert count >= 10
     assert controlled < 400
     assert samples_until_a_hundredth(free) == len(free)
@@ -61,7 +60,7 @@ def test_where_sixty_modes_mislead_the_tuner_it_takes_the_full_model():
         actuators={"edge": port | {"kind": "moment", "limit": 2}},
         sensors={"rate": port | {"kind": "velocity", "range": 0.5}},
     )
-    assert design_mpc(rig).is_stable
+    assert rig.feedback("mpc").loop.is_stable
 
 
 def test_a_plan_on_the_lowest_modes_is_verified_on_the_full_model(coarse_plan):
@@ -69,8 +68,8 @@ def test_a_plan_on_the_lowest_modes_is_verified_on_the_full_model(coarse_plan):
     for modes in (8, 30, 63):
         rig = dmctrl.load_rig("clamped_plate", COARSE | {"plan.modes": modes})
         plan = dmctrl.plan(rig)
-        states = rig.system.rollout(rig.system.settled(rig.start.motion), plan.force[1:-1])
-        np.testing.assert_allclose(plan.q[1:], states @ rig.system.coordinate_map.T, atol=1e-12)
+        states = rig.plant.system.rollout(rig.plant.system.settled(rig.plant.start.motion), plan.force[1:-1])
+        np.testing.assert_allclose(plan.q[1:], states @ rig.plant.system.coordinate_map.T, atol=1e-12)
         assert plan.meta["reduction"]["modes"] == modes
         assert any("Raise plan.modes" in each for each in plan.meta["warnings"]) == (modes == 8)
         costs.append(plan.cost)
@@ -114,7 +113,7 @@ def test_a_nonlinear_membrane_is_planned_and_a_large_one_is_controlled_as_linear
     control = {"modes": 40, "cost": {"type": "energy", "modes": 2, "c": 10}, "period": 0.02, "horizon": 10}
     model = {"damping": {"mass": 0.1, "stiffness": 1e-3}}
     with pytest.raises(dmctrl.InputError, match=r"control\.prediction: linear"):
-        design_mpc(membrane_rig(density, (31, 21), model, control=control, **keys))
+        membrane_rig(density, (31, 21), model, control=control, **keys).feedback("mpc")
     rig = membrane_rig(density, (31, 21), model, control=control | {"prediction": "linear"}, **keys)
     assert dmctrl.run(rig, duration=7, lockstep=True).energy_ratio < 0.05
 

@@ -8,11 +8,7 @@ import pytest
 
 import control
 import dmctrl
-from dmctrl.control import design
-from dmctrl.control import tuning_cache as tuning
-from dmctrl.control.closed_loop import close
 from dmctrl.control.controller import Measurement
-from dmctrl.control.laws.mpc.law import design_mpc
 from helpers import applied, cli
 
 AGGRESSIVE = {"control.modes": 4, "control.cost": {"type": "energy", "c": 0.01}, "control.observer_rate": 1000}
@@ -26,7 +22,7 @@ def lab(overrides=None, duration=1, **options):
 def test_a_reduced_model_has_the_whole_ones_low_poles_and_its_response_below_them(example):
     rig = dmctrl.load_rig(example)
     whole, all_modes, few = (dmctrl.state_space(rig, modes=each) for each in (None, 400, 6))
-    omegas = 2 * np.pi * rig.modes.frequencies_hz[0] * np.array([0.1, 0.7, 1, 1.5])
+    omegas = 2 * np.pi * rig.plant.model.modes.frequencies_hz[0] * np.array([0.1, 0.7, 1, 1.5])
     exact = whole(np.exp(1j * omegas * rig.period))
     np.testing.assert_allclose(all_modes(np.exp(1j * omegas * rig.period)), exact, rtol=1e-5)
     assert np.abs(few(np.exp(1j * omegas * rig.period)) - exact).max() < 0.03 * np.abs(exact)[..., :2].max()
@@ -35,22 +31,22 @@ def test_a_reduced_model_has_the_whole_ones_low_poles_and_its_response_below_the
 
 
 def test_a_stiffer_plant_is_the_model_with_that_parameter():
-    scaled = design.models(dmctrl.load_rig("lab_string"), None).matrices(1.07)
-    given = design.models(dmctrl.load_rig("lab_string", {"model.parameters.N": 10.7}), None).matrices()
-    for one, other in zip(scaled, given, strict=True):
+    scaled = dmctrl.load_rig("lab_string").plant.model_set(None).matrices(1.07)
+    given = dmctrl.load_rig("lab_string", {"model.parameters.N": 10.7}).plant.model_set(None).matrices()
+    for one, other in ((getattr(scaled, name), getattr(given, name)) for name in "ABC"):
         np.testing.assert_allclose(one, other, rtol=1e-9, atol=1e-9)
 
 
 @pytest.mark.parametrize(("delay", "late"), [(0, 0), (2, 0), (1, 1), (2, 0.3)])
 def test_the_analysed_loop_is_the_controller_that_runs(delay, late):
-    made = design_mpc(dmctrl.load_rig("lab_string", {**AGGRESSIVE, "control.delay": delay, "control.cost.c": 9}))
-    plant = made.plant(0.97)
-    loop = close(plant, made.feedback, 1.1, late)
+    made = dmctrl.load_rig("lab_string", {**AGGRESSIVE, "control.delay": delay, "control.cost.c": 9}).feedback("mpc")
+    plant = made.loop.open(0.97)
+    loop = made.loop.closed(0.97, 1.1, late)
     state = 1e-7 * np.random.default_rng(0).normal(size=len(plant.A))
     whole, forces = np.pad(state, (0, len(loop.A) - len(state))), [np.zeros(2)] * (delay + 1)
     for index in range(30):
         pending = np.reshape(forces[index + 1 :], (-1, 2))
-        forces.append(made.controller.update(Measurement(index, plant.C @ state, forces[index], pending))[0])
+        forces.append(made.update(Measurement(index, plant.C @ state, forces[index], pending))[0])
         state = plant.A @ state + 1.1 * plant.B @ ((1 - late) * forces[index + 1] + late * forces[index])
         whole = loop.A @ whole
     np.testing.assert_allclose(whole[: len(state)], state, atol=1e-6 * np.abs(state).max())
@@ -100,13 +96,16 @@ def test_a_channel_on_a_node_is_given_a_place_clear_of_the_low_modes_nodes():
 def test_the_tuning_is_cached_and_a_damaged_cache_is_ignored(monkeypatch):
     monkeypatch.setenv("DMCTRL_CACHE", "cache")
     steps, rig = [], dmctrl.load_rig("rayleigh")
-    first = tuning.choice(rig, steps.append)
+    first = dmctrl.tune(rig, progress=steps.append)
     searched = len(steps)
-    assert (tuning.choice(dmctrl.load_rig("rayleigh", {"sim.seed": 1}), steps.append), len(steps)) == (first, searched)
+    assert (dmctrl.tune(dmctrl.load_rig("rayleigh", {"sim.seed": 1}), progress=steps.append), len(steps)) == (
+        first,
+        searched,
+    )
     (stored,) = Path("cache").iterdir()
     stored.write_text("[[1, ")
-    assert (tuning.choice(rig, steps.append), len(steps)) == (first, 2 * searched)
-    assert tuning.choice(dmctrl.load_rig("rayleigh", {"control.delay": 9})) != first
+    assert (dmctrl.tune(rig, progress=steps.append), len(steps)) == (first, 2 * searched)
+    assert dmctrl.tune(dmctrl.load_rig("rayleigh", {"control.delay": 9})) != first
 
 
 def test_with_no_robust_design_the_nominal_one_runs_with_a_warning_and_tune_fails():

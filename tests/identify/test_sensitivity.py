@@ -5,7 +5,6 @@ import pytest
 from scipy.integrate import solve_ivp
 
 import dmctrl
-from dmctrl.identify.gradients import model_values
 from helpers import cli_json, line_rig, linkage_rig, membrane_rig, pendulum, plate_rig, slider
 
 DAMPED = {"damping": {"mass": 0.4, "stiffness": 2e-3}}
@@ -64,17 +63,19 @@ RIGS = {
 @pytest.mark.parametrize("name", RIGS)
 def test_the_gradient_matches_differences_of_whole_simulations(name):
     rig = RIGS[name]()
-    duration, keys, given = 40 * rig.model.step_s, rig.resolved(), len(rig.start.levels)
+    duration, keys, given = 40 * rig.plant.model.description.step_s, rig.resolved(), len(rig.plant.start.levels)
 
     def cost(changes):
         other = dmctrl.load_rig(keys, changes)
         q, target = dmctrl.simulate(other, duration).q, other.file.plan and other.file.plan.target
-        return ((q - (other.target_levels(target, len(q)) if target else 0))[given:] ** 2).sum(axis=1).mean()
+        return (
+            ((q - (other.plant.model.target_levels(target, len(q)) if target else 0))[given:] ** 2).sum(axis=1).mean()
+        )
 
     found = dmctrl.sensitivity(rig, duration)
     assert found["cost"] == pytest.approx(cost({}), rel=1e-12)
-    assert list(found["gradient"]) == list(model_values(rig))
-    for key, value in model_values(rig).items():
+    assert list(found["gradient"]) == list(rig.plant.model.values)
+    for key, value in rig.plant.model.values.items():
         if value or "parameters" in key:
             nudge = 5e-4 * (value or 1)
             near, far = (cost({key: value + way * nudge}) - cost({key: value - way * nudge}) for way in (1, 2))
@@ -93,8 +94,8 @@ def test_a_cost_of_ones_own_under_a_plans_forces():
     def ending(tension):
         other = dmctrl.load_rig("lab_string", keys | {"model.parameters.N": tension})
         return (
-            other.system.coordinate_map
-            @ other.system.rollout(other.system.settled(other.start.motion), plan.force[1:-1])[-1]
+            other.plant.system.coordinate_map
+            @ other.plant.system.rollout(other.plant.system.settled(other.plant.start.motion), plan.force[1:-1])[-1]
         )[3]
 
     found = dmctrl.sensitivity(rig, plan=plan, cost=at_the_end)
@@ -132,7 +133,7 @@ def test_a_pendulum_is_fitted_to_a_wide_swing_and_its_mass_cannot_be():
     )
     found = dmctrl.fit_rig(rig, write_record(t - 0.01, angle + 0.3), "fitted.yaml")
     assert found["undetermined"] == ["model.parameters.m"]
-    assert dmctrl.load_rig("fitted.yaml").model.parameters == pytest.approx(
+    assert dmctrl.load_rig("fitted.yaml").plant.model.description.parameters == pytest.approx(
         {"length": 0.85, "c": 0.05, "release": 2.4, "m": 1}, rel=5e-3
     )
     assert found["frequencies_hz"] == pytest.approx([np.sqrt(1.5 * 9.81 / 0.85) / (2 * np.pi)], rel=2e-3)

@@ -268,7 +268,7 @@ def test_a_patch_bends_a_cantilever_as_statics_says(density, model):
         "beyond": {"kind": "strain", "at": 0.8, "fibre": 0.01},
     }
     patch = {"patch": {"kind": "moment", "at": 0.293, "width": 0.314}}
-    system = line_rig(density, {}, 101, model={**CANTILEVER, **model}, actuators=patch, sensors=sensors).system
+    system = line_rig(density, {}, 101, model={**CANTILEVER, **model}, actuators=patch, sensors=sensors).plant.system
     # The curvature is M / EI under the patch, and zero elsewhere.
     expected = [2 * 0.314 * (1 - 0.293), -0.02, 0.01, 0]
     np.testing.assert_allclose(system.sensor_map @ system.static_responses @ [2.0], expected, rtol=2e-2, atol=1e-9)

@@ -26,7 +26,7 @@ def test_the_derived_equation_is_equation_15():
         + N * h / d * U(0, 1)
         - rho * d / h * U(1, 0)
     )
-    derived = sampling.interior_equation(dmctrl.load_rig("paper_sim2").model.terms())
+    derived = sampling.interior_equation(dmctrl.load_rig("paper_sim2").plant.model.description.terms())
     assert sympy.expand(derived - printed) == 0
 
 
@@ -41,7 +41,7 @@ def test_the_stepper_solves_the_symbolic_equation_of_a_density_with_every_kind_o
     density = "(1 + x)*(1 + u**2)*u_t**2/2 + u_t*u_x*u/5 - (2 - x)*u_x**2/2 - u_x**4*u**2 + cos(u) + x*u"
     rig = line_rig(density, {}, nodes=11, initial={"displacement": "0.2*sin(pi*x)", "velocity": "x*(1 - x)"})
     U = dmctrl.simulate(rig, 0.1).U
-    left = sampling.interior_equation(rig.model.terms())
+    left = sampling.interior_equation(rig.plant.model.description.terms())
     for k, node in ((1, 1), (7, 4), (18, 9)):
         values = {sampling.displacement(i, j): U[k + i, node + j] for i in (-1, 0, 1) for j in (-1, 0, 1)}
         values |= {sampling.STEP: 0.005, sampling.SPACING: 0.1, symbol("x"): node / 10}
@@ -132,14 +132,14 @@ def test_energy_counts_from_rest(density, shape, energy):
 @pytest.mark.parametrize("nodes", [3, 41, 400])
 def test_a_falling_body_has_no_rest(nodes):
     rig = line_rig("1.3*u_t**2 - 0.7*u_x**2 - u", {}, nodes, 1e-3, FREE_FREE)
-    assert rig.system.rest is None
+    assert rig.plant.system.rest is None
     assert dmctrl.simulate(rig, 1).U[-1] == pytest.approx(-1 / 5.2)
 
 
 def test_a_nonlinear_linearisation_matches_finite_differences():
     channels = {"actuators": {"a": {"at": 0.33, "bandwidth": 30}}, "sensors": {"s": {"at": 0.7, "bandwidth": 20}}}
     damping = {"damping": {"mass": 1, "stiffness": 0.01}}
-    system = line_rig("(1 + u**2)*u_t**2/2 - u_x**2/2 - u_x**4", {}, nodes=6, model=damping, **channels).system
+    system = line_rig("(1 + u**2)*u_t**2/2 - u_x**2/2 - u_x**4", {}, nodes=6, model=damping, **channels).plant.system
     generator = np.random.default_rng(0)
     state, push, force = 0.1 * generator.normal(size=10), generator.normal(size=10), np.array([0.7])
     linear = system.linearize(state, force)
@@ -207,7 +207,7 @@ def test_the_stability_limit_is_equation_18():
 )
 def test_the_stability_limit_of_any_other_model_is_sharp(density, model):
     rig = line_rig(density, {}, nodes=11, step=1e-4, model=model)
-    model, limit = rig.model, dmctrl.check(rig)["largest_stable_step"]
+    model, limit = rig.plant.model.description, dmctrl.check(rig)["largest_stable_step"]
     radii = [
         np.abs(np.linalg.eigvals(replace(model, step_s=limit * factor).build().at_rest.explicit[0])).max()
         for factor in (0.99, 1.01)
@@ -226,7 +226,7 @@ def test_lags_converge_to_their_differential_equations_at_order_2():
     errors = []
     for steps in (20, 40, 80):
         channels = {"actuators": {"a": {"node": 2, "bandwidth": 2}}, "sensors": {"s": {"node": 2, "bandwidth": 3}}}
-        system = line_rig("u_t**2", {}, nodes=3, step=0.4 / steps, **channels).system
+        system = line_rig("u_t**2", {}, nodes=3, step=0.4 / steps, **channels).plant.system
         errors.append(np.abs(system.rollout(np.zeros(4), np.ones((steps, 1)))[-1] - exact).max())
     np.testing.assert_allclose(orders(errors), 2, atol=0.05)
 

@@ -68,15 +68,18 @@ def test_both_forms_are_skew_and_move_alike_and_as_the_model_does(name):
         atol=1e-9 * np.abs(geometric.output(motions[0])).max(),
     )
 
-    positions = rig.structure.rollout(rig.start.motion, inputs)[:, : rig.structure.coordinate_count]
+    positions = rig.plant.structure.rollout(rig.plant.start.motion, inputs)[:, : rig.plant.structure.coordinate_count]
     np.testing.assert_allclose(motions[0][:, : positions.shape[1]], positions, atol=1e-9 * np.abs(positions).max())
 
 
 @pytest.mark.parametrize("name", RIGS)
 def test_the_power_balance_closes_at_every_step(name):
     rig, inputs = driven(name)
-    h, states = rig.model.step_s, rig.system.rollout(rig.system.settled(rig.start.motion), inputs)
-    energy, flows = rig.system.energy(states), rig.system.flows(states, inputs, 0.0)
+    h, states = (
+        rig.plant.model.description.step_s,
+        rig.plant.system.rollout(rig.plant.system.settled(rig.plant.start.motion), inputs),
+    )
+    energy, flows = rig.plant.system.energy(states), rig.plant.system.flows(states, inputs, 0.0)
     assert (np.abs(flows[:, :-1]).mean(axis=0) > 1e-5 * energy.mean()).all()
     assert (np.abs(np.diff(energy) - flows[:, :-1].sum(axis=1) + flows[:, -1]) < 1e-10 * energy[1:]).all()
     for form in (dmctrl.port_hamiltonian(rig, each) for each in ("geometric", "stokes_dirac")):
@@ -90,7 +93,7 @@ def test_the_power_balance_closes_at_every_step(name):
 def test_the_strains_stand_where_they_are_sampled():
     rig = plate_rig("free", initial={"displacement": {"w": "x**2/2 + 3*y", "psi": "2*x + y", "phi": "7*y + 4*x"}})
     form = dmctrl.port_hamiltonian(rig, "Stokes-Dirac")
-    state = np.concatenate([rig.start.levels[0], 0 * rig.start.levels[0]])
+    state = np.concatenate([rig.plant.start.levels[0], 0 * rig.plant.start.levels[0]])
     strains, names, (x, y) = form.from_geometric @ state, np.array(form.names), form.points.T
     for number, expected in enumerate([-x - y, 3 - 7 * y - 4 * x, -2 + 0 * x, -7 + 0 * x, -5 + 0 * x], 1):
         np.testing.assert_allclose(
@@ -177,9 +180,9 @@ def test_a_shakers_work_is_its_reaction_times_its_travel():
     rise = np.sin(np.pi / 2 * np.minimum(np.arange(180) * 0.005 / 0.8, 1)) ** 2
     for push in (0, 3):
         inputs = np.column_stack([rise, push * rise])
-        states = rig.system.rollout(np.zeros(rig.system.state_size), inputs)
-        shaker, patch, lost = rig.system.flows(states, inputs, 0.0).sum(axis=0)
-        assert shaker + patch - lost == pytest.approx(rig.system.energy(states[-1]), rel=1e-12)
+        states = rig.plant.system.rollout(np.zeros(rig.plant.system.state_size), inputs)
+        shaker, patch, lost = rig.plant.system.flows(states, inputs, 0.0).sum(axis=0)
+        assert shaker + patch - lost == pytest.approx(rig.plant.system.energy(states[-1]), rel=1e-12)
         if not push:  # until the wave is back, the end works against the impedance of 1 N s/m
             assert shaker == pytest.approx(np.pi**2 / (8 * 0.8), rel=0.03)
 

@@ -38,11 +38,11 @@ def test_the_fourbar_passes_a_flat_position_that_a_step_lands_on(height):
     rig = dmctrl.load_rig("double_fourbar")
     angles = height + np.array([[3e-3], [0]])
     levels = np.hstack([each for crank in range(3) for each in (np.cos(angles) + crank, np.sin(angles))])
-    states = rig.structure.rollout(rig.structure.levels.state_of(levels), np.zeros((100, 0)))
-    q = (states @ rig.structure.coordinate_map.T).reshape(-1, 3, 2) - [[0, 0], [1, 0], [2, 0]]
+    states = rig.plant.structure.rollout(rig.plant.structure.levels.state_of(levels), np.zeros((100, 0)))
+    q = (states @ rig.plant.structure.coordinate_map.T).reshape(-1, 3, 2) - [[0, 0], [1, 0], [2, 0]]
     assert np.ptp(q[-1], axis=0).max() < 1e-9
     assert np.abs(np.hypot(*q.T) - 1).max() < 1e-10
-    assert np.ptp(rig.structure.energy(states)) < (1e-3 if height else 2e-3)  # exactly there, a normal is missing
+    assert np.ptp(rig.plant.structure.energy(states)) < (1e-3 if height else 2e-3)  # exactly there, a normal is missing
 
 
 def test_bricards_mechanism_moves_with_its_redundant_constraint():
@@ -273,7 +273,7 @@ def test_each_classic_method_follows_the_fourbar_and_the_redundant_bricard(metho
 def test_assembly_is_by_least_squares_and_keeps_what_is_held():
     def start(**initial):
         rig = pendulum(model={"gravity": None}, initial=initial)
-        return rig.start.levels[0][:2], (rig.structure.velocity_map @ rig.start.motion)[:2]
+        return rig.plant.start.levels[0][:2], (rig.plant.structure.velocity_map @ rig.plant.start.motion)[:2]
 
     place, velocity = start(position={"P": [0.9, -1.2]}, velocity={"P": [1, 0]})
     np.testing.assert_allclose([place, velocity], [[0.6, -0.8], [0.64, 0.48]], atol=1e-3)
@@ -287,7 +287,9 @@ def test_a_joint_of_a_redundant_loop_is_turned_to_its_value():
     joint = {"type": "revolute", "bodies": ["ground", "rod1"], "point": "P1", "axis": "u1"}
     rig = dmctrl.load_rig("bricard", {"model.joints.first": joint, "initial.position.first": np.pi / 2})
     np.testing.assert_allclose(
-        rig.start.levels[0][:9], np.array([0, 0, -2, 0, -1, -1, 0, -2, 0]) * np.tile([1, 3**0.5, 1], 3) / 2, atol=1e-9
+        rig.plant.start.levels[0][:9],
+        np.array([0, 0, -2, 0, -1, -1, 0, -2, 0]) * np.tile([1, 3**0.5, 1], 3) / 2,
+        atol=1e-9,
     )
 
 

@@ -19,7 +19,7 @@ def rigidity(thickness, nu=NU):
 
 
 def frequency_parameters(rig, thickness):
-    return 2 * np.pi * rig.modes.frequencies_hz * np.sqrt(RHO * thickness / rigidity(thickness))
+    return 2 * np.pi * rig.plant.model.modes.frequencies_hz * np.sqrt(RHO * thickness / rigidity(thickness))
 
 
 def pinned_closed_form(thickness, sides, kappa=KAPPA):
@@ -30,7 +30,7 @@ def pinned_closed_form(thickness, sides, kappa=KAPPA):
 
 
 def readings(rig, *forces):
-    return rig.system.sensor_map @ rig.system.static_responses @ forces
+    return rig.plant.system.sensor_map @ rig.plant.system.static_responses @ forces
 
 
 # Pinned rows are a closed form. The others are a Ritz computation, which matches Huang and Hinton (1984) if clamped.
@@ -56,7 +56,9 @@ def test_a_square_plates_frequencies_converge_at_order_two(edges, thickness, exp
 
 def test_a_free_edge_is_of_the_second_order_once_its_boundary_layer_is_resolved():
     edges, thick = ("pinned", "pinned", "free", "free"), {"thickness": 0.3}
-    found = [plate_rig(edges, (nodes, nodes), (1, 1), thick).modes.frequencies_hz[:6] for nodes in (16, 31, 61)]
+    found = [
+        plate_rig(edges, (nodes, nodes), (1, 1), thick).plant.model.modes.frequencies_hz[:6] for nodes in (16, 31, 61)
+    ]
     assert orders(np.abs(np.diff(found, axis=0) / found[0]).max(axis=1))[0] == pytest.approx(2, abs=0.2)
 
 
@@ -70,7 +72,7 @@ def test_a_free_plate_has_exactly_three_zero_modes(nodes, thickness):
 
 
 def test_no_double_mode_of_a_square_plate_is_lost():
-    vibration = plate_rig("pinned", (17, 17), (1, 1), {"thickness": 0.05}).structure.vibration
+    vibration = plate_rig("pinned", (17, 17), (1, 1), {"thickness": 0.05}).plant.structure.vibration
     squares = linalg.eigvalsh(vibration.stiffness.toarray(), vibration.mass.toarray())
     for count in (10, 150):
         np.testing.assert_allclose((2 * np.pi * vibration.modes(count).frequencies_hz) ** 2, squares[:count], 1e-7)
@@ -84,14 +86,14 @@ def test_an_oblong_plate_matches_its_closed_form_and_kappa_defaults_to_the_paper
         errors.append(np.abs(frequency_parameters(rig, 0.08) / expected - 1).max())
     assert errors[1] < 0.003
     assert orders(errors)[0] == pytest.approx(2, abs=0.1)
-    assert rig.model.parameters["kappa"] == np.pi**2 / 12
+    assert rig.plant.model.description.parameters["kappa"] == np.pi**2 / 12
 
 
 @pytest.mark.parametrize(("right", "half_waves"), [("fixed", 1), ("free", 0.5)])
 def test_an_oblong_membrane_matches_its_closed_form(right, half_waves):
     expected = np.sort([np.hypot((m + half_waves) / 1.5, n + 1) for m in range(9) for n in range(9)])[:10]
     model = {"type": "membrane", "lagrangian": None, "parameters": {"rho": 2, "N": 8}, "boundary": {"right": right}}
-    found = [membrane_rig(nodes=nodes, model=model).modes.frequencies_hz for nodes in ((31, 16), (61, 31))]
+    found = [membrane_rig(nodes=nodes, model=model).plant.model.modes.frequencies_hz for nodes in ((31, 16), (61, 31))]
     errors = [np.abs(each / expected - 1).max() for each in found]
     assert errors[1] < 0.005
     assert orders(errors)[0] == pytest.approx(2, abs=0.1)
@@ -128,8 +130,8 @@ def test_each_kind_of_term_is_sampled_where_the_rule_says():
 
     U = np.random.default_rng(0).normal(size=(3, 5, 4)) / 10
     nudges = np.eye(60).reshape(60, 3, 5, 4)[20:40]
-    states = [rig.structure.levels.state_of(U[first : first + 2].reshape(2, -1)) for first in range(2)]
-    residual = rig.structure.equations.residual(np.concatenate(states), 0.0)[20:]
+    states = [rig.plant.structure.levels.state_of(U[first : first + 2].reshape(2, -1)) for first in range(2)]
+    residual = rig.plant.structure.equations.residual(np.concatenate(states), 0.0)[20:]
     np.testing.assert_allclose(residual, [action(U + 1e-20j * each).imag / 1e-20 for each in nudges], atol=1e-12)
 
 
@@ -138,7 +140,7 @@ def test_the_explicit_schemes_limit_on_a_membrane(nodes):
     cells = np.array(nodes) - 1
     limit = 1 / (2 * np.hypot(*(np.cos(np.pi / (2 * cells)) * cells / [1.5, 1])))
     rig = membrane_rig(nodes=nodes)
-    assert step_limit(rig.structure, rig.start.levels[0]) == pytest.approx(limit, rel=2e-4)
+    assert step_limit(rig.plant.structure, rig.plant.start.levels[0]) == pytest.approx(limit, rel=2e-4)
     with pytest.raises(dmctrl.InputError, match="largest stable step") as refusal:
         membrane_rig(nodes=nodes, model={"step": 1.001 * limit})
     membrane_rig(nodes=nodes, model={"step": re.search(r"step is (\S+) s", str(refusal.value))[1]})
@@ -201,7 +203,9 @@ def test_a_point_mass_lowers_the_fundamental_by_its_share():
     bare = membrane_rig(nodes=(31, 21))
     loaded = membrane_rig(nodes=(31, 21), model={"masses": {"m": {"at": [0.5, 0.25], "mass": 1e-3}}})
     share = 1e-3 * (np.sin(np.pi / 3) * np.sin(np.pi / 4)) ** 2 / (2 * 1.5 / 4)
-    assert 1 - loaded.modes.frequencies_hz[0] / bare.modes.frequencies_hz[0] == pytest.approx(share / 2, rel=0.01)
+    assert 1 - loaded.plant.model.modes.frequencies_hz[0] / bare.modes.frequencies_hz[0] == pytest.approx(
+        share / 2, rel=0.01
+    )
 
 
 def test_check_moves_a_channel_off_a_nodal_line():

@@ -81,8 +81,8 @@ def test_every_kind_of_limit_at_once_against_a_general_optimiser(density, scheme
     @cache
     def rolled_out(moves):
         force = np.repeat(np.reshape(moves, (-1, 2)), 2, axis=0)
-        states = rig.system.rollout(rig.system.settled(rig.start.motion), force, h / 2)
-        return np.vstack([rig.start.levels, states @ rig.system.coordinate_map.T])
+        states = rig.plant.system.rollout(rig.plant.system.settled(rig.plant.start.motion), force, h / 2)
+        return np.vstack([rig.plant.start.levels, states @ rig.plant.system.coordinate_map.T])
 
     def value(moves):
         """Up to a constant factor, for the energy: the mass is 2/3, and omega is 3."""

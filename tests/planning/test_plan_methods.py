@@ -35,7 +35,7 @@ def random_problem(seed):
         plan=plan,
         control={"period": 0.04 * hold},
     )
-    return pose(rig, rig.file.plan).problem
+    return pose(rig.plant, rig.file.plan).problem
 
 
 def rolled(problem, moves):
@@ -81,7 +81,7 @@ def limited(steps, **limits):
     actuators = {"a": {"at": 0.2, **limits}, "b": {"at": 0.7, **limits}}
     plan = {"steps": steps, "settle_step": 60, "cost": {"type": "displacement", "a": 1, "b": 20, "c": 30}}
     rig = line_rig(nodes=9, step=0.05, initial={"displacement": "x*(1 - x)**2"}, actuators=actuators, plan=plan)
-    return pose(rig, rig.file.plan).problem
+    return pose(rig.plant, rig.file.plan).problem
 
 
 @methods

@@ -37,7 +37,7 @@ def test_the_papers_problems(example, overrides, cost, peak, settled):
     inputs = np.zeros_like(plan.U)
     inputs[:, [1, 48][: plan.F.shape[1]]] = plan.F
     assert np.abs(equation_15(plan.U) - inputs[1:-1, 1:-1]).max() < 1e-9
-    assert (np.abs(plan.force) <= rig.limits.force).all()
+    assert (np.abs(plan.force) <= rig.plant.limits.force).all()
 
 
 def test_the_sign_and_unit_of_F(sim2_plan):
@@ -61,12 +61,14 @@ def test_holds_lags_loads_and_slew_against_a_general_optimiser(settle_step, limi
         plan={"steps": steps, "settle_step": settle_step, "cost": {"a": 1, "b": 7, "c": 20}},
         control={"period": step * hold},
     )
-    start = rig.system.settled(rig.start.motion)
+    start = rig.plant.system.settled(rig.plant.start.motion)
     periods = 11  # the last is cut short
 
     def residuals(moves):
         force = np.repeat(moves.reshape(periods, 2), hold, axis=0)[: steps - 2]
-        q = np.vstack([rig.start.levels, rig.system.rollout(start, force) @ rig.system.coordinate_map.T])
+        q = np.vstack(
+            [rig.plant.start.levels, rig.plant.system.rollout(start, force) @ rig.plant.system.coordinate_map.T]
+        )
         weights = np.where(np.arange(1, steps + 1) < settle_step, 1, 7)
         return np.concatenate([(np.sqrt(weights)[:, None] * q).ravel(), np.sqrt(20) * step * force.ravel()])
 

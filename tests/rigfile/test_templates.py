@@ -11,9 +11,9 @@ from jsonschema import Draft7Validator
 
 import dmctrl
 from dmctrl.control.registry import CONTROLLERS
+from dmctrl.core.files import shipped
 from dmctrl.rigfile import yaml_source
 from dmctrl.rigfile.loader import examples
-from dmctrl.rigfile.schema import CONTROLLER_NAMES
 
 
 class AsEditorsRead(yaml.SafeLoader):
@@ -72,7 +72,8 @@ def test_the_schema_and_the_loader_both_refuse_a_mistake(name, old, new, place):
 
 
 def test_the_schema_names_every_built_in_controller():
-    assert tuple(CONTROLLERS) == CONTROLLER_NAMES
+    schema = json.loads((shipped("config") / "rig.schema.json").read_text(encoding="utf-8"))
+    assert schema["definitions"]["Control"]["properties"]["type"]["anyOf"][0]["enum"] == list(CONTROLLERS)
 
 
 @pytest.mark.parametrize(("tension", "step"), [(90, "0.000125"), (1e5, "4e-06"), (30, "0.00025")])

@@ -14,9 +14,8 @@ import numpy as np
 import pytest
 
 import dmctrl
-from dmctrl.control.closed_loop import close, is_stable
+from dmctrl.control.closed_loop import is_stable
 from dmctrl.control.laws.mpc import retuning
-from dmctrl.control.laws.mpc.law import design_mpc
 from dmctrl.jobs.remote_run import Request
 from dmctrl.ros.operation import Operation
 from helpers import applied, wait_until
@@ -110,20 +109,22 @@ def test_a_client_operates_the_node(session):
 
 
 def test_a_target_beyond_the_actuators_or_the_sensors_is_not_chased():
-    made = design_mpc(dmctrl.load_rig(RIG, {"sensors.eye.range": 1}))
+    made = dmctrl.load_rig(RIG, {"sensors.eye.range": 1}).feedback("mpc")
     tent = np.minimum(np.arange(21) / 5, (20 - np.arange(21)) / 15)
     near, far = (retuning.with_target(made, size * tent) for size in (0.01, 0.5))
-    assert (near[0].reference.held_force[0], far[0].reference.held_force[0]) == pytest.approx((HOLDING_N, 0.4), 0.01)
+    assert (near[0].law.reference.held_force[0], far[0].law.reference.held_force[0]) == pytest.approx(
+        (HOLDING_N, 0.4), 0.01
+    )
     assert near[1] < 1e-3 < 0.1 < far[1]
     with pytest.raises(dmctrl.InputError, match="near its range or trip level"):
-        retuning.with_target(design_mpc(dmctrl.load_rig(RIG)), 0.5 * tent)
+        retuning.with_target(dmctrl.load_rig(RIG).feedback("mpc"), 0.5 * tent)
 
 
 def test_a_target_is_refused_for_its_overshoot():
     """With hardly any feedback a step swings to nearly twice its static size, which itself is well within range."""
     target = 0.03 * np.minimum(np.arange(21) / 5, (20 - np.arange(21)) / 15)
     with pytest.raises(dmctrl.InputError, match=r"would read 0\.0[45]"):
-        retuning.with_target(design_mpc(dmctrl.load_rig(RIG, {"control.cost.c": 1e5})), target)
+        retuning.with_target(dmctrl.load_rig(RIG, {"control.cost.c": 1e5}).feedback("mpc"), target)
 
 
 def test_every_activation_plays_the_plan_that_was_configured(sim2_plan):
@@ -154,20 +155,18 @@ def test_weights_are_designed_for_the_delay_that_the_link_needs():
 
 
 def test_weights_that_lose_the_margin_are_refused():
-    design = design_mpc(dmctrl.load_rig("lab_string"))
+    design = dmctrl.load_rig("lab_string").feedback("mpc")
     tuned = retuning.cost_of(design).c
-    fragile = next(
-        weight
-        for weight in tuned / np.logspace(0.25, 6, 24)
-        if not is_stable(close(design.plant(0.95), with_c(design, weight).feedback).A)
-    )
-    assert with_c(design, fragile).is_stable
+    fragile = next(weight for weight in tuned / np.logspace(0.25, 6, 24) if not is_stable(with_c(weight).closed(0.95)))
+    assert with_c(fragile).is_stable
     with pytest.raises(dmctrl.NoSolutionError, match="error in stiffness"):
         retuning.with_weights(design, {"c": fragile})
 
 
-def with_c(design, weight):
-    return design.with_keys(cost=retuning.cost_of(design).model_copy(update={"c": weight}))
+def with_c(weight):
+    tuned = dmctrl.tune("lab_string")["control"]
+    keys = {f"control.{key}": value for key, value in tuned.items()} | {"control.cost.c": weight}
+    return dmctrl.load_rig("lab_string", keys).feedback("mpc").loop
 
 
 def test_without_ros_the_node_says_what_it_needs():

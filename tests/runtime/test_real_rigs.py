@@ -11,7 +11,7 @@ import rig_draws
 from real_rigs import run
 
 import dmctrl
-from dmctrl.runtime.job import choose
+from dmctrl.jobs.choosing import choose
 from dmctrl.runtime.link import Fault
 from dmctrl.runtime.monitor.monitor import Monitor
 

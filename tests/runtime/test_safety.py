@@ -15,10 +15,9 @@ from rosbags.highlevel import AnyReader
 import dmctrl
 from dmctrl.control.controller import Controller
 from dmctrl.jobs.running import run_in_process
-from dmctrl.runtime.node import Lifecycle
-from dmctrl.runtime.session import assemble
+from dmctrl.runtime.session import Lifecycle
 from dmctrl_sim import force_trace
-from helpers import applied, line_rig, run_with, wait_for_samples
+from helpers import applied, line_rig, run_with, wait_for_samples, wired
 
 LSB = 20 / 32767
 STILL = {"initial": None}
@@ -59,30 +58,30 @@ def stopped(rig, **options):
 
 def test_rule_1_output_is_zero_unless_active(witness):
     rig = dmctrl.load_rig("paper_sim2")
-    node = assemble(rig, Scripted(lambda _: steady(5), steady(5)), "test", "sim", 10, False, None).node
+    session = wired(Scripted(lambda _: steady(5), steady(5)), rig, 10, lockstep=False).session
     with pytest.raises(RuntimeError, match="unconfigured"):
-        node.activate()
-    node.configure()
-    assert node.state is Lifecycle.INACTIVE
+        session.arm()
+    session.configure()
+    assert session.state is Lifecycle.INACTIVE
     time.sleep(0.5)
-    node.shutdown()
+    session.shutdown()
     with pytest.raises(RuntimeError, match="finalized"):
-        node.activate()
+        session.arm()
     assert (len(witness()) > 10, witness().any()) == (True, False)
 
 
-def test_rule_1_a_node_that_has_run_does_not_arm_again():
-    node = assemble(dmctrl.load_rig("paper_sim2"), Scripted(lambda _: steady(1)), "test", "sim", 5, True, None).node
+def test_rule_1_a_session_that_has_run_does_not_arm_again():
+    session = wired(Scripted(lambda _: steady(1)), dmctrl.load_rig("paper_sim2"), 5).session
     try:
-        node.configure()
-        node.activate()
-        node.spin()
-        node.deactivate()
-        assert (node.state, node.disarm_confirmed) == (Lifecycle.INACTIVE, True)
+        session.configure()
+        session.arm()
+        session.spin()
+        session.disarm()
+        assert (session.state, session.disarm_confirmed) == (Lifecycle.INACTIVE, True)
         with pytest.raises(RuntimeError, match="already run"):
-            node.activate()
+            session.arm()
     finally:
-        node.shutdown()
+        session.shutdown()
 
 
 def test_rule_2_the_host_sends_only_finite_forces_within_both_limits():
@@ -186,12 +185,12 @@ def test_rule_4_a_signal_cannot_be_swallowed_and_more_cannot_interrupt_the_disar
                 signal.raise_signal(signal.SIGINT)
         return steady(1)
 
-    session = assemble(rig, Scripted(impatient), "test", "sim", 100, True, "run.mcap")
-    deactivate = session.node.deactivate
-    session.node.deactivate = lambda: (signal.raise_signal(signal.SIGINT), deactivate())
-    session.node.run()
-    assert (session.node.stop_reason, session.node.disarm_confirmed) == ("interrupted", True)
-    assert session.node.summary()["ticks"] == 10
+    session = wired(Scripted(impatient), rig, 100, log="run.mcap").session
+    disarm = session.disarm
+    session.disarm = lambda: (signal.raise_signal(signal.SIGINT), disarm())
+    session.run()
+    assert (session.stop_reason, session.disarm_confirmed) == ("interrupted", True)
+    assert session.summary()["ticks"] == 10
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 

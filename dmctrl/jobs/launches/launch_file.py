@@ -9,12 +9,11 @@ from typing import Any
 
 from dmctrl.core.errors import InputError, did_you_mean, printable, quoted
 from dmctrl.core.files import shipped
-from dmctrl.core.source import Source
+from dmctrl.core.source import Key, Source
 from dmctrl.core.types import StrPath
 from dmctrl.jobs.launches.launch_words import Scope
 from dmctrl.jobs.launches.supervisor import Command, Role
 from dmctrl.rigfile import yaml_source
-from dmctrl.rigfile.yaml_source import Key
 
 MAX_ACTIONS = 256
 MAX_PROCESSES = 32

@@ -11,7 +11,6 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from dmctrl.control.registry import controller_name
 from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.core.files import check_output, open_input
 from dmctrl.core.source import Source
@@ -26,7 +25,7 @@ from dmctrl.jobs.sweeps.journal import SWEEP, Journal, write_table
 from dmctrl.planning.trajectory import Plan, load_plan
 from dmctrl.rigfile.loader import RigLike, load_rig, override
 from dmctrl.rigfile.rig import Rig
-from dmctrl.rigfile.validation import validate
+from dmctrl.rigfile.schema import validate
 
 _HASHED_BYTES = 2**26  # all of the largest table
 
@@ -115,7 +114,7 @@ def _check_controller(rig: Rig, controller: str | None, has_plan: bool) -> str |
     if not isinstance(controller, str):
         raise InputError("a sweep's cases run in other processes. Name your controller as 'module:Class'.")
     if ":" not in controller:
-        controller_name(rig, controller, has_plan)
+        rig.controller_name(controller, has_plan)
         return None
     parts = controller.partition(":")[0].strip().split(".")
     paths = (f"{Path(folder, *parts)}{end}" for folder in (*sys.path, ".") for end in ("/__init__.py", ".py"))
@@ -124,7 +123,7 @@ def _check_controller(rig: Rig, controller: str | None, has_plan: bool) -> str |
 
 def _check_keys(rig: Rig, case: dict[str, Any]) -> None:
     """Refuse a key that no value can mend. A bad value is left to its own case."""
-    named = {f"{top}.parameters": list(rig.model.parameters) for top in ("model", "sim")}
+    named = {f"{top}.parameters": list(rig.plant.model.description.parameters) for top in ("model", "sim")}
     for top in ("", "sim."):
         named |= {f"{top}actuators": list(rig.actuators), f"{top}sensors": list(rig.sensors)}
     for key, value in case.items():

@@ -40,8 +40,14 @@ class Minimal(NamedTuple):
 class ConstrainedSystem(Structure):
     """The state holds all of q, and then its rates. `rest` is the pose that it is linearised about."""
 
-    def __init__(self, mechanism: Mechanism, step_s: float, ports: Ports, pose: Array, pinned: Sequence[bool]) -> None:
-        """`pose` is an assembled z. The search for rest starts there, and keeps the `pinned` coordinates."""
+    def __init__(
+        self, mechanism: Mechanism, step_s: float, ports: Ports, pose: Array, pinned: Sequence[bool], holding: int
+    ) -> None:
+        """`pose` is an assembled z. The search for rest starts there, and keeps the `pinned` coordinates.
+
+        The first `holding` inputs may hold it.
+        """
+        self._holding = holding
         self.mechanism, self.ports, self.levels = mechanism, ports, TimeStencil(1, step_s)
         size = self.coordinate_count = len(mechanism.names)
         self._pose, self._pinned, self._actuators = pose, np.array(pinned), ports.actuators @ mechanism.spread
@@ -120,15 +126,15 @@ class ConstrainedSystem(Structure):
     @cached_property
     def equilibrium(self) -> Equilibrium:
         with np.errstate(all="ignore"):
-            return poses.equilibrium(self.mechanism, self._pose, self._actuators, self._pinned)
+            return poses.equilibrium(self.mechanism, self._pose, self._actuators[: self._holding], self._pinned)
 
     @cached_property
     def rest(self) -> Array | None:
         return self.linearised_at if self.equilibrium.holds else None
 
-    @property
+    @cached_property
     def rest_force(self) -> Array:
-        return self.equilibrium.forces
+        return np.pad(self.equilibrium.forces, (0, self.actuator_count - self._holding))
 
     @property
     def linearised_at(self) -> Array:

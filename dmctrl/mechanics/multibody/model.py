@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.core.types import Array
@@ -14,7 +13,7 @@ from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
 from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.parts import Bodies, Coordinates, Vector
 from dmctrl.mechanics.multibody.poses import Wish
-from dmctrl.mechanics.structure import Ports
+from dmctrl.mechanics.structure import NamedPort, named_ports
 from dmctrl.symbolic import expression
 
 
@@ -23,13 +22,6 @@ class Pose(NamedTuple):
 
     values: Mapping[str, str] = {}
     held: tuple[str, ...] = ()
-
-
-class Port(NamedTuple):
-    """An actuator or a sensor, on a combination of coordinates."""
-
-    kind: str
-    weights: Mapping[str, float]
 
 
 @dataclass(frozen=True)
@@ -59,21 +51,16 @@ class LinkageDescription:
         with np.errstate(all="ignore"):
             return poses.assembled(mechanism, self.wish(mechanism, pose), start)
 
-    def build(self, actuators: Sequence[Port] = (), sensors: Sequence[Port] = ()) -> ConstrainedSystem:
+    def build(self, actuators: Sequence[NamedPort] = (), sensors: Sequence[NamedPort] = ()) -> ConstrainedSystem:
         mechanism = self.mechanism()
         pose, pinned = self.assembled(mechanism, self.initial), [False] * len(mechanism.names)
         if self.operating is not None:
             pose = self.assembled(mechanism, self.operating, pose)
             pinned = self.wish(mechanism, self.operating).named.tolist()
+        ports, holding = named_ports(mechanism.names, actuators, sensors), sum(not port.is_load for port in actuators)
+        return ConstrainedSystem(mechanism, self.step_s, ports, pose, pinned, holding)
 
-        def rows(ports: Sequence[Port]) -> sparse.csr_array:
-            weights = [[each.weights.get(name, 0.0) for name in mechanism.names] for each in ports]
-            return sparse.csr_array(np.reshape(weights, (len(ports), len(mechanism.names))))
-
-        kinds = [each.kind for each in actuators], [each.kind for each in sensors]
-        return ConstrainedSystem(mechanism, self.step_s, Ports.of(rows(actuators), rows(sensors), *kinds), pose, pinned)
-
-    def description(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, Any]:
         parameters = {f"parameters.{name}": float(value) for name, value in self.parameters.items()}
         return _flat("", self.parts) | parameters | {"step": float(self.step_s)}
 

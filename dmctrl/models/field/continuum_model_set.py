@@ -1,6 +1,7 @@
 """ModelSet of the rig that a grid stands for: converged modes, sampled exactly, and the ways in which a rig is off."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,9 +12,11 @@ from dmctrl.core.types import Array
 from dmctrl.mechanics.continuum import EXACT_STEPS, Continuum
 from dmctrl.mechanics.ports import Port
 from dmctrl.mechanics.reduction import Reduction, nonlinear_terms
+from dmctrl.mechanics.structure import Ports
 from dmctrl.mechanics.variational import VariationalSystem
-from dmctrl.models.model_set import Bandwidths, Deviation, ModelSet
-from dmctrl.systems.sampled import Matrices, held
+from dmctrl.models.model_set import Bandwidths, Deviation, ModelSet, by_forces
+from dmctrl.systems.linear import LinearSystem
+from dmctrl.systems.sampled import held
 
 # What goes with the usual error in stiffness. A steel wire's inharmonicity is up to 3e-4.
 _USUAL_UNCERTAINTY, _INHARMONICITY, _SHIFT, _GAIN_ERROR = 0.05, 4e-4, 0.004, 0.2
@@ -59,15 +62,17 @@ class ContinuumModelSet(ModelSet):
     def energy_hessian(self, whole: sparse.csr_array) -> Array:
         return self._system.energy_hessian.toarray()
 
-    def matrices(self, stiffness: float = 1.0, count: int | None = None) -> Matrices:
+    def matrices(self, stiffness: float = 1.0, count: int | None = None) -> LinearSystem:
         """Sampled afresh, since within a period the modes that are left out would reach a sensor's lag."""
         if count is not None and count < len(self.omegas):
             return self._fewer(count).matrices(stiffness)
         return super().matrices(stiffness)
 
-    def _with_static_share(self, truncated: Matrices, count: int | None, stiffness: float) -> Matrices:
-        missing = self._continuum.residual_flexibility(self._ports, len(self.omegas)) / stiffness
-        return truncated._replace(C=truncated.C + missing @ self._system.force_map.toarray())
+    def _with_static_share(self, truncated: LinearSystem, count: int | None, stiffness: float) -> LinearSystem:
+        return replace(truncated, C=truncated.C + self._residual(self._ports, self._system) / stiffness)
+
+    def _residual(self, ports: Ports, system: ChannelDynamics) -> Array:
+        return by_forces(self._continuum.residual_flexibility(ports, len(self.omegas)), system)
 
     def deviations(self, uncertainty: float) -> list[Deviation]:
         """Each size of inharmonicity alone, and then all errors together: fixed random draws, and their opposites."""
@@ -87,7 +92,7 @@ class ContinuumModelSet(ModelSet):
             for draw in (*draws, *-draws)
         ]
 
-    def deviating(self, deviation: Deviation) -> Matrices:
+    def deviating(self, deviation: Deviation) -> LinearSystem:
         continuum, width = self._continuum, len(self._channels[0])
         # A mode's number squared goes as its wave number squared on a line, and its number does on a rectangle.
         waves = np.cumsum(self.omegas > 0) ** (2 / len(continuum.model.grid.axes))
@@ -95,10 +100,9 @@ class ContinuumModelSet(ModelSet):
         ports = continuum.ports(*self._shifted(deviation.shifts)) if deviation.shifts else self._ports
         system = ChannelDynamics(self._form.system(ports, self._step_s, factors), *self._lags_hz)
         A, B = held(system.at_rest, EXACT_STEPS)
-        missing = continuum.residual_flexibility(ports, len(self.omegas)) / deviation.stiffness
-        C = system.sensor_map.toarray() + missing @ system.force_map.toarray()
+        C = system.sensor_map.toarray() + self._residual(ports, system) / deviation.stiffness
         gains = np.array(deviation.gains or [1.0] * (width + len(C)))
-        return Matrices(A, B * gains[:width], gains[width:, None] * C)
+        return LinearSystem(A, B * gains[:width], gains[width:, None] * C)
 
     def _shifted(self, shifts: Sequence[float]) -> tuple[list[Port], list[Port]]:
         """A channel stays on the structure, and a shaker at its end."""

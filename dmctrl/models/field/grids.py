@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from dmctrl.core.source import Source
 from dmctrl.mechanics import sampling
 from dmctrl.mechanics.grid import SIDES, End, Field, Grid
-from dmctrl.models.field import options as field_schema
 from dmctrl.models.field import places
+from dmctrl.models.field.options import MAX_NODES, FieldOptions
+from dmctrl.models.records import Context
 from dmctrl.symbolic import expression
 
 MAX_BENDING_NODES = 1001  # the stiffest mode's omega^2 is then 1e12 times the lowest's
@@ -15,9 +16,9 @@ _MAX_U_TT_COORDINATES = 200
 
 
 def grid_of(
-    file: field_schema.FieldFile, density: str, parameters: Iterable[str], names: list[str], axes: str, source: Source
+    section: FieldOptions, context: Context, density: str, parameters: Iterable[str], names: list[str], axes: str
 ) -> Grid:
-    section, key, used = file.model, ("model", "grid", "nodes"), expression.names_in(density)
+    source, key, used = context.source, ("model", "grid", "nodes"), expression.names_in(density)
     lengths = places.by_axis(section.grid.length, axes, source, ("model", "grid", "length"))
     shape = places.by_axis(section.grid.nodes, axes, source, key)
     for side in SIDES[2 * len(axes) :]:
@@ -35,12 +36,12 @@ def grid_of(
             raise source.error(key, f"a density {what} takes {most * nodes // count} at most. Use fewer.")
 
     at_most(MAX_BENDING_NODES, nodes * any(each.bends for each in fields), "with u_xx")
-    at_most(field_schema.MAX_NODES, nodes * len(names), "of several fields" if names[1:] else "on a rectangle")
+    at_most(MAX_NODES, nodes * len(names), "of several fields" if names[1:] else "on a rectangle")
     if grid.is_line and any(f"{name}_tt" in used for name in names):
         at_most(_MAX_U_TT_COORDINATES, grid.free.sum(), "with u_tt")
     if not grid.free.any(axis=1).all():
         raise source.error(key, "the ends hold all of them. Use more.")
-    for name, actuator in file.actuators.items():
+    for name, actuator in context.actuators.items():
         if actuator.kind == "displacement":
             grid = places.with_shaker(grid, actuator, used, source, ("actuators", name))
     return grid
@@ -55,7 +56,7 @@ def section_angles(density: str, names: list[str], axes: str, parameters: Iterab
     return {name: along[0] for name, along in tied.items() if len(along) == 1}
 
 
-def _ends(section: field_schema.Model, side: int, fields: list[Field], source: Source) -> list[End]:
+def _ends(section: FieldOptions, side: int, fields: list[Field], source: Source) -> list[End]:
     """One for each field. One word stands for all, but a pin holds only the first, and its angle along an edge."""
     key, names = ("model", "boundary", SIDES[side]), [each.name for each in fields]
     given = getattr(section.boundary, SIDES[side]) or {}

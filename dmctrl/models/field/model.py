@@ -1,63 +1,81 @@
-"""A rig whose model is fields on a grid."""
+"""The kind of model that is fields on a grid."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from dmctrl.control.weights import Scale
-from dmctrl.core.errors import InputError
+from dmctrl.channels.options import Mounted, MountedT
+from dmctrl.core.source import Key
 from dmctrl.core.types import Array
 from dmctrl.core.values import ByName, tables_in
-from dmctrl.mechanics import ports
+from dmctrl.mechanics import discrete_forms, ports
+from dmctrl.mechanics.continuum import Continuum
 from dmctrl.mechanics.fields import FieldDescription
 from dmctrl.mechanics.grid import lattice, plain
+from dmctrl.mechanics.port_hamiltonian import PortHamiltonian
 from dmctrl.mechanics.ports import Port
-from dmctrl.mechanics.variational import VariationalSystem
-from dmctrl.models.field import places, shapes, structure
-from dmctrl.models.field.options import FieldFile
-from dmctrl.rigfile import schema
-from dmctrl.rigfile.rig import Rig, Start
-from dmctrl.rigfile.yaml_source import Key
+from dmctrl.mechanics.variational import Damping, VariationalSystem
+from dmctrl.models.field import findings, gradient, places, real_rig, shapes, structure
+from dmctrl.models.field.continuum_model_set import LARGEST_TURN, ContinuumModelSet
+from dmctrl.models.field.options import FieldOptions
+from dmctrl.models.model import Model
+from dmctrl.models.model_set import FULL_MODES, Bandwidths, ModelSet
+from dmctrl.models.options import PARTICULAR_KEYS, Disturbance, Initial, Limit
+from dmctrl.models.records import (
+    INITIAL,
+    TARGET,
+    AdjointMotion,
+    Participation,
+    Scale,
+    SimulatedModel,
+    SimulatorRequest,
+    Start,
+    Statics,
+)
 from dmctrl.symbolic.expression import place_text
 from dmctrl.systems.limits import StateLimits
-from dmctrl.systems.modes import BATCHES, Modes
+from dmctrl.systems.modes import Modes
+from dmctrl.systems.system import System
 
 _TYPICAL_MODES = 3
 _ABSURD = 10.0  # times a sensor's range
 _MOST_PLACES = {1: 501, 2: 51}  # along each axis, by their number
 
 
-class FieldRig(Rig):
-    file: FieldFile
-    model: FieldDescription
+class FieldModel(Model):
+    Options, noun, size_key = FieldOptions, "a model on a grid", ("model", "grid", "nodes")
+    keys = PARTICULAR_KEYS - {"joint", "point", "direction", "coordinate", "position", "hold", "pose"}
+    description: FieldDescription
     structure: VariationalSystem
 
-    def _describe_model(self) -> None:
-        self.model = structure.field_model(self.file, self.source)
+    def _describe(self) -> FieldDescription:
+        return structure.describe(self.options, self.context)
 
-    def _build(self) -> None:
-        key = ("model", "parameters" if self.file.model.type else "lagrangian")
-        self.structure = self.built(self.model, key, self.sensor_ports)
-        first = shapes.given_levels(self.file.initial, self.model, self.structure, self.source, ("initial",))[0]
-        if cause := structure.instability(self.structure, first, self.file.control.period):
+    def _build(self) -> VariationalSystem:
+        description, initial = self.description, self.context.initial
+        built = self.built(
+            description, ("model", "parameters" if self.options.type else "lagrangian"), self.sensor_ports
+        )
+        first = shapes.given_levels(initial, description, built, self.source, INITIAL)[0]
+        if cause := structure.instability(built, first, self.context.period_s):
             raise self.source.error(("model", "step"), cause)
         self._check_size_of(first)
-        self.warnings = structure.warnings(self.model) + shapes.cut_off(
-            self.file.initial.displacement or "0", self.model
-        )
+        self.warnings = structure.warnings(description) + shapes.cut_off(initial.displacement or "0", description)
+        return built
 
     def _check_size_of(self, first: Array) -> None:
         """A start that no sensor could read has a wrong unit. An expression must also be larger than the rig."""
-        is_measured = bool(tables_in(self.file.initial.displacement))
+        is_measured = bool(tables_in(self.context.initial.displacement))
         for (name, sensor), port in zip(self.sensors.items(), self.sensor_ports, strict=True):
             if sensor.kind != "displacement" or sensor.range is None:
                 continue
-            reading = abs(sensor.gain * (ports.weights(self.model.grid, port) @ first).item())
-            if reading > _ABSURD * sensor.range and (is_measured or np.abs(first).max() > max(self.model.grid.lengths)):
+            reading = abs(sensor.gain * (ports.weights(self.description.grid, port) @ first).item())
+            if reading > _ABSURD * sensor.range and (
+                is_measured or np.abs(first).max() > max(self.description.grid.lengths)
+            ):
                 fix = "Put the table's true unit in its heading, as in 'u (mm)'" if is_measured else "Give metres"
                 raise self.source.error(
                     ("initial", "displacement"),
@@ -65,8 +83,26 @@ class FieldRig(Rig):
                     "correct the range.",
                 )
 
-    def in_its_unit(self, channel: schema.ChannelT, key: Key) -> schema.ChannelT:
-        if channel.kind.startswith("ang"):
+    def built(self, description: FieldDescription, key: Key, sensors: Sequence[Port] = ()) -> VariationalSystem:
+        return structure.build(description, self.source, key, self.actuator_ports, sensors)
+
+    @property
+    def values(self) -> dict[str, float]:
+        return super().values | {f"model.damping.{name}": value for name, value in self.options.damping}
+
+    def with_values(self, values: Mapping[str, float]) -> FieldDescription:
+        damping = Damping(*(values.get(f"model.damping.{name}", own) for name, own in self.options.damping))
+        return replace(super().with_values(values), damping=damping)
+
+    def check_parameters(self, parameters: Mapping[str, float], key: Key) -> None:
+        super().check_parameters(parameters, key)
+        structure.check_ranges(self.options.type, {**self.description.parameters, **parameters}, self.source, key)
+
+    def gradient(self, adjoint: AdjointMotion) -> Array:
+        return gradient.gradient(self, adjoint)
+
+    def in_its_unit(self, channel: MountedT, key: Key) -> MountedT:
+        if channel.transducer.quantity.startswith("ang"):
             raise self.source.error(
                 (*key, "kind"), "that is for a linkage. Give kind: displacement, and the angle's 'field'."
             )
@@ -74,75 +110,80 @@ class FieldRig(Rig):
             update={"kind": {"torque": "moment", "position": "displacement"}.get(channel.kind, channel.kind)}
         )
 
-    def port(self, channel: schema.Actuator | schema.Sensor, key: Key) -> Port:
-        return places.port(channel, self.model.grid, self.source, key)
+    def port(self, channel: Mounted, key: Key) -> Port:
+        return places.port(channel, self.description.grid, self.source, key)
 
-    def described(self, port: Port) -> dict[str, Any]:
-        return port._asdict() | {"at": plain(port.at), "width": plain(port.width)}
+    def port_as_json(self, port: Port) -> dict[str, Any]:
+        keys = {"kind": port.kind, "at": plain(port.at), "field": port.field, "width": plain(port.width)}
+        return keys | {"fibre": port.fibre} | ({} if port.scale == 1 else {"scale": port.scale})
 
-    def built(self, model: FieldDescription, key: Key, sensors: Sequence[Port] = ()) -> VariationalSystem:
-        return structure.build(model, self.source, key, self.actuator_ports, sensors)
+    def movable_range(self, port: Port) -> tuple[float, float] | None:
+        grid, margin = self.description.grid, port.width[0] / 2
+        return (margin, grid.lengths[0] - margin) if grid.is_line and not self._is_shaker(port) else None
+
+    def _is_shaker(self, port: Port) -> bool:
+        return port.kind == "displacement" and any(port is actuator for actuator in self.actuator_ports)
 
     def start_of(
-        self, initial: schema.Initial, model: FieldDescription, structure: VariationalSystem, key: Key
+        self, initial: Initial, description: FieldDescription, structure: VariationalSystem, key: Key
     ) -> Start:
-        return shapes.start(initial, model, structure, self.source, key)
+        return shapes.start(initial, description, structure, self.source, key)
 
-    def instability(self, model: FieldDescription, built: VariationalSystem, substeps: int, start: Start) -> str | None:
-        stepped = (
-            built
-            if substeps == 1
-            else self.built(replace(model, step_s=model.step_s / substeps), ("sim", "parameters"))
-        )
-        return structure.instability(stepped, start.levels[0])
+    def change_of(self, disturbance: Disturbance, description: FieldDescription, key: Key) -> Array:
+        return shapes.change_of(disturbance, description, self.structure, self.source, key)
 
-    def change_of(self, disturbance: schema.Disturbance, model: FieldDescription, key: Key) -> Array:
-        return shapes.change_of(disturbance, model, self.structure, self.source, key)
+    def target_levels(self, target: ByName, count: int) -> Array:
+        return shapes.shape(target, self.description, self.source, TARGET, self.description.step_s * np.arange(count))
 
-    def _state_limits(self) -> StateLimits:
-        return shapes.displacement_limits(self.file.limits, self.model, self.system, self.source)
+    def state_limits(self, limits: Mapping[str, Limit], system: System) -> StateLimits:
+        return shapes.displacement_limits(limits, self.description, system, self.source)
 
     @property
     def coordinate_names(self) -> list[str]:
-        return self.model.grid.coordinate_names
+        return self.description.grid.coordinate_names
 
-    def shown(self, q: Array) -> Array:
-        return self.model.grid.with_ends(q)
-
-    def layout(self) -> dict[str, Any]:
-        return {axis: each.tolist() for axis, each in self.model.grid.positions.items()}
-
-    def target_levels(self, target: ByName, count: int) -> Array:
-        return shapes.shape(target, self.model, self.source, ("plan", "target"), self.model.step_s * np.arange(count))
-
-    def terminal_coordinates(self, target: Array) -> dict[int, str]:
-        grid = self.model.grid
+    def independent_coordinates(self, near: Array) -> dict[int, str]:
+        grid = self.description.grid
         nodes = enumerate(np.argwhere(grid.free))
         return {at: f"{grid.names[field]}{{}} at {place_text(grid.points[node])} m" for at, (field, node) in nodes}
 
-    @cached_property
-    def modes(self) -> Modes:
-        with self.source.blaming("model", "grid", "nodes"):
-            return self.structure.vibration.modes(BATCHES[0])
+    def shown(self, q: Array) -> Array:
+        return self.description.grid.with_ends(q)
+
+    def geometry(self) -> dict[str, Any]:
+        return {axis: nodes.tolist() for axis, nodes in self.description.grid.positions.items()}
 
     @property
-    def vibration_period_s(self) -> float:
-        """The fundamental's. A model with no stiffness has none, and gets a hundred control periods."""
-        frequencies = self.modes.frequencies_hz
-        return float(next(iter(1 / frequencies[frequencies > 0]), 100 * self.period))
+    def values_per_step(self) -> int:
+        return self.description.grid.free.size
 
-    @property
-    def has_modal_form(self) -> bool:
-        return self.structure.vibration.has_real_modes
+    def stored(self, q: Array, blocks: Iterable[tuple[Array, Array]]) -> dict[str, Any]:
+        structure.check_stable_throughout(self.structure, q)
+        grid, meta = self.description.grid, {"coordinates": self.coordinate_names}
+        return {**grid.positions, "U": self.shown(q).reshape(len(q), *grid.shape), "meta": meta}
 
-    @property
-    def damping_ratios(self) -> list[float | None]:
-        return self.model.damping.ratios(self.modes.frequencies_hz)
+    def findings(self, participation: Participation, warnings: list[str]) -> dict[str, Any]:
+        return findings.field_findings(self, participation, warnings)
 
-    @cached_property
-    def scale(self) -> Scale:
-        grid, vibration, modes = self.model.grid, self.structure.vibration, self.modes
-        omega = 2 * math.pi / self.vibration_period_s
+    def settle_warnings(self, settle_step: int) -> list[str]:
+        return findings.settle_warnings(self, settle_step)
+
+    def derivation(self) -> dict[str, Any]:
+        from dmctrl.mechanics.derivation import Derivation
+
+        with self.source.blaming("model", "type" if self.options.type else "lagrangian"):
+            return Derivation(self.description).results()
+
+    def port_hamiltonian(self, form: str, meta: dict[str, Any]) -> PortHamiltonian:
+        with self.source.blaming("model", "type" if self.options.type else "lagrangian"):
+            geometric = discrete_forms.geometric(self.description, self.structure, self.start.motion, meta)
+            return geometric if form == "geometric" else discrete_forms.stokes_dirac(self.description, geometric)
+
+    def damping_ratios(self, structure: VariationalSystem, modes: Modes) -> list[float | None]:
+        return structure.damping.ratios(modes.frequencies_hz)
+
+    def scale(self, omega: float) -> Scale:
+        grid, vibration, modes = self.description.grid, self.structure.vibration, self.modes
         elastic = np.flatnonzero(modes.frequencies_hz > 0)
         shapes = modes.amplitudes[:, elastic[:_TYPICAL_MODES] if len(elastic) else [0]]
         masses = np.abs((shapes[vibration.moving].conj() * (vibration.mass @ shapes[vibration.moving])).sum(axis=0))
@@ -153,36 +194,59 @@ class FieldRig(Rig):
 
         def worth(port: Port, rate: float) -> float:
             if port.field == grid.names[0] and port.kind not in ("moment", "strain"):
-                return rate
-            reach = np.abs(ports.weights(grid, port) @ shapes) ** 2 * mass / np.where(masses > 0, masses, mass)
-            return rate * (math.sqrt(reach.mean()) or 1.0)
+                return rate * abs(port.scale)
+            squares = np.abs(ports.weights(grid, port) @ shapes) ** 2 * mass / np.where(masses > 0, masses, mass)
+            return rate * (math.sqrt(squares.mean()) or 1.0)
 
         newtons = [
-            mass * omega**2 / 2 if each.kind == "displacement" else worth(each, 1.0) for each in self.actuator_ports
+            mass * omega**2 / 2 if port.kind == "displacement" else worth(port, 1.0) for port in self.actuator_ports
         ]
         per_metre = [
-            worth(each, {"velocity": omega, "acceleration": omega**2}.get(each.kind, 1.0)) for each in self.sensor_ports
+            worth(port, {"velocity": omega, "acceleration": omega**2}.get(port.kind, 1.0)) for port in self.sensor_ports
         ]
         return Scale(mass, omega, np.array(newtons), np.array(per_metre))
 
-    def reach_along(self, port: Port) -> tuple[Array, Array]:
+    def participation_along(self, port: Port) -> tuple[Array, Array]:
         """Points (its own last), and what the port would get of each mode there, over what it gets at the best."""
-        grid = self.model.grid
+        grid = self.description.grid
         most, margins = _MOST_PLACES[len(grid.axes)], np.array(port.width) / 2
-        points = lattice([np.linspace(0, each[-1], min(len(each), most)) for each in grid.positions.values()])
+        points = lattice([np.linspace(0, nodes[-1], min(len(nodes), most)) for nodes in grid.positions.values()])
         centres = np.vstack([np.clip(points, margins, grid.lengths - margins), port.at])
         got = np.abs(ports.weights(grid, port, centres) @ self.modes.amplitudes)
         # A mode of another field altogether is round-off everywhere.
         return centres, got / np.maximum(got.max(axis=0), 1e-8 * got.max() or 1.0)
 
-    def reach(self, port: Port) -> Array:
+    def participation(self, port: Port) -> Array:
         """A held end bears on every mode, so a shaker reaches all."""
-        along = self.reach_along(port)[1]
-        is_shaker = any(port is each for each in self.actuator_ports) and port.kind == "displacement"
-        return along.max(axis=0) if is_shaker else along[-1]
+        along = self.participation_along(port)[1]
+        return along.max(axis=0) if self._is_shaker(port) else along[-1]
 
+    @property
+    def is_damped(self) -> bool:
+        return any(self.description.damping)
 
-def on_a_grid(rig: Rig, job: str) -> FieldRig:
-    if not isinstance(rig, FieldRig):
-        raise InputError(f"{rig.source.name}: {job} needs fields on a grid, and this model is a linkage.")
-    return rig
+    @property
+    def _continuum(self) -> Continuum:
+        return real_rig.continuum_of(self, self.description)
+
+    def most_real_modes(self, is_nonlinear: bool) -> int:
+        """A nonlinear model takes the grid's steps, and its nonlinear terms are sampled on that grid."""
+        if not is_nonlinear:
+            return int(self._continuum.vibration.moving.sum())
+        turns = 2 * math.pi * self._continuum.vibration.modes(FULL_MODES).frequencies_hz * self.description.step_s
+        return int(np.clip((turns < LARGEST_TURN).sum(), 1, self.structure.vibration.moving.sum()))
+
+    def real_model_set(self, lags_hz: Bandwidths, steps_per_period: int, count: int, is_nonlinear: bool) -> ModelSet:
+        channels, count = (self.actuator_ports, self.sensor_ports), min(count, self.most_real_modes(is_nonlinear))
+        return ContinuumModelSet(
+            self._continuum, self.structure, channels, lags_hz, steps_per_period, count, is_nonlinear
+        )
+
+    def statics(self, is_real: bool) -> Statics:
+        if not is_real:
+            return super().statics(is_real)
+        fine = self._continuum
+        return Statics(fine.vibration, fine.ports(self.actuator_ports, self.sensor_ports), fine.restriction)
+
+    def simulated(self, request: SimulatorRequest) -> SimulatedModel:
+        return real_rig.simulated(self, request)

@@ -1,28 +1,42 @@
 """The keys of a `model` that is fields on a grid."""
 
-from typing import Annotated, Literal
+import unicodedata
+from typing import Annotated, Literal, TypeAlias
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, Tag
 
+from dmctrl.channels.options import OnField, OnGrid
+from dmctrl.core.options import Options, key
 from dmctrl.core.values import (
     ANY_CASE,
     NO_NULLS,
+    ONE_OR_BY_NAME,
     ByAxis,
     ChannelName,
-    Ends,
     Expression,
     NotNegative,
-    Parameters,
     Positive,
     Probability,
     Whole,
-    field_name,
     one_of,
 )
 from dmctrl.mechanics.library import LIBRARY
-from dmctrl.rigfile.schema import OnField, OnGrid, Options, RigFile, key
+from dmctrl.models.options import Parameters
+from dmctrl.models.registry import MODELS
+from dmctrl.symbolic.expression import RESERVED_NAMES
 
 MAX_NODES = 100_001
+End: TypeAlias = Annotated[Literal["fixed", "clamped", "pinned", "free"], ANY_CASE]
+Ends: TypeAlias = Annotated[
+    Annotated[End, Tag("[one]")] | Annotated[dict[str, End], NO_NULLS, Tag("[each]")], ONE_OR_BY_NAME
+]
+
+
+def field_name(name: str) -> str:
+    name = unicodedata.normalize("NFKC", name)
+    if not name.isidentifier() or name in RESERVED_NAMES or name in "xyt":
+        raise ValueError("a field's name is letters, digits and underscores, and not x, y, t or a function. Rename it.")
+    return name
 
 
 class Grid(Options):
@@ -60,8 +74,8 @@ class GroundSpring(OnGrid, OnField):
     torsion: Expression | None = key("Its stiffness on the section's angle (N m/rad).")
 
 
-class Model(Options):
-    type: Annotated[str, one_of(LIBRARY, "library model", also=["multibody"])] | None = key(
+class FieldOptions(Options):
+    type: Annotated[str, one_of(LIBRARY, "library model", also=MODELS)] | None = key(
         "A library model, in place of `lagrangian`."
     )
     lagrangian: Expression | None = key(
@@ -85,10 +99,3 @@ class Model(Options):
     springs: Annotated[dict[ChannelName, GroundSpring], NO_NULLS] = key(
         "Springs to the ground, by name.", {}, max_length=32
     )
-
-
-class FieldFile(RigFile):
-    kind = "a model on a grid"
-    foreign_keys = ("joint", "point", "direction", "coordinate", "position", "hold", "pose")
-
-    model: Model = key("The structure, as fields on a line or a rectangle.", ...)

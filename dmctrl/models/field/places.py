@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from dmctrl.channels.options import Actuator, Extent, Mounted, OnField, OnGrid
 from dmctrl.core.errors import did_you_mean
-from dmctrl.core.source import Source
+from dmctrl.core.source import Key, Source
 from dmctrl.mechanics import ports
 from dmctrl.mechanics.grid import SIDES, Grid, Point
 from dmctrl.mechanics.ports import Port
-from dmctrl.rigfile import schema
-from dmctrl.rigfile.yaml_source import Key
 
 _ROUND_OFF = 1e-9  # of the length
 
@@ -25,7 +24,7 @@ def by_axis(given: Any, axes: str, source: Source, key: Key) -> tuple[Any, ...]:
     return values
 
 
-def position(place: schema.OnGrid, grid: Grid, source: Source, key: Key) -> Point:
+def position(place: OnGrid, grid: Grid, source: Source, key: Key) -> Point:
     if (place.node is None) == (place.at is None):
         raise source.error(key, "give its place as either 'node' or 'at', not both or neither.")
     key, point = (*key, "at" if place.node is None else "node"), []
@@ -40,7 +39,7 @@ def position(place: schema.OnGrid, grid: Grid, source: Source, key: Key) -> Poin
     return tuple(point)
 
 
-def _extent(channel: schema.Channel, grid: Grid, source: Source, key: Key) -> tuple[Point, Point]:
+def _extent(channel: Extent, grid: Grid, source: Source, key: Key) -> tuple[Point, Point]:
     """Its centre and its width."""
     if channel.edge is not None:
         if grid.is_line:
@@ -66,12 +65,12 @@ def field_named(name: str, fields: Sequence[str], source: Source, key: Key) -> s
     return name
 
 
-def field_of(place: schema.OnField, grid: Grid, source: Source, key: Key) -> str:
+def field_of(place: OnField, grid: Grid, source: Source, key: Key) -> str:
     """By default the first."""
     return grid.names[0] if place.field is None else field_named(place.field, grid.names, source, (*key, "field"))
 
 
-def turning_field(place: schema.OnField, grid: Grid, source: Source, key: Key, width: Point = ()) -> str:
+def turning_field(place: OnField, grid: Grid, source: Source, key: Key, width: Point = ()) -> str:
     """For what turns a cross-section, or reads its bending."""
     if not grid.is_line:
         return _plate_angle(place, grid, source, key, width)
@@ -91,7 +90,7 @@ def turning_field(place: schema.OnField, grid: Grid, source: Source, key: Key, w
     return grid.names[1]
 
 
-def _plate_angle(place: schema.OnField, grid: Grid, source: Source, key: Key, width: Point) -> str:
+def _plate_angle(place: OnField, grid: Grid, source: Source, key: Key, width: Point) -> str:
     """Unless it names one, a patch bends both ways, and a strip turns about its own length."""
     angles = {each.name: each.turns_along for each in grid.fields if each.turns_along is not None}
     if not angles:
@@ -112,7 +111,7 @@ def _end(at: Point, grid: Grid) -> int | None:
     return next((side for side in range(2) if abs(at[0] / grid.lengths[0] - side) < _ROUND_OFF), None)
 
 
-def with_shaker(grid: Grid, shaker: schema.Actuator, used: Container[str], source: Source, key: Key) -> Grid:
+def with_shaker(grid: Grid, shaker: Actuator, used: Container[str], source: Source, key: Key) -> Grid:
     """`used` holds the density's names."""
     if not grid.is_line:
         raise source.error((*key, "kind"), "a shaker moves the end of a line. On a rectangle use a force or a moment.")
@@ -125,24 +124,23 @@ def with_shaker(grid: Grid, shaker: schema.Actuator, used: Container[str], sourc
     return replace(grid, fields=tuple(shaken if each is field else each for each in grid.fields))
 
 
-def port(channel: schema.Actuator | schema.Sensor, grid: Grid, source: Source, key: Key) -> Port:
-    (at, width), fibre = _extent(channel, grid, source, key), getattr(channel, "fibre", 0.0)
-    if fibre and channel.kind != "strain":
-        raise source.error((*key, "fibre"), "only a strain sensor has one. Remove it, or set kind: strain.")
-    turns = channel.kind == "moment" or fibre != 0
+def port(channel: Mounted, grid: Grid, source: Source, key: Key) -> Port:
+    (at, width), transducer = _extent(channel, grid, source, key), channel.transducer
+    kind, fibre = transducer.quantity, getattr(transducer.options, "fibre", 0.0)
+    turns = kind == "moment" or fibre != 0
     field = turning_field(channel, grid, source, key, width) if turns else field_of(channel, grid, source, key)
-    if channel.kind == "strain" and not fibre and (grid.field(field).bends or not grid.is_line):
+    if kind == "strain" and not fibre and (grid.field(field).bends or not grid.is_line):
         raise source.error(
             key, "add its 'fibre': the distance (m) from the neutral axis along +u, such as half the depth."
         )
-    made = Port(channel.kind, at, field, width, fibre)
+    placed = Port(kind, at, field, width, fibre, transducer.scale())
     key = (*key, next(name for name in ("edge", "node", "at") if getattr(channel, name) is not None))
     is_shaken = _end(at, grid) in grid.field(field).shaken
-    if isinstance(channel, schema.Actuator) and is_shaken != (channel.kind == "displacement"):
+    if transducer.role == "actuator" and is_shaken != (kind == "displacement"):
         raise source.error(key, "only a shaker acts on a shaken end, and it acts nowhere else. Move this actuator.")
-    if not np.abs(ports.weights(grid, made).data).max(initial=0) > 0:
-        if channel.kind == "strain":
+    if not np.abs(ports.weights(grid, placed).data).max(initial=0) > 0:
+        if kind == "strain":
             raise source.error(key, "a pinned or free end has no bending strain. Choose a place inside.")
         what, side = ("a fixed node", "end") if grid.is_line else ("on a held edge", "edge")
         raise source.error(key, f"this is {what}, which never moves. Choose a place inside, or free that {side}.")
-    return made
+    return placed

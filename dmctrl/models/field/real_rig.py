@@ -1,46 +1,125 @@
-"""The rig that a model stands for. Feedback from sensors is designed for it, checked against it and simulated on it."""
+"""The rig that a grid stands for. Feedback from sensors is designed for it, checked against it and simulated on it."""
 
 import json
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import NamedTuple
 
+import numpy as np
+from scipy import linalg
+
+from dmctrl.core.source import Source
+from dmctrl.core.types import Array
+from dmctrl.mechanics import continuum
 from dmctrl.mechanics.continuum import Continuum
 from dmctrl.mechanics.fields import FieldDescription
-from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
-from dmctrl.models.field.model import FieldRig
-from dmctrl.rigfile.rig import Rig
+from dmctrl.mechanics.sampling import Scheme
+from dmctrl.mechanics.variational import VariationalSystem
+from dmctrl.models.field import shapes, structure
+from dmctrl.models.field.grids import MAX_BENDING_NODES
+from dmctrl.models.field.options import MAX_NODES
+from dmctrl.models.model import PARAMETERS, Model, at_rest
+from dmctrl.models.records import SimulatedModel, SimulatorRequest
+from dmctrl.systems.sampled import held
+
+_FEWEST_MODES, _MOST_MODES = 60, 150  # of a continuous structure; between them, all up to the sample rate
+# A nonlinear model is stepped, and must keep up with real time.
+_MOST_REFINEMENT, _NONLINEAR_COORDINATES = 4, 400
+_REFINE = ("sim", "refine")
 
 
-def stands_for_a_real_rig(rig: Rig) -> bool:
-    """No rig is undamped or tells its true state. And a density in u_tt has no limit as its grid is refined."""
-    if rig.file.control.observer == "exact" or rig.structure.levels.reach > 1:
-        return False
-    if isinstance(rig.structure, ConstrainedSystem):
-        return bool(rig.structure.minimal.structure.damping_matrix.count_nonzero())
-    return isinstance(rig, FieldRig) and any(rig.model.damping)
+@dataclass(frozen=True)
+class _Key:
+    as_json: str
+    description: FieldDescription = field(compare=False)
+    model: Model = field(compare=False)
 
 
-class _Key(NamedTuple):
-    """The model and its shakers, compared by what they describe."""
-
-    description: str
-    rig: FieldRig
-    model: FieldDescription
-
-    def __hash__(self) -> int:
-        return hash(self.description)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Key) and self.description == other.description
-
-
-def continuum(rig: FieldRig, model: FieldDescription | None = None) -> Continuum:
-    """Of `model`, by default the rig's own."""
-    model = model or rig.model
-    return _continuum(_Key(json.dumps(model.description()), rig, model))
+def continuum_of(model: Model, description: FieldDescription) -> Continuum:
+    return _continuum(_Key(json.dumps(description.as_json()), description, model))
 
 
 @lru_cache(maxsize=4)  # the runs of a sweep share their model, and its modes take a while
 def _continuum(key: _Key) -> Continuum:
-    with key.rig.source.blaming("model"):
-        return Continuum(key.model, [port for port in key.rig.actuator_ports if port.kind == "displacement"])
+    with key.model.source.blaming("model"):
+        return Continuum(key.description, [port for port in key.model.actuator_ports if port.kind == "displacement"])
+
+
+def simulated(model: Model, request: SimulatorRequest) -> SimulatedModel:
+    """The planner's own grid and step, a finer one, or the continuous structure."""
+    description, factor = request.description, request.refine or 1
+    is_own = description is model.description
+    built = model.structure if is_own else model.built(description, PARAMETERS)
+    if request.is_converged and built.is_linear and built.rest is not None:
+        return _continuous(model, request)
+    if request.is_converged:
+        factor = min(continuum.refinement(description.grid, _NONLINEAR_COORDINATES), _MOST_REFINEMENT)
+    if factor > 1:
+        return _on_a_finer_grid(model, request, factor)
+    own = model.stepped(request, request.substeps)
+    if not is_own or request.initial is not model.context.initial:
+        first = shapes.given_levels(request.initial, description, built, model.source, request.initial_key)[0]
+        if cause := structure.instability(
+            built if request.substeps == 1 else model.built(own.equations, PARAMETERS), first
+        ):
+            raise model.source.error(
+                request.initial_key if is_own else PARAMETERS, f"with these, {cause} Or raise sim.substeps."
+            )
+    return own
+
+
+def _on_a_finer_grid(model: Model, request: SimulatorRequest, factor: int) -> SimulatedModel:
+    """The start is taken over half of the rig file's step, by the midpoint rule, which that step cannot upset."""
+    fine, substeps, source = continuum.refined(request.description, factor), factor * request.substeps, model.source
+    grid, step_s = fine.grid, fine.step_s / substeps
+    most = MAX_BENDING_NODES if any(one.bends for one in grid.fields) else MAX_NODES // len(grid.fields)
+    if model.structure.levels.reach > 1:
+        raise source.error(_REFINE, "a density in u_tt changes its nature on a finer grid. Remove this.")
+    if grid.nodes > most:
+        raise source.error(_REFINE, f"that makes {grid.nodes} nodes, and this model takes {most}. Give less.")
+    implicit = replace(fine, scheme=Scheme(midpoint=True))
+    built = model.built(implicit, PARAMETERS)
+    start = model.start_of(request.initial, implicit, built, request.initial_key)
+    if structure.instability(model.built(replace(fine, step_s=step_s), PARAMETERS), start.levels[0]):
+        fine = implicit  # a beam's explicit step would have to shrink as the square of the spacing
+    return SimulatedModel(
+        replace(fine, step_s=step_s),
+        request.steps_per_period * substeps,
+        at_rest(built) if request.from_rest else start.motion,
+        built.rest_energy,
+        lambda disturbance, key: shapes.change_of(disturbance, fine, built, source, key),
+        continuum.restriction(grid, model.description.grid),
+    )
+
+
+def _continuous(model: Model, request: SimulatorRequest) -> SimulatedModel:
+    """Its lowest modes, sampled exactly. The others follow a force at once."""
+    real, period_s = continuum_of(model, request.description), request.steps_per_period * model.description.step_s
+    below = int((real.vibration.modes(_MOST_MODES).frequencies_hz < 1 / period_s).sum())
+    form = real.modal_form(min(max(_FEWEST_MODES, below, request.least_modes), _MOST_MODES))
+    ports = real.ports(request.actuators, request.sensors)
+    modal = form.system(ports, period_s / continuum.EXACT_STEPS)
+    projection = linalg.block_diag(form.projection, form.projection)
+    return SimulatedModel(
+        modal,
+        continuum.EXACT_STEPS,
+        at_rest(modal) if request.from_rest else _modal_start(request, real, modal, projection, model.source),
+        modal.rest_energy,
+        lambda disturbance, key: (
+            projection @ shapes.change_of(disturbance, real.model, real.structure, model.source, key)
+        ),
+        real.restriction @ form.basis,
+        real.residual_flexibility(ports, len(form.squares)),
+    )
+
+
+def _modal_start(
+    request: SimulatorRequest, real: Continuum, modal: VariationalSystem, projection: Array, source: Source
+) -> Array:
+    """Sample 0 is half of the rig file's step after t = 0."""
+    initial, key, fine = request.initial, request.initial_key, real.structure
+    levels = shapes.given_levels(initial, real.model, fine, source, key)
+    if len(levels) > 1:
+        return projection @ fine.levels.state_of(levels)
+    velocity = fine.vibration.moving * shapes.shape(initial.velocity or "0", real.model, source, (*key, "velocity"))
+    half_step, rest = held(modal.at_rest, round(real.model.step_s / 2 / modal.step_s))[0], at_rest(modal)
+    return rest + half_step @ (projection @ np.concatenate([levels[0], velocity]) - rest)

@@ -1,19 +1,19 @@
 """Expressions for shapes, as coordinates and states: `initial`, `plan.target` and `limits`."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
 from dmctrl.core.errors import InputError
-from dmctrl.core.source import Source
+from dmctrl.core.source import Key, Source
 from dmctrl.core.types import Array
 from dmctrl.core.values import ByName, is_table
 from dmctrl.mechanics.fields import FieldDescription
 from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.models.field import places
-from dmctrl.rigfile import schema
-from dmctrl.rigfile.rig import Start
-from dmctrl.rigfile.yaml_source import Key
+from dmctrl.models.options import Disturbance, Initial, Limit
+from dmctrl.models.records import Start
 from dmctrl.symbolic import expression
 from dmctrl.symbolic.expression import place_text
 from dmctrl.systems.limits import StateLimits
@@ -76,7 +76,7 @@ def cut_off(given: ByName, model: FieldDescription) -> list[str]:
 
 
 def given_levels(
-    initial: schema.Initial, model: FieldDescription, structure: VariationalSystem, source: Source, key: Key
+    initial: Initial, model: FieldDescription, structure: VariationalSystem, source: Source, key: Key
 ) -> Array:
     """The coordinates at k = 1, and at each later step that is given."""
     names = ["displacement", "second_step", "third_step", "fourth_step"]
@@ -86,7 +86,7 @@ def given_levels(
     if structure.levels.reach == 1 and set(given) & set(names[2:]):
         raise source.error((*key, given[-1]), "only a density in u_tt takes more than two steps. Remove this one.")
     if structure.levels.reach == 2 and given != names:
-        if initial != schema.Initial():
+        if initial != Initial():
             raise source.error(key, f"a density in u_tt starts from four time levels. Give {', '.join(names)}.")
         return np.zeros((4, structure.coordinate_count))
     return np.array(
@@ -97,9 +97,7 @@ def given_levels(
     )
 
 
-def start(
-    initial: schema.Initial, model: FieldDescription, structure: VariationalSystem, source: Source, key: Key
-) -> Start:
+def start(initial: Initial, model: FieldDescription, structure: VariationalSystem, source: Source, key: Key) -> Start:
     levels, reach = given_levels(initial, model, structure, source, key), structure.levels.reach
     if len(levels) > 1:
         motion = structure.levels.state_of(levels)
@@ -112,7 +110,7 @@ def start(
 
 
 def change_of(
-    disturbance: schema.Disturbance, model: FieldDescription, structure: VariationalSystem, source: Source, key: Key
+    disturbance: Disturbance, model: FieldDescription, structure: VariationalSystem, source: Source, key: Key
 ) -> Array:
     """In position, and then in velocity."""
     parts = (
@@ -122,7 +120,7 @@ def change_of(
 
 
 def displacement_limits(
-    limits: dict[str, schema.Limit], model: FieldDescription, system: System, source: Source
+    limits: Mapping[str, Limit], model: FieldDescription, system: System, source: Source
 ) -> StateLimits:
     parts, grid = [], model.grid
     for name, limit in limits.items():

@@ -1,11 +1,12 @@
 """The `model` section as mechanics."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from dmctrl.core.source import Source
+from dmctrl.core.errors import NoSolutionError
+from dmctrl.core.source import Key, Source
 from dmctrl.core.types import Array
 from dmctrl.mechanics import sampling
 from dmctrl.mechanics.fields import Attachment, FieldDescription
@@ -16,15 +17,16 @@ from dmctrl.mechanics.stability import StepLimit, grows
 from dmctrl.mechanics.variational import Damping, VariationalSystem
 from dmctrl.models import parameters
 from dmctrl.models.field import grids, places
-from dmctrl.models.field import options as field_schema
-from dmctrl.rigfile.yaml_source import Key
+from dmctrl.models.field.options import FieldOptions
+from dmctrl.models.records import Context
 from dmctrl.symbolic import expression
 
+_STABILITY_CHECKS = 24
 _ROUND_COUNTS = (1, 2, 4, 5, 8, 10, 16, 20, 25, 32, 40, 50, 64, 80, 100)
 
 
-def field_model(file: field_schema.FieldFile, source: Source) -> FieldDescription:
-    section, values = file.model, file.model.parameters
+def describe(section: FieldOptions, context: Context) -> FieldDescription:
+    source, values = context.source, section.parameters
     axes = AXES[: np.size(section.grid.length)]
     if section.type is not None and section.lagrangian is None:
         entry = LIBRARY[section.type]
@@ -41,13 +43,15 @@ def field_model(file: field_schema.FieldFile, source: Source) -> FieldDescriptio
         raise source.error(
             ("model",), "give either 'type' (a library model) or 'lagrangian' (a density), not both or neither."
         )
-    _check_parameters(file, values, density, sampling.variables(names, axes), source)
+    _check_parameters(
+        section, context, values, density, [variable.name for variable in sampling.variables(names, axes)]
+    )
     dividing = (section.dividing.alpha, section.dividing.beta) if section.dividing else None
     if dividing and section.scheme == "midpoint":
         raise source.error(("model", "dividing"), "this is a scheme of its own. Remove it or 'scheme: midpoint'.")
     if dividing and axes != "x":
         raise source.error(("model", "dividing"), "the paper defines it on a line only. Remove it.")
-    grid = grids.grid_of(file, density, values, names, axes, source)
+    grid = grids.grid_of(section, context, density, values, names, axes)
     return FieldDescription(
         density,
         values,
@@ -59,9 +63,7 @@ def field_model(file: field_schema.FieldFile, source: Source) -> FieldDescriptio
     )
 
 
-def _attachments(
-    section: field_schema.Model, values: dict[str, float], grid: Grid, source: Source
-) -> Iterator[Attachment]:
+def _attachments(section: FieldOptions, values: dict[str, float], grid: Grid, source: Source) -> Iterator[Attachment]:
     for kind, sizes in (("masses", ("mass", "inertia")), ("springs", ("stiffness", "torsion"))):
         for name, each in getattr(section, kind).items():
             key = ("model", kind, name)
@@ -79,27 +81,29 @@ def _attachments(
 
 
 def _check_parameters(
-    file: field_schema.FieldFile, given: dict[str, float], density: str, known: list[sampling.Variable], source: Source
+    section: FieldOptions, context: Context, values: dict[str, float], density: str, variables: list[str]
 ) -> None:
-    own = {"lagrangian": density, "masses": file.model.masses, "springs": file.model.springs}
-    used = parameters.names_used([(("model", key), each) for key, each in own.items()], file, source)
-    variables = [each.name for each in known]
+    own, source = {"lagrangian": density, "masses": section.masses, "springs": section.springs}, context.source
+    used = parameters.names_used({("model", key): texts for key, texts in own.items()}, context)
     if len(set(variables)) < len(variables):
         raise source.error(("model", "fields"), "a name stands twice, or is another field's derivative. Rename it.")
-    for name in given.keys() & variables:
+    for name in values.keys() & variables:
         raise source.error(("model", "parameters", name), "a field or its derivative has this name. Rename one.")
-    parameters.check_used(given, used, variables, file, source)
-    if file.model.type is None:
+    parameters.check_used(values, used, variables, source)
+    check_ranges(section.type, values, source, ("model", "parameters"))
+
+
+def check_ranges(library_type: str | None, values: Mapping[str, float], source: Source, key: Key) -> None:
+    if library_type is None:
         return
-    entry = LIBRARY[file.model.type]
+    entry = LIBRARY[library_type]
     for name, meaning in entry.parameters.items():
-        if name not in given:
-            raise source.error(("model", "parameters"), f"a {file.model.type} needs '{name}' ({meaning}). Add it.")
+        if name not in values:
+            raise source.error(key, f"a {library_type} needs '{name}' ({meaning}). Add it.")
         low, high = entry.ranges.get(name, (0, math.inf))
-        for section, values in (("model", given), ("sim", file.sim.parameters)):
-            if not low < values.get(name, given[name]) <= high:
-                wanted = f"more than {low:g}" + f", and at most {high:g}" * (high < math.inf)
-                raise source.error((section, "parameters", name), f"it is the {meaning}. Give {wanted}.")
+        if not low < values[name] <= high:
+            wanted = f"more than {low:g}" + f", and at most {high:g}" * (high < math.inf)
+            raise source.error((*key, name), f"it is the {meaning}. Give {wanted}.")
 
 
 def build(
@@ -166,3 +170,16 @@ def warnings(model: FieldDescription) -> list[str]:
         f"the density holds {slope}*{angle} and {angle}**2 as separate terms, which locks: the model comes out too "
         f"stiff. Write them as one square, such as ({slope} - {angle})**2."
     ]
+
+
+def check_stable_throughout(structure: VariationalSystem, q: Array) -> None:
+    """A model that stiffens, with its motion or with time, can pass the scheme's limit without overflowing."""
+    h = structure.step_s
+    if structure.is_linear or structure.levels.reach > 1:
+        return
+    for step in np.unique(np.linspace(0, len(q) - 1, _STABILITY_CHECKS).astype(int)).tolist():
+        if not StepLimit(structure, q[step], step * h).has_positive_energy(h * (1 - 1e-9)):
+            raise NoSolutionError(
+                f"by t = {step * h:.6g} s the model has stiffened past the stability limit of model.step, so the "
+                "motion is wrong from there on. Use a smaller step, or scheme: midpoint."
+            )

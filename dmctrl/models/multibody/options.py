@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 
-from dmctrl.core.values import ANY_CASE, NO_NULLS, Expression, Parameters, Positive, Vector
-from dmctrl.rigfile.schema import Options, RigFile, key
+from dmctrl.core.options import Options, key
+from dmctrl.core.values import ANY_CASE, NO_NULLS, Expression, Positive, Vector
+from dmctrl.models.options import Parameters
 from dmctrl.symbolic.expression import RESERVED_NAMES
 
 MAX_BODIES, MAX_COORDINATES = 24, 24
@@ -80,7 +81,7 @@ class Spring(Element):
     points: Pair = key("The two that it joins. Its coordinate is their distance.", ...)
 
 
-class Multibody(Options):
+class MultibodyOptions(Options):
     type: Annotated[Literal["multibody"], ANY_CASE] = key("It makes the model a linkage.", ...)
     parameters: Parameters = key("Names and numbers, which every size may use.", {})
     step: Positive = key("The time step h (s).", ...)
@@ -106,13 +107,3 @@ class Multibody(Options):
         "Expressions in those coordinates that must be zero, by name.", {}, max_length=MAX_COORDINATES
     )
     damping: Annotated[dict[Name, Expression], NO_NULLS] = key("A damper for any of those coordinates.", {})
-
-
-class LinkageFile(RigFile):
-    kind = "a linkage"
-    foreign_keys = (
-        "node", "at", "edge", "width", "field", "fibre", "between", "displacement", "second_step", "third_step",
-        "fourth_step", "modes",
-    )  # fmt: skip
-
-    model: Multibody = key("The mechanism, as rigid bodies or in coordinates of your own.", ...)

@@ -3,18 +3,17 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from dmctrl.core.errors import did_you_mean
-from dmctrl.core.source import Source
+from dmctrl.core.source import Key, Source
 from dmctrl.mechanics.multibody import parts
 from dmctrl.mechanics.multibody.parts import GROUND, Vector
 from dmctrl.models.multibody import options as keys
-from dmctrl.rigfile.yaml_source import Key
 from dmctrl.symbolic import expression
 
 _OF_BODIES = ("gravity", "points", "vectors", "ground", "bodies", "joints", "springs")
 _OF_COORDINATES = ("coordinates", "lagrangian", "constraints", "damping")
 
 
-def read(section: keys.Multibody, source: Source) -> parts.Bodies | parts.Coordinates:
+def read(section: keys.MultibodyOptions, source: Source) -> parts.Bodies | parts.Coordinates:
     reader = _Reader(section, source)
     if not section.bodies and not (section.coordinates and section.lagrangian):
         raise reader.error((), "give either 'bodies', or 'coordinates' and a 'lagrangian' in them.")
@@ -27,7 +26,7 @@ def read(section: keys.Multibody, source: Source) -> parts.Bodies | parts.Coordi
 
 
 class _Reader:
-    def __init__(self, section: keys.Multibody, source: Source) -> None:
+    def __init__(self, section: keys.MultibodyOptions, source: Source) -> None:
         self._section, self._source = section, source
         self._axes = len(next(iter(section.points.values()), ()))
 

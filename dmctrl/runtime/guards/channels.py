@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
+from dmctrl.channels.calibration import CalibratedSensor
 from dmctrl.core.types import Array
 from dmctrl.runtime.link import Fault, Sample
 
@@ -17,21 +18,12 @@ class Guard(Protocol):
         """Raises Fault."""
 
 
-class WatchedSensor(NamedTuple):
-    name: str
-    trip: float  # infinite if there is none
-    range: float
-    noise: float  # rms, quantisation included
-    quantum: float  # one step of its converter
-    unit: str = "m"
-
-
 class SensorGuard:
     """A sensor past its trip level, or at its full range for `patience` samples running, lost ones included."""
 
     is_urgent = True
 
-    def __init__(self, sensors: Sequence[WatchedSensor], patience: int) -> None:
+    def __init__(self, sensors: Sequence[CalibratedSensor], patience: int) -> None:
         self._sensors, self._patience = sensors, patience
         self._at_range_since = [math.inf] * len(sensors)
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from dmctrl.channels.calibration import CalibratedSensor
 from dmctrl.core.types import Array
-from dmctrl.runtime.guards.channels import WatchedSensor
 from dmctrl.runtime.link import Fault, Sample
 
 _LOOKS = 12  # in a block
@@ -31,7 +31,7 @@ class LossGuard:
 
     def __init__(
         self,
-        sensors: Sequence[WatchedSensor],
+        sensors: Sequence[CalibratedSensor],
         toppling: Sequence[int],
         expected: Callable[[int], Array | float],
         limits: Array,

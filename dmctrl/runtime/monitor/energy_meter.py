@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
+from dmctrl.channels.calibration import CalibratedSensor
 from dmctrl.core.types import Array
-from dmctrl.runtime.guards.channels import WatchedSensor
 from dmctrl.runtime.monitor.history import Record
 from dmctrl.runtime.monitor.modal_table import ModalTable
 
@@ -19,7 +19,7 @@ _MOST_CLIPPED = 0.85  # of the samples
 
 
 class EnergyMeter:
-    def __init__(self, table: ModalTable, sensors: Sequence[WatchedSensor]) -> None:
+    def __init__(self, table: ModalTable, sensors: Sequence[CalibratedSensor]) -> None:
         self.length = length = CYCLES * table.cycle
         self._ranges = np.array([sensor.range for sensor in sensors])
         # The sine window's square sums to nothing over the beats of harmonic modes.

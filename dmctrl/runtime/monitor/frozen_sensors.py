@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dmctrl.channels.calibration import CalibratedSensor
 from dmctrl.core.types import Array
-from dmctrl.runtime.guards.channels import WatchedSensor
 from dmctrl.runtime.link import Fault
 from dmctrl.runtime.monitor.governor import BLOCKS
 from dmctrl.runtime.monitor.history import History
-from dmctrl.systems.sampled import Matrices
+from dmctrl.systems.linear import LinearSystem
 
 _IMPROBABLE = 1e-7
 _BAND = 7.0  # the noise's peak to peak, over its rms
@@ -27,7 +27,7 @@ class Nudge(NamedTuple):
 
 
 def nudges(
-    model: Matrices, sensors: Sequence[WatchedSensor], limits: Array, steps: Array, periods: int
+    model: LinearSystem, sensors: Sequence[CalibratedSensor], limits: Array, steps: Array, periods: int
 ) -> list[Nudge | None]:
     """For each sensor, a small force that plainly moves it in so many periods, or None.
 
@@ -48,7 +48,7 @@ def nudges(
     return chosen
 
 
-def _noise_patience(sensor: WatchedSensor) -> float:
+def _noise_patience(sensor: CalibratedSensor) -> float:
     """So many equal readings are improbable with the stated noise."""
     spread = math.sqrt(max((sensor.noise / sensor.quantum) ** 2 - 1 / 12, 0))
     if spread < 0.25:
@@ -58,7 +58,12 @@ def _noise_patience(sensor: WatchedSensor) -> float:
 
 class FrozenSensors:
     def __init__(
-        self, sensors: Sequence[WatchedSensor], nudges: Sequence[Nudge | None], history: History, block: int, lag: int
+        self,
+        sensors: Sequence[CalibratedSensor],
+        nudges: Sequence[Nudge | None],
+        history: History,
+        block: int,
+        lag: int,
     ) -> None:
         """`lag` is the number of blocks until a force is fully applied."""
         self._sensors, self._nudges, self._history, self._block, self._lag = sensors, nudges, history, block, lag
@@ -125,7 +130,7 @@ class FrozenSensors:
         self.nudge, self._still[place], self._constant[place] = None, 0, 0
 
 
-def _fault(sensor: WatchedSensor, reading: float, was_nudged: bool) -> Fault:
+def _fault(sensor: CalibratedSensor, reading: float, was_nudged: bool) -> Fault:
     why = "even under a force that should move it" if was_nudged else "with none of its stated noise"
     return Fault(
         "sensor_frozen",

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from dmctrl.core.types import Array
-from dmctrl.systems.sampled import Matrices
+from dmctrl.systems.linear import LinearSystem
 
 Complex: TypeAlias = NDArray[np.complex128]
 
@@ -33,7 +33,7 @@ class ModalTable:
     drives: Complex  # modes x actuators
 
     @staticmethod
-    def of(model: Matrices, energy: Array, ranges: Array) -> "ModalTable":
+    def of(model: LinearSystem, energy: Array, ranges: Array) -> "ModalTable":
         """The modes that vibrate and that a sensor sees. `energy` is a quadratic form on the model's state."""
         poles, left, right = linalg.eig(model.A, left=True)
         sizes = np.sqrt(2 * np.abs(np.einsum("im,ij,jm->m", right.conj(), energy, right, optimize=True)))

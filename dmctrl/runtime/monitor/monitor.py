@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from dmctrl.channels.calibration import CalibratedSensor
 from dmctrl.core.types import Array
-from dmctrl.runtime.guards.channels import WatchedSensor
 from dmctrl.runtime.monitor import on_off_test
 from dmctrl.runtime.monitor.diagnosis import Channels, diagnose, shows_a_reversal
 from dmctrl.runtime.monitor.energy_meter import CYCLES, EnergyMeter
@@ -35,7 +35,7 @@ _AT_LIMIT, _BUSY = 0.98, 0.25  # of a limit
 
 class Setup(NamedTuple):
     table: ModalTable
-    sensors: Sequence[WatchedSensor]
+    sensors: Sequence[CalibratedSensor]
     nudges: Sequence[Nudge | None]
     channels: Channels
     limits: ForceLimits

@@ -1,169 +1,143 @@
-"""The `control` section as MPC."""
+"""MPC as a control law."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
 
-from dmctrl.control import design, weights
-from dmctrl.control import tuning_cache as tuning
-from dmctrl.control.closed_loop import Feedback
-from dmctrl.control.laws.mpc import condensed as mpc
-from dmctrl.control.laws.mpc import nonlinear as nonlinear_mpc
-from dmctrl.control.laws.mpc.targets import field_reference
-from dmctrl.control.observers.kalman_filter import ExtendedKalmanObserver, Observer
-from dmctrl.control.observers.transient_kalman import TransientKalmanObserver
+from dmctrl.control.controller import Measurement
+from dmctrl.control.laws.lqr import Lqr
+from dmctrl.control.laws.mpc.condensed import MAX_FORCES, CondensedMpc, MpcState
+from dmctrl.control.laws.mpc.nonlinear import MAX_VALUES, NonlinearMpc
+from dmctrl.control.options import FeedbackOptions
 from dmctrl.control.reference import Reference
-from dmctrl.control.stability import Design, check_channels
-from dmctrl.control.tuning import MOST_MODES, Choice
-from dmctrl.core.types import Progress, no_progress
-from dmctrl.models.field.model import FieldRig
-from dmctrl.models.model_set import ModelSet
-from dmctrl.planning.course import Course
-from dmctrl.rigfile import schema
-from dmctrl.rigfile.rig import Rig
+from dmctrl.core.errors import InputError
+from dmctrl.core.options import key
+from dmctrl.core.types import Array
+from dmctrl.core.values import ANY_CASE, Whole
+from dmctrl.plant.plant import Plant
+from dmctrl.systems.limits import StateLimits
 from dmctrl.systems.sampled import SampledModel
 
 
-@dataclass(frozen=True)
-class MpcDesign(Design):
-    """MPC for a rig. `dataclasses.replace` gives one with another solver, cost or reference on the same observer."""
+class Mpc(Lqr):
+    """The `ControlLaw` that minimises the cost of `Lqr` within the force and slew limits, on a receding horizon.
 
-    control: schema.Control  # with what was tuned filled in
-    observer: Observer  # it never sees a sample
-    reference: Reference
-    choice: Choice | None  # None if the rig gives the weights
+    `Q`, `R` and the other keywords are as there, and those also include `horizon`, `solver`, `moves` and `prediction`.
+    `constraints` are `scipy.optimize.LinearConstraint`s on the same states as `Q`. They are soft, as the rig's
+    `limits` are. On a nonlinear plant the states are those of `Mpc(plant).model`.
+    """
+
+    class Options(FeedbackOptions):
+        horizon: Whole = key("How many periods MPC looks ahead.", 40, ge=1)
+        moves: Whole | None = key(
+            "While a constraint is active, choose only so many moves, the later ones held ever longer. It is quicker on a long "
+            "horizon, and for linear MPC with no `limits`.",
+            ge=2,
+        )
+        solver: Annotated[Literal["osqp", "daqp"], ANY_CASE] = key(
+            "MPC's solver. `daqp` is exact; `check` times both.", "osqp"
+        )
+        prediction: Annotated[Literal["nonlinear", "linear"], ANY_CASE] = key(
+            "`linear` runs linear MPC on a nonlinear model, linearised at rest.", "nonlinear"
+        )
+
+    def __init__(
+        self,
+        plant: Plant,
+        *,
+        Q: ArrayLike | None = None,
+        R: ArrayLike | None = None,
+        constraints: Sequence[Any] = (),
+        **keys: Any,
+    ) -> None:
+        super().__init__(plant, Q=Q, R=R, **keys)
+        self._constraints, options, source = constraints, self.options, plant.source
+        self.is_nonlinear = not plant.system.is_linear and options.prediction == "nonlinear"
+        if options.horizon > (most := MAX_FORCES // len(plant.actuators)):
+            raise source.error(("control", "horizon"), f"with these actuators the limit is {most} periods. Shorten it.")
+        if options.moves and (self.is_nonlinear or constraints or len(plant.state_limits.lower)):
+            raise source.error(
+                ("control", "moves"), "it is for linear MPC on a rig with no 'limits' section. Remove it."
+            )
+
+    @cached_property
+    def _kernel(self) -> CondensedMpc:
+        plant, options, model = self.plant, self.options, self.model
+        values = plant.steps_per_period * len(model.A) * (len(model.A) + options.horizon * len(plant.actuators))
+        if self.is_nonlinear and (model.system.is_linear or options.horizon * values > MAX_VALUES):
+            raise plant.source.error(
+                ("control", "horizon"),
+                "nonlinear MPC linearises every step of it, and this is too many on this grid. Shorten it, lower "
+                "control.modes, lengthen model.step, or set control.prediction: linear.",
+            )
+        whole, shift = plant.state_limits, plant.state_limits.rows @ model.origin
+        own = whole._replace(
+            rows=sparse.csr_array(whole.rows @ model.lift), lower=whole.lower - shift, upper=whole.upper - shift
+        )
+        limits = StateLimits.joined(
+            [own, *(_limits_of(constraint, model) for constraint in self._constraints)], len(model.A)
+        )
+        kind, weights, reference = NonlinearMpc if self.is_nonlinear else CondensedMpc, self.weights, self.reference
+        with plant.source.blaming("limits"):
+            kernel = kind(
+                model,
+                weights,
+                plant.limits,
+                options.horizon,
+                plant.delay,
+                reference,
+                options.solver,
+                limits,
+                options.moves,
+            )
+        if isinstance(kernel, NonlinearMpc) and plant.model.has_large_motion:
+            kernel.far_from_rest()
+        return kernel
 
     @property
-    def if_unstable(self) -> str:
-        return (
-            "this feedback is unstable on the full model, even with no error in it. Remove control.cost and "
-            "control.modes to have them tuned, or raise the weight c and the number of modes."
+    def gain(self) -> Array:  # type: ignore[override]
+        return self._kernel.gain
+
+    @property
+    def warnings(self) -> list[str]:
+        return super().warnings + self._kernel.warnings
+
+    def init(self) -> MpcState:
+        # An estimate grows from zero, but the true state is there at once.
+        return self._kernel.init(
+            self.model.projected(self.plant.initial_state) if self.options.observer == "exact" else None
         )
 
-    def findings(self) -> dict[str, Any]:
-        return {"tuning": tuning.summary(self.choice)} if self.choice and self.choice.tuning else {}
+    def step(self, state: MpcState, estimate: Array, measurement: Measurement) -> tuple[MpcState, Array | None]:
+        return state, self._kernel.solve(state, estimate[: len(self.model.A)], measurement)
 
-    @cached_property
-    def controller(self) -> mpc.Mpc:
-        rig, control, model = self.rig, self.control, self.model
-        cost = weights.regulator_weights(
-            self.models, design.weights(rig, self.models, control.cost), _cost_modes(control)
+    def changed(self, **attributes: Any) -> Self:
+        other = super().changed(**attributes)
+        vars(other).pop("_kernel", None)
+        return other
+
+    def exported(self) -> tuple[CondensedMpc, Reference]:
+        return self._kernel.on(None), self.reference
+
+    def adopting(self, exported: tuple[CondensedMpc, Reference]) -> Self:
+        return super().changed(_kernel=exported[0].on(self.model), reference=exported[1])
+
+
+def _limits_of(constraint: Any, model: SampledModel) -> StateLimits:
+    try:
+        rows = sparse.csr_array(constraint.A, dtype=float)
+        bounds = np.array([np.broadcast_to(side, rows.shape[0]) for side in (constraint.lb, constraint.ub)], float)
+    except (AttributeError, TypeError, ValueError):
+        raise InputError("each constraint must be a scipy.optimize.LinearConstraint(A, lb, ub). Correct it.") from None
+    if rows.shape[1] != len(model.A) or not (np.isfinite(rows.data).all() and (bounds[0] <= bounds[1]).all()):
+        raise InputError(
+            f"a constraint needs a finite A of {len(model.A)} columns, one a state, and lb <= ub. Correct it."
         )
-        whole, shift = rig.state_limits, rig.state_limits.rows @ model.origin
-        limits = whole._replace(rows=whole.rows @ model.lift, lower=whole.lower - shift, upper=whole.upper - shift)
-        kind = nonlinear_mpc.NonlinearMpc if design.predicts_nonlinearly(rig) else mpc.Mpc
-        with rig.source.blaming("limits"):
-            made = kind(
-                model,
-                cost,
-                rig.limits,
-                control.horizon,
-                control.delay,
-                self.observer.fresh(),
-                self.reference,
-                control.solver,
-                limits,
-                control.moves,
-            )
-        if isinstance(made, nonlinear_mpc.NonlinearMpc) and not isinstance(rig, FieldRig):
-            made.far_from_rest()
-        if control.observer == "exact":  # an estimate grows from zero, but the true state is there at once
-            made.rehearse(model.projected(rig.system.settled(rig.start.motion)))
-        return made
-
-    @cached_property
-    def feedback(self) -> Feedback:
-        gain = np.pad(self.controller.gain, ((0, 0), (0, len(self.observer.correction) - len(self.model.A))))
-        return Feedback(self.observer.matrices, self.observer.correction, gain, self.control.delay)
-
-    def with_keys(self, **keys: object) -> "MpcDesign":
-        """Of the `control` section."""
-        return replace(self, control=self.control.model_copy(update=keys))
-
-
-def _cost_modes(control: schema.Control) -> int | None:
-    return control.cost.modes if control.cost else None
-
-
-def _settings(rig: Rig, progress: Progress) -> tuple[schema.Control, Choice | None, list[str]]:
-    """The `control` section, with what was tuned filled in."""
-    control, warnings = rig.file.control, []
-    if control.modes or _cost_modes(control):
-        design.check_reducible(rig, "control")
-    if control.cost is not None and control.cost.b is not None:
-        warnings.append("control.cost.b has no effect: MPC has no settle step, and weighs displacement by a.")
-    if not isinstance(rig, FieldRig):
-        return control, None, warnings
-    if not tuning.is_tuned_for(rig):
-        if control.observer == "kalman" and not any(rig.model.damping):
-            warnings.append(
-                "the model has no damping, so feedback is stable only if the model is almost exact. For a real rig, "
-                "give model.damping and a trip level on each sensor."
-            )
-        elif control.observer == "kalman" and control.cost is None:
-            warnings.append(
-                "a density with u_tt or gyroscopic terms is not tuned, so the nominal design stands in. See its "
-                "margins in 'dmctrl check'."
-            )
-        return control, None, warnings
-    choice = tuning.choice(rig, progress)
-    if choice.tuning is not None:
-        control = schema.Control.model_validate(control.model_dump() | tuning.as_keys(choice.tuning))
-    return control, choice, warnings + tuning.warnings(rig, choice)
-
-
-def design_mpc(rig: Rig, course: Course | None = None, progress: Progress = no_progress) -> MpcDesign:
-    source = rig.source
-    check_channels(rig, "MPC", rig.file.control.observer == "kalman")
-    if rig.file.control.horizon * len(rig.actuators) > mpc.MAX_FORCES:
-        most = mpc.MAX_FORCES // len(rig.actuators)
-        raise source.error(("control", "horizon"), f"with these actuators the limit is {most} periods. Shorten it.")
-    is_nonlinear = design.predicts_nonlinearly(rig)
-    if rig.file.control.moves and (is_nonlinear or rig.file.limits):
-        raise source.error(("control", "moves"), "it is for linear MPC on a rig with no 'limits' section. Remove it.")
-    control, choice, warnings = _settings(rig, progress)
-    cost_modes = _cost_modes(control)
-    is_minimal = not (isinstance(rig, FieldRig) or is_nonlinear)
-    if is_minimal and course is not None:
-        raise source.error(
-            ("control", "prediction"), "'linear' holds a linkage near one pose. Remove it to track a plan."
-        )
-    count = design.FULL_MODES if is_minimal else control.modes or (cost_modes and max(cost_modes, MOST_MODES))
-    models = design.models(rig, count, is_nonlinear)
-    model = models.nominal
-
-    values = rig.steps_per_period * len(model.A) * (len(model.A) + control.horizon * len(rig.actuators))
-    if is_nonlinear and (model.system.is_linear or control.horizon * values > nonlinear_mpc.MAX_VALUES):
-        raise source.error(
-            ("control", "horizon"),
-            "nonlinear MPC linearises every step of it, and this is too many on this grid. Shorten it, lower "
-            "control.modes, lengthen model.step, or set control.prediction: linear.",
-        )
-    reference = field_reference(rig, model, course) if isinstance(rig, FieldRig) else _planned(rig, model, course)
-    observer = _observer(rig, control, models, reference, is_nonlinear, course is not None)
-    made = MpcDesign(rig, models, warnings, control, observer, reference, choice)
-    warnings += made.controller.warnings  # which also makes its errors come now
-    return made
-
-
-def _planned(rig: Rig, model: SampledModel, course: Course | None) -> Reference:
-    if course is None:
-        return Reference.rest(model, rig.start.t)
-    planned = rig.states_of(course.plan.q)[:: rig.steps_per_period, : rig.structure.state_size]
-    return Reference.driven(model, model.projection @ course.start, course.forces, rig.start.t, planned)
-
-
-def _observer(
-    rig: Rig, control: schema.Control, models: ModelSet, reference: Reference, is_nonlinear: bool, is_tracking: bool
-) -> Observer:
-    model, settings = models.nominal, (control.observer_rate, control.observer_tilt)
-    start = reference.state(0) * is_tracking
-    if control.observer == "exact" or (isinstance(rig, FieldRig) and not is_nonlinear):
-        return design.steady_observer(rig, models, *settings, start)
-    noise = design.observer_noise(rig, models, *settings)
-    doubt = model.projection @ design.doubt(rig)
-    if not is_nonlinear:
-        return TransientKalmanObserver(model, noise, start, doubt @ doubt.T)
-    return ExtendedKalmanObserver(model, noise, start, reference.start_s, doubt @ doubt.T)
+    sizes = np.where(np.isfinite(bounds), np.abs(bounds), 0).max(axis=0)
+    lower, upper = bounds + rows @ model.rest
+    always, labels = np.full(len(sizes), -np.inf), [f"row {row + 1} of a constraint" for row in range(len(sizes))]
+    return StateLimits(rows, lower, upper, always, np.where(sizes > 0, sizes, 1e-3), labels)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from dmctrl.control.controller import Measurement
-from dmctrl.control.laws.mpc.condensed import Mpc
+from dmctrl.control.laws.mpc.condensed import CondensedMpc, MpcState
 from dmctrl.control.weights import decomposed
 from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.types import Array
@@ -16,7 +16,7 @@ from dmctrl.planning.problem import Motion
 MAX_VALUES = 20_000_000  # steps in the horizon x states x (states + forces)
 
 
-class NonlinearMpc(Mpc):
+class NonlinearMpc(CondensedMpc):
     """The cost is linear MPC's, and so is the terminal cost, which is that of the model near rest.
 
     With `far_from_rest`, the terminal cost on a reference is instead that of the model linearised along it.
@@ -26,7 +26,6 @@ class NonlinearMpc(Mpc):
     # others, and the controller would give up everything to chase it.
     _FORESIGHT = 10.0
 
-    _states: Array | None = None  # at every step of the last answer
     _ends: Sequence[Array] = ()  # roots of the terminal cost, for each period of the reference
 
     @cached_property
@@ -54,35 +53,32 @@ class NonlinearMpc(Mpc):
             ends.append(_root(cost_to_go))
         self._ends = ends[::-1]
 
-    def warm_up(self) -> None:
-        super().warm_up()
-        self._iterate(self._model.rest + self._reference.state(0), 0, np.zeros(self._model.B.shape[1]))
-        self._moves, self._states, self._solution = self._moves[:0], None, None
+    def _warm_up(self, run: MpcState) -> None:
+        self._iterate(run, self._model.rest + self._reference.state(0), 0, np.zeros(self._model.B.shape[1]))
+        run.moves, run.states, run.solution = run.moves[:0], None, None
 
-    def update(self, measurement: Measurement) -> Array | None:
+    def solve(self, run: MpcState, estimate: Array, measurement: Measurement) -> Array | None:
         model, first = self._model, measurement.index + len(measurement.pending)
         with np.errstate(all="ignore"):
-            self.estimate = self._observer.update(measurement)
-            state = self.estimate + model.rest
             try:
-                state = model.roll(state, measurement.pending, self._time(measurement.index))[-1]
-                return self._iterate(state, first, measurement.last_force)
+                state = model.roll(estimate + model.rest, measurement.pending, self._time(measurement.index))[-1]
+                return self._iterate(run, state, first, measurement.last_force)
             except (NoSolutionError, np.linalg.LinAlgError):
-                self._moves, self._states = self._moves[:0], None
+                run.moves, run.states = run.moves[:0], None
                 return None
 
-    def _guess(self, state: Array, first: int, before: Array) -> Motion:
-        model, moves = self._model, self._shifted(first, before)
-        left = state[None] if self._states is None else self._states[(first - self._first) * model.steps_per_period :]
+    def _guess(self, run: MpcState, state: Array, first: int, before: Array) -> Motion:
+        model, moves = self._model, self._shifted(run, first, before)
+        left = state[None] if run.states is None else run.states[(first - run.first) * model.steps_per_period :]
         left = left if len(left) else state[None]
         periods = (len(left) - 1) // model.steps_per_period
         onward = model.roll(left[-1], moves[periods:], self._time(first + periods))
         return Motion(moves, np.vstack([state, left[1:], onward[1:]]))
 
-    def _iterate(self, state: Array, first: int, before: Array) -> Array:
+    def _iterate(self, run: MpcState, state: Array, first: int, before: Array) -> Array:
         model, horizon, hold = self._model, self._horizon, self._model.steps_per_period
         size, width = model.B.shape
-        guess = self._guess(state, first, before)
+        guess = self._guess(run, state, first, before)
         steps = model.system.linearize_along(guess.states, np.repeat(guess.moves, hold, axis=0), self._time(first))
 
         # The change in each state, by (1, the changes in the moves).
@@ -106,11 +102,11 @@ class NonlinearMpc(Mpc):
         if soft := self._soft:
             limited = soft.rows @ ends
             values = guess.states[hold::hold] @ soft.rows.T + limited[..., 0]
-            penalty = soft.penalty(values, limited[..., 1:], moves, self._time(first))
-        forces = self._solve(first, products[1:, 1:] + self._effort, gradient, before, penalty)
+            penalty = soft.penalty(values, limited[..., 1:], moves, self._time(first), run.recovery)
+        forces = self._solve(run, first, products[1:, 1:] + self._effort, gradient, before, penalty)
         if forces is None:
             raise NoSolutionError("the QP has no answer")
-        self._states = model.system.on_constraints(guess.states + responses @ np.append(1.0, forces.ravel() - moves))
+        run.states = model.system.on_constraints(guess.states + responses @ np.append(1.0, forces.ravel() - moves))
         return forces
 
 

@@ -7,6 +7,7 @@ A limit that cannot be kept must not draw full force. One that no steady force k
 passed is regained with half of the spare force.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -68,6 +69,12 @@ class Penalty(NamedTuple):
         return self.forces + _FRACTIONS[costs.argmin()] * step
 
 
+@dataclass
+class Recovery:
+    is_on: bool = False
+    excess: float = 0.0  # at the last tick
+
+
 class SoftLimits:
     def __init__(
         self,
@@ -83,7 +90,7 @@ class SoftLimits:
         size, width = model.B.shape
         if horizon * len(self.rows) * (size + horizon * width) > _MAX_VALUES:
             raise InputError("MPC cannot hold limits at so many places over this horizon. Narrow them, or shorten it.")
-        self._ahead_s = model.period_s * np.arange(1, horizon + 1) + model.step_s / 2
+        self._ahead_s = model.period * np.arange(1, horizon + 1) + model.step_s / 2
 
         # The linear model's values at the end of each period: periods x places, by the state and by the forces.
         self.by_state = np.empty((horizon, len(self.rows), size))
@@ -102,17 +109,16 @@ class SoftLimits:
         self.left_out = [limits.labels[place] for place in np.flatnonzero(steady.infeasible.any(axis=0)).tolist()]
         spare = np.outer([-1, 1], force_limits.force) - steady.force
         self._recovery = np.tile(steady.force + _RECOVERY_SHARE * spare, horizon)
-        self._is_recovering, self._excess = False, 0.0
 
-    def penalty(self, values: Array, by_forces: Array, forces: Array, t: float) -> Penalty:
+    def penalty(self, values: Array, by_forces: Array, forces: Array, t: float, recovery: Recovery) -> Penalty:
         """`values` (periods x places) are those under `forces`, over a horizon that starts at `t`."""
         limits, times = self._limits, t + self._ahead_s[:, None]
         room = np.where((times >= limits.after) & (times <= self._until), 0.0, np.inf)
         lower, upper = limits.lower - room[0], limits.upper + room[1]
         excess = (np.maximum(lower - values, values - upper) / limits.scale).max(axis=1, initial=0)
         # Recovery lasts while the excess falls, or the last of it would draw full force after all.
-        is_unfinished = self._is_recovering and (excess.max() > _PASSED or 0 < excess[0] < self._excess)
-        self._is_recovering, self._excess = bool(excess[0] > _PASSED or is_unfinished), excess[0]
+        is_unfinished = recovery.is_on and (excess.max() > _PASSED or 0 < excess[0] < recovery.excess)
+        recovery.is_on, recovery.excess = bool(excess[0] > _PASSED or is_unfinished), excess[0]
         return Penalty(
             values.ravel(),
             by_forces.reshape(values.size, -1),
@@ -120,5 +126,5 @@ class SoftLimits:
             lower.ravel(),
             upper.ravel(),
             self._weight,
-            self._recovery if self._is_recovering else None,
+            self._recovery if recovery.is_on else None,
         )

@@ -1,0 +1,69 @@
+"""A channel's keys as its limit, its converter and its noise."""
+
+import math
+from typing import NamedTuple
+
+from dmctrl.channels.converter import FULL_SCALE, Converter
+from dmctrl.channels.options import Actuator, Sensor
+from dmctrl.core.source import Key, Source
+
+
+def force_limit(actuator: Actuator, source: Source, key: Key) -> float:
+    """The largest force (N) that may be asked for, either way."""
+    limit, reach = actuator.limit or math.inf, abs(actuator.gain) * (actuator.full_scale or math.inf)
+    if actuator.limit and actuator.full_scale and limit > max(reach, actuator.full_scale):
+        raise source.error(
+            (*key, "limit"),
+            f"{limit:g} {actuator.unit} is more than the full_scale of {actuator.full_scale:g}, that at full output. "
+            "Lower the limit, or correct the calibration.",
+        )
+    # The device clips its code symmetrically, so an offset counts twice: once to make up for, and once on top.
+    usable = min(limit - 2 * abs(actuator.offset), reach - abs(actuator.offset))
+    if usable <= 0:
+        raise source.error((*key, "offset"), "it leaves no force within the limit. Trim the amplifier's offset.")
+    return usable
+
+
+def output_converter(actuator: Actuator, source: Source, key: Key) -> Converter:
+    """force = gain * full_scale * output + offset."""
+    if actuator.full_scale is None:
+        raise source.error(
+            key,
+            f"add its 'full_scale' ({actuator.unit} at full output). Only on --port sim does 'limit' stand in for it.",
+        )
+    return Converter(
+        actuator.channel or 0, actuator.gain * actuator.full_scale / FULL_SCALE, actuator.offset, actuator.bits
+    )
+
+
+def input_converter(sensor: Sensor, source: Source, key: Key) -> Converter:
+    """range * input = gain * displacement + offset."""
+    if sensor.range is None:
+        raise source.error(key, f"a run needs its 'range' ({sensor.unit} at full input). Add it.")
+    per_code, at_zero = sensor.range / FULL_SCALE / sensor.gain, -sensor.offset / sensor.gain
+    return Converter(sensor.channel or 0, per_code, at_zero, sensor.bits)
+
+
+def simulated_actuator(actuator: Actuator) -> Actuator:
+    """A simulated amplifier needs no calibration: without one, its full output is the limit."""
+    if actuator.full_scale or not actuator.limit:
+        return actuator
+    return actuator.model_copy(update={"full_scale": actuator.limit / abs(actuator.gain)})
+
+
+class CalibratedSensor(NamedTuple):
+    name: str
+    trip: float  # infinite if there is none
+    range: float
+    noise: float  # rms, quantisation included
+    quantum: float  # one step of its converter
+    unit: str = "m"
+    middle: float = 0.0  # of its range
+
+    @staticmethod
+    def of(name: str, sensor: Sensor, source: Source) -> "CalibratedSensor":
+        codes = input_converter(sensor, source, ("sensors", name))
+        noise = math.hypot(sensor.noise, codes.step / math.sqrt(12))
+        return CalibratedSensor(
+            name, sensor.trip or math.inf, codes.span, noise, codes.step, sensor.unit, codes.at_zero
+        )

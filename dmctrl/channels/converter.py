@@ -1,0 +1,34 @@
+"""A channel's codes on the wire."""
+
+from typing import NamedTuple
+
+FULL_SCALE = 32767
+
+
+class Converter(NamedTuple):
+    """One DAC or ADC channel: value = per_code * code + at_zero, in N or m."""
+
+    channel: int
+    per_code: float
+    at_zero: float
+    bits: int
+
+    @property
+    def quantum(self) -> int:
+        """Codes from one of the converter's levels to the next."""
+        return 1 << 16 - self.bits
+
+    @property
+    def top(self) -> int:
+        """The code of its highest level."""
+        return FULL_SCALE + 1 - self.quantum
+
+    @property
+    def step(self) -> float:
+        """From one of its levels to the next, in the channel's unit."""
+        return abs(self.per_code) * self.quantum
+
+    @property
+    def span(self) -> float:
+        """From its middle to its highest level, likewise."""
+        return abs(self.per_code) * self.top

@@ -1,0 +1,69 @@
+"""Channels by name: their numbers on the device, other values for them, and their transducers' keys."""
+
+import math
+from collections.abc import Mapping
+from typing import TypeVar
+
+import numpy as np
+
+from dmctrl.channels.options import Actuator, MountedT, Sensor
+from dmctrl.core.errors import did_you_mean
+from dmctrl.core.options import Options
+from dmctrl.core.source import Key, Source
+from dmctrl.core.types import Array
+from dmctrl.core.validation import own_options
+
+_PLACES = ("node", "at", "edge", "joint", "coordinate", "point")
+_ChannelT = TypeVar("_ChannelT", Actuator, Sensor)
+
+
+def numbered(channels: Mapping[str, _ChannelT], source: Source, key: Key) -> dict[str, _ChannelT]:
+    """With `channel` filled in by order."""
+    result, owners = {}, dict[int, str]()
+    for place, (name, channel) in enumerate(channels.items()):
+        number = place if channel.channel is None else channel.channel
+        if (owner := owners.setdefault(number, name)) != name:
+            raise source.error((*key, name, "channel"), f"'{owner}' has channel {number} too. Give each its own.")
+        result[name] = channel.model_copy(update={"channel": number})
+    return result
+
+
+def named(channels: Mapping[str, MountedT], name: str, source: Source, key: Key) -> MountedT:
+    if name not in channels:
+        raise source.error(key, f"the rig has no such channel. {did_you_mean(name, channels)}")
+    return channels[name]
+
+
+def changed(channel: MountedT, override: Options) -> MountedT:
+    changes = override.model_dump(exclude_unset=True)
+    return channel.model_copy(update=dict.fromkeys(_PLACES if changes.keys() & _PLACES else ()) | changes)
+
+
+def overridden(
+    channels: Mapping[str, _ChannelT], overrides: Mapping[str, Options], source: Source, key: Key
+) -> dict[str, _ChannelT]:
+    """The channels as the simulated rig really has them."""
+    real = {name: changed(named(channels, name, source, (*key, name)), keys) for name, keys in overrides.items()}
+    return numbered({**channels, **real}, source, key)
+
+
+def check_transducer(channel: Actuator | Sensor, source: Source, key: Key) -> None:
+    """It has the keys of its own transducer, and none of another's."""
+    own = channel.transducers[channel.kind].Options
+    for kind, other in channel.transducers.items():
+        for name in (other.Options.model_fields.keys() - own.model_fields.keys()) & set(channel.changed_keys()):
+            raise source.error((*key, name), f"only a {kind} {other.role} has one. Remove it, or set kind: {kind}.")
+    own_options(own, channel, source, key)
+    if not 0 < abs(scale := channel.transducer.scale()) < math.inf:
+        raise source.error(key, f"its transducer's scale is {scale}. Correct the keys that give it.")
+
+
+def by_actuator(
+    values: float | Mapping[str, float] | None, actuators: Mapping[str, Actuator], source: Source, key: Key
+) -> Array:
+    """One value for all, or some by name. NaN where there is none."""
+    if not isinstance(values, Mapping):
+        return np.full(len(actuators), math.nan if values is None else values)
+    for name in values:
+        named(actuators, name, source, (*key, name))
+    return np.array([values.get(name, math.nan) for name in actuators])

@@ -1,0 +1,113 @@
+"""The keys of actuators, sensors and loads. Each transducer and each signal adds its own."""
+
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, TypeVar
+
+from pydantic import AfterValidator
+
+from dmctrl.channels.transducer import ACTUATORS, SENSORS, Transducer
+from dmctrl.core.options import Options, key
+from dmctrl.core.registry import Registry
+from dmctrl.core.source import Source
+from dmctrl.core.validation import own_options
+from dmctrl.core.values import ANY_CASE, ByAxis, NotNegative, Number, Positive, Whole, nonzero, one_of
+
+
+class OnGrid(Options):
+    node: ByAxis[Whole] | None = key("Its node, counted from 1, in place of `at`. A pair on a rectangle.")
+    at: ByAxis[Number] | None = key(
+        "Its place (m) from the left end. A pair on a rectangle. Between nodes, it acts on both by interpolation."
+    )
+
+
+class Place(OnGrid):
+    """Each kind of model takes some of these keys."""
+
+    joint: str | None = key("Its place, as the name of a revolute or prismatic joint, or of a spring.")
+    coordinate: str | None = key("Its place, as one of `model.coordinates` or a component such as `tip.x`.")
+    point: str | None = key("Its place, as a named point. On a linkage it needs `direction`.")
+    direction: list[Number] | None = key("At a `point`, along the fixed axes.", min_length=2, max_length=3)
+
+
+class OnField(Options):
+    field: str | None = key("The field that it acts on. By default the first.")
+
+
+class Transduced(OnField):
+    transducers: ClassVar[Registry[type[Transducer]]]
+    if TYPE_CHECKING:
+        kind: str
+
+    @property
+    def transducer(self) -> Transducer:
+        kind = self.transducers[self.kind]
+        return kind(own_options(kind.Options, self, Source(self.kind), ()))
+
+    @property
+    def unit(self) -> str:
+        return self.transducers[self.kind].unit
+
+
+class Extent(Place):
+    edge: Annotated[Literal["left", "right", "bottom", "top"], ANY_CASE] | None = key(
+        "A whole side of a rectangle, in place of `at` and `width`."
+    )
+    width: ByAxis[NotNegative] = key(
+        "Its size (m), centred on its place. A force is spread evenly over it, and a sensor reads the mean.", 0.0
+    )
+
+
+class Channel(Extent):
+    """What an actuator and a sensor share."""
+
+    channel: Whole | None = key("The device's channel, from 0. By default in order.", ge=0, le=254)
+    bandwidth: Positive | None = key("The corner of its first-order lag (Hz). By default it has none.")
+    bits: Whole = key("The converter's resolution: 10 on an Uno or a Nano, 12 on an STM32.", 16, ge=2, le=16)
+    gain: Annotated[Number, AfterValidator(nonzero)] = key("True over nominal calibration, negative if reversed.", 1.0)
+    offset: Number = key("Its true offset, in its unit.", 0.0)
+
+
+class ActuatorHardware(Channel):
+    full_scale: Positive | None = key(
+        "The force at full output (N): the calibration. A real port requires it; the simulator takes `limit` instead."
+    )
+
+
+class Actuator(ActuatorHardware, Transduced):
+    transducers = ACTUATORS
+
+    kind: Annotated[str, one_of(ACTUATORS, "kind of actuator")] = key(
+        "What it applies, which sets the unit of its values: N, N m, or m for a shaker.", "force"
+    )
+    limit: Positive | None = key(
+        "The most that it may give, either way (N). It only clips, and never rescales. By default `full_scale`."
+    )
+    slew: Positive | None = key("Its fastest change (N/s).")
+    rms_limit: Positive | None = key(
+        "Against heat: the most over any one second (N rms). A plan past it is refused, and in a run it is a fault."
+    )
+
+
+class SensorHardware(Channel):
+    range: Positive | None = key("The reading at full input, plus or minus (m): the calibration. A run requires it.")
+    noise: NotNegative = key("Its noise (m rms). It sets the observer's trust, and the simulated noise.", 0.0)
+
+
+class Sensor(SensorHardware, Transduced):
+    transducers = SENSORS
+
+    kind: Annotated[str, one_of(SENSORS, "kind of sensor")] = key(
+        "What it reads, which sets the unit of its values.", "displacement"
+    )
+    trip: Positive | None = key("A reading past this (m) is a fault.")
+
+
+class Load(Extent, Transduced):
+    """With the keys of one signal."""
+
+    transducers = ACTUATORS
+
+    kind: Annotated[Literal["force", "moment", "torque"], ANY_CASE] = key("What it applies (N, N m).", "force")
+
+
+Mounted = Actuator | Sensor | Load
+MountedT = TypeVar("MountedT", Actuator, Sensor, Load)

@@ -1,0 +1,49 @@
+"""What a channel's `kind` names."""
+
+from typing import Any, ClassVar
+
+from dmctrl.core import options
+from dmctrl.core.registry import Registry
+
+
+class Transducer:
+    """A kind of actuator or sensor. A subclass sets three attributes, and may have an `Options` and a `scale`.
+
+    - `role`: "actuator" or "sensor".
+    - `quantity`: what it is to the model. An actuator gives a "force" or a "moment". A sensor reads a "displacement",
+      "velocity", "acceleration" or "strain".
+    - `unit`: that of its limits, its readings, and its columns in plans and logs.
+    - `Options`: a subclass of `Transducer.Options` with its own keys, as pydantic fields. Their values are `options`.
+    """
+
+    role: ClassVar[str]
+    quantity: ClassVar[str]
+    unit: ClassVar[str]
+
+    class Options(options.Options):
+        pass
+
+    def __init__(self, options: Any) -> None:
+        self.options = options
+
+    def scale(self) -> float:
+        """An actuator's quantity for one of its units, or a sensor's reading of one SI unit of its quantity."""
+        return 1.0
+
+
+ACTUATORS = Registry[type[Transducer]](
+    force="dmctrl.channels.mechanical:Force",
+    moment="dmctrl.channels.mechanical:Moment",
+    torque="dmctrl.channels.mechanical:Torque",
+    displacement="dmctrl.channels.mechanical:Shaker",
+)
+SENSORS = Registry[type[Transducer]](
+    displacement="dmctrl.channels.mechanical:Displacement",
+    position="dmctrl.channels.mechanical:Position",
+    velocity="dmctrl.channels.mechanical:Velocity",
+    acceleration="dmctrl.channels.mechanical:Acceleration",
+    strain="dmctrl.channels.mechanical:Strain",
+    angle="dmctrl.channels.mechanical:Angle",
+    angular_velocity="dmctrl.channels.mechanical:AngularVelocity",
+    angular_acceleration="dmctrl.channels.mechanical:AngularAcceleration",
+)

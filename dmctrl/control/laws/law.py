@@ -1,0 +1,165 @@
+"""What every control law has, and state feedback with a constant gain."""
+
+from copy import copy
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from dmctrl.control.closed_loop import observer_feedback
+from dmctrl.control.compensator import Compensator
+from dmctrl.control.controller import Measurement
+from dmctrl.control.observers.design import observer_for
+from dmctrl.control.observers.observer import Observer
+from dmctrl.control.options import FeedbackOptions
+from dmctrl.control.reference import Reference, reference_for
+from dmctrl.control.registry import ControllerKind
+from dmctrl.control.tuned_options import TunedOptions, tuned
+from dmctrl.core.errors import InputError
+from dmctrl.core.source import Source
+from dmctrl.core.types import Array, Progress, no_progress
+from dmctrl.core.validation import own_options, validated
+from dmctrl.models.model_set import FULL_MODES, MOST_MODES, ModelSet
+from dmctrl.planning.course import Course
+from dmctrl.plant.plant import Plant
+from dmctrl.systems.delay import predictor
+from dmctrl.systems.linear import LinearSystem
+from dmctrl.systems.sampled import SampledModel
+
+TAIL = 16  # periods for which a late tick leaves the planned forces on
+_OPENING = 256  # periods after a plan; at least as many as any device can hold
+
+
+class ControlLaw(ControllerKind):
+    """From an estimate of the state to the coming forces. A subclass sets `gain`, or writes `step`.
+
+    - `plant`, and `options`: the keywords that it was given, checked by its class `Options`. Subclass
+      `ControlLaw.Options` to add keys of `control`, as pydantic fields. Their values arrive as such keywords.
+    - `model`: the `LinearSystem` whose state is estimated. Its order is `modes`, or else tuned.
+    - `gain`: the forces are minus this times the state that is predicted for their period. With it, the law gets the
+      stability check and follows a plan or a target.
+    """
+
+    follows_plan, is_nonlinear = True, False
+    options: Any
+    gain: Array | None = None
+    if_unstable = (
+        "this feedback is unstable on the full model, even with no error in it. Remove control.cost and "
+        "control.modes to have them tuned, or raise the weight c and the number of modes."
+    )
+
+    class Options(FeedbackOptions):
+        pass
+
+    def __init__(self, plant: Plant, **keys: Any) -> None:
+        self.plant, self.options = plant, validated(self.Options, keys, Source(type(self).__name__))
+        self._course: Course | None = None
+        self._progress: Progress = no_progress
+        plant.check_channels("feedback", needs_sensors=keys.get("observer") != "exact")
+
+    @classmethod
+    def designed(cls, plant: Plant, options: Any, course: Course | None, progress: Progress) -> Compensator:
+        law = cls(plant, **options.model_dump(exclude_unset=True))
+        law._progress = progress
+        law = law if course is None else law.following(course)
+        return Compensator(law.observer(plant), law)
+
+    def init(self) -> Any:
+        """What it carries from one sample to the next, before the first. By default None."""
+        return None
+
+    def step(self, state: Any, estimate: Array, measurement: Measurement) -> tuple[Any, Array | None]:
+        """What it carries on, and the forces, or rows of them, from period `index + delay` on."""
+        first, reference = measurement.index + len(measurement.pending), self.reference
+        assert self.gain is not None, "a control law sets its gain, or has a step of its own"
+        forces = reference.planned(first, TAIL)
+        forces[0] -= self.gain @ (self.predict(estimate, measurement) - reference.state(first))
+        return state, forces
+
+    def predict(self, estimate: Array, measurement: Measurement) -> Array:
+        """The state of `model` at the start of period `index + delay`."""
+        pending = (measurement.pending - self.model.rest_force).ravel()
+        return self._predictor.dot(np.concatenate((estimate[: len(self._predictor)], pending)))
+
+    @cached_property
+    def _predictor(self) -> Array:
+        return predictor(self.model, self.plant.delay)
+
+    # Its design.
+
+    @cached_property
+    def tuned(self) -> TunedOptions:
+        keys = own_options(FeedbackOptions, self.options, self.plant.source, ("control",))
+        return tuned(self.plant, keys, self.is_nonlinear, self._progress)
+
+    def _model_set(self, plant: Plant) -> ModelSet:
+        options = self.tuned.options
+        count = options.modes or (options.cost_modes and max(options.cost_modes, MOST_MODES))
+        is_minimal = plant.model.has_large_motion and not self.is_nonlinear
+        return plant.model_set(FULL_MODES if is_minimal else count, self.is_nonlinear)
+
+    @cached_property
+    def models(self) -> ModelSet:
+        return self._model_set(self.plant)
+
+    @cached_property
+    def model(self) -> SampledModel:
+        return self.models.nominal
+
+    def observer(self, plant: Plant, **keys: Any) -> Observer:
+        """For its model, of that plant. `keys` replace some of its own."""
+        models, reference = self.models if plant is self.plant else self._model_set(plant), self.reference
+        if models.nominal.states != self.model.states:
+            raise InputError("the observer's plant has other states than the law's. Give both the same plant.")
+        start, options = reference.state(0) * (self._course is not None), self.tuned.options.model_copy(update=keys)
+        return observer_for(plant, models, options, start, reference.start_s, self.is_nonlinear)
+
+    def linearize(self, observer: Observer | None) -> LinearSystem | None:
+        """With that observer, as `closed_loop.close` takes it."""
+        if self.gain is None or observer is None or (steady := observer.linearize()) is None:
+            return None
+        return observer_feedback(*steady, np.atleast_2d(self.gain), self.plant.delay)
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.tuned.warnings
+
+    def findings(self) -> dict[str, Any]:
+        """Its own keys of `check --json`."""
+        return {"tuning": self.tuned.summary}
+
+    # Its reference.
+
+    @cached_property
+    def reference(self) -> Reference:
+        return reference_for(self.plant, self.model, self._course)
+
+    def following(self, course: Course) -> Self:
+        if self.plant.model.has_large_motion and not self.is_nonlinear:
+            raise self.plant.source.error(
+                ("control", "prediction"), "'linear' holds a linkage near one pose. Track a plan with nonlinear MPC."
+            )
+        return self.changed(_course=course, reference=reference_for(self.plant, self.model, course))
+
+    def changed(self, **attributes: Any) -> Self:
+        other = copy(self)
+        vars(other).update(attributes)
+        return other
+
+    def opening(self) -> Array | None:
+        return self.reference.planned(0, len(self.reference.forces) + _OPENING)
+
+    def expected(self, index: int) -> Array:
+        readings = self.reference.readings
+        return readings[min(index, len(readings) - 1)]
+
+    def feedforward(self, first: int, count: int) -> Array | None:
+        reference = self.reference
+        return reference.planned(first, count) if reference.has_set_point or len(reference.forces) else None
+
+    def exported(self) -> Any:
+        """All that its weights and its reference decide, as plain values."""
+        raise NotImplementedError
+
+    def adopting(self, exported: Any) -> Self:
+        raise NotImplementedError

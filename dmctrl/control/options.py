@@ -1,0 +1,41 @@
+"""The keys of `control` that several laws share."""
+
+from typing import Annotated, Literal
+
+from dmctrl.core.options import Options, key
+from dmctrl.core.values import ANY_CASE, Number, Positive, Whole
+from dmctrl.planning.options import CostOptions
+
+
+class ControlCost(CostOptions):
+    modes: Whole | None = key("Weigh only the lowest so many modes.", ge=1)
+
+
+class WithCost(Options):
+    cost: ControlCost | None = key("What `mpc` and `lqg` minimise. Without it, the weights and orders are tuned.")
+
+
+class RobustOptions(Options):
+    uncertainty: Number = key(
+        "The share of error in stiffness, either way, that tuning allows for.", 0.05, ge=0, le=0.5
+    )
+
+
+class ObserverOptions(RobustOptions):
+    modes: Whole | None = key("The modes in the observer and the prediction. By default tuned, else all.", ge=1, le=400)
+    observer: Annotated[Literal["kalman", "exact"], ANY_CASE] = key(
+        "`exact` takes the simulated plant's true state, in lockstep only.", "kalman"
+    )
+    observer_rate: Positive | None = key(
+        "How fast the observer follows a mode that its sensors see averagely (1/s). By default tuned, else half the "
+        "fundamental's angular frequency."
+    )
+    observer_tilt: Number | None = key(
+        "That rate goes as the mode's frequency to this power. By default tuned, else 0.", ge=-3, le=3
+    )
+
+
+class FeedbackOptions(ObserverOptions, WithCost):
+    @property
+    def cost_modes(self) -> int | None:
+        return self.cost.modes if self.cost else None

@@ -1,0 +1,150 @@
+"""The `sim` section as a simulated rig on a board."""
+
+import math
+from dataclasses import replace
+from typing import Any, cast
+
+from scipy import sparse
+from threadpoolctl import threadpool_limits
+
+from dmctrl.channels.calibration import input_converter, output_converter, simulated_actuator
+from dmctrl.channels.dynamics import ChannelDynamics
+from dmctrl.channels.naming import changed, named, overridden
+from dmctrl.channels.signal import signal_of
+from dmctrl.core.errors import InputError, did_you_mean, quoted
+from dmctrl.mechanics.structure import Structure
+from dmctrl.models.model_set import Bandwidths, by_forces
+from dmctrl.models.records import INITIAL, SimulatedModel, SimulatorRequest
+from dmctrl.plant.plant import Plant, lags_of
+from dmctrl.rigfile.controller_keys import is_feedback
+from dmctrl.rigfile.rig import Rig
+from dmctrl_sim import rig as simulated
+from dmctrl_sim.board import DEVICES, BoardDescription
+from dmctrl_sim.dynamics import Dynamics, LinearDynamics, LoadedDynamics
+from dmctrl_sim.faults import Faults, FrameFaults
+from dmctrl_sim.model_dynamics import ModelDynamics, as_arrays
+from dmctrl_sim.rig import Electronics, RigDescription
+
+_MOST_HOLDS = 8  # of a load, in a period
+
+
+def _really(rig: Rig, kind: str) -> dict[str, Any]:
+    nominal = (
+        {name: simulated_actuator(keys) for name, keys in rig.actuators.items()} if kind == "actuators" else rig.sensors
+    )
+    return overridden(nominal, getattr(rig.file.sim, kind), rig.source, ("sim", kind))
+
+
+def _rig_description(rig: Rig, from_rest: bool, under_feedback: bool) -> RigDescription:
+    plant, model, sim, source = rig.plant, rig.plant.model, rig.file.sim, rig.source
+    actuators, sensors, loads = _really(rig, "actuators"), _really(rig, "sensors"), dict(plant.loads)
+    for name, load in sim.loads.items():
+        loads[name] = model.in_its_unit(changed(loads[name], load) if name in loads else load, ("sim", "loads", name))
+    load_keys = [("sim", "loads", name) if name in sim.loads else ("loads", name) for name in loads]
+    signals = [signal_of(load, source, key, plant.period) for load, key in zip(loads.values(), load_keys, strict=True)]
+    values = {f"model.parameters.{name}": value for name, value in sim.parameters.items()}
+    request = SimulatorRequest(
+        model.with_values(values) if values else model.description,
+        [
+            *(model.port(keys, ("sim", "actuators", name)) for name, keys in actuators.items()),
+            *map(model.port, loads.values(), load_keys),
+        ],
+        [model.port(keys, ("sim", "sensors", name)) for name, keys in sensors.items()],
+        sim.initial or rig.file.initial,
+        ("sim", "initial") if sim.initial else INITIAL,
+        from_rest,
+        plant.steps_per_period,
+        sim.substeps,
+        sim.refine,
+        is_converged=sim.refine is None and under_feedback and plant.stands_for_a_real_rig,
+        least_modes=getattr(rig.file.control, "modes", None) or 0,
+    )
+    with threadpool_limits(1):
+        real = model.simulated(request)
+        holds = next(count for count in range(_MOST_HOLDS if loads else 1, 0, -1) if real.steps % count == 0)
+        dynamics = _dynamics(
+            plant, request, real._replace(steps=real.steps // holds), (lags_of(actuators), lags_of(sensors))
+        )
+    channels = sparse.eye_array(len(actuators) + len(sensors))
+    return RigDescription(
+        cast(Dynamics, LoadedDynamics(dynamics, signals, holds, plant.period / holds)) if loads else dynamics,
+        plant.period,
+        not real.motion.any(),
+        plant.start_time,
+        tuple(Electronics(output_converter(keys, source, ("actuators", name))) for name, keys in actuators.items()),
+        tuple(
+            Electronics(input_converter(keys, source, ("sensors", name)), keys.noise) for name, keys in sensors.items()
+        ),
+        tuple(
+            simulated.Disturbance(round(blow.t / plant.period), real.change_of(blow, ("sim", "disturbances", place)))
+            for place, blow in enumerate(sim.disturbances)
+        ),
+        sim.seed,
+        real.rest_energy,
+        None
+        if real.restriction is None
+        else _plainest(sparse.block_diag([real.restriction] * 2 + [channels], "csr"), dynamics),
+    )
+
+
+def _plainest(matrix: sparse.csr_array, dynamics: Dynamics) -> Any:
+    """Arrays alone let the simulator's process start without SciPy."""
+    return matrix.toarray() if isinstance(dynamics, LinearDynamics) else matrix
+
+
+def _dynamics(plant: Plant, request: SimulatorRequest, real: SimulatedModel, lags_hz: Bandwidths) -> Dynamics:
+    if not isinstance(real.equations, Structure):
+        ports = request.actuators, request.sensors
+        is_nominal = real.equations is plant.model.description and (ports, lags_hz) == (
+            (plant.model.actuator_ports, plant.model.sensor_ports),
+            plant.lags_hz,
+        )
+        return ModelDynamics(real.equations, ports, lags_hz, real.steps, real.motion).simplest(plant.system, is_nominal)
+    system = ChannelDynamics(real.equations, *lags_hz)
+    if (arrays := as_arrays(system, real.steps, real.motion)) is None:
+        raise system.overflow(plant.period)
+    if real.residual_flexibility is None:
+        return arrays
+    return replace(arrays, sensor_map=arrays.sensor_map + by_forces(real.residual_flexibility, system))
+
+
+def board_description(
+    rig: Rig, device: str = "virtual", from_rest: bool = False, under_feedback: bool | None = None
+) -> BoardDescription:
+    """By default it is `under_feedback` if the rig's own controller is feedback."""
+    if under_feedback is None:
+        under_feedback = is_feedback(rig.controller_name(None, has_plan=False))
+    if device.lower() not in DEVICES:
+        raise InputError(f"unknown simulated board {quoted(device)}. {did_you_mean(device, DEVICES)}")
+    release = 0
+    if rig.file.control.trigger:
+        release = max(round(rig.file.sim.release / rig.period), rig.start_condition.priming)
+    return BoardDescription(
+        _rig_description(rig, from_rest, under_feedback), device.lower(), rig.file.link.baud, release, _faults(rig)
+    )
+
+
+def _faults(rig: Rig) -> Faults:
+    section = rig.file.sim.faults
+
+    def sample(t: float | None) -> float:
+        return math.inf if t is None else round(t / rig.period)
+
+    def on_channel(name: str, kind: str) -> tuple[float, int]:
+        if (fault := getattr(section, name)) is None:
+            return math.inf, 0
+        return sample(fault.t), named(
+            _really(rig, kind), fault.name, rig.source, ("sim", "faults", name, "name")
+        ).channel
+
+    stall = section.stall
+    return Faults(
+        FrameFaults(section.drop, section.corrupt, section.duplicate, section.delay, section.delay_periods),
+        (sample(stall.t), sample(stall.t + stall.duration)) if stall else (math.inf, math.inf),
+        sample(section.unplug),
+        sample(section.reboot),
+        sample(section.emergency_stop),
+        on_channel("stuck_sensor", "sensors"),
+        on_channel("reversed_actuator", "actuators"),
+        section.batch / rig.period,
+    )

@@ -1,0 +1,92 @@
+"""What the models share whose coordinates have names."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dmctrl.channels.options import Load, Mounted, Place
+from dmctrl.core.source import Key
+from dmctrl.core.types import Array
+from dmctrl.mechanics.structure import NamedPort
+from dmctrl.models.model import Model
+from dmctrl.models.options import Limit
+from dmctrl.models.records import Scale
+from dmctrl.symbolic import expression
+from dmctrl.systems.limits import StateLimits
+from dmctrl.systems.system import System
+
+
+class LumpedModel(Model):
+    @abstractmethod
+    def _weights(self, place: Place, key: Key) -> dict[str, float]:
+        """The place's displacement, by the names of the coordinates."""
+
+    @property
+    def _units(self) -> Array:
+        """Of each coordinate, what counts as a metre."""
+        return np.ones(len(self.coordinate_names))
+
+    @property
+    def _size_m(self) -> float | None:
+        return None
+
+    @property
+    def _typical_shapes(self) -> Array:
+        """At unit modal mass."""
+        return self.modes.amplitudes[:, :3]
+
+    def _row(self, weights: Mapping[str, float]) -> Array:
+        return np.array([weights.get(name, 0.0) for name in self.coordinate_names])
+
+    def port(self, channel: Mounted, key: Key) -> NamedPort:
+        transducer = channel.transducer
+        weights = {name: transducer.scale() * weight for name, weight in self._weights(channel, key).items()}
+        if transducer.quantity == "strain" or (transducer.quantity, transducer.role) == ("displacement", "actuator"):
+            raise self.source.error(
+                (*key, "kind"), f"{self.noun} has no shakers or strain gauges. Choose another kind."
+            )
+        return NamedPort(transducer.quantity, weights, isinstance(channel, Load))
+
+    def port_as_json(self, port: NamedPort) -> dict[str, Any]:
+        return {"kind": port.kind, "on": dict(port.weights)}
+
+    def state_limits(self, limits: Mapping[str, Limit], system: System) -> StateLimits:
+        parts = []
+        for name, limit in limits.items():
+            key, bounds = ("limits", name), np.array([-math.inf, math.inf])
+            row = self._row(weights := self._weights(limit, key))
+            for side, what in enumerate(("min", "max")):
+                if (text := getattr(limit, what)) is not None:
+                    with self.source.blaming(*key, what):
+                        bounds[side] = expression.constant(text, self.description.parameters)
+            if np.isinf(bounds).all() or bounds[0] > bounds[1]:
+                raise self.source.error(key, "give its 'min', its 'max', or both with 'min' the lower.")
+            size = self._size_m * np.abs(row * self._units).max() if self._size_m else np.abs(bounds).min() or 1e-3
+            lower, upper, after, scale = np.array([*bounds, limit.after or -math.inf, size])[:, None]
+            label = f"the limit '{name}' on {', '.join(weights)}"
+            parts.append(
+                StateLimits(sparse.csr_array(row[None]) @ system.coordinate_map, lower, upper, after, scale, [label])
+            )
+        return StateLimits.joined(parts, system.state_size)
+
+    def scale(self, omega: float) -> Scale:
+        shapes, units = self._typical_shapes, self._units
+        mass = float(np.mean(np.abs(shapes / units[:, None]).max(axis=0) ** -2))
+
+        def worth(port: NamedPort) -> float:
+            rate = omega ** (port.kind.endswith("velocity") + 2 * port.kind.endswith("acceleration"))
+            row = self._row(port.weights)
+            return rate * (math.sqrt(mass * np.mean((row @ shapes) ** 2)) or np.abs(row * units).max())
+
+        return Scale(
+            mass, omega, *(np.array(list(map(worth, ports))) for ports in (self.actuator_ports, self.sensor_ports))
+        )
+
+    def participation(self, port: NamedPort) -> Array:
+        """Over the largest motion of any coordinate."""
+        row, units, shapes = self._row(port.weights), self._units, self.modes.amplitudes
+        return np.abs(row @ shapes) / np.linalg.norm(row * units) / np.abs(shapes / units[:, None]).max(axis=0)

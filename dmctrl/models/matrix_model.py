@@ -1,0 +1,159 @@
+"""A kind of model that gives its mass, stiffness and damping as matrices."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dmctrl.channels.options import Place
+from dmctrl.core import options
+from dmctrl.core.errors import InputError, did_you_mean
+from dmctrl.core.options import key
+from dmctrl.core.source import Key
+from dmctrl.core.types import Array
+from dmctrl.core.values import ANY_CASE, ByName, Positive
+from dmctrl.mechanics.continuum import EXACT_STEPS
+from dmctrl.mechanics.matrices import MatrixDescription
+from dmctrl.mechanics.variational import VariationalSystem
+from dmctrl.models.lumped import LumpedModel
+from dmctrl.models.model import PARAMETERS
+from dmctrl.models.options import Disturbance, Initial, Parameters
+from dmctrl.models.records import INITIAL, TARGET, AdjointMotion, Participation, SimulatedModel, SimulatorRequest, Start
+from dmctrl.symbolic import expression
+from dmctrl.systems.modes import Modes
+
+_MOST_COORDINATES = 400
+
+
+class MatrixModel(LumpedModel):
+    """A kind of model with M q'' + C q' + K q = f. A subclass writes `matrices`, and may write `points`.
+
+    Its `Options` is a subclass of `MatrixModel.Options`, which has `type`, `step` and `parameters`. Their values are
+    `options`. A place is a `point` or a `coordinate`. `initial` and `plan.target` give values by those names: the
+    rest follows with the least strain energy, or for a velocity with the least kinetic energy.
+    """
+
+    noun, keys = "a model of matrices or modes", {"point", "coordinate", "displacement", "modes"}  # noqa: RUF012
+    coordinate_prefix: ClassVar[str] = "q"
+    description: MatrixDescription
+
+    class Options(options.Options):
+        type: Annotated[str, ANY_CASE] = key("The kind of model.", ...)
+        step: Positive = key("The time step h (s). It lowers a frequency f by the share (pi f h)^2 / 3 in a plan.", ...)
+        parameters: Parameters = key("Names and numbers, which the model's expressions may use.", {})
+
+    @abstractmethod
+    def matrices(self, parameters: Mapping[str, float]) -> tuple[ArrayLike, ArrayLike, ArrayLike]:
+        """M, C and K in SI units, for those values of `model.parameters`. The coordinates are named q1, q2 and so on."""
+
+    def points(self, parameters: Mapping[str, float]) -> Mapping[str, ArrayLike]:
+        """Named places, each as the row that takes the coordinates to its displacement."""
+        return {}
+
+    def _describe(self) -> MatrixDescription:
+        return self._with_parameters(self.options.parameters, ("model",))
+
+    def with_values(self, values: Mapping[str, float]) -> MatrixDescription:
+        return self._with_parameters(self._parameters(values), PARAMETERS)
+
+    def _with_parameters(self, parameters: Mapping[str, float], key: Key) -> MatrixDescription:
+        with self.source.blaming(*key):
+            mass, viscous, stiffness = (np.array(matrix, float, ndmin=2) for matrix in self.matrices(parameters))
+            points, size = {name: np.array(row, float) for name, row in self.points(parameters).items()}, len(mass)
+            if size > _MOST_COORDINATES:
+                raise InputError(f"it has {size} coordinates, and the limit is {_MOST_COORDINATES}. Reduce it.")
+            for name, matrix in (("mass", mass), ("damping", viscous), ("stiffness", stiffness)):
+                is_finite = matrix.shape == (size, size) and np.isfinite(matrix).all()
+                if not (is_finite and np.abs(matrix - matrix.T).max() <= 1e-9 * np.abs(matrix).max()):
+                    raise InputError(f"the {name} matrix is not finite, symmetric and {size} by {size}. Correct it.")
+            if np.linalg.eigvalsh(mass)[0] <= 0:
+                raise InputError("the mass matrix is not positive definite. Give every motion some inertia.")
+            for name in (name for name, row in points.items() if row.shape != (size,) or not np.isfinite(row).all()):
+                raise InputError(f"the point '{name}' needs {size} finite weights, one a coordinate. Correct it.")
+        names = [f"{self.coordinate_prefix}{number}" for number in range(1, size + 1)]
+        return MatrixDescription(names, mass, stiffness, viscous, points, parameters, self.options.step)
+
+    @property
+    def coordinate_names(self) -> list[str]:
+        return list(self.description.names)
+
+    def _named_row(self, name: str, key: Key) -> Array:
+        rows = {
+            **dict(zip(self.description.names, np.eye(len(self.description.mass)), strict=True)),
+            **self.description.points,
+        }
+        if name not in rows:
+            raise self.source.error(key, f"the model has no such point or coordinate. {did_you_mean(name, rows)}")
+        if not rows[name].any():
+            raise self.source.error(key, "this point never moves. Choose another.")
+        return rows[name]
+
+    def _weights(self, place: Place, key: Key) -> dict[str, float]:
+        if (place.point is None) == (place.coordinate is None):
+            raise self.source.error(key, "give its place as either 'point' or 'coordinate'.")
+        row = self._named_row(place.point or place.coordinate or "", (*key, "point" if place.point else "coordinate"))
+        return {name: weight for name, weight in zip(self.coordinate_names, row.tolist(), strict=True) if weight}
+
+    def _shape(self, values: ByName | None, description: MatrixDescription, key: Key) -> Array:
+        """The coordinates that have those values, with the least energy."""
+        if isinstance(values, str) or not all(isinstance(text, str) for text in (values or {}).values()):
+            raise self.source.error(key, "give a number for each point or coordinate, such as {NAME: 0.002}.")
+        if not values:
+            return np.zeros(len(description.mass))
+        rows = np.array([self._named_row(name, (*key, name)) for name in values])
+        with self.source.blaming(*key):
+            wanted = np.array([expression.constant(str(text), description.parameters) for text in values.values()])
+        # A weak spring under every mass keeps a free body's stiffness regular.
+        softest = 1e-9 * (np.abs(description.stiffness).max() / description.mass.max() or 1.0)
+        energy = description.mass if key[-1] == "velocity" else description.stiffness + softest * description.mass
+        responses = np.linalg.solve(energy, rows.T)
+        shape = responses @ np.linalg.lstsq(rows @ responses, wanted)[0]
+        if np.abs(rows @ shape - wanted).max() > 1e-6 * np.abs(wanted).max():
+            raise self.source.error(key, "no shape of this model has all of these values. Give fewer.")
+        return shape
+
+    def _motion(self, keys: Initial | Disturbance, description: MatrixDescription, key: Key) -> list[Array]:
+        return [self._shape(getattr(keys, name), description, (*key, name)) for name in ("displacement", "velocity")]
+
+    def start_of(self, initial: Initial, description: Any, structure: VariationalSystem, key: Key) -> Start:
+        position, velocity = self._motion(initial, description, key)
+        return Start(position[None], structure.state_after(position, velocity), description.step_s / 2)
+
+    def change_of(self, disturbance: Disturbance, description: MatrixDescription, key: Key) -> Array:
+        return np.concatenate(self._motion(disturbance, description, key))
+
+    def target_levels(self, target: ByName, count: int) -> Array:
+        return np.tile(self._shape(target, self.description, TARGET), (count, 1))
+
+    def damping_ratios(self, structure: VariationalSystem, modes: Modes) -> list[float | None]:
+        losses = (modes.amplitudes * (structure.damping_matrix @ modes.amplitudes)).sum(axis=0).tolist()
+        pairs = zip(losses, modes.frequencies_hz.tolist(), strict=True)
+        return [loss / (4 * math.pi * hertz) if hertz else None for loss, hertz in pairs]
+
+    def findings(self, participation: Participation, warnings: list[str]) -> dict[str, Any]:
+        return {"pose": dict.fromkeys(self.coordinate_names, 0.0)}
+
+    def simulated(self, request: SimulatorRequest) -> SimulatedModel:
+        if not request.is_converged:
+            return self.stepped(request, request.substeps * (request.refine or 1))
+        step_s = request.steps_per_period * self.description.step_s / EXACT_STEPS
+        exact = replace(request.description, step_s=step_s).build(request.actuators, request.sensors)
+        return self.stepped(request, 1)._replace(equations=exact, steps=EXACT_STEPS)
+
+    def gradient(self, adjoint: AdjointMotion) -> Array:
+        """The step's equations are linear, so only their matrix and the ends change."""
+        weighted = sum(multipliers.T @ windows for windows, multipliers, _ in adjoint.blocks)
+
+        def lagrangian(description: MatrixDescription) -> float:
+            structure = description.build(self.actuator_ports)
+            value = adjoint.by_motion @ self.start_of(self.context.initial, description, structure, INITIAL).motion
+            if adjoint.by_target is not None:
+                value += adjoint.by_target.sum(axis=0) @ self._shape(self.context.target, description, TARGET)
+            return value + (structure.equations.linear.toarray() * weighted).sum()
+
+        pairs = (self.nudged(adjoint.values, name) for name in self.description.parameters)
+        return np.array([(lagrangian(higher) - lagrangian(lower)) / span for (higher, lower), span in pairs])

@@ -1,0 +1,282 @@
+"""A kind of model: it builds a System, and says what a place and a pose mean."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+
+from dmctrl.channels.dynamics import ChannelDynamics
+from dmctrl.channels.options import Mounted, MountedT
+from dmctrl.core.errors import InputError, did_you_mean
+from dmctrl.core.source import Key
+from dmctrl.core.types import Array, Progress
+from dmctrl.core.values import ByName
+from dmctrl.mechanics.continuum import EXACT_STEPS
+from dmctrl.mechanics.port_hamiltonian import PortHamiltonian
+from dmctrl.mechanics.reduction import Reduction, reduce, restepped
+from dmctrl.mechanics.structure import Structure
+from dmctrl.models.model_set import Bandwidths, ModelSet
+from dmctrl.models.options import Disturbance, Initial, Limit
+from dmctrl.models.records import (
+    INITIAL,
+    AdjointMotion,
+    Context,
+    Participation,
+    Scale,
+    SimulatedModel,
+    SimulatorRequest,
+    Start,
+    Statics,
+    Turn,
+)
+from dmctrl.systems.limits import StateLimits
+from dmctrl.systems.modes import BATCHES, Modes
+from dmctrl.systems.system import System
+
+_NUDGE = 1e-5  # of a parameter, for a central difference of the coefficients that it gives
+PARAMETERS = ("sim", "parameters")
+
+
+class Model(ABC):
+    """With its channels in place. The defaults are for small motion about rest, under the midpoint rule.
+
+    A `description` or a `structure` that is passed in is this model's own, or one with other values.
+    """
+
+    Options: ClassVar[Any]  # the `model` section's
+    noun: ClassVar[str]
+    keys: ClassVar[set[str]]  # those of PARTICULAR_KEYS that it takes
+    has_large_motion: ClassVar[bool] = False  # its linearisation at rest says nothing of the way there
+    size_key: ClassVar[Key] = ("model",)  # what to blame if it is too large
+
+    def __init__(self, options: Any, context: Context) -> None:
+        self.options, self.context, self.source, self.warnings = options, context, context.source, list[str]()
+        self.description = self._describe()
+        self.actuators = {name: self.in_its_unit(keys, ("actuators", name)) for name, keys in context.actuators.items()}
+        self.sensors = {name: self.in_its_unit(keys, ("sensors", name)) for name, keys in context.sensors.items()}
+        self.actuator_ports = [self.port(keys, ("actuators", name)) for name, keys in self.actuators.items()]
+        self.sensor_ports = [self.port(keys, ("sensors", name)) for name, keys in self.sensors.items()]
+        self.structure = self._build()
+        self.start = self.start_of(context.initial, self.description, self.structure, INITIAL)
+
+    # The equations.
+
+    @abstractmethod
+    def _describe(self) -> Any:
+        """Its Description."""
+
+    def _build(self) -> Any:
+        return self.built(self.description, ("model",), self.sensor_ports)
+
+    def built(self, description: Any, key: Key, sensors: Sequence[Any] = ()) -> Any:
+        """A Structure. `key` is to blame if there is none."""
+        with self.source.blaming(*key):
+            return description.build(self.actuator_ports, sensors)
+
+    def with_loads(self, ports: Sequence[Any]) -> Self:
+        """They follow the actuators as inputs."""
+        loaded = copy(self)
+        loaded.actuator_ports = [*self.actuator_ports, *ports]
+        loaded.structure = loaded.built(self.description, ("loads",), self.sensor_ports)
+        return loaded
+
+    @property
+    def values(self) -> dict[str, float]:
+        """By key, those that can be fitted. A gradient has this order."""
+        return {f"model.parameters.{name}": value for name, value in self.description.parameters.items()}
+
+    def _parameters(self, values: Mapping[str, float]) -> dict[str, float]:
+        return {name: values.get(f"model.parameters.{name}", own) for name, own in self.description.parameters.items()}
+
+    def with_values(self, values: Mapping[str, float]) -> Any:
+        """The description with those in place of some of its `values`."""
+        return replace(self.description, parameters=self._parameters(values))
+
+    def check_parameters(self, parameters: Mapping[str, float], key: Key) -> None:
+        """Other values for some."""
+        for name in parameters.keys() - (known := self.description.parameters.keys()):
+            raise self.source.error((*key, name), f"the model has no such parameter. {did_you_mean(name, known)}")
+
+    def nudged(self, values: Mapping[str, float], name: str) -> tuple[list[Any], float]:
+        """Descriptions with that parameter a little higher and a little lower, and the difference."""
+        value = values[key := f"model.parameters.{name}"]
+        nudge = _NUDGE * (abs(value) or 0.1)
+        sides = value + nudge, value - nudge * (value != 0)  # many a zero may not turn negative
+        return [self.with_values({**values, key: side}) for side in sides], sides[0] - sides[1]
+
+    @abstractmethod
+    def gradient(self, adjoint: AdjointMotion) -> Array:
+        """By its `values`."""
+
+    # Places and poses.
+
+    def in_its_unit(self, channel: MountedT, key: Key) -> MountedT:
+        """With the `kind` that gives its unit."""
+        return channel
+
+    @abstractmethod
+    def port(self, channel: Mounted, key: Key) -> Any:
+        """What its description's `build` takes."""
+
+    @abstractmethod
+    def port_as_json(self, port: Any) -> dict[str, Any]: ...
+
+    def movable_range(self, port: Any) -> tuple[float, float] | None:
+        """Of a port that can slide along a line, the ends of its `at`."""
+        return None
+
+    @abstractmethod
+    def start_of(self, initial: Initial, description: Any, structure: Any, key: Key) -> Start: ...
+
+    @abstractmethod
+    def change_of(self, disturbance: Disturbance, description: Any, key: Key) -> Array:
+        """In position, and then in velocity."""
+
+    @abstractmethod
+    def target_levels(self, target: ByName, count: int) -> Array:
+        """The coordinates at so many steps."""
+
+    @abstractmethod
+    def state_limits(self, limits: Mapping[str, Limit], system: System) -> StateLimits: ...
+
+    @property
+    @abstractmethod
+    def coordinate_names(self) -> list[str]: ...
+
+    def independent_coordinates(self, near: Array) -> dict[int, str]:
+        """Those that fix a pose near the coordinates `near`, each with a name that has {} for a rate's suffix."""
+        return {place: f"{name}{{}}" for place, name in enumerate(self.coordinate_names)}
+
+    # What is drawn and stored.
+
+    def shown(self, q: Array) -> Array:
+        """Coordinates (in the last axis) to what plans and logs hold as U."""
+        return q
+
+    def geometry(self) -> dict[str, Any]:
+        """What U means, as JSON: the nodes along `x` and `y`, or the `coordinates` and perhaps a `sketch`."""
+        return {"coordinates": self.coordinate_names}
+
+    @property
+    def values_per_step(self) -> int:
+        return 4 * len(self.coordinate_names)
+
+    def stored(self, q: Array, blocks: Iterable[tuple[Array, Array]]) -> dict[str, Any]:
+        """Its own fields of a Trajectory. `blocks` of steps have their windows and times."""
+        return {"U": q, "meta": self.geometry()}
+
+    def simulated_otherwise(self, steps: int, progress: Progress) -> dict[str, Any] | None:
+        """All of a Trajectory's fields, if its options ask for another method than its System's."""
+        return None
+
+    def findings(self, participation: Participation, warnings: list[str]) -> dict[str, Any]:
+        """Its own keys of `check --json`."""
+        return {}
+
+    def settle_warnings(self, settle_step: int) -> list[str]:
+        return []
+
+    def derivation(self) -> dict[str, Any]:
+        raise self.unsuited("a derivation", "fields on a grid")
+
+    def port_hamiltonian(self, form: str, meta: dict[str, Any]) -> PortHamiltonian:
+        raise self.unsuited("a port-Hamiltonian form", "fields on a grid")
+
+    def unsuited(self, job: str, need: str) -> InputError:
+        return InputError(f"{self.source.name}: {job} needs {need}, and this model is {self.noun}.")
+
+    # Small motion.
+
+    @cached_property
+    def modes(self) -> Modes:
+        """The lowest ten."""
+        with self.source.blaming(*self.size_key):
+            return self.modes_of(self.structure)
+
+    def modes_of(self, structure: Any) -> Modes:
+        return structure.vibration.modes(BATCHES[0])
+
+    @property
+    def omega(self) -> float:
+        """The fundamental's (rad/s). Zero for a model with no stiffness."""
+        return 2 * math.pi * float(self.modes.frequencies_hz[self.modes.frequencies_hz > 0][:1].sum())
+
+    @abstractmethod
+    def damping_ratios(self, structure: Any, modes: Modes) -> list[float | None]: ...
+
+    @abstractmethod
+    def scale(self, omega: float) -> Scale: ...
+
+    @abstractmethod
+    def participation(self, port: Any) -> Array:
+        """Its modal controllability or observability: what it gets of each mode, from 0 to about 1."""
+
+    @property
+    def has_modal_form(self) -> bool:
+        """So that it can be cut down to its lowest modes, and be tuned."""
+        return self.structure.vibration.has_real_modes
+
+    def reduction(self, count: int) -> Reduction | None:
+        with self.source.blaming(*self.size_key):
+            return reduce(self.structure, count) if self.has_modal_form else None
+
+    # Large motion.
+
+    @property
+    def toppling_sensors(self) -> list[int]:
+        """The places of those that read an angle whose stiffness at the held pose is negative."""
+        return []
+
+    def turns(self, system: ChannelDynamics, limits: StateLimits) -> list[Turn]:
+        """Of the angles that wrap."""
+        return []
+
+    def still_at(self, readings: Array) -> Array:
+        """The structure's state at rest, as the sensors show it. What they leave open stays near the held pose."""
+        return self.structure.linearised_at
+
+    # The rig that it stands for.
+
+    @property
+    def is_damped(self) -> bool:
+        return bool(self.structure.damping_matrix.count_nonzero())
+
+    def most_real_modes(self, is_nonlinear: bool) -> int:
+        return len(self.coordinate_names)
+
+    def real_model_set(self, lags_hz: Bandwidths, steps_per_period: int, count: int, is_nonlinear: bool) -> ModelSet:
+        """Its lowest `count` modes, sampled exactly. They are linearised at rest unless `is_nonlinear`."""
+        if is_nonlinear or (reduction := self.reduction(count)) is None:
+            return ModelSet(self.structure, lags_hz, steps_per_period, None)
+        exact = restepped(reduction.structure, steps_per_period * self.description.step_s / EXACT_STEPS)
+        return ModelSet(self.structure, lags_hz, EXACT_STEPS, reduction._replace(structure=exact))
+
+    def statics(self, is_real: bool) -> Statics:
+        return Statics(self.structure.vibration, self.structure.ports, sparse.eye_array(len(self.coordinate_names)))
+
+    @abstractmethod
+    def simulated(self, request: SimulatorRequest) -> SimulatedModel: ...
+
+    def stepped(self, request: SimulatorRequest, substeps: int) -> SimulatedModel:
+        """In its own coordinates, at that fraction of its step."""
+        description = request.description
+        structure = self.structure if description is self.description else self.built(description, PARAMETERS)
+        motion = self.start_of(request.initial, description, structure, request.initial_key).motion
+        return SimulatedModel(
+            replace(description, step_s=description.step_s / substeps) if substeps > 1 else description,
+            request.steps_per_period * substeps,
+            # The rest of what moves far may be upright, or need a force.
+            at_rest(structure) if request.from_rest and not self.has_large_motion else motion,
+            structure.rest_energy,
+            lambda disturbance, key: self.change_of(disturbance, description, key),
+        )
+
+
+def at_rest(structure: Structure) -> Array:
+    return np.zeros(structure.state_size) if structure.rest is None else structure.rest

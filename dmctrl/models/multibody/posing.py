@@ -1,0 +1,126 @@
+"""A linkage's poses and its start, from the names and numbers in a rig."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from dmctrl.core.source import Key
+from dmctrl.core.types import Array
+from dmctrl.core.values import ByName
+from dmctrl.mechanics.multibody import poses
+from dmctrl.mechanics.multibody.constrained import check_inertia
+from dmctrl.mechanics.multibody.mechanism import Mechanism
+from dmctrl.mechanics.multibody.model import LinkageDescription, Pose, number_of
+from dmctrl.mechanics.multibody.parts import Bodies
+from dmctrl.mechanics.multibody.step import Stepper
+from dmctrl.models.options import Initial
+from dmctrl.models.records import INITIAL, TARGET, Context
+
+_ROUGH, _ROUGH_START = 0.02, 0.7  # of the size
+_FURTHEST_START_M = 0.7
+_LEAST_SPEED = 0.25  # of the one that is given
+
+
+class Posing:
+    def __init__(self, description: LinkageDescription, context: Context) -> None:
+        self.description, self.source = description, context.source
+        with self.source.blaming("model"):
+            self.mechanism = description.mechanism()
+            if isinstance(description.parts, Bodies):
+                description.assembled(self.mechanism, Pose())
+        self.description = replace(description, initial=self._initial(context.initial, "position", INITIAL))
+        with self.source.blaming(*INITIAL):
+            self._first_pose = description.assembled(self.mechanism, self.description.initial)
+        with self.source.blaming("model"):
+            check_inertia(self.mechanism, self._first_pose)
+        operating, key = (context.target, TARGET) if context.pose is None else (context.pose, ("control", "pose"))
+        if operating is not None:
+            self.description = replace(self.description, operating=self.pose(operating, key))
+            self.pose_of(operating, key)
+
+    def pose(self, given: ByName | None, key: Key) -> Pose:
+        """A point or a vector stands for each of its components."""
+        if isinstance(given, str):
+            raise self.source.error(key, "name what it is for, such as {hinge: 0.5} or {P: [1, 0]}.")
+        values: dict[str, str] = {}
+        for name, each in (given or {}).items():
+            names, texts = self.components(name, (*key, name)), [each] if isinstance(each, str) else each
+            if len(names) != len(texts):
+                raise self.source.error((*key, name), f"give {len(names)} number{'s' * (len(names) > 1)}.")
+            with self.source.blaming(*key, name):
+                self.description.numbers(tuple(texts))
+            values |= zip(names, texts, strict=True)
+        return Pose(values)
+
+    def components(self, name: str, key: Key) -> list[str]:
+        if found := [each for each in self.mechanism.names if each in (f"{name}.{axis}" for axis in "xyz")]:
+            return found
+        with self.source.blaming(*key):
+            return [self.mechanism.names[number_of(name, self.mechanism)]]
+
+    def _initial(self, initial: Initial, what: str, key: Key) -> Pose:
+        held = (each for name in initial.hold or () for each in self.components(name, (*key, "hold")))
+        pose = self.pose(getattr(initial, what), (*key, what))
+        return pose._replace(held=tuple(each for each in held if what == "position" or each in pose.values))
+
+    def pose_of(self, given: ByName, key: Key) -> Array:
+        """q, as near to the initial pose as it may be. What is given may be a little rough."""
+        pose = self.pose(given, key)
+        with self.source.blaming(*key):
+            q = self.mechanism.whole(self.description.assembled(self.mechanism, pose, self._first_pose))
+        if miss := self._miss(q, self.description.wish(self.mechanism, pose), _ROUGH * self.mechanism.size):
+            raise self.source.error(key, f"the linkage cannot get there: the nearest pose has {miss}. Ask less.")
+        return q
+
+    def _miss(self, nearest: Array, wish: poses.Wish, tolerance: float, norm: float = math.inf) -> str | None:
+        """The coordinate that is furthest from the wish, if that norm of the misses is past the tolerance."""
+        misses = np.nan_to_num(np.abs(nearest - wish.values) / self.mechanism.units)
+        if np.linalg.norm(misses, norm) <= tolerance:
+            return None
+        worst = int(misses.argmax())
+        return f"{self.mechanism.names[worst]} = {round(nearest[worst], 12) + 0:.6g}, not {wish.values[worst]:.6g}"
+
+    def _check_start(
+        self, mechanism: Mechanism, motion: Sequence[Array], wishes: Sequence[poses.Wish], key: Key
+    ) -> None:
+        """`motion` is z and its rates. A start may be rough, but one that is far off has a wrong name, sign or unit."""
+        (z, rates), (position, velocity) = motion, wishes
+        if miss := self._miss(mechanism.whole(z), position, min(_ROUGH_START * mechanism.size, _FURTHEST_START_M), 2):
+            raise self.source.error(
+                (*key, "position"),
+                f"no pose that closes is near it: the nearest has {miss}. Correct it, in metres and radians.",
+            )
+        allowed = mechanism.spread @ rates
+        kept, asked = (np.linalg.norm((rate / mechanism.units)[velocity.named]) for rate in (allowed, velocity.values))
+        if kept < _LEAST_SPEED * asked and (miss := self._miss(allowed, velocity, 0)):
+            raise self.source.error(
+                (*key, "velocity"),
+                f"the joints allow no motion near it: the nearest has the rate of {miss}. Give one that they allow.",
+            )
+
+    def first_motion(
+        self,
+        initial: Initial,
+        description: LinkageDescription,
+        mechanism: Mechanism,
+        key: Key,
+        pose: Array | None = None,
+    ) -> tuple[Array, Array]:
+        """z and its rates at t = 0, and the state half a step later. `pose` is that z, if it is known."""
+        position, velocity = (self._initial(initial, each, key) for each in ("position", "velocity"))
+        stepper = Stepper(mechanism, description.step_s, is_redundant=True)
+        with self.source.blaming(*key), np.errstate(all="ignore"):
+            z = description.assembled(mechanism, position) if pose is None else pose
+            rates = poses.velocity(mechanism, z, description.wish(mechanism, velocity))
+            motion = mechanism.state(stepper.after(stepper.start(z, rates)))
+        if pose is None:
+            self._check_start(
+                mechanism, (z, rates), [description.wish(mechanism, wish) for wish in (position, velocity)], key
+            )
+        if not np.isfinite(motion).all():
+            raise self.source.error(
+                key, "the first step from here has no solution. Start slower, or shorten model.step."
+            )
+        return np.concatenate([z, rates]), motion

@@ -1,0 +1,57 @@
+"""The keys that every kind of model reads: its parameters, its start, its limits and a disturbance."""
+
+import re
+import unicodedata
+from typing import Annotated, TypeAlias
+
+from pydantic import AfterValidator
+
+from dmctrl.channels.options import OnField, Place
+from dmctrl.core.options import Options, key
+from dmctrl.core.values import NO_NULLS, ByName, Expression, NotNegative, Number
+from dmctrl.symbolic.expression import RESERVED_NAMES
+
+# Of the sections outside `model`, the keys that only some kinds take.
+PARTICULAR_KEYS = {
+    *("node", "at", "edge", "width", "field", "fibre", "between", "joint", "point", "direction", "coordinate"),
+    *("displacement", "second_step", "third_step", "fourth_step", "position", "hold", "pose", "modes"),
+}
+
+
+def _parameter_name(name: str) -> str:
+    name = unicodedata.normalize("NFKC", name)  # as Python's parser reads it in an expression
+    if not name.isidentifier():
+        raise ValueError("a parameter's name is letters, digits and underscores, and starts with a letter. Rename it.")
+    if name in RESERVED_NAMES or re.fullmatch(r"[xyt]|u(_[xyt]+)?", name):
+        raise ValueError(f"'{name}' already has a meaning in expressions. Rename the parameter.")
+    return name
+
+
+Parameters: TypeAlias = Annotated[dict[Annotated[str, AfterValidator(_parameter_name)], Number], NO_NULLS]
+
+
+class Initial(Options):
+    displacement: ByName | None = key("The shape at step 1 (m): an expression in `x`, a table's path, or one by field.")
+    position: ByName | None = key("The pose at step 1 (m, rad), by name. The nearest one that closes is taken.")
+    hold: list[str] | None = key("Names in `position` and `velocity` that are kept exactly.", max_length=128)
+    velocity: ByName | None = key(
+        "At step 1 (m/s), given as the shape or the pose is. What a linkage's leaves open has the least kinetic energy."
+    )
+    second_step: ByName | None = key("The shape at step 2 (m), in place of `velocity`.")
+    third_step: ByName | None = key("At step 3 (m). A density in `u_tt` needs four steps, unless it starts at rest.")
+    fourth_step: ByName | None = key("At step 4 (m).")
+
+
+class Limit(Place, OnField):
+    min: Expression | None = key("The lowest displacement (m, rad). On a grid it may hold `x`.")
+    max: Expression | None = key("The highest displacement (m, rad).")
+    between: list[Number] | None = key(
+        "The nodes in [from, to] (m). With no place at all, every node.", min_length=2, max_length=2
+    )
+    after: NotNegative = key("It holds from this time on (s).", 0.0)
+
+
+class Disturbance(Options):
+    t: NotNegative = key("It is added to the state at the sample nearest this time (s).", ...)
+    displacement: ByName | None = key("A shape (m).")
+    velocity: ByName | None = key("A velocity (m/s). A linkage gets it by the least impulse that its joints allow.")

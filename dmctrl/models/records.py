@@ -1,0 +1,105 @@
+"""What a model is given, and what it hands back."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from dmctrl.channels.options import Actuator, Sensor
+from dmctrl.core.source import Key, Source
+from dmctrl.core.types import Array
+from dmctrl.core.values import ByName
+from dmctrl.mechanics.structure import Description, Ports, Structure
+from dmctrl.models.options import Disturbance, Initial
+from dmctrl.systems.modes import Vibration
+
+# With c = 1, the decay rate of a mode that every actuator reaches averagely, over the fundamental's omega.
+_REGULATOR_RATE = 0.5
+LOW_PARTICIPATION = 0.05
+Participation: TypeAlias = dict[str, dict[str, list[float]]]  # of the actuators and the sensors, by name, in each mode
+INITIAL, TARGET = ("initial",), ("plan", "target")
+
+
+class Context(NamedTuple):
+    """What the rig's other sections tell its model."""
+
+    source: Source
+    actuators: Mapping[str, Actuator]
+    sensors: Mapping[str, Sensor]
+    initial: Initial
+    target: ByName | None
+    pose: ByName | None
+    period_s: float | None  # if the rig states one
+    expressions: Mapping[Key, object]  # the sections that may use the model's parameters
+
+
+class Start(NamedTuple):
+    """Sample 0. It lies between steps 1 and 2, or for a density in u_tt between steps 2 and 3."""
+
+    levels: Array  # the coordinates at each step before it
+    motion: Array  # the structure's state there
+    t: float
+
+
+class Scale(NamedTuple):
+    """What makes the weights independent of units and grid."""
+
+    mass_kg: float
+    omega: float  # of the fundamental, rad/s
+    newtons: Array  # that a unit of each actuator's input is worth
+    per_metre: Array  # what each sensor reads of a vibration of one metre
+
+    @property
+    def effort(self) -> Array:
+        """Joules for each input squared. With n actuators and R = r, a mode decays at sqrt(n / (2 mass r))."""
+        return len(self.newtons) * self.newtons**2 / (2 * self.mass_kg * (_REGULATOR_RATE * self.omega) ** 2)
+
+
+class Turn(NamedTuple):
+    """A whole turn of one angle, which leaves the plant as it was."""
+
+    sensor: int  # that reads this angle
+    readings: Array  # what it adds to every sensor's
+    state: Array  # and to the plant's state
+
+
+class Statics(NamedTuple):
+    vibration: Vibration
+    ports: Ports
+    restriction: Any  # a matrix from their coordinates to the model's
+
+
+class AdjointMotion(NamedTuple):
+    """A simulation, and a cost's derivatives along it."""
+
+    values: dict[str, float]  # as `Model.values` lists them
+    description: Any
+    structure: Any
+    start: Start
+    blocks: Iterable[tuple[Array, Array, Array]]  # of steps: their windows, multipliers and times
+    by_motion: Array  # by the start's
+    by_target: Array | None  # by `plan.target` at each step from the first
+
+
+class SimulatorRequest(NamedTuple):
+    description: Any  # with `sim.parameters`
+    actuators: Sequence[Any]  # the ports, with the loads' last
+    sensors: Sequence[Any]
+    initial: Initial
+    initial_key: Key
+    from_rest: bool
+    steps_per_period: int
+    substeps: int
+    refine: int | None
+    is_converged: bool  # feedback from sensors will act, so it should be the rig that the model stands for
+    least_modes: int
+
+
+class SimulatedModel(NamedTuple):
+    """It is stepped from a description, or else sampled exactly from a linear structure."""
+
+    equations: Description | Structure
+    steps: int  # in a period
+    motion: Array  # its state at sample 0
+    rest_energy: float  # J
+    change_of: Callable[[Disturbance, Key], Array]  # in its position and velocity
+    restriction: Any = None  # a matrix from its coordinates to the model's, if they differ
+    residual_flexibility: Array | None = None  # sensors x inputs, of the modes that it lacks

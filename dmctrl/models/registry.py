@@ -1,0 +1,20 @@
+"""The kind of model for each `model.type`."""
+
+from typing import TYPE_CHECKING
+
+from dmctrl.core.registry import Registry
+from dmctrl.mechanics.library import LIBRARY
+
+if TYPE_CHECKING:
+    from dmctrl.models.model import Model
+
+MODELS = Registry["type[Model]"](
+    **dict.fromkeys(LIBRARY, "dmctrl.models.field.model:FieldModel"),
+    multibody="dmctrl.models.multibody.model:MultibodyModel",
+)
+
+
+def kind_of(section: object) -> "type[Model]":
+    """Of a `model` section, before it is checked. With no known type, it is a density unless it has bodies."""
+    keys = section if isinstance(section, dict) else {}
+    return MODELS.get(str(keys.get("type")).strip().lower()) or MODELS["multibody" if "bodies" in keys else "string"]

@@ -1,0 +1,280 @@
+"""A model as its controller meets it."""
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dmctrl.channels.calibration import CalibratedSensor, force_limit
+from dmctrl.channels.dynamics import ChannelDynamics
+from dmctrl.channels.options import Channel, Load
+from dmctrl.channels.signal import signal_of
+from dmctrl.core.errors import InputError
+from dmctrl.core.types import Array
+from dmctrl.models.model import Model
+from dmctrl.models.model_set import FULL_MODES, MOST_MODES, ModelSet
+from dmctrl.models.options import Limit
+from dmctrl.models.records import Participation, Scale, Turn
+from dmctrl.systems.limits import ForceLimits
+from dmctrl.systems.linear import LinearSystem
+from dmctrl.systems.sampled import MAX_STATES
+
+_RMS_WINDOW_S = 1.0
+
+
+class PlantModes(NamedTuple):
+    frequencies_hz: Array
+    damping_ratios: list[float | None]
+    shapes: Array
+    growth: float
+
+
+class Plant:
+    """A rig's model with its actuators, sensors, loads, period and delay: `rig.plant`. Only these members are public:
+
+    - `period` (s), and `delay` (periods).
+    - `actuators`, `sensors`, `loads`: iterate over them for the names, in the order of every array's columns.
+    - `initial_state`: the state at sample 0, which is at `start_time` (s). It holds the coordinates, their rates, and
+      then each actuator's true force and each sensor's reading.
+    - `step(state, forces, t=0)`: the state one period after the time `t`, under those forces and the rig's loads.
+    - `readings(state)`, `energy(state)`: what the sensors read, with no noise; and the energy (J).
+    - `modes()`: the lowest ten, with `frequencies_hz`, `damping_ratios`, `shapes` (coordinates x modes) and `growth`,
+      the rate (1/s) of the fastest one that grows.
+    - `linearize(modes=None)`: `step` near rest as a `LinearSystem`, counted from rest and from the forces that hold it
+      there. Its inputs are the actuators and then the loads. A linkage gets minimal coordinates. With `modes`, it is
+      instead the lowest so many of the rig that the model stands for, which is what feedback is designed on.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        steps_per_period: int,
+        delay: int,
+        loads: Mapping[str, Load],
+        limits: Mapping[str, Limit],
+        target_steps: int,
+        is_exact: bool,
+    ) -> None:
+        """`target_steps` is how long the target takes to move. An exact plant tells its true state, as no rig does."""
+        self.model, self.source, self.structure, self.start = model, model.source, model.structure, model.start
+        self.actuators, self.sensors, self.delay, self._is_exact = model.actuators, model.sensors, delay, is_exact
+        self.step_s, self.steps_per_period = model.description.step_s, steps_per_period
+        self.period, self.start_time = steps_per_period * self.step_s, model.start.t
+        self.target, self.target_steps = model.context.target, target_steps
+        self.lags_hz = lags_of(self.actuators), lags_of(self.sensors)
+        self.system = ChannelDynamics(self.structure, *self.lags_hz)
+        self.state_limits = model.state_limits(limits, self.system)
+        actuators = self.actuators.items()
+        self.limits = ForceLimits(
+            np.array([force_limit(actuator, self.source, ("actuators", name)) for name, actuator in actuators]),
+            np.array([(actuator.slew or math.inf) * self.period for _, actuator in actuators]),
+        )
+        self.rms_limits = np.array([actuator.rms_limit or math.inf for _, actuator in actuators])
+        self.rms_window = max(round(_RMS_WINDOW_S / self.period), 1)  # periods
+        self.loads = {name: model.in_its_unit(load, ("loads", name)) for name, load in loads.items()}
+        self._load_ports = [model.port(load, ("loads", name)) for name, load in self.loads.items()]
+        self._signals = [signal_of(load, self.source, ("loads", name), self.step_s) for name, load in loads.items()]
+
+    def __repr__(self) -> str:
+        return f"<Plant of {self.source.name}>"
+
+    @property
+    def initial_state(self) -> Array:
+        return self.system.settled(self.start.motion)
+
+    def step(self, state: Array, forces: ArrayLike, t: float = 0.0) -> Array:
+        if (np.shape(state), np.shape(forces)) != ((self.system.state_size,), (len(self.actuators),)):
+            raise InputError(
+                f"step takes a state of {self.system.state_size} numbers and {len(self.actuators)} forces, and got "
+                f"the shapes {np.shape(state)} and {np.shape(forces)}. Start from plant.initial_state."
+            )
+        inputs = self.inputs(np.tile(np.asarray(forces, float), (self.steps_per_period, 1)), t)
+        return self.loaded_system.rollout(np.asarray(state, float), inputs, t)[-1]
+
+    def readings(self, state: Array) -> Array:
+        return state @ self.system.sensor_map.T
+
+    def energy(self, state: Array) -> Array:
+        return self.system.energy(state)
+
+    def modes(self) -> PlantModes:
+        modes = self.model.modes
+        return PlantModes(
+            modes.frequencies_hz, self.model.damping_ratios(self.structure, modes), modes.amplitudes, modes.growth
+        )
+
+    def linearize(self, modes: int | None = None) -> LinearSystem:
+        if modes is not None:
+            if not 1 <= modes <= FULL_MODES:
+                raise InputError(f"'modes' is {modes}. Give a count from 1 to {FULL_MODES}.")
+            return self.model_set(modes, with_loads=True).nominal
+        if not self.model.has_large_motion:
+            if (size := self.system.state_size) > MAX_STATES:
+                raise InputError(f"this model has {size} states, and the limit is {MAX_STATES}. Pass modes=.")
+            return self.grid_model_set(None, with_loads=True).nominal
+        modal, size = self.grid_model_set(FULL_MODES, with_loads=True).nominal, self.structure.coordinate_count
+        chosen = np.array(list(self.model.independent_coordinates(modal.origin[:size])))
+        rows = np.concatenate([chosen, size + chosen, np.arange(2 * size, len(modal.lift))])
+        change, states = modal.lift[rows], self._state_names([self.model.coordinate_names[at] for at in chosen])
+        back = np.linalg.inv(change)
+        A, B, C = change @ modal.A @ back, change @ modal.B, modal.C @ back
+        return LinearSystem(A, B, C, period=self.period, states=states, inputs=modal.inputs, outputs=modal.outputs)
+
+    # Loads.
+
+    @cached_property
+    def _loaded_model(self) -> Model:
+        return self.model.with_loads(self._load_ports) if self.loads else self.model
+
+    @cached_property
+    def loaded_system(self) -> ChannelDynamics:
+        """It has the state of `system`, and the loads as further inputs."""
+        return ChannelDynamics(self._loaded_model.structure, *self.lags_hz) if self.loads else self.system
+
+    def inputs(self, forces: Array, t: float) -> Array:
+        """A row of `forces` for each step from `t` on, with the loads beside them."""
+        times = t + self.step_s * (np.arange(len(forces)) + 0.5)
+        return np.column_stack([forces, *(np.vectorize(signal, [float])(times) for signal in self._signals)])
+
+    def check_unloaded(self, job: str) -> None:
+        if self.loads:
+            raise self.source.error(("loads",), f"{job} does not model a load. Leave them out, with --set loads=null.")
+
+    # What feedback is designed from.
+
+    @property
+    def stands_for_a_real_rig(self) -> bool:
+        """No rig is undamped or tells its true state. And a density in u_tt has no limit as its grid is refined."""
+        return not self._is_exact and self.structure.levels.reach == 1 and self.model.is_damped
+
+    def grid_model_set(self, count: int | None, with_loads: bool = False) -> ModelSet:
+        """The planner's own model, in the lowest `count` modes. With no count, or no modes, in its own coordinates."""
+        model = self._loaded_model if with_loads else self.model
+        with self.source.blaming(*model.size_key):
+            reduction = model.reduction(count) if count else None
+            return self._named(ModelSet(model.structure, self.lags_hz, self.steps_per_period, reduction))
+
+    def model_set(self, count: int | None, is_nonlinear: bool = False, with_loads: bool = False) -> ModelSet:
+        """What feedback is designed on and checked against: the real rig's lowest `count` modes, sampled exactly."""
+        if not self.stands_for_a_real_rig:
+            return self.grid_model_set(count, with_loads)
+        model = self._loaded_model if with_loads else self.model
+        with self.source.blaming("model"):
+            return self._named(
+                model.real_model_set(self.lags_hz, self.steps_per_period, count or MOST_MODES, is_nonlinear)
+            )
+
+    def most_modes(self, is_nonlinear: bool = False) -> int:
+        if self.stands_for_a_real_rig:
+            return self.model.most_real_modes(is_nonlinear)
+        return self.structure.coordinate_count - int(self.structure.ports.shakers.sum())
+
+    def _state_names(self, coordinates: Sequence[str]) -> list[str]:
+        rates = ("", "_t", "_tt", "_ttt")[: self.structure.levels.blocks]
+        channels = [*(f"actual.{name}" for name in self.actuators), *(f"reading.{name}" for name in self.sensors)]
+        return [name + rate for rate in rates for name in coordinates] + channels
+
+    def _named(self, models: ModelSet) -> ModelSet:
+        names = self.model.coordinate_names
+        if len(models.omegas):
+            shakers = [f"shaker.{name}" for name, keys in self.actuators.items() if keys.kind == "displacement"]
+            names = [*(f"mode.{number + 1}" for number in range(len(models.omegas))), *shakers]
+        inputs = [*(f"force.{name}" for name in self.actuators), *(f"load.{name}" for name in self.loads)]
+        outputs, width = [f"sensor.{name}" for name in self.sensors], models.structure.actuator_count
+        models.nominal = replace(
+            models.nominal, states=self._state_names(names), inputs=inputs[:width], outputs=outputs
+        )
+        return models
+
+    def check_reducible(self, section: str) -> None:
+        if not self.model.has_modal_form:
+            raise self.source.error(
+                (section, "modes"),
+                "a linkage, or a density with u_tt or gyroscopic terms, is not reduced. Remove this.",
+            )
+
+    def check_small_motion(self, job: str) -> None:
+        if self.model.has_large_motion:
+            raise self.model.unsuited(job, "a structure that vibrates about rest")
+
+    def check_channels(self, job: str, needs_sensors: bool) -> None:
+        if not self.actuators:
+            raise self.source.error(
+                (), f"it has no 'actuators' section, which {job} needs. Add one, or use --controller none."
+            )
+        if needs_sensors and not self.sensors:
+            raise self.source.error((), f"it has no 'sensors' section, which {job} needs. Add a sensor.")
+
+    @property
+    def growth(self) -> float:
+        return self.model.modes.growth
+
+    @property
+    def is_anchored(self) -> bool:
+        """No mode drifts or buckles."""
+        return bool(self.model.modes.frequencies_hz[0] > 0)
+
+    @property
+    def vibration_period_s(self) -> float:
+        """The fundamental's. A model with no stiffness has none, and gets a hundred control periods."""
+        return 2 * math.pi / omega if (omega := self.model.omega) else 100 * self.period
+
+    @cached_property
+    def scale(self) -> Scale:
+        return self.model.scale(2 * math.pi / self.vibration_period_s)
+
+    @cached_property
+    def calibrated_sensors(self) -> list[CalibratedSensor]:
+        return [CalibratedSensor.of(name, sensor, self.source) for name, sensor in self.sensors.items()]
+
+    @cached_property
+    def turns(self) -> list[Turn]:
+        return self.model.turns(self.system, self.state_limits)
+
+    def participation(self) -> Participation:
+        model = self.model
+        return {
+            kind: {
+                name: model.participation(port).tolist() for name, port in zip(getattr(self, kind), ports, strict=True)
+            }
+            for kind, ports in (("actuators", model.actuator_ports), ("sensors", model.sensor_ports))
+        }
+
+    def states_of(self, levels: Array) -> Array:
+        """A state for each run of `levels` (steps x coordinates) that fixes one. The lags are left at zero."""
+        windows = np.lib.stride_tricks.sliding_window_view(levels, self.structure.levels.blocks, axis=0)
+        return self.structure.levels.state_of(windows.mT) @ self.system.motion_map
+
+    def displacements(self, states: Array) -> Array:
+        """What plans and logs hold as U, for a state or for each row."""
+        return self.model.shown(states @ self.system.coordinate_map.T)
+
+    def meta(self) -> dict[str, Any]:
+        """What every file made from it says about it."""
+        model = self.model
+        actuators = zip(self.actuators.items(), model.actuator_ports, self.limits.force.tolist(), strict=True)
+        sensors = zip(self.sensors.items(), model.sensor_ports, strict=True)
+        return {
+            "model": (description := model.description.as_json()),
+            "model_hash": hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest(),
+            "rest_energy": self.structure.rest_energy,
+            "period": self.period,
+            "actuators": [
+                {"name": name, **model.port_as_json(port), "unit": keys.unit, "bandwidth": keys.bandwidth}
+                | {"limit": limit if limit < math.inf else None}
+                for (name, keys), port, limit in actuators
+            ],
+            "sensors": [
+                {"name": name, **model.port_as_json(port), "unit": keys.unit} for (name, keys), port in sensors
+            ],
+        }
+
+
+def lags_of(channels: Mapping[str, Channel]) -> list[float]:
+    return [channel.bandwidth or math.inf for channel in channels.values()]

@@ -1,0 +1,70 @@
+"""A rig's keys as the settings of its serial link."""
+
+import math
+from typing import TYPE_CHECKING
+
+from dmctrl.channels import naming
+from dmctrl.channels.calibration import CalibratedSensor, input_converter, output_converter, simulated_actuator
+from dmctrl.core.errors import InputError
+from dmctrl.plant.plant import Plant
+from dmctrl.rigfile import schema
+from dmctrl_bridge.protocol import Trigger
+from dmctrl_bridge.settings import LinkSettings, StartCondition
+
+if TYPE_CHECKING:
+    from dmctrl.rigfile.rig import Rig
+
+_BOUNCE_S = 0.05
+_MARGIN_NOISES, _MARGIN_OF_RANGE = 8, 0.01
+
+
+def link_settings(rig: "Rig", simulated: bool, feedback: bool = False, zero: bool = False) -> LinkSettings:
+    plant, source = rig.plant, rig.source
+    rig.check_link()
+    if zero and (plant.system.rest is None or plant.system.rest.any()):
+        raise InputError(
+            "--zero takes rest for u = 0, and this model sags under a load. Give each sensor's offset instead."
+        )
+    actuators = {name: simulated_actuator(keys) if simulated else keys for name, keys in rig.actuators.items()}
+    settings = LinkSettings(
+        tuple(output_converter(keys, source, ("actuators", name)) for name, keys in actuators.items()),
+        tuple(input_converter(keys, source, ("sensors", name)) for name, keys in rig.sensors.items()),
+        plant.limits,
+        plant.period,
+        plant.delay,
+        rig.watchdog_samples,
+        rig.file.link.baud,
+        rig.start_condition,
+        feedback,
+        zero,
+    )
+    for name, converter, code in zip(actuators, settings.actuators, settings.limit_codes, strict=True):
+        if code < converter.quantum:
+            raise rig.source.error(
+                ("actuators", name, "limit"),
+                f"it is below one step of the output, {converter.step:.3g} "
+                f"{actuators[name].unit}, so no force could be applied. Raise the limit, or turn the amplifier down "
+                "and lower full_scale.",
+            )
+    return settings
+
+
+def start_condition(section: schema.Trigger | None, plant: Plant) -> StartCondition:
+    if section is None:
+        return StartCondition()
+    key, source = ("control", "trigger"), plant.source
+    sides = {Trigger.ABOVE: section.above, Trigger.BELOW: section.below}
+    levels = [(kind, level) for kind, level in sides.items() if level is not None]
+    if len(levels) != (section.sensor is not None):
+        raise source.error(key, "give 'sensor' with one of 'above' and 'below', or none of the three for the pin.")
+    if section.sensor is None:
+        return StartCondition(Trigger.PIN, priming=math.ceil(_BOUNCE_S / plant.period), timeout_s=section.timeout)
+    sensor = CalibratedSensor.of(
+        section.sensor, naming.named(plant.sensors, section.sensor, source, (*key, "sensor")), source
+    )
+    kind, level = levels[0]
+    if abs(level - sensor.middle) >= sensor.range:
+        raise source.error((*key, kind.name.lower()), "it is beyond the sensor's range. Give a level within it.")
+    margin = max(_MARGIN_NOISES * sensor.noise, _MARGIN_OF_RANGE * sensor.range)
+    clear = level - margin if kind == Trigger.ABOVE else level + margin
+    return StartCondition(kind, list(plant.sensors).index(section.sensor), level, clear, timeout_s=section.timeout)

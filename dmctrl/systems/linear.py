@@ -1,0 +1,45 @@
+"""The one linear model type: of a plant, of a controller, and of the loop that they close."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dmctrl.core.errors import InputError
+from dmctrl.core.types import Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LinearSystem:
+    """x(k+1) = A x(k) + B u(k) and y(k) = C x(k) + D u(k), where each u is held for one `period` (s).
+
+    `states`, `inputs` and `outputs` name the entries of x, u and y. `A`, `B`, `C` and `D` are arrays, and D is zero by
+    default.
+    """
+
+    A: Array
+    B: Array
+    C: Array
+    D: Array = field(default_factory=lambda: np.zeros((0, 0)))
+    period: float = 0.0  # not stated
+    states: Sequence[str] = ()
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if not np.any(self.D):
+            object.__setattr__(self, "D", np.zeros((len(self.C), np.shape(self.B)[1])))
+
+    def __repr__(self) -> str:
+        return f"<LinearSystem of {len(self.A)} states, {np.shape(self.B)[1]} inputs and {len(self.C)} outputs>"
+
+    def to_control(self) -> Any:
+        """A `control.StateSpace`. python-control reserves the dot, so in names it becomes an underscore."""
+        try:
+            import control
+        except ImportError:
+            raise InputError("this needs python-control. Install it: pip install control") from None
+        names = {"states": self.states, "inputs": self.inputs, "outputs": self.outputs}
+        labels = {kind: [name.replace(".", "_") for name in listed] for kind, listed in names.items() if listed}
+        return control.StateSpace(self.A, self.B, self.C, self.D, self.period or True, **labels)

@@ -1,0 +1,97 @@
+"""A user's Device behind the virtual device, which gives it a board's side of the protocol and of the safety rules."""
+
+from contextlib import suppress
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from dmctrl.control.user_controller import where_and_why
+from dmctrl.core.errors import InputError, quoted
+from dmctrl.runtime.device import Device
+from dmctrl.runtime.link import Fault
+from dmctrl_bridge.backend import SerialLink
+from dmctrl_bridge.port import Port
+from dmctrl_bridge.protocol import FULL_SCALE, State
+from dmctrl_bridge.settings import LinkSettings
+from dmctrl_sim.device import VirtualDevice
+from dmctrl_sim.stepped_port import SteppedPort
+
+_SLOWEST = 1.05  # periods that one may take on average
+
+
+class _HostedPort(SteppedPort):
+    def __init__(self, name: str, settings: LinkSettings, device: Device) -> None:
+        self._device, self._settings = device, settings
+        quanta = [1] * max((converter.channel + 1 for converter in settings.actuators), default=0)
+        for converter in settings.actuators:
+            quanta[converter.channel] = converter.quantum
+        self._inputs = max((converter.channel + 1 for converter in settings.sensors), default=0)
+        self._board, self._written = VirtualDevice(quanta, self._inputs, settings.period_ns), [0] * len(quanta)
+        self._unread, self._sampled_at, self._lag_s = b"", 0.0, 0.0
+        super().__init__(name, settings)
+
+    def _call(self, method: str, *arguments: object) -> Any:
+        try:
+            return getattr(self._device, method)(*arguments)
+        except (Exception, SystemExit) as error:
+            raise Fault("device", f"the device's {method} raised {where_and_why(error)}. Check the device.") from error
+
+    def _open(self, baud: int) -> None:
+        try:
+            self._call("open", self._settings.period_s, len(self._written), self._inputs)
+        except Fault as fault:
+            raise InputError(f"cannot open the port {self.name}: {fault}") from fault.__cause__
+
+    def _drive(self, codes: list[int]) -> None:
+        self._written = list(codes)
+        self._call("write", [code / FULL_SCALE for code in codes])
+
+    def _write(self, data: bytes) -> None:
+        self._unread += self._board.receive(data)
+        if self._board.outputs != self._written:  # it was disarmed
+            self._drive(self._board.outputs)
+
+    def _read(self) -> bytes:
+        data, self._unread = self._unread, b""
+        return data
+
+    def _pass_period(self) -> None:
+        self._unread += self._board.sample(self._codes(self._call("read")))
+        self._board.begin_hold()
+        self._drive(self._board.outputs)
+        self._watch_the_clock()
+        Port.poll(self)
+
+    def _codes(self, inputs: Any) -> list[int]:
+        with suppress(TypeError, ValueError):
+            if (levels := np.array(inputs, float)).shape == (self._inputs,) and np.isfinite(levels).all():
+                return np.rint(FULL_SCALE * levels.clip(-1, 1)).astype(int).tolist()
+        raise Fault("device", f"the device's read gave {quoted(inputs)}. Return {self._inputs} finite numbers.")
+
+    def _watch_the_clock(self) -> None:
+        """Its samples are not numbered, so only the wall clock shows that some were skipped."""
+        last, self._sampled_at, period_s = self._sampled_at, perf_counter(), self._settings.period_s
+        self._lag_s = max(self._lag_s + self._sampled_at - last - _SLOWEST * period_s, 0) * (
+            self._board.state == State.ARMED
+        )
+        if self._board.index <= 1:
+            self._lag_s = 0.0
+        if self._lag_s > self._settings.watchdog * period_s:
+            self._lag_s = 0.0
+            raise Fault("late", "the loop has fallen behind the device's clock. Lengthen control.period.")
+
+    def close(self) -> None:
+        with suppress(Fault):
+            self._drive([0] * len(self._written))
+        with suppress(Fault):
+            self._call("close")
+
+
+class HostedLink(SerialLink):
+    def __init__(self, name: str, settings: LinkSettings, device: Device) -> None:
+        super().__init__(name, settings)
+        self._device = device
+
+    def _connect(self) -> Port:
+        return _HostedPort(self.port_name, self._settings, self._device)
