@@ -32,7 +32,7 @@ class SampledTerm(NamedTuple, Generic[DensityT_co]):
 
     @property
     def offsets(self) -> list[int]:
-        return sorted({offset for each in self.arguments for offset in each.in_time})
+        return sorted({offset for arg in self.arguments for offset in arg.in_time})
 
     @property
     def spans_a_step(self) -> bool:
@@ -42,20 +42,20 @@ class SampledTerm(NamedTuple, Generic[DensityT_co]):
     def sampler(self, in_time: Iterable[Array]) -> sparse.csr_array:
         """Blocks of coordinates to the arguments, given each argument's weights on the blocks."""
         pairs = zip(in_time, self.arguments, strict=True)
-        return sparse.vstack([on_blocks(weights, each.in_space) for weights, each in pairs], format="csr")
+        return sparse.vstack([on_blocks(weights, arg.in_space) for weights, arg in pairs], format="csr")
 
     def at(self, levels: TimeStencil, site: int) -> list[Array]:
         """The `sampler`'s weights for the site at that level."""
-        return [levels.combine(each.in_time, site, each.order) for each in self.arguments]
+        return [levels.combine(arg.in_time, site, arg.order) for arg in self.arguments]
 
     def by_level(self, offset: int, step_s: float) -> sparse.csr_array:
         """The density's gradient to the action's, by the level `offset` after the site's."""
-        weights = (np.array([each.in_time.get(offset, 0.0) * step_s ** (1 - each.order)]) for each in self.arguments)
+        weights = (np.array([arg.in_time.get(offset, 0.0) * step_s ** (1 - arg.order)]) for arg in self.arguments)
         return self.sampler(weights).T.tocsr()
 
     def by_order(self, orders: int) -> sparse.csr_array:
         """(q, dq/dt, ...) in continuous time to the arguments."""
-        return self.sampler(np.eye(orders)[each.order] for each in self.arguments)
+        return self.sampler(np.eye(orders)[arg.order] for arg in self.arguments)
 
 
 def gathered(terms: Iterable[SampledTerm[Density]], about: Array | None = None) -> list[SampledTerm[Density]]:
@@ -68,7 +68,7 @@ def gathered(terms: Iterable[SampledTerm[Density]], about: Array | None = None) 
         if not term.density.is_linear and about is None:
             others.append(term)
             continue
-        ways = [(each.order, tuple(each.in_time.items())) for each in term.arguments]
+        ways = [(arg.order, tuple(arg.in_time.items())) for arg in term.arguments]
         distinct, size = sorted(set(ways)), term.arguments[0].in_space.shape[1]
         sampler = term.sampler(np.eye(len(distinct))[distinct.index(way)] for way in ways)
         shape = np.zeros(size) if about is None or term.density.is_linear else about
@@ -115,7 +115,7 @@ class EnergyPart(NamedTuple):
 
 
 def energy_parts(term: SampledTerm[Density], levels: TimeStencil) -> Iterator[EnergyPart]:
-    """For a quadratic term, eq. (10) times (q(k+1) - q(k-1)) / 2 is exactly the change in this energy.
+    """A quadratic term's discrete Euler-Lagrange equation, times (q(k+1) - q(k-1)) / 2, is the change in this energy.
 
     A term L that spans a step gives v' dL/dv - L. One centred on levels -1 and 0, with arguments a and gradients g,
     gives -(L(-1) + L(0)) / 2 + (a(0) - a(-1))' (g(0) - g(-1)) / 4, which is q(-1)' K q(0) / 2 for a potential. If it
@@ -124,11 +124,11 @@ def energy_parts(term: SampledTerm[Density], levels: TimeStencil) -> Iterator[En
     h = levels.step_s
 
     def part(site: int, levers: Iterable[Array], share: float) -> EnergyPart:
-        maps = (term.sampler(each[: levels.blocks] for each in weights) for weights in (term.at(levels, site), levers))
+        maps = (term.sampler(row[: levels.blocks] for row in weights) for weights in (term.at(levels, site), levers))
         return EnergyPart(term.density, next(maps), next(maps), share, (site + term.centre + 0.5) * h)
 
     if term.spans_a_step:
-        yield part(-1, (each * levels.velocity for each in term.at(levels, -1)), 1.0)
+        yield part(-1, (row * levels.velocity for row in term.at(levels, -1)), 1.0)
         return
     for site, other in ((-1, 0), (0, -1)):
         levers = []

@@ -26,21 +26,21 @@ class Derivation:
     def __init__(self, model: FieldDescription) -> None:
         grid = self._grid = model.grid
         self._density, self._variables = model.lagrangian(), sampling.variables(grid.names, grid.axes)
-        for each in self._variables:
-            if each.t_order and each.t_order + sum(each.space_orders) > 1 and self._density.has(each.symbol):
+        for var in self._variables:
+            if var.t_order and var.t_order + sum(var.space_orders) > 1 and self._density.has(var.symbol):
                 raise InputError(
-                    f"it holds {each.name}, so its momenta are no plain fields. A derivation takes first derivatives, "
+                    f"it holds {var.name}, so its momenta are no plain fields. A derivation takes first derivatives, "
                     "and u_xx on a line. For rotary inertia give the angle a field, as timoshenko does."
                 )
-        jet = self._jet = TotalDerivative(self._variables, [*model.parameters, "t", *grid.axes])
+        self._total = TotalDerivative(self._variables, [*model.parameters, "t", *grid.axes])
         self._velocities = sympy.Matrix([symbol(f"{name}_t") for name in grid.names])
-        self._momenta = sympy.Matrix([_tidy(derivative(self._density, each)) for each in self._velocities])
-        self._p = sympy.Matrix([jet.new(f"p_{name}") for name in grid.names])
+        self._momenta = sympy.Matrix([_tidy(derivative(self._density, rate)) for rate in self._velocities])
+        self._p = sympy.Matrix([self._total.new(f"p_{name}") for name in grid.names])
         self._inertia = self._momenta.jacobian(self._velocities)
 
     def results(self) -> dict[str, Any]:
         names, potential = self._grid.names, -self._density
-        found = {
+        results = {
             "fields": names,
             "axes": list(self._grid.axes),
             "lagrangian": self._density,
@@ -50,25 +50,25 @@ class Derivation:
             },
             "sources": {name: _tidy(derivative(self._density, symbol(name))) for name in names},
             "equations": {
-                name: sympy.Eq(_tidy(self._jet.total(momentum, "t")), -self._variation(potential, name), evaluate=False)
+                name: sympy.Eq(_tidy(self._total(momentum, "t")), -self._variation(potential, name), evaluate=False)
                 for name, momentum in zip(names, self._momenta, strict=True)
             },
             "boundary": {SIDES[side]: self._conditions(side) for side in range(2 * len(self._grid.axes))},
             "geometric": self._geometric(),
         }
         try:
-            return found | {"stokes_dirac": self._stokes_dirac(), "no_stokes_dirac": None}
+            return results | {"stokes_dirac": self._stokes_dirac(), "no_stokes_dirac": None}
         except InputError as reason:
-            return found | {"stokes_dirac": None, "no_stokes_dirac": str(reason)}
+            return results | {"stokes_dirac": None, "no_stokes_dirac": str(reason)}
 
     def _flux(self, energy: sympy.Expr, field: str, axis: str) -> sympy.Expr:
-        """What the field does work against across a cut normal to `axis`: eq. (17)."""
+        """What the field does work against across a cut normal to `axis`: the stress resultant, eq. (17)."""
         moment = derivative(energy, symbol(f"{field}_{axis}{axis}"))
-        return _tidy(derivative(energy, symbol(f"{field}_{axis}")) - self._jet.total(moment, axis))
+        return _tidy(derivative(energy, symbol(f"{field}_{axis}")) - self._total(moment, axis))
 
     def _variation(self, energy: sympy.Expr, field: str) -> sympy.Expr:
         """Its variational derivative in space."""
-        changes = (_tidy(self._jet.total(self._flux(energy, field, axis), axis)) for axis in self._grid.axes)
+        changes = (_tidy(self._total(self._flux(energy, field, axis), axis)) for axis in self._grid.axes)
         return _tidy(derivative(energy, symbol(field))) - sympy.Add(*changes)
 
     def _ports(self, energy: sympy.Expr, field: str, axis: str) -> dict[sympy.Symbol, sympy.Expr]:
@@ -79,7 +79,7 @@ class Derivation:
         return ports
 
     def _conditions(self, side: int) -> dict[str, list[sympy.Expr]]:
-        """What is zero there: because the rig holds it, or by eq. (9)."""
+        """What is zero there: because the rig holds it, or by the natural boundary condition, eq. (9)."""
         conditions: dict[str, list[sympy.Expr]] = {"held": [], "natural": []}
         for field in self._grid.fields:
             held = field.ends[side] != "free", field.is_clamped(side)
@@ -89,13 +89,13 @@ class Derivation:
         return conditions
 
     def _geometric(self) -> dict[str, Any]:
-        """Eq. (11), with the ports of eq. (12)."""
+        """The geometric form, eq. (11), with its boundary ports, eq. (12)."""
         names, velocities, is_explicit = self._grid.names, self._velocities, not self._inertia.has(*self._velocities)
         if is_explicit:
             at_rest = dict.fromkeys(velocities, sympy.S.Zero)
             moving = self._p - self._momenta.xreplace(at_rest)
             hamiltonian = moving.dot(self._inertia.LUsolve(moving)) / 2 - self._density.xreplace(at_rest)
-            velocities = [_tidy(derivative(hamiltonian, each)) for each in self._p]
+            velocities = [_tidy(derivative(hamiltonian, p)) for p in self._p]
         else:  # then H stays in the velocities, and its derivatives at fixed momenta are those of -L
             hamiltonian = self._momenta.dot(velocities) - self._density
         energy, same = hamiltonian if is_explicit else -self._density, sympy.eye(len(names))
@@ -106,7 +106,7 @@ class Derivation:
             "derivatives": [*(self._variation(energy, name) for name in names), *velocities],
             "ports": {
                 axis: [
-                    {"flow": self._jet.total(quantity, "t"), "effort": effort}
+                    {"flow": self._total(quantity, "t"), "effort": effort}
                     for name in names
                     for quantity, effort in self._ports(energy, name, axis).items()
                 ]
@@ -116,29 +116,29 @@ class Derivation:
         }
 
     def _stokes_dirac(self) -> dict[str, Any]:
-        """Eq. (23) and (24). The first field's momentum and strains come first."""
-        names, found = self._grid.names, Strains(self._density, self._variables)
-        gammas = [self._jet.new(f"Gamma_{number}") for number in range(1, len(found.strains) + 1)]
-        d_x, d_y = operators = self._jet.new("d_x"), self._jet.new("d_y")
+        """The Stokes-Dirac form, eq. (23) and (24). The first field's momentum and strains come first."""
+        names, form = self._grid.names, Strains(self._density, self._variables)
+        gammas = [self._total.new(f"Gamma_{number}") for number in range(1, len(form.strains) + 1)]
+        d_x, d_y = operators = self._total.new("d_x"), self._total.new("d_y")
         operator = sympy.zeros(len(gammas), len(names))
-        for row, strain in enumerate(found.strains):
-            for each, size in strain:
-                operator[row, names.index(each.field)] += size * d_x**each.x_order * d_y**each.y_order
-        adjoint = operator.T.xreplace({each: -each for each in operators})
+        for row, strain in enumerate(form.strains):
+            for variable, size in strain:
+                operator[row, names.index(variable.field)] += size * d_x**variable.x_order * d_y**variable.y_order
+        adjoint = operator.T.xreplace({d: -d for d in operators})
         J = sympy.zeros(len(names) + len(gammas))
         J[len(names) :, : len(names)], J[: len(names), len(names) :] = operator, -adjoint
 
-        state, stiffness = [*self._p, *gammas], found.stiffness(self._density).applyfunc(_tidy)
+        state, stiffness = [*self._p, *gammas], form.stiffness(self._density).applyfunc(_tidy)
         potential = sympy.Add(*(size * gammas[i] * gammas[j] / 2 for (i, j), size in stiffness.todok().items()))
         hamiltonian = self._p.dot(self._inertia.LUsolve(self._p)) / 2 + potential
-        leading = sum(strain[0][0].field == names[0] for strain in found.strains)
+        leading = sum(strain[0][0].field == names[0] for strain in form.strains)
         first = [0, *range(len(names), len(names) + leading)]
         order = first + [at for at in range(len(state)) if at not in first]
         return {
             "state": [state[at] for at in order],
             "strains": {
-                gamma.name: sympy.Add(*(size * each.symbol for each, size in strain))
-                for gamma, strain in zip(gammas, found.strains, strict=True)
+                gamma.name: sympy.Add(*(size * variable.symbol for variable, size in strain))
+                for gamma, strain in zip(gammas, form.strains, strict=True)
             },
             "hamiltonian": hamiltonian,
             "J": J.extract(order, order),
@@ -150,11 +150,11 @@ class Derivation:
         self, operator: sympy.Matrix, gammas: list[sympy.Symbol], operators: tuple[sympy.Symbol, ...]
     ) -> list[sympy.Expr]:
         """What is zero for any strains that come from fields: the operator's left null space, in the lowest orders."""
-        exact = operator.xreplace({each: sympy.Rational(str(each)) for each in operator.atoms(sympy.Float)})
+        exact = operator.xreplace({number: sympy.Rational(str(number)) for number in operator.atoms(sympy.Float)})
         (d_x, d_y), rows, relations = operators, sympy.zeros(0, len(gammas)), list[sympy.Expr]()
         for order in range(_HIGHEST_RELATION + 1 if _rank(exact) < len(gammas) else 0):
             orders = [(i, j) for i in range(order + 1) for j in range(order + 1 - i)]
-            unknowns = [(strain, *each) for each in orders for strain in range(len(gammas))]
+            unknowns = [(strain, *pair) for pair in orders for strain in range(len(gammas))]
             images = [
                 {
                     (field, power): size
@@ -168,7 +168,7 @@ class Derivation:
                 row, terms = sympy.zeros(1, len(gammas)), []
                 for size, (strain, i, j) in zip(sizes, unknowns, strict=True):
                     row[strain] += size * d_x**i * d_y**j
-                    terms.append(size * self._jet.total(gammas[strain], "x" * i + "y" * j))
+                    terms.append(size * self._total(gammas[strain], "x" * i + "y" * j))
                 if _rank(rows.col_join(row)) > rows.rows:
                     rows, relations = rows.col_join(row), [*relations, sympy.Add(*terms).primitive()[1]]
             if rows.rows + _rank(exact) == len(gammas):

@@ -32,7 +32,7 @@ def geometric(
         raise InputError("a shaker sets a displacement, and these ports take forces. Remove it, or make it a force.")
     same, (position, velocity) = sparse.eye_array(len(vibration.moving)), np.split(motion - structure.rest, 2)
     fields, nodes = np.nonzero(grid.free)
-    names = [grid.names[each] for each in fields]
+    names = [grid.names[field] for field in fields]
     return PortHamiltonian(
         J=sparse.block_array([[None, same], [-same, None]], format="csr"),
         R=sparse.block_diag([0 * same, structure.damping_matrix], "csr"),
@@ -53,11 +53,11 @@ def stokes_dirac(model: FieldDescription, other: PortHamiltonian) -> PortHamilto
         parts = list(_sampled_strains(model))
     except InputError as reason:
         raise InputError(f"there is no Stokes-Dirac form, since {reason}. Use the geometric form.") from None
-    rows = sparse.vstack([sparse.csr_array((0, size)), *(each.rows for each in parts)], "csr")
-    names = np.array([name for each in parts for name in each.names], dtype=str)
+    rows = sparse.vstack([sparse.csr_array((0, size)), *(part.rows for part in parts)], "csr")
+    names = np.array([name for part in parts for name in part.names], dtype=str)
     kept, copies = _distinct(rows, names)
-    stiffness = copies.T @ sparse.block_diag([sparse.csr_array((0, 0)), *(each.stiffness for each in parts)]) @ copies
-    to_strains, points = rows[kept], np.vstack([other.points[:0], *(each.points for each in parts)])
+    stiffness = copies.T @ sparse.block_diag([sparse.csr_array((0, 0)), *(part.stiffness for part in parts)]) @ copies
+    to_strains, points = rows[kept], np.vstack([other.points[:0], *(part.points for part in parts)])
     mapping = sparse.block_array([[None, sparse.eye_array(size)], [to_strains, None]], format="csr")
     return replace(
         other,
@@ -83,15 +83,15 @@ class _Sampled(NamedTuple):
 
 
 def _sampled_strains(model: FieldDescription) -> Iterator[_Sampled]:
-    found = Strains(model.lagrangian(), sampling.variables(model.grid.names, model.grid.axes))
+    form = Strains(model.lagrangian(), sampling.variables(model.grid.names, model.grid.axes))
     values = {symbol(name): value for name, value in model.parameters.items()}
     # A strain that is sampled on an edge and at its corners is one state, and stands at the edge.
-    for term in sorted(model.terms(), key=lambda each: len(each.corners)):
-        stiffness, sampled = found.stiffness(term.density), model.on_the_grid(term)
+    for term in sorted(model.terms(), key=lambda term: len(term.corners)):
+        stiffness, sampled = form.stiffness(term.density), model.on_the_grid(term)
         if not (used := [at for at in range(stiffness.rows) if any(stiffness[at, :])]):
             continue
-        in_space = {each: argument.in_space for each, argument in zip(term.variables, sampled.arguments, strict=True)}
-        rows = (sum(float(size.subs(values)) * in_space[each] for each, size in found.strains[at]) for at in used)
+        in_space = {var: arg.in_space for var, arg in zip(term.variables, sampled.arguments, strict=True)}
+        rows = (sum(float(size.subs(values)) * in_space[var] for var, size in form.strains[at]) for at in used)
         names = [f"strain {at}" for at in used]  # no user's name has a space
         strains = sympy.Matrix([symbol(name) for name in names])
         potential = sampled.density.of(strains.dot(stiffness.extract(used, used) * strains) / 2, names)
@@ -101,7 +101,7 @@ def _sampled_strains(model: FieldDescription) -> Iterator[_Sampled]:
             [f"Gamma_{at + 1}" for at in used for _ in range(potential.sites)],
             np.tile(np.column_stack([potential.constants[axis] for axis in model.grid.axes]), (len(used), 1)),
         )
-    for spring in (each for each in model.attachments if each.is_spring):
+    for spring in (attachment for attachment in model.attachments if attachment.is_spring):
         density, (argument,), _ = model.at_a_point(spring)
         yield _Sampled(argument.in_space, -density.hessian(np.zeros(1), 0.0), ["spring"], np.array([spring.at]))
 

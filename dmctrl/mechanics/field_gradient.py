@@ -17,7 +17,7 @@ class FieldGradient:
 
     def __init__(self, model: FieldDescription, structure: VariationalSystem) -> None:
         terms = [*map(model.on_the_grid, model.terms(with_zeros=True)), *map(model.at_a_point, model.attachments)]
-        self._terms = [term for term in terms if max(each.order for each in term.arguments) <= structure.levels.reach]
+        self._terms = [term for term in terms if max(arg.order for arg in term.arguments) <= structure.levels.reach]
         self._structure, self._names = structure, tuple(model.parameters)
 
     def of_steps(self, windows: Array, multipliers: Array, times: Array) -> Array:
@@ -55,4 +55,4 @@ class FieldGradient:
                     if left.nnz and right.nnz:
                         change = term.density.hessian_by(names, (left @ balances.T).T, (right @ dragged.T).T)
                         gradient -= (-1) ** i * shares[i + j] * change
-        return np.append(gradient, [(balances * (dragged @ each)).sum() for each in structure.damped_parts])
+        return np.append(gradient, [(balances * (dragged @ part)).sum() for part in structure.damped_parts])

@@ -38,7 +38,7 @@ class Grid:
     lengths: Point
     shape: tuple[int, ...]  # nodes along each axis
     fields: tuple[Field, ...] = (Field(),)
-    clamps_two_nodes: bool = False  # as eq. (8) does, in place of a mirror
+    clamps_two_nodes: bool = False  # as the paper's boundary condition does, in place of a mirror
 
     @property
     def axes(self) -> str:
@@ -55,7 +55,7 @@ class Grid:
     @property
     def positions(self) -> dict[str, Array]:
         """Of the nodes along each axis (m)."""
-        return {name: each.positions for name, each in zip(self.axes, self.along(self.names[0]), strict=True)}
+        return {name: axis.positions for name, axis in zip(self.axes, self.along(self.names[0]), strict=True)}
 
     @cached_property
     def points(self) -> Array:
@@ -88,7 +88,7 @@ class Grid:
     @property
     def coordinate_names(self) -> list[str]:
         numbers = np.argwhere(self.free.reshape(-1, *self.shape)).tolist()
-        return [".".join([self.names[field], *(str(each + 1) for each in node)]) for field, *node in numbers]
+        return [".".join([self.names[field], *(str(index + 1) for index in node)]) for field, *node in numbers]
 
     def with_ends(self, q: Array) -> Array:
         """Coordinates (in the last axis) to the first field at every node."""

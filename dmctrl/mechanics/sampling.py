@@ -1,7 +1,7 @@
 """Where on the space-time grid each term of a density is sampled, and the equation that follows.
 
 By default a term is sampled where its differences are centred, with its other factors averaged to that place. With
-dividing parameters it follows eq. (3)-(5) to the letter.
+dividing parameters it follows the paper's interpolation, differences and discrete Lagrangian density to the letter.
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ Weights: TypeAlias = dict[int, sympy.Expr | int]  # offset from a site's node or
 # By the order of the derivative.
 _AT_A_POINT: list[Weights] = [{0: 1}, {-1: -_HALF, 1: _HALF}, {-1: 1, 0: -2, 1: 1}]
 _BETWEEN_POINTS: list[Weights] = [{0: _HALF, 1: _HALF}, {0: -1, 1: 1}]
-_EQUATION_4: list[Weights] = [{0: 1}, _BETWEEN_POINTS[1], _AT_A_POINT[2]]
+_PAPER_DIFFERENCES: list[Weights] = [{0: 1}, _BETWEEN_POINTS[1], _AT_A_POINT[2]]
 
 
 class Variable(NamedTuple):
@@ -50,12 +50,12 @@ class Variable(NamedTuple):
 def variables(fields: Sequence[str], axes: str = "x") -> list[Variable]:
     """That a density may hold. On a rectangle it is of the first order in time, and in space."""
     more = [(2, 0), (1, 1), (0, 2)] if axes == "x" else [(0, 0, 1), (1, 1), (1, 0, 1)]
-    return [Variable(field, *each) for field in fields for each in [(0, 0), (1, 0), (0, 1), *more]]
+    return [Variable(field, *orders) for field in fields for orders in [(0, 0), (1, 0), (0, 1), *more]]
 
 
 class Scheme(NamedTuple):
     midpoint: bool = False  # every term but those in u_tt at half steps
-    dividing: tuple[float, float] | None = None  # alpha and beta of eq. (3)
+    dividing: tuple[float, float] | None = None  # alpha and beta, which place the interpolated u in its cell
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Term:
         if self.dividing is None:
             return (_BETWEEN_POINTS if between else _AT_A_POINT)[order]
         if variable.t_order or variable.x_order:
-            return _EQUATION_4[order]
+            return _PAPER_DIFFERENCES[order]
         return {0: 1 - self.dividing[axis], 1: self.dividing[axis]}
 
 
@@ -95,16 +95,16 @@ def split(density: sympy.Expr, fields: Sequence[str], scheme: Scheme, axes: str 
     known, sums = variables(fields, axes), dict[tuple[Any, ...], sympy.Expr]()
 
     def held(part: sympy.Expr) -> tuple[Variable, ...]:
-        return tuple(each for each in known if part.has(each.symbol))
+        return tuple(variable for variable in known if part.has(variable.symbol))
 
-    for part in additive_parts(density, [each.symbol for each in known]):
+    for part in additive_parts(density, [variable.symbol for variable in known]):
         if inside := held(part):
-            t_order = max(each.t_order for each in inside)
-            on_edges = tuple(max(each.space_orders[axis] for each in inside) == 1 for axis in range(len(axes)))
-            linear = is_quadratic(part, [each.symbol for each in inside]) and not part.has(symbol("t"))
+            t_order = max(variable.t_order for variable in inside)
+            on_edges = tuple(max(variable.space_orders[axis] for variable in inside) == 1 for axis in range(len(axes)))
+            linear = is_quadratic(part, [variable.symbol for variable in inside]) and not part.has(symbol("t"))
             place = on_edges, t_order == 1 or (t_order == 0 and scheme.midpoint)
             # Terms of one kind must reach the same nodes and levels, or their sum would lose sites at the ends.
-            reach = frozenset(each for each in inside if scheme.dividing or 2 in (each.t_order, each.x_order))
+            reach = frozenset(var for var in inside if scheme.dividing or 2 in (var.t_order, var.x_order))
             key = (*(((False,), False) if scheme.dividing else place), linear, reach, t_order > 0)
             sums[key] = sums.get(key, 0) + part
     return [Term(total, held(total), key[0], key[1], scheme.dividing) for key, total in sums.items()]
@@ -128,7 +128,7 @@ def expanded_shear(terms: Sequence[Term]) -> tuple[Variable, Variable] | None:
         return bool(derivative(derivative(total, one.symbol), other.symbol) != 0)
 
     on_edges = dict.fromkeys(
-        each for term in terms if any(term.on_edges) for each in term.variables if not each.t_order
+        variable for term in terms if any(term.on_edges) for variable in term.variables if not variable.t_order
     )
     for slope, angle in product(on_edges, on_edges):
         is_pair = any(slope.space_orders) and not any(angle.space_orders) and slope.field != angle.field
@@ -143,21 +143,21 @@ def displacement(steps: int, nodes: int, field: str = "u") -> sympy.Symbol:
 
 
 def interior_equation(terms: Sequence[Term], field: str = "u") -> sympy.Expr:
-    """The left side of eq. (10) at a line's interior node, at x and t: the action's derivative by U(k,l)."""
+    """The action's derivative by U(k,l): the discrete Euler-Lagrange equation at a line's interior node, at x and t."""
     action = sum(_sample(term, steps, nodes) for term in terms for steps in (-1, 0, 1) for nodes in (-1, 0, 1))
     return derivative(sympy.sympify(action), displacement(0, 0, field))
 
 
 def _sample(term: Term, steps: int, nodes: int) -> sympy.Expr:
-    """The discrete Lagrangian density, eq. (5), of one term at the site (k + steps, l + nodes)."""
+    """The discrete Lagrangian density of one term at the site (k + steps, l + nodes)."""
     values = {
-        each.symbol: sum(
-            time_weight * space_weight * displacement(steps + later, nodes + further, each.field)
-            for later, time_weight in term.in_time(each).items()
-            for further, space_weight in term.in_space(each).items()
+        variable.symbol: sum(
+            time_weight * space_weight * displacement(steps + later, nodes + further, variable.field)
+            for later, time_weight in term.in_time(variable).items()
+            for further, space_weight in term.in_space(variable).items()
         )
-        / (STEP**each.t_order * SPACING**each.x_order)
-        for each in term.variables
+        / (STEP**variable.t_order * SPACING**variable.x_order)
+        for variable in term.variables
     }
     x, t = symbol("x"), symbol("t")
     values[x] = x + SPACING * (nodes + (_HALF if term.on_edges[0] else 0))

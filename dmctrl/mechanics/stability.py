@@ -21,7 +21,7 @@ class StepLimit:
     """For small motion about the coordinates `shape`, at the time `t`.
 
     A first-order density is stable while the kinetic part of the scheme's energy is positive. That is
-    M - h^2 K / 4, for the stiffness K that is sampled at whole steps. One in u_tt is judged by its eigenvalues at zero.
+    M - h^2 K / 4, for the stiffness K that is sampled at whole steps. One in u_tt is tested by its eigenvalues at zero.
     """
 
     def __init__(self, structure: VariationalSystem, shape: Array, t: float = 0.0) -> None:
@@ -29,7 +29,7 @@ class StepLimit:
         self._by_power = _kinetic_by_power_of_step(structure, shape, t) if structure.levels.reach == 1 else []
 
     def _row_sum_limit(self) -> float | None:
-        """On a chain of lumped masses, row sums bound the frequencies as von Neumann's condition does: eq. (18)."""
+        """On a chain of lumped masses, row sums bound the frequencies as von Neumann's stability condition does."""
         if not self._by_power:
             return None
         mass, cross, stiffness = self._by_power[0], self._by_power[1], -4 * self._by_power[2]
@@ -50,7 +50,7 @@ class StepLimit:
 
     def has_positive_energy(self, step_s: float) -> bool:
         """The sharp test, for a first-order density."""
-        return is_positive_definite(sum(step_s**power * each for power, each in enumerate(self._by_power)))
+        return is_positive_definite(sum(step_s**power * matrix for power, matrix in enumerate(self._by_power)))
 
     def largest(self) -> float:
         """In seconds. Infinite if there is no limit, and zero if no step is stable."""
@@ -67,7 +67,7 @@ class StepLimit:
         if not (is_positive_definite(mass) and stiffness.diagonal().max() > 0):
             return None
         (square,) = eigsh(stiffness, 1, mass, which="LA", v0=start, tol=_SHORTFALLS[0], return_eigenvectors=False)
-        return next(filter(self.allows, (2 / math.sqrt(square) * (1 - each) for each in _SHORTFALLS)), None)
+        return next(filter(self.allows, (2 / math.sqrt(square) * (1 - margin) for margin in _SHORTFALLS)), None)
 
 
 def grows(structure: VariationalSystem) -> bool:
@@ -81,13 +81,13 @@ def _kinetic_by_power_of_step(structure: VariationalSystem, shape: Array, t: flo
     for term in structure.terms:
         # An argument's share of the velocity is 1 for a rate, and otherwise h times its place's offset from mid-step.
         sampler = term.sampler(
-            np.array([1.0, 0.0] if each.order else [0.0, each.in_time.get(1, 0.0) - 0.5]) for each in term.arguments
+            np.array([1.0, 0.0] if arg.order else [0.0, arg.in_time.get(1, 0.0) - 0.5]) for arg in term.arguments
         )
         with np.errstate(all="ignore"):
             curvature = term.density.hessian(term.by_order(2) @ np.concatenate([shape, 0 * shape]), t)
         hessian += sampler.T @ curvature @ sampler
     blocks = hessian[:size, :size], hessian[:size, size:] + hessian[size:, :size], hessian[size:, size:]
-    return [each[moving][:, moving] for each in blocks]
+    return [block[moving][:, moving] for block in blocks]
 
 
 def _boundary(allows: Callable[[float], bool], start: float) -> float:

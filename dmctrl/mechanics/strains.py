@@ -13,29 +13,29 @@ Strain: TypeAlias = tuple[tuple[Variable, sympy.Expr], ...]  # each variable in 
 
 
 class Strains:
-    """They follow Schoeberl and Siuka's eq. (23): an angle keeps the sign that it has in its shear strain.
+    """They follow Schoeberl and Siuka's Stokes-Dirac form: an angle keeps the sign that it has in its shear strain.
 
     Raises InputError unless the density is a quadratic form in the velocities, less one in strains.
     """
 
     def __init__(self, density: sympy.Expr, variables: Sequence[Variable]) -> None:
-        fields = list(dict.fromkeys(each.field for each in variables))
-        self._variables = sorted(variables, key=lambda each: (fields.index(each.field), -sum(each.space_orders)))
-        found = dict.fromkeys(strain for _, *pair in self._products(density) for each in pair for strain in each)
-        shears = (strain[1:] for strain in found if any(strain[0][0].space_orders))
+        fields = list(dict.fromkeys(variable.field for variable in variables))
+        self._variables = sorted(variables, key=lambda var: (fields.index(var.field), -sum(var.space_orders)))
+        strains = dict.fromkeys(strain for _, *pair in self._products(density) for side in pair for strain in side)
+        shears = (strain[1:] for strain in strains if any(strain[0][0].space_orders))
         against = {
-            each.field
+            var.field
             for rest in shears
-            for each, size in rest
-            if each.name == each.field and size.could_extract_minus_sign()
+            for var, size in rest
+            if var.name == var.field and size.could_extract_minus_sign()
         }
 
         def place(strain: Strain) -> tuple[object, ...]:
             return strain[0][0].field != fields[0], len(strain), self._variables.index(strain[0][0])
 
-        self._signs = {strain: -1 if strain[0][0].field in against else 1 for strain in sorted(found, key=place)}
+        self._signs = {strain: -1 if strain[0][0].field in against else 1 for strain in sorted(strains, key=place)}
         self.strains: list[Strain] = [
-            tuple((each, sign * size) for each, size in strain) for strain, sign in self._signs.items()
+            tuple((variable, sign * size) for variable, size in strain) for strain, sign in self._signs.items()
         ]
 
     def stiffness(self, density: sympy.Expr) -> sympy.Matrix:
@@ -52,30 +52,30 @@ class Strains:
         self, density: sympy.Expr
     ) -> Iterator[tuple[sympy.Expr, dict[Strain, sympy.Expr], dict[Strain, sympy.Expr]]]:
         """Each term of the potential, as a factor and two combinations of strains."""
-        symbols = [each.symbol for each in self._variables]
+        symbols = [variable.symbol for variable in self._variables]
         for part in additive_parts(density, symbols):
             factor, rest = part.as_independent(*symbols, as_Add=False)
             if not part.has(*symbols):
                 continue
-            powers = [each.as_base_exp() for each in sympy.Mul.make_args(rest)]
+            powers = [power.as_base_exp() for power in sympy.Mul.make_args(rest)]
             if [exponent for _, exponent in powers] not in ([2], [1, 1]):
                 raise _not_quadratic(rest)
             first, second = (self._combination(powers[side][0], rest) for side in (0, -1))
-            orders = {each.t_order for strain in first | second for each, _ in strain}
+            orders = {variable.t_order for strain in first | second for variable, _ in strain}
             if orders == {0}:
                 yield factor, first, second
             elif orders != {1}:
                 raise InputError(f"the term {quoted(rest)} mixes velocities with strains")
 
     def _combination(self, form: sympy.Expr, term: sympy.Expr) -> dict[Strain, sympy.Expr]:
-        sizes = [(each, form.diff(each.symbol)) for each in self._variables if form.has(each.symbol)]
-        at_zero = {each.symbol: sympy.S.Zero for each, _ in sizes}
+        sizes = [(variable, form.diff(variable.symbol)) for variable in self._variables if form.has(variable.symbol)]
+        at_zero = {variable.symbol: sympy.S.Zero for variable, _ in sizes}
         if form.xreplace(at_zero) != 0 or any(size.has(*at_zero) for _, size in sizes):
             raise _not_quadratic(term)
         lead = sizes[0][1]
         if any((size / lead).has(*map(symbol, "txy")) for _, size in sizes):  # it would not commute with d/dx
-            return {((each, sympy.S.One),): size for each, size in sizes}
-        return {tuple((each, size / lead) for each, size in sizes): lead}
+            return {((variable, sympy.S.One),): size for variable, size in sizes}
+        return {tuple((variable, size / lead) for variable, size in sizes): lead}
 
 
 def _not_quadratic(term: sympy.Expr) -> InputError:

@@ -11,8 +11,8 @@ from dmctrl.symbolic.expression import derivative, symbol
 class TotalDerivative:
     def __init__(self, variables: Iterable[Variable], taken: Iterable[str]) -> None:
         """`taken` are the model's other names."""
-        self._variables = {each.symbol: each for each in variables}
-        self._taken = {*taken, *(each.name for each in self._variables.values())}
+        self._variables = {variable.symbol: variable for variable in variables}
+        self._taken = {*taken, *(variable.name for variable in self._variables.values())}
 
     def new(self, name: str) -> sympy.Symbol:
         """One more field, under that name or a free one like it."""
@@ -25,13 +25,13 @@ class TotalDerivative:
         self._variables[variable.symbol] = variable
         return variable.symbol
 
-    def total(self, expression: sympy.Expr, along: str) -> sympy.Expr:
+    def __call__(self, expression: sympy.Expr, along: str) -> sympy.Expr:
         """The total derivative along each letter of `along` in turn: t, x or y."""
         for axis in along:
             parts = [derivative(expression, symbol(axis))]
-            for each in expression.free_symbols & self._variables.keys():
-                field, orders = self._variables[each].field, self._variables[each][1:]
+            for held in expression.free_symbols & self._variables.keys():
+                field, orders = self._variables[held].field, self._variables[held][1:]
                 higher = Variable(field, *(order + (name == axis) for name, order in zip("txy", orders, strict=True)))
-                parts.append(derivative(expression, each) * self._known(higher))
+                parts.append(derivative(expression, held) * self._known(higher))
             expression = sympy.Add(*parts)
         return expression

@@ -1,6 +1,6 @@
 """The discrete Euler-Lagrange equations of a discrete action S, as a System.
 
-At level 0, with damping C and actuators B, eq. (10) reads
+At level 0, with damping C and actuators B, they read
 
     dS/dq(0) - h C (v + v') / 2 + h B f = 0,
 
@@ -35,7 +35,7 @@ class Damping(NamedTuple):
     def ratios(self, frequencies_hz: Array) -> list[float | None]:
         """Each mode's fraction of critical damping. One that does not vibrate has none."""
         omegas = (2 * np.pi * frequencies_hz).tolist()
-        return [(self.mass / each + self.stiffness * each) / 2 if each else None for each in omegas]
+        return [(self.mass / omega + self.stiffness * omega) / 2 if omega else None for omega in omegas]
 
 
 class VariationalSystem(Structure):
@@ -50,7 +50,7 @@ class VariationalSystem(Structure):
         """`dampers` add to Rayleigh's matrix."""
         self.terms, self.damping, self.ports, self.dampers = terms, damping, ports, dampers
         size = self.coordinate_count = ports.actuators.shape[1]
-        reach = max((each.order for term in terms for each in term.arguments), default=1)
+        reach = max((arg.order for term in terms for arg in term.arguments), default=1)
         self.levels = levels = TimeStencil(max(reach, 1), step_s)
         self._identity = sparse.eye_array(size, format="csr")
         self._shaken = abs(ports.actuators[ports.shakers]).sum(axis=0) > 0
@@ -103,13 +103,13 @@ class VariationalSystem(Structure):
         terms: Sequence[Coupling[Density]],
     ) -> StepEquations:
         """The shifts, then one equation a coordinate. All but `inputs` act on the state and the next state."""
-        size, (both, given) = self.levels.blocks * self.coordinate_count, self._window(inputs.shape[1])
+        size, (both, commands) = self.levels.blocks * self.coordinate_count, self._window(inputs.shape[1])
         last = sparse.eye_array(size, self.coordinate_count, k=self.coordinate_count - size, format="csr")
-        linear = sparse.vstack([*(on_blocks(each, self._identity) for each in shifts), balance], format="csr") @ both
+        linear = sparse.vstack([*(on_blocks(shift, self._identity) for shift in shifts), balance], format="csr") @ both
         couplings = [
-            each._replace(inputs=each.inputs @ both, outputs=last @ self._moving @ each.outputs) for each in terms
+            term._replace(inputs=term.inputs @ both, outputs=last @ self._moving @ term.outputs) for term in terms
         ]
-        return StepEquations(linear + last @ inputs @ given, np.zeros(size), couplings)
+        return StepEquations(linear + last @ inputs @ commands, np.zeros(size), couplings)
 
     def action_gradient(self, terms: Sequence[SampledTerm[DensityT_co]]) -> list[Coupling[DensityT_co]]:
         """dS/dq(0), from the state and the next state."""
@@ -134,14 +134,14 @@ class VariationalSystem(Structure):
 
     @cached_property
     def power(self) -> Power:
-        """A shaker's reaction is the force that eq. (10) lacks at its coordinate."""
-        ports, h, (both, given) = self.ports, self.step_s, self._window(self.actuator_count)
+        """A shaker's reaction is the force that the discrete Euler-Lagrange equation lacks at its coordinate."""
+        ports, h, (both, commands) = self.ports, self.step_s, self._window(self.actuator_count)
         rates = on_blocks(self.levels.velocity + self.levels.velocity_after, self._identity) @ both  # v + v'
-        forces = sparse.diags_array(~ports.shakers * 1.0) @ given
+        forces = sparse.diags_array(~ports.shakers * 1.0) @ commands
         shaken = sparse.diags_array(ports.shakers / h) @ ports.actuators
         couplings = [
-            each._replace(inputs=each.inputs @ both, outputs=-shaken @ each.outputs)
-            for each in (self.action_gradient(self.terms) if ports.shakers.any() else ())
+            term._replace(inputs=term.inputs @ both, outputs=-shaken @ term.outputs)
+            for term in (self.action_gradient(self.terms) if ports.shakers.any() else ())
         ]
         linear = forces + shaken @ self._drag @ rates - h * shaken @ ports.actuators.T @ forces
         efforts = Formula(linear.tocsr(), np.zeros(self.actuator_count), couplings)
@@ -151,11 +151,11 @@ class VariationalSystem(Structure):
         h, (position, velocity, _, velocity_after) = self.step_s, np.eye(4)
         couplings = []
         for term in terms:
-            by_rate = term.sampler(np.array([each.order * 1.0]) for each in term.arguments).T.tocsr()
-            continuous = term.sampler((position, velocity)[each.order] for each in term.arguments)
+            by_rate = term.sampler(np.array([arg.order * 1.0]) for arg in term.arguments).T.tocsr()
+            continuous = term.sampler((position, velocity)[arg.order] for arg in term.arguments)
             leaving = term.sampler(
-                velocity_after if each.order else position + each.in_time.get(1, 0.0) * h * velocity_after
-                for each in term.arguments
+                velocity_after if arg.order else position + arg.in_time.get(1, 0.0) * h * velocity_after
+                for arg in term.arguments
             )
             share = 1.0 if term.spans_a_step else 0.5  # half of a level's impulse comes after it
             couplings += [
@@ -199,15 +199,15 @@ class VariationalSystem(Structure):
 
 
 def _check_solvable(vibration: Vibration, loads: list[Array]) -> None:
-    if not all(np.isfinite(values).all() for values in (*(each.data for each in vibration.coefficients), *loads)):
+    if not all(np.isfinite(values).all() for values in (*(matrix.data for matrix in vibration.coefficients), *loads)):
         raise InputError(
             "the density or its derivatives are not finite at u = 0 and t = 0, at some x. Avoid dividing by zero."
         )
     if len(vibration.coefficients) > 3:
         if not is_regular(vibration.coefficients[-1]):
             raise InputError(
-                "the density is singular: it holds u_tt, but eq. (10) cannot be solved for the newest level. Give "
-                "every field a term in u_tt**2, or integrate by parts: u*u_tt is -u_t**2."
+                "the density is singular: it holds u_tt, but the discrete Euler-Lagrange equation cannot be solved for "
+                "the newest level. Give every field a term in u_tt**2, or integrate by parts: u*u_tt is -u_t**2."
             )
     elif not vibration.mass.count_nonzero():
         raise InputError("the density has no kinetic term at u = 0. Add one, such as rho/2*u_t**2 with rho > 0.")

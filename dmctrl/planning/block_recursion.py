@@ -1,4 +1,4 @@
-"""A linear problem, factorised by a Riccati sweep over blocks of many periods.
+"""A linear problem, factorised by a Riccati recursion over condensed blocks of many periods.
 
 A block with about as many forces as there are states costs little more than a single step does, so the work is
 about 12 x states^2 for each force. Blocks of one length are all alike, and their steps are taken side by side.
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy.linalg import blas, lapack
 
 from dmctrl.core.types import Array, Progress
-from dmctrl.planning.condensed_blocks import Doublings, Stretch
+from dmctrl.planning.condensed_blocks import CondensedBlock, Doublings
 from dmctrl.planning.problem import Motion, Problem, Size
 from dmctrl.qp.solver import no_minimum
 
@@ -21,8 +21,8 @@ _FEWEST_FORCES = 48  # in a block; with fewer, the calls cost more than their ar
 _MOST_GROWTH = 1e3  # of a motion within a block; an unstable model needs short ones
 
 
-class _Block(NamedTuple):
-    """v = root moves + coupling state + offset, for its own part of v."""
+class _Factor(NamedTuple):
+    """Of one block: v = root moves + coupling state + offset, for its own part of v."""
 
     transition: Array
     root: Array  # upper triangular
@@ -45,7 +45,7 @@ def size(problem: Problem) -> Size:
     )
 
 
-class BlockSweep:
+class BlockRecursion:
     def __init__(self, problem: Problem, progress: Progress) -> None:
         self._problem, self._size, self._width = problem, problem.system.state_size, problem.system.actuator_count
         A, B, self._drift = problem.system.at_rest.explicit
@@ -53,45 +53,46 @@ class BlockSweep:
         self._weigh = (2 * problem.cost.outputs.T @ problem.cost.metric @ problem.cost.outputs).tocsr()
         with np.errstate(all="ignore"):
             parts = self._parts()
-            self._lengths = np.array([stretch.steps for stretch, _ in parts])
+            self._lengths = np.array([block.steps for block, _ in parts])
             self._starts = np.cumsum(self._lengths) - self._lengths
             self._factorise(parts, progress)
 
-    def _parts(self) -> list[tuple[Stretch, float]]:
+    def _parts(self) -> list[tuple[CondensedBlock, float]]:
         """Each with its weight. The period in which the weight changes, and a last one cut short, stand alone."""
         problem, cost, hold = self._problem, self._problem.cost, self._problem.steps_per_period
-        steps = Doublings(Stretch(self._step, self._step.T @ (self._weigh @ self._step), 1), Stretch.held_through)
+        one_step = CondensedBlock(self._step, self._step.T @ (self._weigh @ self._step), 1)
+        steps = Doublings(one_step, CondensedBlock.held_through)
         early = min(max(cost.settle - 1, 0), problem.steps)
 
-        def period(*counts_and_weights: tuple[int, float]) -> Stretch:
+        def period(*counts_and_weights: tuple[int, float]) -> CondensedBlock:
             pieces = (
-                each.weighed(weight)
+                block.weighed(weight)
                 for count, weight in counts_and_weights
-                for each in steps.covering(count, 1 << hold.bit_length())
+                for block in steps.covering(count, 1 << hold.bit_length())
             )
-            return reduce(Stretch.held_through, pieces)
+            return reduce(CondensedBlock.held_through, pieces)
 
-        periods, most = Doublings(period((hold, 1.0)), Stretch.then), 1
+        periods, most = Doublings(period((hold, 1.0)), CondensedBlock.then), 1
         while most < min(block_periods(problem), problem.periods // 2):
             # Only the diagonal does not depend on the states' units.
             if not np.abs(periods.covering(2 * most, 2 * most)[0].transition.diagonal()).max() < _MOST_GROWTH:
                 break
             most *= 2
-        parts = [(each, cost.early) for each in periods.covering(early // hold, most)]
+        parts = [(block, cost.early) for block in periods.covering(early // hold, most)]
         done = early - early % hold
         if done < early:
             done = min(done + hold, problem.steps)
             parts.append((period((early % hold, cost.early), (done - early, cost.settled)), 1.0))
         whole, rest = divmod(problem.steps - done, hold)
-        parts += [(each, cost.settled) for each in periods.covering(whole, most)]
+        parts += [(block, cost.settled) for block in periods.covering(whole, most)]
         return parts + ([(period((rest, 1.0)), cost.settled)] if rest else [])
 
-    def _factorise(self, parts: list[tuple[Stretch, float]], progress: Progress) -> None:
+    def _factorise(self, parts: list[tuple[CondensedBlock, float]], progress: Progress) -> None:
         problem, size, hold = self._problem, self._size, self._problem.steps_per_period
         self._ends, by_states, by_moves = self._linear_terms()
         efforts = 2 * np.outer(problem.held_steps, problem.cost.effort).ravel()
         # The cost from a block's start on is x' cost_to_go x / 2 + slope' x.
-        cost_to_go, slope, self._blocks = np.zeros((size, size)), np.zeros(size), list[_Block]()
+        cost_to_go, slope, self._factors = np.zeros((size, size)), np.zeros(size), list[_Factor]()
         for number, ((transition, own, _), weight) in reversed(list(enumerate(parts))):
             count = transition.shape[1] - size
             forces = slice(first := int(self._starts[number]) // hold * self._width, first + count)
@@ -106,9 +107,9 @@ class BlockSweep:
             offset = blas.dtrsv(root, gradient[size:] + by_moves[number, :count], trans=1)
             cost_to_go = hessian[:size, :size] - coupling.T @ coupling
             cost_to_go, slope = (cost_to_go + cost_to_go.T) / 2, gradient[:size] + by_states[number] - offset @ coupling
-            self._blocks.append(_Block(transition, root, coupling, offset, forces))
-            progress(0.9 * len(self._blocks) / len(parts))
-        self._blocks.reverse()
+            self._factors.append(_Factor(transition, root, coupling, offset, forces))
+            progress(0.9 * len(self._factors) / len(parts))
+        self._factors.reverse()
 
     def _linear_terms(self) -> tuple[Array, Array, Array]:
         """With z = 0 in each block: the state at its end, and its cost's gradient by its first state and its moves."""
@@ -152,9 +153,9 @@ class BlockSweep:
 
     def motion(self, v: Array) -> Motion:
         problem = self._problem
-        moves, firsts, state = np.empty(len(v)), np.empty((len(self._blocks), self._size)), problem.start
+        moves, firsts, state = np.empty(len(v)), np.empty((len(self._factors), self._size)), problem.start
         with np.errstate(all="ignore"):
-            for number, (transition, root, coupling, offset, forces) in enumerate(self._blocks):
+            for number, (transition, root, coupling, offset, forces) in enumerate(self._factors):
                 firsts[number], moves[forces] = state, blas.dtrsv(root, v[forces] - offset - coupling @ state)
                 state = transition @ np.concatenate([state, moves[forces]]) + self._ends[number]
             states = self._rolled(firsts, problem.held(moves.reshape(problem.periods, -1)))
@@ -180,7 +181,7 @@ class BlockSweep:
         order = np.argsort(-blocks, kind="stable")
         carried = np.zeros((0, self._size))  # by the state at the block's end, for the rows of later blocks
         for number in range(blocks.max(), -1, -1):
-            transition, root, coupling, _, forces = self._blocks[number]
+            transition, root, coupling, _, forces = self._factors[number]
             joining = order[len(carried) : np.count_nonzero(blocks >= number)]
             by_z = np.vstack([carried @ transition, np.hstack([by_state[joining], by_moves[joining, : len(root)]])])
             own = result[order[: len(by_z)], forces] = blas.dtrsm(1.0, root, by_z[:, self._size :], side=1)

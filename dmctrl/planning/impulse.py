@@ -86,7 +86,7 @@ def _hessian(problem: Problem, responses: Array) -> Array:
     """Its upper triangle. The weight is `settled` on all steps, corrected on those before it applies."""
     cost, hold, (steps, width, _) = problem.cost, problem.steps_per_period, responses.shape
     outputs = cost.outputs @ responses.reshape(steps * width, -1).T
-    seen, weighed = (each.T.reshape(steps, width, -1) for each in (outputs, 2 * cost.metric @ outputs))
+    seen, weighed = (values.T.reshape(steps, width, -1) for values in (outputs, 2 * cost.metric @ outputs))
     hessian, early_steps = _overlaps(seen, weighed, steps, hold), min(max(cost.settle - 1, 0), steps)
     if (steps - early_steps) % hold:
         early = _overlaps(seen, weighed, early_steps, hold)

@@ -40,7 +40,7 @@ def solve(
         )
     values = problem.limited_values(result.motion.states)
     find = partial(problem.state_limits.breach, values, problem.times, within_limits.TOLERANCE)
-    if breach := find(result.binding) or find():  # the search stops once those in hand cannot be met
+    if breach := find(result.active) or find():  # the search stops once those in hand cannot be met
         raise NoSolutionError(
             f"the problem is infeasible{'' if problem.system.is_linear else ', at least near the motions tried'}: the "
             f"closest motion misses {breach}. Loosen that, allow more time or force, or add an actuator."
@@ -54,19 +54,19 @@ def solve(
 def is_large(problem: Problem) -> bool:
     """Whether a linear problem's own model would take too much memory, or more than about ten seconds."""
     sizes = impulse.size(problem), block_recursion.size(problem)
-    return not any(each.values <= MAX_VALUES and each.operations <= _QUICK_OPERATIONS for each in sizes)
+    return not any(size.values <= MAX_VALUES and size.operations <= _QUICK_OPERATIONS for size in sizes)
 
 
 def _factorised(problem: Problem, progress: Progress) -> Quadratic:
     """By the quicker method that fits. One grows with the cube of the forces, the other with that of the states."""
     methods: list[tuple[Size, Callable[[Problem, Progress], Quadratic]]] = [
         (impulse.size(problem), impulse.ImpulseResponses),
-        (block_recursion.size(problem), block_recursion.BlockSweep),
+        (block_recursion.size(problem), block_recursion.BlockRecursion),
     ]
-    if not (fitting := [each for each in methods if each[0].values <= MAX_VALUES]):
+    if not (fitting := [method for method in methods if method[0].values <= MAX_VALUES]):
         least = min(size.values for size, _ in methods)
         raise InputError(
             f"this plan needs {8e-9 * least:.2g} GB, past the limit of {8e-9 * MAX_VALUES:g} GB. Use fewer steps or "
             "nodes, or a longer control.period."
         )
-    return min(fitting, key=lambda each: each[0].operations)[1](problem, progress)
+    return min(fitting, key=lambda method: method[0].operations)[1](problem, progress)

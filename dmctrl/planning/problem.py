@@ -1,4 +1,4 @@
-"""The optimal control problem, eq. (11)-(12), and what solves it."""
+"""The optimal control problem, and what solves it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -69,18 +69,18 @@ class Problem:
         return np.repeat(moves, self.steps_per_period, axis=0)[: self.steps]
 
     def errors(self, states: Array) -> Array:
-        return _each_row(self.cost.outputs, states - self.target if self.target.any() else states)
+        return _by_rows(self.cost.outputs, states - self.target if self.target.any() else states)
 
     def value(self, motion: Motion) -> float:
         errors, cost = self.errors(motion.states), self.cost
-        squares = np.einsum("ki,ki->k", _each_row(cost.metric, errors), errors)
+        squares = np.einsum("ki,ki->k", _by_rows(cost.metric, errors), errors)
         return float(cost.constant + self.weights @ squares + (self.held(motion.moves) ** 2 @ cost.effort).sum())
 
     def limited_values(self, states: Array) -> Array:
-        return _each_row(self.state_limits.rows, states)
+        return _by_rows(self.state_limits.rows, states)
 
 
-def _each_row(matrix: sparse.csr_array, rows: Array) -> Array:
+def _by_rows(matrix: sparse.csr_array, rows: Array) -> Array:
     """SciPy copies what it multiplies into another order, which is quick only for a piece that fits the cache."""
     result, count = np.empty((len(rows), matrix.shape[0])), max(_CACHED_VALUES // rows.shape[1], 1)
     for at in range(0, len(rows) if result.size else 0, count):

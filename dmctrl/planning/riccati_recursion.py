@@ -1,4 +1,4 @@
-"""A problem linearised along a motion, factorised by a Riccati sweep back through time.
+"""A problem linearised along a motion, factorised by a Riccati recursion back through time.
 
 Each move is a feedback on the state plus a variable of its own. That keeps the problem well conditioned even where
 the linearised motion is unstable, which it often is.
@@ -15,7 +15,7 @@ from dmctrl.systems.linearization import LinearSteps
 _SYMMETRISE_EVERY = 4  # steps; round-off leaves a skew part, which an unstable motion makes grow
 
 
-class Sweep:
+class RiccatiRecursion:
     """It works in changes z = (dx, df) from `around`. Raises LinAlgError if the cost has no minimum."""
 
     def __init__(

@@ -1,6 +1,6 @@
 """Sequential quadratic programming for a nonlinear model.
 
-The states stay variables, as in eq. (12), so an iterate need not obey the model until the last. Each iteration solves
+The states stay variables, so an iterate need not obey the model until the last. Each iteration solves
 the problem linearised along the iterate, and then searches along that step on an exact penalty function.
 """
 
@@ -16,14 +16,14 @@ from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.types import Array
 from dmctrl.planning import within_limits
 from dmctrl.planning.problem import Motion, Problem
-from dmctrl.planning.riccati_recursion import Sweep
+from dmctrl.planning.riccati_recursion import RiccatiRecursion
 from dmctrl.planning.within_limits import TOLERANCE, Answer
 from dmctrl.systems.linearization import LinearSteps
 
 MAX_VALUES = 60_000_000  # steps x states^2; about 2 GB while it is solved
 _DEFECT_TOLERANCE, _COST_TOLERANCE = 1e-11, 1e-9
 _SUFFICIENT, _HALVINGS = 1e-4, 11  # of the expected fall; of the step
-_SHARES = (1.0, 1.0, 0.9, 0.7, 0.4, 0.15)  # of the exact curvature; from the second on, binding limits are pinned
+_SHARES = (1.0, 1.0, 0.9, 0.7, 0.4, 0.15)  # of the exact curvature; from the second on, active limits are pinned
 _PIN = 3.0  # a move by a whole limit across it costs about this many times the whole cost
 _LEAST_DAMPING, _RESTORING_DAMPING, _MOST_DAMPING = 1e-2, 1e3, 1e8
 _LEVEL_TOLERANCE, _LEVEL_ITERATIONS = 1e-6, 6  # the cost is level if it changes less over so many
@@ -42,7 +42,7 @@ class Result(NamedTuple):
     motion: Motion
     report: list[Iteration]
     qp_iterations: int
-    binding: NDArray[np.bool]  # states x state limits
+    active: NDArray[np.bool]  # states x state limits
 
 
 def solve(problem: Problem, guess: Motion | None, most_iterations: int, tell: Callable[[Iteration], None]) -> Result:
@@ -59,12 +59,12 @@ def solve(problem: Problem, guess: Motion | None, most_iterations: int, tell: Ca
             report.append(search.iterate())
             tell(report[-1])
             if search.has_converged:
-                return Result(search.motion, report, search.qp_iterations, search.binding)
+                return Result(search.motion, report, search.qp_iterations, search.active)
     last = report[-1]
-    mend = "Start from the plan of a milder case" + ("" if search.is_stuck else ", or raise plan.max_iterations")
+    fix = "Start from the plan of a milder case" + ("" if search.is_stuck else ", or raise plan.max_iterations")
     raise NoSolutionError(
         f"the plan did not converge: {'it stalled ' if search.is_stuck else ''}after {len(report)} iterations, its "
-        f"cost is {last.cost:.9g} and it breaks the equations of motion by {last.defect:.2g} of its size. {mend}."
+        f"cost is {last.cost:.9g} and it breaks the equations of motion by {last.defect:.2g} of its size. {fix}."
     )
 
 
@@ -77,7 +77,7 @@ class _Search:
         still = Motion(np.zeros((problem.periods, system.actuator_count)), np.tile(rest, (problem.steps + 1, 1)))
         self.motion = guess or still
         self._costates: Array | None = None
-        self.binding = np.zeros((problem.steps + 1, len(problem.state_limits.lower)), dtype=bool)
+        self.active = np.zeros((problem.steps + 1, len(problem.state_limits.lower)), dtype=bool)
         self._penalties, self._miss_penalty, self._damping = np.zeros((problem.steps, system.state_size)), 0.0, 0.0
         self._recent_costs = deque([np.nan] * _LEVEL_ITERATIONS, _LEVEL_ITERATIONS)
         self.has_converged = self.is_stuck = self._is_level = False
@@ -91,20 +91,20 @@ class _Search:
         return np.abs(self.motion.moves) >= self._problem.limits.force * (1 - 1e-8)
 
     def _pin(self, steps: LinearSteps, hessians: Array, gradients: Array) -> None:
-        """Stiffen the cost across the limits that bind. It need only curve upwards along them."""
+        """Stiffen the cost across the active limits. It need only curve upwards along them."""
         problem, limits = self._problem, self._problem.state_limits
         stiffness = _PIN * abs(problem.value(self.motion))
         periods, actuators = np.nonzero(self._saturated())
         places = problem.system.state_size + actuators
         hessians[periods * problem.steps_per_period, places, places] += stiffness / problem.limits.force[actuators] ** 2
-        for step in np.flatnonzero(self.binding[1:].any(axis=1)):
-            binding = self.binding[step + 1]
-            rows = limits.rows[binding].toarray() / limits.scale[binding, None]
+        for step in np.flatnonzero(self.active[1:].any(axis=1)):
+            active = self.active[step + 1]
+            rows = limits.rows[active].toarray() / limits.scale[active, None]
             moved = rows @ steps.transitions[step]
             hessians[step] += stiffness * moved.T @ moved
             gradients[step] += stiffness * (rows @ steps.defects[step]) @ moved
 
-    def _subproblem(self) -> tuple[LinearSteps, Sweep]:
+    def _subproblem(self) -> tuple[LinearSteps, RiccatiRecursion]:
         """With as much of the exact curvature as leaves it a minimum. With none, it is Gauss-Newton's."""
         problem, motion = self._problem, self.motion
         try:
@@ -116,8 +116,8 @@ class _Search:
                     if attempt > 0:
                         self._pin(steps, *curvature)
                     with suppress(np.linalg.LinAlgError):
-                        return steps, Sweep(problem, motion, steps, curvature, self._damping)
-            return steps, Sweep(problem, motion, steps, None, self._damping)
+                        return steps, RiccatiRecursion(problem, motion, steps, curvature, self._damping)
+            return steps, RiccatiRecursion(problem, motion, steps, None, self._damping)
         except np.linalg.LinAlgError:
             raise NoSolutionError(
                 "the plan did not converge: the model is singular, or blows up, along the motion that was tried. Use a "
@@ -125,20 +125,20 @@ class _Search:
             ) from None
 
     def iterate(self) -> Iteration:
-        problem, before, pins = self._problem, self.motion, (self._saturated(), self.binding)
-        steps, sweep = self._subproblem()
-        answer = within_limits.solve(problem, sweep, self.binding)
+        problem, before, pins = self._problem, self.motion, (self._saturated(), self.active)
+        steps, riccati = self._subproblem()
+        answer = within_limits.solve(problem, riccati, self.active)
         self.qp_iterations += answer.iterations
-        self.binding = answer.multipliers != 0
-        costates = sweep.costates(answer.motion, answer.multipliers @ problem.state_limits.rows)
-        fraction, defects = self._line_search(steps, sweep, answer, costates)
+        self.active = answer.multipliers != 0
+        costates = riccati.costates(answer.motion, answer.multipliers @ problem.state_limits.rows)
+        fraction, defects = self._line_search(steps, riccati, answer, costates)
         cost, size = problem.value(self.motion), np.abs(self.motion.states).max() or 1.0
         miss = float(self._excess(self.motion).max(initial=0))
         line = Iteration(cost, float(np.abs(defects).max() / size), miss, fraction)
 
         is_still = abs(cost - problem.value(before)) <= _COST_TOLERANCE * abs(cost) and not self._damping
         if self._attempt > 0:  # a pinned limit lets go only slowly
-            is_still &= all(map(np.array_equal, pins, (self._saturated(), self.binding)))
+            is_still &= all(map(np.array_equal, pins, (self._saturated(), self.active)))
         is_done = line.defect <= _DEFECT_TOLERANCE and (is_still or self._is_level)
         self.has_converged = fraction == 1 and (is_done or problem.system.equations.is_affine)
         if answer.miss > TOLERANCE:  # a miss that no longer shrinks is as close as it gets
@@ -159,7 +159,9 @@ class _Search:
             self._damping = max(10 * self._damping, _LEAST_DAMPING)
         self.is_stuck = self._damping > _MOST_DAMPING
 
-    def _line_search(self, steps: LinearSteps, sweep: Sweep, answer: Answer, costates: Array) -> tuple[float, Array]:
+    def _line_search(
+        self, steps: LinearSteps, riccati: RiccatiRecursion, answer: Answer, costates: Array
+    ) -> tuple[float, Array]:
         """Moves `motion`. Returns the fraction of the step, and the defects there."""
         problem, start, goal = self._problem, self.motion, answer.motion
         # A penalty above its multiplier makes the step go downhill. It falls only slowly, as Powell's does.
@@ -175,7 +177,7 @@ class _Search:
         present = merit(start, steps.defects)
         expected = max(present - merit(goal, 0.0), 0.0)
         noise = 1e-13 * (abs(present) + (self._penalties * np.abs(start.states[1:])).sum())
-        for fraction, (moves, states) in self._trials(steps, sweep, goal):
+        for fraction, (moves, states) in self._trials(steps, riccati, goal):
             trial = Motion(moves, problem.system.on_constraints(states))
             defects = steps.defects_of(trial.states, problem.held(trial.moves))
             if merit(trial, defects) < (
@@ -185,7 +187,7 @@ class _Search:
                 return fraction, defects
         return 0.0, steps.defects
 
-    def _trials(self, steps: LinearSteps, sweep: Sweep, goal: Motion) -> Iterator[tuple[float, Motion]]:
+    def _trials(self, steps: LinearSteps, riccati: RiccatiRecursion, goal: Motion) -> Iterator[tuple[float, Motion]]:
         """The whole step, and then ever less of it: along an arc, and straight.
 
         A step along a curved valley leaves defects of second order, which alone would reject it. Solving the QP again
@@ -195,9 +197,9 @@ class _Search:
         ends = [goal]
         reached = self._problem.system.on_constraints(goal.states)
         if np.isfinite(left := steps.defects_of(reached, self._problem.held(goal.moves))).all():
-            sweep.take_defects(steps.defects + left)
+            riccati.take_defects(steps.defects + left)
             with suppress(NoSolutionError):
-                ends.insert(0, within_limits.solve(self._problem, sweep, self.binding).motion)
+                ends.insert(0, within_limits.solve(self._problem, riccati, self.active).motion)
         for fraction in 0.5 ** np.arange(_HALVINGS):
             for end in ends:
                 parts = zip(self.motion, goal, end, strict=True)

@@ -35,9 +35,9 @@ _GIVES, _PASSES = (3e-5, 3e-7, 3e-9, 3e-11), 12
 class Answer(NamedTuple):
     motion: Motion
     v: Array
-    multipliers: Array  # states x state limits; zero where one does not bind
+    multipliers: Array  # states x state limits; zero where one is not active
     miss: float  # of the state limits, over their scale
-    iterations: int  # the solver's; zero if no limit binds
+    iterations: int  # the solver's; zero if no constraint is active
 
 
 def solve(problem: Problem, quadratic: Quadratic, watched: NDArray[np.bool] | None = None) -> Answer:
@@ -63,7 +63,7 @@ def solve(problem: Problem, quadratic: Quadratic, watched: NDArray[np.bool] | No
         limited |= joining
         if (limited.sum() * free.moves.shape[1] + len(at) + len(new_at)) * len(v) > MAX_ROW_VALUES:
             raise NoSolutionError(
-                "the limits bind at too many places and times for so long a plan. Plan fewer steps, lengthen "
+                "the limits are active at too many places and times for so long a plan. Plan fewer steps, lengthen "
                 "control.period, or raise the weight c."
             )
         if joining.any():
@@ -71,11 +71,11 @@ def solve(problem: Problem, quadratic: Quadratic, watched: NDArray[np.bool] | No
         if len(new_at):
             scale, values = limits.scale[new_row], free_values[new_at, new_row]
             matrix = quadratic.state_rows(limits.rows[new_row].toarray(), new_at) / scale[:, None]
-            bounds = ((each[new_row] - values) / scale for each in (limits.lower, limits.upper))
+            bounds = ((bound[new_row] - values) / scale for bound in (limits.lower, limits.upper))
             elastic = elastic.joined(_Rows(matrix, *bounds))
             at, row, watched = np.concatenate([at, new_at]), np.concatenate([row, new_row]), None
         if len(at) > MAX_STATE_ROWS:
-            raise NoSolutionError(f"the limits bind at over {MAX_STATE_ROWS} places and times. Plan fewer steps.")
+            raise NoSolutionError(f"the limits are active at over {MAX_STATE_ROWS} places and times. Plan fewer steps.")
         v, pressures, iterations = _least_distance(hard, elastic)
         multipliers = np.zeros(free_values.shape)
         multipliers[at, row] = pressures / limits.scale[row]
@@ -87,7 +87,7 @@ def _worst(problem: Problem, excess: Array) -> NDArray[np.bool]:
     chosen = broken & peaks(excess)
     if chosen.sum() > _ROWS_A_ROUND:
         chosen &= excess >= np.sort(excess[chosen])[-_ROWS_A_ROUND]
-    if broken[-1].any():  # a terminal state binds everywhere
+    if broken[-1].any():  # a terminal state is active everywhere
         chosen[-1] |= broken[-1] | (
             np.isfinite(excess[-1]) & (problem.state_limits.lower == problem.state_limits.upper)
         )
@@ -155,14 +155,14 @@ def _least_distance(hard: _Rows, elastic: _Rows) -> tuple[Array, Array, int]:
         )
         return basis @ v, pressures, iterations
     unit = 1 / (np.linalg.norm(elastic.matrix if count else hard.matrix, axis=1).max() or 1.0)
-    hard, elastic = (each._replace(matrix=unit * each.matrix) for each in (hard, elastic))
+    hard, elastic = (part._replace(matrix=unit * part.matrix) for part in (hard, elastic))
     # A terminal state's rows are all but dependent. Turned to their singular vectors, they can take far less give.
     equal, turn = np.flatnonzero(elastic.lower == elastic.upper), np.eye(count)
     if len(equal):
         turn[np.ix_(equal, equal)] = np.linalg.svd(elastic.matrix[equal])[0].T
-        elastic = _Rows(*(each.copy() for each in elastic))
-        for each in elastic:
-            each[equal] = turn[np.ix_(equal, equal)] @ each[equal]
+        elastic = _Rows(*(array.copy() for array in elastic))
+        for array in elastic:
+            array[equal] = turn[np.ix_(equal, equal)] @ array[equal]
     v, pressures, iterations, miss = _with_give(hard, elastic, _GIVES[0])
     for give in _GIVES[1:]:
         if not TOLERANCE / 10 < miss < _NEARLY_MET:
@@ -177,8 +177,8 @@ def _with_give(hard: _Rows, elastic: _Rows, give: float) -> tuple[Array, Array, 
     """The same, and by how much the elastic rows are missed."""
     count, size = elastic.matrix.shape
     lengths = np.hypot(np.linalg.norm(elastic.matrix, axis=1), give)
-    stretched = np.hstack([elastic.matrix, give * np.eye(count)]) / lengths[:, None]
-    matrix = np.vstack([np.pad(hard.matrix, ((0, 0), (0, count))), stretched])
+    widened = np.hstack([elastic.matrix, give * np.eye(count)]) / lengths[:, None]
+    matrix = np.vstack([np.pad(hard.matrix, ((0, 0), (0, count))), widened])
     solver = QpSolver(QuadraticProgram(np.eye(size + count), matrix), "daqp")
     unbounded, iterations, last_miss = np.full(size + count, np.inf), 0, np.inf
     shift: Array = np.zeros(count)

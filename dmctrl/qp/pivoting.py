@@ -1,4 +1,4 @@
-"""An exact shortcut for a QP with simple bounds: guess which of them bind, solve for the rest, and mend the guess.
+"""An exact shortcut for a QP with simple bounds: guess the active set, solve for the rest, and fix the guess.
 
 On a receding horizon the last solution's guess is right, or nearly so. An answer meets every optimality condition.
 The search can cycle, so it may give none.
@@ -13,10 +13,10 @@ from dmctrl.qp.problem import Solution
 PIVOTED = "solved by pivoting"
 _TOLERANCE = 1e-9
 _MOST_PASSES = 40
-# A pass mends the faults that are at least this share of the worst of their kind. Mending them all at once
+# A pass fixes the faults that are at least this share of the worst of their kind. Fixing them all at once
 # cycles in one saturated tick out of thirteen on paper_mpc.
-_BINDING_SHARE, _RELEASING_SHARE = 0.4, 0.5
-_PATIENCE = 0.95  # what is left of (1 - share) after a pass, so that a long search ends up mending one at a time
+_JOINING_SHARE, _RELEASING_SHARE = 0.4, 0.5
+_PATIENCE = 0.95  # what is left of (1 - share) after a pass, so that a long search ends up fixing one at a time
 
 
 def pivot(
@@ -24,20 +24,20 @@ def pivot(
 ) -> Solution | None:
     """The point within the bounds that is nearest to `goal`, in the Hessian's measure.
 
-    `sides` is +1 where the upper bound is guessed to bind, -1 for the lower, else 0. It is changed.
-    With the Hessian's `inverse`, each pass factorises the smaller of the bound and the free part.
+    `sides` is +1 where the upper bound is guessed to be active, -1 for the lower, else 0. It is changed.
+    With the Hessian's `inverse`, each pass factorises the smaller of the active and the free part.
     """
     size = len(sides)
     for passes in range(1, _MOST_PASSES + 1):
-        bound = sides.nonzero()[0]
-        if not len(bound):
+        active = sides.nonzero()[0]
+        if not len(active):
             x, multipliers = goal, np.zeros(size)
-        elif inverse is not None and 2 * len(bound) < size:
-            rows, held = inverse.take(bound, 0), np.where(sides > 0, upper, lower)[bound]
-            if (pushes := _divided(rows.take(bound, 1), goal[bound] - held)) is None:
+        elif inverse is not None and 2 * len(active) < size:
+            rows, held = inverse.take(active, 0), np.where(sides > 0, upper, lower)[active]
+            if (pushes := _divided(rows.take(active, 1), goal[active] - held)) is None:
                 return None
             x, multipliers = goal - pushes.dot(rows), np.zeros(size)
-            x[bound], multipliers[bound] = held, pushes
+            x[active], multipliers[active] = held, pushes
         else:
             x, free = np.where(sides > 0, upper, lower), (sides == 0).nonzero()[0]
             if len(free):
@@ -56,7 +56,7 @@ def pivot(
         if hardest > _TOLERANCE:
             sides[pressing <= -hardest * (1 - left * (1 - _RELEASING_SHARE))] = 0
         if farthest > _TOLERANCE:
-            joining = (outside >= farthest * (1 - left * (1 - _BINDING_SHARE))).nonzero()[0]
+            joining = (outside >= farthest * (1 - left * (1 - _JOINING_SHARE))).nonzero()[0]
             sides[joining] = np.sign(x[joining] - upper[joining])
     return None
 

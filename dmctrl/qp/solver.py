@@ -36,7 +36,7 @@ class QpSolver:
         self._backend_is_stale = False
         self._size, self._has_rows = len(program.hessian), len(program.rows) > 0
         self._pivots = name != "daqp" or self._size > _DAQP_IS_QUICKER
-        self._none_bind = np.zeros(self._size + len(program.rows))
+        self._none_active = np.zeros(self._size + len(program.rows))
 
     def __getstate__(self) -> dict[str, object]:
         """The solvers' own memory cannot be pickled, so a copy sets its solver up when it first needs it."""
@@ -55,7 +55,7 @@ class QpSolver:
         if self._pivots:
             inverse = linalg.cho_solve((self._factor, False), np.eye(self._size))
             self._inverse = np.ascontiguousarray(inverse + inverse.T) / 2
-        for distance in (2.0, 20.0, 0.0):  # a few bounds bind, then most, then none
+        for distance in (2.0, 20.0, 0.0):  # a few bounds are active, then most, then none
             goal = distance * np.cos(np.arange(self._size))
             self.nearest(goal, lower, upper)
             self.solve_by_backend(-self._program.hessian @ goal, lower, upper)
@@ -80,29 +80,29 @@ class QpSolver:
             return Solution.failure("the data are not finite")
         values = np.concatenate([x, self._program.rows @ x])
         if (lower <= values).all() and (values <= upper).all():
-            return Solution(x, self._none_bind, 0, DIRECT)
+            return Solution(x, self._none_active, 0, DIRECT)
         return self.nearest(x, lower, upper, guess)
 
     def nearest(self, goal: Array, lower: Array, upper: Array, guess: Solution | None = None) -> Solution:
         """The same, from the unconstrained optimum `goal`, which must be finite."""
         if np.count_nonzero(lower <= upper) < len(lower):  # OSQP would drop the update in silence
             return Solution.failure("infeasible: the bounds cross")
-        if self._pivots and (found := self._pivoted(goal, lower, upper, guess)):
-            return found
+        if self._pivots and (solution := self._pivoted(goal, lower, upper, guess)):
+            return solution
         return self.solve_by_backend(-self._program.hessian.dot(goal), lower, upper, guess)
 
     def _pivoted(self, goal: Array, lower: Array, upper: Array, guess: Solution | None) -> Solution | None:
         """The optimum within the simple bounds, if it is found and keeps the rows too."""
         size, rows = self._size, self._program.rows
-        sides = np.sign(self._none_bind if guess is None or guess.multipliers is None else guess.multipliers)
-        if self._has_rows and sides[size:].any():  # a row is likely to bind again, and the solver is warm
+        sides = np.sign(self._none_active if guess is None or guess.multipliers is None else guess.multipliers)
+        if self._has_rows and sides[size:].any():  # a row is likely to be active again, and the solver is warm
             return None
-        found = pivot(self._program.hessian, self._inverse, goal, lower[:size], upper[:size], sides[:size])
-        if not self._has_rows or found is None or found.x is None or found.multipliers is None:
-            return found
-        values = rows @ found.x
+        solution = pivot(self._program.hessian, self._inverse, goal, lower[:size], upper[:size], sides[:size])
+        if not self._has_rows or solution is None or solution.x is None or solution.multipliers is None:
+            return solution
+        values = rows @ solution.x
         if (lower[size:] <= values).all() and (values <= upper[size:]).all():
-            return found._replace(multipliers=np.concatenate([found.multipliers, self._none_bind[size:]]))
+            return solution._replace(multipliers=np.concatenate([solution.multipliers, self._none_active[size:]]))
         return None
 
     def solve_by_backend(self, gradient: Array, lower: Array, upper: Array, guess: Solution | None = None) -> Solution:

@@ -96,7 +96,7 @@ def parse(text: str, names: Iterable[str]) -> sympy.Expr:
 @lru_cache(1024)
 def _parsed(text: str, names: tuple[str, ...]) -> sympy.Expr:
     tree = _syntax_tree(text)
-    if sum(len(each.args) for each in _comparisons(tree)) > MAX_COMPARED:
+    if sum(len(call.args) for call in _comparisons(tree)) > MAX_COMPARED:
         raise InputError(f"min and max may have {MAX_COMPARED} arguments in all. Use fewer, or a table for a shape.")
     parsed = _convert(tree, {name: symbol(name) for name in names}, depth=0, nesting=0)
     if _derived_sizes(parsed)[2] > MAX_DERIVED_SIZE:
@@ -143,7 +143,7 @@ def _vectorized(expressions: tuple[sympy.Expr, ...], names: tuple[str, ...]) -> 
     # Names of our own, since a user's may be a keyword or hide one of numpy's.
     safe = {symbol(name): symbol(f"a{place}") for place, name in enumerate(names)}
     # SymPy's own code for a step fails where it compares an array and a number at once.
-    renamed = [each.xreplace(safe).replace(sympy.Heaviside, sympy.Function("heaviside")) for each in expressions]
+    renamed = [formula.xreplace(safe).replace(sympy.Heaviside, sympy.Function("heaviside")) for formula in expressions]
     return sympy.lambdify(list(safe.values()), renamed, "numpy", cse=True, docstring_limit=0)
 
 
@@ -248,7 +248,7 @@ def _convert(node: ast.expr, symbols: Mapping[str, sympy.Symbol], depth: int, ne
                     right = sympy.Float(right, 17)
             return _apply(_OPERATORS[type(operation)], [left, right], node)
         case ast.Call(func=ast.Name(id=name), keywords=[]):
-            function, operands = _function(name, len(node.args)), [operand(each) for each in node.args]
+            function, operands = _function(name, len(node.args)), [operand(arg) for arg in node.args]
             return _apply(function, list(map(_Real, operands)) if name in _OF_A_REAL else operands, node)
     raise InputError(
         f"{_show(node)} is not arithmetic. Use numbers with a decimal point, names, + - * / ^ and functions."
@@ -297,15 +297,15 @@ def _apply(function: Callable[..., sympy.Expr], operands: list[sympy.Expr], node
 
 def _bounded(result: sympy.Expr, node: ast.expr) -> sympy.Expr:
     """Refuse what is not a finite real, and keep numbers small so that SymPy's exact arithmetic stays quick."""
-    numbers = {each for each in (result, *result.atoms(sympy.Number, sympy.Pow)) if each.is_number}
+    numbers = {atom for atom in (result, *result.atoms(sympy.Number, sympy.Pow)) if atom.is_number}
     if result.has(sympy.zoo, sympy.nan, sympy.I) or not all(map(_is_finite_real, numbers)):
         raise InputError(f"{_show(node)} is not a finite real number. Correct it.")
     if result.is_number and len(list(sympy.preorder_traversal(result))) > _LARGEST_EXACT_CONSTANT:
         return sympy.Float(float(result), 17)
     for power in result.atoms(sympy.Pow):
         _check_exponent(power.exp, node)
-    long = (each for each in result.atoms(sympy.Rational) if max(abs(each.p), each.q) > _LARGEST_EXACT)
-    return result.xreplace({each: sympy.Float(each, 17) for each in long})
+    long = (ratio for ratio in result.atoms(sympy.Rational) if max(abs(ratio.p), ratio.q) > _LARGEST_EXACT)
+    return result.xreplace({ratio: sympy.Float(ratio, 17) for ratio in long})
 
 
 def _is_finite_real(number: sympy.Expr) -> bool:

@@ -26,13 +26,11 @@ class SiteDensity:
         self._arguments = [symbol(name) for name in names]
         self.sites, self.size = len(weights), len(weights) * len(names)
         self._slots = [slice(at, at + self.sites) for at in range(0, self.size, self.sites)]
-        self._first = [derivative(density, each) for each in self._arguments]
+        self._first = [derivative(density, argument) for argument in self._arguments]
         second = {
-            (i, j): derivative(first, each)
-            for i, first in enumerate(self._first)
-            for j, each in enumerate(self._arguments)
+            (i, j): derivative(first, by) for i, first in enumerate(self._first) for j, by in enumerate(self._arguments)
         }
-        self._second = {pair: each for pair, each in second.items() if each != 0}
+        self._second = {pair: entry for pair, entry in second.items() if entry != 0}
         self.pairs = [(self._slots[i], self._slots[j]) for i, j in self._second]  # those with a second derivative
         self.is_quadratic = is_quadratic(density, self._arguments)
         self.has_time = density.has(symbol("t"))
@@ -74,7 +72,7 @@ class SiteDensity:
 
     @cached_property
     def _third(self) -> Callable[[Array, Array | float], Array]:
-        return self._compile([derivative(each, by) for each in self._second.values() for by in self._arguments])
+        return self._compile([derivative(entry, by) for entry in self._second.values() for by in self._arguments])
 
     def second_along(self, arguments: Array, direction: Array, t: Array) -> Array:
         """How `second` changes as the arguments move in `direction`. One row an instant."""
@@ -85,7 +83,7 @@ class SiteDensity:
     def _by(self, expressions: Sequence[sympy.Expr], names: Sequence[str]) -> tuple[list[tuple[int, int]], Any]:
         """Each expression's derivative by each constant that it holds: their numbers, and a function of them all."""
         places = [
-            (at, by) for at, each in enumerate(expressions) for by, name in enumerate(names) if each.has(symbol(name))
+            (at, by) for at, entry in enumerate(expressions) for by, name in enumerate(names) if entry.has(symbol(name))
         ]
         return places, vectorize([derivative(expressions[at], symbol(names[by])) for at, by in places], self._names)
 

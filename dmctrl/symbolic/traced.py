@@ -30,7 +30,7 @@ def as_text(function: Callable[..., object], known: Container[str]) -> str:
     """It is called once, with a symbol for each argument. One with a default keeps it unless its name is `known`."""
     try:
         arguments = inspect.signature(function).parameters
-        wanted = [name for name, each in arguments.items() if name in known or each.default is each.empty]
+        wanted = [name for name, arg in arguments.items() if name in known or arg.default is arg.empty]
         return _Printer().doprint(sympy.sympify(function(**{name: symbol(name) for name in wanted}), strict=True))
     except Exception as error:  # the user's code
         raise InputError(

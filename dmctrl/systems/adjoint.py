@@ -1,4 +1,4 @@
-"""The gradient of a motion's cost, by one sweep back through its steps.
+"""The gradient of a motion's cost, by one pass back through its steps.
 
 With a multiplier for each step's equations R, the cost changes with any parameter p by the sum of multiplier' dR/dp,
 plus what p does to the start.

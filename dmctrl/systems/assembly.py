@@ -17,8 +17,8 @@ class Assembly:
     def __init__(self, base: sparse.csr_array, products: Sequence[tuple[sparse.csr_array, sparse.csr_array]]) -> None:
         """`products` holds each (left, right). The values of all their diagonals come as one array."""
         self._shape = height, width = base.shape
-        left = sparse.hstack([sparse.csr_array((height, 0)), *(each for each, _ in products)], format="coo")
-        right = sparse.vstack([sparse.csr_array((0, width)), *(each for _, each in products)], format="csr")
+        left = sparse.hstack([sparse.csr_array((height, 0)), *(factor for factor, _ in products)], format="coo")
+        right = sparse.vstack([sparse.csr_array((0, width)), *(factor for _, factor in products)], format="csr")
         terms, fixed = right[left.col].tocoo(), base.tocoo()  # row i of `terms` goes with entry i of `left`
         by_column = [
             columns.astype(np.int64) * height + rows

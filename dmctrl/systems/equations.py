@@ -73,22 +73,22 @@ class Formula:
             else:
                 self.couplings.append(Coupling(density, inputs, outputs, offset_s))
         self.linear, self.constant = sparse.csr_array(linear), constant
-        self.inputs = sparse.vstack([self.linear[:0], *(each.inputs for each in self.couplings)], format="csr")
-        self.outputs = sparse.hstack([self.linear[:, :0], *(each.outputs for each in self.couplings)], format="csr")
-        ends = np.cumsum([0, *(each.density.size for each in self.couplings)]).tolist()
-        self._parts = [(each, slice(*ends[at : at + 2])) for at, each in enumerate(self.couplings)]
+        self.inputs = sparse.vstack([self.linear[:0], *(term.inputs for term in self.couplings)], format="csr")
+        self.outputs = sparse.hstack([self.linear[:, :0], *(term.outputs for term in self.couplings)], format="csr")
+        ends = np.cumsum([0, *(term.density.size for term in self.couplings)]).tolist()
+        self._parts = [(term, slice(*ends[at : at + 2])) for at, term in enumerate(self.couplings)]
 
     def within(self, rows: sparse.csr_array, variables: sparse.csr_array, rest: sparse.csr_array) -> Self:
         """The larger set `rows R(variables w) + rest w`."""
         couplings = [
-            each._replace(inputs=each.inputs @ variables, outputs=rows @ each.outputs) for each in self.couplings
+            term._replace(inputs=term.inputs @ variables, outputs=rows @ term.outputs) for term in self.couplings
         ]
         return type(self)(rows @ self.linear @ variables + rest, rows @ self.constant, couplings)
 
     # `arguments` is `inputs w`: a vector, or one row an instant with the times as a column.
 
     def gradients(self, arguments: Array, t: Array | float) -> Array:
-        parts = (each.density.gradient(arguments[..., slot], t + each.offset_s) for each, slot in self._parts)
+        parts = (term.density.gradient(arguments[..., slot], t + term.offset_s) for term, slot in self._parts)
         return np.concatenate([arguments[..., :0], *parts], axis=-1)
 
     def residual(self, w: Array, t: Array | float) -> Array:
@@ -104,17 +104,17 @@ class StepEquations(Formula):
         self.size = len(constant)
         self.known = linear.shape[1] - self.size  # the state and the force
         self.is_explicit = not self.inputs[:, self.known :].count_nonzero()  # linear in the next state
-        self.is_affine = all(each.density.is_quadratic for each in self.couplings)
+        self.is_affine = all(term.density.is_quadratic for term in self.couplings)
 
     def seconds(self, arguments: Array, t: Array | float) -> Array:
         """The values for an `assembly`."""
-        parts = (each.density.second(arguments[..., slot], t + each.offset_s) for each, slot in self._parts)
+        parts = (term.density.second(arguments[..., slot], t + term.offset_s) for term, slot in self._parts)
         return np.concatenate([arguments[..., :0], *parts], axis=-1)
 
     def seconds_along(self, arguments: Array, direction: Array, t: Array) -> Array:
         parts = (
-            each.density.second_along(arguments[:, slot], direction[:, slot], t + each.offset_s)
-            for each, slot in self._parts
+            term.density.second_along(arguments[:, slot], direction[:, slot], t + term.offset_s)
+            for term, slot in self._parts
         )
         return np.concatenate([arguments[:, :0], *parts], axis=-1)
 
@@ -122,8 +122,8 @@ class StepEquations(Formula):
         """For base + outputs H inputs, where H holds the densities' second derivatives."""
         products = [
             (outputs[:, slot][:, one], inputs[slot][other])
-            for each, slot in self._parts
-            for one, other in each.density.pairs
+            for term, slot in self._parts
+            for one, other in term.density.pairs
         ]
         return Assembly(base, products)
 

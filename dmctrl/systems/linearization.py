@@ -75,7 +75,7 @@ class Linearizer:
         if equations.is_explicit:
             known = equations.known
             self.inverse = equations.divide(np.eye(equations.size))
-            base, outputs = (_pruned(-self.inverse @ each) for each in (equations.linear[:, :known], equations.outputs))
+            base, outputs = (_pruned(-self.inverse @ part) for part in (equations.linear[:, :known], equations.outputs))
             self.transitions = equations.assembly(base, outputs, equations.inputs[:, :known])
 
     @cached_property

@@ -34,11 +34,11 @@ class Vibration:
 
     coefficients: Sequence[sparse.csr_array]  # K, G, M and so on, for the coordinates that are `moving`
     moving: NDArray[np.bool]  # the others are held by shakers
-    _found: dict[int, Modes] = field(default_factory=dict)
+    _batches: dict[int, Modes] = field(default_factory=dict)
 
     @staticmethod
     def holding(coefficients: Sequence[sparse.csr_array], held: NDArray[np.bool]) -> "Vibration":
-        return Vibration([each[~held][:, ~held] for each in coefficients], ~held)
+        return Vibration([matrix[~held][:, ~held] for matrix in coefficients], ~held)
 
     @property
     def stiffness(self) -> sparse.csr_array:
@@ -65,10 +65,10 @@ class Vibration:
 
         They are found in batches of fixed sizes, and kept. So they never depend on what was asked for before.
         """
-        batch = next((each for each in BATCHES if each >= count), count)
-        if batch not in self._found:
-            self._found[batch] = self._symmetric_modes(batch) if self.has_real_modes else self._general_modes(batch)
-        modes = self._found[batch]
+        batch = next((size for size in BATCHES if size >= count), count)
+        if batch not in self._batches:
+            self._batches[batch] = self._symmetric_modes(batch) if self.has_real_modes else self._general_modes(batch)
+        modes = self._batches[batch]
         return Modes(modes.frequencies_hz[:count], modes.amplitudes[:, :count], modes.growth)
 
     def _with_held(self, shapes: Array) -> Array:

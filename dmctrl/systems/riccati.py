@@ -10,8 +10,8 @@ import numpy as np
 from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.types import Array
 
-# Each pass doubles the horizon. An undamped mode out of reach adds to the cost for ever, but not to the gain,
-# so the horizon stops at 2^24 periods.
+# Each pass doubles the horizon. An undamped mode that is not controllable adds to the cost for ever, but not to the
+# gain, so the horizon stops at 2^24 periods.
 _DOUBLINGS = 24
 _TOLERANCE = 1e-13
 
@@ -30,16 +30,16 @@ class Regulator(NamedTuple):
 
 def solve_riccati(A: Array, B: Array, weights: Weights) -> Regulator:
     Q, R = weights
-    transition, reach, cost = A, B @ np.linalg.solve(R, B.T), Q
+    transition, gramian, cost = A, B @ np.linalg.solve(R, B.T), Q
     with np.errstate(all="ignore"):
         for _ in range(_DOUBLINGS):
             try:
-                solved = np.linalg.solve(np.eye(len(A)) + reach @ cost, np.hstack([transition, reach]))
+                solved = np.linalg.solve(np.eye(len(A)) + gramian @ cost, np.hstack([transition, gramian]))
             except np.linalg.LinAlgError:
                 raise _unstable() from None
             closed, spread = np.hsplit(solved, 2)
             more = transition.T @ cost @ closed
-            reach = _symmetric(reach + transition @ spread @ transition.T)
+            gramian = _symmetric(gramian + transition @ spread @ transition.T)
             cost, transition = _symmetric(cost + more), transition @ closed
             if not np.isfinite(cost).all():
                 raise _unstable()
@@ -54,6 +54,6 @@ def _symmetric(matrix: Array) -> Array:
 
 def _unstable() -> NoSolutionError:
     return NoSolutionError(
-        "no feedback can hold this model: a growing mode is out of the reach of the actuators or the sensors. "
-        "'dmctrl check' lists what each one reaches."
+        "no feedback can hold this model: a growing mode is not controllable, or not observable. 'dmctrl check' "
+        "lists the modes that each actuator moves and each sensor sees."
     )

@@ -73,10 +73,14 @@ class System(ABC):
         state: Array = np.zeros(self.state_size)
         for _ in range(_REST_ITERATIONS):
             linear = self._held_at(state)
-            before, found = state, self._steady(linear, linear.c)
-            if found is None or self.is_linear or np.abs(found - before).max() <= _REST_TOLERANCE * np.abs(found).max():
-                return found
-            state = found
+            before, steady = state, self._steady(linear, linear.c)
+            if (
+                steady is None
+                or self.is_linear
+                or np.abs(steady - before).max() <= _REST_TOLERANCE * np.abs(steady).max()
+            ):
+                return steady
+            state = steady
         return None
 
     @property

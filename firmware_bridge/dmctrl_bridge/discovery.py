@@ -23,8 +23,8 @@ def list_ports(also: Sequence[StrPath] = ()) -> list[dict[str, Any]]:
     `usable` (False if it is known to be missing, forbidden or busy) and `hints` (sentences on what stands in the way or
     adds delay). On Windows `usable` is always True, because only opening a port tells.
     """
-    found = sorted(filter(_is_fitted, comports()), key=lambda each: (each.vid is None, each.device))
-    ports = [(each.device, each.description.replace("n/a", ""), _usb_identity(each)) for each in found]
+    fitted = sorted(filter(_is_fitted, comports()), key=lambda port: (port.vid is None, port.device))
+    ports = [(port.device, port.description.replace("n/a", ""), _usb_identity(port)) for port in fitted]
     ports += [(str(path), "", None) for path in also]
     listing = []
     for name, description, usb in ports:
@@ -60,13 +60,13 @@ def _obstacles(name: str) -> Iterator[str]:
     if not Path(device).is_char_device():
         yield "It is not a serial port."
     elif not os.access(device, os.R_OK | os.W_OK):
-        owner = next((each.gr_name for each in grp.getgrall() if each.gr_gid == group and group != 0), "dialout")
+        owner = next((entry.gr_name for entry in grp.getgrall() if entry.gr_gid == group and group != 0), "dialout")
         yield f"Permission denied. Run 'sudo usermod -aG {owner} $USER', and log in again."
     for process in _processes():
         with suppress(OSError):  # another user's process, or one that has just ended
-            targets = {os.path.realpath(each) for each in (process / "fd").iterdir()}
+            targets = {os.path.realpath(link) for link in (process / "fd").iterdir()}
             # Whoever has the other end of a pseudo-terminal serves it, as `dmctrl sim` does.
-            serves = device.startswith("/dev/pts/") and any(each.endswith("ptmx") for each in targets)
+            serves = device.startswith("/dev/pts/") and any(target.endswith("ptmx") for target in targets)
             if device in targets and not serves:
                 yield f"Busy: {_program(process)} (process {process.name}) has it open. Close that first."
 

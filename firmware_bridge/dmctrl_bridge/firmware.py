@@ -61,7 +61,7 @@ def _can_run_at(target: Target, baud: int) -> bool:
 def compile_image(target: Target, baud: int, folder: Path) -> Path:
     """Leaves firmware.elf in `folder`, and returns the path of the Intel HEX file beside it."""
     if not _can_run_at(target, baud):
-        usable = [str(each) for each in _USUAL_BAUDS if _can_run_at(target, each)] or [f"{target.uart_hz} / N"]
+        usable = [str(rate) for rate in _USUAL_BAUDS if _can_run_at(target, rate)] or [f"{target.uart_hz} / N"]
         raise InputError(f"the {target.name} cannot run at {baud} baud. Use one of: {', '.join(usable)}.")
     program, image = folder.resolve() / "firmware.elf", folder / "firmware.hex"
     options = [*c_flags(), *target.flags.split(), f"-DDM_BAUD={baud}UL"]
@@ -100,7 +100,7 @@ def _pack_library(path: Path) -> Path:
         zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
     ):
         for folder, inside in ((SOURCES / "boards" / _ARDUINO, "Dmctrl"), (SOURCES / "core", "Dmctrl/src")):
-            for source in sorted(each for each in folder.rglob("*") if each.is_file()):
+            for source in sorted(file for file in folder.rglob("*") if file.is_file()):
                 archive.write(source, f"{inside}/{source.relative_to(folder).as_posix()}")
     return path
 

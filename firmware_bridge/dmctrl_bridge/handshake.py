@@ -69,7 +69,7 @@ def _mismatch(info: Info, settings: LinkSettings) -> str | None:
         ("actuator", settings.actuators, info.actuators),
         ("sensor", settings.sensors, info.sensors),
     ):
-        if (highest := max((each.channel for each in converters), default=-1)) >= count:
+        if (highest := max((converter.channel for converter in converters), default=-1)) >= count:
             return f"has {count} {kind} channels, and the rig uses channel {highest} (from 0). Check the rig's {kind}s."
     if not info.min_period_ns <= settings.period_ns <= info.max_period_ns:
         return (

@@ -189,7 +189,7 @@ def _resolve(name: str) -> str:
 
 
 def advice_on(error: Exception) -> str:
-    """Why pyserial could not open a port, and the mend."""
+    """Why pyserial could not open a port, and the fix."""
     code = getattr(error, "errno", None)
     # On Windows it gives the cause only as text, and a port that is in use is "denied".
     for text, meaning in (("FileNotFoundError(", errno.ENOENT), ("PermissionError(", errno.EBUSY)):

@@ -93,8 +93,8 @@ def read_sensors(port: Port, settings: LinkSettings, decoder: SampleDecoder) -> 
 def measure_zeros(port: Port, settings: LinkSettings, decoder: SampleDecoder) -> Array:
     """Each sensor's mean reading (m)."""
     readings = _readings(port, settings, decoder, max(round(_ZEROING_S / settings.period_s), _FEWEST_READINGS))
-    codes = np.array([each.codes[: len(settings.sensors)] for each in readings])
-    clipped = np.any([decoder.at_range(each) for each in readings], axis=0)
+    codes = np.array([reading.codes[: len(settings.sensors)] for reading in readings])
+    clipped = np.any([decoder.at_range(reading) for reading in readings], axis=0)
     for sensor, at_range, spread in zip(settings.sensors, clipped, codes.std(axis=0), strict=True):
         if at_range or spread > _STILL * sensor.top:
             cause = (

@@ -19,7 +19,7 @@ class SampleDecoder:
     def take_readings(self, port: Port) -> list[Reading]:
         """Empty the port's inbox."""
         width = len(self._settings.sensors) + len(self._settings.actuators)
-        readings = [each for each in port.inbox if isinstance(each, Reading) and len(each.codes) == width]
+        readings = [message for message in port.inbox if isinstance(message, Reading) and len(message.codes) == width]
         port.inbox.clear()
         return readings
 
@@ -32,7 +32,7 @@ class SampleDecoder:
         return tuple(abs(code) >= top for code, top in zip(reading.codes, self._tops, strict=False))
 
     def samples(self, readings: list[Reading]) -> list[Sample]:
-        return [self._sample(each) for each in readings if self.is_of_the_run(each)]
+        return [self._sample(reading) for reading in readings if self.is_of_the_run(reading)]
 
     def _sample(self, reading: Reading) -> Sample:
         armed, newest = reading.state == State.ARMED, self._index or 0

@@ -42,7 +42,7 @@ def read_targets(source: Path) -> dict[str, Target]:
     try:
         settings = tomllib.loads(comment[1])
         variants = {name: {}} | settings.pop("variants", {})
-        return {each: Target(path, name, **_checked(settings | changes)) for each, changes in variants.items()}
+        return {variant: Target(path, name, **_checked(settings | changes)) for variant, changes in variants.items()}
     except (tomllib.TOMLDecodeError, TypeError) as error:
         raise InputError(f"{source}: its build comment is malformed ({error}). {_SEE}") from None
     except InputError as error:
@@ -67,7 +67,7 @@ TARGETS = {
 
 
 def find_target(board: str, *other_names: str) -> Target:
-    """`board` is a name in TARGETS, or the path of a C file. `other_names` are only offered as a mend."""
+    """`board` is a name in TARGETS, or the path of a C file. `other_names` are only offered as a fix."""
     if board.endswith(".c"):
         if targets := read_targets(Path(board)):
             return next(iter(targets.values()))

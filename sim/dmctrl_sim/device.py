@@ -139,11 +139,11 @@ class VirtualDevice:
         if len(words) != split + message.sensors or message.sensors > self._sensor_channels:
             return Result.BAD_CHANNELS
         actuators, sensors = [_Actuator(*words[at : at + 3]) for at in range(0, split, 3)], words[split:]
-        outputs = {each.channel for each in actuators if each.channel < len(self._quanta)}
+        outputs = {actuator.channel for actuator in actuators if actuator.channel < len(self._quanta)}
         if len(outputs) < len(actuators) or any(channel >= self._sensor_channels for channel in sensors):
             return Result.BAD_CHANNELS
-        usable = all(self._quanta[each.channel] <= each.limit <= protocol.FULL_SCALE for each in actuators)
-        if not (usable and message.watchdog and all(each.slew for each in actuators)):
+        usable = all(self._quanta[actuator.channel] <= actuator.limit <= protocol.FULL_SCALE for actuator in actuators)
+        if not (usable and message.watchdog and all(actuator.slew for actuator in actuators)):
             return Result.BAD_LIMITS
         if message.period_ns != self._period_ns:
             return Result.BAD_PERIOD
@@ -190,7 +190,7 @@ class VirtualDevice:
         readings = self._readings = [inputs[channel] for channel in self._sensors]
         if self._awaited is not None and self._trigger_fires(self._awaited, readings):
             self._awaited, self.index = None, 0
-        codes = *readings, *(self.outputs[each.channel] for each in self._actuators)
+        codes = *readings, *(self.outputs[actuator.channel] for actuator in self._actuators)
         counters = self._underruns % 2**16, self._late_commands % 2**8, self._parser.bad_frames % 2**8
         flags = protocol.FLAG_LATE * self._late | protocol.FLAG_WAITING * (self._awaited is not None)
         return encode(Reading(self.index % 2**32, self.state, self.fault, flags, *counters, codes))

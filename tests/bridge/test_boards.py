@@ -95,7 +95,7 @@ def test_a_board_of_ones_own_in_which_sleep_starts_a_conversion_reads_each_senso
         for length in range(100):  # so that some frames end just before a tick
             chip.receive(encode(Probe(0, (1,) * length)))
             sent += chip.sample(INPUTS)
-    readings = [each.codes[:2] for each in FrameParser().feed(sent) if isinstance(each, Reading)]
+    readings = [message.codes[:2] for message in FrameParser().feed(sent) if isinstance(message, Reading)]
     assert readings == [INPUTS[:2]] * 100
 
 
@@ -292,5 +292,5 @@ def test_the_stm32_handshakes_and_streams_under_qemu(tmp_path):
                 assert hardware.disarm() is not None
         finally:
             qemu.kill()
-    assert [(each.index, each.fault) for each in samples[:15]] == [(index, None) for index in range(15)]
+    assert [(sample.index, sample.fault) for sample in samples[:15]] == [(index, None) for index in range(15)]
     np.testing.assert_allclose(samples[10].applied, [10, -5], atol=20 / 2048)

@@ -43,8 +43,8 @@ def bench(request):
         "avr": AvrBench,
         "host": lambda: HostBench(request.getfixturevalue("host_program")),
     }
-    with closing(makers[request.param]()) as made:
-        yield made
+    with closing(makers[request.param]()) as device:
+        yield device
 
 
 def arm(bench, *codes, start=(), **limits):
@@ -269,8 +269,8 @@ def test_junk_is_counted_and_the_next_whole_frame_is_read(bench):
     bench.send(configure())
     good = encode(Probe(1, ()))
     junk = [b"AT\r\n", good[:-3], good[:4] + b"\x55" + good[5:], b"\x01", b"\x07" * 300, encode(Reply(1, 2, 3))]
-    for each in junk:
-        assert FrameParser().feed(bench.write(each + good)) == [Echo(1, 0)]
+    for noise in junk:
+        assert FrameParser().feed(bench.write(noise + good)) == [Echo(1, 0)]
     assert bench.reading().bad_frames == len(junk)
 
 

@@ -32,7 +32,7 @@ from toolchains import needs_gcc
 
 
 def comparable(messages):
-    return [each[:8] if isinstance(each, Info) else each for each in messages]
+    return [message[:8] if isinstance(message, Info) else message for message in messages]
 
 
 class Pair:
@@ -44,7 +44,7 @@ class Pair:
 
     def do(self, action, *arguments):
         """What both answered. Only Info's name and periods may differ."""
-        sent_by_c, sent_by_python = (getattr(each, action)(*arguments) or b"" for each in (self.c, self.python))
+        sent_by_c, sent_by_python = (getattr(device, action)(*arguments) or b"" for device in (self.c, self.python))
         answers = FrameParser().feed(sent_by_c)
         if sent_by_c != sent_by_python:
             assert comparable(answers) == comparable(FrameParser().feed(sent_by_python))
@@ -79,7 +79,7 @@ def spoiled(generator, frames):
 @needs_gcc
 def test_a_million_random_and_mutated_frames(tmp_path):
     generator = random.Random(0)
-    frames = [encode(each) for each in (Arm(SESSION, ARM_KEY, 0), configure(32767, session=78), Hello(1, 1))]
+    frames = [encode(message) for message in (Arm(SESSION, ARM_KEY, 0), configure(32767, session=78), Hello(1, 1))]
     frames += [encode(Forces(30000, first, 3, (32767, -32768, 32767))) for first in (0, 1000)]
     peak = 0
     with closing(Pair(build_host(tmp_path, "-O1", *SANITIZERS))) as pair:
@@ -94,7 +94,7 @@ def test_a_million_random_and_mutated_frames(tmp_path):
             )
             if batch >= 2000:
                 data += encode(Forces(batch, batch - 2000, 1, (generator.randint(-32768, 32767),)))
-            echoes = [each.sample for each in pair.do("write", data) if isinstance(each, Echo)]
+            echoes = [message.sample for message in pair.do("write", data) if isinstance(message, Echo)]
             assert echoes == list(probes)  # each parser read every whole frame that followed junk
             pair.do("tick", INPUTS)
             peak = max(peak, *map(abs, pair.c.outputs))
@@ -181,7 +181,7 @@ def test_every_line_of_the_core_runs_and_a_missed_tick_is_a_fault(tmp_path):
         assert pair.c.send(crowded).result == Result.OVERLOAD
     reports = subprocess.check_output(["gcov", "--json-format", "--stdout", *tmp_path.glob("*.gcda")], text=True)
     ran = {}
-    for source in (each for report in reports.splitlines() for each in json.loads(report)["files"]):
+    for source in (file for report in reports.splitlines() for file in json.loads(report)["files"]):
         for line in source["lines"] if Path(source["file"]).parent == SOURCES / "core" else ():
             place = Path(source["file"]).name, line["line_number"]
             ran[place] = ran.get(place, False) or line["count"] > 0

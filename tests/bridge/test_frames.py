@@ -38,11 +38,11 @@ def test_a_frame_worked_out_by_hand():
 def test_messages_survive_any_cutting_and_any_junk_between():
     generator = random.Random(0)
     messages = [random_message(generator) for _ in range(2000)]
-    stream = b"".join(generator.randbytes(generator.choice([0, 0, 5, 300])) + encode(each) for each in messages)
+    stream = b"".join(generator.randbytes(generator.choice([0, 0, 5, 300])) + encode(message) for message in messages)
     parser, received, at = FrameParser(), [], 0
     while at < len(stream):
         received += parser.feed(stream[at : (at := at + generator.randint(1, 200))])
-    assert [(type(each), each) for each in received] == [(type(each), each) for each in messages]
+    assert [(type(message), message) for message in received] == [(type(message), message) for message in messages]
     assert parser.bad_frames > 900
 
 

@@ -177,7 +177,7 @@ def test_arming_does_not_flood_a_slow_line():
 
     with device(rig, at_9600_baud) as (port, _):
         assert dmctrl.run(rig, port=port, controller="none", duration=0.4).disarm_confirmed
-    assert sum(isinstance(each, Forces) and each.first == 0 for each in heard) == 1
+    assert sum(isinstance(message, Forces) and message.first == 0 for message in heard) == 1
 
 
 def test_the_wire_never_wraps_and_carries_nothing_that_is_not_finite(rig):
@@ -192,7 +192,7 @@ def test_the_wire_never_wraps_and_carries_nothing_that_is_not_finite(rig):
         with pytest.raises(ValueError, match="not finite"):
             hardware.write(Command(5, np.array([[np.nan, 0]])))
         assert hardware.disarm() is not None
-    assert {each.codes for each in sent if isinstance(each, Forces)} == {(16383, -32767)}
+    assert {message.codes for message in sent if isinstance(message, Forces)} == {(16383, -32767)}
 
 
 def test_without_pseudo_terminals_the_simulator_uses_a_loopback_socket(rig, sim2_plan, monkeypatch):

@@ -7,13 +7,13 @@ from scipy.optimize import lsq_linear
 import dmctrl
 from dmctrl.core.types import no_progress
 from dmctrl.planning import within_limits
-from dmctrl.planning.block_recursion import BlockSweep
+from dmctrl.planning.block_recursion import BlockRecursion
 from dmctrl.planning.impulse import ImpulseResponses
 from dmctrl.planning.posing import pose
 from dmctrl.planning.problem import Motion
 from helpers import D, H, equation_15, line_rig
 
-methods = pytest.mark.parametrize("method", [ImpulseResponses, BlockSweep])
+methods = pytest.mark.parametrize("method", [ImpulseResponses, BlockRecursion])
 
 
 def random_problem(seed):
@@ -66,14 +66,14 @@ def test_both_methods_give_the_least_squares_plan_and_its_sensitivities(seed):
     v = generator.normal(size=best.moves.size)
     periods, at = np.arange(problem.periods)[::-3], generator.integers(0, problem.steps + 1, 30)
     rows = generator.normal(size=(30, problem.system.state_size))
-    for method in (ImpulseResponses, BlockSweep):
+    for method in (ImpulseResponses, BlockRecursion):
         quadratic = method(problem, no_progress)
-        found, moved = quadratic.motion(0 * v), quadratic.motion(v)
-        np.testing.assert_allclose(found.moves, best.moves, atol=1e-7 * np.abs(best.moves).max())
+        free, moved = quadratic.motion(0 * v), quadratic.motion(v)
+        np.testing.assert_allclose(free.moves, best.moves, atol=1e-7 * np.abs(best.moves).max())
         np.testing.assert_allclose(moved.states, rolled(problem, moved.moves).states, atol=1e-8)
         assert problem.value(moved) == pytest.approx(problem.value(best) + v @ v / 2, rel=1e-8)
-        np.testing.assert_allclose(quadratic.move_rows(periods) @ v, (moved.moves - found.moves)[periods].ravel(), 1e-7)
-        changes = (rows * (moved.states - found.states)[at]).sum(axis=1)
+        np.testing.assert_allclose(quadratic.move_rows(periods) @ v, (moved.moves - free.moves)[periods].ravel(), 1e-7)
+        changes = (rows * (moved.states - free.states)[at]).sum(axis=1)
         np.testing.assert_allclose(quadratic.state_rows(rows, at) @ v, changes, atol=1e-7 * np.abs(changes).max())
 
 
@@ -101,7 +101,7 @@ def test_limits_that_join_a_few_periods_at_a_time_give_the_same_plan(monkeypatch
         np.testing.assert_allclose(moves.ravel(), expected, atol=1e-7)
 
 
-def test_a_very_long_plan_obeys_the_papers_equation_and_keeps_limits_that_bind():
+def test_a_very_long_plan_obeys_the_papers_equation_and_keeps_active_limits():
     """Once the string is still, more steps add nothing, so a plan a tenth as long is the reference."""
     limits = {"actuators.left.limit": 5, "actuators.right.limit": 5}
     short, long = (dmctrl.plan(dmctrl.load_rig("paper_sim2", limits | {"plan.steps": K})) for K in (1200, 12_000))

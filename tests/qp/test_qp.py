@@ -55,7 +55,7 @@ def test_a_feasible_unconstrained_optimum_needs_no_solver(name):
 )
 def test_a_failure_gives_no_x_and_does_not_spoil_the_next_solve(name, gradient, lower, upper):
     solver = simple(name, [[1.0, 1.0]])
-    assert solver.solve(*(np.array(each, dtype=float) for each in (gradient, lower, upper))).x is None
+    assert solver.solve(*(np.array(vector, dtype=float) for vector in (gradient, lower, upper))).x is None
     solution = solver.solve(np.array([-3.0, -3.0]), -np.ones(3), np.ones(3))
     np.testing.assert_allclose(solution.x, [0.5, 0.5], atol=1e-3)
 
@@ -74,7 +74,7 @@ def drifting_problems(generator, size):
     lower, upper = -generator.uniform(0, 2, size), generator.uniform(0, 2, size)
     lower[::7], upper[::5] = -np.inf, np.inf
     goal, cases = generator.normal(size=size), []
-    for scale in np.geomspace(0.3, 30, 8):  # from a few bounds that bind to most
+    for scale in np.geomspace(0.3, 30, 8):  # from a few active bounds to most
         goal = goal + 0.1 * generator.normal(size=size)
         expected = lsq_linear(design, design @ goal * scale, (lower, upper), method="bvls", tol=1e-13).x
         cases.append((-design.T @ design @ goal * scale, expected))
@@ -92,10 +92,10 @@ def test_pivoting_is_exact_from_any_guess(size, is_warm):
     for gradient, expected in cases:
         solution = solver.solve(gradient, lower, upper, solution)
         wrong = generator.choice([-1.0, 0, 1], size) * np.isfinite(lower) * np.isfinite(upper)
-        for each in (solution, solver.solve(gradient, lower, upper, solution._replace(multipliers=wrong))):
-            assert each.status == PIVOTED
-            np.testing.assert_allclose(each.x, expected, atol=1e-8)
-            np.testing.assert_allclose(each.multipliers, -hessian @ expected - gradient, atol=1e-8)
+        for answer in (solution, solver.solve(gradient, lower, upper, solution._replace(multipliers=wrong))):
+            assert answer.status == PIVOTED
+            np.testing.assert_allclose(answer.x, expected, atol=1e-8)
+            np.testing.assert_allclose(answer.multipliers, -hessian @ expected - gradient, atol=1e-8)
         assert solver.solve(gradient, lower, upper, solution).iterations == 1
 
 
@@ -107,8 +107,8 @@ def test_a_solver_takes_over_from_pivoting_at_its_answer(name):
     cold = solver.solve_by_backend(gradient, lower, upper)
     solver.solve_by_backend(-gradient, lower, upper)
     warm = solver.solve_by_backend(gradient, lower, upper, solver.solve(gradient, lower, upper))
-    for each in (cold, warm):
-        np.testing.assert_allclose(each.x, expected, atol=2e-3 if name == "osqp" else 1e-8)
+    for solution in (cold, warm):
+        np.testing.assert_allclose(solution.x, expected, atol=2e-3 if name == "osqp" else 1e-8)
     assert warm.iterations <= cold.iterations / 2
 
 

@@ -36,10 +36,10 @@ class _Method:
         """a and the multipliers, from mass a = force + G' multipliers and G a = wanted."""
         unit = np.abs(mass).max() / (np.abs(jacobian).max(initial=0) or 1.0)
         matrix = np.block([[mass, -unit * jacobian.T], [unit * jacobian, np.zeros((len(jacobian),) * 2)]])
-        found = linalg.lstsq(
+        solution = linalg.lstsq(
             matrix, np.concatenate([force, unit * wanted]), 1e-13, check_finite=False, lapack_driver="gelsy"
         )[0]
-        return found[: self._size], unit * found[self._size :]
+        return solution[: self._size], unit * solution[self._size :]
 
     def corrected(self, z: Array, rates: Array) -> tuple[Array, Array]:
         return z, rates

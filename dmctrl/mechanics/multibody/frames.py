@@ -28,7 +28,7 @@ class Shape(NamedTuple):
     @property
     def extent(self) -> float:
         """Its length, or else its radius of gyration (m)."""
-        reach = max(float(np.linalg.norm(each)) for each in self.points.values())
+        reach = max(float(np.linalg.norm(point)) for point in self.points.values())
         return 2 * reach or float(np.sqrt(np.trace(self.moments) / (self.mass or 1.0)))
 
     @property
@@ -49,10 +49,11 @@ def unit(vector: Array, name: str) -> Array:
 
 
 def shape_of(name: str, body: Body, number: Callable[[Vector], Array], needs_axes: bool) -> Shape:
-    points = {each: number(place) for each, place in body.points.items()}
-    vectors = {each: unit(number(place), each) for each, place in body.vectors.items()}
+    points = {label: number(place) for label, place in body.points.items()}
+    vectors = {label: unit(number(place), label) for label, place in body.vectors.items()}
     centre = np.mean(list(points.values()), axis=0) if body.centre is None else number(body.centre)
-    points, (mass,), axes = {each: place - centre for each, place in points.items()}, number((body.mass,)), len(centre)
+    points = {label: place - centre for label, place in points.items()}
+    (mass,), axes = number((body.mass,)), len(centre)
     if body.inertia is None:  # a slender rod between its points, or a particle
         span = np.subtract(*[*points.values(), *points.values()][:2])
         moments = mass * np.outer(span, span) / 12
@@ -66,8 +67,8 @@ def shape_of(name: str, body: Body, number: Callable[[Vector], Array], needs_axe
             f"no real body has the mass and inertia of '{name}'. None may be negative, and no moment may exceed the "
             "sum of the other two."
         )
-    spans = [np.array(list(each.values())).reshape(-1, axes) for each in (points, vectors)] + [moments]
-    _, sizes, rows = np.linalg.svd(np.vstack([each / (np.abs(each).max(initial=0) or 1.0) for each in spans]))
+    spans = [np.array(list(markers.values())).reshape(-1, axes) for markers in (points, vectors)] + [moments]
+    _, sizes, rows = np.linalg.svd(np.vstack([span / (np.abs(span).max(initial=0) or 1.0) for span in spans]))
     count = axes if needs_axes else int((sizes > _FLAT).sum())
     is_whole = count == axes or (axes == 2 and count > 0)
     return Shape(points, vectors, float(mass), moments, np.eye(axes) if is_whole else _signed(rows[:count]).T)
@@ -127,7 +128,7 @@ class Frame:
         shape = self.shape
         ours, theirs = np.array(list(shape.points.values())), np.array([drawn[name] for name in shape.points])
         overlap = (theirs - theirs.mean(axis=0)).T @ ours / (shape.extent or 1.0) ** 2
-        overlap += sum(np.outer(drawn[name], each) for name, each in shape.vectors.items())
+        overlap += sum(np.outer(drawn[name], vector) for name, vector in shape.vectors.items())
         left, _, right = np.linalg.svd(overlap + 1e-9 * np.eye(len(overlap)))  # what is left open stays unturned
         left[:, -1] *= np.linalg.det(left @ right)
         turn = left @ right
@@ -137,7 +138,7 @@ class Frame:
     def wrench(self, y: Array, forces: Array, about: Array) -> Array:
         """The force and the moment about a point, of generalised `forces`. One row of (y, 1) an instant."""
         total = forces @ self.centre.T
-        pairs = [(y @ self.centre.T - about, total), *((y @ each.T, forces @ each.T) for each in self.own_directors)]
+        pairs = [(y @ self.centre.T - about, total), *((y @ axis.T, forces @ axis.T) for axis in self.own_directors)]
         if len(self.centre) == 2:
             return np.column_stack([total, sum((arm @ QUARTER_TURN.T * force).sum(axis=1) for arm, force in pairs)])
         return np.hstack([total, sum(np.cross(arm, force) for arm, force in pairs)])

@@ -22,10 +22,10 @@ def weighted_residuals(
     solved, velocity = system.map.solved(arguments, times), system.map.parts(arguments)[0]
     by_residual, by_level, _ = stepper.linearised(solved, velocity, times)
     halves, after = np.split(multipliers, 2, axis=1), np.split(stepper.after(solved), 2, axis=1)
-    by_next = -np.hstack([each @ ours.spread for each in halves])[:, None]
+    by_next = -np.hstack([half @ ours.spread for half in halves])[:, None]
     on_residual = (by_next @ by_residual)[:, 0]
     on_level = -(by_next @ by_level @ ours.normal_inverse(solved.normals))[:, 0]  # a step first projects its level
-    on_spread = -sum(each.T @ part for each, part in zip(halves, after, strict=True))
+    on_spread = -sum(half.T @ part for half, part in zip(halves, after, strict=True))
     pushes = windows[:, system.state_size : -system.state_size] @ system.ports.actuators
 
     def weighted(other: Mechanism) -> float:
@@ -33,4 +33,4 @@ def weighted_residuals(
         moved = (on_spread * (other.spread - ours.spread)).sum() - halves[0].sum(axis=0) @ (other.offset - ours.offset)
         return float((on_residual * residual).sum() + (on_level * g).sum() + moved)
 
-    return np.array([weighted(each) for each in others])
+    return np.array([weighted(other) for other in others])

@@ -109,7 +109,7 @@ class Mechanism:
         """So that it is assembled alike. Constraints that agree at an arbitrary place agree everywhere."""
         probe = self.reference + self.size * self.scales * np.cos(np.arange(len(self.kept))) / 10
         mine, theirs = (
-            np.concatenate([each.reference, each.whole(probe), each.constraints.at(probe)[0]]) for each in (self, other)
+            np.concatenate([side.reference, side.whole(probe), side.constraints.at(probe)[0]]) for side in (self, other)
         )
         return bool(np.abs(mine - theirs).max() < _ALIKE * self.size)
 

@@ -28,8 +28,8 @@ def _independent(rows: Iterable[Array], least: float) -> list[int]:
     """Those that are no combination of earlier ones."""
     chosen, basis = [], list[Array]()
     for place, row in enumerate(rows):
-        for each in basis:
-            row = row - (row @ each) * each
+        for unit in basis:
+            row = row - (row @ unit) * unit
         if (length := np.linalg.norm(row)) > least:
             chosen.append(place)
             basis.append(row / length)
@@ -71,8 +71,8 @@ class _Natural:
         self.shown = np.union1d(np.arange(net.named), self.kept)
 
         sized = np.append(net.size * self.units[self.kept], 1.0)
-        matrices = [self._in_z(each) * sized * sized[:, None] / net.size for each in net.forms]
-        self.forms = [net.forms[at] for at in _independent((each.ravel() for each in matrices), _INDEPENDENT)]
+        matrices = [self._in_z(form) * sized * sized[:, None] / net.size for form in net.forms]
+        self.forms = [net.forms[at] for at in _independent(map(np.ravel, matrices), _INDEPENDENT)]
         self.elements = {name: (parts.joints.get(name) or parts.springs[name]).element for name in net.relative}
         self._mass = sum(net.frames[name].mass_matrix() for name in parts.bodies)
         self._potential, self._dampers = self._loads()
@@ -92,27 +92,33 @@ class _Natural:
         net, gravity = self.net, self._number(self.net.parts.gravity)
         pull = sum(frame.shape.mass * gravity @ frame.centre for frame in net.frames.values()) + 0 * net.one
         springs, dampers = np.zeros_like(self._mass), np.zeros_like(self._mass)
-        for name, each in self.elements.items():
-            row, (stiffness, load) = net.coordinate(name), self._number((each.stiffness, each.load))
+        for name, element in self.elements.items():
+            row, (stiffness, load) = net.coordinate(name), self._number((element.stiffness, element.load))
             rest = (
-                self._number((each.rest,))[0] if each.rest else net.distance(name) if name in net.parts.springs else 0.0
+                self._number((element.rest,))[0]
+                if element.rest
+                else net.distance(name)
+                if name in net.parts.springs
+                else 0.0
             )
             springs += stiffness * (row - rest * net.one).T @ (row - rest * net.one)
-            dampers += self._sizes(name, each, "damping") * row.T @ row
+            dampers += self._sizes(name, element, "damping") * row.T @ row
             pull = pull + load * row
         return springs - pull.T @ net.one - net.one.T @ pull, dampers
 
     def _friction(self) -> Friction:
         keys, count = ("friction", "friction_coefficient", "friction_speed"), len(self.forms) + len(self.net.angles)
-        sizes = {name: self._sizes(name, each, *keys) for name, each in self.elements.items()}
+        sizes = {name: self._sizes(name, element, *keys) for name, element in self.elements.items()}
         sliding = [
-            name for name, each in self.elements.items() if (each.friction, each.friction_coefficient) != ("0", "0")
+            name
+            for name, element in self.elements.items()
+            if (element.friction, element.friction_coefficient) != ("0", "0")
         ]
         normals = np.zeros((len(sliding), count))
         for row, name in zip(normals, sliding, strict=True):
             if not sizes[name][2] > 0:
                 raise InputError(f"the friction_speed of '{name}' is zero. Give a small speed, such as 0.01.")
-            row[: len(self.forms)] = [(each.owner, each.role) == (name, "normal") for each in self.forms]
+            row[: len(self.forms)] = [(form.owner, form.role) == (name, "normal") for form in self.forms]
         force, coefficient, speed = np.reshape([sizes[name] for name in sliding], (-1, 3)).T
         return Friction(self._rows(sliding), force, coefficient, speed, normals)
 
@@ -158,7 +164,7 @@ class _Natural:
         for name, joint in parts.joints.items():
             side = int(joint.bodies[1] != GROUND)
             shared = (joint.points[0],) * (joint.kind != "prismatic") + joint.axes[:1] * (joint.kind != "universal")
-            seen |= {(joint.bodies[side], each) for each in shared}
+            seen |= {(joint.bodies[side], marker) for marker in shared}
             named |= set(shared)
             yield name, joint.bodies[side], joint.points[1], shared
         for body, name in self.net.links:
@@ -168,7 +174,7 @@ class _Natural:
 
     def _reactions(self, z: Array, accelerations: Array, multipliers: Array, applied: Array) -> Array:
         net, y = self.net, np.column_stack([z, np.ones(len(z))]) @ self.to_all.T
-        pushes = [size[:, None] * each.gradient(y) for each, size in zip(self.forms, multipliers.T, strict=False)]
+        pushes = [size[:, None] * form.gradient(y) for form, size in zip(self.forms, multipliers.T, strict=False)]
         left = accelerations @ self.to_all[:, :-1].T @ self._mass + y @ self._potential - sum(pushes)
         for (cosine, sine), size in zip(net.angles.values(), multipliers.T[len(self.forms) :], strict=True):
             turn = (cosine.gradient(y) + 1j * sine.gradient(y)) / (cosine.value(y) + 1j * sine.value(y))[:, None]
@@ -181,10 +187,10 @@ class _Natural:
         for name, body, point, shared in self._bearings():
             own = (
                 push
-                for push, each in zip(pushes, self.forms, strict=True)
-                if each.owner == name and each.role != "coordinate"
+                for push, form in zip(pushes, self.forms, strict=True)
+                if form.owner == name and form.role != "coordinate"
             )
-            forces = sum(own, sum((through[body, each] for each in shared), 0 * y))
+            forces = sum(own, sum((through[body, marker] for marker in shared), 0 * y))
             is_reversed = name in net.parts.joints and net.parts.joints[name].bodies[1] == GROUND
             wrenches.append((-1 if is_reversed else 1) * net.frames[body].wrench(y, forces, y @ net.markers[point].T))
         return np.reshape(wrenches, (len(wrenches), len(z), 3 * len(net.axes) - 3)).swapaxes(0, 1)

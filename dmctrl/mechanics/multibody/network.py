@@ -34,15 +34,15 @@ class Form(NamedTuple):
 
 class Network:
     def __init__(self, parts: Bodies, number: Callable[[Vector], Array]) -> None:
-        self.parts, self.drawn = parts, {name: number(each) for name, each in parts.points.items()}
-        self.drawn |= {name: unit(number(each), name) for name, each in parts.vectors.items()}
+        self.parts, self.drawn = parts, {name: number(point) for name, point in parts.points.items()}
+        self.drawn |= {name: unit(number(vector), name) for name, vector in parts.vectors.items()}
         self.axes = axes = "xyz"[: len(parts.gravity)]
-        oriented = {body for each in parts.joints.values() if each.has_coordinate for body in each.bodies}
-        shapes = {name: shape_of(name, each, number, name in oriented) for name, each in parts.bodies.items()}
-        self.size = max(each.extent for each in shapes.values()) or 1.0
+        oriented = {body for joint in parts.joints.values() if joint.has_coordinate for body in joint.bodies}
+        shapes = {name: shape_of(name, body, number, name in oriented) for name, body in parts.bodies.items()}
+        self.size = max(shape.extent for shape in shapes.values()) or 1.0
 
         moving = [name for name in self.drawn if name not in parts.ground]
-        self.relative = [*(name for name, each in parts.joints.items() if each.has_coordinate), *parts.springs]
+        self.relative = [*(name for name, joint in parts.joints.items() if joint.has_coordinate), *parts.springs]
         self.names = [*(f"{name}.{axis}" for name in moving for axis in axes), *self.relative]
         self.named = len(self.names)
         for name, shape in shapes.items():
@@ -52,7 +52,8 @@ class Network:
         self.one, self._picks = picks[-1:], picks
 
         points, vectors = (
-            {name: self.drawn[name] for name in each if name in parts.ground} for each in (parts.points, parts.vectors)
+            {name: self.drawn[name] for name in group if name in parts.ground}
+            for group in (parts.points, parts.vectors)
         )
         self.frames = {GROUND: Frame.ground(points, vectors, picks[-1], len(axes))}
         for name, shape in shapes.items():
@@ -66,7 +67,7 @@ class Network:
             for body, shape in shapes.items()
             for name in (*shape.points, *shape.vectors)
         }
-        self.angles = {name: self._angle(each) for name, each in parts.joints.items() if each.kind == "revolute"}
+        self.angles = {name: self._angle(joint) for name, joint in parts.joints.items() if joint.kind == "revolute"}
         self.forms = list(self._forms())
 
     def coordinate(self, name: str) -> Array:
@@ -81,7 +82,7 @@ class Network:
 
     def _angle(self, joint: Joint) -> tuple[Form, Form]:
         """Its cosine and its sine."""
-        first, second = (self.frames[each].across(joint.axes[0] if joint.axes else None) for each in joint.bodies)
+        first, second = (self.frames[body].across(joint.axes[0] if joint.axes else None) for body in joint.bodies)
         return Form(first[0], second[0]), Form(first[1], second[0])
 
     def _product(self, left: Array, right: Array, less: float, scale: float, *labels: str) -> Form:
@@ -90,11 +91,11 @@ class Network:
     def _forms(self) -> Iterator[Form]:
         """Each is in metres. A slide's come first, so that none of those is taken for a repeat."""
         for name, joint in self.parts.joints.items():
-            first, second = (self.frames[each] for each in joint.bodies)
+            first, second = (self.frames[body] for body in joint.bodies)
             if joint.kind == "prismatic":
                 offset = second.marker(joint.points[1]) - first.marker(joint.points[0])
                 across = first.across(joint.axes[0])
-                yield from (Form(offset, each, name, "normal") for each in across)
+                yield from (Form(offset, normal, name, "normal") for normal in across)
                 along = first.marker(joint.axes[0])
                 yield Form(
                     np.vstack([offset, self.coordinate(name)]), np.vstack([along, -self.one]), name, "coordinate"
@@ -119,7 +120,7 @@ class Network:
             if name not in self.parts.ground:
                 y = y + place @ self.markers[name]
         values = {name: np.arctan2(sine.value(y), cosine.value(y)) for name, (cosine, sine) in self.angles.items()}
-        values |= {each.owner: each.value(y) for each in self.forms if each.role == "coordinate"}
+        values |= {form.owner: form.value(y) for form in self.forms if form.role == "coordinate"}
         values |= {name: np.array(self.distance(name)) for name in self.parts.springs}
         return sum((value * self.coordinate(name)[0] for name, value in values.items()), y)
 
@@ -127,14 +128,14 @@ class Network:
         """Gruebler's count."""
         shared = sum(len(self.axes) - (name in self.parts.vectors) for _, name in self.links)
         own = sum(len(self.axes) - (name in self.parts.vectors) for name in self.drawn if name not in self.parts.ground)
-        borne = sum(each.role in ("normal", "turn") for each in self.forms)
+        borne = sum(form.role in ("normal", "turn") for form in self.forms)
         return sum(self.frames[name].shape.freedom for name in self.parts.bodies) + own - shared - borne
 
     def gaps(self, start: Array, held: NDArray[np.bool]) -> str:
         """In words: the joints that stay open when every body is rigid, and those of `start` that are `held` are."""
         joints = self.parts.joints.items()
         labels = {
-            name: next((joint for joint, each in joints if name in each.points + each.axes), name)
+            name: next((label for label, joint in joints if name in joint.points + joint.axes), name)
             for name in self.drawn
         }
 
@@ -142,7 +143,7 @@ class Network:
             y = np.append(values, 1.0)
             yield "", _FIRM * (values - start[:-1])[held]
             yield from ((labels[name], link @ y) for (_, name), link in self.links.items())
-            yield from ((each.owner, each.value(y)[None] * (1 if each.owner else _FIRM)) for each in self.forms)
+            yield from ((form.owner, form.value(y)[None] * (1 if form.owner else _FIRM)) for form in self.forms)
             for name, (cosine, sine) in self.angles.items():
                 yield (
                     name,
@@ -152,12 +153,12 @@ class Network:
 
         from scipy.optimize import least_squares  # slow to load, and only a failure needs it
 
-        found = least_squares(
-            lambda values: np.concatenate([each for _, each in misses(values)]), start[:-1], max_nfev=40
+        fit = least_squares(
+            lambda values: np.concatenate([miss for _, miss in misses(values)]), start[:-1], max_nfev=40
         )
         widths: dict[str, float] = {}
-        for name, each in misses(found.x):
-            widths[name] = widths.get(name, 0.0) + float(np.linalg.norm(each))
+        for name, miss in misses(fit.x):
+            widths[name] = widths.get(name, 0.0) + float(np.linalg.norm(miss))
         del widths[""]
         least = _NOTABLE * max(widths.values())
         return ", ".join(f"{name} (by {width:.2g} m)" for name, width in widths.items() if width > least)

@@ -144,9 +144,9 @@ def equilibrium(mechanism: Mechanism, start: Array, actuators: Array, pinned: ND
             matrix = np.hstack(
                 [stiffness @ free * size / max(typical, np.abs(load).max()) * 1e-3, -motions.T @ actuators.T]
             )
-            found = np.linalg.lstsq(matrix, load, 1e-10)[0]
-            step = free @ found[: free.shape[1]] * size / max(typical, np.abs(load).max()) * 1e-3
-            forces = forces + found[free.shape[1] :]
+            solution = np.linalg.lstsq(matrix, load, 1e-10)[0]
+            step = free @ solution[: free.shape[1]] * size / max(typical, np.abs(load).max()) * 1e-3
+            forces = forces + solution[free.shape[1] :]
         else:
             sizes, ways = np.linalg.eigh(stiffness)
             step = ways @ (ways.T @ load / np.maximum(np.abs(sizes), np.abs(load).max() / size))

@@ -25,18 +25,18 @@ def _compiled(
     entries = [expression.parse(text, names) for text in texts]
     for variables in by:
         entries = [
-            derivative(each, symbol(name)) if each.has(symbol(name)) else sympy.S.Zero
-            for each in entries
+            derivative(entry, symbol(name)) if entry.has(symbol(name)) else sympy.S.Zero
+            for entry in entries
             for name in variables
         ]
-    places = [at for at, each in enumerate(entries) if each != 0]
+    places = [at for at, entry in enumerate(entries) if entry != 0]
     return expression.vectorize([entries[at] for at in places], names), places
 
 
 class _Functions:
     def __init__(self, texts: Sequence[str], variables: Sequence[str], constants: Mapping[str, float]) -> None:
         self._texts, self._variables = tuple(texts), tuple(variables)
-        self._names, self._constants = (*variables, *constants), [np.float64(each) for each in constants.values()]
+        self._names, self._constants = (*variables, *constants), [np.float64(value) for value in constants.values()]
 
     def derivatives(self, by: tuple[tuple[str, ...], ...], x: Array, *more: Array | float) -> Array:
         """An axis for the texts, then one for each tuple of `by`."""
