@@ -100,9 +100,8 @@ class Grid:
         """Coordinates to a field at every node."""
         number = self.names.index(field)
         starts, first = np.append(0, self.free[number].cumsum()), self.free[:number].sum()
-        return sparse.csr_array(
-            (np.ones(starts[-1]), first + np.arange(starts[-1]), starts), (self.nodes, self.free.sum())
-        )
+        entries = np.ones(starts[-1]), first + np.arange(starts[-1]), starts
+        return sparse.csr_array(entries, (self.nodes, self.free.sum()))
 
     # `factors` has one matrix an axis, on the nodes along it. The result is on the coordinates.
 
@@ -132,6 +131,5 @@ def _row_by_row(one: sparse.csr_array, other: sparse.csr_array) -> sparse.csr_ar
     first = one.tocoo()
     second = other[first.row].tocoo()  # its row i goes with entry i of `first`
     places = first.row[second.row], first.col[second.row].astype(np.int64) * other.shape[1] + second.col
-    return sparse.csr_array(
-        (first.data[second.row] * second.data, places), (one.shape[0], one.shape[1] * other.shape[1])
-    )
+    shape = one.shape[0], one.shape[1] * other.shape[1]
+    return sparse.csr_array((first.data[second.row] * second.data, places), shape)

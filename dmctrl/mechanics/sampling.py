@@ -127,9 +127,7 @@ def expanded_shear(terms: Sequence[Term]) -> tuple[Variable, Variable] | None:
         total = sympy.Add(*(term.density for term in terms if any(term.on_edges) == on_edges))
         return bool(derivative(derivative(total, one.symbol), other.symbol) != 0)
 
-    on_edges = dict.fromkeys(
-        variable for term in terms if any(term.on_edges) for variable in term.variables if not variable.t_order
-    )
+    on_edges = dict.fromkeys(var for term in terms if any(term.on_edges) for var in term.variables if not var.t_order)
     for slope, angle in product(on_edges, on_edges):
         is_pair = any(slope.space_orders) and not any(angle.space_orders) and slope.field != angle.field
         if is_pair and curved(True, slope, angle) and not curved(True, angle, angle) and curved(False, angle, angle):

@@ -10,6 +10,7 @@ from dmctrl.mechanics.sampling import Variable, additive_parts
 from dmctrl.symbolic.expression import symbol
 
 Strain: TypeAlias = tuple[tuple[Variable, sympy.Expr], ...]  # each variable in it, and its constant coefficient
+Combination: TypeAlias = dict[Strain, sympy.Expr]
 
 
 class Strains:
@@ -34,9 +35,7 @@ class Strains:
             return strain[0][0].field != fields[0], len(strain), self._variables.index(strain[0][0])
 
         self._signs = {strain: -1 if strain[0][0].field in against else 1 for strain in sorted(strains, key=place)}
-        self.strains: list[Strain] = [
-            tuple((variable, sign * size) for variable, size in strain) for strain, sign in self._signs.items()
-        ]
+        self.strains = [tuple((var, sign * size) for var, size in strain) for strain, sign in self._signs.items()]
 
     def stiffness(self, density: sympy.Expr) -> sympy.Matrix:
         """C of the potential strains' C strains / 2, for the whole density or for some of its terms."""
@@ -48,9 +47,7 @@ class Strains:
                     half[numbers[one], numbers[other]] -= sign * factor * size * other_size
         return half + half.T
 
-    def _products(
-        self, density: sympy.Expr
-    ) -> Iterator[tuple[sympy.Expr, dict[Strain, sympy.Expr], dict[Strain, sympy.Expr]]]:
+    def _products(self, density: sympy.Expr) -> Iterator[tuple[sympy.Expr, Combination, Combination]]:
         """Each term of the potential, as a factor and two combinations of strains."""
         symbols = [variable.symbol for variable in self._variables]
         for part in additive_parts(density, symbols):
@@ -67,7 +64,7 @@ class Strains:
             elif orders != {1}:
                 raise InputError(f"the term {quoted(rest)} mixes velocities with strains")
 
-    def _combination(self, form: sympy.Expr, term: sympy.Expr) -> dict[Strain, sympy.Expr]:
+    def _combination(self, form: sympy.Expr, term: sympy.Expr) -> Combination:
         sizes = [(variable, form.diff(variable.symbol)) for variable in self._variables if form.has(variable.symbol)]
         at_zero = {variable.symbol: sympy.S.Zero for variable, _ in sizes}
         if form.xreplace(at_zero) != 0 or any(size.has(*at_zero) for _, size in sizes):

@@ -106,23 +106,16 @@ class VariationalSystem(Structure):
         size, (both, commands) = self.levels.blocks * self.coordinate_count, self._window(inputs.shape[1])
         last = sparse.eye_array(size, self.coordinate_count, k=self.coordinate_count - size, format="csr")
         linear = sparse.vstack([*(on_blocks(shift, self._identity) for shift in shifts), balance], format="csr") @ both
-        couplings = [
-            term._replace(inputs=term.inputs @ both, outputs=last @ self._moving @ term.outputs) for term in terms
-        ]
+        couplings = [term.within(last @ self._moving, both) for term in terms]
         return StepEquations(linear + last @ inputs @ commands, np.zeros(size), couplings)
 
     def action_gradient(self, terms: Sequence[SampledTerm[DensityT_co]]) -> list[Coupling[DensityT_co]]:
         """dS/dq(0), from the state and the next state."""
         levels, h = self.levels, self.levels.step_s
         return [
-            Coupling(
-                term.density,
-                term.sampler(term.at(levels, -offset)),
-                term.by_level(offset, h),
-                (0.5 - offset + term.centre) * h,
-            )
+            Coupling(term.density, term.sampler(term.at(levels, -k)), term.by_level(k, h), (0.5 - k + term.centre) * h)
             for term in terms
-            for offset in term.offsets
+            for k in term.offsets
         ]
 
     def _step_equations(self) -> StepEquations:
@@ -140,8 +133,7 @@ class VariationalSystem(Structure):
         forces = sparse.diags_array(~ports.shakers * 1.0) @ commands
         shaken = sparse.diags_array(ports.shakers / h) @ ports.actuators
         couplings = [
-            term._replace(inputs=term.inputs @ both, outputs=-shaken @ term.outputs)
-            for term in (self.action_gradient(self.terms) if ports.shakers.any() else ())
+            term.within(-shaken, both) for term in self.action_gradient(self.terms if ports.shakers.any() else ())
         ]
         linear = forces + shaken @ self._drag @ rates - h * shaken @ ports.actuators.T @ forces
         efforts = Formula(linear.tocsr(), np.zeros(self.actuator_count), couplings)

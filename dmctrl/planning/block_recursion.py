@@ -40,9 +40,8 @@ def size(problem: Problem) -> Size:
     states, width, periods = problem.system.state_size, problem.system.actuator_count, block_periods(problem)
     known, levels = states + periods * width, np.log2(2 * periods * problem.steps_per_period)
     a_block = 2 * states * known * (states + known) + known**3 / 3
-    return Size(
-        problem.periods / periods * a_block + 12 * levels * states**3, problem.periods * width * known + 30 * known**2
-    )
+    operations = problem.periods / periods * a_block + 12 * levels * states**3
+    return Size(operations, problem.periods * width * known + 30 * known**2)
 
 
 class BlockRecursion:

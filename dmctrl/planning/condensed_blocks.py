@@ -24,12 +24,8 @@ class CondensedBlock(NamedTuple):
         """`later` has moves of its own."""
         first, size = self.transition, len(self.transition)
         cross = first.T @ later.hessian[:size]
-        hessian = np.block(
-            [
-                [self.hessian + cross[:, :size] @ first, cross[:, size:]],
-                [cross[:, size:].T, later.hessian[size:, size:]],
-            ]
-        )
+        earlier, mixed = self.hessian + cross[:, :size] @ first, cross[:, size:]
+        hessian = np.block([[earlier, mixed], [mixed.T, later.hessian[size:, size:]]])
         transition = np.hstack([later.transition[:, :size] @ first, later.transition[:, size:]])
         return CondensedBlock(_pruned(transition), _pruned(hessian), self.steps + later.steps)
 

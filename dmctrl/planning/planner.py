@@ -45,9 +45,8 @@ def solve(
             f"the problem is infeasible{'' if problem.system.is_linear else ', at least near the motions tried'}: the "
             f"closest motion misses {breach}. Loosen that, allow more time or force, or add an actuator."
         )
-    moves = problem.limits.enforce(
-        result.motion.moves, np.zeros(problem.system.actuator_count)
-    )  # the solver's tolerance
+    # The solver keeps the limits only to its tolerance.
+    moves = problem.limits.enforce(result.motion.moves, np.zeros(problem.system.actuator_count))
     return result._replace(motion=result.motion._replace(moves=moves))
 
 

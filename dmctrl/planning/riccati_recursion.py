@@ -74,9 +74,8 @@ class RiccatiRecursion:
             stages += self._curvature[1]
         gradient = self._state_gradients[-1]
         for step, hessian in zip(reversed(range(problem.steps)), self._hessians_after, strict=True):
-            gradient = (gradient + hessian[:, :size] @ defects[step]) @ self._transition(step, len(hessian)) + stages[
-                step
-            ]
+            transition = self._transition(step, len(hessian))
+            gradient = (gradient + hessian[:, :size] @ defects[step]) @ transition + stages[step]
             period, into = divmod(step, problem.steps_per_period)
             if into == 0:
                 self._offsets[period] = -self._spreads[period] @ (gradient[size:] @ self._spreads[period])

@@ -180,9 +180,8 @@ class _Search:
         for fraction, (moves, states) in self._trials(steps, riccati, goal):
             trial = Motion(moves, problem.system.on_constraints(states))
             defects = steps.defects_of(trial.states, problem.held(trial.moves))
-            if merit(trial, defects) < (
-                np.inf if self._is_cold else present - _SUFFICIENT * fraction * expected + noise
-            ):
+            ceiling = np.inf if self._is_cold else present - _SUFFICIENT * fraction * expected + noise
+            if merit(trial, defects) < ceiling:
                 self.motion = trial
                 return fraction, defects
         return 0.0, steps.defects
@@ -203,7 +202,5 @@ class _Search:
         for fraction in 0.5 ** np.arange(_HALVINGS):
             for end in ends:
                 parts = zip(self.motion, goal, end, strict=True)
-                yield (
-                    float(fraction),
-                    Motion(*(old + fraction * (new - old + fraction * (bent - new)) for old, new, bent in parts)),
-                )
+                trial = Motion(*(old + fraction * (new - old + fraction * (bent - new)) for old, new, bent in parts))
+                yield float(fraction), trial

@@ -19,7 +19,7 @@ from dmctrl.core.types import Array
 from dmctrl.planning.problem import Motion, Problem, Quadratic
 from dmctrl.qp.problem import QuadraticProgram, Solution
 from dmctrl.qp.solver import QpSolver
-from dmctrl.systems.limits import peaks
+from dmctrl.systems.limits import StateLimits, peaks
 
 TOLERANCE = 1e-6  # of the motion's size; a state limit that is missed by less is met
 MAX_STATE_ROWS = 6000
@@ -57,7 +57,7 @@ def solve(problem: Problem, quadratic: Quadratic, watched: NDArray[np.bool] | No
         # Once the limits in hand cannot be met, more would not help.
         hopeless = excess[at, row].max(initial=0) > TOLERANCE
         excess[at, row] = -np.inf
-        new_at, new_row = np.nonzero(_worst(problem, excess) if watched is None else watched | _worst(problem, excess))
+        new_at, new_row = np.nonzero(_worst(limits, excess) if watched is None else watched | _worst(limits, excess))
         if not joining.any() and (hopeless or not len(new_at)):
             return answer
         limited |= joining
@@ -82,15 +82,13 @@ def solve(problem: Problem, quadratic: Quadratic, watched: NDArray[np.bool] | No
         answer = Answer(quadratic.motion(v), v, multipliers, 0.0, answer.iterations + iterations)
 
 
-def _worst(problem: Problem, excess: Array) -> NDArray[np.bool]:
+def _worst(limits: StateLimits, excess: Array) -> NDArray[np.bool]:
     broken = excess > TOLERANCE / 10
     chosen = broken & peaks(excess)
     if chosen.sum() > _ROWS_A_ROUND:
         chosen &= excess >= np.sort(excess[chosen])[-_ROWS_A_ROUND]
     if broken[-1].any():  # a terminal state is active everywhere
-        chosen[-1] |= broken[-1] | (
-            np.isfinite(excess[-1]) & (problem.state_limits.lower == problem.state_limits.upper)
-        )
+        chosen[-1] |= broken[-1] | (np.isfinite(excess[-1]) & (limits.lower == limits.upper))
     return chosen
 
 

@@ -31,16 +31,8 @@ _LARGEST_EXACT = 10**9
 _LARGEST_EXACT_CONSTANT = 12  # operations
 _LARGEST_VALUE = 1e30
 
-_FUNCTIONS = {
-    **{
-        name: getattr(sympy, name)
-        for name in ["sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "exp", "log", "sqrt"]
-    },
-    "abs": sympy.Abs,
-    "sign": sympy.sign,
-    "min": sympy.Min,
-    "max": sympy.Max,
-}
+_ELEMENTARY = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "exp", "log", "sqrt")
+_FUNCTIONS = {name.lower(): getattr(sympy, name) for name in (*_ELEMENTARY, "Abs", "sign", "Min", "Max")}
 _OPERATORS = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -258,23 +250,23 @@ def _convert(node: ast.expr, symbols: Mapping[str, sympy.Symbol], depth: int, ne
 def _lookup(name: str, symbols: Mapping[str, sympy.Symbol]) -> sympy.Expr:
     if name == "pi":
         return sympy.pi
-    if name.lower() in ("nan", "inf") and name not in symbols:
+    if name in symbols:
+        return symbols[name]
+    if name.lower() in ("nan", "inf"):
         raise InputError(f"{name} is not a finite number. Give a finite one.")
     is_grid = "x" in symbols and "x_t" not in symbols
-    if name not in symbols and is_grid and "y" not in symbols and re.fullmatch(r"y|.+_[tx]*y[txy]*", name):
+    if is_grid and "y" not in symbols and re.fullmatch(r"y|.+_[tx]*y[txy]*", name):
         raise InputError(f"unknown name {quoted(name)}: the grid is a line. Write x, or give model.grid pairs.")
-    if name not in symbols and is_grid and "y" in symbols and re.fullmatch(r".+_(tt|[xy]{2})", name):
+    if is_grid and "y" in symbols and re.fullmatch(r".+_(tt|[xy]{2})", name):
         raise InputError(
             f"{quoted(name)} is a second derivative, and a density on a rectangle holds first ones only. For a plate, "
             "give the angles fields of their own, as mindlin_plate does."
         )
-    if name not in symbols and re.fullmatch(r".+_[txy]{3,}", name):
+    if re.fullmatch(r".+_[txy]{3,}", name):
         raise InputError(f"{quoted(name)} is a derivative past the second. Make a lower one a field of its own.")
-    if name not in symbols and name.endswith(("_xt", "_yt")):
+    if name.endswith(("_xt", "_yt")):
         raise InputError(f"unknown name {quoted(name)}. Did you mean '{name[:-2]}t{name[-2]}'?")
-    if name not in symbols:
-        raise InputError(f"unknown name {quoted(name)}. {did_you_mean(name, [*symbols, 'pi'])}")
-    return symbols[name]
+    raise InputError(f"unknown name {quoted(name)}. {did_you_mean(name, [*symbols, 'pi'])}")
 
 
 def _function(name: str, argument_count: int) -> Callable[..., sympy.Expr]:

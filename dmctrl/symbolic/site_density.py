@@ -106,10 +106,8 @@ class SiteDensity:
         return total
 
     def hessian(self, arguments: Array, t: float) -> sparse.csr_array:
-        places = np.arange(self.size)
-        rows, columns = (
-            np.concatenate([places[:0], *(places[pair[side]] for pair in self.pairs)]) for side in range(2)
-        )
+        places = np.arange(self.size).reshape(-1, self.sites)
+        rows, columns = (places[[pair[side] for pair in self._second]].ravel() for side in range(2))
         return sparse.csr_array((self.second(arguments, t), (rows, columns)), shape=(self.size, self.size))
 
 

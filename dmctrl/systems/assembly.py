@@ -4,6 +4,7 @@ The chain rule gives Jacobians of the form base + sum of left diag(values) right
 makes each later Jacobian a single sparse product, for one instant or for a whole motion.
 """
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -40,9 +41,7 @@ class Assembly:
     def _by_rows(self) -> tuple[Array, sparse.csr_array]:
         """`_fixed` and `_weights` for every entry of the dense matrix."""
         places, count = self._rows * self._shape[1] + self._columns, len(self._rows)
-        spread = sparse.csr_array(
-            (np.ones(count), (places, np.arange(count))), (self._shape[0] * self._shape[1], count)
-        )
+        spread = sparse.csr_array((np.ones(count), (places, np.arange(count))), (math.prod(self._shape), count))
         return spread @ self._fixed, spread @ self._weights
 
     def dense(self, values: Array) -> Array:

@@ -9,7 +9,7 @@ where `gradient` is that of a density at its sites. Every derivative of R is the
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -56,13 +56,17 @@ class Coupling(NamedTuple, Generic[_Kind_co]):
     outputs: sparse.csr_array
     offset_s: float
 
+    def within(self, rows: sparse.csr_array, variables: sparse.csr_array) -> Self:
+        return self._replace(inputs=self.inputs @ variables, outputs=rows @ self.outputs)
+
+
+Couplings: TypeAlias = Sequence[Coupling[Density | Nonlinearity]]
+
 
 class Formula:
     """R(w, t), with any number of rows."""
 
-    def __init__(
-        self, linear: sparse.csr_array, constant: Array, couplings: Sequence[Coupling[Density | Nonlinearity]]
-    ) -> None:
+    def __init__(self, linear: sparse.csr_array, constant: Array, couplings: Couplings) -> None:
         """A coupling that is linear joins the linear part."""
         self.couplings = list[Coupling[Nonlinearity]]()
         for density, inputs, outputs, offset_s in couplings:
@@ -80,9 +84,7 @@ class Formula:
 
     def within(self, rows: sparse.csr_array, variables: sparse.csr_array, rest: sparse.csr_array) -> Self:
         """The larger set `rows R(variables w) + rest w`."""
-        couplings = [
-            term._replace(inputs=term.inputs @ variables, outputs=rows @ term.outputs) for term in self.couplings
-        ]
+        couplings = [term.within(rows, variables) for term in self.couplings]
         return type(self)(rows @ self.linear @ variables + rest, rows @ self.constant, couplings)
 
     # `arguments` is `inputs w`: a vector, or one row an instant with the times as a column.
@@ -97,9 +99,7 @@ class Formula:
 
 
 class StepEquations(Formula):
-    def __init__(
-        self, linear: sparse.csr_array, constant: Array, couplings: Sequence[Coupling[Density | Nonlinearity]]
-    ) -> None:
+    def __init__(self, linear: sparse.csr_array, constant: Array, couplings: Couplings) -> None:
         super().__init__(linear, constant, couplings)
         self.size = len(constant)
         self.known = linear.shape[1] - self.size  # the state and the force

@@ -37,11 +37,10 @@ class Power:
         count, size, values = self.travels.shape[0], self.rates.shape[0], (self._all_rows @ windows.T).T
         flows = np.empty((len(windows), count + 1))
         with np.errstate(all="ignore"):
-            efforts = (
-                self.efforts.residual(windows, times[:, None])
-                if self.efforts.couplings
-                else values[:, :count] + self.efforts.constant
-            )
+            if self.efforts.couplings:
+                efforts = self.efforts.residual(windows, times[:, None])
+            else:
+                efforts = values[:, :count] + self.efforts.constant
             flows[:, :count] = efforts * values[:, count : 2 * count]
             flows[:, count] = np.einsum("ki,ki->k", values[:, -2 * size : -size], values[:, -size:])
         if self.slides:

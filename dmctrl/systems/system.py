@@ -11,6 +11,7 @@ from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.types import Array, Progress, no_progress
 from dmctrl.systems.equations import StepEquations
 from dmctrl.systems.linearization import Linearization, Linearizer, LinearSteps
+from dmctrl.systems.overflow import unbounded_motion
 from dmctrl.systems.power import Power
 
 _REST_ITERATIONS, _REST_TOLERANCE = 50, 1e-9
@@ -73,14 +74,10 @@ class System(ABC):
         state: Array = np.zeros(self.state_size)
         for _ in range(_REST_ITERATIONS):
             linear = self._held_at(state)
-            before, steady = state, self._steady(linear, linear.c)
-            if (
-                steady is None
-                or self.is_linear
-                or np.abs(steady - before).max() <= _REST_TOLERANCE * np.abs(steady).max()
-            ):
-                return steady
-            state = steady
+            rest = self._steady(linear, linear.c)
+            if rest is None or self.is_linear or np.abs(rest - state).max() <= _REST_TOLERANCE * np.abs(rest).max():
+                return rest
+            state = rest
         return None
 
     @property
@@ -134,9 +131,7 @@ class System(ABC):
 
     def overflow(self, t: float) -> NoSolutionError:
         if self.is_linear:
-            return NoSolutionError(
-                f"the motion grows without bound: it overflows at t = {t:.6g} s. Check the signs in the density."
-            )
+            return unbounded_motion(t)
         return NoSolutionError(
             f"the motion blew up at t = {t:.6g} s. A nonlinear model can stiffen past its stability limit, so try a "
             "smaller model.step or scheme: midpoint. If the time stays the same, check the density's signs and domain."

@@ -46,12 +46,12 @@ def measure_timing(port: Port, settings: LinkSettings, compute_s: float) -> Link
     port.inbox.clear()
     while len(delays) < wanted and port.now() < deadline:
         port.poll()
-        delays += [
-            ahead(echo.now, echo.sample, 32) for echo in port.inbox if isinstance(echo, Echo) and echo.sample in probed
-        ]
-        samples = {
-            reading.sample for reading in port.inbox if isinstance(reading, Reading) and reading.state == State.READY
-        }
+        samples = set()
+        for message in port.inbox:
+            if isinstance(message, Echo) and message.sample in probed:
+                delays.append(ahead(message.now, message.sample, 32))
+            elif isinstance(message, Reading) and message.state == State.READY:
+                samples.add(message.sample)
         port.inbox.clear()
         if not (fresh := sorted(sample for sample in samples if not probed or sample > probed[-1])):
             continue

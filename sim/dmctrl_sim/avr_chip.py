@@ -13,6 +13,7 @@ from dmctrl_bridge.protocol import TYPE_CODES, Reading
 from dmctrl_sim.build_cache import built
 
 PACKAGES = "gcc gcc-avr avr-libc libsimavr-dev"
+_INSTALL = f"On Debian or Ubuntu: sudo apt install {PACKAGES}"
 _PREFIXES = ("/usr", "/usr/local", "/opt/homebrew")  # where Debian, a build from source and Homebrew put simavr
 CLOCK_HZ, _SUPPLY_MV = 16_000_000, 5000
 _BOOT_CYCLES = 50_000
@@ -59,9 +60,7 @@ def _simavr() -> ctypes.CDLL:
         try:
             library = ctypes.CDLL(str(path))
         except OSError as error:
-            raise InputError(
-                f"cannot load simavr ({error}). On Debian or Ubuntu: sudo apt install {PACKAGES}"
-            ) from None
+            raise InputError(f"cannot load simavr ({error}). {_INSTALL}") from None
     for name, (result, arguments) in _SIGNATURES.items():
         getattr(library, name).restype, getattr(library, name).argtypes = result, arguments
     return library
@@ -100,7 +99,7 @@ class AvrChip:
     def _boot(self) -> None:
         self._chip = self._simavr.chip_create(self._flash, len(self._flash), CLOCK_HZ, _SUPPLY_MV)
         if not self._chip:
-            raise InputError(f"this simavr has no ATmega328P. On Debian or Ubuntu: sudo apt install {PACKAGES}")
+            raise InputError(f"this simavr has no ATmega328P. {_INSTALL}")
         self._memory = self._simavr.chip_memory(self._chip)
         self.run(_BOOT_CYCLES)
 

@@ -9,23 +9,7 @@ from typing import NamedTuple, Protocol
 
 from dmctrl_bridge import protocol
 from dmctrl_bridge.frames import FrameParser, encode
-from dmctrl_bridge.protocol import (
-    Arm,
-    Configure,
-    DeviceFault,
-    Disarm,
-    Echo,
-    Forces,
-    Hello,
-    Info,
-    Probe,
-    Reading,
-    Reply,
-    Result,
-    State,
-    Trigger,
-    ahead,
-)
+from dmctrl_bridge.protocol import Arm, Configure, DeviceFault, Forces, Info, Reading, Result, State, Trigger, ahead
 
 WINDOW = 64
 
@@ -109,7 +93,7 @@ class VirtualDevice:
 
     def _handle(self, message: protocol.Message) -> protocol.Message | None:
         match message:
-            case Hello():
+            case protocol.Hello():
                 channels = len(self._quanta), self._sensor_channels
                 abilities = *channels, WINDOW, protocol.FULL_SCALE, self._period_ns, self._period_ns
                 return Info(protocol.VERSION, message.nonce, self.state, self.fault, *abilities, tuple(b"virtual"))
@@ -117,18 +101,18 @@ class VirtualDevice:
                 result = self._configure(message)
             case Arm():
                 result = self._arm(message)
-            case Disarm():
+            case protocol.Disarm():
                 self._stop(DeviceFault.NONE)
                 result = Result.OK
             case Forces():
                 self._store(message)
                 return None
-            case Probe():
-                return Echo(message.sample, self.index % 2**32)
+            case protocol.Probe():
+                return protocol.Echo(message.sample, self.index % 2**32)
             case _:
                 self._parser.bad_frames += 1
                 return None
-        return Reply(protocol.TYPE_CODES[type(message)], message.session, result)
+        return protocol.Reply(protocol.TYPE_CODES[type(message)], message.session, result)
 
     def _configure(self, message: Configure) -> Result:
         if message.session == self.session:  # a repeat must not clear the window, or undo a stop

@@ -30,9 +30,8 @@ class Server:
         self._due = 0.0
         self.slipped_s = self.armed_s = 0.0
         self._witness, self._periods = Witness(board), 0
-        in_real_time = min(
-            math.ceil(_TRUTH_S / board.period_s), math.ceil(_TRUTH_VALUES / len(board.plant.on_grid(board.plant.state)))
-        )
+        values = len(board.plant.on_grid(board.plant.state))
+        in_real_time = math.ceil(min(_TRUTH_S / board.period_s, _TRUTH_VALUES / values))
         self._truth_every = MOST_SAMPLES if lockstep else min(in_real_time, MOST_SAMPLES)
 
     def serve(self, duration_s: float = math.inf, progress: Progress = no_progress) -> None:
@@ -70,9 +69,8 @@ class Server:
         if self._side is None:
             return
         if self._lockstep:
-            self._side.send(
-                Turn(board.index, self._line.bytes_written, board.plant.on_grid(board.plant.state).tobytes())
-            )
+            state = board.plant.on_grid(board.plant.state)
+            self._side.send(Turn(board.index, self._line.bytes_written, state.tobytes()))
         self._witness.note()
 
     def _hold(self) -> None:

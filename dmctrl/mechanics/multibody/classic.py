@@ -36,9 +36,8 @@ class _Method:
         """a and the multipliers, from mass a = force + G' multipliers and G a = wanted."""
         unit = np.abs(mass).max() / (np.abs(jacobian).max(initial=0) or 1.0)
         matrix = np.block([[mass, -unit * jacobian.T], [unit * jacobian, np.zeros((len(jacobian),) * 2)]])
-        solution = linalg.lstsq(
-            matrix, np.concatenate([force, unit * wanted]), 1e-13, check_finite=False, lapack_driver="gelsy"
-        )[0]
+        right = np.concatenate([force, unit * wanted])
+        solution = linalg.lstsq(matrix, right, 1e-13, check_finite=False, lapack_driver="gelsy")[0]
         return solution[: self._size], unit * solution[self._size :]
 
     def corrected(self, z: Array, rates: Array) -> tuple[Array, Array]:
@@ -47,13 +46,9 @@ class _Method:
     def slopes(self, state: Array, t: float) -> tuple[Array, Array]:
         """Of (z, its rates, the energy dissipated); and the multipliers."""
         mechanism, size, x, rate = self._mechanism, self._size, state[:-1], self.rate / self._h
-        (z, rates), hessian = np.split(x, 2), mechanism.lagrangian.hessian(x, t)
-        g, jacobian = mechanism.constraints.at(z)
-        force = (
-            mechanism.lagrangian.gradient(x, t)[:size]
-            - hessian[size:, :size] @ rates
-            - mechanism.lagrangian.drift(x, t)
-        )
+        (z, rates), lagrangian = np.split(x, 2), mechanism.lagrangian
+        hessian, (g, jacobian) = lagrangian.hessian(x, t), mechanism.constraints.at(z)
+        force = lagrangian.gradient(x, t)[:size] - hessian[size:, :size] @ rates - lagrangian.drift(x, t)
         wanted = -mechanism.constraints.along(z, rates) - 2 * rate * jacobian @ rates - rate**2 * g
         multipliers: Array = np.zeros(len(g))
         for _ in range(_FRICTION_PASSES if mechanism.friction.coefficient.any() else 1):
@@ -74,9 +69,8 @@ class _AugmentedLagrangian(_Method):
         factors, multipliers = linalg.lu_factor(mass + penalty * jacobian.T @ jacobian, check_finite=False), 0 * wanted
         accelerations: Array = np.zeros(self._size)
         for _ in range(_PENALTY_PASSES):
-            left = (
-                force - mass @ accelerations + (multipliers + penalty * (wanted - jacobian @ accelerations)) @ jacobian
-            )
+            augmented = multipliers + penalty * (wanted - jacobian @ accelerations)
+            left = force - mass @ accelerations + augmented @ jacobian
             accelerations = accelerations + linalg.lu_solve(factors, left, check_finite=False)
             multipliers = multipliers + penalty * (wanted - jacobian @ accelerations)
         return accelerations, multipliers

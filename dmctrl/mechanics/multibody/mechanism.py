@@ -128,20 +128,14 @@ class Mechanism:
         return (self.lagrangian.gradient(x, t)[..., size:] * x[..., size:]).sum(axis=-1) - self.lagrangian.value(x, t)
 
     def drag(self, rates: Array, multipliers: Array) -> Array:
-        viscous = rates @ self.dampers
-        return (
-            viscous + self.friction.forces(rates, multipliers) @ self.friction.rows
-            if len(self.friction.rows)
-            else viscous
-        )
+        viscous, friction = rates @ self.dampers, self.friction
+        return viscous + friction.forces(rates, multipliers) @ friction.rows if len(friction.rows) else viscous
 
     def normal_inverse(self, jacobian: Array, slack: Array | float = 0.0) -> Array:
         """The Moore-Penrose inverse in metres. `slack` makes it Levenberg's, which redundant constraints need."""
         weighted = jacobian * self.scales**2
         gram = weighted @ jacobian.mT
-        ridge = (1e-14 + np.asarray(slack))[..., None, None] * (
-            gram * np.eye(gram.shape[-1]) + 1e-12 * np.eye(gram.shape[-1])
-        )
+        ridge = (1e-14 + np.asarray(slack))[..., None, None] * ((gram + 1e-12) * np.eye(gram.shape[-1]))
         return np.linalg.solve(gram + ridge, weighted).mT
 
     def projected(self, z: Array) -> tuple[Array, Array]:

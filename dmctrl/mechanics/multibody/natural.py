@@ -94,13 +94,10 @@ class _Natural:
         springs, dampers = np.zeros_like(self._mass), np.zeros_like(self._mass)
         for name, element in self.elements.items():
             row, (stiffness, load) = net.coordinate(name), self._number((element.stiffness, element.load))
-            rest = (
-                self._number((element.rest,))[0]
-                if element.rest
-                else net.distance(name)
-                if name in net.parts.springs
-                else 0.0
-            )
+            if element.rest:
+                (rest,) = self._number((element.rest,))
+            else:
+                rest = net.distance(name) if name in net.parts.springs else 0.0
             springs += stiffness * (row - rest * net.one).T @ (row - rest * net.one)
             dampers += self._sizes(name, element, "damping") * row.T @ row
             pull = pull + load * row
@@ -109,11 +106,7 @@ class _Natural:
     def _friction(self) -> Friction:
         keys, count = ("friction", "friction_coefficient", "friction_speed"), len(self.forms) + len(self.net.angles)
         sizes = {name: self._sizes(name, element, *keys) for name, element in self.elements.items()}
-        sliding = [
-            name
-            for name, element in self.elements.items()
-            if (element.friction, element.friction_coefficient) != ("0", "0")
-        ]
+        sliding = [name for name, e in self.elements.items() if (e.friction, e.friction_coefficient) != ("0", "0")]
         normals = np.zeros((len(sliding), count))
         for row, name in zip(normals, sliding, strict=True):
             if not sizes[name][2] > 0:
@@ -185,11 +178,7 @@ class _Natural:
         through = {key: share @ link for (key, link), share in zip(net.links.items(), shares, strict=True)}
         wrenches = []
         for name, body, point, shared in self._bearings():
-            own = (
-                push
-                for push, form in zip(pushes, self.forms, strict=True)
-                if form.owner == name and form.role != "coordinate"
-            )
+            own = (pushes[at] for at, form in enumerate(self.forms) if form.owner == name and form.role != "coordinate")
             forces = sum(own, sum((through[body, marker] for marker in shared), 0 * y))
             is_reversed = name in net.parts.joints and net.parts.joints[name].bodies[1] == GROUND
             wrenches.append((-1 if is_reversed else 1) * net.frames[body].wrench(y, forces, y @ net.markers[point].T))

@@ -51,10 +51,8 @@ class Network:
         picks, self._place = np.eye(len(self.names) + 1), {name: at for at, name in enumerate(self.names)}
         self.one, self._picks = picks[-1:], picks
 
-        points, vectors = (
-            {name: self.drawn[name] for name in group if name in parts.ground}
-            for group in (parts.points, parts.vectors)
-        )
+        points = {name: self.drawn[name] for name in parts.points if name in parts.ground}
+        vectors = {name: self.drawn[name] for name in parts.vectors if name in parts.ground}
         self.frames = {GROUND: Frame.ground(points, vectors, picks[-1], len(axes))}
         for name, shape in shapes.items():
             self.frames[name] = Frame(shape, picks[self._place[f"{name}.centre.x"] :][: shape.unknowns])
@@ -96,19 +94,16 @@ class Network:
                 offset = second.marker(joint.points[1]) - first.marker(joint.points[0])
                 across = first.across(joint.axes[0])
                 yield from (Form(offset, normal, name, "normal") for normal in across)
-                along = first.marker(joint.axes[0])
-                yield Form(
-                    np.vstack([offset, self.coordinate(name)]), np.vstack([along, -self.one]), name, "coordinate"
-                )
+                along, travel = first.marker(joint.axes[0]), self.coordinate(name)
+                yield Form(np.vstack([offset, travel]), np.vstack([along, -self.one]), name, "coordinate")
                 if len(across) == 2:
                     yield Form(self.size * across[0], second.across(joint.axes[1])[1], name, "turn")
             if joint.kind == "universal":
                 yield Form(self.size * first.marker(joint.axes[0]), second.marker(joint.axes[1]), name, "turn")
         for name, spring in self.parts.springs.items():
             span, length = self.markers[spring.points[1]] - self.markers[spring.points[0]], self.coordinate(name)
-            yield Form(
-                np.vstack([span, length]) / (2 * self.distance(name)), np.vstack([span, -length]), name, "coordinate"
-            )
+            left = np.vstack([span, length]) / (2 * self.distance(name))
+            yield Form(left, np.vstack([span, -length]), name, "coordinate")
         for name in self.parts.bodies:
             frame = self.frames[name]
             yield from (self._product(*pair, (frame.shape.extent or self.size) / 2) for pair in frame.rigidity())
@@ -145,17 +140,12 @@ class Network:
             yield from ((labels[name], link @ y) for (_, name), link in self.links.items())
             yield from ((form.owner, form.value(y)[None] * (1 if form.owner else _FIRM)) for form in self.forms)
             for name, (cosine, sine) in self.angles.items():
-                yield (
-                    name,
-                    self.size
-                    * np.angle(np.exp(1j * self.coordinate(name) @ y) / (cosine.value(y) + 1j * sine.value(y))),
-                )
+                w = cosine.value(y) + 1j * sine.value(y)
+                yield name, self.size * np.angle(np.exp(1j * self.coordinate(name) @ y) / w)
 
         from scipy.optimize import least_squares  # slow to load, and only a failure needs it
 
-        fit = least_squares(
-            lambda values: np.concatenate([miss for _, miss in misses(values)]), start[:-1], max_nfev=40
-        )
+        fit = least_squares(lambda y: np.concatenate([miss for _, miss in misses(y)]), start[:-1], max_nfev=40)
         widths: dict[str, float] = {}
         for name, miss in misses(fit.x):
             widths[name] = widths.get(name, 0.0) + float(np.linalg.norm(miss))

@@ -119,9 +119,8 @@ def _statics(mechanism: Mechanism, z: Array, pushes: Array) -> tuple[Array, Arra
     x, motions = np.concatenate([z, 0 * z]), tangent(mechanism, z)
     load = mechanism.lagrangian.gradient(x, 0.0)[: len(z)] + pushes
     multipliers = -mechanism.normal_inverse(mechanism.constraints.at(z)[1]).T @ load
-    curvature = mechanism.lagrangian.hessian(x, 0.0)[: len(z), : len(z)] + mechanism.constraints.curvature(
-        z, multipliers
-    )
+    bending = mechanism.constraints.curvature(z, multipliers)
+    curvature = mechanism.lagrangian.hessian(x, 0.0)[: len(z), : len(z)] + bending
     return multipliers, motions, motions.T @ load, -motions.T @ curvature @ motions
 
 
@@ -133,19 +132,15 @@ def equilibrium(mechanism: Mechanism, start: Array, actuators: Array, pinned: ND
         if not np.isfinite(stiffness).all():
             break
         size = mechanism.size
-        typical = max(
-            np.abs(multipliers).max(initial=0), size * np.abs(stiffness).max(initial=0), np.abs(forces).max(initial=0)
-        )
+        typical = max(np.abs(part).max(initial=0) for part in (multipliers, size * stiffness, forces))
         if np.abs(load).max(initial=0) <= 1e-11 * typical:
             return Equilibrium(z, forces, multipliers, holds=True)
         if pinned.any():
-            free = linalg.null_space(rows @ motions, RANK)
+            free, largest = linalg.null_space(rows @ motions, RANK), max(typical, np.abs(load).max())
             # Forces come first, so that a pose that they can hold stays as it is.
-            matrix = np.hstack(
-                [stiffness @ free * size / max(typical, np.abs(load).max()) * 1e-3, -motions.T @ actuators.T]
-            )
+            matrix = np.hstack([stiffness @ free * size / largest * 1e-3, -motions.T @ actuators.T])
             solution = np.linalg.lstsq(matrix, load, 1e-10)[0]
-            step = free @ solution[: free.shape[1]] * size / max(typical, np.abs(load).max()) * 1e-3
+            step = free @ solution[: free.shape[1]] * size / largest * 1e-3
             forces = forces + solution[free.shape[1] :]
         else:
             sizes, ways = np.linalg.eigh(stiffness)

@@ -105,9 +105,8 @@ class Stepper:
         g, ahead = self.mechanism.constraints.at(at.level + self._h * at.velocity)
         if at.mixing is not None:
             g, ahead = times(at.mixing.mT, g), at.mixing.mT @ ahead
-        forces = times(at.normals.mT, at.multipliers) - self.mechanism.drag(
-            (velocity + at.velocity) / 2, at.multipliers
-        )
+        drag = self.mechanism.drag((velocity + at.velocity) / 2, at.multipliers)
+        forces = times(at.normals.mT, at.multipliers) - drag
         balance = self._momentum(self.after(at), t, -1) - arriving - span * forces
         return np.concatenate([balance, g / self._h], axis=-1), ahead
 
