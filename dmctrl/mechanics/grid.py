@@ -38,7 +38,7 @@ class Grid:
     lengths: Point
     shape: tuple[int, ...]  # nodes along each axis
     fields: tuple[Field, ...] = (Field(),)
-    clamps_two_nodes: bool = False  # as eq. (8) does, in place of a mirror
+    clamps_two_nodes: bool = False  # as the paper's boundary condition does, in place of a mirror
 
     @property
     def axes(self) -> str:
@@ -55,7 +55,7 @@ class Grid:
     @property
     def positions(self) -> dict[str, Array]:
         """Of the nodes along each axis (m)."""
-        return {name: each.positions for name, each in zip(self.axes, self.along(self.names[0]), strict=True)}
+        return {name: axis.positions for name, axis in zip(self.axes, self.along(self.names[0]), strict=True)}
 
     @cached_property
     def points(self) -> Array:
@@ -88,7 +88,7 @@ class Grid:
     @property
     def coordinate_names(self) -> list[str]:
         numbers = np.argwhere(self.free.reshape(-1, *self.shape)).tolist()
-        return [".".join([self.names[field], *(str(each + 1) for each in node)]) for field, *node in numbers]
+        return [".".join([self.names[field], *(str(index + 1) for index in node)]) for field, *node in numbers]
 
     def with_ends(self, q: Array) -> Array:
         """Coordinates (in the last axis) to the first field at every node."""
@@ -100,9 +100,8 @@ class Grid:
         """Coordinates to a field at every node."""
         number = self.names.index(field)
         starts, first = np.append(0, self.free[number].cumsum()), self.free[:number].sum()
-        return sparse.csr_array(
-            (np.ones(starts[-1]), first + np.arange(starts[-1]), starts), (self.nodes, self.free.sum())
-        )
+        entries = np.ones(starts[-1]), first + np.arange(starts[-1]), starts
+        return sparse.csr_array(entries, (self.nodes, self.free.sum()))
 
     # `factors` has one matrix an axis, on the nodes along it. The result is on the coordinates.
 
@@ -132,6 +131,5 @@ def _row_by_row(one: sparse.csr_array, other: sparse.csr_array) -> sparse.csr_ar
     first = one.tocoo()
     second = other[first.row].tocoo()  # its row i goes with entry i of `first`
     places = first.row[second.row], first.col[second.row].astype(np.int64) * other.shape[1] + second.col
-    return sparse.csr_array(
-        (first.data[second.row] * second.data, places), (one.shape[0], one.shape[1] * other.shape[1])
-    )
+    shape = one.shape[0], one.shape[1] * other.shape[1]
+    return sparse.csr_array((first.data[second.row] * second.data, places), shape)

@@ -31,16 +31,8 @@ _LARGEST_EXACT = 10**9
 _LARGEST_EXACT_CONSTANT = 12  # operations
 _LARGEST_VALUE = 1e30
 
-_FUNCTIONS = {
-    **{
-        name: getattr(sympy, name)
-        for name in ["sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "exp", "log", "sqrt"]
-    },
-    "abs": sympy.Abs,
-    "sign": sympy.sign,
-    "min": sympy.Min,
-    "max": sympy.Max,
-}
+_ELEMENTARY = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "exp", "log", "sqrt")
+_FUNCTIONS = {name.lower(): getattr(sympy, name) for name in (*_ELEMENTARY, "Abs", "sign", "Min", "Max")}
 _OPERATORS = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -96,7 +88,7 @@ def parse(text: str, names: Iterable[str]) -> sympy.Expr:
 @lru_cache(1024)
 def _parsed(text: str, names: tuple[str, ...]) -> sympy.Expr:
     tree = _syntax_tree(text)
-    if sum(len(each.args) for each in _comparisons(tree)) > MAX_COMPARED:
+    if sum(len(call.args) for call in _comparisons(tree)) > MAX_COMPARED:
         raise InputError(f"min and max may have {MAX_COMPARED} arguments in all. Use fewer, or a table for a shape.")
     parsed = _convert(tree, {name: symbol(name) for name in names}, depth=0, nesting=0)
     if _derived_sizes(parsed)[2] > MAX_DERIVED_SIZE:
@@ -143,7 +135,7 @@ def _vectorized(expressions: tuple[sympy.Expr, ...], names: tuple[str, ...]) -> 
     # Names of our own, since a user's may be a keyword or hide one of numpy's.
     safe = {symbol(name): symbol(f"a{place}") for place, name in enumerate(names)}
     # SymPy's own code for a step fails where it compares an array and a number at once.
-    renamed = [each.xreplace(safe).replace(sympy.Heaviside, sympy.Function("heaviside")) for each in expressions]
+    renamed = [formula.xreplace(safe).replace(sympy.Heaviside, sympy.Function("heaviside")) for formula in expressions]
     return sympy.lambdify(list(safe.values()), renamed, "numpy", cse=True, docstring_limit=0)
 
 
@@ -248,7 +240,7 @@ def _convert(node: ast.expr, symbols: Mapping[str, sympy.Symbol], depth: int, ne
                     right = sympy.Float(right, 17)
             return _apply(_OPERATORS[type(operation)], [left, right], node)
         case ast.Call(func=ast.Name(id=name), keywords=[]):
-            function, operands = _function(name, len(node.args)), [operand(each) for each in node.args]
+            function, operands = _function(name, len(node.args)), [operand(arg) for arg in node.args]
             return _apply(function, list(map(_Real, operands)) if name in _OF_A_REAL else operands, node)
     raise InputError(
         f"{_show(node)} is not arithmetic. Use numbers with a decimal point, names, + - * / ^ and functions."
@@ -258,23 +250,23 @@ def _convert(node: ast.expr, symbols: Mapping[str, sympy.Symbol], depth: int, ne
 def _lookup(name: str, symbols: Mapping[str, sympy.Symbol]) -> sympy.Expr:
     if name == "pi":
         return sympy.pi
-    if name.lower() in ("nan", "inf") and name not in symbols:
+    if name in symbols:
+        return symbols[name]
+    if name.lower() in ("nan", "inf"):
         raise InputError(f"{name} is not a finite number. Give a finite one.")
     is_grid = "x" in symbols and "x_t" not in symbols
-    if name not in symbols and is_grid and "y" not in symbols and re.fullmatch(r"y|.+_[tx]*y[txy]*", name):
+    if is_grid and "y" not in symbols and re.fullmatch(r"y|.+_[tx]*y[txy]*", name):
         raise InputError(f"unknown name {quoted(name)}: the grid is a line. Write x, or give model.grid pairs.")
-    if name not in symbols and is_grid and "y" in symbols and re.fullmatch(r".+_(tt|[xy]{2})", name):
+    if is_grid and "y" in symbols and re.fullmatch(r".+_(tt|[xy]{2})", name):
         raise InputError(
             f"{quoted(name)} is a second derivative, and a density on a rectangle holds first ones only. For a plate, "
             "give the angles fields of their own, as mindlin_plate does."
         )
-    if name not in symbols and re.fullmatch(r".+_[txy]{3,}", name):
+    if re.fullmatch(r".+_[txy]{3,}", name):
         raise InputError(f"{quoted(name)} is a derivative past the second. Make a lower one a field of its own.")
-    if name not in symbols and name.endswith(("_xt", "_yt")):
+    if name.endswith(("_xt", "_yt")):
         raise InputError(f"unknown name {quoted(name)}. Did you mean '{name[:-2]}t{name[-2]}'?")
-    if name not in symbols:
-        raise InputError(f"unknown name {quoted(name)}. {did_you_mean(name, [*symbols, 'pi'])}")
-    return symbols[name]
+    raise InputError(f"unknown name {quoted(name)}. {did_you_mean(name, [*symbols, 'pi'])}")
 
 
 def _function(name: str, argument_count: int) -> Callable[..., sympy.Expr]:
@@ -297,15 +289,15 @@ def _apply(function: Callable[..., sympy.Expr], operands: list[sympy.Expr], node
 
 def _bounded(result: sympy.Expr, node: ast.expr) -> sympy.Expr:
     """Refuse what is not a finite real, and keep numbers small so that SymPy's exact arithmetic stays quick."""
-    numbers = {each for each in (result, *result.atoms(sympy.Number, sympy.Pow)) if each.is_number}
+    numbers = {atom for atom in (result, *result.atoms(sympy.Number, sympy.Pow)) if atom.is_number}
     if result.has(sympy.zoo, sympy.nan, sympy.I) or not all(map(_is_finite_real, numbers)):
         raise InputError(f"{_show(node)} is not a finite real number. Correct it.")
     if result.is_number and len(list(sympy.preorder_traversal(result))) > _LARGEST_EXACT_CONSTANT:
         return sympy.Float(float(result), 17)
     for power in result.atoms(sympy.Pow):
         _check_exponent(power.exp, node)
-    long = (each for each in result.atoms(sympy.Rational) if max(abs(each.p), each.q) > _LARGEST_EXACT)
-    return result.xreplace({each: sympy.Float(each, 17) for each in long})
+    long = (ratio for ratio in result.atoms(sympy.Rational) if max(abs(ratio.p), ratio.q) > _LARGEST_EXACT)
+    return result.xreplace({ratio: sympy.Float(ratio, 17) for ratio in long})
 
 
 def _is_finite_real(number: sympy.Expr) -> bool:

@@ -4,6 +4,7 @@ The chain rule gives Jacobians of the form base + sum of left diag(values) right
 makes each later Jacobian a single sparse product, for one instant or for a whole motion.
 """
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -17,8 +18,8 @@ class Assembly:
     def __init__(self, base: sparse.csr_array, products: Sequence[tuple[sparse.csr_array, sparse.csr_array]]) -> None:
         """`products` holds each (left, right). The values of all their diagonals come as one array."""
         self._shape = height, width = base.shape
-        left = sparse.hstack([sparse.csr_array((height, 0)), *(each for each, _ in products)], format="coo")
-        right = sparse.vstack([sparse.csr_array((0, width)), *(each for _, each in products)], format="csr")
+        left = sparse.hstack([sparse.csr_array((height, 0)), *(factor for factor, _ in products)], format="coo")
+        right = sparse.vstack([sparse.csr_array((0, width)), *(factor for _, factor in products)], format="csr")
         terms, fixed = right[left.col].tocoo(), base.tocoo()  # row i of `terms` goes with entry i of `left`
         by_column = [
             columns.astype(np.int64) * height + rows
@@ -40,9 +41,7 @@ class Assembly:
     def _by_rows(self) -> tuple[Array, sparse.csr_array]:
         """`_fixed` and `_weights` for every entry of the dense matrix."""
         places, count = self._rows * self._shape[1] + self._columns, len(self._rows)
-        spread = sparse.csr_array(
-            (np.ones(count), (places, np.arange(count))), (self._shape[0] * self._shape[1], count)
-        )
+        spread = sparse.csr_array((np.ones(count), (places, np.arange(count))), (math.prod(self._shape), count))
         return spread @ self._fixed, spread @ self._weights
 
     def dense(self, values: Array) -> Array:

@@ -36,12 +36,12 @@ def measure_timing(port: Port, settings: LinkSettings, compute_s: float) -> Link
     port.inbox.clear()
     while len(delays) < wanted and port.now() < deadline:
         port.poll()
-        delays += [
-            ahead(echo.now, echo.sample, 32) for echo in port.inbox if isinstance(echo, Echo) and echo.sample in probed
-        ]
-        samples = {
-            reading.sample for reading in port.inbox if isinstance(reading, Reading) and reading.state == State.READY
-        }
+        samples = set()
+        for message in port.inbox:
+            if isinstance(message, Echo) and message.sample in probed:
+                delays.append(ahead(message.now, message.sample, 32))
+            elif isinstance(message, Reading) and message.state == State.READY:
+                samples.add(message.sample)
         port.inbox.clear()
         if not (fresh := sorted(sample for sample in samples if not probed or sample > probed[-1])):
             continue
@@ -83,8 +83,8 @@ def read_sensors(port: Port, settings: LinkSettings, decoder: SampleDecoder) -> 
 def measure_zeros(port: Port, settings: LinkSettings, decoder: SampleDecoder) -> Array:
     """Each sensor's mean reading (m)."""
     readings = _readings(port, settings, decoder, max(round(_ZEROING_S / settings.period_s), _FEWEST_READINGS))
-    codes = np.array([each.codes[: len(settings.sensors)] for each in readings])
-    clipped = np.any([decoder.at_range(each) for each in readings], axis=0)
+    codes = np.array([reading.codes[: len(settings.sensors)] for reading in readings])
+    clipped = np.any([decoder.at_range(reading) for reading in readings], axis=0)
     for sensor, at_range, spread in zip(settings.sensors, clipped, codes.std(axis=0), strict=True):
         if at_range or spread > _STILL * sensor.top:
             cause = (

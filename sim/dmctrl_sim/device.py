@@ -9,23 +9,7 @@ from typing import NamedTuple, Protocol
 
 from dmctrl_bridge import protocol
 from dmctrl_bridge.frames import FrameParser, encode
-from dmctrl_bridge.protocol import (
-    Arm,
-    Configure,
-    DeviceFault,
-    Disarm,
-    Echo,
-    Forces,
-    Hello,
-    Info,
-    Probe,
-    Reading,
-    Reply,
-    Result,
-    State,
-    Trigger,
-    ahead,
-)
+from dmctrl_bridge.protocol import Arm, Configure, DeviceFault, Forces, Info, Reading, Result, State, Trigger, ahead
 
 WINDOW = 64
 
@@ -109,7 +93,7 @@ class VirtualDevice:
 
     def _handle(self, message: protocol.Message) -> protocol.Message | None:
         match message:
-            case Hello():
+            case protocol.Hello():
                 channels = len(self._quanta), self._sensor_channels
                 abilities = *channels, WINDOW, protocol.FULL_SCALE, self._period_ns, self._period_ns
                 return Info(protocol.VERSION, message.nonce, self.state, self.fault, *abilities, tuple(b"virtual"))
@@ -117,18 +101,18 @@ class VirtualDevice:
                 result = self._configure(message)
             case Arm():
                 result = self._arm(message)
-            case Disarm():
+            case protocol.Disarm():
                 self._stop(DeviceFault.NONE)
                 result = Result.OK
             case Forces():
                 self._store(message)
                 return None
-            case Probe():
-                return Echo(message.sample, self.index % 2**32)
+            case protocol.Probe():
+                return protocol.Echo(message.sample, self.index % 2**32)
             case _:
                 self._parser.bad_frames += 1
                 return None
-        return Reply(protocol.TYPE_CODES[type(message)], message.session, result)
+        return protocol.Reply(protocol.TYPE_CODES[type(message)], message.session, result)
 
     def _configure(self, message: Configure) -> Result:
         if message.session == self.session:  # a repeat must not clear the window, or undo a stop
@@ -139,11 +123,11 @@ class VirtualDevice:
         if len(words) != split + message.sensors or message.sensors > self._sensor_channels:
             return Result.BAD_CHANNELS
         actuators, sensors = [_Actuator(*words[at : at + 3]) for at in range(0, split, 3)], words[split:]
-        outputs = {each.channel for each in actuators if each.channel < len(self._quanta)}
+        outputs = {actuator.channel for actuator in actuators if actuator.channel < len(self._quanta)}
         if len(outputs) < len(actuators) or any(channel >= self._sensor_channels for channel in sensors):
             return Result.BAD_CHANNELS
-        usable = all(self._quanta[each.channel] <= each.limit <= protocol.FULL_SCALE for each in actuators)
-        if not (usable and message.watchdog and all(each.slew for each in actuators)):
+        usable = all(self._quanta[actuator.channel] <= actuator.limit <= protocol.FULL_SCALE for actuator in actuators)
+        if not (usable and message.watchdog and all(actuator.slew for actuator in actuators)):
             return Result.BAD_LIMITS
         if message.period_ns != self._period_ns:
             return Result.BAD_PERIOD
@@ -190,7 +174,7 @@ class VirtualDevice:
         readings = self._readings = [inputs[channel] for channel in self._sensors]
         if self._awaited is not None and self._trigger_fires(self._awaited, readings):
             self._awaited, self.index = None, 0
-        codes = *readings, *(self.outputs[each.channel] for each in self._actuators)
+        codes = *readings, *(self.outputs[actuator.channel] for actuator in self._actuators)
         counters = self._underruns % 2**16, self._late_commands % 2**8, self._parser.bad_frames % 2**8
         flags = protocol.FLAG_LATE * self._late | protocol.FLAG_WAITING * (self._awaited is not None)
         return encode(Reading(self.index % 2**32, self.state, self.fault, flags, *counters, codes))

@@ -109,7 +109,7 @@ class Mechanism:
         """So that it is assembled alike. Constraints that agree at an arbitrary place agree everywhere."""
         probe = self.reference + self.size * self.scales * np.cos(np.arange(len(self.kept))) / 10
         mine, theirs = (
-            np.concatenate([each.reference, each.whole(probe), each.constraints.at(probe)[0]]) for each in (self, other)
+            np.concatenate([side.reference, side.whole(probe), side.constraints.at(probe)[0]]) for side in (self, other)
         )
         return bool(np.abs(mine - theirs).max() < _ALIKE * self.size)
 
@@ -128,20 +128,14 @@ class Mechanism:
         return (self.lagrangian.gradient(x, t)[..., size:] * x[..., size:]).sum(axis=-1) - self.lagrangian.value(x, t)
 
     def drag(self, rates: Array, multipliers: Array) -> Array:
-        viscous = rates @ self.dampers
-        return (
-            viscous + self.friction.forces(rates, multipliers) @ self.friction.rows
-            if len(self.friction.rows)
-            else viscous
-        )
+        viscous, friction = rates @ self.dampers, self.friction
+        return viscous + friction.forces(rates, multipliers) @ friction.rows if len(friction.rows) else viscous
 
     def normal_inverse(self, jacobian: Array, slack: Array | float = 0.0) -> Array:
         """The Moore-Penrose inverse in metres. `slack` makes it Levenberg's, which redundant constraints need."""
         weighted = jacobian * self.scales**2
         gram = weighted @ jacobian.mT
-        ridge = (1e-14 + np.asarray(slack))[..., None, None] * (
-            gram * np.eye(gram.shape[-1]) + 1e-12 * np.eye(gram.shape[-1])
-        )
+        ridge = (1e-14 + np.asarray(slack))[..., None, None] * ((gram + 1e-12) * np.eye(gram.shape[-1]))
         return np.linalg.solve(gram + ridge, weighted).mT
 
     def projected(self, z: Array) -> tuple[Array, Array]:
