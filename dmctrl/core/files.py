@@ -15,11 +15,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+from charset_normalizer import from_bytes
 
 from dmctrl.core.errors import InputError, printable, quoted
 from dmctrl.core.receipts import Writer
 from dmctrl.core.types import Array, StrPath
 
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _CSV_BLOCK_VALUES = 100_000
 _WRITE_FAILURES = {
     errno.ENOSPC: "the disk is full. Free some space, or write to another disk.",
@@ -54,17 +56,21 @@ def _not_a_path(path: StrPath) -> InputError:
 
 
 def decode(data: bytes) -> str:
-    """Text as editors save it: UTF-8 or UTF-16 with or without a byte-order mark, or a Windows code page."""
-    encoding = "utf-8-sig"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    """Text as editors save it, with plain line ends and spaces."""
+    # The defaults suit prose. By them a table's signs and separators are noise, and one in six in cp1252 is refused.
+    match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=0.5, steps=1, chunk_size=2**16).best()
+    if match is None:
+        raise InputError("this is not text in UTF-8, UTF-16 or cp1252. Check the path, or export it as UTF-8 text.")
+    return re.sub("\r\n?", "\n", str(match)).replace("\N{NO-BREAK SPACE}", " ").rstrip("\x1a")
+
+
+@contextmanager
+def naming(place: object) -> Iterator[None]:
+    """Put the file's name before the message of an InputError."""
     try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", "replace")
-    return re.sub("\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ").rstrip("\x1a")
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def cannot_write(path: StrPath, error: OSError) -> InputError:

@@ -18,6 +18,7 @@ MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20
 MAX_VALUES = 20_000  # with aliases expanded
 MAX_CHARACTERS = 4 * MAX_BYTES  # likewise
+_NOT_TEXT = "this is not YAML text. Check the path, and save the file as UTF-8."
 
 Key: TypeAlias = tuple[str | int, ...]
 
@@ -36,6 +37,10 @@ def split_setting(flag: str, argument: str, form: str) -> tuple[str, str]:
 
 def read(path: StrPath, name: str, what: str) -> tuple[Any, dict[Key, int]]:
     """`parse` for the user's `what`, such as a rig file."""
+    return parse(read_text(path, name, what), name)
+
+
+def read_text(path: StrPath, name: str, what: str) -> str:
     with open_input(path, what) as stream:
         content = stream.read(MAX_BYTES + 1)
     for start, kind in ((b"PK\x03\x04", "a plan, or another zip file"), (b"\x89MCAP", "a log")):
@@ -43,14 +48,20 @@ def read(path: StrPath, name: str, what: str) -> tuple[Any, dict[Key, int]]:
             raise InputError(f"{name}: this is {kind}. Give a {what} (.yaml) here.")
     if len(content) > MAX_BYTES:
         raise InputError(f"{name}: a {what} may have {MAX_BYTES // 1024} KiB. Check that this is one.")
-    return parse(decode(content), name)
+    try:
+        return decode(content)
+    except InputError:
+        raise InputError(f"{name}: {_NOT_TEXT}") from None
+
+
+def without_tabs(text: str) -> str:
+    """YAML allows a tab between tokens, but PyYAML does not. One that indents is left to be refused."""
+    return re.sub(r"(?m)(?:(?<=\S)|^(?=[ \t]*(?:#|$)))[ \t]+", lambda gap: gap[0].replace("\t", " "), text)
 
 
 def parse(text: str, name: str) -> tuple[Any, dict[Key, int]]:
     """The one document in `text`, and each key's line. `name` is for messages."""
-    # YAML allows a tab between tokens, but PyYAML does not. One that indents is left to be refused.
-    text = re.sub(r"(?m)(?:(?<=\S)|^(?=[ \t]*(?:#|$)))[ \t]+", lambda gap: gap[0].replace("\t", " "), text)
-    builder = _Builder(name)
+    text, builder = without_tabs(text), _Builder(name)
     try:
         return builder.document(yaml.parse(text, yaml.BaseLoader)), builder.lines
     except yaml.MarkedYAMLError as error:
@@ -71,7 +82,7 @@ def parse(text: str, name: str) -> tuple[Any, dict[Key, int]]:
             "check the path and save the file as UTF-8."
         ) from None
     except (yaml.YAMLError, ValueError, OverflowError):
-        raise InputError(f"{name}: this is not YAML text. Check the path, and save the file as UTF-8.") from None
+        raise InputError(f"{name}: {_NOT_TEXT}") from None
 
 
 class _Builder:

@@ -1,13 +1,11 @@
 """Any measured file as a table of numbers. The content decides the format, not the name."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 
 from dmctrl.core.errors import InputError
-from dmctrl.core.files import decode, open_input
+from dmctrl.core.files import decode, naming, open_input
 from dmctrl.core.types import StrPath
 from dmctrl.tables.binary import read_mat, read_wav
 from dmctrl.tables.columns import Table
@@ -17,15 +15,6 @@ from dmctrl.tables.labview import read_lvm
 __all__ = ["MAX_BYTES", "Table", "naming", "read_table"]
 
 MAX_BYTES = 64 * 2**20
-
-
-@contextmanager
-def naming(place: object) -> Iterator[None]:
-    """Put the file's name before the message of an InputError."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
 
 
 def read_table(path: StrPath) -> Table:
