@@ -9,14 +9,14 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from io import BufferedIOBase
-from os.path import expanduser
 from pathlib import Path
 from typing import NamedTuple
 
+from platformdirs import user_cache_dir
+
 
 def cache_folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or expanduser("~/.cache")  # noqa: PTH111
-    return Path(os.environ.get("DMCTRL_CACHE") or Path(home, "dmctrl"))
+    return Path(os.environ.get("DMCTRL_CACHE") or user_cache_dir("dmctrl", appauthor=False))
 
 
 class Writer(NamedTuple):
