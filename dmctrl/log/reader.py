@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 from mcap.records import Channel, Message
+from rosbags.serde import SerdeError
 
 from dmctrl.core.errors import InputError
-from dmctrl.core.files import open_input, write_csv
+from dmctrl.core.files import naming, open_input, write_csv
 from dmctrl.core.receipts import Writer
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.log import ros_messages as ros
@@ -121,14 +122,12 @@ def load_log(path: StrPath, *, progress: Progress = no_progress) -> Log:
 
 def read_log(path: StrPath, *, progress: Progress = no_progress) -> Log:
     """As `load_log`, for a caller that tells the `cut_warnings` itself."""
-    with open_input(path, "log") as stream:
+    with open_input(path, "log") as stream, naming(path):
         try:
             return _read(LogRecords(stream, progress))
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-        except (LookupError, TypeError, ValueError, struct.error):
-            mend = "Give the file as 'dmctrl run --log' wrote it."
-            raise InputError(f"{path}: its messages do not fit the rig that it describes. {mend}") from None
+        except (LookupError, TypeError, ValueError, struct.error, SerdeError):
+            fix = "Give the file as 'dmctrl run --log' wrote it."
+            raise InputError(f"its messages do not fit the rig that it describes. {fix}") from None
 
 
 def _read(records: LogRecords) -> Log:
@@ -137,7 +136,7 @@ def _read(records: LogRecords) -> Log:
     for record in records:
         if isinstance(record, Message) and record.channel_id in names:
             name = names[record.channel_id]
-            topics[name].values.extend(ros.values_of(TOPICS[name].name, record.data))
+            topics[name].values.frombytes(ros.values_of(TOPICS[name], record.data).tobytes())
             topics[name].indices.append(record.sequence)
             topics[name].ends.append(len(topics[name].values))
         elif isinstance(record, Channel) and record.topic in _READ_TOPICS:

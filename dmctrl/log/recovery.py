@@ -8,7 +8,7 @@ from mcap.writer import Writer
 
 from dmctrl.core import receipts
 from dmctrl.core.errors import InputError
-from dmctrl.core.files import check_output, open_input, write_whole
+from dmctrl.core.files import check_output, naming, open_input, write_whole
 from dmctrl.core.types import Progress, StrPath, no_progress
 from dmctrl.log.records import LogRecords
 from dmctrl.log.writer import CUT_SHORT, RESULT_RECORD, document
@@ -28,11 +28,8 @@ def recover_log(log: StrPath, output: StrPath | None = None, *, progress: Progre
         check_output(output, log)
         if Path(output).exists():
             raise InputError(f"{output} already exists. Remove it, or name another file with -o.")
-        with write_whole(output, receipts.Writer("recover")) as target:
-            try:
-                return {"output": str(output), **_copy(LogRecords(stream, progress), target)}
-            except InputError as error:
-                raise InputError(f"{log}: {error}") from None
+        with write_whole(output, receipts.Writer("recover")) as target, naming(log):
+            return {"output": str(output), **_copy(LogRecords(stream, progress), target)}
 
 
 def _copy(records: LogRecords, target: BinaryIO) -> dict[str, Any]:

@@ -1,98 +1,50 @@
-"""The few standard ROS 2 messages of a log: their definitions, and their little-endian CDR encoding."""
+"""The few standard ROS 2 messages of a log, in little-endian CDR.
+
+A topic's messages differ only in their numbers. So rosbags lays one out, and each sample's numbers are written into
+that, which is three times as quick as serialising them all.
+"""
 
 import struct
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cache, lru_cache
+from typing import Any
 
-_HEADER = b"\x00\x01\x00\x00"  # CDR, little-endian. Alignment counts from the byte after it.
+import numpy as np
 
+from dmctrl.core.types import Array
 
-class MessageType(NamedTuple):
-    name: str
-    definition: str
-
-
-def _definition(fields: str, **dependencies: str) -> str:
-    parts = [f"MSG: {name.replace('__', '/')}\n{text}\n" for name, text in dependencies.items()]
-    return ("=" * 80 + "\n").join([fields + "\n", *parts])
-
-
-def _multi_array(element: str) -> MessageType:
-    definition = _definition(
-        f"std_msgs/MultiArrayLayout layout\n{element}[] data",
-        std_msgs__MultiArrayLayout="std_msgs/MultiArrayDimension[] dim\nuint32 data_offset",
-        std_msgs__MultiArrayDimension="string label\nuint32 size\nuint32 stride",
-    )
-    return MessageType(f"std_msgs/msg/{element.capitalize()}MultiArray", definition)
-
-
-STRING = MessageType("std_msgs/msg/String", _definition("string data"))
-FLOAT64 = MessageType("std_msgs/msg/Float64", _definition("float64 data"))
-FLOAT64_ARRAY, FLOAT32_ARRAY = _multi_array("float64"), _multi_array("float32")
-JOINT_STATE = MessageType(
-    "sensor_msgs/msg/JointState",
-    _definition(
-        "std_msgs/Header header\nstring[] name\nfloat64[] position\nfloat64[] velocity\nfloat64[] effort",
-        std_msgs__Header="builtin_interfaces/Time stamp\nstring frame_id",
-        builtin_interfaces__Time="int32 sec\nuint32 nanosec",
-    ),
+STRING, FLOAT64, JOINT_STATE = "std_msgs/msg/String", "std_msgs/msg/Float64", "sensor_msgs/msg/JointState"
+FLOAT64_ARRAY, FLOAT32_ARRAY = "std_msgs/msg/Float64MultiArray", "std_msgs/msg/Float32MultiArray"
+_USES = "=" * 80 + "\nMSG: "
+_LAYOUT = (
+    f"{_USES}std_msgs/MultiArrayLayout\nstd_msgs/MultiArrayDimension[] dim\nuint32 data_offset\n"
+    f"{_USES}std_msgs/MultiArrayDimension\nstring label\nuint32 size\nuint32 stride\n"
 )
+# rosbags has these too, but its store of all the standard types would double the time that the recorder takes to start.
+DEFINITIONS = {
+    STRING: "string data\n",
+    JOINT_STATE: "std_msgs/Header header\nstring[] name\nfloat64[] position\nfloat64[] velocity\nfloat64[] effort\n"
+    f"{_USES}std_msgs/Header\nbuiltin_interfaces/Time stamp\nstring frame_id\n"
+    f"{_USES}builtin_interfaces/Time\nint32 sec\nuint32 nanosec\n",
+    FLOAT64: "float64 data\n",
+    FLOAT64_ARRAY: f"std_msgs/MultiArrayLayout layout\nfloat64[] data\n{_LAYOUT}",
+    FLOAT32_ARRAY: f"std_msgs/MultiArrayLayout layout\nfloat32[] data\n{_LAYOUT}",
+}
 
 
-class _Encoder:
-    def __init__(self) -> None:
-        self._data = bytearray()
+@cache
+def _store() -> Any:
+    from rosbags.typesys import Stores, get_types_from_msg, get_typestore  # a run does not wait for this
 
-    def numbers(self, code: str, *values: float) -> None:
-        if values:
-            self._data += bytes(-len(self._data) % struct.calcsize(code))
-            self._data += struct.pack(f"<{len(values)}{code}", *values)
-
-    def sequence(self, code: str, length: int) -> None:
-        """Of zeros."""
-        self.numbers("I", length)
-        self.numbers(code, *[0] * length)
-
-    def string(self, text: str) -> None:
-        encoded = text.encode() + b"\0"
-        self.numbers("I", len(encoded))
-        self._data += encoded
-
-    def finish(self) -> bytes:
-        return _HEADER + self._data
+    store, types = get_typestore(Stores.EMPTY), dict[str, Any]()
+    for name, definition in DEFINITIONS.items():
+        types |= get_types_from_msg(definition, name)
+    store.register(types)
+    return store
 
 
-class _Decoder:
-    """Raises struct.error on a message that is too short."""
-
-    def __init__(self, message: bytes) -> None:
-        self._data, self._at = message[len(_HEADER) :], 0
-
-    def numbers(self, code: str, count: int) -> tuple[float, ...]:
-        if count == 0:
-            return ()
-        size = struct.calcsize(code)
-        start = self._at + -self._at % size
-        self._at = start + count * size
-        return struct.unpack_from(f"<{count}{code}", self._data, start)
-
-    def count(self) -> int:
-        return int(self.numbers("I", 1)[0])
-
-    def skip_string(self) -> None:
-        length = self.count()
-        self._at += length
-
-
-def string(text: str) -> bytes:
-    encoder = _Encoder()
-    encoder.string(text)
-    return encoder.finish()
-
-
-def float64(value: float) -> bytes:
-    return _HEADER + struct.pack("<d", value)
+def serialized(kind: str, *fields: object) -> bytes:
+    return bytes(_store().serialize_cdr(_store().types[kind](*fields), kind, little_endian=True))
 
 
 def joint_state(
@@ -100,7 +52,7 @@ def joint_state(
 ) -> bytes:
     """With a position for each name, or else an effort."""
     message = bytearray(_blank_joint_state(names, len(position), len(effort)))
-    struct.pack_into("<II", message, len(_HEADER), *divmod(stamp_ns, 10**9))
+    struct.pack_into("<II", message, 4, *divmod(stamp_ns, 10**9))  # after CDR's own header
     values, after = (effort, 0) if effort else (position, 8)  # two empty sequences follow a position
     struct.pack_into(f"<{len(values)}d", message, len(message) - after - 8 * len(values), *values)
     return bytes(message)
@@ -108,50 +60,32 @@ def joint_state(
 
 @lru_cache
 def _blank_joint_state(names: tuple[str, ...], positions: int, efforts: int) -> bytes:
-    encoder = _Encoder()
-    encoder.numbers("I", 0, 0)
-    encoder.string("")
-    encoder.numbers("I", len(names))
-    for name in names:
-        encoder.string(name)
-    for length in (positions, 0, efforts):
-        encoder.sequence("d", length)
-    return encoder.finish()
+    types = _store().types
+    header = types["std_msgs/msg/Header"](types["builtin_interfaces/msg/Time"](0, 0), "")
+    return serialized(JOINT_STATE, header, list(names), *map(np.zeros, (positions, 0, efforts)))
 
 
-def multi_array(code: str, values: Sequence[float], **dimensions: int) -> bytes:
-    """`code` is "d" or "f"; `dimensions` gives each axis's label and size, outermost first."""
-    return array_layout(code, len(values), *dimensions.items()) + struct.pack(f"<{len(values)}{code}", *values)
+def float64_array(values: Sequence[float], **dimensions: int) -> bytes:
+    """`dimensions` gives each axis's label and size, outermost first."""
+    return array_layout(FLOAT64_ARRAY, len(values), *dimensions.items()) + struct.pack(f"<{len(values)}d", *values)
 
 
 @lru_cache
-def array_layout(code: str, length: int, *dimensions: tuple[str, int]) -> bytes:
-    """A `multi_array` up to its values."""
-    encoder = _Encoder()
-    encoder.numbers("I", len(dimensions))
-    stride = length
+def array_layout(kind: str, length: int, *dimensions: tuple[str, int]) -> bytes:
+    """An array's message up to its values."""
+    types, axes, stride = _store().types, [], length
     for label, size in dimensions:
-        encoder.string(label)
-        encoder.numbers("I", size, stride)
+        axes.append(types["std_msgs/msg/MultiArrayDimension"](label, size, stride))
         stride //= max(size, 1)
-    encoder.numbers("I", 0)
-    encoder.sequence(code, length)
-    return encoder.finish()[: -length * struct.calcsize(code) or None]
+    values = np.zeros(length, "f4" if kind == FLOAT32_ARRAY else "f8")
+    return serialized(kind, types["std_msgs/msg/MultiArrayLayout"](axes, 0), values)[: -values.nbytes or None]
 
 
-def values_of(type_name: str, message: bytes) -> tuple[float, ...]:
+def values_of(kind: str, data: bytes) -> Array:
     """The numbers that a message of any numeric type above carries."""
-    decoder = _Decoder(message)
-    if type_name == FLOAT64.name:
-        return decoder.numbers("d", 1)
-    if type_name == JOINT_STATE.name:
-        decoder.numbers("I", 2)
-        decoder.skip_string()
-        for _ in range(decoder.count()):
-            decoder.skip_string()
-        return sum((decoder.numbers("d", decoder.count()) for _ in range(3)), ())
-    for _ in range(decoder.count()):
-        decoder.skip_string()
-        decoder.numbers("I", 2)
-    decoder.count()
-    return decoder.numbers("f" if type_name == FLOAT32_ARRAY.name else "d", decoder.count())
+    store = _store()
+    definition = store.get_msgdef(kind)
+    message, _ = definition.deserialize_cdr_le(data[4:], 0, definition.cls, store)
+    if kind == JOINT_STATE:
+        return message.effort if len(message.effort) else message.position
+    return np.asarray(message.data, float)

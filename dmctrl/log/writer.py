@@ -47,8 +47,7 @@ class LogWriter:
         self._writer.start(profile="ros2")
         self._writer.add_metadata(META_RECORD, {"format": str(FORMAT), **document(meta)})
         schemas = {
-            kind: self._writer.register_schema(kind.name, "ros2msg", kind.definition.encode())
-            for kind in dict.fromkeys(TOPICS.values())
+            kind: self._writer.register_schema(kind, "ros2msg", text.encode()) for kind, text in ros.DEFINITIONS.items()
         }
         self._channels = {
             topic: self._writer.register_channel(topic, "cdr", schemas[kind], {"offered_qos_profiles": ""})
@@ -66,7 +65,7 @@ class LogWriter:
 
     def state(self, wall_ns: int, name: str) -> None:
         time_ns = max(wall_ns, self._newest_ns)  # in lockstep the device's clock runs ahead of the wall's
-        self._writer.add_message(self._channels["/state"], time_ns, ros.string(name), wall_ns)
+        self._writer.add_message(self._channels["/state"], time_ns, ros.serialized(ros.STRING, name), wall_ns)
 
     def start(self, wall_ns: int, opening: Array) -> None:
         self._start_ns = wall_ns
@@ -78,23 +77,23 @@ class LogWriter:
         self._add("/sensors", index, ros.joint_state(self._time_ns(index), self._sensors, position=sensors))
         if underruns != self._underruns:
             self._underruns = underruns
-            self._add("/underruns", index, ros.float64(underruns))
+            self._add("/underruns", index, ros.serialized(ros.FLOAT64, underruns))
 
     def tick(self, index: int, timing: list[float], first: int, forces: list[list[float]]) -> None:
-        self._add("/timing", index, ros.multi_array("d", timing, arrival_compute_solved=len(timing)))
+        self._add("/timing", index, ros.float64_array(timing, arrival_compute_solved=len(timing)))
         self._command(index, first, forces)
 
     def _command(self, index: int, first: int, forces: list[list[float]]) -> None:
         rows = [value for period, row in enumerate(forces, first) for value in (period, *row)]
-        message = ros.multi_array("d", rows, move=len(forces), period_then_forces=1 + len(self._actuators))
+        message = ros.float64_array(rows, move=len(forces), period_then_forces=1 + len(self._actuators))
         self._add("/command", index, message)
 
     def truth(self, index: int, energy: float, displacement: bytes, flows: list[float]) -> None:
         """`displacement` is in little-endian float32."""
         nodes = len(displacement) // 4
-        self._add("/sim/energy", index, ros.float64(energy))
-        self._add("/sim/energy_flows", index, ros.multi_array("d", flows, work_dissipated_disturbances=len(flows)))
-        self._add("/sim/shape", index, ros.array_layout("f", nodes, ("node", nodes)) + displacement)
+        self._add("/sim/energy", index, ros.serialized(ros.FLOAT64, energy))
+        self._add("/sim/energy_flows", index, ros.float64_array(flows, work_dissipated_disturbances=len(flows)))
+        self._add("/sim/shape", index, ros.array_layout(ros.FLOAT32_ARRAY, nodes, ("node", nodes)) + displacement)
 
     def result(self, summary: dict[str, Any]) -> None:
         self._result = summary

@@ -3,6 +3,7 @@ import random
 import resource
 import signal
 import socket
+import struct
 import tracemalloc
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 import dmctrl
 from dmctrl.core.signals import StopSignals
 from dmctrl.core.worker import Channel
+from dmctrl.log.writer import LogWriter
 from dmctrl.runtime.recorder import Recorder
 from dmctrl.runtime.timing import ComputeTimes
 from helpers import applied
@@ -35,7 +37,7 @@ def log_file(tmp_path_factory):
 
 
 def test_every_message_is_a_standard_ros_2_message(log_file):
-    """rosbags knows the standard types on its own: it must agree on each definition and on every byte."""
+    """The recorder does not load rosbags' standard types, which must agree on each definition and on every byte."""
     store, decoded = get_typestore(Stores.ROS2_JAZZY), {}
     with log_file.open("rb") as stream:
         reader = make_reader(stream, validate_crcs=True)
@@ -62,6 +64,33 @@ def test_every_message_is_a_standard_ros_2_message(log_file):
     np.testing.assert_array_equal([each.data for each in decoded["/sim/shape"]], log.U)
     assert (len(decoded["/command"]), len(decoded["/timing"])) == (201, 200)
     assert (log.result["stop_reason"], log.meta["rig"]["control"]["horizon"]) == ("completed", 10)
+
+
+def test_the_stored_log_is_written_again_to_the_byte():
+    def messages(path):
+        with Path(path).open("rb") as stream:
+            return {
+                (channel.topic, message.sequence): (schema.name, schema.data, message.data)
+                for schema, channel, message in make_reader(stream).iter_messages()
+            }
+
+    log, stored = dmctrl.load_log(STORED), messages(STORED)
+    seconds, nanoseconds = struct.unpack_from("<II", stored["/sensors", 0][2], 4)
+    with Path("again.mcap").open("wb") as stream:
+        writer = LogWriter(stream, log.meta)
+        writer.state(0, "finalized")
+        writer.start(seconds * 10**9 + nanoseconds, log.opening)
+        for index, command in log.commands.items():
+            writer.sample(index, [values[index] for values in log.sensors.values()], log.applied[index].tolist(), 0)
+            solved = struct.unpack("<d", stored["/timing", index][2][-8:])
+            writer.tick(
+                index, [log.arrival[index], log.compute[index], *solved], command.first, command.forces.tolist()
+            )
+            writer.truth(index, log.energy[index], log.U[index].astype("<f4").tobytes(), log.energy_flows[index])
+        writer.finish()
+    again = messages("again.mcap")
+    assert {topic for topic, _ in again} == {topic for topic, _ in stored}
+    assert again.items() <= stored.items()
 
 
 def test_export_has_one_row_a_sample_and_names_stay_text(log_file):
