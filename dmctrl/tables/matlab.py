@@ -1,103 +1,77 @@
 """The numeric arrays of a MATLAB file of version 5 to 7.
 
-SciPy's reader trusts a file's type codes and sizes: one wrong byte can crash the process or take all its memory.
-A file is a header and then elements, each a type, a size and its bytes. An array is an element made of elements.
+SciPy's reader trusts a file's type codes and sizes: one wrong byte can crash its process or take all the memory. So it
+runs in a process of its own.
 """
 
-import math
-import struct
-import zlib
+import io
+import sys
+import warnings
 from collections.abc import Iterator
-from typing import TypeAlias
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
+from scipy.io import loadmat
 
 from dmctrl.core.errors import InputError
+from dmctrl.core.worker import Worker, channel_to_parent
 from dmctrl.tables.columns import check_size
 
-MAX_UNPACKED_BYTES = 2**28
-MAX_ELEMENTS = 200_000
+MAX_MEMORY_BYTES = 2**30
 MAX_DEPTH = 20
-_HEADER_BYTES = 128
-_NUMBER_TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8"}
-_ARRAY, _COMPRESSED = 14, 15  # types of an element
-_STRUCTURE, _NUMERIC, _COMPLEX_FLAG = 2, range(6, 16), 0x800  # classes of an array
-
-Element: TypeAlias = tuple[int, memoryview]
-Arrays: TypeAlias = Iterator[tuple[str, np.ndarray]]
+_PATIENCE_S = 30
+_DAMAGED = "this MATLAB file is cut short or damaged. Save it again, with only the signals, as plain arrays."
 
 
 def numeric_arrays(data: bytes) -> dict[str, np.ndarray]:
     """Scalars, vectors and matrices by name, with a structure's as name.field. All else is left out."""
     if data[124:126] in (b"\0\2", b"\2\0"):
         raise InputError("this MATLAB file has version 7.3. Save it again with save(..., '-v7').")
+    worker = Worker("dmctrl.tables.matlab")
+    worker.channel.send(data)
+    (answer,) = worker.finish(_PATIENCE_S) or [_DAMAGED]
+    if isinstance(answer, str):
+        raise InputError(answer)
+    return answer
+
+
+def _arrays(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, np.ndarray]]:
+    if type(value) is not np.ndarray:  # SciPy gives objects and function handles as subclasses
+        return
+    if value.dtype.names and value.size == 1 and depth < MAX_DEPTH:
+        for field in value.dtype.names:
+            yield from _arrays(f"{name}.{field}", value.flat[0][field], depth + 1)
+    elif value.dtype.kind in "iufc" and value.size and value.squeeze().ndim <= 2:
+        yield name, value.squeeze()
+
+
+def _serve() -> None:
+    """Answer a file's bytes with its arrays, or with a message for the user."""
+    if sys.platform == "linux":
+        import resource
+
+        for kind, limit in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_DATA, MAX_MEMORY_BYTES)):
+            with suppress(ValueError):  # it is lower already
+                resource.setrlimit(kind, (limit, limit))
+    warnings.simplefilter("ignore")
+    warnings.filterwarnings("error", "Unreadable variable")
+    channel = channel_to_parent()
     try:
-        return dict(_Reader("<" if data[126:128] == b"IM" else ">").variables(memoryview(data)[_HEADER_BYTES:]))
-    except (struct.error, zlib.error, LookupError, ValueError):
-        raise InputError("this MATLAB file is cut short or damaged. Save it again.") from None
+        variables = loadmat(io.BytesIO(*channel.receive(None)))
+        arrays = dict(
+            pair for name in variables if not name.startswith("__") for pair in _arrays(name, variables[name])
+        )
+        check_size(sum(array.size for array in arrays.values()), 1)
+        channel.send(arrays)
+    except InputError as error:
+        channel.send(str(error))
+    except MemoryError:
+        channel.send("this MATLAB file is damaged, or unpacks to more than there is room for. Save a shorter stretch.")
+    except Exception:  # scipy has no one class for a damaged file
+        channel.send(_DAMAGED)
+    channel.flush(_PATIENCE_S)
 
 
-class _Reader:
-    def __init__(self, order: str) -> None:
-        self._order = order
-        self._bytes_left, self._elements_left, self._values = MAX_UNPACKED_BYTES, MAX_ELEMENTS, 0
-
-    def variables(self, data: memoryview) -> Arrays:
-        for element in self._elements(data):
-            for kind, content in self._unpacked(element[1]) if element[0] == _COMPRESSED else [element]:
-                if kind != _ARRAY:
-                    raise ValueError
-                parts = list(self._elements(content))
-                if name := _text(parts[2][1]):  # MATLAB's own workspace has none
-                    yield from self._arrays(name, parts, depth=0)
-
-    def _elements(self, data: memoryview) -> Iterator[Element]:
-        at = 0
-        while at < len(data):
-            self._elements_left -= 1
-            if self._elements_left < 0:
-                raise InputError(f"it has more than {MAX_ELEMENTS:,} parts. Save only the signals, as plain arrays.")
-            kind, size = struct.unpack_from(f"{self._order}II", data, at)
-            start = at + 8
-            if kind >> 16:  # up to four bytes stand in the size's place, and the size beside the type
-                kind, size, start = kind & 0xFFFF, kind >> 16, at + 4
-            if start + size > len(data):
-                raise ValueError
-            yield kind, data[start : start + size]
-            at = start + size + (kind != _COMPRESSED) * ((at - start - size) % 8)
-
-    def _unpacked(self, packed: memoryview) -> Iterator[Element]:
-        stream = zlib.decompressobj()
-        data = stream.decompress(packed, self._bytes_left + 1)
-        self._bytes_left -= len(data)
-        if self._bytes_left < 0:
-            raise InputError(f"it unpacks to more than {MAX_UNPACKED_BYTES // 2**20} MiB. Save a shorter stretch.")
-        return self._elements(memoryview(data))
-
-    def _numbers(self, element: Element) -> np.ndarray:
-        return np.frombuffer(element[1], self._order + _NUMBER_TYPES[element[0]])
-
-    def _arrays(self, name: str, parts: list[Element], depth: int) -> Arrays:
-        """`parts` are the flags, the shape, the name, and then what the class holds."""
-        (flags,) = struct.unpack_from(f"{self._order}I", parts[0][1])
-        if (kind := flags & 0xFF) != _STRUCTURE and kind not in _NUMERIC:
-            return
-        shape = [each for each in np.frombuffer(parts[1][1][:256], f"{self._order}u4").tolist() if each != 1]
-        if kind == _STRUCTURE and not shape and depth < MAX_DEPTH:
-            (width,) = struct.unpack_from(f"{self._order}I", parts[3][1])
-            for place, (_, content) in enumerate(parts[5:]):
-                if content:
-                    field = _text(parts[4][1][place * width : (place + 1) * width])
-                    yield from self._arrays(f"{name}.{field}", list(self._elements(content)), depth + 1)
-        elif kind in _NUMERIC and len(shape) <= 2 and math.prod(shape):
-            values = self._numbers(parts[3]).reshape(shape, order="F")
-            self._values += values.size
-            check_size(self._values, 1)
-            if flags & _COMPLEX_FLAG:
-                values = values.astype(complex)
-                values.imag = self._numbers(parts[4]).reshape(shape, order="F")
-            yield name, values
-
-
-def _text(content: memoryview) -> str:
-    return bytes(content[:64]).partition(b"\0")[0].decode(errors="replace")
+if __name__ == "__main__":
+    _serve()

@@ -115,6 +115,27 @@ def test_mat_with_a_structure_a_wide_matrix_and_complex_numbers(compressed):
     assert table.values.tolist() == [[0, 1.5, 0, 1], [0.5, -2.25, 2, 0], [1, 3, 3, 0]]
 
 
+@pytest.mark.parametrize(
+    ("whole", "damaged", "message"),
+    [
+        (struct.pack("<IId", 9, 24, 1.5), struct.pack("<IId", 200, 24, 1.5), "cut short or damaged"),
+        (struct.pack("<IId", 9, 24, 1.5), struct.pack("<IId", 9, 2**32 - 8, 1.5), "damaged"),
+        (struct.pack("<4I", 5, 8, 1, 1), struct.pack("<4I", 5, 8, 20_000, 20_000), "more than there is room for"),
+    ],
+    ids=["a type that crashes scipy", "an enormous array", "an enormous structure"],
+)
+def test_a_mat_file_can_take_neither_the_process_nor_its_memory(whole, damaged, message):
+    savemat("a.mat", {"run": {"y": [1.5, 2, 3]}})
+    with pytest.raises(InputError, match=f"^data.csv: .*{message}"):
+        read_table(saved(Path("a.mat").read_bytes().replace(whole, damaged)))
+
+
+def test_a_small_mat_file_that_unpacks_to_too_many_numbers():
+    savemat("a.mat", {"y": np.zeros(20_000_001, "u1")}, do_compression=True)
+    with pytest.raises(InputError, match="limits are"):
+        read_table("a.mat")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("unit", ["µm", "°", "m/s²"])
 @pytest.mark.parametrize("rows", ["0,1.5\n0.5,-2.25\n1,3\n", "+0.125,-1.500\n" * 500], ids=["short", "signed"])
@@ -171,7 +192,7 @@ def test_a_damaged_file_reads_or_gives_a_message(form):
     saved("LabVIEW Measurement\nDelta_X\t0.5\nX_Value\ta\tb\n\t0\t1.5\n\t0.5\t-2.25\n", "lvm")
     saved('Fs: 2 kHz\nt;"u (mm)"\n00:00:01;1,5\n00:00:02;-2,25\n', "csv")
     whole, chance, outcomes = Path(form).read_bytes(), np.random.default_rng(0), set()
-    for _ in range(250):
+    for _ in range(12 if form == "mat" else 250):  # each MATLAB file takes a process
         at = chance.integers(len(whole))
         damaged = whole[:at] + bytes([chance.choice(list(b'\0\x08\x0e\xc8\n\t,;"e9'))]) + whole[at + 1 :]
         try:
