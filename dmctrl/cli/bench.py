@@ -33,12 +33,12 @@ def bench(
             "bench",
             lambda: "".join(f"  {name} {value:+.3e} {loaded.sensors[name].unit}" for name, value in list(live.items())),
         ) as progress:
-            found = dmctrl.bench(loaded, actuator, force, watch=live.update, progress=progress, **options)
+            result = dmctrl.bench(loaded, actuator, force, watch=live.update, progress=progress, **options)
     except (dmctrl.FaultError, dmctrl.RunInterrupted) as stop:
         run.finish(stop.result, as_json)
 
     rows = [["sensor", "baseline", "lowest", "highest", "response", "expected"]]
-    for name, values in found["sensors"].items():
+    for name, values in result["sensors"].items():
         rows.append(
             [
                 f"{name} ({loaded.sensors[name].unit})",
@@ -46,12 +46,12 @@ def bench(
             ]
         )
     lines = [
-        f"Drove '{actuator}' at {found['force']:g} {loaded.actuators[actuator].unit}."
+        f"Drove '{actuator}' at {result['force']:g} {loaded.actuators[actuator].unit}."
         if actuator
         else "Applied no force.",
         *table(rows),
     ]
-    if any(values["expected"] is not None for values in found["sensors"].values()):
+    if any(values["expected"] is not None for values in result["sensors"].values()):
         lines.append("The response should be near what the model expects. If every sign differs, the actuator is")
         lines.append("reversed; if one does, that sensor is. Correct the wiring, or give that channel gain: -1.")
-    report(as_json, found, *lines, *([f"Wrote {found['log']}."] if found["log"] else []))
+    report(as_json, result, *lines, *([f"Wrote {result['log']}."] if result["log"] else []))

@@ -20,63 +20,69 @@ def check(
     """Validate a rig, and report its modes, its link and its stability."""
     with progress_line("checking") as progress:
         loaded = load(rig, settings)
-        found = dmctrl.check(loaded, plot=plot, progress=progress)
-    lines = [f"{rig} is a valid rig, with a {'linear' if found['linear'] else 'nonlinear'} model.", ""]
-    if found["equation"]:
-        lines += ["Eq. (10) at an interior node, without damping:", textwrap.indent(found["equation"], "  ")]
-    elif "pose" in found:
-        lines += _linkage(found)
+        checked = dmctrl.check(loaded, plot=plot, progress=progress)
+    lines = [f"{rig} is a valid rig, with a {'linear' if checked['linear'] else 'nonlinear'} model.", ""]
+    if checked["equation"]:
+        lines.append("The discrete Euler-Lagrange equation at an interior node, without damping:")
+        lines.append(textwrap.indent(checked["equation"], "  "))
+    elif "pose" in checked:
+        lines += _linkage(checked)
     else:
         lines.append("'dmctrl derive' shows its equations.")
-    if found["largest_stable_step"]:
-        lines.append(f"The step is stable up to {found['largest_stable_step']:.4g} s.")
+    if checked["largest_stable_step"]:
+        lines.append(f"The step is stable up to {checked['largest_stable_step']:.4g} s.")
     lines += [
         "",
-        "Modes, their damping, and how well each channel reaches them (1 is the best place, 0 a node):",
-        *_mode_table(found),
+        "Modes, their damping, and their controllability or observability by channel (1 is the best place, 0 a node):",
+        *_mode_table(checked),
         "",
     ]
-    for kind, by_name in found["better_positions"].items():
+    for kind, by_name in checked["better_positions"].items():
         lines += [
-            f"The {kind[:-1]} '{name}' is near a node of a low mode. It would reach more at {at} m."
+            f"The {kind[:-1]} '{name}' is near a node of a low mode. It would do better at {at} m."
             for name, at in by_name.items()
         ]
-    if link := found["link"]:
+    if link := checked["link"]:
         lines.append(
             f"Link: {link['baud']} baud carries {link['line_bytes']:.0f} bytes in a period of {link['period']:g} s. "
             f"A sample takes {link['sample_bytes']}, and a command of {link['moves']} moves {link['command_bytes']}."
         )
-    loop = f"Under {_controller(found)}, on the nominal full model" if found["loop"] == "closed" else "Without feedback"
-    lines.append(f"{loop}: {'no mode grows' if found['stable'] else 'UNSTABLE, a mode grows'}.")
-    if margins := found["margins"]:
+    loop = (
+        f"Under {_controller(checked)}, on the nominal full model"
+        if checked["loop"] == "closed"
+        else "Without feedback"
+    )
+    lines.append(f"{loop}: {'no mode grows' if checked['stable'] else 'UNSTABLE, a mode grows'}.")
+    if margins := checked["margins"]:
         (softest, stiffest), (weakest, strongest) = margins["stiffness"], margins["gain"]
         lines.append(
             f"It stays stable with the stiffness {100 * (softest - 1):+.3g} to {100 * (stiffest - 1):+.3g} % off, "
             f"the gain {weakest:.3g} to {strongest:.3g} times nominal, "
             f"or {1e3 * margins['extra_delay']:.3g} ms more delay."
         )
-    lines += tune.describe(found["tuning"]) if found["tuning"] else []
-    lines += _gains(found["gains"]) if found["gains"] else []
-    lines += _pace(found["timing"], 1 / loaded.period) if found["timing"] else []
+    lines += tune.describe(checked["tuning"]) if checked["tuning"] else []
+    lines += _gains(checked["gains"]) if checked["gains"] else []
+    lines += _pace(checked["timing"], 1 / loaded.period) if checked["timing"] else []
     lines += [f"Wrote {plot}."] if plot else []
-    warn(each for each in found["warnings"] if each not in loaded.warnings)  # loading has told those
-    report(as_json, found, *lines)
+    warn(warning for warning in checked["warnings"] if warning not in loaded.warnings)  # loading has told those
+    report(as_json, checked, *lines)
 
 
-def _linkage(found: dict[str, Any]) -> list[str]:
-    forces = found["holding_forces"]
+def _linkage(checked: dict[str, Any]) -> list[str]:
+    forces = checked["holding_forces"]
     held = ", ".join(f"{force:.4g} from {name}" for name, force in (forces or {}).items() if abs(force) > 1e-9)
     what = "in which it does not rest" if forces is None else f"held by {held}" if held else "in which it rests"
-    pose = ", ".join(f"{name} = {round(value, 9) + 0:.6g}" for name, value in found["pose"].items())
+    pose = ", ".join(f"{name} = {round(value, 9) + 0:.6g}" for name, value in checked["pose"].items())
     return [
-        f"Degrees of freedom: {found['degrees_of_freedom']}. Redundant constraints: {found['redundant_constraints']}.",
+        f"Degrees of freedom: {checked['degrees_of_freedom']}. "
+        f"Redundant constraints: {checked['redundant_constraints']}.",
         f"The modes are those of this pose, {what}:",
         textwrap.fill(pose.replace(" = ", "="), 116, initial_indent="  ", subsequent_indent="  "),
     ]
 
 
-def _controller(found: dict[str, Any]) -> str:
-    return "MPC" if found["controller"] == "mpc" else found["controller"]
+def _controller(checked: dict[str, Any]) -> str:
+    return "MPC" if checked["controller"] == "mpc" else checked["controller"]
 
 
 def _gains(gains: dict[str, Any]) -> list[str]:
@@ -102,14 +108,14 @@ def _pace(timing: dict[str, Any], rate_hz: float) -> list[str]:
     ]
 
 
-def _mode_table(found: dict[str, Any]) -> list[str]:
-    frequencies = found["frequencies_hz"]
-    columns = [["mode", *map(str, range(1, len(frequencies) + 1))], ["Hz", *(f"{each:.5g}" for each in frequencies)]]
-    for key, title in (("damping_ratios", "free %"), ("closed_loop_damping_ratios", f"{_controller(found)} %")):
-        if found[key]:
+def _mode_table(checked: dict[str, Any]) -> list[str]:
+    frequencies = checked["frequencies_hz"]
+    columns = [["mode", *map(str, range(1, len(frequencies) + 1))], ["Hz", *(f"{hertz:.5g}" for hertz in frequencies)]]
+    for key, title in (("damping_ratios", "free %"), ("closed_loop_damping_ratios", f"{_controller(checked)} %")):
+        if checked[key]:
             columns.append(
-                [title, *("-" if each is None else f"{round(100 * each, 5) + 0:.3g}" for each in found[key])]
+                [title, *("-" if ratio is None else f"{round(100 * ratio, 5) + 0:.3g}" for ratio in checked[key])]
             )
-    for kind, by_name in found["reach"].items():
-        columns += [[f"{kind[:-1]} {name}", *(f"{each:.3f}" for each in values)] for name, values in by_name.items()]
+    for kind, by_name in checked["reach"].items():
+        columns += [[f"{kind[:-1]} {name}", *(f"{share:.3f}" for share in values)] for name, values in by_name.items()]
     return table(zip(*columns, strict=True))

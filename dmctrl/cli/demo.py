@@ -48,10 +48,10 @@ def demo(
 
     say(as_json, "1. Plan: bring the paper's string to rest in 2 s, with an actuator beside each end.")
     rig = dmctrl.load_rig(_RIG)
-    made = dmctrl.plan(rig)
-    write("plan.npz", made.save)
-    write("plan.csv", made.save_csv)
-    planned, lines = plan.describe(made)
+    optimal = dmctrl.plan(rig)
+    write("plan.npz", optimal.save)
+    write("plan.csv", optimal.save_csv)
+    planned, lines = plan.describe(optimal)
     say(as_json, *(f"   {line}" for line in lines))
     values: dict[str, Any] = {"plan": planned, "output": str(output)}
 
@@ -63,7 +63,7 @@ def demo(
     ):
         say(as_json, story)
         result = run.attempt(
-            plant, f"   {name}", controller=name, plan=made, duration=duration, log=output / f"{name}.mcap"
+            plant, f"   {name}", controller=name, plan=optimal, duration=duration, log=output / f"{name}.mcap"
         )
         values[name] = asdict(result)
         say(as_json, *(f"   {line}" for line in run.describe(result)))

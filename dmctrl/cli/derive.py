@@ -14,15 +14,15 @@ def derive(
     as_json: AsJson = False,
 ) -> None:
     """Show the model's equations, boundary conditions and port-Hamiltonian forms."""
-    found = dmctrl.derive(load(rig, settings))
-    report(as_json, _plain(found), found["latex" if latex else "text"])
+    derived = dmctrl.derive(load(rig, settings))
+    report(as_json, _plain(derived), derived["latex" if latex else "text"])
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
+        return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list) or hasattr(value, "tolist"):
-        return [_plain(each) for each in (value if isinstance(value, list) else value.tolist())]
+        return [_plain(item) for item in (value if isinstance(value, list) else value.tolist())]
     if hasattr(value, "lhs"):
         return f"{value.lhs} = {value.rhs}"
     return None if value is None else str(value)

@@ -48,29 +48,29 @@ def identify(
         raise dmctrl.InputError("--fit, --output and --set need a rig to fit. Pass --rig.")
 
     with progress_line("identifying") as progress:
-        found = dmctrl.identify_modes(file, kind=kind, modes=modes, band=band, progress=progress, **choices)
-    warn(found["warnings"])
-    report(as_json, found, *_lines(found))
+        result = dmctrl.identify_modes(file, kind=kind, modes=modes, band=band, progress=progress, **choices)
+    warn(result["warnings"])
+    report(as_json, result, *_lines(result))
 
 
-def _lines(found: dict[str, Any]) -> list[str]:
-    rate = f" at {found['rate_hz']:.6g} Hz" if found["rate_hz"] else ""
-    inputs = f", driven by {', '.join(found['inputs'])}" if found["inputs"] else ""
-    lines = [f"Read {found['rows']} rows{rate}: {found['kind']} of {', '.join(found['responses'])}{inputs}."]
-    modes = enumerate(zip(found["frequencies_hz"], found["damping_ratios"], strict=True), 1)
+def _lines(result: dict[str, Any]) -> list[str]:
+    rate = f" at {result['rate_hz']:.6g} Hz" if result["rate_hz"] else ""
+    inputs = f", driven by {', '.join(result['inputs'])}" if result["inputs"] else ""
+    lines = [f"Read {result['rows']} rows{rate}: {result['kind']} of {', '.join(result['responses'])}{inputs}."]
+    modes = enumerate(zip(result["frequencies_hz"], result["damping_ratios"], strict=True), 1)
     if rows := [(str(number), f"{hertz:#.5g}", f"{100 * ratio:.3f}") for number, (hertz, ratio) in modes]:
         lines += table([("mode", "Hz", "damping (%)"), *rows])
-    if found["more_modes"]:
+    if result["more_modes"]:
         lines.append("There may be higher modes: raise --modes, or give --band.")
-    return [*lines, f"Wrote {found['plot']}."] if found["plot"] else lines
+    return [*lines, f"Wrote {result['plot']}."] if result["plot"] else lines
 
 
-def _fit_lines(found: dict[str, Any]) -> list[str]:
-    rows = [(key, f"{each['value']:.6g}", f"{each['error']:.2g}") for key, each in found["fitted"].items()]
-    rows += [(key, "undetermined", "") for key in found["undetermined"]]
+def _fit_lines(fit: dict[str, Any]) -> list[str]:
+    rows = [(key, f"{row['value']:.6g}", f"{row['error']:.2g}") for key, row in fit["fitted"].items()]
+    rows += [(key, "undetermined", "") for key in fit["undetermined"]]
     return [
         *table([("", "value", "standard error"), *rows]),
-        f"The fitted rig misses {found['misfit']:.1%} of the readings, as an rms.",
-        f"Its lowest modes are at {', '.join(f'{each:.5g}' for each in found['frequencies_hz'][:5])} Hz.",
-        *(f"Wrote {found[key]}." for key in ("output", "plot") if found[key]),
+        f"The fitted rig misses {fit['misfit']:.1%} of the readings, as an rms.",
+        f"Its lowest modes are at {', '.join(f'{hertz:.5g}' for hertz in fit['frequencies_hz'][:5])} Hz.",
+        *(f"Wrote {fit[key]}." for key in ("output", "plot") if fit[key]),
     ]

@@ -15,19 +15,19 @@ def launch(
     as_json: AsJson = False,
 ) -> None:
     """Start and supervise a set of processes."""
-    given = {}
+    values = {}
     for argument in arguments or []:
         name, mark, value = argument.partition(":=")
         if not (name and mark and value):
             raise InputError(f"{quoted(argument)}: write a launch argument as name:=value.")
-        given[name] = value
-    found = dmctrl.launch(file, given, watch=lambda line: say(as_json, line))
-    code, ending = STOP_CODES.get(found["stop_reason"], Exit.FAULT), found["stop_reason"]
-    if failed := found["failed"]:
+        values[name] = value
+    result = dmctrl.launch(file, values, watch=lambda line: say(as_json, line))
+    code, ending = STOP_CODES.get(result["stop_reason"], Exit.FAULT), result["stop_reason"]
+    if failed := result["failed"]:
         status = failed["exit_code"]
         ending = f"{failed['name']} " + (f"was killed by signal {-status}" if status < 0 else f"exited with {status}")
         if failed["role"] != "service" and status in (Exit.BUG, Exit.BAD_INPUT, Exit.NO_SOLUTION):
             code = Exit(status)
     with suppress(OSError):  # losing the terminal is one way to end
-        report(as_json, found, f"The launch ended: {ending}.")
+        report(as_json, result, f"The launch ended: {ending}.")
     raise typer.Exit(code)

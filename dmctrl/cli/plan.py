@@ -27,23 +27,24 @@ def plan(
     if csv:
         check_output(csv, loaded.source.path, *tables_in(loaded.resolved()), writer=PLAN_TABLE)
     with progress_line("planning") as progress:
-        made = dmctrl.plan(loaded, start_from=start_from, progress=progress)
-        made.save(output)
+        solution = dmctrl.plan(loaded, start_from=start_from, progress=progress)
+        solution.save(output)
         if csv:
-            made.save_csv(csv)
-    values, lines = describe(made)
+            solution.save_csv(csv)
+    values, lines = describe(solution)
     report(as_json, values | {"output": str(output)}, *lines, f"Wrote {output}{f' and {csv}' if csv else ''}.")
 
 
-def describe(made: "dmctrl.Plan") -> tuple[dict[str, Any], list[str]]:
+def describe(plan: "dmctrl.Plan") -> tuple[dict[str, Any], list[str]]:
     values = {
-        key: made.meta[key] for key in ("cost", "iterations", "solve_seconds", "convergence", "reduction", "warnings")
+        key: plan.meta[key] for key in ("cost", "iterations", "solve_seconds", "convergence", "reduction", "warnings")
     }
-    values |= {"settled": made.settled, "peak_force": abs(made.force).max(axis=0).tolist()}
-    values |= {"steps": len(made.t), "energy_audit": made.energy_audit}
-    actuators = zip(made.meta["actuators"], values["peak_force"], strict=True)
-    peaks = ", ".join(f"{each['name']} {peak:.4g} {each['unit']}" for each, peak in actuators)
-    method = "as a QP, since a limit binds" if made.meta["qp_iterations"] else "directly, since no limit binds"
+    values |= {"settled": plan.settled, "peak_force": abs(plan.force).max(axis=0).tolist()}
+    values |= {"steps": len(plan.t), "energy_audit": plan.energy_audit}
+    actuators = zip(plan.meta["actuators"], values["peak_force"], strict=True)
+    peaks = ", ".join(f"{actuator['name']} {peak:.4g} {actuator['unit']}" for actuator, peak in actuators)
+    method = "as a QP, since a" if plan.meta["qp_iterations"] else "directly, since no"
+    method += " constraint is active"
     lines = []
     if values["iterations"] > 1:
         method = f"in {values['iterations']} iterations"
@@ -60,8 +61,8 @@ def describe(made: "dmctrl.Plan") -> tuple[dict[str, Any], list[str]]:
         )
     return values, [
         *lines,
-        f"Planned {len(made.t)} steps, to t = {made.t[-1]:g} s, in {values['solve_seconds']:.2g} s, {method}.",
-        f"Cost {made.cost:.9g}. Peak force: {peaks}.",
-        f"The mean distance from the target is at most {made.settled:.3g} from step {made.meta['settle_step']} on.",
-        audit_line(made.energy_audit),
+        f"Planned {len(plan.t)} steps, to t = {plan.t[-1]:g} s, in {values['solve_seconds']:.2g} s, {method}.",
+        f"Cost {plan.cost:.9g}. Peak force: {peaks}.",
+        f"The mean distance from the target is at most {plan.settled:.3g} from step {plan.meta['settle_step']} on.",
+        audit_line(plan.energy_audit),
     ]

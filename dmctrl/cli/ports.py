@@ -12,11 +12,11 @@ def ports(
     as_json: AsJson = False,
 ) -> None:
     """List the serial ports, and what stands in the way of each."""
-    found = dmctrl.list_ports(paths or [])
+    listed = dmctrl.list_ports(paths or [])
     lines = []
-    for each in found:
-        lines.append("  ".join(filter(None, [each["port"], each["description"], each["usb"]])))
-        lines += [f"    {hint}" for hint in each["hints"]]
-    if not any(each["usb"] for each in found):
+    for port in listed:
+        lines.append("  ".join(filter(None, [port["port"], port["description"], port["usb"]])))
+        lines += [f"    {hint}" for hint in port["hints"]]
+    if not any(port["usb"] for port in listed):
         lines.append("No USB serial port was found. Plug the board in with a cable that carries data.")
-    report(as_json, {"ports": found}, *lines, "Without a board, use --port sim or --port sim:avr.")
+    report(as_json, {"ports": listed}, *lines, "Without a board, use --port sim or --port sim:avr.")

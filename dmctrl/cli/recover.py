@@ -18,6 +18,6 @@ def recover(
 ) -> None:
     """Make a log that was cut short whole, for other tools."""
     with progress_line("recovering") as progress:
-        found = dmctrl.recover_log(log, output, progress=progress)
-    state = "was already whole" if found["was_whole"] else "was cut short or damaged"
-    report(as_json, found, f"{log} {state}. Wrote its {found['samples']} samples to {found['output']}.")
+        result = dmctrl.recover_log(log, output, progress=progress)
+    state = "was already whole" if result["was_whole"] else "was cut short or damaged"
+    report(as_json, result, f"{log} {state}. Wrote its {result['samples']} samples to {result['output']}.")

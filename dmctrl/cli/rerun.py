@@ -25,15 +25,17 @@ def rerun(
     with progress_line("feeding") as progress, redirect_stdout(sys.stderr):  # what a user's controller prints
         recorded = read_log(log, progress=progress)
         rig = dmctrl.load_rig(recorded.meta["rig"], parse_settings(settings or []))
-        found = dmctrl.rerun(recorded, controller, rig=rig, plan=plan, progress=progress)
+        result = dmctrl.rerun(recorded, controller, rig=rig, plan=plan, progress=progress)
     warnings = cut_warnings(recorded, log)
-    warn(warnings + ([found["fault"]] if found["fault"] else []))
-    verdict = f"All {found['ticks']} commands are reproduced exactly."
-    if found["first_difference_time"] is not None:
+    warn(warnings + ([result["fault"]] if result["fault"] else []))
+    verdict = f"All {result['ticks']} commands are reproduced exactly."
+    if result["first_difference_time"] is not None:
         verdict = (
-            f"The {found['ticks']} commands differ from t = {found['first_difference_time']:g} s on, by at most "
-            f"{found['largest_difference']:.3g}."
+            f"The {result['ticks']} commands differ from t = {result['first_difference_time']:g} s on, by at most "
+            f"{result['largest_difference']:.3g}."
         )
-    elif not found["reproduced"]:
-        verdict = f"The controller stopped after {found['ticks']} commands."
-    report(as_json, {key: found[key] for key in found if key not in ("t", "forces")} | {"warnings": warnings}, verdict)
+    elif not result["reproduced"]:
+        verdict = f"The controller stopped after {result['ticks']} commands."
+    report(
+        as_json, {key: result[key] for key in result if key not in ("t", "forces")} | {"warnings": warnings}, verdict
+    )

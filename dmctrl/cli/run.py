@@ -87,10 +87,12 @@ def describe(result: "dmctrl.RunResult") -> list[str]:
         "Compute time: " + ", ".join(f"{name} {value:.0f}" for name, value in result.compute_us.items()) + " us.",
     ]
     granted = {"priority": "SCHED_FIFO at priority {}", "cpu": "core {}", "lock_memory": "locked memory"}
-    if given := [text.format(got) for key, text in granted.items() if (got := result.granted[key]) or type(got) is int]:
-        lines.append(f"It was granted {', '.join(given)}.")
+    if grants := [
+        text.format(got) for key, text in granted.items() if (got := result.granted[key]) or type(got) is int
+    ]:
+        lines.append(f"It was granted {', '.join(grants)}.")
     if result.sensor_zeros is not None:
-        lines.append(f"Zeroing took off {', '.join(f'{each:.3g}' for each in result.sensor_zeros)}.")
+        lines.append(f"Zeroing took off {', '.join(f'{zero:.3g}' for zero in result.sensor_zeros)}.")
     if result.prepare_seconds:
         lines.append(f"The first {result.prepare_seconds:g} s drove the rig into the plan's initial state.")
     if result.let_down_seconds:

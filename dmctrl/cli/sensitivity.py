@@ -18,11 +18,11 @@ def sensitivity(
 ) -> None:
     """Find how a simulation's distance from its target changes with each parameter."""
     with progress_line("simulating") as progress:
-        found = dmctrl.sensitivity(load(rig, settings), duration, plan=plan, progress=progress)
-    rows = [[key, f"{value:.7g}"] for key, value in found["gradient"].items()]
+        result = dmctrl.sensitivity(load(rig, settings), duration, plan=plan, progress=progress)
+    rows = [[key, f"{value:.7g}"] for key, value in result["gradient"].items()]
     lines = (
         table([["key", "derivative"], *rows])
         if rows
         else ["The model has no parameters. Name some in model.parameters."]
     )
-    report(as_json, found, f"The mean square distance from the target is {found['cost']:.9g}.", *lines)
+    report(as_json, result, f"The mean square distance from the target is {result['cost']:.9g}.", *lines)

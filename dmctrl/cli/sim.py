@@ -20,13 +20,13 @@ def sim(
     """Serve the simulated rig on a serial port."""
     loaded = load(rig, settings)
     with progress_line(f"serving {link} (Ctrl-C stops)") as progress:
-        found = dmctrl.serve(loaded, link, duration, board=board, progress=progress)
-    forces = zip(loaded.actuators, found["final_force"], found["peak_force"], strict=True)
-    warn(found["warnings"])
+        result = dmctrl.serve(loaded, link, duration, board=board, progress=progress)
+    forces = zip(loaded.actuators, result["final_force"], result["peak_force"], strict=True)
+    warn(result["warnings"])
     report(
         as_json,
-        found,
-        f"Device fault: {found['fault'] or 'none'}.",
+        result,
+        f"Device fault: {result['fault'] or 'none'}.",
         *(f"Actuator {name}: {final:.4g} N at the end, {peak:.4g} N at most." for name, final, peak in forces),
     )
-    raise typer.Exit(STOP_CODES[found["stop_reason"]])
+    raise typer.Exit(STOP_CODES[result["stop_reason"]])

@@ -29,13 +29,13 @@ def simulate(
             motion.save(output)
     linkage, lines = dict[str, Any](), []
     if (violation := motion.meta.get("constraint_violation")) is not None:
-        linkage = {"points": {name: each[-1].tolist() for name, each in motion.points.items()}}
+        linkage = {"points": {name: path[-1].tolist() for name, path in motion.points.items()}}
         linkage |= {
             "constraint_violation": violation,
             "coordinates": dict(zip(motion.meta["coordinates"], motion.q[-1].tolist(), strict=True)),
         }
         lines = [
-            f"{name} ends at ({', '.join(f'{round(each, 12) + 0:.9g}' for each in at)})."
+            f"{name} ends at ({', '.join(f'{round(value, 12) + 0:.9g}' for value in at)})."
             for name, at in linkage["points"].items()
             if name in motion.meta["sketch"]["moves"]
         ]

@@ -43,9 +43,9 @@ def sweep(
 def _by_key(flag: str, arguments: list[str] | None) -> dict[str, str]:
     from dmctrl.rigfile.yaml_source import split_setting
 
-    given: dict[str, str] = {}
-    for key, text in (split_setting(flag, each, "dotted.key=values") for each in arguments or []):
-        if key in given:
+    values: dict[str, str] = {}
+    for key, text in (split_setting(flag, argument, "dotted.key=values") for argument in arguments or []):
+        if key in values:
             raise InputError(f"{flag} names {quoted(key)} twice. Give all its values at once.")
-        given[key] = text
-    return given
+        values[key] = text
+    return values

@@ -17,17 +17,17 @@ def tune(
 ) -> None:
     """Choose MPC's order and weights, so that it stays stable on a wrong model."""
     with progress_line("tuning") as progress:
-        found = dmctrl.tune(load(rig, settings), output, progress=progress)
-    warn(found["warnings"])
-    report(as_json, found, *describe(found), *([f"Wrote {output}."] if output else []))
+        result = dmctrl.tune(load(rig, settings), output, progress=progress)
+    warn(result["warnings"])
+    report(as_json, result, *describe(result), *([f"Wrote {output}."] if output else []))
 
 
-def describe(found: dict[str, Any]) -> list[str]:
-    control = found["control"]
+def describe(result: dict[str, Any]) -> list[str]:
+    control = result["control"]
     return [
         f"Tuned: {control['modes']} modes in the observer and {control['cost']['modes']} in the cost, "
         f"c = {control['cost']['c']:g}, observer_rate {control['observer_rate']:g} /s, "
         f"observer_tilt {control['observer_tilt']:g}.",
-        f"While no limit binds, a typical vibration's time constant is {found['decay_time']:.3g} s with the stiffness "
-        f"off by control.uncertainty, and {found['free_decay_time']:.3g} s with no control.",
+        f"While no constraint is active, a typical vibration's time constant is {result['decay_time']:.3g} s with the "
+        f"stiffness off by control.uncertainty, and {result['free_decay_time']:.3g} s with no control.",
     ]

@@ -20,8 +20,8 @@ def balance(stored: Any, flows: Array) -> dict[str, Any]:
 def totals(actuators: Sequence[str], initial: float, final: float, flows: Array) -> dict[str, Any]:
     """The `energy_audit` of the commands' JSON."""
     supplied = dict(zip(actuators, flows[:-2].tolist(), strict=True))
-    rest = {name: float(value) for name, value in balance(final - initial, flows).items()}
-    return {"initial": float(initial), "supplied": supplied, **rest}
+    terms = {name: float(value) for name, value in balance(final - initial, flows).items()}
+    return {"initial": float(initial), "supplied": supplied, **terms}
 
 
 def ratio(initial: float, final: float, at_rest: float) -> float | None:

@@ -89,7 +89,7 @@ def check_output(path: StrPath, *others: StrPath | None, writer: Writer | None =
             raise InputError(f"{path}: this is a folder or a device. Give the name of a file to write.")
         if not target.parent.is_dir():
             raise InputError(f"{path}: the folder {Path(path).parent} does not exist. Create it first.")
-        if not all(os.access(each, os.W_OK) for each in (target.parent, target) if each.exists()):
+        if not all(os.access(place, os.W_OK) for place in (target.parent, target) if place.exists()):
             raise InputError(f"{path}: cannot write here: it or its folder is read-only. Choose another path.")
     except OSError as error:
         raise cannot_write(path, error) from None

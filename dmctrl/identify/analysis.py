@@ -48,7 +48,7 @@ class Analysis:
         """The share of the searched spectrum's power that the fit reproduces, averaged over the outputs."""
         data = self.fit.spectra.outputs
         size = np.abs(data).max(axis=0) + 1e-300
-        left, whole = (np.sum(np.abs(each / size) ** 2, axis=0) for each in (data - self.fit.fitted, data))
+        left, whole = (np.sum(np.abs(part / size) ** 2, axis=0) for part in (data - self.fit.fitted, data))
         return float(np.mean(1 - left / np.maximum(whole, 1)))
 
     def summary(self) -> dict[str, Any]:
@@ -74,7 +74,7 @@ def analyse_response(spectra: Spectra, search: Search, progress: Progress = no_p
         raise InputError(f"'{silent[0]}' has no value but zero above 0 Hz. Name the other responses with --response.")
     lines, warnings = _lines(spectra, search)
     fit = fit_modes(spectra, search.modes, lines, progress=progress)
-    return _judged(Analysis(FREQUENCY_RESPONSE, fit, len(spectra.frequency_hz), warnings))
+    return _with_doubts(Analysis(FREQUENCY_RESPONSE, fit, len(spectra.frequency_hz), warnings))
 
 
 def analyse_recording(
@@ -96,14 +96,14 @@ def analyse_recording(
     spectra = of_signals(used.inputs, used.outputs, used.rate_hz)
     lines, notes = _lines(spectra, search)
     warnings += notes
-    fit = fit_modes(spectra, search.modes, lines, until_glide=not inputs, progress=progress)
-    if not inputs and any(mode.glides for mode in fit.modes):
+    fit = fit_modes(spectra, search.modes, lines, until_nonlinear=not inputs, progress=progress)
+    if not inputs and any(mode.is_nonlinear for mode in fit.modes):
         fit = track_modes(np.column_stack(list(used.outputs.values())), used.rate_hz, spectra, search.modes, lines)
         warnings.append(
             "the pitch changes as the motion decays, so these are mean values, and close modes count as one. For the "
             "small-amplitude values, skip the loud part with --start."
         )
-    return _judged(Analysis(INPUT_OUTPUT if inputs else RING_DOWN, fit, len(recording), warnings, used))
+    return _with_doubts(Analysis(INPUT_OUTPUT if inputs else RING_DOWN, fit, len(recording), warnings, used))
 
 
 def _varying(signals: dict[str, Array]) -> dict[str, Array]:
@@ -128,7 +128,7 @@ def _free_decay(recording: Recording) -> tuple[Recording, list[str]]:
                 f"it is struck again after {recording.start_s + stop / recording.rate_hz:.3g} s, so only the first "
                 "decay is used. Name the force with --input, or choose a decay with --start and --stop."
             )
-    outputs = _varying({name: each[start:stop] for name, each in recording.outputs.items()})
+    outputs = _varying({name: signal[start:stop] for name, signal in recording.outputs.items()})
     if not outputs:
         raise InputError("the responses step once and then stay constant. Record a vibration, at a higher rate.")
     return replace(recording, outputs=outputs, start_s=recording.start_s + start / recording.rate_hz), warnings
@@ -165,13 +165,13 @@ def _lines(spectra: Spectra, search: Search) -> tuple[slice, list[str]]:
     ]
 
 
-def _judged(analysis: Analysis) -> Analysis:
+def _with_doubts(analysis: Analysis) -> Analysis:
     modes, doubts = analysis.fit.modes, []
     if not modes:
         doubts.append(
             "no mode stands out from the noise. Check the columns, or choose a stretch with --start and --stop."
         )
-    elif analysis.explained < _POOR_FIT and not any(mode.glides for mode in modes):
+    elif analysis.explained < _POOR_FIT and not any(mode.is_nonlinear for mode in modes):
         doubts.append(f"the fit explains only {analysis.explained:.0%} of the signal. Check it with --plot.")
     if growing := [f"{mode.frequency_hz:.4g}" for mode in modes if mode.damping_ratio < -1e-3]:
         doubts.append(f"the motion at {', '.join(growing)} Hz grows: it is unstable, or driven by an unmeasured force.")

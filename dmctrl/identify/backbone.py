@@ -1,4 +1,4 @@
-"""A ring-down whose pitch changes with its amplitude, as a hard-plucked string's does.
+"""A ring-down along a backbone curve: its pitch changes with its amplitude, as a hard-plucked string's does.
 
 No few poles fit such a peak. Each is filtered out alone, and its mean frequency and decay are measured in time.
 """
@@ -36,7 +36,7 @@ def track_modes(outputs: Array, rate_hz: float, spectra: Spectra, count: int, li
     for peak_hz in wanted[:count]:
         width_hz = np.abs(peaks_hz[peaks_hz != peak_hz] - peak_hz).min(initial=np.inf) / 2
         pole = _mean_pole(transform, rate_hz / (2 * len(motion)), peak_hz, min(width_hz, _FILTER_WIDTH * peak_hz))
-        modes.append(Mode(pole, glides=True))
+        modes.append(Mode(pole, is_nonlinear=True))
     stop = int(np.searchsorted(spectra.frequency_hz, wanted[count])) + 1 if len(wanted) > count else lines.stop
     shown = spectra.lines(slice(lines.start, stop))
     fit = PoleFit(shown, np.array([mode.pole for mode in modes], complex))

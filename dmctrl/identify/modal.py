@@ -26,9 +26,9 @@ class ModalFit:
 
 
 def fit_modes(
-    spectra: Spectra, count: int, lines: slice, *, until_glide: bool = False, progress: Progress = no_progress
+    spectra: Spectra, count: int, lines: slice, *, until_nonlinear: bool = False, progress: Progress = no_progress
 ) -> ModalFit:
-    """The lowest `count` modes among `lines`. `until_glide` gives up at the first peak that is not linear."""
+    """The lowest `count` modes among `lines`. `until_nonlinear` gives up at the first bent backbone curve."""
     frequency_hz, first, last = spectra.frequency_hz, lines.start, lines.stop
     scale = np.abs(spectra.outputs).max(axis=0)
     scaled = replace(spectra, outputs=spectra.outputs / scale)
@@ -46,7 +46,7 @@ def fit_modes(
             if low <= mode.frequency_hz <= high and not any(_same(mode, known, spectra) for known in modes)
         ]
         progress(min(max(len(modes) / count, core.stop / last), 1))
-        if len(modes) >= count or (until_glide and any(mode.glides for mode in modes)):
+        if len(modes) >= count or (until_nonlinear and any(mode.is_nonlinear for mode in modes)):
             break
     modes.sort(key=lambda mode: mode.frequency_hz)
     searched, more = slice(first, core.stop), len(modes) > count or core.stop < last

@@ -17,14 +17,14 @@ _LEAST_SIGNIFICANCE = 2.0
 _AROUND = 4  # half-widths: far enough that an antiresonance does not flatter a ripple
 _NEAR = 0.03  # of the frequency: the furthest apart that two poles of one peak lie
 _SAME_SHAPE = 0.9  # modal assurance criterion
-_GLIDE_POLES = 4  # in one peak
+_BACKBONE_POLES = 4  # in one peak
 _SIDELOBE = 0.1  # of a near neighbour's height
 
 
 @dataclass(frozen=True)
 class Mode:
     pole: complex  # Hz
-    glides: bool = False  # its frequency changes as it decays
+    is_nonlinear: bool = False  # its frequency follows a backbone curve as it decays
 
     @property
     def frequency_hz(self) -> float:
@@ -44,12 +44,12 @@ def modes_of(fit: PoleFit) -> list[Mode]:
     # poles x drives x outputs, in units of the noise
     shapes = fit.amplitudes * np.linalg.norm(fit.band.drives, axis=0)[:, None] / noise
     scores, fitted = significance(fit), fit.band.outputs - fit.residual
-    found = []
+    peaks = []
     for group in _groups(fit.poles, np.linalg.svd(shapes, full_matrices=False)[2][:, 0], spacings_hz):
         spacing_hz = spacings_hz[group].mean()  # the inverse of the record's length
         part = fit.part(group)
         pole = _one_pole(fit, group, part, noise)
-        mode = Mode(pole, glides=len(group) >= _GLIDE_POLES)
+        mode = Mode(pole, is_nonlinear=len(group) >= _BACKBONE_POLES)
         distance = np.abs(frequency_hz - pole.imag)
         peak, around = (distance <= widths * abs(pole.real) + spacing_hz for widths in (1, _AROUND))
         if (
@@ -58,31 +58,31 @@ def modes_of(fit: PoleFit) -> list[Mode]:
             and abs(mode.damping_ratio) < _MOST_DAMPING
             and 2 * np.pi * pole.real / spacing_hz < _MOST_GROWTH
         ):
-            found.append((mode, np.linalg.norm(part[peak] / noise, axis=1).max()))
+            peaks.append((mode, np.linalg.norm(part[peak] / noise, axis=1).max()))
     return [
         mode
-        for mode, height in found
+        for mode, height in peaks
         if not any(
             abs(other.frequency_hz / mode.frequency_hz - 1) < _NEAR and height < _SIDELOBE * other_height
-            for other, other_height in found
+            for other, other_height in peaks
         )
     ]
 
 
-def _stands_out(own: Complex, rest: Complex, scores: Array) -> bool:
+def _stands_out(peak: Complex, background: Complex, scores: Array) -> bool:
     """A mode's peak outweighs the rest of the fit around it: in all outputs together, or beyond doubt in one."""
-    if not len(own):
+    if not len(peak):
         return False
-    own_power, rest_power = np.mean(np.abs(own) ** 2, axis=0), np.median(np.abs(rest) ** 2, axis=0)
-    together = own_power.sum() > rest_power.sum() and scores.sum() > _LEAST_SIGNIFICANCE
-    return bool(together or np.any((own_power > 10 * rest_power) & (scores > 10 * _LEAST_SIGNIFICANCE)))
+    peak_power, background_power = np.mean(np.abs(peak) ** 2, axis=0), np.median(np.abs(background) ** 2, axis=0)
+    together = peak_power.sum() > background_power.sum() and scores.sum() > _LEAST_SIGNIFICANCE
+    return bool(together or np.any((peak_power > 10 * background_power) & (scores > 10 * _LEAST_SIGNIFICANCE)))
 
 
 def _groups(poles: Complex, unit_shapes: Complex, spacings_hz: Array) -> list[np.ndarray]:
     """The poles of each peak.
 
-    Two are one peak if the record cannot tell them apart, or if they overlap and move the outputs alike. A pitch that
-    glides takes a looser chain of three or more.
+    Two are one peak if the record cannot tell them apart, or if they overlap and move the outputs alike. A bent
+    backbone curve takes a looser chain of three or more.
     """
     apart = np.abs(poles.imag[:, None] - poles.imag)
     widths = np.abs(poles.real)
@@ -104,5 +104,5 @@ def _one_pole(fit: PoleFit, group: np.ndarray, part: Complex, noise: Array) -> c
     if len(group) == 1:
         return complex(fit.poles[group[0]])
     alone = replace(fit.band, outputs=part)
-    starts = [PoleFit(alone, fit.poles[[each]]) for each in group]
+    starts = [PoleFit(alone, fit.poles[[pole]]) for pole in group]
     return complex(refined(min(starts, key=lambda start: start.cost(noise**-2)), noise**-2).poles[0])

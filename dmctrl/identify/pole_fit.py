@@ -71,10 +71,10 @@ def refined(fit: PoleFit, weights: Array) -> PoleFit:
         matrix, gradient = fit.normal_equations(weights)
         cost = fit.cost(weights)
         # No pole moves further than the width of its peak, or than its distance from the nearest line.
-        reach = np.minimum(2 / np.abs(fit.shapes).max(axis=0) + span / len(frequency_hz), span)
+        radius = np.minimum(2 / np.abs(fit.shapes).max(axis=0) + span / len(frequency_hz), span)
         while True:
             step = np.linalg.solve(matrix + np.diag(caution * np.abs(matrix.diagonal()) + 1e-100), gradient)
-            trial = PoleFit(fit.band, fit.poles + step / np.maximum(1, np.abs(step) / reach))
+            trial = PoleFit(fit.band, fit.poles + step / np.maximum(1, np.abs(step) / radius))
             if trial.cost(weights) < cost:
                 break
             if (caution := caution * 30) > 1e3:

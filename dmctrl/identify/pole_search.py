@@ -37,7 +37,7 @@ def noise_variance(fit: PoleFit) -> Array:
     """lines x outputs. The median of complex Gaussian noise's power is ln 2 times its mean."""
     lines, drives = fit.band.drives.shape
     power = np.abs(fit.residual) ** 2
-    local = np.column_stack([median_filter(each, min(_NOISE_LINES, lines), mode="mirror") for each in power.T])
+    local = np.column_stack([median_filter(column, min(_NOISE_LINES, lines), mode="mirror") for column in power.T])
     frequency_hz = fit.band.frequency_hz[:, None]
     if fit.band.rate_hz and frequency_hz[1] > 1.9 * frequency_hz[0]:
         # At a record's lowest lines, drift rises as 1 / f: too steeply for the median to follow.
@@ -73,9 +73,9 @@ def _candidates(fit: PoleFit, variance: Array) -> Complex:
     for match, width in zip(matches, widths, strict=True):
         kernel = 1 / (width + 1j * np.arange(1 - lines, lines))[:, None]
         for drive in band.drives.T[:, :, None]:
-            found = fftconvolve(drive.conj() * fit.residual / variance, kernel, "same", axes=0)
+            observed = fftconvolve(drive.conj() * fit.residual / variance, kernel, "same", axes=0)
             expected = fftconvolve(np.abs(drive) ** 2 / variance, np.abs(kernel) ** 2, "same", axes=0)
-            match += np.sum(np.abs(found) ** 2 / np.maximum(expected, 1e-12 * expected.max(axis=0) + 1e-100), axis=1)
+            match += np.sum(np.abs(observed) ** 2 / np.maximum(expected, 1e-12 * expected.max(axis=0) + 1e-100), axis=1)
     score, width_at = matches.max(axis=0), widths[matches.argmax(axis=0)]
     enough = max(_threshold(band), score.max() / 30)
     chosen: list[int] = []

@@ -72,7 +72,7 @@ def evenly_sampled(
         )
     columns = list(values.T)
     if missing or uneven:
-        columns = [CubicSpline(t[np.isfinite(each)], each[np.isfinite(each)])(clock) for each in columns]
+        columns = [CubicSpline(t[np.isfinite(column)], column[np.isfinite(column)])(clock) for column in columns]
     return Recording(
         rate_hz=float(f"{(len(clock) - 1) / (t[-1] - t[0]):.12g}"),
         inputs=dict(zip(inputs, columns[: len(inputs)], strict=True)),

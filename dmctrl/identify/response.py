@@ -45,7 +45,7 @@ def spectra_of(table: Table, responses: Sequence[str | int]) -> tuple[Spectra, l
             f"a frequency response needs pairs of columns beside '{name}', and there are {len(rest)} columns. Give "
             "real and imaginary parts, or magnitude and phase."
         )
-    chosen = {table.column(each) for each in responses}
+    chosen = {table.column(label) for label in responses}
     pairs = [
         sorted(pair, key=lambda column: _is_phase(table, column) or bool(_IMAGINARY.search(table.names[column])))
         for pair in zip(rest[::2], rest[1::2], strict=True)
@@ -95,7 +95,7 @@ def _complex(table: Table, first: int, second: int) -> Complex:
                 "and phase. Head the second 'imaginary' or 'phase'."
             )
         return np.asarray(one + 1j * other, complex)
-    size_label, phase_label = (f"{table.names[each]} {table.units[each]}".lower() for each in (first, second))
+    size_label, phase_label = (f"{table.names[column]} {table.units[column]}".lower() for column in (first, second))
     in_decibels = re.search(r"(?<![a-z])db", size_label) or np.nanmin(one) < 0
     in_degrees = re.search("deg|°", phase_label) or ("rad" not in phase_label and np.nanmax(np.abs(other)) > 20)
     size, phase = 10 ** (one / 20) if in_decibels else one, np.radians(other) if in_degrees else other

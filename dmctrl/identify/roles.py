@@ -37,8 +37,8 @@ class Choices:
 
 
 def recording_of(table: Table, choices: Choices) -> Recording:
-    named_inputs = [table.column(each) for each in choices.inputs]
-    named_outputs = [table.column(each) for each in choices.responses]
+    named_inputs = [table.column(label) for label in choices.inputs]
+    named_outputs = [table.column(label) for label in choices.responses]
     free = [column for column in range(len(table.names)) if column not in named_inputs + named_outputs]
     t, clocks, warnings = _clock(table, choices, free)
     free = [column for column in free if column not in clocks and not _counts_rows(table, column)]

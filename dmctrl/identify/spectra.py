@@ -47,6 +47,6 @@ def of_signals(inputs: dict[str, Array], outputs: dict[str, Array], rate_hz: flo
     responses = np.column_stack(list(outputs.values()))
     frequency_hz = np.fft.rfftfreq(len(responses), 1 / rate_hz)[1:]
     drives = [np.fft.rfft(values)[1:] for values in inputs.values()]
-    drives = [*(each / np.abs(each).max() for each in drives), np.ones(len(frequency_hz), complex)]
+    drives = [*(drive / np.abs(drive).max() for drive in drives), np.ones(len(frequency_hz), complex)]
     transform = np.fft.rfft(responses, axis=0)[1:] / rate_hz
     return Spectra(frequency_hz, list(outputs), transform, np.column_stack(drives), rate_hz)

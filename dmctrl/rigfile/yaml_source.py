@@ -146,29 +146,29 @@ class _Builder:
         self._seen.append(event)
 
     def _mapping(self, events: Iterator[Any], key: Key, in_braces: bool) -> dict[str, Any]:
-        own: dict[str, Any] = {}
+        mapping: dict[str, Any] = {}
         for event in self._until_end(events):
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._fail(event, "a key must be a plain name. Check the brackets.")
             self._note(event)
             name, inner = event.value, (*key, event.value)
-            if name in own:
+            if name in mapping:
                 raise self._fail(
                     event, f"{dotted(inner)}: duplicate key, first given on line {self.lines[inner]}. Remove one."
                 )
             self.lines[inner] = _line(event)
-            own[name] = self._value(given := next(events), events, inner)
-            if in_braces and isinstance(given, yaml.ScalarEvent) and not (given.value or given.style):
+            mapping[name] = self._value(first := next(events), events, inner)
+            if in_braces and isinstance(first, yaml.ScalarEvent) and not (first.value or first.style):
                 raise self._fail(
                     event,
                     f"{quoted(name)} has no value. Inside braces a comma ends a value: write decimals with a "
                     "point, quote an expression that holds a comma, and put a space after each colon.",
                 )
-            if name == "<<" and not all(isinstance(each, dict) for each in _as_list(own[name])):
+            if name == "<<" and not all(isinstance(part, dict) for part in _as_list(mapping[name])):
                 raise self._fail(event, "'<<' merges mappings only. Give it an alias of one.")
-        for merged in _as_list(own.pop("<<", [])):
-            own = merged | own
-        return own
+        for merged in _as_list(mapping.pop("<<", [])):
+            mapping = merged | mapping
+        return mapping
 
 
 def _line(event: Any) -> int:

@@ -35,8 +35,8 @@ def _shape(run: Series) -> tuple[Array, Array]:
     """Places, and the displacement there at each time. Of a real rig only the sensors' readings are known."""
     if run.U is not None:
         return run.x, run.U
-    seen = [each for each in run.meta["sensors"] if each["unit"] == "m"]
-    return np.array([each["at"] for each in seen]), np.array([run.sensors[each["name"]] for each in seen]).T
+    seen = [sensor for sensor in run.meta["sensors"] if sensor["unit"] == "m"]
+    return np.array([sensor["at"] for sensor in seen]), np.array([run.sensors[sensor["name"]] for sensor in seen]).T
 
 
 def frame_times(t: Array, shape: Array, start_s: float, end_s: float) -> tuple[Array, bool]:
@@ -71,7 +71,7 @@ def _on_lines(figure: Figure, runs: Sequence[Series], peak: float) -> list[Paint
     axes.grid(alpha=0.3)
     lines = [axes.plot([], [], "o" if run.U is None else "-")[0] for run in runs]
     marks = [
-        axes.plot([each["at"] for each in runs[0].meta[kind]], [level * peak] * len(runs[0].meta[kind]), style)[0]
+        axes.plot([channel["at"] for channel in runs[0].meta[kind]], [level * peak] * len(runs[0].meta[kind]), style)[0]
         for kind, level, style in (("actuators", -0.95, "k^"), ("sensors", 0.95, "kv"))
     ]
     legend = figure.legend(
@@ -112,8 +112,8 @@ def animate(runs: Sequence[Series]) -> bytes:
     shapes = [_shape(run) for run in runs]
     is_linkage = runs[0].kind == "linkage"
     sizes = [np.abs(np.nan_to_num(values - is_linkage * values[-1])).max(axis=1) for _, values in shapes]
-    peak = 1.15 * max(float(each.max()) for each in sizes) or 1.0
-    end_s = max(_still_from(run.t, each, peak) for run, each in zip(runs, sizes, strict=True))
+    peak = 1.15 * max(float(size.max()) for size in sizes) or 1.0
+    end_s = max(_still_from(run.t, size, peak) for run, size in zip(runs, sizes, strict=True))
     times, skips = frame_times(runs[0].t, shapes[0][1], min(run.t[0] for run in runs), end_s)
     if is_linkage and skips:  # its motion need not repeat, so no stroboscope can follow it
         times, skips = np.linspace(times[0], end_s, _MOST_FRAMES), False

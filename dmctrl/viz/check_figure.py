@@ -14,15 +14,15 @@ from dmctrl.viz.pictures import shortened
 _SHAPES = 4
 
 
-def draw_check(found: dict[str, Any], meta: dict[str, Any], shapes: Array) -> Figure:
+def draw_check(checked: dict[str, Any], meta: dict[str, Any], shapes: Array) -> Figure:
     """`meta` has the channels and the layout, and `shapes` a row a mode."""
     scaled = [np.real(shape / (shape[np.abs(shape).argmax()] or 1)) for shape in shapes]
     nodes = {axis: np.array(meta[axis]) for axis in "xy" if axis in meta}
-    places = {kind: [each.get("at") for each in meta[kind]] for kind in ("actuators", "sensors")}
+    places = {kind: [channel.get("at") for channel in meta[kind]] for kind in ("actuators", "sensors")}
     if list(nodes) == ["x"]:
         figure = Figure(figsize=(11, 7), layout="constrained")
         first, *axes = figure.subplots(2, 2).ravel()
-        _curves(first, found, nodes["x"], scaled, places)
+        _curves(first, checked, nodes["x"], scaled, places)
     else:
         figure = Figure(figsize=(13, 8.5), layout="constrained")
         cells = figure.add_gridspec(2, 1, height_ratios=(4, 3))
@@ -31,17 +31,17 @@ def draw_check(found: dict[str, Any], meta: dict[str, Any], shapes: Array) -> Fi
             figure.add_subfigure(cells[1]).subplots(1, 3, width_ratios=(4, 3, 3)),
         )
         if nodes:
-            _maps(upper, found, nodes, scaled, places)
+            _maps(upper, checked, nodes, scaled, places)
         else:
-            _poses(upper, found, meta, scaled[:_SHAPES])
-    for panel, each in zip((_reach, _damping, _margins), axes, strict=True):
-        panel(each, found)
+            _poses(upper, checked, meta, scaled[:_SHAPES])
+    for panel, cell in zip((_controllability, _damping, _margins), axes, strict=True):
+        panel(cell, checked)
     return figure
 
 
-def _poses(figure: SubFigure, found: dict[str, Any], meta: dict[str, Any], shapes: list[Array]) -> None:
+def _poses(figure: SubFigure, checked: dict[str, Any], meta: dict[str, Any], shapes: list[Array]) -> None:
     figure.suptitle("The lowest modes about the pose")
-    pose = np.array(list(found["pose"].values()))
+    pose = np.array(list(checked["pose"].values()))
     for number, shape in enumerate(shapes, 1):
         if drawn := meta.get("sketch"):
             at, moves = sketch.points(drawn, pose), [sketch.points(drawn, shape)[name] for name in drawn["moves"]]
@@ -53,17 +53,21 @@ def _poses(figure: SubFigure, found: dict[str, Any], meta: dict[str, Any], shape
             axes = figure.add_subplot(1, len(shapes), number)
             axes.barh(range(len(shape)), shape)
             axes.set_yticks(range(len(shape)), [shortened(name, 16) for name in meta["coordinates"]])
-        axes.set_title(f"{number}: {found['frequencies_hz'][number - 1]:.4g} Hz", fontsize="medium")
+        axes.set_title(f"{number}: {checked['frequencies_hz'][number - 1]:.4g} Hz", fontsize="medium")
 
 
 def _maps(
-    figure: SubFigure, found: dict[str, Any], nodes: dict[str, Array], shapes: list[Array], places: dict[str, list[Any]]
+    figure: SubFigure,
+    checked: dict[str, Any],
+    nodes: dict[str, Array],
+    shapes: list[Array],
+    places: dict[str, list[Any]],
 ) -> None:
     figure.suptitle(
         "The lowest modes, the actuators (\N{BLACK UP-POINTING TRIANGLE}) and the sensors (\N{WHITE CIRCLE})"
     )
     x, y = nodes["x"], nodes["y"]
-    for number, (shape, hertz) in enumerate(zip(shapes, found["frequencies_hz"], strict=True), 1):
+    for number, (shape, hertz) in enumerate(zip(shapes, checked["frequencies_hz"], strict=True), 1):
         axes = figure.add_subplot(2, 5, number, aspect="equal" if 0.2 < x[-1] / y[-1] < 5 else "auto")
         axes.contourf(x, y, shape.reshape(len(x), len(y)).T, np.linspace(-1.05, 1.05, 22), cmap="coolwarm")
         for kind, style in (("actuators", {"marker": "^"}), ("sensors", {"marker": "o", "ms": 10, "mfc": "none"})):
@@ -73,11 +77,11 @@ def _maps(
         axes.set_title(f"{number}: {hertz:.4g} Hz", fontsize="medium")
 
 
-def _curves(axes: Axes, found: dict[str, Any], x: Array, shapes: list[Array], places: dict[str, list[Any]]) -> None:
+def _curves(axes: Axes, checked: dict[str, Any], x: Array, shapes: list[Array], places: dict[str, list[Any]]) -> None:
     for number, shape in enumerate(shapes[:_SHAPES], 1):
-        axes.plot(x, shape, linewidth=1, label=f"{found['frequencies_hz'][number - 1]:.4g} Hz")
+        axes.plot(x, shape, linewidth=1, label=f"{checked['frequencies_hz'][number - 1]:.4g} Hz")
     for kind, marker, height in (("actuators", "^", -1.15), ("sensors", "v", 1.15)):
-        now, better = places[kind], list(found["better_positions"][kind].values())
+        now, better = places[kind], list(checked["better_positions"][kind].values())
         axes.plot(now, [height] * len(now), marker, color="black", label=kind if now else None)
         axes.plot(
             better, [height] * len(better), marker, color="black", fillstyle="none", label="better" if better else None
@@ -87,10 +91,12 @@ def _curves(axes: Axes, found: dict[str, Any], x: Array, shapes: list[Array], pl
     axes.set_title("The lowest modes, and the channels", loc="left")
 
 
-def _reach(axes: Axes, found: dict[str, Any]) -> None:
-    rows = {f"{kind[:-1]} {name}": values for kind, each in found["reach"].items() for name, values in each.items()}
-    scale = "1 is the largest motion, 0 none" if "pose" in found else "1 is the best place, 0 a node"
-    axes.set_title(f"Reach ({scale})", loc="left")
+def _controllability(axes: Axes, checked: dict[str, Any]) -> None:
+    rows = {
+        f"{kind[:-1]} {name}": values for kind, by_name in checked["reach"].items() for name, values in by_name.items()
+    }
+    scale = "1 is the largest motion, 0 none" if "pose" in checked else "1 is the best place, 0 a node"
+    axes.set_title(f"Modal controllability and observability\n({scale})", loc="left")
     if not rows:
         return _note(axes, "The rig has no channels.")
     values = np.array(list(rows.values()))
@@ -99,17 +105,17 @@ def _reach(axes: Axes, found: dict[str, Any]) -> None:
         colour = "white" if value > 0.6 else "firebrick" if value < 0.05 else "black"
         axes.text(column, row, f"{value:.2f}", ha="center", va="center", fontsize="x-small", color=colour)
     axes.set_yticks(range(len(rows)), list(map(shortened, rows)), parse_math=False)
-    axes.set_xticks(range(values.shape[1]), [str(each + 1) for each in range(values.shape[1])])
+    axes.set_xticks(range(values.shape[1]), [str(mode + 1) for mode in range(values.shape[1])])
     axes.set_xlabel("mode")
     return None
 
 
-def _damping(axes: Axes, found: dict[str, Any]) -> None:
-    numbers = np.arange(1, len(found["frequencies_hz"]) + 1)
+def _damping(axes: Axes, checked: dict[str, Any]) -> None:
+    numbers = np.arange(1, len(checked["frequencies_hz"]) + 1)
     for key, label, offset in (("damping_ratios", "free", -0.2), ("closed_loop_damping_ratios", "under feedback", 0.2)):
-        if found[key]:
-            percent = 100 * np.array(found[key], dtype=float)
-            colours = ["firebrick" if each < -1e-4 else f"C{int(offset > 0)}" for each in percent]
+        if checked[key]:
+            percent = 100 * np.array(checked[key], dtype=float)
+            colours = ["firebrick" if value < -1e-4 else f"C{int(offset > 0)}" for value in percent]
             axes.bar(numbers + offset, percent, 0.4, label=label, color=colours)
     axes.set_yscale("symlog", linthresh=0.01)
     axes.set(xlabel="mode", ylabel="% of critical", xticks=numbers, xlim=(0.4, len(numbers) + 0.6))
@@ -119,12 +125,12 @@ def _damping(axes: Axes, found: dict[str, Any]) -> None:
     axes.set_title("Damping, on the full model", loc="left")
 
 
-def _margins(axes: Axes, found: dict[str, Any]) -> None:
+def _margins(axes: Axes, checked: dict[str, Any]) -> None:
     axes.set_title("The loop stays stable over", loc="left")
-    if (margins := found["margins"]) is None:
-        return _note(axes, "The loop is UNSTABLE." if found["loop"] == "closed" else "The rig has no feedback.")
+    if (margins := checked["margins"]) is None:
+        return _note(axes, "The loop is UNSTABLE." if checked["loop"] == "closed" else "The rig has no feedback.")
     axes.set_axis_off()
-    delay_ms, period_ms = 1e3 * margins["extra_delay"], 1e3 * found["link"]["period"]
+    delay_ms, period_ms = 1e3 * margins["extra_delay"], 1e3 * checked["link"]["period"]
     for row, (label, (low, high), nominal, scale, span) in enumerate(
         (
             ("stiffness, over the model's", margins["stiffness"], 1, "linear", (0.45, 1.55)),

@@ -22,41 +22,41 @@ def _named(name: str, *arguments: Any) -> sympy.Expr:
     return sympy.Function(name)(*arguments) if arguments else sympy.Symbol(name)
 
 
-def _equations(found: dict[str, Any]) -> Iterator[Options]:
-    fields, axes, momenta = found["fields"], found["axes"], found["geometric"]["state"][len(found["fields"]) :]
+def _equations(derived: dict[str, Any]) -> Iterator[Options]:
+    fields, axes, momenta = derived["fields"], derived["axes"], derived["geometric"]["state"][len(derived["fields"]) :]
     resultants = {(name, axis): _named(f"S_{name}_{axis}") for name in fields for axis in axes}
     yield (
         "The Lagrangian density, without damping, point masses, springs or actuators:",
-        [(_named("L"), found["lagrangian"])],
+        [(_named("L"), derived["lagrangian"])],
     )
-    yield "The momenta:", list(zip(momenta, found["momenta"].values(), strict=True))
+    yield "The momenta:", list(zip(momenta, derived["momenta"].values(), strict=True))
     yield (
         "The forces and moments across a cut, by field and by the axis normal to the cut:",
-        [(each, found["resultants"][name][axis]) for (name, axis), each in resultants.items()],
+        [(resultant, derived["resultants"][name][axis]) for (name, axis), resultant in resultants.items()],
     )
     yield (
         "The Euler-Lagrange equations:",
         [
-            (each.lhs, sum(_named(f"d_{axis}", resultants[name, axis]) for axis in axes) + found["sources"][name])
-            for name, each in found["equations"].items()
+            (equation.lhs, sum(_named(f"d_{axis}", resultants[name, axis]) for axis in axes) + derived["sources"][name])
+            for name, equation in derived["equations"].items()
         ],
     )
-    yield "Written out:", [(each.lhs, each.rhs) for each in found["equations"].values()]
+    yield "Written out:", [(equation.lhs, equation.rhs) for equation in derived["equations"].values()]
     yield (
         "The natural boundary conditions. On an edge normal to each axis, with no load, for a field that is not held:",
         [
             (resultants.get((port["flow"].name.removesuffix("_t"), axis), port["effort"]), 0)
-            for axis, ports in found["geometric"]["ports"].items()
+            for axis, ports in derived["geometric"]["ports"].items()
             for port in ports
         ],
     )
-    held = [(_named(side), sympy.Matrix([each["held"]])) for side, each in found["boundary"].items() if each["held"]]
+    held = [(_named(side), sympy.Matrix([edge["held"]])) for side, edge in derived["boundary"].items() if edge["held"]]
     yield "This rig holds these at zero:" if held else "This rig holds nothing.", held
 
 
-def _geometric(found: dict[str, Any]) -> Iterator[Options]:
-    form = found["geometric"]
-    in_momenta = form["hamiltonian"].has(*form["state"][len(found["fields"]) :])
+def _geometric(derived: dict[str, Any]) -> Iterator[Options]:
+    form = derived["geometric"]
+    in_momenta = form["hamiltonian"].has(*form["state"][len(derived["fields"]) :])
     yield (
         "The Hamiltonian density" + ", in the velocities, which the momenta fix" * (not in_momenta) + ":",
         [(_named("H"), form["hamiltonian"])],
@@ -67,16 +67,16 @@ def _geometric(found: dict[str, Any]) -> Iterator[Options]:
             (_named("z"), sympy.Matrix([form["state"]])),
             (_named("J"), form["J"]),
             *(
-                (_named(f"delta_{each}", _named("H")), value)
-                for each, value in zip(form["state"], form["derivatives"], strict=True)
+                (_named(f"delta_{variable}", _named("H")), value)
+                for variable, value in zip(form["state"], form["derivatives"], strict=True)
             ),
         ],
     )
     yield (
         "Its boundary ports, as flow times effort. The energy grows by this power at the far side of each axis, "
-        "less that at the near side" + ", integrated along the edges" * (len(found["axes"]) > 1) + ":",
+        "less that at the near side" + ", integrated along the edges" * (len(derived["axes"]) > 1) + ":",
         [
-            (_named(f"P_{axis}"), sympy.Add(*(each["flow"] * each["effort"] for each in ports)))
+            (_named(f"P_{axis}"), sympy.Add(*(port["flow"] * port["effort"] for port in ports)))
             for axis, ports in form["ports"].items()
         ],
     )
@@ -84,40 +84,45 @@ def _geometric(found: dict[str, Any]) -> Iterator[Options]:
         yield "The density holds t, which adds this power everywhere:", [(_named("P_t"), form["explicit_power"])]
 
 
-def _stokes_dirac(found: dict[str, Any]) -> Iterator[Options]:
-    if (form := found["stokes_dirac"]) is None:
+def _stokes_dirac(derived: dict[str, Any]) -> Iterator[Options]:
+    if (form := derived["stokes_dirac"]) is None:
         yield "There is no Stokes-Dirac form: it needs a density that is quadratic in velocities and in strains.", []
         return
-    yield "The strains:", [(_named(name), each) for name, each in form["strains"].items()]
+    yield "The strains:", [(_named(name), strain) for name, strain in form["strains"].items()]
     yield (
         "The Stokes-Dirac form. The energy variables change by J times the efforts, with the same ports:",
         [
             (_named("chi"), sympy.Matrix([form["state"]])),
             (_named("H"), form["hamiltonian"]),
             (_named("J"), form["J"]),
-            *((_named(f"e_{number}"), each) for number, each in enumerate(form["efforts"], 1)),
+            *((_named(f"e_{number}"), effort) for number, effort in enumerate(form["efforts"], 1)),
         ],
     )
     if form["compatibility"]:
-        yield "The strains must come from fields, and so be compatible:", [(each, 0) for each in form["compatibility"]]
+        yield (
+            "The strains must come from fields, and so be compatible:",
+            [(condition, 0) for condition in form["compatibility"]],
+        )
 
 
-def _sections(found: dict[str, Any]) -> list[Options]:
-    return [*_equations(found), *_geometric(found), *_stokes_dirac(found)]
+def _sections(derived: dict[str, Any]) -> list[Options]:
+    return [*_equations(derived), *_geometric(derived), *_stokes_dirac(derived)]
 
 
-def as_text(found: dict[str, Any]) -> str:
+def as_text(derived: dict[str, Any]) -> str:
     def line(left: Any, right: Any) -> str:
         if not isinstance(right, sympy.MatrixBase):
             return f"  {left} = {right}"
         rows = right.table(sympy.StrPrinter(), colsep="  ").splitlines()
         return f"  {left} = " + f"\n     {' ' * len(str(left))}".join(rows)
 
-    return "\n\n".join("\n".join([words, *(line(*each) for each in lines)]) for words, lines in _sections(found))
+    return "\n\n".join(
+        "\n".join([words, *(line(*equation) for equation in lines)]) for words, lines in _sections(derived)
+    )
 
 
-def as_latex(found: dict[str, Any]) -> str:
+def as_latex(derived: dict[str, Any]) -> str:
     parts, spaced = [_PREAMBLE], partial(sympy.latex, mul_symbol=r"\,")
-    for words, lines in _sections(found):
-        parts += [words, *(rf"\fit{{{' = '.join(map(spaced, each))}}}" for each in lines), ""]
+    for words, lines in _sections(derived):
+        parts += [words, *(rf"\fit{{{' = '.join(map(spaced, equation))}}}" for equation in lines), ""]
     return "\n".join([*parts, r"\end{document}"])

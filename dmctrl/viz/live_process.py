@@ -44,7 +44,7 @@ class _Server(ThreadingHTTPServer):
             "shapes": {source: shape.tolist() for source, shape in view.shapes.items()},
             "envelope": view.envelope.tolist(),
             "sensors": view.sensors,
-            "history": [each for each in view.history if each["t"] >= after_s],
+            "history": [row for row in view.history if row["t"] >= after_s],
             "warnings": view.warnings,
             "result": {key: view.summary[key] for key in ("stop_reason", "fault", "disarm_confirmed") if view.summary},
         }

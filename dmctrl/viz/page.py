@@ -57,7 +57,7 @@ def _energy_facts(source: Trajectory | Log) -> dict[str, Any]:
         return {}
     if not len(known := np.flatnonzero(np.isfinite(source.energy + source.energy_flows[:, -1]))):
         return {}
-    names, (first, last) = [each["name"] for each in source.meta["actuators"]], source.energy[known[[0, -1]]]
+    names, (first, last) = [actuator["name"] for actuator in source.meta["actuators"]], source.energy[known[[0, -1]]]
     totals = audit.totals(names, first, last, source.energy_flows[known[-1]] - source.energy_flows[known[0]])
     return {
         "final over initial energy": audit.ratio(first, last, source.meta["rest_energy"]),
@@ -73,12 +73,14 @@ def _cell(value: object) -> str:
 
 def page(sources: Mapping[str, Trajectory | Log], charts: bytes, animation: bytes | None) -> bytes:
     """`sources` by label; `charts` is a PNG and `animation` a GIF."""
-    title, facts = escape(", ".join(sources)), [_facts(each) for each in sources.values()]
+    title, facts = escape(", ".join(sources)), [_facts(source) for source in sources.values()]
     parts = [_HEAD, f"<title>{title}</title></head><body><h1>{title}</h1><table>"]
     if len(sources) > 1:
         parts.append(f"<tr><th></th>{''.join(f'<th>{escape(label)}</th>' for label in sources)}</tr>")
-    for key in dict.fromkeys(key for each in facts for key, value in each.items() if value is not None):
-        parts.append(f"<tr><th>{escape(key)}</th>{''.join(f'<td>{_cell(each.get(key))}</td>' for each in facts)}</tr>")
+    for key in dict.fromkeys(key for column in facts for key, value in column.items() if value is not None):
+        parts.append(
+            f"<tr><th>{escape(key)}</th>{''.join(f'<td>{_cell(column.get(key))}</td>' for column in facts)}</tr>"
+        )
     parts.append("</table>")
     for kind, data, text in (("png", charts, "Charts against time"), ("gif", animation, "The moving shape")):
         if data:

@@ -129,12 +129,12 @@ def energy(axes: Axes, t: Array, values: Array) -> None:
 
 def energy_audit(axes: Axes, t: Array, values: Array, flows: Array, actuators: Sequence[str]) -> None:
     known = np.isfinite(values)
-    rest = audit.balance(values - (values[known][0] if known.any() else 0), flows)
+    terms = audit.balance(values - (values[known][0] if known.any() else 0), flows)
     curves = {f"from {name}": work for name, work in zip(actuators, flows.T, strict=False) if np.any(work[known])}
-    if not np.any(rest["disturbances"][known]):
-        del rest["disturbances"]
-    _named_curves(axes, t, curves | rest)
-    _frame(axes, f"Energy audit: the residual stays under {np.abs(rest['residual'][known]).max(initial=0):.2g} J", "J")
+    if not np.any(terms["disturbances"][known]):
+        del terms["disturbances"]
+    _named_curves(axes, t, curves | terms)
+    _frame(axes, f"Energy audit: the residual stays under {np.abs(terms['residual'][known]).max(initial=0):.2g} J", "J")
 
 
 def timing(axes: Axes, t: Array, arrival: Array, compute: Array, period_s: float) -> None:

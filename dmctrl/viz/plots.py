@@ -32,18 +32,18 @@ def plot(source: Source | Sequence[Source], output: StrPath, *, progress: Progre
     `output` ends in .png, .svg or .pdf for charts, .gif for the moving shape, or .html for a report with both.
     It is written whole or not at all, and no window opens.
     """
-    given = [source] if isinstance(source, str) or not isinstance(source, Sequence) else list(source)
-    if not 1 <= len(given) <= MOST_RUNS:
-        raise InputError(f"{len(given)} runs were given to draw. Give 1 to {MOST_RUNS}.")
+    items = [source] if isinstance(source, str) or not isinstance(source, Sequence) else list(source)
+    if not 1 <= len(items) <= MOST_RUNS:
+        raise InputError(f"{len(items)} runs were given to draw. Give 1 to {MOST_RUNS}.")
     kind = check_picture(
-        output, _WRITER, *(each for each in given if not isinstance(each, Trajectory | Log)), more=("gif", "html")
+        output, _WRITER, *(item for item in items if not isinstance(item, Trajectory | Log)), more=("gif", "html")
     )
-    loaded = [each if isinstance(each, Trajectory | Log) else _load(each, progress) for each in given]
-    sources = dict(zip(_labels(given), loaded, strict=True))
-    for label, each in sources.items():
-        for warning in cut_warnings(each, label) if isinstance(each, Log) else ():
+    loaded = [item if isinstance(item, Trajectory | Log) else _load(item, progress) for item in items]
+    sources = dict(zip(_labels(items), loaded, strict=True))
+    for label, item in sources.items():
+        for warning in cut_warnings(item, label) if isinstance(item, Log) else ():
             logging.getLogger("dmctrl").warning(warning)
-    runs = [series_of(each, label) for label, each in sources.items()]
+    runs = [series_of(item, label) for label, item in sources.items()]
 
     def charts() -> Figure:
         return draw_overlay(runs) if len(runs) > 1 else draw(loaded[0])
@@ -58,12 +58,12 @@ def plot(source: Source | Sequence[Source], output: StrPath, *, progress: Progre
         stream.write(content)
 
 
-def _labels(given: Sequence[Source]) -> list[str]:
+def _labels(items: Sequence[Source]) -> list[str]:
     """Files' names, or as much more as tells them apart."""
     for name in (lambda path: Path(path).name, str):
         labels = [
-            type(each).__name__.lower() if isinstance(each, Trajectory | Log) else printable(name(each))
-            for each in given
+            type(item).__name__.lower() if isinstance(item, Trajectory | Log) else printable(name(item))
+            for item in items
         ]
         if len(set(labels)) == len(labels):
             return labels
@@ -102,14 +102,19 @@ def _settle_s(meta: dict[str, Any]) -> float | None:
 
 def _by_unit(channels: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
     """Each unit needs a chart of its own."""
-    return {each["unit"]: [other for other in channels if other["unit"] == each["unit"]] for each in channels}
+    return {channel["unit"]: [other for other in channels if other["unit"] == channel["unit"]] for channel in channels}
 
 
 def _force_panels(t: Array, curves: Mapping[str, Array], meta: dict[str, Any]) -> list[Panel]:
     return [
         (
             panels.forces,
-            (t, {each["name"]: curves[each["name"]] for each in group}, [each["limit"] for each in group], unit),
+            (
+                t,
+                {actuator["name"]: curves[actuator["name"]] for actuator in group},
+                [actuator["limit"] for actuator in group],
+                unit,
+            ),
         )
         for unit, group in _by_unit(meta["actuators"]).items()
     ]
@@ -121,8 +126,8 @@ def _shape_panels(source: Trajectory | Log, settle_s: float | None) -> list[Pane
         return []
     if not len(run.x):
         names = run.meta["coordinates"]
-        own = run.meta.get("joints") or names
-        curves = {name: run.U[:, names.index(name)] for name in own[:_MOST_CURVES]}
+        shown = run.meta.get("joints") or names
+        curves = {name: run.U[:, names.index(name)] for name in shown[:_MOST_CURVES]}
         return [(linkage.strobe, (run.meta.get("sketch"), run.U))] * (run.kind == "linkage") + [
             (panels.coordinates, (source.t, curves))
         ]
@@ -135,7 +140,7 @@ def _shape_panels(source: Trajectory | Log, settle_s: float | None) -> list[Pane
 
 
 def _energy_panels(source: Trajectory | Log) -> list[Panel]:
-    names = [each["name"] for each in source.meta["actuators"]]
+    names = [actuator["name"] for actuator in source.meta["actuators"]]
     curves = source.t, None if source.energy is None else source.energy - source.meta["rest_energy"]
     return (
         []
@@ -159,7 +164,9 @@ def _log_panels(log: Log) -> tuple[str, list[Panel]]:
     settle_s = (at := _settle_s(log.meta)) and at - log.meta["model"]["step"] + log.meta["prepare_seconds"]
     chosen = _shape_panels(log, settle_s) + _force_panels(log.t, log.forces, log.meta)
     for unit, group in _by_unit(log.meta["sensors"]).items():
-        chosen.append((panels.sensors, (log.t, {each["name"]: log.sensors[each["name"]] for each in group}, unit)))
+        chosen.append(
+            (panels.sensors, (log.t, {sensor["name"]: log.sensors[sensor["name"]] for sensor in group}, unit))
+        )
     chosen += _energy_panels(log)
     chosen.append((panels.timing, (log.t, log.arrival, log.compute, log.meta["period"])))
     pace = "in lockstep" if log.meta["lockstep"] else "in real time"

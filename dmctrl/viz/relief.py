@@ -18,7 +18,7 @@ class Relief:
     def __init__(self, axes: Any, run: Series, peak: float) -> None:
         assert run.y is not None
         self._axes, self._peak, self._is_whole = axes, peak or 1.0, run.U is not None
-        kept = [np.unique(np.linspace(0, len(each) - 1, _MOST_LINES).round().astype(int)) for each in (run.x, run.y)]
+        kept = [np.unique(np.linspace(0, len(axis) - 1, _MOST_LINES).round().astype(int)) for axis in (run.x, run.y)]
         nodes = kept[0][:, None] * len(run.y) + kept[1]
         self._corners = np.stack([nodes[:-1, :-1], nodes[1:, :-1], nodes[1:, 1:], nodes[:-1, 1:]], -1).reshape(-1, 4)
         self._x, self._y = run.x[self._corners // len(run.y)], run.y[self._corners % len(run.y)]
@@ -30,7 +30,7 @@ class Relief:
         axes.set_box_aspect((*sides, 0.45), zoom=0.95)
         axes.view_init(elev=28, azim=-60)
         for kind, style in (("actuators", "k^"), ("sensors", "ko")):
-            places = np.reshape([each["at"] for each in run.meta[kind]], (-1, 2))
+            places = np.reshape([channel["at"] for channel in run.meta[kind]], (-1, 2))
             axes.plot(*places.T, 0, style, markersize=4 if kind == "actuators" else 8, fillstyle="none", zorder=3)
         self._mesh = Poly3DCollection(np.zeros((1, 4, 3)), edgecolors="#00000030", linewidths=0.3, zorder=2)
         axes.add_collection3d(self._mesh, autolim=False)

@@ -25,7 +25,7 @@ def _draw(rows: list[dict[str, Any]], keys: list[str], is_grid: bool) -> Figure:
     figure = Figure(figsize=(1.5 + 4.5 * across, 4.2 * down), layout="constrained")
     figure.suptitle(f"{len(rows)} cases, {sum(row['status'] != 'completed' for row in rows)} failed")
     for index, key in enumerate(keys, 1):
-        _panel(figure.add_subplot(down, across, index), rows, key, [each for each in keys if each != key], is_grid)
+        _panel(figure.add_subplot(down, across, index), rows, key, [other for other in keys if other != key], is_grid)
     return figure
 
 
@@ -35,7 +35,7 @@ def _panel(axes: Any, rows: list[dict[str, Any]], key: str, others: list[str], i
     failed = []
     for row in rows:
         x, completed = row[key] if is_number else printable(str(row[key])), row["status"] == "completed"
-        label = ", ".join(f"{each} = {row[each]}" for each in others)
+        label = ", ".join(f"{other} = {row[other]}" for other in others)
         curves.setdefault(label, []).append((x, (completed and row["energy_ratio"]) or float("nan")))
         if not completed:
             failed.append(x)

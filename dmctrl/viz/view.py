@@ -15,8 +15,8 @@ _FADE_S = 0.3  # the time constant of the shape's envelope
 class Estimator(NamedTuple):
     """What a controller's estimate x means."""
 
-    shape: Array  # the displacement at every node is shape x + rest
-    rest: Array
+    shape: Array  # the displacement at every node is shape x + operating_point
+    operating_point: Array
     energy: Array | None  # and the energy is x' energy x / 2, if it is quadratic
 
 
@@ -74,16 +74,14 @@ class View:
         self._show("truth", np.frombuffer(displacement, "<f4").astype(float), abs(energy - self.meta["rest_energy"]))
 
     def estimate(self, state: bytes) -> None:
-        if (of := self._estimator) is not None:
-            x = np.frombuffer(state)
+        if self._estimator is not None:
+            (shape, operating_point, energy), x = self._estimator, np.frombuffer(state)
             with np.errstate(all="ignore"):
-                self._show(
-                    "estimate", of.shape @ x + of.rest, 0.0 if of.energy is None else float(x @ of.energy @ x) / 2
-                )
+                self._show("estimate", shape @ x + operating_point, 0.0 if energy is None else x @ energy @ x / 2)
 
     def _show(self, source: str, shape: Array, energy: float) -> None:
         if math.isfinite(energy) and np.isfinite(shape).all():
-            self.shapes[source], self.energies[source] = shape, energy
+            self.shapes[source], self.energies[source] = shape, float(energy)
             faded = math.exp((self._faded_at - self.index) * self.meta["period"] / _FADE_S)
             self.envelope, self._faded_at = np.maximum(faded * self.envelope, np.abs(shape)), self.index
 

@@ -32,7 +32,7 @@ from helpers import cli
 
 
 @pytest.fixture(scope="module")
-def made():
+def results():
     rig = dmctrl.load_rig("lab_string", {"model.grid.nodes": 5, "plan.steps": 6})
     plan, log = dmctrl.plan(rig), dmctrl.run_lockstep(rig, "none", duration=0.005)
     one_chart = replace(log, U=None, energy=None, meta=log.meta | {"actuators": [], "sensors": log.meta["sensors"][:1]})
@@ -41,16 +41,18 @@ def made():
 
 TEST = Writer("test")
 SAVES = {
-    "plan.npz": lambda made, path: made.plan.save(path),
-    "plan.csv": lambda made, path: made.plan.save_csv(path),
-    "export.csv": lambda made, path: made.log.save_csv(path),
-    "figure.png": lambda made, path: save_picture(Figure, path, TEST),
-    "run.gif": lambda made, path: dmctrl.plot(made.one_chart, path),
-    "run.html": lambda made, path: dmctrl.plot(made.one_chart, path),
-    "matrices.mat": lambda made, path: made.form.save(path),
-    "matrices.npz": lambda made, path: made.form.save(path),
-    "fitted.yaml": lambda made, path: write_changed(made.rig, {("model", "parameters", "N"): 9}, path, "Fitted.", TEST),
-    "sweep.csv": lambda made, path: write_table(path, [{"case": number} for number in range(50)]),
+    "plan.npz": lambda results, path: results.plan.save(path),
+    "plan.csv": lambda results, path: results.plan.save_csv(path),
+    "export.csv": lambda results, path: results.log.save_csv(path),
+    "figure.png": lambda results, path: save_picture(Figure, path, TEST),
+    "run.gif": lambda results, path: dmctrl.plot(results.one_chart, path),
+    "run.html": lambda results, path: dmctrl.plot(results.one_chart, path),
+    "matrices.mat": lambda results, path: results.form.save(path),
+    "matrices.npz": lambda results, path: results.form.save(path),
+    "fitted.yaml": lambda results, path: write_changed(
+        results.rig, {("model", "parameters", "N"): 9}, path, "Fitted.", TEST
+    ),
+    "sweep.csv": lambda results, path: write_table(path, [{"case": number} for number in range(50)]),
 }
 
 
@@ -82,16 +84,16 @@ def contents():
 
 @pytest.mark.parametrize("has_nameless_files", [True, False])
 @pytest.mark.parametrize("name", SAVES)
-def test_no_room_and_ctrl_c_leave_the_earlier_file(made, name, has_nameless_files, monkeypatch):
+def test_no_room_and_ctrl_c_leave_the_earlier_file(results, name, has_nameless_files, monkeypatch):
     if not has_nameless_files:
         monkeypatch.delattr(os, "O_TMPFILE")
-    SAVES[name](made, name)
+    SAVES[name](results, name)
     earlier, inode = Path(name).read_bytes(), Path(name).stat().st_ino
     with pytest.raises(dmctrl.InputError, match=f"{name}: cannot write.*another disk"), files_of_at_most(100):
-        SAVES[name](made, name)
+        SAVES[name](results, name)
     assert (contents(), Path(name).stat().st_ino) == ({name: earlier}, inode)
     with pytest.raises(KeyboardInterrupt), signal_at_the_first_write(signal.SIGINT):
-        SAVES[name](made, name)
+        SAVES[name](results, name)
     assert (contents(), Path(name).stat().st_ino) == ({name: earlier}, inode)
 
 
@@ -99,8 +101,8 @@ def test_no_room_and_ctrl_c_leave_the_earlier_file(made, name, has_nameless_file
     ("number", "has_nameless_files", "code"),
     [(signal.SIGTERM, False, 143), (signal.SIGHUP, False, 143), (signal.SIGHUP, True, 143), (signal.SIGKILL, True, -9)],
 )
-def test_a_signal_while_a_command_saves_leaves_only_the_earlier_file(made, number, has_nameless_files, code):
-    made.plan.save("plan.npz")
+def test_a_signal_while_a_command_saves_leaves_only_the_earlier_file(results, number, has_nameless_files, code):
+    results.plan.save("plan.npz")
     earlier = contents()
     script = f"""
 import fcntl, os, dmctrl.cli.main
@@ -118,25 +120,25 @@ def test_a_full_disk_is_named():
     assert "the disk is full. Free some space" in str(cannot_write("plan.npz", failure.value))
 
 
-def test_a_replaced_file_keeps_its_permissions_and_the_link_to_it(made):
+def test_a_replaced_file_keeps_its_permissions_and_the_link_to_it(results):
     Path("private.npz").touch(0o600)
     Path("link.npz").symlink_to("private.npz")
-    made.plan.save("link.npz")
+    results.plan.save("link.npz")
     assert (Path("link.npz").is_symlink(), Path("private.npz").stat().st_mode & 0o777) == (True, 0o600)
-    assert dmctrl.load_plan("private.npz").cost == made.plan.cost
+    assert dmctrl.load_plan("private.npz").cost == results.plan.cost
 
 
 @pytest.mark.parametrize("name", ["loop", "a\0b", "\ud800", "n" * 300, "."], ids=range(5))
-def test_a_path_that_cannot_work_gets_a_message(made, name):
+def test_a_path_that_cannot_work_gets_a_message(results, name):
     Path("loop").symlink_to("loop")
-    for use in (made.plan.save, dmctrl.load_plan):
+    for use in (results.plan.save, dmctrl.load_plan):
         with pytest.raises(dmctrl.InputError):
             use(name)
 
 
 @pytest.fixture
-def entries(made):
-    made.plan.save("plan.npz")
+def entries(results):
+    results.plan.save("plan.npz")
     with np.load("plan.npz") as stored:
         return dict(stored)
 
@@ -215,9 +217,9 @@ def test_an_output_never_replaces_a_users_file(command, victim):
 
 
 @pytest.mark.parametrize("name", SAVES)
-def test_an_output_replaces_its_own_earlier_file_until_that_is_edited(made, name):
-    SAVES[name](made, name)
-    SAVES[name](made, name)
+def test_an_output_replaces_its_own_earlier_file_until_that_is_edited(results, name):
+    SAVES[name](results, name)
+    SAVES[name](results, name)
     if name.endswith(".npz"):
         with np.load(name) as stored:
             entries = dict(stored)
@@ -230,17 +232,21 @@ def test_an_output_replaces_its_own_earlier_file_until_that_is_edited(made, name
         Path(name).write_bytes(Path(name).read_bytes() + b"# checked\n")
     edited = contents()
     with pytest.raises(dmctrl.InputError, match=f"^{name}: this file would be lost"):
-        SAVES[name](made, name)
+        SAVES[name](results, name)
     assert contents() == edited
 
 
-def test_no_command_replaces_the_output_of_another(made):
-    archives = [made.plan.save, dmctrl.simulate(made.rig).save, made.form.save]
+def test_no_command_replaces_the_output_of_another(results):
+    archives = [results.plan.save, dmctrl.simulate(results.rig).save, results.form.save]
     pictures = [
-        lambda path: dmctrl.plot(made.one_chart, path),
-        lambda path: dmctrl.check(dmctrl.load_rig(made.rig, {"control": None, "sensors": None}), plot=path),
+        lambda path: dmctrl.plot(results.one_chart, path),
+        lambda path: dmctrl.check(dmctrl.load_rig(results.rig, {"control": None, "sensors": None}), plot=path),
     ]
-    for name, saves in {"a.npz": archives, "a.csv": [made.plan.save_csv, made.log.save_csv], "a.svg": pictures}.items():
+    for name, saves in {
+        "a.npz": archives,
+        "a.csv": [results.plan.save_csv, results.log.save_csv],
+        "a.svg": pictures,
+    }.items():
         for first, second in itertools.permutations(saves, 2):
             first(name)
             earlier = contents()
@@ -250,14 +256,14 @@ def test_no_command_replaces_the_output_of_another(made):
             Path(name).unlink()
 
 
-def test_a_plan_from_another_computer_may_be_planned_again(made):
+def test_a_plan_from_another_computer_may_be_planned_again(results):
     shutil.copy(Path(__file__).parents[1] / "fixtures" / "plan-1.npz", "plan.npz")
-    made.plan.save("plan.npz")
-    assert dmctrl.load_plan("plan.npz").cost == made.plan.cost
+    results.plan.save("plan.npz")
+    assert dmctrl.load_plan("plan.npz").cost == results.plan.cost
 
 
-def test_the_demo_does_not_replace_a_plan_in_its_folder(made):
-    made.plan.save("plan.npz")
+def test_the_demo_does_not_replace_a_plan_in_its_folder(results):
+    results.plan.save("plan.npz")
     earlier, done = contents(), cli("demo", "-o", ".")
     assert (done.returncode, "would be lost" in done.stderr, contents()) == (2, True, earlier)
 

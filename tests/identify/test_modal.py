@@ -44,34 +44,34 @@ def saved(heading, *columns):
     return "data.csv"
 
 
-def assert_modes(found, hertz=HERTZ, damping=DAMPING):
+def assert_modes(result, hertz=HERTZ, damping=DAMPING):
     """The shapes must agree too, so a spurious mode fails."""
-    assert_allclose(found["frequencies_hz"], hertz, rtol=1e-3)
-    assert_allclose(found["damping_ratios"], damping, rtol=0.05, atol=1e-6)
+    assert_allclose(result["frequencies_hz"], hertz, rtol=1e-3)
+    assert_allclose(result["damping_ratios"], damping, rtol=0.05, atol=1e-6)
 
 
 @pytest.mark.parametrize("share", [0, 0.05])
 def test_a_ring_down(share):
-    found = identify_modes(saved("t,a,b", T, noisy(ring_down(), share)))
-    assert_modes(found)
-    assert (found["kind"], found["rate_hz"], found["rows"], found["warnings"]) == ("ring-down", RATE, 4000, [])
-    assert found["explained"] > 0.99
+    result = identify_modes(saved("t,a,b", T, noisy(ring_down(), share)))
+    assert_modes(result)
+    assert (result["kind"], result["rate_hz"], result["rows"], result["warnings"]) == ("ring-down", RATE, 4000, [])
+    assert result["explained"] > 0.99
 
 
 @pytest.mark.parametrize(("hertz", "damping"), [(25.0, 0.0), (1.6, 0.01), (30.0, 0.15), (490.0, 1e-3), (40, -2e-3)])
 def test_one_mode_at_the_extremes(hertz, damping):
-    found = identify_modes(saved("t,y", T, noisy(ring_down(T, [hertz], damping, [1]), 1e-3)))
-    assert_modes(found, [hertz], [damping])
-    assert any("grows" in each for each in found["warnings"]) == (damping < 0)
+    result = identify_modes(saved("t,y", T, noisy(ring_down(T, [hertz], damping, [1]), 1e-3)))
+    assert_modes(result, [hertz], [damping])
+    assert any("grows" in warning for warning in result["warnings"]) == (damping < 0)
 
 
 def test_a_wait_a_held_pluck_and_a_second_strike_are_left_out():
     held = np.tile(ring_down()[0], (700, 1))
     motion = np.vstack([held, ring_down(np.arange(6000) / RATE)[:3300], ring_down()[:1000]])
-    found = identify_modes(saved("a,b", noisy(motion)), rate=RATE)
-    assert_modes(found)
-    assert 0.7 <= found["span_s"][0] < 0.72
-    assert "struck again" in found["warnings"][0]
+    result = identify_modes(saved("a,b", noisy(motion)), rate=RATE)
+    assert_modes(result)
+    assert 0.7 <= result["span_s"][0] < 0.72
+    assert "struck again" in result["warnings"][0]
 
 
 @pytest.mark.parametrize(
@@ -85,9 +85,9 @@ def test_a_wait_a_held_pluck_and_a_second_strike_are_left_out():
 )
 def test_a_driven_record_that_starts_plucked(force):
     motion = driven(force)
-    found = identify_modes(saved("t,Hammer (N),a,b", T, force + 0.1, noisy(motion + motion.std() * ring_down())))
-    assert_modes(found)
-    assert (found["kind"], found["inputs"]) == ("input-output", ["Hammer"])
+    result = identify_modes(saved("t,Hammer (N),a,b", T, force + 0.1, noisy(motion + motion.std() * ring_down())))
+    assert_modes(result)
+    assert (result["kind"], result["inputs"]) == ("input-output", ["Hammer"])
 
 
 def test_two_inputs_in_a_matlab_file():
@@ -107,21 +107,21 @@ def test_a_frequency_response(form):
         path = saved("f,phase (deg),magnitude", f, np.angle(response, True), abs(response))
     else:
         path = saved("f,re,im", f, noisy(response.real), noisy(response.imag * (1 if form == "parts" else -1)))
-    found = identify_modes(path, kind="frequency-response" if form == "decibels" else None)
-    assert_modes(found)
-    assert (found["rate_hz"], len(found["warnings"])) == (None, form == "conjugate")
+    result = identify_modes(path, kind="frequency-response" if form == "decibels" else None)
+    assert_modes(result)
+    assert (result["rate_hz"], len(result["warnings"])) == (None, form == "conjugate")
 
 
-def test_a_gliding_pitch_gives_one_mode_for_each_partial():
+def test_a_bent_backbone_curve_gives_one_mode_for_each_partial():
     t, partials = np.arange(32000) / 8000, np.arange(1, 6)
     # The pitch rises with the square of the amplitude, by 2 % at first.
     turns = 110 * (t + 0.02 * (1 - np.exp(-2 * t)) / 2)
     sound = np.exp(-t) * (np.sin(2 * np.pi * np.outer(turns, partials)) @ (1 / partials))
     wavfile.write("a.wav", 8000, np.int16(10000 * sound))
-    found = identify_modes("a.wav")
-    assert_allclose(found["frequencies_hz"], 110.3 * partials, rtol=2e-3)  # 110 (1 + 0.02 exp(-2 t)) near t = 1 s
-    assert_allclose(2 * np.pi * np.multiply(found["frequencies_hz"], found["damping_ratios"]), 1, rtol=0.1)
-    assert "pitch changes" in found["warnings"][0]
+    result = identify_modes("a.wav")
+    assert_allclose(result["frequencies_hz"], 110.3 * partials, rtol=2e-3)  # 110 (1 + 0.02 exp(-2 t)) near t = 1 s
+    assert_allclose(2 * np.pi * np.multiply(result["frequencies_hz"], result["damping_ratios"]), 1, rtol=0.1)
+    assert "pitch changes" in result["warnings"][0]
     assert_allclose(identify_modes("a.wav", start=2)["frequencies_hz"], 110 * partials, rtol=3e-4)
 
 
@@ -129,20 +129,20 @@ def test_a_gliding_pitch_gives_one_mode_for_each_partial():
 def test_noise_and_drift_have_no_modes(memory):
     for seed in range(4):
         noise = signal.lfilter([1], [1, -memory], np.random.default_rng(seed).normal(size=(len(T), 2)), axis=0)
-        found = identify_modes(saved("t,a,b", T, noise))
-        assert found["frequencies_hz"] == []
-        assert "no mode" in found["warnings"][-1]
+        result = identify_modes(saved("t,a,b", T, noise))
+        assert result["frequencies_hz"] == []
+        assert "no mode" in result["warnings"][-1]
 
 
 def test_mains_hum_is_pointed_out():
-    found = identify_modes(saved("t,y", T, noisy(ring_down()[:, 0] + 0.05 * np.sin(2 * np.pi * 60 * T))))
-    assert found["warnings"] == ["60 Hz does not decay, and may be mains hum."]
+    result = identify_modes(saved("t,y", T, noisy(ring_down()[:, 0] + 0.05 * np.sin(2 * np.pi * 60 * T))))
+    assert result["warnings"] == ["60 Hz does not decay, and may be mains hum."]
 
 
 def test_band_and_count():
-    found = identify_modes(saved("t,a,b", T, noisy(ring_down())), band=(20, 300), modes=2)
-    assert_modes(found, HERTZ[1:3], DAMPING[1:3])
-    assert found["more_modes"]
+    result = identify_modes(saved("t,a,b", T, noisy(ring_down())), band=(20, 300), modes=2)
+    assert_modes(result, HERTZ[1:3], DAMPING[1:3])
+    assert result["more_modes"]
 
 
 def test_a_log_its_export_and_a_log_with_lost_samples_give_the_strings_modes():

@@ -27,7 +27,7 @@ def test_a_shipped_file_runs_and_ends_at_zero(name):
     assert done.returncode == 0, done.stderr
     assert "for 30 ticks" in done.stderr
     assert done.stderr.count(": 0 N at the end") == 2
-    assert not any(alive(each["pid"]) for each in json.loads(done.stdout)["processes"])
+    assert not any(alive(process["pid"]) for process in json.loads(done.stdout)["processes"])
 
 
 def test_the_hardware_file_drives_a_served_rig(served):

@@ -63,8 +63,8 @@ def test_200_cases_locally_resumed_and_on_dask(start):
     os.truncate(side, side.stat().st_size - 9)
     with pytest.raises(dmctrl.InputError, match="another sweep"):
         small_sweep("resumed.csv", VARY, {"control.delay": 3})
-    found = cli_json("sweep", *GRID, "-o", "resumed.csv")
-    assert (60 <= found["resumed"] < 200, found["failed"], side.exists()) == (True, 0, False)
+    result = cli_json("sweep", *GRID, "-o", "resumed.csv")
+    assert (60 <= result["resumed"] < 200, result["failed"], side.exists()) == (True, 0, False)
     table = Path("resumed.csv").read_text()
     assert len({line.split(",")[4] for line in table.splitlines()[1:]}) >= 50
 
@@ -172,8 +172,8 @@ def test_resuming_runs_a_crashed_case_again_and_refuses_an_edited_table_or_contr
         Path(name).write_text(text)
     side = Path("t.csv.progress")
     side.write_text(side.read_text().replace("completed", "crashed", 1) + '\n[7, {"status": ""}]\n[1, 2]')
-    found = sweep()
-    assert (found["resumed"], found["failed"]) == (1, 0)
+    result = sweep()
+    assert (result["resumed"], result["failed"]) == (1, 0)
 
 
 def test_random_text_gives_values_or_a_message():

@@ -50,18 +50,18 @@ def test_every_message_is_a_standard_ros_2_message(log_file):
             assert bytes(store.serialize_cdr(value, schema.name)) == message.data
             decoded.setdefault(channel.topic, []).append(value)
         in_file_order = [
-            (each.topic, message.log_time) for _, each, message in reader.iter_messages(log_time_order=False)
+            (channel.topic, message.log_time) for _, channel, message in reader.iter_messages(log_time_order=False)
         ]
     for topic in decoded:
         times = [time for name, time in in_file_order if name == topic]
         assert times == sorted(times)
 
     log = dmctrl.load_log(log_file)
-    assert [each.data for each in decoded["/state"]] == ["inactive", "active", "inactive", "finalized"]
+    assert [sample.data for sample in decoded["/state"]] == ["inactive", "active", "inactive", "finalized"]
     assert decoded["/forces"][0].name == NAMES
-    np.testing.assert_array_equal([each.effort for each in decoded["/forces"]], applied(log))
-    np.testing.assert_array_equal([each.position[1] for each in decoded["/sensors"]], log.sensors["probe"])
-    np.testing.assert_array_equal([each.data for each in decoded["/sim/shape"]], log.U)
+    np.testing.assert_array_equal([sample.effort for sample in decoded["/forces"]], applied(log))
+    np.testing.assert_array_equal([sample.position[1] for sample in decoded["/sensors"]], log.sensors["probe"])
+    np.testing.assert_array_equal([sample.data for sample in decoded["/sim/shape"]], log.U)
     assert (len(decoded["/command"]), len(decoded["/timing"])) == (201, 200)
     assert (log.result["stop_reason"], log.meta["rig"]["control"]["horizon"]) == ("completed", 10)
 
@@ -167,10 +167,10 @@ def test_recover_does_not_pass_a_damaged_log_off_as_complete():
     }
     for name, content in spoiled.items():
         Path(f"{name}.mcap").write_bytes(content)
-        found = dmctrl.recover_log(f"{name}.mcap")
-        log = dmctrl.load_log(found["output"])
-        assert (found["was_whole"], log.complete, log.result["stop_reason"]) == (False, False, "cut short"), name
-        assert len(log.t) == found["samples"] > 25
+        recovery = dmctrl.recover_log(f"{name}.mcap")
+        log = dmctrl.load_log(recovery["output"])
+        assert (recovery["was_whole"], log.complete, log.result["stop_reason"]) == (False, False, "cut short"), name
+        assert len(log.t) == recovery["samples"] > 25
 
 
 @pytest.mark.parametrize("use", ["load_log", "recover_log", "rerun", "identify_modes", "plot"])
@@ -221,7 +221,7 @@ def test_a_disk_that_is_full_from_the_start_leaves_the_earlier_log_where_it_was(
     with small_disk(1000), pytest.raises(dmctrl.InputError, match="cannot write the log: File too large"):
         recorder.open()
     recorder.close({})
-    assert [(each.name, each.read_text()) for each in Path().iterdir()] == [("run.mcap", "earlier")]
+    assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("run.mcap", "earlier")]
 
 
 def test_ctrl_c_while_the_recorder_starts_keeps_the_earlier_log_and_says_where():

@@ -227,7 +227,7 @@ def test_a_shape_takes_its_units_and_its_order_from_the_heading(text):
 
 def test_a_velocity_takes_a_unit_of_velocity_only():
     rigs = (with_table("initial.velocity", text) for text in ("x,v_mm/s\n0.5,4\n", "x,v\n0.5,0.004\n"))
-    assert_allclose(*(each.start.motion for each in rigs))
+    assert_allclose(*(rig.start.motion for rig in rigs))
     with pytest.raises(InputError, match="is in 'mm'"):
         with_table("initial.velocity", "x,v (mm)\n0.5,4\n")
 
@@ -262,40 +262,40 @@ def wave_at(t):
     ("heading", "scale"), [("t", 1), ("Time (ms)", 1e3), ("t_us", 1e6), ("time in ms", 1e3), ("time_stamp_ms", 1e3)]
 )
 def test_time_units_and_roles(heading, scale):
-    found = load_recording(csv_of(f"index,{heading},sensor.a,force.a", range(500), 7 + scale * T, wave_at(T), -T))
-    assert (found.rate_hz, found.warnings) == (pytest.approx(1000), ())
-    assert (list(found.inputs), list(found.outputs)) == (["a"], ["a"])
-    assert_array_equal([found.outputs["a"], found.inputs["a"]], [wave_at(T), -T])
+    recording = load_recording(csv_of(f"index,{heading},sensor.a,force.a", range(500), 7 + scale * T, wave_at(T), -T))
+    assert (recording.rate_hz, recording.warnings) == (pytest.approx(1000), ())
+    assert (list(recording.inputs), list(recording.outputs)) == (["a"], ["a"])
+    assert_array_equal([recording.outputs["a"], recording.inputs["a"]], [wave_at(T), -T])
 
 
 def test_uneven_steps_are_resampled():
     t = T + np.random.default_rng(0).uniform(-3e-4, 3e-4, 500) * (T > 0)
-    found = load_recording(csv_of("t,y", t, wave_at(t)))
-    assert_allclose(found.outputs["y"], wave_at(np.arange(500) / found.rate_hz), atol=1e-4)
-    assert ["uneven" in each for each in found.warnings] == [True]
+    recording = load_recording(csv_of("t,y", t, wave_at(t)))
+    assert_allclose(recording.outputs["y"], wave_at(np.arange(500) / recording.rate_hz), atol=1e-4)
+    assert ["uneven" in warning for warning in recording.warnings] == [True]
 
 
 @pytest.mark.parametrize("rate_hz", [300, 1024, 2500])
 def test_times_printed_with_few_digits_are_not_uneven(rate_hz):
     t = np.arange(2000) / rate_hz
-    found = load_recording(csv_of("t,y", t.round(3), wave_at(t)))
-    assert (found.rate_hz, found.warnings) == (pytest.approx(rate_hz, rel=1e-4), ())
-    assert_array_equal(found.outputs["y"], wave_at(t))
+    recording = load_recording(csv_of("t,y", t.round(3), wave_at(t)))
+    assert (recording.rate_hz, recording.warnings) == (pytest.approx(rate_hz, rel=1e-4), ())
+    assert_array_equal(recording.outputs["y"], wave_at(t))
 
 
 def test_short_gaps_are_bridged_and_a_long_one_ends_the_recording():
     t = np.delete(T, [100, 101, 250, *range(400, 430)])
-    found = load_recording(csv_of("t,y", t, wave_at(t)))
-    assert_allclose(found.outputs["y"], wave_at(T[:400]), atol=1e-3)
-    assert "0 to 0.399 s" in found.warnings[0]
-    assert "3 of 400" in found.warnings[1]
+    recording = load_recording(csv_of("t,y", t, wave_at(t)))
+    assert_allclose(recording.outputs["y"], wave_at(T[:400]), atol=1e-3)
+    assert "0 to 0.399 s" in recording.warnings[0]
+    assert "3 of 400" in recording.warnings[1]
 
 
 def test_options_choose_the_clock_the_columns_and_the_stretch():
     path = csv_of("a,b,c", wave_at(T), 2 * wave_at(T), 3 * wave_at(T))
-    found = load_recording(path, rate_hz=1000, inputs=["C"], responses=[1], start_s=0.1, stop_s=0.2)
-    assert (list(found.inputs), found.start_s) == (["c"], pytest.approx(0.1))
-    assert_array_equal(list(found.outputs.values()), [wave_at(T)[100:201]])
+    recording = load_recording(path, rate_hz=1000, inputs=["C"], responses=[1], start_s=0.1, stop_s=0.2)
+    assert (list(recording.inputs), recording.start_s) == (["c"], pytest.approx(0.1))
+    assert_array_equal(list(recording.outputs.values()), [wave_at(T)[100:201]])
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ BLUE, BLACK = 0xFFB4771F, 0xFF28211C  # as a canvas stores the first curve's col
 
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
-    programs = [shutil.which(each) for each in ("chromium", "chromedriver")]
+    programs = [shutil.which(program) for program in ("chromium", "chromedriver")]
     if not all(programs):
         pytest.skip("install chromium and chromium-driver")
     options = webdriver.ChromeOptions()
@@ -104,7 +104,7 @@ def test_only_its_own_page_is_answered_nothing_arms_and_stop_ends_the_wait_for_a
     address = address_of(running)
     origin, port = address.rstrip("/"), urlsplit(address).port
     listeners = [line.split()[1] for line in Path("/proc/net/tcp").read_text().splitlines() if line.split()[3] == "0A"]
-    assert [each for each in listeners if each.endswith(f":{port:04X}")] == [f"0100007F:{port:04X}"]
+    assert [listener for listener in listeners if listener.endswith(f":{port:04X}")] == [f"0100007F:{port:04X}"]
     wait_until(lambda: json.loads(ask(address, "GET", "/state")[1])["state"] == "active")
 
     assert ask(address, "GET", "/state", Host=f"elsewhere.invalid:{port}")[0] == 403

@@ -32,7 +32,10 @@ def log_file(tmp_path_factory, sim2_plan):
 
 def readings_by_rosbags(path):
     with AnyReader([Path(path)]) as reader:
-        messages = [(each.topic, reader.deserialize(data, each.msgtype)) for each, _, data in reader.messages()]
+        messages = [
+            (connection.topic, reader.deserialize(data, connection.msgtype))
+            for connection, _, data in reader.messages()
+        ]
         assert len(messages) == reader.message_count
     return np.array([message.position[0] for topic, message in messages if topic == "/sensors"])
 
@@ -45,12 +48,12 @@ def test_rosbags_decodes_every_message_of_a_log_and_of_one_recovered_from_any_cu
         Path("cut.mcap").write_bytes(data[:cut] + bytes(4096 * (number % 2)))  # a power cut can leave zeros
         with pytest.raises(AnyReaderError):
             readings_by_rosbags("cut.mcap")
-        found = dmctrl.recover_log("cut.mcap", f"{number}.mcap")
-        np.testing.assert_array_equal(readings_by_rosbags(found["output"]), whole[: found["samples"]])
-        recovered = dmctrl.load_log(found["output"])
-        assert (found["was_whole"], recovered.complete) == (False, False)
-        assert found["samples"] == len(recovered.t) == len(dmctrl.load_log("cut.mcap").t)
-        counts.add(found["samples"])
+        recovery = dmctrl.recover_log("cut.mcap", f"{number}.mcap")
+        np.testing.assert_array_equal(readings_by_rosbags(recovery["output"]), whole[: recovery["samples"]])
+        recovered = dmctrl.load_log(recovery["output"])
+        assert (recovery["was_whole"], recovered.complete) == (False, False)
+        assert recovery["samples"] == len(recovered.t) == len(dmctrl.load_log("cut.mcap").t)
+        counts.add(recovery["samples"])
     assert len(counts) > 1
 
 
@@ -99,7 +102,7 @@ def test_the_report_of_several_runs_needs_no_other_file_and_names_stay_text(log_
     assert not page.tags & {"script", "b", "link"}
     assert all(text in page.text for text in (NAME, "<b>$y^$.mcap", "948.164", "cut short"))
     charts, animation = (
-        Image.open(io.BytesIO(base64.b64decode(each.partition("base64,")[2]))) for each in page.sources
+        Image.open(io.BytesIO(base64.b64decode(source.partition("base64,")[2]))) for source in page.sources
     )
     assert (charts.format, animation.format, animation.n_frames > 100) == ("PNG", "GIF", True)
 

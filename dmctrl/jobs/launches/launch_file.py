@@ -29,7 +29,7 @@ _ROLES: dict[str, Role] = {"run": "controller", "bench": "controller", "sim": "s
 def read_launch(file: StrPath, arguments: Mapping[str, str], environment: Mapping[str, str]) -> list[Command]:
     name, path = str(file), Path(file)
     if path.name == name and not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on an overlong name)
-        known = {each.name.split(".")[0]: each for each in sorted(shipped("launch").glob("*.launch.yaml"))}
+        known = {launch.name.split(".")[0]: launch for launch in sorted(shipped("launch").glob("*.launch.yaml"))}
         if (word := name.removesuffix(".launch.yaml")) not in known:
             raise InputError(f"{name}: no such file, and none is shipped by this name. {did_you_mean(word, known)}")
         path = known[word]
@@ -40,17 +40,19 @@ def read_launch(file: StrPath, arguments: Mapping[str, str], environment: Mappin
 
 
 class _Reader:
-    def __init__(self, source: Source, folder: Path, given: Mapping[str, str], environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, source: Source, folder: Path, arguments: Mapping[str, str], environment: Mapping[str, str]
+    ) -> None:
         self._source = source
-        self._given = given
-        self._variables = dict(given)
+        self._arguments = arguments
+        self._variables = dict(arguments)
         self._scope = Scope(self._variables, environment, folder)
 
     def commands(self, data: dict[str, Any]) -> list[Command]:
         self._keys(data, (), ("launch",))
-        actions = [self._action(each, key) for key, each in self._items(data, (), "launch")]
+        actions = [self._action(entry, key) for key, entry in self._items(data, (), "launch")]
         declared = [self._text(body, key, "name") for key, body in actions if key[-1] == "arg"]
-        for name in self._given:
+        for name in self._arguments:
             if name not in declared:
                 raise self._source.error((), f"it has no argument {quoted(name)}. {did_you_mean(name, declared)}")
         commands: list[Command] = []
@@ -62,7 +64,7 @@ class _Reader:
             elif key[-1] == "let":
                 self._variables[self._text(body, key, "name")] = self._text(body, key, "value")
             else:
-                commands.append(self._command(body, key, [each.name for each in commands]))
+                commands.append(self._command(body, key, [command.name for command in commands]))
         if not 0 < len(commands) <= MAX_PROCESSES:
             raise self._source.error(("launch",), f"it starts {len(commands)} processes. Give 1 to {MAX_PROCESSES}.")
         return commands
@@ -143,10 +145,10 @@ class _Reader:
         if program == "dmctrl":
             # -P: a user's files must not shadow modules
             label, words = (rest or [label])[0], [sys.executable, "-P", "-m", "dmctrl", *rest]
-        elif found := shutil.which(
+        elif executable := shutil.which(
             program if label == program else str(Path(cwd, program).absolute()), path=environment.get("PATH")
         ):
-            words = [str(Path(found).absolute()), *rest]
+            words = [str(Path(executable).absolute()), *rest]
         else:
             raise self._source.error((*key, "cmd"), f"{quoted(program)} is no program that can run. Check its path.")
         label = printable(("name" in body and self._text(body, key, "name")) or label)

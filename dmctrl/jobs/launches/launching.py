@@ -33,5 +33,5 @@ def launch(
     """
     with tempfile.TemporaryDirectory(prefix="dmctrl-launch-", ignore_cleanup_errors=True) as folder:
         defaults = {PORT_WAIT_VARIABLE: str(_PORT_WAIT_S), "PYTHONUNBUFFERED": "1"}
-        given = {name: str(value) for name, value in (arguments or {}).items()}
-        return Supervisor(watch).run(read_launch(file, given, {**defaults, **os.environ, FOLDER_VARIABLE: folder}))
+        texts = {name: str(value) for name, value in (arguments or {}).items()}
+        return Supervisor(watch).run(read_launch(file, texts, {**defaults, **os.environ, FOLDER_VARIABLE: folder}))

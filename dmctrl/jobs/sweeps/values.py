@@ -18,25 +18,25 @@ MOST_CASES = 100_000
 
 def grid(vary: Mapping[str, str | Iterable[Any]]) -> list[dict[str, Any]]:
     """The last key changes fastest."""
-    axes = [values_of(key, given) for key, given in vary.items()]
+    axes = [values_of(key, choices) for key, choices in vary.items()]
     _check_count(math.prod(map(len, axes)))
     return [dict(zip(vary, values, strict=True)) for values in itertools.product(*axes)]
 
 
-def values_of(key: str, given: str | Iterable[Any]) -> list[Any]:
+def values_of(key: str, choices: str | Iterable[Any]) -> list[Any]:
     """Text is `a,b,c` in YAML, or `lo:hi:n` with both ends."""
-    if not isinstance(given, str):
-        if not isinstance(given, Iterable) or isinstance(given, Mapping):
-            raise InputError(f"--vary {key}: {quoted(given)} is one value. Give a list.")
+    if not isinstance(choices, str):
+        if not isinstance(choices, Iterable) or isinstance(choices, Mapping):
+            raise InputError(f"--vary {key}: {quoted(choices)} is one value. Give a list.")
         values = [
-            each.tolist() if isinstance(each, np.generic | np.ndarray) else each
-            for each in itertools.islice(given, MOST_CASES + 1)
+            value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+            for value in itertools.islice(choices, MOST_CASES + 1)
         ]
-    elif re.fullmatch(r"[-+.\d\s][^,:]*:[^,]*", given):
-        values = _spaced(key, given)
+    elif re.fullmatch(r"[-+.\d\s][^,:]*:[^,]*", choices):
+        values = _spaced(key, choices)
     else:
-        values = yaml_source.parse(f"[{given}]", f"--vary {key}")[0]
-        values = [_number_or_same(each) for each in values] if isinstance(values, list) else []
+        values = yaml_source.parse(f"[{choices}]", f"--vary {key}")[0]
+        values = [_number_or_same(value) for value in values] if isinstance(values, list) else []
     if not values:
         raise InputError(f"--vary {key}: there are no values. Write them as a,b,c or lo:hi:n.")
     return values
@@ -60,8 +60,12 @@ def _spaced(key: str, text: str) -> list[Any]:
     if count < 2 or not math.isfinite(high - low):
         raise InputError(f"--vary {key}: {quoted(text)} is no range. Write lo:hi:n, with n a whole number from 2.")
     _check_count(count)
-    values = [float(f"{each:.15g}") for each in np.linspace(low, high, count)]  # 0.3, not 0.30000000000000004
-    return [int(each) for each in values] if all(each.is_integer() and abs(each) < 2**53 for each in values) else values
+    values = [float(f"{value:.15g}") for value in np.linspace(low, high, count)]  # 0.3, not 0.30000000000000004
+    return (
+        [int(value) for value in values]
+        if all(value.is_integer() and abs(value) < 2**53 for value in values)
+        else values
+    )
 
 
 def draws(draw: Mapping[str, str], count: int, seed: int) -> list[dict[str, Any]]:
