@@ -1,1 +1,1 @@
-"""The command line: one thin module a command. Each imports its work late, so that --help is quick."""
+"""The command line: thin modules of related commands. A command imports its work late, so that --help is quick."""

@@ -6,7 +6,7 @@ import typer
 import dmctrl
 from dmctrl.cli import run
 from dmctrl.cli.options import AsJson, PortName, RigName, Settings, Zero, load
-from dmctrl.cli.output import report, table
+from dmctrl.cli.output import report, table, wrote
 from dmctrl.cli.progress import progress_line
 
 
@@ -28,30 +28,23 @@ def bench(
     loaded = load(rig, settings)
     live: dict[str, float] = {}
     options: dict[str, Any] = {"pulse": pulse, "port": port, "duration": duration, "zero": zero, "log": log}
+
+    def readings() -> str:
+        return "".join(f"  {name} {value:+.3e} {loaded.sensors[name].unit}" for name, value in list(live.items()))
+
     try:
-        with progress_line(
-            "bench",
-            lambda: "".join(f"  {name} {value:+.3e} {loaded.sensors[name].unit}" for name, value in list(live.items())),
-        ) as progress:
+        with progress_line("bench", readings) as progress:
             result = dmctrl.bench(loaded, actuator, force, watch=live.update, progress=progress, **options)
     except (dmctrl.FaultError, dmctrl.RunInterrupted) as stop:
         run.finish(stop.result, as_json)
 
     rows = [["sensor", "baseline", "lowest", "highest", "response", "expected"]]
     for name, values in result["sensors"].items():
-        rows.append(
-            [
-                f"{name} ({loaded.sensors[name].unit})",
-                *("-" if value is None else f"{value:+.3e}" for value in values.values()),
-            ]
-        )
-    lines = [
-        f"Drove '{actuator}' at {result['force']:g} {loaded.actuators[actuator].unit}."
-        if actuator
-        else "Applied no force.",
-        *table(rows),
-    ]
+        cells = ("-" if value is None else f"{value:+.3e}" for value in values.values())
+        rows.append([f"{name} ({loaded.sensors[name].unit})", *cells])
+    drove = actuator and f"Drove '{actuator}' at {result['force']:g} {loaded.actuators[actuator].unit}."
+    lines = [drove or "Applied no force.", *table(rows)]
     if any(values["expected"] is not None for values in result["sensors"].values()):
         lines.append("The response should be near what the model expects. If every sign differs, the actuator is")
         lines.append("reversed; if one does, that sensor is. Correct the wiring, or give that channel gain: -1.")
-    report(as_json, result, *lines, *([f"Wrote {result['log']}."] if result["log"] else []))
+    report(as_json, result, *lines, *wrote(result["log"]))

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 import typer
 
 import dmctrl
-from dmctrl.cli import tune
+from dmctrl.cli import rigs
 from dmctrl.cli.options import AsJson, RigName, Settings, load
-from dmctrl.cli.output import report, table, warn
+from dmctrl.cli.output import report, table, warn, wrote
 from dmctrl.cli.progress import progress_line
 
 
@@ -31,27 +31,18 @@ def check(
         lines.append("'dmctrl derive' shows its equations.")
     if checked["largest_stable_step"]:
         lines.append(f"The step is stable up to {checked['largest_stable_step']:.4g} s.")
-    lines += [
-        "",
-        "Modes, their damping, and their controllability or observability by channel (1 is the best place, 0 a node):",
-        *_mode_table(checked),
-        "",
-    ]
+    heading = "Modes, their damping, and their controllability or observability (1 is the best place, 0 a node):"
+    lines += ["", heading, *_mode_table(checked), ""]
     for kind, by_name in checked["better_positions"].items():
-        lines += [
-            f"The {kind[:-1]} '{name}' is near a node of a low mode. It would do better at {at} m."
-            for name, at in by_name.items()
-        ]
+        for name, at in by_name.items():
+            lines.append(f"The {kind[:-1]} '{name}' is near a node of a low mode. It would do better at {at} m.")
     if link := checked["link"]:
         lines.append(
             f"Link: {link['baud']} baud carries {link['line_bytes']:.0f} bytes in a period of {link['period']:g} s. "
             f"A sample takes {link['sample_bytes']}, and a command of {link['moves']} moves {link['command_bytes']}."
         )
-    loop = (
-        f"Under {_controller(checked)}, on the nominal full model"
-        if checked["loop"] == "closed"
-        else "Without feedback"
-    )
+    is_closed = checked["loop"] == "closed"
+    loop = f"Under {_controller(checked)}, on the nominal full model" if is_closed else "Without feedback"
     lines.append(f"{loop}: {'no mode grows' if checked['stable'] else 'UNSTABLE, a mode grows'}.")
     if margins := checked["margins"]:
         (softest, stiffest), (weakest, strongest) = margins["stiffness"], margins["gain"]
@@ -60,12 +51,11 @@ def check(
             f"the gain {weakest:.3g} to {strongest:.3g} times nominal, "
             f"or {1e3 * margins['extra_delay']:.3g} ms more delay."
         )
-    lines += tune.describe(checked["tuning"]) if checked["tuning"] else []
+    lines += rigs.describe_tuning(checked["tuning"]) if checked["tuning"] else []
     lines += _gains(checked["gains"]) if checked["gains"] else []
     lines += _pace(checked["timing"], 1 / loaded.period) if checked["timing"] else []
-    lines += [f"Wrote {plot}."] if plot else []
     warn(warning for warning in checked["warnings"] if warning not in loaded.warnings)  # loading has told those
-    report(as_json, checked, *lines)
+    report(as_json, checked, *lines, *wrote(plot))
 
 
 def _linkage(checked: dict[str, Any]) -> list[str]:
@@ -113,9 +103,8 @@ def _mode_table(checked: dict[str, Any]) -> list[str]:
     columns = [["mode", *map(str, range(1, len(frequencies) + 1))], ["Hz", *(f"{hertz:.5g}" for hertz in frequencies)]]
     for key, title in (("damping_ratios", "free %"), ("closed_loop_damping_ratios", f"{_controller(checked)} %")):
         if checked[key]:
-            columns.append(
-                [title, *("-" if ratio is None else f"{round(100 * ratio, 5) + 0:.3g}" for ratio in checked[key])]
-            )
+            cells = ("-" if ratio is None else f"{round(100 * ratio, 5) + 0:.3g}" for ratio in checked[key])
+            columns.append([title, *cells])
     for kind, by_name in checked["reach"].items():
         columns += [[f"{kind[:-1]} {name}", *(f"{share:.3f}" for share in values)] for name, values in by_name.items()]
     return table(zip(*columns, strict=True))

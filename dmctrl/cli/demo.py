@@ -8,7 +8,7 @@ import typer
 
 import dmctrl
 from dmctrl.cli import plan, run
-from dmctrl.cli.options import AsJson
+from dmctrl.cli.options import AsJson, output_option
 from dmctrl.cli.output import report, say
 from dmctrl.cli.progress import progress_line
 
@@ -23,9 +23,7 @@ _WEAK_PLUCK = {
 
 
 def demo(
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the results.")] = Path(
-        "dmctrl-demo"
-    ),
+    output: Annotated[Path, output_option("DIR", "The folder for the results.")] = Path("dmctrl-demo"),
     as_json: AsJson = False,
 ) -> None:
     """Plan the paper's Simulation II, then replay and track it against the simulator."""
@@ -62,9 +60,8 @@ def demo(
         ("mpc", mpc_story, dmctrl.load_rig(_RIG, _WEAK_PLUCK), _MPC_SECONDS),
     ):
         say(as_json, story)
-        result = run.attempt(
-            plant, f"   {name}", controller=name, plan=optimal, duration=duration, log=output / f"{name}.mcap"
-        )
+        log = output / f"{name}.mcap"
+        result = run.attempt(plant, f"   {name}", controller=name, plan=optimal, duration=duration, log=log)
         values[name] = asdict(result)
         say(as_json, *(f"   {line}" for line in run.describe(result)))
         if code := run.exit_code(result):

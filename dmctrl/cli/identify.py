@@ -4,8 +4,8 @@ from typing import Annotated, Any
 import typer
 
 import dmctrl
-from dmctrl.cli.options import AsJson, Settings, load
-from dmctrl.cli.output import report, table, warn
+from dmctrl.cli.options import AsJson, Settings, load, output_option
+from dmctrl.cli.output import report, table, warn, wrote
 from dmctrl.cli.progress import progress_line
 
 
@@ -29,7 +29,7 @@ def identify(
     plot: Annotated[Path | None, typer.Option(metavar="F.png", help="Draw the fit against the data.")] = None,
     rig: Annotated[str | None, typer.Option("--rig", metavar="RIG", help="Fit this rig's values to it.")] = None,
     fit: Annotated[list[str] | None, typer.Option(metavar="KEY", help="A value to fit, such as N. Repeatable.")] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="F.yaml", help="The fitted rig.")] = None,
+    output: Annotated[Path | None, output_option("F.yaml", "The fitted rig.")] = None,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
@@ -62,7 +62,7 @@ def _lines(result: dict[str, Any]) -> list[str]:
         lines += table([("mode", "Hz", "damping (%)"), *rows])
     if result["more_modes"]:
         lines.append("There may be higher modes: raise --modes, or give --band.")
-    return [*lines, f"Wrote {result['plot']}."] if result["plot"] else lines
+    return lines + wrote(result["plot"])
 
 
 def _fit_lines(fit: dict[str, Any]) -> list[str]:
@@ -72,5 +72,5 @@ def _fit_lines(fit: dict[str, Any]) -> list[str]:
         *table([("", "value", "standard error"), *rows]),
         f"The fitted rig misses {fit['misfit']:.1%} of the readings, as an rms.",
         f"Its lowest modes are at {', '.join(f'{hertz:.5g}' for hertz in fit['frequencies_hz'][:5])} Hz.",
-        *(f"Wrote {fit[key]}." for key in ("output", "plot") if fit[key]),
+        *wrote(fit["output"], fit["plot"]),
     ]

@@ -11,29 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from dmctrl.cli import (
-    bench,
-    check,
-    demo,
-    derive,
-    export,
-    firmware,
-    identify,
-    init,
-    launch,
-    matrices,
-    plan,
-    plot,
-    ports,
-    recover,
-    rerun,
-    run,
-    sensitivity,
-    sim,
-    simulate,
-    sweep,
-    tune,
-)
+from dmctrl.cli import bench, board, check, demo, identify, logs, matrices, plan, rerun, rigs, run, sim, simulate, sweep
 from dmctrl.cli.output import Exit, fail
 from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.version import __version__
@@ -50,28 +28,28 @@ class _Commands(TyperGroup):
 app = typer.Typer(cls=_Commands, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     demo.demo,
-    init.init,
+    rigs.init,
     check.check,
-    derive.derive,
+    rigs.derive,
     matrices.matrices,
     simulate.simulate,
-    sensitivity.sensitivity,
+    simulate.sensitivity,
     plan.plan,
     identify.identify,
-    tune.tune,
+    rigs.tune,
     run.run,
     rerun.rerun,
     sim.sim,
-    launch.launch,
+    run.launch,
     bench.bench,
-    ports.ports,
+    board.ports,
     sweep.sweep,
-    export.export,
-    recover.recover,
-    plot.plot,
+    logs.export,
+    logs.recover,
+    logs.plot,
 ):
     app.command()(command)
-app.add_typer(firmware.app, name="firmware")
+app.add_typer(board.firmware, name="firmware")
 
 
 def _print_version(asked: bool) -> None:

@@ -4,13 +4,13 @@ from typing import Annotated
 import typer
 
 import dmctrl
-from dmctrl.cli.options import AsJson, RigName, Settings, load
+from dmctrl.cli.options import AsJson, RigName, Settings, load, output_option
 from dmctrl.cli.output import report
 
 
 def matrices(
     rig: RigName,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="F", help="A .mat or an .npz file.")],
+    output: Annotated[Path, output_option("F", "A .mat or an .npz file.")],
     form: Annotated[str, typer.Option(metavar="NAME", help="geometric or stokes_dirac.")] = "geometric",
     settings: Settings = None,
     as_json: AsJson = False,
@@ -24,8 +24,5 @@ def matrices(
     system = dmctrl.port_hamiltonian(loaded, form)
     system.save(output)
     (states, inputs), name = system.B.shape, system.meta["form"]
-    report(
-        as_json,
-        {"form": name, "states": int(states), "inputs": int(inputs), "output": str(output)},
-        f"Wrote the {name} form to {output}. States: {states}. Inputs: {inputs}.",
-    )
+    values = {"form": name, "states": int(states), "inputs": int(inputs), "output": str(output)}
+    report(as_json, values, f"Wrote the {name} form to {output}. States: {states}. Inputs: {inputs}.")

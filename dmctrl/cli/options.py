@@ -1,6 +1,7 @@
 """The arguments that several commands share."""
 
-from typing import TYPE_CHECKING, Annotated, TypeAlias
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import typer
 
@@ -13,9 +14,14 @@ RigName: TypeAlias = Annotated[
 Settings: TypeAlias = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a dotted key of the rig. Repeatable.")
 ]
+LogName: TypeAlias = Annotated[Path, typer.Argument(metavar="LOG", help="A log from 'run --log'.")]
 PortName: TypeAlias = Annotated[str, typer.Option("--port", metavar="P", help="A device path, COM3, sim or sim:avr.")]
 Zero: TypeAlias = Annotated[bool, typer.Option("--zero", help="Zero the sensors before arming. The rig must be still.")]
 AsJson: TypeAlias = Annotated[bool, typer.Option("--json", help="Print one JSON object; all else goes to stderr.")]
+
+
+def output_option(metavar: str, meaning: str) -> Any:
+    return typer.Option("--output", "-o", metavar=metavar, help=meaning)
 
 
 def load(rig: str, settings: list[str] | None) -> "Rig":

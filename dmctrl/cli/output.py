@@ -34,6 +34,11 @@ def table(rows: Iterable[Sequence[str]]) -> list[str]:
     return ["".join(row) for row in zip(*padded, strict=True)]
 
 
+def wrote(*paths: object) -> list[str]:
+    """A line for each file that was asked for."""
+    return [f"Wrote {path}." for path in paths if path]
+
+
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
         print(f"warning: {warning}", file=sys.stderr)
@@ -53,11 +58,7 @@ def fail(code: Exit, message: str) -> Exit:
 
 
 def audit_line(audit: dict[str, Any]) -> str:
-    parts = [
-        f"stored {audit['stored']:+.4g}",
-        *(f"from {name} {work:+.4g}" for name, work in audit["supplied"].items() if work),
-    ]
-    parts += [f"from disturbances {audit['disturbances']:+.4g}"] * bool(audit["disturbances"])
-    return (
-        f"Energy audit (J): {', '.join(parts)}, dissipated {audit['dissipated']:.4g}, residual {audit['residual']:.2g}."
-    )
+    sources = [*audit["supplied"].items(), ("disturbances", audit["disturbances"])]
+    gains = [f"stored {audit['stored']:+.4g}", *(f"from {name} {work:+.4g}" for name, work in sources if work)]
+    losses = f"dissipated {audit['dissipated']:.4g}, residual {audit['residual']:.2g}"
+    return f"Energy audit (J): {', '.join(gains)}, {losses}."

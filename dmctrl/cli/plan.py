@@ -4,14 +4,14 @@ from typing import Annotated, Any
 import typer
 
 import dmctrl
-from dmctrl.cli.options import AsJson, RigName, Settings, load
+from dmctrl.cli.options import AsJson, RigName, Settings, load, output_option
 from dmctrl.cli.output import audit_line, report, table
 from dmctrl.cli.progress import progress_line
 
 
 def plan(
     rig: RigName,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="F.npz", help="Where to store the plan.")],
+    output: Annotated[Path, output_option("F.npz", "Where to store the plan.")],
     csv: Annotated[Path | None, typer.Option(metavar="F.csv", help="Also write it as a table.")] = None,
     start_from: Annotated[Path | None, typer.Option(metavar="F.npz", help="Begin the search at this plan.")] = None,
     settings: Settings = None,
@@ -36,9 +36,8 @@ def plan(
 
 
 def describe(plan: "dmctrl.Plan") -> tuple[dict[str, Any], list[str]]:
-    values = {
-        key: plan.meta[key] for key in ("cost", "iterations", "solve_seconds", "convergence", "reduction", "warnings")
-    }
+    stored = "cost", "iterations", "solve_seconds", "convergence", "reduction", "warnings"
+    values = {key: plan.meta[key] for key in stored}
     values |= {"settled": plan.settled, "peak_force": abs(plan.force).max(axis=0).tolist()}
     values |= {"steps": len(plan.t), "energy_audit": plan.energy_audit}
     actuators = zip(plan.meta["actuators"], values["peak_force"], strict=True)
@@ -50,9 +49,8 @@ def describe(plan: "dmctrl.Plan") -> tuple[dict[str, Any], list[str]]:
         method = f"in {values['iterations']} iterations"
         rows = [["iteration", "cost", "defect", "limits missed by", "step"]]
         for number, line in enumerate(values["convergence"], 1):
-            rows.append(
-                [str(number), f"{line['cost']:.9g}", *(f"{line[key]:.2g}" for key in ("defect", "miss", "step"))]
-            )
+            errors = (f"{line[key]:.2g}" for key in ("defect", "miss", "step"))
+            rows.append([str(number), f"{line['cost']:.9g}", *errors])
         lines = table(rows)
     if reduction := values["reduction"]:
         lines.append(

@@ -28,9 +28,8 @@ def progress_line(label: str, detail: Callable[[], str] = str) -> Iterator["Prog
         text = ""
         with suppress(OSError):
             while not finished.wait((_TERMINAL_S if on_terminal else _FILE_S) / (1 if detail is str else 5)):
-                text = f"{label}: {f'{done:.0%}, ' if done else ''}{time.monotonic() - started:.0f} s{detail()}".ljust(
-                    len(text)
-                )
+                share = f"{done:.0%}, " if done else ""
+                text = f"{label}: {share}{time.monotonic() - started:.0f} s{detail()}".ljust(len(text))
                 print(text, end="\r" if on_terminal else "\n", file=sys.stderr, flush=True)
             if on_terminal and text:
                 print(" " * len(text), end="\r", file=sys.stderr, flush=True)

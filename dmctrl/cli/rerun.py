@@ -6,13 +6,13 @@ from typing import Annotated
 import typer
 
 import dmctrl
-from dmctrl.cli.options import AsJson, Settings
+from dmctrl.cli.options import AsJson, LogName, Settings
 from dmctrl.cli.output import report, warn
 from dmctrl.cli.progress import progress_line
 
 
 def rerun(
-    log: Annotated[Path, typer.Argument(metavar="LOG", help="A log from 'run --log'.")],
+    log: LogName,
     controller: Annotated[str | None, typer.Option(metavar="C", help="As for run. Default: the log's.")] = None,
     plan: Annotated[Path | None, typer.Option(metavar="F.npz", help="The plan that the run followed.")] = None,
     settings: Settings = None,
@@ -36,6 +36,5 @@ def rerun(
         )
     elif not result["reproduced"]:
         verdict = f"The controller stopped after {result['ticks']} commands."
-    report(
-        as_json, {key: result[key] for key in result if key not in ("t", "forces")} | {"warnings": warnings}, verdict
-    )
+    figures = {key: value for key, value in result.items() if key not in ("t", "forces")}
+    report(as_json, figures | {"warnings": warnings}, verdict)

@@ -1,5 +1,5 @@
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
@@ -8,8 +8,9 @@ import typer
 
 import dmctrl
 from dmctrl.cli.options import AsJson, PortName, RigName, Settings, Zero, load
-from dmctrl.cli.output import STOP_CODES, Exit, audit_line, report
+from dmctrl.cli.output import STOP_CODES, Exit, audit_line, report, say, wrote
 from dmctrl.cli.progress import progress_line
+from dmctrl.core.errors import InputError, quoted
 
 
 def run(
@@ -39,22 +40,14 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Control a rig over a serial port."""
-    options: dict[str, Any] = {
-        "port": port,
-        "controller": controller,
-        "plan": plan,
-        "duration": duration,
-        "lockstep": lockstep,
-    }
+    options: dict[str, Any] = {"port": port, "controller": controller, "plan": plan, "duration": duration, "log": log}
+    options |= {"lockstep": lockstep, "zero": zero, "prepare": prepare, "allow_unstable": allow_unstable}
     options |= {"priority": priority, "cpu": cpu, "lock_memory": lock_memory}
     if live:
         options["live"] = lambda address: typer.echo(f"Live page: {address}", err=True)
     loaded = load(rig, settings)
     label = "armed, and running from the trigger on" if loaded.file.control.trigger else "running"
-    result = attempt(
-        loaded, f"{label} (Ctrl-C stops)", log=log, zero=zero, prepare=prepare, allow_unstable=allow_unstable, **options
-    )
-    finish(result, as_json)
+    finish(attempt(loaded, f"{label} (Ctrl-C stops)", **options), as_json)
 
 
 def finish(result: "dmctrl.RunResult", as_json: bool) -> NoReturn:
@@ -86,10 +79,9 @@ def describe(result: "dmctrl.RunResult") -> list[str]:
         f"failed solves {result.failed_solves}, bad frames {result.bad_frames}, duplicates {result.duplicates}.",
         "Compute time: " + ", ".join(f"{name} {value:.0f}" for name, value in result.compute_us.items()) + " us.",
     ]
-    granted = {"priority": "SCHED_FIFO at priority {}", "cpu": "core {}", "lock_memory": "locked memory"}
-    if grants := [
-        text.format(got) for key, text in granted.items() if (got := result.granted[key]) or type(got) is int
-    ]:
+    wording = {"priority": "SCHED_FIFO at priority {}", "cpu": "core {}", "lock_memory": "locked memory"}
+    grants = [text.format(got) for key, text in wording.items() if (got := result.granted[key]) or type(got) is int]
+    if grants:
         lines.append(f"It was granted {', '.join(grants)}.")
     if result.sensor_zeros is not None:
         lines.append(f"Zeroing took off {', '.join(f'{zero:.3g}' for zero in result.sensor_zeros)}.")
@@ -105,4 +97,28 @@ def describe(result: "dmctrl.RunResult") -> list[str]:
         lines.append(f"Its mean distance from the target was at most {result.settled:.3g} from the settle step on.")
     if result.cost is not None:
         lines.append(f"Its cost was {result.cost:.8g}.")
-    return lines + ([f"Wrote {result.log}."] if result.log else [])
+    return lines + wrote(result.log)
+
+
+def launch(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A launch file, or a shipped one such as sil_mpc.")],
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="[NAME:=VALUE]...", help="Its arguments.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start and supervise a set of processes."""
+    values = {}
+    for argument in arguments or []:
+        name, mark, value = argument.partition(":=")
+        if not (name and mark and value):
+            raise InputError(f"{quoted(argument)}: write a launch argument as name:=value.")
+        values[name] = value
+    result = dmctrl.launch(file, values, watch=lambda line: say(as_json, line))
+    code, ending = STOP_CODES.get(result["stop_reason"], Exit.FAULT), result["stop_reason"]
+    if failed := result["failed"]:
+        status = failed["exit_code"]
+        ending = f"{failed['name']} " + (f"was killed by signal {-status}" if status < 0 else f"exited with {status}")
+        if failed["role"] != "service" and status in (Exit.BUG, Exit.BAD_INPUT, Exit.NO_SOLUTION):
+            code = Exit(status)
+    with suppress(OSError):  # losing the terminal is one way to end
+        report(as_json, result, f"The launch ended: {ending}.")
+    raise typer.Exit(code)

@@ -23,10 +23,6 @@ def sim(
         result = dmctrl.serve(loaded, link, duration, board=board, progress=progress)
     forces = zip(loaded.actuators, result["final_force"], result["peak_force"], strict=True)
     warn(result["warnings"])
-    report(
-        as_json,
-        result,
-        f"Device fault: {result['fault'] or 'none'}.",
-        *(f"Actuator {name}: {final:.4g} N at the end, {peak:.4g} N at most." for name, final, peak in forces),
-    )
+    lines = (f"Actuator {name}: {final:.4g} N at the end, {peak:.4g} N at most." for name, final, peak in forces)
+    report(as_json, result, f"Device fault: {result['fault'] or 'none'}.", *lines)
     raise typer.Exit(STOP_CODES[result["stop_reason"]])

@@ -4,15 +4,15 @@ from typing import Annotated, Any
 import typer
 
 import dmctrl
-from dmctrl.cli.options import AsJson, RigName, Settings, load
-from dmctrl.cli.output import audit_line, report
+from dmctrl.cli.options import AsJson, RigName, Settings, load, output_option
+from dmctrl.cli.output import audit_line, report, table, wrote
 from dmctrl.cli.progress import progress_line
 
 
 def simulate(
     rig: RigName,
     duration: Annotated[float | None, typer.Option(metavar="S", help="Seconds. Default: plan.steps steps.")] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="F.npz", help="Store the motion.")] = None,
+    output: Annotated[Path | None, output_option("F.npz", "Store the motion.")] = None,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
@@ -27,32 +27,36 @@ def simulate(
         motion = dmctrl.simulate(loaded, duration, progress=progress)
         if output:
             motion.save(output)
-    linkage, lines = dict[str, Any](), []
-    if (violation := motion.meta.get("constraint_violation")) is not None:
-        linkage = {"points": {name: path[-1].tolist() for name, path in motion.points.items()}}
-        linkage |= {
-            "constraint_violation": violation,
-            "coordinates": dict(zip(motion.meta["coordinates"], motion.q[-1].tolist(), strict=True)),
-        }
-        lines = [
-            f"{name} ends at ({', '.join(f'{round(value, 12) + 0:.9g}' for value in at)})."
-            for name, at in linkage["points"].items()
-            if name in motion.meta["sketch"]["moves"]
-        ]
-        lines.append(f"The constraints hold to {violation:.2g}.")
-    report(
-        as_json,
-        {
-            "steps": len(motion.t),
-            "energy_drift": motion.energy_drift,
-            "energy_audit": motion.energy_audit,
-            "output": output and str(output),
-            **linkage,
-        },
+    values: dict[str, Any] = {"steps": len(motion.t), "energy_drift": motion.energy_drift}
+    values |= {"energy_audit": motion.energy_audit, "output": output and str(output)}
+    lines = [
         f"Simulated {len(motion.t)} steps, to t = {motion.t[-1]:g} s.",
         f"Energy: {motion.energy[0]:.6g} J at the start, {motion.energy[-1]:.6g} J at the end "
         f"(drift {motion.energy_drift:.2g}).",
         audit_line(motion.energy_audit),
-        *lines,
-        *([f"Wrote {output}."] if output else []),
-    )
+    ]
+    if (violation := motion.meta.get("constraint_violation")) is not None:
+        values["points"] = {name: path[-1].tolist() for name, path in motion.points.items()}
+        values["constraint_violation"] = violation
+        values["coordinates"] = dict(zip(motion.meta["coordinates"], motion.q[-1].tolist(), strict=True))
+        for name, at in values["points"].items():
+            if name in motion.meta["sketch"]["moves"]:
+                lines.append(f"{name} ends at ({', '.join(f'{round(value, 12) + 0:.9g}' for value in at)}).")
+        lines.append(f"The constraints hold to {violation:.2g}.")
+    report(as_json, values, *lines, *wrote(output))
+
+
+def sensitivity(
+    rig: RigName,
+    duration: Annotated[float | None, typer.Option(metavar="S", help="Seconds. Default: plan.steps steps.")] = None,
+    plan: Annotated[Path | None, typer.Option(metavar="F.npz", help="Apply this plan's forces.")] = None,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find how a simulation's distance from its target changes with each parameter."""
+    with progress_line("simulating") as progress:
+        result = dmctrl.sensitivity(load(rig, settings), duration, plan=plan, progress=progress)
+    rows = [[key, f"{value:.7g}"] for key, value in result["gradient"].items()]
+    no_rows = "The model has no parameters. Name some in model.parameters."
+    lines = table([["key", "derivative"], *rows]) if rows else [no_rows]
+    report(as_json, result, f"The mean square distance from the target is {result['cost']:.9g}.", *lines)

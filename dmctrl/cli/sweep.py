@@ -4,15 +4,15 @@ from typing import Annotated
 import typer
 
 import dmctrl
-from dmctrl.cli.options import AsJson, RigName, Settings, load
-from dmctrl.cli.output import report
+from dmctrl.cli.options import AsJson, RigName, Settings, load, output_option
+from dmctrl.cli.output import report, wrote
 from dmctrl.cli.progress import progress_line
 from dmctrl.core.errors import InputError, quoted
 
 
 def sweep(
     rig: RigName,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="F.csv", help="The table: a new file.")],
+    output: Annotated[Path, output_option("F.csv", "The table: a new file.")],
     vary: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUES", help="a,b,c or lo:hi:n. Repeatable.")] = None,
     draw: Annotated[list[str] | None, typer.Option(metavar="KEY=LAW", help="As uniform(lo,hi). Repeatable.")] = None,
     cases: Annotated[int | None, typer.Option(metavar="N", help="How many draws.")] = None,
@@ -37,7 +37,7 @@ def sweep(
     lines = [f"Swept {result['cases']} cases: {result['failed']} failed, {result['resumed']} were done earlier."]
     if first := next((row for row in result["rows"] if row["status"] != "completed"), None):
         lines.append(f"The first to fail was case {first['case']}: {first['reason']}")
-    report(as_json, result, *lines, *(f"Wrote {path}." for path in (output, plot) if path))
+    report(as_json, result, *lines, *wrote(output, plot))
 
 
 def _by_key(flag: str, arguments: list[str] | None) -> dict[str, str]:

@@ -26,6 +26,5 @@ def totals(actuators: Sequence[str], initial: float, final: float, flows: Array)
 
 def ratio(initial: float, final: float, at_rest: float) -> float | None:
     """Of the energies counted from rest. What starts below an upright rest has both negative."""
-    return (
-        float(abs((final - at_rest) / (initial - at_rest))) if abs(initial - at_rest) > 1e-12 * abs(at_rest) else None
-    )
+    start = initial - at_rest
+    return float(abs((final - at_rest) / start)) if abs(start) > 1e-12 * abs(at_rest) else None

@@ -68,8 +68,6 @@ def _bands(spectra: Spectra, start: int, last: int) -> Iterator[tuple[slice, sli
         stop = min(max(line_at(start, _BAND_RATIO), start + _BAND_LINES * drives), last)
         below = min(line_at(start, 1 / _MARGIN_RATIO), start - _MARGIN_LINES * drives)
         above = max(line_at(stop - 1, _MARGIN_RATIO), stop + _MARGIN_LINES * drives)
-        yield (
-            slice(start, stop),
-            slice(max(below, start - _WIDEST_MARGIN_LINES, 0), min(above, stop + _WIDEST_MARGIN_LINES)),
-        )
+        wide = slice(max(below, start - _WIDEST_MARGIN_LINES, 0), min(above, stop + _WIDEST_MARGIN_LINES))
+        yield slice(start, stop), wide
         start = stop

@@ -24,12 +24,8 @@ def frequency_column(table: Table) -> int | None:
         steps = np.diff(table.values[:, column])
         steps = steps[np.isfinite(steps)]
         named = unit.lower().endswith(("hz", "hertz")) or _FREQUENCY_NAME.fullmatch(name)
-        if (
-            named
-            and not name.startswith(CHANNEL_PREFIXES)
-            and steps.any()
-            and (np.all(steps >= 0) or np.all(steps <= 0))
-        ):
+        is_monotonic = steps.any() and (np.all(steps >= 0) or np.all(steps <= 0))
+        if named and is_monotonic and not name.startswith(CHANNEL_PREFIXES):
             return column
     return None
 
@@ -75,9 +71,8 @@ def spectra_of(table: Table, responses: Sequence[str | int]) -> tuple[Spectra, l
 
 
 def _is_phase(table: Table, column: int) -> bool:
-    return bool(_PHASE.search(f"{table.names[column]} {table.units[column]}".replace("_", " "))) and not (
-        _IMAGINARY.search(table.names[column])
-    )
+    heading = f"{table.names[column]} {table.units[column]}".replace("_", " ")
+    return bool(_PHASE.search(heading)) and not _IMAGINARY.search(table.names[column])
 
 
 def _may_be_phase(values: Array) -> bool:

@@ -74,11 +74,7 @@ def read_rows(lines: list[str], filled: list[int], dialect: Dialect, sample: lis
             f"it holds no rows of numbers, but lines such as {quoted(sample[0])}. Save it as CSV, with one kind of "
             "decimal mark, any minus sign in front, and units in the heading only."
         )
-    last = next(
-        position
-        for position in reversed(range(len(filled)))
-        if is_row(position, whole=False) or is_row(position, whole=True)
-    )
+    last = next(at for at in reversed(range(len(filled))) if is_row(at, whole=False) or is_row(at, whole=True))
     while first and len(dialect.split(lines[filled[first - 1]])) >= width > 1 and is_row(first - 1, whole=False):
         first -= 1  # a row with a bad cell, which must not pass for a heading
     if first > 1 and _starts_badly(lines[filled[first - 2]], lines[filled[first - 1]], dialect):

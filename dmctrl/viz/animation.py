@@ -20,9 +20,8 @@ from dmctrl.viz.series import Series
 _MOST_FRAMES, _FRAMES_A_CYCLE, _FRAME_MS = 160, 16, 60
 _VISIBLE = 0.01  # of the largest displacement
 
-Painter: TypeAlias = tuple[
-    Sequence[Artist], Callable[[Array, Array], None]
-]  # and what gives it places and their values
+# The artists of a run, and what gives them places and their values.
+Painter: TypeAlias = tuple[Sequence[Artist], Callable[[Array, Array], None]]
 
 
 def can_animate(run: Series) -> bool:
@@ -70,14 +69,12 @@ def _on_lines(figure: Figure, runs: Sequence[Series], peak: float) -> list[Paint
     axes.set(xlim=(0, max(run.x[-1] for run in runs)), ylim=(-peak, peak), xlabel="x (m)", ylabel="u (m)")
     axes.grid(alpha=0.3)
     lines = [axes.plot([], [], "o" if run.U is None else "-")[0] for run in runs]
-    marks = [
-        axes.plot([channel["at"] for channel in runs[0].meta[kind]], [level * peak] * len(runs[0].meta[kind]), style)[0]
-        for kind, level, style in (("actuators", -0.95, "k^"), ("sensors", 0.95, "kv"))
-    ]
-    legend = figure.legend(
-        [*lines, *marks], ["-"] * (len(runs) + 2), loc="outside lower center", ncols=4, fontsize="small"
-    )
-    panels.name_entries(legend, [*(run.label for run in runs), "actuators", "sensors"])
+    marks = []
+    for kind, level, style in (("actuators", -0.95, "k^"), ("sensors", 0.95, "kv")):
+        places = [channel["at"] for channel in runs[0].meta[kind]]
+        marks += axes.plot(places, [level * peak] * len(places), style)
+    names = [*(run.label for run in runs), "actuators", "sensors"]
+    panels.legend(figure, [*lines, *marks], names, loc="outside lower center", ncols=4, fontsize="small")
     return [([line], line.set_data) for line in lines]
 
 
@@ -120,11 +117,8 @@ def animate(runs: Sequence[Series]) -> bytes:
 
     figure = Figure(figsize=(8, 3.4), dpi=90, layout="constrained")
     painters = (_on_lines if runs[0].kind == "line" else _side_by_side)(figure, runs, peak)
-    figure.suptitle(
-        ("Motion" if is_linkage else "Displacement") + ", with whole cycles skipped between frames" * skips,
-        x=0.01,
-        ha="left",
-    )
+    title = "Motion" if is_linkage else "Displacement"
+    figure.suptitle(title + ", with whole cycles skipped between frames" * skips, x=0.01, ha="left")
     canvas, clock = FigureCanvasAgg(figure), figure.text(0.99, 0.98, "", ha="right", va="top")
     for artist in (artist for artists, _ in painters for artist in artists):
         artist.set_animated(True)

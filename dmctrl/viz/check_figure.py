@@ -1,6 +1,6 @@
 """The figure of `check`."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,6 +12,7 @@ from dmctrl.viz import linkage
 from dmctrl.viz.pictures import shortened
 
 _SHAPES = 4
+_Places: TypeAlias = dict[str, list[Any]]  # of the actuators, and of the sensors
 
 
 def draw_check(checked: dict[str, Any], meta: dict[str, Any], shapes: Array) -> Figure:
@@ -26,10 +27,8 @@ def draw_check(checked: dict[str, Any], meta: dict[str, Any], shapes: Array) -> 
     else:
         figure = Figure(figsize=(13, 8.5), layout="constrained")
         cells = figure.add_gridspec(2, 1, height_ratios=(4, 3))
-        upper, axes = (
-            figure.add_subfigure(cells[0]),
-            figure.add_subfigure(cells[1]).subplots(1, 3, width_ratios=(4, 3, 3)),
-        )
+        upper, lower = map(figure.add_subfigure, (cells[0], cells[1]))
+        axes = lower.subplots(1, 3, width_ratios=(4, 3, 3))
         if nodes:
             _maps(upper, checked, nodes, scaled, places)
         else:
@@ -57,11 +56,7 @@ def _poses(figure: SubFigure, checked: dict[str, Any], meta: dict[str, Any], sha
 
 
 def _maps(
-    figure: SubFigure,
-    checked: dict[str, Any],
-    nodes: dict[str, Array],
-    shapes: list[Array],
-    places: dict[str, list[Any]],
+    figure: SubFigure, checked: dict[str, Any], nodes: dict[str, Array], shapes: list[Array], places: _Places
 ) -> None:
     figure.suptitle(
         "The lowest modes, the actuators (\N{BLACK UP-POINTING TRIANGLE}) and the sensors (\N{WHITE CIRCLE})"
@@ -77,24 +72,22 @@ def _maps(
         axes.set_title(f"{number}: {hertz:.4g} Hz", fontsize="medium")
 
 
-def _curves(axes: Axes, checked: dict[str, Any], x: Array, shapes: list[Array], places: dict[str, list[Any]]) -> None:
+def _curves(axes: Axes, checked: dict[str, Any], x: Array, shapes: list[Array], places: _Places) -> None:
     for number, shape in enumerate(shapes[:_SHAPES], 1):
         axes.plot(x, shape, linewidth=1, label=f"{checked['frequencies_hz'][number - 1]:.4g} Hz")
     for kind, marker, height in (("actuators", "^", -1.15), ("sensors", "v", 1.15)):
         now, better = places[kind], list(checked["better_positions"][kind].values())
         axes.plot(now, [height] * len(now), marker, color="black", label=kind if now else None)
-        axes.plot(
-            better, [height] * len(better), marker, color="black", fillstyle="none", label="better" if better else None
-        )
+        label = "better" if better else None
+        axes.plot(better, [height] * len(better), marker, color="black", fillstyle="none", label=label)
     axes.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
     axes.set_xlabel("x (m)")
     axes.set_title("The lowest modes, and the channels", loc="left")
 
 
 def _controllability(axes: Axes, checked: dict[str, Any]) -> None:
-    rows = {
-        f"{kind[:-1]} {name}": values for kind, by_name in checked["reach"].items() for name, values in by_name.items()
-    }
+    reach = checked["reach"]
+    rows = {f"{kind[:-1]} {name}": values for kind in reach for name, values in reach[kind].items()}
     scale = "1 is the largest motion, 0 none" if "pose" in checked else "1 is the best place, 0 a node"
     axes.set_title(f"Modal controllability and observability\n({scale})", loc="left")
     if not rows:
@@ -131,13 +124,12 @@ def _margins(axes: Axes, checked: dict[str, Any]) -> None:
         return _note(axes, "The loop is UNSTABLE." if checked["loop"] == "closed" else "The rig has no feedback.")
     axes.set_axis_off()
     delay_ms, period_ms = 1e3 * margins["extra_delay"], 1e3 * checked["link"]["period"]
-    for row, (label, (low, high), nominal, scale, span) in enumerate(
-        (
-            ("stiffness, over the model's", margins["stiffness"], 1, "linear", (0.45, 1.55)),
-            ("gain, over the model's", margins["gain"], 1, "log", (0.08, 12.5)),
-            ("extra delay (ms)", (0, delay_ms), 0, "linear", (0, 5.2 * period_ms)),
-        )
-    ):
+    bars = (
+        ("stiffness, over the model's", margins["stiffness"], 1, "linear", (0.45, 1.55)),
+        ("gain, over the model's", margins["gain"], 1, "log", (0.08, 12.5)),
+        ("extra delay (ms)", (0, delay_ms), 0, "linear", (0, 5.2 * period_ms)),
+    )
+    for row, (label, (low, high), nominal, scale, span) in enumerate(bars):
         bar = axes.inset_axes((0.02, 0.8 - row / 3, 0.96, 0.09))
         bar.axvspan(low, high, color="C2", alpha=0.6)
         bar.axvline(nominal, color="black", linewidth=1)

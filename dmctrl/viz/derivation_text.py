@@ -1,13 +1,14 @@
 """A derivation set out for reading: as plain text, or as a LaTeX document."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import starmap
 from typing import Any, TypeAlias
 
 import sympy
 
-# A sentence, and then the equations that it announces. An equation is expressions that are all equal.
-Options: TypeAlias = tuple[str, list[tuple[Any, ...]]]
+# A sentence, and then the equations that it announces. An equation is its two sides.
+Section: TypeAlias = tuple[str, Sequence[tuple[Any, Any]]]
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[landscape,margin=15mm]{geometry}
 \usepackage{amsmath,graphicx}
@@ -22,26 +23,19 @@ def _named(name: str, *arguments: Any) -> sympy.Expr:
     return sympy.Function(name)(*arguments) if arguments else sympy.Symbol(name)
 
 
-def _equations(derived: dict[str, Any]) -> Iterator[Options]:
-    fields, axes, momenta = derived["fields"], derived["axes"], derived["geometric"]["state"][len(derived["fields"]) :]
+def _equations(derived: dict[str, Any]) -> Iterator[Section]:
+    fields, axes, equations = derived["fields"], derived["axes"], derived["equations"]
     resultants = {(name, axis): _named(f"S_{name}_{axis}") for name in fields for axis in axes}
-    yield (
-        "The Lagrangian density, without damping, point masses, springs or actuators:",
-        [(_named("L"), derived["lagrangian"])],
-    )
-    yield "The momenta:", list(zip(momenta, derived["momenta"].values(), strict=True))
-    yield (
-        "The forces and moments across a cut, by field and by the axis normal to the cut:",
-        [(resultant, derived["resultants"][name][axis]) for (name, axis), resultant in resultants.items()],
-    )
-    yield (
-        "The Euler-Lagrange equations:",
-        [
-            (equation.lhs, sum(_named(f"d_{axis}", resultants[name, axis]) for axis in axes) + derived["sources"][name])
-            for name, equation in derived["equations"].items()
-        ],
-    )
-    yield "Written out:", [(equation.lhs, equation.rhs) for equation in derived["equations"].values()]
+    density = _named("L"), derived["lagrangian"]
+    yield "The Lagrangian density, without damping, point masses, springs or actuators:", [density]
+    momenta = zip(derived["geometric"]["state"][len(fields) :], derived["momenta"].values(), strict=True)
+    yield "The momenta:", list(momenta)
+    forces = [(symbol, derived["resultants"][name][axis]) for (name, axis), symbol in resultants.items()]
+    yield "The forces and moments across a cut, by field and by the axis normal to the cut:", forces
+    divergence = {name: sum(_named(f"d_{axis}", resultants[name, axis]) for axis in axes) for name in fields}
+    balances = [(equation.lhs, divergence[name] + derived["sources"][name]) for name, equation in equations.items()]
+    yield "The Euler-Lagrange equations:", balances
+    yield "Written out:", [(equation.lhs, equation.rhs) for equation in equations.values()]
     yield (
         "The natural boundary conditions. On an edge normal to each axis, with no load, for a field that is not held:",
         [
@@ -54,24 +48,14 @@ def _equations(derived: dict[str, Any]) -> Iterator[Options]:
     yield "This rig holds these at zero:" if held else "This rig holds nothing.", held
 
 
-def _geometric(derived: dict[str, Any]) -> Iterator[Options]:
-    form = derived["geometric"]
-    in_momenta = form["hamiltonian"].has(*form["state"][len(derived["fields"]) :])
-    yield (
-        "The Hamiltonian density" + ", in the velocities, which the momenta fix" * (not in_momenta) + ":",
-        [(_named("H"), form["hamiltonian"])],
-    )
-    yield (
-        "The geometric form. The state z changes by J times the variational derivatives of H:",
-        [
-            (_named("z"), sympy.Matrix([form["state"]])),
-            (_named("J"), form["J"]),
-            *(
-                (_named(f"delta_{variable}", _named("H")), value)
-                for variable, value in zip(form["state"], form["derivatives"], strict=True)
-            ),
-        ],
-    )
+def _geometric(derived: dict[str, Any]) -> Iterator[Section]:
+    form, H = derived["geometric"], _named("H")
+    state, hamiltonian = form["state"], form["hamiltonian"]
+    remark = "" if hamiltonian.has(*state[len(derived["fields"]) :]) else ", in the velocities, which the momenta fix"
+    yield f"The Hamiltonian density{remark}:", [(H, hamiltonian)]
+    derivatives = zip((_named(f"delta_{variable}", H) for variable in state), form["derivatives"], strict=True)
+    parts = [(_named("z"), sympy.Matrix([state])), (_named("J"), form["J"]), *derivatives]
+    yield "The geometric form. The state z changes by J times the variational derivatives of H:", parts
     yield (
         "Its boundary ports, as flow times effort. The energy grows by this power at the far side of each axis, "
         "less that at the near side" + ", integrated along the edges" * (len(derived["axes"]) > 1) + ":",
@@ -84,28 +68,19 @@ def _geometric(derived: dict[str, Any]) -> Iterator[Options]:
         yield "The density holds t, which adds this power everywhere:", [(_named("P_t"), form["explicit_power"])]
 
 
-def _stokes_dirac(derived: dict[str, Any]) -> Iterator[Options]:
+def _stokes_dirac(derived: dict[str, Any]) -> Iterator[Section]:
     if (form := derived["stokes_dirac"]) is None:
         yield "There is no Stokes-Dirac form: it needs a density that is quadratic in velocities and in strains.", []
         return
     yield "The strains:", [(_named(name), strain) for name, strain in form["strains"].items()]
-    yield (
-        "The Stokes-Dirac form. The energy variables change by J times the efforts, with the same ports:",
-        [
-            (_named("chi"), sympy.Matrix([form["state"]])),
-            (_named("H"), form["hamiltonian"]),
-            (_named("J"), form["J"]),
-            *((_named(f"e_{number}"), effort) for number, effort in enumerate(form["efforts"], 1)),
-        ],
-    )
-    if form["compatibility"]:
-        yield (
-            "The strains must come from fields, and so be compatible:",
-            [(condition, 0) for condition in form["compatibility"]],
-        )
+    parts = [(_named("chi"), sympy.Matrix([form["state"]])), (_named("H"), form["hamiltonian"])]
+    parts += [(_named("J"), form["J"]), *((_named(f"e_{n}"), effort) for n, effort in enumerate(form["efforts"], 1))]
+    yield "The Stokes-Dirac form. The energy variables change by J times the efforts, with the same ports:", parts
+    if conditions := [(condition, 0) for condition in form["compatibility"]]:
+        yield "The strains must come from fields, and so be compatible:", conditions
 
 
-def _sections(derived: dict[str, Any]) -> list[Options]:
+def _sections(derived: dict[str, Any]) -> list[Section]:
     return [*_equations(derived), *_geometric(derived), *_stokes_dirac(derived)]
 
 
@@ -116,9 +91,7 @@ def as_text(derived: dict[str, Any]) -> str:
         rows = right.table(sympy.StrPrinter(), colsep="  ").splitlines()
         return f"  {left} = " + f"\n     {' ' * len(str(left))}".join(rows)
 
-    return "\n\n".join(
-        "\n".join([words, *(line(*equation) for equation in lines)]) for words, lines in _sections(derived)
-    )
+    return "\n\n".join("\n".join([words, *starmap(line, lines)]) for words, lines in _sections(derived))
 
 
 def as_latex(derived: dict[str, Any]) -> str:

@@ -17,14 +17,9 @@ def draw_fit(period_s: float, readings: Array, residual: Array, units: Mapping[s
     figure = Figure(figsize=(11, 0.5 + 2.8 * len(units)), layout="constrained")
     t, readings, last = period_s * np.arange(len(residual)), readings[: len(residual)], slice(-_SHOWN_SAMPLES, None)
     rows = figure.subplots(len(units), 2, squeeze=False)
-    for (in_time, in_frequency), (name, unit), data, left in zip(
-        rows, units.items(), readings.T, residual.T, strict=True
-    ):
-        for label, values, width in (
-            ("record", data, 2.0),
-            ("fitted rig", data - left, 0.8),
-            ("difference", left, 0.8),
-        ):
+    for column, ((in_time, in_frequency), (name, unit)) in enumerate(zip(rows, units.items(), strict=True)):
+        data, left = readings[:, column], residual[:, column]
+        for label, values, width in (("record", data, 2), ("fitted rig", data - left, 0.8), ("difference", left, 0.8)):
             in_time.plot(t[last], values[last], linewidth=width)
             hertz, power = welch(values, 1 / period_s, nperseg=min(len(values), 2048))
             in_frequency.semilogy(hertz[1:], np.sqrt(np.maximum(power[1:], 1e-60)), linewidth=width, label=label)

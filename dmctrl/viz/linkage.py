@@ -31,11 +31,8 @@ def axes_for(figure: FigureBase, place: tuple[int, int, int], drawn: Mapping[str
     else:
         axes.set_aspect("equal")
     axes.tick_params(labelsize="small")
-    fixed = [
-        at
-        for name, at in drawn["points"].items()
-        if name not in drawn["moves"] and (abs(at - np.clip(at, low, high)) < room).all()
-    ]
+    ground = [at for name, at in drawn["points"].items() if name not in drawn["moves"]]
+    fixed = [at for at in ground if (abs(at - np.clip(at, low, high)) < room).all()]
     axes.plot(*np.reshape(fixed, (-1, len(low))).T, "k^", markersize=7)
     return axes
 
@@ -44,26 +41,15 @@ class Sticks:
     def __init__(self, axes: Any, drawn: Mapping[str, Any], colour: str, alpha: float = 1.0) -> None:
         self._drawn, nothing = drawn, [np.zeros(0)] * len(next(iter(drawn["points"].values())))
         clipped = {"axlim_clip": True} if len(nothing) == 3 else {}
-        self.artists = [
-            axes.plot(
-                *nothing,
-                style,
-                color=colour,
-                alpha=alpha,
-                linewidth=width,
-                markersize=4,
-                markerfacecolor="white",
-                **clipped,
-            )[0]
-            for style, width in (("o-", 2), (":", 1.2), ("o", 0))
-        ]
+        look = {"color": colour, "alpha": alpha, "markersize": 4, "markerfacecolor": "white", **clipped}
+        styles = ("o-", 2), (":", 1.2), ("o", 0)
+        self.artists = [axes.plot(*nothing, style, linewidth=width, **look)[0] for style, width in styles]
 
     def show(self, _places: Array, q: Array) -> None:
         at = sketch.points(self._drawn, q)
         moving = np.reshape([at[name] for name in self._drawn["moves"]], (-1, 1, len(next(iter(at.values())))))
-        for artist, lines in zip(
-            self.artists, (*(sketch.lines(self._drawn, kind, q) for kind in ("bodies", "springs")), moving), strict=True
-        ):
+        bodies, springs = (sketch.lines(self._drawn, kind, q) for kind in ("bodies", "springs"))
+        for artist, lines in zip(self.artists, (bodies, springs, moving), strict=True):
             apart = np.pad(lines, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan).reshape(-1, lines.shape[2])
             (artist.set_data_3d if lines.shape[2] == 3 else artist.set_data)(*apart.T)
 
@@ -73,9 +59,8 @@ def strobe(axes: Any, drawn: Mapping[str, Any], q: Array) -> None:
     for path in (sketch.points(drawn, q[:: max(len(q) // 3000, 1)])[name] for name in drawn["moves"]):
         axes.plot(*path.T, color="C1", linewidth=0.5)
     for share in np.linspace(0, 1, _STROBES):
-        Sticks(axes, drawn, "C0" if share < 1 else "black", 0.1 + 0.4 * share if share < 1 else 1).show(
-            q, q[round(share * (len(q) - 1))]
-        )
+        colour, alpha = ("C0", 0.1 + 0.4 * share) if share < 1 else ("black", 1)
+        Sticks(axes, drawn, colour, alpha).show(q, q[round(share * (len(q) - 1))])
     axes.set_title("The motion, ending in black", loc="left")
 
 

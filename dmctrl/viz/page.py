@@ -23,6 +23,7 @@ th, td { padding: 3px 24px 3px 0; border-bottom: 1px solid #e4e7eb; text-align: 
 pre { padding: 12px; background: #f4f5f7; overflow-x: auto; }
 </style>
 """
+_RESULTS = "stop_reason", "fault", "disarm_confirmed", "ticks", "missed", "underruns", "late_commands", "failed_solves"
 _AUDITED = {
     "disturbances": "energy from disturbances",
     "dissipated": "energy dissipated",
@@ -35,20 +36,14 @@ def _facts(source: Trajectory | Log) -> dict[str, Any]:
     meta = source.meta
     if isinstance(source, Log):
         facts = {key: meta[key] for key in ("controller", "port", "lockstep")} | {"duration (s)": source.t[-1]}
-        facts |= {
-            key: source.result.get(key) for key in ("stop_reason", "fault", "disarm_confirmed", "ticks", "missed")
-        }
-        facts |= {key: source.result.get(key) for key in ("underruns", "late_commands", "failed_solves")}
+        facts |= {key: source.result.get(key) for key in _RESULTS}
         facts |= {f"compute, {key} (us)": value for key, value in source.result.get("compute_us", {}).items()}
         facts["log"] = None if source.complete else "cut short or damaged, and read up to that point"
     else:
         facts = {"steps": len(source.t), "duration (s)": source.t[-1]}
     if isinstance(source, Plan):
-        facts |= {
-            "cost": source.cost,
-            "settled": source.settled,
-            "warnings": " ".join(meta.get("warnings", ())) or None,
-        }
+        facts |= {"cost": source.cost, "settled": source.settled}
+        facts["warnings"] = " ".join(meta.get("warnings", ())) or None
     return facts | _energy_facts(source) | {"dmctrl": meta["version"]}
 
 
@@ -78,9 +73,8 @@ def page(sources: Mapping[str, Trajectory | Log], charts: bytes, animation: byte
     if len(sources) > 1:
         parts.append(f"<tr><th></th>{''.join(f'<th>{escape(label)}</th>' for label in sources)}</tr>")
     for key in dict.fromkeys(key for column in facts for key, value in column.items() if value is not None):
-        parts.append(
-            f"<tr><th>{escape(key)}</th>{''.join(f'<td>{_cell(column.get(key))}</td>' for column in facts)}</tr>"
-        )
+        cells = "".join(f"<td>{_cell(column.get(key))}</td>" for column in facts)
+        parts.append(f"<tr><th>{escape(key)}</th>{cells}</tr>")
     parts.append("</table>")
     for kind, data, text in (("png", charts, "Charts against time"), ("gif", animation, "The moving shape")):
         if data:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.legend import Legend
+from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation
 
 from dmctrl.core import audit
@@ -43,15 +43,13 @@ def _named_curves(axes: Axes, t: Array, curves: Mapping[str, Array], drawstyle: 
     columns = _LEGEND_CHARACTERS // (max(len(shortened(name)) for name in curves) + _KEY_CHARACTERS)
     below = axes.transAxes + ScaledTranslation(0, -_AXIS_INCHES, axes.figure.dpi_scale_trans)  # where it hides no curve
     place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
-    name_entries(
-        axes.legend(lines, ["-"] * len(lines), ncols=columns, fontsize="small", frameon=False, **place), curves
-    )
+    legend(axes, lines, curves, ncols=columns, fontsize="small", frameon=False, **place)
     return lines
 
 
-def name_entries(legend: Legend, names: Iterable[str]) -> None:
+def legend(owner: Axes | Figure, keys: Sequence[Any], names: Iterable[str], **style: Any) -> None:
     """Matplotlib leaves out a label that starts with an underscore, so the names are set afterwards."""
-    for text, name in zip(legend.get_texts(), names, strict=True):
+    for text, name in zip(owner.legend(keys, ["-"] * len(keys), **style).get_texts(), names, strict=True):
         text.set(text=shortened(name), parse_math=False)
 
 
@@ -102,23 +100,18 @@ def mean_displacement(axes: Axes, t: Array, displacement: Array, settle_s: float
     _frame(axes, f"Mean |{of}| over the nodes, eq. (22)", "m")
 
 
-def forces(axes: Axes, t: Array, curves: Mapping[str, Array], limits: list[float | None], unit: str) -> None:
+def forces(axes: Axes, t: Array, curves: Mapping[str, Array], limits: Mapping[str, float | None], unit: str) -> None:
     lines = _named_curves(axes, t, curves, "steps-post")
-    for line, limit, width in zip(lines, limits, np.linspace(0.9, 2.4, len(lines))[::-1], strict=True):
+    for line, limit, width in zip(lines, map(limits.get, curves), np.linspace(0.9, 2.4, len(lines))[::-1], strict=True):
         line.set_linewidth(width)  # on a symmetric rig two forces are the same, and one would hide the other
         for level in (limit, -limit) if limit else ():
             axes.axhline(level, color=line.get_color(), linestyle="--", linewidth=0.8)
     _frame(axes, f"{'Forces' if unit == 'N' else 'Inputs'}, and their limits (dashed)", unit)
 
 
-def sensors(axes: Axes, t: Array, curves: Mapping[str, Array], unit: str) -> None:
-    _named_curves(axes, t, curves)
-    _frame(axes, "Sensors", unit)
-
-
-def coordinates(axes: Axes, t: Array, curves: Mapping[str, Array]) -> None:
-    _named_curves(axes, t, curves)
-    _frame(axes, "Coordinates", "m or rad")
+def named(axes: Axes, t: Array, by_name: Mapping[str, Array], title: str, unit: str) -> None:
+    _named_curves(axes, t, by_name)
+    _frame(axes, title, unit)
 
 
 def energy(axes: Axes, t: Array, values: Array) -> None:

@@ -18,7 +18,7 @@ from dmctrl.viz.animation import alike, animate, can_animate
 from dmctrl.viz.overlay import MOST_RUNS, draw_overlay
 from dmctrl.viz.page import page
 from dmctrl.viz.pictures import check_picture, plain_text, rendered, shortened
-from dmctrl.viz.series import check_length, series_of
+from dmctrl.viz.series import Series, series_of
 
 _MOST_CURVES = 8
 Source: TypeAlias = Trajectory | Log | StrPath
@@ -35,9 +35,8 @@ def plot(source: Source | Sequence[Source], output: StrPath, *, progress: Progre
     items = [source] if isinstance(source, str) or not isinstance(source, Sequence) else list(source)
     if not 1 <= len(items) <= MOST_RUNS:
         raise InputError(f"{len(items)} runs were given to draw. Give 1 to {MOST_RUNS}.")
-    kind = check_picture(
-        output, _WRITER, *(item for item in items if not isinstance(item, Trajectory | Log)), more=("gif", "html")
-    )
+    paths = [item for item in items if not isinstance(item, Trajectory | Log)]
+    kind = check_picture(output, _WRITER, *paths, more=("gif", "html"))
     loaded = [item if isinstance(item, Trajectory | Log) else _load(item, progress) for item in items]
     sources = dict(zip(_labels(items), loaded, strict=True))
     for label, item in sources.items():
@@ -77,13 +76,13 @@ def _load(path: StrPath, progress: Progress) -> Trajectory | Log:
         return load_trajectory(path)
     if start == b"\x89MCAP":
         return read_log(path, progress=progress)
-    raise InputError(
-        f"{path}: this is neither a plan (.npz) nor a log (.mcap). Give a file from plan, simulate or run."
-    )
+    fix = "Give a file from plan, simulate or run."
+    raise InputError(f"{path}: this is neither a plan (.npz) nor a log (.mcap). {fix}")
 
 
 def draw(source: Trajectory | Log) -> Figure:
-    title, chosen = _log_panels(source) if isinstance(source, Log) else _trajectory_panels(source)
+    run = series_of(source, "")
+    title, chosen = _log_panels(source, run) if isinstance(source, Log) else _trajectory_panels(source, run)
     rows = -(-len(chosen) // 2)
     figure = Figure(figsize=(11, 0.5 + 3.5 * rows), layout="constrained")
     figure.suptitle(shortened(title, 110), parse_math=False)
@@ -100,37 +99,29 @@ def _settle_s(meta: dict[str, Any]) -> float | None:
     return (meta["settle_step"] - 1) * meta["model"]["step"] if meta.get("settle_step") else None
 
 
-def _by_unit(channels: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
+def _by_unit(channels: list[dict[str, Any]], curves: Mapping[str, Array]) -> dict[str, dict[str, Array]]:
     """Each unit needs a chart of its own."""
-    return {channel["unit"]: [other for other in channels if other["unit"] == channel["unit"]] for channel in channels}
+    charts: dict[str, dict[str, Array]] = {}
+    for channel in channels:
+        charts.setdefault(channel["unit"], {})[channel["name"]] = curves[channel["name"]]
+    return charts
 
 
-def _force_panels(t: Array, curves: Mapping[str, Array], meta: dict[str, Any]) -> list[Panel]:
-    return [
-        (
-            panels.forces,
-            (
-                t,
-                {actuator["name"]: curves[actuator["name"]] for actuator in group},
-                [actuator["limit"] for actuator in group],
-                unit,
-            ),
-        )
-        for unit, group in _by_unit(meta["actuators"]).items()
-    ]
+def _force_panels(t: Array, run: Series) -> list[Panel]:
+    limits = {actuator["name"]: actuator["limit"] for actuator in run.meta["actuators"]}
+    charts = _by_unit(run.meta["actuators"], run.forces)
+    return [(panels.forces, (t, curves, limits, unit)) for unit, curves in charts.items()]
 
 
-def _shape_panels(source: Trajectory | Log, settle_s: float | None) -> list[Panel]:
-    run = series_of(source, "")
+def _shape_panels(source: Trajectory | Log, run: Series, settle_s: float | None) -> list[Panel]:
     if run.U is None:
         return []
     if not len(run.x):
         names = run.meta["coordinates"]
         shown = run.meta.get("joints") or names
         curves = {name: run.U[:, names.index(name)] for name in shown[:_MOST_CURVES]}
-        return [(linkage.strobe, (run.meta.get("sketch"), run.U))] * (run.kind == "linkage") + [
-            (panels.coordinates, (source.t, curves))
-        ]
+        chart: Panel = panels.named, (source.t, curves, "Coordinates", "m or rad")
+        return [(linkage.strobe, (run.meta["sketch"], run.U)), chart] if run.kind == "linkage" else [chart]
     shape: Panel = (panels.surface, (source.t, run.x, run.U))
     if run.kind == "rectangle":
         shape = relief.largest_displacement, (run, source.t)
@@ -140,33 +131,26 @@ def _shape_panels(source: Trajectory | Log, settle_s: float | None) -> list[Pane
 
 
 def _energy_panels(source: Trajectory | Log) -> list[Panel]:
+    if source.energy is None:
+        return []
     names = [actuator["name"] for actuator in source.meta["actuators"]]
-    curves = source.t, None if source.energy is None else source.energy - source.meta["rest_energy"]
-    return (
-        []
-        if source.energy is None
-        else [(panels.energy, curves), (panels.energy_audit, (*curves, source.energy_flows, names))]
-    )
+    curve = source.t, source.energy - source.meta["rest_energy"]
+    return [(panels.energy, curve), (panels.energy_audit, (*curve, source.energy_flows, names))]
 
 
-def _trajectory_panels(motion: Trajectory) -> tuple[str, list[Panel]]:
-    shapes = _shape_panels(motion, _settle_s(motion.meta))
+def _trajectory_panels(motion: Trajectory, run: Series) -> tuple[str, list[Panel]]:
+    shapes = _shape_panels(motion, run, _settle_s(motion.meta))
     if not isinstance(motion, Plan):
         return "Free motion", shapes + _energy_panels(motion)
-    held_from = motion.t - motion.meta["model"]["step"] / 2
-    forces = _force_panels(held_from, dict(zip(motion.actuators, motion.force.T, strict=True)), motion.meta)
-    return f"Plan: cost {motion.cost:.7g}", shapes + forces + _energy_panels(motion)
+    return f"Plan: cost {motion.cost:.7g}", shapes + _force_panels(run.held_from, run) + _energy_panels(motion)
 
 
-def _log_panels(log: Log) -> tuple[str, list[Panel]]:
-    check_length(log)
+def _log_panels(log: Log, run: Series) -> tuple[str, list[Panel]]:
     # Sample 0 holds step 2, so the log's clock starts one step into the plan's.
     settle_s = (at := _settle_s(log.meta)) and at - log.meta["model"]["step"] + log.meta["prepare_seconds"]
-    chosen = _shape_panels(log, settle_s) + _force_panels(log.t, log.forces, log.meta)
-    for unit, group in _by_unit(log.meta["sensors"]).items():
-        chosen.append(
-            (panels.sensors, (log.t, {sensor["name"]: log.sensors[sensor["name"]] for sensor in group}, unit))
-        )
+    chosen = _shape_panels(log, run, settle_s) + _force_panels(log.t, run)
+    for unit, curves in _by_unit(log.meta["sensors"], log.sensors).items():
+        chosen.append((panels.named, (log.t, curves, "Sensors", unit)))
     chosen += _energy_panels(log)
     chosen.append((panels.timing, (log.t, log.arrival, log.compute, log.meta["period"])))
     pace = "in lockstep" if log.meta["lockstep"] else "in real time"

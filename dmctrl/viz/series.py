@@ -29,15 +29,11 @@ class Series(NamedTuple):
         return "linkage" if "sketch" in self.meta else "coordinates"
 
 
-def check_length(log: Log) -> None:
-    if len(log.t) < 2:
-        raise InputError("the log holds fewer than two samples, so there is nothing to draw. Record a longer run.")
-
-
 def series_of(source: Trajectory | Log, label: str) -> Series:
     step = source.meta["model"]["step"]
     if isinstance(source, Log):
-        check_length(source)
+        if len(source.t) < 2:
+            raise InputError("the log holds fewer than two samples, so there is nothing to draw. Record a longer run.")
         t = source.t + step - source.meta["prepare_seconds"]  # sample 0 holds step 2
         x, y = np.array(source.meta.get("x", [])), np.array(source.meta["y"]) if "y" in source.meta else None
         U = None if source.U is None else by_node(source.U)

@@ -77,11 +77,12 @@ class View:
         if self._estimator is not None:
             (shape, operating_point, energy), x = self._estimator, np.frombuffer(state)
             with np.errstate(all="ignore"):
-                self._show("estimate", shape @ x + operating_point, 0.0 if energy is None else x @ energy @ x / 2)
+                joules = 0.0 if energy is None else float(x @ energy @ x) / 2
+                self._show("estimate", shape @ x + operating_point, joules)
 
     def _show(self, source: str, shape: Array, energy: float) -> None:
         if math.isfinite(energy) and np.isfinite(shape).all():
-            self.shapes[source], self.energies[source] = shape, float(energy)
+            self.shapes[source], self.energies[source] = shape, energy
             faded = math.exp((self._faded_at - self.index) * self.meta["period"] / _FADE_S)
             self.envelope, self._faded_at = np.maximum(faded * self.envelope, np.abs(shape)), self.index
 

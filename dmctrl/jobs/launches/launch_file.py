@@ -36,17 +36,13 @@ def read_launch(file: StrPath, arguments: Mapping[str, str], environment: Mappin
     data, lines = yaml_source.read(path, name, "launch file")
     if not isinstance(data, dict) or "launch" not in data:
         raise InputError(f"{name}: it has no 'launch' key. Give a YAML launch file; XML and Python are not supported.")
-    return _Reader(Source(name, path, lines), path.resolve().parent, arguments, environment).commands(data)
+    scope = Scope(dict(arguments), environment, path.resolve().parent)
+    return _Reader(Source(name, path, lines), arguments, scope).commands(data)
 
 
 class _Reader:
-    def __init__(
-        self, source: Source, folder: Path, arguments: Mapping[str, str], environment: Mapping[str, str]
-    ) -> None:
-        self._source = source
-        self._arguments = arguments
-        self._variables = dict(arguments)
-        self._scope = Scope(self._variables, environment, folder)
+    def __init__(self, source: Source, arguments: Mapping[str, str], scope: Scope) -> None:
+        self._source, self._arguments, self._scope, self._variables = source, arguments, scope, scope.variables
 
     def commands(self, data: dict[str, Any]) -> list[Command]:
         self._keys(data, (), ("launch",))

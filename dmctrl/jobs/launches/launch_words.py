@@ -17,7 +17,7 @@ _SLOT = "\0"  # no command can hold one
 
 @dataclass(frozen=True)
 class Scope:
-    variables: Mapping[str, str]
+    variables: dict[str, str]
     environment: Mapping[str, str]
     folder: Path
 

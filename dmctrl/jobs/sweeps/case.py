@@ -51,12 +51,8 @@ def run_case(study: Study, case: dict[str, Any]) -> dict[str, Any]:
     except Exception as error:
         return failure("crashed", f"{type(error).__name__}: {error}")
     figures = {name: getattr(result, name) for name in FIGURES}
-    return {
-        "status": result.stop_reason,
-        **figures,
-        "reason": result.fault or "",
-        "warnings": " ".join(result.warnings),
-    }
+    warnings = " ".join(result.warnings)
+    return {"status": result.stop_reason, **figures, "reason": result.fault or "", "warnings": warnings}
 
 
 def serve() -> None:

@@ -1,7 +1,7 @@
 """A sweep's table, and the side file that keeps its progress."""
 
+import codecs
 import csv
-import io
 import json
 from contextlib import suppress
 from pathlib import Path
@@ -50,12 +50,10 @@ class Journal:
 
 
 def write_table(path: StrPath, rows: list[dict[str, Any]]) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_cell, rows[0]))
-    writer.writerows(map(_cell, row.values()) for row in rows)
     with write_whole(path, SWEEP) as stream:
-        stream.write(text.getvalue().encode())
+        lines = csv.writer(codecs.getwriter("utf-8")(stream), lineterminator="\n")
+        lines.writerow(map(_cell, rows[0]))
+        lines.writerows(map(_cell, row.values()) for row in rows)
 
 
 def _cell(value: Any) -> str:

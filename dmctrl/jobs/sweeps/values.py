@@ -61,11 +61,8 @@ def _spaced(key: str, text: str) -> list[Any]:
         raise InputError(f"--vary {key}: {quoted(text)} is no range. Write lo:hi:n, with n a whole number from 2.")
     _check_count(count)
     values = [float(f"{value:.15g}") for value in np.linspace(low, high, count)]  # 0.3, not 0.30000000000000004
-    return (
-        [int(value) for value in values]
-        if all(value.is_integer() and abs(value) < 2**53 for value in values)
-        else values
-    )
+    are_whole = all(value.is_integer() and abs(value) < 2**53 for value in values)
+    return list(map(int, values)) if are_whole else values
 
 
 def draws(draw: Mapping[str, str], count: int, seed: int) -> list[dict[str, Any]]:

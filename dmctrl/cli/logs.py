@@ -1,0 +1,54 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import dmctrl
+from dmctrl.cli.options import AsJson, LogName, output_option
+from dmctrl.cli.output import report, warn
+from dmctrl.cli.progress import progress_line
+
+
+def export(
+    log: LogName,
+    output: Annotated[Path, output_option("F.csv", "Where to write the table.")],
+    as_json: AsJson = False,
+) -> None:
+    """Write a log as CSV, one row a sample."""
+    from dmctrl.core.files import check_output
+    from dmctrl.log.reader import EXPORT, cut_warnings, read_log
+
+    check_output(output, log, writer=EXPORT)
+    with progress_line("exporting") as progress:
+        loaded = read_log(log, progress=progress)
+        loaded.save_csv(output)
+    rows = max(len(loaded.t) - 1, 0)
+    warnings = cut_warnings(loaded, log)
+    warn(warnings)
+    report(as_json, {"rows": rows, "output": str(output), "warnings": warnings}, f"Wrote {rows} rows to {output}.")
+
+
+def recover(
+    log: Annotated[Path, typer.Argument(metavar="LOG", help="A log that a crash cut short.")],
+    output: Annotated[Path | None, output_option("F.mcap", "Default: LOG as .recovered.mcap.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a log that was cut short whole, for other tools."""
+    with progress_line("recovering") as progress:
+        result = dmctrl.recover_log(log, output, progress=progress)
+    state = "was already whole" if result["was_whole"] else "was cut short or damaged"
+    report(as_json, result, f"{log} {state}. Wrote its {result['samples']} samples to {result['output']}.")
+
+
+def plot(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Plans, simulations (.npz) or logs (.mcap).")],
+    output: Annotated[
+        Path | None, output_option("F.png", ".png, .svg, .pdf, .gif or .html. Default: FILE as .png.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Draw a plan, a simulation or a log, or overlay several."""
+    output = output or files[0].parent / f"{files[0].stem}{'-overlay' * (len(files) > 1)}.png"
+    with progress_line("drawing") as progress:
+        dmctrl.plot(files, output, progress=progress)
+    report(as_json, {"output": str(output)}, f"Wrote {output}.")

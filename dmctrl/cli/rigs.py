@@ -1,0 +1,64 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import dmctrl
+from dmctrl.cli.options import AsJson, RigName, Settings, load, output_option
+from dmctrl.cli.output import report, warn, wrote
+from dmctrl.cli.progress import progress_line
+
+
+def init(
+    example: Annotated[str, typer.Argument(metavar="EXAMPLE", help="A shipped example, such as lab_string.")],
+    output: Annotated[Path, output_option("F.yaml", "The new rig file.")],
+    as_json: AsJson = False,
+) -> None:
+    """Write a rig file to start from."""
+    dmctrl.init_rig(example, output)
+    report(as_json, {"output": str(output)}, f"Wrote {output}. Edit it, then run 'dmctrl check' on it.")
+
+
+def derive(
+    rig: RigName,
+    latex: Annotated[bool, typer.Option("--latex", help="Print a LaTeX document in place of text.")] = False,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the model's equations, boundary conditions and port-Hamiltonian forms."""
+    derived = dmctrl.derive(load(rig, settings))
+    report(as_json, _plain(derived), derived["latex" if latex else "text"])
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list) or hasattr(value, "tolist"):
+        return [_plain(item) for item in (value if isinstance(value, list) else value.tolist())]
+    if hasattr(value, "lhs"):
+        return f"{value.lhs} = {value.rhs}"
+    return None if value is None else str(value)
+
+
+def tune(
+    rig: RigName,
+    output: Annotated[Path | None, output_option("F.yaml", "Write a tuned copy.")] = None,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Choose MPC's order and weights, so that it stays stable on a wrong model."""
+    with progress_line("tuning") as progress:
+        result = dmctrl.tune(load(rig, settings), output, progress=progress)
+    warn(result["warnings"])
+    report(as_json, result, *describe_tuning(result), *wrote(output))
+
+
+def describe_tuning(result: dict[str, Any]) -> list[str]:
+    control = result["control"]
+    return [
+        f"Tuned: {control['modes']} modes in the observer and {control['cost']['modes']} in the cost, "
+        f"c = {control['cost']['c']:g}, observer_rate {control['observer_rate']:g} /s, "
+        f"observer_tilt {control['observer_tilt']:g}.",
+        f"While no constraint is active, a typical vibration's time constant is {result['decay_time']:.3g} s with the "
+        f"stiffness off by control.uncertainty, and {result['free_decay_time']:.3g} s with no control.",
+    ]
