@@ -129,7 +129,7 @@ def test_ticks_go_on_while_a_browser_the_server_and_the_recorder_all_stand_still
             stalled.sendall(b"GET /state HTTP/1.1\r\n")
             assert ask(addresses[0], "GET", "/state")[0] == 200
             for child in Path(f"/proc/self/task/{os.getpid()}/children").read_text().split():
-                if b"_process" in Path(f"/proc/{child}/cmdline").read_bytes():
+                if Path(f"/proc/{child}/cmdline").read_bytes().endswith((b"log.process\0", b"live_process\0")):
                     frozen.append(int(child))
                     os.kill(int(child), signal.SIGSTOP)
         if fraction > 0.999:
