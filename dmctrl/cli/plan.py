@@ -4,14 +4,14 @@ from typing import Annotated, Any
 import typer
 
 import dmctrl
-from dmctrl.cli.options import AsJson, RigName, Settings, load
+from dmctrl.cli.options import AsJson, RigName, Settings, load, output_option
 from dmctrl.cli.output import audit_line, report, table
 from dmctrl.cli.progress import progress_line
 
 
 def plan(
     rig: RigName,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="F.npz", help="Where to store the plan.")],
+    output: Annotated[Path, output_option("F.npz", "Where to store the plan.")],
     csv: Annotated[Path | None, typer.Option(metavar="F.csv", help="Also write it as a table.")] = None,
     start_from: Annotated[Path | None, typer.Option(metavar="F.npz", help="Begin the search at this plan.")] = None,
     settings: Settings = None,
@@ -27,31 +27,30 @@ def plan(
     if csv:
         check_output(csv, loaded.source.path, *tables_in(loaded.resolved()), writer=PLAN_TABLE)
     with progress_line("planning") as progress:
-        made = dmctrl.plan(loaded, start_from=start_from, progress=progress)
-        made.save(output)
+        solution = dmctrl.plan(loaded, start_from=start_from, progress=progress)
+        solution.save(output)
         if csv:
-            made.save_csv(csv)
-    values, lines = describe(made)
+            solution.save_csv(csv)
+    values, lines = describe(solution)
     report(as_json, values | {"output": str(output)}, *lines, f"Wrote {output}{f' and {csv}' if csv else ''}.")
 
 
-def describe(made: "dmctrl.Plan") -> tuple[dict[str, Any], list[str]]:
-    values = {
-        key: made.meta[key] for key in ("cost", "iterations", "solve_seconds", "convergence", "reduction", "warnings")
-    }
-    values |= {"settled": made.settled, "peak_force": abs(made.force).max(axis=0).tolist()}
-    values |= {"steps": len(made.t), "energy_audit": made.energy_audit}
-    actuators = zip(made.meta["actuators"], values["peak_force"], strict=True)
-    peaks = ", ".join(f"{each['name']} {peak:.4g} {each['unit']}" for each, peak in actuators)
-    method = "as a QP, since a limit binds" if made.meta["qp_iterations"] else "directly, since no limit binds"
+def describe(plan: "dmctrl.Plan") -> tuple[dict[str, Any], list[str]]:
+    stored = "cost", "iterations", "solve_seconds", "convergence", "reduction", "warnings"
+    values = {key: plan.meta[key] for key in stored}
+    values |= {"settled": plan.settled, "peak_force": abs(plan.force).max(axis=0).tolist()}
+    values |= {"steps": len(plan.t), "energy_audit": plan.energy_audit}
+    actuators = zip(plan.meta["actuators"], values["peak_force"], strict=True)
+    peaks = ", ".join(f"{actuator['name']} {peak:.4g} {actuator['unit']}" for actuator, peak in actuators)
+    method = "as a QP, since a" if plan.meta["qp_iterations"] else "directly, since no"
+    method += " constraint is active"
     lines = []
     if values["iterations"] > 1:
         method = f"in {values['iterations']} iterations"
         rows = [["iteration", "cost", "defect", "limits missed by", "step"]]
         for number, line in enumerate(values["convergence"], 1):
-            rows.append(
-                [str(number), f"{line['cost']:.9g}", *(f"{line[key]:.2g}" for key in ("defect", "miss", "step"))]
-            )
+            errors = (f"{line[key]:.2g}" for key in ("defect", "miss", "step"))
+            rows.append([str(number), f"{line['cost']:.9g}", *errors])
         lines = table(rows)
     if reduction := values["reduction"]:
         lines.append(
@@ -60,8 +59,8 @@ def describe(made: "dmctrl.Plan") -> tuple[dict[str, Any], list[str]]:
         )
     return values, [
         *lines,
-        f"Planned {len(made.t)} steps, to t = {made.t[-1]:g} s, in {values['solve_seconds']:.2g} s, {method}.",
-        f"Cost {made.cost:.9g}. Peak force: {peaks}.",
-        f"The mean distance from the target is at most {made.settled:.3g} from step {made.meta['settle_step']} on.",
-        audit_line(made.energy_audit),
+        f"Planned {len(plan.t)} steps, to t = {plan.t[-1]:g} s, in {values['solve_seconds']:.2g} s, {method}.",
+        f"Cost {plan.cost:.9g}. Peak force: {peaks}.",
+        f"The mean distance from the target is at most {plan.settled:.3g} from step {plan.meta['settle_step']} on.",
+        audit_line(plan.energy_audit),
     ]

@@ -20,9 +20,8 @@ from dmctrl.viz.series import Series
 _MOST_FRAMES, _FRAMES_A_CYCLE, _FRAME_MS = 160, 16, 60
 _VISIBLE = 0.01  # of the largest displacement
 
-Painter: TypeAlias = tuple[
-    Sequence[Artist], Callable[[Array, Array], None]
-]  # and what gives it places and their values
+# The artists of a run, and what gives them places and their values.
+Painter: TypeAlias = tuple[Sequence[Artist], Callable[[Array, Array], None]]
 
 
 def can_animate(run: Series) -> bool:
@@ -35,8 +34,8 @@ def _shape(run: Series) -> tuple[Array, Array]:
     """Places, and the displacement there at each time. Of a real rig only the sensors' readings are known."""
     if run.U is not None:
         return run.x, run.U
-    seen = [each for each in run.meta["sensors"] if each["unit"] == "m"]
-    return np.array([each["at"] for each in seen]), np.array([run.sensors[each["name"]] for each in seen]).T
+    seen = [sensor for sensor in run.meta["sensors"] if sensor["unit"] == "m"]
+    return np.array([sensor["at"] for sensor in seen]), np.array([run.sensors[sensor["name"]] for sensor in seen]).T
 
 
 def frame_times(t: Array, shape: Array, start_s: float, end_s: float) -> tuple[Array, bool]:
@@ -70,14 +69,12 @@ def _on_lines(figure: Figure, runs: Sequence[Series], peak: float) -> list[Paint
     axes.set(xlim=(0, max(run.x[-1] for run in runs)), ylim=(-peak, peak), xlabel="x (m)", ylabel="u (m)")
     axes.grid(alpha=0.3)
     lines = [axes.plot([], [], "o" if run.U is None else "-")[0] for run in runs]
-    marks = [
-        axes.plot([each["at"] for each in runs[0].meta[kind]], [level * peak] * len(runs[0].meta[kind]), style)[0]
-        for kind, level, style in (("actuators", -0.95, "k^"), ("sensors", 0.95, "kv"))
-    ]
-    legend = figure.legend(
-        [*lines, *marks], ["-"] * (len(runs) + 2), loc="outside lower center", ncols=4, fontsize="small"
-    )
-    panels.name_entries(legend, [*(run.label for run in runs), "actuators", "sensors"])
+    marks = []
+    for kind, level, style in (("actuators", -0.95, "k^"), ("sensors", 0.95, "kv")):
+        places = [channel["at"] for channel in runs[0].meta[kind]]
+        marks += axes.plot(places, [level * peak] * len(places), style)
+    names = [*(run.label for run in runs), "actuators", "sensors"]
+    panels.legend(figure, [*lines, *marks], names, loc="outside lower center", ncols=4, fontsize="small")
     return [([line], line.set_data) for line in lines]
 
 
@@ -112,19 +109,16 @@ def animate(runs: Sequence[Series]) -> bytes:
     shapes = [_shape(run) for run in runs]
     is_linkage = runs[0].kind == "linkage"
     sizes = [np.abs(np.nan_to_num(values - is_linkage * values[-1])).max(axis=1) for _, values in shapes]
-    peak = 1.15 * max(float(each.max()) for each in sizes) or 1.0
-    end_s = max(_still_from(run.t, each, peak) for run, each in zip(runs, sizes, strict=True))
+    peak = 1.15 * max(float(size.max()) for size in sizes) or 1.0
+    end_s = max(_still_from(run.t, size, peak) for run, size in zip(runs, sizes, strict=True))
     times, skips = frame_times(runs[0].t, shapes[0][1], min(run.t[0] for run in runs), end_s)
     if is_linkage and skips:  # its motion need not repeat, so no stroboscope can follow it
         times, skips = np.linspace(times[0], end_s, _MOST_FRAMES), False
 
     figure = Figure(figsize=(8, 3.4), dpi=90, layout="constrained")
     painters = (_on_lines if runs[0].kind == "line" else _side_by_side)(figure, runs, peak)
-    figure.suptitle(
-        ("Motion" if is_linkage else "Displacement") + ", with whole cycles skipped between frames" * skips,
-        x=0.01,
-        ha="left",
-    )
+    title = "Motion" if is_linkage else "Displacement"
+    figure.suptitle(title + ", with whole cycles skipped between frames" * skips, x=0.01, ha="left")
     canvas, clock = FigureCanvasAgg(figure), figure.text(0.99, 0.98, "", ha="right", va="top")
     for artist in (artist for artists, _ in painters for artist in artists):
         artist.set_animated(True)
