@@ -30,7 +30,7 @@ _GROUPS = {
     "Errors": "DmctrlError InputError NoSolutionError FaultError RunInterrupted",
 }
 # Their docstrings name the members that are public.
-_DESCRIBED = dmctrl.Rig, dmctrl.Plant, dmctrl.Compensator, dmctrl.Kalman, dmctrl.Lqr, dmctrl.Mpc
+_DESCRIBED = dmctrl.Rig, dmctrl.Plant, dmctrl.Compensator, dmctrl.Kalman, dmctrl.Lqr, dmctrl.Mpc, dmctrl.ControlLaw
 _NOTE = "<!-- Written by docs/generate.py from {}. -->\n"
 _BOUNDS = {"gt": "exclusiveMinimum", "ge": "minimum", "le": "maximum"}
 

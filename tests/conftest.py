@@ -7,6 +7,11 @@ import subprocess
 import pytest
 
 import dmctrl
+import extensions
+from dmctrl.channels.transducer import ACTUATORS, SENSORS
+from dmctrl.control.registry import CONTROLLERS
+from dmctrl.models.registry import MODELS
+from dmctrl.runtime.device import DEVICES
 from helpers import COMMAND, wait_until
 
 os.environ["DMCTRL_CFLAGS"] = "-Werror"
@@ -49,6 +54,15 @@ def sim2_plan_file(sim2_plan, tmp_path_factory):
     path = tmp_path_factory.mktemp("plans") / "sim2.npz"
     sim2_plan.save(path)
     return path
+
+
+@pytest.fixture
+def registered(monkeypatch):
+    """The features of extensions.py, for this test alone."""
+    for registry in (ACTUATORS, SENSORS, MODELS, CONTROLLERS, DEVICES):
+        monkeypatch.setattr(registry, "_entries", dict(registry._entries))
+    for name, kind in extensions.ALL.items():
+        dmctrl.register(name, kind)
 
 
 @pytest.fixture

@@ -13,6 +13,9 @@ from dmctrl.cli.progress import progress_line
 
 def check(
     rig: RigName,
+    controller: Annotated[
+        str | None, typer.Option(metavar="C", help="In place of control.type; or module:Class.")
+    ] = None,
     plot: Annotated[Path | None, typer.Option(metavar="F.png", help="Draw the report.")] = None,
     settings: Settings = None,
     as_json: AsJson = False,
@@ -20,14 +23,14 @@ def check(
     """Validate a rig, and report its modes, its link and its stability."""
     with progress_line("checking") as progress:
         loaded = load(rig, settings)
-        checked = dmctrl.check(loaded, plot=plot, progress=progress)
+        checked = dmctrl.check(loaded, controller=controller, plot=plot, progress=progress)
     lines = [f"{rig} is a valid rig, with a {'linear' if checked['linear'] else 'nonlinear'} model.", ""]
     if checked["equation"]:
         lines.append("The discrete Euler-Lagrange equation at an interior node, without damping:")
         lines.append(textwrap.indent(checked["equation"], "  "))
-    elif "pose" in checked:
+    elif "degrees_of_freedom" in checked:
         lines += _linkage(checked)
-    else:
+    elif "pose" not in checked:
         lines.append("'dmctrl derive' shows its equations.")
     if checked["largest_stable_step"]:
         lines.append(f"The step is stable up to {checked['largest_stable_step']:.4g} s.")
@@ -76,13 +79,14 @@ def _controller(checked: dict[str, Any]) -> str:
 
 
 def _gains(gains: dict[str, Any]) -> list[str]:
-    keys = [key for key in ("damping", "stiffness", "holding_force") if any(gains[key].values())]
-    ramp = f", and the set point is reached over {gains['ramp']:.3g} s" if gains["ramp"] else ""
-    rows = [[name, *(f"{gains[key][name]:.4g}" for key in keys)] for name in gains["damping"]]
-    return [
-        f"The ports' velocities are {gains['velocity']}{ramp}. The gains, in SI units:",
-        *table([["actuator", *keys], *rows]),
-    ]
+    columns = {key: row for key, row in gains.items() if isinstance(row, dict) and any(row.values())}
+    cells = {
+        key: [cell if isinstance(cell, str) else f"{cell:.4g}" for cell in row.values()] for key, row in columns.items()
+    }
+    ramp = f", and the set point is reached over {gains['ramp']:.3g} s" if gains.get("ramp") else ""
+    ports = f"The ports' velocities are {gains['velocity']}{ramp}. " if "velocity" in gains else ""
+    rows = map(list, zip(next(iter(columns.values()), ()), *cells.values(), strict=True))
+    return [f"{ports}The gains, in SI units:", *table([["actuator", *columns], *rows])]
 
 
 def _pace(timing: dict[str, Any], rate_hz: float) -> list[str]:

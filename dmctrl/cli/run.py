@@ -17,7 +17,7 @@ def run(
     rig: RigName,
     port: PortName = "sim",
     controller: Annotated[
-        str | None, typer.Option(metavar="C", help="none, replay, mpc, damping, shaping, excite or module:Class.")
+        str | None, typer.Option(metavar="C", help="A control.type, such as replay or mpc; or module:Class.")
     ] = None,
     plan: Annotated[Path | None, typer.Option(metavar="F.npz", help="The plan to replay or track.")] = None,
     duration: Annotated[

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from dmctrl.control.controller import Controller, Measurement
 from dmctrl.control.observers.observer import Observer
 from dmctrl.control.stability import FullLoop
+from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
 from dmctrl.planning.course import Course
 from dmctrl.systems.linear import LinearSystem
@@ -33,6 +34,8 @@ class Compensator(Controller):
         with threadpool_limits(1):  # so that the design is the same on any number of cores
             self.observer = observer and observer.for_law(law)
             self._observer_state, self._law_state = self.observer and self.observer.init(), law.init()
+        if observer is None and law.gain is not None:
+            raise InputError("a law with a gain on the state needs an observer. Pass Kalman(plant).")
 
     def fresh(self) -> Self:
         """One that has seen no sample."""

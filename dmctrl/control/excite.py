@@ -80,7 +80,8 @@ class Excite(Controller, ControllerKind):
         if not low + 4 * nyquist_hz / count <= high <= nyquist_hz:
             raise plant.source.error(
                 (*key, "band"),
-                f"{low:.4g} to {high:.4g} Hz is too narrow, or past half the sample rate, {nyquist_hz:g} Hz. Give another.",
+                f"{low:.4g} to {high:.4g} Hz is too narrow, or past half the sample rate, {nyquist_hz:g} Hz. "
+                "Give another.",
             )
         band = low * plant.period, high * plant.period
         signal = (chirp if section.signal == "chirp" else multisine)(count, band, width)

@@ -13,7 +13,7 @@ class DmctrlError(Exception):
 class InputError(DmctrlError):
     """A file, a value or a port is wrong, or an output cannot be written. A command exits with 2.
 
-    The message gives the place, the cause and the mend.
+    The message gives the place, the cause and the fix.
     """
 
 
@@ -25,7 +25,7 @@ class NoSolutionError(DmctrlError):
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """The mend for an unknown name, as a sentence."""
+    """The fix for an unknown name, as a sentence."""
     known = {choice.lower(): printable(choice) for choice in choices}
     if close := get_close_matches(word[:_LONGEST_WORD].lower(), known, n=1):
         return f"Did you mean '{known[close[0]]}'?"

@@ -58,7 +58,8 @@ def _not_a_path(path: StrPath) -> InputError:
 def decode(data: bytes) -> str:
     """Text as editors save it, with plain line ends and spaces."""
     # The defaults suit prose. By them a table's signs and separators are noise, and many in cp1252 are refused.
-    match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=0.5, steps=1, chunk_size=2**16).best()
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=0.5, steps=1, chunk_size=2**16)
+    match = min(matches, key=lambda match: (match.encoding != "utf_8", match), default=None)  # UTF-8 is no accident
     if match is None:
         raise InputError("this is not text in UTF-8, UTF-16 or cp1252. Check the path, or export it as UTF-8 text.")
     return re.sub("\r\n?", "\n", str(match)).replace("\N{NO-BREAK SPACE}", " ").rstrip("\x1a")

@@ -8,9 +8,8 @@ import numpy as np
 
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
-from dmctrl.identify.roles import CHANNEL_PREFIXES
 from dmctrl.identify.spectra import Complex, Spectra
-from dmctrl.tables.columns import Table
+from dmctrl.tables.columns import CHANNEL_PREFIXES, Table
 
 _FREQUENCY_NAME = re.compile(r"(?i)f|freq\w*|fr[eé]quence|omega")
 _PHASE = re.compile(r"(?i)phase|angle|\b(phi|arg|deg|rad)\b|°")

@@ -10,12 +10,10 @@ from dmctrl.core.errors import InputError, quoted
 from dmctrl.core.types import Array
 from dmctrl.identify.recording import Recording, evenly_sampled
 from dmctrl.tables import units
-from dmctrl.tables.columns import Table
+from dmctrl.tables.columns import Table, is_time
 
-_TIME_NAME = re.compile(r"(?i)t|.*\btime(stamp)?|time[ _].*|zeit|temps|tiempo|tempo|elapsed")
 _INDEX_NAME = re.compile(r"(?i)|#|i|k|n|no\.?|nr\.?|id|idx|index|row|samples?|sample[ _](no\.?|number|index)|unnamed.*")
 _INPUT_NAME = re.compile(r"(?i)(f|in|(.*[ _])?(force|hammer|input|excitation|drive|shaker|kraft))([\W_\d].*)?")
-CHANNEL_PREFIXES = ("sensor.", "force.")  # as `export` writes them
 
 
 @dataclass(frozen=True)
@@ -61,11 +59,6 @@ def recording_of(table: Table, choices: Choices) -> Recording:
     recording = evenly_sampled(t, forces, readings, choices.start_s, choices.stop_s)
     warnings += recording.warnings
     return replace(recording, input_units=input_units, output_units=output_units, warnings=tuple(warnings))
-
-
-def is_time(table: Table, column: int) -> bool:
-    name = table.name_and_unit(column, "s")[0]
-    return not name.startswith(CHANNEL_PREFIXES) and (table.is_in(column, "s") or bool(_TIME_NAME.fullmatch(name)))
 
 
 def _is_input(table: Table, column: int) -> bool:

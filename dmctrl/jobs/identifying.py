@@ -8,19 +8,19 @@ import numpy as np
 
 from dmctrl.control.registry import CONTROLLERS
 from dmctrl.core.errors import InputError, did_you_mean, quoted
-from dmctrl.core.files import open_input
+from dmctrl.core.files import naming, open_input
 from dmctrl.core.receipts import Writer
 from dmctrl.core.types import Progress, StrPath, no_progress
 from dmctrl.identify.analysis import FREQUENCY_RESPONSE, KINDS, Analysis, Search, analyse_recording, analyse_response
 from dmctrl.identify.recording import Recording
 from dmctrl.identify.response import frequency_column, spectra_of
-from dmctrl.identify.roles import CHANNEL_PREFIXES, Choices, recording_of
+from dmctrl.identify.roles import Choices, recording_of
 from dmctrl.log.reader import Log, cut_warnings, read_log
 from dmctrl.rigfile.controller_keys import is_feedback
 from dmctrl.rigfile.loader import load_rig
 from dmctrl.rigfile.rig import Rig
-from dmctrl.tables.columns import Table
-from dmctrl.tables.table import naming, read_table
+from dmctrl.tables.columns import CHANNEL_PREFIXES, Table
+from dmctrl.tables.table import read_table
 
 IDENTIFY = Writer("identify")
 _ALIAS_TOLERANCE = 0.03  # a model is never exact

@@ -8,13 +8,13 @@ from scipy.signal import resample_poly
 
 from dmctrl.channels.options import Actuator, Sensor
 from dmctrl.core.errors import InputError
+from dmctrl.core.files import naming
 from dmctrl.core.types import Array, StrPath
 from dmctrl.identify.fitting import Record
 from dmctrl.identify.recording import Recording
 from dmctrl.log.reader import Log
 from dmctrl.rigfile.rig import Rig
 from dmctrl.tables import units
-from dmctrl.tables.table import naming
 
 _CLIPPED = 0.995  # of a sensor's range
 _ABSURD = 20.0  # times what a channel can give or read; the next metric prefix is 100 or 1000 away

@@ -41,8 +41,8 @@ def run(
     However the run ends, the device is disarmed and the log is kept. A fault then raises FaultError, and Ctrl-C,
     SIGTERM or the live page's STOP raises RunInterrupted.
 
-    - `port`: "sim", "sim:avr", or a serial port such as "/dev/ttyACM0" or "COM3"; or a `Device`, or its registered name.
-    - `controller`: a name in place of `control.type`; a `Compensator`; or your own, as a class, an instance or "module:Class".
+    - `port`: "sim", "sim:avr", a serial port such as "/dev/ttyACM0" or "COM3", a `Device`, or its registered name.
+    - `controller`: a name in place of `control.type`, a `Compensator`, or your own class, instance or "module:Class".
     - `plan`: what `replay` plays and `mpc` tracks.
     - `lockstep`: the simulator waits for each tick, so one `sim.seed` gives one result.
     - `log`: the .mcap file to write. A real port always gets one, by default named for the rig and the time.
@@ -58,7 +58,8 @@ def run(
         check_log(log, rig.source.path, None if isinstance(plan, Plan) else plan)
     if lockstep and port_name(port) not in SIMULATED_PORTS:
         raise InputError(
-            f"--lockstep needs --port sim or sim:avr: the device on {port_name(port)} keeps its own time. Drop one of the two."
+            f"--lockstep needs --port sim or sim:avr: the device on {port_name(port)} keeps its own time. "
+            "Drop one of the two."
         )
     job = choose(
         rig,

@@ -1,17 +1,16 @@
 """The discrete action as a sum of sampled terms, and what follows from it. Nothing here knows the grid's shape."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from dmctrl.core.types import Array
 from dmctrl.mechanics.time_stencil import TimeStencil, cancelled
-from dmctrl.symbolic.site_density import SiteDensity
+from dmctrl.systems.equations import Density
 from dmctrl.systems.quadratic_density import QuadraticDensity
 
-Density: TypeAlias = SiteDensity | QuadraticDensity
 DensityT_co = TypeVar("DensityT_co", bound=Density, covariant=True)
 
 

@@ -11,7 +11,7 @@ from scipy.sparse.linalg import SuperLU, splu
 
 from dmctrl.core.types import Array
 from dmctrl.mechanics import ports, reduction
-from dmctrl.mechanics.action import Density, SampledTerm
+from dmctrl.mechanics.action import SampledTerm
 from dmctrl.mechanics.fields import FieldDescription
 from dmctrl.mechanics.grid import Grid
 from dmctrl.mechanics.matrices import midpoint_terms
@@ -19,6 +19,7 @@ from dmctrl.mechanics.ports import Port
 from dmctrl.mechanics.sampling import Scheme
 from dmctrl.mechanics.structure import Ports
 from dmctrl.mechanics.variational import Damping, VariationalSystem
+from dmctrl.systems.equations import Density
 from dmctrl.systems.modes import BATCHES, Vibration
 
 # Of the fine grid, by its number of axes. A string's mode 24 is then within 0.07 %, and a plate's mode 30 within 0.5 %.

@@ -9,9 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from dmctrl.core.types import Array
-from dmctrl.mechanics.action import Argument, Density, SampledTerm
+from dmctrl.mechanics.action import Argument, SampledTerm
 from dmctrl.mechanics.structure import NamedPort, named_ports
 from dmctrl.mechanics.variational import Damping, VariationalSystem
+from dmctrl.systems.equations import Density
 from dmctrl.systems.quadratic_density import QuadraticDensity
 
 

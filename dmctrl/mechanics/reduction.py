@@ -7,9 +7,10 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import splu
 
 from dmctrl.core.types import Array
-from dmctrl.mechanics.action import Density, SampledTerm, gathered
+from dmctrl.mechanics.action import SampledTerm, gathered
 from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.symbolic.site_density import SiteDensity
+from dmctrl.systems.equations import Density
 from dmctrl.systems.modes import Vibration
 from dmctrl.systems.quadratic_density import QuadraticDensity
 

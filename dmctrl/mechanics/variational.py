@@ -17,10 +17,10 @@ from scipy import linalg, sparse
 
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
-from dmctrl.mechanics.action import Density, DensityT_co, SampledTerm, energy_parts, on_blocks
+from dmctrl.mechanics.action import DensityT_co, SampledTerm, energy_parts, on_blocks
 from dmctrl.mechanics.structure import Ports, Structure
 from dmctrl.mechanics.time_stencil import TimeStencil
-from dmctrl.systems.equations import Coupling, Formula, StepEquations
+from dmctrl.systems.equations import Coupling, Density, Formula, StepEquations
 from dmctrl.systems.factors import is_positive_definite, is_regular
 from dmctrl.systems.modes import Vibration
 from dmctrl.systems.power import Power

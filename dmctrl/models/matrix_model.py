@@ -37,7 +37,7 @@ class MatrixModel(LumpedModel):
     rest follows with the least strain energy, or for a velocity with the least kinetic energy.
     """
 
-    noun, keys = "a model of matrices or modes", {"point", "coordinate", "displacement", "modes"}  # noqa: RUF012
+    noun, keys = "a model of matrices", {"point", "coordinate", "displacement", "modes"}
     coordinate_prefix: ClassVar[str] = "q"
     description: MatrixDescription
 
@@ -48,9 +48,9 @@ class MatrixModel(LumpedModel):
 
     @abstractmethod
     def matrices(self, parameters: Mapping[str, float]) -> tuple[ArrayLike, ArrayLike, ArrayLike]:
-        """M, C and K in SI units, for those values of `model.parameters`. The coordinates are named q1, q2 and so on."""
+        """M, C and K in SI units, for those values of `model.parameters`. The coordinates are q1, q2 and so on."""
 
-    def points(self, parameters: Mapping[str, float]) -> Mapping[str, ArrayLike]:
+    def points(self) -> Mapping[str, ArrayLike]:
         """Named places, each as the row that takes the coordinates to its displacement."""
         return {}
 
@@ -63,7 +63,7 @@ class MatrixModel(LumpedModel):
     def _with_parameters(self, parameters: Mapping[str, float], key: Key) -> MatrixDescription:
         with self.source.blaming(*key):
             mass, viscous, stiffness = (np.array(matrix, float, ndmin=2) for matrix in self.matrices(parameters))
-            points, size = {name: np.array(row, float) for name, row in self.points(parameters).items()}, len(mass)
+            points, size = {name: np.array(row, float) for name, row in self.points().items()}, len(mass)
             if size > _MOST_COORDINATES:
                 raise InputError(f"it has {size} coordinates, and the limit is {_MOST_COORDINATES}. Reduce it.")
             for name, matrix in (("mass", mass), ("damping", viscous), ("stiffness", stiffness)):

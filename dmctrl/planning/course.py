@@ -30,7 +30,7 @@ class Course(NamedTuple):
 
 
 def course_of(plan: Plan, plant: Plant, section: PlanOptions | None) -> Course:
-    """Raises InputError unless the plan is for this plant and within its limits. With no `section`, any target will do."""
+    """Raises InputError unless it is for this plant and within its limits. With no `section`, any target fits."""
     forces, levels = _forces_by_period(plan, plant), plant.structure.levels
     if section is not None and not _has_target_of(plan, plant, section):
         theirs, ours = (quoted(target) if target else "rest" for target in (_stored_target(plan), plant.target))

@@ -68,7 +68,7 @@ class Trajectory:
     - `U` (K x L on a line, K x L x M on a rectangle, m): the first field at every node. With no grid it is `q`.
     - `x`, `y` (L and M): the positions of the nodes (m). None for an axis that the model lacks.
     - `energy` (K): in J. Row k is the energy between steps k and k + 1.
-    - `energy_flows` (K x (actuators + 2)): in J up to that instant, each actuator's work, what damping took, and the loads' work.
+    - `energy_flows` (K x (actuators + 2)): in J so far, each actuator's work, what damping took, and the loads' work.
     - `reactions` (K x joints x components, N and N m): a linkage's, named in `meta["reactions"]`. Else None.
     - `meta`: the resolved `rig`, the `model` and its `model_hash`, the channels and the `version`, as plain values.
     """

@@ -28,7 +28,7 @@ _PUBLISH_S, _DIAGNOSE_S = 0.02, 0.5
 _OF_THE_RUN = {
     "rig": ("", "A rig file, or a shipped example's name"),
     "set": ([""], "Overrides, each as dotted.key=value"),
-    "controller": ("", "none, replay, mpc or excite; at start-up also module:Class"),
+    "controller": ("", "A control.type, such as replay or mpc; at start-up also module:Class"),
     "port": ("sim", "A device path, sim or sim:avr"),
     "plan": ("", "The plan to replay or track"),
     "log": ("", "Where to record"),

@@ -17,11 +17,11 @@ from scipy.sparse.linalg import splu
 
 from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.types import Array
-from dmctrl.mechanics.action import Density
 from dmctrl.symbolic.site_density import SiteDensity
 from dmctrl.systems.assembly import Assembly
 from dmctrl.systems.quadratic_density import QuadraticDensity
 
+Density: TypeAlias = SiteDensity | QuadraticDensity
 DENSE_STATES = 250  # up to here a dense product is quicker than a sparse product and solve
 _NEWTON_ITERATIONS = 30
 # Newton's error squares, so the iterate after a change this small is exact to round-off. On a stiff model round-off

@@ -15,7 +15,7 @@ MAX_STATES = 1000
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class SampledModel(LinearSystem):
-    """A linearisation that keeps its operating point, and the System that it is of. x is that one's state less `rest`."""
+    """A linearisation that keeps its operating point and its System. x is that one's state less `rest`."""
 
     rest: Array
     system: System

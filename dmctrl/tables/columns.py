@@ -8,6 +8,8 @@ from dmctrl.core.errors import InputError, did_you_mean, printable, quoted
 from dmctrl.core.types import Array
 from dmctrl.tables import units
 
+_TIME_NAME = re.compile(r"(?i)t|.*\btime(stamp)?|time[ _].*|zeit|temps|tiempo|tempo|elapsed")
+CHANNEL_PREFIXES = ("sensor.", "force.")  # as `export` writes them
 MAX_VALUES = 20_000_000
 MAX_COLUMNS = 4096
 
@@ -73,3 +75,8 @@ def distinct(names: list[str]) -> list[str]:
             name += f" {number}"
         known[name] = None
     return list(known)
+
+
+def is_time(table: Table, column: int) -> bool:
+    name = table.name_and_unit(column, "s")[0]
+    return not name.startswith(CHANNEL_PREFIXES) and (table.is_in(column, "s") or bool(_TIME_NAME.fullmatch(name)))

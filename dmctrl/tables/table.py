@@ -12,8 +12,6 @@ from dmctrl.tables.columns import Table
 from dmctrl.tables.delimited import read_delimited
 from dmctrl.tables.labview import read_lvm
 
-__all__ = ["MAX_BYTES", "Table", "naming", "read_table"]
-
 MAX_BYTES = 64 * 2**20
 
 

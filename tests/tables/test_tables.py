@@ -35,10 +35,7 @@ def csv_of(heading, *columns):
         ("left end   tip u\n0 1,5\n0,5 -2,25\n1 3\n", ["left end", "tip u"], ["", ""]),
         ("x\uff08mm\uff09,u\x1b[2J\n0,1.5\n0.5,-2.25\n1,3\n", ["x", "u\\x1b[2J"], ["mm", ""]),
         ("t,0.25\n0,1.5\n0.5,\N{MINUS SIGN}2.25\n1,3\n".encode("utf-16"), ["t", "0.25"], ["", ""]),
-        pytest.param(
-            *("t,0.25\n0,1.5\n0.5,\N{MINUS SIGN}2.25\n1,3\n", ["t", "0.25"], ["", ""]),
-            marks=pytest.mark.xfail(raises=InputError, strict=True, reason="so few bytes of UTF-8 pass for cp1252"),
-        ),
+        ("t,0.25\n0,1.5\n0.5,\N{MINUS SIGN}2.25\n1,3\n", ["t", "0.25"], ["", ""]),
         ("id,u,u,note\nA1,0,1.5,ok\nA2,0.5,-2.25,\nA3,1,3,late\n", ["u", "u 2"], ["", ""]),
         ("at,u\n2031-01-01 23:59:59.5,1.5\n2031-01-02 00:00:00,-2.25\n2031-01-02 00:00:00.5,3", ["at", "u"], ["s", ""]),
     ],
@@ -208,7 +205,7 @@ def with_table(key, text):
 
 def target_of(text):
     rig = with_table("plan.target", text)
-    return rig.target_levels(rig.file.plan.target, 3)
+    return rig.plant.model.target_levels(rig.file.plan.target, 3)
 
 
 @pytest.mark.parametrize(
@@ -227,7 +224,7 @@ def test_a_shape_takes_its_units_and_its_order_from_the_heading(text):
 
 def test_a_velocity_takes_a_unit_of_velocity_only():
     rigs = (with_table("initial.velocity", text) for text in ("x,v_mm/s\n0.5,4\n", "x,v\n0.5,0.004\n"))
-    assert_allclose(*(rig.start.motion for rig in rigs))
+    assert_allclose(*(rig.plant.start.motion for rig in rigs))
     with pytest.raises(InputError, match="is in 'mm'"):
         with_table("initial.velocity", "x,v (mm)\n0.5,4\n")
 

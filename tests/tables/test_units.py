@@ -61,7 +61,7 @@ def test_a_unit_of_another_quantity_or_in_doubt_is_refused(heading, si):
 
 def test_a_pluck_in_millimetres():
     rig = dmctrl.load_rig("lab_string", {"initial.displacement": saved("x,u-mm\n0,0\n0.3,5\n1,0\n")})
-    assert_allclose(rig.start.levels, dmctrl.load_rig("lab_string").start.levels, atol=1e-15)
+    assert_allclose(rig.plant.start.levels, dmctrl.load_rig("lab_string").plant.start.levels, atol=1e-15)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_a_field_of_angles_takes_degrees_and_no_length(example, field):
 
     def start(heading, value):
         table = saved(f"x,{heading}\n0,0\n{length / 2},{value}\n{length},0\n")
-        return dmctrl.load_rig(example, {"initial.displacement": {field: table}, "sensors": None}).start.levels
+        return dmctrl.load_rig(example, {"initial.displacement": {field: table}, "sensors": None}).plant.start.levels
 
     assert_allclose(start("a (deg)", 18), start("a", np.pi / 10))
     for heading, message in (("a (mm)", "is in 'mm'"), ("a", "may be degrees")):

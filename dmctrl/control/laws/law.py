@@ -38,6 +38,10 @@ class ControlLaw(ControllerKind):
     - `model`: the `LinearSystem` whose state is estimated. Its order is `modes`, or else tuned.
     - `gain`: the forces are minus this times the state that is predicted for their period. With it, the law gets the
       stability check and follows a plan or a target.
+    - `init()`: what it carries from one sample to the next, before the first. By default None.
+    - `step(state, estimate, measurement)`: what it carries on, and the forces, or rows of them, from period
+      `index + delay` on.
+    - `predict(estimate, measurement)`: the state of `model` at the start of that period.
     """
 
     follows_plan, is_nonlinear = True, False
@@ -65,11 +69,9 @@ class ControlLaw(ControllerKind):
         return Compensator(law.observer(plant), law)
 
     def init(self) -> Any:
-        """What it carries from one sample to the next, before the first. By default None."""
         return None
 
     def step(self, state: Any, estimate: Array, measurement: Measurement) -> tuple[Any, Array | None]:
-        """What it carries on, and the forces, or rows of them, from period `index + delay` on."""
         first, reference = measurement.index + len(measurement.pending), self.reference
         assert self.gain is not None, "a control law sets its gain, or has a step of its own"
         forces = reference.planned(first, TAIL)
@@ -77,7 +79,6 @@ class ControlLaw(ControllerKind):
         return state, forces
 
     def predict(self, estimate: Array, measurement: Measurement) -> Array:
-        """The state of `model` at the start of period `index + delay`."""
         pending = (measurement.pending - self.model.rest_force).ravel()
         return self._predictor.dot(np.concatenate((estimate[: len(self._predictor)], pending)))
 

@@ -15,7 +15,7 @@ from dmctrl.systems.linear import LinearSystem
 
 
 class Kalman(Observer):
-    """A Kalman filter for the plant, with tuned defaults. `rate` and `tilt` are `control.observer_rate` and `observer_tilt`.
+    """A Kalman filter with tuned defaults. `rate` and `tilt` are `control.observer_rate` and `observer_tilt`.
 
     In a `Compensator` it takes the law's model, and is the extended filter where that is nonlinear. Alone, it
     estimates the state of its own `model`: the `LinearSystem` that `Lqr(plant)` has. The sensors' biases may follow

@@ -80,7 +80,7 @@ class SteadyKalmanFilter(Observer):
         return estimate + gain @ error, (covariance + covariance.T) / 2, error
 
     def _with_prior(self, shape: Array, variance: float) -> Array:
-        """The steady covariance, plus one of that `shape` under which the readings have that much of their `variance`."""
+        """The steady covariance, plus one of that `shape` which gives the readings `variance` times their own."""
         seen = np.trace(np.linalg.solve(self._noise.R, self._model.C @ shape @ self._model.C.T))
         return self._covariance + np.pad(shape, (0, len(self._covariance) - len(shape))) * variance / (seen or 1.0)
 

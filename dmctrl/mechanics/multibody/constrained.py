@@ -9,7 +9,7 @@ from scipy import linalg, sparse
 
 from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.types import Array
-from dmctrl.mechanics.action import Argument, Density, SampledTerm, on_blocks
+from dmctrl.mechanics.action import Argument, SampledTerm, on_blocks
 from dmctrl.mechanics.multibody import poses
 from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.poses import Equilibrium, Wish
@@ -18,7 +18,7 @@ from dmctrl.mechanics.multibody.step_map import StepMap
 from dmctrl.mechanics.structure import Ports, Structure
 from dmctrl.mechanics.time_stencil import TimeStencil
 from dmctrl.mechanics.variational import Damping, VariationalSystem
-from dmctrl.systems.equations import Coupling, Formula, StepEquations
+from dmctrl.systems.equations import Coupling, Density, Formula, StepEquations
 from dmctrl.systems.modes import BATCHES, Modes
 from dmctrl.systems.power import Power
 from dmctrl.systems.quadratic_density import QuadraticDensity

@@ -5,13 +5,13 @@ import re
 import numpy as np
 
 from dmctrl.core.errors import InputError, quoted
+from dmctrl.core.files import naming
 from dmctrl.core.types import Array
-from dmctrl.identify.roles import is_time
 from dmctrl.mechanics.fields import FieldDescription
 from dmctrl.mechanics.grid import Field
 from dmctrl.models.field.units import FieldUnit, unit_of
-from dmctrl.tables.columns import Table
-from dmctrl.tables.table import naming, read_table
+from dmctrl.tables.columns import Table, is_time
+from dmctrl.tables.table import read_table
 
 _POSITION_NAMES = ("x", "position")  # the likelier first
 _LARGEST = 1e30

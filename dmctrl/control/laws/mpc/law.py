@@ -34,8 +34,8 @@ class Mpc(Lqr):
     class Options(FeedbackOptions):
         horizon: Whole = key("How many periods MPC looks ahead.", 40, ge=1)
         moves: Whole | None = key(
-            "While a constraint is active, choose only so many moves, the later ones held ever longer. It is quicker on a long "
-            "horizon, and for linear MPC with no `limits`.",
+            "While a constraint is active, choose only so many moves, the later ones held ever longer. It is "
+            "quicker on a long horizon, and for linear MPC with no `limits`.",
             ge=2,
         )
         solver: Annotated[Literal["osqp", "daqp"], ANY_CASE] = key(

@@ -32,7 +32,8 @@ def with_weights(compensator: Compensator, weights: dict[str, float]) -> Compens
     law, error = compensator.law, compensator.law.options.uncertainty
     options = law.tuned.options.model_copy(update={"cost": cost_of(compensator).model_copy(update=weights)})
     other = compensator.with_law(law.changed(tuned=law.tuned._replace(options=options)))
-    assert compensator.loop and other.loop
+    assert compensator.loop is not None
+    assert other.loop is not None
     if not other.loop.is_stable:
         raise NoSolutionError("with these weights the loop is unstable on the full model. Raise c, or lower a.")
     for stiffness in (1 - error, 1 + error):

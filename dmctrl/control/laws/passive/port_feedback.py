@@ -85,8 +85,9 @@ class PortFeedback:
     def state_gain(self, choice: GainChoice, models: ModelSet, model: LinearSystem) -> Array:
         """On the predicted state of an observer's `model`, which has the lowest modes of `models`.
 
-        The force is -damping (z' - z) / period - stiffness (z' + z) / 2, with the ports' displacements z and z' predicted
-        for the two ends of its hold. On the model, and with no lag, its work is then exactly the fall in H_c, less a loss.
+        The force is -damping (z' - z) / period - stiffness (z' + z) / 2, with the ports' displacements z and z'
+        predicted for the two ends of its hold. On the model, and with no lag, its work is then exactly the fall in H_c,
+        less a loss.
         """
         ports, gains, period_s = models.structure.ports.actuators.toarray(), choice.gains, self._plant.period
         rows = np.pad(ports, ((0, 0), (0, len(models.mode_of) - ports.shape[1])))[:, models.kept(choice.modes)]
