@@ -1,5 +1,7 @@
 """What every kind of model does, whether built in or a user's."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -39,6 +41,7 @@ def linkage():
 EXAMPLES = {
     "string": field,
     "multibody": linkage,
+    "modal": lambda: dmctrl.load_rig(Path(__file__).parents[1] / "fixtures/modal-1.yaml"),
     "chain": lambda: dmctrl.load_rig(extensions.CHAIN),
 }
 

@@ -1,0 +1,70 @@
+"""A structure that is known by its measured modes."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from dmctrl.core.errors import InputError
+from dmctrl.core.options import Options, key
+from dmctrl.core.types import Array
+from dmctrl.core.values import ChannelName, Expression, Number
+from dmctrl.models import parameters as parameter_use
+from dmctrl.models.matrix_model import MatrixModel
+from dmctrl.models.model_set import FULL_MODES
+from dmctrl.symbolic import expression
+
+
+class Mode(Options):
+    frequency: Expression = key("Its natural frequency (Hz).", ...)
+    damping: Expression = key("Its damping ratio, such as 0.005 for 0.5 %.", ...)
+    shape: dict[ChannelName, Number] = key(
+        "Its mass-normalised value at each named point (1/sqrt(kg)). Every mode names the same points.", ...
+    )
+
+
+class ModalOptions(MatrixModel.Options):
+    modes: list[Mode] = key("A list of its modes.", ..., min_length=1, max_length=FULL_MODES)
+
+
+class ModalModel(MatrixModel):
+    """The coordinate of a mode is its displacement (m) at the point where it is largest."""
+
+    Options, noun, coordinate_prefix = ModalOptions, "a modal model", "mode"
+    options: ModalOptions
+
+    @cached_property
+    def _shapes(self) -> Array:
+        """Points x modes."""
+        modes = self.options.modes
+        names = dict.fromkeys(name for mode in modes for name in mode.shape)
+        for place, mode in enumerate(modes):
+            at = ("model", "modes", place, "shape")
+            for name in names.keys() - mode.shape.keys():
+                raise self.source.error(
+                    at, f"it lacks the point '{name}'. Add it, with 0 if the mode has a node there."
+                )
+            if not any(mode.shape.values()):
+                raise self.source.error(at, "it moves no point. Give its values, or remove the mode.")
+        return np.array([[mode.shape[name] for mode in modes] for name in names])
+
+    def points(self) -> dict[str, Array]:
+        return dict(zip(self.options.modes[0].shape, self._shapes / np.abs(self._shapes).max(axis=0), strict=True))
+
+    def matrices(self, parameters: Mapping[str, float]) -> tuple[Array, Array, Array]:
+        used = parameter_use.names_used({("model", "modes"): self.options.modes}, self.context)
+        parameter_use.check_used(parameters, used, (), self.source)
+        omegas = 2 * np.pi * self._values("frequency", parameters, math.inf, "Give 0 Hz or more.")
+        ratios = self._values("damping", parameters, 1.0, "Give a ratio from 0 to under 1, and not a percentage.")
+        masses = np.abs(self._shapes).max(axis=0) ** -2
+        return np.diag(masses), np.diag(2 * ratios * omegas * masses), np.diag(omegas**2 * masses)
+
+    def _values(self, name: str, parameters: Mapping[str, float], ceiling: float, fix: str) -> Array:
+        values = []
+        for place, mode in enumerate(self.options.modes):
+            with self.source.blaming("model", "modes", place, name):
+                values.append(expression.constant(getattr(mode, name), parameters))
+                if not 0 <= values[-1] < ceiling:
+                    raise InputError(f"it is {values[-1]:g}. {fix}")
+        return np.array(values)
