@@ -25,7 +25,9 @@ class Signal(ABC):
         """The load at that time (s), in its unit."""
 
 
-SIGNALS = Registry[type[Signal]]()
+SIGNALS = Registry[type[Signal]](
+    tone="dmctrl.channels.tone:Tone",
+)
 
 
 def signal_of(load: Options, source: Source, key: Key, step_s: float) -> Signal:

@@ -49,7 +49,7 @@ SENSOR_EXAMPLES = {
     "angular_acceleration": (rod, {}, 2, 1 / 4.905),
     "laser": (beam, {}, 0, 1e3 / 3),
 }
-SIGNAL_EXAMPLES = {}
+SIGNAL_EXAMPLES = {"tone": {"tone": [0.4, 1.3], "amplitude": 0.01}}
 
 
 def step_response(rig):

@@ -1,0 +1,38 @@
+"""A load that is a steady tone, or a sum of several."""
+
+import math
+from typing import Annotated, TypeAlias
+
+from pydantic import BeforeValidator, Field
+
+from dmctrl.channels.signal import Signal
+from dmctrl.core.errors import InputError
+from dmctrl.core.options import Options, key
+from dmctrl.core.values import Positive
+
+_Several: TypeAlias = Annotated[
+    list[Positive],
+    Field(min_length=1, max_length=16),
+    BeforeValidator(
+        lambda value: value if isinstance(value, list | tuple) else [value], json_schema_input_type=float | list[float]
+    ),
+]
+
+
+class ToneOptions(Options):
+    tone: _Several = key("The frequency of a sine (Hz), or a list of them. Each starts from zero at t = 0.", ...)
+    amplitude: _Several = key("Its peak (N): one for all its tones, or a list with one for each.", ...)
+
+
+class Tone(Signal):
+    Options = ToneOptions
+
+    def __init__(self, options: ToneOptions) -> None:
+        count, amplitudes = len(options.tone), options.amplitude
+        if len(amplitudes) not in (1, count):
+            raise InputError(f"there are {len(amplitudes)} amplitudes for {count}. Give one, or one for each tone.")
+        self.highest_hz = max(options.tone)
+        self._sines = list(zip(amplitudes * (count // len(amplitudes)), options.tone, strict=True))
+
+    def __call__(self, t: float) -> float:
+        return sum(amplitude * math.sin(2 * math.pi * hertz * t) for amplitude, hertz in self._sines)
