@@ -28,5 +28,6 @@ CONTROLLERS = Registry[type[ControllerKind]](
     lqg="dmctrl.control.laws.lqr:Lqr",
     damping="dmctrl.control.laws.passive.law:DampingInjection",
     shaping="dmctrl.control.laws.passive.law:EnergyShaping",
+    pid="dmctrl.control.laws.pid:Pid",
     excite="dmctrl.control.excite:Excite",
 )

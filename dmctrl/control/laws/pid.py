@@ -1,0 +1,143 @@
+"""PID, with one loop from a sensor to each actuator.
+
+    f = planned force + kp e + integral + kd (e - e') / period,    integral' = integral + ki period e
+
+Here e is the expected reading less the real one, and e' the last e. Against windup, the integral also follows what
+the limits took off the last force.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from dmctrl.channels.naming import by_actuator, named
+from dmctrl.control.compensator import Compensator
+from dmctrl.control.controller import Measurement
+from dmctrl.control.laws.law import TAIL, ControlLaw
+from dmctrl.control.observers.observer import Observer
+from dmctrl.control.options import RobustOptions
+from dmctrl.control.robust_performance import FAILED, RobustPerformance
+from dmctrl.control.tuned_options import PLANT_MODES, WEAK
+from dmctrl.core.errors import NoSolutionError
+from dmctrl.core.options import key
+from dmctrl.core.types import Array, Progress
+from dmctrl.core.values import ByChannel, Number
+from dmctrl.planning.course import Course
+from dmctrl.plant.plant import Plant
+from dmctrl.systems.linear import LinearSystem
+
+_SIZES = 2.0 ** -np.arange(-2, 12)  # of a gain that is tried, over that which equals the fundamental's stiffness
+_PAIRED_MODES = 3
+
+
+class _State(NamedTuple):
+    integral: Array
+    error: Array
+    force: Array
+    sample: int
+
+
+class Pid(ControlLaw):
+    by_actuator = ("kp", "ki", "kd", "loops")
+    if_unstable = (
+        "this PID is unstable on the full model. Remove control.kp, ki and kd to have them chosen, pair other "
+        "channels in control.loops, or use 'mpc'."
+    )
+
+    class Options(RobustOptions):
+        kp: ByChannel[Number] | None = key(
+            "The proportional gain of `pid` (N/m): one number, or some by actuator. With no gain given, `kp` and `kd` "
+            "are chosen. Otherwise one that is left out is zero."
+        )
+        ki: ByChannel[Number] | None = key("Its integral gain (N/(m s)), likewise.")
+        kd: ByChannel[Number] | None = key("Its derivative gain (N s/m), likewise.")
+        loops: dict[str, str] | None = key(
+            "The sensor of each of its actuators, by name. By default the one that sees the lowest modes most as that "
+            "actuator drives them."
+        )
+
+    def __init__(self, plant: Plant, **keys: Any) -> None:
+        super().__init__(plant, **keys)
+        self.models, self._warnings = plant.model_set(PLANT_MODES), list[str]()
+        self._sensors, signs = self._pairs()
+        stated = [
+            by_actuator(getattr(self.options, name), plant.actuators, plant.source, ("control", name))
+            for name in ("kp", "ki", "kd")
+        ]
+        self._gains = self._chosen(signs) if np.isnan(stated).all() else np.nan_to_num(stated)
+        self._tracking = (self._gains[1] != 0) * min(plant.scale.omega * plant.period, 1.0)
+
+    @classmethod
+    def designed(cls, plant: Plant, options: Any, course: Course | None, progress: Progress) -> Compensator:
+        law = cls(plant, **options.model_dump(exclude_unset=True))
+        return Compensator(None, law if course is None else law.following(course))
+
+    def _pairs(self) -> tuple[list[int], Array]:
+        """For each actuator its sensor's place, and the sign of the fundamental's share between the two."""
+        plant, ports, size = self.plant, self.plant.structure.ports, self.plant.structure.coordinate_count
+        shapes = plant.model.modes.amplitudes.real[:, :_PAIRED_MODES]
+        driven, seen = ports.actuators @ shapes, (ports.sensors[:, :size] + ports.sensors[:, size:]) @ shapes
+        places = np.abs(driven @ seen.T / (np.linalg.norm(seen, axis=1) + 1e-300)).argmax(axis=1).tolist()
+        for actuator, sensor in (self.options.loops or {}).items():
+            named(plant.actuators, actuator, plant.source, ("control", "loops", actuator))
+            named(plant.sensors, sensor, plant.source, ("control", "loops", actuator))
+            places[list(plant.actuators).index(actuator)] = list(plant.sensors).index(sensor)
+        return places, np.where(driven[:, 0] * seen[places, 0] < 0, -1.0, 1.0)
+
+    def _chosen(self, signs: Array) -> Array:
+        """A search along kd and kp in turn, by the rules that MPC is tuned by."""
+        plant, scale = self.plant, self.plant.scale
+        unit = signs * scale.mass_kg * scale.omega**2 / (len(signs) * scale.newtons * scale.per_metre[self._sensors])
+
+        def gains(sizes: tuple[float, float]) -> Array:
+            return np.outer([sizes[0], 0, sizes[1] / scale.omega], unit)
+
+        if not len(self.models.omegas):
+            raise plant.source.error(("control", "kd"), "gains are chosen only for a model with modes. Give them.")
+        performance = RobustPerformance(plant, self.models, self.options.uncertainty)
+        best, score, trials = (0.0, 0.0), FAILED, [*_SIZES, *-_SIZES, 0.0]
+        for axis in (1, 0, 1):
+            along = [(size, best[1]) if axis == 0 else (best[0], size) for size in trials]
+            for sizes in along + [(size, size**0.5) for size in _SIZES] * (score is FAILED):
+                if (trial := performance.score(self._linear(gains(sizes)), 0.98 * score.penalised_s)) is not FAILED:
+                    best, score = sizes, trial
+        if score is FAILED or not any(best):
+            raise NoSolutionError("no PID gains were found that damp this rig with a margin. Use 'mpc' or 'lqg'.")
+        if performance.free_decay_s < WEAK * score.decay_s:
+            self._warnings.append(
+                f"this PID gains little: a vibration's time constant is {score.decay_s:.3g} s, and "
+                f"{performance.free_decay_s:.3g} s with no control. Try 'mpc' or 'lqg'."
+            )
+        return gains(best)
+
+    def _linear(self, gains: Array) -> LinearSystem:
+        """Its states are the last errors, and the integrals of the loops that have one."""
+        (kp, ki, kd), period = gains, self.plant.period
+        errors, same, has_integral = -np.eye(len(self.plant.sensors))[self._sensors], np.eye(len(kp)), ki != 0
+        A = linalg.block_diag(0 * same, np.eye(has_integral.sum()))
+        B = np.vstack([errors, (period * ki[:, None] * errors)[has_integral]])
+        C = np.hstack([np.diag(-kd / period), same[:, has_integral]])
+        return LinearSystem(A, B, C, (kp + kd / period)[:, None] * errors)
+
+    def linearize(self, observer: Observer | None) -> LinearSystem:
+        return self._linear(self._gains)
+
+    def step(self, state: _State | None, estimate: Array, measurement: Measurement) -> tuple[_State, Array]:
+        (kp, ki, kd), index = self._gains, measurement.index
+        error = (self.expected(index) - np.asarray(measurement.sensors))[self._sensors]
+        integral, last_error, last_force, last = state or (0 * error, error, measurement.last_force, index - 1)
+        elapsed_s = (index - last) * self.plant.period
+        integral = integral + self._tracking * (measurement.last_force - last_force) * (index - last == 1)
+        forces = self.reference.planned(index + len(measurement.pending), TAIL) + integral
+        forces[0] += kp * error + kd * (error - last_error) / elapsed_s
+        return _State(integral + ki * elapsed_s * error, error, forces[0].copy(), index), forces
+
+    @property
+    def warnings(self) -> list[str]:
+        return self._warnings
+
+    def findings(self) -> dict[str, Any]:
+        columns = {"sensor": [list(self.plant.sensors)[place] for place in self._sensors]}
+        columns |= zip(("kp", "ki", "kd"), (self._gains + 0.0).tolist(), strict=True)
+        return {"gains": {name: dict(zip(self.plant.actuators, row, strict=True)) for name, row in columns.items()}}
