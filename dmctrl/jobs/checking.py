@@ -73,7 +73,7 @@ def _findings(rig: Rig, controller: object, progress: Progress) -> dict[str, Any
     except InputError as error:
         warnings.append(f"not ready to run: {error}")
         return findings
-    board_description(rig)
+    board_description(rig, under_feedback=theirs is not None or is_feedback(name))
     findings["link"] = {"period": rig.period, "baud": settings.baud, **settings.budget._asdict()}
     if theirs is not None or is_feedback(name):
         with threadpool_limits(1):

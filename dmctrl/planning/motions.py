@@ -48,7 +48,7 @@ def stored(plant: Plant, states: Array, forces: Array) -> dict[str, Any]:
         "q": q,
         "energy": np.pad(energy, (len(q) - len(energy), 0), mode="edge"),
         "energy_flows": np.pad(flows, ((len(q) - len(flows), 0), (0, 0))),
-        **plant.model.stored(q, ((system.inner(rows), at) for rows, at in windows())),
+        **plant.loaded_model.stored(q, ((system.inner(rows), at) for rows, at in windows())),
     }
 
 

@@ -129,13 +129,13 @@ class Plant:
     # Loads.
 
     @cached_property
-    def _loaded_model(self) -> Model:
+    def loaded_model(self) -> Model:
         return self.model.with_loads(self._load_ports) if self.loads else self.model
 
     @cached_property
     def loaded_system(self) -> ChannelDynamics:
         """It has the state of `system`, and the loads as further inputs."""
-        return ChannelDynamics(self._loaded_model.structure, *self.lags_hz) if self.loads else self.system
+        return ChannelDynamics(self.loaded_model.structure, *self.lags_hz) if self.loads else self.system
 
     def inputs(self, forces: Array, t: float) -> Array:
         """A row of `forces` for each step from `t` on, with the loads beside them."""
@@ -155,7 +155,7 @@ class Plant:
 
     def grid_model_set(self, count: int | None, with_loads: bool = False) -> ModelSet:
         """The planner's own model, in the lowest `count` modes. With no count, or no modes, in its own coordinates."""
-        model = self._loaded_model if with_loads else self.model
+        model = self.loaded_model if with_loads else self.model
         with self.source.blaming(*model.size_key):
             reduction = model.reduction(count) if count else None
             return self._named(ModelSet(model.structure, self.lags_hz, self.steps_per_period, reduction))
@@ -164,7 +164,7 @@ class Plant:
         """What feedback is designed on and checked against: the real rig's lowest `count` modes, sampled exactly."""
         if not self.stands_for_a_real_rig:
             return self.grid_model_set(count, with_loads)
-        model = self._loaded_model if with_loads else self.model
+        model = self.loaded_model if with_loads else self.model
         with self.source.blaming("model"):
             return self._named(
                 model.real_model_set(self.lags_hz, self.steps_per_period, count or MOST_MODES, is_nonlinear)
