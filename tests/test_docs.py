@@ -16,7 +16,7 @@ from dmctrl_bridge.frames import FrameParser
 from helpers import cli
 from manual import PAGES, ROOT, blocks, follow
 
-CHECKED_BELOW = ("README", "quick-start", "tutorial", "linkages", "port-hamiltonian")
+CHECKED_BELOW = ("README", "quick-start", "tutorial", "linkages", "port-hamiltonian", "pieces")
 
 
 def followed(name):
@@ -66,6 +66,13 @@ def test_the_linkage_page_lifts_its_arm():
 def test_the_port_hamiltonian_page_damps_its_plate(capsys):
     followed("port-hamiltonian")
     assert 0 < float(capsys.readouterr().out) < 0.1
+
+
+@pytest.mark.usefixtures("registered")  # which also forgets what the page registers
+def test_the_pieces_page_damps_its_rigs(capsys):
+    followed("pieces")
+    *_, tuned, margins, registered = capsys.readouterr().out.splitlines()
+    assert (float(tuned) < 1e-3, margins.startswith("{'stiffness'"), float(registered) < 1e-4) == (True, True, True)
 
 
 @pytest.mark.parametrize(

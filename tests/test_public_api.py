@@ -1,4 +1,4 @@
-"""What programs may rely on is listed in public_api.txt. It only ever grows, and only on purpose."""
+"""What programs may rely on is listed in public_api.txt. A line goes only with an upgrade step, and comes on purpose."""
 
 import dataclasses
 import inspect
