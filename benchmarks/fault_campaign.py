@@ -65,11 +65,11 @@ def _be_the_host(case: Case, folder: Path, errors: int) -> NoReturn:
 
 def _writers(pipe: int) -> list[int]:
     """The processes of a run: all share its standard error, also once the host is dead."""
-    name, found = Path(f"/proc/self/fd/{pipe}").readlink(), []
+    name, pids = Path(f"/proc/self/fd/{pipe}").readlink(), []
     for link in Path("/proc").glob("[0-9]*/fd/2"):
         with suppress(OSError):
-            found += [int(link.parts[2])] * (link.readlink() == name)
-    return found
+            pids += [int(link.parts[2])] * (link.readlink() == name)
+    return pids
 
 
 def trial(case: Case, folder: Path, timeout_s: float) -> Verdict:
@@ -104,23 +104,28 @@ def _report_stops(verdicts: list[Verdict]) -> None:
     groups |= {"own controller's error, or a signal": ENDINGS[:-1]}
     rows = []
     for name, causes in groups.items():
-        times = [stop.periods / each.case.watchdog for each in verdicts for stop in each.stops if stop.cause in causes]
+        times = [
+            stop.periods / verdict.case.watchdog
+            for verdict in verdicts
+            for stop in verdict.stops
+            if stop.cause in causes
+        ]
         rows.append((name, len(times), max(times, default=0.0)))
     table("From a cause to zero force", ("Cause", "Runs", "Longest, in watchdog times"), rows)
 
 
 def _report_reversals(verdicts: list[Verdict]) -> None:
     rows: dict[str, list[float]] = {}
-    for each in verdicts:
-        case = each.case
-        if (waited := each.ticks - case.instants.get("reversed_actuator", each.ticks)) <= 0:
+    for verdict in verdicts:
+        case = verdict.case
+        if (waited := verdict.ticks - case.instants.get("reversed_actuator", verdict.ticks)) <= 0:
             continue
         if case.controller not in REGULATORS:
             kind = "under replay, excite or the hostile controller"
-        elif each.reason == "completed":
-            kind = f"missed, and the energy {'rose' if (each.energy_ratio or 0) > 1 else 'fell'}"
+        elif verdict.reason == "completed":
+            kind = f"missed, and the energy {'rose' if (verdict.energy_ratio or 0) > 1 else 'fell'}"
         else:
-            kind = f"stopped by {each.reason if each.reason in (*_SIGN_FAULTS, 'trip') else 'another fault'}"
+            kind = f"stopped by {verdict.reason if verdict.reason in (*_SIGN_FAULTS, 'trip') else 'another fault'}"
         rows.setdefault(kind, []).append(waited / EXAMPLES[case.rig].cycle)
     table(
         "A reversed actuator: periods of the fundamental until the run ends",
@@ -130,22 +135,20 @@ def _report_reversals(verdicts: list[Verdict]) -> None:
 
 
 def report(verdicts: list[Verdict]) -> None:
-    ran = [each for each in verdicts if each.reason != "refused"]
-    print(f"\n{len(ran)} runs of {sum(each.periods for each in ran)} periods, and {len(verdicts) - len(ran)} refused.")
-    print(
-        f"{sum(each.at_limit for each in ran)} reached a limit, and {sum(each.at_slew for each in ran)} a slew limit."
-    )
+    ran = [verdict for verdict in verdicts if verdict.reason != "refused"]
+    print(f"\n{len(ran)} runs of {sum(run.periods for run in ran)} periods, and {len(verdicts) - len(ran)} refused.")
+    print(f"{sum(run.at_limit for run in ran)} reached a limit, and {sum(run.at_slew for run in ran)} a slew limit.")
     for field in ("port", "rig", "controller"):
-        _counts(field, (getattr(each.case, field) for each in ran))
-    _counts("fault", (kind for each in ran for kind in (*each.case.frames, *each.case.instants)))
-    _counts("end", (each.reason for each in ran))
-    regulated = [each for each in ran if each.case.controller in REGULATORS]
-    rightly_wired = [each for each in regulated if "reversed_actuator" not in each.case.instants]
-    alarms = [each.case.seed for each in rightly_wired if each.reason in _SIGN_FAULTS]
+        _counts(field, (getattr(verdict.case, field) for verdict in ran))
+    _counts("fault", (kind for verdict in ran for kind in (*verdict.case.frames, *verdict.case.instants)))
+    _counts("end", (verdict.reason for verdict in ran))
+    regulated = [verdict for verdict in ran if verdict.case.controller in REGULATORS]
+    rightly_wired = [verdict for verdict in regulated if "reversed_actuator" not in verdict.case.instants]
+    alarms = [verdict.case.seed for verdict in rightly_wired if verdict.reason in _SIGN_FAULTS]
     print(f"Of {len(rightly_wired)} runs of our feedback with every sign right, these were stopped as if not: {alarms}")
     _report_stops(ran)
     _report_reversals(ran)
-    print(f"\nSeeds that broke a rule: {[each.case.seed for each in verdicts if each.breaches] or 'none'}")
+    print(f"\nSeeds that broke a rule: {[verdict.case.seed for verdict in verdicts if verdict.breaches] or 'none'}")
 
 
 def _is_lone_reversal(case: Case) -> bool:
@@ -182,9 +185,9 @@ def main() -> int:
         )
     report(verdicts)
     print(f"It took {time.monotonic() - started:.0f} s.")
-    is_hollow = not (options.seeds or any(each.at_limit and each.stops for each in verdicts))
+    is_hollow = not (options.seeds or any(verdict.at_limit and verdict.stops for verdict in verdicts))
     print(*["No run both reached a limit and was stopped, so nothing was shown."] * is_hollow)
-    return is_hollow or any(each.breaches for each in verdicts)
+    return is_hollow or any(verdict.breaches for verdict in verdicts)
 
 
 if __name__ == "__main__":

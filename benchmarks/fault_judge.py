@@ -45,7 +45,7 @@ def judge(case: Case, folder: Path, told: dict[str, Any]) -> Verdict:
     if "refused" in told:
         driven = (trace := folder / "trace.csv").exists() and trace.stat().st_size and _witnessed(case, folder)[0].any()
         breaches = ["force: some was applied in a refused run"] * bool(driven)
-        breaches += ["refusal: there was no cause"] * (not any(each in told["refused"] for each in _DUE_REFUSALS))
+        breaches += ["refusal: there was no cause"] * (not any(refusal in told["refused"] for refusal in _DUE_REFUSALS))
         return Verdict(case, "refused", 0, breaches, [], refusal=told["refused"])
     before, forces = np.split(*_witnessed(case, folder))
     breaches = ["force: some was applied before sample 0"] * bool(before.any())
@@ -153,7 +153,7 @@ def _past_a_level(case: Case, forces: np.ndarray, log: dmctrl.Log) -> dict[str, 
         mean_squares = np.convolve(force**2, np.ones(window))[: len(force)] / window
         hot = mean_squares > case.keys.get(f"actuators.{name}.rms_limit", math.inf) ** 2 * (1 + _ROUND_OFF)
         instants["rms_limit"] += (np.flatnonzero(hot) + 1).tolist()
-    return {kind: min(each) for kind, each in instants.items() if each and min(each) < case.periods}
+    return {kind: min(periods) for kind, periods in instants.items() if periods and min(periods) < case.periods}
 
 
 def _allowance(case: Case, cause: str, instant: int) -> int:

@@ -39,7 +39,7 @@ def load(sensors: int, period_s: float) -> str:
 
         def period(*messages: Message) -> list[Reading]:
             chip.receive(b"".join(map(encode, messages)))
-            return [each for each in parser.feed(chip.sample(codes(sensors))) if isinstance(each, Reading)]
+            return [message for message in parser.feed(chip.sample(codes(sensors))) if isinstance(message, Reading)]
 
         chip.set_pins(stop_is_open=False, trigger_is_active=False)
         period(Configure(1, round(period_s * 1e9), 100, 2, sensors, (0, 30000, 9000, 1, 30000, 9000, *range(sensors))))

@@ -50,7 +50,7 @@ def sparse_osqp() -> Tick:
     """The form in OSQP's documentation: states and inputs as variables, default settings, warm-started."""
     unit = H * LIMIT_N  # its inputs are the paper's F, on which it takes far fewer iterations than on fractions
     weights = [Q] * HORIZON + [P] + [R / unit**2] * HORIZON
-    hessian = sparse.block_diag([sparse.csc_matrix(each) for each in weights], "csc")
+    hessian = sparse.block_diag([sparse.csc_matrix(weight) for weight in weights], "csc")
     later, states = sparse.eye(HORIZON + 1, k=-1, format="csc"), (HORIZON + 1) * SIZE
     by_states = sparse.kron(later, sparse.csc_matrix(A), "csc") - sparse.eye(states)
     by_inputs = sparse.kron(later[:, :-1], sparse.csc_matrix(B / unit), "csc")

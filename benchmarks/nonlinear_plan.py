@@ -2,7 +2,8 @@
 
     pip install '.[benchmarks]' && python benchmarks/nonlinear_plan.py [G ...]
 
-IPOPT gets eq. (10)-(12) typed by hand, with exact derivatives. Only its solve is timed, not CasADi's set-up.
+IPOPT gets the discrete Euler-Lagrange equation and the cost typed by hand, with exact derivatives.
+Only its solve is timed, not CasADi's set-up.
 """
 
 import sys
@@ -33,9 +34,9 @@ def ipopt(g: float) -> tuple[float, int, float]:
     solver = casadi.nlpsol("plan", "ipopt", problem, ipopt_options(max_wall_time=300))
     bound = np.concatenate([np.full(unknown.numel(), np.inf), np.full(F.numel(), H * LIMIT)])
     began = time.perf_counter()
-    found = solver(x0=0, lbx=-bound, ubx=bound, lbg=0, ubg=0)
+    solution = solver(x0=0, lbx=-bound, ubx=bound, lbg=0, ubg=0)
     seconds, stats = time.perf_counter() - began, solver.stats()
-    return float(found["f"]) if stats["success"] else np.nan, stats["iter_count"], seconds
+    return float(solution["f"]) if stats["success"] else np.nan, stats["iter_count"], seconds
 
 
 def ours(g: float) -> tuple[float, int, float]:

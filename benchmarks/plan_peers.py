@@ -1,6 +1,6 @@
 """The paper's two simulations as a sparse QP, for three general solvers. Each returns its cost and its seconds.
 
-Building the matrices is not timed, nor is CasADi's set-up. No limit binds in either simulation.
+Building the matrices is not timed, nor is CasADi's set-up. No constraint is active in either simulation.
 """
 
 import time
@@ -33,14 +33,14 @@ def sparse_problem(name: str) -> SparseProblem:
     count, same = steps - 2, sparse.eye(INNER)
     levels = sparse.kron(sparse.eye(count, steps) + sparse.eye(count, steps, 2), same, "csc")
     levels = (levels - sparse.kron(sparse.eye(count, steps, 1), 2 * same + CURVATURE, "csc")).tocsc()
-    given = np.concatenate([FIRST, 0.99 * FIRST])
+    initial = np.concatenate([FIRST, 0.99 * FIRST])
     inputs = sparse.kron(sparse.eye(count), sparse.csr_matrix(pushes(nodes, 1 / H)), "csc")
     weights = np.repeat(np.where(np.arange(3, steps + 1) < settle, 1.0, 1000.0), INNER)
     return SparseProblem(
         np.concatenate([weights, np.ones(count * len(nodes))]),
-        given @ given,
+        initial @ initial,
         sparse.hstack([levels[:, 2 * INNER :], inputs], format="csc"),
-        -levels[:, : 2 * INNER] @ given,
+        -levels[:, : 2 * INNER] @ initial,
     )
 
 
@@ -64,8 +64,8 @@ def ipopt(problem: SparseProblem) -> tuple[float, float]:
     program = {"x": z, "f": casadi.dot(casadi.DM(problem.weights), z**2), "g": casadi.DM(problem.equations) @ z}
     solver = casadi.nlpsol("plan", "ipopt", program, ipopt_options(hessian_constant="yes", jac_c_constant="yes"))
     began = time.perf_counter()
-    found = solver(x0=0, lbg=problem.known, ubg=problem.known)
-    return problem.cost(found["x"].full().ravel()), time.perf_counter() - began
+    solution = solver(x0=0, lbg=problem.known, ubg=problem.known)
+    return problem.cost(solution["x"].full().ravel()), time.perf_counter() - began
 
 
 PEERS = {"SciPy's sparse LU on the KKT system": sparse_lu, "OSQP on the sparse problem": sparse_osqp, "IPOPT": ipopt}

@@ -67,7 +67,7 @@ def compare(targets: Targets) -> None:
             motion, seconds = timed(dmctrl.simulate, dmctrl.load_rig(name, {"model.integrator": integrator}), duration)
             figures = np.linalg.norm(motion.points[point][-1] - reference), motion.meta["constraint_violation"]
             drift = np.abs(motion.energy - motion.energy[0]).max()
-            rows.append((name, integrator, *(f"{each:.1e}" for each in (*figures, drift)), seconds))
+            rows.append((name, integrator, *(f"{figure:.1e}" for figure in (*figures, drift)), seconds))
     table("Integrators at 1 ms", ("Rig", "Integrator", "Error, m", "Violation, m", "Energy drift, J", "Time, s"), rows)
 
     motion, ours = timed(dmctrl.simulate, dmctrl.load_rig("double_fourbar"), 10, repeats=3)
@@ -100,7 +100,7 @@ def _string(count):
 
 def _fourbar(count):
     """The parameters share out each rod's mass."""
-    keys = {"model.parameters": {f"m{each}": 1 / count for each in range(count)}}
+    keys = {"model.parameters": {f"m{rod}": 1 / count for rod in range(count)}}
     for rod in ("crank0", "crank1", "crank2", "coupler0", "coupler1"):
         keys[f"model.bodies.{rod}.mass"] = " + ".join(keys["model.parameters"])
     return dmctrl.load_rig("double_fourbar", keys)

@@ -37,15 +37,15 @@ def real_time(targets: Targets) -> None:
         log, settings = scratch("run.mcap"), {"control.period": period, "control.solver": solver}
         estimate = command("check", "lab_string", settings=settings)["timing"]["rate_hz"]
         stolen = _stolen_s()
-        found = command("run", "lab_string", "--duration", SECONDS, "--log", log, settings=settings)
+        result = command("run", "lab_string", "--duration", SECONDS, "--log", log, settings=settings)
         stolen, recorded = _stolen_s() - stolen, dmctrl.load_log(log)
-        missed, reached = 100 * found["missed"] / found["ticks"], found["ticks"] / np.nanmax(recorded.arrival)
-        times = found["compute_us"].values()
-        ending = found["underruns"] if found["stop_reason"] == "completed" else found["stop_reason"]
+        missed, reached = 100 * result["missed"] / result["ticks"], result["ticks"] / np.nanmax(recorded.arrival)
+        times = result["compute_us"].values()
+        ending = result["underruns"] if result["stop_reason"] == "completed" else result["stop_reason"]
         rows.append((1 / period, solver, reached, missed, ending, *times, float(estimate), 100 * stolen / SECONDS))
         if (period, solver) == RUNS[0]:
-            targets.at_most("1 kHz: ticks missed, %", missed if found["stop_reason"] == "completed" else 100, 0.1)
-            targets.at_most("1 kHz: p99, us", found["compute_us"]["p99"], 250)
+            targets.at_most("1 kHz: ticks missed, %", missed if result["stop_reason"] == "completed" else 100, 0.1)
+            targets.at_most("1 kHz: p99, us", result["compute_us"]["p99"], 250)
     header = "Hz", "Solver", "Hz by the wall clock", "Missed, %", "Underruns", "Mean", "Median", "p99", "Max"
     table(f"lab_string for {SECONDS} s, compute in us.", (*header, "`check` says, Hz", "Stolen, %"), rows)
 
@@ -59,7 +59,9 @@ def memory(targets: Targets) -> None:
                 sizes.append(int(status.partition("\nVmRSS:")[2].split()[0]) / 1024)
             time.sleep(2)
 
-    found = command("run", "lab_string", "--duration", LONG_SECONDS, "--log", log, settings={}, watch=watch)
-    print(f"\n{found['ticks']} ticks, {found['missed']} missed, {found['stop_reason']}; {sizes[1]:.0f} MB once armed.")
-    growth = max(sizes[1:]) - sizes[1] if found["stop_reason"] == "completed" else np.inf
+    result = command("run", "lab_string", "--duration", LONG_SECONDS, "--log", log, settings={}, watch=watch)
+    print(
+        f"\n{result['ticks']} ticks, {result['missed']} missed, {result['stop_reason']}; {sizes[1]:.0f} MB once armed."
+    )
+    growth = max(sizes[1:]) - sizes[1] if result["stop_reason"] == "completed" else np.inf
     targets.at_most("Growth of the loop's memory in ten minutes, MB", growth, 5)

@@ -21,7 +21,7 @@ TINY_ENVIRONMENT = Path(__file__).resolve().parent.parent / ".venv-tinympc"
 
 def ours(solver: str, moves: int = HORIZON) -> Loop:
     log = scratch("run.mcap")
-    found = command(
+    result = command(
         "run",
         "paper_mpc",
         "--lockstep",
@@ -31,7 +31,7 @@ def ours(solver: str, moves: int = HORIZON) -> Loop:
         log,
         settings={"control.solver": solver, "control.moves": moves},
     )
-    return Loop(dmctrl.load_log(log).compute[:TICKS], np.array([found["cost"]]), np.zeros(0))
+    return Loop(dmctrl.load_log(log).compute[:TICKS], np.array([result["cost"]]), np.zeros(0))
 
 
 def tiny_mpc() -> Loop:

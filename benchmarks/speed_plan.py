@@ -25,8 +25,8 @@ LARGE = {
 
 
 def ours(name: str, settings: dict[str, object]) -> tuple[float, float, float]:
-    found = command("plan", name, "-o", scratch("plan.npz"), settings=settings)
-    return found["cost"], found["solve_seconds"], found["peak_mb"]
+    result = command("plan", name, "-o", scratch("plan.npz"), settings=settings)
+    return result["cost"], result["solve_seconds"], result["peak_mb"]
 
 
 def compare(targets: Targets) -> None:
@@ -40,9 +40,9 @@ def compare(targets: Targets) -> None:
         for name, settings in LARGE.items():
             runs.setdefault((name, "dmctrl"), []).append(ours("paper_sim2", settings))
 
-    seconds = {key: median(run[1] for run in each) for key, each in runs.items()}
-    over_lu = {key: each / seconds.get((key[0], LU), seconds["paper_sim2", LU]) for key, each in seconds.items()}
-    rows = [(*key, f"{each[0][0]:.5f}", seconds[key], over_lu[key]) for key, each in runs.items()]
+    seconds = {key: median(run[1] for run in repeats) for key, repeats in runs.items()}
+    over_lu = {key: elapsed / seconds.get((key[0], LU), seconds["paper_sim2", LU]) for key, elapsed in seconds.items()}
+    rows = [(*key, f"{repeats[0][0]:.5f}", seconds[key], over_lu[key]) for key, repeats in runs.items()]
     header = "Problem", "Solver", "Cost", "Seconds", "Over sparse LU's"
     table("Planning. The larger problems are paper_sim2's, and are set against its sparse LU.", header, rows)
 

@@ -51,7 +51,7 @@ def wait_for_samples(log_path, count):
 
 
 def equation_15(U):
-    """The paper's eq. (15), typed from the paper, at k = 2..K-1 and l = 2..L-1."""
+    """The string's discrete Euler-Lagrange equation, typed from the paper, at k = 2..K-1 and l = 2..L-1."""
     inertia, tension = RHO * D / H, TENSION * H / D
     return (
         -inertia * U[:-2, 1:-1]

@@ -50,7 +50,7 @@ class Client:
         self.target = self.node.create_publisher(Float64MultiArray, "/dmctrl/target", 1)
         self.services = {name: self.node.create_client(kind, f"/dmctrl/{name}") for name, kind in SERVICES.items()}
         self.until(
-            lambda: all(each.service_is_ready() for each in self.services.values()) and self.heard["diagnostics"]
+            lambda: all(service.service_is_ready() for service in self.services.values()) and self.heard["diagnostics"]
         )
 
     def until(self, condition):
@@ -80,7 +80,7 @@ class Client:
         self.until(lambda: Time.from_msg(heard[-1].header.stamp) > asked)
         (status,) = self.heard["diagnostics"][-1].status
         return {"level": ord(status.level), "message": status.message} | {
-            each.key: each.value for each in status.values
+            pair.key: pair.value for pair in status.values
         }
 
     def next(self, name, count):
@@ -99,7 +99,7 @@ def operate(client, start):
     stalled = start("-c", STALLING_SUBSCRIBER, stdout=subprocess.PIPE)
     stalled.stdout.readline()
     seen["names"] = [client.next(name, 1)[0].name for name in ("sensors", "forces")]
-    seen["marker"] = [[each.x, each.z] for each in client.next("marker", 1)[0].points]
+    seen["marker"] = [[point.x, point.z] for point in client.next("marker", 1)[0].points]
 
     seen["unstable"], seen["not a number"] = client.set("cost.c", 1e-9), client.set("cost.c", "much")
     seen["unweighed"] = client.diagnostics()
@@ -109,7 +109,7 @@ def operate(client, start):
     seen["bad target"], seen["no target yet"] = client.diagnostics()["target"], client.diagnostics()
     client.target.publish(Float64MultiArray(data=[0.01 * min(node / 5, (20 - node) / 15) for node in range(21)]))
     client.until(lambda: math.isclose(client.next("shape", 1)[0].data[5], 0.01, rel_tol=0.02))
-    seen["holding"] = [each.effort[0] for each in client.next("forces", 30)]
+    seen["holding"] = [message.effort[0] for message in client.next("forces", 30)]
 
     stop = client.call("emergency_stop")
     client.until(lambda: client.state() == "inactive")

@@ -20,7 +20,7 @@ CHECKED_BELOW = ("README", "quick-start", "tutorial", "linkages", "port-hamilton
 
 
 def followed(name):
-    (page,) = (each for each in PAGES if each.stem == name)
+    (page,) = (page for page in PAGES if page.stem == name)
     return follow(page, cli)
 
 
@@ -30,7 +30,7 @@ def test_the_readmes_string_comes_to_rest(capsys):
 
 
 def test_the_quick_starts_three_jobs():
-    free, first, second, _, _, _, checked, damped, _, own, again = followed("quick-start")
+    free, first, second, _, _, _, checked, damped, _, user, again = followed("quick-start")
     assert [free["steps"], first["cost"], second["cost"]] == pytest.approx([200, 1949.20542, 948.16374], rel=1e-8)
     assert all(Path(f"{name}.png").stat().st_size > 10_000 for name in ("free", "sim1", "sim2", "wire"))
 
@@ -39,7 +39,7 @@ def test_the_quick_starts_three_jobs():
     assert damped["energy_ratio"] < 1e-3
     assert dmctrl.load_log("wire.mcap").meta["port"] == "sim:avr"
 
-    assert own["controller"] == dmctrl.load_log("damper.mcap").meta["controller"] == "damper:Damper"
+    assert user["controller"] == dmctrl.load_log("damper.mcap").meta["controller"] == "damper:Damper"
     assert (again["reproduced"], again["ticks"], again["largest_difference"]) == (True, 1000, 0)
 
 
@@ -49,7 +49,7 @@ def test_the_tutorial_finds_the_rigs_secrets_and_damps_it():
     np.testing.assert_allclose(modes["frequencies_hz"][:3], np.sqrt(7.5 / 6e-3) / 2 * np.arange(1, 4), rtol=3e-3)
     rig = yaml.safe_load(Path("tuned.yaml").read_text())
     assert rig["model"]["parameters"]["N"] == pytest.approx(7.5, rel=5e-3)
-    assert [each["gain"] for each in rig["actuators"].values()] == pytest.approx([-1, 0.7], rel=0.05)
+    assert [actuator["gain"] for actuator in rig["actuators"].values()] == pytest.approx([-1, 0.7], rel=0.05)
     for key, truth in (("model.damping.mass", 0.25), ("actuators.right.gain", 0.7), ("delay", 0)):
         assert fitted["fitted"][key]["value"] == pytest.approx(truth, abs=5 * fitted["fitted"][key]["error"])
     assert tuned["control"].items() <= rig["control"].items()
@@ -78,7 +78,7 @@ def test_the_port_hamiltonian_page_damps_its_plate(capsys):
 )
 def test_any_other_pages_examples_run(name):
     followed(name)
-    rigs = [dmctrl.load_rig(each) for each in Path().glob("*.yaml")]
+    rigs = [dmctrl.load_rig(path) for path in Path().glob("*.yaml")]
     assert rigs or list(Path().iterdir()) or name == "launch"
 
 
@@ -107,7 +107,7 @@ def test_links_lead_somewhere():
             assert target.exists(), f"{page.name}: {path}"
             if anchor:
                 headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
-                anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+                anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
                 assert anchor in anchors, f"{page.name}: {path}#{anchor}"
     assert not [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text(encoding="utf-8")]
 
@@ -118,4 +118,4 @@ def test_the_protocols_test_vectors():
     )
     assert len(vectors) == 2
     for message, digits in vectors:
-        assert [repr(each) for each in FrameParser().feed(bytes.fromhex(digits))] == [message]
+        assert [repr(frame) for frame in FrameParser().feed(bytes.fromhex(digits))] == [message]

@@ -15,9 +15,15 @@ from dmctrl.rigfile.schema import keys_of
 
 def arguments(name, function):
     yield name
-    for place, each in enumerate(inspect.signature(function).parameters.values()):
-        default = "" if each.default is each.empty else "=..." if callable(each.default) else f"={each.default!r}"
-        yield f"{name}({'*' if each.kind is each.KEYWORD_ONLY else place}: {each.name}{default})"
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        default = (
+            ""
+            if parameter.default is parameter.empty
+            else "=..."
+            if callable(parameter.default)
+            else f"={parameter.default!r}"
+        )
+        yield f"{name}({'*' if parameter.kind is parameter.KEYWORD_ONLY else place}: {parameter.name}{default})"
 
 
 def python_names():
@@ -29,7 +35,7 @@ def python_names():
         yield name
         if dataclasses.is_dataclass(thing):  # and what its docstring leaves out is not public
             named = re.findall(r"`(\w+)`", thing.__doc__)
-            yield from (f"{name}.{each.name}" for each in dataclasses.fields(thing) if each.name in named)
+            yield from (f"{name}.{field.name}" for field in dataclasses.fields(thing) if field.name in named)
             for member, value in vars(thing).items():
                 if not member.startswith("_") and isinstance(value, property):
                     yield f"{name}.{member}"
@@ -38,7 +44,7 @@ def python_names():
 
 
 def options(words, command):
-    yield from (f"{words} {flag}" for each in command.params for flag in each.opts if flag.startswith("-"))
+    yield from (f"{words} {flag}" for parameter in command.params for flag in parameter.opts if flag.startswith("-"))
     for name, inner in getattr(command, "commands", {}).items():
         yield from options(f"{words} {name}", inner)
 

@@ -60,7 +60,7 @@ def test_matrices_are_written_as_they_were(suffix):
             return io.loadmat(path, squeeze_me=True, spmatrix=False)
         with np.load(path) as f:
             parts = {name: (f[f"{name}_data"], f[f"{name}_indices"], f[f"{name}_indptr"]) for name in "JRQB"}
-            return {**f, **{name: sparse.csr_array(each, f[f"{name}_shape"]) for name, each in parts.items()}}
+            return {**f, **{name: sparse.csr_array(arrays, f[f"{name}_shape"]) for name, arrays in parts.items()}}
 
     dmctrl.port_hamiltonian(RIG).save(f"new{suffix}")
     old, new = read(STORED / f"matrices-1{suffix}"), read(f"new{suffix}")

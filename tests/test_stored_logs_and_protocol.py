@@ -1,4 +1,4 @@
-"""What users have stored or flashed must go on working. If one of these fails, mend the code and never the fixture."""
+"""What users have stored or flashed must go on working. If one of these fails, fix the code and never the fixture."""
 
 import tomllib
 from contextlib import closing
@@ -41,7 +41,7 @@ def test_a_log_of_format_1_opens_whole_with_the_values_that_were_recorded():
     command = log.commands[3]
     assert (command.first, command.forces[1].tolist()) == (5, [0.0007164802535953438, 0.0010039613153746433])
     arrays = *log.sensors.values(), *log.forces.values(), log.arrival, log.compute, log.energy, log.energy_flows, log.U
-    assert [np.nansum(np.abs(each)) for each in arrays] == pytest.approx(
+    assert [np.nansum(np.abs(array)) for array in arrays] == pytest.approx(
         [
             *(0.18391674550614945, 0.1165141758476516, 0.07661671803949094, 0.10884426404614399, 13.528750916),
             *(0.010823737, 0.006109983531033422, 0.002594544236481788, 0.590387572257896),
@@ -76,18 +76,20 @@ def test_what_a_later_release_adds_to_format_1_is_passed_over_and_recover_keeps_
         writer.add_metadata("dmctrl.new", {})
         writer.add_attachment(0, 0, "new.txt", "text/plain", b"attached")
         writer.add_message(writer.register_channel("/new", "json", 0), 0, b"{}", 0)
-        topics = {each.id: each.topic for each in records if isinstance(each, Channel)}
+        topics = {record.id: record.topic for record in records if isinstance(record, Channel)}
         numbers = {old: writer.register_channel(topic, "cdr", 0) for old, topic in topics.items()}
-        for each in records:
-            if isinstance(each, Message):
-                writer.add_message(numbers[each.channel_id], each.log_time, each.data, each.log_time, each.sequence)
-            elif isinstance(each, Metadata) and each.name == "dmctrl.result":
-                writer.add_metadata(each.name, each.metadata)
+        for record in records:
+            if isinstance(record, Message):
+                writer.add_message(
+                    numbers[record.channel_id], record.log_time, record.data, record.log_time, record.sequence
+                )
+            elif isinstance(record, Metadata) and record.name == "dmctrl.result":
+                writer.add_metadata(record.name, record.metadata)
         writer.finish()
     recovered = dmctrl.recover_log("later.mcap")
     for log in map(dmctrl.load_log, ("later.mcap", recovered["output"])):
         assert (log.complete, log.sensors["eye"].tolist()) == (True, known.sensors["eye"].tolist())
-    assert recovered["messages"] == 1 + sum(isinstance(each, Message) for each in records)
+    assert recovered["messages"] == 1 + sum(isinstance(record, Message) for record in records)
     assert all(extra in Path(recovered["output"]).read_bytes() for extra in (b"attached", b"dmctrl.new", b"/new"))
 
 

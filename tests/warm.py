@@ -44,4 +44,4 @@ def run(words, timeout):
         if process.exitcode is None:
             process.kill()
             raise subprocess.TimeoutExpired(words, timeout)
-        return subprocess.CompletedProcess(words, process.exitcode, *(Path(each).read_text() for each in outputs))
+        return subprocess.CompletedProcess(words, process.exitcode, *(Path(output).read_text() for output in outputs))

@@ -18,12 +18,12 @@ CLEAN = examples()["paper_sim2"].read_text()
 
 
 def test_the_demo():
-    found = cli_json("demo", "-o", "a folder/é")
+    report = cli_json("demo", "-o", "a folder/é")
     names = {path.name for path in Path("a folder/é").iterdir()}
     assert names == {"plan.npz", "plan.csv", "replay.mcap", "mpc.mcap", "plan.png", "replay.png", "mpc.png"}
-    assert found["plan"]["cost"] == pytest.approx(948.16374)
-    assert found["replay"]["settled"] < 3e-4
-    assert found["mpc"]["energy_ratio"] < 0.02
+    assert report["plan"]["cost"] == pytest.approx(948.16374)
+    assert report["replay"]["settled"] < 3e-4
+    assert report["mpc"]["energy_ratio"] < 0.02
     assert not dmctrl.load_log("a folder/é/mpc.mcap").meta["lockstep"]
 
 

@@ -107,9 +107,9 @@ def test_a_parameter_under_another_name():
 def test_another_file_in_place_of_the_rig(sim2_plan_file):
     dmctrl.init_rig("lab_string", "wire.yaml")
     log = Path(__file__).parents[1] / "fixtures" / "log-1.mcap"
-    for given, message in ((sim2_plan_file, "this is a plan"), (log, "this is a log"), ("wire.yml", "'wire.yaml'")):
+    for path, message in ((sim2_plan_file, "this is a plan"), (log, "this is a log"), ("wire.yml", "'wire.yaml'")):
         with pytest.raises(dmctrl.InputError, match=message):
-            dmctrl.load_rig(given)
+            dmctrl.load_rig(path)
 
 
 def test_an_update_that_returns_nothing_or_complex_numbers():
@@ -132,9 +132,9 @@ def test_an_alias_is_not_passed_off_as_a_mode():
     channels = {"actuators": {"a": {"at": 0.1, "limit": 1}}, "sensors": {"s": {"at": 0.1, "range": 2, "noise": 1e-3}}}
     start = {"displacement": "sin(pi*x) + sin(3*pi*x)"}
     rig = line_rig(model={"damping": {"mass": 0.02}}, initial=start, control={"period": 0.44}, **channels)
-    found = dmctrl.identify_modes(dmctrl.run_lockstep(rig, "none", duration=150))
-    np.testing.assert_allclose(found["frequencies_hz"], [0.5, 1 / 0.44 - 1.5], rtol=0.01)
-    assert ["alias of the model's mode 3" in each for each in found["warnings"]] == [True]
+    report = dmctrl.identify_modes(dmctrl.run_lockstep(rig, "none", duration=150))
+    np.testing.assert_allclose(report["frequencies_hz"], [0.5, 1 / 0.44 - 1.5], rtol=0.01)
+    assert ["alias of the model's mode 3" in warning for warning in report["warnings"]] == [True]
 
 
 @pytest.mark.parametrize(("seconds", "title"), [(0.1, "Displacement"), (2, "Displacement, up to 0.123 s")])

@@ -98,10 +98,10 @@ def test_the_observer_is_the_limit_of_the_textbook_filter_and_coasts_over_a_lost
         estimate, covariance = A @ estimate + B @ force, A @ covariance @ A.T + noise.Q
         gain = covariance @ C.T / (C @ covariance @ C.T + noise.R)
         estimate, covariance = estimate + gain @ (reading - C @ estimate), covariance - gain @ C @ covariance
-        state, found = observer.step(state, Measurement(index, reading, force, np.zeros((0, 2))))
-    np.testing.assert_allclose(found, estimate, atol=1e-8)
+        state, observed = observer.step(state, Measurement(index, reading, force, np.zeros((0, 2))))
+    np.testing.assert_allclose(observed, estimate, atol=1e-8)
     np.testing.assert_allclose(
-        observer.step(state, Measurement(2000, None, force, np.zeros((0, 2))))[1], A @ found + B @ force
+        observer.step(state, Measurement(2000, None, force, np.zeros((0, 2))))[1], A @ observed + B @ force
     )
 
 
@@ -111,17 +111,17 @@ def middle_driven(density):
 
 
 def test_an_undamped_mode_out_of_reach_may_stay_and_is_pointed_out():
-    found = middle_driven("u_t**2/2 - u_x**2/2")
-    assert (found["loop"], found["stable"]) == ("closed", True)
-    np.testing.assert_allclose(found["reach"]["actuators"]["a"][:4], [1, 0, 1, 0], atol=1e-9)
-    assert any("actuator sits on a node of mode 2, 4, 6, 8, 10" in each for each in found["warnings"])
+    report = middle_driven("u_t**2/2 - u_x**2/2")
+    assert (report["loop"], report["stable"]) == ("closed", True)
+    np.testing.assert_allclose(report["reach"]["actuators"]["a"][:4], [1, 0, 1, 0], atol=1e-9)
+    assert any("actuator sits on a node of mode 2, 4, 6, 8, 10" in warning for warning in report["warnings"])
 
 
 @pytest.mark.parametrize(("softening", "stable"), [(8, True), (25, False)])
 def test_feedback_holds_a_buckling_mode_only_if_it_reaches_it(softening, stable):
     """Mode n buckles once twice the softening passes (n pi)^2. The middle is a node of mode 2."""
-    found = middle_driven(f"u_t**2/2 - u_x**2/2 + {softening}*u**2")
-    assert (found["loop"], found["stable"]) == ("closed", stable)
+    report = middle_driven(f"u_t**2/2 - u_x**2/2 + {softening}*u**2")
+    assert (report["loop"], report["stable"]) == ("closed", stable)
 
 
 @pytest.mark.parametrize("solver", ["osqp", "daqp"])

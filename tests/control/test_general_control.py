@@ -33,8 +33,8 @@ def test_a_cantilever_with_one_patch_and_one_tip_sensor_is_damped_in_real_time()
 
 def test_nonlinear_mpc_ends_with_a_lower_cost_than_linear_mpc():
     nonlinear, linear = (
-        dmctrl.run(dmctrl.load_rig("nonlinear_string", {"control.prediction": each}), duration=25, lockstep=True)
-        for each in ("nonlinear", "linear")
+        dmctrl.run(dmctrl.load_rig("nonlinear_string", {"control.prediction": prediction}), duration=25, lockstep=True)
+        for prediction in ("nonlinear", "linear")
     )
     assert (nonlinear.failed_solves, nonlinear.cost < linear.cost, nonlinear.energy_ratio < 0.01) == (0, True, True)
 
@@ -71,7 +71,13 @@ def test_the_real_time_iteration_converges_to_the_nonlinear_optimum(solver, sche
         return within + states[-1] @ controller.law._kernel._terminal @ states[-1]
 
     slopes = (
-        np.array([cost(moves + 1e-6 * each[:, None]) - cost(moves - 1e-6 * each[:, None]) for each in np.eye(8)]) / 2e-6
+        np.array(
+            [
+                cost(moves + 1e-6 * direction[:, None]) - cost(moves - 1e-6 * direction[:, None])
+                for direction in np.eye(8)
+            ]
+        )
+        / 2e-6
     )
     saturated = np.abs(moves[:, 0]) > 0.899
     assert 0 < saturated.sum() < 8

@@ -39,41 +39,41 @@ def test_the_cart_pendulum_is_planned_cold_and_swung_up_in_real_time_with_a_heav
 
 def test_the_shortest_move_of_a_block_is_bang_bang():
     plan = {"steps": 90, "target": {"slide": 0.5}, "minimum_time": True, "cost": {"type": "energy"}}
-    made = dmctrl.plan(slider(0.02, actuators={"push": {"joint": "slide", "limit": 4.1}}, plan=plan))
-    forces = made.force[1:-1, 0]
+    optimum = dmctrl.plan(slider(0.02, actuators={"push": {"joint": "slide", "limit": 4.1}}, plan=plan))
+    forces = optimum.force[1:-1, 0]
     assert len(forces) == np.ceil(2 * np.sqrt(0.5 * 2 / 4.1) / 0.02)
     assert np.median(forces[:20]) == pytest.approx(4.1) == -np.median(forces[-20:])
-    np.testing.assert_allclose(column(made, "slide")[-2:], 0.5, atol=1e-5)
+    np.testing.assert_allclose(column(optimum, "slide")[-2:], 0.5, atol=1e-5)
 
 
 def test_a_slew_of_an_arm_against_gravity_takes_the_time_of_one_switch():
     plan = {"steps": 60, "target": {"hinge": 1.5}, "minimum_time": "true", "cost": {"type": "energy"}}
-    made = dmctrl.plan(pendulum(0.02, plan=plan, **MOTOR))
+    optimum = dmctrl.plan(pendulum(0.02, plan=plan, **MOTOR))
     switch = (8 * 1.5 + 4.905 * (1 - np.cos(1.5))) / 16
 
     def speed(angle):
         return np.sqrt(6 * (8 * min(angle, 2 * switch - angle) - 4.905 * (1 - np.cos(angle))))
 
     least = sum(quad(lambda angle: 1 / speed(angle), *span)[0] for span in ((0, switch), (switch, 1.5)))
-    assert least <= 0.02 * (len(made.t) - 2) < least + 0.03
-    assert np.abs(made.force).max() == pytest.approx(8)
+    assert least <= 0.02 * (len(optimum.t) - 2) < least + 0.03
+    assert np.abs(optimum.force).max() == pytest.approx(8)
 
 
 def test_minimum_time_on_a_string_is_the_waves_crossing():
     keys = {"model.grid.nodes": 8, "model.grid.length": 0.7, "model.step": 0.1 * np.sqrt(0.1), "sensors": None}
     keys |= {"actuators": {"end": {"node": 2, "limit": 1e3}}, "plan": {"steps": 60, "minimum_time": True}}
-    made = dmctrl.plan(dmctrl.load_rig("paper_sim2", keys | {"initial": {"displacement": "x*(0.7 - x)**2"}}))
-    assert len(made.t) - 2 == 2 * 6  # one force for each state
-    assert np.abs(made.U[-2:]).max() < 1e-7
+    optimum = dmctrl.plan(dmctrl.load_rig("paper_sim2", keys | {"initial": {"displacement": "x*(0.7 - x)**2"}}))
+    assert len(optimum.t) - 2 == 2 * 6  # one force for each state
+    assert np.abs(optimum.U[-2:]).max() < 1e-7
 
 
 def test_a_redundant_loop_is_planned_to_a_pose():
     joint = {"type": "revolute", "bodies": ["ground", "rod1"], "point": "P1", "axis": "u1"}
     keys = {"model.joints.first": joint, "model.step": 0.05, "actuators.motor": {"joint": "first", "limit": 40}}
     keys["plan"] = {"steps": 30, "target": {"first": 1}, "terminal": "hard", "cost": {"type": "energy", "b": 1}}
-    made = dmctrl.plan(dmctrl.load_rig("bricard", keys))
-    np.testing.assert_allclose(made.points["P2"][-2:], [[np.cos(1), 0, -np.sin(1)]] * 2, atol=1e-5)
-    assert made.meta["constraint_violation"] < 1e-10
+    optimum = dmctrl.plan(dmctrl.load_rig("bricard", keys))
+    np.testing.assert_allclose(optimum.points["P2"][-2:], [[np.cos(1), 0, -np.sin(1)]] * 2, atol=1e-5)
+    assert optimum.meta["constraint_violation"] < 1e-10
 
 
 @pytest.mark.parametrize(
@@ -88,11 +88,11 @@ def test_mpc_holds_an_arm_level_with_the_torque_that_its_weight_takes(prediction
         limits={"top": {"joint": "hinge", "max": 2}},
         **MOTOR,
     )
-    found, log = dmctrl.check(rig), dmctrl.run_lockstep(rig, duration=3)
-    assert (found["holding_forces"], found["stable"]) == ({"motor": pytest.approx(4.905)}, True)
+    report, log = dmctrl.check(rig), dmctrl.run_lockstep(rig, duration=3)
+    assert (report["holding_forces"], report["stable"]) == ({"motor": pytest.approx(4.905)}, True)
     assert column(log, "hinge")[-1] == pytest.approx(np.pi / 2, abs=2e-3)
     assert applied(log)[-10:].mean() == pytest.approx(4.905, rel=2e-3)
-    assert [each["unit"] for kind in ("actuators", "sensors") for each in log.meta[kind]] == ["N m", "rad"]
+    assert [channel["unit"] for kind in ("actuators", "sensors") for channel in log.meta[kind]] == ["N m", "rad"]
 
 
 def test_the_minimal_linearisation_is_the_textbook_cart_pole():

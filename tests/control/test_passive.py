@@ -37,10 +37,10 @@ def decay_rate(delay, damping):
 
 @pytest.mark.parametrize("delay", [1, 9, 14, 17, 25])
 def test_a_measured_velocity_damps_or_feeds_a_mode_as_its_delay_says(delay):
-    found = dmctrl.check(oscillator(delay, 0.15))
-    assert found["gains"]["velocity"] == "measured"
-    assert found["closed_loop_damping_ratios"][0] * OMEGA == pytest.approx(decay_rate(delay, 0.15), abs=0.008)
-    assert found["stable"] == (decay_rate(delay, 0.15) > 0) == (delay < 17)
+    report = dmctrl.check(oscillator(delay, 0.15))
+    assert report["gains"]["velocity"] == "measured"
+    assert report["closed_loop_damping_ratios"][0] * OMEGA == pytest.approx(decay_rate(delay, 0.15), abs=0.008)
+    assert report["stable"] == (decay_rate(delay, 0.15) > 0) == (delay < 17)
 
 
 def test_the_sampled_damper_is_refused_where_its_delay_makes_it_unstable_and_an_estimate_cures_that():
@@ -68,8 +68,8 @@ def test_the_force_is_the_gain_times_the_reading_of_two_samples_before_and_a_log
 def test_on_its_own_model_shaping_never_raises_the_shaped_energy_whatever_the_gains(damping, stiffness):
     keys = {"control.observer": "exact", "control.delay": 0, "actuators.tip.bandwidth": None, "model.grid.nodes": 15}
     rig = dmctrl.load_rig("held_beam", keys | {"control.damping": damping, "control.stiffness": stiffness})
-    made = rig.feedback("shaping")
-    loop, model = made.loop.closed().A, made.law.model
+    compensator = rig.feedback("shaping")
+    loop, model = compensator.loop.closed().A, compensator.law.model
     state, energies = np.zeros(len(loop)), []
     state[: len(model.A)] = model.projection @ rig.plant.system.settled(rig.plant.start.motion)
     for _ in range(300):

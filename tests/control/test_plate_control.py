@@ -43,7 +43,7 @@ def test_in_real_time_mpc_takes_the_controlled_modes_down_100_fold_five_times_so
         energy = (v**2 + (2 * np.pi * modes.frequencies_hz * q) ** 2).sum(axis=1)
         return np.flatnonzero(energy > energy[0] / 100)[-1] + 1
 
-    controlled = samples_until_a_hundredth(np.vstack([each.states for each in truths if len(each.samples)]))
+    controlled = samples_until_a_hundredth(np.vstack([truth.states for truth in truths if len(truth.samples)]))
     free = rig.plant.structure.rollout(rig.plant.start.motion, np.zeros((2 * 5 * controlled, 4)))[::2]
     assert count >= 10
     assert controlled < 400
@@ -71,7 +71,7 @@ def test_a_plan_on_the_lowest_modes_is_verified_on_the_full_model(coarse_plan):
         states = rig.plant.system.rollout(rig.plant.system.settled(rig.plant.start.motion), plan.force[1:-1])
         np.testing.assert_allclose(plan.q[1:], states @ rig.plant.system.coordinate_map.T, atol=1e-12)
         assert plan.meta["reduction"]["modes"] == modes
-        assert any("Raise plan.modes" in each for each in plan.meta["warnings"]) == (modes == 8)
+        assert any("Raise plan.modes" in warning for warning in plan.meta["warnings"]) == (modes == 8)
         costs.append(plan.cost)
     assert costs[0] > costs[1] > costs[2] == pytest.approx(coarse_plan.cost, rel=1e-4)
     assert coarse_plan.meta["reduction"] is None

@@ -21,7 +21,7 @@ def lab(overrides=None, duration=1, **options):
 @pytest.mark.parametrize("example", ["lab_string", "stiff_string", "timoshenko"])
 def test_a_reduced_model_has_the_whole_ones_low_poles_and_its_response_below_them(example):
     rig = dmctrl.load_rig(example)
-    whole, all_modes, few = (dmctrl.state_space(rig, modes=each) for each in (None, 400, 6))
+    whole, all_modes, few = (dmctrl.state_space(rig, modes=modes) for modes in (None, 400, 6))
     omegas = 2 * np.pi * rig.plant.model.modes.frequencies_hz[0] * np.array([0.1, 0.7, 1, 1.5])
     exact = whole(np.exp(1j * omegas * rig.period))
     np.testing.assert_allclose(all_modes(np.exp(1j * omegas * rig.period)), exact, rtol=1e-5)
@@ -32,21 +32,23 @@ def test_a_reduced_model_has_the_whole_ones_low_poles_and_its_response_below_the
 
 def test_a_stiffer_plant_is_the_model_with_that_parameter():
     scaled = dmctrl.load_rig("lab_string").plant.model_set(None).matrices(1.07)
-    given = dmctrl.load_rig("lab_string", {"model.parameters.N": 10.7}).plant.model_set(None).matrices()
-    for one, other in ((getattr(scaled, name), getattr(given, name)) for name in "ABC"):
+    rebuilt = dmctrl.load_rig("lab_string", {"model.parameters.N": 10.7}).plant.model_set(None).matrices()
+    for one, other in ((getattr(scaled, name), getattr(rebuilt, name)) for name in "ABC"):
         np.testing.assert_allclose(one, other, rtol=1e-9, atol=1e-9)
 
 
 @pytest.mark.parametrize(("delay", "late"), [(0, 0), (2, 0), (1, 1), (2, 0.3)])
 def test_the_analysed_loop_is_the_controller_that_runs(delay, late):
-    made = dmctrl.load_rig("lab_string", {**AGGRESSIVE, "control.delay": delay, "control.cost.c": 9}).feedback("mpc")
-    plant = made.loop.open(0.97)
-    loop = made.loop.closed(0.97, 1.1, late)
+    compensator = dmctrl.load_rig("lab_string", {**AGGRESSIVE, "control.delay": delay, "control.cost.c": 9}).feedback(
+        "mpc"
+    )
+    plant = compensator.loop.open(0.97)
+    loop = compensator.loop.closed(0.97, 1.1, late)
     state = 1e-7 * np.random.default_rng(0).normal(size=len(plant.A))
     whole, forces = np.pad(state, (0, len(loop.A) - len(state))), [np.zeros(2)] * (delay + 1)
     for index in range(30):
         pending = np.reshape(forces[index + 1 :], (-1, 2))
-        forces.append(made.update(Measurement(index, plant.C @ state, forces[index], pending))[0])
+        forces.append(compensator.update(Measurement(index, plant.C @ state, forces[index], pending))[0])
         state = plant.A @ state + 1.1 * plant.B @ ((1 - late) * forces[index + 1] + late * forces[index])
         whole = loop.A @ whole
     np.testing.assert_allclose(whole[: len(state)], state, atol=1e-6 * np.abs(state).max())
@@ -54,11 +56,11 @@ def test_the_analysed_loop_is_the_controller_that_runs(delay, late):
 
 def test_checks_damping_and_margins_agree_with_python_control_and_with_runs():
     rig = dmctrl.load_rig("lab_string", {"control.modes": 6, "control.cost": {"type": "energy", "c": 300, "modes": 3}})
-    found = dmctrl.check(rig)
+    report = dmctrl.check(rig)
     for closed_loop, key in ((False, "damping_ratios"), (True, "closed_loop_damping_ratios")):
         poles = dmctrl.state_space(rig, closed_loop=closed_loop).poles()
         rates = np.log(poles[np.abs(poles) > 0.9] + 0j) / rig.period
-        for hertz, ratio in zip(found["frequencies_hz"][:6], found[key], strict=False):
+        for hertz, ratio in zip(report["frequencies_hz"][:6], report[key], strict=False):
             slowest = -rates[np.abs(rates.imag / (2 * np.pi * hertz) - 1) < 0.02].real.max()
             assert slowest == pytest.approx(2 * np.pi * hertz * ratio, rel=0.02)
     pushed = control.forced_response(dmctrl.state_space(rig), np.arange(3) * 1e-3, np.ones((2, 3)))
@@ -80,8 +82,8 @@ def test_an_aggressive_hand_tuning_is_refused_before_arming_unless_forced():
     settings = [word for key, value in AGGRESSIVE.items() for word in ("--set", f"{key}={value}")]
     done = cli("run", "lab_string", "--port", "absent", *settings)
     assert (done.returncode, "unstable on the full model" in done.stderr) == (3, True)
-    found = dmctrl.check(dmctrl.load_rig("lab_string", AGGRESSIVE), plot="check.png")
-    assert (found["stable"], found["margins"]) == (False, None)
+    report = dmctrl.check(dmctrl.load_rig("lab_string", AGGRESSIVE), plot="check.png")
+    assert (report["stable"], report["margins"]) == (False, None)
     assert "only because it was forced" in lab(AGGRESSIVE, 0.01, allow_unstable=True).warnings[-1]
 
 
@@ -110,9 +112,9 @@ def test_the_tuning_is_cached_and_a_damaged_cache_is_ignored(monkeypatch):
 
 def test_with_no_robust_design_the_nominal_one_runs_with_a_warning_and_tune_fails():
     rig = dmctrl.load_rig("paper_sim2", {"control.type": "mpc"})
-    found = dmctrl.check(rig)
-    assert (found["stable"], found["tuning"]) == (True, None)
-    assert "since the model has no damping" in found["warnings"][0]
+    report = dmctrl.check(rig)
+    assert (report["stable"], report["tuning"]) == (True, None)
+    assert "since the model has no damping" in report["warnings"][0]
     with pytest.raises(dmctrl.NoSolutionError, match="5 % error in stiffness"):
         dmctrl.tune(rig, "tuned.yaml")
     assert not Path("tuned.yaml").exists()
@@ -170,6 +172,6 @@ def test_the_test_signal_backs_off_on_a_rig_that_it_could_overdrive(signal):
 
 def test_a_free_body_is_tuned_although_its_position_never_decays():
     ends = {"model.boundary": {"left": "free", "right": "free"}}
-    found = dmctrl.check(dmctrl.load_rig("euler_bernoulli", ends))
-    assert found["tuning"]["decay_time"] < found["tuning"]["free_decay_time"]
-    assert found["margins"]["stiffness"][0] <= 0.95 < 1.05 <= found["margins"]["stiffness"][1]
+    report = dmctrl.check(dmctrl.load_rig("euler_bernoulli", ends))
+    assert report["tuning"]["decay_time"] < report["tuning"]["free_decay_time"]
+    assert report["margins"]["stiffness"][0] <= 0.95 < 1.05 <= report["margins"]["stiffness"][1]

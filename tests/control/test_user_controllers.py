@@ -88,8 +88,11 @@ def test_it_gets_the_guards():
 @pytest.mark.parametrize(
     ("answer", "message"),
     [
-        (lambda each: [0.01 / (5 - each.index)] * 2, r"sample 5 it raised ZeroDivisionError at test_own_\w+\.py:\d+"),
-        (lambda each: [0.01] * (2 if each.index < 5 else 3), r"the shape \(3,\), where 2 forces"),
+        (
+            lambda measurement: [0.01 / (5 - measurement.index)] * 2,
+            r"sample 5 it raised ZeroDivisionError at test_user_\w+\.py:\d+",
+        ),
+        (lambda measurement: [0.01] * (2 if measurement.index < 5 else 3), r"the shape \(3,\), where 2 forces"),
     ],
 )
 def test_its_mistake_is_a_fault_that_disarms(answer, message):
@@ -125,7 +128,7 @@ def test_a_rig_file_cannot_name_code():
     assert (done.returncode, "is not a controller" in done.stderr) == (2, True)
 
 
-def test_a_log_with_lost_and_overtaken_samples_is_reproduced_and_a_change_is_found():
+def test_a_log_with_lost_and_skipped_samples_is_reproduced_and_a_change_is_found():
     faults = {"sim.faults": {"drop": 0.05, "duplicate": 0.05, "delay": 0.05, "stall": {"t": 0.1, "duration": 0.005}}}
     log = dmctrl.run_lockstep(dmctrl.load_rig("lab_string", faults), duration=0.4, log="run.mcap")
     assert np.isnan(log.compute[:-1]).any()

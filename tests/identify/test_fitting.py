@@ -37,34 +37,34 @@ def record(tension, gain, late, pluck=0.0, rate=20):
     return "record.csv"
 
 
-def values(found):
-    return {key.removeprefix("model."): each["value"] for key, each in found["fitted"].items()}
+def values(report):
+    return {key.removeprefix("model."): entry["value"] for key, entry in report["fitted"].items()}
 
 
 def test_tension_damping_a_reversed_gain_and_a_delay():
-    found = dmctrl.fit_rig(
+    report = dmctrl.fit_rig(
         small_rig(), record(1.4, -0.6, late=1), "fitted.yaml", fit=["N", "mass", "coil.gain", "delay"]
     )
     wanted = {"parameters.N": 1.4, "damping.mass": 0.05, "actuators.coil.gain": -0.6, "delay": 0.05}
-    assert values(found) == pytest.approx(wanted, rel=2e-3)
-    assert found["frequencies_hz"][0] == pytest.approx(10 * np.sqrt(1.4) * np.sin(np.pi / 10) / 2 / np.pi, rel=1e-4)
+    assert values(report) == pytest.approx(wanted, rel=2e-3)
+    assert report["frequencies_hz"][0] == pytest.approx(10 * np.sqrt(1.4) * np.sin(np.pi / 10) / 2 / np.pi, rel=1e-4)
     coil = dmctrl.load_rig("fitted.yaml").resolved()["actuators"]["coil"]
     assert (coil["gain"], coil["bandwidth"]) == pytest.approx((-0.6, 1 / (2 * np.pi * 0.05)), rel=2e-3)
 
 
 def test_a_ring_down_at_another_rate_gives_the_tension_but_no_gain():
-    found = dmctrl.fit_rig(small_rig(), record(0.7, 0, 0, pluck=0.1, rate=50), fit=["N", "mass", "coil.gain"])
-    assert values(found) == pytest.approx({"parameters.N": 0.7, "damping.mass": 0.05}, rel=5e-3)
-    assert found["undetermined"] == ["actuators.coil.gain"]
+    report = dmctrl.fit_rig(small_rig(), record(0.7, 0, 0, pluck=0.1, rate=50), fit=["N", "mass", "coil.gain"])
+    assert values(report) == pytest.approx({"parameters.N": 0.7, "damping.mass": 0.05}, rel=5e-3)
+    assert report["undetermined"] == ["actuators.coil.gain"]
 
 
 def test_mass_cannot_be_told_from_tension_and_gain_together():
-    found = dmctrl.fit_rig(small_rig(), record(1.2, 0.5, 0), fit=["N", "coil.gain", "mass", "rho"])
-    assert (found["undetermined"], values(found)["parameters.N"]) == (
+    report = dmctrl.fit_rig(small_rig(), record(1.2, 0.5, 0), fit=["N", "coil.gain", "mass", "rho"])
+    assert (report["undetermined"], values(report)["parameters.N"]) == (
         ["model.parameters.rho"],
         pytest.approx(1.2, rel=1e-3),
     )
-    assert "cannot determine model.parameters.rho" in found["warnings"][0]
+    assert "cannot determine model.parameters.rho" in report["warnings"][0]
 
 
 def test_a_wrong_model_is_not_trusted():
@@ -85,7 +85,9 @@ def test_an_initial_shape_from_a_spreadsheets_table_beside_the_rig_file():
     Path("lab").mkdir()
     Path("lab/pluck é.csv").write_text("Pluck\nu (mm);x (cm)\n5,0;30\n2,5;65\n", encoding="utf-16")
     dmctrl.init_rig("lab_string", "lab/rig.yaml")
-    measured, typed = (dmctrl.load_rig("lab/rig.yaml", each) for each in ({"initial.displacement": "pluck é.csv"}, {}))
+    measured, typed = (
+        dmctrl.load_rig("lab/rig.yaml", overrides) for overrides in ({"initial.displacement": "pluck é.csv"}, {})
+    )
     np.testing.assert_allclose(dmctrl.simulate(measured, 0.01).U, dmctrl.simulate(typed, 0.01).U, atol=1e-15)
     assert cli("init", "paper_sim1", "-o", "lab/rig.yaml").returncode == 2
 

@@ -63,23 +63,25 @@ RIGS = {
 @pytest.mark.parametrize("name", RIGS)
 def test_the_gradient_matches_differences_of_whole_simulations(name):
     rig = RIGS[name]()
-    duration, keys, given = 40 * rig.plant.model.description.step_s, rig.resolved(), len(rig.plant.start.levels)
+    duration, keys, initial_steps = 40 * rig.plant.model.description.step_s, rig.resolved(), len(rig.plant.start.levels)
 
     def cost(changes):
         other = dmctrl.load_rig(keys, changes)
         q, target = dmctrl.simulate(other, duration).q, other.file.plan and other.file.plan.target
         return (
-            ((q - (other.plant.model.target_levels(target, len(q)) if target else 0))[given:] ** 2).sum(axis=1).mean()
+            ((q - (other.plant.model.target_levels(target, len(q)) if target else 0))[initial_steps:] ** 2)
+            .sum(axis=1)
+            .mean()
         )
 
-    found = dmctrl.sensitivity(rig, duration)
-    assert found["cost"] == pytest.approx(cost({}), rel=1e-12)
-    assert list(found["gradient"]) == list(rig.plant.model.values)
+    report = dmctrl.sensitivity(rig, duration)
+    assert report["cost"] == pytest.approx(cost({}), rel=1e-12)
+    assert list(report["gradient"]) == list(rig.plant.model.values)
     for key, value in rig.plant.model.values.items():
         if value or "parameters" in key:
             nudge = 5e-4 * (value or 1)
             near, far = (cost({key: value + way * nudge}) - cost({key: value - way * nudge}) for way in (1, 2))
-            assert found["gradient"][key] == pytest.approx((8 * near - far) / (12 * nudge), rel=1e-6, abs=0), key
+            assert report["gradient"][key] == pytest.approx((8 * near - far) / (12 * nudge), rel=1e-6, abs=0), key
 
 
 def test_a_cost_of_ones_own_under_a_plans_forces():
@@ -98,21 +100,23 @@ def test_a_cost_of_ones_own_under_a_plans_forces():
             @ other.plant.system.rollout(other.plant.system.settled(other.plant.start.motion), plan.force[1:-1])[-1]
         )[3]
 
-    found = dmctrl.sensitivity(rig, plan=plan, cost=at_the_end)
-    assert found["cost"] == pytest.approx(plan.q[-1, 3])
-    assert found["gradient"]["model.parameters.N"] == pytest.approx((ending(10.0001) - ending(9.9999)) / 2e-4, rel=1e-6)
+    report = dmctrl.sensitivity(rig, plan=plan, cost=at_the_end)
+    assert report["cost"] == pytest.approx(plan.q[-1, 3])
+    assert report["gradient"]["model.parameters.N"] == pytest.approx(
+        (ending(10.0001) - ending(9.9999)) / 2e-4, rel=1e-6
+    )
     with pytest.raises(dmctrl.InputError, match=r"shape \(119, 9\)"):
         dmctrl.sensitivity(rig, cost=lambda t, q: (0.0, t))
 
 
 def test_the_command_gives_a_free_falls_closed_form():
     model = "model={type: multibody, step: 0.01, coordinates: [y], lagrangian: y_t^2/2 - g*y, parameters: {g: 3}}"
-    found = cli_json("sensitivity", "double_fourbar", "--duration", 1, "--set", model, "--set", "initial=null")
-    assert found["gradient"] == {"model.parameters.g": pytest.approx(3 / 2 * ((np.arange(1, 101) / 100) ** 4).mean())}
+    report = cli_json("sensitivity", "double_fourbar", "--duration", 1, "--set", model, "--set", "initial=null")
+    assert report["gradient"] == {"model.parameters.g": pytest.approx(3 / 2 * ((np.arange(1, 101) / 100) ** 4).mean())}
 
 
 def write_record(t, *columns):
-    noisy = [each + 1e-3 * np.random.default_rng(0).normal(size=len(t)) for each in columns]
+    noisy = [column + 1e-3 * np.random.default_rng(0).normal(size=len(t)) for column in columns]
     np.savetxt("record.csv", np.column_stack([t, *noisy]), delimiter=",", header="t,eye", comments="")
     return "record.csv"
 
@@ -131,12 +135,12 @@ def test_a_pendulum_is_fitted_to_a_wide_swing_and_its_mass_cannot_be():
     rig = pendulum(
         0.02, {"damping": "c"}, model, initial={"position": {"hinge": "release"}}, sensors={"eye": {"joint": "hinge"}}
     )
-    found = dmctrl.fit_rig(rig, write_record(t - 0.01, angle + 0.3), "fitted.yaml")
-    assert found["undetermined"] == ["model.parameters.m"]
+    report = dmctrl.fit_rig(rig, write_record(t - 0.01, angle + 0.3), "fitted.yaml")
+    assert report["undetermined"] == ["model.parameters.m"]
     assert dmctrl.load_rig("fitted.yaml").plant.model.description.parameters == pytest.approx(
         {"length": 0.85, "c": 0.05, "release": 2.4, "m": 1}, rel=5e-3
     )
-    assert found["frequencies_hz"] == pytest.approx([np.sqrt(1.5 * 9.81 / 0.85) / (2 * np.pi)], rel=2e-3)
+    assert report["frequencies_hz"] == pytest.approx([np.sqrt(1.5 * 9.81 / 0.85) / (2 * np.pi)], rel=2e-3)
 
 
 def test_a_nonlinear_strings_stiffening_and_a_gain_are_found_from_a_run():
@@ -149,6 +153,6 @@ def test_a_nonlinear_strings_stiffening_and_a_gain_are_found_from_a_run():
         def update(self, measurement):
             return np.array([[0.5 * np.sin(measurement.index / 6) + 0.4 * np.sin(measurement.index / 3.3)]])
 
-    found = dmctrl.fit_rig(rig, dmctrl.run_lockstep(rig, Pushes(), duration=10), fit=["N", "g", "coil.gain"])
-    assert [each["value"] for each in found["fitted"].values()] == pytest.approx([1.2, 0.6, 0.8], rel=2e-3)
-    assert not found["warnings"]
+    report = dmctrl.fit_rig(rig, dmctrl.run_lockstep(rig, Pushes(), duration=10), fit=["N", "g", "coil.gain"])
+    assert [entry["value"] for entry in report["fitted"].values()] == pytest.approx([1.2, 0.6, 0.8], rel=2e-3)
+    assert not report["warnings"]

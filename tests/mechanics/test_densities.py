@@ -22,8 +22,8 @@ CANTILEVER = {"scheme": "midpoint", "boundary": {"left": "clamped", "right": "fr
 def frequencies(kind, parameters, nodes, left, right, **more):
     model = {"type": kind, "parameters": parameters, "grid": {"length": 1, "nodes": nodes}, "step": 1e-3}
     model |= {"scheme": "midpoint", "boundary": {"left": left, "right": right}, **more}
-    found = np.array(dmctrl.check(dmctrl.load_rig({"format": 1, "model": model}))["frequencies_hz"])
-    return found[found > 0][:4]
+    hertz = np.array(dmctrl.check(dmctrl.load_rig({"format": 1, "model": model}))["frequencies_hz"])
+    return hertz[hertz > 0][:4]
 
 
 def test_dividing_is_the_gradient_of_the_papers_action_on_its_17_points():
@@ -60,13 +60,13 @@ def test_dividing_is_the_gradient_of_the_papers_action_on_its_17_points():
     felt = {(k, j) for k, j in around if abs(residual(U + nudges[4 + k, 4 + j], 4)[2] - residual(U, 4)[2]) > 1e-9}
     written = sampling.interior_equation(model.terms()).free_symbols
     assert len(points) == 17
-    assert felt == points == {each for each in around if sampling.displacement(*each) in written}
+    assert felt == points == {point for point in around if sampling.displacement(*point) in written}
 
 
 def test_dividing_gives_the_papers_string_the_same_motion():
     plain, divided = (
-        dmctrl.simulate(dmctrl.load_rig("paper_sim2", each))
-        for each in ({}, {"model.dividing": {"alpha": 0.2, "beta": 0.9}})
+        dmctrl.simulate(dmctrl.load_rig("paper_sim2", overrides))
+        for overrides in ({}, {"model.dividing": {"alpha": 0.2, "beta": 0.9}})
     )
     np.testing.assert_allclose(divided.U, plain.U, atol=1e-11)
 
@@ -109,8 +109,8 @@ def test_the_three_beam_theories_on_a_pinned_bar(kind, exact):
 @pytest.mark.parametrize("kind", ["rayleigh", "timoshenko"])
 @pytest.mark.parametrize("ends", [("clamped", "free"), ("clamped", "clamped"), ("free", "free")])
 def test_the_other_ends_converge_at_order_2_too(kind, ends):
-    found = [frequencies(kind, {name: BAR[name] for name in NEEDS[kind]}, nodes, *ends) for nodes in (51, 101, 201)]
-    np.testing.assert_allclose(orders(np.diff(found, axis=0)), 2, atol=0.1)
+    hertz = [frequencies(kind, {name: BAR[name] for name in NEEDS[kind]}, nodes, *ends) for nodes in (51, 101, 201)]
+    np.testing.assert_allclose(orders(np.diff(hertz, axis=0)), 2, atol=0.1)
 
 
 def test_a_slender_timoshenko_beam_does_not_lock_unless_its_shear_is_typed_expanded(caplog):
@@ -126,8 +126,8 @@ def test_a_slender_timoshenko_beam_does_not_lock_unless_its_shear_is_typed_expan
 
 def test_a_stiff_string_is_sharp_by_its_inharmonicity():
     n = np.arange(1, 5)
-    found = frequencies("stiff_string", {"rho": 1, "N": 4, "EI": 0.01}, 201, "pinned", "pinned")
-    np.testing.assert_allclose(found, n * np.sqrt(1 + np.pi**2 * 0.01 / 4 * n**2), rtol=3e-4)
+    hertz = frequencies("stiff_string", {"rho": 1, "N": 4, "EI": 0.01}, 201, "pinned", "pinned")
+    np.testing.assert_allclose(hertz, n * np.sqrt(1 + np.pi**2 * 0.01 / 4 * n**2), rtol=3e-4)
 
 
 def breather(nodes, step, scheme="explicit", length=60):
@@ -226,7 +226,9 @@ def test_a_python_function_gives_the_model_of_its_text():
         return rho * u_t**2 / 2 - sympy.E * sympy.Max(u_x, 0) ** 2 - sympy.Abs(u) ** 3 + k * sympy.cos(u)
 
     text = "rho*u_t**2/2 - exp(1)*max(u_x, 0)**2 - abs(u)**3 + cos(u)/3"
-    traced, typed = (line_rig(each, {"rho": 2}, initial={"displacement": "sin(pi*x)"}) for each in (density, text))
+    traced, typed = (
+        line_rig(lagrangian, {"rho": 2}, initial={"displacement": "sin(pi*x)"}) for lagrangian in (density, text)
+    )
     np.testing.assert_allclose(dmctrl.simulate(traced, 1).U, dmctrl.simulate(typed, 1).U, atol=1e-12)
     assert dmctrl.load_rig(traced.resolved()).meta()["model_hash"] == traced.meta()["model_hash"]
     with pytest.raises(dmctrl.InputError, match=r"model.lagrangian: .* use sympy's functions"):

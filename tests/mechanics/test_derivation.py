@@ -20,28 +20,30 @@ MOMENTA = [rho * h * w.diff(t), rho * h**3 / 12 * psi.diff(t), rho * h**3 / 12 *
 EQUATION_18 = [Q_x.diff(x) + Q_y.diff(y), Q_x + M_x.diff(x) + M_xy.diff(y), Q_y + M_y.diff(y) + M_xy.diff(x)]
 
 
-def of_functions(found, expression):
+def of_functions(derivation, expression):
     """With each field, momentum and strain, and each derivative of one, as a function of t, x and y."""
-    meanings = {name: sympy.Function(name, real=True)(t, x, y) for name in found["fields"]}
+    meanings = {name: sympy.Function(name, real=True)(t, x, y) for name in derivation["fields"]}
 
     def replaced(expression):
         values = {}
-        for each in expression.free_symbols:
-            name, _, along = each.name.rpartition("_")
-            if each.name in meanings:
-                values[each] = meanings[each.name]
+        for variable in expression.free_symbols:
+            name, _, along = variable.name.rpartition("_")
+            if variable.name in meanings:
+                values[variable] = meanings[variable.name]
             elif name in meanings:
-                values[each] = meanings[name].diff(*map(symbol, along))
+                values[variable] = meanings[name].diff(*map(symbol, along))
         return expression.xreplace(values)
 
-    meanings |= {f"p_{name}": replaced(each) for name, each in found["momenta"].items()}
-    meanings |= {name: replaced(each) for name, each in (found["stokes_dirac"] or {"strains": {}})["strains"].items()}
+    meanings |= {f"p_{name}": replaced(momentum) for name, momentum in derivation["momenta"].items()}
+    meanings |= {
+        name: replaced(strain) for name, strain in (derivation["stokes_dirac"] or {"strains": {}})["strains"].items()
+    }
     return replaced(sympy.sympify(expression))
 
 
-def assert_same(found, ours, theirs):
+def assert_same(derivation, ours, theirs):
     for one, other in zip(ours, theirs, strict=True):
-        assert sympy.simplify(sympy.expand(of_functions(found, one) - other)) == 0, (one, other)
+        assert sympy.simplify(sympy.expand(of_functions(derivation, one) - other)) == 0, (one, other)
 
 
 def applied(operator, function):
@@ -58,8 +60,10 @@ def test_the_moments_shear_forces_and_equations_are_eq_17_18_and_20(plate):
     resultants = [plate["resultants"][name][axis] for name in ("w", "psi", "phi") for axis in "xy"]
     assert_same(plate, resultants, [Q_x, Q_y, M_x, M_xy, M_xy, M_y])
     assert_same(plate, plate["momenta"].values(), MOMENTA)
-    assert_same(plate, [each.lhs for each in plate["equations"].values()], [each.diff(t) for each in MOMENTA])
-    assert_same(plate, [each.rhs for each in plate["equations"].values()], EQUATION_18)
+    assert_same(
+        plate, [equation.lhs for equation in plate["equations"].values()], [momentum.diff(t) for momentum in MOMENTA]
+    )
+    assert_same(plate, [equation.rhs for equation in plate["equations"].values()], EQUATION_18)
 
 
 def test_the_boundary_conditions_are_eq_19(plate):
@@ -114,7 +118,9 @@ def test_the_string_and_the_timoshenko_beam():
     assert_same(string, string["equations"]["u"].args, [rho * u.diff(t, 2), N * u.diff(x, 2)])
     assert string["stokes_dirac"]["J"] == sympy.Matrix([[0, d_x], [d_x, 0]])
     shear, moment = kGA * (u.diff(x) - phi), EI * phi.diff(x)
-    assert_same(beam, [each.rhs for each in beam["equations"].values()], [shear.diff(x), moment.diff(x) + shear])
+    assert_same(
+        beam, [equation.rhs for equation in beam["equations"].values()], [shear.diff(x), moment.diff(x) + shear]
+    )
     assert_same(beam, beam["boundary"]["right"]["natural"], [shear, moment])
     assert_same(beam, beam["stokes_dirac"]["efforts"], [u.diff(t), shear, phi.diff(t), -moment])
     assert beam["stokes_dirac"]["J"] == sympy.Matrix(
@@ -143,55 +149,60 @@ def test_the_string_and_the_timoshenko_beam():
     ],
 )
 def test_every_form_says_what_sympys_own_variation_says(make, relations):
-    found = dmctrl.derive(make())
-    count, form = len(found["fields"]), found["geometric"]
-    own_names = {each: symbol(f"p_{name}") for name, each in zip(found["fields"], form["state"][count:], strict=True)}
+    derivation = dmctrl.derive(make())
+    count, form = len(derivation["fields"]), derivation["geometric"]
+    own_names = {
+        momentum: symbol(f"p_{name}")
+        for name, momentum in zip(derivation["fields"], form["state"][count:], strict=True)
+    }
     own_names |= {symbol(f"{old}_x"): symbol(f"{new}_x") for old, new in own_names.items()}
     own_names |= {symbol("p_u"): E} if symbol("p_u") not in own_names else {}  # the user's parameter of that name
 
     def meant(expression):
-        return of_functions(found, sympy.sympify(expression).xreplace(own_names))
+        return of_functions(derivation, sympy.sympify(expression).xreplace(own_names))
 
     def is_zero(expression):
         return sympy.simplify(sympy.expand(expression)) == 0
 
-    fields = [meant(each) for each in form["state"][:count]]
-    residuals = [each.lhs - each.rhs for each in euler_equations(meant(found["lagrangian"]), fields, [t, x, y])]
+    fields = [meant(field) for field in form["state"][:count]]
+    residuals = [
+        equation.lhs - equation.rhs for equation in euler_equations(meant(derivation["lagrangian"]), fields, [t, x, y])
+    ]
     assert all(
         is_zero(meant(ours.rhs - ours.lhs) - theirs)
-        for ours, theirs in zip(found["equations"].values(), residuals, strict=True)
+        for ours, theirs in zip(derivation["equations"].values(), residuals, strict=True)
     )
-    rates = form["J"] * sympy.Matrix([meant(each) for each in form["derivatives"]])
+    rates = form["J"] * sympy.Matrix([meant(derivative) for derivative in form["derivatives"]])
     for state, rate, residual in zip(form["state"], rates, [0] * count + residuals, strict=True):
         assert is_zero(rate - meant(state).diff(t) - residual)
     inflow = sum(
-        meant(each["flow"] * each["effort"]).diff(symbol(axis))
+        meant(port["flow"] * port["effort"]).diff(symbol(axis))
         for axis, ports in form["ports"].items()
-        for each in ports
+        for port in ports
     )
     unforced = sum(field.diff(t) * residual for field, residual in zip(fields, residuals, strict=True))
     assert is_zero(meant(form["hamiltonian"]).diff(t) - inflow - meant(form["explicit_power"]) + unforced)
 
     if relations is None:
-        assert found["stokes_dirac"] is None
-        assert re.search("not quadratic|mixes", found["no_stokes_dirac"])
+        assert derivation["stokes_dirac"] is None
+        assert re.search("not quadratic|mixes", derivation["no_stokes_dirac"])
         return
-    dirac, by_momentum = found["stokes_dirac"], dict(zip(form["state"][count:], residuals, strict=True))
-    efforts = [meant(each) for each in dirac["efforts"]]
+    dirac, by_momentum = derivation["stokes_dirac"], dict(zip(form["state"][count:], residuals, strict=True))
+    efforts = [meant(effort) for effort in dirac["efforts"]]
     rates = [sum(map(applied, row, efforts)) for row in dirac["J"].tolist()]
     for state, rate in zip(dirac["state"], rates, strict=True):
         assert is_zero(rate - meant(state).diff(t) - by_momentum.get(state, 0))
     assert is_zero(sum(effort * rate for effort, rate in zip(efforts, rates, strict=True)) - inflow)
     assert is_zero(meant(dirac["hamiltonian"] - form["hamiltonian"]))
     assert len(dirac["compatibility"]) == relations
-    assert all(each != 0 and is_zero(meant(each)) for each in dirac["compatibility"])
+    assert all(condition != 0 and is_zero(meant(condition)) for condition in dirac["compatibility"])
 
 
 def test_the_command_gives_text_latex_and_json():
-    found = cli_json("derive", "timoshenko")
-    assert found["stokes_dirac"]["J"][1] == ["d_x", "0", "-1", "0"]
-    assert found["equations"]["u"] == "rhoA*u_tt = kGA*(-phi_x + u_xx)"
-    assert "S_phi_x = EI*phi_x" in found["text"]
+    derivation = cli_json("derive", "timoshenko")
+    assert derivation["stokes_dirac"]["J"][1] == ["d_x", "0", "-1", "0"]
+    assert derivation["equations"]["u"] == "rhoA*u_tt = kGA*(-phi_x + u_xx)"
+    assert "S_phi_x = EI*phi_x" in derivation["text"]
     document = cli("derive", "timoshenko", "--latex").stdout
     assert document.startswith(r"\documentclass")
     assert r"EI\,\phi_{x}" in document

@@ -52,7 +52,7 @@ def test_constant_factors_are_distributed_and_powers_are_kept_whole():
     names = ["u", "u_t", "u_x", "x", "a"]
     terms = sampling.split(parse("a*x/2*(u_t**2 - 3*((u_x - u)**2 + u**2)) + a", names), ["u"], sampling.Scheme())
     expected = {(False, True): "a*x*u_t**2/2", (True, False): "-3*a*x*(u_x - u)**2/2", (False, False): "-3*a*x*u**2/2"}
-    assert {(*each.on_edges, each.at_half_steps) for each in terms} == set(expected)
+    assert {(*term.on_edges, term.at_half_steps) for term in terms} == set(expected)
     for term in terms:
         assert sympy.expand(term.density - parse(expected[*term.on_edges, term.at_half_steps], names)) == 0
 
@@ -163,9 +163,9 @@ def test_frequencies_are_those_of_a_chain_of_masses(nodes, left, right, shift):
     rig = line_rig(nodes=nodes, step=1e-4, model={"boundary": {"left": left, "right": right}})
     cells = nodes - 1
     exact = cells / np.pi * np.sin((np.arange(1, 11) - shift) * np.pi / (2 * cells))
-    found = dmctrl.check(rig)
-    np.testing.assert_allclose(found["frequencies_hz"], exact, rtol=1e-7)
-    assert found["stable"]
+    report = dmctrl.check(rig)
+    np.testing.assert_allclose(report["frequencies_hz"], exact, rtol=1e-7)
+    assert report["stable"]
 
 
 def test_frequencies_of_a_hanging_chain():
@@ -176,9 +176,9 @@ def test_frequencies_of_a_hanging_chain():
 
 @pytest.mark.parametrize("density", [MOVING_STRING, "(u_t + 0.3*u_x)**2/2 - u_x**2/2"])
 def test_frequencies_of_a_moving_string(density):
-    found = dmctrl.check(line_rig(density, {}, nodes=101, step=1e-4))
-    np.testing.assert_allclose(found["frequencies_hz"][:3], np.array([1, 2, 3]) * (1 - 0.3**2) / 2, rtol=2e-3)
-    assert found["stable"]
+    report = dmctrl.check(line_rig(density, {}, nodes=101, step=1e-4))
+    np.testing.assert_allclose(report["frequencies_hz"][:3], np.array([1, 2, 3]) * (1 - 0.3**2) / 2, rtol=2e-3)
+    assert report["stable"]
 
 
 @pytest.mark.parametrize("nodes", [41, 801])

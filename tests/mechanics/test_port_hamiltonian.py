@@ -54,7 +54,7 @@ def driven(name, steps=200):
 def test_both_forms_are_skew_and_move_alike_and_as_the_model_does(name):
     rig, inputs = driven(name)
     forms = geometric, dirac = [dmctrl.port_hamiltonian(rig, form) for form in ("geometric", "stokes_dirac")]
-    motions = [each.simulate(inputs) for each in forms]
+    motions = [form.simulate(inputs) for form in forms]
     for form in forms:
         assert abs(form.J + form.J.T).max() == 0
         assert abs(form.Q - form.Q.T).max() <= 1e-14 * abs(form.Q).max()
@@ -64,7 +64,7 @@ def test_both_forms_are_skew_and_move_alike_and_as_the_model_does(name):
     assert dirac.energy(motions[0] @ dirac.from_geometric.T - motions[1]).max() < (1e-9) ** 2 * size
     np.testing.assert_allclose(dirac.energy(motions[1]), geometric.energy(motions[0]), 1e-9)
     np.testing.assert_allclose(
-        *(each.output(motion) for each, motion in zip(forms, motions, strict=True)),
+        *(form.output(motion) for form, motion in zip(forms, motions, strict=True)),
         atol=1e-9 * np.abs(geometric.output(motions[0])).max(),
     )
 
@@ -82,7 +82,7 @@ def test_the_power_balance_closes_at_every_step(name):
     energy, flows = rig.plant.system.energy(states), rig.plant.system.flows(states, inputs, 0.0)
     assert (np.abs(flows[:, :-1]).mean(axis=0) > 1e-5 * energy.mean()).all()
     assert (np.abs(np.diff(energy) - flows[:, :-1].sum(axis=1) + flows[:, -1]) < 1e-10 * energy[1:]).all()
-    for form in (dmctrl.port_hamiltonian(rig, each) for each in ("geometric", "stokes_dirac")):
+    for form in (dmctrl.port_hamiltonian(rig, form_name) for form_name in ("geometric", "stokes_dirac")):
         states = form.simulate(inputs)
         energy, midway = form.energy(states), (states[1:] + states[:-1]) / 2
         efforts = midway @ form.Q
@@ -99,7 +99,7 @@ def test_the_strains_stand_where_they_are_sampled():
         np.testing.assert_allclose(
             strains[names == f"Gamma_{number}"], expected[names == f"Gamma_{number}"], atol=1e-12
         )
-    assert [(names == f"Gamma_{each}").sum() for each in range(1, 6)] == [90, 88, 90, 88, 4 * 80]
+    assert [(names == f"Gamma_{number}").sum() for number in range(1, 6)] == [90, 88, 90, 88, 4 * 80]
 
 
 @pytest.mark.parametrize("form", ["geometric", "stokes_dirac"])
@@ -130,9 +130,9 @@ def test_the_exported_files_hold_the_matrices():
     matlab = io.loadmat("beam.mat", spmatrix=False)
     with np.load("beam.npz") as stored:
         assert json.loads(str(stored["meta"])) == json.loads(matlab["meta"][0]) == form.meta
-        assert stored["names"].tolist() == [each[0][0] for each in matlab["names"]] == form.names
+        assert stored["names"].tolist() == [cell[0][0] for cell in matlab["names"]] == form.names
         for name in ("J", "R", "Q", "B", "from_geometric"):
-            parts = tuple(stored[f"{name}_{each}"] for each in ("data", "indices", "indptr"))
+            parts = tuple(stored[f"{name}_{part}"] for part in ("data", "indices", "indptr"))
             for copy in (matlab[name], sparse.csr_array(parts, stored[f"{name}_shape"])):
                 assert (copy != getattr(form, name)).nnz == 0
 

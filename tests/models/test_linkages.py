@@ -28,7 +28,7 @@ def test_the_double_fourbar_converges_at_order_two_and_keeps_its_branch_at_ten_f
     np.testing.assert_allclose(orders(errors), 2, atol=0.05)
     assert np.abs(motion.energy - 35.835).max() < 0.01
     assert motion.meta["constraint_violation"] < 1e-10
-    first, *others = (motion.points[f"B{each}"] - [each, 0] for each in range(3))
+    first, *others = (motion.points[f"B{crank}"] - [crank, 0] for crank in range(3))
     assert np.count_nonzero(np.diff(np.sign(first[:, 1]))) == 10
     np.testing.assert_allclose(others, [first, first], atol=1e-9)
 
@@ -37,7 +37,7 @@ def test_the_double_fourbar_converges_at_order_two_and_keeps_its_branch_at_ten_f
 def test_the_fourbar_passes_a_flat_position_that_a_step_lands_on(height):
     rig = dmctrl.load_rig("double_fourbar")
     angles = height + np.array([[3e-3], [0]])
-    levels = np.hstack([each for crank in range(3) for each in (np.cos(angles) + crank, np.sin(angles))])
+    levels = np.hstack([component for crank in range(3) for component in (np.cos(angles) + crank, np.sin(angles))])
     states = rig.plant.structure.rollout(rig.plant.structure.levels.state_of(levels), np.zeros((100, 0)))
     q = (states @ rig.plant.structure.coordinate_map.T).reshape(-1, 3, 2) - [[0, 0], [1, 0], [2, 0]]
     assert np.ptp(q[-1], axis=0).max() < 1e-9
@@ -47,20 +47,20 @@ def test_the_fourbar_passes_a_flat_position_that_a_step_lands_on(height):
 
 def test_bricards_mechanism_moves_with_its_redundant_constraint():
     rig = dmctrl.load_rig("bricard")
-    motion, found = dmctrl.simulate(rig, 4), dmctrl.check(rig)
+    motion, report = dmctrl.simulate(rig, 4), dmctrl.check(rig)
     expected = [(0.274481319, -0.886707939, -0.462330003), (0.283551079, -0.888022814, -0.459799393)]
     np.testing.assert_allclose(motion.points["P3"][[1000, 4000]], expected, atol=1e-5)
     assert motion.meta["constraint_violation"] < 1e-10
-    assert (found["degrees_of_freedom"], found["redundant_constraints"]) == (1, 1)
-    assert found["pose"]["P4.y"] == pytest.approx(-np.sqrt(3))  # it hangs at its lowest
+    assert (report["degrees_of_freedom"], report["redundant_constraints"]) == (1, 1)
+    assert report["pose"]["P4.y"] == pytest.approx(-np.sqrt(3))  # it hangs at its lowest
 
 
 def test_andrews_squeezer_from_a_rough_pose():
-    found = cli_json("simulate", "andrews", "--duration", 0.03, "--set", "model.step=1e-5")
-    np.testing.assert_allclose(found["points"]["F"], (-0.0069630394, -0.0007183884), atol=2e-6)
-    np.testing.assert_allclose(found["points"]["E"], (-0.0349216184, -0.0022408411), atol=2e-6)
-    assert found["coordinates"]["beta"] == pytest.approx(15.81077119629904, abs=3e-4)
-    assert found["constraint_violation"] < 1e-10
+    report = cli_json("simulate", "andrews", "--duration", 0.03, "--set", "model.step=1e-5")
+    np.testing.assert_allclose(report["points"]["F"], (-0.0069630394, -0.0007183884), atol=2e-6)
+    np.testing.assert_allclose(report["points"]["E"], (-0.0349216184, -0.0022408411), atol=2e-6)
+    assert report["coordinates"]["beta"] == pytest.approx(15.81077119629904, abs=3e-4)
+    assert report["constraint_violation"] < 1e-10
 
 
 def tumbling(step):
@@ -133,7 +133,7 @@ def test_a_double_pendulum_in_three_descriptions():
         forces = [-s * b_t**2 - 2 * G * np.sin(a), s * a_t**2 - G * np.sin(b)]
         return [a_t, b_t, *np.linalg.solve([[2, c], [c, 1]], forces)]
 
-    motions = [dmctrl.simulate(each, 1) for each in (angles, constrained, natural)]
+    motions = [dmctrl.simulate(rig, 1) for rig in (angles, constrained, natural)]
     a, b = exact(slopes, [1, -0.5, 0, 0], motions[0].t)[:2]
     np.testing.assert_allclose(motions[0].q.T, [a, b], atol=1e-4)
     for motion in motions[1:]:
@@ -182,9 +182,9 @@ def test_a_spring_and_a_damper_between_points_and_in_a_hinge():
     motion, damped = dmctrl.simulate(rig, 1), np.sqrt(24.75)
     envelope = np.exp(-motion.t / 2) * (np.cos(damped * motion.t) + np.sin(damped * motion.t) / (2 * damped))
     np.testing.assert_allclose(column(motion, "slide"), 0.1 * (1 - envelope), atol=1e-6)
-    for each, omega, ratio in ((rig, 5, 0.1), (wound, 6, 0.1)):
-        found = dmctrl.check(each)
-        assert (2 * np.pi * found["frequencies_hz"][0], found["damping_ratios"][0]) == pytest.approx((omega, ratio))
+    for linkage, omega, ratio in ((rig, 5, 0.1), (wound, 6, 0.1)):
+        report = dmctrl.check(linkage)
+        assert (2 * np.pi * report["frequencies_hz"][0], report["damping_ratios"][0]) == pytest.approx((omega, ratio))
 
 
 def test_a_universal_joint_turns_its_shaft_unevenly():
@@ -249,11 +249,11 @@ def test_a_spatial_slide_and_a_hinge_bear_an_overhanging_weight():
 
 def test_the_quarter_car_rests_on_its_whole_weight_and_bounces_as_two_masses_do():
     rig = dmctrl.load_rig("quarter_car")
-    found = dmctrl.check(rig)
-    assert (found["degrees_of_freedom"], found["redundant_constraints"]) == (2, 0)
-    assert 2e5 * (10.3278 - found["pose"]["tyre"]) == pytest.approx(361.8 * G, rel=1e-6)
+    report = dmctrl.check(rig)
+    assert (report["degrees_of_freedom"], report["redundant_constraints"]) == (2, 0)
+    assert 2e5 * (10.3278 - report["pose"]["tyre"]) == pytest.approx(361.8 * G, rel=1e-6)
     hop = np.sqrt((2e5 + 6e4 * 0.65**2) / 37) / (2 * np.pi)  # at a motion ratio of about 0.65
-    assert found["frequencies_hz"] == pytest.approx([1.33, hop], rel=0.03)
+    assert report["frequencies_hz"] == pytest.approx([1.33, hop], rel=0.03)
     motion = dmctrl.simulate(rig, 0.3)
     assert motion.meta["constraint_violation"] < 1e-10
     assert abs(motion.energy_audit["residual"]) < 1e-4 * motion.energy_audit["dissipated"]
@@ -301,7 +301,7 @@ def test_a_motion_is_stored_with_its_points_and_reactions():
         assert stored["reactions"].shape == (11, len(motion.meta["reactions"]), 3)
     forces = dict(zip(motion.meta["reactions"], motion.reactions[5], strict=True))
     np.testing.assert_allclose(forces["crank1.B1"] + forces["coupler0.B1"] + forces["coupler1.B1"], 0, atol=1e-9)
-    assert sum(forces[f"crank{each}.A{each}"][1] for each in range(3)) == pytest.approx(5 * G - 3.5, rel=1e-3)
+    assert sum(forces[f"crank{crank}.A{crank}"][1] for crank in range(3)) == pytest.approx(5 * G - 3.5, rel=1e-3)
 
 
 FAR = {"model.bodies.FE.points.E": [-0.002, 0]}

@@ -56,10 +56,10 @@ def test_a_square_plates_frequencies_converge_at_order_two(edges, thickness, exp
 
 def test_a_free_edge_is_of_the_second_order_once_its_boundary_layer_is_resolved():
     edges, thick = ("pinned", "pinned", "free", "free"), {"thickness": 0.3}
-    found = [
+    frequencies = [
         plate_rig(edges, (nodes, nodes), (1, 1), thick).plant.model.modes.frequencies_hz[:6] for nodes in (16, 31, 61)
     ]
-    assert orders(np.abs(np.diff(found, axis=0) / found[0]).max(axis=1))[0] == pytest.approx(2, abs=0.2)
+    assert orders(np.abs(np.diff(frequencies, axis=0) / frequencies[0]).max(axis=1))[0] == pytest.approx(2, abs=0.2)
 
 
 @pytest.mark.parametrize(("nodes", "thickness"), [((7, 9), 0.1), ((21, 21), 0.1), ((25, 19), 1e-3), ((41, 41), 0.01)])
@@ -93,8 +93,10 @@ def test_an_oblong_plate_matches_its_closed_form_and_kappa_defaults_to_the_paper
 def test_an_oblong_membrane_matches_its_closed_form(right, half_waves):
     expected = np.sort([np.hypot((m + half_waves) / 1.5, n + 1) for m in range(9) for n in range(9)])[:10]
     model = {"type": "membrane", "lagrangian": None, "parameters": {"rho": 2, "N": 8}, "boundary": {"right": right}}
-    found = [membrane_rig(nodes=nodes, model=model).plant.model.modes.frequencies_hz for nodes in ((31, 16), (61, 31))]
-    errors = [np.abs(each / expected - 1).max() for each in found]
+    frequencies = [
+        membrane_rig(nodes=nodes, model=model).plant.model.modes.frequencies_hz for nodes in ((31, 16), (61, 31))
+    ]
+    errors = [np.abs(hertz / expected - 1).max() for hertz in frequencies]
     assert errors[1] < 0.005
     assert orders(errors)[0] == pytest.approx(2, abs=0.1)
 
@@ -132,7 +134,7 @@ def test_each_kind_of_term_is_sampled_where_the_rule_says():
     nudges = np.eye(60).reshape(60, 3, 5, 4)[20:40]
     states = [rig.plant.structure.levels.state_of(U[first : first + 2].reshape(2, -1)) for first in range(2)]
     residual = rig.plant.structure.equations.residual(np.concatenate(states), 0.0)[20:]
-    np.testing.assert_allclose(residual, [action(U + 1e-20j * each).imag / 1e-20 for each in nudges], atol=1e-12)
+    np.testing.assert_allclose(residual, [action(U + 1e-20j * nudge).imag / 1e-20 for nudge in nudges], atol=1e-12)
 
 
 @pytest.mark.parametrize("nodes", [(13, 9), (61, 41)])
@@ -193,8 +195,8 @@ def test_a_piezo_patch_over_a_whole_plate_makes_a_bowl():
 def test_a_users_own_plate_gets_the_same_hard_simple_support():
     shipped = plate_rig("pinned")
     density = re.sub(r"(?<![a-z])(w|psi|phi)(?![a-z])", lambda name: name[0].upper(), shipped.model.density)
-    own = plate_rig("pinned", model={"type": None, "lagrangian": density, "fields": ["W", "PHI", "PSI"]})
-    np.testing.assert_allclose(own.modes.frequencies_hz, shipped.modes.frequencies_hz, 1e-9)
+    typed = plate_rig("pinned", model={"type": None, "lagrangian": density, "fields": ["W", "PHI", "PSI"]})
+    np.testing.assert_allclose(typed.modes.frequencies_hz, shipped.modes.frequencies_hz, 1e-9)
     soft = plate_rig([{"w": "pinned", "psi": "free", "phi": "free"}] * 4)
     assert soft.modes.frequencies_hz[0] < 0.98 * shipped.modes.frequencies_hz[0]
 
@@ -209,9 +211,9 @@ def test_a_point_mass_lowers_the_fundamental_by_its_share():
 
 
 def test_check_moves_a_channel_off_a_nodal_line():
-    found = dmctrl.check(plate_rig(nodes=(15, 13), actuators={"coil": {"at": [0.5, 0.4]}}), plot="modes.png")
-    assert found["reach"]["actuators"]["coil"][:3] == pytest.approx([1, 0, 0], abs=1e-6)
-    moved = plate_rig(nodes=(15, 13), actuators={"coil": {"at": found["better_positions"]["actuators"]["coil"]}})
+    report = dmctrl.check(plate_rig(nodes=(15, 13), actuators={"coil": {"at": [0.5, 0.4]}}), plot="modes.png")
+    assert report["reach"]["actuators"]["coil"][:3] == pytest.approx([1, 0, 0], abs=1e-6)
+    moved = plate_rig(nodes=(15, 13), actuators={"coil": {"at": report["better_positions"]["actuators"]["coil"]}})
     assert min(dmctrl.check(moved)["reach"]["actuators"]["coil"][:6]) > 0.2
 
 

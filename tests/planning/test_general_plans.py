@@ -105,7 +105,7 @@ def test_every_kind_of_limit_at_once_against_a_general_optimiser(density, scheme
     assert best.success
     assert value(ours) == pytest.approx(best.fun, rel=1e-5)
     np.testing.assert_allclose(plan.q, levels(ours), atol=1e-9)
-    assert abs(room(ours)[: 2 * (steps - 5)].min()) < 1e-7  # the floor binds, and holds
+    assert abs(room(ours)[: 2 * (steps - 5)].min()) < 1e-7  # the floor is active, and holds
     assert np.abs(plan.q - target)[-2:].max() < 1e-7
 
 
@@ -178,9 +178,9 @@ def test_a_density_in_u_tt_is_planned_from_its_four_levels_and_replayed():
 
 
 def plucked(density="u_t**2/2 - u_x**2/2", model=None, **sections):
-    given = {"initial": {"displacement": "0.1*sin(pi*x)"}, "actuators": {"a": {"at": 0.05, "limit": 5}}}
+    defaults = {"initial": {"displacement": "0.1*sin(pi*x)"}, "actuators": {"a": {"at": 0.05, "limit": 5}}}
     model = {"damping": {"mass": 0.1, "stiffness": 1e-4}, **(model or {})}
-    return line_rig(density, {}, 21, 0.01, model, **{"plan": {"steps": 400}, **given, **sections})
+    return line_rig(density, {}, 21, 0.01, model, **{"plan": {"steps": 400}, **defaults, **sections})
 
 
 @pytest.mark.parametrize("cost", ["displacement", "energy"])

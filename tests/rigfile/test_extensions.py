@@ -22,7 +22,9 @@ def test_a_users_model_has_its_closed_form_frequencies():
 def test_other_units_change_no_motion():
     keys = {"actuators.push": {"point": "end", "kind": "coil", "constant": 4, "limit": 0.125}}
     keys["sensors.eye"] = {"point": "end", "kind": "laser", "range": 5, "noise": 1e-3}
-    plain, scaled = (dmctrl.run_lockstep(dmctrl.load_rig(extensions.CHAIN, own), duration=0.6) for own in ({}, keys))
+    plain, scaled = (
+        dmctrl.run_lockstep(dmctrl.load_rig(extensions.CHAIN, extra_keys), duration=0.6) for extra_keys in ({}, keys)
+    )
     np.testing.assert_allclose(scaled.sensors["eye"], 1e3 * plain.sensors["eye"], atol=2e-3)
     assert scaled.meta["actuators"][0]["unit"] == "A"
 

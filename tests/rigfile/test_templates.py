@@ -28,7 +28,7 @@ def complaints(text):
     path = url2pathname(re.match(r"# yaml-language-server: \$schema=file://(.*)", text)[1])
     schema = json.loads(Path(path).read_text(encoding="utf-8"))
     Draft7Validator.check_schema(schema)
-    return [each.json_path for each in Draft7Validator(schema).iter_errors(yaml.load(text, AsEditorsRead))]
+    return [error.json_path for error in Draft7Validator(schema).iter_errors(yaml.load(text, AsEditorsRead))]
 
 
 def template(name):

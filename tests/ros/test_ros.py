@@ -99,7 +99,7 @@ def test_a_client_operates_the_node(session):
     # The client ends by killing the node outright, in the third run.
     wait_until(lambda: dmctrl.load_log(folder / "run.mcap").complete)
     logs = [dmctrl.load_log(folder / name) for name in ("run.1.mcap", "run.2.mcap", "run.mcap")]
-    endings = [(each.result["stop_reason"], each.result["disarm_confirmed"]) for each in logs]
+    endings = [(log.result["stop_reason"], log.result["disarm_confirmed"]) for log in logs]
     assert endings == [("stopped", True), ("deactivated", True), ("terminated", True)]
     assert applied(logs[0])[-3, 0] > HOLDING_N / 2
     # Until the new weight came, the commands were the first design's; and from then on, not.
@@ -109,9 +109,9 @@ def test_a_client_operates_the_node(session):
 
 
 def test_a_target_beyond_the_actuators_or_the_sensors_is_not_chased():
-    made = dmctrl.load_rig(RIG, {"sensors.eye.range": 1}).feedback("mpc")
+    compensator = dmctrl.load_rig(RIG, {"sensors.eye.range": 1}).feedback("mpc")
     tent = np.minimum(np.arange(21) / 5, (20 - np.arange(21)) / 15)
-    near, far = (retuning.with_target(made, size * tent) for size in (0.01, 0.5))
+    near, far = (retuning.with_target(compensator, size * tent) for size in (0.01, 0.5))
     assert (near[0].law.reference.held_force[0], far[0].law.reference.held_force[0]) == pytest.approx(
         (HOLDING_N, 0.4), 0.01
     )

@@ -60,8 +60,8 @@ def test_the_bench_shows_a_reversed_and_a_weak_channel(port):
     overrides = {**PATIENT, "model.damping.mass": 40, "sim.actuators.right.gain": -1, "sim.sensors.left.gain": 0.5}
     rig = dmctrl.load_rig("lab_string", {**overrides, "control.period": 0.004, "sensors.left.at": 0.5})
     seen = []
-    found = dmctrl.bench(rig, "right", 0.015, port=port, duration=2, watch=seen.append)
-    left, right = found["sensors"]["left"], found["sensors"]["right"]
+    report = dmctrl.bench(rig, "right", 0.015, port=port, duration=2, watch=seen.append)
+    left, right = report["sensors"]["left"], report["sensors"]["right"]
     # A string of length 1 and tension N, pushed by f at b, moves f a (1 - b) / N at a <= b.
     assert [left["expected"], right["expected"]] == pytest.approx([0.015 * a * 0.08 / 10 for a in (0.5, 0.92)])
     assert [left["response"] / left["expected"], right["response"] / right["expected"]] == pytest.approx(
@@ -107,9 +107,9 @@ def test_a_bad_bench_request_is_refused(arguments, options, message):
 )
 def test_the_bench_says_when_a_response_cannot_be_judged(overrides, options, compares, doubt):
     rig = dmctrl.load_rig("lab_string", {**PATIENT, "control.period": 0.004, **overrides})
-    found = dmctrl.bench(rig, "left", 1e-4 if "model.parameters.N" in overrides else 0.01, duration=0.4, **options)
-    assert (found["sensors"]["right"]["expected"] is not None) == compares
-    assert doubt in " ".join(found["warnings"])
+    report = dmctrl.bench(rig, "left", 1e-4 if "model.parameters.N" in overrides else 0.01, duration=0.4, **options)
+    assert (report["sensors"]["right"]["expected"] is not None) == compares
+    assert doubt in " ".join(report["warnings"])
 
 
 def test_the_bench_refuses_a_force_past_the_rms_limit():
@@ -122,7 +122,7 @@ def test_zeroing_does_not_take_a_held_pluck_for_rest(served):
     with pytest.raises(dmctrl.InputError, match="held in its initial state"):
         dmctrl.run(rig, controller="none", duration=0.1, zero=True)
     result = dmctrl.run(rig, port=served("paper_sim2").port, controller="none", duration=0.1, zero=True)
-    assert any("off sensor 'middle'" in each and "hands off" in each for each in result.warnings)
+    assert any("off sensor 'middle'" in warning and "hands off" in warning for warning in result.warnings)
 
 
 def test_noise_does_not_fire_a_sensors_trigger_while_the_rig_is_held_at_the_level():

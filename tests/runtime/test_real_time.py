@@ -55,7 +55,7 @@ def test_what_is_reported_as_granted_is_what_the_kernel_shows_and_it_is_given_ba
 
     def watch(_):
         children = Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
-        during[:] = state_of_this_process(), [os.sched_getaffinity(int(each)) for each in children]
+        during[:] = state_of_this_process(), [os.sched_getaffinity(int(child)) for child in children]
 
     options = {"priority": 5, "cpu": core, "lock_memory": True, "progress": watch}
     result = dmctrl.run(dmctrl.load_rig("lab_string"), controller="none", duration=0.02, lockstep=True, **options)
@@ -79,7 +79,10 @@ def test_a_request_that_is_turned_down_is_a_warning():
         "completed",
         {"priority": None, "cpu": None, "lock_memory": False},
     )
-    assert [each.partition(" was not granted")[0] for each in result["warnings"][:2]] == ["--lock-memory", "--priority"]
+    assert [warning.partition(" was not granted")[0] for warning in result["warnings"][:2]] == [
+        "--lock-memory",
+        "--priority",
+    ]
     assert b"rtprio" in done.stderr
 
 
@@ -125,8 +128,8 @@ def test_the_schedule_remembers_as_a_table_of_every_period_would():
 def test_check_times_both_solvers_and_says_when_a_rate_is_out_of_reach():
     """The allowance for the link alone is twenty times this period."""
     fast = ["model.step=2e-5", "control.period=2e-5", "link.baud=100000000", "link.watchdog=0.01"]
-    timing = cli_json("check", "paper_mpc", *(f"--set={each}" for each in fast))["timing"]
+    timing = cli_json("check", "paper_mpc", *(f"--set={setting}" for setting in fast))["timing"]
     assert (timing["solver"], timing["holds"], list(timing["solvers"])) == ("osqp", False, ["osqp", "daqp"])
-    for each in timing["solvers"].values():
-        assert 0 < each["compute_us"]["p50"] <= each["compute_us"]["p99"] < 1e6 / each["rate_hz"] * 1.05
+    for solver in timing["solvers"].values():
+        assert 0 < solver["compute_us"]["p50"] <= solver["compute_us"]["p99"] < 1e6 / solver["rate_hz"] * 1.05
     assert dmctrl.check(dmctrl.load_rig("paper_sim2"))["timing"] is None

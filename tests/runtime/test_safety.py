@@ -100,9 +100,10 @@ def test_rule_2_the_host_sends_only_finite_forces_within_both_limits():
     assert result.failed_solves > 30
 
     with AnyReader([Path("run.mcap")]) as reader:
-        topic = [each for each in reader.connections if each.topic == "/command"]
+        topic = [connection for connection in reader.connections if connection.topic == "/command"]
         commands = [
-            reader.deserialize(raw, each.msgtype).data.reshape(-1, 3) for each, _, raw in reader.messages(topic)
+            reader.deserialize(raw, connection.msgtype).data.reshape(-1, 3)
+            for connection, _, raw in reader.messages(topic)
         ]
     last_sent = {row[0]: row[1:] for command in commands for row in command}
     sent = np.array([last_sent[period] for period in range(300)])
@@ -143,7 +144,7 @@ def test_rule_3_kill_9_leaves_zero_force_a_watchdog_fault_and_a_log(served, star
         rows = list(csv.DictReader(stream))
     assert (len(rows), log.result["stop_reason"]) == (len(log.t) - 1, "killed")
     with AnyReader([Path("run.mcap")]) as reader:
-        armed_ns = next(at for each, at, _ in reader.messages() if each.topic == "/sensors")
+        armed_ns = next(at for connection, at, _ in reader.messages() if connection.topic == "/sensors")
     assert (killed_ns - armed_ns) / 1e9 - np.nanmax(log.arrival[: len(rows)]) < 0.2
 
 
