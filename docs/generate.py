@@ -4,7 +4,7 @@ import inspect
 import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, is_typeddict
 
 from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
@@ -144,6 +144,8 @@ def _entry(name: str, thing: Any) -> list[str]:
     if inspect.isfunction(thing):
         lines.append(f"`{_call(name, thing)}`\n")
     lines.append(str(inspect.getdoc(thing)))
+    if inspect.isfunction(thing) and is_typeddict(result := inspect.signature(thing).return_annotation):
+        lines.append(f"\nThe result's keys: {', '.join(f'`{key}`' for key in result.__annotations__)}.")
     if inspect.isclass(thing) and thing not in _DESCRIBED:
         lines += _members(thing)
     return lines

@@ -1,6 +1,6 @@
 import textwrap
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -9,6 +9,9 @@ from dmctrl.cli import rigs
 from dmctrl.cli.options import AsJson, RigName, Settings, load
 from dmctrl.cli.output import report, table, warn, wrote
 from dmctrl.cli.progress import progress_line
+
+if TYPE_CHECKING:
+    from dmctrl.jobs.checking import CheckResult
 
 
 def check(
@@ -61,7 +64,7 @@ def check(
     report(as_json, checked, *lines, *wrote(plot))
 
 
-def _linkage(checked: dict[str, Any]) -> list[str]:
+def _linkage(checked: "CheckResult") -> list[str]:
     forces = checked["holding_forces"]
     held = ", ".join(f"{force:.4g} from {name}" for name, force in (forces or {}).items() if abs(force) > 1e-9)
     what = "in which it does not rest" if forces is None else f"held by {held}" if held else "in which it rests"
@@ -74,7 +77,7 @@ def _linkage(checked: dict[str, Any]) -> list[str]:
     ]
 
 
-def _controller(checked: dict[str, Any]) -> str:
+def _controller(checked: "CheckResult") -> str:
     return "MPC" if checked["controller"] == "mpc" else checked["controller"]
 
 
@@ -102,12 +105,13 @@ def _pace(timing: dict[str, Any], rate_hz: float) -> list[str]:
     ]
 
 
-def _mode_table(checked: dict[str, Any]) -> list[str]:
+def _mode_table(checked: "CheckResult") -> list[str]:
     frequencies = checked["frequencies_hz"]
     columns = [["mode", *map(str, range(1, len(frequencies) + 1))], ["Hz", *(f"{hertz:.5g}" for hertz in frequencies)]]
-    for key, title in (("damping_ratios", "free %"), ("closed_loop_damping_ratios", f"{_controller(checked)} %")):
-        if checked[key]:
-            cells = ("-" if ratio is None else f"{round(100 * ratio, 5) + 0:.3g}" for ratio in checked[key])
+    free, closed = checked["damping_ratios"], checked["closed_loop_damping_ratios"]
+    for ratios, title in ((free, "free %"), (closed, f"{_controller(checked)} %")):
+        if ratios:
+            cells = ("-" if ratio is None else f"{round(100 * ratio, 5) + 0:.3g}" for ratio in ratios)
             columns.append([title, *cells])
     for kind, by_name in checked["reach"].items():
         columns += [[f"{kind[:-1]} {name}", *(f"{share:.3f}" for share in values)] for name, values in by_name.items()]

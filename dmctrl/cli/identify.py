@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -7,6 +7,10 @@ import dmctrl
 from dmctrl.cli.options import AsJson, Settings, load, output_option
 from dmctrl.cli.output import report, table, warn, wrote
 from dmctrl.cli.progress import progress_line
+
+if TYPE_CHECKING:
+    from dmctrl.identify.analysis import ModesResult
+    from dmctrl.jobs.fitting import FitResult
 
 
 def identify(
@@ -53,7 +57,7 @@ def identify(
     report(as_json, result, *_lines(result))
 
 
-def _lines(result: dict[str, Any]) -> list[str]:
+def _lines(result: "ModesResult") -> list[str]:
     rate = f" at {result['rate_hz']:.6g} Hz" if result["rate_hz"] else ""
     inputs = f", driven by {', '.join(result['inputs'])}" if result["inputs"] else ""
     lines = [f"Read {result['rows']} rows{rate}: {result['kind']} of {', '.join(result['responses'])}{inputs}."]
@@ -65,7 +69,7 @@ def _lines(result: dict[str, Any]) -> list[str]:
     return lines + wrote(result["plot"])
 
 
-def _fit_lines(fit: dict[str, Any]) -> list[str]:
+def _fit_lines(fit: "FitResult") -> list[str]:
     rows = [(key, f"{row['value']:.6g}", f"{row['error']:.2g}") for key, row in fit["fitted"].items()]
     rows += [(key, "undetermined", "") for key in fit["undetermined"]]
     return [

@@ -2,9 +2,12 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dmctrl.core.audit import EnergyAudit
 
 
 class Exit(IntEnum):
@@ -44,7 +47,7 @@ def warn(warnings: Iterable[str]) -> None:
         print(f"warning: {warning}", file=sys.stderr)
 
 
-def report(as_json: bool, values: dict[str, Any], *lines: str) -> None:
+def report(as_json: bool, values: Mapping[str, object], *lines: str) -> None:
     say(as_json, *lines)
     if as_json:
         print(json.dumps(values, allow_nan=False), flush=True)
@@ -57,7 +60,7 @@ def fail(code: Exit, message: str) -> Exit:
     return code
 
 
-def audit_line(audit: dict[str, Any]) -> str:
+def audit_line(audit: "EnergyAudit") -> str:
     sources = [*audit["supplied"].items(), ("disturbances", audit["disturbances"])]
     gains = [f"stored {audit['stored']:+.4g}", *(f"from {name} {work:+.4g}" for name, work in sources if work)]
     losses = f"dissipated {audit['dissipated']:.4g}, residual {audit['residual']:.2g}"

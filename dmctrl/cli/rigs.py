@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -7,6 +7,9 @@ import dmctrl
 from dmctrl.cli.options import AsJson, RigName, Settings, load, output_option
 from dmctrl.cli.output import report, warn, wrote
 from dmctrl.cli.progress import progress_line
+
+if TYPE_CHECKING:
+    from dmctrl.control.tuned_options import TuningSummary
 
 
 def init(
@@ -27,7 +30,7 @@ def derive(
 ) -> None:
     """Show the model's equations, boundary conditions and port-Hamiltonian forms."""
     derived = dmctrl.derive(load(rig, settings))
-    report(as_json, _plain(derived), derived["latex" if latex else "text"])
+    report(as_json, _plain(derived), derived["latex"] if latex else derived["text"])
 
 
 def _plain(value: Any) -> Any:
@@ -53,7 +56,7 @@ def tune(
     report(as_json, result, *describe_tuning(result), *wrote(output))
 
 
-def describe_tuning(result: dict[str, Any]) -> list[str]:
+def describe_tuning(result: "TuningSummary") -> list[str]:
     control = result["control"]
     return [
         f"Tuned: {control['modes']} modes in the observer and {control['cost']['modes']} in the cost, "

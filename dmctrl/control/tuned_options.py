@@ -4,7 +4,7 @@ import hashlib
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -24,9 +24,15 @@ WEAK = 2.0  # how many times quicker than no control a design should be
 _DESIGN_PACKAGES = ("control", "mechanics", "models", "plant", "systems")
 
 
+class TuningSummary(TypedDict):
+    control: dict[str, Any]  # the keys that were chosen
+    decay_time: float
+    free_decay_time: float
+
+
 class TunedOptions(NamedTuple):
     options: FeedbackOptions
-    summary: dict[str, Any] | None  # as `tune` reports it; None unless a search succeeded
+    summary: TuningSummary | None  # None unless a search succeeded
     warnings: list[str]
 
 
@@ -55,7 +61,7 @@ def tuned(plant: Plant, options: FeedbackOptions, is_nonlinear: bool, progress: 
     if choice.tuning is None:
         return TunedOptions(options, None, warnings)
     keys = choice.tuning.as_keys()
-    summary = {"control": keys, "decay_time": choice.decay_s, "free_decay_time": choice.free_decay_s}
+    summary = TuningSummary(control=keys, decay_time=choice.decay_s, free_decay_time=choice.free_decay_s)
     return TunedOptions(FeedbackOptions(**(options.model_dump() | keys)), summary, warnings)
 
 

@@ -5,9 +5,18 @@ disturbances added.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 from dmctrl.core.types import Array
+
+
+class EnergyAudit(TypedDict):
+    initial: float
+    supplied: dict[str, float]  # by actuator
+    stored: float
+    disturbances: float
+    dissipated: float
+    residual: float
 
 
 def balance(stored: Any, flows: Array) -> dict[str, Any]:
@@ -17,11 +26,12 @@ def balance(stored: Any, flows: Array) -> dict[str, Any]:
     return {"stored": stored, "disturbances": disturbances, "dissipated": dissipated, "residual": residual}
 
 
-def totals(actuators: Sequence[str], initial: float, final: float, flows: Array) -> dict[str, Any]:
-    """The `energy_audit` of the commands' JSON."""
-    supplied = dict(zip(actuators, flows[:-2].tolist(), strict=True))
-    terms = {name: float(value) for name, value in balance(final - initial, flows).items()}
-    return {"initial": float(initial), "supplied": supplied, **terms}
+def totals(actuators: Sequence[str], initial: float, final: float, flows: Array) -> EnergyAudit:
+    work = dict(zip(actuators, flows[:-2].tolist(), strict=True))
+    stored, added, lost, residual = map(float, balance(final - initial, flows).values())
+    return EnergyAudit(
+        initial=float(initial), supplied=work, stored=stored, disturbances=added, dissipated=lost, residual=residual
+    )
 
 
 def ratio(initial: float, final: float, at_rest: float) -> float | None:

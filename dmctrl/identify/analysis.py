@@ -1,12 +1,12 @@
 """The modes of a recording or of a frequency response, with what the user should know about them."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from dmctrl.core.errors import InputError
-from dmctrl.core.types import Array, Progress, no_progress
+from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.identify.backbone import track_modes
 from dmctrl.identify.modal import ModalFit, fit_modes
 from dmctrl.identify.recording import LEAST_SAMPLES, Recording
@@ -35,6 +35,22 @@ class Search:
             raise InputError("--band takes two frequencies in Hz. Give 0 <= low < high.")
 
 
+class ModesResult(TypedDict):
+    frequencies_hz: list[float]
+    damping_ratios: list[float]
+    kind: str
+    rate_hz: float | None
+    rows: int
+    inputs: list[str]
+    responses: list[str]
+    span_s: list[float] | None
+    band_hz: list[float]
+    more_modes: bool
+    explained: float
+    warnings: list[str]
+    plot: str | None
+
+
 @dataclass(frozen=True, eq=False)
 class Analysis:
     kind: str
@@ -51,7 +67,7 @@ class Analysis:
         left, whole = (np.sum(np.abs(part / size) ** 2, axis=0) for part in (data - self.fit.fitted, data))
         return float(np.mean(1 - left / np.maximum(whole, 1)))
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self, plot: StrPath | None) -> ModesResult:
         used = self.recording
         return {
             "frequencies_hz": [mode.frequency_hz for mode in self.fit.modes],
@@ -66,6 +82,7 @@ class Analysis:
             "more_modes": bool(self.fit.more),
             "explained": self.explained,
             "warnings": self.warnings,
+            "plot": None if plot is None else str(plot),
         }
 
 

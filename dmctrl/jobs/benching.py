@@ -4,11 +4,12 @@ import logging
 import math
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict, cast
 
 import numpy as np
 
 from dmctrl.control.bench import Bench
+from dmctrl.core.audit import EnergyAudit
 from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.core.files import check_log
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
@@ -19,11 +20,45 @@ from dmctrl.rigfile.link import link_settings
 from dmctrl.rigfile.loader import RigLike, load_rig
 from dmctrl.rigfile.rig import Rig
 from dmctrl.runtime.device import Device
+from dmctrl.runtime.result import RunResult
 
 _QUIET_S = 0.5  # with no force, for the sensors' baseline
 _DEFAULT_SHARE = 0.1  # of the actuator's limit
 _AVERAGED_PERIODS = 2  # of the fundamental; the mean of a step response is then within 8 % of the static one
 _logger = logging.getLogger("dmctrl")
+
+
+class _RunKeys(TypedDict):
+    controller: str
+    stop_reason: str
+    fault: str | None
+    disarm_confirmed: bool
+    ticks: int
+    missed: int
+    duplicates: int
+    underruns: int
+    late_commands: int
+    failed_solves: int
+    bad_frames: int
+    least_delay: int | None
+    delay: int
+    sensor_zeros: list[float] | None
+    compute_us: dict[str, float]
+    granted: dict[str, Any]
+    energy_ratio: float | None
+    energy_audit: EnergyAudit | None
+    settled: float | None
+    cost: float | None
+    last_force_time: float | None
+    prepare_seconds: float
+    let_down_seconds: float
+    log: str | None
+    warnings: list[str]
+
+
+class BenchResult(_RunKeys):
+    force: float
+    sensors: dict[str, dict[str, float | None]]
 
 
 def bench(
@@ -38,7 +73,7 @@ def bench(
     log: StrPath | None = None,
     watch: Callable[[dict[str, float]], None] | None = None,
     progress: Progress = no_progress,
-) -> dict[str, Any]:
+) -> BenchResult:
     """Hold `actuator` at `force` (N; by default a tenth of its limit), or switch it every `pulse` seconds.
 
     With no actuator it only reads the sensors. `watch` is given their values (m) by name between ticks, and must
@@ -80,7 +115,10 @@ def bench(
         name: {key: None if values is None else float(values[place]) for key, values in columns.items()}
         for place, name in enumerate(rig.sensors)
     }
-    return asdict(result) | {"force": float(forces.sum()), "sensors": sensors, "warnings": result.warnings + doubts}
+    keys = cast(_RunKeys, asdict(result))
+    if TYPE_CHECKING:
+        RunResult(**keys)  # so that mypy holds the two lists of keys together
+    return {**keys, "force": float(forces.sum()), "sensors": sensors, "warnings": result.warnings + doubts}
 
 
 def _expected(rig: Rig, forces: Array, held_s: float) -> tuple[Array | None, list[str]]:

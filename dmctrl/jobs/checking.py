@@ -1,7 +1,7 @@
 """What can be known of a rig without moving it."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.laws.mpc.law import Mpc
 from dmctrl.control.margins import margins
+from dmctrl.control.tuned_options import TuningSummary
 from dmctrl.control.whole_turns import wrapping
 from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.receipts import Writer
@@ -16,7 +17,7 @@ from dmctrl.core.types import Progress, StrPath, no_progress
 from dmctrl.jobs import pace
 from dmctrl.jobs.choosing import designed, named_controller, why_unstable
 from dmctrl.jobs.simulated_rig import board_description
-from dmctrl.models.records import Participation
+from dmctrl.models.records import ModelFindings, Participation
 from dmctrl.plant.plant import Plant
 from dmctrl.rigfile.controller_keys import is_feedback
 from dmctrl.rigfile.link import link_settings
@@ -28,9 +29,26 @@ _FEWEST_SAMPLES = 8
 _WRITER = Writer("check")
 
 
+class CheckResult(ModelFindings):
+    frequencies_hz: list[float]
+    damping_ratios: list[float | None]
+    stable: bool
+    controller: str
+    loop: Literal["open", "closed"]
+    closed_loop_damping_ratios: list[float | None] | None
+    margins: dict[str, Any] | None
+    tuning: TuningSummary | None
+    gains: dict[str, Any] | None
+    timing: dict[str, Any] | None
+    linear: bool
+    reach: Participation
+    link: dict[str, float] | None
+    warnings: list[str]
+
+
 def check(
     rig: RigLike, *, controller: object = None, plot: StrPath | None = None, progress: Progress = no_progress
-) -> dict[str, Any]:
+) -> CheckResult:
     """The rig's modes, what each channel reaches, the link's load, and the loop's stability and speed: `check --json`.
 
     `controller` is as in `run`. `plot` names a .png, .svg or .pdf file for a figure of it.
@@ -49,25 +67,27 @@ def check(
     return findings
 
 
-def _findings(rig: Rig, controller: object, progress: Progress) -> dict[str, Any]:
+def _findings(rig: Rig, controller: object, progress: Progress) -> CheckResult:
     plant, (name, theirs) = rig.plant, named_controller(rig, controller, has_plan=False)
     modes, participation = plant.modes(), plant.participation()
     warnings = [*rig.warnings, *_unreached(plant, participation), *_out_of_range(plant)]
-    findings: dict[str, Any] = {
+    findings: CheckResult = {
         "frequencies_hz": modes.frequencies_hz.tolist(),
         "damping_ratios": modes.damping_ratios,
         "stable": not modes.growth,
         "controller": name,
         "loop": "open",
-        **dict.fromkeys(("closed_loop_damping_ratios", "margins", "tuning", "gains", "timing")),
+        "closed_loop_damping_ratios": None,
+        "margins": None,
+        "tuning": None,
+        "gains": None,
+        "timing": None,
         "linear": plant.system.is_linear,
-        "equation": None,
-        "largest_stable_step": None,
         "reach": participation,
-        "better_positions": {"actuators": {}, "sensors": {}},
         "link": None,
         "warnings": warnings,
-    } | plant.model.findings(participation, warnings)
+        **plant.model.findings(participation, warnings),
+    }
     try:
         settings = link_settings(rig, simulated=True)
     except InputError as error:
@@ -77,7 +97,7 @@ def _findings(rig: Rig, controller: object, progress: Progress) -> dict[str, Any
     findings["link"] = {"period": rig.period, "baud": settings.baud, **settings.budget._asdict()}
     if theirs is not None or is_feedback(name):
         with threadpool_limits(1):
-            findings |= _closed_loop(rig, name, theirs, warnings, progress)
+            return _closed_loop(rig, name, theirs, findings, progress)
     return findings
 
 
@@ -100,20 +120,20 @@ def _out_of_range(plant: Plant) -> Iterator[str]:
             )
 
 
-def _closed_loop(rig: Rig, name: str, theirs: object, warnings: list[str], progress: Progress) -> dict[str, Any]:
-    plant, findings = rig.plant, dict[str, Any]()
+def _closed_loop(rig: Rig, name: str, theirs: object, findings: CheckResult, progress: Progress) -> CheckResult:
+    plant, warnings = rig.plant, findings["warnings"]
     try:
         controller, loop = designed(rig, name, theirs, None, progress)
     except InputError as error:
         warnings.append(f"not ready for {'MPC' if name == 'mpc' else name}: {error}")
-        return {}
+        return findings
     except NoSolutionError as error:
         warnings.append(str(error))
-        return {"loop": "closed", "stable": False}
+        return findings | {"loop": "closed", "stable": False}
     if law := controller.law if isinstance(controller, Compensator) else None:
         wrapping(controller, controller, 0)  # for its check of the sensors' room
         warnings += law.warnings
-        findings = law.findings()
+        findings = {**findings, **law.findings()}
     if loop is None:
         warnings.append(f"the controller {name} has no linearisation, so its loop is not checked.")
         return findings

@@ -1,7 +1,7 @@
 """The job `identify --rig`: from a measured file to a fitted rig."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypedDict
 
 from threadpoolctl import threadpool_limits
 
@@ -13,6 +13,17 @@ from dmctrl.jobs.records import record_of
 from dmctrl.log.reader import Log
 from dmctrl.rigfile.copying import write_changed
 from dmctrl.rigfile.loader import RigLike, load_rig
+
+
+class FitResult(TypedDict):
+    frequencies_hz: list[float]
+    damping_ratios: list[float | None]
+    fitted: dict[str, dict[str, float]]  # by key, its `value` and standard `error`
+    undetermined: list[str]
+    misfit: float
+    warnings: list[str]
+    output: str | None
+    plot: str | None
 
 
 def fit_rig(
@@ -29,7 +40,7 @@ def fit_rig(
     stop: float | None = None,
     plot: StrPath | None = None,
     progress: Progress = no_progress,
-) -> dict[str, Any]:
+) -> FitResult:
     """Fit the values named in `fit` to a log or a measured file, and write a copy of the rig with them to `output`.
 
     By default they are the stiffnesses, the damping, the actuators' gains and the delay. The other arguments are those

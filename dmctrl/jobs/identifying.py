@@ -11,7 +11,15 @@ from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.core.files import naming, open_input
 from dmctrl.core.receipts import Writer
 from dmctrl.core.types import Progress, StrPath, no_progress
-from dmctrl.identify.analysis import FREQUENCY_RESPONSE, KINDS, Analysis, Search, analyse_recording, analyse_response
+from dmctrl.identify.analysis import (
+    FREQUENCY_RESPONSE,
+    KINDS,
+    Analysis,
+    ModesResult,
+    Search,
+    analyse_recording,
+    analyse_response,
+)
 from dmctrl.identify.recording import Recording
 from dmctrl.identify.response import frequency_column, spectra_of
 from dmctrl.identify.roles import Choices, recording_of
@@ -51,7 +59,7 @@ def identify_modes(
     stop: float | None = None,
     plot: StrPath | None = None,
     progress: Progress = no_progress,
-) -> dict[str, Any]:
+) -> ModesResult:
     """The `frequencies_hz` and `damping_ratios` in a log or a measured file, with the other keys of `identify --json`.
 
     - `kind`: "ring-down", "input-output" or "frequency-response". By default the file decides.
@@ -75,7 +83,7 @@ def identify_modes(
     analysis = _analysed(source, kind, choices, search, progress)
     if plot is not None:
         modal.plot_modes(analysis, plot, IDENTIFY)
-    return analysis.summary() | {"plot": None if plot is None else str(plot)}
+    return analysis.summary(plot)
 
 
 def _analysed(

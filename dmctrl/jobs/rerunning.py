@@ -2,7 +2,7 @@
 
 from array import array
 from contextlib import suppress
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -12,7 +12,7 @@ from dmctrl.control.controller import Command
 from dmctrl.control.loading import is_users
 from dmctrl.control.registry import CONTROLLERS
 from dmctrl.core.errors import InputError
-from dmctrl.core.types import Progress, StrPath, no_progress
+from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.jobs.choosing import choose
 from dmctrl.log.reader import Log, load_log
 from dmctrl.planning.trajectory import Plan
@@ -21,6 +21,16 @@ from dmctrl.rigfile.rig import Rig
 from dmctrl.runtime.link import Fault, Sample
 from dmctrl.runtime.loop import Loop, LoopSettings
 from dmctrl.runtime.recorder import Recorder
+
+
+class RerunResult(TypedDict):
+    ticks: int
+    reproduced: bool
+    largest_difference: float
+    first_difference_time: float | None
+    fault: str | None
+    t: Array
+    forces: dict[str, Array]
 
 
 class _Recording:
@@ -61,12 +71,11 @@ def rerun(
     rig: RigLike | None = None,
     plan: Plan | StrPath | None = None,
     progress: Progress = no_progress,
-) -> dict[str, Any]:
+) -> RerunResult:
     """Feed a log's samples to a controller, through the loop's limits, and compare its commands with those recorded.
 
     By default that is the log's own controller and rig. One of your own must be given again, as must the plan.
-    Returns `ticks`, `reproduced`, `largest_difference` (N), `first_difference_time` (s, or None) and `fault`. The
-    arrays `t` (s) and `forces` (N, by name: the first force of each new command) have `ticks` entries.
+    The arrays `t` (s) and `forces` (N, by name: the first force of each new command) have `ticks` entries.
     """
     recorded = log if isinstance(log, Log) else load_log(log, progress=progress)
     meta, rig = recorded.meta, load_rig(rig or recorded.meta["rig"])

@@ -1,7 +1,7 @@
 """The job `sensitivity`."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -14,6 +14,11 @@ from dmctrl.planning.trajectory import Plan
 from dmctrl.rigfile.loader import RigLike, load_rig
 
 
+class SensitivityResult(TypedDict):
+    cost: float
+    gradient: dict[str, float]
+
+
 def sensitivity(
     rig: RigLike,
     duration: float | None = None,
@@ -21,7 +26,7 @@ def sensitivity(
     plan: Plan | StrPath | None = None,
     cost: Callable[[Array, Array], tuple[float, Array]] | None = None,
     progress: Progress = no_progress,
-) -> dict[str, Any]:
+) -> SensitivityResult:
     """A simulation's `cost`, and its `gradient` by each key under model.parameters and model.damping.
 
     The motion is free, or under the forces of `plan`. `cost(t, q)` is given the times (s) and the coordinates (steps x

@@ -4,7 +4,7 @@ import gc
 import math
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from threadpoolctl import threadpool_limits
 
@@ -20,6 +20,14 @@ from dmctrl_sim.server import Server
 _NOTABLE_SLIP = 0.05
 
 
+class ServeResult(TypedDict):
+    fault: str | None
+    final_force: list[float]
+    peak_force: list[float]
+    stop_reason: str
+    warnings: list[str]
+
+
 def slip_warnings(slipped_s: float, duration_s: float) -> list[str]:
     if slipped_s <= _NOTABLE_SLIP * duration_s:
         return []
@@ -33,12 +41,11 @@ def serve(
     *,
     board: str = "virtual",
     progress: Progress = no_progress,
-) -> dict[str, Any]:
+) -> ServeResult:
     """Serve the simulated rig on a serial port named `link`, for `duration` seconds or until Ctrl-C or SIGTERM.
 
     `board` is "virtual", or "avr" for the ATmega328P firmware in simavr.
-    Returns `fault` (the device's, or None), `final_force` and `peak_force` (N, one an actuator), `stop_reason`
-    and `warnings`.
+    The result's `fault` is the device's, and its forces (N) are one an actuator.
     """
     rig = load_rig(rig)
     check_duration(duration)

@@ -1,7 +1,6 @@
 """Figures of a simulated run that only the plant's true state can give."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -83,7 +82,7 @@ class TruthTally:
         return audit.ratio(self._first_energy, self._energy, self._rest_energy) if self._heard else None
 
     @property
-    def energy_audit(self) -> dict[str, Any] | None:
+    def energy_audit(self) -> audit.EnergyAudit | None:
         if self._at_arming is None:
             return None
         return audit.totals(list(self._plant.actuators), self._at_arming, self._energy, self._flows)

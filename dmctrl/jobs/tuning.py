@@ -1,9 +1,8 @@
 """The `tune` job."""
 
-from typing import Any
-
 from dmctrl.control.laws.lqr import Lqr
 from dmctrl.control.registry import CONTROLLERS
+from dmctrl.control.tuned_options import TuningSummary
 from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.files import check_output
 from dmctrl.core.receipts import Writer
@@ -15,7 +14,12 @@ from dmctrl.rigfile.loader import RigLike, load_rig
 _WRITER = Writer("tune")
 
 
-def tune(rig: RigLike, output: StrPath | None = None, *, progress: Progress = no_progress) -> dict[str, Any]:
+class TuneResult(TuningSummary):
+    warnings: list[str]
+    output: str | None
+
+
+def tune(rig: RigLike, output: StrPath | None = None, *, progress: Progress = no_progress) -> TuneResult:
     """Choose MPC's order and weights, in place of any that the rig gives, and write them into a copy at `output`.
 
     Returns the keys of `tune --json`. Raises NoSolutionError if no design is stable over `control.uncertainty`.
@@ -44,4 +48,4 @@ def tune(rig: RigLike, output: StrPath | None = None, *, progress: Progress = no
     if output is not None:
         changes = {("control", key): value for key, value in summary["control"].items()}
         write_changed(rig, changes, output, f"{rig.source.name}, with the weights that 'dmctrl tune' chose.", _WRITER)
-    return summary | {"warnings": law.warnings, "output": None if output is None else str(output)}
+    return {**summary, "warnings": law.warnings, "output": None if output is None else str(output)}

@@ -1,7 +1,7 @@
 """A log that a crash cut short, written anew with the index and footer that other tools need."""
 
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO, TypedDict
 
 from mcap.records import Attachment, Channel, Header, Message, Metadata, Schema
 from mcap.writer import Writer
@@ -16,12 +16,19 @@ from dmctrl.log.writer import CUT_SHORT, RESULT_RECORD, document
 _NO_SCHEMA = 0
 
 
-def recover_log(log: StrPath, output: StrPath | None = None, *, progress: Progress = no_progress) -> dict[str, Any]:
+class RecoveryResult(TypedDict):
+    output: str
+    messages: int
+    samples: int
+    was_whole: bool
+
+
+def recover_log(log: StrPath, output: StrPath | None = None, *, progress: Progress = no_progress) -> RecoveryResult:
     """Copy a log, up to its cut or first damage, into a whole MCAP file that other tools can open.
 
     If any data are missing, the copy's stop reason is "cut short", so that `load_log` still warns of it.
     `output` must not exist yet, and is by default NAME.recovered.mcap beside the log, which is not changed.
-    Returns `output`, `messages` and `samples` (how many were copied), and `was_whole`.
+    The result counts the `messages` and `samples` that were copied.
     """
     with open_input(log, "log") as stream:
         output = Path(log).with_suffix(".recovered.mcap") if output is None else output
@@ -29,10 +36,10 @@ def recover_log(log: StrPath, output: StrPath | None = None, *, progress: Progre
         if Path(output).exists():
             raise InputError(f"{output} already exists. Remove it, or name another file with -o.")
         with write_whole(output, receipts.Writer("recover")) as target, naming(log):
-            return {"output": str(output), **_copy(LogRecords(stream, progress), target)}
+            return _copy(LogRecords(stream, progress), target, str(output))
 
 
-def _copy(records: LogRecords, target: BinaryIO) -> dict[str, Any]:
+def _copy(records: LogRecords, target: BinaryIO, output: str) -> RecoveryResult:
     writer = Writer(target, enable_data_crcs=True)
     schemas, channels = {_NO_SCHEMA: _NO_SCHEMA}, dict[int, tuple[int, str]]()
     messages = samples = 0
@@ -58,4 +65,4 @@ def _copy(records: LogRecords, target: BinaryIO) -> dict[str, Any]:
     writer.flush()  # type: ignore[no-untyped-call]
     writer.add_metadata(RESULT_RECORD, document(records.result | ending))
     writer.finish()  # type: ignore[no-untyped-call]
-    return {"messages": messages, "samples": samples, "was_whole": records.is_whole}
+    return {"output": output, "messages": messages, "samples": samples, "was_whole": records.is_whole}

@@ -4,7 +4,7 @@ Equation numbers are those of Schoeberl and Siuka, "Analysis and Comparison of P
 Theories - demonstrated by means of the Mindlin plate".
 """
 
-from typing import Any
+from typing import Any, TypedDict
 
 import sympy
 
@@ -18,6 +18,20 @@ from dmctrl.symbolic.expression import derivative, symbol
 
 _tidy = sympy.factor_terms  # `simplify` has no bound on its time
 _HIGHEST_RELATION = 3  # the order in space up to which compatibility conditions are sought
+
+
+class Derived(TypedDict):
+    fields: list[str]
+    axes: list[str]
+    lagrangian: sympy.Expr
+    momenta: dict[str, sympy.Expr]
+    resultants: dict[str, dict[str, sympy.Expr]]
+    sources: dict[str, sympy.Expr]
+    equations: dict[str, sympy.Eq]
+    boundary: dict[str, dict[str, list[sympy.Expr]]]
+    geometric: dict[str, Any]
+    stokes_dirac: dict[str, Any] | None
+    no_stokes_dirac: str | None  # why there is none
 
 
 class Derivation:
@@ -38,9 +52,9 @@ class Derivation:
         self._p = sympy.Matrix([self._total.new(f"p_{name}") for name in grid.names])
         self._inertia = self._momenta.jacobian(self._velocities)
 
-    def results(self) -> dict[str, Any]:
+    def results(self) -> Derived:
         names, potential = self._grid.names, -self._density
-        results = {
+        results: Derived = {
             "fields": names,
             "axes": list(self._grid.axes),
             "lagrangian": self._density,
@@ -55,11 +69,13 @@ class Derivation:
             },
             "boundary": {SIDES[side]: self._conditions(side) for side in range(2 * len(self._grid.axes))},
             "geometric": self._geometric(),
+            "stokes_dirac": None,
+            "no_stokes_dirac": None,
         }
         try:
-            return results | {"stokes_dirac": self._stokes_dirac(), "no_stokes_dirac": None}
+            return results | {"stokes_dirac": self._stokes_dirac()}
         except InputError as reason:
-            return results | {"stokes_dirac": None, "no_stokes_dirac": str(reason)}
+            return results | {"no_stokes_dirac": str(reason)}
 
     def _flux(self, energy: sympy.Expr, field: str, axis: str) -> sympy.Expr:
         """What the field does work against across a cut normal to `axis`: the stress resultant, eq. (17)."""

@@ -22,7 +22,16 @@ from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.models.lumped import LumpedModel
 from dmctrl.models.model import PARAMETERS
 from dmctrl.models.options import Disturbance, Initial, Parameters
-from dmctrl.models.records import INITIAL, TARGET, AdjointMotion, Participation, SimulatedModel, SimulatorRequest, Start
+from dmctrl.models.records import (
+    INITIAL,
+    TARGET,
+    AdjointMotion,
+    ModelFindings,
+    Participation,
+    SimulatedModel,
+    SimulatorRequest,
+    Start,
+)
 from dmctrl.symbolic import expression
 from dmctrl.systems.modes import Modes
 
@@ -134,8 +143,8 @@ class MatrixModel(LumpedModel):
         pairs = zip(losses, modes.frequencies_hz.tolist(), strict=True)
         return [loss / (4 * math.pi * hertz) if hertz else None for loss, hertz in pairs]
 
-    def findings(self, participation: Participation, warnings: list[str]) -> dict[str, Any]:
-        return {"pose": dict.fromkeys(self.coordinate_names, 0.0)}
+    def findings(self, participation: Participation, warnings: list[str]) -> ModelFindings:
+        return super().findings(participation, warnings) | {"pose": dict.fromkeys(self.coordinate_names, 0.0)}
 
     def simulated(self, request: SimulatorRequest) -> SimulatedModel:
         if not request.is_converged:

@@ -18,6 +18,7 @@ from dmctrl.core.source import Key
 from dmctrl.core.types import Array, Progress
 from dmctrl.core.values import ByName
 from dmctrl.mechanics.continuum import EXACT_STEPS
+from dmctrl.mechanics.derivation import Derived
 from dmctrl.mechanics.port_hamiltonian import PortHamiltonian
 from dmctrl.mechanics.reduction import Reduction, reduce, restepped
 from dmctrl.mechanics.structure import Structure
@@ -27,6 +28,7 @@ from dmctrl.models.records import (
     INITIAL,
     AdjointMotion,
     Context,
+    ModelFindings,
     Participation,
     Scale,
     SimulatedModel,
@@ -175,14 +177,13 @@ class Model(ABC):
         """All of a Trajectory's fields, if its options ask for another method than its System's."""
         return None
 
-    def findings(self, participation: Participation, warnings: list[str]) -> dict[str, Any]:
-        """Its own keys of `check --json`."""
-        return {}
+    def findings(self, participation: Participation, warnings: list[str]) -> ModelFindings:
+        return {"equation": None, "largest_stable_step": None, "better_positions": {"actuators": {}, "sensors": {}}}
 
     def settle_warnings(self, settle_step: int) -> list[str]:
         return []
 
-    def derivation(self) -> dict[str, Any]:
+    def derivation(self) -> Derived:
         raise self.unsuited("a derivation", "fields on a grid")
 
     def port_hamiltonian(self, form: str, meta: dict[str, Any]) -> PortHamiltonian:

@@ -1,7 +1,7 @@
 """What a model is given, and what it hands back."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, NotRequired, TypeAlias, TypedDict
 
 from dmctrl.channels.options import Actuator, Sensor
 from dmctrl.core.source import Key, Source
@@ -103,3 +103,15 @@ class SimulatedModel(NamedTuple):
     change_of: Callable[[Disturbance, Key], Array]  # in its position and velocity
     restriction: Any = None  # a matrix from its coordinates to the model's, if they differ
     residual_flexibility: Array | None = None  # sensors x inputs, of the modes that it lacks
+
+
+class ModelFindings(TypedDict):
+    """A model's own keys of `check --json`."""
+
+    equation: str | None
+    largest_stable_step: float | None
+    better_positions: dict[str, dict[str, Any]]
+    pose: NotRequired[dict[str, float]]
+    degrees_of_freedom: NotRequired[int]
+    redundant_constraints: NotRequired[int]
+    holding_forces: NotRequired[dict[str, float] | None]

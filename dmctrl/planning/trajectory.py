@@ -108,7 +108,7 @@ class Trajectory:
         return sketch.points(self.meta["sketch"], self.q) if "sketch" in self.meta else {}
 
     @property
-    def energy_audit(self) -> dict[str, Any]:
+    def energy_audit(self) -> audit.EnergyAudit:
         """In J: `initial`, `supplied` by each actuator, `stored`, `disturbances`, `dissipated` and `residual`."""
         return audit.totals(self.actuators, self.energy[0], self.energy[-1], self.energy_flows[-1])
 

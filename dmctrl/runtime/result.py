@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from dmctrl.core.audit import EnergyAudit
 from dmctrl.core.errors import DmctrlError
 
 
@@ -36,7 +37,7 @@ class RunResult:
     compute_us: dict[str, float]
     granted: dict[str, Any]
     energy_ratio: float | None
-    energy_audit: dict[str, Any] | None
+    energy_audit: EnergyAudit | None
     settled: float | None
     cost: float | None
     last_force_time: float | None

@@ -1,5 +1,6 @@
 """The figure of `check`."""
 
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,7 +16,7 @@ _SHAPES = 4
 _Places: TypeAlias = dict[str, list[Any]]  # of the actuators, and of the sensors
 
 
-def draw_check(checked: dict[str, Any], meta: dict[str, Any], shapes: Array) -> Figure:
+def draw_check(checked: Mapping[str, Any], meta: dict[str, Any], shapes: Array) -> Figure:
     """`meta` has the channels and the layout, and `shapes` a row a mode."""
     scaled = [np.real(shape / (shape[np.abs(shape).argmax()] or 1)) for shape in shapes]
     nodes = {axis: np.array(meta[axis]) for axis in "xy" if axis in meta}
@@ -38,7 +39,7 @@ def draw_check(checked: dict[str, Any], meta: dict[str, Any], shapes: Array) -> 
     return figure
 
 
-def _poses(figure: SubFigure, checked: dict[str, Any], meta: dict[str, Any], shapes: list[Array]) -> None:
+def _poses(figure: SubFigure, checked: Mapping[str, Any], meta: dict[str, Any], shapes: list[Array]) -> None:
     figure.suptitle("The lowest modes about the pose")
     pose = np.array(list(checked["pose"].values()))
     for number, shape in enumerate(shapes, 1):
@@ -56,7 +57,7 @@ def _poses(figure: SubFigure, checked: dict[str, Any], meta: dict[str, Any], sha
 
 
 def _maps(
-    figure: SubFigure, checked: dict[str, Any], nodes: dict[str, Array], shapes: list[Array], places: _Places
+    figure: SubFigure, checked: Mapping[str, Any], nodes: dict[str, Array], shapes: list[Array], places: _Places
 ) -> None:
     figure.suptitle(
         "The lowest modes, the actuators (\N{BLACK UP-POINTING TRIANGLE}) and the sensors (\N{WHITE CIRCLE})"
@@ -72,7 +73,7 @@ def _maps(
         axes.set_title(f"{number}: {hertz:.4g} Hz", fontsize="medium")
 
 
-def _curves(axes: Axes, checked: dict[str, Any], x: Array, shapes: list[Array], places: _Places) -> None:
+def _curves(axes: Axes, checked: Mapping[str, Any], x: Array, shapes: list[Array], places: _Places) -> None:
     for number, shape in enumerate(shapes[:_SHAPES], 1):
         axes.plot(x, shape, linewidth=1, label=f"{checked['frequencies_hz'][number - 1]:.4g} Hz")
     for kind, marker, height in (("actuators", "^", -1.15), ("sensors", "v", 1.15)):
@@ -85,7 +86,7 @@ def _curves(axes: Axes, checked: dict[str, Any], x: Array, shapes: list[Array], 
     axes.set_title("The lowest modes, and the channels", loc="left")
 
 
-def _controllability(axes: Axes, checked: dict[str, Any]) -> None:
+def _controllability(axes: Axes, checked: Mapping[str, Any]) -> None:
     reach = checked["reach"]
     rows = {f"{kind[:-1]} {name}": values for kind in reach for name, values in reach[kind].items()}
     scale = "1 is the largest motion, 0 none" if "pose" in checked else "1 is the best place, 0 a node"
@@ -103,7 +104,7 @@ def _controllability(axes: Axes, checked: dict[str, Any]) -> None:
     return None
 
 
-def _damping(axes: Axes, checked: dict[str, Any]) -> None:
+def _damping(axes: Axes, checked: Mapping[str, Any]) -> None:
     numbers = np.arange(1, len(checked["frequencies_hz"]) + 1)
     for key, label, offset in (("damping_ratios", "free", -0.2), ("closed_loop_damping_ratios", "under feedback", 0.2)):
         if checked[key]:
@@ -118,7 +119,7 @@ def _damping(axes: Axes, checked: dict[str, Any]) -> None:
     axes.set_title("Damping, on the full model", loc="left")
 
 
-def _margins(axes: Axes, checked: dict[str, Any]) -> None:
+def _margins(axes: Axes, checked: Mapping[str, Any]) -> None:
     axes.set_title("The loop stays stable over", loc="left")
     if (margins := checked["margins"]) is None:
         return _note(axes, "The loop is UNSTABLE." if checked["loop"] == "closed" else "The rig has no feedback.")

@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 
 import sympy
 
+from dmctrl.mechanics.derivation import Derived
+
 # A sentence, and then the equations that it announces. An equation is its two sides.
 Section: TypeAlias = tuple[str, Sequence[tuple[Any, Any]]]
 _PREAMBLE = r"""\documentclass{article}
@@ -23,7 +25,7 @@ def _named(name: str, *arguments: Any) -> sympy.Expr:
     return sympy.Function(name)(*arguments) if arguments else sympy.Symbol(name)
 
 
-def _equations(derived: dict[str, Any]) -> Iterator[Section]:
+def _equations(derived: Derived) -> Iterator[Section]:
     fields, axes, equations = derived["fields"], derived["axes"], derived["equations"]
     resultants = {(name, axis): _named(f"S_{name}_{axis}") for name in fields for axis in axes}
     density = _named("L"), derived["lagrangian"]
@@ -48,7 +50,7 @@ def _equations(derived: dict[str, Any]) -> Iterator[Section]:
     yield "This rig holds these at zero:" if held else "This rig holds nothing.", held
 
 
-def _geometric(derived: dict[str, Any]) -> Iterator[Section]:
+def _geometric(derived: Derived) -> Iterator[Section]:
     form, H = derived["geometric"], _named("H")
     state, hamiltonian = form["state"], form["hamiltonian"]
     remark = "" if hamiltonian.has(*state[len(derived["fields"]) :]) else ", in the velocities, which the momenta fix"
@@ -68,7 +70,7 @@ def _geometric(derived: dict[str, Any]) -> Iterator[Section]:
         yield "The density holds t, which adds this power everywhere:", [(_named("P_t"), form["explicit_power"])]
 
 
-def _stokes_dirac(derived: dict[str, Any]) -> Iterator[Section]:
+def _stokes_dirac(derived: Derived) -> Iterator[Section]:
     if (form := derived["stokes_dirac"]) is None:
         yield "There is no Stokes-Dirac form: it needs a density that is quadratic in velocities and in strains.", []
         return
@@ -80,11 +82,11 @@ def _stokes_dirac(derived: dict[str, Any]) -> Iterator[Section]:
         yield "The strains must come from fields, and so be compatible:", conditions
 
 
-def _sections(derived: dict[str, Any]) -> list[Section]:
+def _sections(derived: Derived) -> list[Section]:
     return [*_equations(derived), *_geometric(derived), *_stokes_dirac(derived)]
 
 
-def as_text(derived: dict[str, Any]) -> str:
+def as_text(derived: Derived) -> str:
     def line(left: Any, right: Any) -> str:
         if not isinstance(right, sympy.MatrixBase):
             return f"  {left} = {right}"
@@ -94,7 +96,7 @@ def as_text(derived: dict[str, Any]) -> str:
     return "\n\n".join("\n".join([words, *starmap(line, lines)]) for words, lines in _sections(derived))
 
 
-def as_latex(derived: dict[str, Any]) -> str:
+def as_latex(derived: Derived) -> str:
     parts, spaced = [_PREAMBLE], partial(sympy.latex, mul_symbol=r"\,")
     for words, lines in _sections(derived):
         parts += [words, *(rf"\fit{{{' = '.join(map(spaced, equation))}}}" for equation in lines), ""]

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Mapping
 from html import escape
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import yaml
@@ -24,7 +24,7 @@ pre { padding: 12px; background: #f4f5f7; overflow-x: auto; }
 </style>
 """
 _RESULTS = "stop_reason", "fault", "disarm_confirmed", "ticks", "missed", "underruns", "late_commands", "failed_solves"
-_AUDITED = {
+_AUDITED: dict[Literal["disturbances", "dissipated", "stored", "residual"], str] = {
     "disturbances": "energy from disturbances",
     "dissipated": "energy dissipated",
     "stored": "change in stored energy",
@@ -56,8 +56,8 @@ def _energy_facts(source: Trajectory | Log) -> dict[str, Any]:
     totals = audit.totals(names, first, last, source.energy_flows[known[-1]] - source.energy_flows[known[0]])
     return {
         "final over initial energy": audit.ratio(first, last, source.meta["rest_energy"]),
-        "initial energy (J)": totals.pop("initial"),
-        **{f"energy supplied by {name} (J)": work for name, work in totals.pop("supplied").items()},
+        "initial energy (J)": totals["initial"],
+        **{f"energy supplied by {name} (J)": work for name, work in totals["supplied"].items()},
         **{f"{label} (J)": totals[key] for key, label in _AUDITED.items()},
     }
 

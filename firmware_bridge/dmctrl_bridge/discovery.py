@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from serial.tools.list_ports import comports
 from serial.tools.list_ports_common import ListPortInfo
@@ -16,7 +16,15 @@ _PROCESSES, _USB_SERIAL = Path("/proc"), Path("/sys/bus/usb-serial/devices")
 _TERMINALS = Path("/sys/class/tty")
 
 
-def list_ports(also: Sequence[StrPath] = ()) -> list[dict[str, Any]]:
+class PortListing(TypedDict):
+    port: str
+    description: str
+    usb: str | None
+    usable: bool
+    hints: list[str]
+
+
+def list_ports(also: Sequence[StrPath] = ()) -> list[PortListing]:
     """This computer's serial ports, USB ones first, and then the paths in `also`. None is opened.
 
     Each is a dict of `port` (the name to give to `run`), `description`, `usb` ("VID:PID" in hexadecimal, or None),
@@ -26,7 +34,7 @@ def list_ports(also: Sequence[StrPath] = ()) -> list[dict[str, Any]]:
     fitted = sorted(filter(_is_fitted, comports()), key=lambda port: (port.vid is None, port.device))
     ports = [(port.device, port.description.replace("n/a", ""), _usb_identity(port)) for port in fitted]
     ports += [(str(path), "", None) for path in also]
-    listing = []
+    listing: list[PortListing] = []
     for name, description, usb in ports:
         obstacles = list(_obstacles(name))
         hints = [*obstacles, *(_usb_hints(name) if usb else ())]

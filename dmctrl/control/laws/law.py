@@ -2,7 +2,7 @@
 
 from copy import copy
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from dmctrl.control.observers.observer import Observer
 from dmctrl.control.options import FeedbackOptions
 from dmctrl.control.reference import Reference, reference_for
 from dmctrl.control.registry import ControllerKind
-from dmctrl.control.tuned_options import TunedOptions, tuned
+from dmctrl.control.tuned_options import TunedOptions, TuningSummary, tuned
 from dmctrl.core.errors import InputError
 from dmctrl.core.source import Source
 from dmctrl.core.types import Array, Progress, no_progress
@@ -28,6 +28,13 @@ from dmctrl.systems.sampled import SampledModel
 
 TAIL = 16  # periods for which a late tick leaves the planned forces on
 _OPENING = 256  # periods after a plan; at least as many as any device can hold
+
+
+class LawFindings(TypedDict, total=False):
+    """A law's own keys of `check --json`."""
+
+    tuning: TuningSummary | None
+    gains: dict[str, Any] | None
 
 
 class ControlLaw(ControllerKind):
@@ -125,8 +132,7 @@ class ControlLaw(ControllerKind):
     def warnings(self) -> list[str]:
         return self.tuned.warnings
 
-    def findings(self) -> dict[str, Any]:
-        """Its own keys of `check --json`."""
+    def findings(self) -> LawFindings:
         return {"tuning": self.tuned.summary}
 
     # Its reference.

@@ -14,7 +14,7 @@ from scipy import linalg
 from dmctrl.channels.naming import by_actuator, named
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Measurement
-from dmctrl.control.laws.law import TAIL, ControlLaw
+from dmctrl.control.laws.law import TAIL, ControlLaw, LawFindings
 from dmctrl.control.observers.observer import Observer
 from dmctrl.control.options import RobustOptions
 from dmctrl.control.robust_performance import FAILED, RobustPerformance
@@ -137,7 +137,7 @@ class Pid(ControlLaw):
     def warnings(self) -> list[str]:
         return self._warnings
 
-    def findings(self) -> dict[str, Any]:
+    def findings(self) -> LawFindings:
         columns = {"sensor": [list(self.plant.sensors)[place] for place in self._sensors]}
         columns |= zip(("kp", "ki", "kd"), (self._gains + 0.0).tolist(), strict=True)
         return {"gains": {name: dict(zip(self.plant.actuators, row, strict=True)) for name, row in columns.items()}}

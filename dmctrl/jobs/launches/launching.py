@@ -4,11 +4,10 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from dmctrl.core.types import StrPath
 from dmctrl.jobs.launches.launch_file import read_launch
-from dmctrl.jobs.launches.supervisor import Supervisor
+from dmctrl.jobs.launches.supervisor import LaunchResult, Supervisor
 from dmctrl_bridge.port import PORT_WAIT_VARIABLE
 
 FOLDER_VARIABLE = "DMCTRL_LAUNCH_DIR"
@@ -21,7 +20,7 @@ def _to_stderr(line: str) -> None:
 
 def launch(
     file: StrPath, arguments: Mapping[str, object] | None = None, *, watch: Callable[[str], object] = _to_stderr
-) -> dict[str, Any]:
+) -> LaunchResult:
     """Start the processes of a launch file (a path, or a shipped file's first word), and wait until all have ended.
 
     `arguments` gives values to the file's `arg` entries, as name:=value does. `watch` is called, from another thread,

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import IO, Any, Literal, TypeAlias
+from typing import IO, Literal, TypeAlias, TypedDict
 
 from dmctrl.core.errors import InputError
 from dmctrl.core.signals import StopSignals
@@ -19,6 +19,19 @@ _BACKLOG_LINES = 10_000
 _LINE_BYTES = 8192
 _DRAIN_S = 2.0
 _WATCHDOG_S = 3.0
+
+
+class ProcessResult(TypedDict):
+    name: str
+    role: Role
+    pid: int
+    exit_code: int
+
+
+class LaunchResult(TypedDict):
+    stop_reason: str
+    failed: ProcessResult | None
+    processes: list[ProcessResult]
 
 
 @dataclass(frozen=True)
@@ -39,7 +52,7 @@ class Supervisor:
         self._children: list[tuple[Command, subprocess.Popen[bytes]]] = []
         self._ended: set[int] = set()
 
-    def run(self, commands: Sequence[Command]) -> dict[str, Any]:
+    def run(self, commands: Sequence[Command]) -> LaunchResult:
         writer = threading.Thread(target=self._write, daemon=True)
         writer.start()
         keeper = [sys.executable, "-I", stopping.__file__]
@@ -62,7 +75,7 @@ class Supervisor:
                 self._lines.put(None)
                 writer.join(_DRAIN_S)
         processes = [
-            {"name": command.name, "role": command.role, "pid": child.pid, "exit_code": child.returncode}
+            ProcessResult(name=command.name, role=command.role, pid=child.pid, exit_code=child.returncode)
             for command, child in self._children
         ]
         return {"stop_reason": reason, "failed": None if failed is None else processes[failed], "processes": processes}

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.core.files import check_output, open_input
@@ -30,6 +30,15 @@ from dmctrl.rigfile.schema import validate
 _HASHED_BYTES = 2**26  # all of the largest table
 
 
+class SweepResult(TypedDict):
+    cases: int
+    failed: int
+    resumed: int
+    output: str
+    plot: str | None
+    rows: list[dict[str, Any]]
+
+
 def sweep(
     rig: RigLike,
     output: StrPath,
@@ -45,7 +54,7 @@ def sweep(
     jobs: int | None = None,
     scheduler: str | None = None,
     progress: Progress = no_progress,
-) -> dict[str, Any]:
+) -> SweepResult:
     """Run the rig in lockstep for each case, and write one row a case to the new CSV file `output`.
 
     `vary` maps dotted keys to lists of values, or to text such as "9:11:5", and gives every combination. Or `draw` maps
@@ -54,8 +63,7 @@ def sweep(
     processes, or on the Dask cluster at `scheduler`. `plot` names a picture of the energy left against each key.
 
     A case that fails is a row, and raises nothing. The same call resumes a sweep that was stopped.
-    Returns a dict with the counts `cases`, `failed` and `resumed`, the paths `output` and `plot`, and `rows`: a dict
-    for each row of the table.
+    The result has the counts of cases, and as `rows` a dict for each row of the table.
     """
     if bool(vary) == bool(draw) or bool(draw) != (cases is not None):
         raise InputError("pass either --vary, or --draw with --cases.")
@@ -103,8 +111,8 @@ def sweep(
     write_table(output, rows)
     side.unlink(missing_ok=True)
     failed = sum(row["status"] != "completed" for row in rows)
-    files = {"output": str(output), "plot": None if plot is None else str(plot)}
-    return {"cases": len(rows), "failed": failed, "resumed": resumed, **files, "rows": rows}
+    picture = None if plot is None else str(plot)
+    return SweepResult(cases=len(rows), failed=failed, resumed=resumed, output=str(output), plot=picture, rows=rows)
 
 
 def _check_controller(rig: Rig, controller: str | None, has_plan: bool) -> str | None:

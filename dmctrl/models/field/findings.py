@@ -9,7 +9,7 @@ import sympy
 from dmctrl.mechanics import sampling
 from dmctrl.mechanics.grid import plain
 from dmctrl.models.field import structure
-from dmctrl.models.records import LOW_PARTICIPATION, Participation
+from dmctrl.models.records import LOW_PARTICIPATION, ModelFindings, Participation
 
 if TYPE_CHECKING:
     from dmctrl.models.field.model import FieldModel
@@ -18,7 +18,7 @@ _NEARLY = 0.95  # the paper's Simulation I settles in 98 % of the waves' time
 _MODES_TO_PLACE = 6  # a better position is sought for the lowest so many
 
 
-def field_findings(model: "FieldModel", participation: Participation, warnings: list[str]) -> dict[str, Any]:
+def field_findings(model: "FieldModel", participation: Participation, warnings: list[str]) -> ModelFindings:
     if model.modes.growth:
         warnings.append("a mode grows with no force applied. Unless it is meant to buckle, check the density's signs.")
     limit = structure.step_limit(model.structure, model.start.levels[0])

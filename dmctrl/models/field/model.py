@@ -13,6 +13,7 @@ from dmctrl.core.types import Array
 from dmctrl.core.values import ByName, tables_in
 from dmctrl.mechanics import discrete_forms, ports
 from dmctrl.mechanics.continuum import Continuum
+from dmctrl.mechanics.derivation import Derivation, Derived
 from dmctrl.mechanics.fields import FieldDescription
 from dmctrl.mechanics.grid import lattice, plain
 from dmctrl.mechanics.port_hamiltonian import PortHamiltonian
@@ -28,6 +29,7 @@ from dmctrl.models.records import (
     INITIAL,
     TARGET,
     AdjointMotion,
+    ModelFindings,
     Participation,
     Scale,
     SimulatedModel,
@@ -162,15 +164,13 @@ class FieldModel(Model):
         grid, meta = self.description.grid, {"coordinates": self.coordinate_names}
         return {**grid.positions, "U": self.shown(q).reshape(len(q), *grid.shape), "meta": meta}
 
-    def findings(self, participation: Participation, warnings: list[str]) -> dict[str, Any]:
+    def findings(self, participation: Participation, warnings: list[str]) -> ModelFindings:
         return findings.field_findings(self, participation, warnings)
 
     def settle_warnings(self, settle_step: int) -> list[str]:
         return findings.settle_warnings(self, settle_step)
 
-    def derivation(self) -> dict[str, Any]:
-        from dmctrl.mechanics.derivation import Derivation
-
+    def derivation(self) -> Derived:
         with self.source.blaming("model", "type" if self.options.type else "lagrangian"):
             return Derivation(self.description).results()
 

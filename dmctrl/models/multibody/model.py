@@ -30,6 +30,7 @@ from dmctrl.models.records import (
     INITIAL,
     TARGET,
     AdjointMotion,
+    ModelFindings,
     Participation,
     SimulatedModel,
     SimulatorRequest,
@@ -183,9 +184,9 @@ class MultibodyModel(LumpedModel):
         fields = {"t": t, "q": q, "energy": mechanism.energy(motion.x, t), "energy_flows": flows}
         return fields | self._stored(q, np.concatenate(reactions))
 
-    def findings(self, participation: Participation, warnings: list[str]) -> dict[str, Any]:
+    def findings(self, participation: Participation, warnings: list[str]) -> ModelFindings:
         structure, (z, forces, _, holds) = self.structure, self.structure.equilibrium
-        return {
+        return super().findings(participation, warnings) | {
             "degrees_of_freedom": structure.freedom,
             "redundant_constraints": structure.freedom - self.mechanism.counted_freedom,
             "pose": dict(zip(self.coordinate_names, self.mechanism.whole(z).tolist(), strict=True)),

@@ -19,7 +19,7 @@ from dmctrl.control.clearance import obstacle
 from dmctrl.control.closed_loop import static_feedback
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Measurement
-from dmctrl.control.laws.law import TAIL, ControlLaw
+from dmctrl.control.laws.law import TAIL, ControlLaw, LawFindings
 from dmctrl.control.laws.passive import set_point
 from dmctrl.control.laws.passive.options import DampingOptions, ShapingOptions
 from dmctrl.control.laws.passive.port_feedback import GainChoice, PortFeedback
@@ -176,7 +176,7 @@ class DampingInjection(ControlLaw):
             "control.stiffness, shorten control.delay or control.period, or set control.velocity: estimated."
         )
 
-    def findings(self) -> dict[str, Any]:
+    def findings(self) -> LawFindings:
         values = {**self._gains._asdict(), "holding_force": self._held.forces}
         ramp_s = self._ramp * self.plant.period if self._held.readings.any() or self._held.forces.any() else None
         by_name = {key: dict(zip(self.plant.actuators, row.tolist(), strict=True)) for key, row in values.items()}
