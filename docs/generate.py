@@ -54,8 +54,8 @@ def _a_line_a_key(node: Any, depth: int = 1, holds_keys: bool = False) -> str:
     if not isinstance(node, dict):
         return json.dumps(node)
     texts = (
-        json.dumps(each) if holds_keys else _a_line_a_key(each, depth + 1, name == "properties")
-        for name, each in node.items()
+        json.dumps(child) if holds_keys else _a_line_a_key(child, depth + 1, name == "properties")
+        for name, child in node.items()
     )
     return "{" + ",".join(f'\n{"  " * depth}"{name}": {text}' for name, text in zip(node, texts, strict=True)) + "}"
 
@@ -63,15 +63,15 @@ def _a_line_a_key(node: Any, depth: int = 1, holds_keys: bool = False) -> str:
 def _tidied(node: Any, holds_names: bool = True) -> Any:
     """Without titles and whole sections as defaults. Pydantic leaves a bound after a validator in its own words."""
     if isinstance(node, list):
-        return [_tidied(each, False) for each in node]
+        return [_tidied(child, False) for child in node]
     if not isinstance(node, dict):
         return node
     if holds_names:
-        return {name: _tidied(each, False) for name, each in node.items()}
+        return {name: _tidied(child, False) for name, child in node.items()}
     return {
-        {"oneOf": "anyOf", **_BOUNDS}.get(word, word): _tidied(each, word == "properties")
-        for word, each in node.items()
-        if word != "title" and not (word == "default" and (each is None or isinstance(each, dict | list)))
+        {"oneOf": "anyOf", **_BOUNDS}.get(word, word): _tidied(child, word == "properties")
+        for word, child in node.items()
+        if word != "title" and not (word == "default" and (child is None or isinstance(child, dict | list)))
     }
 
 
@@ -121,7 +121,7 @@ def _default(field: FieldInfo) -> str:
 
 def _choices(field: FieldInfo) -> str:
     form = TypeAdapter(field.rebuild_annotation()).json_schema()
-    names = [f"`{name}`" for each in form.get("anyOf", [form]) for name in each.get("enum", [])]
+    names = [f"`{name}`" for choice in form.get("anyOf", [form]) for name in choice.get("enum", [])]
     is_told = all(name in str(field.description) or name == _default(field) for name in names)
     return "" if is_told else f"One of {', '.join(names)}."
 
@@ -162,7 +162,8 @@ def _members(kind: type) -> list[str]:
 
 def _call(name: str, function: Any) -> str:
     """Without its annotations."""
-    plain = [each.replace(annotation=each.empty) for each in inspect.signature(function).parameters.values()]
+    parameters = inspect.signature(function).parameters.values()
+    plain = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
     return re.sub(r"<function .*?>", "...", f"{name}{inspect.Signature(plain)}")
 
 

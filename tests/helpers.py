@@ -7,7 +7,7 @@ import numpy as np
 
 import dmctrl
 import warm
-from dmctrl.jobs.choosing import ready_made
+from dmctrl.jobs.choosing import job_for
 from dmctrl.jobs.wiring import Run
 
 COMMAND = [sys.executable, "-m", "dmctrl"]
@@ -80,7 +80,7 @@ def line_rig(density="rho/2*u_t**2 - N/2*u_x**2", parameters=None, nodes=41, ste
 
 
 def wired(controller, rig, ticks, port="sim", lockstep=True, log=None):
-    return Run(rig, ready_made(rig, controller, "test", ticks), port, lockstep, log)
+    return Run(rig, job_for(rig, controller, "test", ticks), port, lockstep, log)
 
 
 def run_with(controller, rig, ticks, port="sim", lockstep=True, log="run.mcap"):

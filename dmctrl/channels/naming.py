@@ -11,7 +11,7 @@ from dmctrl.core.errors import did_you_mean
 from dmctrl.core.options import Options
 from dmctrl.core.source import Key, Source
 from dmctrl.core.types import Array
-from dmctrl.core.validation import own_options
+from dmctrl.core.validation import feature_options
 
 _PLACES = ("node", "at", "edge", "joint", "coordinate", "point")
 _ChannelT = TypeVar("_ChannelT", Actuator, Sensor)
@@ -49,11 +49,11 @@ def overridden(
 
 def check_transducer(channel: Actuator | Sensor, source: Source, key: Key) -> None:
     """It has the keys of its own transducer, and none of another's."""
-    own = channel.transducers[channel.kind].Options
+    section = channel.transducers[channel.kind].Options
     for kind, other in channel.transducers.items():
-        for name in (other.Options.model_fields.keys() - own.model_fields.keys()) & set(channel.changed_keys()):
+        for name in (other.Options.model_fields.keys() - section.model_fields.keys()) & set(channel.changed_keys()):
             raise source.error((*key, name), f"only a {kind} {other.role} has one. Remove it, or set kind: {kind}.")
-    own_options(own, channel, source, key)
+    feature_options(section, channel, source, key)
     if not 0 < abs(scale := channel.transducer.scale()) < math.inf:
         raise source.error(key, f"its transducer's scale is {scale}. Correct the keys that give it.")
 

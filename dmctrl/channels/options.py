@@ -8,7 +8,7 @@ from dmctrl.channels.transducer import ACTUATORS, SENSORS, Transducer
 from dmctrl.core.options import Options, key
 from dmctrl.core.registry import Registry
 from dmctrl.core.source import Source
-from dmctrl.core.validation import own_options
+from dmctrl.core.validation import feature_options
 from dmctrl.core.values import ANY_CASE, ByAxis, NotNegative, Number, Positive, Whole, nonzero, one_of
 
 
@@ -40,7 +40,7 @@ class Transduced(OnField):
     @property
     def transducer(self) -> Transducer:
         kind = self.transducers[self.kind]
-        return kind(own_options(kind.Options, self, Source(self.kind), ()))
+        return kind(feature_options(kind.Options, self, Source(self.kind), ()))
 
     @property
     def unit(self) -> str:
@@ -66,13 +66,13 @@ class Channel(Extent):
     offset: Number = key("Its true offset, in its unit.", 0.0)
 
 
-class ActuatorHardware(Channel):
+class ActuatorElectronics(Channel):
     full_scale: Positive | None = key(
         "The force at full output (N): the calibration. A real port requires it; the simulator takes `limit` instead."
     )
 
 
-class Actuator(ActuatorHardware, Transduced):
+class Actuator(ActuatorElectronics, Transduced):
     transducers = ACTUATORS
 
     kind: Annotated[str, one_of(ACTUATORS, "kind of actuator")] = key(
@@ -87,12 +87,12 @@ class Actuator(ActuatorHardware, Transduced):
     )
 
 
-class SensorHardware(Channel):
+class SensorElectronics(Channel):
     range: Positive | None = key("The reading at full input, plus or minus (m): the calibration. A run requires it.")
     noise: NotNegative = key("Its noise (m rms). It sets the observer's trust, and the simulated noise.", 0.0)
 
 
-class Sensor(SensorHardware, Transduced):
+class Sensor(SensorElectronics, Transduced):
     transducers = SENSORS
 
     kind: Annotated[str, one_of(SENSORS, "kind of sensor")] = key(

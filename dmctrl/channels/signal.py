@@ -7,7 +7,7 @@ from dmctrl.core.errors import InputError
 from dmctrl.core.options import Options
 from dmctrl.core.registry import Registry
 from dmctrl.core.source import Key, Source
-from dmctrl.core.validation import own_options
+from dmctrl.core.validation import feature_options
 
 
 class Signal(ABC):
@@ -36,7 +36,7 @@ def signal_of(load: Options, source: Source, key: Key, step_s: float) -> Signal:
     if len(names) != 1:
         raise source.error(key, f"give it one signal. Choose from: {', '.join(SIGNALS)}.")
     with source.blaming(*key, names[0]):
-        signal = SIGNALS[names[0]](own_options(SIGNALS[names[0]].Options, load, source, key))
+        signal = SIGNALS[names[0]](feature_options(SIGNALS[names[0]].Options, load, source, key))
         if signal.highest_hz >= 0.5 / step_s:
             raise InputError(
                 f"{signal.highest_hz:g} Hz is not below half the sample rate, {0.5 / step_s:g} Hz. Lower it, or "

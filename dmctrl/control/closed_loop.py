@@ -45,13 +45,13 @@ def close(
     """
     width, late, taken = plant.B.shape[1], math.ceil(extra_delay), controller.B.shape[1]
     cuts = np.cumsum([len(plant.A), len(controller.A), *[width] * (late + delay), len(plant.C)])
-    state, own, *queue, noise, push = np.vsplit(np.eye(cuts[-1] + width), cuts)
+    state, controller_state, *queue, noise, push = np.vsplit(np.eye(cuts[-1] + width), cuts)
     known = np.vstack([plant.C @ state + noise, *queue[late:]])[:taken]
-    queue.append(controller.C @ own + controller.D[:, : len(known)] @ known)
+    queue.append(controller.C @ controller_state + controller.D[:, : len(known)] @ known)
     early_share = late - extra_delay
     felt = gain * ((1 - early_share) * queue[0] + early_share * queue[min(1, late)]) + push
-    own_after = controller.A @ own + controller.B @ np.vstack([known, queue[-1]])[:taken]
-    after, size = np.vstack([plant.A @ state + plant.B @ felt, own_after, *queue[1:]]), cuts[-2]
+    controller_after = controller.A @ controller_state + controller.B @ np.vstack([known, queue[-1]])[:taken]
+    after, size = np.vstack([plant.A @ state + plant.B @ felt, controller_after, *queue[1:]]), cuts[-2]
     return LinearSystem(after[:, :size], after[:, size:], queue[late][:, :size], queue[late][:, size:])
 
 

@@ -94,12 +94,12 @@ class Compensator(Controller):
         # A controller that knows the forces under way remembers its own answers.
         width, delay = len(linear.C), self.law.plant.delay
         readings = len(self.law.model.A) if self.reads_true_state else len(self.law.plant.sensors)
-        own, *queue, inputs = np.vsplit(
+        state, *queue, inputs = np.vsplit(
             np.eye(len(linear.A) + delay * width + readings), len(linear.A) + width * np.arange(delay + 1)
         )
         known = np.vstack([inputs, *queue])[: linear.B.shape[1]]
-        answer = linear.C @ own + linear.D[:, : len(known)] @ known
-        own_after = linear.A @ own + linear.B @ np.vstack([known, answer])[: linear.B.shape[1]]
-        after = np.vstack([own_after, *[*queue, answer][1:]])
+        answer = linear.C @ state + linear.D[:, : len(known)] @ known
+        state_after = linear.A @ state + linear.B @ np.vstack([known, answer])[: linear.B.shape[1]]
+        after = np.vstack([state_after, *[*queue, answer][1:]])
         (A, B), (C, D) = (np.hsplit(rows, [len(after)]) for rows in (after, answer))
         return LinearSystem(A, B, C, D, self.law.plant.period)

@@ -16,21 +16,21 @@ from dmctrl.plant.plant import Plant
 from dmctrl.systems.linear import LinearSystem
 
 
-def is_users(controller: object) -> bool:
+def is_user(controller: object) -> bool:
     return controller is not None and (not isinstance(controller, str) or ":" in controller)
 
 
-def users_controller(named: Any, rig: object) -> tuple[str, Any]:
+def user_controller(named: Any, rig: object) -> tuple[str, Any]:
     """An instance from "module:Class", a class or an instance; with its name for the log."""
-    theirs = _imported(named) if isinstance(named, str) else named
-    kind = theirs if isinstance(theirs, type) else type(theirs)
+    user = _imported(named) if isinstance(named, str) else named
+    kind = user if isinstance(user, type) else type(user)
     name = f"{kind.__module__}:{kind.__qualname__}"
-    if not callable(getattr(theirs, "update", None)):
+    if not callable(getattr(user, "update", None)):
         raise InputError(f"the controller {name} has no method update(self, measurement). Add it.")
-    if not isinstance(theirs, type):
-        return name, theirs
+    if not isinstance(user, type):
+        return name, user
     try:
-        return name, theirs(rig=rig) if "rig" in inspect.signature(theirs).parameters else theirs()
+        return name, user(rig=rig) if "rig" in inspect.signature(user).parameters else user()
     except (Exception, SystemExit) as error:
         raise InputError(
             f"the controller {name} could not be made: {where_and_why(error)}. Its __init__ may take 'rig', and "
@@ -38,13 +38,13 @@ def users_controller(named: Any, rig: object) -> tuple[str, Any]:
         ) from error
 
 
-def users_linearization(theirs: Any, plant: Plant) -> LinearSystem | None:
+def user_linearization(user: Any, plant: Plant) -> LinearSystem | None:
     """What its `linearize` returns, if it has one: anything with A, B, C and D, from the readings to the forces."""
-    if not hasattr(theirs, "linearize"):
+    if not hasattr(user, "linearize"):
         return None
-    name, sensors, actuators = f"{type(theirs).__qualname__}.linearize", len(plant.sensors), len(plant.actuators)
+    name, sensors, actuators = f"{type(user).__qualname__}.linearize", len(plant.sensors), len(plant.actuators)
     try:
-        if (system := theirs.linearize()) is None:
+        if (system := user.linearize()) is None:
             return None
         size, period = np.size(system.A) and len(np.atleast_2d(system.A)), getattr(system, "dt", None)
         shapes = {"A": (size, size), "B": (size, sensors), "C": (actuators, size), "D": (actuators, sensors)}

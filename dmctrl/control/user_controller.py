@@ -12,10 +12,10 @@ from dmctrl.core.types import Array
 
 
 def where_and_why(error: BaseException) -> str:
-    """The error, and the line of the user's own that led to it."""
+    """The error, and the user's line that led to it."""
     frames = traceback.extract_tb(error.__traceback__)[1:]
-    own = [frame for frame in frames if "-packages" not in frame.filename and frame.filename[:1] != "<"] or frames
-    place = f" at {Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""
+    frames = [frame for frame in frames if "-packages" not in frame.filename and frame.filename[:1] != "<"] or frames
+    place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
     return f"{type(error).__name__}{place}: {error}"
 
 
@@ -27,16 +27,16 @@ class _Nothing(Controller):
 class UserController(Wrapper):
     """It gets copies, so that it cannot change what the guards and the log see. Its errors end the run as a fault."""
 
-    def __init__(self, theirs: Any, actuators: int) -> None:
-        super().__init__(theirs if isinstance(theirs, Controller) else _Nothing())
-        self._theirs, self._actuators = theirs, actuators
-        self.regulates = bool(getattr(theirs, "regulates", True))
+    def __init__(self, user: Any, actuators: int) -> None:
+        super().__init__(user if isinstance(user, Controller) else _Nothing())
+        self._user, self._actuators = user, actuators
+        self.regulates = bool(getattr(user, "regulates", True))
 
     def _call(self, method: str, measurement: Measurement) -> Any:
         arrays: list[Any] = [measurement.sensors, measurement.applied, measurement.pending, measurement.true_state]
         copied = Measurement(measurement.index, *map(copy, arrays))
         try:
-            return getattr(self._theirs, method)(copied)
+            return getattr(self._user, method)(copied)
         except (Exception, SystemExit) as error:
             raise ControllerError(f"at sample {measurement.index} it raised {where_and_why(error)}") from error
 
@@ -57,5 +57,5 @@ class UserController(Wrapper):
         return forces
 
     def observe(self, measurement: Measurement) -> None:
-        if hasattr(self._theirs, "observe"):
+        if hasattr(self._user, "observe"):
             self._call("observe", measurement)

@@ -63,7 +63,7 @@ class Noise:
         self.biases = len(sensors) * (plant.is_anchored and not plant.model.has_large_motion)
 
     def weights(self, rate: float, tilt: float, kept: np.ndarray) -> Weights:
-        """A mode of average reach is followed at `rate` (1/s) x (its frequency / the fundamental's)^`tilt`."""
+        """A mode of average observability is followed at `rate` (1/s) x (its frequency / the fundamental's)^`tilt`."""
         scale, period = self._scale, self._period_s
         wander = 2 * (rate * period) ** 2 / (scale.per_metre**2 / self.variances).sum()
         spread = np.hstack([self._on_modes * self._ratios**tilt, self._on_forces])[kept]

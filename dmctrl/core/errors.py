@@ -34,7 +34,7 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 def printable(text: str) -> str:
     """With an escape for each character that a terminal would obey, or that a file or a picture cannot hold."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 
 def quoted(value: object, longest: int = 60) -> str:

@@ -43,8 +43,8 @@ def merged(section: type[OptionsT], features: Iterable[type[Options]]) -> type[O
         for name, info in feature.model_fields.items():
             optional = info.rebuild_annotation() | None, key(info.description or "")
             fields.setdefault(name, optional if info.is_required() else (info.annotation, info))
-    own = {name: entry for name, entry in fields.items() if name not in section.model_fields}
-    return create_model(section.__name__, __base__=section, **own)
+    added = {name: entry for name, entry in fields.items() if name not in section.model_fields}
+    return create_model(section.__name__, __base__=section, **added)
 
 
 def keys_below(section: type[Options], hidden: Collection[str] = (), above: KeyPath = ()) -> dict[KeyPath, FieldInfo]:

@@ -26,11 +26,11 @@ class Source:
         """The file, the line (that of the nearest enclosing key, for one that is absent) and the key."""
         if not key:
             return self.name
-        for each in self.overridden:
-            if key[: len(each)] == each or (each[: len(key)] == key and key not in self.lines):
+        for override in self.overridden:
+            if key[: len(override)] == override or (override[: len(key)] == key and key not in self.lines):
                 return f"{self.name} (--set): {dotted(key)}"
         enclosing = (key[:length] for length in range(len(key), 0, -1))
-        line = next((f":{self.lines[each]}" for each in enclosing if each in self.lines), "")
+        line = next((f":{self.lines[outer]}" for outer in enclosing if outer in self.lines), "")
         return f"{self.name}{line}: {dotted(key)}"
 
     def is_overridden(self, key: Key) -> bool:

@@ -28,7 +28,7 @@ def validated(kind: type[OptionsT], data: Any, source: Source, at: Key = (), hid
     raise InputError("\n".join(lines[:_MOST_FINDINGS]))
 
 
-def own_options(feature: type[OptionsT], section: Options, source: Source, at: Key) -> OptionsT:
+def feature_options(feature: type[OptionsT], section: Options, source: Source, at: Key) -> OptionsT:
     """A feature's share of a merged section."""
     keys = section.model_dump(include=set(feature.model_fields), exclude_unset=True, exclude_none=True)
     return validated(feature, keys, source, at)

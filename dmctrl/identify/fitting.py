@@ -53,8 +53,8 @@ class _Fitter:
                 f"the record has {len(record.readings)} samples, too few for this model. Record at least "
                 f"{max(least * plant.period, _CYCLES[-1] * plant.vibration_period_s):.2g} s."
             )
-        lengths = (min(round(each * plant.vibration_period_s / plant.period), _MOST_SEGMENT) for each in _CYCLES)
-        self.stages = [OutputError(record.forces, record.readings, max(each, least)) for each in lengths]
+        lengths = (min(round(cycles * plant.vibration_period_s / plant.period), _MOST_SEGMENT) for cycles in _CYCLES)
+        self.stages = [OutputError(record.forces, record.readings, max(length, least)) for length in lengths]
 
     def _ratios(self, values: Mapping[str, float], kind: str) -> Array:
         """Each channel's gain, over the one that the record was taken with."""
@@ -93,7 +93,7 @@ class _Fitter:
             gains = np.linalg.lstsq(responses.T, readings)[0]
             return float(np.linalg.norm(readings - gains @ responses)), factor, gains
 
-        _, factor, gains = min(map(best_gains, _SCANNED_FACTORS if scaled else [1.0]), key=lambda each: each[0])
+        _, factor, gains = min(map(best_gains, _SCANNED_FACTORS if scaled else [1.0]), key=lambda trial: trial[0])
         values |= {key: values[key] * factor ** powers[key] for key in scaled}
         for name, gain in zip(self._plant.actuators, gains, strict=True):
             if (key := f"actuators.{name}.gain") in values and gain:
@@ -117,7 +117,7 @@ class _Fitter:
         def values(x: Array) -> dict[str, float]:
             return dict(zip(start, (first + scales * (x - 1)).tolist(), strict=True))
 
-        found = least_squares(
+        solution = least_squares(
             lambda x: self.residual(error, values(x)),
             np.ones(len(start)),
             lambda x: self._jacobian(error, values(x), (0, 1)),
@@ -127,7 +127,7 @@ class _Fitter:
             x_scale="jac",
             max_nfev=20,
         )
-        return values(found.x)
+        return values(solution.x)
 
     def standard_errors(self, values: dict[str, float]) -> Array:
         """Over the values' scales."""
@@ -194,9 +194,9 @@ def _changes(
     delay_s = values.get(DELAY, 0.0)
     if abs(delay_s) > max(3 * errors.get(DELAY, 0.0), 0.02 * plant.period):
         # Below its bandwidth a lag is a delay of 1 / omega, and a lag is what every planner and controller knows.
-        for name, each in plant.actuators.items():
+        for name, actuator in plant.actuators.items():
             key = ("actuators", name, "bandwidth")
-            lag_s = 1 / (2 * math.pi * changes.get(key, each.bandwidth or math.inf)) + delay_s
+            lag_s = 1 / (2 * math.pi * changes.get(key, actuator.bandwidth or math.inf)) + delay_s
             changes[key] = 1 / (2 * math.pi * lag_s) if lag_s > 0 else None
         if delay_s > plant.period / 2:
             warnings.append(

@@ -25,9 +25,9 @@ _NUDGE, _ITERATIONS = 1e-6, 25
 
 def fittable(plant: Plant) -> dict[str, float]:
     channels = {
-        f"{kind}.{name}.gain": each.gain
+        f"{kind}.{name}.gain": channel.gain
         for kind in ("actuators", "sensors")
-        for name, each in getattr(plant, kind).items()
+        for name, channel in getattr(plant, kind).items()
     }
     return plant.model.values | channels
 
@@ -38,18 +38,18 @@ class _Misfit:
     def __init__(self, plant: Plant, record: Record, keys: Iterable[str], progress: Progress) -> None:
         self._plant, self._record, self.keys, self._progress, self._evaluations = plant, record, list(keys), progress, 0
         self._weights = 1 / np.where(record.readings.std(axis=0) > 0, record.readings.std(axis=0), 1.0)
-        self._own, typical = fittable(plant), typical_damping(plant)
-        self.scales = {key: max(abs(value), typical.get(key, 0.0)) or 1.0 for key, value in self._own.items()}
+        self._nominal, typical = fittable(plant), typical_damping(plant)
+        self.scales = {key: max(abs(value), typical.get(key, 0.0)) or 1.0 for key, value in self._nominal.items()}
 
     def values(self, x: Array) -> dict[str, float]:
-        found = {key: float(each * self.scales[key]) for key, each in zip(self.keys, x, strict=True)}
-        return {key: abs(value) if key.startswith("model.damping") else value for key, value in found.items()}
+        scaled = {key: float(share * self.scales[key]) for key, share in zip(self.keys, x, strict=True)}
+        return {key: abs(value) if key.startswith("model.damping") else value for key, value in scaled.items()}
 
     def _simulated(self, x: Array, count: int) -> tuple[Simulation, Array, Array, Array]:
         """With the readings, the sensors' gains over the record's, and the residual."""
         self._evaluations += 1
         self._progress(1 - math.exp(-self._evaluations / 60))
-        plant, values = self._plant, self._own | self.values(x)
+        plant, values = self._plant, self._nominal | self.values(x)
         driving, sensing = (
             np.array(
                 [
@@ -73,7 +73,7 @@ class _Misfit:
 
     def jacobian(self, x: Array, count: int, here: Array) -> Array:
         return np.column_stack(
-            [(self.residual(x + _NUDGE * each, count) - here).ravel() / _NUDGE for each in np.eye(len(x))]
+            [(self.residual(x + _NUDGE * direction, count) - here).ravel() / _NUDGE for direction in np.eye(len(x))]
         )
 
     def with_gradient(self, x: Array, count: int) -> tuple[float, Array]:
@@ -92,7 +92,7 @@ class _Misfit:
             keys = [f"{kind}.{name}.gain" for name in getattr(plant, kind)]
             gradient |= {key: change / gains[key] for key, change in zip(keys, changes.sum(axis=0), strict=True)}
         signs = [
-            np.sign(each) if key.startswith("model.damping") else 1 for key, each in zip(self.keys, x, strict=True)
+            np.sign(share) if key.startswith("model.damping") else 1 for key, share in zip(self.keys, x, strict=True)
         ]
         return float((residual**2).mean()), np.array([gradient[key] * self.scales[key] for key in self.keys]) * signs
 

@@ -58,9 +58,9 @@ class Unknowns:
                     unknowns.append(Unknown((kind, name, "at"), port.at[0], sum(ends) / 20, *ends))
         most = _MOST_DELAY_PERIODS * plant.period
         unknowns.append(Unknown((DELAY,), 0.0, plant.period, -most, most))
-        self.by_key = {".".join(each.path): each for each in unknowns}
+        self.by_key = {".".join(unknown.path): unknown for unknown in unknowns}
         self._physical = [
-            key for key, each in self.by_key.items() if each.path[-1:] != ("gain",) or each.path[0] == "model"
+            key for key, unknown in self.by_key.items() if unknown.path[-1:] != ("gain",) or unknown.path[0] == "model"
         ][:-1]
         self._models = lru_cache(32)(self._build)
 

@@ -13,7 +13,7 @@ from dmctrl.core.audit import EnergyAudit
 from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.core.files import check_log
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
-from dmctrl.jobs.choosing import ready_made
+from dmctrl.jobs.choosing import job_for
 from dmctrl.jobs.offline import check_duration
 from dmctrl.jobs.wiring import Run
 from dmctrl.rigfile.link import link_settings
@@ -96,7 +96,7 @@ def bench(
             watch(dict(zip(rig.sensors, controller.latest.sensors.tolist(), strict=True)))
 
     untriggered = rig.with_control(trigger=None) if rig.file.control.trigger else rig
-    job = ready_made(untriggered, controller, "bench", ticks)
+    job = job_for(untriggered, controller, "bench", ticks)
     result = Run(untriggered, job, port, log=log, zero=zero, from_rest=True).complete(between_ticks)
     off, on = controller.mean(False), controller.mean(True)
     expected, doubts = None, list[str]()

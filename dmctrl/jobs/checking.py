@@ -68,7 +68,7 @@ def check(
 
 
 def _findings(rig: Rig, controller: object, progress: Progress) -> CheckResult:
-    plant, (name, theirs) = rig.plant, named_controller(rig, controller, has_plan=False)
+    plant, (name, user) = rig.plant, named_controller(rig, controller, has_plan=False)
     modes, participation = plant.modes(), plant.participation()
     warnings = [*rig.warnings, *_unreached(plant, participation), *_out_of_range(plant)]
     findings: CheckResult = {
@@ -93,11 +93,11 @@ def _findings(rig: Rig, controller: object, progress: Progress) -> CheckResult:
     except InputError as error:
         warnings.append(f"not ready to run: {error}")
         return findings
-    board_description(rig, under_feedback=theirs is not None or is_feedback(name))
+    board_description(rig, under_feedback=user is not None or is_feedback(name))
     findings["link"] = {"period": rig.period, "baud": settings.baud, **settings.budget._asdict()}
-    if theirs is not None or is_feedback(name):
+    if user is not None or is_feedback(name):
         with threadpool_limits(1):
-            return _closed_loop(rig, name, theirs, findings, progress)
+            return _closed_loop(rig, name, user, findings, progress)
     return findings
 
 
@@ -120,10 +120,10 @@ def _out_of_range(plant: Plant) -> Iterator[str]:
             )
 
 
-def _closed_loop(rig: Rig, name: str, theirs: object, findings: CheckResult, progress: Progress) -> CheckResult:
+def _closed_loop(rig: Rig, name: str, user: object, findings: CheckResult, progress: Progress) -> CheckResult:
     plant, warnings = rig.plant, findings["warnings"]
     try:
-        controller, loop = designed(rig, name, theirs, None, progress)
+        controller, loop = designed(rig, name, user, None, progress)
     except InputError as error:
         warnings.append(f"not ready for {'MPC' if name == 'mpc' else name}: {error}")
         return findings

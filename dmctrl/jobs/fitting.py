@@ -63,23 +63,23 @@ def fit_rig(
     )
     record, warnings = record_of(rig, recording, source)
     with threadpool_limits(1):
-        found = fit_plant(rig.plant, record, [fit] if isinstance(fit, str) else fit, progress)
+        fitted = fit_plant(rig.plant, record, [fit] if isinstance(fit, str) else fit, progress)
     if plot is not None:
-        units = {name: each.unit for name, each in rig.sensors.items()}
+        units = {name: sensor.unit for name, sensor in rig.sensors.items()}
         pictures.save_picture(
-            lambda: fit_figure.draw_fit(rig.period, record.readings, found.residual, units), plot, IDENTIFY
+            lambda: fit_figure.draw_fit(rig.period, record.readings, fitted.residual, units), plot, IDENTIFY
         )
     if output is not None:
         write_changed(
-            rig, found.changes, output, f"{rig.source.name}, with the values that 'dmctrl identify' fitted.", IDENTIFY
+            rig, fitted.changes, output, f"{rig.source.name}, with the values that 'dmctrl identify' fitted.", IDENTIFY
         )
     return {
-        "frequencies_hz": found.frequencies_hz,
-        "damping_ratios": found.damping_ratios,
-        "fitted": {key: {"value": value, "error": found.errors[key]} for key, value in found.values.items()},
-        "undetermined": found.undetermined,
-        "misfit": found.misfit,
-        "warnings": [*recording.warnings, *warnings, *found.warnings],
+        "frequencies_hz": fitted.frequencies_hz,
+        "damping_ratios": fitted.damping_ratios,
+        "fitted": {key: {"value": value, "error": fitted.errors[key]} for key, value in fitted.values.items()},
+        "undetermined": fitted.undetermined,
+        "misfit": fitted.misfit,
+        "warnings": [*recording.warnings, *warnings, *fitted.warnings],
         "output": None if output is None else str(output),
         "plot": None if plot is None else str(plot),
     }

@@ -98,21 +98,21 @@ def _analysed(
                     "a frequency response takes no --rate, --time, --input, --start or --stop. Use --band."
                 )
             spectra, warnings = spectra_of(table, choices.responses)
-            found = analyse_response(spectra, search, progress)
+            analysis = analyse_response(spectra, search, progress)
         else:
-            found = analyse_recording(recording_of(table, choices), search, kind, progress)
-    aliases = _aliases(log, [mode.frequency_hz for mode in found.fit.modes]) if isinstance(log, Log) else []
-    return replace(found, rows=len(table.values), warnings=warnings + found.warnings + aliases)
+            analysis = analyse_recording(recording_of(table, choices), search, kind, progress)
+    aliases = _aliases(log, [mode.frequency_hz for mode in analysis.fit.modes]) if isinstance(log, Log) else []
+    return replace(analysis, rows=len(table.values), warnings=warnings + analysis.warnings + aliases)
 
 
-def _aliases(log: Log, found_hz: list[float]) -> list[str]:
+def _aliases(log: Log, measured_hz: list[float]) -> list[str]:
     """Warnings of frequencies that are best explained by a mode of the log's own model, folded by the sampling."""
     try:
         true_hz, rate_hz = load_rig(log.meta["rig"]).plant.model.modes.frequencies_hz, 1 / log.meta["period"]
     except InputError:  # as when a table that the rig names has moved
         return []
     seen_hz, warnings = np.abs(true_hz - rate_hz * np.round(true_hz / rate_hz)), []
-    for hz in found_hz:
+    for hz in measured_hz:
         mode = int(np.abs(seen_hz - hz).argmin())
         if true_hz[mode] > rate_hz / 2 and abs(seen_hz[mode] - hz) < _ALIAS_TOLERANCE * true_hz[mode]:
             warnings.append(

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Command
-from dmctrl.control.loading import is_users
+from dmctrl.control.loading import is_user
 from dmctrl.control.registry import CONTROLLERS
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
@@ -121,7 +121,7 @@ def _check(log: Log, rig: Rig, controller: object, plan: object) -> None:
     meta = log.meta
     if not log.commands:
         raise InputError("the log holds no command, so there is nothing to compare. Record a longer run.")
-    if controller is None and (is_users(meta["controller"]) or meta["controller"] == "bench"):
+    if controller is None and (is_user(meta["controller"]) or meta["controller"] == "bench"):
         raise InputError(f"the log's controller is '{meta['controller']}', and a log runs no code. Pass --controller.")
     if controller is None and plan is None and meta["settle_step"] and _follows(meta["controller"]):
         raise InputError("this run followed a plan, which a log does not hold. Pass --plan.")

@@ -15,7 +15,7 @@ from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.mechanics.structure import Structure
 from dmctrl.models.model_set import Bandwidths, by_forces
 from dmctrl.models.records import INITIAL, SimulatedModel, SimulatorRequest
-from dmctrl.plant.plant import Plant, lags_of
+from dmctrl.plant.plant import Plant, bandwidths_of
 from dmctrl.rigfile.controller_keys import is_feedback
 from dmctrl.rigfile.rig import Rig
 from dmctrl_sim import rig as simulated
@@ -28,7 +28,7 @@ from dmctrl_sim.rig import Electronics, RigDescription
 _MOST_HOLDS = 8  # of a load, in a period
 
 
-def _really(rig: Rig, kind: str) -> dict[str, Any]:
+def _simulated_channels(rig: Rig, kind: str) -> dict[str, Any]:
     nominal = (
         {name: simulated_actuator(keys) for name, keys in rig.actuators.items()} if kind == "actuators" else rig.sensors
     )
@@ -37,7 +37,8 @@ def _really(rig: Rig, kind: str) -> dict[str, Any]:
 
 def _rig_description(rig: Rig, from_rest: bool, under_feedback: bool) -> RigDescription:
     plant, model, sim, source = rig.plant, rig.plant.model, rig.file.sim, rig.source
-    actuators, sensors, loads = _really(rig, "actuators"), _really(rig, "sensors"), dict(plant.loads)
+    actuators, sensors = (_simulated_channels(rig, kind) for kind in ("actuators", "sensors"))
+    loads = dict(plant.loads)
     for name, load in sim.loads.items():
         loads[name] = model.in_its_unit(changed(loads[name], load) if name in loads else load, ("sim", "loads", name))
     load_keys = [("sim", "loads", name) if name in sim.loads else ("loads", name) for name in loads]
@@ -63,7 +64,7 @@ def _rig_description(rig: Rig, from_rest: bool, under_feedback: bool) -> RigDesc
         real = model.simulated(request)
         holds = next(count for count in range(_MOST_HOLDS if loads else 1, 0, -1) if real.steps % count == 0)
         dynamics = _dynamics(
-            plant, request, real._replace(steps=real.steps // holds), (lags_of(actuators), lags_of(sensors))
+            plant, request, real._replace(steps=real.steps // holds), (bandwidths_of(actuators), bandwidths_of(sensors))
         )
     channels = sparse.eye_array(len(actuators) + len(sensors))
     return RigDescription(
@@ -134,7 +135,7 @@ def _faults(rig: Rig) -> Faults:
         if (fault := getattr(section, name)) is None:
             return math.inf, 0
         return sample(fault.t), named(
-            _really(rig, kind), fault.name, rig.source, ("sim", "faults", name, "name")
+            _simulated_channels(rig, kind), fault.name, rig.source, ("sim", "faults", name, "name")
         ).channel
 
     stall = section.stall

@@ -23,7 +23,7 @@ def _final_state(plant: Plant) -> Array:
     if plant.target is None:
         return np.zeros(plant.system.state_size)
     last = plant.model.target_levels(plant.target, plant.target_steps)[-1]
-    return plant.states_of(np.tile(last, (plant.structure.levels.blocks, 1)))[0]
+    return plant.states_of(np.tile(last, (plant.structure.stencil.blocks, 1)))[0]
 
 
 class TruthTally:
@@ -34,7 +34,7 @@ class TruthTally:
         self._cost = cost and costs.step_cost(plant, cost)
         self._origin = _final_state(plant)
         self._first_energy = self._energy = self._total = self._newest = 0.0
-        self.settled: float | None = None  # the largest value of eq. (22) from the settle step on
+        self.settled: float | None = None  # the largest mean distance from the target, from the settle step on
         self.slipped_s = 0.0
         self.last_force_time: float | None = None
         self._heard, self._turns = False, 0 * self._origin

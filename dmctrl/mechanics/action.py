@@ -43,9 +43,9 @@ class SampledTerm(NamedTuple, Generic[DensityT_co]):
         pairs = zip(in_time, self.arguments, strict=True)
         return sparse.vstack([on_blocks(weights, arg.in_space) for weights, arg in pairs], format="csr")
 
-    def at(self, levels: TimeStencil, site: int) -> list[Array]:
+    def at(self, stencil: TimeStencil, site: int) -> list[Array]:
         """The `sampler`'s weights for the site at that level."""
-        return [levels.combine(arg.in_time, site, arg.order) for arg in self.arguments]
+        return [stencil.combine(arg.in_time, site, arg.order) for arg in self.arguments]
 
     def by_level(self, offset: int, step_s: float) -> sparse.csr_array:
         """The density's gradient to the action's, by the level `offset` after the site's."""
@@ -113,27 +113,27 @@ class EnergyPart(NamedTuple):
         return across + across.T - self.share * weighted @ self.sampler
 
 
-def energy_parts(term: SampledTerm[Density], levels: TimeStencil) -> Iterator[EnergyPart]:
+def energy_parts(term: SampledTerm[Density], stencil: TimeStencil) -> Iterator[EnergyPart]:
     """A quadratic term's discrete Euler-Lagrange equation, times (q(k+1) - q(k-1)) / 2, is the change in this energy.
 
     A term L that spans a step gives v' dL/dv - L. One centred on levels -1 and 0, with arguments a and gradients g,
     gives -(L(-1) + L(0)) / 2 + (a(0) - a(-1))' (g(0) - g(-1)) / 4, which is q(-1)' K q(0) / 2 for a potential. If it
     also reaches the neighbouring levels, the work of the momenta that cross the sample instant is added.
     """
-    h = levels.step_s
+    h = stencil.step_s
 
     def part(site: int, levers: Iterable[Array], share: float) -> EnergyPart:
-        maps = (term.sampler(row[: levels.blocks] for row in weights) for weights in (term.at(levels, site), levers))
+        maps = (term.sampler(row[: stencil.blocks] for row in weights) for weights in (term.at(stencil, site), levers))
         return EnergyPart(term.density, next(maps), next(maps), share, (site + term.centre + 0.5) * h)
 
     if term.spans_a_step:
-        yield part(-1, (row * levels.velocity for row in term.at(levels, -1)), 1.0)
+        yield part(-1, (row * stencil.velocity for row in term.at(stencil, -1)), 1.0)
         return
     for site, other in ((-1, 0), (0, -1)):
         levers = []
-        for argument, here, there in zip(term.arguments, term.at(levels, site), term.at(levels, other), strict=True):
+        for argument, here, there in zip(term.arguments, term.at(stencil, site), term.at(stencil, other), strict=True):
             terms: list[Array] = [here / 4, -there / 4]
             if weight := argument.in_time.get(other - site, 0.0):
-                terms.append((other - site) * weight * levels.combine({-1: -0.5, 1: 0.5}, other, argument.order))
+                terms.append((other - site) * weight * stencil.combine({-1: -0.5, 1: 0.5}, other, argument.order))
             levers.append(cancelled(terms))
         yield part(site, levers, 0.5)

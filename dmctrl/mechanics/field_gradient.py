@@ -17,7 +17,7 @@ class FieldGradient:
 
     def __init__(self, model: FieldDescription, structure: VariationalSystem) -> None:
         terms = [*map(model.on_the_grid, model.terms(with_zeros=True)), *map(model.at_a_point, model.attachments)]
-        self._terms = [term for term in terms if max(arg.order for arg in term.arguments) <= structure.levels.reach]
+        self._terms = [term for term in terms if max(arg.order for arg in term.arguments) <= structure.stencil.reach]
         self._structure, self._names = structure, tuple(model.parameters)
 
     def of_steps(self, windows: Array, multipliers: Array, times: Array) -> Array:
@@ -45,7 +45,7 @@ class FieldGradient:
         for density, inputs, outputs, offset_s in couplings:
             gradient += density.gradient_by(names, (inputs @ both.T).T, balances @ outputs, times[:, None] + offset_s)
 
-        dragged, orders = -structure.step_s / 2 * rates, structure.levels.reach + 1
+        dragged, orders = -structure.step_s / 2 * rates, structure.stencil.reach + 1
         shares = {0: structure.damping.stiffness, 2: structure.damping.mass}
         for term in self._terms:
             sampler = term.by_order(orders)

@@ -52,7 +52,7 @@ class FieldDescription:
 
     def lagrangian(self, with_zeros: bool = False) -> sympy.Expr:
         """The density. By default a parameter of zero takes its term away, which may leave a linear model."""
-        names = [each.name for each in sampling.variables(self.grid.names, self.grid.axes)]
+        names = [variable.name for variable in sampling.variables(self.grid.names, self.grid.axes)]
         density = expression.parse(self.density, [*names, *self.grid.axes, "t", *self.parameters])
         zeros = {
             expression.symbol(name): sympy.S.Zero
@@ -73,10 +73,10 @@ class FieldDescription:
     def _sampled(
         self, term: Term, in_space: Callable[[Variable], sparse.csr_array], points: Array, weights: Array
     ) -> SampledTerm[SiteDensity]:
-        names = [each.name for each in term.variables]
+        names = [var.name for var in term.variables]
         arguments = [
-            Argument(in_space(each), {at: float(weight) for at, weight in term.in_time(each).items()}, each.t_order)
-            for each in term.variables
+            Argument(in_space(var), {at: float(weight) for at, weight in term.in_time(var).items()}, var.t_order)
+            for var in term.variables
         ]
         constants = dict(zip(self.grid.axes, points.T, strict=True)) | dict(self.parameters)
         return SampledTerm(SiteDensity(term.density, names, weights, constants), arguments, term.at_half_steps / 2)
@@ -85,33 +85,33 @@ class FieldDescription:
         along = [self._sites(term, axis) for axis in range(len(self.grid.axes))]
         return self._sampled(
             term,
-            lambda variable: self.grid.on_lattice(variable.field, [each.rows[variable] for each in along]),
-            lattice([each.positions for each in along]),
-            lattice([each.weights for each in along]).prod(axis=1),
+            lambda variable: self.grid.on_lattice(variable.field, [sites.rows[variable] for sites in along]),
+            lattice([sites.positions for sites in along]),
+            lattice([sites.weights for sites in along]).prod(axis=1),
         )
 
     def _sites(self, term: Term, number: int) -> _Sites:
         grid, axis = self.grid, self.grid.along(self.grid.names[0])[number]
-        offsets = [offset for each in term.variables for offset in term.in_space(each, number)]
+        offsets = [offset for var in term.variables for offset in term.in_space(var, number)]
         weights = np.full(axis.nodes, axis.spacing)
         if term.on_edges[number] or term.dividing:
             weights[[0, -1]] *= min(offsets) == 0, max(offsets) == 0  # wherever the differences fit
         else:  # the trapezoid rule; an end that is not clamped has no curvature to sample
-            bent = [grid.field(each.field) for each in term.variables if each.x_order == 2]
-            weights[[0, -1]] *= [0.5 * all(each.is_clamped(side) for each in bent) for side in range(2)]
+            bent = [grid.field(var.field) for var in term.variables if var.x_order == 2]
+            weights[[0, -1]] *= [0.5 * all(field.is_clamped(side) for field in bent) for side in range(2)]
         sites, corners = np.flatnonzero(weights), term.corners or (None,)
 
         def rows(variable: Variable) -> sparse.csr_array:
             values = grid.along(variable.field)[number].with_ghosts
             stencils = (term.in_space(variable, number, corner).items() for corner in corners)
-            parts = [sum(float(weight) * values[sites + 1 + offset] for offset, weight in each) for each in stencils]
+            parts = [sum(float(weight) * values[sites + 1 + offset] for offset, weight in taps) for taps in stencils]
             return sparse.vstack(parts, "csr") / axis.spacing ** variable.space_orders[number]
 
         shifts = np.array(term.corners or [term.on_edges[number] / 2])[:, None]
         return _Sites(
             (axis.positions[sites] + axis.spacing * shifts).ravel(),
             np.tile(weights[sites], len(corners)) / len(corners),
-            {each: rows(each) for each in term.variables},
+            {variable: rows(variable) for variable in term.variables},
         )
 
     def at_a_point(self, attachment: Attachment) -> SampledTerm[SiteDensity]:
@@ -130,8 +130,8 @@ class FieldDescription:
             "scheme": self.scheme.midpoint and "midpoint",
             "dividing": list(self.scheme.dividing or ()),
             "attachments": [
-                [each.is_spring, expression.normalize(each.size), plain(each.at), each.field, each.on_angle]
-                for each in self.attachments
+                [point.is_spring, expression.normalize(point.size), plain(point.at), point.field, point.on_angle]
+                for point in self.attachments
             ],
         }
         return {
@@ -141,7 +141,7 @@ class FieldDescription:
             "grid.nodes": plain(grid.shape),
             **{
                 f"boundary.{name}": " ".join(
-                    each.ends[side] + "+shaker" * (side in each.shaken) for each in grid.fields
+                    field.ends[side] + "+shaker" * (side in field.shaken) for field in grid.fields
                 )
                 for side, name in enumerate(SIDES[: 2 * len(grid.axes)])
             },

@@ -63,7 +63,7 @@ def _along_one_axis(grid: Grid, port: Port, field: Field, centres: Array) -> spa
 
 def assemble(grid: Grid, actuators: Sequence[Port], sensors: Sequence[Port]) -> Ports:
     def rows(ports: Sequence[Port]) -> sparse.csr_array:
-        return sparse.vstack([sparse.csr_array((0, grid.free.sum())), *(weights(grid, each) for each in ports)], "csr")
+        return sparse.vstack([sparse.csr_array((0, grid.free.sum())), *(weights(grid, port) for port in ports)], "csr")
 
-    kinds = [each.kind for each in actuators], [each.kind for each in sensors]
+    kinds = [port.kind for port in actuators], [port.kind for port in sensors]
     return Ports.of(rows(actuators), rows(sensors), *kinds)

@@ -64,9 +64,9 @@ def _projected(term: SampledTerm[Density], basis: Array) -> SampledTerm[Density]
         blocks, same = linalg.block_diag(*[basis] * len(term.arguments)), sparse.eye_array(len(basis.T), format="csr")
         matrix = blocks.T @ (density.matrix @ blocks)
         density = QuadraticDensity(sparse.csr_array((matrix + matrix.T) / 2), density.load @ blocks)
-        return SampledTerm(density, [each._replace(in_space=same) for each in term.arguments], term.centre)
+        return SampledTerm(density, [arg._replace(in_space=same) for arg in term.arguments], term.centre)
     return term._replace(
-        arguments=[each._replace(in_space=sparse.csr_array(each.in_space @ basis)) for each in term.arguments]
+        arguments=[arg._replace(in_space=sparse.csr_array(arg.in_space @ basis)) for arg in term.arguments]
     )
 
 
@@ -109,7 +109,7 @@ def restepped(structure: VariationalSystem, step_s: float) -> VariationalSystem:
 def stiffened(structure: VariationalSystem, factor: float) -> VariationalSystem:
     """With its potential energy times `factor`."""
     terms = [
-        term if any(each.order for each in term.arguments) else term._replace(density=term.density.times(factor))
+        term if any(arg.order for arg in term.arguments) else term._replace(density=term.density.times(factor))
         for term in structure.terms
     ]
     return VariationalSystem(terms, structure.step_s, structure.damping, structure.ports, structure.dampers)

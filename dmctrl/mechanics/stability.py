@@ -26,7 +26,7 @@ class StepLimit:
 
     def __init__(self, structure: VariationalSystem, shape: Array, t: float = 0.0) -> None:
         self._structure = structure
-        self._by_power = _kinetic_by_power_of_step(structure, shape, t) if structure.levels.reach == 1 else []
+        self._by_power = _kinetic_by_power_of_step(structure, shape, t) if structure.stencil.reach == 1 else []
 
     def _row_sum_limit(self) -> float | None:
         """On a chain of lumped masses, row sums bound the frequencies as von Neumann's stability condition does."""

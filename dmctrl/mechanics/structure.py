@@ -57,7 +57,7 @@ def named_ports(names: Sequence[str], actuators: Sequence[NamedPort], sensors: S
 
 class Structure(System):
     coordinate_count: int
-    levels: TimeStencil
+    stencil: TimeStencil
     ports: Ports
 
     @property

@@ -51,7 +51,7 @@ class VariationalSystem(Structure):
         self.terms, self.damping, self.ports, self.dampers = terms, damping, ports, dampers
         size = self.coordinate_count = ports.actuators.shape[1]
         reach = max((arg.order for term in terms for arg in term.arguments), default=1)
-        self.levels = levels = TimeStencil(max(reach, 1), step_s)
+        self.stencil = stencil = TimeStencil(max(reach, 1), step_s)
         self._identity = sparse.eye_array(size, format="csr")
         self._shaken = abs(ports.actuators[ports.shakers]).sum(axis=0) > 0
         self._moving = sparse.diags_array((~self._shaken).astype(float), format="csr")
@@ -66,20 +66,19 @@ class VariationalSystem(Structure):
                 self.damping_matrix += dampers
             self._drag = step_s / 2 * self.damping_matrix
             super().__init__(self._step_equations(), step_s)
-            self._energy_parts = [part for term in terms for part in energy_parts(term, levels)]
+            self._energy_parts = [part for term in terms for part in energy_parts(term, stencil)]
             self._origin = np.zeros(self.state_size) if self.is_linear or self.rest is None else self.rest
             if self._origin.any():  # a load changes a nonlinear model's stiffness
                 self.coefficients = self._continuous_time(self._origin[:size])
                 self.vibration = Vibration.holding(self.coefficients, self._shaken)
             self.energy_hessian = sparse.csr_array(sum(part.hessian(self._origin) for part in self._energy_parts))
-        self.coordinate_map, self.velocity_map = (
-            on_blocks(weights[: levels.blocks], self._identity) for weights in (levels.combine({0: 1}), levels.velocity)
-        )
+        self.coordinate_map = on_blocks(stencil.combine({0: 1})[: stencil.blocks], self._identity)
+        self.velocity_map = on_blocks(stencil.velocity[: stencil.blocks], self._identity)
         self.sensor_map = ports.sensors @ sparse.eye_array(2 * size, self.state_size, format="csr")
 
     def _continuous_time(self, shape: Array) -> list[sparse.csr_array]:
         """The matrices of q, dq/dt and so on in the equations of small undamped motion about `shape`."""
-        size, orders = self.coordinate_count, self.levels.reach + 1
+        size, orders = self.coordinate_count, self.stencil.reach + 1
         hessian = sparse.csr_array((orders * size, orders * size))
         for term in self.terms:
             sampler = term.by_order(orders)
@@ -91,7 +90,7 @@ class VariationalSystem(Structure):
 
     def _window(self, width: int) -> tuple[sparse.csr_array, sparse.csr_array]:
         """From w with so many inputs: the state and the next state together, and the inputs."""
-        size = self.levels.blocks * self.coordinate_count
+        size = self.stencil.blocks * self.coordinate_count
         w = sparse.eye_array(2 * size + width, format="csr")
         return sparse.vstack([w[:size], w[size + width :]], format="csr"), w[size : size + width]
 
@@ -103,7 +102,7 @@ class VariationalSystem(Structure):
         terms: Sequence[Coupling[Density]],
     ) -> StepEquations:
         """The shifts, then one equation a coordinate. All but `inputs` act on the state and the next state."""
-        size, (both, commands) = self.levels.blocks * self.coordinate_count, self._window(inputs.shape[1])
+        size, (both, commands) = self.stencil.blocks * self.coordinate_count, self._window(inputs.shape[1])
         last = sparse.eye_array(size, self.coordinate_count, k=self.coordinate_count - size, format="csr")
         linear = sparse.vstack([*(on_blocks(shift, self._identity) for shift in shifts), balance], format="csr") @ both
         couplings = [term.within(last @ self._moving, both) for term in terms]
@@ -111,25 +110,25 @@ class VariationalSystem(Structure):
 
     def action_gradient(self, terms: Sequence[SampledTerm[DensityT_co]]) -> list[Coupling[DensityT_co]]:
         """dS/dq(0), from the state and the next state."""
-        levels, h = self.levels, self.levels.step_s
+        stencil, h = self.stencil, self.stencil.step_s
         return [
-            Coupling(term.density, term.sampler(term.at(levels, -k)), term.by_level(k, h), (0.5 - k + term.centre) * h)
+            Coupling(term.density, term.sampler(term.at(stencil, -k)), term.by_level(k, h), (0.5 - k + term.centre) * h)
             for term in terms
             for k in term.offsets
         ]
 
     def _step_equations(self) -> StepEquations:
-        levels, h, ports = self.levels, self.levels.step_s, self.ports
-        balance = on_blocks(levels.velocity + levels.velocity_after, -self._moving @ self._drag)
-        balance += on_blocks(levels.combine({1: 1}), self._identity - self._moving)
+        stencil, h, ports = self.stencil, self.stencil.step_s, self.ports
+        balance = on_blocks(stencil.velocity + stencil.velocity_after, -self._moving @ self._drag)
+        balance += on_blocks(stencil.combine({1: 1}), self._identity - self._moving)
         pushed = h * self._moving @ ports.actuators.T - ports.actuators.T @ sparse.diags_array(ports.shakers * 1.0)
-        return self._equations(levels.shifts, balance, sparse.csr_array(pushed), self.action_gradient(self.terms))
+        return self._equations(stencil.shifts, balance, sparse.csr_array(pushed), self.action_gradient(self.terms))
 
     @cached_property
     def power(self) -> Power:
         """A shaker's reaction is the force that the discrete Euler-Lagrange equation lacks at its coordinate."""
         ports, h, (both, commands) = self.ports, self.step_s, self._window(self.actuator_count)
-        rates = on_blocks(self.levels.velocity + self.levels.velocity_after, self._identity) @ both  # v + v'
+        rates = on_blocks(self.stencil.velocity + self.stencil.velocity_after, self._identity) @ both  # v + v'
         forces = sparse.diags_array(~ports.shakers * 1.0) @ commands
         shaken = sparse.diags_array(ports.shakers / h) @ ports.actuators
         couplings = [

@@ -94,7 +94,8 @@ class Model(ABC):
         return {f"model.parameters.{name}": value for name, value in self.description.parameters.items()}
 
     def _parameters(self, values: Mapping[str, float]) -> dict[str, float]:
-        return {name: values.get(f"model.parameters.{name}", own) for name, own in self.description.parameters.items()}
+        nominal = self.description.parameters
+        return {name: values.get(f"model.parameters.{name}", value) for name, value in nominal.items()}
 
     def with_values(self, values: Mapping[str, float]) -> Any:
         """The description with those in place of some of its `values`."""

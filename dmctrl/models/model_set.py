@@ -46,7 +46,7 @@ class ModelSet:
         size, channels = self.structure.coordinate_count, sum(map(len, lags_hz))
         # For each state, its mode's number from 0; -1 for a shaker or a lag, which no reduction drops.
         numbers = np.where(np.arange(size) < len(self.omegas), np.arange(size), -1)
-        self.mode_of = np.concatenate([np.tile(numbers, self.structure.levels.blocks), np.full(channels, -1)])
+        self.mode_of = np.concatenate([np.tile(numbers, self.structure.stencil.blocks), np.full(channels, -1)])
         if reduction is not None:
             lift, projection = (linalg.block_diag(half, half, np.eye(channels)) for half in reduction[2:4])
             sensors = self._with_static_share(self._bare, None, 1.0).C

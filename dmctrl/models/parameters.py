@@ -27,10 +27,10 @@ def names_in(*sections: object) -> set[str]:
     return {name for _, text in texts((), sections) for name in expression.names_in(text)}
 
 
-def names_used(own: Mapping[Key, object], context: Context) -> set[str]:
+def names_used(sections: Mapping[Key, object], context: Context) -> set[str]:
     """In the expressions within `own`, and in those of the rig's other sections."""
     used: set[str] = set()
-    for key, text in (entry for section in {**own, **context.expressions}.items() for entry in texts(*section)):
+    for key, text in (entry for section in {**sections, **context.expressions}.items() for entry in texts(*section)):
         with context.source.blaming(*key):
             used |= expression.names_in(text)
     return used

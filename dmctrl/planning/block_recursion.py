@@ -92,11 +92,11 @@ class BlockRecursion:
         efforts = 2 * np.outer(problem.held_steps, problem.cost.effort).ravel()
         # The cost from a block's start on is x' cost_to_go x / 2 + slope' x.
         cost_to_go, slope, self._factors = np.zeros((size, size)), np.zeros(size), list[_Factor]()
-        for number, ((transition, own, _), weight) in reversed(list(enumerate(parts))):
+        for number, ((transition, block_hessian, _), weight) in reversed(list(enumerate(parts))):
             count = transition.shape[1] - size
             forces = slice(first := int(self._starts[number]) // hold * self._width, first + count)
             hessian = transition.T @ (cost_to_go @ transition)
-            hessian += weight * own
+            hessian += weight * block_hessian
             hessian.ravel()[size * (len(hessian) + 1) :: len(hessian) + 1] += efforts[forces]
             gradient = (slope + cost_to_go @ self._ends[number]) @ transition
             root, failed = lapack.dpotrf(hessian[size:, size:])
@@ -183,6 +183,6 @@ class BlockRecursion:
             transition, root, coupling, _, forces = self._factors[number]
             joining = order[len(carried) : np.count_nonzero(blocks >= number)]
             by_z = np.vstack([carried @ transition, np.hstack([by_state[joining], by_moves[joining, : len(root)]])])
-            own = result[order[: len(by_z)], forces] = blas.dtrsm(1.0, root, by_z[:, self._size :], side=1)
-            carried = by_z[:, : self._size] - own @ coupling
+            by_block = result[order[: len(by_z)], forces] = blas.dtrsm(1.0, root, by_z[:, self._size :], side=1)
+            carried = by_z[:, : self._size] - by_block @ coupling
         return result

@@ -31,7 +31,7 @@ class Course(NamedTuple):
 
 def course_of(plan: Plan, plant: Plant, section: PlanOptions | None) -> Course:
     """Raises InputError unless it is for this plant and within its limits. With no `section`, any target fits."""
-    forces, levels = _forces_by_period(plan, plant), plant.structure.levels
+    forces, stencil = _forces_by_period(plan, plant), plant.structure.stencil
     if section is not None and not _has_target_of(plan, plant, section):
         theirs, ours = (quoted(target) if target else "rest" for target in (_stored_target(plan), plant.target))
         change = "its table has changed since" if theirs == ours else f"{theirs}, where the rig has {ours}"
@@ -39,9 +39,9 @@ def course_of(plan: Plan, plant: Plant, section: PlanOptions | None) -> Course:
     check_forces(forces, plant)
     states = plant.states_of(plan.q)
     limited = (plant.state_limits.rows @ states.T).T
-    if breach := plant.state_limits.breach(limited, plan.t[levels.reach :][: len(states)], 2 * TOLERANCE):
+    if breach := plant.state_limits.breach(limited, plan.t[stencil.reach :][: len(states)], 2 * TOLERANCE):
         raise InputError(f"the plan passes {breach}. {_FIX}")
-    return Course(plan, forces, plant.system.settled(levels.state_of(plan.q[: levels.blocks])))
+    return Course(plan, forces, plant.system.settled(stencil.state_of(plan.q[: stencil.blocks])))
 
 
 def _forces_by_period(plan: Plan, plant: Plant) -> Array:
@@ -91,13 +91,13 @@ def check_forces(forces: Array, plant: Plant, what_needs: str = "the plan") -> N
         ("slew limit", "/s", changes / plant.period, plant.limits.change / plant.period),
         ("rms_limit", " rms", np.sqrt(np.abs(heat) / plant.rms_window), plant.rms_limits),
     ):
-        for (name, each), needed, limit in zip(
+        for (name, actuator), needed, limit in zip(
             plant.actuators.items(), np.abs(values).max(axis=0), limits, strict=True
         ):
             if needed > limit * _ROUND_OFF:
                 raise InputError(
-                    f"{what_needs} needs {needed:.6g} {each.unit}{unit} from actuator '{name}', past its present "
-                    f"{what} of {limit:g} {each.unit}{unit}. {_RMS_FIX if what == 'rms_limit' else _FIX}"
+                    f"{what_needs} needs {needed:.6g} {actuator.unit}{unit} from actuator '{name}', past its present "
+                    f"{what} of {limit:g} {actuator.unit}{unit}. {_RMS_FIX if what == 'rms_limit' else _FIX}"
                 )
 
 
@@ -129,8 +129,8 @@ def _actuator(entry: dict[str, Any]) -> str:
         f"{entry['bandwidth']:.9g} Hz" if entry["bandwidth"] else "",
         f"scale {entry['scale']:.9g}" if "scale" in entry else "",
     ]
-    return f"'{entry['name']}' at {_metres(entry['at'])}" + "".join(f" ({each})" for each in details if each)
+    return f"'{entry['name']}' at {_metres(entry['at'])}" + "".join(f" ({detail})" for detail in details if detail)
 
 
 def _metres(by_axis: float | list[float]) -> str:
-    return " by ".join(f"{each:.9g}" for each in np.ravel(by_axis)) + " m"
+    return " by ".join(f"{value:.9g}" for value in np.ravel(by_axis)) + " m"

@@ -8,7 +8,7 @@ from dmctrl.core.values import ANY_CASE, ByName, Flag, NotNegative, Positive, Wh
 
 class CostOptions(Options):
     type: Annotated[Literal["displacement", "energy"], ANY_CASE] = key(
-        "`displacement` is the paper's eq. (11), and `energy` does not depend on grid or units.", "displacement"
+        "`displacement` is the paper's cost, and `energy` does not depend on grid or units.", "displacement"
     )
     a: NotNegative = key("The weight on the motion.", 1.0)
     b: NotNegative | None = key("A plan's weight on it from `settle_step` on. By default 1000 a, or 1000 if a is 0.")

@@ -25,14 +25,14 @@ class Posed(NamedTuple):
 
 
 def pose(plant: Plant, section: PlanOptions) -> Posed:
-    system, given, h = plant.system, len(plant.start.levels), plant.step_s
-    if section.steps < 2 * given + 1:
-        raise plant.source.error(("plan", "steps"), f"the first {2 * given} are given. Plan at least one more.")
+    system, known, h = plant.system, len(plant.start.levels), plant.step_s
+    if section.steps < 2 * known + 1:
+        raise plant.source.error(("plan", "steps"), f"the first {2 * known} are given. Plan at least one more.")
     settle_step = section.settle_step or math.ceil(2 * section.steps / 3)
-    levels = target_levels(plant, section, section.steps + given - 1)
+    levels = target_levels(plant, section, section.steps + known - 1)
     target = plant.states_of(levels) if levels.any() else np.zeros(system.state_size)
     start = plant.initial_state
-    cost = _cost(plant, section, settle_step, levels[:given], start, target)
+    cost = _cost(plant, section, settle_step, levels[:known], start, target)
     limits = [plant.state_limits]
     if section.terminal == "hard" or section.minimum_time:
         limits.append(_terminal(plant, section, np.atleast_2d(target)[-1], (section.steps - 1) * h))
@@ -42,7 +42,7 @@ def pose(plant: Plant, section: PlanOptions) -> Posed:
         system,
         start,
         plant.start_time,
-        section.steps - 1 - given,
+        section.steps - 1 - known,
         plant.steps_per_period,
         cost,
         target,
@@ -68,13 +68,13 @@ def target_levels(plant: Plant, section: PlanOptions, count: int) -> Array:
 def _cost(
     plant: Plant, section: PlanOptions, settle_step: int, first_targets: Array, start: Array, target: Array
 ) -> Cost:
-    weights, given = section.cost, len(plant.start.levels)
+    weights, known = section.cost, len(plant.start.levels)
     settled = (_DEFAULT_SETTLED_WEIGHT * (weights.a or 1)) if weights.b is None else weights.b
-    cost = costs.step_cost(plant, weights)._replace(settled=settled, settle=max(settle_step - given - 1, 0))
+    cost = costs.step_cost(plant, weights)._replace(settled=settled, settle=max(settle_step - known - 1, 0))
     if weights.type == "displacement":
-        first_weights = np.where(np.arange(1, given + 1) < settle_step, weights.a, settled)
+        first_weights = np.where(np.arange(1, known + 1) < settle_step, weights.a, settled)
         return cost._replace(constant=float(first_weights @ ((plant.start.levels - first_targets) ** 2).sum(axis=1)))
-    if not plant.model.has_large_motion and (plant.growth or given > 1):
+    if not plant.model.has_large_motion and (plant.growth or known > 1):
         raise plant.source.error(
             ("plan", "cost", "type"), "this model's energy can be negative. Use type: displacement."
         )
@@ -103,7 +103,7 @@ def _terminal(plant: Plant, section: PlanOptions, target: Array, end_s: float) -
     size = max(np.abs(system.coordinate_map @ states).max(), np.abs(system.velocity_map @ states).max() / omega) or 1.0
     parts, ones = [], np.ones(len(named))
     for whole, suffix, unit in ((system.coordinate_map, "", 1.0), (system.velocity_map, "_t", omega)):
-        rows, labels = whole[list(named)], [f"the terminal state's {each.format(suffix)}" for each in named.values()]
+        rows, labels = whole[list(named)], [f"the terminal state's {name.format(suffix)}" for name in named.values()]
         wanted, room = rows @ target, unit * section.terminal_tolerance
         parts.append(StateLimits(rows, wanted - room, wanted + room, end_s * ones, unit * size * ones, labels))
     return StateLimits.joined(parts, system.state_size)
@@ -121,14 +121,14 @@ def guess(plant: Plant, problem: Problem, earlier: Plan | None) -> Motion | None
         return still if plant.model.has_large_motion else None
     if earlier.meta["coordinates"] != plant.model.coordinate_names or earlier.actuators != list(plant.actuators):
         raise InputError("the plan to start from has other nodes, ends, fields or actuators. Give one that has these.")
-    given, h = len(plant.start.levels), plant.step_s
-    times = h * np.arange(problem.steps + 2 * given)
-    levels = np.column_stack([np.interp(times, earlier.t, each) for each in earlier.q.T])
+    known, h = len(plant.start.levels), plant.step_s
+    times = h * np.arange(problem.steps + 2 * known)
+    levels = np.column_stack([np.interp(times, earlier.t, column) for column in earlier.q.T])
     states = plant.states_of(levels)
     states = plant.system.on_constraints(states)
     states[0] = problem.start
-    held_at = times[given : given + problem.steps : plant.steps_per_period]
-    moves = np.column_stack([np.interp(held_at, earlier.t, each) for each in earlier.force.T])
+    held_at = times[known : known + problem.steps : plant.steps_per_period]
+    moves = np.column_stack([np.interp(held_at, earlier.t, column) for column in earlier.force.T])
     return Motion(plant.limits.enforce(moves, np.zeros(moves.shape[1])), states)
 
 
@@ -137,7 +137,7 @@ def hastened(plant: Plant, problem: Problem, longer: Motion) -> Motion:
 
     def resampled(rows: Array, count: int) -> Array:
         return np.column_stack(
-            [np.interp(np.linspace(0, len(rows) - 1, count), np.arange(len(rows)), each) for each in rows.T]
+            [np.interp(np.linspace(0, len(rows) - 1, count), np.arange(len(rows)), column) for column in rows.T]
         )
 
     states, size = resampled(longer.states, problem.steps + 1), plant.structure.coordinate_count

@@ -83,6 +83,6 @@ def prepare_for(plant: Plant, section: PlanOptions | None, goal: Array, first_fo
 def _distance(plant: Plant) -> tuple[sparse.csr_array, Array]:
     """A metric on the state, and the weights on the forces. It is the energy, made to see all of a start."""
     system, scale = plant.system, plant.scale
-    lagging = np.array([each.bandwidth is not None for each in plant.actuators.values()])
+    lagging = np.array([actuator.bandwidth is not None for actuator in plant.actuators.values()])
     metric = costs.with_position(plant, system.energy_hessian / 2)
     return metric + system.force_map.T @ sparse.diags_array(scale.effort * lagging) @ system.force_map, scale.effort

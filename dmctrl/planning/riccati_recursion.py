@@ -99,11 +99,11 @@ class RiccatiRecursion:
         z = np.zeros((size + width, len(rows)))
         for step, transition in enumerate(self._steps.transitions):
             period, into = divmod(step, problem.steps_per_period)
-            own, known = slice(period * width, (period + 1) * width), slice((period + 1) * width)
+            move, known = slice(period * width, (period + 1) * width), slice((period + 1) * width)
             if into == 0:
                 z[size:, known] = self._gains[period] @ z[:size, known]
-                z[size:, own] = self._spreads[period]
-                rows[own] = z[size:]
+                z[size:, move] = self._spreads[period]
+                rows[move] = z[size:]
             z[:size, known] = transition @ z[:, known]
         return rows.reshape(problem.periods, width, -1)[periods].reshape(-1, len(rows))
 

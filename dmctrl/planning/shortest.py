@@ -16,7 +16,7 @@ _BOLDEST = 0.7  # a nonlinear search needs a start nearby, so no plan is tried b
 
 def shortest(plant: Plant, section: PlanOptions, guess: Motion | None, progress: Progress) -> tuple[Posed, Solved]:
     """`plan.steps` is the most that it may take. On a nonlinear model the minimum is local."""
-    hold, given = plant.steps_per_period, len(plant.start.levels) + 1
+    hold, known = plant.steps_per_period, len(plant.start.levels) + 1
     if not math.isfinite(plant.limits.force.sum()):
         raise plant.source.error(
             ("plan", "minimum_time"), "with an unlimited force there is none. Give each actuator a 'limit'."
@@ -28,13 +28,13 @@ def shortest(plant: Plant, section: PlanOptions, guess: Motion | None, progress:
         return posed, solving.solve(plant, section, posed.problem, "steps", start)
 
     best = attempt(section.steps, None)
-    too_few, enough = math.ceil((given - 1) / hold) - 1, best[0].problem.periods
+    too_few, enough = math.ceil((known - 1) / hold) - 1, best[0].problem.periods
     first_gap = enough - too_few
     while enough - too_few > 1:
         progress(1 - math.log(enough - too_few) / math.log(first_gap))
         periods = max((too_few + enough) // 2, 0 if plant.system.is_linear else int(_BOLDEST * enough))
         try:
-            best, enough = attempt(given + periods * hold, best), periods
+            best, enough = attempt(known + periods * hold, best), periods
         except NoSolutionError:
             too_few = periods
     return best

@@ -89,7 +89,7 @@ class Trajectory:
 
     @property
     def mean_displacement(self) -> Array:
-        """Eq. (22): the mean of |U| over the nodes (m), at each step."""
+        """The mean of |U| over the nodes (m), at each step."""
         return np.abs(by_node(self.U)).mean(axis=1)
 
     @property
@@ -113,10 +113,8 @@ class Trajectory:
         return audit.totals(self.actuators, self.energy[0], self.energy[-1], self.energy_flows[-1])
 
     def _arrays(self) -> dict[str, Array]:
-        arrays = {
-            each.name: getattr(self, each.name) for each in fields(Trajectory) if each.name != "U" or self.x is not None
-        }
-        return {name: values for name, values in arrays.items() if isinstance(values, np.ndarray)}
+        names = (field.name for field in fields(Trajectory) if field.name != "U" or self.x is not None)
+        return {name: values for name in names if isinstance(values := getattr(self, name), np.ndarray)}
 
     def save(self, path: StrPath) -> None:
         """Write the .npz file, whole or not at all. Raises InputError if it cannot, as over a file of another kind."""
@@ -140,17 +138,17 @@ class Plan(Trajectory):
 
     @property
     def F(self) -> Array:
-        """K x actuators: the input of eq. (10), an impulse (N s) of the opposite sign, -h force."""
+        """K x actuators: the discrete Euler-Lagrange equation's input, an impulse (N s): -h force."""
         return -self.meta["model"]["step"] * self.force
 
     @property
     def cost(self) -> float:
-        """The value of `plan.cost` that the forces reach: by default eq. (11)."""
+        """The value of `plan.cost` that the forces reach: by default the paper's displacement cost."""
         return float(self.meta["cost"])
 
     @property
     def settled(self) -> float:
-        """The largest mean distance from the target, eq. (22), from the settle step on (m)."""
+        """The largest mean distance from the target from the settle step on (m)."""
         return float(np.abs(by_node(self.U - self.target)).mean(axis=1)[self.meta["settle_step"] - 1 :].max())
 
     def _arrays(self) -> dict[str, Array]:
@@ -162,13 +160,13 @@ class Plan(Trajectory):
         """One row a step: t, force.NAME, F.NAME, energy, the first field at every node, and other coordinates."""
         columns = {"t": self.t}
         for prefix, values in (("force", self.force), ("F", self.F)):
-            columns |= {f"{prefix}.{name}": each for name, each in zip(self.actuators, values.T, strict=True)}
+            columns |= {f"{prefix}.{name}": column for name, column in zip(self.actuators, values.T, strict=True)}
         columns["energy"] = self.energy
         for name in columns.keys() & self.meta["coordinates"]:
             raise InputError(f"{path}: a coordinate and another column would both be '{name}'. Rename it in the rig.")
         if self.x is not None:
             first_field = self.meta["coordinates"][0].partition(".")[0]
-            nodes = (".".join(str(each + 1) for each in node) for node in np.ndindex(self.U.shape[1:]))
+            nodes = (".".join(str(index + 1) for index in node) for node in np.ndindex(self.U.shape[1:]))
             columns |= {f"{first_field}.{node}": values for node, values in zip(nodes, by_node(self.U).T, strict=True)}
         write_csv(path, columns | dict(zip(self.meta["coordinates"], self.q.T, strict=True)), PLAN_TABLE)
 
@@ -211,11 +209,11 @@ def _check_sizes(stream: BinaryIO) -> None:
         raise ValueError("it has more than 2 GiB")
     with zipfile.ZipFile(stream) as archive:
         entries = archive.infolist()
-    if any(each.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for each in entries):
+    if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries):
         raise ValueError("it is not packed as NumPy packs")
-    if sum(each.file_size for each in entries) > _MAX_BYTES:
+    if sum(entry.file_size for entry in entries) > _MAX_BYTES:
         raise ValueError("it unpacks to more than 2 GiB")
-    if any(each.file_size > _MAX_META_BYTES for each in entries if each.filename.startswith("meta")):
+    if any(entry.file_size > _MAX_META_BYTES for entry in entries if entry.filename.startswith("meta")):
         raise ValueError("its 'meta' has more than 64 MiB")
 
 
@@ -225,7 +223,7 @@ def _checked(entries: Any) -> Trajectory:
         if not isinstance(values := entries.get(name), np.ndarray):
             raise ValueError(f"its entry '{name}' is missing")
         fits = values.ndim == len(shape) and all(
-            each in (None, has) for each, has in zip(shape, values.shape, strict=True)
+            length in (None, has) for length, has in zip(shape, values.shape, strict=True)
         )
         if not (fits and values.dtype.kind in "fi" and values.itemsize >= 4 and np.isfinite(values).all()):
             raise ValueError(f"'{name}' has the wrong shape or type, or holds NaN or infinity")
@@ -235,7 +233,7 @@ def _checked(entries: Any) -> Trajectory:
     axes = {axis: array(axis, None) for axis in "xy" if axis in entries}
     _check_meta(meta, _META, _GRID_META if axes else _LUMPED_META, _PLAN_META if "force" in entries else {})
     t, actuators = array("t", None), len(meta["actuators"])
-    if not all(len(each) > 1 and (np.diff(each) > 0).all() for each in (t, *axes.values())):
+    if not all(len(axis) > 1 and (np.diff(axis) > 0).all() for axis in (t, *axes.values())):
         raise ValueError("it holds no motion: its times or positions do not rise")
     motion = {"t": t, "q": array("q", len(t), len(meta["coordinates"])), "energy": array("energy", len(t)), **axes}
     motion["energy_flows"] = array("energy_flows", len(t), actuators + 2)
@@ -264,7 +262,7 @@ def _check_meta(meta: Any, *patterns: Any) -> None:
         if isinstance(pattern, dict):
             return isinstance(value, dict) and all(key in value and fits(value[key], pattern[key]) for key in pattern)
         if isinstance(pattern, list):
-            return isinstance(value, list) and all(fits(each, pattern[0]) for each in value)
+            return isinstance(value, list) and all(fits(entry, pattern[0]) for entry in value)
         return isinstance(value, pattern)
 
     if not all(fits(meta, pattern) for pattern in patterns):

@@ -137,10 +137,11 @@ def _force_rows(problem: Problem, quadratic: Quadratic, free: Array, periods: ND
     by_v = quadratic.move_rows(needed).reshape(len(needed), free.shape[1], -1)
     if not problem.limits.has_slew:
         return within(by_v, free[periods], problem.limits.force)
-    own, is_last = np.searchsorted(needed, periods), periods == problem.periods - 1
-    changes = np.vstack([by_v[own] - by_v[own - 1] * (periods > 0)[:, None, None], -by_v[own[is_last]]])
+    places, is_last = np.searchsorted(needed, periods), periods == problem.periods - 1
+    changes = np.vstack([by_v[places] - by_v[places - 1] * (periods > 0)[:, None, None], -by_v[places[is_last]]])
     values = _changes(problem, free)[np.concatenate([periods, periods[is_last] + 1])]
-    return within(by_v[own], free[periods], problem.limits.force).joined(within(changes, values, problem.limits.change))
+    forces = within(by_v[places], free[periods], problem.limits.force)
+    return forces.joined(within(changes, values, problem.limits.change))
 
 
 def _least_distance(hard: _Rows, elastic: _Rows) -> tuple[Array, Array, int]:

@@ -67,7 +67,7 @@ class Plant:
         self.step_s, self.steps_per_period = model.description.step_s, steps_per_period
         self.period, self.start_time = steps_per_period * self.step_s, model.start.t
         self.target, self.target_steps = model.context.target, target_steps
-        self.lags_hz = lags_of(self.actuators), lags_of(self.sensors)
+        self.lags_hz = bandwidths_of(self.actuators), bandwidths_of(self.sensors)
         self.system = ChannelDynamics(self.structure, *self.lags_hz)
         self.state_limits = model.state_limits(limits, self.system)
         actuators = self.actuators.items()
@@ -151,7 +151,7 @@ class Plant:
     @property
     def stands_for_a_real_rig(self) -> bool:
         """No rig is undamped or tells its true state. And a density in u_tt has no limit as its grid is refined."""
-        return not self._is_exact and self.structure.levels.reach == 1 and self.model.is_damped
+        return not self._is_exact and self.structure.stencil.reach == 1 and self.model.is_damped
 
     def grid_model_set(self, count: int | None, with_loads: bool = False) -> ModelSet:
         """The planner's own model, in the lowest `count` modes. With no count, or no modes, in its own coordinates."""
@@ -176,7 +176,7 @@ class Plant:
         return self.structure.coordinate_count - int(self.structure.ports.shakers.sum())
 
     def _state_names(self, coordinates: Sequence[str]) -> list[str]:
-        rates = ("", "_t", "_tt", "_ttt")[: self.structure.levels.blocks]
+        rates = ("", "_t", "_tt", "_ttt")[: self.structure.stencil.blocks]
         channels = [*(f"actual.{name}" for name in self.actuators), *(f"reading.{name}" for name in self.sensors)]
         return [name + rate for rate in rates for name in coordinates] + channels
 
@@ -248,8 +248,8 @@ class Plant:
 
     def states_of(self, levels: Array) -> Array:
         """A state for each run of `levels` (steps x coordinates) that fixes one. The lags are left at zero."""
-        windows = np.lib.stride_tricks.sliding_window_view(levels, self.structure.levels.blocks, axis=0)
-        return self.structure.levels.state_of(windows.mT) @ self.system.motion_map
+        windows = np.lib.stride_tricks.sliding_window_view(levels, self.structure.stencil.blocks, axis=0)
+        return self.structure.stencil.state_of(windows.mT) @ self.system.motion_map
 
     def displacements(self, states: Array) -> Array:
         """What plans and logs hold as U, for a state or for each row."""
@@ -276,5 +276,5 @@ class Plant:
         }
 
 
-def lags_of(channels: Mapping[str, Channel]) -> list[float]:
+def bandwidths_of(channels: Mapping[str, Channel]) -> list[float]:
     return [channel.bandwidth or math.inf for channel in channels.values()]

@@ -35,13 +35,13 @@ def write_changed(rig: Rig, changes: Mapping[Any, Any], path: StrPath, heading: 
     The copy is the rig's file, if it has one, with the changes and any overrides. It must load, or it is not written.
     """
     check_output(path, rig.source.path, writer=writer)
-    keys = rig.given()
+    keys = rig.stated_keys()
     for (*sections, last), value in changes.items():
         holder = keys
         for section in sections:
             holder = holder.setdefault(section, {})
         holder[last] = value
-    keys = load_rig(keys).given()
+    keys = load_rig(keys).stated_keys()
     text = yaml.safe_dump(keys, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
     if rig.source.path:
         try:

@@ -33,7 +33,7 @@ def load_rig(rig: RigLike, overrides: Mapping[str, Any] | None = None) -> Rig:
     if isinstance(rig, Rig):
         if not overrides:
             return rig
-        data, source = rig.given(), rig.source
+        data, source = rig.stated_keys(), rig.source
     elif isinstance(rig, Mapping):
         data, source = copy.deepcopy(dict(rig)), Source("rig")
     else:

@@ -12,7 +12,7 @@ from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.core.options import Options
 from dmctrl.core.source import Key, Source
 from dmctrl.core.types import Progress, no_progress
-from dmctrl.core.validation import own_options
+from dmctrl.core.validation import feature_options
 from dmctrl.core.version import __version__
 from dmctrl.models.model import PARAMETERS, Model
 from dmctrl.models.options import PARTICULAR_KEYS
@@ -109,7 +109,7 @@ class Rig:
             del keys["link"]
         return keys
 
-    def given(self) -> dict[str, Any]:
+    def stated_keys(self) -> dict[str, Any]:
         """Only the keys that the file and the overrides gave."""
         return self.file.model_dump(exclude_unset=True, exclude_none=True)
 
@@ -132,7 +132,7 @@ class Rig:
     def controller(self, name: str, course: Course | None = None, progress: Progress = no_progress) -> Controller:
         """The registered one of that name, with its keys of `control`."""
         kind = CONTROLLERS[name]
-        options = own_options(kind.Options, self.file.control, self.source, ("control",))
+        options = feature_options(kind.Options, self.file.control, self.source, ("control",))
         return kind.designed(self.plant, options, course if kind.follows_plan else None, progress)
 
     def feedback(self, name: str, progress: Progress = no_progress) -> Compensator:

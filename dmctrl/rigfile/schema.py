@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, create_model
 from pydantic.fields import FieldInfo
 
-from dmctrl.channels.options import Actuator, ActuatorHardware, Load, Sensor, SensorHardware
+from dmctrl.channels.options import Actuator, ActuatorElectronics, Load, Sensor, SensorElectronics
 from dmctrl.channels.signal import SIGNALS
 from dmctrl.channels.transducer import ACTUATORS, SENSORS
 from dmctrl.control.options import WithCost
@@ -114,10 +114,10 @@ class Faults(Options):
 class Sim(Options):
     parameters: Parameters = key("Other values for `model.parameters`.", {})
     initial: Initial | None = key("It replaces `initial` as a whole.")
-    actuators: Annotated[dict[str, ActuatorHardware], NO_NULLS] = key(
+    actuators: Annotated[dict[str, ActuatorElectronics], NO_NULLS] = key(
         "By name, other values for a place, `channel`, `bandwidth`, `bits`, `gain`, `offset` or `full_scale`.", {}
     )
-    sensors: Annotated[dict[str, SensorHardware], NO_NULLS] = key(
+    sensors: Annotated[dict[str, SensorElectronics], NO_NULLS] = key(
         "By name, other values for a place, `channel`, `bandwidth`, `bits`, `gain`, `offset`, `range` or `noise`.", {}
     )
     loads: Annotated[dict[ChannelName, Load], NO_NULLS] = key(

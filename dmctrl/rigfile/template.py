@@ -40,7 +40,7 @@ def _commented(text: str, name: str) -> list[str]:
     meanings = {path: _gist(keys[path]) for key in line_of for path in keys if matches(path, key)}
     if library := LIBRARY.get(data["model"].get("type")):
         meanings["model", "parameters"] = "; ".join(f"{name}: {what}" for name, what in library.parameters.items())
-    for section in reversed([each for each in data if each != "format"]):
+    for section in reversed([top for top in data if top != "format"]):
         at = line_of[section,] - 1
         lines[at:at] = ["", *_legend(section, keys, meanings)]
     absent = [f"# {path[0]}: {_gist(field)}" for path, field in keys.items() if len(path) == 1 and path[0] not in data]
@@ -56,7 +56,7 @@ def _legend(section: str, keys: Iterable[KeyPath], meanings: dict[KeyPath, str])
     for path in leaves:
         lines += _wrapped(meanings[path], f"#   {_short(path):{column}}")
     others = (_short(path) for path in keys if path[0] == section and path not in meanings)
-    return lines + _wrapped(", ".join(each for each in others if "." not in each), "#   Other keys: ")
+    return lines + _wrapped(", ".join(other for other in others if "." not in other), "#   Other keys: ")
 
 
 def _short(path: KeyPath) -> str:
@@ -65,7 +65,7 @@ def _short(path: KeyPath) -> str:
 
 def _gist(field: FieldInfo) -> str:
     """Its first sentence."""
-    return re.split(r"(?<!eq)\.(?: |$)", str(field.description))[0].replace("`", "'")
+    return re.split(r"\.(?: |$)", str(field.description))[0].replace("`", "'")
 
 
 def _wrapped(text: str, start: str) -> list[str]:

@@ -9,8 +9,8 @@ def main() -> None:
     try:
         from dmctrl.ros.node import spin
     except ImportError as error:
-        mend = "Source its setup file, and install dmctrl into the Python that it uses."
-        sys.stderr.write(f"error: this needs ROS 2 ({error}). {mend}\n")
+        fix = "Source its setup file, and install dmctrl into the Python that it uses."
+        sys.stderr.write(f"error: this needs ROS 2 ({error}). {fix}\n")
         sys.exit(2)
     try:
         spin()

@@ -101,7 +101,7 @@ class DmctrlNode(LifecycleNode):
             if not values["rig"]:
                 raise InputError("the parameter 'rig' is empty. Set it to a rig file, or a shipped example's name.")
             weights = {name: float(values[f"cost.{name}"]) for name in "ac" if values[f"cost.{name}"]}
-            values["set"] = [each for each in values["set"] if each]
+            values["set"] = [setting for setting in values["set"] if setting]
             self._operation = Operation(Request(*map(values.get, _OF_THE_RUN)), weights, self._stopped)  # type: ignore[arg-type]
 
         self._error = ""
@@ -119,7 +119,7 @@ class DmctrlNode(LifecycleNode):
         self._is_active = False
         if self._operation is not None:
             is_safe = self._operation.disarm()
-            if problems := [each for each in (self._operation.run.failure, not is_safe and UNCONFIRMED) if each]:
+            if problems := [text for text in (self._operation.run.failure, not is_safe and UNCONFIRMED) if text]:
                 self._fail(" ".join(problems))
         return TransitionCallbackReturn.SUCCESS
 
@@ -147,7 +147,7 @@ class DmctrlNode(LifecycleNode):
 
     def _on_parameters(self, parameters: list[Parameter]) -> Any:
         try:
-            self._take({each.name: each.value for each in parameters})
+            self._take({parameter.name: parameter.value for parameter in parameters})
         except DmctrlError as error:
             return SetParametersResult(successful=False, reason=str(error))
         return SetParametersResult(successful=True)

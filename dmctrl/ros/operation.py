@@ -82,9 +82,9 @@ class Operation:
 
     def set_weights(self, weights: dict[str, float]) -> None:
         """Zero stands for the rig's own."""
-        own = retuning.cost_of(self._first or self._mpc())
+        cost = retuning.cost_of(self._first or self._mpc())
         self._take(
-            retuning.with_weights(self._mpc(), {name: value or getattr(own, name) for name, value in weights.items()})
+            retuning.with_weights(self._mpc(), {name: value or getattr(cost, name) for name, value in weights.items()})
         )
 
     def set_target(self, shape: Array) -> None:

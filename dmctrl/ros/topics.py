@@ -56,7 +56,7 @@ def shape_messages(shape: Array, layout: dict[str, Any], scale: float) -> tuple[
         marker.type, marker.points = (
             _mesh(heights, layout["x"], layout["y"]) if "y" in layout else _strip(heights, layout["x"])
         )
-    marker.scale.x = max((abs(each) for point in marker.points for each in (point.x, point.y)), default=1.0) / 150
+    marker.scale.x = max((abs(place) for point in marker.points for place in (point.x, point.y)), default=1.0) / 150
     return array, marker
 
 
@@ -74,7 +74,7 @@ class Topics:
         """The newest sample."""
         header, names = (
             self._header(),
-            {kind: [each["name"] for each in view.meta[kind]] for kind in ("sensors", "actuators")},
+            {kind: [channel["name"] for channel in view.meta[kind]] for kind in ("sensors", "actuators")},
         )
         self._publishers["sensors"].publish(JointState(header=header, name=names["sensors"], position=view.sensors))
         self._publishers["forces"].publish(JointState(header=header, name=names["actuators"], effort=view.forces))

@@ -46,14 +46,14 @@ class Privileges:
                 "lock_memory", True, lambda: _lock(undo), "Set memlock to unlimited in /etc/security/limits.conf."
             )
         if priority is not None:
-            mend = f"Set rtprio to {priority} or more in /etc/security/limits.conf."
-            self._ask("priority", priority, lambda: _schedule(priority, undo), mend)
+            fix = f"Set rtprio to {priority} or more in /etc/security/limits.conf."
+            self._ask("priority", priority, lambda: _schedule(priority, undo), fix)
 
-    def _ask(self, name: str, value: int, take: Callable[[], None], mend: str) -> None:
+    def _ask(self, name: str, value: int, take: Callable[[], None], fix: str) -> None:
         try:
             take()
         except OSError as error:
-            advice = mend if sys.platform == "linux" else "It needs Linux."
+            advice = fix if sys.platform == "linux" else "It needs Linux."
             self.warnings.append(
                 f"--{name.replace('_', '-')} was not granted ({error.strerror}), and the run goes on without. {advice}"
             )

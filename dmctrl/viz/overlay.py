@@ -19,7 +19,7 @@ def draw_overlay(runs: Sequence[Series]) -> Figure:
     for number, run in enumerate(runs):
         if run.U is not None and run.energy is not None:
             if len(run.x):
-                charts[0, "Mean |u| over the nodes, eq. (22)", "m"].append((number, run.t, np.abs(run.U).mean(axis=1)))
+                charts[0, "Mean |u| over the nodes", "m"].append((number, run.t, np.abs(run.U).mean(axis=1)))
             charts[0, "Energy", "J"].append((number, run.t, run.energy))
         for rank, kind, t, curves in ((1, "actuator", run.held_from, run.forces), (2, "sensor", run.t, run.sensors)):
             for channel in run.meta[f"{kind}s"]:

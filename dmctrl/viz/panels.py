@@ -97,7 +97,7 @@ def mean_displacement(axes: Axes, t: Array, displacement: Array, settle_s: float
         axes.axvline(settle_s, color=_GREY, linestyle=":", label="settle step")
         axes.legend(loc="upper right", fontsize="small")
     _logarithmic(axes, mean)
-    _frame(axes, f"Mean |{of}| over the nodes, eq. (22)", "m")
+    _frame(axes, f"Mean |{of}| over the nodes", "m")
 
 
 def forces(axes: Axes, t: Array, curves: Mapping[str, Array], limits: Mapping[str, float | None], unit: str) -> None:

@@ -58,11 +58,11 @@ def link_budget(actuators: int, sensors: int, period_s: float, baud: int, delay:
     needed = max(sample, frame_size(Forces, _FEWEST_MOVES * actuators))
     if needed > _HIGHEST_LOAD * line:
         least = math.ceil(needed * BITS_PER_BYTE / _HIGHEST_LOAD / period_s)
-        mends = (f"Raise link.baud to {rate}, or lengthen control.period." for rate in _BAUD_RATES if rate >= least)
-        mend = next(mends, f"Lengthen control.period, unless your board runs at {least} baud or more.")
+        fixes = (f"Raise link.baud to {rate}, or lengthen control.period." for rate in _BAUD_RATES if rate >= least)
+        fix = next(fixes, f"Lengthen control.period, unless your board runs at {least} baud or more.")
         raise InputError(
             f"a period of {period_s:g} s needs {needed} bytes, and {baud} baud carries {line:.3g}, of which a "
-            f"tenth stays spare. {mend}"
+            f"tenth stays spare. {fix}"
         )
     # A command must also arrive, after its sample, well within the delay.
     room = min(_USUAL_LOAD * line, MAX_FRAME, _DELAY_SHARE * delay * line - sample if delay else math.inf)

@@ -107,7 +107,7 @@ def test_export_has_one_row_a_sample_and_names_stay_text(log_file):
 def test_a_plot_shows_every_panel_and_names_stay_text(log_file):
     dmctrl.plot(log_file, "run.svg")
     picture = Path("run.svg").read_text(encoding="utf-8")
-    for text in ("Displacement", "eq. (22)", "Forces", "Sensors", "Energy", "Tick timing", NAMES[1]):
+    for text in ("Displacement", "over the nodes", "Forces", "Sensors", "Energy", "Tick timing", NAMES[1]):
         assert text in picture
 
 

@@ -45,7 +45,7 @@ def test_dividing_is_the_gradient_of_the_papers_action_on_its_17_points():
     system = model.build()
 
     def residual(U, k):
-        states = [system.levels.state_of(U[first : first + 4, 2:-2]) for first in (k - 2, k - 1)]
+        states = [system.stencil.state_of(U[first : first + 4, 2:-2]) for first in (k - 2, k - 1)]
         return system.equations.residual(np.concatenate(states), (k - 0.5) * h)[-(size - 4) :]
 
     U = np.pad(np.random.default_rng(0).normal(size=(size, size - 4)) / 5, ((0, 0), (2, 2)))

@@ -38,7 +38,7 @@ def test_the_fourbar_passes_a_flat_position_that_a_step_lands_on(height):
     rig = dmctrl.load_rig("double_fourbar")
     angles = height + np.array([[3e-3], [0]])
     levels = np.hstack([each for crank in range(3) for each in (np.cos(angles) + crank, np.sin(angles))])
-    states = rig.plant.structure.rollout(rig.plant.structure.levels.state_of(levels), np.zeros((100, 0)))
+    states = rig.plant.structure.rollout(rig.plant.structure.stencil.state_of(levels), np.zeros((100, 0)))
     q = (states @ rig.plant.structure.coordinate_map.T).reshape(-1, 3, 2) - [[0, 0], [1, 0], [2, 0]]
     assert np.ptp(q[-1], axis=0).max() < 1e-9
     assert np.abs(np.hypot(*q.T) - 1).max() < 1e-10

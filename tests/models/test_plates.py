@@ -130,7 +130,7 @@ def test_each_kind_of_term_is_sampled_where_the_rule_says():
 
     U = np.random.default_rng(0).normal(size=(3, 5, 4)) / 10
     nudges = np.eye(60).reshape(60, 3, 5, 4)[20:40]
-    states = [rig.plant.structure.levels.state_of(U[first : first + 2].reshape(2, -1)) for first in range(2)]
+    states = [rig.plant.structure.stencil.state_of(U[first : first + 2].reshape(2, -1)) for first in range(2)]
     residual = rig.plant.structure.equations.residual(np.concatenate(states), 0.0)[20:]
     np.testing.assert_allclose(residual, [action(U + 1e-20j * each).imag / 1e-20 for each in nudges], atol=1e-12)
 

@@ -45,7 +45,7 @@ def copied(text, changes, overrides=None, output="copy.yaml"):
     rig = dmctrl.load_rig("rig.yaml", overrides)
     write_changed(rig, changes, output, "A copy.", Writer("test"))
     expected = dmctrl.load_rig(rig, {".".join(key): value for key, value in changes.items()})
-    assert dmctrl.load_rig(output).given() == expected.given()
+    assert dmctrl.load_rig(output).stated_keys() == expected.stated_keys()
     return Path(output).read_text(encoding="utf-8").removeprefix("# A copy.\n")
 
 
@@ -108,14 +108,16 @@ def test_a_table_is_found_from_the_folder_of_the_copy(monkeypatch):
     assert copied(text, {}) == text
     copied(text, {}, output="fits/copy.yaml")
     monkeypatch.chdir("fits")
-    assert Path(dmctrl.load_rig("copy.yaml").given()["initial"]["displacement"]).exists()
+    assert Path(dmctrl.load_rig("copy.yaml").stated_keys()["initial"]["displacement"]).exists()
 
 
 def test_a_rig_with_no_file_is_written_plainly(caplog):
     Path("rig.yaml").write_text(RIG, encoding="utf-8")
     rig = dmctrl.load_rig("rig.yaml")
     Path("rig.yaml").unlink()
-    for source in (dmctrl.load_rig(rig.given()), rig):
+    for source in (dmctrl.load_rig(rig.stated_keys()), rig):
         write_changed(source, {TENSION: 9}, "copy.yaml", "A copy.", Writer("test"))
-        assert dmctrl.load_rig("copy.yaml").given() == dmctrl.load_rig(rig, {"model.parameters.N": 9}).given()
+        assert (
+            dmctrl.load_rig("copy.yaml").stated_keys() == dmctrl.load_rig(rig, {"model.parameters.N": 9}).stated_keys()
+        )
     assert caplog.messages == ["copy.yaml has the keys of rig.yaml, but not its comments."]

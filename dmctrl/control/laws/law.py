@@ -18,7 +18,7 @@ from dmctrl.control.tuned_options import TunedOptions, TuningSummary, tuned
 from dmctrl.core.errors import InputError
 from dmctrl.core.source import Source
 from dmctrl.core.types import Array, Progress, no_progress
-from dmctrl.core.validation import own_options, validated
+from dmctrl.core.validation import feature_options, validated
 from dmctrl.models.model_set import FULL_MODES, MOST_MODES, ModelSet
 from dmctrl.planning.course import Course
 from dmctrl.plant.plant import Plant
@@ -97,7 +97,7 @@ class ControlLaw(ControllerKind):
 
     @cached_property
     def tuned(self) -> TunedOptions:
-        keys = own_options(FeedbackOptions, self.options, self.plant.source, ("control",))
+        keys = feature_options(FeedbackOptions, self.options, self.plant.source, ("control",))
         return tuned(self.plant, keys, self.is_nonlinear, self._progress)
 
     def _model_set(self, plant: Plant) -> ModelSet:

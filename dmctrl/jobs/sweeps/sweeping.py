@@ -130,7 +130,7 @@ def _check_controller(rig: Rig, controller: str | None, has_plan: bool) -> str |
 
 
 def _check_keys(rig: Rig, case: dict[str, Any]) -> None:
-    """Refuse a key that no value can mend. A bad value is left to its own case."""
+    """Refuse a key that no value can fix. A bad value is left to its own case."""
     named = {f"{top}.parameters": list(rig.plant.model.description.parameters) for top in ("model", "sim")}
     for top in ("", "sim."):
         named |= {f"{top}actuators": list(rig.actuators), f"{top}sensors": list(rig.sensors)}

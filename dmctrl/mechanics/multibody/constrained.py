@@ -48,7 +48,7 @@ class ConstrainedSystem(Structure):
         The first `holding` inputs may hold it.
         """
         self._holding = holding
-        self.mechanism, self.ports, self.levels = mechanism, ports, TimeStencil(1, step_s)
+        self.mechanism, self.ports, self.stencil = mechanism, ports, TimeStencil(1, step_s)
         size = self.coordinate_count = len(mechanism.names)
         self._pose, self._pinned, self._actuators = pose, np.array(pinned), ports.actuators @ mechanism.spread
         self.freedom = check_inertia(mechanism, pose)
@@ -57,18 +57,16 @@ class ConstrainedSystem(Structure):
 
         width, slides = len(self._actuators), len(mechanism.friction.rows)
         w = sparse.eye_array(4 * size + width, format="csr")
-        self._now, self._given, self._next = w[: 2 * size], w[2 * size : 2 * size + width], w[2 * size + width :]
+        self._now, self._inputs, self._next = w[: 2 * size], w[2 * size : 2 * size + width], w[2 * size + width :]
         self.independent = np.concatenate([mechanism.kept, size + mechanism.kept])
         self.to_arguments = sparse.vstack(
-            [w[self.independent], self._given, sparse.csr_array((slides, w.shape[1]))], "csr"
+            [w[self.independent], self._inputs, sparse.csr_array((slides, w.shape[1]))], "csr"
         )
         spread = np.pad(linalg.block_diag(mechanism.spread, mechanism.spread), ((0, 0), (0, width + slides)))
         coupling = Coupling(self.map, self.to_arguments, sparse.csr_array(-spread), 0.0)
         super().__init__(StepEquations(self._next, -np.pad(mechanism.offset, (0, size)), [coupling]), step_s)
         same = sparse.eye_array(size, format="csr")
-        self.coordinate_map, self.velocity_map = (
-            on_blocks(np.array(each), same) for each in ([1, step_s / 2], [0, 1.0])
-        )
+        self.coordinate_map, self.velocity_map = (on_blocks(np.array(row), same) for row in ([1, step_s / 2], [0, 1.0]))
         self.sensor_map = ports.sensors
 
     def energy(self, states: Array, t: Array | float = 0.0) -> Array:
@@ -86,7 +84,7 @@ class ConstrainedSystem(Structure):
             [sparse.csr_array((width, self.map.size)), sparse.eye_array(slides, self.map.size, k=self.map.known)], "csr"
         )
         couplings = [Coupling(self.map, self.to_arguments, outputs, 0.0)] if slides else []
-        efforts = Formula(sparse.vstack([self._given, 0 * sliding], "csr"), np.zeros(width + slides), couplings)
+        efforts = Formula(sparse.vstack([self._inputs, 0 * sliding], "csr"), np.zeros(width + slides), couplings)
         travels = h / 2 * sparse.vstack([self.ports.actuators @ rates, sliding], "csr")
         return Power(efforts, travels, rates[mechanism.kept], sparse.csr_array(h / 4 * mechanism.dampers), slides)
 
@@ -96,7 +94,7 @@ class ConstrainedSystem(Structure):
         reached = (self.velocity_map @ (self._next @ windows.T)).T[:, self.mechanism.kept]
         level, velocity, multipliers, *_ = self.map.solved(arguments, times, reached)
         accelerations = (velocity - self.map.parts(arguments)[0]) / self.step_s
-        applied = (self._given @ windows.T).T @ self.ports.actuators
+        applied = (self._inputs @ windows.T).T @ self.ports.actuators
         return self.mechanism.reactions(level, accelerations, multipliers, applied)
 
     def on_constraints(self, states: Array) -> Array:
@@ -144,7 +142,7 @@ class ConstrainedSystem(Structure):
     def minimal(self) -> Minimal:
         mechanism, (z, _, multipliers, _) = self.mechanism, self.equilibrium
         hessian, motions = mechanism.lagrangian.hessian(np.concatenate([z, 0 * z]), 0.0), poses.tangent(mechanism, z)
-        (springs, gyroscopic), (_, mass) = (np.hsplit(each, 2) for each in np.vsplit(hessian, 2))
+        (springs, gyroscopic), (_, mass) = (np.hsplit(half, 2) for half in np.vsplit(hessian, 2))
         bending = mechanism.constraints.curvature(z, multipliers)
         squares, shapes = linalg.eigh(-motions.T @ (springs + bending) @ motions, motions.T @ mass @ motions)
         squares[np.abs(squares) < _NO_RATE**2 * max(np.abs(squares).max(), _FREE_OMEGA**2)] = 0
@@ -155,7 +153,7 @@ class ConstrainedSystem(Structure):
             return motions.T @ matrix @ motions
 
         def term(matrix: Array, *ways: tuple[dict[int, float], int]) -> SampledTerm[Density]:
-            arguments = [Argument(sparse.eye_array(len(squares), format="csr"), *each) for each in ways]
+            arguments = [Argument(sparse.eye_array(len(squares), format="csr"), *way) for way in ways]
             return SampledTerm(QuadraticDensity(sparse.csr_array(matrix), np.zeros(len(matrix))), arguments)
 
         midway, rate, level = ({0: 0.5, 1: 0.5}, 0), ({0: -1.0, 1: 1.0}, 1), ({0: 1.0}, 0)

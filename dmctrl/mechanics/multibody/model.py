@@ -34,7 +34,7 @@ class LinkageDescription:
     operating: Pose | None = None
 
     def numbers(self, texts: Vector) -> Array:
-        return np.array([expression.constant(each, self.parameters) for each in texts])
+        return np.array([expression.constant(text, self.parameters) for text in texts])
 
     def mechanism(self) -> Mechanism:
         with np.errstate(all="ignore"):
@@ -67,11 +67,11 @@ class LinkageDescription:
 
 def _flat(key: str, value: Any) -> dict[str, Any]:
     if hasattr(value, "_asdict"):
-        value = {name: each for name, each in value._asdict().items() if each != value._field_defaults.get(name)}
+        value = {name: entry for name, entry in value._asdict().items() if entry != value._field_defaults.get(name)}
     if not isinstance(value, Mapping):
         return {key: "".join(str(value if isinstance(value, str) else ",".join(value)).split())}
     return {
-        path: each for name, inner in value.items() for path, each in _flat(f"{key}.{name}".lstrip("."), inner).items()
+        path: leaf for name, inner in value.items() for path, leaf in _flat(f"{key}.{name}".lstrip("."), inner).items()
     }
 
 

@@ -40,12 +40,12 @@ def _better_positions(model: "FieldModel", participation: Participation) -> dict
             if now < LOW_PARTICIPATION and weakest.max() > 2 * now:
                 good = positions[weakest >= max(0.7 * weakest.max(), 2 * now)]
                 nearest = good[np.linalg.norm(good - port.at, axis=1).argmin()]
-                better[kind][name] = plain([float(f"{each:.6g}") for each in nearest])
+                better[kind][name] = plain([float(f"{place:.6g}") for place in nearest])
     return better
 
 
 def _equation(model: "FieldModel") -> str:
-    """Eq. (10) at an interior node, without damping. One line a field."""
+    """The discrete Euler-Lagrange equation at an interior node, without damping. One line a field."""
     terms, names = model.description.terms(), {sampling.STEP: sympy.Symbol("h"), sampling.SPACING: sympy.Symbol("d")}
     return "\n".join(
         f"{sympy.factor_terms(sampling.interior_equation(terms, field).xreplace(names))} = F(k,l)"

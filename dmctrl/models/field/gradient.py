@@ -17,9 +17,9 @@ def gradient(model: Model, adjoint: AdjointMotion) -> Array:
 
     def start(other: FieldDescription) -> Array:
         """Position and velocity, or else the state."""
-        levels = shapes.given_levels(initial, other, structure, source, INITIAL)
+        levels = shapes.initial_levels(initial, other, structure, source, INITIAL)
         if len(levels) > 1:
-            return structure.levels.state_of(levels)
+            return structure.stencil.state_of(levels)
         velocity = shapes.shape(initial.velocity or "0", other, source, INITIAL)
         return np.append(levels, structure.vibration.moving * velocity)
 
@@ -31,7 +31,7 @@ def gradient(model: Model, adjoint: AdjointMotion) -> Array:
 
     changes = FieldGradient(description, structure)
     total = sum((changes.of_steps(*block) for block in blocks), np.zeros(len(values)))
-    if initial.second_step is None and structure.levels.reach == 1:
+    if initial.second_step is None and structure.stencil.reach == 1:
         position, velocity = np.split(start(description), 2)
         of_start, by_motion = changes.of_start(position, velocity, by_motion)
         total += of_start

@@ -61,7 +61,7 @@ class FieldModel(Model):
         built = self.built(
             description, ("model", "parameters" if self.options.type else "lagrangian"), self.sensor_ports
         )
-        first = shapes.given_levels(initial, description, built, self.source, INITIAL)[0]
+        first = shapes.initial_levels(initial, description, built, self.source, INITIAL)[0]
         if cause := structure.instability(built, first, self.context.period_s):
             raise self.source.error(("model", "step"), cause)
         self._check_size_of(first)
@@ -93,7 +93,7 @@ class FieldModel(Model):
         return super().values | {f"model.damping.{name}": value for name, value in self.options.damping}
 
     def with_values(self, values: Mapping[str, float]) -> FieldDescription:
-        damping = Damping(*(values.get(f"model.damping.{name}", own) for name, own in self.options.damping))
+        damping = Damping(*(values.get(f"model.damping.{name}", nominal) for name, nominal in self.options.damping))
         return replace(super().with_values(values), damping=damping)
 
     def check_parameters(self, parameters: Mapping[str, float], key: Key) -> None:

@@ -92,7 +92,7 @@ class FieldOptions(Options):
     scheme: Annotated[Literal["explicit", "midpoint"], ANY_CASE] = key(
         "`explicit` is the paper's, and `midpoint` has no limit on the step. Beams and plates want that.", "explicit"
     )
-    dividing: Dividing | None = key("The paper's eq. (3)-(5) to the letter. Both ends must be held.")
+    dividing: Dividing | None = key("The paper's discrete Lagrangian, exactly. Both ends must be held.")
     boundary: Boundary = key("What holds each end or side.", Boundary())
     damping: Damping = key("Rayleigh damping.", Damping())
     masses: Annotated[dict[ChannelName, Mass], NO_NULLS] = key("Point masses, by name.", {}, max_length=32)

@@ -16,11 +16,11 @@ from dmctrl.mechanics.ports import Port
 _ROUND_OFF = 1e-9  # of the length
 
 
-def by_axis(given: Any, axes: str, source: Source, key: Key) -> tuple[Any, ...]:
-    values = tuple(given) if isinstance(given, list) else (given,)
+def by_axis(value: Any, axes: str, source: Source, key: Key) -> tuple[Any, ...]:
+    values = tuple(value) if isinstance(value, list) else (value,)
     if len(values) != len(axes):
-        mend = "a line. Give one number." if len(axes) == 1 else "a rectangle. Give a pair, [along x, along y]."
-        raise source.error(key, f"the grid is {mend}")
+        fix = "a line. Give one number." if len(axes) == 1 else "a rectangle. Give a pair, [along x, along y]."
+        raise source.error(key, f"the grid is {fix}")
     return values
 
 
@@ -28,8 +28,8 @@ def position(place: OnGrid, grid: Grid, source: Source, key: Key) -> Point:
     if (place.node is None) == (place.at is None):
         raise source.error(key, "give its place as either 'node' or 'at', not both or neither.")
     key, point = (*key, "at" if place.node is None else "node"), []
-    given = by_axis(place.at if place.node is None else place.node, grid.axes, source, key)
-    for name, axis, value in zip(grid.axes, grid.along(grid.names[0]), given, strict=True):
+    values = by_axis(place.at if place.node is None else place.node, grid.axes, source, key)
+    for name, axis, value in zip(grid.axes, grid.along(grid.names[0]), values, strict=True):
         along = "" if grid.is_line else f" along {name}"
         if place.node is not None and not 1 <= value <= axis.nodes:
             raise source.error(key, f"node {value} is off the grid. Nodes{along} run from 1 to {axis.nodes}.")
@@ -48,9 +48,9 @@ def _extent(channel: Extent, grid: Grid, source: Source, key: Key) -> tuple[Poin
             raise source.error((*key, "edge"), "it covers a whole edge. Remove it, or remove 'node', 'at' and 'width'.")
         across, end = divmod(SIDES.index(channel.edge), 2)
         width = tuple(length * (axis != across) for axis, length in enumerate(grid.lengths))
-        return tuple(each / 2 or end * length for each, length in zip(width, grid.lengths, strict=True)), width
-    given = channel.width if isinstance(channel.width, list) else [channel.width] * len(grid.axes)
-    at, width = position(channel, grid, source, key), by_axis(given, grid.axes, source, (*key, "width"))
+        return tuple(size / 2 or end * length for size, length in zip(width, grid.lengths, strict=True)), width
+    widths = channel.width if isinstance(channel.width, list) else [channel.width] * len(grid.axes)
+    at, width = position(channel, grid, source, key), by_axis(widths, grid.axes, source, (*key, "width"))
     for centre, size, length in zip(at, width, grid.lengths, strict=True):
         if min(centre, length - centre) < size / 2 - _ROUND_OFF * length:
             raise source.error(
@@ -81,7 +81,7 @@ def turning_field(place: OnField, grid: Grid, source: Source, key: Key, width: P
                 (*key, "field"), f"{name} is no angle, and does not bend. Name the angle's field, or none."
             )
         return name
-    if bent := [each.name for each in grid.fields if each.bends]:
+    if bent := [field.name for field in grid.fields if field.bends]:
         return bent[0]
     if len(grid.fields) != 2:
         raise source.error(
@@ -92,7 +92,7 @@ def turning_field(place: OnField, grid: Grid, source: Source, key: Key, width: P
 
 def _plate_angle(place: OnField, grid: Grid, source: Source, key: Key, width: Point) -> str:
     """Unless it names one, a patch bends both ways, and a strip turns about its own length."""
-    angles = {each.name: each.turns_along for each in grid.fields if each.turns_along is not None}
+    angles = {field.name: field.turns_along for field in grid.fields if field.turns_along is not None}
     if not angles:
         raise source.error(key, "this needs a model that bends, such as mindlin_plate. Use a force or a displacement.")
     if place.field is None and any(width):
@@ -100,7 +100,7 @@ def _plate_angle(place: OnField, grid: Grid, source: Source, key: Key, width: Po
         if all(width) or len(across) == 1:
             return across[0] if across else grid.names[0]
     if (name := field_of(place, grid, source, key)) not in angles:
-        choices = " or ".join(f"{each} (along {grid.axes[axis]})" for each, axis in angles.items())
+        choices = " or ".join(f"{angle} (along {grid.axes[axis]})" for angle, axis in angles.items())
         raise source.error(
             (*key, "field") if place.field else key, f"say which way it bends: give 'field' as {choices}."
         )
@@ -121,7 +121,7 @@ def with_shaker(grid: Grid, shaker: Actuator, used: Container[str], source: Sour
     if any(f"{name}_tt" in used for name in grid.names) or (grid.clamps_two_nodes and field.is_clamped(side)):
         raise source.error(key, "a shaker cannot drive a density in u_tt, or a clamp under 'dividing'. Use a force.")
     shaken = field._replace(shaken=(*field.shaken, side))
-    return replace(grid, fields=tuple(shaken if each is field else each for each in grid.fields))
+    return replace(grid, fields=tuple(shaken if other is field else other for other in grid.fields))
 
 
 def port(channel: Mounted, grid: Grid, source: Source, key: Key) -> Port:

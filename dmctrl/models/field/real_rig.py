@@ -47,24 +47,24 @@ def _continuum(key: _Key) -> Continuum:
 def simulated(model: Model, request: SimulatorRequest) -> SimulatedModel:
     """The planner's own grid and step, a finer one, or the continuous structure."""
     description, factor = request.description, request.refine or 1
-    is_own = description is model.description
-    built = model.structure if is_own else model.built(description, PARAMETERS)
+    is_nominal = description is model.description
+    built = model.structure if is_nominal else model.built(description, PARAMETERS)
     if request.is_converged and built.is_linear and built.rest is not None:
         return _continuous(model, request)
     if request.is_converged:
         factor = min(continuum.refinement(description.grid, _NONLINEAR_COORDINATES), _MOST_REFINEMENT)
     if factor > 1:
         return _on_a_finer_grid(model, request, factor)
-    own = model.stepped(request, request.substeps)
-    if not is_own or request.initial is not model.context.initial:
-        first = shapes.given_levels(request.initial, description, built, model.source, request.initial_key)[0]
+    stepped = model.stepped(request, request.substeps)
+    if not is_nominal or request.initial is not model.context.initial:
+        first = shapes.initial_levels(request.initial, description, built, model.source, request.initial_key)[0]
         if cause := structure.instability(
-            built if request.substeps == 1 else model.built(own.equations, PARAMETERS), first
+            built if request.substeps == 1 else model.built(stepped.equations, PARAMETERS), first
         ):
             raise model.source.error(
-                request.initial_key if is_own else PARAMETERS, f"with these, {cause} Or raise sim.substeps."
+                request.initial_key if is_nominal else PARAMETERS, f"with these, {cause} Or raise sim.substeps."
             )
-    return own
+    return stepped
 
 
 def _on_a_finer_grid(model: Model, request: SimulatorRequest, factor: int) -> SimulatedModel:
@@ -72,7 +72,7 @@ def _on_a_finer_grid(model: Model, request: SimulatorRequest, factor: int) -> Si
     fine, substeps, source = continuum.refined(request.description, factor), factor * request.substeps, model.source
     grid, step_s = fine.grid, fine.step_s / substeps
     most = MAX_BENDING_NODES if any(one.bends for one in grid.fields) else MAX_NODES // len(grid.fields)
-    if model.structure.levels.reach > 1:
+    if model.structure.stencil.reach > 1:
         raise source.error(_REFINE, "a density in u_tt changes its nature on a finer grid. Remove this.")
     if grid.nodes > most:
         raise source.error(_REFINE, f"that makes {grid.nodes} nodes, and this model takes {most}. Give less.")
@@ -117,9 +117,9 @@ def _modal_start(
 ) -> Array:
     """Sample 0 is half of the rig file's step after t = 0."""
     initial, key, fine = request.initial, request.initial_key, real.structure
-    levels = shapes.given_levels(initial, real.model, fine, source, key)
+    levels = shapes.initial_levels(initial, real.model, fine, source, key)
     if len(levels) > 1:
-        return projection @ fine.levels.state_of(levels)
+        return projection @ fine.stencil.state_of(levels)
     velocity = fine.vibration.moving * shapes.shape(initial.velocity or "0", real.model, source, (*key, "velocity"))
     half_step, rest = held(modal.at_rest, round(real.model.step_s / 2 / modal.step_s))[0], at_rest(modal)
     return rest + half_step @ (projection @ np.concatenate([levels[0], velocity]) - rest)

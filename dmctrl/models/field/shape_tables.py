@@ -62,17 +62,17 @@ def _motion(table: Table, field: Field, unit: FieldUnit, times: Array, nodes: Ar
     return _resampled(_resampled(values.T, x, nodes).T, t, times)
 
 
-def _resampled(values: Array, given: Array, wanted: Array) -> Array:
+def _resampled(values: Array, known: Array, wanted: Array) -> Array:
     """Along the first axis."""
-    place = np.interp(wanted, given, np.arange(len(given)))
+    place = np.interp(wanted, known, np.arange(len(known)))
     below, share = place.astype(int), place[:, None] % 1
-    return (1 - share) * values[below] + share * values[np.minimum(below + 1, len(given) - 1)]
+    return (1 - share) * values[below] + share * values[np.minimum(below + 1, len(known) - 1)]
 
 
 def _check_even(headings: list[str]) -> None:
     """Headings that are numbers give each column's position, or count the nodes from 1."""
     try:
-        places = np.array([float(each.replace(",", ".")) for each in headings])
+        places = np.array([float(heading.replace(",", ".")) for heading in headings])
     except ValueError:
         return
     is_even = 0 < places[-1] < np.inf and np.allclose(places / places[-1], np.linspace(0, 1, len(places)), atol=_SLACK)

@@ -22,11 +22,11 @@ from dmctrl.systems.system import System
 _NOTABLE_CUT = 0.05
 
 
-def shape(given: ByName, model: FieldDescription, source: Source, key: Key, times: Array | None = None) -> Array:
+def shape(by_field: ByName, model: FieldDescription, source: Source, key: Key, times: Array | None = None) -> Array:
     """The value at each coordinate, and with `times` at each time. A held end stays at zero whatever is given."""
     grid = model.grid
-    texts = {grid.names[0]: (given, key)} if isinstance(given, str) else {}
-    for name, text in given.items() if isinstance(given, dict) else ():
+    texts = {grid.names[0]: (by_field, key)} if isinstance(by_field, str) else {}
+    for name, text in by_field.items() if isinstance(by_field, dict) else ():
         if not isinstance(text, str):
             raise source.error(
                 (*key, name), "a field takes one expression, not a list. Inside { }, quote one with a comma."
@@ -51,10 +51,10 @@ def _from_table(
     return from_table(path, model, name, times, is_rate)
 
 
-def cut_off(given: ByName, model: FieldDescription) -> list[str]:
+def cut_off(by_field: ByName, model: FieldDescription) -> list[str]:
     """A warning for each field whose initial displacement is far from zero where it is held."""
     grid, warnings = model.grid, []
-    for name, text in given.items() if isinstance(given, dict) else [(grid.names[0], given)]:
+    for name, text in by_field.items() if isinstance(by_field, dict) else [(grid.names[0], by_field)]:
         if not isinstance(text, str) or name not in grid.names:
             continue
         try:
@@ -75,32 +75,32 @@ def cut_off(given: ByName, model: FieldDescription) -> list[str]:
     return warnings
 
 
-def given_levels(
+def initial_levels(
     initial: Initial, model: FieldDescription, structure: VariationalSystem, source: Source, key: Key
 ) -> Array:
     """The coordinates at k = 1, and at each later step that is given."""
     names = ["displacement", "second_step", "third_step", "fourth_step"]
-    given = [name for name in names if name == names[0] or getattr(initial, name) is not None]
-    if initial.velocity is not None and len(given) > 1:
-        raise source.error((*key, "velocity"), f"'{given[1]}' already fixes the velocity. Remove one of the two.")
-    if structure.levels.reach == 1 and set(given) & set(names[2:]):
-        raise source.error((*key, given[-1]), "only a density in u_tt takes more than two steps. Remove this one.")
-    if structure.levels.reach == 2 and given != names:
+    stated = [name for name in names if name == names[0] or getattr(initial, name) is not None]
+    if initial.velocity is not None and len(stated) > 1:
+        raise source.error((*key, "velocity"), f"'{stated[1]}' already fixes the velocity. Remove one of the two.")
+    if structure.stencil.reach == 1 and set(stated) & set(names[2:]):
+        raise source.error((*key, stated[-1]), "only a density in u_tt takes more than two steps. Remove this one.")
+    if structure.stencil.reach == 2 and stated != names:
         if initial != Initial():
             raise source.error(key, f"a density in u_tt starts from four time levels. Give {', '.join(names)}.")
         return np.zeros((4, structure.coordinate_count))
     return np.array(
         [
             structure.vibration.moving * shape(getattr(initial, name) or "0", model, source, (*key, name))
-            for name in given
+            for name in stated
         ]
     )
 
 
 def start(initial: Initial, model: FieldDescription, structure: VariationalSystem, source: Source, key: Key) -> Start:
-    levels, reach = given_levels(initial, model, structure, source, key), structure.levels.reach
+    levels, reach = initial_levels(initial, model, structure, source, key), structure.stencil.reach
     if len(levels) > 1:
-        motion = structure.levels.state_of(levels)
+        motion = structure.stencil.state_of(levels)
     else:
         velocity = shape(initial.velocity or "0", model, source, (*key, "velocity"))
         motion = structure.state_after(levels[0], structure.vibration.moving * velocity)
@@ -149,7 +149,7 @@ def displacement_limits(
             )
         after = np.full(len(x), limit.after or -math.inf)
         scale = np.full(len(x), min(np.abs(side).max() or 1e-3 * max(grid.lengths) for side in bounds))
-        labels = [f"the limit '{name}' on {field} at {place_text(each)} m" for each in x]
+        labels = [f"the limit '{name}' on {field} at {place_text(point)} m" for point in x]
         parts.append(
             StateLimits(grid.value(field, x) @ system.coordinate_map, bounds[0], bounds[1], after, scale, labels)
         )

@@ -33,8 +33,8 @@ def describe(section: FieldOptions, context: Context) -> FieldDescription:
         density, names, axes = entry.density, list(entry.fields), entry.axes
         values = {**entry.defaults, **values}
         if np.size(section.grid.length) != len(axes):
-            mend = "a line. Give one length" if axes == "x" else "a rectangle. Give a pair of lengths, [x, y]"
-            raise source.error(("model", "grid", "length"), f"a {section.type} is on {mend}, and nodes likewise.")
+            fix = "a line. Give one length" if axes == "x" else "a rectangle. Give a pair of lengths, [x, y]"
+            raise source.error(("model", "grid", "length"), f"a {section.type} is on {fix}, and nodes likewise.")
         if section.fields not in (None, names):
             raise source.error(("model", "fields"), f"a {section.type} has its own: {', '.join(names)}. Remove this.")
     elif section.lagrangian is not None and section.type is None:
@@ -65,26 +65,26 @@ def describe(section: FieldOptions, context: Context) -> FieldDescription:
 
 def _attachments(section: FieldOptions, values: dict[str, float], grid: Grid, source: Source) -> Iterator[Attachment]:
     for kind, sizes in (("masses", ("mass", "inertia")), ("springs", ("stiffness", "torsion"))):
-        for name, each in getattr(section, kind).items():
+        for name, part in getattr(section, kind).items():
             key = ("model", kind, name)
-            at, given = places.position(each, grid, source, key), [size for size in sizes if getattr(each, size)]
-            if not given:
+            at, stated = places.position(part, grid, source, key), [size for size in sizes if getattr(part, size)]
+            if not stated:
                 raise source.error(key, f"give its '{sizes[0]}' or its '{sizes[1]}'.")
-            for size in given:
-                text, on_angle = getattr(each, size), size == sizes[1]
+            for size in stated:
+                text, on_angle = getattr(part, size), size == sizes[1]
                 with source.blaming(*key, size):
                     value = expression.evaluate(text, np.array([at]), values)[0]
                 if value < 0 and kind == "masses":
                     raise source.error((*key, size), "it is negative. Give 0 or more.")
-                field = (places.turning_field if on_angle else places.field_of)(each, grid, source, key)
+                field = (places.turning_field if on_angle else places.field_of)(part, grid, source, key)
                 yield Attachment(kind == "springs", text, at, field, on_angle)
 
 
 def _check_parameters(
     section: FieldOptions, context: Context, values: dict[str, float], density: str, variables: list[str]
 ) -> None:
-    own, source = {"lagrangian": density, "masses": section.masses, "springs": section.springs}, context.source
-    used = parameters.names_used({("model", key): texts for key, texts in own.items()}, context)
+    sections, source = {"lagrangian": density, "masses": section.masses, "springs": section.springs}, context.source
+    used = parameters.names_used({("model", key): texts for key, texts in sections.items()}, context)
     if len(set(variables)) < len(variables):
         raise source.error(("model", "fields"), "a name stands twice, or is another field's derivative. Rename it.")
     for name in values.keys() & variables:
@@ -111,7 +111,7 @@ def build(
 ) -> VariationalSystem:
     with source.blaming(*key):
         structure = model.build(actuators, sensors)
-    if structure.levels.reach > 1 and (growth := structure.vibration.modes(1).growth):
+    if structure.stencil.reach > 1 and (growth := structure.vibration.modes(1).growth):
         raise source.error(
             key,
             f"this density in u_tt has growing solutions, as most do (Ostrogradsky's instability): the fastest grows "
@@ -123,21 +123,21 @@ def build(
 
 def step_limit(structure: VariationalSystem, shape: Array) -> float:
     """The largest stable step (s)."""
-    return min(each.largest() for each in _step_limits(structure, shape))
+    return min(limit.largest() for limit in _step_limits(structure, shape))
 
 
 def _step_limits(structure: VariationalSystem, shape: Array) -> list[StepLimit]:
     """At rest, and in the initial `shape`, where a nonlinear model may be stiffer."""
-    if structure.is_linear or structure.levels.reach > 1:
+    if structure.is_linear or structure.stencil.reach > 1:
         return [StepLimit(structure, shape)]
     rest = 0 * shape if structure.rest is None else structure.coordinate_map @ structure.rest
-    return [StepLimit(structure, each) for each in (rest, shape)]
+    return [StepLimit(structure, level) for level in (rest, shape)]
 
 
 def instability(structure: VariationalSystem, shape: Array, period_s: float | None = None) -> str | None:
-    """The cause, if the scheme is unstable at its step. The mend names one that divides `period_s`."""
-    if all(each.allows(structure.step_s) for each in _step_limits(structure, shape)):
-        if structure.levels.reach > 1 and any(structure.damping) and grows(structure):
+    """The cause, if the scheme is unstable at its step. The fix names one that divides `period_s`."""
+    if all(limit.allows(structure.step_s) for limit in _step_limits(structure, shape)):
+        if structure.stencil.reach > 1 and any(structure.damping) and grows(structure):
             return "damping makes this density in u_tt grow at any step, since some modes have negative energy."
         return None
     if not (limit := step_limit(structure, shape)):
@@ -150,8 +150,8 @@ def instability(structure: VariationalSystem, shape: Array, period_s: float | No
     )
     return (
         f"a step of {structure.step_s:g} s is unstable on this grid: the largest stable step is "
-        f"{math.floor(limit * (1 + 1e-13) / unit) * unit:.6g} s (for a string, eq. 18). Use {smaller}; or "
-        "fewer nodes; or scheme: midpoint."
+        f"{math.floor(limit * (1 + 1e-13) / unit) * unit:.6g} s (for a string, the Courant condition). "
+        f"Use {smaller}; or fewer nodes; or scheme: midpoint."
     )
 
 
@@ -159,13 +159,13 @@ def _dividing(period_s: float, limit_s: float) -> float:
     """The longest step within the limit that is a short decimal fraction of the period."""
     least = period_s / limit_s
     decade = 10 ** max(math.floor(math.log10(least)) - 1, 0)
-    return period_s / next(count for each in _ROUND_COUNTS if (count := each * decade) >= least)
+    return period_s / next(count for round_count in _ROUND_COUNTS if (count := round_count * decade) >= least)
 
 
 def warnings(model: FieldDescription) -> list[str]:
-    if model.scheme.dividing or (found := sampling.expanded_shear(model.terms())) is None:
+    if model.scheme.dividing or (shear := sampling.expanded_shear(model.terms())) is None:
         return []
-    slope, angle = (each.name for each in found)
+    slope, angle = (symbol.name for symbol in shear)
     return [
         f"the density holds {slope}*{angle} and {angle}**2 as separate terms, which locks: the model comes out too "
         f"stiff. Write them as one square, such as ({slope} - {angle})**2."
@@ -175,7 +175,7 @@ def warnings(model: FieldDescription) -> list[str]:
 def check_stable_throughout(structure: VariationalSystem, q: Array) -> None:
     """A model that stiffens, with its motion or with time, can pass the scheme's limit without overflowing."""
     h = structure.step_s
-    if structure.is_linear or structure.levels.reach > 1:
+    if structure.is_linear or structure.stencil.reach > 1:
         return
     for step in np.unique(np.linspace(0, len(q) - 1, _STABILITY_CHECKS).astype(int)).tolist():
         if not StepLimit(structure, q[step], step * h).has_positive_energy(h * (1 - 1e-9)):

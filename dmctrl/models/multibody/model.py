@@ -75,23 +75,23 @@ class MultibodyModel(LumpedModel):
         return gradient.gradient(self, self._posing, adjoint)
 
     def _weights(self, place: Place, key: Key) -> dict[str, float]:
-        given = [name for name in ("joint", "point", "coordinate") if getattr(place, name) is not None]
-        if len(given) != 1 or (place.point is None) != (place.direction is None):
+        stated = [name for name in ("joint", "point", "coordinate") if getattr(place, name) is not None]
+        if len(stated) != 1 or (place.point is None) != (place.direction is None):
             raise self.source.error(key, "give its place as one of 'joint', 'coordinate', or 'point' with 'direction'.")
-        name, key, section = getattr(place, given[0]), (*key, given[0]), self.options
+        name, key, section = getattr(place, stated[0]), (*key, stated[0]), self.options
         moving = {"joint": [*section.joints, *section.springs], "point": section.points}.get(
-            given[0], self.mechanism.names
+            stated[0], self.mechanism.names
         )
-        moving = [each for each in moving if each in self.mechanism.names or f"{each}.x" in self.mechanism.names]
+        moving = [part for part in moving if part in self.mechanism.names or f"{part}.x" in self.mechanism.names]
         if name not in moving:
-            what = {"joint": "revolute or prismatic joint, or spring"}.get(given[0], f"{given[0]} that moves")
+            what = {"joint": "revolute or prismatic joint, or spring"}.get(stated[0], f"{stated[0]} that moves")
             raise self.source.error(key, f"the model has no such {what}. {did_you_mean(name, moving)}")
         if place.direction is None:
             return {name: 1.0}
         names, length = self._posing.components(name, key), math.hypot(*place.direction)
         if len(names) != len(place.direction) or not length:
             raise self.source.error((*key[:-1], "direction"), f"give {len(names)} numbers, not all zero.")
-        return {each: share / length for each, share in zip(names, place.direction, strict=True)}
+        return {axis: share / length for axis, share in zip(names, place.direction, strict=True)}
 
     @property
     def _units(self) -> Array:
@@ -148,12 +148,12 @@ class MultibodyModel(LumpedModel):
     def geometry(self) -> dict[str, Any]:
         if not isinstance(bodies := self.description.parts, Bodies):
             return super().geometry()
-        names, joints = self.mechanism.names, [name for name, each in bodies.joints.items() if each.has_coordinate]
+        names, joints = self.mechanism.names, [name for name, joint in bodies.joints.items() if joint.has_coordinate]
         sketch = {
-            "points": {name: self.description.numbers(each).tolist() for name, each in bodies.points.items()},
+            "points": {name: self.description.numbers(at).tolist() for name, at in bodies.points.items()},
             "moves": {name: names.index(f"{name}.x") for name in bodies.points if name not in bodies.ground},
-            "bodies": [list(each.points) for each in bodies.bodies.values()],
-            "springs": [list(each.points) for each in bodies.springs.values()],
+            "bodies": [list(body.points) for body in bodies.bodies.values()],
+            "springs": [list(spring.points) for spring in bodies.springs.values()],
         }
         return {"coordinates": names, "joints": joints, "sketch": sketch}
 

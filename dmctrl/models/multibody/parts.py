@@ -79,29 +79,20 @@ class _Reader:
                     raise self.error((kind, name), f"{seen[name]} has this name too. Rename one.")
                 seen[name] = f"one of the {kind}"
         points, vectors = (
-            {name: self._vector((kind, name), each) for name, each in getattr(section, kind).items()}
+            {name: self._vector((kind, name), texts) for name, texts in getattr(section, kind).items()}
             for kind in ("points", "vectors")
         )
         owned = {
             GROUND: [self._known(("ground",), name, points | vectors, "a point or a vector") for name in section.ground]
         }
-        bodies = {name: self._body(("bodies", name), each, points, vectors) for name, each in section.bodies.items()}
-        owned |= {name: [*each.points, *each.vectors] for name, each in bodies.items()}
-        for name in (points | vectors).keys() - {name for each in owned.values() for name in each}:
+        bodies = {name: self._body(("bodies", name), body, points, vectors) for name, body in section.bodies.items()}
+        owned |= {name: [*body.points, *body.vectors] for name, body in bodies.items()}
+        for name in (points | vectors).keys() - {name for names in owned.values() for name in names}:
             raise self.error(
                 ("points" if name in points else "vectors", name), "no body has it. Add it to one, or to 'ground'."
             )
-        springs = {
-            name: parts.Spring(
-                (
-                    first := self._known(("springs", name, "points"), each.points[0], points, "a point"),
-                    self._known(("springs", name, "points"), each.points[1], points.keys() - {first}, "another point"),
-                ),
-                self._element(("springs", name), each),
-            )
-            for name, each in section.springs.items()
-        }
-        joints = {name: self._joint(("joints", name), each, owned) for name, each in section.joints.items()}
+        springs = {name: self._spring(("springs", name), spring) for name, spring in section.springs.items()}
+        joints = {name: self._joint(("joints", name), joint, owned) for name, joint in section.joints.items()}
         gravity = self._vector(("gravity",), section.gravity or ["0"] * self._axes)
         return parts.Bodies(points, vectors, tuple(dict.fromkeys(section.ground)), bodies, joints, springs, gravity)
 
@@ -112,11 +103,11 @@ class _Reader:
             raise self.error((*key, "vectors"), "give these as the points are given: all as names, or all with places.")
         markers = []
         for kind, drawn in (("points", points), ("vectors", vectors)):
-            given = getattr(body, kind)
-            names = [self._known((*key, kind), name, drawn, f"in model.{kind}") for name in given]
+            stated = getattr(body, kind)
+            names = [self._known((*key, kind), name, drawn, f"in model.{kind}") for name in stated]
             markers.append(
                 {
-                    name: self._vector((*key, kind, name), given[name]) if isinstance(given, dict) else drawn[name]
+                    name: self._vector((*key, kind, name), stated[name]) if isinstance(stated, dict) else drawn[name]
                     for name in names
                 }
             )
@@ -135,9 +126,14 @@ class _Reader:
             None if body.inertia is None else self._checked((*key, "inertia"), body.inertia),
         )
 
+    def _spring(self, key: Key, spring: keys.Spring) -> parts.Spring:
+        first = self._known((*key, "points"), spring.points[0], points := self._section.points, "a point")
+        second = self._known((*key, "points"), spring.points[1], points.keys() - {first}, "another point")
+        return parts.Spring((first, second), self._element(key, spring))
+
     def _element(self, key: Key, section: keys.Element) -> parts.Element:
-        given = {name: text for name, text in section if name in parts.Element._fields and text is not None}
-        return parts.Element(**{name: self._checked((*key, name), [text])[0] for name, text in given.items()})
+        stated = {name: text for name, text in section if name in parts.Element._fields and text is not None}
+        return parts.Element(**{name: self._checked((*key, name), [text])[0] for name, text in stated.items()})
 
     def _joint(self, key: Key, joint: keys.Joint, owned: Mapping[str, list[str]]) -> parts.Joint:
         section, kind, axes = self._section, joint.type, joint.axis or []

@@ -40,13 +40,13 @@ class Posing:
             self.description = replace(self.description, operating=self.pose(operating, key))
             self.pose_of(operating, key)
 
-    def pose(self, given: ByName | None, key: Key) -> Pose:
+    def pose(self, by_name: ByName | None, key: Key) -> Pose:
         """A point or a vector stands for each of its components."""
-        if isinstance(given, str):
+        if isinstance(by_name, str):
             raise self.source.error(key, "name what it is for, such as {hinge: 0.5} or {P: [1, 0]}.")
         values: dict[str, str] = {}
-        for name, each in (given or {}).items():
-            names, texts = self.components(name, (*key, name)), [each] if isinstance(each, str) else each
+        for name, entry in (by_name or {}).items():
+            names, texts = self.components(name, (*key, name)), [entry] if isinstance(entry, str) else entry
             if len(names) != len(texts):
                 raise self.source.error((*key, name), f"give {len(names)} number{'s' * (len(names) > 1)}.")
             with self.source.blaming(*key, name):
@@ -55,19 +55,19 @@ class Posing:
         return Pose(values)
 
     def components(self, name: str, key: Key) -> list[str]:
-        if found := [each for each in self.mechanism.names if each in (f"{name}.{axis}" for axis in "xyz")]:
-            return found
+        if components := [known for known in self.mechanism.names if known in (f"{name}.{axis}" for axis in "xyz")]:
+            return components
         with self.source.blaming(*key):
             return [self.mechanism.names[number_of(name, self.mechanism)]]
 
     def _initial(self, initial: Initial, what: str, key: Key) -> Pose:
-        held = (each for name in initial.hold or () for each in self.components(name, (*key, "hold")))
+        held = (component for name in initial.hold or () for component in self.components(name, (*key, "hold")))
         pose = self.pose(getattr(initial, what), (*key, what))
-        return pose._replace(held=tuple(each for each in held if what == "position" or each in pose.values))
+        return pose._replace(held=tuple(name for name in held if what == "position" or name in pose.values))
 
-    def pose_of(self, given: ByName, key: Key) -> Array:
+    def pose_of(self, by_name: ByName, key: Key) -> Array:
         """q, as near to the initial pose as it may be. What is given may be a little rough."""
-        pose = self.pose(given, key)
+        pose = self.pose(by_name, key)
         with self.source.blaming(*key):
             q = self.mechanism.whole(self.description.assembled(self.mechanism, pose, self._first_pose))
         if miss := self._miss(q, self.description.wish(self.mechanism, pose), _ROUGH * self.mechanism.size):
@@ -109,7 +109,7 @@ class Posing:
         pose: Array | None = None,
     ) -> tuple[Array, Array]:
         """z and its rates at t = 0, and the state half a step later. `pose` is that z, if it is known."""
-        position, velocity = (self._initial(initial, each, key) for each in ("position", "velocity"))
+        position, velocity = (self._initial(initial, what, key) for what in ("position", "velocity"))
         stepper = Stepper(mechanism, description.step_s, is_redundant=True)
         with self.source.blaming(*key), np.errstate(all="ignore"):
             z = description.assembled(mechanism, position) if pose is None else pose

@@ -12,7 +12,7 @@ from dmctrl.runtime.link import Fault, Sample
 
 
 class Guard(Protocol):
-    is_urgent: bool  # it sees a sample before that is answered. One that judges many samples can wait until after
+    is_urgent: bool  # it sees a sample before that is answered. One that weighs many samples can wait until after
 
     def check(self, sample: Sample) -> None:
         """Raises Fault."""

@@ -160,7 +160,7 @@ class Monitor:
             if governor.mean_energy() > _LOADED * free_energy:
                 self._trust()
                 return Verdict.UNCLEAR
-            if self._is_strike(on_off_test.judge_pause(before, pushed, first, table, self._meter.noise)):
+            if self._is_strike(on_off_test.classify_pause(before, pushed, first, table, self._meter.noise)):
                 return Verdict.SUSTAINS
             steadiness, is_fading = on_off_test.steadiness(first, table), governor.mean_energy() < _FADING * free_energy
             if steadiness.residual < _RESOLVED or (is_fading and pause > pauses[0]):
@@ -194,7 +194,7 @@ class Monitor:
         if is_disturbed:
             return Finding(Verdict.UNCLEAR, [])
         between = self._history.last((blocks + self._settling + pause) * self._block).forces[: -pause * self._block]
-        finding = on_off_test.judge(first, between - self._held, self._errors(pause), self._setup.table, gain)
+        finding = on_off_test.classify(first, between - self._held, self._errors(pause), self._setup.table, gain)
         if finding.verdict in (Verdict.DAMPS, Verdict.UNCLEAR) and shows_a_reversal(finding, self._setup.table):
             return Finding(Verdict.OPPOSES, finding.lines)
         return finding._replace(is_conclusive=finding.is_conclusive and not is_long)

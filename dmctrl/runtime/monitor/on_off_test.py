@@ -54,7 +54,7 @@ class Line(NamedTuple):
 
 class Finding(NamedTuple):
     verdict: Verdict
-    lines: list[Line]  # first the one that was judged
+    lines: list[Line]  # first the one that the verdict is on
     is_conclusive: bool = False  # or else chance may have done it, and it must come again
 
 
@@ -110,7 +110,7 @@ def steadiness(pause: Array, table: ModalTable) -> Steadiness:
     return Steadiness(float(residuals.std()), float((levels - np.minimum.accumulate(levels)).max()))
 
 
-def judge_pause(errors: Array, forces: Array, pause: Array, table: ModalTable, noise: float) -> Finding:
+def classify_pause(errors: Array, forces: Array, pause: Array, table: ModalTable, noise: float) -> Finding:
     """Whether a line dies in the pause. `errors` and `forces` are those of one window, just before it."""
     for turn in _peaks(forces, table, is_weighted=False)[:1]:
         kernel = _window(len(errors)) * np.exp(-1j * turn * np.arange(len(errors)))
@@ -134,7 +134,7 @@ def _line(turn: float, first: Array, forces: Array, second: Array, table: ModalT
     return Line(turn, shape, pushes, fit[2], fit[1], float(np.std(levels - basis @ fit)), reach, energy)
 
 
-def judge(first: Array, forces: Array, second: Array, table: ModalTable, gain: float) -> Finding:
+def classify(first: Array, forces: Array, second: Array, table: ModalTable, gain: float) -> Finding:
     """The errors in each pause, over the sensors' ranges, and the forces between them.
 
     The cap let feedback have only the share `gain` of the force that it asked for.

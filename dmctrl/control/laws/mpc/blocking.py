@@ -1,4 +1,4 @@
-"""Move blocking: while a limit binds, the QP chooses fewer moves, and holds the later ones ever longer."""
+"""Move blocking: while a constraint is active, the QP chooses fewer moves, and holds the later ones ever longer."""
 
 import numpy as np
 from scipy import linalg

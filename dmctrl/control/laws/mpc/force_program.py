@@ -114,7 +114,7 @@ class ForceProgram:
         return (x * self._unit).reshape(-1, self._width)
 
     def warm_up(self) -> None:
-        """Now, rather than in the first tick where a limit binds."""
+        """Now, rather than in the first tick where a constraint is active."""
         self._solver.warm_up(self._lower, self._upper)
 
 

@@ -75,11 +75,11 @@ class Mpc(Lqr):
                 "control.modes, lengthen model.step, or set control.prediction: linear.",
             )
         whole, shift = plant.state_limits, plant.state_limits.rows @ model.origin
-        own = whole._replace(
+        reduced = whole._replace(
             rows=sparse.csr_array(whole.rows @ model.lift), lower=whole.lower - shift, upper=whole.upper - shift
         )
         limits = StateLimits.joined(
-            [own, *(_limits_of(constraint, model) for constraint in self._constraints)], len(model.A)
+            [reduced, *(_limits_of(constraint, model) for constraint in self._constraints)], len(model.A)
         )
         kind, weights, reference = NonlinearMpc if self.is_nonlinear else CondensedMpc, self.weights, self.reference
         with plant.source.blaming("limits"):

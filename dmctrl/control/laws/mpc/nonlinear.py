@@ -22,7 +22,7 @@ class NonlinearMpc(CondensedMpc):
     With `far_from_rest`, the terminal cost on a reference is instead that of the model linearised along it.
     """
 
-    # An undamped mode out of reach would otherwise cost without end. A nonlinear model couples it weakly to the
+    # An uncontrollable undamped mode would otherwise cost without end. A nonlinear model couples it weakly to the
     # others, and the controller would give up everything to chase it.
     _FORESIGHT = 10.0
 
@@ -34,7 +34,7 @@ class NonlinearMpc(CondensedMpc):
         return _root(self._weights.Q), _root(self._terminal)
 
     def far_from_rest(self) -> None:
-        """A Riccati sweep back along the reference."""
+        """A Riccati recursion back along the reference."""
         model, reference, (Q, R) = self._model, self._reference, self._weights
         size, cost_to_go, ends = len(model.A), self._terminal, []
         for index in reversed(range(len(reference.forces))):

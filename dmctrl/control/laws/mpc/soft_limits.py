@@ -24,7 +24,7 @@ _MAX_VALUES = 10_000_000
 # cannot be kept drives the actuators hard for little gain.
 _STIFFNESS = 10.0
 _FRACTIONS = 0.5 ** np.arange(7)
-_PASSED = 0.05  # of a limit's scale. While it binds, a soft limit is passed by less
+_PASSED = 0.05  # of a limit's scale. While it is active, a soft limit is passed by less
 _RECOVERY_SHARE = 0.5  # of the force that holding the steady state leaves
 
 

@@ -21,7 +21,7 @@ from dmctrl.systems.linear import LinearSystem
 # What is tried for a key that the rig leaves out.
 _MODES = (6, 15, 40)
 _OBSERVER_RATES = (2.0, 0.5)  # over the fundamental's omega
-_DECAY_RATES = 2.0 ** -np.arange(13)  # that damping gives a mode of average reach, likewise
+_DECAY_RATES = 2.0 ** -np.arange(13)  # that damping gives a mode of average controllability, likewise
 _STIFFNESSES = (1.0, 0.25, 0.05, 0.01, 0.0)  # that the springs add to such a mode, over omega^2; the first that works
 _GENTLE_RATE, _GENTLE_STIFFNESS = 1 / 16, 0.05  # where there is no search, or it finds nothing
 _IN_LINE = 1 - 1e-9  # the cosine between two channels' weights
@@ -45,7 +45,7 @@ class PortFeedback:
         self._plant, self._control, self._shapes = plant, options, name == "shaping"
         plant.check_small_motion(f"the controller '{name}'")
         plant.check_channels(f"the controller '{name}'", options.observer == "kalman")
-        if plant.structure.ports.shakers.any() or plant.structure.levels.reach > 1:
+        if plant.structure.ports.shakers.any() or plant.structure.stencil.reach > 1:
             raise plant.source.error(
                 ("control", "type"), f"'{name}' takes forces and moments, on a density without u_tt. Use 'mpc'."
             )
