@@ -31,7 +31,7 @@ from fault_judge import AT_THE_DEVICE, GUARDED, STOPPED, Verdict, judge
 from measuring import table
 
 import dmctrl
-from dmctrl_sim import force_trace
+from dmctrl_sim.board import TRACE_VARIABLE
 
 _SIGN_FAULTS = ("reversed", "mismatch", "growth", "sensor_frozen")
 
@@ -55,7 +55,7 @@ def _be_the_host(case: Case, folder: Path, errors: int) -> NoReturn:
     try:
         os.dup2(errors, 2)
         os.chdir(folder)
-        os.environ[force_trace.VARIABLE] = str(folder / "trace.csv")
+        os.environ[TRACE_VARIABLE] = str(folder / "trace.csv")
         Path("told.json").write_text(json.dumps(outcome(case), indent=1))
     except BaseException:
         os.write(2, traceback.format_exc().encode())

@@ -8,10 +8,9 @@ import numpy as np
 
 from dmctrl.channels.options import Actuator, MountedT, Sensor
 from dmctrl.core.errors import did_you_mean
-from dmctrl.core.options import Options
+from dmctrl.core.options import Options, feature_options
 from dmctrl.core.source import Key, Source
 from dmctrl.core.types import Array
-from dmctrl.core.validation import feature_options
 
 _PLACES = ("node", "at", "edge", "joint", "coordinate", "point")
 _ChannelT = TypeVar("_ChannelT", Actuator, Sensor)

@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, TypeVar
 from pydantic import AfterValidator
 
 from dmctrl.channels.transducer import ACTUATORS, SENSORS, Transducer
-from dmctrl.core.options import Options, key
+from dmctrl.core.options import Options, feature_options, key
 from dmctrl.core.registry import Registry
 from dmctrl.core.source import Source
-from dmctrl.core.validation import feature_options
 from dmctrl.core.values import ANY_CASE, ByAxis, NotNegative, Number, Positive, Whole, nonzero, one_of
 
 

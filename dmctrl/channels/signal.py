@@ -4,10 +4,9 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 from dmctrl.core.errors import InputError
-from dmctrl.core.options import Options
+from dmctrl.core.options import Options, feature_options
 from dmctrl.core.registry import Registry
 from dmctrl.core.source import Key, Source
-from dmctrl.core.validation import feature_options
 
 
 class Signal(ABC):

@@ -1,12 +1,12 @@
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import typer
 
 import dmctrl
-from dmctrl.cli.options import AsJson, output_option
-from dmctrl.cli.output import report
-from dmctrl.cli.progress import progress_line
+from dmctrl.cli import run
+from dmctrl.cli.options import AsJson, PortName, RigName, Settings, Zero, load, output_option
+from dmctrl.cli.output import STOP_CODES, progress_line, report, table, warn, wrote
 
 firmware = typer.Typer(help="Build the firmware, or flash a board.", rich_markup_mode=None)
 
@@ -51,3 +51,62 @@ def ports(
     if not any(port["usb"] for port in listed):
         lines.append("No USB serial port was found. Plug the board in with a cable that carries data.")
     report(as_json, {"ports": listed}, *lines, "Without a board, use --port sim or --port sim:avr.")
+
+
+def bench(
+    rig: RigName,
+    port: PortName = "sim",
+    actuator: Annotated[str | None, typer.Option(metavar="NAME", help="Default: only read the sensors.")] = None,
+    force: Annotated[
+        float | None, typer.Option(metavar="N", help="In its unit. Default: a tenth of the limit.")
+    ] = None,
+    pulse: Annotated[float | None, typer.Option(metavar="S", help="Switch it on and off, this long each.")] = None,
+    duration: Annotated[float, typer.Option(metavar="S", help="Seconds.")] = 5.0,
+    zero: Zero = False,
+    log: Annotated[Path | None, typer.Option(metavar="F.mcap", help="Record it. A real port always does.")] = None,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Hold or pulse one actuator and show the sensors, to check wiring."""
+    loaded = load(rig, settings)
+    live: dict[str, float] = {}
+    options: dict[str, Any] = {"pulse": pulse, "port": port, "duration": duration, "zero": zero, "log": log}
+
+    def readings() -> str:
+        return "".join(f"  {name} {value:+.3e} {loaded.sensors[name].unit}" for name, value in list(live.items()))
+
+    try:
+        with progress_line("bench", readings) as progress:
+            result = dmctrl.bench(loaded, actuator, force, watch=live.update, progress=progress, **options)
+    except (dmctrl.FaultError, dmctrl.RunInterrupted) as stop:
+        run.finish(stop.result, as_json)
+
+    rows = [["sensor", "baseline", "lowest", "highest", "response", "expected"]]
+    for name, values in result["sensors"].items():
+        cells = ("-" if value is None else f"{value:+.3e}" for value in values.values())
+        rows.append([f"{name} ({loaded.sensors[name].unit})", *cells])
+    drove = actuator and f"Drove '{actuator}' at {result['force']:g} {loaded.actuators[actuator].unit}."
+    lines = [drove or "Applied no force.", *table(rows)]
+    if any(values["expected"] is not None for values in result["sensors"].values()):
+        lines.append("The response should be near what the model expects. If every sign differs, the actuator is")
+        lines.append("reversed; if one does, that sensor is. Correct the wiring, or give that channel gain: -1.")
+    report(as_json, result, *lines, *wrote(result["log"]))
+
+
+def sim(
+    rig: RigName,
+    link: Annotated[Path, typer.Option(metavar="PATH", help="The name to give the port, for 'run --port PATH'.")],
+    duration: Annotated[float | None, typer.Option(metavar="S", help="Seconds. Default: until Ctrl-C.")] = None,
+    board: Annotated[str, typer.Option(metavar="B", help="virtual, or avr for the firmware in simavr.")] = "virtual",
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Serve the simulated rig on a serial port."""
+    loaded = load(rig, settings)
+    with progress_line(f"serving {link} (Ctrl-C stops)") as progress:
+        result = dmctrl.serve(loaded, link, duration, board=board, progress=progress)
+    forces = zip(loaded.actuators, result["final_force"], result["peak_force"], strict=True)
+    warn(result["warnings"])
+    lines = (f"Actuator {name}: {final:.4g} N at the end, {peak:.4g} N at most." for name, final, peak in forces)
+    report(as_json, result, f"Device fault: {result['fault'] or 'none'}.", *lines)
+    raise typer.Exit(STOP_CODES[result["stop_reason"]])

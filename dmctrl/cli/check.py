@@ -7,8 +7,7 @@ import typer
 import dmctrl
 from dmctrl.cli import rigs
 from dmctrl.cli.options import AsJson, RigName, Settings, load
-from dmctrl.cli.output import report, table, warn, wrote
-from dmctrl.cli.progress import progress_line
+from dmctrl.cli.output import progress_line, report, table, warn, wrote
 
 if TYPE_CHECKING:
     from dmctrl.jobs.checking import CheckResult

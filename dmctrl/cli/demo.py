@@ -9,8 +9,7 @@ import typer
 import dmctrl
 from dmctrl.cli import plan, run
 from dmctrl.cli.options import AsJson, output_option
-from dmctrl.cli.output import report, say
-from dmctrl.cli.progress import progress_line
+from dmctrl.cli.output import progress_line, report, say
 
 _RIG = "paper_sim2"
 _MPC_SECONDS = 8.0
@@ -27,8 +26,7 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Plan the paper's Simulation II, then replay and track it against the simulator."""
-    from dmctrl.core.files import cannot_write, check_output
-    from dmctrl.core.receipts import Writer
+    from dmctrl.core.files import Writer, cannot_write, check_output
 
     try:
         output.mkdir(parents=True, exist_ok=True)

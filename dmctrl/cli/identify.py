@@ -5,8 +5,7 @@ import typer
 
 import dmctrl
 from dmctrl.cli.options import AsJson, Settings, load, output_option
-from dmctrl.cli.output import report, table, warn, wrote
-from dmctrl.cli.progress import progress_line
+from dmctrl.cli.output import progress_line, report, table, warn, wrote
 
 if TYPE_CHECKING:
     from dmctrl.identify.analysis import ModesResult

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from dmctrl.cli import bench, board, check, demo, identify, logs, matrices, plan, rerun, rigs, run, sim, simulate, sweep
+from dmctrl.cli import board, check, demo, identify, logs, plan, rigs, run, simulate, sweep
 from dmctrl.cli.output import Exit, fail
 from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.version import __version__
@@ -31,17 +31,17 @@ for command in (
     rigs.init,
     check.check,
     rigs.derive,
-    matrices.matrices,
+    rigs.matrices,
     simulate.simulate,
     simulate.sensitivity,
     plan.plan,
     identify.identify,
     rigs.tune,
     run.run,
-    rerun.rerun,
-    sim.sim,
+    logs.rerun,
+    board.sim,
     run.launch,
-    bench.bench,
+    board.bench,
     board.ports,
     sweep.sweep,
     logs.export,

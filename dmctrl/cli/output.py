@@ -2,12 +2,18 @@
 
 import json
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from dmctrl.core.audit import EnergyAudit
+    from dmctrl.core.types import Progress
+
+_TERMINAL_S, _FILE_S = 0.5, 5.0  # between updates
 
 
 class Exit(IntEnum):
@@ -65,3 +71,36 @@ def audit_line(audit: "EnergyAudit") -> str:
     gains = [f"stored {audit['stored']:+.4g}", *(f"from {name} {work:+.4g}" for name, work in sources if work)]
     losses = f"dissipated {audit['dissipated']:.4g}, residual {audit['residual']:.2g}"
     return f"Energy audit (J): {', '.join(gains)}, {losses}."
+
+
+@contextmanager
+def progress_line(label: str, detail: Callable[[], str] = str) -> Iterator["Progress"]:
+    """On stderr, from a thread that sleeps nearly always, so that the loop never prints.
+
+    `detail` gives live values to show, more often. Work that ends before the first update shows nothing.
+    """
+    on_terminal, started = sys.stderr.isatty(), time.monotonic()
+    finished = threading.Event()
+    done = 0.0
+
+    def update(fraction: float) -> None:
+        nonlocal done
+        done = fraction
+
+    def show() -> None:
+        text = ""
+        with suppress(OSError):
+            while not finished.wait((_TERMINAL_S if on_terminal else _FILE_S) / (1 if detail is str else 5)):
+                share = f"{done:.0%}, " if done else ""
+                text = f"{label}: {share}{time.monotonic() - started:.0f} s{detail()}".ljust(len(text))
+                print(text, end="\r" if on_terminal else "\n", file=sys.stderr, flush=True)
+            if on_terminal and text:
+                print(" " * len(text), end="\r", file=sys.stderr, flush=True)
+
+    thread = threading.Thread(target=show, daemon=True)
+    thread.start()
+    try:
+        yield update
+    finally:
+        finished.set()
+        thread.join()

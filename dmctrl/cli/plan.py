@@ -5,8 +5,7 @@ import typer
 
 import dmctrl
 from dmctrl.cli.options import AsJson, RigName, Settings, load, output_option
-from dmctrl.cli.output import audit_line, report, table
-from dmctrl.cli.progress import progress_line
+from dmctrl.cli.output import audit_line, progress_line, report, table
 
 
 def plan(

@@ -5,8 +5,7 @@ import typer
 
 import dmctrl
 from dmctrl.cli.options import AsJson, RigName, Settings, load, output_option
-from dmctrl.cli.output import report, warn, wrote
-from dmctrl.cli.progress import progress_line
+from dmctrl.cli.output import progress_line, report, warn, wrote
 
 if TYPE_CHECKING:
     from dmctrl.control.tuned_options import TuningSummary
@@ -65,3 +64,23 @@ def describe_tuning(result: "TuningSummary") -> list[str]:
         f"While no constraint is active, a typical vibration's time constant is {result['decay_time']:.3g} s with the "
         f"stiffness off by control.uncertainty, and {result['free_decay_time']:.3g} s with no control.",
     ]
+
+
+def matrices(
+    rig: RigName,
+    output: Annotated[Path, output_option("F", "A .mat or an .npz file.")],
+    form: Annotated[str, typer.Option(metavar="NAME", help="geometric or stokes_dirac.")] = "geometric",
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write the model as a sparse port-Hamiltonian system: J, R, Q and B."""
+    from dmctrl.core.files import check_output
+    from dmctrl.mechanics.port_hamiltonian import MATRICES_FILE
+
+    loaded = load(rig, settings)
+    check_output(output, loaded.source.path, writer=MATRICES_FILE)
+    system = dmctrl.port_hamiltonian(loaded, form)
+    system.save(output)
+    (states, inputs), name = system.B.shape, system.meta["form"]
+    values = {"form": name, "states": int(states), "inputs": int(inputs), "output": str(output)}
+    report(as_json, values, f"Wrote the {name} form to {output}. States: {states}. Inputs: {inputs}.")

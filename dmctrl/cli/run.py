@@ -8,8 +8,7 @@ import typer
 
 import dmctrl
 from dmctrl.cli.options import AsJson, PortName, RigName, Settings, Zero, load
-from dmctrl.cli.output import STOP_CODES, Exit, audit_line, report, say, wrote
-from dmctrl.cli.progress import progress_line
+from dmctrl.cli.output import STOP_CODES, Exit, audit_line, progress_line, report, say, wrote
 from dmctrl.core.errors import InputError, quoted
 
 

@@ -5,8 +5,7 @@ import typer
 
 import dmctrl
 from dmctrl.cli.options import AsJson, RigName, Settings, load, output_option
-from dmctrl.cli.output import report, wrote
-from dmctrl.cli.progress import progress_line
+from dmctrl.cli.output import progress_line, report, wrote
 from dmctrl.core.errors import InputError, quoted
 
 

@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dmctrl.core.types import Array
-from dmctrl.systems.delay import predictor
-from dmctrl.systems.linear import LinearSystem
+from dmctrl.systems.linear import LinearSystem, predictor
 
 # Round-off moves the double eigenvalue of a rigid-body mode this far off the unit circle.
 _GROWTH_TOLERANCE = 1e-7

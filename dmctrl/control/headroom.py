@@ -1,11 +1,15 @@
-"""The room that a rig's sensors leave around what feedback is to follow."""
+"""The room that a rig's sensors and limits leave around what feedback is to follow."""
+
+import math
 
 import numpy as np
 
 from dmctrl.core.types import Array
 from dmctrl.plant.plant import Plant
+from dmctrl.systems.sampled import SampledModel
 
 _MARGIN = 0.02  # of the range or the trip level
+SHARE = 0.8  # of a force limit, a range or a trip level that holding a shape may use; feedback needs the rest
 
 
 def headroom(plant: Plant, readings: Array) -> tuple[Array, Array]:
@@ -32,3 +36,14 @@ def check_headroom(plant: Plant, readings: Array, where: str) -> None:
                 f"see an error either way. Raise the {ending}"
                 + (", or centre the sensor there and give its offset." if key == "range" else "."),
             )
+
+
+def obstacle(plant: Plant, model: SampledModel, motion: Array) -> str | None:
+    """The first, in words. `motion` has the model's states, less rest."""
+    states = model.rest + motion
+    for sensor, readings in zip(plant.calibrated_sensors, model.C @ states.T, strict=True):
+        if (peak := np.abs(readings).max()) > SHARE * min(sensor.range, sensor.trip):
+            return f"sensor '{sensor.name}' would read {peak:.3g}, near its range or trip level"
+    values = states @ (plant.state_limits.rows @ model.lift).T
+    breach = plant.state_limits.breach(values, np.full(len(states), math.inf), 0.0)
+    return breach and f"it would pass {breach.partition(' and t =')[0]}"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dmctrl.control.clearance import SHARE
+from dmctrl.control.headroom import SHARE
 from dmctrl.core.types import Array
 from dmctrl.planning.course import Course
 from dmctrl.plant.plant import Plant

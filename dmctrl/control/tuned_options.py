@@ -12,8 +12,7 @@ from threadpoolctl import threadpool_limits
 from dmctrl.control.options import FeedbackOptions
 from dmctrl.control.tuning import Choice, Tuner, Tuning
 from dmctrl.core.errors import InputError
-from dmctrl.core.files import write_whole
-from dmctrl.core.receipts import cache_folder
+from dmctrl.core.files import cache_folder, write_whole
 from dmctrl.core.types import Progress
 from dmctrl.models.model_set import FULL_MODES, MOST_MODES
 from dmctrl.models.records import LOW_PARTICIPATION

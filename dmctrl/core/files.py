@@ -3,22 +3,23 @@
 import codecs
 import csv
 import errno
+import hashlib
 import math
 import os
 import re
 import secrets
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from io import BufferedRandom
+from io import BufferedIOBase, BufferedRandom
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from charset_normalizer import from_bytes
+from platformdirs import user_cache_dir
 
 from dmctrl.core.errors import InputError, printable, quoted
-from dmctrl.core.receipts import Writer
 from dmctrl.core.types import Array, StrPath
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
@@ -28,6 +29,41 @@ _WRITE_FAILURES = {
     errno.EDQUOT: "your disk quota is used up. Free some space, or write to another disk.",
     errno.EFBIG: "the file is larger than this disk or 'ulimit -f' allows. Raise that limit, or write to another disk.",
 }
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("DMCTRL_CACHE") or user_cache_dir("dmctrl", appauthor=False))
+
+
+class Writer(NamedTuple):
+    """A command, as the author of one kind of output, which no other command may replace.
+
+    A CSV table or a .hex image has no room for a mark, and a mark would outlast a user's edits. So a command leaves a
+    receipt in the user's cache: an empty file, named by a digest of the command and the bytes that it wrote.
+    """
+
+    command: str
+    recognises: Callable[[Path], bool] | None = None  # for a format that says what it is, and so needs no receipt
+
+    def wrote(self, path: Path) -> bool:
+        if self.recognises:
+            return self.recognises(path)
+        with suppress(OSError), path.open("rb") as stream:
+            return self._receipt(stream).exists()
+        return False
+
+    def sign(self, stream: BufferedIOBase) -> None:
+        if self.recognises:
+            return
+        with suppress(OSError):  # without a receipt the file is only never replaced
+            receipt = self._receipt(stream)
+            receipt.parent.mkdir(parents=True, exist_ok=True)
+            receipt.touch()
+
+    def _receipt(self, stream: BufferedIOBase) -> Path:
+        stream.seek(0)
+        digest = hashlib.file_digest(stream, lambda: hashlib.sha256(f"{self.command}\n".encode()))
+        return cache_folder() / "receipts" / digest.hexdigest()[:32]
 
 
 def shipped(folder: str) -> Path:

@@ -7,7 +7,7 @@ import numpy as np
 
 from dmctrl.core.types import Progress, no_progress
 from dmctrl.identify.peaks import Mode, modes_of
-from dmctrl.identify.pole_search import search
+from dmctrl.identify.pole_fit import search
 from dmctrl.identify.spectra import Complex, Spectra
 
 _BAND_RATIO = 1.6  # of a band's highest to its lowest frequency

@@ -12,9 +12,8 @@ from scipy.optimize import minimize
 
 from dmctrl.core.errors import DmctrlError, NoSolutionError
 from dmctrl.core.types import Array, Progress
-from dmctrl.identify.fitting import UNDETERMINED, Fit, Record, doubts, vibrating_modes
+from dmctrl.identify.fitting import UNDETERMINED, Fit, Record, doubts, standard_errors, vibrating_modes
 from dmctrl.identify.simulation import Simulation
-from dmctrl.identify.uncertainty import standard_errors
 from dmctrl.identify.unknowns import typical_damping
 from dmctrl.plant.plant import Plant
 

@@ -6,8 +6,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from dmctrl.core.types import Array
-from dmctrl.identify.pole_fit import PoleFit, refined
-from dmctrl.identify.pole_search import noise_variance, significance
+from dmctrl.identify.pole_fit import PoleFit, noise_variance, refined, significance
 from dmctrl.identify.spectra import Complex
 
 _MOST_DAMPING = 0.3

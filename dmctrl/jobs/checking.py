@@ -7,19 +7,19 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dmctrl.control.compensator import Compensator
+from dmctrl.control.laws.law import is_feedback
 from dmctrl.control.laws.mpc.law import Mpc
-from dmctrl.control.margins import margins
+from dmctrl.control.stability import margins
 from dmctrl.control.tuned_options import TuningSummary
 from dmctrl.control.whole_turns import wrapping
 from dmctrl.core.errors import InputError, NoSolutionError
-from dmctrl.core.receipts import Writer
+from dmctrl.core.files import Writer
 from dmctrl.core.types import Progress, StrPath, no_progress
 from dmctrl.jobs import pace
 from dmctrl.jobs.choosing import designed, named_controller, why_unstable
 from dmctrl.jobs.simulated_rig import board_description
 from dmctrl.models.records import ModelFindings, Participation
 from dmctrl.plant.plant import Plant
-from dmctrl.rigfile.controller_keys import is_feedback
 from dmctrl.rigfile.link import link_settings
 from dmctrl.rigfile.loader import RigLike, load_rig
 from dmctrl.rigfile.rig import Rig

@@ -10,11 +10,10 @@ from threadpoolctl import threadpool_limits
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Controller
 from dmctrl.control.laws.law import ControlLaw
-from dmctrl.control.loading import is_user, user_controller, user_linearization
 from dmctrl.control.observers.observer import Observer
 from dmctrl.control.registry import CONTROLLERS
 from dmctrl.control.stability import FullLoop
-from dmctrl.control.user_controller import UserController
+from dmctrl.control.user_controller import UserController, is_user, user_controller, user_linearization
 from dmctrl.control.whole_turns import wrapping
 from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.types import Progress, StrPath, no_progress
@@ -25,7 +24,7 @@ from dmctrl.planning.trajectory import Plan
 from dmctrl.plant.plant import Plant
 from dmctrl.rigfile.rig import Rig
 from dmctrl.runtime.job import Job
-from dmctrl.runtime.monitor.setup import monitored
+from dmctrl.runtime.monitor.monitored import monitored
 
 
 def choose(

@@ -1,18 +1,29 @@
 """The job `identify --rig`: from a measured file to a fitted rig."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from typing import TypedDict
 
+import numpy as np
+from scipy.signal import resample_poly
 from threadpoolctl import threadpool_limits
 
-from dmctrl.core.files import check_output
-from dmctrl.core.types import Progress, StrPath, no_progress
+from dmctrl.channels.options import Actuator, Sensor
+from dmctrl.core.errors import InputError
+from dmctrl.core.files import check_output, naming
+from dmctrl.core.types import Array, Progress, StrPath, no_progress
+from dmctrl.identify.fitting import Record
 from dmctrl.identify.plant_fit import fit_plant
+from dmctrl.identify.recording import Recording
 from dmctrl.jobs.identifying import IDENTIFY, load_recording, opened
-from dmctrl.jobs.records import record_of
 from dmctrl.log.reader import Log
 from dmctrl.rigfile.copying import write_changed
 from dmctrl.rigfile.loader import RigLike, load_rig
+from dmctrl.rigfile.rig import Rig
+from dmctrl.tables import units
+
+_CLIPPED = 0.995  # of a sensor's range
+_ABSURD = 20.0  # times what a channel can give or read; the next metric prefix is 100 or 1000 away
 
 
 class FitResult(TypedDict):
@@ -51,10 +62,7 @@ def fit_rig(
     if output is not None:
         check_output(output, *used, plot, writer=IDENTIFY)
     if plot is not None:
-        from dmctrl.viz import (
-            fit_figure,
-            pictures,  # matplotlib is slow to load
-        )
+        from dmctrl.viz import fit_figure, pictures  # matplotlib is slow to load
 
         pictures.check_picture(plot, IDENTIFY, *used)
     source = opened(source)
@@ -83,3 +91,85 @@ def fit_rig(
         "output": None if output is None else str(output),
         "plot": None if plot is None else str(plot),
     }
+
+
+def record_of(rig: Rig, recording: Recording, source: Log | StrPath) -> tuple[Record, list[str]]:
+    """As the rig would have made it: a column for each channel, in that channel's unit, at the rig's period.
+
+    A log has been through the gains of the rig that it was run with. Any other file is taken to match this one's.
+    """
+    if not rig.sensors:
+        raise rig.source.error((), "it has no 'sensors' section, so there is nothing to fit. Add the record's sensors.")
+    # The free motion of a linear model fits at any scale, so a microphone or a pickup in volts will do.
+    needs_scale = bool(recording.inputs) or not rig.plant.system.is_linear
+    with naming("the log" if isinstance(source, Log) else source):
+        readings = _columns(recording.outputs, recording.output_units, rig.sensors, "sensors", needs_scale)
+        forces: Array = np.zeros((len(readings), len(rig.actuators)))
+        if recording.inputs:
+            forces = _columns(recording.inputs, recording.input_units, rig.actuators, "actuators", needs_scale)
+    warnings = [
+        f"sensor '{name}' reaches its range, and a clipped reading spoils the fit. Skip that part with --start."
+        for (name, sensor), values in zip(rig.sensors.items(), readings.T, strict=True)
+        if sensor.range and np.abs(sensor.gain * values + sensor.offset).max() >= _CLIPPED * sensor.range
+    ]
+    if abs((samples_a_period := recording.rate_hz * rig.period) - 1) > 1e-6:
+        ratio = Fraction(samples_a_period).limit_denominator(2000)
+        if not 0.01 < ratio < 1e4 or abs(ratio / samples_a_period - 1) > 1e-4:
+            raise rig.source.error(
+                ("control", "period"), f"the record's rate is {recording.rate_hz:g} Hz. Give a period nearer to its."
+            )
+        readings, forces = (
+            resample_poly(signal, ratio.denominator, ratio.numerator, padtype="line") for signal in (readings, forces)
+        )
+        if recording.inputs:
+            warnings.append("the record is resampled to control.period, so its delay may be half a period off.")
+    recorded_rig = source.meta["rig"] if isinstance(source, Log) else {}
+    gains = {
+        f"{kind}.{name}.gain": recorded_rig.get(kind, {}).get(name, {}).get("gain", channel.gain)
+        for kind in ("actuators", "sensors")
+        for name, channel in getattr(rig, kind).items()
+    }
+    return Record(forces, readings, gains), warnings
+
+
+def _columns(
+    signals: Mapping[str, Array],
+    signal_units: Mapping[str, str],
+    channels: Mapping[str, Actuator | Sensor],
+    kind: str,
+    needs_scale: bool,
+) -> Array:
+    columns = []
+    for label, (name, channel) in zip(_labels(signals, channels, kind), channels.items(), strict=True):
+        unit = signal_units[label] or (channel.unit if label == name else "")  # a channel's name may end like a unit
+        try:
+            columns.append(signals[label] * units.factor(label, unit, channel.unit))
+        except InputError:
+            if needs_scale:
+                raise
+            columns.append(signals[label])
+        most = channel.range if isinstance(channel, Sensor) else channel.full_scale or channel.limit
+        if needs_scale and most and (peak := np.abs(columns[-1]).max()) > _ABSURD * most / min(abs(channel.gain), 1):
+            raise InputError(
+                f"'{label}' reaches {peak:.3g} {channel.unit}, and the {kind[:-1]} '{name}' ends at {most:g} "
+                f"{channel.unit}. Give the column's true unit in brackets after its name, or correct the rig."
+            )
+    return np.column_stack(columns)
+
+
+def _labels(signals: Mapping[str, Array], channels: Mapping[str, Actuator | Sensor], kind: str) -> list[str]:
+    """Each channel's signal: by name, with or without a unit after it, or in order where no name is the rig's."""
+    by_name = {
+        name: label
+        for name, channel in channels.items()
+        for label in sorted(signals, key=lambda label: label == name)
+        if name in (label, units.name_and_unit(label, "", channel.unit)[0])
+    }
+    if len(set(by_name.values())) == len(channels) and (kind == "sensors" or len(channels) == len(signals)):
+        return list(by_name.values())
+    if len(signals) == len(channels) and not by_name:
+        return list(signals)
+    raise InputError(
+        f"the record has {', '.join(signals)} where the rig's {kind} are {', '.join(channels) or 'none'}. Name one "
+        f"column for each with {'--response' if kind == 'sensors' else '--input'}, in the rig's order."
+    )

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from dmctrl.control.laws.law import is_feedback
 from dmctrl.control.registry import CONTROLLERS
 from dmctrl.core.errors import InputError, did_you_mean, quoted
-from dmctrl.core.files import naming, open_input
-from dmctrl.core.receipts import Writer
+from dmctrl.core.files import Writer, naming, open_input
 from dmctrl.core.types import Progress, StrPath, no_progress
 from dmctrl.identify.analysis import (
     FREQUENCY_RESPONSE,
@@ -24,7 +24,6 @@ from dmctrl.identify.recording import Recording
 from dmctrl.identify.response import frequency_column, spectra_of
 from dmctrl.identify.roles import Choices, recording_of
 from dmctrl.log.reader import Log, cut_warnings, read_log
-from dmctrl.rigfile.controller_keys import is_feedback
 from dmctrl.rigfile.loader import load_rig
 from dmctrl.rigfile.rig import Rig
 from dmctrl.tables.columns import CHANNEL_PREFIXES, Table
@@ -74,15 +73,12 @@ def identify_modes(
     if kind is not None and kind not in KINDS:
         raise InputError(f"--kind {quoted(kind)} is unknown. {did_you_mean(kind, KINDS)}")
     if plot is not None:
-        from dmctrl.viz import (
-            modal,
-            pictures,  # matplotlib is slow to load
-        )
+        from dmctrl.viz import fit_figure, pictures  # matplotlib is slow to load
 
         pictures.check_picture(plot, IDENTIFY, None if isinstance(source, Log) else source)
     analysis = _analysed(source, kind, choices, search, progress)
     if plot is not None:
-        modal.plot_modes(analysis, plot, IDENTIFY)
+        pictures.save_picture(lambda: fit_figure.draw_modes(analysis), plot, IDENTIFY)
     return analysis.summary(plot)
 
 

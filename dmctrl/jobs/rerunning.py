@@ -9,8 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Command
-from dmctrl.control.loading import is_user
 from dmctrl.control.registry import CONTROLLERS
+from dmctrl.control.user_controller import is_user
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.jobs.choosing import choose

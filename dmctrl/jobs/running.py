@@ -2,6 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import asdict, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from dmctrl.core.errors import InputError
 from dmctrl.core.files import check_log
@@ -9,13 +12,14 @@ from dmctrl.core.types import Progress, StrPath, no_progress
 from dmctrl.jobs.choosing import choose
 from dmctrl.jobs.watching import description, estimator, live_page
 from dmctrl.jobs.wiring import SIMULATED_PORTS, Run, port_name
+from dmctrl.log.reader import Log, load_log
 from dmctrl.planning.trajectory import Plan
 from dmctrl.rigfile.loader import RigLike, load_rig
 from dmctrl.rigfile.rig import Rig
 from dmctrl.runtime.device import Device
 from dmctrl.runtime.privileges import Privileges
 from dmctrl.runtime.remote import Remote
-from dmctrl.runtime.result import RunResult
+from dmctrl.runtime.result import FaultError, RunResult
 
 
 def run(
@@ -85,3 +89,30 @@ def run(
 def run_in_process(rig: Rig, controller: object, plan: Plan | StrPath | None, duration: float | None) -> RunResult:
     """As `run` in lockstep on "sim", and with the same result, but with no other process to start."""
     return Run(rig, choose(rig, controller, plan, duration, lockstep=True), "sim", True, in_process=True).complete()
+
+
+def run_lockstep(
+    rig: RigLike,
+    controller: object = None,
+    *,
+    duration: float | None = None,
+    plan: Plan | StrPath | None = None,
+    port: str = "sim",
+    log: StrPath | None = None,
+    allow_fault: bool = False,
+) -> Log:
+    """Run the rig against the simulator, and return its log. The rest is as in `run`.
+
+    The log's `result` has every key of a run's. A fault raises FaultError, unless `allow_fault` is set.
+    """
+    with TemporaryDirectory(prefix="dmctrl-") as folder:
+        path = log or Path(folder, "run.mcap")
+        try:
+            result: RunResult = run(
+                rig, port=port, controller=controller, plan=plan, duration=duration, lockstep=True, log=path
+            )
+        except FaultError as fault:
+            if not allow_fault:
+                raise
+            result = fault.result
+        return replace(load_log(path), result=asdict(result) | {"log": log and str(log)})

@@ -11,12 +11,12 @@ from dmctrl.channels.calibration import input_converter, output_converter, simul
 from dmctrl.channels.dynamics import ChannelDynamics
 from dmctrl.channels.naming import changed, named, overridden
 from dmctrl.channels.signal import signal_of
+from dmctrl.control.laws.law import is_feedback
 from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.mechanics.structure import Structure
 from dmctrl.models.model_set import Bandwidths, by_forces
 from dmctrl.models.records import INITIAL, SimulatedModel, SimulatorRequest
 from dmctrl.plant.plant import Plant, bandwidths_of
-from dmctrl.rigfile.controller_keys import is_feedback
 from dmctrl.rigfile.rig import Rig
 from dmctrl_sim import rig as simulated
 from dmctrl_sim.board import DEVICES, BoardDescription

@@ -1,13 +1,12 @@
 """The `tune` job."""
 
+from dmctrl.control.laws.law import is_feedback
 from dmctrl.control.laws.lqr import Lqr
 from dmctrl.control.registry import CONTROLLERS
 from dmctrl.control.tuned_options import TuningSummary
 from dmctrl.core.errors import NoSolutionError
-from dmctrl.core.files import check_output
-from dmctrl.core.receipts import Writer
+from dmctrl.core.files import Writer, check_output
 from dmctrl.core.types import Progress, StrPath, no_progress
-from dmctrl.rigfile.controller_keys import is_feedback
 from dmctrl.rigfile.copying import write_changed
 from dmctrl.rigfile.loader import RigLike, load_rig
 

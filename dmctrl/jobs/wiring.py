@@ -23,9 +23,8 @@ from dmctrl.runtime.remote import Remote
 from dmctrl.runtime.result import FaultError, RunInterrupted, RunResult
 from dmctrl.runtime.session import Session
 from dmctrl_bridge.backend import SerialLink
-from dmctrl_sim.backend import SimulatorLink
+from dmctrl_sim.backend import InProcessLink, SimulatorLink
 from dmctrl_sim.hosted import HostedLink
-from dmctrl_sim.in_process import InProcessLink
 
 SIMULATED_PORTS = {"sim": "virtual", "sim:avr": "avr"}  # and the device behind each
 UNCONFIRMED = "the device did not confirm that it is disarmed. Switch the amplifiers off before you touch the rig."

@@ -15,8 +15,7 @@ from rosbags.serde import SerdeError
 
 from dmctrl.control.controller import Command
 from dmctrl.core.errors import InputError
-from dmctrl.core.files import naming, open_input, write_csv
-from dmctrl.core.receipts import Writer
+from dmctrl.core.files import Writer, naming, open_input, write_csv
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.log import ros_messages as ros
 from dmctrl.log.records import LogRecords

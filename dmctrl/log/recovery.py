@@ -6,7 +6,7 @@ from typing import BinaryIO, TypedDict
 from mcap.records import Attachment, Channel, Header, Message, Metadata, Schema
 from mcap.writer import Writer
 
-from dmctrl.core import receipts
+from dmctrl.core import files
 from dmctrl.core.errors import InputError
 from dmctrl.core.files import check_output, naming, open_input, write_whole
 from dmctrl.core.types import Progress, StrPath, no_progress
@@ -35,7 +35,7 @@ def recover_log(log: StrPath, output: StrPath | None = None, *, progress: Progre
         check_output(output, log)
         if Path(output).exists():
             raise InputError(f"{output} already exists. Remove it, or name another file with -o.")
-        with write_whole(output, receipts.Writer("recover")) as target, naming(log):
+        with write_whole(output, files.Writer("recover")) as target, naming(log):
             return _copy(LogRecords(stream, progress), target, str(output))
 
 

@@ -13,8 +13,7 @@ from scipy import io, sparse
 from scipy.sparse.linalg import splu
 
 from dmctrl.core.errors import InputError
-from dmctrl.core.files import npz_entries, open_input, write_whole
-from dmctrl.core.receipts import Writer
+from dmctrl.core.files import Writer, npz_entries, open_input, write_whole
 from dmctrl.core.types import Array, StrPath
 
 FORMAT = 1

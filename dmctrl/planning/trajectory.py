@@ -14,8 +14,7 @@ import numpy as np
 
 from dmctrl.core import audit, sketch
 from dmctrl.core.errors import InputError, printable
-from dmctrl.core.files import npz_entries, open_input, write_csv, write_whole
-from dmctrl.core.receipts import Writer
+from dmctrl.core.files import Writer, npz_entries, open_input, write_csv, write_whole
 from dmctrl.core.types import Array, StrPath
 
 FORMAT = 1

@@ -20,8 +20,7 @@ from ruamel.yaml.anchor import Anchor
 from ruamel.yaml.error import CommentMark, YAMLError
 
 from dmctrl.core.errors import InputError
-from dmctrl.core.files import check_output, write_whole
-from dmctrl.core.receipts import Writer
+from dmctrl.core.files import Writer, check_output, write_whole
 from dmctrl.core.types import StrPath
 from dmctrl.core.values import is_table
 from dmctrl.rigfile import yaml_source

@@ -11,10 +11,10 @@ from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.core.files import shipped
 from dmctrl.core.source import Key, Source, dotted
 from dmctrl.core.types import StrPath
-from dmctrl.rigfile import controller_keys, yaml_source
+from dmctrl.rigfile import yaml_source
 from dmctrl.rigfile.extensions import register_installed
 from dmctrl.rigfile.rig import Rig
-from dmctrl.rigfile.schema import RigFile, validate
+from dmctrl.rigfile.schema import RigFile, ignored_keys, refuse_ignored, validate
 from dmctrl.symbolic.traced import as_text
 
 RigLike: TypeAlias = Rig | StrPath | Mapping[str, Any]
@@ -62,13 +62,13 @@ def _validated(data: dict[str, Any], source: Source) -> RigFile:
     file = validate(data, source)
     if (controller := file.control.type) is None:
         return file
-    ignored = [key for key in controller_keys.ignored_keys(file.control, controller) if not source.is_overridden(key)]
+    ignored = [key for key in ignored_keys(file.control, controller) if not source.is_overridden(key)]
     if ignored and source.is_overridden(("control", "type")):  # they were for the controller that it replaces
         for key in ignored:
             override(data, dotted(key), None)
         return validate(data, source)
     if source.path:
-        controller_keys.refuse(ignored, controller, source)
+        refuse_ignored(ignored, controller, source)
     return file
 
 

@@ -9,10 +9,9 @@ from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Controller
 from dmctrl.control.registry import CONTROLLERS
 from dmctrl.core.errors import InputError, did_you_mean, quoted
-from dmctrl.core.options import Options
+from dmctrl.core.options import Options, feature_options
 from dmctrl.core.source import Key, Source
 from dmctrl.core.types import Progress, no_progress
-from dmctrl.core.validation import feature_options
 from dmctrl.core.version import __version__
 from dmctrl.models.model import PARAMETERS, Model
 from dmctrl.models.options import PARTICULAR_KEYS
@@ -20,9 +19,8 @@ from dmctrl.models.records import INITIAL, TARGET, Context
 from dmctrl.models.registry import kind_of
 from dmctrl.planning.course import Course
 from dmctrl.plant.plant import Plant
-from dmctrl.rigfile import controller_keys
 from dmctrl.rigfile.link import start_condition
-from dmctrl.rigfile.schema import RigFile
+from dmctrl.rigfile.schema import RigFile, ignored_keys, refuse_ignored
 from dmctrl_bridge.settings import link_budget
 
 _DEFAULT_PERIOD_S = 1e-3
@@ -126,7 +124,7 @@ class Rig:
         control = self.file.control
         name = control.type or ("replay" if has_plan else "mpc" if self.actuators and self.sensors else "none")
         if control.type or name == "mpc":
-            controller_keys.refuse(controller_keys.ignored_keys(control, name), name, self.source)
+            refuse_ignored(ignored_keys(control, name), name, self.source)
         return name
 
     def controller(self, name: str, course: Course | None = None, progress: Progress = no_progress) -> Controller:

@@ -11,23 +11,13 @@ from pydantic.fields import FieldInfo
 from dmctrl.channels.options import Actuator, ActuatorElectronics, Load, Sensor, SensorElectronics
 from dmctrl.channels.signal import SIGNALS
 from dmctrl.channels.transducer import ACTUATORS, SENSORS
+from dmctrl.control.laws.law import is_feedback
 from dmctrl.control.options import WithCost
 from dmctrl.control.registry import CONTROLLERS
 from dmctrl.core.errors import quoted
-from dmctrl.core.options import KeyPath, Options, OptionsT, key, keys_below, merged
-from dmctrl.core.source import Source
-from dmctrl.core.validation import validated
-from dmctrl.core.values import (
-    NO_NULLS,
-    ByName,
-    ChannelName,
-    NotNegative,
-    Number,
-    Positive,
-    Probability,
-    Whole,
-    one_of,
-)
+from dmctrl.core.options import KeyPath, Options, OptionsT, key, keys_below, merged, validated
+from dmctrl.core.source import Key, Source
+from dmctrl.core.values import NO_NULLS, ByName, ChannelName, NotNegative, Number, Positive, Probability, Whole, one_of
 from dmctrl.models.model import Model
 from dmctrl.models.options import PARTICULAR_KEYS, Disturbance, Initial, Limit, Parameters
 from dmctrl.models.registry import kind_of
@@ -191,3 +181,27 @@ def validate(data: dict[str, Any], source: Source) -> RigFile:
 def keys_of(kind: type[Model]) -> dict[KeyPath, FieldInfo]:
     """Every key that a file with this kind of model takes."""
     return keys_below(file_schema(kind), PARTICULAR_KEYS - kind.keys)
+
+
+def _readers(key: Key) -> list[str]:
+    """`cost` also sets a run's figures, so only two of its own keys can go unread."""
+    if key[1:] == ("cost", "b"):
+        return []
+    return [name for name, kind in CONTROLLERS.items() if key[1] in kind.Options.model_fields]
+
+
+def ignored_keys(control: Control, controller: str) -> list[Key]:
+    """Those that differ from their defaults. A rig without feedback may hold MPC's, as `tune` writes them."""
+    reader = controller if is_feedback(controller) else "mpc"
+    keys: list[Key] = [("control", name) for name in control.changed_keys() if name not in Control.model_fields]
+    keys += [
+        ("control", "cost", name) for name in ("modes", "b") if control.cost and getattr(control.cost, name) is not None
+    ]
+    return [key for key in keys if reader not in _readers(key) and all(map(is_feedback, _readers(key)))]
+
+
+def refuse_ignored(keys: list[Key], controller: str, source: Source) -> None:
+    for ignored in keys:
+        readers = " or ".join(_readers(ignored))
+        fix = f"Remove it, or set control.type to {readers}." if readers else "It is for plan.cost only. Remove it."
+        raise source.error(ignored, f"the controller '{controller}' ignores this key. {fix}")

@@ -8,9 +8,8 @@ from pathlib import Path
 from pydantic.fields import FieldInfo
 
 from dmctrl.core.errors import InputError, did_you_mean, quoted
-from dmctrl.core.files import check_output, shipped, write_whole
+from dmctrl.core.files import Writer, check_output, shipped, write_whole
 from dmctrl.core.options import ANY, KeyPath, matches
-from dmctrl.core.receipts import Writer
 from dmctrl.core.types import StrPath
 from dmctrl.mechanics.library import LIBRARY
 from dmctrl.models.registry import kind_of

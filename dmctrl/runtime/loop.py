@@ -7,9 +7,8 @@ from time import perf_counter_ns
 
 import numpy as np
 
-from dmctrl.control.command_buffer import CommandBuffer
+from dmctrl.control.command_buffer import CommandBuffer, LetDown
 from dmctrl.control.controller import Command, Controller, ControllerError, Measurement
-from dmctrl.control.let_down import LetDown
 from dmctrl.core.types import Progress
 from dmctrl.runtime.guards.channels import Guard
 from dmctrl.runtime.link import BRIEF_MOVES, Fault, Sample, SampleStream

@@ -3,7 +3,7 @@
 from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.runtime.job import Job
 from dmctrl.runtime.link import Link, LinkTiming
-from dmctrl.runtime.rehearsal import ComputeTime
+from dmctrl.runtime.timing import ComputeTime
 
 _LONGEST_DELAY = 60  # that control.delay takes
 _ADAPTER = "'dmctrl ports' shows whether a USB adapter adds latency."

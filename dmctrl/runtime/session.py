@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from dmctrl.control.let_down import LetDown
+from dmctrl.control.command_buffer import LetDown
 from dmctrl.core.errors import InputError
 from dmctrl.core.signals import StopRequested, StopSignals
 from dmctrl.core.types import Progress, no_progress
@@ -24,8 +24,7 @@ from dmctrl.runtime.link import Fault, Link
 from dmctrl.runtime.loop import Counts, Loop, LoopSettings
 from dmctrl.runtime.privileges import Privileges
 from dmctrl.runtime.recorder import Event, Listener, Recorder
-from dmctrl.runtime.rehearsal import ComputeTime, time_controller
-from dmctrl.runtime.timing import ComputeTimes, without_garbage_collection
+from dmctrl.runtime.timing import ComputeTime, ComputeTimes, time_controller, without_garbage_collection
 
 if TYPE_CHECKING:
     from dmctrl.runtime.remote import Remote

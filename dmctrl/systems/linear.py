@@ -43,3 +43,14 @@ class LinearSystem:
         names = {"states": self.states, "inputs": self.inputs, "outputs": self.outputs}
         labels = {kind: [name.replace(".", "_") for name in listed] for kind, listed in names.items() if listed}
         return control.StateSpace(self.A, self.B, self.C, self.D, self.period or True, **labels)
+
+
+def predictor(model: LinearSystem, delay: int) -> Array:
+    """From the present state and the `delay` forces under way, oldest first, to the state that they lead to.
+
+    A law multiplies its gain into this once, so that a tick needs one product.
+    """
+    ahead = np.eye(len(model.A))
+    for _ in range(delay):
+        ahead = np.hstack([model.A @ ahead, model.B])
+    return ahead

@@ -10,8 +10,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from dmctrl.core.errors import InputError, printable
-from dmctrl.core.files import check_output, write_whole
-from dmctrl.core.receipts import Writer
+from dmctrl.core.files import Writer, check_output, write_whole
 from dmctrl.core.types import StrPath
 
 _FORMATS = ("png", "svg", "pdf")

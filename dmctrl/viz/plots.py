@@ -1,21 +1,22 @@
 """Drawing simulations, plans and logs."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from dmctrl.core.errors import InputError, printable
-from dmctrl.core.files import open_input, write_whole
-from dmctrl.core.receipts import Writer
+from dmctrl.core.files import Writer, open_input, write_whole
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.log.reader import Log, cut_warnings, read_log
 from dmctrl.planning.trajectory import Plan, Trajectory, by_node, load_trajectory
 from dmctrl.viz import linkage, panels, relief
 from dmctrl.viz.animation import alike, animate, can_animate
-from dmctrl.viz.overlay import MOST_RUNS, draw_overlay
 from dmctrl.viz.page import page
 from dmctrl.viz.pictures import check_picture, plain_text, rendered, shortened
 from dmctrl.viz.series import Series, series_of
@@ -24,6 +25,7 @@ _MOST_CURVES = 8
 Source: TypeAlias = Trajectory | Log | StrPath
 Panel: TypeAlias = tuple[Callable[..., None], tuple[Any, ...]]
 _WRITER = Writer("plot")
+MOST_RUNS = 10  # one for each colour
 
 
 def plot(source: Source | Sequence[Source], output: StrPath, *, progress: Progress = no_progress) -> None:
@@ -156,3 +158,25 @@ def _log_panels(log: Log, run: Series) -> tuple[str, list[Panel]]:
     pace = "in lockstep" if log.meta["lockstep"] else "in real time"
     ending = log.result.get("stop_reason", "cut short")
     return f"Run: {log.meta['controller']} on {log.meta['port']}, {pace} ({ending})", chosen
+
+
+def draw_overlay(runs: Sequence[Series]) -> Figure:
+    """A chart for each quantity, and a colour for each run."""
+    charts: dict[tuple[int, str, str], list[tuple[int, Array, Array]]] = defaultdict(list)
+    for number, run in enumerate(runs):
+        if run.U is not None and run.energy is not None:
+            if len(run.x):
+                charts[0, "Mean |u| over the nodes", "m"].append((number, run.t, np.abs(run.U).mean(axis=1)))
+            charts[0, "Energy", "J"].append((number, run.t, run.energy))
+        for rank, kind, t, curves in ((1, "actuator", run.held_from, run.forces), (2, "sensor", run.t, run.sensors)):
+            for channel in run.meta[f"{kind}s"]:
+                if (name := channel["name"]) in curves:
+                    charts[rank, f"{kind.capitalize()} {name}", channel["unit"]].append((number, t, curves[name]))
+
+    rows = max(-(-len(charts) // 2), 1)
+    figure = Figure(figsize=(11, 0.8 + 2.8 * rows), layout="constrained")
+    for place, ((rank, title, unit), lines) in enumerate(sorted(charts.items(), key=lambda chart: chart[0][0]), 1):
+        panels.overlaid(figure.add_subplot(rows, 2, place), title, unit, lines, is_size=rank == 0)
+    keys = [Line2D([], [], color=f"C{number}") for number in range(len(runs))]
+    panels.legend(figure, keys, [run.label for run in runs], loc="outside upper center", ncols=3)
+    return figure

@@ -6,7 +6,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from dmctrl.core.errors import printable
-from dmctrl.core.receipts import Writer
+from dmctrl.core.files import Writer
 from dmctrl.core.types import StrPath
 from dmctrl.viz.pictures import save_picture, shortened
 

@@ -10,8 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dmctrl.core.errors import InputError
-from dmctrl.core.files import check_output, write_whole
-from dmctrl.core.receipts import Writer
+from dmctrl.core.files import Writer, check_output, write_whole
 from dmctrl.core.types import StrPath
 from dmctrl_bridge.port import Port, is_windows_port
 from dmctrl_bridge.targets import SOURCES, TARGETS, Target, find_target

@@ -10,8 +10,7 @@ from dmctrl.core.worker import channel_to_parent
 
 def main() -> None:
     gc.disable()  # collecting while the libraries load only slows the start
-    from dmctrl_sim.board import Board
-    from dmctrl_sim.force_trace import force_trace
+    from dmctrl_sim.board import Board, force_trace
     from dmctrl_sim.server import Server
 
     side = channel_to_parent()

@@ -2,16 +2,19 @@
 
 import ctypes
 import functools
+import hashlib
+import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from ctypes import POINTER, c_char_p, c_int, c_uint8, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 
 from dmctrl.core.errors import InputError
+from dmctrl.core.files import cache_folder, write_whole
 from dmctrl_bridge.firmware import c_flags, compile_image, run_tool
 from dmctrl_bridge.protocol import TYPE_CODES, Reading
 from dmctrl_bridge.targets import SOURCES, TARGETS
-from dmctrl_sim.build_cache import built
 
 PACKAGES = "gcc gcc-avr avr-libc libsimavr-dev"
 _INSTALL = f"On Debian or Ubuntu: sudo apt install {PACKAGES}"
@@ -38,6 +41,24 @@ _SIGNATURES = {
     "chip_stack_bytes": (c_uint32, [c_void_p]),
     "chip_hang": (None, [c_void_p]),
 }
+
+
+def built(build: Callable[[Path], bytes], sources: Iterable[Path], tool: str, settings: object) -> bytes:
+    """What `build` makes in a scratch folder. It runs again only if a source, the tool or `settings` has changed."""
+    program = shutil.which(tool)
+    digest = hashlib.sha256(repr((settings, program and Path(program).stat().st_mtime_ns)).encode())
+    for source in sorted(sources):
+        digest.update(source.read_bytes())
+    kept = cache_folder() / f"{digest.hexdigest()[:32]}.bin"
+    with suppress(OSError):
+        return kept.read_bytes()
+    with tempfile.TemporaryDirectory() as folder:
+        contents = build(Path(folder))
+    with suppress(OSError, InputError):  # a cache that cannot be written costs only time
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        with write_whole(kept) as stream:
+            stream.write(contents)
+    return contents
 
 
 def _shim() -> bytes:

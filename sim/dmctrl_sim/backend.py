@@ -1,6 +1,7 @@
-"""A Link to a simulator in another process, reached through a real serial port."""
+"""Links to the simulator: in another process through a real serial port, or in this one."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
@@ -8,18 +9,57 @@ import numpy as np
 
 from dmctrl.core.errors import DmctrlError, InputError
 from dmctrl.core.signals import unbroken
+from dmctrl.core.types import Array
 from dmctrl.core.worker import Channel, Worker
 from dmctrl.runtime.link import Fault, Sample
 from dmctrl_bridge.backend import SerialLink
 from dmctrl_bridge.port import Port
 from dmctrl_bridge.settings import LinkSettings
-from dmctrl_sim.board import BoardDescription
+from dmctrl_sim.board import Board, BoardDescription
 from dmctrl_sim.lines import line_type
-from dmctrl_sim.recent_states import RecentStates
-from dmctrl_sim.stepped_port import SteppedPort
-from dmctrl_sim.truth import Truth, Turn
+from dmctrl_sim.truth import MOST_SAMPLES, Truth, Turn, Witness
 
+_KEPT = 256  # samples; no device's window is longer
 _PATIENCE_S = 10
+
+
+class RecentStates:
+    """In lockstep, the plant's true state at each sample that may still be on its way to the loop."""
+
+    def __init__(self) -> None:
+        self._states: dict[int, Array] = {}
+
+    def note(self, index: int | None, state: Array) -> None:
+        if index is not None:
+            self._states[index] = state
+            self._states.pop(index - _KEPT, None)
+
+    def added_to(self, samples: list[Sample]) -> list[Sample]:
+        if not self._states:
+            return samples
+        return [sample._replace(true_state=self._states.get(sample.index)) for sample in samples]
+
+
+class SteppedPort(Port, ABC):
+    """Each poll lets one period pass, and the clock counts those. So every timeout is in simulated time."""
+
+    def __init__(self, name: str, settings: LinkSettings) -> None:
+        super().__init__(name, settings.baud)
+        self._period_s, self._periods = settings.period_s, 0
+
+    def now(self) -> float:
+        return self._periods * self._period_s
+
+    def stay_awake(self) -> None:
+        """No deadline is ever missed here."""
+
+    def poll(self) -> None:
+        self._periods += 1
+        self._pass_period()
+
+    @abstractmethod
+    def _pass_period(self) -> None:
+        """Run the simulator up to its next sample, and take in what it has sent."""
 
 
 class SideChannel:
@@ -119,3 +159,60 @@ class SimulatorLink(SerialLink):
         if self._worker is not None:
             worker, self._worker = self._worker, None
             self._side.pass_on(worker.finish(_PATIENCE_S))
+
+
+class _DirectPort(SteppedPort):
+    def __init__(self, name: str, settings: LinkSettings, board: Board, on_truth: Callable[[Truth], None]) -> None:
+        super().__init__(name, settings)
+        self.board, self._witness, self._on_truth = board, Witness(board), on_truth
+        self._unread, self._is_unplugged, self.states = b"", False, RecentStates()
+
+    def _open(self, baud: int) -> None:
+        pass
+
+    def _write(self, data: bytes) -> None:
+        if self._is_unplugged:
+            raise OSError("unplugged")
+        self._unread += self.board.receive(data)
+
+    def _read(self) -> bytes:
+        data, self._unread = self._unread, b""
+        return b"" if self._is_unplugged else data
+
+    def _pass_period(self) -> None:
+        try:
+            self.board.hold()
+        except DmctrlError as error:
+            self.board.armed = False
+            raise Fault("simulator", str(error)) from None
+        if self._periods % MOST_SAMPLES == 0:
+            self._on_truth(self._witness.take(0.0))
+        self._is_unplugged = self.board.unplugged
+        self._unread += self.board.sample()
+        self._witness.note()
+        self.states.note(self.board.index, self.board.plant.on_grid(self.board.plant.state))
+        Port.poll(self)
+
+    def close(self) -> None:
+        while self.board.armed:  # with the host gone, the clock runs on until the watchdog has tripped
+            self.poll()
+        self._on_truth(self._witness.take(0.0))
+        self.board.close()
+
+
+class InProcessLink(SerialLink):
+    """In lockstep, for a sweep's many short runs. The same bytes pass as on a line, so the result is the same."""
+
+    port: _DirectPort
+
+    def __init__(
+        self, name: str, settings: LinkSettings, board: BoardDescription, on_truth: Callable[[Truth], None]
+    ) -> None:
+        super().__init__(name, settings)
+        self._board, self._on_truth = board, on_truth
+
+    def _connect(self) -> Port:
+        return _DirectPort(self.port_name, self._settings, Board(self._board), self._on_truth)
+
+    def read(self) -> list[Sample]:
+        return self.port.states.added_to(super().read())

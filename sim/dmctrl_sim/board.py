@@ -1,19 +1,82 @@
 """A device wired to the plant on one side, and through the injected faults to the host on the other."""
 
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
+from dmctrl.core.files import cannot_write
 from dmctrl.core.types import Array
-from dmctrl_bridge.frames import FrameParser
-from dmctrl_bridge.protocol import FLAG_WAITING, FULL_SCALE, DeviceFault, Reading, State
+from dmctrl_bridge.frames import FrameParser, encode
+from dmctrl_bridge.protocol import (
+    FLAG_WAITING,
+    FULL_SCALE,
+    SIMULATOR_MARK,
+    TYPE_CODES,
+    DeviceFault,
+    Info,
+    Reading,
+    State,
+)
 from dmctrl_sim.device import Device, VirtualDevice
 from dmctrl_sim.faults import Faults, FaultyWire, UsbBridge
-from dmctrl_sim.force_trace import OnHold, no_trace
-from dmctrl_sim.name_mark import NameMarker
 from dmctrl_sim.rig import RigDescription, SimulatedRig, channel_count
 
+TRACE_VARIABLE = "DMCTRL_SIM_TRACE"  # the path of a CSV file
+
+# Told each period's number in the run, which is None before sample 0, and the forces in it (N).
+OnHold = Callable[[int | None, Array], object]
+_INFO = bytes([TYPE_CODES[Info]])
 DEVICES = ("virtual", "avr")
+
+
+def no_trace(period: int | None, forces: Array) -> None:
+    """The default `OnHold`."""
+
+
+@contextmanager
+def force_trace() -> Iterator[OnHold]:
+    """A row a period, if the environment asks for it: the period's number, or -1, then each actuator's force.
+
+    The simulator itself writes it, so it owes nothing to the host or its log.
+    """
+    if not (path := os.environ.get(TRACE_VARIABLE)):
+        yield no_trace
+        return
+    try:
+        stream = Path(path).open("w", encoding="ascii")  # noqa: SIM115 (only an error in opening it is the path's)
+    except OSError as error:
+        raise cannot_write(path, error) from None
+    with stream:
+        yield lambda period, forces: stream.write(
+            ",".join(map(repr, [-1 if period is None else period, *forces.tolist()])) + "\n"
+        )
+
+
+class NameMarker:
+    """It marks the name in a device's Info, so that a host can tell the simulator from a real board.
+
+    It stands outside the device, because the emulated chip runs the very image that a real one does.
+    """
+
+    def __init__(self) -> None:
+        self._partial = b""
+
+    def carry(self, data: bytes) -> bytes:
+        """A frame comes out once it is whole."""
+        *frames, self._partial = (self._partial + data).split(b"\0")
+        # After COBS, a frame's second byte is its type.
+        return b"".join((_marked(frame) if frame[1:2] == _INFO else frame) + b"\0" for frame in frames)
+
+
+def _marked(frame: bytes) -> bytes:
+    for message in FrameParser().feed(frame + b"\0"):
+        if isinstance(message, Info):
+            return encode(message._replace(name=(*message.name, *SIMULATOR_MARK))).strip(b"\0")
+    return frame
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from dmctrl_bridge.backend import SerialLink
 from dmctrl_bridge.port import Port
 from dmctrl_bridge.protocol import FULL_SCALE, State
 from dmctrl_bridge.settings import LinkSettings
+from dmctrl_sim.backend import SteppedPort
 from dmctrl_sim.device import VirtualDevice
-from dmctrl_sim.stepped_port import SteppedPort
 
 _SLOWEST = 1.05  # periods that one may take on average
 

@@ -5,8 +5,8 @@ from scipy.optimize import lsq_linear
 
 import dmctrl
 from dmctrl.control.controller import Measurement
-from dmctrl.control.laws.mpc.blocking import BlockedProgram, move_lengths
 from dmctrl.control.laws.mpc.condensed import CondensedMpc
+from dmctrl.control.laws.mpc.force_program import BlockedProgram, move_lengths
 from dmctrl.control.observers.kalman_filter import SteadyKalmanFilter
 from dmctrl.control.reference import Reference
 from dmctrl.systems import sampled

@@ -5,10 +5,10 @@ import pytest
 
 import dmctrl
 import extensions
+from dmctrl.control.laws.law import is_feedback
 from dmctrl.control.registry import CONTROLLERS
 from dmctrl.jobs.choosing import choose
 from dmctrl.jobs.running import run_in_process
-from dmctrl.rigfile.controller_keys import is_feedback
 
 pytestmark = pytest.mark.usefixtures("registered")
 KEYS = {"shaping": {"control.set_point": 0}, "replay": {"plan": {"steps": 400, "cost": {"type": "energy"}}}}

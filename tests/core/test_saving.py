@@ -23,8 +23,7 @@ from matplotlib.figure import Figure
 from scipy.io import savemat
 
 import dmctrl
-from dmctrl.core.files import cannot_write
-from dmctrl.core.receipts import Writer
+from dmctrl.core.files import Writer, cannot_write
 from dmctrl.jobs.sweeps.journal import write_table
 from dmctrl.rigfile.copying import write_changed
 from dmctrl.viz.pictures import save_picture

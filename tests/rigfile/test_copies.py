@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import dmctrl
-from dmctrl.core.receipts import Writer
+from dmctrl.core.files import Writer
 from dmctrl.rigfile.copying import write_changed
 from dmctrl.rigfile.loader import examples
 

@@ -11,7 +11,7 @@ import pytest
 
 import dmctrl
 from dmctrl.jobs.running import run_in_process
-from dmctrl_sim.build_cache import built
+from dmctrl_sim.avr_chip import built
 from helpers import applied
 from toolchains import needs_avr
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import dmctrl
-from dmctrl.control.let_down import LetDown
-from dmctrl_sim import force_trace
+from dmctrl.control.command_buffer import LetDown
+from dmctrl_sim.board import TRACE_VARIABLE
 from helpers import applied, pendulum, wait_for_samples
 
 HELD_N = 2e-3 * 3 * 1.18125 / 0.4**3  # held_beam's set point times 3 EI / L^3
@@ -18,7 +18,7 @@ PERIOD_S, OMEGA = 2e-3, 1.8751**2 * np.sqrt(1.18125 / 0.2355) / 0.4**2
 @pytest.fixture
 def witness(monkeypatch):
     """Returns the first actuator's forces by the plant's own record, from the first to the last that is not zero."""
-    monkeypatch.setenv(force_trace.VARIABLE, "trace.csv")
+    monkeypatch.setenv(TRACE_VARIABLE, "trace.csv")
 
     def forces():
         whole = np.loadtxt("trace.csv", delimiter=",")[:, 1]

@@ -16,7 +16,7 @@ import dmctrl
 from dmctrl.control.controller import Controller
 from dmctrl.jobs.running import run_in_process
 from dmctrl.runtime.session import Lifecycle
-from dmctrl_sim import force_trace
+from dmctrl_sim.board import TRACE_VARIABLE
 from helpers import applied, line_rig, run_with, wait_for_samples, wired
 
 LSB = 20 / 32767
@@ -44,7 +44,7 @@ def steady(force):
 @pytest.fixture
 def witness(monkeypatch):
     """Returns periods x actuators: what the plant got from the start of the simulator's process, by its own record."""
-    monkeypatch.setenv(force_trace.VARIABLE, "trace.csv")
+    monkeypatch.setenv(TRACE_VARIABLE, "trace.csv")
     return lambda: np.loadtxt("trace.csv", delimiter=",")[:, 1:]
 
 

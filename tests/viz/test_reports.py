@@ -12,8 +12,7 @@ from PIL import Image
 from rosbags.highlevel import AnyReader, AnyReaderError
 
 import dmctrl
-from dmctrl.core.files import write_csv
-from dmctrl.core.receipts import Writer
+from dmctrl.core.files import Writer, write_csv
 from dmctrl.viz.animation import frame_times
 from dmctrl.viz.plots import draw
 from dmctrl.viz.series import series_of

@@ -13,17 +13,16 @@ from dmctrl.control.observers.design import observer_for
 from dmctrl.control.observers.observer import Observer
 from dmctrl.control.options import FeedbackOptions
 from dmctrl.control.reference import Reference, reference_for
-from dmctrl.control.registry import ControllerKind
+from dmctrl.control.registry import CONTROLLERS, ControllerKind
 from dmctrl.control.tuned_options import TunedOptions, TuningSummary, tuned
 from dmctrl.core.errors import InputError
+from dmctrl.core.options import feature_options, validated
 from dmctrl.core.source import Source
 from dmctrl.core.types import Array, Progress, no_progress
-from dmctrl.core.validation import feature_options, validated
 from dmctrl.models.model_set import FULL_MODES, MOST_MODES, ModelSet
 from dmctrl.planning.course import Course
 from dmctrl.plant.plant import Plant
-from dmctrl.systems.delay import predictor
-from dmctrl.systems.linear import LinearSystem
+from dmctrl.systems.linear import LinearSystem, predictor
 from dmctrl.systems.sampled import SampledModel
 
 TAIL = 16  # periods for which a late tick leaves the planned forces on
@@ -170,3 +169,7 @@ class ControlLaw(ControllerKind):
 
     def adopting(self, exported: Any) -> Self:
         raise NotImplementedError
+
+
+def is_feedback(name: str) -> bool:
+    return issubclass(CONTROLLERS[name], ControlLaw)

@@ -7,9 +7,9 @@ from dmctrl.control.controller import Measurement
 from dmctrl.control.laws.law import ControlLaw
 from dmctrl.control.observers.observer import Observer
 from dmctrl.control.options import ObserverOptions
+from dmctrl.core.options import validated
 from dmctrl.core.source import Source
 from dmctrl.core.types import Array
-from dmctrl.core.validation import validated
 from dmctrl.plant.plant import Plant
 from dmctrl.systems.linear import LinearSystem
 

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dmctrl.core.errors import InputError
-from dmctrl.core.files import cannot_write, open_input, text_cell, write_whole
-from dmctrl.core.receipts import Writer
+from dmctrl.core.files import Writer, cannot_write, open_input, text_cell, write_whole
 from dmctrl.core.types import StrPath
 from dmctrl.jobs.sweeps.case import COLUMNS
 

@@ -1,21 +1,43 @@
 """A shape, or a motion, from a measured table in place of an expression."""
 
+import math
 import re
+from typing import NamedTuple
 
 import numpy as np
+import sympy
 
 from dmctrl.core.errors import InputError, quoted
 from dmctrl.core.files import naming
 from dmctrl.core.types import Array
 from dmctrl.mechanics.fields import FieldDescription
 from dmctrl.mechanics.grid import Field
-from dmctrl.models.field.units import FieldUnit, unit_of
+from dmctrl.models.field.grids import section_angles
+from dmctrl.symbolic import expression
 from dmctrl.tables.columns import Table, is_time
 from dmctrl.tables.table import read_table
 
+_ANGLE_NAME = re.compile(r"(?i)(theta|phi|psi|alpha|beta|gamma|[θφψαβγ]|angle|twist|rotation)_?\w*")
 _POSITION_NAMES = ("x", "position")  # the likelier first
 _LARGEST = 1e30
 _SLACK = 0.02  # of the length, by which a table may miss an end
+
+
+class FieldUnit(NamedTuple):
+    si: str  # m or rad
+    largest: float  # that a shape of this field may plausibly reach
+
+
+def unit_of(model: FieldDescription, name: str) -> FieldUnit:
+    """A length or an angle. The rig file does not say, so the field's density and its name must."""
+    grid, symbol = model.grid, expression.symbol(name)
+    if any(term.has(symbol) for term in model.lagrangian(with_zeros=True).atoms(sympy.sin, sympy.cos)):
+        return FieldUnit("rad", 4 * math.pi)  # a chain of pendulums goes over the top
+    if _ANGLE_NAME.fullmatch(name) or name in section_angles(
+        model.density, list(grid.names), grid.axes, model.parameters
+    ):
+        return FieldUnit("rad", 1.0)
+    return FieldUnit("m", max(grid.lengths))
 
 
 def from_table(path: str, model: FieldDescription, name: str, times: Array | None, is_rate: bool) -> Array:

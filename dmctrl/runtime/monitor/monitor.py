@@ -15,9 +15,8 @@ from dmctrl.runtime.monitor.frozen_sensors import FrozenSensors, Nudge
 from dmctrl.runtime.monitor.governor import BLOCKS, Governor
 from dmctrl.runtime.monitor.history import History
 from dmctrl.runtime.monitor.modal_table import ModalTable
-from dmctrl.runtime.monitor.on_off_test import Finding, Verdict
+from dmctrl.runtime.monitor.on_off_test import Finding, Strikes, Verdict
 from dmctrl.runtime.monitor.stall import StallDetector
-from dmctrl.runtime.monitor.strikes import Strikes
 from dmctrl.systems.limits import ForceLimits
 
 _Result = TypeVar("_Result")

@@ -4,9 +4,22 @@ from typing import Any
 
 import numpy as np
 
+from dmctrl.channels.calibration import simulated_actuator
+from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Controller, Measurement, Wrapper
+from dmctrl.control.stability import FullLoop
+from dmctrl.control.weights import state_weights
+from dmctrl.core.errors import DmctrlError
 from dmctrl.core.types import Array
+from dmctrl.plant.plant import Plant
+from dmctrl.runtime.monitor.diagnosis import Channels
+from dmctrl.runtime.monitor.frozen_sensors import Nudge, nudges
+from dmctrl.runtime.monitor.modal_table import ModalTable
 from dmctrl.runtime.monitor.monitor import Monitor, Setup
+from dmctrl.systems.linear import LinearSystem
+
+_MODES = 40
+_WELL_DAMPED = 0.05  # a damping ratio. With more, most of a pluck would be gone before the meter had seen it
 
 
 class Monitored(Wrapper):
@@ -41,3 +54,57 @@ class Monitored(Wrapper):
             forces = forces - planned[0]
         self.estimate = self._inner.estimate
         self._monitor.record(measurement.sensors, self._inner.expected(index), forces)
+
+
+def monitored(plant: Plant, controller: Controller, compensator: Compensator | None) -> Controller:
+    """Feedback cannot be paused on a plant that falls over, and there is nothing to test on one that cannot vibrate."""
+    sensors, is_small, loop = (
+        plant.calibrated_sensors,
+        not plant.model.has_large_motion,
+        compensator.loop if compensator else None,
+    )
+    if not (controller.feedback and controller.regulates and sensors and plant.actuators) or plant.growth:
+        return controller
+    try:
+        models = loop.models if loop and loop.plant is plant else plant.model_set(_MODES)
+    except DmctrlError:  # it has no state of rest
+        return controller
+    count = int(np.clip((models.omegas * plant.period < np.pi).sum(), 1, _MODES)) if is_small else None
+    kept, model = models.kept(count), models.matrices(count=count)
+    energy = state_weights(plant, models, None).Q[np.ix_(kept, kept)]
+    table = ModalTable.of(model, energy, np.array([sensor.range for sensor in sensors]))
+    if not len(table.turns):
+        return controller
+    can_wait = is_small and plant.stands_for_a_real_rig and plant.is_anchored and not len(plant.state_limits.lower)
+    can_wait = can_wait and table.decays[0] < _WELL_DAMPED * table.turns[0]
+    setup = Setup(
+        table,
+        sensors,
+        _nudges(plant, model, table.cycle),
+        Channels(list(plant.actuators), list(plant.sensors), plant.period),
+        plant.limits,
+        plant.delay,
+        is_gentle=compensator is not None and can_wait and controller.feedforward(0, 1) is None,
+        damped_modes=_damped_modes(table, loop),
+    )
+    return Monitored(controller, setup)
+
+
+def _nudges(plant: Plant, model: LinearSystem, cycle: int) -> list[Nudge | None]:
+    """Friction may hold a linkage's joint against a small force."""
+    if plant.model.has_large_motion:
+        return [None] * len(plant.sensors)
+    actuators = map(simulated_actuator, plant.actuators.values())
+    steps = [(actuator.full_scale or 0) * 2.0 ** (1 - actuator.bits) for actuator in actuators]
+    return nudges(model, plant.calibrated_sensors, plant.limits.force, np.array(steps), cycle)
+
+
+def _damped_modes(table: ModalTable, loop: FullLoop | None) -> list[bool]:
+    """Those with no closed-loop pole near them that is less than twice as damped."""
+    if loop is None:
+        return [False] * len(table.turns)
+    poles = np.log(loop.poles + 1e-300)
+    return [
+        not ((np.abs(poles.imag / turn - 1) < 0.25) & (-poles.real < 2 * decay + 1e-3 * turn)).any()
+        for turn, decay in zip(table.turns, table.decays, strict=True)
+    ]

@@ -6,6 +6,7 @@ fit is far better than the step is large, which a random load spoils, and if the
 pluck spoils. A tone between the modes leaves no step.
 """
 
+from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ _PLAUSIBLE = 4.0  # a change over what the model says that the force can do
 _IDLE = 0.1  # likewise
 _CONCLUSIVE, _CONCLUSIVE_RESIDUAL, _CONCLUSIVE_CHANGE = 30.0, 0.004, 2.0  # those bounds, for one spell to be enough
 _DIES = 0.15  # feedback that works amplifies no tone by as much as the inverse of this
+_ENOUGH = 3
+_SAME_LINE = 0.05  # in frequency
 
 
 class Verdict(Enum):
@@ -163,3 +166,25 @@ def classify(first: Array, forces: Array, second: Array, table: ModalTable, gain
 
 def _are_within(lines: list[Line], factor: float) -> bool:
     return all(abs(np.expm1(line.step)) < factor * line.reach + 3 * line.residual + _LEAST_STEP for line in lines)
+
+
+class Strikes:
+    """The evidence against feedback. It is counted against one line, until that is cleared or a load shows."""
+
+    def __init__(self, table: ModalTable, damped_modes: Sequence[bool]) -> None:
+        self._table, self._damped_modes = table, damped_modes
+        self.count, self._turn = 0, 0.0
+        self.convict = False
+
+    def add(self, finding: Finding) -> bool:
+        """Whether it is a strike."""
+        if not finding.lines:
+            return False
+        turn, verdict = finding.lines[0].turn, finding.verdict
+        is_idle = verdict is Verdict.IDLES and self._damped_modes[self._table.nearest(turn)]
+        if is_strike := is_idle or verdict in (Verdict.FEEDS, Verdict.SUSTAINS, Verdict.OPPOSES):
+            self.count, self._turn = self.count + 1, turn
+            self.convict = finding.is_conclusive or self.count >= _ENOUGH
+        elif verdict is Verdict.DAMPS and abs(turn - self._turn) < _SAME_LINE * turn:
+            self.count = 0
+        return is_strike

@@ -8,15 +8,14 @@ import numpy as np
 from scipy import linalg
 
 from dmctrl.control.controller import Measurement
-from dmctrl.control.laws.mpc.blocking import BlockedProgram
-from dmctrl.control.laws.mpc.force_program import ForceProgram
+from dmctrl.control.laws.mpc.force_program import BlockedProgram, ForceProgram
 from dmctrl.control.laws.mpc.soft_limits import Penalty, Recovery, SoftLimits
 from dmctrl.control.reference import Reference
 from dmctrl.core.types import Array
 from dmctrl.qp.problem import Solution, SolverName
 from dmctrl.qp.solver import cholesky
-from dmctrl.systems.delay import predictor
 from dmctrl.systems.limits import ForceLimits, StateLimits
+from dmctrl.systems.linear import predictor
 from dmctrl.systems.riccati import Weights, solve_riccati
 from dmctrl.systems.sampled import SampledModel
 

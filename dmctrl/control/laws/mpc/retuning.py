@@ -6,9 +6,9 @@ from itertools import islice
 
 import numpy as np
 
-from dmctrl.control.clearance import obstacle
 from dmctrl.control.closed_loop import is_stable
 from dmctrl.control.compensator import Compensator
+from dmctrl.control.headroom import obstacle
 from dmctrl.control.laws.law import ControlLaw
 from dmctrl.control.observers.observer import ExactObserver
 from dmctrl.control.options import ControlCost

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg
 
-from dmctrl.control.laws.mpc.steady_state import steady_state
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
 from dmctrl.systems.limits import ForceLimits, StateLimits
@@ -26,6 +26,8 @@ _STIFFNESS = 10.0
 _FRACTIONS = 0.5 ** np.arange(7)
 _PASSED = 0.05  # of a limit's scale. While it is active, a soft limit is passed by less
 _RECOVERY_SHARE = 0.5  # of the force that holding the steady state leaves
+_USABLE = 0.9  # of a force limit; feedback needs the rest
+_RANK, _MISSED = 1e-10, 1e-6
 
 
 class Penalty(NamedTuple):
@@ -128,3 +130,45 @@ class SoftLimits:
             self._weight,
             self._recovery if recovery.is_on else None,
         )
+
+
+class SteadyState(NamedTuple):
+    force: Array  # that holds it
+    infeasible: NDArray[np.bool]  # (lower, upper) x places: the bounds that no steady force keeps with the others
+
+
+def steady_state(model: SampledModel, limits: StateLimits, force_limits: ForceLimits) -> SteadyState:
+    """The nearest to rest that keeps the limits. Two linear programs give the least excess, then the least force."""
+    at_rest = limits.rows @ model.rest
+    room = np.array([at_rest - limits.lower, limits.upper - at_rest]) / limits.scale
+    if (room >= -_MISSED).all():
+        return SteadyState(model.rest_force, np.zeros(room.shape, dtype=bool))
+    size, places = len(model.A), len(at_rest)
+    is_limited = np.isfinite(force_limits.force)
+    unit = np.where(is_limited, force_limits.force, 1.0)
+    equilibria = linalg.null_space(np.hstack([model.A - np.eye(size), model.B * unit]), _RANK)
+    reached = np.vstack([limits.rows @ equilibria[:size] / limits.scale[:, None], equilibria[size:]])
+    directions, sizes, _ = linalg.svd(reached, full_matrices=False)
+    scaled = directions * (sizes > _RANK)  # an absolute rank: where no equilibrium moves a place, all is round-off
+    values, forces = np.vstack([-scaled[:places], scaled[:places]]), np.vstack([-scaled[places:], scaled[places:]])
+    held = np.concatenate([-model.rest_force, model.rest_force]) / np.tile(unit, 2)
+    force_room = np.where(np.tile(is_limited, 2), np.maximum(_USABLE - held, 0), np.inf)
+
+    excess = _least_excess(values, room.ravel(), forces, force_room)[1]
+    infeasible = excess > _MISSED
+    choice = _least_excess(forces, 0 * held, values, np.where(infeasible, np.inf, room.ravel() + excess + _MISSED))[0]
+    return SteadyState(model.rest_force + unit * (scaled[places:] @ choice), infeasible.reshape(room.shape))
+
+
+def _least_excess(soft: Array, soft_room: Array, hard: Array, hard_room: Array) -> tuple[Array, Array]:
+    """x and e >= 0 of the least sum, with soft x <= soft_room + e and hard x <= hard_room."""
+    from scipy import optimize, sparse  # slow to load
+
+    count, width = soft.shape
+    rows = sparse.block_array([[sparse.csr_array(soft), -sparse.eye_array(count)], [sparse.csr_array(hard), None]])
+    room = np.concatenate([soft_room, hard_room])
+    bounded = np.isfinite(room)
+    bounds = [(None, None)] * width + [(0, None)] * count
+    answer = optimize.linprog(np.repeat([0, 1], [width, count]), rows.tocsr()[bounded], room[bounded], bounds=bounds)
+    x = answer.x if answer.success else np.zeros(width + count)
+    return x[:width], x[width:]

@@ -15,14 +15,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from dmctrl.control.clearance import obstacle
 from dmctrl.control.closed_loop import static_feedback
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Measurement
+from dmctrl.control.headroom import obstacle
 from dmctrl.control.laws.law import TAIL, ControlLaw, LawFindings
 from dmctrl.control.laws.passive import set_point
-from dmctrl.control.laws.passive.options import DampingOptions, ShapingOptions
-from dmctrl.control.laws.passive.port_feedback import GainChoice, PortFeedback
+from dmctrl.control.laws.passive.port_feedback import DampingOptions, GainChoice, PortFeedback, ShapingOptions
 from dmctrl.control.laws.passive.set_point import HeldShape
 from dmctrl.control.observers.design import observer_for
 from dmctrl.control.observers.observer import Observer
@@ -33,8 +32,7 @@ from dmctrl.core.types import Array, Progress
 from dmctrl.models.model_set import FULL_MODES
 from dmctrl.planning.course import Course
 from dmctrl.plant.plant import Plant
-from dmctrl.systems.delay import predictor
-from dmctrl.systems.linear import LinearSystem
+from dmctrl.systems.linear import LinearSystem, predictor
 
 _RAMP_CYCLES = 3  # of the fundamental
 _LONGER_RAMPS, _WEAKER_GAINS = 2.0 ** np.arange(7), 0.25 ** np.arange(5)  # tried in turn, where the rig gives none

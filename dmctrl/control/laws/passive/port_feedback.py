@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 from functools import cache
 from itertools import product
-from typing import NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 
 from dmctrl.channels.naming import by_actuator
 from dmctrl.control.closed_loop import observer_feedback, static_feedback
-from dmctrl.control.laws.passive.options import ShapingOptions
+from dmctrl.control.options import ObserverOptions
 from dmctrl.control.robust_performance import FAILED, RobustPerformance
 from dmctrl.control.tuned_options import WEAK
 from dmctrl.core.errors import NoSolutionError
+from dmctrl.core.options import key
 from dmctrl.core.types import Array
+from dmctrl.core.values import ANY_CASE, ByChannel, NotNegative, Number
 from dmctrl.models.model_set import FULL_MODES, ModelSet
 from dmctrl.plant.plant import Plant
 from dmctrl.systems.linear import LinearSystem
@@ -25,6 +27,27 @@ _DECAY_RATES = 2.0 ** -np.arange(13)  # that damping gives a mode of average con
 _STIFFNESSES = (1.0, 0.25, 0.05, 0.01, 0.0)  # that the springs add to such a mode, over omega^2; the first that works
 _GENTLE_RATE, _GENTLE_STIFFNESS = 1 / 16, 0.05  # where there is no search, or it finds nothing
 _IN_LINE = 1 - 1e-9  # the cosine between two channels' weights
+
+
+class DampingOptions(ObserverOptions):
+    damping: ByChannel[NotNegative] | None = key(
+        "The gain of `damping` and `shaping` (N s/m): one number, or some by actuator. By default chosen."
+    )
+    velocity: Annotated[Literal["measured", "estimated"], ANY_CASE] | None = key(
+        "Where `damping` and `shaping` get it. `measured` needs a velocity sensor at each actuator, with its width and "
+        "field, and for `shaping` a displacement sensor too. It is the default where it can be."
+    )
+
+
+class ShapingOptions(DampingOptions):
+    stiffness: ByChannel[NotNegative] | None = key("The spring of `shaping` (N/m), likewise. By default chosen.")
+    set_point: ByChannel[Number] | None = key(
+        "Where `shaping` holds each actuator's place (m). One that is not named bears no static force."
+    )
+    ramp: NotNegative | None = key(
+        "How long the set point takes to rise (s). By default 3 periods of the fundamental, doubled until the way is "
+        "clear."
+    )
 
 
 class Gains(NamedTuple):

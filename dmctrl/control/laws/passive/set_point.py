@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from dmctrl.channels.naming import by_actuator
-from dmctrl.control.clearance import SHARE
+from dmctrl.control.headroom import SHARE
 from dmctrl.core.types import Array
 from dmctrl.plant.plant import Plant
 
