@@ -1,6 +1,7 @@
 """A channel's keys as its limit, its converter and its noise."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from dmctrl.channels.converter import FULL_SCALE, Converter
@@ -42,6 +43,13 @@ def input_converter(sensor: Sensor, source: Source, key: Key) -> Converter:
         raise source.error(key, f"a run needs its 'range' ({sensor.unit} at full input). Add it.")
     per_code, at_zero = sensor.range / FULL_SCALE / sensor.gain, -sensor.offset / sensor.gain
     return Converter(sensor.channel or 0, per_code, at_zero, sensor.bits)
+
+
+def converters(
+    actuators: Mapping[str, Actuator], sensors: Mapping[str, Sensor], source: Source
+) -> tuple[tuple[Converter, ...], tuple[Converter, ...]]:
+    outputs = tuple(output_converter(keys, source, ("actuators", name)) for name, keys in actuators.items())
+    return outputs, tuple(input_converter(keys, source, ("sensors", name)) for name, keys in sensors.items())
 
 
 def simulated_actuator(actuator: Actuator) -> Actuator:

@@ -1,5 +1,6 @@
 """A channel's codes on the wire."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 FULL_SCALE = 32767
@@ -32,3 +33,9 @@ class Converter(NamedTuple):
     def span(self) -> float:
         """From its middle to its highest level, likewise."""
         return abs(self.per_code) * self.top
+
+
+def quanta_by_channel(converters: Sequence[Converter]) -> list[int]:
+    """One for each of a device's channels, up to the highest that is used."""
+    quanta = {converter.channel: converter.quantum for converter in converters}
+    return [quanta.get(channel, 1) for channel in range(max(quanta, default=-1) + 1)]

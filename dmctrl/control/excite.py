@@ -70,8 +70,8 @@ class Excite(Controller, ControllerKind):
         section, key, width = options.excite, ("control", "excite"), len(plant.actuators)
         plant.check_channels("a test signal", needs_sensors=True)
         if np.isinf(plant.limits.force).any():
-            raise plant.source.error(("actuators",), "a test signal needs a 'limit' on each. Add it.")
-        nyquist_hz, cycle = 0.5 / plant.period, plant.vibration_period_s / plant.period
+            raise plant.source.error("actuators", "a test signal needs a 'limit' on each. Add it.")
+        nyquist_hz, cycle = 0.5 / plant.period, plant.cycle
         low, high = section.band or (
             0.5 / plant.vibration_period_s,
             min(1.3 * plant.model.modes.frequencies_hz[-1], 0.8 * nyquist_hz),

@@ -11,8 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from dmctrl.control.options import FeedbackOptions
 from dmctrl.control.tuning import Choice, Tuner, Tuning
-from dmctrl.core.errors import InputError
-from dmctrl.core.files import cache_folder, write_whole
+from dmctrl.core.files import cache_folder, write_cache
 from dmctrl.core.types import Progress
 from dmctrl.models.model_set import FULL_MODES, MOST_MODES
 from dmctrl.models.records import LOW_PARTICIPATION
@@ -72,10 +71,7 @@ def _cached_search(plant: Plant, options: FeedbackOptions, is_nonlinear: bool, p
         return Choice(tuning, float(decay_s), float(free_decay_s))
     with threadpool_limits(1):
         choice = _search(plant, options, is_nonlinear, progress)
-    with suppress(OSError, InputError):  # without a cache it is only slower
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with write_whole(path) as stream:
-            stream.write(json.dumps(choice).encode())
+    write_cache(path, json.dumps(choice).encode())
     return choice
 
 

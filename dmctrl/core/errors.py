@@ -1,5 +1,6 @@
 """The errors that dmctrl raises on purpose."""
 
+import logging
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -41,3 +42,9 @@ def quoted(value: object, longest: int = 60) -> str:
     """A user's value for a message: short, and with control characters escaped."""
     text = repr(value)
     return text if len(text) <= longest else text[: longest - 3] + "..."
+
+
+def log_warnings(*warnings: str) -> None:
+    """To the logger "dmctrl", as they arise."""
+    for warning in warnings:
+        logging.getLogger("dmctrl").warning(warning)

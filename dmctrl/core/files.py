@@ -143,13 +143,12 @@ def check_output(path: StrPath, *others: StrPath | None, writer: Writer | None =
 
 def check_log(path: StrPath, *others: StrPath | None) -> None:
     """The recorder moves an earlier log aside, and must not move any other file."""
-    check_output(path, *others, writer=Writer("run", _is_log))
+    writer = Writer("run", lambda path: path.suffix.lower() == ".mcap" or starts_as_log(path, "earlier file"))
+    check_output(path, *others, writer=writer)
 
 
-def _is_log(path: Path) -> bool:
-    if path.suffix.lower() == ".mcap":
-        return True
-    with open_input(path, "earlier file") as stream:
+def starts_as_log(path: StrPath, what: str) -> bool:
+    with open_input(path, what) as stream:
         return stream.read(5) == b"\x89MCAP"
 
 
@@ -231,3 +230,10 @@ def write_csv(path: StrPath, columns: Mapping[str, Array], writer: Writer) -> No
         for start in range(0, len(table), rows):
             block = table[start : start + rows].tolist()
             lines.writerows(["" if math.isnan(value) else value for value in row] for row in block)
+
+
+def write_cache(path: Path, content: bytes) -> None:
+    with suppress(OSError, InputError):  # a cache that cannot be written costs only time
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with write_whole(path) as stream:
+            stream.write(content)

@@ -36,8 +36,9 @@ class Source:
     def is_overridden(self, key: Key) -> bool:
         return any(key[: len(override)] == override for override in self.overridden)
 
-    def error(self, key: Key, message: str) -> InputError:
-        return InputError(f"{self.place(key)}: {message}")
+    def error(self, key: Key | str, message: str) -> InputError:
+        """A key that holds no user's name may be dotted text."""
+        return InputError(f"{self.place(tuple(key.split('.')) if isinstance(key, str) else key)}: {message}")
 
     @contextmanager
     def blaming(self, *key: str | int) -> Iterator[None]:

@@ -16,7 +16,7 @@ def fit_plant(plant: Plant, record: fitting.Record, names: Sequence[str] | None,
     if plant.model.has_large_motion:
         if not (keys := matching(names, known) if names else [key for key in known if key.startswith("model.")]):
             raise plant.source.error(
-                ("model",), "it has no 'parameters' to fit. Give a name there to each uncertain value."
+                "model", "it has no 'parameters' to fit. Give a name there to each uncertain value."
             )
         return nonlinear_fit.fit(plant, record, {key: known[key] for key in keys}, progress)
     if plant.system.is_linear:

@@ -1,6 +1,5 @@
 """Checking a rig's wiring and calibration, one actuator at a time."""
 
-import logging
 import math
 from collections.abc import Callable
 from dataclasses import asdict
@@ -10,7 +9,7 @@ import numpy as np
 
 from dmctrl.control.bench import Bench
 from dmctrl.core.audit import EnergyAudit
-from dmctrl.core.errors import InputError, did_you_mean, quoted
+from dmctrl.core.errors import InputError, did_you_mean, log_warnings, quoted
 from dmctrl.core.files import check_log
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.jobs.choosing import job_for
@@ -25,7 +24,6 @@ from dmctrl.runtime.result import RunResult
 _QUIET_S = 0.5  # with no force, for the sensors' baseline
 _DEFAULT_SHARE = 0.1  # of the actuator's limit
 _AVERAGED_PERIODS = 2  # of the fundamental; the mean of a step response is then within 8 % of the static one
-_logger = logging.getLogger("dmctrl")
 
 
 class _RunKeys(TypedDict):
@@ -102,8 +100,7 @@ def bench(
     expected, doubts = None, list[str]()
     if actuator and pulse is None:
         expected, doubts = _expected(rig, forces, (ticks - quiet) * rig.period)
-    for doubt in doubts:
-        _logger.warning(doubt)
+    log_warnings(*doubts)
     columns = {
         "baseline": off,
         "lowest": None if off is None else controller.lowest,

@@ -137,7 +137,7 @@ def _closed_loop(rig: Rig, name: str, user: object, findings: CheckResult, progr
     if loop is None:
         warnings.append(f"the controller {name} has no linearisation, so its loop is not checked.")
         return findings
-    if (samples := plant.vibration_period_s / plant.period) < _FEWEST_SAMPLES:
+    if (samples := plant.cycle) < _FEWEST_SAMPLES:
         warnings.append(
             f"a cycle of the fundamental has only {samples:.2g} samples, so feedback damps few modes or none. "
             "Shorten control.period until it has about ten."

@@ -170,10 +170,10 @@ def _prepared(rig: Rig, course: Course | None, cautions: list[str]) -> Course:
 def _check_real_time(plant: Plant, compensator: Compensator | None) -> None:
     if compensator is not None and compensator.reads_true_state:
         raise plant.source.error(
-            ("control", "observer"), "'exact' needs the simulator in lockstep. Pass --lockstep, or use 'kalman'."
+            "control.observer", "'exact' needs the simulator in lockstep. Pass --lockstep, or use 'kalman'."
         )
     if plant.delay == 0:
         raise plant.source.error(
-            ("control", "delay"),
+            "control.delay",
             "in real time a force cannot start at the sample that it answers. Give 1 or more, or pass --lockstep.",
         )

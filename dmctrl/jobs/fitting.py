@@ -116,7 +116,7 @@ def record_of(rig: Rig, recording: Recording, source: Log | StrPath) -> tuple[Re
         ratio = Fraction(samples_a_period).limit_denominator(2000)
         if not 0.01 < ratio < 1e4 or abs(ratio / samples_a_period - 1) > 1e-4:
             raise rig.source.error(
-                ("control", "period"), f"the record's rate is {recording.rate_hz:g} Hz. Give a period nearer to its."
+                "control.period", f"the record's rate is {recording.rate_hz:g} Hz. Give a period nearer to its."
             )
         readings, forces = (
             resample_poly(signal, ratio.denominator, ratio.numerator, padtype="line") for signal in (readings, forces)

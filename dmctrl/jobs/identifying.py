@@ -9,7 +9,7 @@ import numpy as np
 from dmctrl.control.laws.law import is_feedback
 from dmctrl.control.registry import CONTROLLERS
 from dmctrl.core.errors import InputError, did_you_mean, quoted
-from dmctrl.core.files import Writer, naming, open_input
+from dmctrl.core.files import Writer, naming, starts_as_log
 from dmctrl.core.types import Progress, StrPath, no_progress
 from dmctrl.identify.analysis import (
     FREQUENCY_RESPONSE,
@@ -23,7 +23,7 @@ from dmctrl.identify.analysis import (
 from dmctrl.identify.recording import Recording
 from dmctrl.identify.response import frequency_column, spectra_of
 from dmctrl.identify.roles import Choices, recording_of
-from dmctrl.log.reader import Log, cut_warnings, read_log
+from dmctrl.log.reader import Log, cut_warnings, export_columns, read_log
 from dmctrl.rigfile.loader import load_rig
 from dmctrl.rigfile.rig import Rig
 from dmctrl.tables.columns import CHANNEL_PREFIXES, Table
@@ -124,11 +124,7 @@ def _place(source: Log | StrPath) -> object:
 
 def opened(source: Log | StrPath) -> Log | StrPath:
     """A log's path as the log. Anything else stays as it is."""
-    if isinstance(source, Log):
-        return source
-    with open_input(source, "measured file") as stream:
-        is_log = stream.read(5) == b"\x89MCAP"
-    return read_log(source) if is_log else source
+    return read_log(source) if not isinstance(source, Log) and starts_as_log(source, "measured file") else source
 
 
 def _channels(table: Table, rig: Rig | None) -> dict[str, str]:
@@ -145,11 +141,9 @@ def _table(source: Log | StrPath, rig: Rig | None = None) -> tuple[Table, list[s
     if not isinstance(source := opened(source), Log):
         table = read_table(source)
         return table.with_channels(_channels(table, rig)), []
-    columns = {"t": source.t}
-    columns |= {f"sensor.{name}": values for name, values in source.sensors.items()}
-    columns |= {f"force.{name}": values for name, values in source.forces.items()}
+    columns = export_columns(source)
     units = ["s", *(channel["unit"] for kind in ("sensors", "actuators") for channel in source.meta[kind])]
-    table = Table(list(columns), units, np.column_stack(list(columns.values()))[:-1])
+    table = Table(list(columns), units, np.column_stack(list(columns.values())))
     warnings = cut_warnings(source, "the log")
     if source.meta["controller"] in filter(is_feedback, CONTROLLERS):
         warnings.append("the run was under feedback, which biases the damping. Record one without feedback.")

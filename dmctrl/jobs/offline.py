@@ -1,6 +1,5 @@
 """The jobs that need no device: a motion, its sensitivity, and planning."""
 
-import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from dmctrl.core.errors import InputError, NoSolutionError
+from dmctrl.core.errors import InputError, NoSolutionError, log_warnings
 from dmctrl.core.source import Source
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.identify.simulation import Simulation
@@ -23,7 +22,6 @@ from dmctrl.rigfile.loader import RigLike, load_rig
 from dmctrl.rigfile.rig import Rig
 
 NEEDS_FEEDBACK = "a mode of this model grows, so replayed forces will leave the planned motion. Track the plan by MPC."
-_logger = logging.getLogger("dmctrl")
 
 
 def check_duration(duration: float | None) -> None:
@@ -107,15 +105,13 @@ def plan(rig: RigLike, *, start_from: Plan | StrPath | None = None, progress: Pr
         warnings = [NEEDS_FEEDBACK] * bool(plant.growth)
         if not section.minimum_time:
             warnings[:0] = plant.model.settle_warnings(posed.settle_step)
-        for warning in warnings:
-            _logger.warning(warning)
+        log_warnings(*warnings)
         if section.minimum_time:
             posed, solved = shortest(plant, section, guess, progress)
         else:
             solved = solving.solve(plant, section, posed.problem, "steps", guess, progress)
         (problem, settle_step, target), (result, reduction, doubts) = posed, solved
-        for warning in doubts:
-            _logger.warning(warning)
+        log_warnings(*doubts)
         seconds = time.perf_counter() - began
     held = problem.held(result.motion.moves)
     fields = motions.stored(plant, result.motion.states, held)

@@ -7,7 +7,7 @@ from typing import Any, cast
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from dmctrl.channels.calibration import input_converter, output_converter, simulated_actuator
+from dmctrl.channels.calibration import converters, simulated_actuator
 from dmctrl.channels.dynamics import ChannelDynamics
 from dmctrl.channels.naming import changed, named, overridden
 from dmctrl.channels.signal import signal_of
@@ -23,7 +23,7 @@ from dmctrl_sim.board import DEVICES, BoardDescription
 from dmctrl_sim.dynamics import Dynamics, LinearDynamics, LoadedDynamics
 from dmctrl_sim.faults import Faults, FrameFaults
 from dmctrl_sim.model_dynamics import ModelDynamics, as_arrays
-from dmctrl_sim.rig import Electronics, RigDescription
+from dmctrl_sim.rig import RigDescription
 
 _MOST_HOLDS = 8  # of a load, in a period
 
@@ -63,34 +63,29 @@ def _rig_description(rig: Rig, from_rest: bool, under_feedback: bool) -> RigDesc
     with threadpool_limits(1):
         real = model.simulated(request)
         holds = next(count for count in range(_MOST_HOLDS if loads else 1, 0, -1) if real.steps % count == 0)
-        dynamics = _dynamics(
-            plant, request, real._replace(steps=real.steps // holds), (bandwidths_of(actuators), bandwidths_of(sensors))
-        )
-    channels = sparse.eye_array(len(actuators) + len(sensors))
+        bandwidths_hz = bandwidths_of(actuators), bandwidths_of(sensors)
+        dynamics = _dynamics(plant, request, real._replace(steps=real.steps // holds), bandwidths_hz)
+    onto_grid = None
+    if real.restriction is not None:
+        onto_grid = sparse.block_diag([real.restriction] * 2 + [sparse.eye_array(len(actuators) + len(sensors))], "csr")
+        if isinstance(dynamics, LinearDynamics):  # arrays alone let the simulator's process start without SciPy
+            onto_grid = onto_grid.toarray()
+    blows = [
+        simulated.Disturbance(round(blow.t / plant.period), real.change_of(blow, ("sim", "disturbances", place)))
+        for place, blow in enumerate(sim.disturbances)
+    ]
     return RigDescription(
         cast(Dynamics, LoadedDynamics(dynamics, signals, holds, plant.period / holds)) if loads else dynamics,
         plant.period,
         not real.motion.any(),
         plant.start_time,
-        tuple(Electronics(output_converter(keys, source, ("actuators", name))) for name, keys in actuators.items()),
-        tuple(
-            Electronics(input_converter(keys, source, ("sensors", name)), keys.noise) for name, keys in sensors.items()
-        ),
-        tuple(
-            simulated.Disturbance(round(blow.t / plant.period), real.change_of(blow, ("sim", "disturbances", place)))
-            for place, blow in enumerate(sim.disturbances)
-        ),
+        *converters(actuators, sensors, source),
+        [keys.noise for keys in sensors.values()],
+        blows,
         sim.seed,
         real.rest_energy,
-        None
-        if real.restriction is None
-        else _plainest(sparse.block_diag([real.restriction] * 2 + [channels], "csr"), dynamics),
+        onto_grid,
     )
-
-
-def _plainest(matrix: sparse.csr_array, dynamics: Dynamics) -> Any:
-    """Arrays alone let the simulator's process start without SciPy."""
-    return matrix.toarray() if isinstance(dynamics, LinearDynamics) else matrix
 
 
 def _dynamics(plant: Plant, request: SimulatorRequest, real: SimulatedModel, lags_hz: Bandwidths) -> Dynamics:

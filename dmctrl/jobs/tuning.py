@@ -30,12 +30,12 @@ def tune(rig: RigLike, output: StrPath | None = None, *, progress: Progress = no
     control = rig.file.control
     if getattr(control, "observer", None) == "exact" or not rig.plant.model.has_modal_form:
         raise rig.source.error(
-            ("control",), "tuning needs observer: kalman, and a density without u_tt or gyroscopic terms."
+            "control", "tuning needs observer: kalman, and a density without u_tt or gyroscopic terms."
         )
     name = control.type if control.type and is_feedback(control.type) else "mpc"
     if not issubclass(CONTROLLERS[name], Lqr):
         raise rig.source.error(
-            ("control", "type"), f"this tunes MPC. '{name}' chooses its own gains, which 'dmctrl check' shows."
+            "control.type", f"this tunes MPC. '{name}' chooses its own gains, which 'dmctrl check' shows."
         )
     untuned = dict.fromkeys(("cost", "modes", "observer_rate", "observer_tilt"))
     compensator = (rig.with_control(**untuned) if control.cost else rig).feedback(name, progress)

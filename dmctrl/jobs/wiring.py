@@ -1,6 +1,5 @@
 """A job on a port: its session, with the link and the recorder that the rig describes, and how it ended."""
 
-import logging
 import platform
 from datetime import datetime
 from functools import cache
@@ -8,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from dmctrl.core.errors import InputError, did_you_mean, quoted
+from dmctrl.core.errors import InputError, did_you_mean, log_warnings, quoted
 from dmctrl.core.types import Progress, StrPath, no_progress
 from dmctrl.jobs.serving import slip_warnings
 from dmctrl.jobs.simulated_rig import board_description
@@ -30,7 +29,6 @@ SIMULATED_PORTS = {"sim": "virtual", "sim:avr": "avr"}  # and the device behind 
 UNCONFIRMED = "the device did not confirm that it is disarmed. Switch the amplifiers off before you touch the rig."
 _LARGE_ZERO = 0.05  # of a sensor's range
 _MANY_MISSED, _FEWEST_MISSED = 0.1, 20  # of the ticks; and a count that one stall does not explain
-_logger = logging.getLogger("dmctrl")
 
 
 class Run:
@@ -94,8 +92,7 @@ class Run:
         session.run(progress, remote)
         summary, job = session.summary(), session.job
         warnings = self._warnings(job, summary)
-        for warning in warnings:
-            _logger.warning(warning)
+        log_warnings(*warnings)
         last_force_time = tally.last_force_time
         if last_force_time is not None and job.ticks is not None:  # a let-down is no part of the run
             last_force_time = min(last_force_time, round(job.ticks * job.plant.period, 12))

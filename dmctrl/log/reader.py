@@ -1,6 +1,5 @@
 """A log as arrays. One that a crash cut short is read up to the cut."""
 
-import logging
 import math
 import struct
 from array import array
@@ -14,7 +13,7 @@ from mcap.records import Channel, Message
 from rosbags.serde import SerdeError
 
 from dmctrl.control.controller import Command
-from dmctrl.core.errors import InputError
+from dmctrl.core.errors import InputError, log_warnings
 from dmctrl.core.files import Writer, naming, open_input, write_csv
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.log import ros_messages as ros
@@ -66,10 +65,13 @@ class Log:
 
     def save_csv(self, path: StrPath) -> None:
         """Write the columns t (s), sensor.NAME and force.NAME, in N - 1 rows: the last sample only closes a row."""
-        columns = {"t": self.t}
-        columns |= {f"sensor.{name}": values for name, values in self.sensors.items()}
-        columns |= {f"force.{name}": values for name, values in self.forces.items()}
-        write_csv(path, {name: values[:-1] for name, values in columns.items()}, EXPORT)
+        write_csv(path, export_columns(self), EXPORT)
+
+
+def export_columns(log: Log) -> dict[str, Array]:
+    columns = {"t": log.t} | {f"sensor.{name}": values for name, values in log.sensors.items()}
+    columns |= {f"force.{name}": values for name, values in log.forces.items()}
+    return {name: values[:-1] for name, values in columns.items()}
 
 
 class _Topic:
@@ -114,8 +116,7 @@ def load_log(path: StrPath, *, progress: Progress = no_progress) -> Log:
     Raises InputError if the file cannot be opened, is no dmctrl log, or has a newer format.
     """
     log = read_log(path, progress=progress)
-    for warning in cut_warnings(log, path):
-        logging.getLogger("dmctrl").warning(warning)
+    log_warnings(*cut_warnings(log, path))
     return log
 
 

@@ -62,7 +62,7 @@ def simulated(plant: Plant, steps: int, progress: Progress, forces: Array | None
         )[:count]
     if other := plant.model.simulated_otherwise(steps, progress):
         if held.any() or plant.loads:
-            raise plant.source.error(("model", "integrator"), "it takes no forces or loads. Remove it.")
+            raise plant.source.error("model.integrator", "it takes no forces or loads. Remove it.")
         return other
     start_s = plant.start_time
     return stored(

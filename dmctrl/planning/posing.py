@@ -27,7 +27,7 @@ class Posed(NamedTuple):
 def pose(plant: Plant, section: PlanOptions) -> Posed:
     system, known, h = plant.system, len(plant.start.levels), plant.step_s
     if section.steps < 2 * known + 1:
-        raise plant.source.error(("plan", "steps"), f"the first {2 * known} are given. Plan at least one more.")
+        raise plant.source.error("plan.steps", f"the first {2 * known} are given. Plan at least one more.")
     settle_step = section.settle_step or math.ceil(2 * section.steps / 3)
     levels = target_levels(plant, section, section.steps + known - 1)
     target = plant.states_of(levels) if levels.any() else np.zeros(system.state_size)
@@ -37,7 +37,7 @@ def pose(plant: Plant, section: PlanOptions) -> Posed:
     if section.terminal == "hard" or section.minimum_time:
         limits.append(_terminal(plant, section, np.atleast_2d(target)[-1], (section.steps - 1) * h))
     elif section.terminal_tolerance:
-        raise plant.source.error(("plan", "terminal_tolerance"), "it needs terminal: hard. Add that, or remove this.")
+        raise plant.source.error("plan.terminal_tolerance", "it needs terminal: hard. Add that, or remove this.")
     problem = Problem(
         system,
         start,
@@ -60,7 +60,7 @@ def target_levels(plant: Plant, section: PlanOptions, count: int) -> Array:
     # The displacement cost counts from u = 0.
     rest = plant.system.rest if is_far or section.cost.type == "energy" else None
     if rest is None and is_far:
-        raise plant.source.error(("plan",), "this linkage has no pose of rest to go to. Give a 'target'.")
+        raise plant.source.error("plan", "this linkage has no pose of rest to go to. Give a 'target'.")
     level = np.zeros(plant.structure.coordinate_count) if rest is None else plant.system.coordinate_map @ rest
     return np.broadcast_to(level, (count, len(level)))
 
@@ -75,9 +75,7 @@ def _cost(
         first_weights = np.where(np.arange(1, known + 1) < settle_step, weights.a, settled)
         return cost._replace(constant=float(first_weights @ ((plant.start.levels - first_targets) ** 2).sum(axis=1)))
     if not plant.model.has_large_motion and (plant.growth or known > 1):
-        raise plant.source.error(
-            ("plan", "cost", "type"), "this model's energy can be negative. Use type: displacement."
-        )
+        raise plant.source.error("plan.cost.type", "this model's energy can be negative. Use type: displacement.")
     if section.target is not None:
         cost = cost._replace(metric=costs.with_position(plant, cost.metric))
     # A mean over the plan, as a fraction of the energy to be moved.
@@ -96,7 +94,7 @@ def _terminal(plant: Plant, section: PlanOptions, target: Array, end_s: float) -
     forces = len(plant.actuators) * section.steps // plant.steps_per_period
     if not section.terminal_tolerance and (count := 2 * len(named)) > max(forces, _FEW_CONDITIONS):
         raise plant.source.error(
-            ("plan", "terminal"),
+            "plan.terminal",
             f"{forces} forces cannot meet its {count} conditions. Remove it, and raise plan.cost.b.",
         )
     states = np.array([plant.initial_state, target]).T

@@ -56,9 +56,7 @@ def prepare_for(plant: Plant, section: PlanOptions | None, goal: Array, first_fo
         return float((motion.states[-1] - goal) @ metric @ (motion.states[-1] - goal) / joules), motion.moves
 
     seconds, most = section and section.prepare, _MOST_FORCES // system.actuator_count
-    periods = (
-        math.ceil(seconds / plant.period) if seconds else min(math.ceil(plant.vibration_period_s / plant.period), most)
-    )
+    periods = math.ceil(seconds / plant.period) if seconds else min(math.ceil(plant.cycle), most)
     error, forces = attempt(periods)
     for _ in range(0 if seconds else _DOUBLINGS):
         if error <= _GOOD or periods == most:

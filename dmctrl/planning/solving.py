@@ -124,7 +124,7 @@ def shortest(plant: Plant, section: PlanOptions, guess: Motion | None, progress:
     hold, known = plant.steps_per_period, len(plant.start.levels) + 1
     if not math.isfinite(plant.limits.force.sum()):
         raise plant.source.error(
-            ("plan", "minimum_time"), "with an unlimited force there is none. Give each actuator a 'limit'."
+            "plan.minimum_time", "with an unlimited force there is none. Give each actuator a 'limit'."
         )
 
     def attempt(steps: int, earlier: tuple[Posed, Solved] | None) -> tuple[Posed, Solved]:

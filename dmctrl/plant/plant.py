@@ -144,7 +144,7 @@ class Plant:
 
     def check_unloaded(self, job: str) -> None:
         if self.loads:
-            raise self.source.error(("loads",), f"{job} does not model a load. Leave them out, with --set loads=null.")
+            raise self.source.error("loads", f"{job} does not model a load. Leave them out, with --set loads=null.")
 
     # What feedback is designed from.
 
@@ -224,6 +224,11 @@ class Plant:
     def vibration_period_s(self) -> float:
         """The fundamental's. A model with no stiffness has none, and gets a hundred control periods."""
         return 2 * math.pi / omega if (omega := self.model.omega) else 100 * self.period
+
+    @property
+    def cycle(self) -> float:
+        """The same, in control periods."""
+        return self.vibration_period_s / self.period
 
     @cached_property
     def scale(self) -> Scale:

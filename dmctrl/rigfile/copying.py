@@ -6,7 +6,6 @@ and `on` would mean something else than they do to the rig's reader.
 
 import io
 import json
-import logging
 import os
 import re
 from collections.abc import Mapping
@@ -19,7 +18,7 @@ from ruamel.yaml import YAML, CommentToken, MappingNode, ScalarNode, SequenceNod
 from ruamel.yaml.anchor import Anchor
 from ruamel.yaml.error import CommentMark, YAMLError
 
-from dmctrl.core.errors import InputError
+from dmctrl.core.errors import InputError, log_warnings
 from dmctrl.core.files import Writer, check_output, write_whole
 from dmctrl.core.types import StrPath
 from dmctrl.core.values import is_table
@@ -46,7 +45,7 @@ def write_changed(rig: Rig, changes: Mapping[Any, Any], path: StrPath, heading: 
         try:
             text = _edited(yaml_source.read_text(rig.source.path, rig.source.name, "rig file"), keys, Path(path).parent)
         except (InputError, YAMLError):  # such as a file that has gone since it was loaded
-            logging.getLogger("dmctrl").warning(f"{path} has the keys of {rig.source.name}, but not its comments.")
+            log_warnings(f"{path} has the keys of {rig.source.name}, but not its comments.")
     with write_whole(path, writer) as stream:
         stream.write(f"# {' '.join(heading.split())}\n{text}".encode())
 

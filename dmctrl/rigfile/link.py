@@ -4,7 +4,11 @@ import math
 from typing import TYPE_CHECKING
 
 from dmctrl.channels import naming
-from dmctrl.channels.calibration import CalibratedSensor, input_converter, output_converter, simulated_actuator
+from dmctrl.channels.calibration import (
+    CalibratedSensor,
+    converters,
+    simulated_actuator,
+)
 from dmctrl.core.errors import InputError
 from dmctrl.plant.plant import Plant
 from dmctrl.rigfile import schema
@@ -27,8 +31,7 @@ def link_settings(rig: "Rig", simulated: bool, feedback: bool = False, zero: boo
         )
     actuators = {name: simulated_actuator(keys) if simulated else keys for name, keys in rig.actuators.items()}
     settings = LinkSettings(
-        tuple(output_converter(keys, source, ("actuators", name)) for name, keys in actuators.items()),
-        tuple(input_converter(keys, source, ("sensors", name)) for name, keys in rig.sensors.items()),
+        *converters(actuators, rig.sensors, source),
         plant.limits,
         plant.period,
         plant.delay,

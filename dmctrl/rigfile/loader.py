@@ -1,13 +1,12 @@
 """Finding and reading a rig, and applying overrides."""
 
 import copy
-import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from dmctrl.core.errors import InputError, did_you_mean, quoted
+from dmctrl.core.errors import InputError, did_you_mean, log_warnings, quoted
 from dmctrl.core.files import shipped
 from dmctrl.core.source import Key, Source, dotted
 from dmctrl.core.types import StrPath
@@ -52,8 +51,7 @@ def load_rig(rig: RigLike, overrides: Mapping[str, Any] | None = None) -> Rig:
 def rig_of(data: dict[str, Any], source: Source) -> Rig:
     register_installed()
     loaded = Rig(_validated(data, source), source)
-    for warning in loaded.warnings:
-        logging.getLogger("dmctrl").warning(warning)
+    log_warnings(*loaded.warnings)
     return loaded
 
 
@@ -76,9 +74,7 @@ def parse_settings(settings: list[str]) -> dict[str, Any]:
     """`--set dotted.key=value` arguments as overrides. A value is YAML."""
     overrides: dict[str, Any] = {}
     for setting in settings:
-        key, equals, text = (part.strip() for part in setting.partition("="))
-        if not (key and equals and text):
-            raise InputError(f"--set {quoted(setting)}: write it as dotted.key=value. The value null removes a key.")
+        key, text = yaml_source.split_setting("--set", setting, "dotted.key=value. The value null removes a key")
         overrides.pop(key, None)  # the later one wins, in its own turn
         overrides[key] = yaml_source.parse(text, f"--set {key}")[0]
     return overrides

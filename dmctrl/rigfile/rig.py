@@ -59,7 +59,7 @@ class Rig:
         for name in {name for kind in CONTROLLERS.values() for name in kind.by_actuator}:
             by_actuator(getattr(control, name), self.actuators, source, ("control", name))
         if file.plan and (file.plan.settle_step or 1) > file.plan.steps:
-            raise source.error(("plan", "settle_step"), f"it is past the last step. Give at most {file.plan.steps}.")
+            raise source.error("plan.settle_step", f"it is past the last step. Give at most {file.plan.steps}.")
         if control.period or file.link.model_fields_set:  # a rig that is only simulated or planned has no link
             self.check_link()
 
@@ -146,7 +146,7 @@ class Rig:
         steps = max(round(period / step), 1)
         if not math.isclose(steps * step, period, rel_tol=1e-9):
             raise self.source.error(
-                ("control", "period"),
+                "control.period",
                 f"{period:g} s is not a whole multiple of model.step, {step:g} s. The nearest is {steps * step:.12g}.",
             )
         return steps
@@ -165,11 +165,11 @@ class Rig:
             )
         if self.period > 4 or self.plant.steps_per_period > _MAX_STEPS_PER_PERIOD:
             raise self.source.error(
-                ("control", "period"), f"a period is at most 4 s and {_MAX_STEPS_PER_PERIOD} steps. Shorten it."
+                "control.period", f"a period is at most 4 s and {_MAX_STEPS_PER_PERIOD} steps. Shorten it."
             )
         if not 2 <= self.watchdog_samples < 2**16:
             raise self.source.error(
-                ("link", "watchdog"),
+                "link.watchdog",
                 f"it must last 2 to 65535 periods. Give {2 * self.period:g} to {65535 * self.period:g} s.",
             )
 

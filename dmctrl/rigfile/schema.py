@@ -173,7 +173,7 @@ def _retyped(section: type[OptionsT], **annotations: Any) -> type[OptionsT]:
 def validate(data: dict[str, Any], source: Source) -> RigFile:
     version = str(data.get("format"))
     if version.isdecimal() and float(version) > FORMAT:
-        raise source.error(("format",), f"this dmctrl reads rig files up to format {FORMAT}. Upgrade dmctrl.")
+        raise source.error("format", f"this dmctrl reads rig files up to format {FORMAT}. Upgrade dmctrl.")
     kind = kind_of(data.get("model"))
     return validated(file_schema(kind), data, source, hidden=PARTICULAR_KEYS - kind.keys)
 

@@ -28,13 +28,13 @@ def covering(job: Job, link: Link, timing: LinkTiming, compute: ComputeTime) -> 
     cause = _cause(link.port_name, timing, compute)
     if timing.delay > job.watchdog:
         raise source.error(
-            ("link", "watchdog"),
+            "link.watchdog",
             f"{cause}, and the watchdog waits only {job.watchdog}. Raise it to {2 * needed * plant.period:.3g} s "
             f"or more. {_ADAPTER}",
         )
     if compute.seconds > plant.period and timing.stride > (rows := min(compute.rows, link.moves_per_command)):
         raise source.error(
-            ("control", "period"),
+            "control.period",
             f"the controller takes {1e3 * compute.seconds:.2g} ms a tick, so it would answer one sample in "
             f"{timing.stride}, and an answer covers only {rows} period{'s' * (rows > 1)}. Lengthen the period to "
             f"{1.5 * compute.seconds:.2g} s, or make the controller quicker.",
@@ -45,12 +45,12 @@ def covering(job: Job, link: Link, timing: LinkTiming, compute: ComputeTime) -> 
         return job
     if needed > longest:
         raise source.error(
-            ("control", "period"),
+            "control.period",
             f"{cause}, and forces can be sent only {longest} ahead. Lengthen the period. {_ADAPTER}",
         )
     if job.redesign is None:
         raise source.error(
-            ("control", "delay"),
+            "control.delay",
             f"{cause}, and control.delay is {delay}. Set control.delay to {needed} or more and make the controller "
             f"for that delay, or lengthen control.period. {_ADAPTER}",
         )

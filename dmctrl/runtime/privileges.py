@@ -1,17 +1,15 @@
 """What the loop may ask of Linux while it is active: a real-time priority, a core of its own, and locked memory."""
 
 import ctypes
-import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from dmctrl.core.errors import InputError
+from dmctrl.core.errors import InputError, log_warnings
 
 _MCL_CURRENT, _MCL_FUTURE = 1, 2
-_logger = logging.getLogger("dmctrl")
 
 
 class Privileges:
@@ -57,7 +55,7 @@ class Privileges:
             self.warnings.append(
                 f"--{name.replace('_', '-')} was not granted ({error.strerror}), and the run goes on without. {advice}"
             )
-            _logger.warning(self.warnings[-1])
+            log_warnings(self.warnings[-1])
         else:
             self.granted[name] = value
 

@@ -1,7 +1,6 @@
 """One run, in the lifecycle of a ROS 2 node. It owns the link and the recorder, and disarms on every way out."""
 
 import gc
-import logging
 import math
 from collections import deque
 from contextlib import ExitStack
@@ -13,7 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dmctrl.control.command_buffer import LetDown
-from dmctrl.core.errors import InputError
+from dmctrl.core.errors import InputError, log_warnings
 from dmctrl.core.signals import StopRequested, StopSignals
 from dmctrl.core.types import Progress, no_progress
 from dmctrl.runtime import preflight
@@ -31,7 +30,6 @@ if TYPE_CHECKING:
 
 _KEPT_BYTES = 30 * 2**20
 _YOUNG_OBJECTS = 10_000  # more than the recorder's batches hold
-_logger = logging.getLogger("dmctrl")
 
 
 class Lifecycle(StrEnum):
@@ -123,8 +121,7 @@ class Session:
         self._link.set_delay(job.plant.delay)
         self.recorder.meta.update(rig=job.meta["rig"], stated_delay=first.plant.delay)
         cautions = [caution for caution in job.cautions if caution not in first.cautions]
-        for caution in cautions:
-            _logger.warning(caution)
+        log_warnings(*cautions)
         if self._listener is not None:
             self._listener(
                 [("redesigned", job.plant.delay, job.compensator), *(("warning", text) for text in cautions)]
@@ -183,8 +180,7 @@ class Session:
                 gc.collect(0)
             progress(fraction)
 
-        for caution in self.job.cautions:
-            _logger.warning(caution)
+        log_warnings(*self.job.cautions)
         with self._signals as signals, ExitStack() as listening:
             try:
                 try:

@@ -1,6 +1,5 @@
 """Drawing simulations, plans and logs."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from dmctrl.core.errors import InputError, printable
+from dmctrl.core.errors import InputError, log_warnings, printable
 from dmctrl.core.files import Writer, open_input, write_whole
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.log.reader import Log, cut_warnings, read_log
@@ -42,8 +41,7 @@ def plot(source: Source | Sequence[Source], output: StrPath, *, progress: Progre
     loaded = [item if isinstance(item, Trajectory | Log) else _load(item, progress) for item in items]
     sources = dict(zip(_labels(items), loaded, strict=True))
     for label, item in sources.items():
-        for warning in cut_warnings(item, label) if isinstance(item, Log) else ():
-            logging.getLogger("dmctrl").warning(warning)
+        log_warnings(*(cut_warnings(item, label) if isinstance(item, Log) else ()))
     runs = [series_of(item, label) for label, item in sources.items()]
 
     def charts() -> Figure:

@@ -11,7 +11,7 @@ from ctypes import POINTER, c_char_p, c_int, c_uint8, c_uint32, c_uint64, c_void
 from pathlib import Path
 
 from dmctrl.core.errors import InputError
-from dmctrl.core.files import cache_folder, write_whole
+from dmctrl.core.files import cache_folder, write_cache
 from dmctrl_bridge.firmware import c_flags, compile_image, run_tool
 from dmctrl_bridge.protocol import TYPE_CODES, Reading
 from dmctrl_bridge.targets import SOURCES, TARGETS
@@ -54,10 +54,7 @@ def built(build: Callable[[Path], bytes], sources: Iterable[Path], tool: str, se
         return kept.read_bytes()
     with tempfile.TemporaryDirectory() as folder:
         contents = build(Path(folder))
-    with suppress(OSError, InputError):  # a cache that cannot be written costs only time
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        with write_whole(kept) as stream:
-            stream.write(contents)
+    write_cache(kept, contents)
     return contents
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from dmctrl.channels.converter import quanta_by_channel
 from dmctrl.core.files import cannot_write
 from dmctrl.core.types import Array
 from dmctrl_bridge.frames import FrameParser, encode
@@ -23,7 +24,7 @@ from dmctrl_bridge.protocol import (
 )
 from dmctrl_sim.device import Device, VirtualDevice
 from dmctrl_sim.faults import Faults, FaultyWire, UsbBridge
-from dmctrl_sim.rig import RigDescription, SimulatedRig, channel_count
+from dmctrl_sim.rig import RigDescription, SimulatedRig
 
 TRACE_VARIABLE = "DMCTRL_SIM_TRACE"  # the path of a CSV file
 
@@ -94,10 +95,8 @@ def _make_device(description: BoardDescription) -> Device:
         from dmctrl_sim.avr_chip import AvrChip, firmware  # the virtual device starts sooner without its libraries
 
         return AvrChip(firmware(description.baud), plant.period_s)
-    quanta = [1] * channel_count(plant.actuators)
-    for actuator in plant.actuators:
-        quanta[actuator.converter.channel] = actuator.converter.quantum
-    return VirtualDevice(quanta, channel_count(plant.sensors), round(plant.period_s * 1e9))
+    quanta, inputs = quanta_by_channel(plant.actuators), len(quanta_by_channel(plant.sensors))
+    return VirtualDevice(quanta, inputs, round(plant.period_s * 1e9))
 
 
 class Board:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dmctrl.channels.converter import quanta_by_channel
 from dmctrl.control.user_controller import where_and_why
 from dmctrl.core.errors import InputError, quoted
 from dmctrl.runtime.device import Device
@@ -23,10 +24,7 @@ _SLOWEST = 1.05  # periods that one may take on average
 class _HostedPort(SteppedPort):
     def __init__(self, name: str, settings: LinkSettings, device: Device) -> None:
         self._device, self._settings = device, settings
-        quanta = [1] * max((converter.channel + 1 for converter in settings.actuators), default=0)
-        for converter in settings.actuators:
-            quanta[converter.channel] = converter.quantum
-        self._inputs = max((converter.channel + 1 for converter in settings.sensors), default=0)
+        quanta, self._inputs = quanta_by_channel(settings.actuators), len(quanta_by_channel(settings.sensors))
         self._board, self._written = VirtualDevice(quanta, self._inputs, settings.period_ns), [0] * len(quanta)
         self._unread, self._sampled_at, self._lag_s = b"", 0.0, 0.0
         super().__init__(name, settings)

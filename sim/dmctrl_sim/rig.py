@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dmctrl.channels.converter import Converter
+from dmctrl.channels.converter import Converter, quanta_by_channel
 from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.types import Array
 from dmctrl_bridge.protocol import FULL_SCALE
@@ -15,13 +15,6 @@ from dmctrl_bridge.settings import Calibration
 from dmctrl_sim.dynamics import Dynamics
 
 _NOISE_BLOCK = 256
-
-
-class Electronics(NamedTuple):
-    """An actuator's or a sensor's electronics as they really are."""
-
-    converter: Converter
-    noise: float = 0.0  # rms, in its own unit
 
 
 class Disturbance(NamedTuple):
@@ -37,16 +30,13 @@ class RigDescription:
     period_s: float
     starts_at_zero: bool
     start_s: float  # the model's time at sample 0
-    actuators: tuple[Electronics, ...]
-    sensors: tuple[Electronics, ...]
-    disturbances: tuple[Disturbance, ...]
+    actuators: Sequence[Converter]  # as they really are
+    sensors: Sequence[Converter]
+    noise: Sequence[float]  # of each sensor: rms, in its unit
+    disturbances: Sequence[Disturbance]
     seed: int
     rest_energy: float  # J
     onto_grid: Any  # a matrix from the state to that of the rig file's model, or None if they are the same
-
-
-def channel_count(transducers: Sequence[Electronics]) -> int:
-    return max((channel.converter.channel + 1 for channel in transducers), default=0)
 
 
 def _noise(seed: int, levels: Array) -> Iterator[Array]:
@@ -59,13 +49,10 @@ class SimulatedRig:
     def __init__(self, description: RigDescription) -> None:
         self._description, self._dynamics = description, description.dynamics
         actuators, sensors = description.actuators, description.sensors
-        self._outputs = Calibration([channel.converter for channel in actuators])
-        self._inputs = Calibration([channel.converter for channel in sensors])
-        self._sensors = [
-            (channel.converter.channel, channel.converter.quantum, channel.converter.top) for channel in sensors
-        ]
-        self._channels = channel_count(sensors)
-        self._noise = _noise(description.seed, np.array([channel.noise for channel in sensors]))
+        self._outputs, self._inputs = Calibration(actuators), Calibration(sensors)
+        self._sensors = [(sensor.channel, sensor.quantum, sensor.top) for sensor in sensors]
+        self._channels = len(quanta_by_channel(sensors))
+        self._noise = _noise(description.seed, np.array(description.noise))
         self.restart()
         self.energy(self.state[None], np.zeros(1))  # derives and factorises now, rather than in the first period
         with suppress(NoSolutionError):  # which the run then meets in its own time
@@ -94,7 +81,7 @@ class SimulatedRig:
 
     def forces(self, outputs: Sequence[int]) -> Array:
         """What the device's output codes, by channel, ask of each actuator (N)."""
-        channels = (actuator.converter.channel for actuator in self._description.actuators)
+        channels = (actuator.channel for actuator in self._description.actuators)
         return self._outputs.values([outputs[channel] if channel < len(outputs) else 0 for channel in channels])
 
     def read(self) -> list[int]:

@@ -143,7 +143,7 @@ class ControlLaw(ControllerKind):
     def following(self, course: Course) -> Self:
         if self.plant.model.has_large_motion and not self.is_nonlinear:
             raise self.plant.source.error(
-                ("control", "prediction"), "'linear' holds a linkage near one pose. Track a plan with nonlinear MPC."
+                "control.prediction", "'linear' holds a linkage near one pose. Track a plan with nonlinear MPC."
             )
         return self.changed(_course=course, reference=reference_for(self.plant, self.model, course))
 

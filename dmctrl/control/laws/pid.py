@@ -94,7 +94,7 @@ class Pid(ControlLaw):
             return np.outer([sizes[0], 0, sizes[1] / scale.omega], unit)
 
         if not len(self.models.omegas):
-            raise plant.source.error(("control", "kd"), "gains are chosen only for a model with modes. Give them.")
+            raise plant.source.error("control.kd", "gains are chosen only for a model with modes. Give them.")
         performance = RobustPerformance(plant, self.models, self.options.uncertainty)
         best, score, trials = (0.0, 0.0), FAILED, [*_SIZES, *-_SIZES, 0.0]
         for axis in (1, 0, 1):

@@ -87,7 +87,7 @@ class _Reader:
             else:
                 commands.append(self._command(body, key, [command.name for command in commands]))
         if not 0 < len(commands) <= MAX_PROCESSES:
-            raise self._source.error(("launch",), f"it starts {len(commands)} processes. Give 1 to {MAX_PROCESSES}.")
+            raise self._source.error("launch", f"it starts {len(commands)} processes. Give 1 to {MAX_PROCESSES}.")
         return commands
 
     def _action(self, entry: Any, key: Key) -> tuple[Key, dict[str, Any]]:

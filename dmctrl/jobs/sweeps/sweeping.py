@@ -3,7 +3,6 @@
 import copy
 import hashlib
 import json
-import logging
 import os
 import sys
 from collections.abc import Iterable, Mapping
@@ -11,7 +10,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypedDict
 
-from dmctrl.core.errors import InputError, did_you_mean, quoted
+from dmctrl.core.errors import InputError, did_you_mean, log_warnings, quoted
 from dmctrl.core.files import check_output, open_input
 from dmctrl.core.source import Source
 from dmctrl.core.types import Progress, StrPath, no_progress
@@ -97,7 +96,7 @@ def sweep(
     except KeyboardInterrupt:
         if journal.outcomes:
             done = f"{len(journal.outcomes)} of {len(chosen)} cases are kept in {side}"
-            logging.getLogger("dmctrl").warning(f"{done}. The same sweep resumes from there.")
+            log_warnings(f"{done}. The same sweep resumes from there.")
         raise
     finally:
         if not journal.outcomes:

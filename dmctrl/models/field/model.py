@@ -14,12 +14,14 @@ from dmctrl.core.values import ByName, tables_in
 from dmctrl.mechanics import discrete_forms, ports
 from dmctrl.mechanics.continuum import Continuum
 from dmctrl.mechanics.derivation import Derivation, Derived
+from dmctrl.mechanics.field_gradient import FieldGradient
 from dmctrl.mechanics.fields import FieldDescription
 from dmctrl.mechanics.grid import lattice, plain
 from dmctrl.mechanics.port_hamiltonian import PortHamiltonian
 from dmctrl.mechanics.ports import Port
 from dmctrl.mechanics.variational import Damping, VariationalSystem
-from dmctrl.models.field import findings, gradient, places, real_rig, shapes, structure
+from dmctrl.models import parameters
+from dmctrl.models.field import findings, places, real_rig, shapes, structure
 from dmctrl.models.field.continuum_model_set import LARGEST_TURN, ContinuumModelSet
 from dmctrl.models.field.options import FieldOptions
 from dmctrl.models.model import Model
@@ -63,7 +65,7 @@ class FieldModel(Model):
         )
         first = shapes.initial_levels(initial, description, built, self.source, INITIAL)[0]
         if cause := structure.instability(built, first, self.context.period_s):
-            raise self.source.error(("model", "step"), cause)
+            raise self.source.error("model.step", cause)
         self._check_size_of(first)
         self.warnings = structure.warnings(description) + shapes.cut_off(initial.displacement or "0", description)
         return built
@@ -80,7 +82,7 @@ class FieldModel(Model):
             ):
                 fix = "Put the table's true unit in its heading, as in 'u (mm)'" if is_measured else "Give metres"
                 raise self.source.error(
-                    ("initial", "displacement"),
+                    "initial.displacement",
                     f"the sensor '{name}' would read {reading:.3g} m, and its range is {sensor.range:g} m. {fix}, or "
                     "correct the range.",
                 )
@@ -101,7 +103,35 @@ class FieldModel(Model):
         structure.check_ranges(self.options.type, {**self.description.parameters, **parameters}, self.source, key)
 
     def gradient(self, adjoint: AdjointMotion) -> Array:
-        return gradient.gradient(self, adjoint)
+        values, description, structure, _, blocks, by_motion, by_target = adjoint
+        source, initial, target = self.source, self.context.initial, self.context.target
+
+        def start(other: FieldDescription) -> Array:
+            """Position and velocity, or else the state."""
+            levels = shapes.initial_levels(initial, other, structure, source, INITIAL)
+            if len(levels) > 1:
+                return structure.stencil.state_of(levels)
+            velocity = shapes.shape(initial.velocity or "0", other, source, INITIAL)
+            return np.append(levels, structure.vibration.moving * velocity)
+
+        def at_the_ends(other: FieldDescription) -> float:
+            if by_target is None or target is None:
+                return float(by_motion @ start(other))
+            levels = shapes.shape(target, other, source, TARGET, other.step_s * np.arange(len(by_target)))
+            return float(by_motion @ start(other) + (by_target * levels).sum())
+
+        changes = FieldGradient(description, structure)
+        total = sum((changes.of_steps(*block) for block in blocks), np.zeros(len(values)))
+        if initial.second_step is None and structure.stencil.reach == 1:
+            position, velocity = np.split(start(description), 2)
+            of_start, by_motion = changes.of_start(position, velocity, by_motion)
+            total += of_start
+        used = parameters.names_in(initial, target)
+        for place, name in enumerate(description.parameters):
+            if name in used:
+                (higher, lower), span = self.nudged(values, name)
+                total[place] += (at_the_ends(higher) - at_the_ends(lower)) / span
+        return total
 
     def in_its_unit(self, channel: MountedT, key: Key) -> MountedT:
         if channel.transducer.quantity.startswith("ang"):

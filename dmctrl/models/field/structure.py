@@ -34,23 +34,23 @@ def describe(section: FieldOptions, context: Context) -> FieldDescription:
         values = {**entry.defaults, **values}
         if np.size(section.grid.length) != len(axes):
             fix = "a line. Give one length" if axes == "x" else "a rectangle. Give a pair of lengths, [x, y]"
-            raise source.error(("model", "grid", "length"), f"a {section.type} is on {fix}, and nodes likewise.")
+            raise source.error("model.grid.length", f"a {section.type} is on {fix}, and nodes likewise.")
         if section.fields not in (None, names):
-            raise source.error(("model", "fields"), f"a {section.type} has its own: {', '.join(names)}. Remove this.")
+            raise source.error("model.fields", f"a {section.type} has its own: {', '.join(names)}. Remove this.")
     elif section.lagrangian is not None and section.type is None:
         density, names = section.lagrangian, section.fields or ["u"]
     else:
         raise source.error(
-            ("model",), "give either 'type' (a library model) or 'lagrangian' (a density), not both or neither."
+            "model", "give either 'type' (a library model) or 'lagrangian' (a density), not both or neither."
         )
     _check_parameters(
         section, context, values, density, [variable.name for variable in sampling.variables(names, axes)]
     )
     dividing = (section.dividing.alpha, section.dividing.beta) if section.dividing else None
     if dividing and section.scheme == "midpoint":
-        raise source.error(("model", "dividing"), "this is a scheme of its own. Remove it or 'scheme: midpoint'.")
+        raise source.error("model.dividing", "this is a scheme of its own. Remove it or 'scheme: midpoint'.")
     if dividing and axes != "x":
-        raise source.error(("model", "dividing"), "the paper defines it on a line only. Remove it.")
+        raise source.error("model.dividing", "the paper defines it on a line only. Remove it.")
     grid = grids.grid_of(section, context, density, values, names, axes)
     return FieldDescription(
         density,
@@ -86,7 +86,7 @@ def _check_parameters(
     sections, source = {"lagrangian": density, "masses": section.masses, "springs": section.springs}, context.source
     used = parameters.names_used({("model", key): texts for key, texts in sections.items()}, context)
     if len(set(variables)) < len(variables):
-        raise source.error(("model", "fields"), "a name stands twice, or is another field's derivative. Rename it.")
+        raise source.error("model.fields", "a name stands twice, or is another field's derivative. Rename it.")
     for name in values.keys() & variables:
         raise source.error(("model", "parameters", name), "a field or its derivative has this name. Rename one.")
     parameters.check_used(values, used, variables, source)

@@ -16,13 +16,15 @@ from dmctrl.core.types import Array, Progress
 from dmctrl.core.values import ByName
 from dmctrl.mechanics.multibody import classic, poses
 from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
+from dmctrl.mechanics.multibody.gradient import weighted_residuals
+from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.model import LinkageDescription
 from dmctrl.mechanics.multibody.parts import Bodies
 from dmctrl.mechanics.reduction import Reduction
 from dmctrl.mechanics.structure import NamedPort
 from dmctrl.models import parameters
 from dmctrl.models.lumped import LumpedModel
-from dmctrl.models.multibody import gradient, parts
+from dmctrl.models.multibody import parts
 from dmctrl.models.multibody.options import MultibodyOptions
 from dmctrl.models.multibody.posing import Posing
 from dmctrl.models.options import Disturbance, Initial
@@ -72,7 +74,26 @@ class MultibodyModel(LumpedModel):
         return structure
 
     def gradient(self, adjoint: AdjointMotion) -> Array:
-        return gradient.gradient(self, self._posing, adjoint)
+        values, description, structure, start, blocks, by_motion, by_target = adjoint
+        initial, target = self.context.initial, self.context.target
+        pairs = {name: self.nudged(values, name) for name in description.parameters}
+        in_poses = parameters.names_in(initial, target)
+        nudged = [(name, other, other.mechanism()) for name, (both, _) in pairs.items() for other in both]
+
+        def at_the_ends(name: str, other: LinkageDescription, mechanism: Mechanism) -> float:
+            """Assembling is slow, and most parameters move no point."""
+            is_moved = name in in_poses or not mechanism.is_shaped_like(structure.mechanism)
+            pose = None if is_moved else start.levels[0][mechanism.kept]
+            first, motion = self._posing.first_motion(initial, other, mechanism, INITIAL, pose)
+            if by_target is None or not is_moved:
+                return float(by_motion @ motion)
+            goal = other.assembled(mechanism, self._posing.pose(target, TARGET), first[: len(mechanism.kept)])
+            return float(by_motion @ motion + by_target.sum(axis=0) @ mechanism.whole(goal))
+
+        mechanisms, sums = [mechanism for *_, mechanism in nudged], np.array([at_the_ends(*side) for side in nudged])
+        for block in blocks:
+            sums += weighted_residuals(structure, mechanisms, *block)
+        return (sums[::2] - sums[1::2]) / np.array([span for _, span in pairs.values()])
 
     def _weights(self, place: Place, key: Key) -> dict[str, float]:
         stated = [name for name in ("joint", "point", "coordinate") if getattr(place, name) is not None]

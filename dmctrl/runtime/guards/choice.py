@@ -41,15 +41,11 @@ def _stuck_samples(plant: Plant, watchdog: int) -> int:
 def loss_guard(plant: Plant, expected: Callable[[int], Array | float]) -> LossGuard:
     # A stable rig that is shaken may rightly keep its actuators at their limits.
     limits = np.full(len(plant.actuators), np.inf) if _is_stable(plant) else plant.limits.force
-    return LossGuard(plant.calibrated_sensors, plant.model.toppling_sensors, expected, limits, _cycle(plant))
+    return LossGuard(plant.calibrated_sensors, plant.model.toppling_sensors, expected, limits, round(plant.cycle))
 
 
 def _is_stable(plant: Plant) -> bool:
     return plant.is_anchored and not plant.growth
-
-
-def _cycle(plant: Plant) -> int:
-    return round(plant.vibration_period_s / plant.period)
 
 
 class _OnceUpright:
@@ -59,7 +55,7 @@ class _OnceUpright:
 
     def __init__(self, plant: Plant) -> None:
         self._plant, self._held = plant, plant.system.sensor_map @ plant.system.linearised_at
-        self._cycle = _cycle(plant)
+        self._cycle = round(plant.cycle)
         self._last_fallen = -np.inf
         self._guard: Guard | None = None
 

@@ -53,7 +53,7 @@ def _holds(plant: Plant, twin: Controller, readings: Array, planned: int) -> boo
         state = plant.system.settled(plant.model.still_at(readings))
     except InputError:  # no pose closes there
         return False
-    model, cycle = plant.grid_model_set(None).nominal, round(plant.vibration_period_s / plant.period)
+    model, cycle = plant.grid_model_set(None).nominal, round(plant.cycle)
     guard, (least, most) = loss_guard(plant, twin.expected), headroom(plant, np.zeros((1, len(readings))))
     last_unbalanced = -cycle
     try:

@@ -58,11 +58,9 @@ class Mpc(Lqr):
         self._constraints, options, source = constraints, self.options, plant.source
         self.is_nonlinear = not plant.system.is_linear and options.prediction == "nonlinear"
         if options.horizon > (most := MAX_FORCES // len(plant.actuators)):
-            raise source.error(("control", "horizon"), f"with these actuators the limit is {most} periods. Shorten it.")
+            raise source.error("control.horizon", f"with these actuators the limit is {most} periods. Shorten it.")
         if options.moves and (self.is_nonlinear or constraints or len(plant.state_limits.lower)):
-            raise source.error(
-                ("control", "moves"), "it is for linear MPC on a rig with no 'limits' section. Remove it."
-            )
+            raise source.error("control.moves", "it is for linear MPC on a rig with no 'limits' section. Remove it.")
 
     @cached_property
     def _kernel(self) -> CondensedMpc:
@@ -70,7 +68,7 @@ class Mpc(Lqr):
         values = plant.steps_per_period * len(model.A) * (len(model.A) + options.horizon * len(plant.actuators))
         if self.is_nonlinear and (model.system.is_linear or options.horizon * values > MAX_VALUES):
             raise plant.source.error(
-                ("control", "horizon"),
+                "control.horizon",
                 "nonlinear MPC linearises every step of it, and this is too many on this grid. Shorten it, lower "
                 "control.modes, lengthen model.step, or set control.prediction: linear.",
             )

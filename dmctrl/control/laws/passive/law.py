@@ -52,7 +52,7 @@ class DampingInjection(ControlLaw):
         self.plant, self.options, self._gains, self._held, self._ports = plant, options, choice.gains, held, ports
         ramp = (_RAMP_CYCLES * plant.vibration_period_s if options.ramp is None else options.ramp) / plant.period
         if ramp > _MOST_RAMP and options.ramp:
-            raise plant.source.error(("control", "ramp"), f"the limit is {_MOST_RAMP * plant.period:g} s. Shorten it.")
+            raise plant.source.error("control.ramp", f"the limit is {_MOST_RAMP * plant.period:g} s. Shorten it.")
         self._ramp, self._warnings = float(np.clip(ramp, 1, _MOST_RAMP)), list[str]()  # periods to the set point
         self.models, self._observer = ports.plants if ports.is_measured else plant.model_set(choice.modes), None
         if ports.is_measured:
@@ -119,7 +119,7 @@ class DampingInjection(ControlLaw):
         if problem:
             raise plant.source.error(set_point.KEY, f"on the way there {problem}. Ask less, or lengthen control.ramp.")
         swing = [way[-1]]
-        for _ in range(0 if plant.growth else min(math.ceil(plant.vibration_period_s / plant.period), _REHEARSED)):
+        for _ in range(0 if plant.growth else min(math.ceil(plant.cycle), _REHEARSED)):
             swing.append(model.A @ swing[-1])
         if problem := obstacle(plant, model, np.array(swing)):
             raise plant.source.error(set_point.KEY, f"if a fault drops the force, {problem}. Ask less.")

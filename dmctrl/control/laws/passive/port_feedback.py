@@ -70,7 +70,7 @@ class PortFeedback:
         plant.check_channels(f"the controller '{name}'", options.observer == "kalman")
         if plant.structure.ports.shakers.any() or plant.structure.stencil.reach > 1:
             raise plant.source.error(
-                ("control", "type"), f"'{name}' takes forces and moments, on a density without u_tt. Use 'mpc'."
+                "control.type", f"'{name}' takes forces and moments, on a density without u_tt. Use 'mpc'."
             )
         self._positions, self._velocities = (self._collocated(block) for block in range(2))
         self.is_measured, self._scale = self._is_measured(), plant.scale
@@ -96,7 +96,7 @@ class PortFeedback:
         if lacking and self._control.velocity == "measured":
             name, kind = lacking[0]
             raise self._plant.source.error(
-                ("control", "velocity"),
+                "control.velocity",
                 f"actuator '{name}' has no {kind} sensor of its own place and field. Add one, or write 'estimated'.",
             )
         return not lacking and self._control.velocity != "estimated"
