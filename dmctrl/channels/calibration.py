@@ -32,9 +32,8 @@ def output_converter(actuator: Actuator, source: Source, key: Key) -> Converter:
             key,
             f"add its 'full_scale' ({actuator.unit} at full output). Only on --port sim does 'limit' stand in for it.",
         )
-    return Converter(
-        actuator.channel or 0, actuator.gain * actuator.full_scale / FULL_SCALE, actuator.offset, actuator.bits
-    )
+    per_code = actuator.gain * actuator.full_scale / FULL_SCALE
+    return Converter(actuator.channel or 0, per_code, actuator.offset, actuator.bits)
 
 
 def input_converter(sensor: Sensor, source: Source, key: Key) -> Converter:
@@ -72,6 +71,5 @@ class CalibratedSensor(NamedTuple):
     def of(name: str, sensor: Sensor, source: Source) -> "CalibratedSensor":
         codes = input_converter(sensor, source, ("sensors", name))
         noise = math.hypot(sensor.noise, codes.step / math.sqrt(12))
-        return CalibratedSensor(
-            name, sensor.trip or math.inf, codes.span, noise, codes.step, sensor.unit, codes.at_zero
-        )
+        trip = sensor.trip or math.inf
+        return CalibratedSensor(name, trip, codes.span, noise, codes.step, sensor.unit, codes.at_zero)

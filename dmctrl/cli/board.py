@@ -5,12 +5,12 @@ import typer
 
 import dmctrl
 from dmctrl.cli import run
-from dmctrl.cli.options import AsJson, PortName, RigName, Settings, Zero, load, output_option
+from dmctrl.cli.options import AsJson, PortName, RigName, Settings, Zero, load, option, output_option
 from dmctrl.cli.output import STOP_CODES, progress_line, report, table, warn, wrote
 
 firmware = typer.Typer(help="Build the firmware, or flash a board.", rich_markup_mode=None)
 
-Baud: TypeAlias = Annotated[int | None, typer.Option(metavar="N", help="The rig's link.baud. Default: 1000000.")]
+Baud: TypeAlias = Annotated[int | None, option("N", "The rig's link.baud. Default: 1000000.")]
 
 
 @firmware.command()
@@ -28,7 +28,7 @@ def build(
 @firmware.command()
 def flash(
     board: Annotated[str, typer.Argument(metavar="BOARD", help="uno, nano, nano-old, or a board's .c file.")],
-    port: Annotated[str, typer.Option(metavar="P", help="The board's port; see 'dmctrl ports'.")],
+    port: Annotated[str, option("P", "The board's port; see 'dmctrl ports'.")],
     baud: Baud = None,
     as_json: AsJson = False,
 ) -> None:
@@ -56,14 +56,12 @@ def ports(
 def bench(
     rig: RigName,
     port: PortName = "sim",
-    actuator: Annotated[str | None, typer.Option(metavar="NAME", help="Default: only read the sensors.")] = None,
-    force: Annotated[
-        float | None, typer.Option(metavar="N", help="In its unit. Default: a tenth of the limit.")
-    ] = None,
-    pulse: Annotated[float | None, typer.Option(metavar="S", help="Switch it on and off, this long each.")] = None,
-    duration: Annotated[float, typer.Option(metavar="S", help="Seconds.")] = 5.0,
+    actuator: Annotated[str | None, option("NAME", "Default: only read the sensors.")] = None,
+    force: Annotated[float | None, option("N", "In its unit. Default: a tenth of the limit.")] = None,
+    pulse: Annotated[float | None, option("S", "Switch it on and off, this long each.")] = None,
+    duration: Annotated[float, option("S", "Seconds.")] = 5.0,
     zero: Zero = False,
-    log: Annotated[Path | None, typer.Option(metavar="F.mcap", help="Record it. A real port always does.")] = None,
+    log: Annotated[Path | None, option("F.mcap", "Record it. A real port always does.")] = None,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
@@ -95,9 +93,9 @@ def bench(
 
 def sim(
     rig: RigName,
-    link: Annotated[Path, typer.Option(metavar="PATH", help="The name to give the port, for 'run --port PATH'.")],
-    duration: Annotated[float | None, typer.Option(metavar="S", help="Seconds. Default: until Ctrl-C.")] = None,
-    board: Annotated[str, typer.Option(metavar="B", help="virtual, or avr for the firmware in simavr.")] = "virtual",
+    link: Annotated[Path, option("PATH", "The name to give the port, for 'run --port PATH'.")],
+    duration: Annotated[float | None, option("S", "Seconds. Default: until Ctrl-C.")] = None,
+    board: Annotated[str, option("B", "virtual, or avr for the firmware in simavr.")] = "virtual",
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:

@@ -2,11 +2,9 @@ import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 import dmctrl
 from dmctrl.cli import rigs
-from dmctrl.cli.options import AsJson, RigName, Settings, load
+from dmctrl.cli.options import AsJson, RigName, Settings, load, option
 from dmctrl.cli.output import progress_line, report, table, warn, wrote
 
 if TYPE_CHECKING:
@@ -15,10 +13,8 @@ if TYPE_CHECKING:
 
 def check(
     rig: RigName,
-    controller: Annotated[
-        str | None, typer.Option(metavar="C", help="In place of control.type; or module:Class.")
-    ] = None,
-    plot: Annotated[Path | None, typer.Option(metavar="F.png", help="Draw the report.")] = None,
+    controller: Annotated[str | None, option("C", "In place of control.type; or module:Class.")] = None,
+    plot: Annotated[Path | None, option("F.png", "Draw the report.")] = None,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:

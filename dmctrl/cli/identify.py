@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import dmctrl
-from dmctrl.cli.options import AsJson, Settings, load, output_option
+from dmctrl.cli.options import AsJson, Settings, load, option, output_option
 from dmctrl.cli.output import progress_line, report, table, warn, wrote
 
 if TYPE_CHECKING:
@@ -14,24 +14,18 @@ if TYPE_CHECKING:
 
 def identify(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A log, or a WAV, .mat, .lvm or delimited text file.")],
-    kind: Annotated[
-        str | None, typer.Option("--kind", metavar="K", help="ring-down, input-output or frequency-response.")
-    ] = None,
-    rate: Annotated[float | None, typer.Option(metavar="HZ", help="The sample rate; it overrides the file's.")] = None,
-    time: Annotated[str | None, typer.Option(metavar="COLUMN", help="The time, by name or number from 1.")] = None,
-    inputs: Annotated[list[str] | None, typer.Option("--input", metavar="COLUMN", help="A force. Repeatable.")] = None,
-    responses: Annotated[
-        list[str] | None, typer.Option("--response", metavar="COLUMN", help="A response. Repeatable.")
-    ] = None,
-    start: Annotated[float | None, typer.Option(metavar="S", help="Skip what comes before this time.")] = None,
-    stop: Annotated[float | None, typer.Option(metavar="S", help="Skip what comes after this time.")] = None,
-    band: Annotated[
-        tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="Where to search, in Hz.")
-    ] = None,
-    modes: Annotated[int, typer.Option(metavar="N", help="List at most the lowest N modes.")] = 20,
-    plot: Annotated[Path | None, typer.Option(metavar="F.png", help="Draw the fit against the data.")] = None,
-    rig: Annotated[str | None, typer.Option("--rig", metavar="RIG", help="Fit this rig's values to it.")] = None,
-    fit: Annotated[list[str] | None, typer.Option(metavar="KEY", help="A value to fit, such as N. Repeatable.")] = None,
+    kind: Annotated[str | None, option("K", "ring-down, input-output or frequency-response.", "--kind")] = None,
+    rate: Annotated[float | None, option("HZ", "The sample rate; it overrides the file's.")] = None,
+    time: Annotated[str | None, option("COLUMN", "The time, by name or number from 1.")] = None,
+    inputs: Annotated[list[str] | None, option("COLUMN", "A force. Repeatable.", "--input")] = None,
+    responses: Annotated[list[str] | None, option("COLUMN", "A response. Repeatable.", "--response")] = None,
+    start: Annotated[float | None, option("S", "Skip what comes before this time.")] = None,
+    stop: Annotated[float | None, option("S", "Skip what comes after this time.")] = None,
+    band: Annotated[tuple[float, float] | None, option("LOW HIGH", "Where to search, in Hz.")] = None,
+    modes: Annotated[int, option("N", "List at most the lowest N modes.")] = 20,
+    plot: Annotated[Path | None, option("F.png", "Draw the fit against the data.")] = None,
+    rig: Annotated[str | None, option("RIG", "Fit this rig's values to it.", "--rig")] = None,
+    fit: Annotated[list[str] | None, option("KEY", "A value to fit, such as N. Repeatable.")] = None,
     output: Annotated[Path | None, output_option("F.yaml", "The fitted rig.")] = None,
     settings: Settings = None,
     as_json: AsJson = False,

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import dmctrl
-from dmctrl.cli.options import AsJson, LogName, Settings, output_option
+from dmctrl.cli.options import AsJson, LogName, Settings, option, output_option
 from dmctrl.cli.output import progress_line, report, warn
 
 
@@ -55,8 +55,8 @@ def plot(
 
 def rerun(
     log: LogName,
-    controller: Annotated[str | None, typer.Option(metavar="C", help="As for run. Default: the log's.")] = None,
-    plan: Annotated[Path | None, typer.Option(metavar="F.npz", help="The plan that the run followed.")] = None,
+    controller: Annotated[str | None, option("C", "As for run. Default: the log's.")] = None,
+    plan: Annotated[Path | None, option("F.npz", "The plan that the run followed.")] = None,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
@@ -72,10 +72,8 @@ def rerun(
     warn(warnings + ([result["fault"]] if result["fault"] else []))
     verdict = f"All {result['ticks']} commands are reproduced exactly."
     if result["first_difference_time"] is not None:
-        verdict = (
-            f"The {result['ticks']} commands differ from t = {result['first_difference_time']:g} s on, by at most "
-            f"{result['largest_difference']:.3g}."
-        )
+        first_s, largest = result["first_difference_time"], result["largest_difference"]
+        verdict = f"The {result['ticks']} commands differ from t = {first_s:g} s on, by at most {largest:.3g}."
     elif not result["reproduced"]:
         verdict = f"The controller stopped after {result['ticks']} commands."
     figures = {key: value for key, value in result.items() if key not in ("t", "forces")}

@@ -26,28 +26,10 @@ class _Commands(TyperGroup):
 
 
 app = typer.Typer(cls=_Commands, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (
-    demo.demo,
-    rigs.init,
-    check.check,
-    rigs.derive,
-    rigs.matrices,
-    simulate.simulate,
-    simulate.sensitivity,
-    plan.plan,
-    identify.identify,
-    rigs.tune,
-    run.run,
-    logs.rerun,
-    board.sim,
-    run.launch,
-    board.bench,
-    board.ports,
-    sweep.sweep,
-    logs.export,
-    logs.recover,
-    logs.plot,
-):
+_MODELLING = demo.demo, rigs.init, check.check, rigs.derive, rigs.matrices, simulate.simulate, simulate.sensitivity
+_DESIGNING = plan.plan, identify.identify, rigs.tune
+_RUNNING = run.run, logs.rerun, board.sim, run.launch, board.bench, board.ports, sweep.sweep
+for command in (*_MODELLING, *_DESIGNING, *_RUNNING, logs.export, logs.recover, logs.plot):
     app.command()(command)
 app.add_typer(board.firmware, name="firmware")
 

@@ -28,3 +28,11 @@ def load(rig: str, settings: list[str] | None) -> "Rig":
     from dmctrl.rigfile.loader import load_rig, parse_settings
 
     return load_rig(rig, parse_settings(settings or []))
+
+
+def option(metavar: str, meaning: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=meaning)
+
+
+def flag(name: str, meaning: str) -> Any:
+    return typer.Option(name, help=meaning)

@@ -1,18 +1,16 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 import dmctrl
-from dmctrl.cli.options import AsJson, RigName, Settings, load, output_option
+from dmctrl.cli.options import AsJson, RigName, Settings, load, option, output_option
 from dmctrl.cli.output import audit_line, progress_line, report, table
 
 
 def plan(
     rig: RigName,
     output: Annotated[Path, output_option("F.npz", "Where to store the plan.")],
-    csv: Annotated[Path | None, typer.Option(metavar="F.csv", help="Also write it as a table.")] = None,
-    start_from: Annotated[Path | None, typer.Option(metavar="F.npz", help="Begin the search at this plan.")] = None,
+    csv: Annotated[Path | None, option("F.csv", "Also write it as a table.")] = None,
+    start_from: Annotated[Path | None, option("F.npz", "Begin the search at this plan.")] = None,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import dmctrl
-from dmctrl.cli.options import AsJson, RigName, Settings, load, output_option
+from dmctrl.cli.options import AsJson, RigName, Settings, flag, load, option, output_option
 from dmctrl.cli.output import progress_line, report, warn, wrote
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def init(
 
 def derive(
     rig: RigName,
-    latex: Annotated[bool, typer.Option("--latex", help="Print a LaTeX document in place of text.")] = False,
+    latex: Annotated[bool, flag("--latex", "Print a LaTeX document in place of text.")] = False,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
@@ -69,7 +69,7 @@ def describe_tuning(result: "TuningSummary") -> list[str]:
 def matrices(
     rig: RigName,
     output: Annotated[Path, output_option("F", "A .mat or an .npz file.")],
-    form: Annotated[str, typer.Option(metavar="NAME", help="geometric or stokes_dirac.")] = "geometric",
+    form: Annotated[str, option("NAME", "geometric or stokes_dirac.")] = "geometric",
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:

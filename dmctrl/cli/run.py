@@ -7,7 +7,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import dmctrl
-from dmctrl.cli.options import AsJson, PortName, RigName, Settings, Zero, load
+from dmctrl.cli.options import AsJson, PortName, RigName, Settings, Zero, flag, load, option
 from dmctrl.cli.output import STOP_CODES, Exit, audit_line, progress_line, report, say, wrote
 from dmctrl.core.errors import InputError, quoted
 
@@ -15,26 +15,18 @@ from dmctrl.core.errors import InputError, quoted
 def run(
     rig: RigName,
     port: PortName = "sim",
-    controller: Annotated[
-        str | None, typer.Option(metavar="C", help="A control.type, such as replay or mpc; or module:Class.")
-    ] = None,
-    plan: Annotated[Path | None, typer.Option(metavar="F.npz", help="The plan to replay or track.")] = None,
-    duration: Annotated[
-        float | None, typer.Option(metavar="S", help="Seconds. Default: the plan's length, or until Ctrl-C.")
-    ] = None,
-    lockstep: Annotated[bool, typer.Option("--lockstep", help="The simulator waits for each tick.")] = False,
-    log: Annotated[Path | None, typer.Option(metavar="F.mcap", help="Record the run. A real port always does.")] = None,
+    controller: Annotated[str | None, option("C", "A control.type, such as replay or mpc; or module:Class.")] = None,
+    plan: Annotated[Path | None, option("F.npz", "The plan to replay or track.")] = None,
+    duration: Annotated[float | None, option("S", "Seconds. Default: the plan's length, or until Ctrl-C.")] = None,
+    lockstep: Annotated[bool, flag("--lockstep", "The simulator waits for each tick.")] = False,
+    log: Annotated[Path | None, option("F.mcap", "Record the run. A real port always does.")] = None,
     zero: Zero = False,
-    prepare: Annotated[
-        bool, typer.Option("--prepare", help="First drive the rig from rest to the plan's start.")
-    ] = False,
-    allow_unstable: Annotated[
-        bool, typer.Option("--allow-unstable", help="Run feedback that fails its check.")
-    ] = False,
-    live: Annotated[bool, typer.Option("--live", help="Serve a page with the run and a STOP button.")] = False,
-    priority: Annotated[int | None, typer.Option(metavar="N", help="Ask for SCHED_FIFO at 1 to 99.")] = None,
-    cpu: Annotated[int | None, typer.Option(metavar="N", help="Pin the loop to this core.")] = None,
-    lock_memory: Annotated[bool, typer.Option("--lock-memory", help="Keep the loop's memory in RAM.")] = False,
+    prepare: Annotated[bool, flag("--prepare", "First drive the rig from rest to the plan's start.")] = False,
+    allow_unstable: Annotated[bool, flag("--allow-unstable", "Run feedback that fails its check.")] = False,
+    live: Annotated[bool, flag("--live", "Serve a page with the run and a STOP button.")] = False,
+    priority: Annotated[int | None, option("N", "Ask for SCHED_FIFO at 1 to 99.")] = None,
+    cpu: Annotated[int | None, option("N", "Pin the loop to this core.")] = None,
+    lock_memory: Annotated[bool, flag("--lock-memory", "Keep the loop's memory in RAM.")] = False,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:

@@ -1,16 +1,14 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 import dmctrl
-from dmctrl.cli.options import AsJson, RigName, Settings, load, output_option
+from dmctrl.cli.options import AsJson, RigName, Settings, load, option, output_option
 from dmctrl.cli.output import audit_line, progress_line, report, table, wrote
 
 
 def simulate(
     rig: RigName,
-    duration: Annotated[float | None, typer.Option(metavar="S", help="Seconds. Default: plan.steps steps.")] = None,
+    duration: Annotated[float | None, option("S", "Seconds. Default: plan.steps steps.")] = None,
     output: Annotated[Path | None, output_option("F.npz", "Store the motion.")] = None,
     settings: Settings = None,
     as_json: AsJson = False,
@@ -47,8 +45,8 @@ def simulate(
 
 def sensitivity(
     rig: RigName,
-    duration: Annotated[float | None, typer.Option(metavar="S", help="Seconds. Default: plan.steps steps.")] = None,
-    plan: Annotated[Path | None, typer.Option(metavar="F.npz", help="Apply this plan's forces.")] = None,
+    duration: Annotated[float | None, option("S", "Seconds. Default: plan.steps steps.")] = None,
+    plan: Annotated[Path | None, option("F.npz", "Apply this plan's forces.")] = None,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:

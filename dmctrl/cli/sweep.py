@@ -1,10 +1,8 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 import dmctrl
-from dmctrl.cli.options import AsJson, RigName, Settings, load, output_option
+from dmctrl.cli.options import AsJson, RigName, Settings, load, option, output_option
 from dmctrl.cli.output import progress_line, report, wrote
 from dmctrl.core.errors import InputError, quoted
 
@@ -12,16 +10,16 @@ from dmctrl.core.errors import InputError, quoted
 def sweep(
     rig: RigName,
     output: Annotated[Path, output_option("F.csv", "The table: a new file.")],
-    vary: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUES", help="a,b,c or lo:hi:n. Repeatable.")] = None,
-    draw: Annotated[list[str] | None, typer.Option(metavar="KEY=LAW", help="As uniform(lo,hi). Repeatable.")] = None,
-    cases: Annotated[int | None, typer.Option(metavar="N", help="How many draws.")] = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="Of the draws.")] = 0,
-    controller: Annotated[str | None, typer.Option(metavar="C", help="As for run.")] = None,
-    plan: Annotated[Path | None, typer.Option(metavar="F.npz", help="The plan to replay or track.")] = None,
-    duration: Annotated[float | None, typer.Option(metavar="S", help="Seconds. Default: the plan's length.")] = None,
-    plot: Annotated[Path | None, typer.Option(metavar="F.png", help="Draw the energy left against each key.")] = None,
-    jobs: Annotated[int | None, typer.Option(metavar="N", help="Local processes. Default: one a core.")] = None,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    vary: Annotated[list[str] | None, option("KEY=VALUES", "a,b,c or lo:hi:n. Repeatable.")] = None,
+    draw: Annotated[list[str] | None, option("KEY=LAW", "As uniform(lo,hi). Repeatable.")] = None,
+    cases: Annotated[int | None, option("N", "How many draws.")] = None,
+    seed: Annotated[int, option("N", "Of the draws.")] = 0,
+    controller: Annotated[str | None, option("C", "As for run.")] = None,
+    plan: Annotated[Path | None, option("F.npz", "The plan to replay or track.")] = None,
+    duration: Annotated[float | None, option("S", "Seconds. Default: the plan's length.")] = None,
+    plot: Annotated[Path | None, option("F.png", "Draw the energy left against each key.")] = None,
+    jobs: Annotated[int | None, option("N", "Local processes. Default: one a core.")] = None,
+    scheduler: Annotated[str | None, option("ADDRESS", "Run on this Dask cluster.")] = None,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:

@@ -94,9 +94,8 @@ class Compensator(Controller):
         # A controller that knows the forces under way remembers its own answers.
         width, delay = len(linear.C), self.law.plant.delay
         readings = len(self.law.model.A) if self.reads_true_state else len(self.law.plant.sensors)
-        state, *queue, inputs = np.vsplit(
-            np.eye(len(linear.A) + delay * width + readings), len(linear.A) + width * np.arange(delay + 1)
-        )
+        cuts = len(linear.A) + width * np.arange(delay + 1)
+        state, *queue, inputs = np.vsplit(np.eye(len(linear.A) + delay * width + readings), cuts)
         known = np.vstack([inputs, *queue])[: linear.B.shape[1]]
         answer = linear.C @ state + linear.D[:, : len(known)] @ known
         state_after = linear.A @ state + linear.B @ np.vstack([known, answer])[: linear.B.shape[1]]

@@ -32,11 +32,11 @@ class TestSignal(Options):
     )
 
 
-def multisine(count: int, band: tuple[float, float], width: int, seed: int = 0) -> Array:
+def multisine(count: int, band: tuple[float, float], width: int) -> Array:
     """`count` periods x `width` independent signals of peak 1, with equal power over `band` (cycles a period)."""
     frequencies = np.fft.rfftfreq(count)[:, None]
     inside = (frequencies >= band[0]) & (frequencies <= band[1])
-    spectrum = inside * np.exp(2j * np.pi * np.random.default_rng(seed).random((len(frequencies), width)))
+    spectrum = inside * np.exp(2j * np.pi * np.random.default_rng(0).random((len(frequencies), width)))
     for _ in range(30):  # clipping, and restoring the spectrum's sizes, lowers the peak
         signal = np.fft.irfft(spectrum, count, axis=0)
         bound = 1.3 * signal.std(axis=0)
@@ -72,9 +72,10 @@ class Excite(Controller, ControllerKind):
         if np.isinf(plant.limits.force).any():
             raise plant.source.error("actuators", "a test signal needs a 'limit' on each. Add it.")
         nyquist_hz, cycle = 0.5 / plant.period, plant.cycle
+        highest_hz = min(1.3 * plant.model.modes.frequencies_hz[-1], 0.8 * nyquist_hz)
         low, high = section.band or (
             0.5 / plant.vibration_period_s,
-            min(1.3 * plant.model.modes.frequencies_hz[-1], 0.8 * nyquist_hz),
+            highest_hz,
         )
         count = int(np.clip(_SIGNAL_CYCLES * cycle, 64 * width, _MOST_SIGNAL_PERIODS))
         if not low + 4 * nyquist_hz / count <= high <= nyquist_hz:

@@ -85,10 +85,8 @@ def nearest_static(plant: Plant, model: SampledModel, shape: Array) -> tuple[tup
 
     leak = _LEAK * plant.scale.omega * model.period * (not plant.is_anchored)
     states = np.linalg.solve((1 + leak) * np.eye(len(model.A)) - model.A, model.B).T
-    responses, wanted = (
-        plant.displacements(states @ model.lift.T).T,
-        shape - plant.displacements(model.lift @ model.rest),
-    )
+    responses = plant.displacements(states @ model.lift.T).T
+    wanted = shape - plant.displacements(model.lift @ model.rest)
     units, size = np.linalg.norm(responses, axis=0) + 1e-300, np.linalg.norm(wanted) or 1.0
     largest = SHARE * np.minimum(plant.limits.force, plant.rms_limits) * units / size
     forces = lsq_linear(responses / units, wanted / size, (-largest, largest), method="bvls").x * size / units

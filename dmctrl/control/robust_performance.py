@@ -55,12 +55,8 @@ class RobustPerformance:
         self._energy = regulator_weights(models, self.cost, None).Q
         count = len(models.omegas)
         shares = omega / np.maximum(models.omegas, omega)
-        self._starts = np.eye(len(self._energy))[:, count + (models.structure.coordinate_count - count) :][:, :count]
-        self._starts = (
-            self._starts
-            * shares
-            / np.sqrt((self._starts * (self._energy @ self._starts)).sum(axis=0) * (shares @ shares))
-        )
+        starts = np.eye(len(self._energy))[:, models.structure.coordinate_count :][:, :count]
+        self._starts = starts * shares / np.sqrt((starts * (self._energy @ starts)).sum(axis=0) * (shares @ shares))
         self._doublings = int(np.log2(_LONGEST_PERIODS * 2 * np.pi / omega / self._period_s)) + 1
         self._free_rate = max(-np.log(radius(self._nominal.A)), 0.0)  # a period
 

@@ -34,12 +34,8 @@ class Tuning(NamedTuple):
     def as_keys(self) -> dict[str, Any]:
         """Of the `control` section."""
         cost = {"type": "energy", "c": self.c, "modes": self.cost_modes}
-        return {
-            "modes": self.modes,
-            "cost": cost,
-            "observer_rate": self.observer_rate,
-            "observer_tilt": self.observer_tilt,
-        }
+        observer = {"observer_rate": self.observer_rate, "observer_tilt": self.observer_tilt}
+        return {"modes": self.modes, "cost": cost, **observer}
 
 
 class Choice(NamedTuple):
@@ -99,9 +95,8 @@ class Tuner:
             yield at._replace(cost_modes=more)
             yield at._replace(modes=self._order(at.modes, way))
             yield at._replace(observer_tilt=at.observer_tilt + way * np.log2(stride) / 2)
-            yield at._replace(
-                c=at.c * factor**2, cost_modes=self._order(at.cost_modes, 2 * way), modes=self._order(at.modes, 2 * way)
-            )
+            cost_modes, modes = self._order(at.cost_modes, 2 * way), self._order(at.modes, 2 * way)
+            yield at._replace(c=at.c * factor**2, cost_modes=cost_modes, modes=modes)
             yield at._replace(c=at.c / factor**2, observer_rate=at.observer_rate / factor)
 
     def _allowed(self, tuning: Tuning, fixed: Mapping[str, Any]) -> Tuning:

@@ -77,7 +77,5 @@ class Noise:
 
 def with_biases(model: LinearSystem, count: int) -> LinearSystem:
     """With one more state for each of `count` sensors: a constant that it adds to its reading."""
-    A, B, C = model.A, model.B, model.C
-    return LinearSystem(
-        linalg.block_diag(A, np.eye(count)), np.pad(B, ((0, count), (0, 0))), np.hstack([C, np.eye(len(C), count)])
-    )
+    A, B = linalg.block_diag(model.A, np.eye(count)), np.pad(model.B, ((0, count), (0, 0)))
+    return LinearSystem(A, B, np.hstack([model.C, np.eye(len(model.C), count)]))

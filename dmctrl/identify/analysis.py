@@ -8,31 +8,17 @@ import numpy as np
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.identify.backbone import track_modes
-from dmctrl.identify.modal import ModalFit, fit_modes
+from dmctrl.identify.modal import ModalFit, Search, fit_modes
 from dmctrl.identify.recording import LEAST_SAMPLES, Recording
 from dmctrl.identify.spectra import Spectra, of_signals
 
 RING_DOWN, INPUT_OUTPUT, FREQUENCY_RESPONSE = KINDS = ("ring-down", "input-output", "frequency-response")
-MAX_MODES, MAX_INPUTS, MAX_OUTPUTS = 200, 8, 32
+MAX_INPUTS, MAX_OUTPUTS = 8, 32
 MAX_LINES = 2**17  # that are searched, times the number of drives
 _LEAST_LINES = 12  # for each drive
 _ENVELOPE_BLOCKS = 32
 _POOR_FIT = 0.8
 _MAINS_HZ = (50, 60)
-
-
-@dataclass(frozen=True)
-class Search:
-    """Which modes are wanted: the lowest `modes` within `band_hz`."""
-
-    modes: int = 20
-    band_hz: tuple[float, float] = (0.0, np.inf)
-
-    def __post_init__(self) -> None:
-        if not 1 <= self.modes <= MAX_MODES:
-            raise InputError(f"--modes is {self.modes}. Give 1 to {MAX_MODES}.")
-        if not 0 <= self.band_hz[0] < self.band_hz[1]:
-            raise InputError("--band takes two frequencies in Hz. Give 0 <= low < high.")
 
 
 class ModesResult(TypedDict):

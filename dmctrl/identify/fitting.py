@@ -11,7 +11,7 @@ from scipy.optimize import least_squares
 from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.types import Array, Progress
 from dmctrl.identify.output_error import OutputError
-from dmctrl.identify.unknowns import DELAY, Unknowns
+from dmctrl.identify.unknowns import DELAY, Unknowns, channel_keys
 from dmctrl.plant.plant import Plant
 
 _CYCLES = 3, 12, 48  # of the fundamental, in a segment: for the scan, and for each fit after it
@@ -59,19 +59,15 @@ class _Fitter:
 
     def _ratios(self, values: Mapping[str, float], kind: str) -> Array:
         """Each channel's gain, over the one that the record was taken with."""
-        keys = (f"{kind}.{name}.gain" for name in getattr(self._plant, kind))
+        keys = channel_keys(self._plant, kind)
         return np.array([values.get(key, self.unknowns.by_key[key].value) / self._record.gains[key] for key in keys])
 
     def _parts(self, error: OutputError, values: Mapping[str, float], *reduced: Any) -> tuple[Array, Array]:
         self._evaluations += 1
         self._progress(1 - math.exp(-self._evaluations / 100))
         model = self.unknowns.models(values).matrices(*reduced)
-        return error.parts(
-            model.A,
-            model.B,
-            self._ratios(values, "sensors")[:, None] * model.C,
-            values.get(DELAY, 0.0) / self._plant.period,
-        )
+        C = self._ratios(values, "sensors")[:, None] * model.C
+        return error.parts(model.A, model.B, C, values.get(DELAY, 0.0) / self._plant.period)
 
     def residual(self, error: OutputError, values: Mapping[str, float]) -> Array:
         try:
@@ -132,10 +128,8 @@ class _Fitter:
 
     def standard_errors(self, values: dict[str, float]) -> Array:
         """Over the values' scales."""
-        longest = self.stages[-1]
-        return standard_errors(
-            self._jacobian(longest, values, (-1, 1)), self.residual(longest, values), len(self._plant.sensors)
-        )
+        jacobian, residual = self._jacobian(self.stages[-1], values, (-1, 1)), self.residual(self.stages[-1], values)
+        return standard_errors(jacobian, residual, len(self._plant.sensors))
 
 
 def fit(plant: Plant, record: Record, names: Sequence[str] | None, progress: Progress) -> Fit:
@@ -188,9 +182,7 @@ def doubts(undetermined: Mapping[str, float], misfit: float, to_check: str) -> l
 def _changes(
     plant: Plant, unknowns: Unknowns, values: dict[str, float], errors: dict[str, float], warnings: list[str]
 ) -> dict[tuple[str, ...], Any]:
-    changes: dict[tuple[str, ...], Any] = {
-        unknowns.by_key[key].path: value for key, value in values.items() if key != DELAY
-    }
+    changes: dict[tuple[str, ...], Any] = {unknowns.by_key[key].path: values[key] for key in values if key != DELAY}
     changes |= {(*path[:2], "node"): None for path in changes if path[0] != "model" and path[2] == "at"}
     delay_s = values.get(DELAY, 0.0)
     if abs(delay_s) > max(3 * errors.get(DELAY, 0.0), 0.02 * plant.period):

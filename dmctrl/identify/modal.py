@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dmctrl.core.errors import InputError
 from dmctrl.core.types import Progress, no_progress
 from dmctrl.identify.peaks import Mode, modes_of
 from dmctrl.identify.pole_fit import search
 from dmctrl.identify.spectra import Complex, Spectra
 
+MAX_MODES = 200
 _BAND_RATIO = 1.6  # of a band's highest to its lowest frequency
 _MARGIN_RATIO = 1.35  # fitted on either side as well, so that no mode lies at an edge
 _SHARED_RATIO = 0.98
@@ -71,3 +73,17 @@ def _bands(spectra: Spectra, start: int, last: int) -> Iterator[tuple[slice, sli
         wide = slice(max(below, start - _WIDEST_MARGIN_LINES, 0), min(above, stop + _WIDEST_MARGIN_LINES))
         yield slice(start, stop), wide
         start = stop
+
+
+@dataclass(frozen=True)
+class Search:
+    """Which modes are wanted: the lowest `modes` within `band_hz`."""
+
+    modes: int = 20
+    band_hz: tuple[float, float] = (0.0, np.inf)
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.modes <= MAX_MODES:
+            raise InputError(f"--modes is {self.modes}. Give 1 to {MAX_MODES}.")
+        if not 0 <= self.band_hz[0] < self.band_hz[1]:
+            raise InputError("--band takes two frequencies in Hz. Give 0 <= low < high.")

@@ -14,7 +14,7 @@ from dmctrl.core.errors import DmctrlError, NoSolutionError
 from dmctrl.core.types import Array, Progress
 from dmctrl.identify.fitting import UNDETERMINED, Fit, Record, doubts, standard_errors, vibrating_modes
 from dmctrl.identify.simulation import Simulation
-from dmctrl.identify.unknowns import typical_damping
+from dmctrl.identify.unknowns import channel_keys, typical_damping
 from dmctrl.plant.plant import Plant
 
 _FIRST_CYCLES, _GROWTH = 1.5, 3  # of the fundamental; and each stage's length over the last one's
@@ -23,12 +23,9 @@ _NUDGE, _ITERATIONS = 1e-6, 25
 
 
 def fittable(plant: Plant) -> dict[str, float]:
-    channels = {
-        f"{kind}.{name}.gain": channel.gain
-        for kind in ("actuators", "sensors")
-        for name, channel in getattr(plant, kind).items()
-    }
-    return plant.model.values | channels
+    keys = channel_keys(plant, "actuators") + channel_keys(plant, "sensors")
+    gains = (channel.gain for channel in (*plant.actuators.values(), *plant.sensors.values()))
+    return plant.model.values | dict(zip(keys, gains, strict=True))
 
 
 class _Misfit:
@@ -50,12 +47,7 @@ class _Misfit:
         self._progress(1 - math.exp(-self._evaluations / 60))
         plant, values = self._plant, self._nominal | self.values(x)
         driving, sensing = (
-            np.array(
-                [
-                    values[key] / self._record.gains[key]
-                    for key in (f"{kind}.{name}.gain" for name in getattr(plant, kind))
-                ]
-            )
+            np.array([values[key] / self._record.gains[key] for key in channel_keys(plant, kind)])
             for kind in ("actuators", "sensors")
         )
         forces = np.repeat(driving * self._record.forces[: count - 1], plant.steps_per_period, axis=0)
@@ -71,9 +63,8 @@ class _Misfit:
         return residual / self._weights
 
     def jacobian(self, x: Array, count: int, here: Array) -> Array:
-        return np.column_stack(
-            [(self.residual(x + _NUDGE * direction, count) - here).ravel() / _NUDGE for direction in np.eye(len(x))]
-        )
+        changes = (self.residual(x + _NUDGE * direction, count) - here for direction in np.eye(len(x)))
+        return np.column_stack([change.ravel() / _NUDGE for change in changes])
 
     def with_gradient(self, x: Array, count: int) -> tuple[float, Array]:
         plant, hold, gains = self._plant, self._plant.steps_per_period, self._record.gains
@@ -84,15 +75,11 @@ class _Misfit:
         by_readings, by_states = -2 * residual * self._weights / residual.size, np.zeros(simulation.states.shape)
         by_states[::hold] = (by_readings * sensing) @ simulation.system.sensor_map
         gradient, by_forces = simulation.gradient(by_states)
-        for kind, changes in (
-            ("actuators", by_forces * np.repeat(self._record.forces[: count - 1], hold, axis=0)),
-            ("sensors", by_readings * readings),
-        ):
-            keys = [f"{kind}.{name}.gain" for name in getattr(plant, kind)]
+        by_gains = by_forces * np.repeat(self._record.forces[: count - 1], hold, axis=0), by_readings * readings
+        for kind, changes in zip(("actuators", "sensors"), by_gains, strict=True):
+            keys = channel_keys(plant, kind)
             gradient |= {key: change / gains[key] for key, change in zip(keys, changes.sum(axis=0), strict=True)}
-        signs = [
-            np.sign(share) if key.startswith("model.damping") else 1 for key, share in zip(self.keys, x, strict=True)
-        ]
+        signs = np.where([key.startswith("model.damping") for key in self.keys], np.sign(x), 1)
         return float((residual**2).mean()), np.array([gradient[key] * self.scales[key] for key in self.keys]) * signs
 
     def descended(self, x: Array, count: int) -> Array:
@@ -108,11 +95,8 @@ class _Misfit:
             return value / (misfit or 1.0), gradient @ whitening / (misfit or 1.0)
 
         with warnings.catch_warnings(action="ignore"):
-            return (
-                x
-                + whitening
-                @ minimize(scaled, 0 * x, jac=True, method="BFGS", options={"maxiter": _ITERATIONS, "gtol": 1e-4}).x
-            )
+            step = minimize(scaled, 0 * x, jac=True, method="BFGS", options={"maxiter": _ITERATIONS, "gtol": 1e-4}).x
+        return x + whitening @ step
 
 
 def fit(plant: Plant, record: Record, start: Mapping[str, float], progress: Progress) -> Fit:
@@ -138,18 +122,11 @@ def fit(plant: Plant, record: Record, start: Mapping[str, float], progress: Prog
         for count in counts:
             values = misfit.values(x := misfit.descended(x, count))
     rms, paths = float(np.sqrt((residual**2).mean())), _paths(plant)
-    description = plant.model.with_values(values)
-    structure = plant.model.built(description, ("model",))
-    return Fit(
-        values,
-        {key: float(error * misfit.scales[key]) for key, error in zip(misfit.keys, errors, strict=True)},
-        undetermined,
-        misfit.as_readings(residual),
-        rms,
-        {paths[key]: float(f"{value:.6g}") for key, value in values.items()},
-        doubts({key: fittable(plant)[key] for key in undetermined}, rms, "that 'initial' is the record's start,"),
-        *vibrating_modes(plant, structure),
-    )
+    modes = vibrating_modes(plant, plant.model.built(plant.model.with_values(values), ("model",)))
+    scaled = {key: float(error * misfit.scales[key]) for key, error in zip(misfit.keys, errors, strict=True)}
+    changes = {paths[key]: float(f"{value:.6g}") for key, value in values.items()}
+    notes = doubts({key: fittable(plant)[key] for key in undetermined}, rms, "that 'initial' is the record's start,")
+    return Fit(values, scaled, undetermined, misfit.as_readings(residual), rms, changes, notes, *modes)
 
 
 def _paths(plant: Plant) -> dict[str, tuple[str, ...]]:

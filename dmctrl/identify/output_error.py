@@ -23,9 +23,8 @@ class OutputError:
 
     def _segments(self, values: Array) -> Array:
         """samples x channels x segments."""
-        return (
-            values[: self._count * self._length].reshape(self._count, self._length, values.shape[1]).transpose(1, 2, 0)
-        )
+        whole = values[: self._count * self._length]
+        return whole.reshape(self._count, self._length, values.shape[1]).transpose(1, 2, 0)
 
     def parts(self, A: Array, B: Array, C: Array, delay: float) -> tuple[Array, Array]:
         """What no start or bias explains: of the readings, and of each actuator's response `delay` periods late."""

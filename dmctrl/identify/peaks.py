@@ -58,14 +58,12 @@ def modes_of(fit: PoleFit) -> list[Mode]:
             and 2 * np.pi * pole.real / spacing_hz < _MOST_GROWTH
         ):
             peaks.append((mode, np.linalg.norm(part[peak] / noise, axis=1).max()))
-    return [
-        mode
-        for mode, height in peaks
-        if not any(
-            abs(other.frequency_hz / mode.frequency_hz - 1) < _NEAR and height < _SIDELOBE * other_height
-            for other, other_height in peaks
-        )
-    ]
+
+    def is_sidelobe(mode: Mode, height: float) -> bool:
+        near = (its_height for other, its_height in peaks if abs(other.frequency_hz / mode.frequency_hz - 1) < _NEAR)
+        return height < _SIDELOBE * max(near, default=0)
+
+    return [mode for mode, height in peaks if not is_sidelobe(mode, height)]
 
 
 def _stands_out(peak: Complex, background: Complex, scores: Array) -> bool:

@@ -28,9 +28,6 @@ class Recording:
     def __len__(self) -> int:
         return len(next(iter(self.outputs.values())))
 
-    def __repr__(self) -> str:
-        return f"<Recording of {len(self)} samples at {self.rate_hz:g} Hz>"
-
 
 def evenly_sampled(
     t: Array, inputs: dict[str, Array], outputs: dict[str, Array], start_s: float | None, stop_s: float | None

@@ -50,10 +50,8 @@ def recording_of(table: Table, choices: Choices) -> Recording:
 
     def by_name(columns: list[int], prefix: str) -> tuple[dict[str, Array], dict[str, str]]:
         named = {table.names[column].removeprefix(prefix): column for column in columns}
-        return (
-            {name: table.values[:, column] for name, column in named.items()},
-            {name: table.units[column] for name, column in named.items()},
-        )
+        signals = {name: table.values[:, column] for name, column in named.items()}
+        return signals, {name: table.units[column] for name, column in named.items()}
 
     (forces, input_units), (readings, output_units) = by_name(inputs, "force."), by_name(outputs, "sensor.")
     recording = evenly_sampled(t, forces, readings, choices.start_s, choices.stop_s)

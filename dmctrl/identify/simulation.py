@@ -6,7 +6,8 @@ import numpy as np
 
 from dmctrl.channels.dynamics import ChannelDynamics
 from dmctrl.core.types import Array, Progress, no_progress
-from dmctrl.models.records import INITIAL, AdjointMotion
+from dmctrl.models.options import INITIAL
+from dmctrl.models.simulation import AdjointMotion
 from dmctrl.planning import motions
 from dmctrl.plant.plant import Plant
 from dmctrl.systems import adjoint
@@ -39,8 +40,7 @@ class Simulation:
             (system.inner(np.hstack([states[at], forces[at], states[1:][at]])), multipliers[at, :size], times[at])
             for at in motions.blocks(self._plant, len(forces))
         )
-        along = AdjointMotion(
-            self._values, self._description, self._structure, start, blocks, system.by_motion(by_start), by_target
-        )
+        by_motion = system.by_motion(by_start)
+        along = AdjointMotion(self._values, self._description, self._structure, start, blocks, by_motion, by_target)
         with np.errstate(all="ignore"):
             return dict(zip(self._values, self._plant.model.gradient(along).tolist(), strict=True)), by_forces

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.mechanics.reduction import reduce
@@ -33,6 +33,11 @@ def matching(names: Sequence[str], known: Collection[str]) -> list[str]:
             raise InputError(f"--fit {quoted(name)}: the rig has no such value to fit. {did_you_mean(name, known)}")
         keys += matches
     return list(dict.fromkeys(keys))
+
+
+def channel_keys(plant: Plant, kind: str, key: str = "gain") -> list[str]:
+    """Of each of its "actuators" or "sensors"."""
+    return [f"{kind}.{name}.{key}" for name in getattr(plant, kind)]
 
 
 def typical_damping(plant: Plant) -> dict[str, float]:
@@ -68,13 +73,9 @@ class Unknowns:
         """By default the stiffnesses, the damping, the actuators' gains and the delay."""
         if not names:
             stiffnesses = [key for key in self.by_key if self.stiffness_power(key) > 0]
-            gains = [f"actuators.{name}.gain" for name in self._plant.actuators]
-            return [
-                *stiffnesses,
-                *(key for key in self.by_key if key.startswith("model.damping")),
-                *gains,
-                *[DELAY] * bool(gains),
-            ]
+            dampings = [key for key in self.by_key if key.startswith("model.damping")]
+            gains = channel_keys(self._plant, "actuators")
+            return [*stiffnesses, *dampings, *gains, *[DELAY] * bool(gains)]
         return matching(names, self.by_key)
 
     def stiffness_power(self, key: str) -> int:
@@ -83,36 +84,26 @@ class Unknowns:
         if unknown.path[:2] != ("model", "parameters"):
             return 0
         was, now = self._plant.structure.vibration, self.structure({key: 1.01 * unknown.value}).vibration
-        stiffer, heavier = (
-            abs(now.coefficients[n] - was.coefficients[n]).max() > 1e-12 * abs(was.coefficients[n]).max()
-            for n in (0, 2)
-        )
+        pairs = ((was.stiffness, now.stiffness), (was.mass, now.mass))
+        stiffer, heavier = (abs(new - old).max() > 1e-12 * abs(old).max() for old, new in pairs)
         return int(stiffer) - int(heavier)
 
     def structure(self, values: Mapping[str, float]) -> VariationalSystem:
-        plant = self._plant
-        actuators, sensors = (
-            [
-                port._replace(at=(values[key],)) if (key := f"{kind}.{name}.at") in values else port
-                for name, port in zip(getattr(plant, kind), ports, strict=True)
-            ]
-            for kind, ports in (("actuators", plant.model.actuator_ports), ("sensors", plant.model.sensor_ports))
-        )
-        return plant.model.with_values(values).build(actuators, sensors)
+        def placed(kind: str, ports: Sequence[Any]) -> list[Any]:
+            pairs = zip(channel_keys(self._plant, kind, "at"), ports, strict=True)
+            return [port._replace(at=(values[key],)) if key in values else port for key, port in pairs]
+
+        model = self._plant.model
+        ports = placed("actuators", model.actuator_ports), placed("sensors", model.sensor_ports)
+        return model.with_values(values).build(*ports)
 
     def _build(self, physical: tuple[float, ...]) -> ModelSet:
         values, plant = dict(zip(self._physical, physical, strict=True)), self._plant
         structure = self.structure(values)
-        actuators, sensors = (
-            [values.get(f"{kind}.{name}.bandwidth", math.inf) for name in getattr(plant, kind)]
-            for kind in ("actuators", "sensors")
-        )
-        return ModelSet(
-            structure,
-            (actuators, sensors),
-            plant.steps_per_period,
-            reduce(structure, _MODES) if structure.vibration.has_real_modes else None,
-        )
+        keys = (channel_keys(plant, kind, "bandwidth") for kind in ("actuators", "sensors"))
+        actuators, sensors = ([values.get(key, math.inf) for key in of_a_kind] for of_a_kind in keys)
+        reduction = reduce(structure, _MODES) if structure.vibration.has_real_modes else None
+        return ModelSet(structure, (actuators, sensors), plant.steps_per_period, reduction)
 
     def models(self, values: Mapping[str, float]) -> ModelSet:
         """The gains and the delay are left to the caller."""

@@ -61,9 +61,8 @@ def check(
     pictures.check_picture(plot, _WRITER, rig.source.path)
     findings, model = _findings(rig, controller, progress), rig.plant.model
     shapes = model.shown(model.modes.amplitudes.real.T) + 1j * model.shown(model.modes.amplitudes.imag.T)
-    pictures.save_picture(
-        lambda: check_figure.draw_check(findings, rig.meta() | model.geometry(), shapes), plot, _WRITER
-    )
+    meta = rig.meta() | model.geometry()
+    pictures.save_picture(lambda: check_figure.draw_check(findings, meta, shapes), plot, _WRITER)
     return findings
 
 

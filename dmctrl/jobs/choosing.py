@@ -43,9 +43,8 @@ def choose(
     if lockstep and duration is None and plan is None:
         raise InputError("in lockstep this run would never end. Pass --duration.")
     plant, (name, user) = rig.plant, named_controller(rig, controller, plan is not None)
-    follows_plan = (
-        CONTROLLERS[name].follows_plan if user is None else isinstance(user, Compensator) and user.law.follows_plan
-    )
+    law = CONTROLLERS[name] if user is None else user.law if isinstance(user, Compensator) else None
+    follows_plan = law is not None and law.follows_plan
     course = course_for(rig, plan)
     cautions = _cautions(plant, name, follows_plan, course, prepare)
     with threadpool_limits(1):  # also makes the design, and so a run in lockstep, the same on any number of cores
@@ -63,11 +62,8 @@ def choose(
         chosen = wrapped(bare)
         if chosen.feedback and not lockstep:
             _check_real_time(plant, compensator)
-        cautions = [
-            *(compensator.law.warnings if compensator else ()),
-            *cautions,
-            *_if_unstable(bare, loop, allow_unstable),
-        ]
+        warnings = compensator.law.warnings if compensator else []
+        cautions = [*warnings, *cautions, *_if_unstable(bare, loop, allow_unstable)]
         chosen = monitored(plant, chosen, compensator)
     ticks = len(course.forces) if course else None
     if duration:
@@ -92,9 +88,8 @@ def choose(
 
 def job_for(rig: Rig, controller: Controller, name: str, ticks: int | None) -> Job:
     """It gets the rig's limits and guards."""
-    return Job(
-        rig.plant, name, controller, ticks, rig.watchdog_samples, rig.file.control.trigger is not None, rig.meta()
-    )
+    is_triggered = rig.file.control.trigger is not None
+    return Job(rig.plant, name, controller, ticks, rig.watchdog_samples, is_triggered, rig.meta())
 
 
 def named_controller(rig: Rig, controller: object, has_plan: bool) -> tuple[str, Any]:

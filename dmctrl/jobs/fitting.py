@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from functools import partial
 from typing import TypedDict
 
 import numpy as np
@@ -74,13 +75,11 @@ def fit_rig(
         fitted = fit_plant(rig.plant, record, [fit] if isinstance(fit, str) else fit, progress)
     if plot is not None:
         units = {name: sensor.unit for name, sensor in rig.sensors.items()}
-        pictures.save_picture(
-            lambda: fit_figure.draw_fit(rig.period, record.readings, fitted.residual, units), plot, IDENTIFY
-        )
+        draw = partial(fit_figure.draw_fit, rig.period, record.readings, fitted.residual, units)
+        pictures.save_picture(draw, plot, IDENTIFY)
     if output is not None:
-        write_changed(
-            rig, fitted.changes, output, f"{rig.source.name}, with the values that 'dmctrl identify' fitted.", IDENTIFY
-        )
+        heading = f"{rig.source.name}, with the values that 'dmctrl identify' fitted."
+        write_changed(rig, fitted.changes, output, heading, IDENTIFY)
     return {
         "frequencies_hz": fitted.frequencies_hz,
         "damping_ratios": fitted.damping_ratios,

@@ -16,10 +16,10 @@ from dmctrl.identify.analysis import (
     KINDS,
     Analysis,
     ModesResult,
-    Search,
     analyse_recording,
     analyse_response,
 )
+from dmctrl.identify.modal import Search
 from dmctrl.identify.recording import Recording
 from dmctrl.identify.response import frequency_column, spectra_of
 from dmctrl.identify.roles import Choices, recording_of

@@ -115,20 +115,16 @@ def plan(rig: RigLike, *, start_from: Plan | StrPath | None = None, progress: Pr
         seconds = time.perf_counter() - began
     held = problem.held(result.motion.moves)
     fields = motions.stored(plant, result.motion.states, held)
-    fields["meta"] = (
-        rig.meta()
-        | fields["meta"]
-        | {
-            "cost": problem.value(result.motion),
-            "settle_step": settle_step,
-            "iterations": len(result.report),
-            "convergence": [line._asdict() for line in result.report],
-            "qp_iterations": result.qp_iterations,
-            "solve_seconds": seconds,
-            "reduction": reduction,
-            "warnings": warnings + doubts,
-        }
-    )
+    search = {
+        "cost": problem.value(result.motion),
+        "settle_step": settle_step,
+        "iterations": len(result.report),
+        "convergence": [line._asdict() for line in result.report],
+        "qp_iterations": result.qp_iterations,
+        "solve_seconds": seconds,
+        "reduction": reduction,
+    }
+    fields["meta"] = rig.meta() | fields["meta"] | search | {"warnings": warnings + doubts}
     force = np.pad(held, ((len(plant.start.levels), 1), (0, 0)))
     return Plan(**fields, force=force, target=plant.model.shown(target).reshape(fields["U"].shape))
 

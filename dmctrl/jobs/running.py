@@ -65,23 +65,14 @@ def run(
             f"--lockstep needs --port sim or sim:avr: the device on {port_name(port)} keeps its own time. "
             "Drop one of the two."
         )
-    job = choose(
-        rig,
-        controller,
-        plan,
-        duration,
-        lockstep=lockstep,
-        prepare=prepare,
-        allow_unstable=allow_unstable,
-        progress=progress,
-    )
+    options = {"lockstep": lockstep, "prepare": prepare, "allow_unstable": allow_unstable}
+    job = choose(rig, controller, plan, duration, progress=progress, **options)
     with ExitStack() as page:
         remote = None
         if live is not None:
             with privileges.keeping_the_core_free():
-                remote = Remote(
-                    page.enter_context(live_page(description(job, port_name(port)), live)), False, estimator
-                )
+                channel = page.enter_context(live_page(description(job, port_name(port)), live))
+                remote = Remote(channel, False, estimator)
         wired = Run(rig, job, port, lockstep, log, zero=zero, from_rest=prepare, privileges=privileges)
         return wired.complete(progress, remote)
 
@@ -108,9 +99,7 @@ def run_lockstep(
     with TemporaryDirectory(prefix="dmctrl-") as folder:
         path = log or Path(folder, "run.mcap")
         try:
-            result: RunResult = run(
-                rig, port=port, controller=controller, plan=plan, duration=duration, lockstep=True, log=path
-            )
+            result = run(rig, port=port, controller=controller, plan=plan, duration=duration, lockstep=True, log=path)
         except FaultError as fault:
             if not allow_fault:
                 raise

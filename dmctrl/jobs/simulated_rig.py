@@ -15,7 +15,8 @@ from dmctrl.control.laws.law import is_feedback
 from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.mechanics.structure import Structure
 from dmctrl.models.model_set import Bandwidths, by_forces
-from dmctrl.models.records import INITIAL, SimulatedModel, SimulatorRequest
+from dmctrl.models.options import INITIAL
+from dmctrl.models.simulation import SimulatedModel, SimulatorRequest
 from dmctrl.plant.plant import Plant, bandwidths_of
 from dmctrl.rigfile.rig import Rig
 from dmctrl_sim import rig as simulated
@@ -29,9 +30,8 @@ _MOST_HOLDS = 8  # of a load, in a period
 
 
 def _simulated_channels(rig: Rig, kind: str) -> dict[str, Any]:
-    nominal = (
-        {name: simulated_actuator(keys) for name, keys in rig.actuators.items()} if kind == "actuators" else rig.sensors
-    )
+    amplifiers = {name: simulated_actuator(keys) for name, keys in rig.actuators.items()}
+    nominal = amplifiers if kind == "actuators" else rig.sensors
     return overridden(nominal, getattr(rig.file.sim, kind), rig.source, ("sim", kind))
 
 
@@ -44,12 +44,10 @@ def _rig_description(rig: Rig, from_rest: bool, under_feedback: bool) -> RigDesc
     load_keys = [("sim", "loads", name) if name in sim.loads else ("loads", name) for name in loads]
     signals = [signal_of(load, source, key, plant.period) for load, key in zip(loads.values(), load_keys, strict=True)]
     values = {f"model.parameters.{name}": value for name, value in sim.parameters.items()}
+    inputs = [model.port(keys, ("sim", "actuators", name)) for name, keys in actuators.items()]
     request = SimulatorRequest(
         model.with_values(values) if values else model.description,
-        [
-            *(model.port(keys, ("sim", "actuators", name)) for name, keys in actuators.items()),
-            *map(model.port, loads.values(), load_keys),
-        ],
+        [*inputs, *map(model.port, loads.values(), load_keys)],
         [model.port(keys, ("sim", "sensors", name)) for name, keys in sensors.items()],
         sim.initial or rig.file.initial,
         ("sim", "initial") if sim.initial else INITIAL,
@@ -91,10 +89,8 @@ def _rig_description(rig: Rig, from_rest: bool, under_feedback: bool) -> RigDesc
 def _dynamics(plant: Plant, request: SimulatorRequest, real: SimulatedModel, lags_hz: Bandwidths) -> Dynamics:
     if not isinstance(real.equations, Structure):
         ports = request.actuators, request.sensors
-        is_nominal = real.equations is plant.model.description and (ports, lags_hz) == (
-            (plant.model.actuator_ports, plant.model.sensor_ports),
-            plant.lags_hz,
-        )
+        is_same = (ports, lags_hz) == ((plant.model.actuator_ports, plant.model.sensor_ports), plant.lags_hz)
+        is_nominal = is_same and real.equations is plant.model.description
         return ModelDynamics(real.equations, ports, lags_hz, real.steps, real.motion).simplest(plant.system, is_nominal)
     system = ChannelDynamics(real.equations, *lags_hz)
     if (arrays := as_arrays(system, real.steps, real.motion)) is None:
@@ -115,9 +111,8 @@ def board_description(
     release = 0
     if rig.file.control.trigger:
         release = max(round(rig.file.sim.release / rig.period), rig.start_condition.priming)
-    return BoardDescription(
-        _rig_description(rig, from_rest, under_feedback), device.lower(), rig.file.link.baud, release, _faults(rig)
-    )
+    plant = _rig_description(rig, from_rest, under_feedback)
+    return BoardDescription(plant, device.lower(), rig.file.link.baud, release, _faults(rig))
 
 
 def _faults(rig: Rig) -> Faults:
@@ -129,9 +124,8 @@ def _faults(rig: Rig) -> Faults:
     def on_channel(name: str, kind: str) -> tuple[float, int]:
         if (fault := getattr(section, name)) is None:
             return math.inf, 0
-        return sample(fault.t), named(
-            _simulated_channels(rig, kind), fault.name, rig.source, ("sim", "faults", name, "name")
-        ).channel
+        channels = _simulated_channels(rig, kind)
+        return sample(fault.t), named(channels, fault.name, rig.source, ("sim", "faults", name, "name")).channel
 
     stall = section.stall
     return Faults(

@@ -26,9 +26,8 @@ def estimator(compensator: Compensator | None) -> Estimator | None:
         return None
     law, plant = compensator.law, compensator.law.plant
     energy = None if plant.model.has_large_motion else law.models.energy_hessian(plant.system.energy_hessian)
-    return Estimator(
-        plant.displacements(law.model.lift.T).T, plant.displacements(law.model.lifted(0 * law.model.rest)), energy
-    )
+    at_rest = plant.displacements(law.model.lifted(0 * law.model.rest))
+    return Estimator(plant.displacements(law.model.lift.T).T, at_rest, energy)
 
 
 @contextmanager

@@ -57,9 +57,8 @@ def _copy(records: LogRecords, target: BinaryIO, output: str) -> RecoveryResult:
         elif isinstance(record, Schema) and record.id not in schemas:  # any chunk may repeat these two
             schemas[record.id] = writer.register_schema(record.name, record.encoding, record.data)
         elif isinstance(record, Channel) and record.id not in channels and record.schema_id in schemas:
-            number = writer.register_channel(
-                record.topic, record.message_encoding, schemas[record.schema_id], record.metadata
-            )
+            schema = schemas[record.schema_id]
+            number = writer.register_channel(record.topic, record.message_encoding, schema, record.metadata)
             channels[record.id] = number, record.topic
     ending = {} if records.has_all_data and records.result else {"stop_reason": CUT_SHORT}
     writer.flush()  # type: ignore[no-untyped-call]

@@ -54,11 +54,8 @@ class FieldDescription:
         """The density. By default a parameter of zero takes its term away, which may leave a linear model."""
         names = [variable.name for variable in sampling.variables(self.grid.names, self.grid.axes)]
         density = expression.parse(self.density, [*names, *self.grid.axes, "t", *self.parameters])
-        zeros = {
-            expression.symbol(name): sympy.S.Zero
-            for name, value in self.parameters.items()
-            if not (value or with_zeros)
-        }
+        vanishing = (name for name, value in self.parameters.items() if not (value or with_zeros))
+        zeros = dict.fromkeys(map(expression.symbol, vanishing), sympy.S.Zero)
         if (density := density.xreplace(zeros)).has(sympy.zoo, sympy.nan):
             raise InputError("the density is not finite: it divides by a parameter that is zero. Correct that value.")
         return density

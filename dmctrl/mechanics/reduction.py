@@ -65,18 +65,14 @@ def _projected(term: SampledTerm[Density], basis: Array) -> SampledTerm[Density]
         matrix = blocks.T @ (density.matrix @ blocks)
         density = QuadraticDensity(sparse.csr_array((matrix + matrix.T) / 2), density.load @ blocks)
         return SampledTerm(density, [arg._replace(in_space=same) for arg in term.arguments], term.centre)
-    return term._replace(
-        arguments=[arg._replace(in_space=sparse.csr_array(arg.in_space @ basis)) for arg in term.arguments]
-    )
+    arguments = [arg._replace(in_space=sparse.csr_array(arg.in_space @ basis)) for arg in term.arguments]
+    return term._replace(arguments=arguments)
 
 
 def _can_stay_nonlinear(structure: VariationalSystem, count: int) -> bool:
     """In so many modes, every site couples each of them with each other."""
-    pairs = sum(
-        term.density.sites * len(term.density.pairs)
-        for term in structure.terms
-        if isinstance(term.density, SiteDensity)
-    )
+    densities = (term.density for term in structure.terms if isinstance(term.density, SiteDensity))
+    pairs = sum(density.sites * len(density.pairs) for density in densities)
     return pairs * min(count, structure.coordinate_count) ** 2 <= _MOST_COUPLINGS
 
 

@@ -29,9 +29,8 @@ class Ports(NamedTuple):
         of_velocity = np.array([kind.endswith(("velocity", "acceleration")) for kind in sensor_kinds], dtype=bool)
         sensors = sparse.hstack([sparse.diags_array(mask * 1.0) @ read for mask in (~of_velocity, of_velocity)], "csr")
         shakers = np.array([kind == "displacement" for kind in actuator_kinds], dtype=bool)
-        return Ports(
-            actuators, sensors, shakers, np.array([kind.endswith("acceleration") for kind in sensor_kinds], bool)
-        )
+        accelerometers = np.array([kind.endswith("acceleration") for kind in sensor_kinds], bool)
+        return Ports(actuators, sensors, shakers, accelerometers)
 
     def on(self, basis: Array) -> "Ports":
         """For other coordinates, which `basis` takes to these."""

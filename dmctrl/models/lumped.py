@@ -68,9 +68,8 @@ class LumpedModel(Model):
             size = self._size_m * np.abs(row * self._units).max() if self._size_m else np.abs(bounds).min() or 1e-3
             lower, upper, after, scale = np.array([*bounds, limit.after or -math.inf, size])[:, None]
             label = f"the limit '{name}' on {', '.join(weights)}"
-            parts.append(
-                StateLimits(sparse.csr_array(row[None]) @ system.coordinate_map, lower, upper, after, scale, [label])
-            )
+            rows = sparse.csr_array(row[None]) @ system.coordinate_map
+            parts.append(StateLimits(rows, lower, upper, after, scale, [label]))
         return StateLimits.joined(parts, system.state_size)
 
     def scale(self, omega: float) -> Scale:
@@ -82,9 +81,8 @@ class LumpedModel(Model):
             row = self._row(port.weights)
             return rate * (math.sqrt(mass * np.mean((row @ shapes) ** 2)) or np.abs(row * units).max())
 
-        return Scale(
-            mass, omega, *(np.array(list(map(worth, ports))) for ports in (self.actuator_ports, self.sensor_ports))
-        )
+        newtons, per_metre = (np.array(list(map(worth, ports))) for ports in (self.actuator_ports, self.sensor_ports))
+        return Scale(mass, omega, newtons, per_metre)
 
     def participation(self, port: NamedPort) -> Array:
         """Over the largest motion of any coordinate."""

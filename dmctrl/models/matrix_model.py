@@ -20,18 +20,9 @@ from dmctrl.mechanics.continuum import EXACT_STEPS
 from dmctrl.mechanics.matrices import MatrixDescription
 from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.models.lumped import LumpedModel
-from dmctrl.models.model import PARAMETERS
-from dmctrl.models.options import Disturbance, Initial, Parameters
-from dmctrl.models.records import (
-    INITIAL,
-    TARGET,
-    AdjointMotion,
-    ModelFindings,
-    Participation,
-    SimulatedModel,
-    SimulatorRequest,
-    Start,
-)
+from dmctrl.models.options import INITIAL, PARAMETERS, TARGET, Disturbance, Initial, Parameters
+from dmctrl.models.records import ModelFindings, Participation, Start
+from dmctrl.models.simulation import AdjointMotion, SimulatedModel, SimulatorRequest
 from dmctrl.symbolic import expression
 from dmctrl.systems.modes import Modes
 
@@ -91,10 +82,8 @@ class MatrixModel(LumpedModel):
         return list(self.description.names)
 
     def _named_row(self, name: str, key: Key) -> Array:
-        rows = {
-            **dict(zip(self.description.names, np.eye(len(self.description.mass)), strict=True)),
-            **self.description.points,
-        }
+        names = self.description.names
+        rows = {**dict(zip(names, np.eye(len(names)), strict=True)), **self.description.points}
         if name not in rows:
             raise self.source.error(key, f"the model has no such point or coordinate. {did_you_mean(name, rows)}")
         if not rows[name].any():

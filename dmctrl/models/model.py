@@ -23,26 +23,14 @@ from dmctrl.mechanics.port_hamiltonian import PortHamiltonian
 from dmctrl.mechanics.reduction import Reduction, reduce, restepped
 from dmctrl.mechanics.structure import Structure
 from dmctrl.models.model_set import Bandwidths, ModelSet
-from dmctrl.models.options import Disturbance, Initial, Limit
-from dmctrl.models.records import (
-    INITIAL,
-    AdjointMotion,
-    Context,
-    ModelFindings,
-    Participation,
-    Scale,
-    SimulatedModel,
-    SimulatorRequest,
-    Start,
-    Statics,
-    Turn,
-)
+from dmctrl.models.options import INITIAL, PARAMETERS, Disturbance, Initial, Limit
+from dmctrl.models.records import Context, ModelFindings, Participation, Scale, Start, Statics, Turn
+from dmctrl.models.simulation import AdjointMotion, SimulatedModel, SimulatorRequest
 from dmctrl.systems.limits import StateLimits
 from dmctrl.systems.modes import BATCHES, Modes
 from dmctrl.systems.system import System
 
 _NUDGE = 1e-5  # of a parameter, for a central difference of the coefficients that it gives
-PARAMETERS = ("sim", "parameters")
 
 
 class Model(ABC):
@@ -252,11 +240,11 @@ class Model(ABC):
     def most_real_modes(self, is_nonlinear: bool) -> int:
         return len(self.coordinate_names)
 
-    def real_model_set(self, lags_hz: Bandwidths, steps_per_period: int, count: int, is_nonlinear: bool) -> ModelSet:
-        """Its lowest `count` modes, sampled exactly. They are linearised at rest unless `is_nonlinear`."""
+    def real_model_set(self, lags_hz: Bandwidths, hold: int, count: int, is_nonlinear: bool) -> ModelSet:
+        """Its lowest `count` modes, sampled exactly every `hold` steps, and linearised unless `is_nonlinear`."""
         if is_nonlinear or (reduction := self.reduction(count)) is None:
-            return ModelSet(self.structure, lags_hz, steps_per_period, None)
-        exact = restepped(reduction.structure, steps_per_period * self.description.step_s / EXACT_STEPS)
+            return ModelSet(self.structure, lags_hz, hold, None)
+        exact = restepped(reduction.structure, hold * self.description.step_s / EXACT_STEPS)
         return ModelSet(self.structure, lags_hz, EXACT_STEPS, reduction._replace(structure=exact))
 
     def statics(self, is_real: bool) -> Statics:

@@ -18,6 +18,9 @@ PARTICULAR_KEYS = {
 }
 
 
+INITIAL, TARGET, PARAMETERS = ("initial",), ("plan", "target"), ("sim", "parameters")
+
+
 def _parameter_name(name: str) -> str:
     name = unicodedata.normalize("NFKC", name)  # as Python's parser reads it in an expression
     if not name.isidentifier():

@@ -1,21 +1,20 @@
 """What a model is given, and what it hands back."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple, NotRequired, TypeAlias, TypedDict
 
 from dmctrl.channels.options import Actuator, Sensor
 from dmctrl.core.source import Key, Source
 from dmctrl.core.types import Array
 from dmctrl.core.values import ByName
-from dmctrl.mechanics.structure import Description, Ports, Structure
-from dmctrl.models.options import Disturbance, Initial
+from dmctrl.mechanics.structure import Ports
+from dmctrl.models.options import Initial
 from dmctrl.systems.modes import Vibration
 
 # With c = 1, the decay rate of a mode that every actuator reaches averagely, over the fundamental's omega.
 _REGULATOR_RATE = 0.5
 LOW_PARTICIPATION = 0.05
 Participation: TypeAlias = dict[str, dict[str, list[float]]]  # of the actuators and the sensors, by name, in each mode
-INITIAL, TARGET = ("initial",), ("plan", "target")
 
 
 class Context(NamedTuple):
@@ -65,44 +64,6 @@ class Statics(NamedTuple):
     vibration: Vibration
     ports: Ports
     restriction: Any  # a matrix from their coordinates to the model's
-
-
-class AdjointMotion(NamedTuple):
-    """A simulation, and a cost's derivatives along it."""
-
-    values: dict[str, float]  # as `Model.values` lists them
-    description: Any
-    structure: Any
-    start: Start
-    blocks: Iterable[tuple[Array, Array, Array]]  # of steps: their windows, multipliers and times
-    by_motion: Array  # by the start's
-    by_target: Array | None  # by `plan.target` at each step from the first
-
-
-class SimulatorRequest(NamedTuple):
-    description: Any  # with `sim.parameters`
-    actuators: Sequence[Any]  # the ports, with the loads' last
-    sensors: Sequence[Any]
-    initial: Initial
-    initial_key: Key
-    from_rest: bool
-    steps_per_period: int
-    substeps: int
-    refine: int | None
-    is_converged: bool  # feedback from sensors will act, so it should be the rig that the model stands for
-    least_modes: int
-
-
-class SimulatedModel(NamedTuple):
-    """It is stepped from a description, or else sampled exactly from a linear structure."""
-
-    equations: Description | Structure
-    steps: int  # in a period
-    motion: Array  # its state at sample 0
-    rest_energy: float  # J
-    change_of: Callable[[Disturbance, Key], Array]  # in its position and velocity
-    restriction: Any = None  # a matrix from its coordinates to the model's, if they differ
-    residual_flexibility: Array | None = None  # sensors x inputs, of the modes that it lacks
 
 
 class ModelFindings(TypedDict):

@@ -47,13 +47,10 @@ def course_of(plan: Plan, plant: Plant, section: PlanOptions | None) -> Course:
 def _forces_by_period(plan: Plan, plant: Plant) -> Array:
     ours = plant.meta()
     if plan.meta["model_hash"] != ours["model_hash"] or plan.q.shape[1] != plant.structure.coordinate_count:
-        raise InputError(
-            f"the plan was made for another model: {_differences(plan.meta['model'], ours['model'])}. {_FIX}"
-        )
-    if (theirs := _actuators(plan.meta)) != _actuators(ours):
-        raise InputError(
-            f"the plan was made for other actuators: {theirs}, where the rig has {_actuators(ours)}. {_FIX}"
-        )
+        changes = _differences(plan.meta["model"], ours["model"])
+        raise InputError(f"the plan was made for another model: {changes}. {_FIX}")
+    if (planned := _actuators(plan.meta)) != (present := _actuators(ours)):
+        raise InputError(f"the plan was made for other actuators: {planned}, where the rig has {present}. {_FIX}")
     if not math.isclose(plan.meta["period"], plant.period, rel_tol=1e-9):
         raise InputError(
             f"the plan was made for a period of {plan.meta['period']:g} s, and the rig's is {plant.period:g} s. {_FIX}"
@@ -91,9 +88,8 @@ def check_forces(forces: Array, plant: Plant, what_needs: str = "the plan") -> N
         ("slew limit", "/s", changes / plant.period, plant.limits.change / plant.period),
         ("rms_limit", " rms", np.sqrt(np.abs(heat) / plant.rms_window), plant.rms_limits),
     ):
-        for (name, actuator), needed, limit in zip(
-            plant.actuators.items(), np.abs(values).max(axis=0), limits, strict=True
-        ):
+        peaks = np.abs(values).max(axis=0)
+        for (name, actuator), needed, limit in zip(plant.actuators.items(), peaks, limits, strict=True):
             if needed > limit * _ROUND_OFF:
                 raise InputError(
                     f"{what_needs} needs {needed:.6g} {actuator.unit}{unit} from actuator '{name}', past its present "

@@ -57,14 +57,11 @@ def simulated(plant: Plant, steps: int, progress: Progress, forces: Array | None
     count = max(steps - 1 - len(plant.start.levels), 0)
     held = np.zeros((count, len(plant.actuators)))
     if forces is not None:
-        held[: len(forces) * plant.steps_per_period] = forces[: math.ceil(count / plant.steps_per_period)].repeat(
-            plant.steps_per_period, axis=0
-        )[:count]
+        rows = forces[: math.ceil(count / plant.steps_per_period)].repeat(plant.steps_per_period, axis=0)[:count]
+        held[: len(rows)] = rows
     if other := plant.model.simulated_otherwise(steps, progress):
         if held.any() or plant.loads:
             raise plant.source.error("model.integrator", "it takes no forces or loads. Remove it.")
         return other
-    start_s = plant.start_time
-    return stored(
-        plant, plant.loaded_system.rollout(plant.initial_state, plant.inputs(held, start_s), start_s, progress), held
-    )
+    inputs = plant.inputs(held, plant.start_time)
+    return stored(plant, plant.loaded_system.rollout(plant.initial_state, inputs, plant.start_time, progress), held)

@@ -38,18 +38,9 @@ def pose(plant: Plant, section: PlanOptions) -> Posed:
         limits.append(_terminal(plant, section, np.atleast_2d(target)[-1], (section.steps - 1) * h))
     elif section.terminal_tolerance:
         raise plant.source.error("plan.terminal_tolerance", "it needs terminal: hard. Add that, or remove this.")
-    problem = Problem(
-        system,
-        start,
-        plant.start_time,
-        section.steps - 1 - known,
-        plant.steps_per_period,
-        cost,
-        target,
-        plant.limits,
-        StateLimits.joined(limits, system.state_size),
-        np.zeros(system.actuator_count),
-    )
+    steps, hold, idle = section.steps - 1 - known, plant.steps_per_period, np.zeros(system.actuator_count)
+    state_limits = StateLimits.joined(limits, system.state_size)
+    problem = Problem(system, start, plant.start_time, steps, hold, cost, target, plant.limits, state_limits, idle)
     return Posed(problem, settle_step, levels[: section.steps])
 
 
@@ -79,9 +70,8 @@ def _cost(
     if section.target is not None:
         cost = cost._replace(metric=costs.with_position(plant, cost.metric))
     # A mean over the plan, as a fraction of the energy to be moved.
-    away = np.vstack(
-        [start - np.atleast_2d(target)[0], target - (0 if plant.system.rest is None else plant.system.rest)]
-    )
+    rest = 0 if plant.system.rest is None else plant.system.rest
+    away = np.vstack([start - np.atleast_2d(target)[0], target - (rest)])
     joules = float(((cost.metric @ away.T).T * away).sum(axis=1).max()) or 1.0
     share = 1 / (joules * (section.steps - 1))
     return cost._replace(metric=share * cost.metric, effort=share * cost.effort)
@@ -113,17 +103,15 @@ def guess(plant: Plant, problem: Problem, earlier: Plan | None) -> Motion | None
     Without one, a linkage starts from standing still: its linearisation at the target says nothing of the way there.
     """
     if earlier is None:
-        still = Motion(
-            np.zeros((problem.periods, len(plant.actuators))), np.tile(problem.start, (problem.steps + 1, 1))
-        )
+        idle = np.zeros((problem.periods, len(plant.actuators)))
+        still = Motion(idle, np.tile(problem.start, (problem.steps + 1, 1)))
         return still if plant.model.has_large_motion else None
     if earlier.meta["coordinates"] != plant.model.coordinate_names or earlier.actuators != list(plant.actuators):
         raise InputError("the plan to start from has other nodes, ends, fields or actuators. Give one that has these.")
     known, h = len(plant.start.levels), plant.step_s
     times = h * np.arange(problem.steps + 2 * known)
     levels = np.column_stack([np.interp(times, earlier.t, column) for column in earlier.q.T])
-    states = plant.states_of(levels)
-    states = plant.system.on_constraints(states)
+    states = plant.system.on_constraints(plant.states_of(levels))
     states[0] = problem.start
     held_at = times[known : known + problem.steps : plant.steps_per_period]
     moves = np.column_stack([np.interp(held_at, earlier.t, column) for column in earlier.force.T])
@@ -134,14 +122,12 @@ def hastened(plant: Plant, problem: Problem, longer: Motion) -> Motion:
     """The same way in this problem's time."""
 
     def resampled(rows: Array, count: int) -> Array:
-        return np.column_stack(
-            [np.interp(np.linspace(0, len(rows) - 1, count), np.arange(len(rows)), column) for column in rows.T]
-        )
+        places = np.linspace(0, len(rows) - 1, count)
+        return np.column_stack([np.interp(places, np.arange(len(rows)), column) for column in rows.T])
 
     states, size = resampled(longer.states, problem.steps + 1), plant.structure.coordinate_count
     states[:, size : 2 * size] *= (len(longer.states) - 1) / problem.steps
     states = plant.system.on_constraints(states)
     states[0] = problem.start
-    return Motion(
-        plant.limits.enforce(resampled(longer.moves, problem.periods), np.zeros(len(plant.actuators))), states
-    )
+    moves = resampled(longer.moves, problem.periods)
+    return Motion(plant.limits.enforce(moves, np.zeros(len(plant.actuators))), states)

@@ -29,11 +29,8 @@ def prepare_for(plant: Plant, section: PlanOptions | None, goal: Array, first_fo
     """It lasts `plan.prepare` seconds, or else doubles from one period of the fundamental until that is enough."""
     system = plant.system
     plant.check_small_motion("--prepare")
-    if (
-        system.rest is None
-        or len(plant.start.levels) > 1
-        or any(term.density.has_time for term in plant.structure.terms)
-    ):
+    has_time = any(term.density.has_time for term in plant.structure.terms)
+    if system.rest is None or len(plant.start.levels) > 1 or has_time:
         raise InputError("--prepare needs a model with a state of rest, and a density without t or u_tt. Drop it.")
     metric, effort = _distance(plant)
     if not (joules := (goal - system.rest) @ metric @ (goal - system.rest)) > 0:
@@ -73,9 +70,8 @@ def prepare_for(plant: Plant, section: PlanOptions | None, goal: Array, first_fo
         raise NoSolutionError(
             f"{missed}. Give plan.prepare more seconds, raise the limits, or choose a smoother state."
         )
-    return Preparation(
-        system.rest, forces, [f"{missed}, and the rig will keep about that much."] if error > _NOTABLE else []
-    )
+    warnings = [f"{missed}, and the rig will keep about that much."] if error > _NOTABLE else []
+    return Preparation(system.rest, forces, warnings)
 
 
 def _distance(plant: Plant) -> tuple[sparse.csr_array, Array]:

@@ -34,16 +34,10 @@ class Solved(NamedTuple):
 
 
 def _modes(plant: Plant, problem: Problem, count: int | None) -> int | None:
-    can_reduce = plant.model.has_modal_form
+    system = plant.system
     if count:
         plant.check_reducible("plan")
-    if (
-        not count
-        and can_reduce
-        and plant.system.is_linear
-        and planner.is_large(problem)
-        and plant.system.rest is not None
-    ):
+    elif plant.model.has_modal_form and system.is_linear and planner.is_large(problem) and system.rest is not None:
         count = FULL_MODES
     return count if count and count < plant.structure.coordinate_count else None
 
@@ -86,18 +80,11 @@ def _solve_reduced(
     """The whole model's motion under the forces planned on `reduced`, and the cost that the latter foresaw."""
     system, lift, projection = reduced.system, reduced.lift, reduced.projection
     outputs, limits = problem.cost.outputs @ lift, problem.state_limits
-    cost = problem.cost._replace(
-        outputs=sparse.eye_array(system.state_size, format="csr"),
-        metric=sparse.csr_array(outputs.T @ (problem.cost.metric @ outputs)),
-    )
-    small = replace(
-        problem,
-        system=system,
-        start=projection @ problem.start,
-        cost=cost,
-        target=problem.target @ projection.T,
-        state_limits=limits._replace(rows=sparse.csr_array(limits.rows @ lift)),
-    )
+    metric = sparse.csr_array(outputs.T @ (problem.cost.metric @ outputs))
+    cost = problem.cost._replace(outputs=sparse.eye_array(system.state_size, format="csr"), metric=metric)
+    start, target = projection @ problem.start, problem.target @ projection.T
+    state_limits = limits._replace(rows=sparse.csr_array(limits.rows @ lift))
+    small = replace(problem, system=system, start=start, cost=cost, target=target, state_limits=state_limits)
     guess = guess and guess._replace(states=guess.states @ projection.T)
     for _ in range(_ROUNDS):
         result = plan(small, guess)

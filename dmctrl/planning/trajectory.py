@@ -151,9 +151,8 @@ class Plan(Trajectory):
         return float(np.abs(by_node(self.U - self.target)).mean(axis=1)[self.meta["settle_step"] - 1 :].max())
 
     def _arrays(self) -> dict[str, Array]:
-        return {**super()._arrays(), "F": self.F, "force": self.force} | (
-            {"target": self.target} if self.target.any() else {}
-        )
+        target = {"target": self.target} if self.target.any() else {}
+        return {**super()._arrays(), "F": self.F, "force": self.force, **target}
 
     def save_csv(self, path: StrPath) -> None:
         """One row a step: t, force.NAME, F.NAME, energy, the first field at every node, and other coordinates."""

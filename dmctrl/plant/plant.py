@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -105,9 +105,8 @@ class Plant:
 
     def modes(self) -> PlantModes:
         modes = self.model.modes
-        return PlantModes(
-            modes.frequencies_hz, self.model.damping_ratios(self.structure, modes), modes.amplitudes, modes.growth
-        )
+        ratios = self.model.damping_ratios(self.structure, modes)
+        return PlantModes(modes.frequencies_hz, ratios, modes.amplitudes, modes.growth)
 
     def linearize(self, modes: int | None = None) -> LinearSystem:
         if modes is not None:
@@ -166,9 +165,8 @@ class Plant:
             return self.grid_model_set(count, with_loads)
         model = self.loaded_model if with_loads else self.model
         with self.source.blaming("model"):
-            return self._named(
-                model.real_model_set(self.lags_hz, self.steps_per_period, count or MOST_MODES, is_nonlinear)
-            )
+            models = model.real_model_set(self.lags_hz, self.steps_per_period, count or MOST_MODES, is_nonlinear)
+            return self._named(models)
 
     def most_modes(self, is_nonlinear: bool = False) -> int:
         if self.stands_for_a_real_rig:
@@ -187,9 +185,8 @@ class Plant:
             names = [*(f"mode.{number + 1}" for number in range(len(models.omegas))), *shakers]
         inputs = [*(f"force.{name}" for name in self.actuators), *(f"load.{name}" for name in self.loads)]
         outputs, width = [f"sensor.{name}" for name in self.sensors], models.structure.actuator_count
-        models.nominal = replace(
-            models.nominal, states=self._state_names(names), inputs=inputs[:width], outputs=outputs
-        )
+        states = self._state_names(names)
+        models.nominal = replace(models.nominal, states=states, inputs=inputs[:width], outputs=outputs)
         return models
 
     def check_reducible(self, section: str) -> None:
@@ -243,13 +240,11 @@ class Plant:
         return self.model.turns(self.system, self.state_limits)
 
     def participation(self) -> Participation:
-        model = self.model
-        return {
-            kind: {
-                name: model.participation(port).tolist() for name, port in zip(getattr(self, kind), ports, strict=True)
-            }
-            for kind, ports in (("actuators", model.actuator_ports), ("sensors", model.sensor_ports))
-        }
+        def by_name(names: Iterable[str], ports: Sequence[Any]) -> dict[str, list[float]]:
+            return {name: self.model.participation(port).tolist() for name, port in zip(names, ports, strict=True)}
+
+        actuators = by_name(self.actuators, self.model.actuator_ports)
+        return {"actuators": actuators, "sensors": by_name(self.sensors, self.model.sensor_ports)}
 
     def states_of(self, levels: Array) -> Array:
         """A state for each run of `levels` (steps x coordinates) that fixes one. The lags are left at zero."""

@@ -111,9 +111,5 @@ class QpSolver:
         if self._backend_is_stale:
             backend.update(self._program.hessian)
             self._backend_is_stale = False
-        return backend.solve(
-            np.ascontiguousarray(gradient, dtype=float),
-            np.maximum(lower, -_UNBOUNDED, dtype=float),
-            np.minimum(upper, _UNBOUNDED, dtype=float),
-            guess,
-        )
+        bounds = np.maximum(lower, -_UNBOUNDED, dtype=float), np.minimum(upper, _UNBOUNDED, dtype=float)
+        return backend.solve(np.ascontiguousarray(gradient, dtype=float), *bounds, guess)

@@ -4,11 +4,7 @@ import math
 from typing import TYPE_CHECKING
 
 from dmctrl.channels import naming
-from dmctrl.channels.calibration import (
-    CalibratedSensor,
-    converters,
-    simulated_actuator,
-)
+from dmctrl.channels.calibration import CalibratedSensor, converters, simulated_actuator
 from dmctrl.core.errors import InputError
 from dmctrl.plant.plant import Plant
 from dmctrl.rigfile import schema
@@ -30,17 +26,9 @@ def link_settings(rig: "Rig", simulated: bool, feedback: bool = False, zero: boo
             "--zero takes rest for u = 0, and this model sags under a load. Give each sensor's offset instead."
         )
     actuators = {name: simulated_actuator(keys) if simulated else keys for name, keys in rig.actuators.items()}
-    settings = LinkSettings(
-        *converters(actuators, rig.sensors, source),
-        plant.limits,
-        plant.period,
-        plant.delay,
-        rig.watchdog_samples,
-        rig.file.link.baud,
-        rig.start_condition,
-        feedback,
-        zero,
-    )
+    channels, baud = converters(actuators, rig.sensors, source), rig.file.link.baud
+    timing = plant.period, plant.delay, rig.watchdog_samples
+    settings = LinkSettings(*channels, plant.limits, *timing, baud, rig.start_condition, feedback, zero)
     for name, converter, code in zip(actuators, settings.actuators, settings.limit_codes, strict=True):
         if code < converter.quantum:
             raise rig.source.error(
@@ -62,9 +50,8 @@ def start_condition(section: schema.Trigger | None, plant: Plant) -> StartCondit
         raise source.error(key, "give 'sensor' with one of 'above' and 'below', or none of the three for the pin.")
     if section.sensor is None:
         return StartCondition(Trigger.PIN, priming=math.ceil(_BOUNCE_S / plant.period), timeout_s=section.timeout)
-    sensor = CalibratedSensor.of(
-        section.sensor, naming.named(plant.sensors, section.sensor, source, (*key, "sensor")), source
-    )
+    keys = naming.named(plant.sensors, section.sensor, source, (*key, "sensor"))
+    sensor = CalibratedSensor.of(section.sensor, keys, source)
     kind, level = levels[0]
     if abs(level - sensor.middle) >= sensor.range:
         raise source.error((*key, kind.name.lower()), "it is beyond the sensor's range. Give a level within it.")

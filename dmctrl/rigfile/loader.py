@@ -42,9 +42,8 @@ def load_rig(rig: RigLike, overrides: Mapping[str, Any] | None = None) -> Rig:
     if isinstance(model := data.get("model"), dict) and callable(model.get("lagrangian")):
         parameters = model.get("parameters")
         with source.blaming("model", "lagrangian"):
-            model["lagrangian"] = as_text(
-                model["lagrangian"], ["x", "y", "t", *(parameters if isinstance(parameters, dict) else ())]
-            )
+            names = ["x", "y", "t", *(parameters if isinstance(parameters, dict) else ())]
+            model["lagrangian"] = as_text(model["lagrangian"], names)
     return rig_of(data, source)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any
 
 from dmctrl.channels.naming import by_actuator, check_transducer, numbered, overridden
@@ -13,9 +14,9 @@ from dmctrl.core.options import Options, feature_options
 from dmctrl.core.source import Key, Source
 from dmctrl.core.types import Progress, no_progress
 from dmctrl.core.version import __version__
-from dmctrl.models.model import PARAMETERS, Model
-from dmctrl.models.options import PARTICULAR_KEYS
-from dmctrl.models.records import INITIAL, TARGET, Context
+from dmctrl.models.model import Model
+from dmctrl.models.options import INITIAL, PARAMETERS, PARTICULAR_KEYS, TARGET
+from dmctrl.models.records import Context
 from dmctrl.models.registry import kind_of
 from dmctrl.planning.course import Course
 from dmctrl.plant.plant import Plant
@@ -40,21 +41,11 @@ class Rig:
     def __init__(self, file: RigFile, source: Source) -> None:
         self.file, self.source, control = file, source, file.control
         model = self._model(kind_of({"type": file.model.type}))
-        self.plant = plant = Plant(
-            model,
-            self._steps_per_period(model.description.step_s),
-            control.delay,
-            file.loads,
-            file.limits,
-            file.plan.steps if file.plan else 0,
-            is_exact=getattr(control, "observer", None) == "exact",
-        )
-        self.period, self.actuators, self.sensors, self.warnings = (
-            plant.period,
-            plant.actuators,
-            plant.sensors,
-            model.warnings,
-        )
+        hold, target_steps = self._steps_per_period(model.description.step_s), file.plan.steps if file.plan else 0
+        is_exact = getattr(control, "observer", None) == "exact"
+        self.plant = plant = Plant(model, hold, control.delay, file.loads, file.limits, target_steps, is_exact)
+        self.period, self.actuators, self.sensors = plant.period, plant.actuators, plant.sensors
+        self.warnings = model.warnings
         self.start_condition = start_condition(control.trigger, plant)
         for name in {name for kind in CONTROLLERS.values() for name in kind.by_actuator}:
             by_actuator(getattr(control, name), self.actuators, source, ("control", name))
@@ -78,16 +69,8 @@ class Rig:
         expressions: dict[Key, object] = {INITIAL: file.initial, ("limits",): file.limits, TARGET: target}
         expressions |= {("control", "pose"): file.control.pose, ("sim", "initial"): sim.initial}
         expressions |= {("sim", "disturbances"): sim.disturbances}
-        context = Context(
-            source,
-            channels["actuators"],
-            channels["sensors"],
-            file.initial,
-            target,
-            file.control.pose,
-            file.control.period,
-            expressions,
-        )
+        (actuators, sensors), control = channels.values(), file.control
+        context = Context(source, actuators, sensors, file.initial, target, control.pose, control.period, expressions)
         model = kind(file.model, context)
         model.check_parameters(sim.parameters, PARAMETERS)
         return model
@@ -160,9 +143,7 @@ class Rig:
     def check_link(self) -> None:
         """Whether the line and the protocol can carry this rig's period."""
         with self.source.blaming("link", "baud"):
-            link_budget(
-                len(self.actuators), len(self.sensors), self.period, self.file.link.baud, self.file.control.delay
-            )
+            link_budget(len(self.actuators), len(self.sensors), self.period, self.file.link.baud, self.plant.delay)
         if self.period > 4 or self.plant.steps_per_period > _MAX_STEPS_PER_PERIOD:
             raise self.source.error(
                 "control.period", f"a period is at most 4 s and {_MAX_STEPS_PER_PERIOD} steps. Shorten it."
@@ -175,21 +156,8 @@ class Rig:
 
 
 def _shared_sections(file: RigFile) -> Iterator[tuple[Key, Options]]:
-    single = {
-        ("initial",): file.initial,
-        ("plan",): file.plan,
-        ("control",): file.control,
-        ("control", "cost"): file.control.cost,
-    }
-    yield from ((key, section) for key, section in (single | {("sim", "initial"): file.sim.initial}).items() if section)
-    for key in (
-        ("actuators",),
-        ("sensors",),
-        ("loads",),
-        ("limits",),
-        ("sim", "loads"),
-        ("sim", "actuators"),
-        ("sim", "sensors"),
-    ):
-        named = getattr(file.sim if key[0] == "sim" else file, key[-1])
-        yield from (((*key, name), section) for name, section in named.items())
+    for path in ("initial", "plan", "control", "control.cost", "sim.initial"):
+        if section := attrgetter(path)(file):
+            yield tuple(path.split(".")), section
+    for path in ("actuators", "sensors", "loads", "limits", "sim.loads", "sim.actuators", "sim.sensors"):
+        yield from (((*path.split("."), name), section) for name, section in attrgetter(path)(file).items())

@@ -150,9 +150,8 @@ class RigFile(Options):
 
 def file_schema(kind: type[Model]) -> type[RigFile]:
     registries = ACTUATORS, SENSORS, SIGNALS, CONTROLLERS
-    return _composed(
-        kind.Options, *(tuple(feature.Options for feature in registry.values()) for registry in registries)
-    )
+    sections = (tuple(feature.Options for feature in registry.values()) for registry in registries)
+    return _composed(kind.Options, *sections)
 
 
 @cache
@@ -164,9 +163,7 @@ def _composed(model: type[Options], *features: tuple[type[Options], ...]) -> typ
 
 
 def _retyped(section: type[OptionsT], **annotations: Any) -> type[OptionsT]:
-    fields: dict[str, Any] = {
-        name: (annotation, section.model_fields[name]) for name, annotation in annotations.items()
-    }
+    fields: dict[str, Any] = {name: (kind, section.model_fields[name]) for name, kind in annotations.items()}
     return create_model(section.__name__, __base__=section, **fields)
 
 
@@ -194,9 +191,7 @@ def ignored_keys(control: Control, controller: str) -> list[Key]:
     """Those that differ from their defaults. A rig without feedback may hold MPC's, as `tune` writes them."""
     reader = controller if is_feedback(controller) else "mpc"
     keys: list[Key] = [("control", name) for name in control.changed_keys() if name not in Control.model_fields]
-    keys += [
-        ("control", "cost", name) for name in ("modes", "b") if control.cost and getattr(control.cost, name) is not None
-    ]
+    keys += [("control", "cost", name) for name in ("modes", "b") if getattr(control.cost, name, None) is not None]
     return [key for key in keys if reader not in _readers(key) and all(map(is_feedback, _readers(key)))]
 
 

@@ -194,11 +194,8 @@ class DmctrlNode(LifecycleNode):
             values = {"ticks": view.ticks, "missed": view.missed, "underruns": view.underruns}
             values |= {f"cost.{name}": value for name, value in operation.weights.items()}
             values |= {"target": operation.target_note, "stop_reason": view.summary.get("stop_reason") or ""}
-            warnings = (
-                operation.cautions
-                + view.warnings
-                + ["the device had no force for some periods."] * bool(view.underruns)
-            )
+            warnings = operation.cautions + view.warnings
+            warnings += ["the device had no force for some periods."] * bool(view.underruns)
             warnings += ["the emergency stop was called."] * self._stopped.is_set()
         level = "error" if self._error else "warning" if warnings else "ok"
         self._topics.diagnose(level, self._error or " ".join(warnings) or state, {"state": state} | values)

@@ -83,9 +83,8 @@ class Operation:
     def set_weights(self, weights: dict[str, float]) -> None:
         """Zero stands for the rig's own."""
         cost = retuning.cost_of(self._first or self._mpc())
-        self._take(
-            retuning.with_weights(self._mpc(), {name: value or getattr(cost, name) for name, value in weights.items()})
-        )
+        chosen = {name: value or getattr(cost, name) for name, value in weights.items()}
+        self._take(retuning.with_weights(self._mpc(), chosen))
 
     def set_target(self, shape: Array) -> None:
         compensator, distance = retuning.with_target(self._mpc(), shape)

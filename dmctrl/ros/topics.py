@@ -52,10 +52,10 @@ def shape_messages(shape: Array, layout: dict[str, Any], scale: float) -> tuple[
     marker = Marker(ns="shape", action=Marker.ADD, color=ColorRGBA(r=1.0, g=0.6, b=0.1, a=1.0))
     if "x" not in layout:
         marker.type, marker.points = _sticks(shape, layout.get("sketch"))
+    elif "y" in layout:
+        marker.type, marker.points = _mesh(heights, layout["x"], layout["y"])
     else:
-        marker.type, marker.points = (
-            _mesh(heights, layout["x"], layout["y"]) if "y" in layout else _strip(heights, layout["x"])
-        )
+        marker.type, marker.points = _strip(heights, layout["x"])
     marker.scale.x = max((abs(place) for point in marker.points for place in (point.x, point.y)), default=1.0) / 150
     return array, marker
 
@@ -72,10 +72,8 @@ class Topics:
 
     def publish(self, view: View) -> None:
         """The newest sample."""
-        header, names = (
-            self._header(),
-            {kind: [channel["name"] for channel in view.meta[kind]] for kind in ("sensors", "actuators")},
-        )
+        header = self._header()
+        names = {kind: [channel["name"] for channel in view.meta[kind]] for kind in ("sensors", "actuators")}
         self._publishers["sensors"].publish(JointState(header=header, name=names["sensors"], position=view.sensors))
         self._publishers["forces"].publish(JointState(header=header, name=names["actuators"], effort=view.forces))
         if (shape := view.shapes.get("estimate")) is None:

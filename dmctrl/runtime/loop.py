@@ -54,10 +54,8 @@ class Loop:
         self._link, self._controller, self._settings = link, controller, settings
         self._urgent_guards = [guard for guard in guards if guard.is_urgent]
         self._other_guards, self._recorder = [guard for guard in guards if not guard.is_urgent], recorder
-        memory = settings.watchdog + 2 * _LARGEST_WINDOW
-        self._commands = CommandBuffer(
-            settings.limits, memory, settings.ticks, settings.let_down, not controller.feedback
-        )
+        memory, is_open_loop = settings.watchdog + 2 * _LARGEST_WINDOW, not controller.feedback
+        self._commands = CommandBuffer(settings.limits, memory, settings.ticks, settings.let_down, is_open_loop)
         self._slow_ticks = 0  # running, that took longer than a period
         self._after_the_end: list[Sample] = []
         self.let_down_s = 0.0  # so far

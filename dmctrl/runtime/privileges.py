@@ -40,9 +40,8 @@ class Privileges:
         if cpu is not None:
             self._ask("cpu", cpu, lambda: _pin({cpu}, undo), "Check the limits of its container or cgroup.")
         if self._lock_memory:
-            self._ask(
-                "lock_memory", True, lambda: _lock(undo), "Set memlock to unlimited in /etc/security/limits.conf."
-            )
+            fix = "Set memlock to unlimited in /etc/security/limits.conf."
+            self._ask("lock_memory", True, lambda: _lock(undo), fix)
         if priority is not None:
             fix = f"Set rtprio to {priority} or more in /etc/security/limits.conf."
             self._ask("priority", priority, lambda: _schedule(priority, undo), fix)

@@ -123,9 +123,8 @@ class Session:
         cautions = [caution for caution in job.cautions if caution not in first.cautions]
         log_warnings(*cautions)
         if self._listener is not None:
-            self._listener(
-                [("redesigned", job.plant.delay, job.compensator), *(("warning", text) for text in cautions)]
-            )
+            warnings = (("warning", text) for text in cautions)
+            self._listener([("redesigned", job.plant.delay, job.compensator), *warnings])
         self._link.catch_up()
 
     def arm(self, waiting: Progress = no_progress) -> None:

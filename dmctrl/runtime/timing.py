@@ -80,10 +80,8 @@ def _compute_time(twin: Controller, plant: Plant) -> ComputeTime:
     delay, amplitudes = plant.delay, np.zeros(len(plant.sensors))
     if not (plant.model.has_large_motion or plant.growth):
         amplitudes = _AMPLITUDE * np.array([sensor.range for sensor in plant.calibrated_sensors])
-    turn, commands = (
-        2 * math.pi * plant.period / plant.vibration_period_s,
-        CommandBuffer(plant.limits, _TICKS + delay + 2, None),
-    )
+    turn = 2 * math.pi * plant.period / plant.vibration_period_s
+    commands = CommandBuffer(plant.limits, _TICKS + delay + 2, None)
     times, rows, give_up = list[float](), 1, perf_counter() + _MOST_SECONDS
     with suppress(ControllerError, Fault), np.errstate(all="ignore"):  # these readings do not answer its forces
         for index in range(_TICKS):

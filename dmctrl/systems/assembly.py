@@ -21,18 +21,14 @@ class Assembly:
         left = sparse.hstack([sparse.csr_array((height, 0)), *(factor for factor, _ in products)], format="coo")
         right = sparse.vstack([sparse.csr_array((0, width)), *(factor for _, factor in products)], format="csr")
         terms, fixed = right[left.col].tocoo(), base.tocoo()  # row i of `terms` goes with entry i of `left`
-        by_column = [
-            columns.astype(np.int64) * height + rows
-            for rows, columns in ((left.row[terms.row], terms.col), (fixed.row, fixed.col))
-        ]
+        entries = (left.row[terms.row], terms.col), (fixed.row, fixed.col)
+        by_column = [columns.astype(np.int64) * height + rows for rows, columns in entries]
         places, entry = np.unique(np.concatenate(by_column), return_inverse=True)
         self._columns, self._rows = np.divmod(places, height)
         self._starts = np.searchsorted(self._columns, np.arange(width + 1))
         self._fixed = np.bincount(entry[terms.nnz :], fixed.data, len(places))
-        self._weights = sparse.csr_array(
-            (left.data[terms.row] * terms.data, (entry[: terms.nnz], left.col[terms.row])),
-            shape=(len(places), left.shape[1]),
-        )
+        weights = left.data[terms.row] * terms.data, (entry[: terms.nnz], left.col[terms.row])
+        self._weights = sparse.csr_array(weights, shape=(len(places), left.shape[1]))
 
     def matrix(self, values: Array) -> sparse.csc_array:
         return sparse.csc_array((self._fixed + self._weights @ values, self._rows, self._starts), shape=self._shape)

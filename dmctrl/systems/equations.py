@@ -120,11 +120,8 @@ class StepEquations(Formula):
 
     def assembly(self, base: sparse.csr_array, outputs: sparse.csr_array, inputs: sparse.csr_array) -> Assembly:
         """For base + outputs H inputs, where H holds the densities' second derivatives."""
-        products = [
-            (outputs[:, slot][:, one], inputs[slot][other])
-            for term, slot in self._parts
-            for one, other in term.density.pairs
-        ]
+        pairs = ((slot, *pair) for term, slot in self._parts for pair in term.density.pairs)
+        products = [(outputs[:, slot][:, one], inputs[slot][other]) for slot, one, other in pairs]
         return Assembly(base, products)
 
     @cached_property

@@ -11,24 +11,10 @@ from dmctrl.control.controller import Command
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array, Progress, no_progress
 from dmctrl.runtime.link import Fault, LinkTiming, Sample
-from dmctrl_bridge import preflight
+from dmctrl_bridge import preflight, protocol
 from dmctrl_bridge.handshake import ATTEMPTS, greet, shake_hands
 from dmctrl_bridge.port import Port
-from dmctrl_bridge.protocol import (
-    ARM_KEY,
-    FLAG_WAITING,
-    FULL_SCALE,
-    SIMULATOR_MARK,
-    TYPE_CODES,
-    Arm,
-    Disarm,
-    Forces,
-    Reading,
-    Reply,
-    Result,
-    State,
-    Trigger,
-)
+from dmctrl_bridge.protocol import Arm, Disarm, Forces, Reading, Reply, Result, State, Trigger
 from dmctrl_bridge.samples import STOP_ADVICE, SampleDecoder
 from dmctrl_bridge.settings import Calibration, LinkSettings
 from dmctrl_bridge.waiting import SHORTEST_SLEEPING_PERIOD_S
@@ -68,7 +54,7 @@ class SerialLink:
         self.port, settings = self._connect(), self._settings
         try:
             info = shake_hands(self.port, settings, self._session)
-            self.window, self.is_simulator = info.window, bytes(info.name).endswith(SIMULATOR_MARK)
+            self.window, self.is_simulator = info.window, bytes(info.name).endswith(protocol.SIMULATOR_MARK)
             self.port.parser.bad_frames = 0  # a boot loader's chatter says nothing about the line
             if settings.zero_sensors:
                 zeros = preflight.measure_zeros(self.port, settings, self._decoder)
@@ -110,7 +96,7 @@ class SerialLink:
         if self._settings.feedback and self._settings.period_s < SHORTEST_SLEEPING_PERIOD_S:
             self.port.stay_awake()
         self._held = Command(0, self._codes(opening))
-        request = Arm(self._session, ARM_KEY, len(opening), *self._trigger())
+        request = Arm(self._session, protocol.ARM_KEY, len(opening), *self._trigger())
         result: int | None = Result.NOT_LOADED
         for _ in range(ATTEMPTS):
             if result == Result.NOT_LOADED:
@@ -134,12 +120,12 @@ class SerialLink:
         if self._settings.sensors[sensor].per_code < 0:  # a reversed sensor's code falls as the rig rises
             trigger = Trigger.BELOW if trigger == Trigger.ABOVE else Trigger.ABOVE
         codes = self._decoder.sensors.codes(np.array([[level], [clear]]))[:, sensor]
-        return trigger, sensor, *map(round, np.clip(codes, -FULL_SCALE, FULL_SCALE)), priming
+        return trigger, sensor, *map(round, np.clip(codes, -protocol.FULL_SCALE, protocol.FULL_SCALE)), priming
 
     def _answer_to_arm(self) -> int | None:
         deadline = self.port.answer_deadline()
         while message := self.port.next_message(deadline):
-            if isinstance(message, Reply) and message[:2] == (TYPE_CODES[Arm], self._session):
+            if isinstance(message, Reply) and message[:2] == (protocol.TYPE_CODES[Arm], self._session):
                 return message.result
             if isinstance(message, Reading) and message.state == State.ARMED:  # the reply was lost
                 self.port.inbox.appendleft(message)
@@ -158,7 +144,7 @@ class SerialLink:
                 return
             if self.port.now() > give_up:
                 raise Fault("trigger", f"no trigger came within {timeout_s:g} s. Check control.trigger, and run again.")
-            if readings[-1].flags & FLAG_WAITING:
+            if readings[-1].flags & protocol.FLAG_WAITING:
                 # No moves, and far ahead, so that it is not late if the trigger fires meanwhile.
                 self._send(self.window - 1, self._held.forces[:0])
 
@@ -221,7 +207,7 @@ class SerialLink:
                 deadline = self.port.answer_deadline() + self._settings.period_s
                 while self.port.now() < deadline:
                     self.port.poll()
-                    obeyed |= Reply(TYPE_CODES[Disarm], self._session, Result.OK) in self.port.inbox
+                    obeyed |= Reply(protocol.TYPE_CODES[Disarm], self._session, Result.OK) in self.port.inbox
                     samples += self._decoder.samples(readings := self._decoder.take_readings(self.port))
                     if any(sample.fault for sample in samples):
                         return samples

@@ -65,10 +65,8 @@ def _find_device(port: Port, baud: int, nonce: int) -> Info:
 def _mismatch(info: Info, settings: LinkSettings) -> str | None:
     if info.version != VERSION:
         return f"speaks protocol {info.version}, and this dmctrl speaks {VERSION}. Upgrade the older of the two."
-    for kind, converters, count in (
-        ("actuator", settings.actuators, info.actuators),
-        ("sensor", settings.sensors, info.sensors),
-    ):
+    channels = ("actuator", settings.actuators, info.actuators), ("sensor", settings.sensors, info.sensors)
+    for kind, converters, count in channels:
         if (highest := max((converter.channel for converter in converters), default=-1)) >= count:
             return f"has {count} {kind} channels, and the rig uses channel {highest} (from 0). Check the rig's {kind}s."
     if not info.min_period_ns <= settings.period_ns <= info.max_period_ns:

@@ -43,16 +43,11 @@ class SampleDecoder:
             self._underruns += (reading.underruns - self._underruns) % 2**16
             self._late_commands += (reading.late_commands - self._late_commands) % 2**8
             self.bad_frames += (reading.bad_frames - self.bad_frames) % 2**8
-        return Sample(
-            index,
-            self.sensors.values(reading.codes[: len(self._tops)]),
-            self.at_range(reading),
-            self._actuators.values(reading.codes[len(self._tops) :]),
-            self._underruns,
-            self._late_commands,
-            bool(reading.flags & FLAG_LATE),
-            None if armed else self._fault(reading.fault),
-        )
+        sensors = self.sensors.values(reading.codes[: len(self._tops)])
+        applied = self._actuators.values(reading.codes[len(self._tops) :])
+        late, fault = bool(reading.flags & FLAG_LATE), None if armed else self._fault(reading.fault)
+        at_range = self.at_range(reading)
+        return Sample(index, sensors, at_range, applied, self._underruns, self._late_commands, late, fault)
 
     def _fault(self, code: int) -> Fault:
         match code:

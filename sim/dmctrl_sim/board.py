@@ -11,17 +11,9 @@ import numpy as np
 from dmctrl.channels.converter import quanta_by_channel
 from dmctrl.core.files import cannot_write
 from dmctrl.core.types import Array
+from dmctrl_bridge import protocol
 from dmctrl_bridge.frames import FrameParser, encode
-from dmctrl_bridge.protocol import (
-    FLAG_WAITING,
-    FULL_SCALE,
-    SIMULATOR_MARK,
-    TYPE_CODES,
-    DeviceFault,
-    Info,
-    Reading,
-    State,
-)
+from dmctrl_bridge.protocol import FULL_SCALE, DeviceFault, Info, Reading, State
 from dmctrl_sim.device import Device, VirtualDevice
 from dmctrl_sim.faults import Faults, FaultyWire, UsbBridge
 from dmctrl_sim.rig import RigDescription, SimulatedRig
@@ -30,7 +22,7 @@ TRACE_VARIABLE = "DMCTRL_SIM_TRACE"  # the path of a CSV file
 
 # Told each period's number in the run, which is None before sample 0, and the forces in it (N).
 OnHold = Callable[[int | None, Array], object]
-_INFO = bytes([TYPE_CODES[Info]])
+_INFO = bytes([protocol.TYPE_CODES[Info]])
 DEVICES = ("virtual", "avr")
 
 
@@ -76,7 +68,7 @@ class NameMarker:
 def _marked(frame: bytes) -> bytes:
     for message in FrameParser().feed(frame + b"\0"):
         if isinstance(message, Info):
-            return encode(message._replace(name=(*message.name, *SIMULATOR_MARK))).strip(b"\0")
+            return encode(message._replace(name=(*message.name, *protocol.SIMULATOR_MARK))).strip(b"\0")
     return frame
 
 
@@ -109,9 +101,8 @@ class Board:
         self._description, self._faults, self._on_hold = description, description.faults, on_hold
         self.period_s = description.plant.period_s
         self.plant, self._device = SimulatedRig(description.plant), _make_device(description)
-        self._inward, self._outward = (
-            FaultyWire(description.faults.frames, f"{description.plant.seed} {way}") for way in ("in", "out")
-        )
+        frames, seed = description.faults.frames, description.plant.seed
+        self._inward, self._outward = FaultyWire(frames, f"{seed} in"), FaultyWire(frames, f"{seed} out")
         self._parser, self._marker, self._bridge = FrameParser(), NameMarker(), UsbBridge(description.faults.batch)
         self.armed = self.driven = False  # `driven`: some output is not zero
         self.fault: str | None = None
@@ -166,7 +157,7 @@ class Board:
             self._rewind()
         if self.armed:
             self._armed_samples += 1
-            if self.index is None and not reading.flags & FLAG_WAITING:
+            if self.index is None and not reading.flags & protocol.FLAG_WAITING:
                 self.index = 0
             self._moving |= released or self.index is not None
 

@@ -70,11 +70,8 @@ class _HostedPort(SteppedPort):
     def _watch_the_clock(self) -> None:
         """Its samples are not numbered, so only the wall clock shows that some were skipped."""
         last, self._sampled_at, period_s = self._sampled_at, perf_counter(), self._settings.period_s
-        self._lag_s = max(self._lag_s + self._sampled_at - last - _SLOWEST * period_s, 0) * (
-            self._board.state == State.ARMED
-        )
-        if self._board.index <= 1:
-            self._lag_s = 0.0
+        is_running = self._board.state == State.ARMED and self._board.index > 1
+        self._lag_s = max(self._lag_s + self._sampled_at - last - _SLOWEST * period_s, 0) if is_running else 0.0
         if self._lag_s > self._settings.watchdog * period_s:
             self._lag_s = 0.0
             raise Fault("late", "the loop has fallen behind the device's clock. Lengthen control.period.")

@@ -61,10 +61,8 @@ class Pid(ControlLaw):
         super().__init__(plant, **keys)
         self.models, self._warnings = plant.model_set(PLANT_MODES), list[str]()
         self._sensors, signs = self._pairs()
-        stated = [
-            by_actuator(getattr(self.options, name), plant.actuators, plant.source, ("control", name))
-            for name in ("kp", "ki", "kd")
-        ]
+        options = {name: getattr(self.options, name) for name in ("kp", "ki", "kd")}
+        stated = [by_actuator(gain, plant.actuators, plant.source, ("control", name)) for name, gain in options.items()]
         self._gains = self._chosen(signs) if np.isnan(stated).all() else np.nan_to_num(stated)
         self._tracking = (self._gains[1] != 0) * min(plant.scale.omega * plant.period, 1.0)
 

@@ -34,9 +34,8 @@ def observer_for(
 def unknown_start(plant: Plant) -> Array:
     """Columns that span it: the lowest modes, each over its number."""
     modes = plant.model.modes
-    shapes = np.real(modes.amplitudes / np.abs(modes.amplitudes).max(axis=0)) / np.arange(
-        1, len(modes.frequencies_hz) + 1
-    )
+    numbers = np.arange(1, len(modes.frequencies_hz) + 1)
+    shapes = np.real(modes.amplitudes / np.abs(modes.amplitudes).max(axis=0)) / numbers
     omegas = 2 * np.pi * np.maximum(modes.frequencies_hz, 1 / plant.vibration_period_s)
     motions = np.zeros((plant.structure.state_size, 2 * len(omegas)))
     motions[: 2 * len(shapes)] = linalg.block_diag(shapes, shapes * omegas)

@@ -99,9 +99,8 @@ class ConstrainedSystem(Structure):
 
     def on_constraints(self, states: Array) -> Array:
         h, (z, rates) = self.step_s, np.split(states[..., self.independent], 2, axis=-1)
-        older, newer = self.mechanism.projected(np.vstack([z - h / 2 * rates, z + h / 2 * rates]))[0].reshape(
-            2, *z.shape
-        )
+        both = np.vstack([z - h / 2 * rates, z + h / 2 * rates])
+        older, newer = self.mechanism.projected(both)[0].reshape(2, *z.shape)
         return self.mechanism.state(np.concatenate([(older + newer) / 2, (newer - older) / h], axis=-1))
 
     def disturbed(self, state: Array, change: Array) -> Array:
@@ -158,16 +157,16 @@ class ConstrainedSystem(Structure):
 
         midway, rate, level = ({0: 0.5, 1: 0.5}, 0), ({0: -1.0, 1: 1.0}, 1), ({0: 1.0}, 0)
         kinetic = np.block([[0 * small(mass), small(gyroscopic)], [small(gyroscopic).T, np.eye(len(squares))]])
+        potential = -np.diag(squares) - small(bending)
         terms = [
             term(kinetic, midway, rate),
-            term(-np.diag(squares) - small(bending), midway),
+            term(potential, midway),
             term(small(bending), level),
         ]
         basis, projection = mechanism.spread @ motions, np.zeros((len(squares), self.coordinate_count))
         projection[:, mechanism.kept] = motions.T @ mass
-        structure = VariationalSystem(
-            terms, self.step_s, Damping(), self.ports.on(basis), sparse.csr_array(small(drag))
-        )
+        dampers = sparse.csr_array(small(drag))
+        structure = VariationalSystem(terms, self.step_s, Damping(), self.ports.on(basis), dampers)
         return Minimal(structure, basis, projection, squares)
 
     @cached_property

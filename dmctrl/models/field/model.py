@@ -26,19 +26,9 @@ from dmctrl.models.field.continuum_model_set import LARGEST_TURN, ContinuumModel
 from dmctrl.models.field.options import FieldOptions
 from dmctrl.models.model import Model
 from dmctrl.models.model_set import FULL_MODES, Bandwidths, ModelSet
-from dmctrl.models.options import PARTICULAR_KEYS, Disturbance, Initial, Limit
-from dmctrl.models.records import (
-    INITIAL,
-    TARGET,
-    AdjointMotion,
-    ModelFindings,
-    Participation,
-    Scale,
-    SimulatedModel,
-    SimulatorRequest,
-    Start,
-    Statics,
-)
+from dmctrl.models.options import INITIAL, PARTICULAR_KEYS, TARGET, Disturbance, Initial, Limit
+from dmctrl.models.records import ModelFindings, Participation, Scale, Start, Statics
+from dmctrl.models.simulation import AdjointMotion, SimulatedModel, SimulatorRequest
 from dmctrl.symbolic.expression import place_text
 from dmctrl.systems.limits import StateLimits
 from dmctrl.systems.modes import Modes
@@ -60,9 +50,8 @@ class FieldModel(Model):
 
     def _build(self) -> VariationalSystem:
         description, initial = self.description, self.context.initial
-        built = self.built(
-            description, ("model", "parameters" if self.options.type else "lagrangian"), self.sensor_ports
-        )
+        key = ("model", "parameters" if self.options.type else "lagrangian")
+        built = self.built(description, key, self.sensor_ports)
         first = shapes.initial_levels(initial, description, built, self.source, INITIAL)[0]
         if cause := structure.instability(built, first, self.context.period_s):
             raise self.source.error("model.step", cause)
@@ -73,13 +62,12 @@ class FieldModel(Model):
     def _check_size_of(self, first: Array) -> None:
         """A start that no sensor could read has a wrong unit. An expression must also be larger than the rig."""
         is_measured = bool(tables_in(self.context.initial.displacement))
+        is_suspect = is_measured or np.abs(first).max() > max(self.description.grid.lengths)
         for (name, sensor), port in zip(self.sensors.items(), self.sensor_ports, strict=True):
             if sensor.kind != "displacement" or sensor.range is None:
                 continue
             reading = abs(sensor.gain * (ports.weights(self.description.grid, port) @ first).item())
-            if reading > _ABSURD * sensor.range and (
-                is_measured or np.abs(first).max() > max(self.description.grid.lengths)
-            ):
+            if is_suspect and reading > _ABSURD * sensor.range:
                 fix = "Put the table's true unit in its heading, as in 'u (mm)'" if is_measured else "Give metres"
                 raise self.source.error(
                     "initial.displacement",
@@ -138,9 +126,8 @@ class FieldModel(Model):
             raise self.source.error(
                 (*key, "kind"), "that is for a linkage. Give kind: displacement, and the angle's 'field'."
             )
-        return channel.model_copy(
-            update={"kind": {"torque": "moment", "position": "displacement"}.get(channel.kind, channel.kind)}
-        )
+        kind = {"torque": "moment", "position": "displacement"}.get(channel.kind, channel.kind)
+        return channel.model_copy(update={"kind": kind})
 
     def port(self, channel: Mounted, key: Key) -> Port:
         return places.port(channel, self.description.grid, self.source, key)
@@ -231,9 +218,8 @@ class FieldModel(Model):
         newtons = [
             mass * omega**2 / 2 if port.kind == "displacement" else worth(port, 1.0) for port in self.actuator_ports
         ]
-        per_metre = [
-            worth(port, {"velocity": omega, "acceleration": omega**2}.get(port.kind, 1.0)) for port in self.sensor_ports
-        ]
+        rates = {"velocity": omega, "acceleration": omega**2}
+        per_metre = [worth(port, rates.get(port.kind, 1.0)) for port in self.sensor_ports]
         return Scale(mass, omega, np.array(newtons), np.array(per_metre))
 
     def participation_along(self, port: Port) -> tuple[Array, Array]:
@@ -266,11 +252,9 @@ class FieldModel(Model):
         turns = 2 * math.pi * self._continuum.vibration.modes(FULL_MODES).frequencies_hz * self.description.step_s
         return int(np.clip((turns < LARGEST_TURN).sum(), 1, self.structure.vibration.moving.sum()))
 
-    def real_model_set(self, lags_hz: Bandwidths, steps_per_period: int, count: int, is_nonlinear: bool) -> ModelSet:
+    def real_model_set(self, lags_hz: Bandwidths, hold: int, count: int, is_nonlinear: bool) -> ModelSet:
         channels, count = (self.actuator_ports, self.sensor_ports), min(count, self.most_real_modes(is_nonlinear))
-        return ContinuumModelSet(
-            self._continuum, self.structure, channels, lags_hz, steps_per_period, count, is_nonlinear
-        )
+        return ContinuumModelSet(self._continuum, self.structure, channels, lags_hz, hold, count, is_nonlinear)
 
     def statics(self, is_real: bool) -> Statics:
         if not is_real:

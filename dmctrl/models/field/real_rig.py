@@ -17,8 +17,9 @@ from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.models.field import shapes, structure
 from dmctrl.models.field.grids import MAX_BENDING_NODES
 from dmctrl.models.field.options import MAX_NODES
-from dmctrl.models.model import PARAMETERS, Model, at_rest
-from dmctrl.models.records import SimulatedModel, SimulatorRequest
+from dmctrl.models.model import Model, at_rest
+from dmctrl.models.options import PARAMETERS
+from dmctrl.models.simulation import SimulatedModel, SimulatorRequest
 from dmctrl.systems.sampled import held
 
 _FEWEST_MODES, _MOST_MODES = 60, 150  # of a continuous structure; between them, all up to the sample rate
@@ -58,9 +59,8 @@ def simulated(model: Model, request: SimulatorRequest) -> SimulatedModel:
     stepped = model.stepped(request, request.substeps)
     if not is_nominal or request.initial is not model.context.initial:
         first = shapes.initial_levels(request.initial, description, built, model.source, request.initial_key)[0]
-        if cause := structure.instability(
-            built if request.substeps == 1 else model.built(stepped.equations, PARAMETERS), first
-        ):
+        finer = built if request.substeps == 1 else model.built(stepped.equations, PARAMETERS)
+        if cause := structure.instability(finer, first):
             raise model.source.error(
                 request.initial_key if is_nominal else PARAMETERS, f"with these, {cause} Or raise sim.substeps."
             )

@@ -33,9 +33,8 @@ def unit_of(model: FieldDescription, name: str) -> FieldUnit:
     grid, symbol = model.grid, expression.symbol(name)
     if any(term.has(symbol) for term in model.lagrangian(with_zeros=True).atoms(sympy.sin, sympy.cos)):
         return FieldUnit("rad", 4 * math.pi)  # a chain of pendulums goes over the top
-    if _ANGLE_NAME.fullmatch(name) or name in section_angles(
-        model.density, list(grid.names), grid.axes, model.parameters
-    ):
+    angles = section_angles(model.density, list(grid.names), grid.axes, model.parameters)
+    if _ANGLE_NAME.fullmatch(name) or name in angles:
         return FieldUnit("rad", 1.0)
     return FieldUnit("m", max(grid.lengths))
 

@@ -58,11 +58,10 @@ def cut_off(by_field: ByName, model: FieldDescription) -> list[str]:
         if not isinstance(text, str) or name not in grid.names:
             continue
         try:
-            values = np.abs(
-                _from_table(text, model, name)
-                if is_table(text)
-                else expression.evaluate(text, grid.points, model.parameters)
-            )
+            if is_table(text):
+                values = np.abs(_from_table(text, model, name))
+            else:
+                values = np.abs(expression.evaluate(text, grid.points, model.parameters))
         except InputError:  # it need be finite on the free nodes only
             continue
         held = np.where(grid.free[grid.names.index(name)], 0, values)
@@ -89,12 +88,8 @@ def initial_levels(
         if initial != Initial():
             raise source.error(key, f"a density in u_tt starts from four time levels. Give {', '.join(names)}.")
         return np.zeros((4, structure.coordinate_count))
-    return np.array(
-        [
-            structure.vibration.moving * shape(getattr(initial, name) or "0", model, source, (*key, name))
-            for name in stated
-        ]
-    )
+    levels = [shape(getattr(initial, name) or "0", model, source, (*key, name)) for name in stated]
+    return structure.vibration.moving * np.array(levels)
 
 
 def start(initial: Initial, model: FieldDescription, structure: VariationalSystem, source: Source, key: Key) -> Start:
@@ -113,9 +108,8 @@ def change_of(
     disturbance: Disturbance, model: FieldDescription, structure: VariationalSystem, source: Source, key: Key
 ) -> Array:
     """In position, and then in velocity."""
-    parts = (
-        shape(getattr(disturbance, name) or "0", model, source, (*key, name)) for name in ("displacement", "velocity")
-    )
+    texts = {"displacement": disturbance.displacement, "velocity": disturbance.velocity}
+    parts = (shape(text or "0", model, source, (*key, name)) for name, text in texts.items())
     return np.concatenate([structure.vibration.moving * part for part in parts])
 
 
@@ -150,7 +144,6 @@ def displacement_limits(
         after = np.full(len(x), limit.after or -math.inf)
         scale = np.full(len(x), min(np.abs(side).max() or 1e-3 * max(grid.lengths) for side in bounds))
         labels = [f"the limit '{name}' on {field} at {place_text(point)} m" for point in x]
-        parts.append(
-            StateLimits(grid.value(field, x) @ system.coordinate_map, bounds[0], bounds[1], after, scale, labels)
-        )
+        rows = grid.value(field, x) @ system.coordinate_map
+        parts.append(StateLimits(rows, bounds[0], bounds[1], after, scale, labels))
     return StateLimits.joined(parts, system.state_size)

@@ -43,24 +43,17 @@ def describe(section: FieldOptions, context: Context) -> FieldDescription:
         raise source.error(
             "model", "give either 'type' (a library model) or 'lagrangian' (a density), not both or neither."
         )
-    _check_parameters(
-        section, context, values, density, [variable.name for variable in sampling.variables(names, axes)]
-    )
+    variables = [variable.name for variable in sampling.variables(names, axes)]
+    _check_parameters(section, context, values, density, variables)
     dividing = (section.dividing.alpha, section.dividing.beta) if section.dividing else None
     if dividing and section.scheme == "midpoint":
         raise source.error("model.dividing", "this is a scheme of its own. Remove it or 'scheme: midpoint'.")
     if dividing and axes != "x":
         raise source.error("model.dividing", "the paper defines it on a line only. Remove it.")
     grid = grids.grid_of(section, context, density, values, names, axes)
-    return FieldDescription(
-        density,
-        values,
-        grid,
-        section.step,
-        Damping(**section.damping.model_dump()),
-        sampling.Scheme(section.scheme == "midpoint", dividing),
-        tuple(_attachments(section, values, grid, source)),
-    )
+    damping, scheme = Damping(**section.damping.model_dump()), sampling.Scheme(section.scheme == "midpoint", dividing)
+    attachments = tuple(_attachments(section, values, grid, source))
+    return FieldDescription(density, values, grid, section.step, damping, scheme, attachments)
 
 
 def _attachments(section: FieldOptions, values: dict[str, float], grid: Grid, source: Source) -> Iterator[Attachment]:
@@ -143,15 +136,11 @@ def instability(structure: VariationalSystem, shape: Array, period_s: float | No
     if not (limit := step_limit(structure, shape)):
         return "the density is singular, or not finite, in the initial shape: no step is stable."
     unit = 10 ** (math.floor(math.log10(limit)) - 5)
-    smaller = (
-        "a smaller step"
-        if period_s is None
-        else f"step: {_dividing(period_s, limit):.12g}, which divides control.period"
-    )
+    dividing = period_s and f"step: {_dividing(period_s, limit):.12g}, which divides control.period"
     return (
         f"a step of {structure.step_s:g} s is unstable on this grid: the largest stable step is "
         f"{math.floor(limit * (1 + 1e-13) / unit) * unit:.6g} s (for a string, the Courant condition). "
-        f"Use {smaller}; or fewer nodes; or scheme: midpoint."
+        f"Use {dividing or 'a smaller step'}; or fewer nodes; or scheme: midpoint."
     )
 
 

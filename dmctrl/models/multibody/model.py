@@ -27,18 +27,9 @@ from dmctrl.models.lumped import LumpedModel
 from dmctrl.models.multibody import parts
 from dmctrl.models.multibody.options import MultibodyOptions
 from dmctrl.models.multibody.posing import Posing
-from dmctrl.models.options import Disturbance, Initial
-from dmctrl.models.records import (
-    INITIAL,
-    TARGET,
-    AdjointMotion,
-    ModelFindings,
-    Participation,
-    SimulatedModel,
-    SimulatorRequest,
-    Start,
-    Turn,
-)
+from dmctrl.models.options import INITIAL, TARGET, Disturbance, Initial
+from dmctrl.models.records import ModelFindings, Participation, Start, Turn
+from dmctrl.models.simulation import AdjointMotion, SimulatedModel, SimulatorRequest
 from dmctrl.systems.limits import StateLimits
 from dmctrl.systems.modes import Modes
 
@@ -100,9 +91,8 @@ class MultibodyModel(LumpedModel):
         if len(stated) != 1 or (place.point is None) != (place.direction is None):
             raise self.source.error(key, "give its place as one of 'joint', 'coordinate', or 'point' with 'direction'.")
         name, key, section = getattr(place, stated[0]), (*key, stated[0]), self.options
-        moving = {"joint": [*section.joints, *section.springs], "point": section.points}.get(
-            stated[0], self.mechanism.names
-        )
+        by_key = {"joint": [*section.joints, *section.springs], "point": section.points}
+        moving = by_key.get(stated[0], self.mechanism.names)
         moving = [part for part in moving if part in self.mechanism.names or f"{part}.x" in self.mechanism.names]
         if name not in moving:
             what = {"joint": "revolute or prismatic joint, or spring"}.get(stated[0], f"{stated[0]} that moves")

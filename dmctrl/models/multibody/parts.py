@@ -59,9 +59,8 @@ class _Reader:
             expression.parse(section.lagrangian, [*symbols, "t"])
         for name, text in section.constraints.items():
             with self._source.blaming("model", "constraints", name):
-                if expression.parse(text, [*symbols, "t"]).free_symbols - set(
-                    map(expression.symbol, [*names, *section.parameters])
-                ):
+                allowed = set(map(expression.symbol, [*names, *section.parameters]))
+                if expression.parse(text, [*symbols, "t"]).free_symbols - allowed:
                     raise self.error(
                         ("constraints", name), "a constraint holds neither rates nor t. Write it in the coordinates."
                     )
@@ -82,9 +81,8 @@ class _Reader:
             {name: self._vector((kind, name), texts) for name, texts in getattr(section, kind).items()}
             for kind in ("points", "vectors")
         )
-        owned = {
-            GROUND: [self._known(("ground",), name, points | vectors, "a point or a vector") for name in section.ground]
-        }
+        ground = [self._known(("ground",), name, points | vectors, "a point or a vector") for name in section.ground]
+        owned = {GROUND: ground}
         bodies = {name: self._body(("bodies", name), body, points, vectors) for name, body in section.bodies.items()}
         owned |= {name: [*body.points, *body.vectors] for name, body in bodies.items()}
         for name in (points | vectors).keys() - {name for names in owned.values() for name in names}:
@@ -105,12 +103,8 @@ class _Reader:
         for kind, drawn in (("points", points), ("vectors", vectors)):
             stated = getattr(body, kind)
             names = [self._known((*key, kind), name, drawn, f"in model.{kind}") for name in stated]
-            markers.append(
-                {
-                    name: self._vector((*key, kind, name), stated[name]) if isinstance(stated, dict) else drawn[name]
-                    for name in names
-                }
-            )
+            places = stated if isinstance(stated, dict) else drawn
+            markers.append({name: self._vector((*key, kind, name), places[name]) for name in names})
         if not markers[0]:
             raise self.error((*key, "points"), "a body needs at least one. Name it.")
         if body.inertia is None and len(markers[0]) > 2:
@@ -118,13 +112,10 @@ class _Reader:
         if body.inertia is not None and len(body.inertia) not in ((1,) if self._axes == 2 else (3, 6)):
             wanted = "one number" if self._axes == 2 else "[xx, yy, zz], or those and [xy, xz, yz]"
             raise self.error((*key, "inertia"), f"give {wanted}, in kg m^2.")
-        return parts.Body(
-            markers[0],
-            markers[1],
-            self._checked((*key, "mass"), [body.mass])[0],
-            None if body.centre is None else self._vector((*key, "centre"), body.centre),
-            None if body.inertia is None else self._checked((*key, "inertia"), body.inertia),
-        )
+        (mass,) = self._checked((*key, "mass"), [body.mass])
+        centre = None if body.centre is None else self._vector((*key, "centre"), body.centre)
+        inertia = None if body.inertia is None else self._checked((*key, "inertia"), body.inertia)
+        return parts.Body(markers[0], markers[1], mass, centre, inertia)
 
     def _spring(self, key: Key, spring: keys.Spring) -> parts.Spring:
         first = self._known((*key, "points"), spring.points[0], points := self._section.points, "a point")
@@ -152,10 +143,8 @@ class _Reader:
             raise self.error((*key, "axis"), f"this joint takes {wanted}. Correct it.")
         for what, names, drawn in (("point", joint.point, section.points), ("axis", axes, section.vectors)):
             for body, name in zip((first, second), (names * 2)[:2], strict=False):
-                if (
-                    self._known((*key, what), name, drawn, f"in model.{what.replace('axis', 'vector')}s")
-                    not in owned[body]
-                ):
+                self._known((*key, what), name, drawn, f"in model.{what.replace('axis', 'vector')}s")
+                if name not in owned[body]:
                     where = "model.ground" if body == GROUND else f"the body '{body}'"
                     raise self.error((*key, what), f"{where} does not have '{name}'. Add it there.")
         element = self._element(key, joint)

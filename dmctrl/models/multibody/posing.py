@@ -15,8 +15,8 @@ from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.model import LinkageDescription, Pose, number_of
 from dmctrl.mechanics.multibody.parts import Bodies
 from dmctrl.mechanics.multibody.step import Stepper
-from dmctrl.models.options import Initial
-from dmctrl.models.records import INITIAL, TARGET, Context
+from dmctrl.models.options import INITIAL, TARGET, Initial
+from dmctrl.models.records import Context
 
 _ROUGH, _ROUGH_START = 0.02, 0.7  # of the size
 _FURTHEST_START_M = 0.7
@@ -116,9 +116,8 @@ class Posing:
             rates = poses.velocity(mechanism, z, description.wish(mechanism, velocity))
             motion = mechanism.state(stepper.after(stepper.start(z, rates)))
         if pose is None:
-            self._check_start(
-                mechanism, (z, rates), [description.wish(mechanism, wish) for wish in (position, velocity)], key
-            )
+            wishes = [description.wish(mechanism, wish) for wish in (position, velocity)]
+            self._check_start(mechanism, (z, rates), wishes, key)
         if not np.isfinite(motion).all():
             raise self.source.error(
                 key, "the first step from here has no solution. Start slower, or shorten model.step."

@@ -57,9 +57,8 @@ def _holds(plant: Plant, twin: Controller, readings: Array, planned: int) -> boo
     guard, (least, most) = loss_guard(plant, twin.expected), headroom(plant, np.zeros((1, len(readings))))
     last_unbalanced = -cycle
     try:
-        for _, measurement, *_ in islice(
-            simulate_loop(plant, model, twin, state - model.rest), planned + _MOST_CYCLES * cycle
-        ):
+        ticks = simulate_loop(plant, model, twin, state - model.rest)
+        for _, measurement, *_ in islice(ticks, planned + _MOST_CYCLES * cycle):
             index, readings = measurement.index, np.asarray(measurement.sensors)
             if (tilt := np.abs(readings - twin.expected(index))[plant.model.toppling_sensors].max()) > _BALANCED:
                 last_unbalanced = index

@@ -66,16 +66,13 @@ def diagnose(finding: Finding, table: ModalTable, channels: Channels) -> Fault:
     ):
         return Fault(fault.reason, f"{symptom}. {fault}")
     if error > _OFF_MODEL:
-        size = (
-            f"about {ratio**2:.2g} times" if modes[0] == 0 else "not"
-        )  # only the fundamental tells which mode a line is
+        # Only the fundamental tells which mode a line is.
+        size = f"about {ratio**2:.2g} times" if modes[0] == 0 else "not"
         return Fault(
             "mismatch", f"{symptom}. So its stiffness is {size} the model's. Fit the model with 'dmctrl identify'."
         )
-    return Fault(
-        "growth",
-        f"{symptom}. Check the controller's sign, each channel's place and bandwidth, and the model's parameters.",
-    )
+    fix = "Check the controller's sign, each channel's place and bandwidth, and the model's parameters."
+    return Fault("growth", f"{symptom}. {fix}")
 
 
 def _frequency_ratio(turns: Array, table: ModalTable) -> tuple[float, list[int]]:
@@ -89,20 +86,13 @@ def _frequency_ratio(turns: Array, table: ModalTable) -> tuple[float, list[int]]
 def _rewirings(names: Sequence[str]) -> Iterator[tuple[Array, Fault]]:
     same = np.eye(len(names))
     for place, name in enumerate(names):
-        yield (
-            same - 2 * np.diag(same[place]),
-            Fault(
-                "reversed",
-                f"Sensor '{name}' moves against the others, so it or they are reversed. Give the wrong ones gain: -1.",
-            ),
-        )
+        cause = f"Sensor '{name}' moves against the others, so it or they are reversed."
+        yield same - 2 * np.diag(same[place]), Fault("reversed", f"{cause} Give the wrong ones gain: -1.")
     for one, other in combinations(range(len(names)), 2):
         swap = same.copy()
         swap[[one, other]] = same[[other, one]]
-        yield (
-            swap,
-            Fault("mismatch", f"Sensors '{names[one]}' and '{names[other]}' seem swapped. Check their channels."),
-        )
+        cause = f"Sensors '{names[one]}' and '{names[other]}' seem swapped."
+        yield swap, Fault("mismatch", f"{cause} Check their channels.")
 
 
 def _of_sensors(lines: list[Line], modes: list[int], table: ModalTable, names: Sequence[str]) -> Fault | None:

@@ -39,10 +39,8 @@ class History:
         else:
             buffers.readings[row], errors[row] = readings, readings - expected
             if lost := self._lost:  # a repeated value would be a jump, which looks like much energy
-                errors[row - lost - 1 : row + 1], self._lost = (
-                    np.linspace(errors[row - lost - 1], errors[row], lost + 2),
-                    0,
-                )
+                errors[row - lost - 1 : row + 1] = np.linspace(errors[row - lost - 1], errors[row], lost + 2)
+                self._lost = 0
         buffers.forces[row], self._row = forces, row + 1
 
     def last(self, count: int) -> Record:

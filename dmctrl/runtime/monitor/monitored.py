@@ -43,9 +43,8 @@ class Monitored(Wrapper):
         if answer is None or not len(answer) or not self._monitor.intervenes:
             return answer
         planned = self._inner.feedforward(measurement.index + len(measurement.pending), len(answer))
-        allowed = (
-            self._monitor.allowed(answer) if planned is None else planned + self._monitor.allowed(answer - planned)
-        )
+        allow = self._monitor.allowed
+        allowed = allow(answer) if planned is None else planned + allow(answer - planned)
         return np.where(np.isfinite(answer), allowed, answer)  # a failed solve still counts as one
 
     def _record(self, measurement: Measurement) -> None:
@@ -58,11 +57,8 @@ class Monitored(Wrapper):
 
 def monitored(plant: Plant, controller: Controller, compensator: Compensator | None) -> Controller:
     """Feedback cannot be paused on a plant that falls over, and there is nothing to test on one that cannot vibrate."""
-    sensors, is_small, loop = (
-        plant.calibrated_sensors,
-        not plant.model.has_large_motion,
-        compensator.loop if compensator else None,
-    )
+    sensors, is_small = plant.calibrated_sensors, not plant.model.has_large_motion
+    loop = compensator.loop if compensator else None
     if not (controller.feedback and controller.regulates and sensors and plant.actuators) or plant.growth:
         return controller
     try:
@@ -77,16 +73,10 @@ def monitored(plant: Plant, controller: Controller, compensator: Compensator | N
         return controller
     can_wait = is_small and plant.stands_for_a_real_rig and plant.is_anchored and not len(plant.state_limits.lower)
     can_wait = can_wait and table.decays[0] < _WELL_DAMPED * table.turns[0]
-    setup = Setup(
-        table,
-        sensors,
-        _nudges(plant, model, table.cycle),
-        Channels(list(plant.actuators), list(plant.sensors), plant.period),
-        plant.limits,
-        plant.delay,
-        is_gentle=compensator is not None and can_wait and controller.feedforward(0, 1) is None,
-        damped_modes=_damped_modes(table, loop),
-    )
+    is_gentle = compensator is not None and can_wait and controller.feedforward(0, 1) is None
+    channels = Channels(list(plant.actuators), list(plant.sensors), plant.period)
+    pushes, damped = _nudges(plant, model, table.cycle), _damped_modes(table, loop)
+    setup = Setup(table, sensors, pushes, channels, plant.limits, plant.delay, is_gentle, damped)
     return Monitored(controller, setup)
 
 

@@ -75,9 +75,8 @@ def _peaks(values: Array, table: ModalTable, is_weighted: bool = True) -> Array:
     length = fft.next_fast_len(_PADDING * len(values), real=True)
     turns = 2 * np.pi * np.fft.rfftfreq(length)
     power = (np.abs(np.fft.rfft(_centred(values) * _window(len(values))[:, None], length, axis=0)) ** 2).sum(axis=1)
-    is_peak = (power[1:-1] > np.maximum(power[:-2], _ABOVE_NOISE * np.quantile(power, 0.25))) & (
-        power[1:-1] >= power[2:]
-    )
+    floor = _ABOVE_NOISE * np.quantile(power, 0.25)
+    is_peak = (power[1:-1] > np.maximum(power[:-2], floor)) & (power[1:-1] >= power[2:])
     bins = np.flatnonzero(is_peak & (turns[1:-1] > table.lowest_turn))
     below, at, above = (np.log(power[bins + shift] + 1e-300) for shift in range(3))
     energies = power[bins + 1] * (table.weight(turns[bins + 1]) if is_weighted else 1)

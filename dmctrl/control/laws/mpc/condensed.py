@@ -68,9 +68,8 @@ class CondensedMpc:
         self._by_present = self._by_state @ self._ahead
         self._soft = None
         if state_limits is not None and len(state_limits.lower):
-            self._soft = SoftLimits(
-                state_limits, limits, model, horizon, self._hessian, self._time(len(reference.forces))
-            )
+            resting_s = self._time(len(reference.forces))
+            self._soft = SoftLimits(state_limits, limits, model, horizon, self._hessian, resting_s)
         self._holding, self._limits, self._moves = np.tile(model.rest_force, horizon), limits, moves
 
     def init(self, likely: Array | None = None) -> MpcState:

@@ -73,25 +73,12 @@ class Mpc(Lqr):
                 "control.modes, lengthen model.step, or set control.prediction: linear.",
             )
         whole, shift = plant.state_limits, plant.state_limits.rows @ model.origin
-        reduced = whole._replace(
-            rows=sparse.csr_array(whole.rows @ model.lift), lower=whole.lower - shift, upper=whole.upper - shift
-        )
-        limits = StateLimits.joined(
-            [reduced, *(_limits_of(constraint, model) for constraint in self._constraints)], len(model.A)
-        )
-        kind, weights, reference = NonlinearMpc if self.is_nonlinear else CondensedMpc, self.weights, self.reference
+        rows, weights, reference = sparse.csr_array(whole.rows @ model.lift), self.weights, self.reference
+        reduced = whole._replace(rows=rows, lower=whole.lower - shift, upper=whole.upper - shift)
+        soft = StateLimits.joined([reduced, *(_limits_of(rule, model) for rule in self._constraints)], len(model.A))
+        kind, horizon, solver = NonlinearMpc if self.is_nonlinear else CondensedMpc, options.horizon, options.solver
         with plant.source.blaming("limits"):
-            kernel = kind(
-                model,
-                weights,
-                plant.limits,
-                options.horizon,
-                plant.delay,
-                reference,
-                options.solver,
-                limits,
-                options.moves,
-            )
+            kernel = kind(model, weights, plant.limits, horizon, plant.delay, reference, solver, soft, options.moves)
         if isinstance(kernel, NonlinearMpc) and plant.model.has_large_motion:
             kernel.far_from_rest()
         return kernel
@@ -106,9 +93,8 @@ class Mpc(Lqr):
 
     def init(self) -> MpcState:
         # An estimate grows from zero, but the true state is there at once.
-        return self._kernel.init(
-            self.model.projected(self.plant.initial_state) if self.options.observer == "exact" else None
-        )
+        is_exact = self.options.observer == "exact"
+        return self._kernel.init(self.model.projected(self.plant.initial_state) if is_exact else None)
 
     def step(self, state: MpcState, estimate: Array, measurement: Measurement) -> tuple[MpcState, Array | None]:
         return state, self._kernel.solve(state, estimate[: len(self.model.A)], measurement)

@@ -41,14 +41,12 @@ class NonlinearMpc(CondensedMpc):
             force, t = reference.forces[index][None], self._time(index)
             states = model.roll(model.rest + reference.states[index], force, t)
             both = np.eye(size + len(R))
-            for transition in model.system.linearize_along(
-                states, force.repeat(model.steps_per_period, 0), t
-            ).transitions:
+            steps = model.system.linearize_along(states, force.repeat(model.steps_per_period, 0), t)
+            for transition in steps.transitions:
                 both[:size] = transition @ both
             hessian = both[:size].T @ cost_to_go @ both[:size] + linalg.block_diag(Q, R)
-            cost_to_go = hessian[:size, :size] - hessian[:size, size:] @ np.linalg.solve(
-                hessian[size:, size:], hessian[size:, :size]
-            )
+            gain = np.linalg.solve(hessian[size:, size:], hessian[size:, :size])
+            cost_to_go = hessian[:size, :size] - hessian[:size, size:] @ gain
             cost_to_go = (cost_to_go + cost_to_go.T) / 2
             ends.append(_root(cost_to_go))
         self._ends = ends[::-1]

@@ -65,9 +65,10 @@ def _way_to(law: ControlLaw, goal: Reference) -> Array:
     """The states from the present target to `goal`, which overshoot it, under MPC's gain clipped to the limits."""
     same = np.eye(len(law.model.A))
     model = replace(law.model, lift=same, projection=same, origin=0 * law.model.rest)
+    clipped = ControlLaw(law.plant, observer="exact").changed(gain=law.gain, model=model, reference=goal)
     regulator = Compensator(
         ExactObserver(model),
-        ControlLaw(law.plant, observer="exact").changed(gain=law.gain, model=model, reference=goal),
+        clipped,
     )
     count = min(math.ceil(_CYCLES * law.plant.vibration_period_s / law.plant.period), _MOST_PERIODS)
     ticks = islice(simulate_loop(law.plant, model, regulator, law.reference.held_state), count)

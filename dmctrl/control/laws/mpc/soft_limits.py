@@ -121,15 +121,8 @@ class SoftLimits:
         # Recovery lasts while the excess falls, or the last of it would draw full force after all.
         is_unfinished = recovery.is_on and (excess.max() > _PASSED or 0 < excess[0] < recovery.excess)
         recovery.is_on, recovery.excess = bool(excess[0] > _PASSED or is_unfinished), excess[0]
-        return Penalty(
-            values.ravel(),
-            by_forces.reshape(values.size, -1),
-            forces,
-            lower.ravel(),
-            upper.ravel(),
-            self._weight,
-            self._recovery if recovery.is_on else None,
-        )
+        by_forces, bounds = by_forces.reshape(values.size, -1), self._recovery if recovery.is_on else None
+        return Penalty(values.ravel(), by_forces, forces, lower.ravel(), upper.ravel(), self._weight, bounds)
 
 
 class SteadyState(NamedTuple):

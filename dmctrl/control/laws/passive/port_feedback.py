@@ -87,12 +87,8 @@ class PortFeedback:
 
     def _is_measured(self) -> bool:
         needs = {"velocity": self._velocities} | ({"displacement": self._positions} if self._shapes else {})
-        lacking = [
-            (name, kind)
-            for kind, rows in needs.items()
-            for name, row in zip(self._plant.actuators, rows, strict=True)
-            if not row.any()
-        ]
+        names = list(self._plant.actuators)
+        lacking = [(names[at], kind) for kind, rows in needs.items() for at in np.flatnonzero(~rows.any(axis=1))]
         if lacking and self._control.velocity == "measured":
             name, kind = lacking[0]
             raise self._plant.source.error(

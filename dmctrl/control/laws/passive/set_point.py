@@ -45,18 +45,15 @@ def held(plant: Plant, set_point: float | Mapping[str, float] | None) -> HeldSha
             KEY, "these actuators act at one place, and cannot be set apart. Name only one of them."
         )
     forces[named] = np.sqrt(springs) * loads - springs * wanted
-    state = (
-        plant.system.settled(np.concatenate([onto_grid @ shape, np.zeros(structure.coordinate_count)]))
-        + plant.system.force_map.T @ forces
-    )
+    motion = np.concatenate([onto_grid @ shape, np.zeros(structure.coordinate_count)])
+    state = plant.system.settled(motion) + plant.system.force_map.T @ forces
     _check(plant, forces)
     return HeldShape(forces, state, ports.sensors[:, : len(shape)] @ shape * ~ports.accelerometers)
 
 
 def _check(plant: Plant, forces: Array) -> None:
-    for (name, actuator), force, limit in zip(
-        plant.actuators.items(), forces, np.minimum(plant.limits.force, plant.rms_limits), strict=True
-    ):
+    limits = np.minimum(plant.limits.force, plant.rms_limits)
+    for (name, actuator), force, limit in zip(plant.actuators.items(), forces, limits, strict=True):
         if abs(force) > SHARE * limit:
             raise plant.source.error(
                 KEY,
