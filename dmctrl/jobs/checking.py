@@ -1,7 +1,10 @@
 """What can be known of a rig without moving it."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from contextlib import suppress
+from itertools import islice
+from time import perf_counter
+from typing import Any, Literal, get_args
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -9,24 +12,32 @@ from threadpoolctl import threadpool_limits
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.laws.law import is_feedback
 from dmctrl.control.laws.mpc.law import Mpc
+from dmctrl.control.observers.kalman_filter import unknown_start
+from dmctrl.control.simulation import simulate_loop
 from dmctrl.control.stability import margins
 from dmctrl.control.tuned_options import TuningSummary
 from dmctrl.control.whole_turns import wrapping
 from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.files import Writer
-from dmctrl.core.types import Progress, StrPath, no_progress
-from dmctrl.jobs import pace
+from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.jobs.choosing import designed, named_controller, why_unstable
 from dmctrl.jobs.simulated_rig import board_description
 from dmctrl.models.records import ModelFindings, Participation
 from dmctrl.plant.plant import Plant
+from dmctrl.qp.problem import SolverName
 from dmctrl.rigfile.link import link_settings
 from dmctrl.rigfile.loader import RigLike, load_rig
 from dmctrl.rigfile.rig import Rig
+from dmctrl.runtime.timing import ComputeTimes, without_garbage_collection
 
 _UNREACHED = 1e-3
 _FEWEST_SAMPLES = 8
 _WRITER = Writer("check")
+_TICKS, _FEWEST_TICKS, _MOST_SECONDS = 300, 10, 0.15
+_OTHER_WORK_US = 400  # the link's, the guards' and the log's in a tick; see docs/performance.md
+_BETTER = 1.2  # a smaller gain in rate is within the noise of so short a test
+_OVERLOAD = 5.0  # a rig with no `initial` starts where the free optimum is this many times the limit
+_CATCHABLE = 0.3
 
 
 class CheckResult(ModelFindings):
@@ -149,6 +160,46 @@ def _closed_loop(rig: Rig, name: str, user: object, findings: CheckResult, progr
         return findings
     stiffness, gain, extra_periods = margins(loop.closed)
     return findings | {
-        "timing": pace.timing(controller, law) if isinstance(law, Mpc) else None,
+        "timing": _timing(controller, law) if isinstance(law, Mpc) else None,
         "margins": {"stiffness": list(stiffness), "gain": list(gain), "extra_delay": extra_periods * plant.period},
     }
+
+
+def _timing(compensator: Compensator, law: Mpc) -> dict[str, Any]:
+    """Of MPC on this computer. A rate holds if the mean tick fits its period, and the 99th percentile the delay."""
+    chosen, start, solvers = law.options.solver, _start(law), {}
+    for name in get_args(SolverName):
+        other = law.changed(options=law.options.model_copy(update={"solver": name}))
+        solvers[name] = _timed(compensator.with_law(other), start)
+    rates = {name: timed["rate_hz"] for name, timed in solvers.items()}
+    quickest = max(rates, key=rates.__getitem__)
+    return {
+        "solver": chosen,
+        **solvers[chosen],
+        "holds": rates[chosen] >= 1 / law.plant.period,
+        "better_solver": quickest if rates[quickest] > _BETTER * rates[chosen] else None,
+        "solvers": solvers,
+    }
+
+
+def _start(law: Mpc) -> Array:
+    plant, model = law.plant, law.model
+    state = model.projected(plant.initial_state)
+    if not (plant.growth or np.allclose(model.rest + state, model.rest, atol=0)):
+        return state
+    motion = model.projection @ unknown_start(plant).sum(axis=1)
+    load = np.abs(law.gain @ motion / plant.limits.force).max()
+    # What topples must start where it can be caught.
+    return ((_CATCHABLE if plant.growth else _OVERLOAD) / load if load > 0 else 0) * motion
+
+
+def _timed(compensator: Compensator, start: Array) -> dict[str, Any]:
+    plant, times, deadline = compensator.law.plant, ComputeTimes(), perf_counter() + _MOST_SECONDS
+    with without_garbage_collection(), suppress(NoSolutionError), np.errstate(all="ignore"):
+        for tick in islice(simulate_loop(plant, compensator.law.model, compensator, start), _TICKS):
+            times.add(tick.compute_ns)
+            if tick.measurement.index >= _FEWEST_TICKS and perf_counter() > deadline:
+                break
+    compute_us = times.summary_us()
+    period_us = max(compute_us["mean"] + _OTHER_WORK_US, (compute_us["p99"] + _OTHER_WORK_US) / max(plant.delay, 1))
+    return {"compute_us": compute_us, "rate_hz": float(f"{1e6 / period_us:.2g}")}

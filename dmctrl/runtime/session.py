@@ -16,8 +16,7 @@ from dmctrl.core.errors import InputError, log_warnings
 from dmctrl.core.signals import StopRequested, StopSignals
 from dmctrl.core.types import Progress, no_progress
 from dmctrl.runtime import preflight
-from dmctrl.runtime.guards.choice import guards_of
-from dmctrl.runtime.guards.start import check_start
+from dmctrl.runtime.guards.choice import check_start, guards_of
 from dmctrl.runtime.job import Job
 from dmctrl.runtime.link import Fault, Link
 from dmctrl.runtime.loop import Counts, Loop, LoopSettings

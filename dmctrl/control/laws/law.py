@@ -9,7 +9,7 @@ import numpy as np
 from dmctrl.control.closed_loop import observer_feedback
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Measurement
-from dmctrl.control.observers.design import observer_for
+from dmctrl.control.observers.kalman_filter import observer_for
 from dmctrl.control.observers.observer import Observer
 from dmctrl.control.options import FeedbackOptions
 from dmctrl.control.reference import Reference, reference_for

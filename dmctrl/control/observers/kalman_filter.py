@@ -1,19 +1,27 @@
-"""The steady Kalman filter, and one that does not know where the rig starts."""
+"""The Kalman filters (steady, from an unknown start, and extended), and the observer that suits a plant."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from dmctrl.control.controller import Measurement
-from dmctrl.control.observers.observer import Observer
-from dmctrl.control.weights import with_biases
+from dmctrl.control.observers.observer import ExactObserver, Observer
+from dmctrl.control.options import ObserverOptions
+from dmctrl.control.weights import Noise, with_biases
+from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.types import Array
+from dmctrl.models.model_set import ModelSet
+from dmctrl.plant.plant import Plant
 from dmctrl.systems.linear import LinearSystem
 from dmctrl.systems.riccati import Weights, solve_riccati
 from dmctrl.systems.sampled import SampledModel
 
 _PRIOR = 1e6  # the variance of the first readings, over the sensors' own
+_EXTENDED_PRIOR = 100.0  # the same, in the extended filter
 _CONVERGED = 1e-3  # what is left of the prior in any state's variance, over its steady value
+_MEMORY, _LOST = 10, 2.0  # samples; and how much larger a mean square error means that the motion is lost
+_RATE = 0.5  # the observer's, over the fundamental's omega, where it is neither given nor tuned
 
 
 def kalman_gain(sensors: Array, covariance: Array, sensor_noise: Array) -> Array:
@@ -110,3 +118,82 @@ class TransientKalmanFilter(SteadyKalmanFilter):
         covariance = A @ covariance @ A.T + self._noise.Q
         is_converged = (covariance.diagonal() <= (1 + _CONVERGED) * self._covariance.diagonal()).all()
         return (estimate, None if is_converged else covariance), estimate
+
+
+class _State(NamedTuple):
+    estimate: Array
+    covariance: Array
+    steady_estimate: Array
+    surprises: Array  # the mean square innovation: this filter's, and the steady one's
+
+
+class ExtendedKalmanFilter(SteadyKalmanFilter):
+    """It predicts with the nonlinear model, and carries the covariance along its linearisation.
+
+    `prior` is the shape of the start's covariance, beyond the steady filter's.
+    An extended filter can lose the motion for good, so the steady one runs beside it and takes over whenever that
+    predicts the readings far better.
+    """
+
+    def __init__(self, model: SampledModel, noise: Weights, start: Array, start_s: float, prior: Array) -> None:
+        super().__init__(model, noise, start)
+        self._start_s, self._size, self._prior = start_s, len(model.A), self._with_prior(prior, _EXTENDED_PRIOR)
+
+    def init(self) -> _State:
+        return _State(self._start, self._prior, self._start, np.zeros(2))
+
+    def step(self, state: _State, measurement: Measurement) -> tuple[_State, Array]:
+        (estimate, covariance, steady, surprises), model, size = state, self._model, self._size
+        steady, steady_error = self._steady(steady, measurement)
+        with np.errstate(all="ignore"):
+            try:
+                if measurement.index > 0:
+                    t = self._start_s + (measurement.index - 1) * model.period
+                    estimate, covariance = self._rolled(estimate, covariance.copy(), measurement.applied, t)
+                if measurement.sensors is not None:
+                    estimate, covariance, error = self._corrected(estimate, covariance, measurement.sensors)
+                    estimate[:size] = model.system.on_constraints(estimate[:size] + model.rest) - model.rest
+                    squares = (np.array([error, steady_error]) ** 2 / self._noise.R.diagonal()).sum(axis=1)
+                    surprises = surprises + (squares - surprises) / _MEMORY
+                is_lost = not (np.isfinite(estimate).all() and surprises[0] <= _LOST * surprises[1])
+            except (NoSolutionError, np.linalg.LinAlgError):
+                is_lost = True
+        if is_lost:
+            estimate, covariance, surprises = steady, self._covariance, surprises[[1, 1]]
+        return _State(estimate, covariance, steady, surprises), estimate
+
+    def _rolled(self, estimate: Array, covariance: Array, force: Array, t: float) -> tuple[Array, Array]:
+        model, size = self._model, self._size
+        states = model.roll(estimate[:size] + model.rest, force[None], t)
+        steps = model.system.linearize_along(states, np.tile(force, (model.steps_per_period, 1)), t)
+        for transition in steps.transitions[..., :size]:
+            covariance[:size] = transition @ covariance[:size]
+            covariance[:, :size] = covariance[:, :size] @ transition.T
+        return np.concatenate([states[-1] - model.rest, estimate[size:]]), covariance + self._noise.Q
+
+
+def observer_for(
+    plant: Plant, models: ModelSet, options: ObserverOptions, start: Array, start_s: float, is_nonlinear: bool
+) -> Observer:
+    model = models.nominal
+    if options.observer == "exact":
+        return ExactObserver(model)
+    rate = options.observer_rate or _RATE * plant.scale.omega
+    noise = Noise(plant, models).weights(rate, options.observer_tilt or 0.0, models.kept(None))
+    if not (is_nonlinear or plant.model.has_large_motion):
+        return SteadyKalmanFilter(model, noise, start)
+    spread = model.projection @ unknown_start(plant)
+    if is_nonlinear:
+        return ExtendedKalmanFilter(model, noise, start, start_s, spread @ spread.T)
+    return TransientKalmanFilter(model, noise, start, spread @ spread.T)
+
+
+def unknown_start(plant: Plant) -> Array:
+    """Columns that span it: the lowest modes, each over its number."""
+    modes = plant.model.modes
+    numbers = np.arange(1, len(modes.frequencies_hz) + 1)
+    shapes = np.real(modes.amplitudes / np.abs(modes.amplitudes).max(axis=0)) / numbers
+    omegas = 2 * np.pi * np.maximum(modes.frequencies_hz, 1 / plant.vibration_period_s)
+    motions = np.zeros((plant.structure.state_size, 2 * len(omegas)))
+    motions[: 2 * len(shapes)] = linalg.block_diag(shapes, shapes * omegas)
+    return np.column_stack([plant.system.settled(motion) for motion in motions.T])

@@ -1,19 +1,27 @@
-"""The guards that a rig's run gets."""
+"""The guards that a rig's run gets, and whether feedback can hold a linkage from the pose that its sensors show."""
 
 import math
 from collections.abc import Callable
+from itertools import islice
 
 import numpy as np
 
+from dmctrl.control.controller import Controller, ControllerError
+from dmctrl.control.headroom import headroom
+from dmctrl.control.simulation import simulate_loop
+from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.types import Array
 from dmctrl.plant.plant import Plant
 from dmctrl.runtime.guards.channels import Guard, HeatGuard, SensorGuard
 from dmctrl.runtime.guards.loss import UPRIGHT, LossGuard
 from dmctrl.runtime.job import Job
-from dmctrl.runtime.link import Sample
+from dmctrl.runtime.link import Fault, Link, Sample
 
 _STUCK_S = 0.2
 _STUCK_SHARE = 0.8  # of the watchdog time less the round trip; the rest is for frames that the line loses
+_BALANCED, _NEAR = 0.02, 0.2  # rad from the reference: to end the trial early, and at its end
+_MOST_CYCLES = 8
+_NO_NEARER = 0.9
 
 
 def guards_of(job: Job) -> list[Guard]:
@@ -70,3 +78,73 @@ class _OnceUpright:
         elif sample.index - self._last_fallen > self._cycle:
             reference[toppling] -= tilts
             self._guard = loss_guard(self._plant, lambda _: reference)
+
+
+def check_start(job: Job, link: Link) -> list[Guard]:
+    """Raises NoSolutionError. But a rig may still be put in place before its trigger, so that gets a guard instead."""
+    plant = job.plant
+    if not (plant.model.toppling_sensors and job.compensator and job.twin):
+        return []
+    twin, readings = job.twin(), link.read_sensors()
+    holds = _holds(plant, twin, readings, len(job.course.forces) if job.course else 0)
+    link.catch_up()
+    if holds:
+        return []
+    references = twin.expected(0) + 0 * readings
+    places = ", ".join(
+        f"'{name}' reads {round(reading, 4) + 0:.3g} {sensor.unit} where {round(reference, 4) + 0:.3g} is wanted"
+        for (name, sensor), reading, reference in zip(plant.sensors.items(), readings, references, strict=True)
+    )
+    fix = "Put the rig at the plan's start, or plan from here"
+    if job.course is None:
+        fix = "Bring the rig near its pose, or plan a swing-up with 'dmctrl plan' and pass it as --plan"
+    message = (
+        f"the controller cannot hold this start, even on the model: sensor {places}. {fix}. If the rig is in place, "
+        "check each sensor's offset."
+    )
+    if not job.is_triggered:
+        raise NoSolutionError(message)
+    return [_StartGuard(plant.model.toppling_sensors, references, readings, message)]
+
+
+def _holds(plant: Plant, twin: Controller, readings: Array, planned: int) -> bool:
+    """A trial on the model, from rest. It ends once the rig is balanced."""
+    try:
+        state = plant.system.settled(plant.model.still_at(readings))
+    except InputError:  # no pose closes there
+        return False
+    model, cycle = plant.grid_model_set(None).nominal, round(plant.cycle)
+    guard, (least, most) = loss_guard(plant, twin.expected), headroom(plant, np.zeros((1, len(readings))))
+    last_unbalanced = -cycle
+    try:
+        ticks = simulate_loop(plant, model, twin, state - model.rest)
+        for _, measurement, *_ in islice(ticks, planned + _MOST_CYCLES * cycle):
+            index, readings = measurement.index, np.asarray(measurement.sensors)
+            if (tilt := np.abs(readings - twin.expected(index))[plant.model.toppling_sensors].max()) > _BALANCED:
+                last_unbalanced = index
+            if index - last_unbalanced > cycle / 4:
+                break
+            if np.any((readings < least) | (readings > most)):
+                return False
+            guard.check(Sample(index, readings, (), measurement.applied, 0, 0, late=False))
+    except (Fault, NoSolutionError, ControllerError):
+        return False
+    return bool(tilt < _NEAR)
+
+
+class _StartGuard:
+    """The trigger must find the rig nearer to its reference than the `readings` from which it cannot be held."""
+
+    is_urgent = True
+
+    def __init__(self, toppling: list[int], references: Array, readings: Array, message: str) -> None:
+        self._toppling, self._references, self._message = toppling, references, message
+        self._furthest = _NO_NEARER * self._tilt(readings)
+
+    def _tilt(self, readings: Array) -> float:
+        return float(np.abs(np.angle(np.exp(1j * (readings - self._references)[self._toppling]))).max())
+
+    def check(self, sample: Sample) -> None:
+        if self._furthest < np.inf and self._tilt(sample.sensors) > self._furthest:
+            raise Fault("lost", self._message)
+        self._furthest = np.inf

@@ -23,7 +23,7 @@ from dmctrl.control.laws.law import TAIL, ControlLaw, LawFindings
 from dmctrl.control.laws.passive import set_point
 from dmctrl.control.laws.passive.port_feedback import DampingOptions, GainChoice, PortFeedback, ShapingOptions
 from dmctrl.control.laws.passive.set_point import HeldShape
-from dmctrl.control.observers.design import observer_for
+from dmctrl.control.observers.kalman_filter import observer_for
 from dmctrl.control.observers.observer import Observer
 from dmctrl.control.simulation import Tick, simulate_loop
 from dmctrl.control.tuned_options import PLANT_MODES
