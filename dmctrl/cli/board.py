@@ -103,8 +103,11 @@ def sim(
     loaded = load(rig, settings)
     with progress_line(f"serving {link} (Ctrl-C stops)") as progress:
         result = dmctrl.serve(loaded, link, duration, board=board, progress=progress)
-    forces = zip(loaded.actuators, result["final_force"], result["peak_force"], strict=True)
+    forces = zip(loaded.actuators.items(), result["final_force"], result["peak_force"], strict=True)
     warn(result["warnings"])
-    lines = (f"Actuator {name}: {final:.4g} N at the end, {peak:.4g} N at most." for name, final, peak in forces)
+    lines = (
+        f"Actuator {name}: {final:.4g} {actuator.unit} at the end, {peak:.4g} {actuator.unit} at most."
+        for (name, actuator), final, peak in forces
+    )
     report(as_json, result, f"Device fault: {result['fault'] or 'none'}.", *lines)
     raise typer.Exit(STOP_CODES[result["stop_reason"]])

@@ -19,7 +19,7 @@ from dmctrl.plant.plant import Plant
 
 PLANT_MODES = 60  # that the search holds a design against; `run` and `check` then take more
 WEAK = 2.0  # how many times quicker than no control a design should be
-_DESIGN_PACKAGES = ("control", "mechanics", "models", "plant", "systems")
+_DESIGN_PACKAGES = ("channels", "control", "mechanics", "models", "planning", "plant", "symbolic", "systems")
 
 
 class TuningSummary(TypedDict):

@@ -67,7 +67,8 @@ def simulate(
         rows = course.forces
     elif forces is not None:
         rows = _force_rows(forces, len(plant.actuators))
-        duration = duration or len(rows) * plant.period + len(plant.start.levels) * plant.step_s
+        if duration is None:
+            duration = len(rows) * plant.period + len(plant.start.levels) * plant.step_s
     with threadpool_limits(1):
         fields = motions.simulated(plant, step_count(rig, duration, course), progress, rows)
     return Trajectory(**fields | {"meta": rig.meta() | fields["meta"]})

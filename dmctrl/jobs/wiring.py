@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from dmctrl.control.user_controller import where_and_why
 from dmctrl.core.errors import InputError, did_you_mean, log_warnings, quoted
 from dmctrl.core.types import Progress, StrPath, no_progress
 from dmctrl.jobs.serving import slip_warnings
@@ -152,7 +153,10 @@ def _device(port: StrPath | Device) -> Device | None:
     if isinstance(port, Device):
         return port
     name, _, address = str(port).partition(":")
-    return DEVICES[name](address) if name in DEVICES else None
+    try:
+        return DEVICES[name](address) if name in DEVICES else None
+    except Exception as error:
+        raise InputError(f"cannot open the port {port}: {where_and_why(error)}. Check its address.") from error
 
 
 @cache

@@ -65,7 +65,7 @@ class ControlLaw(ControllerKind):
         self.plant, self.options = plant, validated(self.Options, keys, Source(type(self).__name__))
         self._course: Course | None = None
         self._progress: Progress = no_progress
-        plant.check_channels("feedback", needs_sensors=keys.get("observer") != "exact")
+        plant.check_channels("feedback", needs_sensors=getattr(self.options, "observer", None) != "exact")
 
     @classmethod
     def designed(cls, plant: Plant, options: Any, course: Course | None, progress: Progress) -> Compensator:

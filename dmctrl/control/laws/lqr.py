@@ -42,7 +42,10 @@ class Lqr(ControlLaw):
 def _checked(weight: ArrayLike | None, default: Array, name: str, row: str) -> Array:
     if weight is None:
         return default
-    matrix = np.array(weight, float, ndmin=2)
+    try:
+        matrix = np.array(weight, float, ndmin=2)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} is no matrix of numbers. Give a {default.shape}: a row for each {row}.") from None
     if matrix.shape != default.shape or not np.isfinite(matrix).all():
         raise InputError(f"{name} has the shape {matrix.shape}. Give a finite {default.shape}: a row for each {row}.")
     least = decomposed(matrix := (matrix + matrix.T) / 2)[0].min()
