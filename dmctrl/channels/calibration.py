@@ -1,6 +1,7 @@
 """A channel's keys as its limit, its converter and its noise."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from dmctrl.channels.converter import FULL_SCALE, Converter
@@ -31,9 +32,8 @@ def output_converter(actuator: Actuator, source: Source, key: Key) -> Converter:
             key,
             f"add its 'full_scale' ({actuator.unit} at full output). Only on --port sim does 'limit' stand in for it.",
         )
-    return Converter(
-        actuator.channel or 0, actuator.gain * actuator.full_scale / FULL_SCALE, actuator.offset, actuator.bits
-    )
+    per_code = actuator.gain * actuator.full_scale / FULL_SCALE
+    return Converter(actuator.channel or 0, per_code, actuator.offset, actuator.bits)
 
 
 def input_converter(sensor: Sensor, source: Source, key: Key) -> Converter:
@@ -42,6 +42,13 @@ def input_converter(sensor: Sensor, source: Source, key: Key) -> Converter:
         raise source.error(key, f"a run needs its 'range' ({sensor.unit} at full input). Add it.")
     per_code, at_zero = sensor.range / FULL_SCALE / sensor.gain, -sensor.offset / sensor.gain
     return Converter(sensor.channel or 0, per_code, at_zero, sensor.bits)
+
+
+def converters(
+    actuators: Mapping[str, Actuator], sensors: Mapping[str, Sensor], source: Source
+) -> tuple[tuple[Converter, ...], tuple[Converter, ...]]:
+    outputs = tuple(output_converter(keys, source, ("actuators", name)) for name, keys in actuators.items())
+    return outputs, tuple(input_converter(keys, source, ("sensors", name)) for name, keys in sensors.items())
 
 
 def simulated_actuator(actuator: Actuator) -> Actuator:
@@ -64,6 +71,5 @@ class CalibratedSensor(NamedTuple):
     def of(name: str, sensor: Sensor, source: Source) -> "CalibratedSensor":
         codes = input_converter(sensor, source, ("sensors", name))
         noise = math.hypot(sensor.noise, codes.step / math.sqrt(12))
-        return CalibratedSensor(
-            name, sensor.trip or math.inf, codes.span, noise, codes.step, sensor.unit, codes.at_zero
-        )
+        trip = sensor.trip or math.inf
+        return CalibratedSensor(name, trip, codes.span, noise, codes.step, sensor.unit, codes.at_zero)

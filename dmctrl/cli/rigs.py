@@ -1,12 +1,14 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import dmctrl
-from dmctrl.cli.options import AsJson, RigName, Settings, load, output_option
-from dmctrl.cli.output import report, warn, wrote
-from dmctrl.cli.progress import progress_line
+from dmctrl.cli.options import AsJson, RigName, Settings, flag, load, option, output_option
+from dmctrl.cli.output import progress_line, report, warn, wrote
+
+if TYPE_CHECKING:
+    from dmctrl.control.tuned_options import TuningSummary
 
 
 def init(
@@ -21,13 +23,13 @@ def init(
 
 def derive(
     rig: RigName,
-    latex: Annotated[bool, typer.Option("--latex", help="Print a LaTeX document in place of text.")] = False,
+    latex: Annotated[bool, flag("--latex", "Print a LaTeX document in place of text.")] = False,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
     """Show the model's equations, boundary conditions and port-Hamiltonian forms."""
     derived = dmctrl.derive(load(rig, settings))
-    report(as_json, _plain(derived), derived["latex" if latex else "text"])
+    report(as_json, _plain(derived), derived["latex"] if latex else derived["text"])
 
 
 def _plain(value: Any) -> Any:
@@ -53,7 +55,7 @@ def tune(
     report(as_json, result, *describe_tuning(result), *wrote(output))
 
 
-def describe_tuning(result: dict[str, Any]) -> list[str]:
+def describe_tuning(result: "TuningSummary") -> list[str]:
     control = result["control"]
     return [
         f"Tuned: {control['modes']} modes in the observer and {control['cost']['modes']} in the cost, "
@@ -62,3 +64,23 @@ def describe_tuning(result: dict[str, Any]) -> list[str]:
         f"While no constraint is active, a typical vibration's time constant is {result['decay_time']:.3g} s with the "
         f"stiffness off by control.uncertainty, and {result['free_decay_time']:.3g} s with no control.",
     ]
+
+
+def matrices(
+    rig: RigName,
+    output: Annotated[Path, output_option("F", "A .mat or an .npz file.")],
+    form: Annotated[str, option("NAME", "geometric or stokes_dirac.")] = "geometric",
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write the model as a sparse port-Hamiltonian system: J, R, Q and B."""
+    from dmctrl.core.files import check_output
+    from dmctrl.mechanics.port_hamiltonian import MATRICES_FILE
+
+    loaded = load(rig, settings)
+    check_output(output, loaded.source.path, writer=MATRICES_FILE)
+    system = dmctrl.port_hamiltonian(loaded, form)
+    system.save(output)
+    (states, inputs), name = system.B.shape, system.meta["form"]
+    values = {"form": name, "states": int(states), "inputs": int(inputs), "output": str(output)}
+    report(as_json, values, f"Wrote the {name} form to {output}. States: {states}. Inputs: {inputs}.")

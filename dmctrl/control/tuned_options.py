@@ -4,16 +4,14 @@ import hashlib
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dmctrl.control.options import FeedbackOptions
 from dmctrl.control.tuning import Choice, Tuner, Tuning
-from dmctrl.core.errors import InputError
-from dmctrl.core.files import write_whole
-from dmctrl.core.receipts import cache_folder
+from dmctrl.core.files import cache_folder, write_cache
 from dmctrl.core.types import Progress
 from dmctrl.models.model_set import FULL_MODES, MOST_MODES
 from dmctrl.models.records import LOW_PARTICIPATION
@@ -21,12 +19,18 @@ from dmctrl.plant.plant import Plant
 
 PLANT_MODES = 60  # that the search holds a design against; `run` and `check` then take more
 WEAK = 2.0  # how many times quicker than no control a design should be
-_DESIGN_PACKAGES = ("control", "mechanics", "models", "plant", "systems")
+_DESIGN_PACKAGES = ("channels", "control", "mechanics", "models", "planning", "plant", "symbolic", "systems")
+
+
+class TuningSummary(TypedDict):
+    control: dict[str, Any]  # the keys that were chosen
+    decay_time: float
+    free_decay_time: float
 
 
 class TunedOptions(NamedTuple):
     options: FeedbackOptions
-    summary: dict[str, Any] | None  # as `tune` reports it; None unless a search succeeded
+    summary: TuningSummary | None  # None unless a search succeeded
     warnings: list[str]
 
 
@@ -55,7 +59,7 @@ def tuned(plant: Plant, options: FeedbackOptions, is_nonlinear: bool, progress: 
     if choice.tuning is None:
         return TunedOptions(options, None, warnings)
     keys = choice.tuning.as_keys()
-    summary = {"control": keys, "decay_time": choice.decay_s, "free_decay_time": choice.free_decay_s}
+    summary = TuningSummary(control=keys, decay_time=choice.decay_s, free_decay_time=choice.free_decay_s)
     return TunedOptions(FeedbackOptions(**(options.model_dump() | keys)), summary, warnings)
 
 
@@ -67,10 +71,7 @@ def _cached_search(plant: Plant, options: FeedbackOptions, is_nonlinear: bool, p
         return Choice(tuning, float(decay_s), float(free_decay_s))
     with threadpool_limits(1):
         choice = _search(plant, options, is_nonlinear, progress)
-    with suppress(OSError, InputError):  # without a cache it is only slower
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with write_whole(path) as stream:
-            stream.write(json.dumps(choice).encode())
+    write_cache(path, json.dumps(choice).encode())
     return choice
 
 

@@ -63,7 +63,7 @@ class Noise:
         self.biases = len(sensors) * (plant.is_anchored and not plant.model.has_large_motion)
 
     def weights(self, rate: float, tilt: float, kept: np.ndarray) -> Weights:
-        """A mode of average reach is followed at `rate` (1/s) x (its frequency / the fundamental's)^`tilt`."""
+        """A mode of average observability is followed at `rate` (1/s) x (its frequency / the fundamental's)^`tilt`."""
         scale, period = self._scale, self._period_s
         wander = 2 * (rate * period) ** 2 / (scale.per_metre**2 / self.variances).sum()
         spread = np.hstack([self._on_modes * self._ratios**tilt, self._on_forces])[kept]
@@ -77,7 +77,5 @@ class Noise:
 
 def with_biases(model: LinearSystem, count: int) -> LinearSystem:
     """With one more state for each of `count` sensors: a constant that it adds to its reading."""
-    A, B, C = model.A, model.B, model.C
-    return LinearSystem(
-        linalg.block_diag(A, np.eye(count)), np.pad(B, ((0, count), (0, 0))), np.hstack([C, np.eye(len(C), count)])
-    )
+    A, B = linalg.block_diag(model.A, np.eye(count)), np.pad(model.B, ((0, count), (0, 0)))
+    return LinearSystem(A, B, np.hstack([model.C, np.eye(len(model.C), count)]))

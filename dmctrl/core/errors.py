@@ -1,5 +1,6 @@
 """The errors that dmctrl raises on purpose."""
 
+import logging
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -34,10 +35,16 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 def printable(text: str) -> str:
     """With an escape for each character that a terminal would obey, or that a file or a picture cannot hold."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 
 def quoted(value: object, longest: int = 60) -> str:
     """A user's value for a message: short, and with control characters escaped."""
     text = repr(value)
     return text if len(text) <= longest else text[: longest - 3] + "..."
+
+
+def log_warnings(*warnings: str) -> None:
+    """To the logger "dmctrl", as they arise."""
+    for warning in warnings:
+        logging.getLogger("dmctrl").warning(warning)

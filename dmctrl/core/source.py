@@ -26,18 +26,19 @@ class Source:
         """The file, the line (that of the nearest enclosing key, for one that is absent) and the key."""
         if not key:
             return self.name
-        for each in self.overridden:
-            if key[: len(each)] == each or (each[: len(key)] == key and key not in self.lines):
+        for override in self.overridden:
+            if key[: len(override)] == override or (override[: len(key)] == key and key not in self.lines):
                 return f"{self.name} (--set): {dotted(key)}"
         enclosing = (key[:length] for length in range(len(key), 0, -1))
-        line = next((f":{self.lines[each]}" for each in enclosing if each in self.lines), "")
+        line = next((f":{self.lines[outer]}" for outer in enclosing if outer in self.lines), "")
         return f"{self.name}{line}: {dotted(key)}"
 
     def is_overridden(self, key: Key) -> bool:
         return any(key[: len(override)] == override for override in self.overridden)
 
-    def error(self, key: Key, message: str) -> InputError:
-        return InputError(f"{self.place(key)}: {message}")
+    def error(self, key: Key | str, message: str) -> InputError:
+        """A key that holds no user's name may be dotted text."""
+        return InputError(f"{self.place(tuple(key.split('.')) if isinstance(key, str) else key)}: {message}")
 
     @contextmanager
     def blaming(self, *key: str | int) -> Iterator[None]:

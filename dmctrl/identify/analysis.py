@@ -1,19 +1,19 @@
 """The modes of a recording or of a frequency response, with what the user should know about them."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from dmctrl.core.errors import InputError
-from dmctrl.core.types import Array, Progress, no_progress
+from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.identify.backbone import track_modes
-from dmctrl.identify.modal import ModalFit, fit_modes
+from dmctrl.identify.modal import ModalFit, Search, fit_modes
 from dmctrl.identify.recording import LEAST_SAMPLES, Recording
 from dmctrl.identify.spectra import Spectra, of_signals
 
 RING_DOWN, INPUT_OUTPUT, FREQUENCY_RESPONSE = KINDS = ("ring-down", "input-output", "frequency-response")
-MAX_MODES, MAX_INPUTS, MAX_OUTPUTS = 200, 8, 32
+MAX_INPUTS, MAX_OUTPUTS = 8, 32
 MAX_LINES = 2**17  # that are searched, times the number of drives
 _LEAST_LINES = 12  # for each drive
 _ENVELOPE_BLOCKS = 32
@@ -21,18 +21,20 @@ _POOR_FIT = 0.8
 _MAINS_HZ = (50, 60)
 
 
-@dataclass(frozen=True)
-class Search:
-    """Which modes are wanted: the lowest `modes` within `band_hz`."""
-
-    modes: int = 20
-    band_hz: tuple[float, float] = (0.0, np.inf)
-
-    def __post_init__(self) -> None:
-        if not 1 <= self.modes <= MAX_MODES:
-            raise InputError(f"--modes is {self.modes}. Give 1 to {MAX_MODES}.")
-        if not 0 <= self.band_hz[0] < self.band_hz[1]:
-            raise InputError("--band takes two frequencies in Hz. Give 0 <= low < high.")
+class ModesResult(TypedDict):
+    frequencies_hz: list[float]
+    damping_ratios: list[float]
+    kind: str
+    rate_hz: float | None
+    rows: int
+    inputs: list[str]
+    responses: list[str]
+    span_s: list[float] | None
+    band_hz: list[float]
+    more_modes: bool
+    explained: float
+    warnings: list[str]
+    plot: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,7 @@ class Analysis:
         left, whole = (np.sum(np.abs(part / size) ** 2, axis=0) for part in (data - self.fit.fitted, data))
         return float(np.mean(1 - left / np.maximum(whole, 1)))
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self, plot: StrPath | None) -> ModesResult:
         used = self.recording
         return {
             "frequencies_hz": [mode.frequency_hz for mode in self.fit.modes],
@@ -66,6 +68,7 @@ class Analysis:
             "more_modes": bool(self.fit.more),
             "explained": self.explained,
             "warnings": self.warnings,
+            "plot": None if plot is None else str(plot),
         }
 
 

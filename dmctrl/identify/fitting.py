@@ -11,8 +11,7 @@ from scipy.optimize import least_squares
 from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.types import Array, Progress
 from dmctrl.identify.output_error import OutputError
-from dmctrl.identify.uncertainty import standard_errors
-from dmctrl.identify.unknowns import DELAY, Unknowns
+from dmctrl.identify.unknowns import DELAY, Unknowns, channel_keys
 from dmctrl.plant.plant import Plant
 
 _CYCLES = 3, 12, 48  # of the fundamental, in a segment: for the scan, and for each fit after it
@@ -21,6 +20,8 @@ _MOST_SEGMENT, _MOST_SAMPLES = 4000, 60_000
 UNDETERMINED = 0.3  # a standard error, over the value's scale
 POOR_FIT = 0.2  # the residual's rms, over the readings'
 _STEP = 1e-6
+_NO_EFFECT = 1e-5  # a singular value of the scaled Jacobian that finite differences cannot tell from zero
+_LEAST_NOISE = 1e-6
 
 
 class Record(NamedTuple):
@@ -53,24 +54,20 @@ class _Fitter:
                 f"the record has {len(record.readings)} samples, too few for this model. Record at least "
                 f"{max(least * plant.period, _CYCLES[-1] * plant.vibration_period_s):.2g} s."
             )
-        lengths = (min(round(each * plant.vibration_period_s / plant.period), _MOST_SEGMENT) for each in _CYCLES)
-        self.stages = [OutputError(record.forces, record.readings, max(each, least)) for each in lengths]
+        lengths = (min(round(cycles * plant.vibration_period_s / plant.period), _MOST_SEGMENT) for cycles in _CYCLES)
+        self.stages = [OutputError(record.forces, record.readings, max(length, least)) for length in lengths]
 
     def _ratios(self, values: Mapping[str, float], kind: str) -> Array:
         """Each channel's gain, over the one that the record was taken with."""
-        keys = (f"{kind}.{name}.gain" for name in getattr(self._plant, kind))
+        keys = channel_keys(self._plant, kind)
         return np.array([values.get(key, self.unknowns.by_key[key].value) / self._record.gains[key] for key in keys])
 
     def _parts(self, error: OutputError, values: Mapping[str, float], *reduced: Any) -> tuple[Array, Array]:
         self._evaluations += 1
         self._progress(1 - math.exp(-self._evaluations / 100))
         model = self.unknowns.models(values).matrices(*reduced)
-        return error.parts(
-            model.A,
-            model.B,
-            self._ratios(values, "sensors")[:, None] * model.C,
-            values.get(DELAY, 0.0) / self._plant.period,
-        )
+        C = self._ratios(values, "sensors")[:, None] * model.C
+        return error.parts(model.A, model.B, C, values.get(DELAY, 0.0) / self._plant.period)
 
     def residual(self, error: OutputError, values: Mapping[str, float]) -> Array:
         try:
@@ -93,7 +90,7 @@ class _Fitter:
             gains = np.linalg.lstsq(responses.T, readings)[0]
             return float(np.linalg.norm(readings - gains @ responses)), factor, gains
 
-        _, factor, gains = min(map(best_gains, _SCANNED_FACTORS if scaled else [1.0]), key=lambda each: each[0])
+        _, factor, gains = min(map(best_gains, _SCANNED_FACTORS if scaled else [1.0]), key=lambda trial: trial[0])
         values |= {key: values[key] * factor ** powers[key] for key in scaled}
         for name, gain in zip(self._plant.actuators, gains, strict=True):
             if (key := f"actuators.{name}.gain") in values and gain:
@@ -117,7 +114,7 @@ class _Fitter:
         def values(x: Array) -> dict[str, float]:
             return dict(zip(start, (first + scales * (x - 1)).tolist(), strict=True))
 
-        found = least_squares(
+        solution = least_squares(
             lambda x: self.residual(error, values(x)),
             np.ones(len(start)),
             lambda x: self._jacobian(error, values(x), (0, 1)),
@@ -127,14 +124,12 @@ class _Fitter:
             x_scale="jac",
             max_nfev=20,
         )
-        return values(found.x)
+        return values(solution.x)
 
     def standard_errors(self, values: dict[str, float]) -> Array:
         """Over the values' scales."""
-        longest = self.stages[-1]
-        return standard_errors(
-            self._jacobian(longest, values, (-1, 1)), self.residual(longest, values), len(self._plant.sensors)
-        )
+        jacobian, residual = self._jacobian(self.stages[-1], values, (-1, 1)), self.residual(self.stages[-1], values)
+        return standard_errors(jacobian, residual, len(self._plant.sensors))
 
 
 def fit(plant: Plant, record: Record, names: Sequence[str] | None, progress: Progress) -> Fit:
@@ -187,16 +182,14 @@ def doubts(undetermined: Mapping[str, float], misfit: float, to_check: str) -> l
 def _changes(
     plant: Plant, unknowns: Unknowns, values: dict[str, float], errors: dict[str, float], warnings: list[str]
 ) -> dict[tuple[str, ...], Any]:
-    changes: dict[tuple[str, ...], Any] = {
-        unknowns.by_key[key].path: value for key, value in values.items() if key != DELAY
-    }
+    changes: dict[tuple[str, ...], Any] = {unknowns.by_key[key].path: values[key] for key in values if key != DELAY}
     changes |= {(*path[:2], "node"): None for path in changes if path[0] != "model" and path[2] == "at"}
     delay_s = values.get(DELAY, 0.0)
     if abs(delay_s) > max(3 * errors.get(DELAY, 0.0), 0.02 * plant.period):
         # Below its bandwidth a lag is a delay of 1 / omega, and a lag is what every planner and controller knows.
-        for name, each in plant.actuators.items():
+        for name, actuator in plant.actuators.items():
             key = ("actuators", name, "bandwidth")
-            lag_s = 1 / (2 * math.pi * changes.get(key, each.bandwidth or math.inf)) + delay_s
+            lag_s = 1 / (2 * math.pi * changes.get(key, actuator.bandwidth or math.inf)) + delay_s
             changes[key] = 1 / (2 * math.pi * lag_s) if lag_s > 0 else None
         if delay_s > plant.period / 2:
             warnings.append(
@@ -204,3 +197,19 @@ def _changes(
                 f"about {0.1 / delay_s:.3g} Hz. Look for a filter in an amplifier or a sensor."
             )
     return {path: value and float(f"{value:.6g}") for path, value in changes.items()}
+
+
+def standard_errors(jacobian: Array, residual: Array, channels: int) -> Array:
+    """Infinite for a parameter that has no effect, or the same effect as others. The residual lists `channels` in turn.
+
+    A model's error is not white noise. Neighbouring residuals that are alike count as fewer.
+    """
+    series = residual.reshape(-1, channels)
+    alike = np.clip((series[1:] * series[:-1]).sum() / ((series**2).sum() or 1.0), 0, 0.99)
+    variance = max((residual**2).mean(), _LEAST_NOISE**2) * (1 + alike) / (1 - alike)
+    sizes = np.linalg.norm(jacobian, axis=0)
+    _, values, vectors = np.linalg.svd(jacobian / np.where(sizes > 0, sizes, 1.0), full_matrices=False)
+    seen = values > _NO_EFFECT
+    with np.errstate(divide="ignore", invalid="ignore"):
+        errors = np.sqrt(variance * ((vectors[seen] / values[seen, None]) ** 2).sum(axis=0)) / sizes
+    return np.where((np.abs(vectors[~seen]).max(axis=0, initial=0) > 0.01) | (sizes == 0), np.inf, errors)

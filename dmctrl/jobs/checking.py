@@ -1,36 +1,65 @@
 """What can be known of a rig without moving it."""
 
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
+from itertools import islice
+from time import perf_counter
+from typing import Any, Literal, get_args
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dmctrl.control.compensator import Compensator
+from dmctrl.control.laws.law import is_feedback
 from dmctrl.control.laws.mpc.law import Mpc
-from dmctrl.control.margins import margins
+from dmctrl.control.observers.kalman_filter import unknown_start
+from dmctrl.control.simulation import simulate_loop
+from dmctrl.control.stability import margins
+from dmctrl.control.tuned_options import TuningSummary
 from dmctrl.control.whole_turns import wrapping
 from dmctrl.core.errors import InputError, NoSolutionError
-from dmctrl.core.receipts import Writer
-from dmctrl.core.types import Progress, StrPath, no_progress
-from dmctrl.jobs import pace
+from dmctrl.core.files import Writer
+from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.jobs.choosing import designed, named_controller, why_unstable
 from dmctrl.jobs.simulated_rig import board_description
-from dmctrl.models.records import Participation
+from dmctrl.models.records import ModelFindings, Participation
 from dmctrl.plant.plant import Plant
-from dmctrl.rigfile.controller_keys import is_feedback
+from dmctrl.qp.problem import SolverName
 from dmctrl.rigfile.link import link_settings
 from dmctrl.rigfile.loader import RigLike, load_rig
 from dmctrl.rigfile.rig import Rig
+from dmctrl.runtime.timing import ComputeTimes, without_garbage_collection
 
 _UNREACHED = 1e-3
 _FEWEST_SAMPLES = 8
 _WRITER = Writer("check")
+_TICKS, _FEWEST_TICKS, _MOST_SECONDS = 300, 10, 0.15
+_OTHER_WORK_US = 400  # the link's, the guards' and the log's in a tick; see docs/performance.md
+_BETTER = 1.2  # a smaller gain in rate is within the noise of so short a test
+_OVERLOAD = 5.0  # a rig with no `initial` starts where the free optimum is this many times the limit
+_CATCHABLE = 0.3
+
+
+class CheckResult(ModelFindings):
+    frequencies_hz: list[float]
+    damping_ratios: list[float | None]
+    stable: bool
+    controller: str
+    loop: Literal["open", "closed"]
+    closed_loop_damping_ratios: list[float | None] | None
+    margins: dict[str, Any] | None
+    tuning: TuningSummary | None
+    gains: dict[str, Any] | None
+    timing: dict[str, Any] | None
+    linear: bool
+    reach: Participation
+    link: dict[str, float] | None
+    warnings: list[str]
 
 
 def check(
     rig: RigLike, *, controller: object = None, plot: StrPath | None = None, progress: Progress = no_progress
-) -> dict[str, Any]:
+) -> CheckResult:
     """The rig's modes, what each channel reaches, the link's load, and the loop's stability and speed: `check --json`.
 
     `controller` is as in `run`. `plot` names a .png, .svg or .pdf file for a figure of it.
@@ -43,41 +72,42 @@ def check(
     pictures.check_picture(plot, _WRITER, rig.source.path)
     findings, model = _findings(rig, controller, progress), rig.plant.model
     shapes = model.shown(model.modes.amplitudes.real.T) + 1j * model.shown(model.modes.amplitudes.imag.T)
-    pictures.save_picture(
-        lambda: check_figure.draw_check(findings, rig.meta() | model.geometry(), shapes), plot, _WRITER
-    )
+    meta = rig.meta() | model.geometry()
+    pictures.save_picture(lambda: check_figure.draw_check(findings, meta, shapes), plot, _WRITER)
     return findings
 
 
-def _findings(rig: Rig, controller: object, progress: Progress) -> dict[str, Any]:
-    plant, (name, theirs) = rig.plant, named_controller(rig, controller, has_plan=False)
+def _findings(rig: Rig, controller: object, progress: Progress) -> CheckResult:
+    plant, (name, user) = rig.plant, named_controller(rig, controller, has_plan=False)
     modes, participation = plant.modes(), plant.participation()
     warnings = [*rig.warnings, *_unreached(plant, participation), *_out_of_range(plant)]
-    findings: dict[str, Any] = {
+    findings: CheckResult = {
         "frequencies_hz": modes.frequencies_hz.tolist(),
         "damping_ratios": modes.damping_ratios,
         "stable": not modes.growth,
         "controller": name,
         "loop": "open",
-        **dict.fromkeys(("closed_loop_damping_ratios", "margins", "tuning", "gains", "timing")),
+        "closed_loop_damping_ratios": None,
+        "margins": None,
+        "tuning": None,
+        "gains": None,
+        "timing": None,
         "linear": plant.system.is_linear,
-        "equation": None,
-        "largest_stable_step": None,
         "reach": participation,
-        "better_positions": {"actuators": {}, "sensors": {}},
         "link": None,
         "warnings": warnings,
-    } | plant.model.findings(participation, warnings)
+        **plant.model.findings(participation, warnings),
+    }
     try:
         settings = link_settings(rig, simulated=True)
     except InputError as error:
         warnings.append(f"not ready to run: {error}")
         return findings
-    board_description(rig, under_feedback=theirs is not None or is_feedback(name))
+    board_description(rig, under_feedback=user is not None or is_feedback(name))
     findings["link"] = {"period": rig.period, "baud": settings.baud, **settings.budget._asdict()}
-    if theirs is not None or is_feedback(name):
+    if user is not None or is_feedback(name):
         with threadpool_limits(1):
-            findings |= _closed_loop(rig, name, theirs, warnings, progress)
+            return _closed_loop(rig, name, user, findings, progress)
     return findings
 
 
@@ -100,24 +130,24 @@ def _out_of_range(plant: Plant) -> Iterator[str]:
             )
 
 
-def _closed_loop(rig: Rig, name: str, theirs: object, warnings: list[str], progress: Progress) -> dict[str, Any]:
-    plant, findings = rig.plant, dict[str, Any]()
+def _closed_loop(rig: Rig, name: str, user: object, findings: CheckResult, progress: Progress) -> CheckResult:
+    plant, warnings = rig.plant, findings["warnings"]
     try:
-        controller, loop = designed(rig, name, theirs, None, progress)
+        controller, loop = designed(rig, name, user, None, progress)
     except InputError as error:
         warnings.append(f"not ready for {'MPC' if name == 'mpc' else name}: {error}")
-        return {}
+        return findings
     except NoSolutionError as error:
         warnings.append(str(error))
-        return {"loop": "closed", "stable": False}
+        return findings | {"loop": "closed", "stable": False}
     if law := controller.law if isinstance(controller, Compensator) else None:
         wrapping(controller, controller, 0)  # for its check of the sensors' room
         warnings += law.warnings
-        findings = law.findings()
+        findings = {**findings, **law.findings()}
     if loop is None:
         warnings.append(f"the controller {name} has no linearisation, so its loop is not checked.")
         return findings
-    if (samples := plant.vibration_period_s / plant.period) < _FEWEST_SAMPLES:
+    if (samples := plant.cycle) < _FEWEST_SAMPLES:
         warnings.append(
             f"a cycle of the fundamental has only {samples:.2g} samples, so feedback damps few modes or none. "
             "Shorten control.period until it has about ten."
@@ -130,6 +160,46 @@ def _closed_loop(rig: Rig, name: str, theirs: object, warnings: list[str], progr
         return findings
     stiffness, gain, extra_periods = margins(loop.closed)
     return findings | {
-        "timing": pace.timing(controller, law) if isinstance(law, Mpc) else None,
+        "timing": _timing(controller, law) if isinstance(law, Mpc) else None,
         "margins": {"stiffness": list(stiffness), "gain": list(gain), "extra_delay": extra_periods * plant.period},
     }
+
+
+def _timing(compensator: Compensator, law: Mpc) -> dict[str, Any]:
+    """Of MPC on this computer. A rate holds if the mean tick fits its period, and the 99th percentile the delay."""
+    chosen, start, solvers = law.options.solver, _start(law), {}
+    for name in get_args(SolverName):
+        other = law.changed(options=law.options.model_copy(update={"solver": name}))
+        solvers[name] = _timed(compensator.with_law(other), start)
+    rates = {name: timed["rate_hz"] for name, timed in solvers.items()}
+    quickest = max(rates, key=rates.__getitem__)
+    return {
+        "solver": chosen,
+        **solvers[chosen],
+        "holds": rates[chosen] >= 1 / law.plant.period,
+        "better_solver": quickest if rates[quickest] > _BETTER * rates[chosen] else None,
+        "solvers": solvers,
+    }
+
+
+def _start(law: Mpc) -> Array:
+    plant, model = law.plant, law.model
+    state = model.projected(plant.initial_state)
+    if not (plant.growth or np.allclose(model.rest + state, model.rest, atol=0)):
+        return state
+    motion = model.projection @ unknown_start(plant).sum(axis=1)
+    load = np.abs(law.gain @ motion / plant.limits.force).max()
+    # What topples must start where it can be caught.
+    return ((_CATCHABLE if plant.growth else _OVERLOAD) / load if load > 0 else 0) * motion
+
+
+def _timed(compensator: Compensator, start: Array) -> dict[str, Any]:
+    plant, times, deadline = compensator.law.plant, ComputeTimes(), perf_counter() + _MOST_SECONDS
+    with without_garbage_collection(), suppress(NoSolutionError), np.errstate(all="ignore"):
+        for tick in islice(simulate_loop(plant, compensator.law.model, compensator, start), _TICKS):
+            times.add(tick.compute_ns)
+            if tick.measurement.index >= _FEWEST_TICKS and perf_counter() > deadline:
+                break
+    compute_us = times.summary_us()
+    period_us = max(compute_us["mean"] + _OTHER_WORK_US, (compute_us["p99"] + _OTHER_WORK_US) / max(plant.delay, 1))
+    return {"compute_us": compute_us, "rate_hz": float(f"{1e6 / period_us:.2g}")}

@@ -10,11 +10,10 @@ from threadpoolctl import threadpool_limits
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Controller
 from dmctrl.control.laws.law import ControlLaw
-from dmctrl.control.loading import is_users, users_controller, users_linearization
 from dmctrl.control.observers.observer import Observer
 from dmctrl.control.registry import CONTROLLERS
 from dmctrl.control.stability import FullLoop
-from dmctrl.control.user_controller import UserController
+from dmctrl.control.user_controller import UserController, is_user, user_controller, user_linearization
 from dmctrl.control.whole_turns import wrapping
 from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.types import Progress, StrPath, no_progress
@@ -25,7 +24,7 @@ from dmctrl.planning.trajectory import Plan
 from dmctrl.plant.plant import Plant
 from dmctrl.rigfile.rig import Rig
 from dmctrl.runtime.job import Job
-from dmctrl.runtime.monitor.setup import monitored
+from dmctrl.runtime.monitor.monitored import monitored
 
 
 def choose(
@@ -43,21 +42,18 @@ def choose(
     check_duration(duration)
     if lockstep and duration is None and plan is None:
         raise InputError("in lockstep this run would never end. Pass --duration.")
-    plant, (name, theirs) = rig.plant, named_controller(rig, controller, plan is not None)
-    follows_plan = (
-        CONTROLLERS[name].follows_plan
-        if theirs is None
-        else isinstance(theirs, Compensator) and theirs.law.follows_plan
-    )
+    plant, (name, user) = rig.plant, named_controller(rig, controller, plan is not None)
+    law = CONTROLLERS[name] if user is None else user.law if isinstance(user, Compensator) else None
+    follows_plan = law is not None and law.follows_plan
     course = course_for(rig, plan)
     cautions = _cautions(plant, name, follows_plan, course, prepare)
     with threadpool_limits(1):  # also makes the design, and so a run in lockstep, the same on any number of cores
         if prepare:
             course = _prepared(rig, course if follows_plan else None, cautions)
         followed = course if follows_plan else None
-        bare, loop = designed(rig, name, theirs, followed, progress)
+        bare, loop = designed(rig, name, user, followed, progress)
         compensator = bare if isinstance(bare, Compensator) else None
-        is_built_in = theirs is None and CONTROLLERS[name].__module__.startswith("dmctrl.")
+        is_built_in = user is None and CONTROLLERS[name].__module__.startswith("dmctrl.")
 
         def wrapped(inner: Any) -> Controller:
             safe = inner if is_built_in else UserController(inner, len(plant.actuators))
@@ -66,11 +62,8 @@ def choose(
         chosen = wrapped(bare)
         if chosen.feedback and not lockstep:
             _check_real_time(plant, compensator)
-        cautions = [
-            *(compensator.law.warnings if compensator else ()),
-            *cautions,
-            *_if_unstable(bare, loop, allow_unstable),
-        ]
+        warnings = compensator.law.warnings if compensator else []
+        cautions = [*warnings, *cautions, *_if_unstable(bare, loop, allow_unstable)]
         chosen = monitored(plant, chosen, compensator)
     ticks = len(course.forces) if course else None
     if duration:
@@ -83,49 +76,46 @@ def choose(
         options = {"lockstep": lockstep, "prepare": prepare, "allow_unstable": allow_unstable}
         return choose(rig.with_control(delay=delay), name, course and course.plan, duration, **options)  # type: ignore[arg-type]
 
-    return ready_made(rig, chosen, name, ticks)._replace(
+    return job_for(rig, chosen, name, ticks)._replace(
         course=course,
         cautions=cautions,
         allow_unstable=allow_unstable,
         compensator=compensator,
-        twin=twin if compensator or theirs is None else None,
-        redesign=redesign if theirs is None else None,
+        twin=twin if compensator or user is None else None,
+        redesign=redesign if user is None else None,
     )
 
 
-def ready_made(rig: Rig, controller: Controller, name: str, ticks: int | None) -> Job:
+def job_for(rig: Rig, controller: Controller, name: str, ticks: int | None) -> Job:
     """It gets the rig's limits and guards."""
-    return Job(
-        rig.plant, name, controller, ticks, rig.watchdog_samples, rig.file.control.trigger is not None, rig.meta()
-    )
+    is_triggered = rig.file.control.trigger is not None
+    return Job(rig.plant, name, controller, ticks, rig.watchdog_samples, is_triggered, rig.meta())
 
 
 def named_controller(rig: Rig, controller: object, has_plan: bool) -> tuple[str, Any]:
     """Its name, and an instance if it is the user's."""
-    if not is_users(controller):
+    if not is_user(controller):
         return rig.controller_name(None if controller is None else str(controller), has_plan), None
     if isinstance(controller, ControlLaw | Observer):
         raise InputError("that is only a part of a controller. Pass Compensator(Kalman(plant), law).")
     rig.plant.check_channels("a controller", needs_sensors=False)
-    return users_controller(controller, rig)
+    return user_controller(controller, rig)
 
 
-def designed(
-    rig: Rig, name: str, theirs: Any, course: Course | None, progress: Progress
-) -> tuple[Any, FullLoop | None]:
+def designed(rig: Rig, name: str, user: Any, course: Course | None, progress: Progress) -> tuple[Any, FullLoop | None]:
     """A controller that has seen no sample, and its loop around the rig if it has a linearisation."""
     plant = rig.plant
-    if theirs is None:
+    if user is None:
         controller = rig.controller(name, course, progress)
         return controller, controller.loop if isinstance(controller, Compensator) else None
-    if not isinstance(theirs, Compensator):
-        return theirs, FullLoop(plant, linear) if (linear := users_linearization(theirs, plant)) else None
-    other = theirs.law.plant
+    if not isinstance(user, Compensator):
+        return user, FullLoop(plant, linear) if (linear := user_linearization(user, plant)) else None
+    other = user.law.plant
     if _interface(other) != _interface(plant):
         raise InputError(
             "the controller's plant has other channels, or another period or delay, than the rig. Use rig.plant."
         )
-    fresh = theirs.following(course) if course else theirs.fresh()
+    fresh = user.following(course) if course else user.fresh()
     return fresh, fresh.loop if other is plant or fresh.loop is None else replace(fresh.loop, plant=plant)
 
 
@@ -175,10 +165,10 @@ def _prepared(rig: Rig, course: Course | None, cautions: list[str]) -> Course:
 def _check_real_time(plant: Plant, compensator: Compensator | None) -> None:
     if compensator is not None and compensator.reads_true_state:
         raise plant.source.error(
-            ("control", "observer"), "'exact' needs the simulator in lockstep. Pass --lockstep, or use 'kalman'."
+            "control.observer", "'exact' needs the simulator in lockstep. Pass --lockstep, or use 'kalman'."
         )
     if plant.delay == 0:
         raise plant.source.error(
-            ("control", "delay"),
+            "control.delay",
             "in real time a force cannot start at the sample that it answers. Give 1 or more, or pass --lockstep.",
         )

@@ -6,17 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from dmctrl.control.laws.law import is_feedback
 from dmctrl.control.registry import CONTROLLERS
 from dmctrl.core.errors import InputError, did_you_mean, quoted
-from dmctrl.core.files import naming, open_input
-from dmctrl.core.receipts import Writer
+from dmctrl.core.files import Writer, naming, starts_as_log
 from dmctrl.core.types import Progress, StrPath, no_progress
-from dmctrl.identify.analysis import FREQUENCY_RESPONSE, KINDS, Analysis, Search, analyse_recording, analyse_response
+from dmctrl.identify.analysis import (
+    FREQUENCY_RESPONSE,
+    KINDS,
+    Analysis,
+    ModesResult,
+    analyse_recording,
+    analyse_response,
+)
+from dmctrl.identify.modal import Search
 from dmctrl.identify.recording import Recording
 from dmctrl.identify.response import frequency_column, spectra_of
 from dmctrl.identify.roles import Choices, recording_of
-from dmctrl.log.reader import Log, cut_warnings, read_log
-from dmctrl.rigfile.controller_keys import is_feedback
+from dmctrl.log.reader import Log, cut_warnings, export_columns, read_log
 from dmctrl.rigfile.loader import load_rig
 from dmctrl.rigfile.rig import Rig
 from dmctrl.tables.columns import CHANNEL_PREFIXES, Table
@@ -51,7 +58,7 @@ def identify_modes(
     stop: float | None = None,
     plot: StrPath | None = None,
     progress: Progress = no_progress,
-) -> dict[str, Any]:
+) -> ModesResult:
     """The `frequencies_hz` and `damping_ratios` in a log or a measured file, with the other keys of `identify --json`.
 
     - `kind`: "ring-down", "input-output" or "frequency-response". By default the file decides.
@@ -66,16 +73,13 @@ def identify_modes(
     if kind is not None and kind not in KINDS:
         raise InputError(f"--kind {quoted(kind)} is unknown. {did_you_mean(kind, KINDS)}")
     if plot is not None:
-        from dmctrl.viz import (
-            modal,
-            pictures,  # matplotlib is slow to load
-        )
+        from dmctrl.viz import fit_figure, pictures  # matplotlib is slow to load
 
         pictures.check_picture(plot, IDENTIFY, None if isinstance(source, Log) else source)
     analysis = _analysed(source, kind, choices, search, progress)
     if plot is not None:
-        modal.plot_modes(analysis, plot, IDENTIFY)
-    return analysis.summary() | {"plot": None if plot is None else str(plot)}
+        pictures.save_picture(lambda: fit_figure.draw_modes(analysis), plot, IDENTIFY)
+    return analysis.summary(plot)
 
 
 def _analysed(
@@ -90,21 +94,21 @@ def _analysed(
                     "a frequency response takes no --rate, --time, --input, --start or --stop. Use --band."
                 )
             spectra, warnings = spectra_of(table, choices.responses)
-            found = analyse_response(spectra, search, progress)
+            analysis = analyse_response(spectra, search, progress)
         else:
-            found = analyse_recording(recording_of(table, choices), search, kind, progress)
-    aliases = _aliases(log, [mode.frequency_hz for mode in found.fit.modes]) if isinstance(log, Log) else []
-    return replace(found, rows=len(table.values), warnings=warnings + found.warnings + aliases)
+            analysis = analyse_recording(recording_of(table, choices), search, kind, progress)
+    aliases = _aliases(log, [mode.frequency_hz for mode in analysis.fit.modes]) if isinstance(log, Log) else []
+    return replace(analysis, rows=len(table.values), warnings=warnings + analysis.warnings + aliases)
 
 
-def _aliases(log: Log, found_hz: list[float]) -> list[str]:
+def _aliases(log: Log, measured_hz: list[float]) -> list[str]:
     """Warnings of frequencies that are best explained by a mode of the log's own model, folded by the sampling."""
     try:
         true_hz, rate_hz = load_rig(log.meta["rig"]).plant.model.modes.frequencies_hz, 1 / log.meta["period"]
     except InputError:  # as when a table that the rig names has moved
         return []
     seen_hz, warnings = np.abs(true_hz - rate_hz * np.round(true_hz / rate_hz)), []
-    for hz in found_hz:
+    for hz in measured_hz:
         mode = int(np.abs(seen_hz - hz).argmin())
         if true_hz[mode] > rate_hz / 2 and abs(seen_hz[mode] - hz) < _ALIAS_TOLERANCE * true_hz[mode]:
             warnings.append(
@@ -120,11 +124,7 @@ def _place(source: Log | StrPath) -> object:
 
 def opened(source: Log | StrPath) -> Log | StrPath:
     """A log's path as the log. Anything else stays as it is."""
-    if isinstance(source, Log):
-        return source
-    with open_input(source, "measured file") as stream:
-        is_log = stream.read(5) == b"\x89MCAP"
-    return read_log(source) if is_log else source
+    return read_log(source) if not isinstance(source, Log) and starts_as_log(source, "measured file") else source
 
 
 def _channels(table: Table, rig: Rig | None) -> dict[str, str]:
@@ -141,11 +141,9 @@ def _table(source: Log | StrPath, rig: Rig | None = None) -> tuple[Table, list[s
     if not isinstance(source := opened(source), Log):
         table = read_table(source)
         return table.with_channels(_channels(table, rig)), []
-    columns = {"t": source.t}
-    columns |= {f"sensor.{name}": values for name, values in source.sensors.items()}
-    columns |= {f"force.{name}": values for name, values in source.forces.items()}
+    columns = export_columns(source)
     units = ["s", *(channel["unit"] for kind in ("sensors", "actuators") for channel in source.meta[kind])]
-    table = Table(list(columns), units, np.column_stack(list(columns.values()))[:-1])
+    table = Table(list(columns), units, np.column_stack(list(columns.values())))
     warnings = cut_warnings(source, "the log")
     if source.meta["controller"] in filter(is_feedback, CONTROLLERS):
         warnings.append("the run was under feedback, which biases the damping. Record one without feedback.")

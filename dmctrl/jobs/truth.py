@@ -1,7 +1,6 @@
 """Figures of a simulated run that only the plant's true state can give."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -24,7 +23,7 @@ def _final_state(plant: Plant) -> Array:
     if plant.target is None:
         return np.zeros(plant.system.state_size)
     last = plant.model.target_levels(plant.target, plant.target_steps)[-1]
-    return plant.states_of(np.tile(last, (plant.structure.levels.blocks, 1)))[0]
+    return plant.states_of(np.tile(last, (plant.structure.stencil.blocks, 1)))[0]
 
 
 class TruthTally:
@@ -35,7 +34,7 @@ class TruthTally:
         self._cost = cost and costs.step_cost(plant, cost)
         self._origin = _final_state(plant)
         self._first_energy = self._energy = self._total = self._newest = 0.0
-        self.settled: float | None = None  # the largest value of eq. (22) from the settle step on
+        self.settled: float | None = None  # the largest mean distance from the target, from the settle step on
         self.slipped_s = 0.0
         self.last_force_time: float | None = None
         self._heard, self._turns = False, 0 * self._origin
@@ -83,7 +82,7 @@ class TruthTally:
         return audit.ratio(self._first_energy, self._energy, self._rest_energy) if self._heard else None
 
     @property
-    def energy_audit(self) -> dict[str, Any] | None:
+    def energy_audit(self) -> audit.EnergyAudit | None:
         if self._at_arming is None:
             return None
         return audit.totals(list(self._plant.actuators), self._at_arming, self._energy, self._flows)

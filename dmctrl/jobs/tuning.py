@@ -1,21 +1,24 @@
 """The `tune` job."""
 
-from typing import Any
-
+from dmctrl.control.laws.law import is_feedback
 from dmctrl.control.laws.lqr import Lqr
 from dmctrl.control.registry import CONTROLLERS
+from dmctrl.control.tuned_options import TuningSummary
 from dmctrl.core.errors import NoSolutionError
-from dmctrl.core.files import check_output
-from dmctrl.core.receipts import Writer
+from dmctrl.core.files import Writer, check_output
 from dmctrl.core.types import Progress, StrPath, no_progress
-from dmctrl.rigfile.controller_keys import is_feedback
 from dmctrl.rigfile.copying import write_changed
 from dmctrl.rigfile.loader import RigLike, load_rig
 
 _WRITER = Writer("tune")
 
 
-def tune(rig: RigLike, output: StrPath | None = None, *, progress: Progress = no_progress) -> dict[str, Any]:
+class TuneResult(TuningSummary):
+    warnings: list[str]
+    output: str | None
+
+
+def tune(rig: RigLike, output: StrPath | None = None, *, progress: Progress = no_progress) -> TuneResult:
     """Choose MPC's order and weights, in place of any that the rig gives, and write them into a copy at `output`.
 
     Returns the keys of `tune --json`. Raises NoSolutionError if no design is stable over `control.uncertainty`.
@@ -27,12 +30,12 @@ def tune(rig: RigLike, output: StrPath | None = None, *, progress: Progress = no
     control = rig.file.control
     if getattr(control, "observer", None) == "exact" or not rig.plant.model.has_modal_form:
         raise rig.source.error(
-            ("control",), "tuning needs observer: kalman, and a density without u_tt or gyroscopic terms."
+            "control", "tuning needs observer: kalman, and a density without u_tt or gyroscopic terms."
         )
     name = control.type if control.type and is_feedback(control.type) else "mpc"
     if not issubclass(CONTROLLERS[name], Lqr):
         raise rig.source.error(
-            ("control", "type"), f"this tunes MPC. '{name}' chooses its own gains, which 'dmctrl check' shows."
+            "control.type", f"this tunes MPC. '{name}' chooses its own gains, which 'dmctrl check' shows."
         )
     untuned = dict.fromkeys(("cost", "modes", "observer_rate", "observer_tilt"))
     compensator = (rig.with_control(**untuned) if control.cost else rig).feedback(name, progress)
@@ -44,4 +47,4 @@ def tune(rig: RigLike, output: StrPath | None = None, *, progress: Progress = no
     if output is not None:
         changes = {("control", key): value for key, value in summary["control"].items()}
         write_changed(rig, changes, output, f"{rig.source.name}, with the weights that 'dmctrl tune' chose.", _WRITER)
-    return summary | {"warnings": law.warnings, "output": None if output is None else str(output)}
+    return {**summary, "warnings": law.warnings, "output": None if output is None else str(output)}

@@ -4,7 +4,8 @@ Equation numbers are those of Schoeberl and Siuka, "Analysis and Comparison of P
 Theories - demonstrated by means of the Mindlin plate".
 """
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypedDict
 
 import sympy
 
@@ -12,12 +13,57 @@ from dmctrl.core.errors import InputError
 from dmctrl.mechanics import sampling
 from dmctrl.mechanics.fields import FieldDescription
 from dmctrl.mechanics.grid import SIDES
+from dmctrl.mechanics.sampling import Variable
 from dmctrl.mechanics.strains import Strains
-from dmctrl.mechanics.total_derivative import TotalDerivative
 from dmctrl.symbolic.expression import derivative, symbol
 
 _tidy = sympy.factor_terms  # `simplify` has no bound on its time
 _HIGHEST_RELATION = 3  # the order in space up to which compatibility conditions are sought
+
+
+class TotalDerivative:
+    """Fields and their derivatives are independent symbols, which it links."""
+
+    def __init__(self, variables: Iterable[Variable], taken: Iterable[str]) -> None:
+        """`taken` are the model's other names."""
+        self._variables = {variable.symbol: variable for variable in variables}
+        self._taken = {*taken, *(variable.name for variable in self._variables.values())}
+
+    def new(self, name: str) -> sympy.Symbol:
+        """One more field, under that name or a free one like it."""
+        while name in self._taken:
+            name += "0"
+        self._taken.add(name)
+        return self._known(Variable(name, 0, 0))
+
+    def _known(self, variable: Variable) -> sympy.Symbol:
+        self._variables[variable.symbol] = variable
+        return variable.symbol
+
+    def __call__(self, expression: sympy.Expr, along: str) -> sympy.Expr:
+        """The total derivative along each letter of `along` in turn: t, x or y."""
+        for axis in along:
+            parts = [derivative(expression, symbol(axis))]
+            for held in expression.free_symbols & self._variables.keys():
+                field, orders = self._variables[held].field, self._variables[held][1:]
+                higher = Variable(field, *(order + (name == axis) for name, order in zip("txy", orders, strict=True)))
+                parts.append(derivative(expression, held) * self._known(higher))
+            expression = sympy.Add(*parts)
+        return expression
+
+
+class Derived(TypedDict):
+    fields: list[str]
+    axes: list[str]
+    lagrangian: sympy.Expr
+    momenta: dict[str, sympy.Expr]
+    resultants: dict[str, dict[str, sympy.Expr]]
+    sources: dict[str, sympy.Expr]
+    equations: dict[str, sympy.Eq]
+    boundary: dict[str, dict[str, list[sympy.Expr]]]
+    geometric: dict[str, Any]
+    stokes_dirac: dict[str, Any] | None
+    no_stokes_dirac: str | None  # why there is none
 
 
 class Derivation:
@@ -38,9 +84,9 @@ class Derivation:
         self._p = sympy.Matrix([self._total.new(f"p_{name}") for name in grid.names])
         self._inertia = self._momenta.jacobian(self._velocities)
 
-    def results(self) -> dict[str, Any]:
+    def results(self) -> Derived:
         names, potential = self._grid.names, -self._density
-        results = {
+        results: Derived = {
             "fields": names,
             "axes": list(self._grid.axes),
             "lagrangian": self._density,
@@ -55,11 +101,13 @@ class Derivation:
             },
             "boundary": {SIDES[side]: self._conditions(side) for side in range(2 * len(self._grid.axes))},
             "geometric": self._geometric(),
+            "stokes_dirac": None,
+            "no_stokes_dirac": None,
         }
         try:
-            return results | {"stokes_dirac": self._stokes_dirac(), "no_stokes_dirac": None}
+            return results | {"stokes_dirac": self._stokes_dirac()}
         except InputError as reason:
-            return results | {"stokes_dirac": None, "no_stokes_dirac": str(reason)}
+            return results | {"no_stokes_dirac": str(reason)}
 
     def _flux(self, energy: sympy.Expr, field: str, axis: str) -> sympy.Expr:
         """What the field does work against across a cut normal to `axis`: the stress resultant, eq. (17)."""

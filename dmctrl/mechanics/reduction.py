@@ -64,19 +64,15 @@ def _projected(term: SampledTerm[Density], basis: Array) -> SampledTerm[Density]
         blocks, same = linalg.block_diag(*[basis] * len(term.arguments)), sparse.eye_array(len(basis.T), format="csr")
         matrix = blocks.T @ (density.matrix @ blocks)
         density = QuadraticDensity(sparse.csr_array((matrix + matrix.T) / 2), density.load @ blocks)
-        return SampledTerm(density, [each._replace(in_space=same) for each in term.arguments], term.centre)
-    return term._replace(
-        arguments=[each._replace(in_space=sparse.csr_array(each.in_space @ basis)) for each in term.arguments]
-    )
+        return SampledTerm(density, [arg._replace(in_space=same) for arg in term.arguments], term.centre)
+    arguments = [arg._replace(in_space=sparse.csr_array(arg.in_space @ basis)) for arg in term.arguments]
+    return term._replace(arguments=arguments)
 
 
 def _can_stay_nonlinear(structure: VariationalSystem, count: int) -> bool:
     """In so many modes, every site couples each of them with each other."""
-    pairs = sum(
-        term.density.sites * len(term.density.pairs)
-        for term in structure.terms
-        if isinstance(term.density, SiteDensity)
-    )
+    densities = (term.density for term in structure.terms if isinstance(term.density, SiteDensity))
+    pairs = sum(density.sites * len(density.pairs) for density in densities)
     return pairs * min(count, structure.coordinate_count) ** 2 <= _MOST_COUPLINGS
 
 
@@ -109,7 +105,7 @@ def restepped(structure: VariationalSystem, step_s: float) -> VariationalSystem:
 def stiffened(structure: VariationalSystem, factor: float) -> VariationalSystem:
     """With its potential energy times `factor`."""
     terms = [
-        term if any(each.order for each in term.arguments) else term._replace(density=term.density.times(factor))
+        term if any(arg.order for arg in term.arguments) else term._replace(density=term.density.times(factor))
         for term in structure.terms
     ]
     return VariationalSystem(terms, structure.step_s, structure.damping, structure.ports, structure.dampers)

@@ -25,31 +25,22 @@ class Posed(NamedTuple):
 
 
 def pose(plant: Plant, section: PlanOptions) -> Posed:
-    system, given, h = plant.system, len(plant.start.levels), plant.step_s
-    if section.steps < 2 * given + 1:
-        raise plant.source.error(("plan", "steps"), f"the first {2 * given} are given. Plan at least one more.")
+    system, known, h = plant.system, len(plant.start.levels), plant.step_s
+    if section.steps < 2 * known + 1:
+        raise plant.source.error("plan.steps", f"the first {2 * known} are given. Plan at least one more.")
     settle_step = section.settle_step or math.ceil(2 * section.steps / 3)
-    levels = target_levels(plant, section, section.steps + given - 1)
+    levels = target_levels(plant, section, section.steps + known - 1)
     target = plant.states_of(levels) if levels.any() else np.zeros(system.state_size)
     start = plant.initial_state
-    cost = _cost(plant, section, settle_step, levels[:given], start, target)
+    cost = _cost(plant, section, settle_step, levels[:known], start, target)
     limits = [plant.state_limits]
     if section.terminal == "hard" or section.minimum_time:
         limits.append(_terminal(plant, section, np.atleast_2d(target)[-1], (section.steps - 1) * h))
     elif section.terminal_tolerance:
-        raise plant.source.error(("plan", "terminal_tolerance"), "it needs terminal: hard. Add that, or remove this.")
-    problem = Problem(
-        system,
-        start,
-        plant.start_time,
-        section.steps - 1 - given,
-        plant.steps_per_period,
-        cost,
-        target,
-        plant.limits,
-        StateLimits.joined(limits, system.state_size),
-        np.zeros(system.actuator_count),
-    )
+        raise plant.source.error("plan.terminal_tolerance", "it needs terminal: hard. Add that, or remove this.")
+    steps, hold, idle = section.steps - 1 - known, plant.steps_per_period, np.zeros(system.actuator_count)
+    state_limits = StateLimits.joined(limits, system.state_size)
+    problem = Problem(system, start, plant.start_time, steps, hold, cost, target, plant.limits, state_limits, idle)
     return Posed(problem, settle_step, levels[: section.steps])
 
 
@@ -60,7 +51,7 @@ def target_levels(plant: Plant, section: PlanOptions, count: int) -> Array:
     # The displacement cost counts from u = 0.
     rest = plant.system.rest if is_far or section.cost.type == "energy" else None
     if rest is None and is_far:
-        raise plant.source.error(("plan",), "this linkage has no pose of rest to go to. Give a 'target'.")
+        raise plant.source.error("plan", "this linkage has no pose of rest to go to. Give a 'target'.")
     level = np.zeros(plant.structure.coordinate_count) if rest is None else plant.system.coordinate_map @ rest
     return np.broadcast_to(level, (count, len(level)))
 
@@ -68,22 +59,19 @@ def target_levels(plant: Plant, section: PlanOptions, count: int) -> Array:
 def _cost(
     plant: Plant, section: PlanOptions, settle_step: int, first_targets: Array, start: Array, target: Array
 ) -> Cost:
-    weights, given = section.cost, len(plant.start.levels)
+    weights, known = section.cost, len(plant.start.levels)
     settled = (_DEFAULT_SETTLED_WEIGHT * (weights.a or 1)) if weights.b is None else weights.b
-    cost = costs.step_cost(plant, weights)._replace(settled=settled, settle=max(settle_step - given - 1, 0))
+    cost = costs.step_cost(plant, weights)._replace(settled=settled, settle=max(settle_step - known - 1, 0))
     if weights.type == "displacement":
-        first_weights = np.where(np.arange(1, given + 1) < settle_step, weights.a, settled)
+        first_weights = np.where(np.arange(1, known + 1) < settle_step, weights.a, settled)
         return cost._replace(constant=float(first_weights @ ((plant.start.levels - first_targets) ** 2).sum(axis=1)))
-    if not plant.model.has_large_motion and (plant.growth or given > 1):
-        raise plant.source.error(
-            ("plan", "cost", "type"), "this model's energy can be negative. Use type: displacement."
-        )
+    if not plant.model.has_large_motion and (plant.growth or known > 1):
+        raise plant.source.error("plan.cost.type", "this model's energy can be negative. Use type: displacement.")
     if section.target is not None:
         cost = cost._replace(metric=costs.with_position(plant, cost.metric))
     # A mean over the plan, as a fraction of the energy to be moved.
-    away = np.vstack(
-        [start - np.atleast_2d(target)[0], target - (0 if plant.system.rest is None else plant.system.rest)]
-    )
+    rest = 0 if plant.system.rest is None else plant.system.rest
+    away = np.vstack([start - np.atleast_2d(target)[0], target - (rest)])
     joules = float(((cost.metric @ away.T).T * away).sum(axis=1).max()) or 1.0
     share = 1 / (joules * (section.steps - 1))
     return cost._replace(metric=share * cost.metric, effort=share * cost.effort)
@@ -96,14 +84,14 @@ def _terminal(plant: Plant, section: PlanOptions, target: Array, end_s: float) -
     forces = len(plant.actuators) * section.steps // plant.steps_per_period
     if not section.terminal_tolerance and (count := 2 * len(named)) > max(forces, _FEW_CONDITIONS):
         raise plant.source.error(
-            ("plan", "terminal"),
+            "plan.terminal",
             f"{forces} forces cannot meet its {count} conditions. Remove it, and raise plan.cost.b.",
         )
     states = np.array([plant.initial_state, target]).T
     size = max(np.abs(system.coordinate_map @ states).max(), np.abs(system.velocity_map @ states).max() / omega) or 1.0
     parts, ones = [], np.ones(len(named))
     for whole, suffix, unit in ((system.coordinate_map, "", 1.0), (system.velocity_map, "_t", omega)):
-        rows, labels = whole[list(named)], [f"the terminal state's {each.format(suffix)}" for each in named.values()]
+        rows, labels = whole[list(named)], [f"the terminal state's {name.format(suffix)}" for name in named.values()]
         wanted, room = rows @ target, unit * section.terminal_tolerance
         parts.append(StateLimits(rows, wanted - room, wanted + room, end_s * ones, unit * size * ones, labels))
     return StateLimits.joined(parts, system.state_size)
@@ -115,20 +103,18 @@ def guess(plant: Plant, problem: Problem, earlier: Plan | None) -> Motion | None
     Without one, a linkage starts from standing still: its linearisation at the target says nothing of the way there.
     """
     if earlier is None:
-        still = Motion(
-            np.zeros((problem.periods, len(plant.actuators))), np.tile(problem.start, (problem.steps + 1, 1))
-        )
+        idle = np.zeros((problem.periods, len(plant.actuators)))
+        still = Motion(idle, np.tile(problem.start, (problem.steps + 1, 1)))
         return still if plant.model.has_large_motion else None
     if earlier.meta["coordinates"] != plant.model.coordinate_names or earlier.actuators != list(plant.actuators):
         raise InputError("the plan to start from has other nodes, ends, fields or actuators. Give one that has these.")
-    given, h = len(plant.start.levels), plant.step_s
-    times = h * np.arange(problem.steps + 2 * given)
-    levels = np.column_stack([np.interp(times, earlier.t, each) for each in earlier.q.T])
-    states = plant.states_of(levels)
-    states = plant.system.on_constraints(states)
+    known, h = len(plant.start.levels), plant.step_s
+    times = h * np.arange(problem.steps + 2 * known)
+    levels = np.column_stack([np.interp(times, earlier.t, column) for column in earlier.q.T])
+    states = plant.system.on_constraints(plant.states_of(levels))
     states[0] = problem.start
-    held_at = times[given : given + problem.steps : plant.steps_per_period]
-    moves = np.column_stack([np.interp(held_at, earlier.t, each) for each in earlier.force.T])
+    held_at = times[known : known + problem.steps : plant.steps_per_period]
+    moves = np.column_stack([np.interp(held_at, earlier.t, column) for column in earlier.force.T])
     return Motion(plant.limits.enforce(moves, np.zeros(moves.shape[1])), states)
 
 
@@ -136,14 +122,12 @@ def hastened(plant: Plant, problem: Problem, longer: Motion) -> Motion:
     """The same way in this problem's time."""
 
     def resampled(rows: Array, count: int) -> Array:
-        return np.column_stack(
-            [np.interp(np.linspace(0, len(rows) - 1, count), np.arange(len(rows)), each) for each in rows.T]
-        )
+        places = np.linspace(0, len(rows) - 1, count)
+        return np.column_stack([np.interp(places, np.arange(len(rows)), column) for column in rows.T])
 
     states, size = resampled(longer.states, problem.steps + 1), plant.structure.coordinate_count
     states[:, size : 2 * size] *= (len(longer.states) - 1) / problem.steps
     states = plant.system.on_constraints(states)
     states[0] = problem.start
-    return Motion(
-        plant.limits.enforce(resampled(longer.moves, problem.periods), np.zeros(len(plant.actuators))), states
-    )
+    moves = resampled(longer.moves, problem.periods)
+    return Motion(plant.limits.enforce(moves, np.zeros(len(plant.actuators))), states)

@@ -29,11 +29,8 @@ def prepare_for(plant: Plant, section: PlanOptions | None, goal: Array, first_fo
     """It lasts `plan.prepare` seconds, or else doubles from one period of the fundamental until that is enough."""
     system = plant.system
     plant.check_small_motion("--prepare")
-    if (
-        system.rest is None
-        or len(plant.start.levels) > 1
-        or any(term.density.has_time for term in plant.structure.terms)
-    ):
+    has_time = any(term.density.has_time for term in plant.structure.terms)
+    if system.rest is None or len(plant.start.levels) > 1 or has_time:
         raise InputError("--prepare needs a model with a state of rest, and a density without t or u_tt. Drop it.")
     metric, effort = _distance(plant)
     if not (joules := (goal - system.rest) @ metric @ (goal - system.rest)) > 0:
@@ -56,9 +53,7 @@ def prepare_for(plant: Plant, section: PlanOptions | None, goal: Array, first_fo
         return float((motion.states[-1] - goal) @ metric @ (motion.states[-1] - goal) / joules), motion.moves
 
     seconds, most = section and section.prepare, _MOST_FORCES // system.actuator_count
-    periods = (
-        math.ceil(seconds / plant.period) if seconds else min(math.ceil(plant.vibration_period_s / plant.period), most)
-    )
+    periods = math.ceil(seconds / plant.period) if seconds else min(math.ceil(plant.cycle), most)
     error, forces = attempt(periods)
     for _ in range(0 if seconds else _DOUBLINGS):
         if error <= _GOOD or periods == most:
@@ -75,14 +70,13 @@ def prepare_for(plant: Plant, section: PlanOptions | None, goal: Array, first_fo
         raise NoSolutionError(
             f"{missed}. Give plan.prepare more seconds, raise the limits, or choose a smoother state."
         )
-    return Preparation(
-        system.rest, forces, [f"{missed}, and the rig will keep about that much."] if error > _NOTABLE else []
-    )
+    warnings = [f"{missed}, and the rig will keep about that much."] if error > _NOTABLE else []
+    return Preparation(system.rest, forces, warnings)
 
 
 def _distance(plant: Plant) -> tuple[sparse.csr_array, Array]:
     """A metric on the state, and the weights on the forces. It is the energy, made to see all of a start."""
     system, scale = plant.system, plant.scale
-    lagging = np.array([each.bandwidth is not None for each in plant.actuators.values()])
+    lagging = np.array([actuator.bandwidth is not None for actuator in plant.actuators.values()])
     metric = costs.with_position(plant, system.energy_hessian / 2)
     return metric + system.force_map.T @ sparse.diags_array(scale.effort * lagging) @ system.force_map, scale.effort

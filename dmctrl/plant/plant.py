@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -67,7 +67,7 @@ class Plant:
         self.step_s, self.steps_per_period = model.description.step_s, steps_per_period
         self.period, self.start_time = steps_per_period * self.step_s, model.start.t
         self.target, self.target_steps = model.context.target, target_steps
-        self.lags_hz = lags_of(self.actuators), lags_of(self.sensors)
+        self.lags_hz = bandwidths_of(self.actuators), bandwidths_of(self.sensors)
         self.system = ChannelDynamics(self.structure, *self.lags_hz)
         self.state_limits = model.state_limits(limits, self.system)
         actuators = self.actuators.items()
@@ -105,9 +105,8 @@ class Plant:
 
     def modes(self) -> PlantModes:
         modes = self.model.modes
-        return PlantModes(
-            modes.frequencies_hz, self.model.damping_ratios(self.structure, modes), modes.amplitudes, modes.growth
-        )
+        ratios = self.model.damping_ratios(self.structure, modes)
+        return PlantModes(modes.frequencies_hz, ratios, modes.amplitudes, modes.growth)
 
     def linearize(self, modes: int | None = None) -> LinearSystem:
         if modes is not None:
@@ -144,14 +143,14 @@ class Plant:
 
     def check_unloaded(self, job: str) -> None:
         if self.loads:
-            raise self.source.error(("loads",), f"{job} does not model a load. Leave them out, with --set loads=null.")
+            raise self.source.error("loads", f"{job} does not model a load. Leave them out, with --set loads=null.")
 
     # What feedback is designed from.
 
     @property
     def stands_for_a_real_rig(self) -> bool:
         """No rig is undamped or tells its true state. And a density in u_tt has no limit as its grid is refined."""
-        return not self._is_exact and self.structure.levels.reach == 1 and self.model.is_damped
+        return not self._is_exact and self.structure.stencil.reach == 1 and self.model.is_damped
 
     def grid_model_set(self, count: int | None, with_loads: bool = False) -> ModelSet:
         """The planner's own model, in the lowest `count` modes. With no count, or no modes, in its own coordinates."""
@@ -166,9 +165,8 @@ class Plant:
             return self.grid_model_set(count, with_loads)
         model = self.loaded_model if with_loads else self.model
         with self.source.blaming("model"):
-            return self._named(
-                model.real_model_set(self.lags_hz, self.steps_per_period, count or MOST_MODES, is_nonlinear)
-            )
+            models = model.real_model_set(self.lags_hz, self.steps_per_period, count or MOST_MODES, is_nonlinear)
+            return self._named(models)
 
     def most_modes(self, is_nonlinear: bool = False) -> int:
         if self.stands_for_a_real_rig:
@@ -176,7 +174,7 @@ class Plant:
         return self.structure.coordinate_count - int(self.structure.ports.shakers.sum())
 
     def _state_names(self, coordinates: Sequence[str]) -> list[str]:
-        rates = ("", "_t", "_tt", "_ttt")[: self.structure.levels.blocks]
+        rates = ("", "_t", "_tt", "_ttt")[: self.structure.stencil.blocks]
         channels = [*(f"actual.{name}" for name in self.actuators), *(f"reading.{name}" for name in self.sensors)]
         return [name + rate for rate in rates for name in coordinates] + channels
 
@@ -187,9 +185,8 @@ class Plant:
             names = [*(f"mode.{number + 1}" for number in range(len(models.omegas))), *shakers]
         inputs = [*(f"force.{name}" for name in self.actuators), *(f"load.{name}" for name in self.loads)]
         outputs, width = [f"sensor.{name}" for name in self.sensors], models.structure.actuator_count
-        models.nominal = replace(
-            models.nominal, states=self._state_names(names), inputs=inputs[:width], outputs=outputs
-        )
+        states = self._state_names(names)
+        models.nominal = replace(models.nominal, states=states, inputs=inputs[:width], outputs=outputs)
         return models
 
     def check_reducible(self, section: str) -> None:
@@ -225,6 +222,11 @@ class Plant:
         """The fundamental's. A model with no stiffness has none, and gets a hundred control periods."""
         return 2 * math.pi / omega if (omega := self.model.omega) else 100 * self.period
 
+    @property
+    def cycle(self) -> float:
+        """The same, in control periods."""
+        return self.vibration_period_s / self.period
+
     @cached_property
     def scale(self) -> Scale:
         return self.model.scale(2 * math.pi / self.vibration_period_s)
@@ -238,18 +240,16 @@ class Plant:
         return self.model.turns(self.system, self.state_limits)
 
     def participation(self) -> Participation:
-        model = self.model
-        return {
-            kind: {
-                name: model.participation(port).tolist() for name, port in zip(getattr(self, kind), ports, strict=True)
-            }
-            for kind, ports in (("actuators", model.actuator_ports), ("sensors", model.sensor_ports))
-        }
+        def by_name(names: Iterable[str], ports: Sequence[Any]) -> dict[str, list[float]]:
+            return {name: self.model.participation(port).tolist() for name, port in zip(names, ports, strict=True)}
+
+        actuators = by_name(self.actuators, self.model.actuator_ports)
+        return {"actuators": actuators, "sensors": by_name(self.sensors, self.model.sensor_ports)}
 
     def states_of(self, levels: Array) -> Array:
         """A state for each run of `levels` (steps x coordinates) that fixes one. The lags are left at zero."""
-        windows = np.lib.stride_tricks.sliding_window_view(levels, self.structure.levels.blocks, axis=0)
-        return self.structure.levels.state_of(windows.mT) @ self.system.motion_map
+        windows = np.lib.stride_tricks.sliding_window_view(levels, self.structure.stencil.blocks, axis=0)
+        return self.structure.stencil.state_of(windows.mT) @ self.system.motion_map
 
     def displacements(self, states: Array) -> Array:
         """What plans and logs hold as U, for a state or for each row."""
@@ -276,5 +276,5 @@ class Plant:
         }
 
 
-def lags_of(channels: Mapping[str, Channel]) -> list[float]:
+def bandwidths_of(channels: Mapping[str, Channel]) -> list[float]:
     return [channel.bandwidth or math.inf for channel in channels.values()]

@@ -6,7 +6,6 @@ and `on` would mean something else than they do to the rig's reader.
 
 import io
 import json
-import logging
 import os
 import re
 from collections.abc import Mapping
@@ -19,9 +18,8 @@ from ruamel.yaml import YAML, CommentToken, MappingNode, ScalarNode, SequenceNod
 from ruamel.yaml.anchor import Anchor
 from ruamel.yaml.error import CommentMark, YAMLError
 
-from dmctrl.core.errors import InputError
-from dmctrl.core.files import check_output, write_whole
-from dmctrl.core.receipts import Writer
+from dmctrl.core.errors import InputError, log_warnings
+from dmctrl.core.files import Writer, check_output, write_whole
 from dmctrl.core.types import StrPath
 from dmctrl.core.values import is_table
 from dmctrl.rigfile import yaml_source
@@ -35,19 +33,19 @@ def write_changed(rig: Rig, changes: Mapping[Any, Any], path: StrPath, heading: 
     The copy is the rig's file, if it has one, with the changes and any overrides. It must load, or it is not written.
     """
     check_output(path, rig.source.path, writer=writer)
-    keys = rig.given()
+    keys = rig.stated_keys()
     for (*sections, last), value in changes.items():
         holder = keys
         for section in sections:
             holder = holder.setdefault(section, {})
         holder[last] = value
-    keys = load_rig(keys).given()
+    keys = load_rig(keys).stated_keys()
     text = yaml.safe_dump(keys, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
     if rig.source.path:
         try:
             text = _edited(yaml_source.read_text(rig.source.path, rig.source.name, "rig file"), keys, Path(path).parent)
         except (InputError, YAMLError):  # such as a file that has gone since it was loaded
-            logging.getLogger("dmctrl").warning(f"{path} has the keys of {rig.source.name}, but not its comments.")
+            log_warnings(f"{path} has the keys of {rig.source.name}, but not its comments.")
     with write_whole(path, writer) as stream:
         stream.write(f"# {' '.join(heading.split())}\n{text}".encode())
 

@@ -1,20 +1,19 @@
 """Finding and reading a rig, and applying overrides."""
 
 import copy
-import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from dmctrl.core.errors import InputError, did_you_mean, quoted
+from dmctrl.core.errors import InputError, did_you_mean, log_warnings, quoted
 from dmctrl.core.files import shipped
 from dmctrl.core.source import Key, Source, dotted
 from dmctrl.core.types import StrPath
-from dmctrl.rigfile import controller_keys, yaml_source
+from dmctrl.rigfile import yaml_source
 from dmctrl.rigfile.extensions import register_installed
 from dmctrl.rigfile.rig import Rig
-from dmctrl.rigfile.schema import RigFile, validate
+from dmctrl.rigfile.schema import RigFile, ignored_keys, refuse_ignored, validate
 from dmctrl.symbolic.traced import as_text
 
 RigLike: TypeAlias = Rig | StrPath | Mapping[str, Any]
@@ -33,7 +32,7 @@ def load_rig(rig: RigLike, overrides: Mapping[str, Any] | None = None) -> Rig:
     if isinstance(rig, Rig):
         if not overrides:
             return rig
-        data, source = rig.given(), rig.source
+        data, source = rig.stated_keys(), rig.source
     elif isinstance(rig, Mapping):
         data, source = copy.deepcopy(dict(rig)), Source("rig")
     else:
@@ -43,17 +42,15 @@ def load_rig(rig: RigLike, overrides: Mapping[str, Any] | None = None) -> Rig:
     if isinstance(model := data.get("model"), dict) and callable(model.get("lagrangian")):
         parameters = model.get("parameters")
         with source.blaming("model", "lagrangian"):
-            model["lagrangian"] = as_text(
-                model["lagrangian"], ["x", "y", "t", *(parameters if isinstance(parameters, dict) else ())]
-            )
+            names = ["x", "y", "t", *(parameters if isinstance(parameters, dict) else ())]
+            model["lagrangian"] = as_text(model["lagrangian"], names)
     return rig_of(data, source)
 
 
 def rig_of(data: dict[str, Any], source: Source) -> Rig:
     register_installed()
     loaded = Rig(_validated(data, source), source)
-    for warning in loaded.warnings:
-        logging.getLogger("dmctrl").warning(warning)
+    log_warnings(*loaded.warnings)
     return loaded
 
 
@@ -62,13 +59,13 @@ def _validated(data: dict[str, Any], source: Source) -> RigFile:
     file = validate(data, source)
     if (controller := file.control.type) is None:
         return file
-    ignored = [key for key in controller_keys.ignored_keys(file.control, controller) if not source.is_overridden(key)]
+    ignored = [key for key in ignored_keys(file.control, controller) if not source.is_overridden(key)]
     if ignored and source.is_overridden(("control", "type")):  # they were for the controller that it replaces
         for key in ignored:
             override(data, dotted(key), None)
         return validate(data, source)
     if source.path:
-        controller_keys.refuse(ignored, controller, source)
+        refuse_ignored(ignored, controller, source)
     return file
 
 
@@ -76,9 +73,7 @@ def parse_settings(settings: list[str]) -> dict[str, Any]:
     """`--set dotted.key=value` arguments as overrides. A value is YAML."""
     overrides: dict[str, Any] = {}
     for setting in settings:
-        key, equals, text = (part.strip() for part in setting.partition("="))
-        if not (key and equals and text):
-            raise InputError(f"--set {quoted(setting)}: write it as dotted.key=value. The value null removes a key.")
+        key, text = yaml_source.split_setting("--set", setting, "dotted.key=value. The value null removes a key")
         overrides.pop(key, None)  # the later one wins, in its own turn
         overrides[key] = yaml_source.parse(text, f"--set {key}")[0]
     return overrides

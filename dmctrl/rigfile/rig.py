@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any
 
 from dmctrl.channels.naming import by_actuator, check_transducer, numbered, overridden
@@ -9,20 +10,18 @@ from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Controller
 from dmctrl.control.registry import CONTROLLERS
 from dmctrl.core.errors import InputError, did_you_mean, quoted
-from dmctrl.core.options import Options
+from dmctrl.core.options import Options, feature_options
 from dmctrl.core.source import Key, Source
 from dmctrl.core.types import Progress, no_progress
-from dmctrl.core.validation import own_options
 from dmctrl.core.version import __version__
-from dmctrl.models.model import PARAMETERS, Model
-from dmctrl.models.options import PARTICULAR_KEYS
-from dmctrl.models.records import INITIAL, TARGET, Context
+from dmctrl.models.model import Model
+from dmctrl.models.options import INITIAL, PARAMETERS, PARTICULAR_KEYS, TARGET
+from dmctrl.models.records import Context
 from dmctrl.models.registry import kind_of
 from dmctrl.planning.course import Course
 from dmctrl.plant.plant import Plant
-from dmctrl.rigfile import controller_keys
 from dmctrl.rigfile.link import start_condition
-from dmctrl.rigfile.schema import RigFile
+from dmctrl.rigfile.schema import RigFile, ignored_keys, refuse_ignored
 from dmctrl_bridge.settings import link_budget
 
 _DEFAULT_PERIOD_S = 1e-3
@@ -42,26 +41,16 @@ class Rig:
     def __init__(self, file: RigFile, source: Source) -> None:
         self.file, self.source, control = file, source, file.control
         model = self._model(kind_of({"type": file.model.type}))
-        self.plant = plant = Plant(
-            model,
-            self._steps_per_period(model.description.step_s),
-            control.delay,
-            file.loads,
-            file.limits,
-            file.plan.steps if file.plan else 0,
-            is_exact=getattr(control, "observer", None) == "exact",
-        )
-        self.period, self.actuators, self.sensors, self.warnings = (
-            plant.period,
-            plant.actuators,
-            plant.sensors,
-            model.warnings,
-        )
+        hold, target_steps = self._steps_per_period(model.description.step_s), file.plan.steps if file.plan else 0
+        is_exact = getattr(control, "observer", None) == "exact"
+        self.plant = plant = Plant(model, hold, control.delay, file.loads, file.limits, target_steps, is_exact)
+        self.period, self.actuators, self.sensors = plant.period, plant.actuators, plant.sensors
+        self.warnings = model.warnings
         self.start_condition = start_condition(control.trigger, plant)
         for name in {name for kind in CONTROLLERS.values() for name in kind.by_actuator}:
             by_actuator(getattr(control, name), self.actuators, source, ("control", name))
         if file.plan and (file.plan.settle_step or 1) > file.plan.steps:
-            raise source.error(("plan", "settle_step"), f"it is past the last step. Give at most {file.plan.steps}.")
+            raise source.error("plan.settle_step", f"it is past the last step. Give at most {file.plan.steps}.")
         if control.period or file.link.model_fields_set:  # a rig that is only simulated or planned has no link
             self.check_link()
 
@@ -80,16 +69,8 @@ class Rig:
         expressions: dict[Key, object] = {INITIAL: file.initial, ("limits",): file.limits, TARGET: target}
         expressions |= {("control", "pose"): file.control.pose, ("sim", "initial"): sim.initial}
         expressions |= {("sim", "disturbances"): sim.disturbances}
-        context = Context(
-            source,
-            channels["actuators"],
-            channels["sensors"],
-            file.initial,
-            target,
-            file.control.pose,
-            file.control.period,
-            expressions,
-        )
+        (actuators, sensors), control = channels.values(), file.control
+        context = Context(source, actuators, sensors, file.initial, target, control.pose, control.period, expressions)
         model = kind(file.model, context)
         model.check_parameters(sim.parameters, PARAMETERS)
         return model
@@ -109,7 +90,7 @@ class Rig:
             del keys["link"]
         return keys
 
-    def given(self) -> dict[str, Any]:
+    def stated_keys(self) -> dict[str, Any]:
         """Only the keys that the file and the overrides gave."""
         return self.file.model_dump(exclude_unset=True, exclude_none=True)
 
@@ -126,13 +107,13 @@ class Rig:
         control = self.file.control
         name = control.type or ("replay" if has_plan else "mpc" if self.actuators and self.sensors else "none")
         if control.type or name == "mpc":
-            controller_keys.refuse(controller_keys.ignored_keys(control, name), name, self.source)
+            refuse_ignored(ignored_keys(control, name), name, self.source)
         return name
 
     def controller(self, name: str, course: Course | None = None, progress: Progress = no_progress) -> Controller:
         """The registered one of that name, with its keys of `control`."""
         kind = CONTROLLERS[name]
-        options = own_options(kind.Options, self.file.control, self.source, ("control",))
+        options = feature_options(kind.Options, self.file.control, self.source, ("control",))
         return kind.designed(self.plant, options, course if kind.follows_plan else None, progress)
 
     def feedback(self, name: str, progress: Progress = no_progress) -> Compensator:
@@ -148,7 +129,7 @@ class Rig:
         steps = max(round(period / step), 1)
         if not math.isclose(steps * step, period, rel_tol=1e-9):
             raise self.source.error(
-                ("control", "period"),
+                "control.period",
                 f"{period:g} s is not a whole multiple of model.step, {step:g} s. The nearest is {steps * step:.12g}.",
             )
         return steps
@@ -162,36 +143,21 @@ class Rig:
     def check_link(self) -> None:
         """Whether the line and the protocol can carry this rig's period."""
         with self.source.blaming("link", "baud"):
-            link_budget(
-                len(self.actuators), len(self.sensors), self.period, self.file.link.baud, self.file.control.delay
-            )
+            link_budget(len(self.actuators), len(self.sensors), self.period, self.file.link.baud, self.plant.delay)
         if self.period > 4 or self.plant.steps_per_period > _MAX_STEPS_PER_PERIOD:
             raise self.source.error(
-                ("control", "period"), f"a period is at most 4 s and {_MAX_STEPS_PER_PERIOD} steps. Shorten it."
+                "control.period", f"a period is at most 4 s and {_MAX_STEPS_PER_PERIOD} steps. Shorten it."
             )
         if not 2 <= self.watchdog_samples < 2**16:
             raise self.source.error(
-                ("link", "watchdog"),
+                "link.watchdog",
                 f"it must last 2 to 65535 periods. Give {2 * self.period:g} to {65535 * self.period:g} s.",
             )
 
 
 def _shared_sections(file: RigFile) -> Iterator[tuple[Key, Options]]:
-    single = {
-        ("initial",): file.initial,
-        ("plan",): file.plan,
-        ("control",): file.control,
-        ("control", "cost"): file.control.cost,
-    }
-    yield from ((key, section) for key, section in (single | {("sim", "initial"): file.sim.initial}).items() if section)
-    for key in (
-        ("actuators",),
-        ("sensors",),
-        ("loads",),
-        ("limits",),
-        ("sim", "loads"),
-        ("sim", "actuators"),
-        ("sim", "sensors"),
-    ):
-        named = getattr(file.sim if key[0] == "sim" else file, key[-1])
-        yield from (((*key, name), section) for name, section in named.items())
+    for path in ("initial", "plan", "control", "control.cost", "sim.initial"):
+        if section := attrgetter(path)(file):
+            yield tuple(path.split(".")), section
+    for path in ("actuators", "sensors", "loads", "limits", "sim.loads", "sim.actuators", "sim.sensors"):
+        yield from (((*path.split("."), name), section) for name, section in attrgetter(path)(file).items())

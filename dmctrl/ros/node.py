@@ -101,7 +101,7 @@ class DmctrlNode(LifecycleNode):
             if not values["rig"]:
                 raise InputError("the parameter 'rig' is empty. Set it to a rig file, or a shipped example's name.")
             weights = {name: float(values[f"cost.{name}"]) for name in "ac" if values[f"cost.{name}"]}
-            values["set"] = [each for each in values["set"] if each]
+            values["set"] = [setting for setting in values["set"] if setting]
             self._operation = Operation(Request(*map(values.get, _OF_THE_RUN)), weights, self._stopped)  # type: ignore[arg-type]
 
         self._error = ""
@@ -119,7 +119,7 @@ class DmctrlNode(LifecycleNode):
         self._is_active = False
         if self._operation is not None:
             is_safe = self._operation.disarm()
-            if problems := [each for each in (self._operation.run.failure, not is_safe and UNCONFIRMED) if each]:
+            if problems := [text for text in (self._operation.run.failure, not is_safe and UNCONFIRMED) if text]:
                 self._fail(" ".join(problems))
         return TransitionCallbackReturn.SUCCESS
 
@@ -147,7 +147,7 @@ class DmctrlNode(LifecycleNode):
 
     def _on_parameters(self, parameters: list[Parameter]) -> Any:
         try:
-            self._take({each.name: each.value for each in parameters})
+            self._take({parameter.name: parameter.value for parameter in parameters})
         except DmctrlError as error:
             return SetParametersResult(successful=False, reason=str(error))
         return SetParametersResult(successful=True)
@@ -194,11 +194,8 @@ class DmctrlNode(LifecycleNode):
             values = {"ticks": view.ticks, "missed": view.missed, "underruns": view.underruns}
             values |= {f"cost.{name}": value for name, value in operation.weights.items()}
             values |= {"target": operation.target_note, "stop_reason": view.summary.get("stop_reason") or ""}
-            warnings = (
-                operation.cautions
-                + view.warnings
-                + ["the device had no force for some periods."] * bool(view.underruns)
-            )
+            warnings = operation.cautions + view.warnings
+            warnings += ["the device had no force for some periods."] * bool(view.underruns)
             warnings += ["the emergency stop was called."] * self._stopped.is_set()
         level = "error" if self._error else "warning" if warnings else "ok"
         self._topics.diagnose(level, self._error or " ".join(warnings) or state, {"state": state} | values)

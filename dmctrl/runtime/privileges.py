@@ -1,17 +1,15 @@
 """What the loop may ask of Linux while it is active: a real-time priority, a core of its own, and locked memory."""
 
 import ctypes
-import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from dmctrl.core.errors import InputError
+from dmctrl.core.errors import InputError, log_warnings
 
 _MCL_CURRENT, _MCL_FUTURE = 1, 2
-_logger = logging.getLogger("dmctrl")
 
 
 class Privileges:
@@ -42,22 +40,21 @@ class Privileges:
         if cpu is not None:
             self._ask("cpu", cpu, lambda: _pin({cpu}, undo), "Check the limits of its container or cgroup.")
         if self._lock_memory:
-            self._ask(
-                "lock_memory", True, lambda: _lock(undo), "Set memlock to unlimited in /etc/security/limits.conf."
-            )
+            fix = "Set memlock to unlimited in /etc/security/limits.conf."
+            self._ask("lock_memory", True, lambda: _lock(undo), fix)
         if priority is not None:
-            mend = f"Set rtprio to {priority} or more in /etc/security/limits.conf."
-            self._ask("priority", priority, lambda: _schedule(priority, undo), mend)
+            fix = f"Set rtprio to {priority} or more in /etc/security/limits.conf."
+            self._ask("priority", priority, lambda: _schedule(priority, undo), fix)
 
-    def _ask(self, name: str, value: int, take: Callable[[], None], mend: str) -> None:
+    def _ask(self, name: str, value: int, take: Callable[[], None], fix: str) -> None:
         try:
             take()
         except OSError as error:
-            advice = mend if sys.platform == "linux" else "It needs Linux."
+            advice = fix if sys.platform == "linux" else "It needs Linux."
             self.warnings.append(
                 f"--{name.replace('_', '-')} was not granted ({error.strerror}), and the run goes on without. {advice}"
             )
-            _logger.warning(self.warnings[-1])
+            log_warnings(self.warnings[-1])
         else:
             self.granted[name] = value
 

@@ -1,7 +1,6 @@
 """One run, in the lifecycle of a ROS 2 node. It owns the link and the recorder, and disarms on every way out."""
 
 import gc
-import logging
 import math
 from collections import deque
 from contextlib import ExitStack
@@ -12,27 +11,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from dmctrl.control.let_down import LetDown
-from dmctrl.core.errors import InputError
+from dmctrl.control.command_buffer import LetDown
+from dmctrl.core.errors import InputError, log_warnings
 from dmctrl.core.signals import StopRequested, StopSignals
 from dmctrl.core.types import Progress, no_progress
 from dmctrl.runtime import preflight
-from dmctrl.runtime.guards.choice import guards_of
-from dmctrl.runtime.guards.start import check_start
+from dmctrl.runtime.guards.choice import check_start, guards_of
 from dmctrl.runtime.job import Job
 from dmctrl.runtime.link import Fault, Link
 from dmctrl.runtime.loop import Counts, Loop, LoopSettings
 from dmctrl.runtime.privileges import Privileges
 from dmctrl.runtime.recorder import Event, Listener, Recorder
-from dmctrl.runtime.rehearsal import ComputeTime, time_controller
-from dmctrl.runtime.timing import ComputeTimes, without_garbage_collection
+from dmctrl.runtime.timing import ComputeTime, ComputeTimes, time_controller, without_garbage_collection
 
 if TYPE_CHECKING:
     from dmctrl.runtime.remote import Remote
 
 _KEPT_BYTES = 30 * 2**20
 _YOUNG_OBJECTS = 10_000  # more than the recorder's batches hold
-_logger = logging.getLogger("dmctrl")
 
 
 class Lifecycle(StrEnum):
@@ -124,12 +120,10 @@ class Session:
         self._link.set_delay(job.plant.delay)
         self.recorder.meta.update(rig=job.meta["rig"], stated_delay=first.plant.delay)
         cautions = [caution for caution in job.cautions if caution not in first.cautions]
-        for caution in cautions:
-            _logger.warning(caution)
+        log_warnings(*cautions)
         if self._listener is not None:
-            self._listener(
-                [("redesigned", job.plant.delay, job.compensator), *(("warning", text) for text in cautions)]
-            )
+            warnings = (("warning", text) for text in cautions)
+            self._listener([("redesigned", job.plant.delay, job.compensator), *warnings])
         self._link.catch_up()
 
     def arm(self, waiting: Progress = no_progress) -> None:
@@ -184,8 +178,7 @@ class Session:
                 gc.collect(0)
             progress(fraction)
 
-        for caution in self.job.cautions:
-            _logger.warning(caution)
+        log_warnings(*self.job.cautions)
         with self._signals as signals, ExitStack() as listening:
             try:
                 try:

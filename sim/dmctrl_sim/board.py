@@ -1,19 +1,75 @@
 """A device wired to the plant on one side, and through the injected faults to the host on the other."""
 
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
+from dmctrl.channels.converter import quanta_by_channel
+from dmctrl.core.files import cannot_write
 from dmctrl.core.types import Array
-from dmctrl_bridge.frames import FrameParser
-from dmctrl_bridge.protocol import FLAG_WAITING, FULL_SCALE, DeviceFault, Reading, State
+from dmctrl_bridge import protocol
+from dmctrl_bridge.frames import FrameParser, encode
+from dmctrl_bridge.protocol import FULL_SCALE, DeviceFault, Info, Reading, State
 from dmctrl_sim.device import Device, VirtualDevice
 from dmctrl_sim.faults import Faults, FaultyWire, UsbBridge
-from dmctrl_sim.force_trace import OnHold, no_trace
-from dmctrl_sim.name_mark import NameMarker
-from dmctrl_sim.rig import RigDescription, SimulatedRig, channel_count
+from dmctrl_sim.rig import RigDescription, SimulatedRig
 
+TRACE_VARIABLE = "DMCTRL_SIM_TRACE"  # the path of a CSV file
+
+# Told each period's number in the run, which is None before sample 0, and the forces in it (N).
+OnHold = Callable[[int | None, Array], object]
+_INFO = bytes([protocol.TYPE_CODES[Info]])
 DEVICES = ("virtual", "avr")
+
+
+def no_trace(period: int | None, forces: Array) -> None:
+    """The default `OnHold`."""
+
+
+@contextmanager
+def force_trace() -> Iterator[OnHold]:
+    """A row a period, if the environment asks for it: the period's number, or -1, then each actuator's force.
+
+    The simulator itself writes it, so it owes nothing to the host or its log.
+    """
+    if not (path := os.environ.get(TRACE_VARIABLE)):
+        yield no_trace
+        return
+    try:
+        stream = Path(path).open("w", encoding="ascii")  # noqa: SIM115 (only an error in opening it is the path's)
+    except OSError as error:
+        raise cannot_write(path, error) from None
+    with stream:
+        yield lambda period, forces: stream.write(
+            ",".join(map(repr, [-1 if period is None else period, *forces.tolist()])) + "\n"
+        )
+
+
+class NameMarker:
+    """It marks the name in a device's Info, so that a host can tell the simulator from a real board.
+
+    It stands outside the device, because the emulated chip runs the very image that a real one does.
+    """
+
+    def __init__(self) -> None:
+        self._partial = b""
+
+    def carry(self, data: bytes) -> bytes:
+        """A frame comes out once it is whole."""
+        *frames, self._partial = (self._partial + data).split(b"\0")
+        # After COBS, a frame's second byte is its type.
+        return b"".join((_marked(frame) if frame[1:2] == _INFO else frame) + b"\0" for frame in frames)
+
+
+def _marked(frame: bytes) -> bytes:
+    for message in FrameParser().feed(frame + b"\0"):
+        if isinstance(message, Info):
+            return encode(message._replace(name=(*message.name, *protocol.SIMULATOR_MARK))).strip(b"\0")
+    return frame
 
 
 @dataclass(frozen=True)
@@ -31,10 +87,8 @@ def _make_device(description: BoardDescription) -> Device:
         from dmctrl_sim.avr_chip import AvrChip, firmware  # the virtual device starts sooner without its libraries
 
         return AvrChip(firmware(description.baud), plant.period_s)
-    quanta = [1] * channel_count(plant.actuators)
-    for actuator in plant.actuators:
-        quanta[actuator.converter.channel] = actuator.converter.quantum
-    return VirtualDevice(quanta, channel_count(plant.sensors), round(plant.period_s * 1e9))
+    quanta, inputs = quanta_by_channel(plant.actuators), len(quanta_by_channel(plant.sensors))
+    return VirtualDevice(quanta, inputs, round(plant.period_s * 1e9))
 
 
 class Board:
@@ -47,9 +101,8 @@ class Board:
         self._description, self._faults, self._on_hold = description, description.faults, on_hold
         self.period_s = description.plant.period_s
         self.plant, self._device = SimulatedRig(description.plant), _make_device(description)
-        self._inward, self._outward = (
-            FaultyWire(description.faults.frames, f"{description.plant.seed} {way}") for way in ("in", "out")
-        )
+        frames, seed = description.faults.frames, description.plant.seed
+        self._inward, self._outward = FaultyWire(frames, f"{seed} in"), FaultyWire(frames, f"{seed} out")
         self._parser, self._marker, self._bridge = FrameParser(), NameMarker(), UsbBridge(description.faults.batch)
         self.armed = self.driven = False  # `driven`: some output is not zero
         self.fault: str | None = None
@@ -104,7 +157,7 @@ class Board:
             self._rewind()
         if self.armed:
             self._armed_samples += 1
-            if self.index is None and not reading.flags & FLAG_WAITING:
+            if self.index is None and not reading.flags & protocol.FLAG_WAITING:
                 self.index = 0
             self._moving |= released or self.index is not None
 

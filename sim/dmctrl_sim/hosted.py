@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dmctrl.channels.converter import quanta_by_channel
 from dmctrl.control.user_controller import where_and_why
 from dmctrl.core.errors import InputError, quoted
 from dmctrl.runtime.device import Device
@@ -14,8 +15,8 @@ from dmctrl_bridge.backend import SerialLink
 from dmctrl_bridge.port import Port
 from dmctrl_bridge.protocol import FULL_SCALE, State
 from dmctrl_bridge.settings import LinkSettings
+from dmctrl_sim.backend import SteppedPort
 from dmctrl_sim.device import VirtualDevice
-from dmctrl_sim.stepped_port import SteppedPort
 
 _SLOWEST = 1.05  # periods that one may take on average
 
@@ -23,10 +24,7 @@ _SLOWEST = 1.05  # periods that one may take on average
 class _HostedPort(SteppedPort):
     def __init__(self, name: str, settings: LinkSettings, device: Device) -> None:
         self._device, self._settings = device, settings
-        quanta = [1] * max((converter.channel + 1 for converter in settings.actuators), default=0)
-        for converter in settings.actuators:
-            quanta[converter.channel] = converter.quantum
-        self._inputs = max((converter.channel + 1 for converter in settings.sensors), default=0)
+        quanta, self._inputs = quanta_by_channel(settings.actuators), len(quanta_by_channel(settings.sensors))
         self._board, self._written = VirtualDevice(quanta, self._inputs, settings.period_ns), [0] * len(quanta)
         self._unread, self._sampled_at, self._lag_s = b"", 0.0, 0.0
         super().__init__(name, settings)
@@ -72,11 +70,8 @@ class _HostedPort(SteppedPort):
     def _watch_the_clock(self) -> None:
         """Its samples are not numbered, so only the wall clock shows that some were skipped."""
         last, self._sampled_at, period_s = self._sampled_at, perf_counter(), self._settings.period_s
-        self._lag_s = max(self._lag_s + self._sampled_at - last - _SLOWEST * period_s, 0) * (
-            self._board.state == State.ARMED
-        )
-        if self._board.index <= 1:
-            self._lag_s = 0.0
+        is_running = self._board.state == State.ARMED and self._board.index > 1
+        self._lag_s = max(self._lag_s + self._sampled_at - last - _SLOWEST * period_s, 0) if is_running else 0.0
         if self._lag_s > self._settings.watchdog * period_s:
             self._lag_s = 0.0
             raise Fault("late", "the loop has fallen behind the device's clock. Lengthen control.period.")

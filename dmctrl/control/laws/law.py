@@ -2,32 +2,38 @@
 
 from copy import copy
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 import numpy as np
 
 from dmctrl.control.closed_loop import observer_feedback
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Measurement
-from dmctrl.control.observers.design import observer_for
+from dmctrl.control.observers.kalman_filter import observer_for
 from dmctrl.control.observers.observer import Observer
 from dmctrl.control.options import FeedbackOptions
 from dmctrl.control.reference import Reference, reference_for
-from dmctrl.control.registry import ControllerKind
-from dmctrl.control.tuned_options import TunedOptions, tuned
+from dmctrl.control.registry import CONTROLLERS, ControllerKind
+from dmctrl.control.tuned_options import TunedOptions, TuningSummary, tuned
 from dmctrl.core.errors import InputError
+from dmctrl.core.options import feature_options, validated
 from dmctrl.core.source import Source
 from dmctrl.core.types import Array, Progress, no_progress
-from dmctrl.core.validation import own_options, validated
 from dmctrl.models.model_set import FULL_MODES, MOST_MODES, ModelSet
 from dmctrl.planning.course import Course
 from dmctrl.plant.plant import Plant
-from dmctrl.systems.delay import predictor
-from dmctrl.systems.linear import LinearSystem
+from dmctrl.systems.linear import LinearSystem, predictor
 from dmctrl.systems.sampled import SampledModel
 
 TAIL = 16  # periods for which a late tick leaves the planned forces on
 _OPENING = 256  # periods after a plan; at least as many as any device can hold
+
+
+class LawFindings(TypedDict, total=False):
+    """A law's own keys of `check --json`."""
+
+    tuning: TuningSummary | None
+    gains: dict[str, Any] | None
 
 
 class ControlLaw(ControllerKind):
@@ -59,7 +65,7 @@ class ControlLaw(ControllerKind):
         self.plant, self.options = plant, validated(self.Options, keys, Source(type(self).__name__))
         self._course: Course | None = None
         self._progress: Progress = no_progress
-        plant.check_channels("feedback", needs_sensors=keys.get("observer") != "exact")
+        plant.check_channels("feedback", needs_sensors=getattr(self.options, "observer", None) != "exact")
 
     @classmethod
     def designed(cls, plant: Plant, options: Any, course: Course | None, progress: Progress) -> Compensator:
@@ -90,7 +96,7 @@ class ControlLaw(ControllerKind):
 
     @cached_property
     def tuned(self) -> TunedOptions:
-        keys = own_options(FeedbackOptions, self.options, self.plant.source, ("control",))
+        keys = feature_options(FeedbackOptions, self.options, self.plant.source, ("control",))
         return tuned(self.plant, keys, self.is_nonlinear, self._progress)
 
     def _model_set(self, plant: Plant) -> ModelSet:
@@ -125,8 +131,7 @@ class ControlLaw(ControllerKind):
     def warnings(self) -> list[str]:
         return self.tuned.warnings
 
-    def findings(self) -> dict[str, Any]:
-        """Its own keys of `check --json`."""
+    def findings(self) -> LawFindings:
         return {"tuning": self.tuned.summary}
 
     # Its reference.
@@ -138,7 +143,7 @@ class ControlLaw(ControllerKind):
     def following(self, course: Course) -> Self:
         if self.plant.model.has_large_motion and not self.is_nonlinear:
             raise self.plant.source.error(
-                ("control", "prediction"), "'linear' holds a linkage near one pose. Track a plan with nonlinear MPC."
+                "control.prediction", "'linear' holds a linkage near one pose. Track a plan with nonlinear MPC."
             )
         return self.changed(_course=course, reference=reference_for(self.plant, self.model, course))
 
@@ -164,3 +169,7 @@ class ControlLaw(ControllerKind):
 
     def adopting(self, exported: Any) -> Self:
         raise NotImplementedError
+
+
+def is_feedback(name: str) -> bool:
+    return issubclass(CONTROLLERS[name], ControlLaw)

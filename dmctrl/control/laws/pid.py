@@ -14,7 +14,7 @@ from scipy import linalg
 from dmctrl.channels.naming import by_actuator, named
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Measurement
-from dmctrl.control.laws.law import TAIL, ControlLaw
+from dmctrl.control.laws.law import TAIL, ControlLaw, LawFindings
 from dmctrl.control.observers.observer import Observer
 from dmctrl.control.options import RobustOptions
 from dmctrl.control.robust_performance import FAILED, RobustPerformance
@@ -61,10 +61,8 @@ class Pid(ControlLaw):
         super().__init__(plant, **keys)
         self.models, self._warnings = plant.model_set(PLANT_MODES), list[str]()
         self._sensors, signs = self._pairs()
-        stated = [
-            by_actuator(getattr(self.options, name), plant.actuators, plant.source, ("control", name))
-            for name in ("kp", "ki", "kd")
-        ]
+        options = {name: getattr(self.options, name) for name in ("kp", "ki", "kd")}
+        stated = [by_actuator(gain, plant.actuators, plant.source, ("control", name)) for name, gain in options.items()]
         self._gains = self._chosen(signs) if np.isnan(stated).all() else np.nan_to_num(stated)
         self._tracking = (self._gains[1] != 0) * min(plant.scale.omega * plant.period, 1.0)
 
@@ -94,7 +92,7 @@ class Pid(ControlLaw):
             return np.outer([sizes[0], 0, sizes[1] / scale.omega], unit)
 
         if not len(self.models.omegas):
-            raise plant.source.error(("control", "kd"), "gains are chosen only for a model with modes. Give them.")
+            raise plant.source.error("control.kd", "gains are chosen only for a model with modes. Give them.")
         performance = RobustPerformance(plant, self.models, self.options.uncertainty)
         best, score, trials = (0.0, 0.0), FAILED, [*_SIZES, *-_SIZES, 0.0]
         for axis in (1, 0, 1):
@@ -137,7 +135,7 @@ class Pid(ControlLaw):
     def warnings(self) -> list[str]:
         return self._warnings
 
-    def findings(self) -> dict[str, Any]:
+    def findings(self) -> LawFindings:
         columns = {"sensor": [list(self.plant.sensors)[place] for place in self._sensors]}
         columns |= zip(("kp", "ki", "kd"), (self._gains + 0.0).tolist(), strict=True)
         return {"gains": {name: dict(zip(self.plant.actuators, row, strict=True)) for name, row in columns.items()}}

@@ -3,15 +3,14 @@
 import copy
 import hashlib
 import json
-import logging
 import os
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
-from dmctrl.core.errors import InputError, did_you_mean, quoted
+from dmctrl.core.errors import InputError, did_you_mean, log_warnings, quoted
 from dmctrl.core.files import check_output, open_input
 from dmctrl.core.source import Source
 from dmctrl.core.types import Progress, StrPath, no_progress
@@ -30,6 +29,15 @@ from dmctrl.rigfile.schema import validate
 _HASHED_BYTES = 2**26  # all of the largest table
 
 
+class SweepResult(TypedDict):
+    cases: int
+    failed: int
+    resumed: int
+    output: str
+    plot: str | None
+    rows: list[dict[str, Any]]
+
+
 def sweep(
     rig: RigLike,
     output: StrPath,
@@ -45,7 +53,7 @@ def sweep(
     jobs: int | None = None,
     scheduler: str | None = None,
     progress: Progress = no_progress,
-) -> dict[str, Any]:
+) -> SweepResult:
     """Run the rig in lockstep for each case, and write one row a case to the new CSV file `output`.
 
     `vary` maps dotted keys to lists of values, or to text such as "9:11:5", and gives every combination. Or `draw` maps
@@ -54,8 +62,7 @@ def sweep(
     processes, or on the Dask cluster at `scheduler`. `plot` names a picture of the energy left against each key.
 
     A case that fails is a row, and raises nothing. The same call resumes a sweep that was stopped.
-    Returns a dict with the counts `cases`, `failed` and `resumed`, the paths `output` and `plot`, and `rows`: a dict
-    for each row of the table.
+    The result has the counts of cases, and as `rows` a dict for each row of the table.
     """
     if bool(vary) == bool(draw) or bool(draw) != (cases is not None):
         raise InputError("pass either --vary, or --draw with --cases.")
@@ -89,7 +96,7 @@ def sweep(
     except KeyboardInterrupt:
         if journal.outcomes:
             done = f"{len(journal.outcomes)} of {len(chosen)} cases are kept in {side}"
-            logging.getLogger("dmctrl").warning(f"{done}. The same sweep resumes from there.")
+            log_warnings(f"{done}. The same sweep resumes from there.")
         raise
     finally:
         if not journal.outcomes:
@@ -103,8 +110,8 @@ def sweep(
     write_table(output, rows)
     side.unlink(missing_ok=True)
     failed = sum(row["status"] != "completed" for row in rows)
-    files = {"output": str(output), "plot": None if plot is None else str(plot)}
-    return {"cases": len(rows), "failed": failed, "resumed": resumed, **files, "rows": rows}
+    picture = None if plot is None else str(plot)
+    return SweepResult(cases=len(rows), failed=failed, resumed=resumed, output=str(output), plot=picture, rows=rows)
 
 
 def _check_controller(rig: Rig, controller: str | None, has_plan: bool) -> str | None:
@@ -122,7 +129,7 @@ def _check_controller(rig: Rig, controller: str | None, has_plan: bool) -> str |
 
 
 def _check_keys(rig: Rig, case: dict[str, Any]) -> None:
-    """Refuse a key that no value can mend. A bad value is left to its own case."""
+    """Refuse a key that no value can fix. A bad value is left to its own case."""
     named = {f"{top}.parameters": list(rig.plant.model.description.parameters) for top in ("model", "sim")}
     for top in ("", "sim."):
         named |= {f"{top}actuators": list(rig.actuators), f"{top}sensors": list(rig.sensors)}

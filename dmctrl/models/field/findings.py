@@ -9,7 +9,7 @@ import sympy
 from dmctrl.mechanics import sampling
 from dmctrl.mechanics.grid import plain
 from dmctrl.models.field import structure
-from dmctrl.models.records import LOW_PARTICIPATION, Participation
+from dmctrl.models.records import LOW_PARTICIPATION, ModelFindings, Participation
 
 if TYPE_CHECKING:
     from dmctrl.models.field.model import FieldModel
@@ -18,7 +18,7 @@ _NEARLY = 0.95  # the paper's Simulation I settles in 98 % of the waves' time
 _MODES_TO_PLACE = 6  # a better position is sought for the lowest so many
 
 
-def field_findings(model: "FieldModel", participation: Participation, warnings: list[str]) -> dict[str, Any]:
+def field_findings(model: "FieldModel", participation: Participation, warnings: list[str]) -> ModelFindings:
     if model.modes.growth:
         warnings.append("a mode grows with no force applied. Unless it is meant to buckle, check the density's signs.")
     limit = structure.step_limit(model.structure, model.start.levels[0])
@@ -40,12 +40,12 @@ def _better_positions(model: "FieldModel", participation: Participation) -> dict
             if now < LOW_PARTICIPATION and weakest.max() > 2 * now:
                 good = positions[weakest >= max(0.7 * weakest.max(), 2 * now)]
                 nearest = good[np.linalg.norm(good - port.at, axis=1).argmin()]
-                better[kind][name] = plain([float(f"{each:.6g}") for each in nearest])
+                better[kind][name] = plain([float(f"{place:.6g}") for place in nearest])
     return better
 
 
 def _equation(model: "FieldModel") -> str:
-    """Eq. (10) at an interior node, without damping. One line a field."""
+    """The discrete Euler-Lagrange equation at an interior node, without damping. One line a field."""
     terms, names = model.description.terms(), {sampling.STEP: sympy.Symbol("h"), sampling.SPACING: sympy.Symbol("d")}
     return "\n".join(
         f"{sympy.factor_terms(sampling.interior_equation(terms, field).xreplace(names))} = F(k,l)"

@@ -13,28 +13,22 @@ from dmctrl.core.types import Array
 from dmctrl.core.values import ByName, tables_in
 from dmctrl.mechanics import discrete_forms, ports
 from dmctrl.mechanics.continuum import Continuum
+from dmctrl.mechanics.derivation import Derivation, Derived
+from dmctrl.mechanics.field_gradient import FieldGradient
 from dmctrl.mechanics.fields import FieldDescription
 from dmctrl.mechanics.grid import lattice, plain
 from dmctrl.mechanics.port_hamiltonian import PortHamiltonian
 from dmctrl.mechanics.ports import Port
 from dmctrl.mechanics.variational import Damping, VariationalSystem
-from dmctrl.models.field import findings, gradient, places, real_rig, shapes, structure
+from dmctrl.models import parameters
+from dmctrl.models.field import findings, places, real_rig, shapes, structure
 from dmctrl.models.field.continuum_model_set import LARGEST_TURN, ContinuumModelSet
 from dmctrl.models.field.options import FieldOptions
 from dmctrl.models.model import Model
 from dmctrl.models.model_set import FULL_MODES, Bandwidths, ModelSet
-from dmctrl.models.options import PARTICULAR_KEYS, Disturbance, Initial, Limit
-from dmctrl.models.records import (
-    INITIAL,
-    TARGET,
-    AdjointMotion,
-    Participation,
-    Scale,
-    SimulatedModel,
-    SimulatorRequest,
-    Start,
-    Statics,
-)
+from dmctrl.models.options import INITIAL, PARTICULAR_KEYS, TARGET, Disturbance, Initial, Limit
+from dmctrl.models.records import ModelFindings, Participation, Scale, Start, Statics
+from dmctrl.models.simulation import AdjointMotion, SimulatedModel, SimulatorRequest
 from dmctrl.symbolic.expression import place_text
 from dmctrl.systems.limits import StateLimits
 from dmctrl.systems.modes import Modes
@@ -56,12 +50,11 @@ class FieldModel(Model):
 
     def _build(self) -> VariationalSystem:
         description, initial = self.description, self.context.initial
-        built = self.built(
-            description, ("model", "parameters" if self.options.type else "lagrangian"), self.sensor_ports
-        )
-        first = shapes.given_levels(initial, description, built, self.source, INITIAL)[0]
+        key = ("model", "parameters" if self.options.type else "lagrangian")
+        built = self.built(description, key, self.sensor_ports)
+        first = shapes.initial_levels(initial, description, built, self.source, INITIAL)[0]
         if cause := structure.instability(built, first, self.context.period_s):
-            raise self.source.error(("model", "step"), cause)
+            raise self.source.error("model.step", cause)
         self._check_size_of(first)
         self.warnings = structure.warnings(description) + shapes.cut_off(initial.displacement or "0", description)
         return built
@@ -69,16 +62,15 @@ class FieldModel(Model):
     def _check_size_of(self, first: Array) -> None:
         """A start that no sensor could read has a wrong unit. An expression must also be larger than the rig."""
         is_measured = bool(tables_in(self.context.initial.displacement))
+        is_suspect = is_measured or np.abs(first).max() > max(self.description.grid.lengths)
         for (name, sensor), port in zip(self.sensors.items(), self.sensor_ports, strict=True):
             if sensor.kind != "displacement" or sensor.range is None:
                 continue
             reading = abs(sensor.gain * (ports.weights(self.description.grid, port) @ first).item())
-            if reading > _ABSURD * sensor.range and (
-                is_measured or np.abs(first).max() > max(self.description.grid.lengths)
-            ):
+            if is_suspect and reading > _ABSURD * sensor.range:
                 fix = "Put the table's true unit in its heading, as in 'u (mm)'" if is_measured else "Give metres"
                 raise self.source.error(
-                    ("initial", "displacement"),
+                    "initial.displacement",
                     f"the sensor '{name}' would read {reading:.3g} m, and its range is {sensor.range:g} m. {fix}, or "
                     "correct the range.",
                 )
@@ -91,7 +83,7 @@ class FieldModel(Model):
         return super().values | {f"model.damping.{name}": value for name, value in self.options.damping}
 
     def with_values(self, values: Mapping[str, float]) -> FieldDescription:
-        damping = Damping(*(values.get(f"model.damping.{name}", own) for name, own in self.options.damping))
+        damping = Damping(*(values.get(f"model.damping.{name}", nominal) for name, nominal in self.options.damping))
         return replace(super().with_values(values), damping=damping)
 
     def check_parameters(self, parameters: Mapping[str, float], key: Key) -> None:
@@ -99,16 +91,43 @@ class FieldModel(Model):
         structure.check_ranges(self.options.type, {**self.description.parameters, **parameters}, self.source, key)
 
     def gradient(self, adjoint: AdjointMotion) -> Array:
-        return gradient.gradient(self, adjoint)
+        values, description, structure, _, blocks, by_motion, by_target = adjoint
+        source, initial, target = self.source, self.context.initial, self.context.target
+
+        def start(other: FieldDescription) -> Array:
+            """Position and velocity, or else the state."""
+            levels = shapes.initial_levels(initial, other, structure, source, INITIAL)
+            if len(levels) > 1:
+                return structure.stencil.state_of(levels)
+            velocity = shapes.shape(initial.velocity or "0", other, source, INITIAL)
+            return np.append(levels, structure.vibration.moving * velocity)
+
+        def at_the_ends(other: FieldDescription) -> float:
+            if by_target is None or target is None:
+                return float(by_motion @ start(other))
+            levels = shapes.shape(target, other, source, TARGET, other.step_s * np.arange(len(by_target)))
+            return float(by_motion @ start(other) + (by_target * levels).sum())
+
+        changes = FieldGradient(description, structure)
+        total = sum((changes.of_steps(*block) for block in blocks), np.zeros(len(values)))
+        if initial.second_step is None and structure.stencil.reach == 1:
+            position, velocity = np.split(start(description), 2)
+            of_start, by_motion = changes.of_start(position, velocity, by_motion)
+            total += of_start
+        used = parameters.names_in(initial, target)
+        for place, name in enumerate(description.parameters):
+            if name in used:
+                (higher, lower), span = self.nudged(values, name)
+                total[place] += (at_the_ends(higher) - at_the_ends(lower)) / span
+        return total
 
     def in_its_unit(self, channel: MountedT, key: Key) -> MountedT:
         if channel.transducer.quantity.startswith("ang"):
             raise self.source.error(
                 (*key, "kind"), "that is for a linkage. Give kind: displacement, and the angle's 'field'."
             )
-        return channel.model_copy(
-            update={"kind": {"torque": "moment", "position": "displacement"}.get(channel.kind, channel.kind)}
-        )
+        kind = {"torque": "moment", "position": "displacement"}.get(channel.kind, channel.kind)
+        return channel.model_copy(update={"kind": kind})
 
     def port(self, channel: Mounted, key: Key) -> Port:
         return places.port(channel, self.description.grid, self.source, key)
@@ -162,15 +181,13 @@ class FieldModel(Model):
         grid, meta = self.description.grid, {"coordinates": self.coordinate_names}
         return {**grid.positions, "U": self.shown(q).reshape(len(q), *grid.shape), "meta": meta}
 
-    def findings(self, participation: Participation, warnings: list[str]) -> dict[str, Any]:
+    def findings(self, participation: Participation, warnings: list[str]) -> ModelFindings:
         return findings.field_findings(self, participation, warnings)
 
     def settle_warnings(self, settle_step: int) -> list[str]:
         return findings.settle_warnings(self, settle_step)
 
-    def derivation(self) -> dict[str, Any]:
-        from dmctrl.mechanics.derivation import Derivation
-
+    def derivation(self) -> Derived:
         with self.source.blaming("model", "type" if self.options.type else "lagrangian"):
             return Derivation(self.description).results()
 
@@ -201,9 +218,8 @@ class FieldModel(Model):
         newtons = [
             mass * omega**2 / 2 if port.kind == "displacement" else worth(port, 1.0) for port in self.actuator_ports
         ]
-        per_metre = [
-            worth(port, {"velocity": omega, "acceleration": omega**2}.get(port.kind, 1.0)) for port in self.sensor_ports
-        ]
+        rates = {"velocity": omega, "acceleration": omega**2}
+        per_metre = [worth(port, rates.get(port.kind, 1.0)) for port in self.sensor_ports]
         return Scale(mass, omega, np.array(newtons), np.array(per_metre))
 
     def participation_along(self, port: Port) -> tuple[Array, Array]:
@@ -236,11 +252,9 @@ class FieldModel(Model):
         turns = 2 * math.pi * self._continuum.vibration.modes(FULL_MODES).frequencies_hz * self.description.step_s
         return int(np.clip((turns < LARGEST_TURN).sum(), 1, self.structure.vibration.moving.sum()))
 
-    def real_model_set(self, lags_hz: Bandwidths, steps_per_period: int, count: int, is_nonlinear: bool) -> ModelSet:
+    def real_model_set(self, lags_hz: Bandwidths, hold: int, count: int, is_nonlinear: bool) -> ModelSet:
         channels, count = (self.actuator_ports, self.sensor_ports), min(count, self.most_real_modes(is_nonlinear))
-        return ContinuumModelSet(
-            self._continuum, self.structure, channels, lags_hz, steps_per_period, count, is_nonlinear
-        )
+        return ContinuumModelSet(self._continuum, self.structure, channels, lags_hz, hold, count, is_nonlinear)
 
     def statics(self, is_real: bool) -> Statics:
         if not is_real:

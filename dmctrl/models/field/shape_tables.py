@@ -1,21 +1,42 @@
 """A shape, or a motion, from a measured table in place of an expression."""
 
+import math
 import re
+from typing import NamedTuple
 
 import numpy as np
+import sympy
 
 from dmctrl.core.errors import InputError, quoted
 from dmctrl.core.files import naming
 from dmctrl.core.types import Array
 from dmctrl.mechanics.fields import FieldDescription
 from dmctrl.mechanics.grid import Field
-from dmctrl.models.field.units import FieldUnit, unit_of
+from dmctrl.models.field.grids import section_angles
+from dmctrl.symbolic import expression
 from dmctrl.tables.columns import Table, is_time
 from dmctrl.tables.table import read_table
 
+_ANGLE_NAME = re.compile(r"(?i)(theta|phi|psi|alpha|beta|gamma|[θφψαβγ]|angle|twist|rotation)_?\w*")
 _POSITION_NAMES = ("x", "position")  # the likelier first
 _LARGEST = 1e30
 _SLACK = 0.02  # of the length, by which a table may miss an end
+
+
+class FieldUnit(NamedTuple):
+    si: str  # m or rad
+    largest: float  # that a shape of this field may plausibly reach
+
+
+def unit_of(model: FieldDescription, name: str) -> FieldUnit:
+    """A length or an angle. The rig file does not say, so the field's density and its name must."""
+    grid, symbol = model.grid, expression.symbol(name)
+    if any(term.has(symbol) for term in model.lagrangian(with_zeros=True).atoms(sympy.sin, sympy.cos)):
+        return FieldUnit("rad", 4 * math.pi)  # a chain of pendulums goes over the top
+    angles = section_angles(model.density, list(grid.names), grid.axes, model.parameters)
+    if _ANGLE_NAME.fullmatch(name) or name in angles:
+        return FieldUnit("rad", 1.0)
+    return FieldUnit("m", max(grid.lengths))
 
 
 def from_table(path: str, model: FieldDescription, name: str, times: Array | None, is_rate: bool) -> Array:
@@ -62,17 +83,17 @@ def _motion(table: Table, field: Field, unit: FieldUnit, times: Array, nodes: Ar
     return _resampled(_resampled(values.T, x, nodes).T, t, times)
 
 
-def _resampled(values: Array, given: Array, wanted: Array) -> Array:
+def _resampled(values: Array, known: Array, wanted: Array) -> Array:
     """Along the first axis."""
-    place = np.interp(wanted, given, np.arange(len(given)))
+    place = np.interp(wanted, known, np.arange(len(known)))
     below, share = place.astype(int), place[:, None] % 1
-    return (1 - share) * values[below] + share * values[np.minimum(below + 1, len(given) - 1)]
+    return (1 - share) * values[below] + share * values[np.minimum(below + 1, len(known) - 1)]
 
 
 def _check_even(headings: list[str]) -> None:
     """Headings that are numbers give each column's position, or count the nodes from 1."""
     try:
-        places = np.array([float(each.replace(",", ".")) for each in headings])
+        places = np.array([float(heading.replace(",", ".")) for heading in headings])
     except ValueError:
         return
     is_even = 0 < places[-1] < np.inf and np.allclose(places / places[-1], np.linspace(0, 1, len(places)), atol=_SLACK)

@@ -16,26 +16,20 @@ from dmctrl.core.types import Array, Progress
 from dmctrl.core.values import ByName
 from dmctrl.mechanics.multibody import classic, poses
 from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
+from dmctrl.mechanics.multibody.gradient import weighted_residuals
+from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.model import LinkageDescription
 from dmctrl.mechanics.multibody.parts import Bodies
 from dmctrl.mechanics.reduction import Reduction
 from dmctrl.mechanics.structure import NamedPort
 from dmctrl.models import parameters
 from dmctrl.models.lumped import LumpedModel
-from dmctrl.models.multibody import gradient, parts
+from dmctrl.models.multibody import parts
 from dmctrl.models.multibody.options import MultibodyOptions
 from dmctrl.models.multibody.posing import Posing
-from dmctrl.models.options import Disturbance, Initial
-from dmctrl.models.records import (
-    INITIAL,
-    TARGET,
-    AdjointMotion,
-    Participation,
-    SimulatedModel,
-    SimulatorRequest,
-    Start,
-    Turn,
-)
+from dmctrl.models.options import INITIAL, TARGET, Disturbance, Initial
+from dmctrl.models.records import ModelFindings, Participation, Start, Turn
+from dmctrl.models.simulation import AdjointMotion, SimulatedModel, SimulatorRequest
 from dmctrl.systems.limits import StateLimits
 from dmctrl.systems.modes import Modes
 
@@ -71,26 +65,44 @@ class MultibodyModel(LumpedModel):
         return structure
 
     def gradient(self, adjoint: AdjointMotion) -> Array:
-        return gradient.gradient(self, self._posing, adjoint)
+        values, description, structure, start, blocks, by_motion, by_target = adjoint
+        initial, target = self.context.initial, self.context.target
+        pairs = {name: self.nudged(values, name) for name in description.parameters}
+        in_poses = parameters.names_in(initial, target)
+        nudged = [(name, other, other.mechanism()) for name, (both, _) in pairs.items() for other in both]
+
+        def at_the_ends(name: str, other: LinkageDescription, mechanism: Mechanism) -> float:
+            """Assembling is slow, and most parameters move no point."""
+            is_moved = name in in_poses or not mechanism.is_shaped_like(structure.mechanism)
+            pose = None if is_moved else start.levels[0][mechanism.kept]
+            first, motion = self._posing.first_motion(initial, other, mechanism, INITIAL, pose)
+            if by_target is None or not is_moved:
+                return float(by_motion @ motion)
+            goal = other.assembled(mechanism, self._posing.pose(target, TARGET), first[: len(mechanism.kept)])
+            return float(by_motion @ motion + by_target.sum(axis=0) @ mechanism.whole(goal))
+
+        mechanisms, sums = [mechanism for *_, mechanism in nudged], np.array([at_the_ends(*side) for side in nudged])
+        for block in blocks:
+            sums += weighted_residuals(structure, mechanisms, *block)
+        return (sums[::2] - sums[1::2]) / np.array([span for _, span in pairs.values()])
 
     def _weights(self, place: Place, key: Key) -> dict[str, float]:
-        given = [name for name in ("joint", "point", "coordinate") if getattr(place, name) is not None]
-        if len(given) != 1 or (place.point is None) != (place.direction is None):
+        stated = [name for name in ("joint", "point", "coordinate") if getattr(place, name) is not None]
+        if len(stated) != 1 or (place.point is None) != (place.direction is None):
             raise self.source.error(key, "give its place as one of 'joint', 'coordinate', or 'point' with 'direction'.")
-        name, key, section = getattr(place, given[0]), (*key, given[0]), self.options
-        moving = {"joint": [*section.joints, *section.springs], "point": section.points}.get(
-            given[0], self.mechanism.names
-        )
-        moving = [each for each in moving if each in self.mechanism.names or f"{each}.x" in self.mechanism.names]
+        name, key, section = getattr(place, stated[0]), (*key, stated[0]), self.options
+        by_key = {"joint": [*section.joints, *section.springs], "point": section.points}
+        moving = by_key.get(stated[0], self.mechanism.names)
+        moving = [part for part in moving if part in self.mechanism.names or f"{part}.x" in self.mechanism.names]
         if name not in moving:
-            what = {"joint": "revolute or prismatic joint, or spring"}.get(given[0], f"{given[0]} that moves")
+            what = {"joint": "revolute or prismatic joint, or spring"}.get(stated[0], f"{stated[0]} that moves")
             raise self.source.error(key, f"the model has no such {what}. {did_you_mean(name, moving)}")
         if place.direction is None:
             return {name: 1.0}
         names, length = self._posing.components(name, key), math.hypot(*place.direction)
         if len(names) != len(place.direction) or not length:
             raise self.source.error((*key[:-1], "direction"), f"give {len(names)} numbers, not all zero.")
-        return {each: share / length for each, share in zip(names, place.direction, strict=True)}
+        return {axis: share / length for axis, share in zip(names, place.direction, strict=True)}
 
     @property
     def _units(self) -> Array:
@@ -147,12 +159,12 @@ class MultibodyModel(LumpedModel):
     def geometry(self) -> dict[str, Any]:
         if not isinstance(bodies := self.description.parts, Bodies):
             return super().geometry()
-        names, joints = self.mechanism.names, [name for name, each in bodies.joints.items() if each.has_coordinate]
+        names, joints = self.mechanism.names, [name for name, joint in bodies.joints.items() if joint.has_coordinate]
         sketch = {
-            "points": {name: self.description.numbers(each).tolist() for name, each in bodies.points.items()},
+            "points": {name: self.description.numbers(at).tolist() for name, at in bodies.points.items()},
             "moves": {name: names.index(f"{name}.x") for name in bodies.points if name not in bodies.ground},
-            "bodies": [list(each.points) for each in bodies.bodies.values()],
-            "springs": [list(each.points) for each in bodies.springs.values()],
+            "bodies": [list(body.points) for body in bodies.bodies.values()],
+            "springs": [list(spring.points) for spring in bodies.springs.values()],
         }
         return {"coordinates": names, "joints": joints, "sketch": sketch}
 
@@ -183,9 +195,9 @@ class MultibodyModel(LumpedModel):
         fields = {"t": t, "q": q, "energy": mechanism.energy(motion.x, t), "energy_flows": flows}
         return fields | self._stored(q, np.concatenate(reactions))
 
-    def findings(self, participation: Participation, warnings: list[str]) -> dict[str, Any]:
+    def findings(self, participation: Participation, warnings: list[str]) -> ModelFindings:
         structure, (z, forces, _, holds) = self.structure, self.structure.equilibrium
-        return {
+        return super().findings(participation, warnings) | {
             "degrees_of_freedom": structure.freedom,
             "redundant_constraints": structure.freedom - self.mechanism.counted_freedom,
             "pose": dict(zip(self.coordinate_names, self.mechanism.whole(z).tolist(), strict=True)),

@@ -6,6 +6,7 @@ fit is far better than the step is large, which a random load spoils, and if the
 pluck spoils. A tone between the modes leaves no step.
 """
 
+from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ _PLAUSIBLE = 4.0  # a change over what the model says that the force can do
 _IDLE = 0.1  # likewise
 _CONCLUSIVE, _CONCLUSIVE_RESIDUAL, _CONCLUSIVE_CHANGE = 30.0, 0.004, 2.0  # those bounds, for one spell to be enough
 _DIES = 0.15  # feedback that works amplifies no tone by as much as the inverse of this
+_ENOUGH = 3
+_SAME_LINE = 0.05  # in frequency
 
 
 class Verdict(Enum):
@@ -54,7 +57,7 @@ class Line(NamedTuple):
 
 class Finding(NamedTuple):
     verdict: Verdict
-    lines: list[Line]  # first the one that was judged
+    lines: list[Line]  # first the one that the verdict is on
     is_conclusive: bool = False  # or else chance may have done it, and it must come again
 
 
@@ -72,9 +75,8 @@ def _peaks(values: Array, table: ModalTable, is_weighted: bool = True) -> Array:
     length = fft.next_fast_len(_PADDING * len(values), real=True)
     turns = 2 * np.pi * np.fft.rfftfreq(length)
     power = (np.abs(np.fft.rfft(_centred(values) * _window(len(values))[:, None], length, axis=0)) ** 2).sum(axis=1)
-    is_peak = (power[1:-1] > np.maximum(power[:-2], _ABOVE_NOISE * np.quantile(power, 0.25))) & (
-        power[1:-1] >= power[2:]
-    )
+    floor = _ABOVE_NOISE * np.quantile(power, 0.25)
+    is_peak = (power[1:-1] > np.maximum(power[:-2], floor)) & (power[1:-1] >= power[2:])
     bins = np.flatnonzero(is_peak & (turns[1:-1] > table.lowest_turn))
     below, at, above = (np.log(power[bins + shift] + 1e-300) for shift in range(3))
     energies = power[bins + 1] * (table.weight(turns[bins + 1]) if is_weighted else 1)
@@ -110,7 +112,7 @@ def steadiness(pause: Array, table: ModalTable) -> Steadiness:
     return Steadiness(float(residuals.std()), float((levels - np.minimum.accumulate(levels)).max()))
 
 
-def judge_pause(errors: Array, forces: Array, pause: Array, table: ModalTable, noise: float) -> Finding:
+def classify_pause(errors: Array, forces: Array, pause: Array, table: ModalTable, noise: float) -> Finding:
     """Whether a line dies in the pause. `errors` and `forces` are those of one window, just before it."""
     for turn in _peaks(forces, table, is_weighted=False)[:1]:
         kernel = _window(len(errors)) * np.exp(-1j * turn * np.arange(len(errors)))
@@ -134,7 +136,7 @@ def _line(turn: float, first: Array, forces: Array, second: Array, table: ModalT
     return Line(turn, shape, pushes, fit[2], fit[1], float(np.std(levels - basis @ fit)), reach, energy)
 
 
-def judge(first: Array, forces: Array, second: Array, table: ModalTable, gain: float) -> Finding:
+def classify(first: Array, forces: Array, second: Array, table: ModalTable, gain: float) -> Finding:
     """The errors in each pause, over the sensors' ranges, and the forces between them.
 
     The cap let feedback have only the share `gain` of the force that it asked for.
@@ -163,3 +165,25 @@ def judge(first: Array, forces: Array, second: Array, table: ModalTable, gain: f
 
 def _are_within(lines: list[Line], factor: float) -> bool:
     return all(abs(np.expm1(line.step)) < factor * line.reach + 3 * line.residual + _LEAST_STEP for line in lines)
+
+
+class Strikes:
+    """The evidence against feedback. It is counted against one line, until that is cleared or a load shows."""
+
+    def __init__(self, table: ModalTable, damped_modes: Sequence[bool]) -> None:
+        self._table, self._damped_modes = table, damped_modes
+        self.count, self._turn = 0, 0.0
+        self.convict = False
+
+    def add(self, finding: Finding) -> bool:
+        """Whether it is a strike."""
+        if not finding.lines:
+            return False
+        turn, verdict = finding.lines[0].turn, finding.verdict
+        is_idle = verdict is Verdict.IDLES and self._damped_modes[self._table.nearest(turn)]
+        if is_strike := is_idle or verdict in (Verdict.FEEDS, Verdict.SUSTAINS, Verdict.OPPOSES):
+            self.count, self._turn = self.count + 1, turn
+            self.convict = finding.is_conclusive or self.count >= _ENOUGH
+        elif verdict is Verdict.DAMPS and abs(turn - self._turn) < _SAME_LINE * turn:
+            self.count = 0
+        return is_strike

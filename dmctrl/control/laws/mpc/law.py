@@ -58,11 +58,9 @@ class Mpc(Lqr):
         self._constraints, options, source = constraints, self.options, plant.source
         self.is_nonlinear = not plant.system.is_linear and options.prediction == "nonlinear"
         if options.horizon > (most := MAX_FORCES // len(plant.actuators)):
-            raise source.error(("control", "horizon"), f"with these actuators the limit is {most} periods. Shorten it.")
+            raise source.error("control.horizon", f"with these actuators the limit is {most} periods. Shorten it.")
         if options.moves and (self.is_nonlinear or constraints or len(plant.state_limits.lower)):
-            raise source.error(
-                ("control", "moves"), "it is for linear MPC on a rig with no 'limits' section. Remove it."
-            )
+            raise source.error("control.moves", "it is for linear MPC on a rig with no 'limits' section. Remove it.")
 
     @cached_property
     def _kernel(self) -> CondensedMpc:
@@ -70,30 +68,17 @@ class Mpc(Lqr):
         values = plant.steps_per_period * len(model.A) * (len(model.A) + options.horizon * len(plant.actuators))
         if self.is_nonlinear and (model.system.is_linear or options.horizon * values > MAX_VALUES):
             raise plant.source.error(
-                ("control", "horizon"),
+                "control.horizon",
                 "nonlinear MPC linearises every step of it, and this is too many on this grid. Shorten it, lower "
                 "control.modes, lengthen model.step, or set control.prediction: linear.",
             )
         whole, shift = plant.state_limits, plant.state_limits.rows @ model.origin
-        own = whole._replace(
-            rows=sparse.csr_array(whole.rows @ model.lift), lower=whole.lower - shift, upper=whole.upper - shift
-        )
-        limits = StateLimits.joined(
-            [own, *(_limits_of(constraint, model) for constraint in self._constraints)], len(model.A)
-        )
-        kind, weights, reference = NonlinearMpc if self.is_nonlinear else CondensedMpc, self.weights, self.reference
+        rows, weights, reference = sparse.csr_array(whole.rows @ model.lift), self.weights, self.reference
+        reduced = whole._replace(rows=rows, lower=whole.lower - shift, upper=whole.upper - shift)
+        soft = StateLimits.joined([reduced, *(_limits_of(rule, model) for rule in self._constraints)], len(model.A))
+        kind, horizon, solver = NonlinearMpc if self.is_nonlinear else CondensedMpc, options.horizon, options.solver
         with plant.source.blaming("limits"):
-            kernel = kind(
-                model,
-                weights,
-                plant.limits,
-                options.horizon,
-                plant.delay,
-                reference,
-                options.solver,
-                limits,
-                options.moves,
-            )
+            kernel = kind(model, weights, plant.limits, horizon, plant.delay, reference, solver, soft, options.moves)
         if isinstance(kernel, NonlinearMpc) and plant.model.has_large_motion:
             kernel.far_from_rest()
         return kernel
@@ -108,9 +93,8 @@ class Mpc(Lqr):
 
     def init(self) -> MpcState:
         # An estimate grows from zero, but the true state is there at once.
-        return self._kernel.init(
-            self.model.projected(self.plant.initial_state) if self.options.observer == "exact" else None
-        )
+        is_exact = self.options.observer == "exact"
+        return self._kernel.init(self.model.projected(self.plant.initial_state) if is_exact else None)
 
     def step(self, state: MpcState, estimate: Array, measurement: Measurement) -> tuple[MpcState, Array | None]:
         return state, self._kernel.solve(state, estimate[: len(self.model.A)], measurement)

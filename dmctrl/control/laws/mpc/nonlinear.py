@@ -22,7 +22,7 @@ class NonlinearMpc(CondensedMpc):
     With `far_from_rest`, the terminal cost on a reference is instead that of the model linearised along it.
     """
 
-    # An undamped mode out of reach would otherwise cost without end. A nonlinear model couples it weakly to the
+    # An uncontrollable undamped mode would otherwise cost without end. A nonlinear model couples it weakly to the
     # others, and the controller would give up everything to chase it.
     _FORESIGHT = 10.0
 
@@ -34,21 +34,19 @@ class NonlinearMpc(CondensedMpc):
         return _root(self._weights.Q), _root(self._terminal)
 
     def far_from_rest(self) -> None:
-        """A Riccati sweep back along the reference."""
+        """A Riccati recursion back along the reference."""
         model, reference, (Q, R) = self._model, self._reference, self._weights
         size, cost_to_go, ends = len(model.A), self._terminal, []
         for index in reversed(range(len(reference.forces))):
             force, t = reference.forces[index][None], self._time(index)
             states = model.roll(model.rest + reference.states[index], force, t)
             both = np.eye(size + len(R))
-            for transition in model.system.linearize_along(
-                states, force.repeat(model.steps_per_period, 0), t
-            ).transitions:
+            steps = model.system.linearize_along(states, force.repeat(model.steps_per_period, 0), t)
+            for transition in steps.transitions:
                 both[:size] = transition @ both
             hessian = both[:size].T @ cost_to_go @ both[:size] + linalg.block_diag(Q, R)
-            cost_to_go = hessian[:size, :size] - hessian[:size, size:] @ np.linalg.solve(
-                hessian[size:, size:], hessian[size:, :size]
-            )
+            gain = np.linalg.solve(hessian[size:, size:], hessian[size:, :size])
+            cost_to_go = hessian[:size, :size] - hessian[:size, size:] @ gain
             cost_to_go = (cost_to_go + cost_to_go.T) / 2
             ends.append(_root(cost_to_go))
         self._ends = ends[::-1]

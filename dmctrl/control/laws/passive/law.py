@@ -15,16 +15,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from dmctrl.control.clearance import obstacle
 from dmctrl.control.closed_loop import static_feedback
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Measurement
-from dmctrl.control.laws.law import TAIL, ControlLaw
+from dmctrl.control.headroom import obstacle
+from dmctrl.control.laws.law import TAIL, ControlLaw, LawFindings
 from dmctrl.control.laws.passive import set_point
-from dmctrl.control.laws.passive.options import DampingOptions, ShapingOptions
-from dmctrl.control.laws.passive.port_feedback import GainChoice, PortFeedback
+from dmctrl.control.laws.passive.port_feedback import DampingOptions, GainChoice, PortFeedback, ShapingOptions
 from dmctrl.control.laws.passive.set_point import HeldShape
-from dmctrl.control.observers.design import observer_for
+from dmctrl.control.observers.kalman_filter import observer_for
 from dmctrl.control.observers.observer import Observer
 from dmctrl.control.simulation import Tick, simulate_loop
 from dmctrl.control.tuned_options import PLANT_MODES
@@ -33,8 +32,7 @@ from dmctrl.core.types import Array, Progress
 from dmctrl.models.model_set import FULL_MODES
 from dmctrl.planning.course import Course
 from dmctrl.plant.plant import Plant
-from dmctrl.systems.delay import predictor
-from dmctrl.systems.linear import LinearSystem
+from dmctrl.systems.linear import LinearSystem, predictor
 
 _RAMP_CYCLES = 3  # of the fundamental
 _LONGER_RAMPS, _WEAKER_GAINS = 2.0 ** np.arange(7), 0.25 ** np.arange(5)  # tried in turn, where the rig gives none
@@ -54,7 +52,7 @@ class DampingInjection(ControlLaw):
         self.plant, self.options, self._gains, self._held, self._ports = plant, options, choice.gains, held, ports
         ramp = (_RAMP_CYCLES * plant.vibration_period_s if options.ramp is None else options.ramp) / plant.period
         if ramp > _MOST_RAMP and options.ramp:
-            raise plant.source.error(("control", "ramp"), f"the limit is {_MOST_RAMP * plant.period:g} s. Shorten it.")
+            raise plant.source.error("control.ramp", f"the limit is {_MOST_RAMP * plant.period:g} s. Shorten it.")
         self._ramp, self._warnings = float(np.clip(ramp, 1, _MOST_RAMP)), list[str]()  # periods to the set point
         self.models, self._observer = ports.plants if ports.is_measured else plant.model_set(choice.modes), None
         if ports.is_measured:
@@ -121,7 +119,7 @@ class DampingInjection(ControlLaw):
         if problem:
             raise plant.source.error(set_point.KEY, f"on the way there {problem}. Ask less, or lengthen control.ramp.")
         swing = [way[-1]]
-        for _ in range(0 if plant.growth else min(math.ceil(plant.vibration_period_s / plant.period), _REHEARSED)):
+        for _ in range(0 if plant.growth else min(math.ceil(plant.cycle), _REHEARSED)):
             swing.append(model.A @ swing[-1])
         if problem := obstacle(plant, model, np.array(swing)):
             raise plant.source.error(set_point.KEY, f"if a fault drops the force, {problem}. Ask less.")
@@ -176,7 +174,7 @@ class DampingInjection(ControlLaw):
             "control.stiffness, shorten control.delay or control.period, or set control.velocity: estimated."
         )
 
-    def findings(self) -> dict[str, Any]:
+    def findings(self) -> LawFindings:
         values = {**self._gains._asdict(), "holding_force": self._held.forces}
         ramp_s = self._ramp * self.plant.period if self._held.readings.any() or self._held.forces.any() else None
         by_name = {key: dict(zip(self.plant.actuators, row.tolist(), strict=True)) for key, row in values.items()}
