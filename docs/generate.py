@@ -31,6 +31,7 @@ _GROUPS = {
 }
 # Their docstrings name the members that are public.
 _DESCRIBED = dmctrl.Rig, dmctrl.Plant, dmctrl.Compensator, dmctrl.Kalman, dmctrl.Lqr, dmctrl.Mpc, dmctrl.ControlLaw
+CONSTRUCTED = dmctrl.LinearSystem, dmctrl.Compensator, dmctrl.Kalman, dmctrl.Lqr, dmctrl.Mpc, dmctrl.ControlLaw
 _NOTE = "<!-- Written by docs/generate.py from {}. -->\n"
 _BOUNDS = {"gt": "exclusiveMinimum", "ge": "minimum", "le": "maximum"}
 
@@ -141,7 +142,7 @@ def api_reference() -> str:
 
 def _entry(name: str, thing: Any) -> list[str]:
     lines = [f"\n### {name}\n"]
-    if inspect.isfunction(thing):
+    if inspect.isfunction(thing) or thing in CONSTRUCTED:
         lines.append(f"`{_call(name, thing)}`\n")
     lines.append(str(inspect.getdoc(thing)))
     if inspect.isfunction(thing) and is_typeddict(result := inspect.signature(thing).return_annotation):
@@ -154,7 +155,7 @@ def _entry(name: str, thing: Any) -> list[str]:
 def _members(kind: type) -> list[str]:
     lines = []
     for name, member in vars(kind).items():
-        if not name.startswith("_") and (inspect.isfunction(member) or isinstance(member, property)):
+        if not name.startswith("_") and (inspect.isfunction(member) or isinstance(member, property)) and member.__doc__:
             shown = name if isinstance(member, property) else re.sub(r"self(, )?", "", _call(name, member))
             lines.append(f"- `{shown}`: {' '.join(str(inspect.getdoc(member)).split())}")
     return lines
@@ -164,7 +165,7 @@ def _call(name: str, function: Any) -> str:
     """Without its annotations."""
     parameters = inspect.signature(function).parameters.values()
     plain = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
-    return re.sub(r"<function .*?>", "...", f"{name}{inspect.Signature(plain)}")
+    return re.sub(r"<function .*?>|<factory>", "...", f"{name}{inspect.Signature(plain)}")
 
 
 GENERATED = {"config/rig.schema.json": json_schema, "docs/rig-keys.md": rig_reference, "docs/python.md": api_reference}

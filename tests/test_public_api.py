@@ -1,4 +1,4 @@
-"""What programs may rely on is listed in public_api.txt. A line goes only with an upgrade step, and comes on purpose."""
+"""What programs may rely on is listed in public_api.txt. A line comes on purpose, and goes with an upgrade step."""
 
 import dataclasses
 import inspect
@@ -16,6 +16,8 @@ from dmctrl.rigfile.schema import keys_of
 def arguments(name, function):
     yield name
     for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        if parameter.kind is parameter.VAR_KEYWORD:
+            continue
         default = (
             ""
             if parameter.default is parameter.empty
@@ -29,6 +31,8 @@ def arguments(name, function):
 def python_names():
     for name in sorted(set(dmctrl.__all__) - {"__version__"}):
         thing = getattr(dmctrl, name)
+        if name in ("Compensator", "ControlLaw", "Kalman", "Lqr", "Mpc"):
+            yield from arguments(name, thing)
         if inspect.isfunction(thing):
             yield from arguments(name, thing)
             continue

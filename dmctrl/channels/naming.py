@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from dmctrl.channels.options import Actuator, MountedT, Sensor
-from dmctrl.core.errors import did_you_mean
+from dmctrl.core.errors import did_you_mean, user_code
 from dmctrl.core.options import Options, feature_options
 from dmctrl.core.source import Key, Source
 from dmctrl.core.types import Array
@@ -53,7 +53,9 @@ def check_transducer(channel: Actuator | Sensor, source: Source, key: Key) -> No
         for name in (other.Options.model_fields.keys() - section.model_fields.keys()) & set(channel.changed_keys()):
             raise source.error((*key, name), f"only a {kind} {other.role} has one. Remove it, or set kind: {kind}.")
     feature_options(section, channel, source, key)
-    if not 0 < abs(scale := channel.transducer.scale()) < math.inf:
+    with source.blaming(*key), user_code("its transducer's scale()"):
+        scale = float(channel.transducer.scale())
+    if not 0 < abs(scale) < math.inf:
         raise source.error(key, f"its transducer's scale is {scale}. Correct the keys that give it.")
 
 

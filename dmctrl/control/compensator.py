@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from dmctrl.control.controller import Controller, Measurement
 from dmctrl.control.observers.observer import Observer
+from dmctrl.control.registry import ControllerKind
 from dmctrl.control.stability import FullLoop
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
@@ -30,12 +31,13 @@ class Compensator(Controller):
     """
 
     def __init__(self, observer: Observer | None, law: "ControlLaw") -> None:
+        if not (isinstance(observer, Observer | None) and isinstance(law, ControllerKind)):
+            raise InputError("Compensator takes an observer and then a law, such as (Kalman(plant), Lqr(plant)).")
         self._template, self.law = observer, law
         with threadpool_limits(1):  # so that the design is the same on any number of cores
             self.observer = observer and observer.for_law(law)
             self._observer_state, self._law_state = self.observer and self.observer.init(), law.init()
-        if observer is None and law.gain is not None:
-            raise InputError("a law with a gain on the state needs an observer. Pass Kalman(plant).")
+            law.check(observer)
 
     def fresh(self) -> Self:
         """One that has seen no sample."""
@@ -101,4 +103,5 @@ class Compensator(Controller):
         state_after = linear.A @ state + linear.B @ np.vstack([known, answer])[: linear.B.shape[1]]
         after = np.vstack([state_after, *[*queue, answer][1:]])
         (A, B), (C, D) = (np.hsplit(rows, [len(after)]) for rows in (after, answer))
-        return LinearSystem(A, B, C, D, self.law.plant.period)
+        read = self.law.model.states if self.reads_true_state else self.law.model.outputs
+        return LinearSystem(A, B, C, D, self.law.plant.period, (), read, self.law.model.inputs)

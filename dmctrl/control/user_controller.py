@@ -5,7 +5,6 @@ import inspect
 import math
 import re
 import sys
-import traceback
 from copy import copy
 from pathlib import Path
 from typing import Any
@@ -13,18 +12,10 @@ from typing import Any
 import numpy as np
 
 from dmctrl.control.controller import Controller, ControllerError, Measurement, Wrapper
-from dmctrl.core.errors import InputError, did_you_mean, quoted
+from dmctrl.core.errors import InputError, did_you_mean, quoted, where_and_why
 from dmctrl.core.types import Array
 from dmctrl.plant.plant import Plant
 from dmctrl.systems.linear import LinearSystem
-
-
-def where_and_why(error: BaseException) -> str:
-    """The error, and the user's line that led to it."""
-    frames = traceback.extract_tb(error.__traceback__)[1:]
-    frames = [frame for frame in frames if "-packages" not in frame.filename and frame.filename[:1] != "<"] or frames
-    place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
-    return f"{type(error).__name__}{place}: {error}"
 
 
 class _Nothing(Controller):

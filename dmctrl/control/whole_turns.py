@@ -83,6 +83,6 @@ def turns_between(plant: Plant, state: Array, references: Array) -> Array:
     """The change in the plant's state by the whole turns that `state` is off the first of `references`."""
     if not plant.turns:
         return 0 * state
-    readings = plant.readings(references)
+    readings = references @ plant.system.sensor_map.T
     turns = Turns(plant.turns, *headroom(plant, readings)).towards(plant.readings(state) - readings[0])
     return sum((turn.state for turn in turns), 0 * state)

@@ -1,9 +1,14 @@
 """The errors that dmctrl raises on purpose."""
 
 import logging
-from collections.abc import Iterable
+import re
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
 
+_OURS = str(Path(__file__).parents[1])
 _LONGEST_WORD = 200  # matching is quadratic in it
 
 
@@ -48,3 +53,24 @@ def log_warnings(*warnings: str) -> None:
     """To the logger "dmctrl", as they arise."""
     for warning in warnings:
         logging.getLogger("dmctrl").warning(warning)
+
+
+def where_and_why(error: BaseException) -> str:
+    """The error, and the user's line that led to it."""
+    frames = traceback.extract_tb(error.__traceback__)[1:]
+    frames = [
+        frame for frame in frames if not (re.search("^<|-packages", frame.filename) or frame.filename.startswith(_OURS))
+    ] or frames
+    place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
+    return f"{type(error).__name__}{place}: {error}"
+
+
+@contextmanager
+def user_code(what: str) -> Iterator[None]:
+    """Any error in it is bad input."""
+    try:
+        yield
+    except DmctrlError:
+        raise
+    except Exception as error:
+        raise InputError(f"{what} raised {where_and_why(error)}. Fix that code.") from error

@@ -96,7 +96,7 @@ def named_controller(rig: Rig, controller: object, has_plan: bool) -> tuple[str,
     """Its name, and an instance if it is the user's."""
     if not is_user(controller):
         return rig.controller_name(None if controller is None else str(controller), has_plan), None
-    if isinstance(controller, ControlLaw | Observer):
+    if issubclass(controller if isinstance(controller, type) else type(controller), ControlLaw | Observer):
         raise InputError("that is only a part of a controller. Pass Compensator(Kalman(plant), law).")
     rig.plant.check_channels("a controller", needs_sensors=False)
     return user_controller(controller, rig)

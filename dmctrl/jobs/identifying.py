@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dmctrl.control.compensator import Compensator
 from dmctrl.control.laws.law import is_feedback
 from dmctrl.control.registry import CONTROLLERS
 from dmctrl.core.errors import InputError, did_you_mean, quoted
@@ -145,6 +146,6 @@ def _table(source: Log | StrPath, rig: Rig | None = None) -> tuple[Table, list[s
     units = ["s", *(channel["unit"] for kind in ("sensors", "actuators") for channel in source.meta[kind])]
     table = Table(list(columns), units, np.column_stack(list(columns.values())))
     warnings = cut_warnings(source, "the log")
-    if source.meta["controller"] in filter(is_feedback, CONTROLLERS):
+    if source.meta["controller"] in (*filter(is_feedback, CONTROLLERS), f"{Compensator.__module__}:Compensator"):
         warnings.append("the run was under feedback, which biases the damping. Record one without feedback.")
     return table, warnings

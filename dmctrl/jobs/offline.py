@@ -59,7 +59,8 @@ def simulate(
 ) -> Trajectory:
     """The model's motion from `initial` under its loads, for `duration` seconds or else for `plan.steps` steps.
 
-    `forces` is a plan, or periods x actuators with zeros to follow. They are not limited, and set the default length.
+    `forces` is a plan, or periods x actuators from sample 0 on, with zeros to follow. They are not limited, and set the
+    default length. Pass a plan itself, and not its `force`, whose rows are steps from before sample 0.
     """
     rig, course, rows = load_rig(rig), None, None
     plant = rig.plant

@@ -47,6 +47,7 @@ def run(
 
     - `port`: "sim", "sim:avr", a serial port such as "/dev/ttyACM0" or "COM3", a `Device`, or its registered name.
     - `controller`: a name in place of `control.type`, a `Compensator`, or your own class, instance or "module:Class".
+      One that has `linearize()`, from the readings to the forces that it returns, gets the stability check.
     - `plan`: what `replay` plays and `mpc` tracks.
     - `lockstep`: the simulator waits for each tick, so one `sim.seed` gives one result.
     - `log`: the .mcap file to write. A real port always gets one, by default named for the rig and the time.

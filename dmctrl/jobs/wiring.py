@@ -7,8 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from dmctrl.control.user_controller import where_and_why
-from dmctrl.core.errors import InputError, did_you_mean, log_warnings, quoted
+from dmctrl.core.errors import InputError, did_you_mean, log_warnings, quoted, user_code
 from dmctrl.core.types import Progress, StrPath, no_progress
 from dmctrl.jobs.serving import slip_warnings
 from dmctrl.jobs.simulated_rig import board_description
@@ -153,10 +152,10 @@ def _device(port: StrPath | Device) -> Device | None:
     if isinstance(port, Device):
         return port
     name, _, address = str(port).partition(":")
-    try:
+    if isinstance(port, type):
+        raise InputError(f"the port is the class {port.__qualname__}. Pass an instance, {port.__qualname__}().")
+    with user_code(f"making the device of the port {port}"):
         return DEVICES[name](address) if name in DEVICES else None
-    except Exception as error:
-        raise InputError(f"cannot open the port {port}: {where_and_why(error)}. Check its address.") from error
 
 
 @cache

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from dmctrl.core.types import Array
 from dmctrl.mechanics.action import Argument, SampledTerm
-from dmctrl.mechanics.structure import NamedPort, named_ports
+from dmctrl.mechanics.structure import NamedPort, Ports, named_ports
 from dmctrl.mechanics.variational import Damping, VariationalSystem
 from dmctrl.systems.equations import Density
 from dmctrl.systems.quadratic_density import QuadraticDensity
+
+_LARGEST_TURN = 2.5  # rad a step; at pi no mass would do
 
 
 def midpoint_terms(K: Array, G: Array, M: Array, load: Array) -> list[SampledTerm[Density]]:
@@ -27,6 +29,24 @@ def midpoint_terms(K: Array, G: Array, M: Array, load: Array) -> list[SampledTer
     ]
 
 
+class PrewarpedSystem(VariationalSystem):
+    """The midpoint rule lowers a frequency omega to 2 atan(omega h / 2) / h. So each mode gets the mass and the damping
+    under which it has its true pole, as in a prewarped Tustin transform. The stiffness, and so statics, stay exact.
+    """
+
+    def __init__(self, mass: Array, viscous: Array, stiffness: Array, step_s: float, ports: Ports) -> None:
+        def terms(inertia: Array) -> list[SampledTerm[Density]]:
+            return midpoint_terms(stiffness, 0 * mass, inertia, np.zeros(len(mass)))
+
+        squares, shapes = linalg.eigh(stiffness, mass)
+        half_turns = np.minimum(np.sqrt(np.maximum(squares, 0)) * step_s, _LARGEST_TURN) / 2
+        on_damping = mass @ shapes / np.sinc(half_turns / np.pi)
+        on_mass, modal = on_damping * np.cos(half_turns), shapes.T @ viscous @ shapes
+        dampers = sparse.csr_array(on_damping @ modal @ on_damping.T)
+        super().__init__(terms(on_mass @ on_mass.T), step_s, Damping(), ports, dampers)
+        self.unwarped = VariationalSystem(terms(mass), step_s, Damping(), ports, sparse.csr_array(viscous))
+
+
 @dataclass(frozen=True)
 class MatrixDescription:
     names: Sequence[str]  # of the coordinates
@@ -37,10 +57,9 @@ class MatrixDescription:
     parameters: Mapping[str, float]
     step_s: float
 
-    def build(self, actuators: Sequence[NamedPort] = (), sensors: Sequence[NamedPort] = ()) -> VariationalSystem:
-        terms = midpoint_terms(self.stiffness, 0 * self.mass, self.mass, np.zeros(len(self.mass)))
+    def build(self, actuators: Sequence[NamedPort] = (), sensors: Sequence[NamedPort] = ()) -> PrewarpedSystem:
         ports = named_ports(self.names, actuators, sensors)
-        return VariationalSystem(terms, self.step_s, Damping(), ports, sparse.csr_array(self.viscous))
+        return PrewarpedSystem(self.mass, self.viscous, self.stiffness, self.step_s, ports)
 
     def as_json(self) -> dict[str, Any]:
         """The matrices count to the digits on which every computer agrees."""

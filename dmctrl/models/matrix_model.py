@@ -11,19 +11,22 @@ from numpy.typing import ArrayLike
 
 from dmctrl.channels.options import Place
 from dmctrl.core import options
-from dmctrl.core.errors import InputError, did_you_mean
+from dmctrl.core.errors import InputError, did_you_mean, user_code
 from dmctrl.core.options import key
 from dmctrl.core.source import Key
 from dmctrl.core.types import Array
 from dmctrl.core.values import ANY_CASE, ByName, Positive
 from dmctrl.mechanics.continuum import EXACT_STEPS
-from dmctrl.mechanics.matrices import MatrixDescription
+from dmctrl.mechanics.matrices import MatrixDescription, PrewarpedSystem
+from dmctrl.mechanics.reduction import reduce, restepped
 from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.models.lumped import LumpedModel
+from dmctrl.models.model_set import Bandwidths, ModelSet
 from dmctrl.models.options import INITIAL, PARAMETERS, TARGET, Disturbance, Initial, Parameters
 from dmctrl.models.records import ModelFindings, Participation, Start
 from dmctrl.models.simulation import AdjointMotion, SimulatedModel, SimulatorRequest
 from dmctrl.symbolic import expression
+from dmctrl.systems.linear import dense
 from dmctrl.systems.modes import Modes
 
 _MOST_COORDINATES = 400
@@ -43,7 +46,7 @@ class MatrixModel(LumpedModel):
 
     class Options(options.Options):
         type: Annotated[str, ANY_CASE] = key("The kind of model.", ...)
-        step: Positive = key("The time step h (s). It lowers a frequency f by the share (pi f h)^2 / 3 in a plan.", ...)
+        step: Positive = key("The time step h (s). Every mode with over 2.5 steps a cycle keeps its frequency.", ...)
         parameters: Parameters = key("Names and numbers, which the model's expressions may use.", {})
 
     @abstractmethod
@@ -62,8 +65,9 @@ class MatrixModel(LumpedModel):
 
     def _with_parameters(self, parameters: Mapping[str, float], key: Key) -> MatrixDescription:
         with self.source.blaming(*key):
-            mass, viscous, stiffness = (np.array(matrix, float, ndmin=2) for matrix in self.matrices(parameters))
-            points, size = {name: np.array(row, float) for name, row in self.points().items()}, len(mass)
+            with user_code(f"{type(self).__qualname__}.matrices() or points()"):
+                mass, viscous, stiffness = map(dense, self.matrices(parameters))
+                points, size = {name: dense(row).ravel() for name, row in self.points().items()}, len(mass)
             if size > _MOST_COORDINATES:
                 raise InputError(f"it has {size} coordinates, and the limit is {_MOST_COORDINATES}. Reduce it.")
             for name, matrix in (("mass", mass), ("damping", viscous), ("stiffness", stiffness)):
@@ -72,6 +76,8 @@ class MatrixModel(LumpedModel):
                     raise InputError(f"the {name} matrix is not finite, symmetric and {size} by {size}. Correct it.")
             if np.linalg.eigvalsh(mass)[0] <= 0:
                 raise InputError("the mass matrix is not positive definite. Give every motion some inertia.")
+            if np.linalg.eigvalsh(viscous)[0] < -1e-9 * np.abs(viscous).max():
+                raise InputError("the damping matrix feeds some motion. Give it no negative eigenvalue.")
             for name in (name for name, row in points.items() if row.shape != (size,) or not np.isfinite(row).all()):
                 raise InputError(f"the point '{name}' needs {size} finite weights, one a coordinate. Correct it.")
         names = [f"{self.coordinate_prefix}{number}" for number in range(1, size + 1)]
@@ -127,8 +133,15 @@ class MatrixModel(LumpedModel):
     def target_levels(self, target: ByName, count: int) -> Array:
         return np.tile(self._shape(target, self.description, TARGET), (count, 1))
 
-    def damping_ratios(self, structure: VariationalSystem, modes: Modes) -> list[float | None]:
-        losses = (modes.amplitudes * (structure.damping_matrix @ modes.amplitudes)).sum(axis=0).tolist()
+    def modes_of(self, structure: PrewarpedSystem) -> Modes:
+        return super().modes_of(structure.unwarped)
+
+    def real_model_set(self, lags_hz: Bandwidths, hold: int, count: int, is_nonlinear: bool) -> ModelSet:
+        exact = restepped(self.structure.unwarped, hold * self.description.step_s / EXACT_STEPS)
+        return ModelSet(self.structure, lags_hz, EXACT_STEPS, reduce(exact, count))
+
+    def damping_ratios(self, structure: PrewarpedSystem, modes: Modes) -> list[float | None]:
+        losses = (modes.amplitudes * (structure.unwarped.damping_matrix @ modes.amplitudes)).sum(axis=0).tolist()
         pairs = zip(losses, modes.frequencies_hz.tolist(), strict=True)
         return [loss / (4 * math.pi * hertz) if hertz else None for loss, hertz in pairs]
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from dmctrl.channels.calibration import CalibratedSensor, force_limit
 from dmctrl.channels.dynamics import ChannelDynamics
 from dmctrl.channels.options import Channel, Load
 from dmctrl.channels.signal import signal_of
-from dmctrl.core.errors import InputError
+from dmctrl.core.errors import InputError, quoted
 from dmctrl.core.types import Array
 from dmctrl.models.model import Model
 from dmctrl.models.model_set import FULL_MODES, MOST_MODES, ModelSet
@@ -89,19 +90,17 @@ class Plant:
         return self.system.settled(self.start.motion)
 
     def step(self, state: Array, forces: ArrayLike, t: float = 0.0) -> Array:
-        if (np.shape(state), np.shape(forces)) != ((self.system.state_size,), (len(self.actuators),)):
-            raise InputError(
-                f"step takes a state of {self.system.state_size} numbers and {len(self.actuators)} forces, and got "
-                f"the shapes {np.shape(state)} and {np.shape(forces)}. Start from plant.initial_state."
-            )
-        inputs = self.inputs(np.tile(np.asarray(forces, float), (self.steps_per_period, 1)), t)
-        return self.loaded_system.rollout(np.asarray(state, float), inputs, t)[-1]
+        held = np.tile(_checked(forces, len(self.actuators), "the forces"), (self.steps_per_period, 1))
+        return self.loaded_system.rollout(self._state(state), self.inputs(held, t), t)[-1]
+
+    def _state(self, state: ArrayLike) -> Array:
+        return _checked(state, self.system.state_size, "a state, such as plant.initial_state,")
 
     def readings(self, state: Array) -> Array:
-        return state @ self.system.sensor_map.T
+        return self.system.sensor_map @ self._state(state)
 
-    def energy(self, state: Array) -> Array:
-        return self.system.energy(state)
+    def energy(self, state: Array) -> float:
+        return float(self.system.energy(self._state(state)))
 
     def modes(self) -> PlantModes:
         modes = self.model.modes
@@ -110,9 +109,9 @@ class Plant:
 
     def linearize(self, modes: int | None = None) -> LinearSystem:
         if modes is not None:
-            if not 1 <= modes <= FULL_MODES:
+            if modes not in range(1, FULL_MODES + 1):
                 raise InputError(f"'modes' is {modes}. Give a count from 1 to {FULL_MODES}.")
-            return self.model_set(modes, with_loads=True).nominal
+            return self.model_set(int(modes), with_loads=True).nominal
         if not self.model.has_large_motion:
             if (size := self.system.state_size) > MAX_STATES:
                 raise InputError(f"this model has {size} states, and the limit is {MAX_STATES}. Pass modes=.")
@@ -278,3 +277,16 @@ class Plant:
 
 def bandwidths_of(channels: Mapping[str, Channel]) -> list[float]:
     return [channel.bandwidth or math.inf for channel in channels.values()]
+
+
+def _checked(values: ArrayLike, size: int, what: str) -> Array:
+    with suppress(TypeError, ValueError):
+        if (vector := np.asarray(values, float)).shape == (size,) and np.isfinite(vector).all():
+            return vector
+    raise InputError(f"{what} must be {size} finite numbers, and got {quoted(values)}.")
+
+
+def plant_of(plant: object) -> Plant:
+    if not isinstance(plant, Plant):
+        raise InputError(f"{quoted(plant)} is not a plant. Pass dmctrl.load_rig(RIG).plant.")
+    return plant

@@ -27,7 +27,9 @@ def register(name: str, kind: type) -> None:
     and the ROS 2 node, an installed package lists its classes as entry points of the group "dmctrl".
     """
     if not re.fullmatch(r"[a-z][a-z0-9_]*", str(name)) or name == "sim" or re.fullmatch(r"com\d+", name):
-        raise InputError(f"{quoted(name)} cannot be registered. Give a name of lower-case letters, digits and '_'.")
+        raise InputError(
+            f"{quoted(name)} cannot be registered. Give lower-case letters, digits and '_', and no port's name."
+        )
     if not (isinstance(kind, type) and issubclass(kind, MatrixModel | Transducer | ControlLaw | Device)):
         raise InputError(
             f"'{name}' is {quoted(kind)}. Give a subclass of MatrixModel, Transducer, ControlLaw or Device."

@@ -35,8 +35,10 @@ def load_rig(rig: RigLike, overrides: Mapping[str, Any] | None = None) -> Rig:
         data, source = rig.stated_keys(), rig.source
     elif isinstance(rig, Mapping):
         data, source = copy.deepcopy(dict(rig)), Source("rig")
-    else:
+    elif isinstance(rig, str | os.PathLike):
         data, source = _read(rig)
+    else:
+        raise InputError(f"{quoted(rig)} is not a rig. Give a Rig, a path, an example's name, or a dict of keys.")
     overridden = tuple(override(data, key, copy.deepcopy(value)) for key, value in (overrides or {}).items())
     source = Source(source.name, source.path, source.lines, source.overridden + overridden)
     if isinstance(model := data.get("model"), dict) and callable(model.get("lagrangian")):

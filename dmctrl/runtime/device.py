@@ -10,7 +10,8 @@ class Device(ABC):
     """Converters that Python can call, such as a DAQ card. Pass an instance as `port=`, or `register` the class.
 
     A value is a fraction of full scale, from -1 to 1, and a list is by `channel`. So the rig's calibration, limits,
-    trigger and guards all apply. Whatever ends a run, zeros are written and it is closed. But if the process is killed,
+    trigger and guards all apply. Whatever ends a run, zeros are written and it is closed. If `read` or the
+    controller hangs, another thread writes zeros within `link.watchdog`. But if the process is killed or `write` hangs,
     only a watchdog in the hardware can zero the outputs.
     """
 

@@ -54,3 +54,10 @@ def predictor(model: LinearSystem, delay: int) -> Array:
     for _ in range(delay):
         ahead = np.hstack([model.A @ ahead, model.B])
     return ahead
+
+
+def dense(matrix: Any) -> Array:
+    """A user's, which may be sparse. Raises TypeError or ValueError unless it is real."""
+    return np.array(matrix.toarray() if hasattr(matrix, "toarray") else matrix, ndmin=2).astype(
+        float, casting="same_kind"
+    )

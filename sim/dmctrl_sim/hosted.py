@@ -1,5 +1,7 @@
 """A user's Device behind the virtual device, which gives it a board's side of the protocol and of the safety rules."""
 
+import logging
+import threading
 from contextlib import suppress
 from time import perf_counter
 from typing import Any
@@ -7,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from dmctrl.channels.converter import quanta_by_channel
-from dmctrl.control.user_controller import where_and_why
-from dmctrl.core.errors import InputError, quoted
+from dmctrl.core.errors import InputError, quoted, where_and_why
 from dmctrl.runtime.device import Device
 from dmctrl.runtime.link import Fault
 from dmctrl_bridge.backend import SerialLink
@@ -27,7 +28,18 @@ class _HostedPort(SteppedPort):
         quanta, self._inputs = quanta_by_channel(settings.actuators), len(quanta_by_channel(settings.sensors))
         self._board, self._written = VirtualDevice(quanta, self._inputs, settings.period_ns), [0] * len(quanta)
         self._unread, self._sampled_at, self._lag_s = b"", 0.0, 0.0
+        self._writing, self._is_closed, self._is_starved = threading.Lock(), threading.Event(), False
         super().__init__(name, settings)
+        threading.Thread(target=self._watchdog, daemon=True).start()
+
+    def _watchdog(self) -> None:
+        """The virtual device's own counts samples, and none comes while `read` or the controller hangs."""
+        limit_s = self._settings.watchdog * self._settings.period_s
+        while not self._is_closed.wait(limit_s / 8):
+            if any(self._written) and perf_counter() - self._sampled_at > limit_s * 7 / 8:
+                self._is_starved = True
+                with suppress(Fault):
+                    self._drive(self._written)
 
     def _call(self, method: str, *arguments: object) -> Any:
         try:
@@ -42,8 +54,9 @@ class _HostedPort(SteppedPort):
             raise InputError(f"cannot open the port {self.name}: {fault}") from fault.__cause__
 
     def _drive(self, codes: list[int]) -> None:
-        self._written = list(codes)
-        self._call("write", [code / FULL_SCALE for code in codes])
+        with self._writing:
+            self._written = [0 if self._is_starved else code for code in codes]
+            self._call("write", [code / FULL_SCALE for code in self._written])
 
     def _write(self, data: bytes) -> None:
         self._unread += self._board.receive(data)
@@ -57,8 +70,8 @@ class _HostedPort(SteppedPort):
     def _pass_period(self) -> None:
         self._unread += self._board.sample(self._codes(self._call("read")))
         self._board.begin_hold()
-        self._drive(self._board.outputs)
         self._watch_the_clock()
+        self._drive(self._board.outputs)
         Port.poll(self)
 
     def _codes(self, inputs: Any) -> list[int]:
@@ -72,15 +85,20 @@ class _HostedPort(SteppedPort):
         last, self._sampled_at, period_s = self._sampled_at, perf_counter(), self._settings.period_s
         is_running = self._board.state == State.ARMED and self._board.index > 1
         self._lag_s = max(self._lag_s + self._sampled_at - last - _SLOWEST * period_s, 0) if is_running else 0.0
+        if is_running and self._is_starved:
+            raise Fault("watchdog", "the device's read or the controller hung, so the outputs were zeroed. Check both.")
         if self._lag_s > self._settings.watchdog * period_s:
             self._lag_s = 0.0
             raise Fault("late", "the loop has fallen behind the device's clock. Lengthen control.period.")
 
     def close(self) -> None:
+        self._is_closed.set()
         with suppress(Fault):
             self._drive([0] * len(self._written))
-        with suppress(Fault):
+        try:
             self._call("close")
+        except Fault as fault:
+            logging.getLogger("dmctrl").warning(fault)
 
 
 class HostedLink(SerialLink):

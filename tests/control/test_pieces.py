@@ -75,6 +75,14 @@ def test_mpc_takes_a_users_observer(chain):
     assert run_in_process(chain, Compensator(Luenberger(law.model), law), None, 2.0).energy_ratio < 1e-3
 
 
+def test_a_constraint_does_not_wait_for_the_gentle_start(chain):
+    def first_force(**keys):
+        log = dmctrl.run_lockstep(chain, Compensator(Kalman(chain.plant), Mpc(chain.plant, **keys)), duration=0.3)
+        return log.t[np.flatnonzero(log.forces["push"])[0]]
+
+    assert first_force(constraints=LinearConstraint(Kalman(chain.plant).model.C, -1e-3, 1e-3)) < 0.01 < first_force()
+
+
 def test_an_error_in_a_users_piece_is_a_fault_that_names_its_line(chain):
     class Broken(dmctrl.ControlLaw):
         def step(self, state, estimate, measurement):
@@ -138,7 +146,19 @@ def test_a_users_controller_with_a_linearisation_gets_the_stability_check(chain)
         (lambda plant: Compensator(None, Mpc(plant, constraints=[(1, 2)])), "LinearConstraint"),
         (lambda plant: Lqr(plant), "only a part of a controller"),
         (lambda plant: Compensator(None, Lqr(plant)), "needs an observer"),
-        (lambda plant: Compensator(Kalman(plant), Lqr(plant)).law.plant.step([0], [0]), "step takes a state of 8"),
+        (lambda plant: plant.step([0], [0]), "a state, .* must be 8 finite numbers"),
+        (lambda plant: plant.step(plant.initial_state, [np.nan]), "the forces must be 1 finite"),
+        (lambda plant: plant.readings([0]), "must be 8 finite"),
+        (lambda plant: plant.linearize(modes=2.5), "Give a count"),
+        (lambda plant: dmctrl.simulate(plant), "is not a rig"),
+        (lambda plant: dmctrl.simulate(extensions.CHAIN, 0, forces=[1]), "the duration is 0"),
+        (lambda plant: Kalman("lab_string"), "is not a plant"),
+        (lambda plant: Lqr(dmctrl.load_rig("lab_string")), "is not a plant"),
+        (lambda plant: Lqr(plant, Q=[[1], [1, 2]], modes=2).gain, "Q is no matrix"),
+        (lambda plant: Lqr, "only a part of a controller"),
+        (lambda plant: Compensator(Kalman(plant), Lqr), "an observer and then a law"),
+        (lambda plant: Compensator(Lqr(plant), Kalman(plant)), "an observer and then a law"),
+        (lambda plant: Compensator(Kalman(plant), dmctrl.ControlLaw(plant, modes=2)), r"'gain' of the shape \(1, 6\)"),
     ],
 )
 def test_a_mistake_is_named(chain, build, message):

@@ -31,6 +31,14 @@ def test_the_design_models_step_response_is_the_sum_over_the_modes():
     np.testing.assert_allclose(np.ravel(readings), (1 - swings) @ (COIL * PROBE / OMEGAS**2), atol=1e-10)
 
 
+def test_a_coarse_step_keeps_each_modes_frequency_and_decay():
+    poles = np.linalg.eigvals(dmctrl.load_rig(PANEL, {"model.step": 2e-3}).plant.linearize().A)
+    rates = np.log(poles[poles.imag > 0]) / 2e-3
+    rates = rates[rates.imag.argsort()]
+    np.testing.assert_allclose(rates.imag, OMEGAS, rtol=1e-4)
+    np.testing.assert_allclose(-rates.real, RATIOS * OMEGAS, rtol=1e-3)
+
+
 def test_a_displacement_is_a_pluck_and_a_velocity_a_blow():
     pluck = dmctrl.simulate(dmctrl.load_rig(PANEL, {"model.step": 1e-6}), 1e-5).energy[0]
     assert pluck == pytest.approx(1e-6 / 2 / (PROBE**2 / OMEGAS**2).sum(), rel=1e-4)

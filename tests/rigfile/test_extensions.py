@@ -70,3 +70,26 @@ def test_a_command_finds_an_installed_extension():
     folders = [str(Path.cwd()), str(Path(extensions.__file__).parent), os.environ.get("PYTHONPATH", "")]
     done = cli("simulate", "rig.yaml", "--duration", 0.01, env=os.environ | {"PYTHONPATH": os.pathsep.join(folders)})
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("matrices", "message"),
+    [
+        (lambda: (1, -1, 1), "damping matrix feeds"),
+        (lambda: (0, 0, 1), "not positive definite"),
+        (lambda: (np.eye(2), np.eye(2), [[1, 2], [3, 4]]), "stiffness matrix is not finite, symmetric"),
+        (lambda: (1, 0, 1 + 0.1j), "Cannot cast"),
+        (lambda: (1, 1), "not enough values"),
+        (lambda: {}["m"], r"KeyError at test_extensions\.py"),
+    ],
+)
+def test_bad_matrices_are_refused(matrices, message):
+    dmctrl.register("mine", type("Mine", (dmctrl.MatrixModel,), {"matrices": lambda *_: matrices()}))
+    with pytest.raises(dmctrl.InputError, match=f"rig: model: .*{message}"):
+        dmctrl.load_rig({"format": 1, "model": {"type": "mine", "step": 0.01}})
+
+
+def test_a_scale_that_is_no_method_is_refused():
+    dmctrl.register("mine", type("Mine", (extensions.Laser,), {"scale": 1e3}))
+    with pytest.raises(dmctrl.InputError, match=r"sensors\.eye: its transducer's scale\(\) raised TypeError"):
+        dmctrl.load_rig(extensions.CHAIN, {"sensors.eye.kind": "mine"})

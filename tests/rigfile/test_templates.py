@@ -57,7 +57,7 @@ def test_a_template_gives_units_and_only_the_keys_of_its_kind():
     [
         ("lab_string", "limit: 0.02", "limt: 0.02", "$.actuators.left"),
         ("lab_string", "type: string", "type: strnig", "$.model.type"),
-        ("lab_string", "type: mpc", "type: pid", "$.control.type"),
+        ("lab_string", "type: mpc", "type: pdi", "$.control.type"),
         ("lab_string", "delay: 2", "delay: 61", "$.control.delay"),
         ("lab_string", "step: 2.5e-4", "step: 0", "$.model.step"),
         ("lab_string", "  grid: {length: 1.0, nodes: 51}\n", "", "$.model"),

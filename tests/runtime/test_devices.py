@@ -8,6 +8,7 @@ import pytest
 import dmctrl
 import extensions
 from extensions import Loopback
+from helpers import wait_until
 
 pytestmark = pytest.mark.usefixtures("registered")
 KEYS = {"actuators.push.full_scale": 2, "actuators.push.gain": -1, "control.period": 0.01, "link.watchdog": 5}
@@ -52,7 +53,7 @@ def test_a_failing_controller_leaves_it_at_zero():
     [
         (lambda: 1 / 0, "device", r"read raised ZeroDivisionError at test_devices\.py"),
         (lambda: [np.nan], "device", "Return 1 finite numbers"),
-        (lambda: time.sleep(0.6) or [0.0], "late", "fallen behind the device's clock"),
+        (lambda: time.sleep(0.1) or [0.0], "late", "fallen behind the device's clock"),
     ],
 )
 def test_a_failing_device_is_a_fault_and_is_left_at_zero(trouble, reason, message):
@@ -72,3 +73,24 @@ def test_one_that_does_not_open_is_bad_input():
 
     with pytest.raises(dmctrl.InputError, match=r"cannot open the port .*Absent: .*no card"):
         run(Absent())
+
+
+def test_while_read_hangs_the_outputs_go_to_zero_and_stay_there():
+    class Hanging(Loopback):
+        hung_at = None
+
+        def read(self):
+            if self.written[-1][0]:
+                self.hung_at = len(self.written)
+                wait_until(lambda: self.written[-1] == [0], 10)
+            return super().read()
+
+    with pytest.raises(dmctrl.FaultError, match="hung, so the outputs were zeroed"):
+        run(device := Hanging(), **{"link.watchdog": 0.5})
+    assert is_left_safe(device)
+    assert not np.any(device.written[device.hung_at :])
+
+
+def test_a_class_in_place_of_an_instance_is_named():
+    with pytest.raises(dmctrl.InputError, match="Pass an instance"):
+        run(Loopback)

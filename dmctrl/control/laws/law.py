@@ -15,13 +15,13 @@ from dmctrl.control.options import FeedbackOptions
 from dmctrl.control.reference import Reference, reference_for
 from dmctrl.control.registry import CONTROLLERS, ControllerKind
 from dmctrl.control.tuned_options import TunedOptions, TuningSummary, tuned
-from dmctrl.core.errors import InputError
+from dmctrl.core.errors import InputError, user_code
 from dmctrl.core.options import feature_options, validated
 from dmctrl.core.source import Source
 from dmctrl.core.types import Array, Progress, no_progress
 from dmctrl.models.model_set import FULL_MODES, MOST_MODES, ModelSet
 from dmctrl.planning.course import Course
-from dmctrl.plant.plant import Plant
+from dmctrl.plant.plant import Plant, plant_of
 from dmctrl.systems.linear import LinearSystem, predictor
 from dmctrl.systems.sampled import SampledModel
 
@@ -43,33 +43,35 @@ class ControlLaw(ControllerKind):
       `ControlLaw.Options` to add keys of `control`, as pydantic fields. Their values arrive as such keywords.
     - `model`: the `LinearSystem` whose state is estimated. Its order is `modes`, or else tuned.
     - `gain`: the forces are minus this times the state that is predicted for their period. With it, the law gets the
-      stability check and follows a plan or a target.
+      stability check, and with no `step` of its own it follows a plan or a target.
     - `init()`: what it carries from one sample to the next, before the first. By default None.
     - `step(state, estimate, measurement)`: what it carries on, and the forces, or rows of them, from period
       `index + delay` on.
     - `predict(estimate, measurement)`: the state of `model` at the start of that period.
     """
 
-    follows_plan, is_nonlinear = True, False
+    follows_plan, is_nonlinear, has_constraints = True, False, False
     options: Any
     gain: Array | None = None
-    if_unstable = (
-        "this feedback is unstable on the full model, even with no error in it. Remove control.cost and "
-        "control.modes to have them tuned, or raise the weight c and the number of modes."
-    )
+    if_unstable = "this feedback is unstable on the full model. Check its gain's sign, lower it, or give it more modes."
 
     class Options(FeedbackOptions):
         pass
 
+    def __init_subclass__(cls) -> None:
+        """A `step` that does not say so knows nothing of the reference."""
+        cls.follows_plan = vars(cls).get("follows_plan", cls.follows_plan and "step" not in vars(cls))
+
     def __init__(self, plant: Plant, **keys: Any) -> None:
-        self.plant, self.options = plant, validated(self.Options, keys, Source(type(self).__name__))
+        self.plant, self.options = plant_of(plant), validated(self.Options, keys, Source(type(self).__name__))
         self._course: Course | None = None
         self._progress: Progress = no_progress
         plant.check_channels("feedback", needs_sensors=getattr(self.options, "observer", None) != "exact")
 
     @classmethod
     def designed(cls, plant: Plant, options: Any, course: Course | None, progress: Progress) -> Compensator:
-        law = cls(plant, **options.model_dump(exclude_unset=True))
+        with user_code(f"making the law {cls.__qualname__}"):
+            law = cls(plant, **options.model_dump(exclude_unset=True))
         law._progress = progress
         law = law if course is None else law.following(course)
         return Compensator(law.observer(plant), law)
@@ -79,10 +81,22 @@ class ControlLaw(ControllerKind):
 
     def step(self, state: Any, estimate: Array, measurement: Measurement) -> tuple[Any, Array | None]:
         first, reference = measurement.index + len(measurement.pending), self.reference
-        assert self.gain is not None, "a control law sets its gain, or has a step of its own"
+        assert self.gain is not None
         forces = reference.planned(first, TAIL)
         forces[0] -= self.gain @ (self.predict(estimate, measurement) - reference.state(first))
         return state, forces
+
+    def check(self, observer: Observer | None) -> None:
+        """Before its first step."""
+        if type(self).step is not ControlLaw.step and self.gain is None:
+            return
+        shape = len(self.plant.actuators), len(self.model.A)
+        if self.gain is None or np.shape(self.gain) != shape or not np.isfinite(self.gain).all():
+            raise InputError(
+                f"{type(self).__qualname__} needs a finite 'gain' of the shape {shape}, or a 'step'. Add one."
+            )
+        if observer is None:
+            raise InputError("a law with a gain on the state needs an observer. Pass Kalman(plant).")
 
     def predict(self, estimate: Array, measurement: Measurement) -> Array:
         pending = (measurement.pending - self.model.rest_force).ravel()
@@ -125,7 +139,7 @@ class ControlLaw(ControllerKind):
         """With that observer, as `closed_loop.close` takes it."""
         if self.gain is None or observer is None or (steady := observer.linearize()) is None:
             return None
-        return observer_feedback(*steady, np.atleast_2d(self.gain), self.plant.delay)
+        return observer_feedback(*steady, np.asarray(self.gain), self.plant.delay)
 
     @property
     def warnings(self) -> list[str]:
@@ -142,9 +156,8 @@ class ControlLaw(ControllerKind):
 
     def following(self, course: Course) -> Self:
         if self.plant.model.has_large_motion and not self.is_nonlinear:
-            raise self.plant.source.error(
-                "control.prediction", "'linear' holds a linkage near one pose. Track a plan with nonlinear MPC."
-            )
+            fix = "To track a plan, use 'mpc' with control.prediction: nonlinear."
+            raise self.plant.source.error("control", f"a linear law holds a linkage near one pose. {fix}")
         return self.changed(_course=course, reference=reference_for(self.plant, self.model, course))
 
     def changed(self, **attributes: Any) -> Self:

@@ -11,6 +11,7 @@ from dmctrl.control.weights import decomposed, regulator_weights, state_weights
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
 from dmctrl.plant.plant import Plant
+from dmctrl.systems.linear import dense
 from dmctrl.systems.riccati import Weights, solve_riccati
 
 
@@ -18,12 +19,20 @@ class Lqr(ControlLaw):
     """The `ControlLaw` that minimises the sum of x' Q x + f' R f, with tuned defaults.
 
     `Q` is on the states of `Kalman(plant).model`, or with `modes=n` on those of `plant.linearize(modes=n)`. `R` is on
-    the forces. Any other keyword is a key of the rig's `control` section, such as `modes`, `cost` or `uncertainty`.
+    the forces. Any other keyword is a key of the rig's `control` section, such as `modes`, `cost` or `uncertainty`;
+    the rig file's own values of those are not read. States count from rest, which for a linkage is its held pose.
     """
 
     def __init__(self, plant: Plant, *, Q: ArrayLike | None = None, R: ArrayLike | None = None, **keys: Any) -> None:
         super().__init__(plant, **keys)
         self._Q, self._R = Q, R
+
+    @property
+    def if_unstable(self) -> str:  # type: ignore[override]
+        fix = "Remove control.cost and control.modes to have them tuned, or raise the weight c and the number of modes."
+        if self._Q is not None or self._R is not None:
+            fix = "Raise R, or keep Q off the higher modes."
+        return f"this feedback is unstable on the full model, even with no error in it. {fix}"
 
     @property
     def weights(self) -> Weights:
@@ -43,7 +52,7 @@ def _checked(weight: ArrayLike | None, default: Array, name: str, row: str) -> A
     if weight is None:
         return default
     try:
-        matrix = np.array(weight, float, ndmin=2)
+        matrix = dense(weight)
     except (TypeError, ValueError):
         raise InputError(f"{name} is no matrix of numbers. Give a {default.shape}: a row for each {row}.") from None
     if matrix.shape != default.shape or not np.isfinite(matrix).all():

@@ -39,6 +39,7 @@ class _State(NamedTuple):
 
 
 class Pid(ControlLaw):
+    follows_plan = True
     by_actuator = ("kp", "ki", "kd", "loops")
     if_unstable = (
         "this PID is unstable on the full model. Remove control.kp, ki and kd to have them chosen, pair other "

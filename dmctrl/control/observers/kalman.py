@@ -10,7 +10,7 @@ from dmctrl.control.options import ObserverOptions
 from dmctrl.core.options import validated
 from dmctrl.core.source import Source
 from dmctrl.core.types import Array
-from dmctrl.plant.plant import Plant
+from dmctrl.plant.plant import Plant, plant_of
 from dmctrl.systems.linear import LinearSystem
 
 
@@ -23,7 +23,7 @@ class Kalman(Observer):
     """
 
     def __init__(self, plant: Plant, *, rate: float | None = None, tilt: float | None = None) -> None:
-        plant.check_channels("a Kalman filter", needs_sensors=True)
+        plant_of(plant).check_channels("a Kalman filter", needs_sensors=True)
         keys = validated(ObserverOptions, {"observer_rate": rate, "observer_tilt": tilt}, Source("Kalman"))
         self._plant, self._keys = plant, keys.model_dump(exclude_unset=True) | {"observer": "kalman"}
 

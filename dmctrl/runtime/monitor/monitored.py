@@ -73,7 +73,8 @@ def monitored(plant: Plant, controller: Controller, compensator: Compensator | N
         return controller
     can_wait = is_small and plant.stands_for_a_real_rig and plant.is_anchored and not len(plant.state_limits.lower)
     can_wait = can_wait and table.decays[0] < _WELL_DAMPED * table.turns[0]
-    is_gentle = compensator is not None and can_wait and controller.feedforward(0, 1) is None
+    is_gentle = can_wait and not (compensator is None or compensator.law.has_constraints)
+    is_gentle = is_gentle and controller.feedforward(0, 1) is None
     channels = Channels(list(plant.actuators), list(plant.sensors), plant.period)
     pushes, damped = _nudges(plant, model, table.cycle), _damped_modes(table, loop)
     setup = Setup(table, sensors, pushes, channels, plant.limits, plant.delay, is_gentle, damped)

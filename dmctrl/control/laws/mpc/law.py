@@ -1,6 +1,6 @@
 """MPC as a control law."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -27,9 +27,12 @@ class Mpc(Lqr):
     """The `ControlLaw` that minimises the cost of `Lqr` within the force and slew limits, on a receding horizon.
 
     `Q`, `R` and the other keywords are as there, and those also include `horizon`, `solver`, `moves` and `prediction`.
-    `constraints` are `scipy.optimize.LinearConstraint`s on the same states as `Q`. They are soft, as the rig's
-    `limits` are. On a nonlinear plant the states are those of `Mpc(plant).model`.
+    `constraints` is a `scipy.optimize.LinearConstraint` or a list of them, on the same states as `Q`. So a bound counts
+    from rest, or from a linkage's held pose. It is soft, as the rig's `limits` are. On a nonlinear plant the states are
+    those of `Mpc(plant).model`.
     """
+
+    follows_plan = True
 
     class Options(FeedbackOptions):
         horizon: Whole = key("How many periods MPC looks ahead.", 40, ge=1)
@@ -51,16 +54,19 @@ class Mpc(Lqr):
         *,
         Q: ArrayLike | None = None,
         R: ArrayLike | None = None,
-        constraints: Sequence[Any] = (),
+        constraints: Any = (),
         **keys: Any,
     ) -> None:
         super().__init__(plant, Q=Q, R=R, **keys)
-        self._constraints, options, source = constraints, self.options, plant.source
+        self._constraints = (
+            list(constraints) if isinstance(constraints, Iterable) else [constraints] * bool(constraints)
+        )
+        self.has_constraints, options, source = bool(self._constraints), self.options, plant.source
         self.is_nonlinear = not plant.system.is_linear and options.prediction == "nonlinear"
         if options.horizon > (most := MAX_FORCES // len(plant.actuators)):
             raise source.error("control.horizon", f"with these actuators the limit is {most} periods. Shorten it.")
-        if options.moves and (self.is_nonlinear or constraints or len(plant.state_limits.lower)):
-            raise source.error("control.moves", "it is for linear MPC on a rig with no 'limits' section. Remove it.")
+        if options.moves and (self.is_nonlinear or self._constraints or len(plant.state_limits.lower)):
+            raise source.error("control.moves", "it is for linear MPC with no 'limits' or constraints. Remove it.")
 
     @cached_property
     def _kernel(self) -> CondensedMpc:

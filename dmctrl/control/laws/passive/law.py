@@ -130,6 +130,9 @@ class DampingInjection(ControlLaw):
         done = np.minimum(index / self._ramp, 1.0)
         return done * done * (3 - 2 * done)
 
+    def check(self, observer: Observer | None) -> None:
+        """Its gain also covers the sensors' biases."""
+
     def opening(self) -> None:
         pass
 
