@@ -88,7 +88,7 @@ def rig_reference() -> str:
         f"Every file has `format`. {every['format',].description}",
     ]
     for kind, keys in by_kind.items():
-        lines += _table(f"model, for {kind.noun}", "model", keys, {})
+        lines += _table(f"model: {kind.noun}", "model", keys, {})
     takers = {path: [kind.noun for kind, keys in by_kind.items() if path in keys] for path in every}
     only = {path: f"Only for {' or '.join(nouns)}." for path, nouns in takers.items() if len(nouns) < len(by_kind)}
     shared = {path: field for path, field in every.items() if not _repeats_a_section(path)}

@@ -18,6 +18,7 @@ import numpy as np
 
 from dmctrl.control.command_buffer import CommandBuffer
 from dmctrl.control.controller import Controller, ControllerError, Measurement
+from dmctrl.control.user_controller import is_user
 from dmctrl.plant.plant import Plant
 from dmctrl.runtime.job import Job
 from dmctrl.runtime.link import Fault
@@ -70,7 +71,7 @@ class ComputeTime(NamedTuple):
 
 
 def time_controller(job: Job) -> ComputeTime:
-    if not job.controller.feedback:
+    if not (job.controller.feedback and (job.twin or is_user(job.name))):
         return ComputeTime()
     return _compute_time(job.twin(), job.plant) if job.twin else _compute_time_in_a_fork(job.controller, job.plant)
 

@@ -294,7 +294,7 @@ def test_a_shaker_and_each_kind_of_sensor_converge_at_order_2():
             model={"damping": {"mass": 6, "stiffness": 0.01}},
             actuators={"shaker": {"kind": "displacement", "node": 1, "bandwidth": 3}},
             sensors={kind: {"kind": kind, "at": at, "bandwidth": 4} for kind in kinds},
-        ).system
+        ).plant.system
         A, B, _ = system.at_rest.explicit
         response = system.sensor_map @ np.linalg.solve(np.exp(s * h) * np.eye(len(A)) - A, B[:, 0]) * np.exp(s * h / 2)
         errors.append(np.abs(response / lags / list(kinds.values()) - 1))

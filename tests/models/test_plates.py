@@ -194,18 +194,20 @@ def test_a_piezo_patch_over_a_whole_plate_makes_a_bowl():
 
 def test_a_users_own_plate_gets_the_same_hard_simple_support():
     shipped = plate_rig("pinned")
-    density = re.sub(r"(?<![a-z])(w|psi|phi)(?![a-z])", lambda name: name[0].upper(), shipped.model.density)
+    density = re.sub(
+        r"(?<![a-z])(w|psi|phi)(?![a-z])", lambda name: name[0].upper(), shipped.plant.model.description.density
+    )
     typed = plate_rig("pinned", model={"type": None, "lagrangian": density, "fields": ["W", "PHI", "PSI"]})
-    np.testing.assert_allclose(typed.modes.frequencies_hz, shipped.modes.frequencies_hz, 1e-9)
+    np.testing.assert_allclose(typed.plant.modes().frequencies_hz, shipped.plant.modes().frequencies_hz, 1e-9)
     soft = plate_rig([{"w": "pinned", "psi": "free", "phi": "free"}] * 4)
-    assert soft.modes.frequencies_hz[0] < 0.98 * shipped.modes.frequencies_hz[0]
+    assert soft.plant.modes().frequencies_hz[0] < 0.98 * shipped.plant.modes().frequencies_hz[0]
 
 
 def test_a_point_mass_lowers_the_fundamental_by_its_share():
     bare = membrane_rig(nodes=(31, 21))
     loaded = membrane_rig(nodes=(31, 21), model={"masses": {"m": {"at": [0.5, 0.25], "mass": 1e-3}}})
     share = 1e-3 * (np.sin(np.pi / 3) * np.sin(np.pi / 4)) ** 2 / (2 * 1.5 / 4)
-    assert 1 - loaded.plant.model.modes.frequencies_hz[0] / bare.modes.frequencies_hz[0] == pytest.approx(
+    assert 1 - loaded.plant.model.modes.frequencies_hz[0] / bare.plant.modes().frequencies_hz[0] == pytest.approx(
         share / 2, rel=0.01
     )
 

@@ -170,7 +170,8 @@ def with_c(weight):
 
 
 def test_without_ros_the_node_says_what_it_needs():
-    done = subprocess.run([sys.executable, "-S", "-m", "dmctrl.ros"], cwd=TESTS.parent, capture_output=True, text=True)
+    Path("rclpy.py").write_text("raise ImportError('absent')")
+    done = subprocess.run([sys.executable, "-m", "dmctrl.ros"], capture_output=True, text=True)
     assert (done.returncode, "this needs ROS 2" in done.stderr) == (2, True)
 
 
