@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
-from scipy import interpolate, sparse
+import scipy
+from scipy import sparse
 from scipy.sparse.linalg import SuperLU, splu
 
 from dmctrl.core.types import Array
@@ -52,7 +53,7 @@ def prolongation(coarse: Grid, fine: Grid) -> sparse.csr_array:
     if coarse.shape == fine.shape:
         return restriction(coarse, fine)
     splines = (
-        interpolate.make_interp_spline(nodes, np.eye(len(nodes)), min(3, len(nodes) - 1))(points)
+        scipy.interpolate.make_interp_spline(nodes, np.eye(len(nodes)), min(3, len(nodes) - 1))(points)
         for nodes, points in zip(coarse.positions.values(), fine.positions.values(), strict=True)
     )
     weights = reduce(sparse.kron, (sparse.csr_array(np.where(np.abs(spline) > 1e-9, spline, 0)) for spline in splines))

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import io, sparse
+from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from dmctrl.core.errors import InputError
@@ -93,7 +94,7 @@ class PortHamiltonian:
         matrices = {name: getattr(self, name) for name in _MATRICES}
         with write_whole(path, MATRICES_FILE) as stream:
             if suffix == ".mat":
-                io.savemat(stream, entries | matrices, oned_as="column")
+                scipy.io.savemat(stream, entries | matrices, oned_as="column")
                 return
             for part in ("data", "indices", "indptr", "shape"):
                 entries |= {f"{name}_{part}": getattr(matrix, part) for name, matrix in matrices.items()}
@@ -105,7 +106,7 @@ def _holds_matrices(path: Path) -> bool:
     names = {re.sub("_(data|indices|indptr|shape)$", "", name) for name in npz_entries(path)}
     if not names and path.suffix.lower() == ".mat":
         with open_input(path, "earlier file") as stream, suppress(Exception):  # SciPy has no one class for damage
-            names = {name for name, *_ in io.whosmat(stream)}
+            names = {name for name, *_ in scipy.io.whosmat(stream)}
     return names == {"format", "meta", "points", "initial", "names", *_MATRICES}
 
 
