@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint format docs ros-for-tests
+.PHONY: demo test test-fast lint format docs ros-for-tests
 
 demo: $(VENV)/.installed
 	$(BIN)/dmctrl demo
@@ -13,6 +13,12 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev ros-for-tests
 	$(BIN)/python -m pytest -m alone $(PYTEST_ARGS) || [ $$? = 5 ]
 	$(BIN)/python -m pytest -m 'not alone' --numprocesses 4 --dist worksteal $(PYTEST_ARGS)
+
+FAST_TESTS := test_public_api.py test_stored_files.py symbolic qp bridge/test_frames.py bridge/test_conformance.py \
+  rigfile/test_rig_file.py planning/test_planner.py control/test_control.py mechanics/test_derivation.py
+
+test-fast: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest --numprocesses 2 $(addprefix tests/,$(FAST_TESTS)) $(PYTEST_ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
