@@ -1,13 +1,14 @@
 """A load that is a steady tone, or a sum of several."""
 
-import math
 from typing import Annotated, TypeAlias
 
+import numpy as np
 from pydantic import BeforeValidator, Field
 
-from dmctrl.channels.signal import Signal
+from dmctrl.channels.signal import Signal, SignalContext, Spectrum, check_nyquist
 from dmctrl.core.errors import InputError
 from dmctrl.core.options import Options, key
+from dmctrl.core.types import Array
 from dmctrl.core.values import Positive
 
 _Several: TypeAlias = Annotated[
@@ -27,12 +28,16 @@ class ToneOptions(Options):
 class Tone(Signal):
     Options = ToneOptions
 
-    def __init__(self, options: ToneOptions) -> None:
+    def __init__(self, options: ToneOptions, context: SignalContext) -> None:
         count, amplitudes = len(options.tone), options.amplitude
         if len(amplitudes) not in (1, count):
             raise InputError(f"there are {len(amplitudes)} amplitudes for {count}. Give one, or one for each tone.")
-        self.highest_hz = max(options.tone)
-        self._sines = list(zip(amplitudes * (count // len(amplitudes)), options.tone, strict=True))
+        check_nyquist(max(options.tone), context.period_s)
+        self._hertz, self._amplitudes = options.tone, amplitudes * (count // len(amplitudes))
 
-    def __call__(self, t: float) -> float:
-        return sum(amplitude * math.sin(2 * math.pi * hertz * t) for amplitude, hertz in self._sines)
+    def __call__(self, t: Array) -> Array:
+        return np.sin(2 * np.pi * np.multiply.outer(t, self._hertz)) @ self._amplitudes
+
+    @property
+    def spectrum(self) -> Spectrum:
+        return Spectrum(self._hertz, self._amplitudes)

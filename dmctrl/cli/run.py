@@ -80,6 +80,14 @@ def describe(result: "dmctrl.RunResult") -> list[str]:
         lines.append(f"The first {result.prepare_seconds:g} s drove the rig into the plan's initial state.")
     if result.let_down_seconds:
         lines.append(f"After the run, the held force was let down for {result.let_down_seconds:.3g} s.")
+    if result.estimates:
+        values = ", ".join(f"{name} = {value:.4g}" for name, value in result.estimates.items())
+        lines.append(f"The controller's last estimate was {values}.")
+    if result.rms:
+        values = ", ".join(f"{name} {value:.3g}" for name, value in result.rms.items())
+        lines.append(f"The rms over the last half: {values}.")
+    if result.mean_energy:
+        lines.append(f"The simulated rig's mean energy over the last half was {result.mean_energy:.3g} J.")
     if result.energy_ratio is not None:
         lines.append(f"The simulated rig ended with {result.energy_ratio:.3g} of its initial energy.")
     if result.energy_audit is not None:

@@ -1,10 +1,14 @@
 """What a controller is given, and what it answers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from dmctrl.channels.signal import Signal
 from dmctrl.core.types import Array
+
+NO_ESTIMATES: Mapping[str, float] = {}
 
 
 class ControllerError(Exception):
@@ -46,6 +50,16 @@ class Controller(ABC):
     regulates = True  # its feedback is meant to reduce an error, so feeding the motion is a fault
     estimate: Array | None = None  # of the state, for whoever watches the run
 
+    @property
+    def estimates(self) -> Mapping[str, float]:
+        """Of the parameters that it adapts to, by name. It is another object whenever one of them has changed."""
+        return NO_ESTIMATES
+
+    @property
+    def references(self) -> Mapping[str, Signal]:
+        """What each sensor that has one is to read, from sample 0 on."""
+        return {}
+
     @abstractmethod
     def update(self, measurement: Measurement) -> Array | None:
         """Forces (periods x actuators, N) from period `index + delay` on, or None if the solve failed."""
@@ -75,6 +89,14 @@ class Wrapper(Controller):
 
     def __init__(self, inner: Controller) -> None:
         self._inner = inner
+
+    @property
+    def estimates(self) -> Mapping[str, float]:
+        return self._inner.estimates
+
+    @property
+    def references(self) -> Mapping[str, Signal]:
+        return self._inner.references
 
     def update(self, measurement: Measurement) -> Array | None:
         forces = self._inner.update(measurement)

@@ -60,7 +60,7 @@ def _channel_name(name: str) -> str:
 
 def is_table(shape: str) -> bool:
     """No expression ends as a file's name does."""
-    return shape.lower().endswith((".csv", ".tsv", ".txt", ".dat", ".lvm", ".mat"))
+    return shape.lower().endswith((".csv", ".tsv", ".txt", ".dat", ".lvm", ".mat", ".wav"))
 
 
 def tables_in(value: object) -> set[str]:
@@ -70,12 +70,14 @@ def tables_in(value: object) -> set[str]:
     return {value} if isinstance(value, str) and is_table(value) else set()
 
 
-def _shape(text: str, info: ValidationInfo) -> str:
-    """A table is sought beside the rig file, then here. Its path is made absolute, so that a copy finds it too."""
-    if not is_table(text):
-        return text
-    places = Path(info.context or "", text), Path(text)
+def _located(path: str, info: ValidationInfo) -> str:
+    """A file is sought beside the rig file, then here. Its path is made absolute, so that a copy finds it too."""
+    places = Path(info.context or "", path), Path(path)
     return str(next(filter(os.path.exists, places), places[0]).absolute())
+
+
+def _shape(text: str, info: ValidationInfo) -> str:
+    return _located(text, info) if is_table(text) else text
 
 
 def one_of(names: Collection[str], what: str, also: Iterable[str] = ()) -> BeforeValidator:
@@ -102,18 +104,21 @@ Probability: TypeAlias = Annotated[Number, Field(ge=0, le=1)]
 Whole: TypeAlias = Annotated[int, BeforeValidator(_whole)]
 Flag: TypeAlias = Annotated[bool, BeforeValidator(_flag)]
 Expression: TypeAlias = Annotated[str, BeforeValidator(_expression, json_schema_input_type=str | float)]
+FilePath: TypeAlias = Annotated[str, AfterValidator(_located)]
 ChannelName: TypeAlias = Annotated[str, AfterValidator(_channel_name)]
 NO_NULLS = BeforeValidator(_without_nulls)
 ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 # One value, or one for each field. The tags stand in an error's location, in brackets like pydantic's own "[key]".
 ONE_OR_BY_NAME = Discriminator(lambda value: "[each]" if isinstance(value, dict) else "[one]")
-_Shape: TypeAlias = Annotated[Expression, AfterValidator(_shape)]
+ExpressionOrTable: TypeAlias = Annotated[Expression, AfterValidator(_shape)]
 Vector: TypeAlias = Annotated[list[Expression], Field(min_length=2, max_length=3)]
 _ONE_OR_LIST = Discriminator(lambda value: "[each]" if isinstance(value, list | tuple | np.ndarray) else "[one]")
-_Entry: TypeAlias = Annotated[Annotated[_Shape, Tag("[one]")] | Annotated[Vector, Tag("[each]")], _ONE_OR_LIST]
+_Entry: TypeAlias = Annotated[
+    Annotated[ExpressionOrTable, Tag("[one]")] | Annotated[Vector, Tag("[each]")], _ONE_OR_LIST
+]
 # For the first field, or by the name of a field, a coordinate or a point.
 ByName: TypeAlias = Annotated[
-    Annotated[_Shape, Tag("[one]")] | Annotated[dict[str, _Entry], NO_NULLS, Tag("[each]")], ONE_OR_BY_NAME
+    Annotated[ExpressionOrTable, Tag("[one]")] | Annotated[dict[str, _Entry], NO_NULLS, Tag("[each]")], ONE_OR_BY_NAME
 ]
 # A number on a line, and a pair on a rectangle.
 _PAIR = Field(min_length=2, max_length=2)

@@ -43,7 +43,11 @@ class _RunKeys(TypedDict):
     sensor_zeros: list[float] | None
     compute_us: dict[str, float]
     granted: dict[str, Any]
+    rms: dict[str, float]
+    estimates: dict[str, float]
     energy_ratio: float | None
+    peak_energy_ratio: float | None
+    mean_energy: float | None
     energy_audit: EnergyAudit | None
     settled: float | None
     cost: float | None

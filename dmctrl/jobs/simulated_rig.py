@@ -10,7 +10,6 @@ from threadpoolctl import threadpool_limits
 from dmctrl.channels.calibration import converters, simulated_actuator
 from dmctrl.channels.dynamics import ChannelDynamics
 from dmctrl.channels.naming import changed, named, overridden
-from dmctrl.channels.signal import signal_of
 from dmctrl.control.laws.law import is_feedback
 from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.mechanics.structure import Structure
@@ -42,7 +41,7 @@ def _rig_description(rig: Rig, from_rest: bool, under_feedback: bool) -> RigDesc
     for name, load in sim.loads.items():
         loads[name] = model.in_its_unit(changed(loads[name], load) if name in loads else load, ("sim", "loads", name))
     load_keys = [("sim", "loads", name) if name in sim.loads else ("loads", name) for name in loads]
-    signals = [signal_of(load, source, key, plant.period) for load, key in zip(loads.values(), load_keys, strict=True)]
+    signals = [plant.signal_of(*entry, key, sim.seed) for entry, key in zip(loads.items(), load_keys, strict=True)]
     values = {f"model.parameters.{name}": value for name, value in sim.parameters.items()}
     inputs = [model.port(keys, ("sim", "actuators", name)) for name, keys in actuators.items()]
     request = SimulatorRequest(

@@ -12,6 +12,7 @@ from dmctrl.planning.options import CostOptions
 from dmctrl.planning.trajectory import by_node
 from dmctrl.plant.plant import Plant
 from dmctrl.runtime.job import Job
+from dmctrl.runtime.last_half import LastHalf
 from dmctrl.runtime.recorder import Recorder
 from dmctrl_sim.truth import Truth
 
@@ -39,6 +40,7 @@ class TruthTally:
         self.last_force_time: float | None = None
         self._heard, self._turns = False, 0 * self._origin
         self._at_arming: float | None = None
+        self._peak, self._energies = 0.0, LastHalf()  # from rest
         self._flows = np.zeros(len(plant.actuators) + 2)
 
     def add(self, truth: Truth) -> None:
@@ -63,6 +65,9 @@ class TruthTally:
             self._first_energy, self._heard = float(truth.energies[start]), True
             references = np.array([course.start if course else self._origin, self._origin])
             self._turns = turns_between(plant, truth.states[start], references)
+        energies = np.abs(truth.energies[counted] - self._rest_energy)
+        self._peak = max(self._peak, float(energies.max()))
+        self._energies.add(energies[:, None])
         displacements -= plant.displacements(self._turns)
         if cost := self._cost:  # a period counts once its force is known, which is at the next sample
             outputs = cost.outputs @ (truth.states[counted] - self._origin - self._turns).T
@@ -80,6 +85,15 @@ class TruthTally:
     @property
     def energy_ratio(self) -> float | None:
         return audit.ratio(self._first_energy, self._energy, self._rest_energy) if self._heard else None
+
+    @property
+    def peak_energy_ratio(self) -> float | None:
+        peak = self._rest_energy + self._peak
+        return audit.ratio(self._first_energy, peak, self._rest_energy) if self._heard else None
+
+    @property
+    def mean_energy(self) -> float | None:
+        return None if (mean := self._energies.mean()) is None else float(mean[0])
 
     @property
     def energy_audit(self) -> audit.EnergyAudit | None:

@@ -14,6 +14,7 @@ from dmctrl.jobs.simulated_rig import board_description
 from dmctrl.jobs.truth import TruthTally
 from dmctrl.rigfile.link import link_settings
 from dmctrl.rigfile.rig import Rig
+from dmctrl.runtime.channel_rms import ChannelRms
 from dmctrl.runtime.device import DEVICES, Device
 from dmctrl.runtime.job import Job
 from dmctrl.runtime.privileges import Privileges
@@ -65,6 +66,7 @@ class Run:
         meta: dict[str, Any] = job.meta | {
             "versions": _versions(),
             "controller": job.name,
+            "estimates": list(job.controller.estimates),
             "port": name,
             "lockstep": lockstep,
             "ticks": job.ticks,
@@ -73,7 +75,8 @@ class Run:
             "rest_energy": board.plant.rest_energy if board else job.meta["rest_energy"],
             **rig.plant.model.geometry(),
         }
-        self._log, recorder = log, Recorder(None if log is None else Path(log).resolve(), meta)
+        rms = ChannelRms(rig.plant, job.controller.references)
+        self._log, recorder = log, Recorder(None if log is None else Path(log).resolve(), meta, rms)
         # It stays empty unless the rig is simulated.
         self.tally = TruthTally(job, rig.file.control.cost, recorder, meta["rest_energy"])
         if board and in_process:
@@ -100,6 +103,8 @@ class Run:
             controller=job.name,
             **summary,
             energy_ratio=tally.energy_ratio,
+            peak_energy_ratio=tally.peak_energy_ratio,
+            mean_energy=tally.mean_energy,
             energy_audit=tally.energy_audit,
             settled=tally.settled,
             cost=tally.cost,

@@ -21,7 +21,7 @@ from dmctrl.log.records import LogRecords
 from dmctrl.log.writer import CUT_SHORT, TOPICS
 
 EXPORT = Writer("export")
-_READ_TOPICS = ("/sensors", "/forces", "/command", "/timing", "/sim/energy", "/sim/energy_flows", "/sim/shape")
+_READ_TOPICS = TOPICS.keys() - {"/state", "/underruns"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +33,7 @@ class Log:
     - `t` (N): seconds since sample 0, on the device's clock.
     - `sensors`: by name, each one's N readings.
     - `forces`: by name, what the device applied from each sample to the next. The last is never known.
+    - `estimates`: by name, the N values of each parameter that the controller adapted to.
     - `arrival`, `compute` (N): when each tick began, in seconds since arming on the host's clock, and how long it took.
     - `energy` (N): the simulated plant's (J). None for a real rig, as are the next two.
     - `energy_flows` (N x (actuators + 2)): in J since sample 0, each actuator's work, what damping took, and what
@@ -47,6 +48,7 @@ class Log:
     t: Array
     sensors: dict[str, Array]
     forces: dict[str, Array]
+    estimates: dict[str, Array]
     arrival: Array
     compute: Array
     energy: Array | None
@@ -85,6 +87,11 @@ class _Topic:
         rows = np.reshape(self.values, (len(self.indices), width))
         table[np.searchsorted(samples, np.array(self.indices)[wanted])] = rows[wanted]
         return table
+
+    def held(self, samples: np.ndarray, width: int) -> Array:
+        """Likewise, where a row stands until the next."""
+        rows = np.vstack([np.full(width, np.nan), np.reshape(self.values, (len(self.indices), width))])
+        return rows[np.searchsorted(self.indices, samples, "right")]
 
 
 class _Commands(Mapping[int, Command]):
@@ -149,7 +156,7 @@ def _read(records: LogRecords) -> Log:
         columns = topics[topic].at(samples, len(channels)).T
         return {channel["name"]: values for channel, values in zip(channels, columns, strict=True)}
 
-    timing = topics["/timing"].at(samples, 3)
+    timing, adapted = topics["/timing"].at(samples, 3), meta.get("estimates", [])
     simulated, nodes = "/sim/energy" in topics, [len(meta[key]) for key in ("x", "y", "coordinates") if key in meta]
     commands = _Commands(topics["/command"], len(meta["actuators"]))
     applied = topics["/forces"].at(samples - 1, len(meta["actuators"]))
@@ -158,6 +165,7 @@ def _read(records: LogRecords) -> Log:
         t=np.round(samples * meta["period"], 12),
         sensors=by_name("/sensors", meta["sensors"]),
         forces=by_name("/forces", meta["actuators"]),
+        estimates=dict(zip(adapted, topics["/estimates"].held(samples, len(adapted)).T, strict=True)),
         arrival=timing[:, 0],
         compute=timing[:, 1],
         energy=topics["/sim/energy"].at(samples, 1)[:, 0] if simulated else None,

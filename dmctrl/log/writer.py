@@ -18,6 +18,7 @@ TOPICS = {
     "/forces": ros.JOINT_STATE,
     "/underruns": ros.FLOAT64,
     "/command": ros.FLOAT64_ARRAY,
+    "/estimates": ros.JOINT_STATE,
     "/timing": ros.FLOAT64_ARRAY,
     "/sim/energy": ros.FLOAT64,
     "/sim/energy_flows": ros.FLOAT64_ARRAY,
@@ -78,6 +79,9 @@ class LogWriter:
         if underruns != self._underruns:
             self._underruns = underruns
             self._add("/underruns", index, ros.serialized(ros.FLOAT64, underruns))
+
+    def estimates(self, index: int, values: dict[str, float]) -> None:
+        self._add("/estimates", index, ros.joint_state(self._time_ns(index), tuple(values), [*values.values()]))
 
     def tick(self, index: int, timing: list[float], first: int, forces: list[list[float]]) -> None:
         self._add("/timing", index, ros.float64_array(timing, arrival_compute_solved=len(timing)))

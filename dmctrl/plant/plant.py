@@ -15,8 +15,9 @@ from numpy.typing import ArrayLike
 from dmctrl.channels.calibration import CalibratedSensor, force_limit
 from dmctrl.channels.dynamics import ChannelDynamics
 from dmctrl.channels.options import Channel, Load
-from dmctrl.channels.signal import signal_of
+from dmctrl.channels.signal import Signal, SignalContext, signal_of
 from dmctrl.core.errors import InputError, quoted
+from dmctrl.core.source import Key
 from dmctrl.core.types import Array
 from dmctrl.models.model import Model
 from dmctrl.models.model_set import FULL_MODES, MOST_MODES, ModelSet
@@ -80,7 +81,7 @@ class Plant:
         self.rms_window = max(round(_RMS_WINDOW_S / self.period), 1)  # periods
         self.loads = {name: model.in_its_unit(load, ("loads", name)) for name, load in loads.items()}
         self._load_ports = [model.port(load, ("loads", name)) for name, load in self.loads.items()]
-        self._signals = [signal_of(load, self.source, ("loads", name), self.step_s) for name, load in loads.items()]
+        self.signals = {name: self.signal_of(name, load, ("loads", name)) for name, load in self.loads.items()}
 
     def __repr__(self) -> str:
         return f"<Plant of {self.source.name}>"
@@ -126,6 +127,10 @@ class Plant:
 
     # Loads.
 
+    def signal_of(self, name: str, load: Load, key: Key, seed: int = 0) -> Signal:
+        context = SignalContext(name, load.unit, self.model.description.parameters, self.period, seed)
+        return signal_of(load, context, self.source, key)
+
     @cached_property
     def loaded_model(self) -> Model:
         return self.model.with_loads(self._load_ports) if self.loads else self.model
@@ -138,7 +143,7 @@ class Plant:
     def inputs(self, forces: Array, t: float) -> Array:
         """A row of `forces` for each step from `t` on, with the loads beside them."""
         times = t + self.step_s * (np.arange(len(forces)) + 0.5)
-        return np.column_stack([forces, *(np.vectorize(signal, [float])(times) for signal in self._signals)])
+        return np.column_stack([forces, *(signal(times) for signal in self.signals.values())])
 
     def check_unloaded(self, job: str) -> None:
         if self.loads:

@@ -69,6 +69,9 @@ class Rig:
         expressions: dict[Key, object] = {INITIAL: file.initial, ("limits",): file.limits, TARGET: target}
         expressions |= {("control", "pose"): file.control.pose, ("sim", "initial"): sim.initial}
         expressions |= {("sim", "disturbances"): sim.disturbances}
+        expressions |= {
+            ("loads", name, "expression"): getattr(load, "expression", None) for name, load in file.loads.items()
+        }
         (actuators, sensors), control = channels.values(), file.control
         context = Context(source, actuators, sensors, file.initial, target, control.pose, control.period, expressions)
         model = kind(file.model, context)

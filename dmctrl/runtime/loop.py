@@ -8,7 +8,7 @@ from time import perf_counter_ns
 import numpy as np
 
 from dmctrl.control.command_buffer import CommandBuffer, LetDown
-from dmctrl.control.controller import Command, Controller, ControllerError, Measurement
+from dmctrl.control.controller import NO_ESTIMATES, Command, Controller, ControllerError, Measurement
 from dmctrl.core.types import Progress
 from dmctrl.runtime.guards.channels import Guard
 from dmctrl.runtime.link import BRIEF_MOVES, Fault, Sample, SampleStream
@@ -63,6 +63,7 @@ class Loop:
         self._late_since: int | None = None
         self._failures = 0.0
         self._dropouts, self._newest_command = 0, Command(0, np.zeros((0, 0)))
+        self._estimates = NO_ESTIMATES
         self.counts, self.times = Counts(), ComputeTimes()
 
     def _moves(self) -> int:
@@ -111,6 +112,9 @@ class Loop:
                 self._record(samples[recorded:place])
                 recorded = place
                 self.times.add(spent)
+                if (estimates := self._controller.estimates) is not self._estimates:
+                    self._estimates = estimates
+                    self._recorder.estimates(sample.index, estimates)
                 self._recorder.tick(sample.index, began, spent, solved, command)
                 self._review(sample)
                 self._watch_solves(sample, solved)

@@ -1,7 +1,7 @@
 """The loop's end of the log. The file is written by another process, `log_process`."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import repeat
 from pathlib import Path
@@ -15,6 +15,7 @@ from dmctrl.core.errors import InputError
 from dmctrl.core.signals import unbroken
 from dmctrl.core.types import Array
 from dmctrl.core.worker import Worker
+from dmctrl.runtime.channel_rms import ChannelRms
 from dmctrl.runtime.link import Sample
 
 _PATIENCE_S = 30
@@ -28,8 +29,10 @@ Listener: TypeAlias = Callable[[list[Event]], None]
 class Recorder:
     """No call but `open` and `close` waits. With no path it writes no log. A listener is told the same events."""
 
-    def __init__(self, path: Path | None = None, meta: dict[str, Any] | None = None) -> None:
-        self._path, self.meta = path, meta or {}
+    def __init__(
+        self, path: Path | None = None, meta: dict[str, Any] | None = None, rms: ChannelRms | None = None
+    ) -> None:
+        self._path, self.meta, self._rms = path, meta or {}, rms
         self.listener: Listener | None = None
         self._failure_is_told = False
         self._worker: Worker | None = None
@@ -85,6 +88,14 @@ class Recorder:
 
     def sample(self, sample: Sample) -> None:
         self._add("sample", sample.index, sample.sensors.tolist(), sample.applied.tolist(), sample.underruns)
+        if self._rms is not None:
+            self._rms.add(sample)
+
+    def rms(self) -> dict[str, float]:
+        return self._rms.rms() if self._rms else {}
+
+    def estimates(self, index: int, values: Mapping[str, float]) -> None:
+        self._add("estimates", index, dict(values))
 
     def tick(self, index: int, began_ns: int, spent_ns: int, solved: bool, command: Command) -> None:
         timing = [(began_ns - self._started_ns) / 1e9, spent_ns / 1e9, float(solved)]

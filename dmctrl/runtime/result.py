@@ -15,7 +15,11 @@ class RunResult:
     - `ticks`, `missed`, `duplicates`, `underruns`, `late_commands`, `failed_solves`, `bad_frames`: counts.
     - `compute_us`: `mean`, `p50`, `p99` and `max`, in microseconds.
     - `least_delay`: the periods that the link and the compute time need. `delay`: the `control.delay` that was used.
-    - `energy_ratio`, `energy_audit` (J), `settled` (m), `cost`, `last_force_time` (s): the simulated plant's, or None.
+    - `rms`: of each `sensor.NAME` and `force.NAME` over the last half of the run. A sensor with a reference also has
+      `error.NAME`, its distance from that.
+    - `estimates`: the last value of each parameter that the controller adapts to.
+    - `energy_ratio`, `peak_energy_ratio`, `mean_energy` (J, over the last half), `energy_audit` (J), `settled` (m),
+      `cost`, `last_force_time` (s): the simulated plant's, or None.
     - `controller`, `disarm_confirmed`, `sensor_zeros` (m), `granted`, `prepare_seconds`, `let_down_seconds`,
       `log`, `warnings`.
     """
@@ -36,7 +40,11 @@ class RunResult:
     sensor_zeros: list[float] | None
     compute_us: dict[str, float]
     granted: dict[str, Any]
+    rms: dict[str, float]
+    estimates: dict[str, float]
     energy_ratio: float | None
+    peak_energy_ratio: float | None
+    mean_energy: float | None
     energy_audit: EnergyAudit | None
     settled: float | None
     cost: float | None

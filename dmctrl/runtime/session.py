@@ -215,6 +215,8 @@ class Session:
             **self._link.findings,
             "compute_us": times.summary_us(),
             "let_down_seconds": self._loop.let_down_s if self._loop else 0.0,
+            "rms": self.recorder.rms(),
+            "estimates": dict(self.job.controller.estimates),
             "granted": self.privileges.granted,
         }
 

@@ -29,6 +29,7 @@ class View:
         self.index, self.ticks, self.underruns, self.was_active = -1, 0, 0, False
         self.sensors, self.forces = [0.0] * len(meta["sensors"]), [0.0] * len(meta["actuators"])
         self.shapes: dict[str, Array] = {}  # "estimate" and "truth", once known
+        self.parameters: dict[str, float] = {}  # the estimates of those that the controller adapts to
         self.energies: dict[str, float] = {}
         self.envelope = np.zeros(math.prod(len(meta[key]) for key in ("x", "y", "coordinates") if key in meta))
         self.history: deque[dict[str, Any]] = deque(maxlen=_BINS)  # the last is still filling
@@ -79,6 +80,9 @@ class View:
             with np.errstate(all="ignore"):
                 joules = 0.0 if energy is None else float(x @ energy @ x) / 2
                 self._show("estimate", shape @ x + operating_point, joules)
+
+    def estimates(self, index: int, values: dict[str, float]) -> None:
+        self.parameters = values
 
     def _show(self, source: str, shape: Array, energy: float) -> None:
         if math.isfinite(energy) and np.isfinite(shape).all():

@@ -64,7 +64,7 @@ class LoadedDynamics:
     """The loads change faster than the forces, so a period is several holds. Their work follows what was dissipated."""
 
     held: Dynamics  # over one hold, with the loads as further inputs
-    signals: Sequence[Callable[[float], float]]
+    signals: Sequence[Callable[[Array], Array]]
     holds: int
     hold_s: float
 
@@ -72,9 +72,8 @@ class LoadedDynamics:
         return getattr(object.__getattribute__(self, "held"), name)
 
     def advance(self, state: Array, forces: Array, t: float) -> tuple[Array, Array]:
-        traces = []
-        for start_s in t + self.hold_s * np.arange(self.holds):
-            loads = [signal(start_s + self.hold_s / 2) for signal in self.signals]
+        traces, starts = [], t + self.hold_s * np.arange(self.holds)
+        for start_s, *loads in zip(starts, *(signal(starts + self.hold_s / 2) for signal in self.signals), strict=True):
             state, trace = self.held.advance(state, np.concatenate((forces, loads)), start_s)
             traces.append(trace)
         return state, np.array(traces)

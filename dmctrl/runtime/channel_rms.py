@@ -1,0 +1,38 @@
+"""The rms of each channel over the last half of a run."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from dmctrl.channels.signal import Signal
+from dmctrl.plant.plant import Plant
+from dmctrl.runtime.last_half import LastHalf
+from dmctrl.runtime.link import Sample
+
+_BATCH = 32
+
+
+class ChannelRms:
+    def __init__(self, plant: Plant, references: Mapping[str, Signal]) -> None:
+        self._names = [*(f"sensor.{name}" for name in plant.sensors), *(f"force.{name}" for name in plant.actuators)]
+        self._names += [f"error.{name}" for name in references]
+        self._references = [(list(plant.sensors).index(name), signal) for name, signal in references.items()]
+        self._period_s, self._samples, self._squares = plant.period, list[Sample](), LastHalf()
+
+    def add(self, sample: Sample) -> None:
+        self._samples.append(sample)
+        if len(self._samples) == _BATCH:
+            self._sum()
+
+    def _sum(self) -> None:
+        samples, self._samples = self._samples, []
+        readings, forces = np.array([one.sensors for one in samples]), np.array([one.applied for one in samples])
+        t = self._period_s * np.array([one.index for one in samples])
+        errors = (readings[:, place] - signal(t) for place, signal in self._references)
+        self._squares.add(np.column_stack([readings, forces, *errors]) ** 2)
+
+    def rms(self) -> dict[str, float]:
+        if self._samples:
+            self._sum()
+        squares = self._squares.mean()
+        return {} if squares is None else dict(zip(self._names, np.sqrt(squares).tolist(), strict=True))
