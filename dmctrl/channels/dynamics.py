@@ -49,7 +49,8 @@ class ChannelDynamics(System):
         )
         first, last = structure.sensor_map @ motion, structure.sensor_map @ motion_after
         is_rate = structure.ports.accelerometers.astype(float)  # of a velocity, and so constant over the step
-        start, end = (diagonal(1 - is_rate) @ rows + diagonal(is_rate / h) @ (last - first) for rows in (first, last))
+        constant = diagonal(is_rate / h) @ (last - first) + sparse.csr_array(structure.ports.feedthrough) @ inputs
+        start, end = (diagonal(1 - is_rate) @ rows + constant for rows in (first, last))
         lags = [
             sparse.csr_array(motion.shape),
             actual_after - command - diagonal(drive.left) @ (actual - command),

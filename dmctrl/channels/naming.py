@@ -1,12 +1,12 @@
 """Channels by name: their numbers on the device, other values for them, and their transducers' keys."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TypeVar
 
 import numpy as np
 
-from dmctrl.channels.options import Actuator, MountedT, Sensor
+from dmctrl.channels.options import Actuator, Extent, Mounted, MountedT, Sensor
 from dmctrl.core.errors import did_you_mean, user_code
 from dmctrl.core.options import Options, feature_options
 from dmctrl.core.source import Key, Source
@@ -46,8 +46,19 @@ def overridden(
     return numbered({**channels, **real}, source, key)
 
 
+def check_unplaced(channel: Mounted, noun: str, source: Source, key: Key, allowed: Collection[str] = ()) -> None:
+    for name in channel.changed_keys():
+        if name in (*Extent.model_fields, "field") and name not in allowed:
+            raise source.error((*key, name), f"{noun} has no place. Remove this.")
+
+
 def check_transducer(channel: Actuator | Sensor, source: Source, key: Key) -> None:
     """It has the keys of its own transducer, and none of another's."""
+    if isinstance(channel, Sensor) and channel.load is not None:
+        for name in {"kind"}.union(*(kind.Options.model_fields for kind in channel.transducers.values())):
+            if name in channel.changed_keys():
+                raise source.error((*key, name), "a sensor on a load reads it in the load's own unit. Remove this.")
+        return
     section = channel.transducers[channel.kind].Options
     for kind, other in channel.transducers.items():
         for name in (other.Options.model_fields.keys() - section.model_fields.keys()) & set(channel.changed_keys()):

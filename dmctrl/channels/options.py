@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, TypeVar
 
 from pydantic import AfterValidator
 
-from dmctrl.channels.transducer import ACTUATORS, SENSORS, Transducer
+from dmctrl.channels.transducer import ACTUATORS, LOADS, SENSORS, Transducer
 from dmctrl.core.options import Options, feature_options, key
 from dmctrl.core.registry import Registry
 from dmctrl.core.source import Source
@@ -37,13 +37,17 @@ class Transduced(OnField):
         kind: str
 
     @property
+    def transducer_type(self) -> type[Transducer]:
+        return self.transducers[self.kind]
+
+    @property
     def transducer(self) -> Transducer:
-        kind = self.transducers[self.kind]
+        kind = self.transducer_type
         return kind(feature_options(kind.Options, self, Source(self.kind), ()))
 
     @property
     def unit(self) -> str:
-        return self.transducers[self.kind].unit
+        return self.transducer_type.unit
 
 
 class Extent(Place):
@@ -98,14 +102,22 @@ class Sensor(SensorElectronics, Transduced):
         "What it reads, which sets the unit of its values.", "displacement"
     )
     trip: Positive | None = key("A reading past this (m) is a fault.")
+    load: str | None = key("The load that it reads, in that load's unit. It then has no place and no `kind`.")
+
+    @property
+    def transducer_type(self) -> type[Transducer]:
+        """One on a load gets that load's `kind` from its model."""
+        return (SENSORS if self.load is None else LOADS)[self.kind]
 
 
 class Load(Extent, Transduced):
     """With the keys of one signal."""
 
-    transducers = ACTUATORS
+    transducers = LOADS
 
-    kind: Annotated[Literal["force", "moment", "torque"], ANY_CASE] = key("What it applies (N, N m).", "force")
+    kind: Annotated[str, one_of(LOADS, "kind of load")] = key(
+        "What it applies (N, N m). `base` is the supports' acceleration (m/s^2), and has no place.", "force"
+    )
 
 
 Mounted = Actuator | Sensor | Load

@@ -37,6 +37,12 @@ ACTUATORS = Registry[type[Transducer]](
     torque="dmctrl.channels.mechanical:Torque",
     displacement="dmctrl.channels.mechanical:Shaker",
 )
+LOADS = Registry[type[Transducer]](
+    force="dmctrl.channels.mechanical:Force",
+    moment="dmctrl.channels.mechanical:Moment",
+    torque="dmctrl.channels.mechanical:Torque",
+    base="dmctrl.channels.mechanical:Base",
+)
 SENSORS = Registry[type[Transducer]](
     displacement="dmctrl.channels.mechanical:Displacement",
     position="dmctrl.channels.mechanical:Position",

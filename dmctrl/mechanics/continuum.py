@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.sparse.linalg import SuperLU, splu
 
 from dmctrl.core.types import Array
-from dmctrl.mechanics import ports, reduction
+from dmctrl.mechanics import reduction
 from dmctrl.mechanics.action import SampledTerm
 from dmctrl.mechanics.fields import FieldDescription
 from dmctrl.mechanics.grid import Grid
@@ -112,7 +112,7 @@ class Continuum:
         return prolongation(self._coarse, self.model.grid)
 
     def ports(self, actuators: Sequence[Port], sensors: Sequence[Port]) -> Ports:
-        return ports.assemble(self.model.grid, actuators, sensors)
+        return self.model.channels(actuators, sensors)
 
     def modal_form(self, count: int) -> ModalForm:
         """Of the lowest `count` modes."""

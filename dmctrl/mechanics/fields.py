@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from dmctrl.mechanics.action import Argument, SampledTerm, gathered
 from dmctrl.mechanics.grid import SIDES, Grid, Point, lattice, plain
 from dmctrl.mechanics.ports import Port
 from dmctrl.mechanics.sampling import Scheme, Term, Variable
+from dmctrl.mechanics.structure import Ports
 from dmctrl.mechanics.variational import Damping, VariationalSystem
 from dmctrl.symbolic import expression
 from dmctrl.symbolic.site_density import SiteDensity
@@ -65,7 +67,27 @@ class FieldDescription:
 
     def build(self, actuators: Sequence[Port] = (), sensors: Sequence[Port] = ()) -> VariationalSystem:
         terms = gathered([*map(self.on_the_grid, self.terms()), *map(self.at_a_point, self.attachments)])
-        return VariationalSystem(terms, self.step_s, self.damping, ports.assemble(self.grid, actuators, sensors))
+        return VariationalSystem(terms, self.step_s, self.damping, self.channels(actuators, sensors))
+
+    def channels(self, actuators: Sequence[Port], sensors: Sequence[Port]) -> Ports:
+        return ports.assemble(self.grid, actuators, sensors, lambda name: self._momenta[name])
+
+    @cached_property
+    def _momenta(self) -> dict[str, Array]:
+        """For each field, the mass matrix at rest times its rigid translation, in which the held nodes take part."""
+        rates = {Variable(name, 1, 0): name for name in self.grid.names}
+        terms = (term for term in self.terms() if rates.keys() & term.variables)
+        parts = [(self.on_the_grid(term), list(map(rates.get, term.variables))) for term in terms]
+        masses = (point for point in self.attachments if not (point.is_spring or point.on_angle))
+        parts += [(self.at_a_point(point), [point.field]) for point in masses]
+        momenta = {name: np.zeros(self.grid.free.sum()) for name in self.grid.names}
+        for term, moved in parts:
+            with np.errstate(all="ignore"):
+                by_argument = term.by_order(3).T @ term.density.hessian(np.zeros(term.density.size), 0.0)
+            for name, row in momenta.items():
+                translation = np.repeat([float(other == name) for other in moved], term.density.sites)
+                row += np.split(by_argument @ translation, 3)[1]
+        return momenta
 
     def _sampled(
         self, term: Term, in_space: Callable[[Variable], sparse.csr_array], points: Array, weights: Array

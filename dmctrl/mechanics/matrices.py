@@ -15,6 +15,7 @@ from dmctrl.mechanics.variational import Damping, VariationalSystem
 from dmctrl.systems.equations import Density
 from dmctrl.systems.quadratic_density import QuadraticDensity
 
+BASE_AXIS = "base"
 _LARGEST_TURN = 2.5  # rad a step; at pi no mass would do
 
 
@@ -56,9 +57,11 @@ class MatrixDescription:
     points: Mapping[str, Array]  # each one's displacement, by the coordinates
     parameters: Mapping[str, float]
     step_s: float
+    influence: Array | None = None  # how far each coordinate moves with a base that moves by a metre
 
     def build(self, actuators: Sequence[NamedPort] = (), sensors: Sequence[NamedPort] = ()) -> PrewarpedSystem:
-        ports = named_ports(self.names, actuators, sensors)
+        momenta = {} if self.influence is None else {BASE_AXIS: self.mass @ self.influence}
+        ports = named_ports(self.names, actuators, sensors, momenta)
         return PrewarpedSystem(self.mass, self.viscous, self.stiffness, self.step_s, ports)
 
     def as_json(self) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Actuators and sensors on a grid, as weights on the coordinates."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +13,16 @@ from dmctrl.mechanics.structure import Ports
 
 
 class Port(NamedTuple):
-    """An actuator (force, moment, displacement) or a sensor (displacement, velocity, acceleration, strain)."""
+    """A Terminal: an input (force, moment, displacement) or a sensor (displacement, velocity, acceleration, strain)."""
 
     kind: str
     at: Point
     field: str  # a moment or a strain of bending on a plate's first field bends it both ways
     width: Point  # centred on `at`
     fibre: float = 0.0  # m from the neutral axis, along +u, for the strain of bending; 0 for that of stretching
-    scale: float = 1.0  # its transducer's
+    scale: float = 1.0  # its transducer's; zero if it has no place
+    load: str = ""
+    along: Mapping[str, float] = {}  # by field
 
 
 def weights(grid: Grid, port: Port, at: Array | None = None) -> sparse.csr_array:
@@ -61,9 +63,8 @@ def _along_one_axis(grid: Grid, port: Port, field: Field, centres: Array) -> spa
     return rows if port.kind == "moment" else rows * ((-port.fibre or 1.0) / (width or 1.0))
 
 
-def assemble(grid: Grid, actuators: Sequence[Port], sensors: Sequence[Port]) -> Ports:
+def assemble(grid: Grid, actuators: Sequence[Port], sensors: Sequence[Port], momentum: Callable[[str], Array]) -> Ports:
     def rows(ports: Sequence[Port]) -> sparse.csr_array:
         return sparse.vstack([sparse.csr_array((0, grid.free.sum())), *(weights(grid, port) for port in ports)], "csr")
 
-    kinds = [port.kind for port in actuators], [port.kind for port in sensors]
-    return Ports.of(rows(actuators), rows(sensors), *kinds)
+    return Ports.of(actuators, sensors, rows(actuators), rows(sensors), momentum)

@@ -1,7 +1,8 @@
 """A System of coordinates alone, before any lag, and the description that it is built from."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product, starmap
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -13,6 +14,21 @@ from dmctrl.mechanics.time_stencil import TimeStencil
 from dmctrl.systems.system import System
 
 
+class Terminal(Protocol):
+    """What the port of every kind of model has."""
+
+    @property
+    def kind(self) -> str: ...
+
+    @property
+    def load(self) -> str:
+        """The name of the load that it is, or that it reads."""
+
+    @property
+    def along(self) -> Mapping[str, float]:
+        """By the model's own axes: the way that a base moves, or how much of that an accelerometer reads."""
+
+
 class Ports(NamedTuple):
     """Each matrix has one row a channel."""
 
@@ -20,17 +36,32 @@ class Ports(NamedTuple):
     sensors: sparse.csr_array  # on position, then velocity
     shakers: NDArray[np.bool]
     accelerometers: NDArray[np.bool]  # these read the rate of their row
+    feedthrough: Array  # sensors x inputs: what is read of a load itself
 
     @staticmethod
     def of(
-        actuators: sparse.csr_array, read: sparse.csr_array, actuator_kinds: Sequence[str], sensor_kinds: Sequence[str]
+        actuators: Sequence[Terminal],
+        sensors: Sequence[Terminal],
+        driven: sparse.csr_array,
+        read: sparse.csr_array,
+        momentum: Callable[[str], Array],
     ) -> "Ports":
-        """`read` has what each sensor reads, or reads a rate of."""
-        of_velocity = np.array([kind.endswith(("velocity", "acceleration")) for kind in sensor_kinds], dtype=bool)
-        sensors = sparse.hstack([sparse.diags_array(mask * 1.0) @ read for mask in (~of_velocity, of_velocity)], "csr")
-        shakers = np.array([kind == "displacement" for kind in actuator_kinds], dtype=bool)
-        accelerometers = np.array([kind.endswith("acceleration") for kind in sensor_kinds], bool)
-        return Ports(actuators, sensors, shakers, accelerometers)
+        """`read` has what each sensor reads, or reads a rate of.
+
+        `momentum` is the row that takes the velocities to the whole momentum along an axis. Seen from a base that
+        accelerates, d'Alembert's force is minus that row.
+        """
+        inertial = np.zeros(driven.shape)
+        for row, port in zip(inertial, actuators, strict=True):
+            row -= sum(share * momentum(axis) for axis, share in port.along.items())
+        of_velocity = np.array([port.kind.endswith(("velocity", "acceleration")) for port in sensors], bool)
+        return Ports(
+            driven + sparse.csr_array(inertial),
+            sparse.hstack([sparse.diags_array(mask * 1.0) @ read for mask in (~of_velocity, of_velocity)], "csr"),
+            np.array([port.kind == "displacement" for port in actuators], bool),
+            np.array([port.kind.endswith("acceleration") for port in sensors], bool),
+            np.reshape(list(starmap(_feedthrough, product(sensors, actuators))), (len(sensors), len(actuators))),
+        )
 
     def on(self, basis: Array) -> "Ports":
         """For other coordinates, which `basis` takes to these."""
@@ -38,20 +69,29 @@ class Ports(NamedTuple):
         return self._replace(actuators=sparse.csr_array(self.actuators @ basis), sensors=sparse.csr_array(sensors))
 
 
+def _feedthrough(sensor: Terminal, port: Terminal) -> float:
+    if sensor.load:
+        return float(sensor.load == port.load)
+    return float(sum(share * port.along.get(axis, 0.0) for axis, share in sensor.along.items()))
+
+
 class NamedPort(NamedTuple):
-    """A channel on a combination of named coordinates."""
+    """A Terminal on a combination of named coordinates."""
 
     kind: str
     weights: Mapping[str, float]
-    is_load: bool = False  # which cannot be asked to hold a pose
+    load: str = ""
+    along: Mapping[str, float] = {}
 
 
-def named_ports(names: Sequence[str], actuators: Sequence[NamedPort], sensors: Sequence[NamedPort]) -> Ports:
+def named_ports(
+    names: Sequence[str], actuators: Sequence[NamedPort], sensors: Sequence[NamedPort], momenta: Mapping[str, Array]
+) -> Ports:
     def rows(ports: Sequence[NamedPort]) -> sparse.csr_array:
         weights = [[port.weights.get(name, 0.0) for name in names] for port in ports]
         return sparse.csr_array(np.reshape(weights, (len(ports), len(names))))
 
-    return Ports.of(rows(actuators), rows(sensors), [port.kind for port in actuators], [port.kind for port in sensors])
+    return Ports.of(actuators, sensors, rows(actuators), rows(sensors), momenta.__getitem__)
 
 
 class Structure(System):

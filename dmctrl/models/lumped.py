@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dmctrl.channels.options import Load, Mounted, Place
+from dmctrl.channels.options import Mounted, Place
 from dmctrl.core.source import Key
 from dmctrl.core.types import Array
 from dmctrl.mechanics.structure import NamedPort
@@ -42,14 +42,23 @@ class LumpedModel(Model):
     def _row(self, weights: Mapping[str, float]) -> Array:
         return np.array([weights.get(name, 0.0) for name in self.coordinate_names])
 
-    def port(self, channel: Mounted, key: Key) -> NamedPort:
+    @abstractmethod
+    def _carried(self, place: Place, weights: Mapping[str, float]) -> dict[str, float]:
+        """How far a base moves that place along each of its axes."""
+
+    def _unplaced_port(self, kind: str) -> NamedPort:
+        return NamedPort(kind, {})
+
+    def _placed_port(self, channel: Mounted, key: Key) -> NamedPort:
         transducer = channel.transducer
-        weights = {name: transducer.scale() * weight for name, weight in self._weights(channel, key).items()}
+        weights = self._weights(channel, key)
         if transducer.quantity == "strain" or (transducer.quantity, transducer.role) == ("displacement", "actuator"):
             raise self.source.error(
                 (*key, "kind"), f"{self.noun} has no shakers or strain gauges. Choose another kind."
             )
-        return NamedPort(transducer.quantity, weights, isinstance(channel, Load))
+        along = self._carried(channel, weights) if transducer.quantity == "acceleration" else {}
+        weights, along = ({name: transducer.scale() * part[name] for name in part} for part in (weights, along))
+        return NamedPort(transducer.quantity, weights, along=along)
 
     def port_as_json(self, port: NamedPort) -> dict[str, Any]:
         return {"kind": port.kind, "on": dict(port.weights)}

@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dmctrl.channels.options import Place
+from dmctrl.channels.options import Load, Place
 from dmctrl.core import options
 from dmctrl.core.errors import InputError, did_you_mean, user_code
 from dmctrl.core.options import key
@@ -17,7 +17,7 @@ from dmctrl.core.source import Key
 from dmctrl.core.types import Array
 from dmctrl.core.values import ANY_CASE, ByName, Positive
 from dmctrl.mechanics.continuum import EXACT_STEPS
-from dmctrl.mechanics.matrices import MatrixDescription, PrewarpedSystem
+from dmctrl.mechanics.matrices import BASE_AXIS, MatrixDescription, PrewarpedSystem
 from dmctrl.mechanics.reduction import reduce, restepped
 from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.models.lumped import LumpedModel
@@ -33,7 +33,8 @@ _MOST_COORDINATES = 400
 
 
 class MatrixModel(LumpedModel):
-    """A kind of model with M q'' + C q' + K q = f. A subclass writes `matrices`, and may write `points`.
+    """A kind of model with M q'' + C q' + K q = f. A subclass writes `matrices`, and may write `points` and
+    `influence`.
 
     Its `Options` is a subclass of `MatrixModel.Options`, which has `type`, `step` and `parameters`. Their values are
     `options`. A place is a `point` or a `coordinate`. `initial` and `plan.target` give values by those names: the
@@ -42,6 +43,7 @@ class MatrixModel(LumpedModel):
 
     noun, keys = "a model of matrices", {"point", "coordinate", "displacement", "modes"}
     coordinate_prefix: ClassVar[str] = "q"
+    _base_fix: ClassVar[str] = "Write the method influence() of its class."
     description: MatrixDescription
 
     class Options(options.Options):
@@ -57,6 +59,10 @@ class MatrixModel(LumpedModel):
         """Named places, each as the row that takes the coordinates to its displacement."""
         return {}
 
+    def influence(self) -> ArrayLike | None:
+        """For a load of `kind: base`: how far each coordinate moves when the whole structure moves by one metre."""
+        return None
+
     def _describe(self) -> MatrixDescription:
         return self._with_parameters(self.options.parameters, ("model",))
 
@@ -65,9 +71,10 @@ class MatrixModel(LumpedModel):
 
     def _with_parameters(self, parameters: Mapping[str, float], key: Key) -> MatrixDescription:
         with self.source.blaming(*key):
-            with user_code(f"{type(self).__qualname__}.matrices() or points()"):
+            with user_code(f"{type(self).__qualname__}.matrices(), points() or influence()"):
                 mass, viscous, stiffness = map(dense, self.matrices(parameters))
                 points, size = {name: dense(row).ravel() for name, row in self.points().items()}, len(mass)
+                influence = None if (vector := self.influence()) is None else dense(vector).ravel()
             if size > _MOST_COORDINATES:
                 raise InputError(f"it has {size} coordinates, and the limit is {_MOST_COORDINATES}. Reduce it.")
             for name, matrix in (("mass", mass), ("damping", viscous), ("stiffness", stiffness)):
@@ -80,8 +87,10 @@ class MatrixModel(LumpedModel):
                 raise InputError("the damping matrix feeds some motion. Give it no negative eigenvalue.")
             for name in (name for name, row in points.items() if row.shape != (size,) or not np.isfinite(row).all()):
                 raise InputError(f"the point '{name}' needs {size} finite weights, one a coordinate. Correct it.")
+            if influence is not None and not (influence.shape == (size,) and np.isfinite(influence).all()):
+                raise InputError(f"the influence vector needs {size} finite numbers, one a coordinate. Correct it.")
         names = [f"{self.coordinate_prefix}{number}" for number in range(1, size + 1)]
-        return MatrixDescription(names, mass, stiffness, viscous, points, parameters, self.options.step)
+        return MatrixDescription(names, mass, stiffness, viscous, points, parameters, self.options.step, influence)
 
     @property
     def coordinate_names(self) -> list[str]:
@@ -101,6 +110,15 @@ class MatrixModel(LumpedModel):
             raise self.source.error(key, "give its place as either 'point' or 'coordinate'.")
         row = self._named_row(place.point or place.coordinate or "", (*key, "point" if place.point else "coordinate"))
         return {name: weight for name, weight in zip(self.coordinate_names, row.tolist(), strict=True) if weight}
+
+    def _base_direction(self, load: Load, key: Key) -> dict[str, float]:
+        if self.description.influence is None:
+            raise self.source.error((*key, "kind"), f"the model does not say how its base moves it. {self._base_fix}")
+        return {BASE_AXIS: 1.0}
+
+    def _carried(self, place: Place, weights: Mapping[str, float]) -> dict[str, float]:
+        influence = self.description.influence
+        return {} if influence is None else {BASE_AXIS: float(self._row(weights) @ influence)}
 
     def _shape(self, values: ByName | None, description: MatrixDescription, key: Key) -> Array:
         """The coordinates that have those values, with the least energy."""

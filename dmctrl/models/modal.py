@@ -6,10 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from dmctrl.channels.options import Place
 from dmctrl.core.errors import InputError
 from dmctrl.core.options import Options, key
 from dmctrl.core.types import Array
 from dmctrl.core.values import ChannelName, Expression, Number
+from dmctrl.mechanics.matrices import BASE_AXIS
 from dmctrl.models import parameters as parameter_use
 from dmctrl.models.matrix_model import MatrixModel
 from dmctrl.models.model_set import FULL_MODES
@@ -22,6 +24,9 @@ class Mode(Options):
     shape: dict[ChannelName, Number] = key(
         "Its mass-normalised value at each named point (1/sqrt(kg)). Every mode names the same points.", ...
     )
+    participation: Number | None = key(
+        "For a base load, the integral of its mass-normalised shape over the mass (sqrt(kg)). Every mode needs one."
+    )
 
 
 class ModalOptions(MatrixModel.Options):
@@ -32,6 +37,7 @@ class ModalModel(MatrixModel):
     """The coordinate of a mode is its displacement (m) at the point where it is largest."""
 
     Options, noun, coordinate_prefix = ModalOptions, "a modal model", "mode"
+    _base_fix = "Give every mode its 'participation'."
     options: ModalOptions
 
     @cached_property
@@ -51,6 +57,14 @@ class ModalModel(MatrixModel):
 
     def points(self) -> dict[str, Array]:
         return dict(zip(self.options.modes[0].shape, self._shapes / np.abs(self._shapes).max(axis=0), strict=True))
+
+    def influence(self) -> Array | None:
+        factors = [mode.participation for mode in self.options.modes]
+        return None if None in factors else np.array(factors) * np.abs(self._shapes).max(axis=0)
+
+    def _carried(self, place: Place, weights: Mapping[str, float]) -> dict[str, float]:
+        """The modes that are left out follow the base, so every point has all of its motion."""
+        return {BASE_AXIS: 1.0} if (place.point or place.coordinate) in self.description.points else {}
 
     def matrices(self, parameters: Mapping[str, float]) -> tuple[Array, Array, Array]:
         used = parameter_use.names_used({("model", "modes"): self.options.modes}, self.context)

@@ -12,7 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from dmctrl.channels.dynamics import ChannelDynamics
-from dmctrl.channels.options import Mounted, MountedT
+from dmctrl.channels.naming import check_unplaced
+from dmctrl.channels.options import Load, Mounted, MountedT, Sensor
 from dmctrl.core.errors import InputError, did_you_mean
 from dmctrl.core.source import Key
 from dmctrl.core.types import Array, Progress
@@ -49,9 +50,11 @@ class Model(ABC):
         self.options, self.context, self.source, self.warnings = options, context, context.source, list[str]()
         self.description = self._describe()
         self.actuators = {name: self.in_its_unit(keys, ("actuators", name)) for name, keys in context.actuators.items()}
+        self.loads = {name: self.in_its_unit(keys, ("loads", name)) for name, keys in context.loads.items()}
         self.sensors = {name: self.in_its_unit(keys, ("sensors", name)) for name, keys in context.sensors.items()}
         self.actuator_ports = [self.port(keys, ("actuators", name)) for name, keys in self.actuators.items()]
         self.sensor_ports = [self.port(keys, ("sensors", name)) for name, keys in self.sensors.items()]
+        self.load_ports = [self.port(keys, ("loads", name)) for name, keys in self.loads.items()]
         self.structure = self._build()
         self.start = self.start_of(context.initial, self.description, self.structure, INITIAL)
 
@@ -69,10 +72,10 @@ class Model(ABC):
         with self.source.blaming(*key):
             return description.build(self.actuator_ports, sensors)
 
-    def with_loads(self, ports: Sequence[Any]) -> Self:
+    def with_loads(self) -> Self:
         """They follow the actuators as inputs."""
         loaded = copy(self)
-        loaded.actuator_ports = [*self.actuator_ports, *ports]
+        loaded.actuator_ports = [*self.actuator_ports, *self.load_ports]
         loaded.structure = loaded.built(self.description, ("loads",), self.sensor_ports)
         return loaded
 
@@ -109,11 +112,39 @@ class Model(ABC):
 
     def in_its_unit(self, channel: MountedT, key: Key) -> MountedT:
         """With the `kind` that gives its unit."""
+        if isinstance(channel, Sensor) and channel.load is not None:
+            if (load := self.loads.get(channel.load)) is None:
+                hint = did_you_mean(channel.load, self.loads) if self.loads else "Add it under 'loads'."
+                raise self.source.error((*key, "load"), f"the rig states no such load. {hint}")
+            return channel.model_copy(update={"kind": load.kind})
+        return channel if channel.kind == "base" else self._in_its_unit(channel, key)
+
+    def _in_its_unit(self, channel: MountedT, key: Key) -> MountedT:
+        """For one that has a place."""
         return channel
 
-    @abstractmethod
     def port(self, channel: Mounted, key: Key) -> Any:
-        """What its description's `build` takes."""
+        """A Terminal, as its description's `build` takes it. `key` ends with the channel's name."""
+        if isinstance(channel, Sensor) and channel.load is not None:
+            check_unplaced(channel, "a sensor on a load", self.source, key)
+            return self._unplaced_port("load")._replace(load=channel.load)
+        if not isinstance(channel, Load):
+            return self._placed_port(channel, key)
+        if channel.kind != "base":
+            return self._placed_port(channel, key)._replace(load=key[-1])
+        check_unplaced(channel, "a base load", self.source, key, {"field", "direction"})
+        return self._unplaced_port("base")._replace(load=key[-1], along=self._base_direction(channel, key))
+
+    @abstractmethod
+    def _placed_port(self, channel: Mounted, key: Key) -> Any: ...
+
+    @abstractmethod
+    def _unplaced_port(self, kind: str) -> Any:
+        """One with no weight on any coordinate."""
+
+    @abstractmethod
+    def _base_direction(self, load: Load, key: Key) -> dict[str, float]:
+        """As a Terminal's `along`."""
 
     @abstractmethod
     def port_as_json(self, port: Any) -> dict[str, Any]: ...

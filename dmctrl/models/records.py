@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple, NotRequired, TypeAlias, TypedDict
 
-from dmctrl.channels.options import Actuator, Sensor
+from dmctrl.channels.options import Actuator, Load, Sensor
 from dmctrl.core.source import Key, Source
 from dmctrl.core.types import Array
 from dmctrl.core.values import ByName
@@ -23,6 +23,7 @@ class Context(NamedTuple):
     source: Source
     actuators: Mapping[str, Actuator]
     sensors: Mapping[str, Sensor]
+    loads: Mapping[str, Load]
     initial: Initial
     target: ByName | None
     pose: ByName | None

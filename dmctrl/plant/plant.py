@@ -58,7 +58,6 @@ class Plant:
         model: Model,
         steps_per_period: int,
         delay: int,
-        loads: Mapping[str, Load],
         limits: Mapping[str, Limit],
         target_steps: int,
         is_exact: bool,
@@ -79,8 +78,8 @@ class Plant:
         )
         self.rms_limits = np.array([actuator.rms_limit or math.inf for _, actuator in actuators])
         self.rms_window = max(round(_RMS_WINDOW_S / self.period), 1)  # periods
-        self.loads = {name: model.in_its_unit(load, ("loads", name)) for name, load in loads.items()}
-        self._load_ports = [model.port(load, ("loads", name)) for name, load in self.loads.items()]
+        self.loads = model.loads
+        self.motion_sensors = np.array([sensor.load is None for sensor in self.sensors.values()], dtype=bool)
         self.signals = {name: self.signal_of(name, load, ("loads", name)) for name, load in self.loads.items()}
 
     def __repr__(self) -> str:
@@ -133,17 +132,18 @@ class Plant:
 
     @cached_property
     def loaded_model(self) -> Model:
-        return self.model.with_loads(self._load_ports) if self.loads else self.model
+        return self.model.with_loads() if self.loads else self.model
 
     @cached_property
     def loaded_system(self) -> ChannelDynamics:
         """It has the state of `system`, and the loads as further inputs."""
         return ChannelDynamics(self.loaded_model.structure, *self.lags_hz) if self.loads else self.system
 
-    def inputs(self, forces: Array, t: float) -> Array:
-        """A row of `forces` for each step from `t` on, with the loads beside them."""
+    def inputs(self, forces: Array, t: float, known_only: bool = False) -> Array:
+        """A row of `forces` for each step from `t` on, and the loads beside them. `known_only` zeroes random ones."""
         times = t + self.step_s * (np.arange(len(forces)) + 0.5)
-        return np.column_stack([forces, *(signal(times) for signal in self.signals.values())])
+        loads = (0 * times if known_only and signal.is_random else signal(times) for signal in self.signals.values())
+        return np.column_stack([forces, *loads])
 
     def check_unloaded(self, job: str) -> None:
         if self.loads:
@@ -211,6 +211,8 @@ class Plant:
             )
         if needs_sensors and not self.sensors:
             raise self.source.error((), f"it has no 'sensors' section, which {job} needs. Add a sensor.")
+        if needs_sensors and not self.motion_sensors.any():
+            raise self.source.error("sensors", f"all of them read loads, and {job} needs one on the motion. Add one.")
 
     @property
     def growth(self) -> float:
@@ -245,7 +247,8 @@ class Plant:
 
     def participation(self) -> Participation:
         def by_name(names: Iterable[str], ports: Sequence[Any]) -> dict[str, list[float]]:
-            return {name: self.model.participation(port).tolist() for name, port in zip(names, ports, strict=True)}
+            pairs = zip(names, ports, strict=True)
+            return {name: self.model.participation(port).tolist() for name, port in pairs if not port.load}
 
         actuators = by_name(self.actuators, self.model.actuator_ports)
         return {"actuators": actuators, "sensors": by_name(self.sensors, self.model.sensor_ports)}

@@ -43,7 +43,7 @@ class Rig:
         model = self._model(kind_of({"type": file.model.type}))
         hold, target_steps = self._steps_per_period(model.description.step_s), file.plan.steps if file.plan else 0
         is_exact = getattr(control, "observer", None) == "exact"
-        self.plant = plant = Plant(model, hold, control.delay, file.loads, file.limits, target_steps, is_exact)
+        self.plant = plant = Plant(model, hold, control.delay, file.limits, target_steps, is_exact)
         self.period, self.actuators, self.sensors = plant.period, plant.actuators, plant.sensors
         self.warnings = model.warnings
         self.start_condition = start_condition(control.trigger, plant)
@@ -73,8 +73,8 @@ class Rig:
             ("loads", name, "expression"): getattr(load, "expression", None) for name, load in file.loads.items()
         }
         (actuators, sensors), control = channels.values(), file.control
-        context = Context(source, actuators, sensors, file.initial, target, control.pose, control.period, expressions)
-        model = kind(file.model, context)
+        sections = actuators, sensors, file.loads, file.initial, target, control.pose, control.period
+        model = kind(file.model, Context(source, *sections, expressions))
         model.check_parameters(sim.parameters, PARAMETERS)
         return model
 
@@ -108,7 +108,8 @@ class Rig:
                 raise InputError(f"unknown controller {quoted(asked)}. {hint}")
             return asked.lower()
         control = self.file.control
-        name = control.type or ("replay" if has_plan else "mpc" if self.actuators and self.sensors else "none")
+        can_regulate = self.actuators and self.plant.motion_sensors.any()
+        name = control.type or ("replay" if has_plan else "mpc" if can_regulate else "none")
         if control.type or name == "mpc":
             refuse_ignored(ignored_keys(control, name), name, self.source)
         return name

@@ -15,7 +15,7 @@ from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.poses import Equilibrium, Wish
 from dmctrl.mechanics.multibody.step import Stepper
 from dmctrl.mechanics.multibody.step_map import StepMap
-from dmctrl.mechanics.structure import Ports, Structure
+from dmctrl.mechanics.structure import NamedPort, Structure, named_ports
 from dmctrl.mechanics.time_stencil import TimeStencil
 from dmctrl.mechanics.variational import Damping, VariationalSystem
 from dmctrl.systems.equations import Coupling, Density, Formula, StepEquations
@@ -41,13 +41,19 @@ class ConstrainedSystem(Structure):
     """The state holds all of q, and then its rates. `rest` is the pose that it is linearised about."""
 
     def __init__(
-        self, mechanism: Mechanism, step_s: float, ports: Ports, pose: Array, pinned: Sequence[bool], holding: int
+        self,
+        mechanism: Mechanism,
+        step_s: float,
+        inputs: Sequence[NamedPort],
+        sensors: Sequence[NamedPort],
+        pose: Array,
+        pinned: Sequence[bool],
     ) -> None:
-        """`pose` is an assembled z. The search for rest starts there, and keeps the `pinned` coordinates.
-
-        The first `holding` inputs may hold it.
-        """
-        self._holding = holding
+        """`pose` is an assembled z. The search for rest starts there, and keeps the `pinned` coordinates."""
+        ports, axes = named_ports(mechanism.names, inputs, sensors, mechanism.momenta), mechanism.momenta
+        self._holding = sum(not port.load for port in inputs)  # a load cannot be asked to hold a pose
+        shares = [port.along.get(axis, 0.0) for port in inputs for axis in axes]
+        self._ground = np.reshape(shares, (len(inputs), len(axes)))  # its acceleration under each input
         self.mechanism, self.ports, self.stencil = mechanism, ports, TimeStencil(1, step_s)
         size = self.coordinate_count = len(mechanism.names)
         self._pose, self._pinned, self._actuators = pose, np.array(pinned), ports.actuators @ mechanism.spread
@@ -94,8 +100,9 @@ class ConstrainedSystem(Structure):
         reached = (self.velocity_map @ (self._next @ windows.T)).T[:, self.mechanism.kept]
         level, velocity, multipliers, *_ = self.map.solved(arguments, times, reached)
         accelerations = (velocity - self.map.parts(arguments)[0]) / self.step_s
-        applied = (self._inputs @ windows.T).T @ self.ports.actuators
-        return self.mechanism.reactions(level, accelerations, multipliers, applied)
+        inputs = (self._inputs @ windows.T).T
+        applied = (inputs * ~self._ground.any(axis=1)) @ self.ports.actuators
+        return self.mechanism.reactions(level, accelerations, multipliers, applied, inputs @ self._ground)
 
     def on_constraints(self, states: Array) -> Array:
         h, (z, rates) = self.step_s, np.split(states[..., self.independent], 2, axis=-1)

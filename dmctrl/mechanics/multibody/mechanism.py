@@ -1,6 +1,6 @@
 """A Lagrangian, its constraints and its losses, as numbers. Every function takes one vector, or one row an instant."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -87,10 +87,12 @@ class Mechanism:
     relative: NDArray[np.bool]  # which of q belong to a joint or a spring
     counted_freedom: int  # the degrees of freedom, if no constraint were redundant
     reaction_names: list[str]
-    # From z, its rates and accelerations, the multipliers, and the other forces on q: instants x names x components.
-    reactions: Callable[[Array, Array, Array, Array], Array]
+    # From z, its accelerations, the multipliers, the other forces on q, and the ground's acceleration along `momenta`:
+    # instants x names x components.
+    reactions: Callable[[Array, Array, Array, Array, Array], Array]
     # Which joints stay open near the pose q, with those of its entries held that are marked.
     gaps: Callable[[Array, NDArray[np.bool]], str]
+    momenta: Mapping[str, Array]  # by fixed axis, if it has those: the rates of q to the whole momentum
 
     @cached_property
     def scales(self) -> Array:

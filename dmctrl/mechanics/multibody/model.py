@@ -13,7 +13,7 @@ from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
 from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.parts import Bodies, Coordinates, Vector
 from dmctrl.mechanics.multibody.poses import Wish
-from dmctrl.mechanics.structure import NamedPort, named_ports
+from dmctrl.mechanics.structure import NamedPort
 from dmctrl.symbolic import expression
 
 
@@ -57,8 +57,7 @@ class LinkageDescription:
         if self.operating is not None:
             pose = self.assembled(mechanism, self.operating, pose)
             pinned = self.wish(mechanism, self.operating).named.tolist()
-        ports, holding = named_ports(mechanism.names, actuators, sensors), sum(not port.is_load for port in actuators)
-        return ConstrainedSystem(mechanism, self.step_s, ports, pose, pinned, holding)
+        return ConstrainedSystem(mechanism, self.step_s, actuators, sensors, pose, pinned)
 
     def as_json(self) -> dict[str, Any]:
         parameters = {f"parameters.{name}": float(value) for name, value in self.parameters.items()}

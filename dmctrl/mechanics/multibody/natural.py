@@ -75,6 +75,7 @@ class _Natural:
         self.forms = [net.forms[at] for at in _independent(map(np.ravel, matrices), _INDEPENDENT)]
         self.elements = {name: (parts.joints.get(name) or parts.springs[name]).element for name in net.relative}
         self._mass = sum(net.frames[name].mass_matrix() for name in parts.bodies)
+        self._first_moment = sum(frame.shape.mass * frame.centre for frame in net.frames.values())  # axes x (y, 1)
         self._potential, self._dampers = self._loads()
 
     def _in_z(self, form: Form) -> Array:
@@ -90,7 +91,7 @@ class _Natural:
     def _loads(self) -> tuple[Array, Array]:
         """The potential (y, 1)' P (y, 1) / 2, and the dampers."""
         net, gravity = self.net, self._number(self.net.parts.gravity)
-        pull = sum(frame.shape.mass * gravity @ frame.centre for frame in net.frames.values()) + 0 * net.one
+        pull = gravity @ self._first_moment + 0 * net.one
         springs, dampers = np.zeros_like(self._mass), np.zeros_like(self._mass)
         for name, element in self.elements.items():
             row, (stiffness, load) = net.coordinate(name), self._number((element.stiffness, element.load))
@@ -124,6 +125,7 @@ class _Natural:
         forms = [*self.forms, *(pair[part] for part in range(2) for pair in net.angles.values())]
         potential = self.to_all.T @ self._potential @ self.to_all
         matrix = linalg.block_diag(-potential[:-1, :-1], spread.T @ self._mass @ spread)
+        momenta = self._first_moment @ spread @ (self.kept[:, None] == self.shown)
         return Mechanism(
             lagrangian=QuadraticLagrangian(matrix, np.pad(-potential[-1, :-1], (0, size)), -potential[-1, -1] / 2),
             constraints=Quadrics(
@@ -143,6 +145,7 @@ class _Natural:
             reaction_names=[name for name, *_ in self._bearings()],
             reactions=self._reactions,
             gaps=self._gaps,
+            momenta=dict(zip("xyz", momenta, strict=False)),
         )
 
     def _gaps(self, pose: Array, held: NDArray[np.bool]) -> str:
@@ -165,13 +168,14 @@ class _Natural:
             if name in parts.points and owners > 1 + (name in named) and (body, name) not in seen:
                 yield f"{body}.{name}", body, name, (name,)
 
-    def _reactions(self, z: Array, accelerations: Array, multipliers: Array, applied: Array) -> Array:
+    def _reactions(self, z: Array, accelerations: Array, multipliers: Array, applied: Array, ground: Array) -> Array:
         net, y = self.net, np.column_stack([z, np.ones(len(z))]) @ self.to_all.T
         pushes = [size[:, None] * form.gradient(y) for form, size in zip(self.forms, multipliers.T, strict=False)]
         left = accelerations @ self.to_all[:, :-1].T @ self._mass + y @ self._potential - sum(pushes)
         for (cosine, sine), size in zip(net.angles.values(), multipliers.T[len(self.forms) :], strict=True):
             turn = (cosine.gradient(y) + 1j * sine.gradient(y)) / (cosine.value(y) + 1j * sine.value(y))[:, None]
             left += net.size * size[:, None] * turn.imag
+        left += ground @ self._first_moment
         left[:, self.shown] -= applied
         # What is left on a body or a point comes through what it shares. A joint's own coordinate shares nothing.
         shares = np.split(left[:, :-1] @ np.linalg.pinv(self._links[:, :-1]), len(net.links), axis=1)

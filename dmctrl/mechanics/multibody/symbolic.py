@@ -105,6 +105,7 @@ def of_coordinates(parts: Coordinates, parameters: Mapping[str, float], number: 
         relative=np.zeros(size, dtype=bool),
         counted_freedom=size - constraints.count,
         reaction_names=list(parts.constraints),
-        reactions=lambda _z, _accelerations, multipliers, _applied: multipliers[..., None],
+        reactions=lambda _z, _accelerations, multipliers, _applied, _ground: multipliers[..., None],
         gaps=constraints.gaps,
+        momenta={},
     )

@@ -33,7 +33,8 @@ def _better_positions(model: "FieldModel", participation: Participation) -> dict
     """For each channel near a node of a low mode, the nearest place that is well clear of all their nodes."""
     better: dict[str, dict[str, Any]] = {"actuators": {}, "sensors": {}}
     for kind, ports in (("actuators", model.actuator_ports), ("sensors", model.sensor_ports)):
-        for (name, there), port in zip(participation[kind].items(), ports, strict=True):
+        placed = (port for port in ports if not port.load)
+        for (name, there), port in zip(participation[kind].items(), placed, strict=True):
             positions, along = model.participation_along(port)
             lowest = np.flatnonzero(along.max(axis=0) > 0.5)[:_MODES_TO_PLACE]  # of those that move its field
             weakest, now = along[:, lowest].min(axis=1, initial=1), np.array(there)[lowest].min(initial=1)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dmctrl.channels.options import Mounted, MountedT
+from dmctrl.channels.options import Load, Mounted, MountedT
 from dmctrl.core.source import Key
 from dmctrl.core.types import Array
 from dmctrl.core.values import ByName, tables_in
@@ -121,7 +121,7 @@ class FieldModel(Model):
                 total[place] += (at_the_ends(higher) - at_the_ends(lower)) / span
         return total
 
-    def in_its_unit(self, channel: MountedT, key: Key) -> MountedT:
+    def _in_its_unit(self, channel: MountedT, key: Key) -> MountedT:
         if channel.transducer.quantity.startswith("ang"):
             raise self.source.error(
                 (*key, "kind"), "that is for a linkage. Give kind: displacement, and the angle's 'field'."
@@ -129,8 +129,18 @@ class FieldModel(Model):
         kind = {"torque": "moment", "position": "displacement"}.get(channel.kind, channel.kind)
         return channel.model_copy(update={"kind": kind})
 
-    def port(self, channel: Mounted, key: Key) -> Port:
+    def _placed_port(self, channel: Mounted, key: Key) -> Port:
         return places.port(channel, self.description.grid, self.source, key)
+
+    def _unplaced_port(self, kind: str) -> Port:
+        origin = (0.0,) * len(self.description.grid.axes)
+        return Port(kind, origin, self.description.grid.names[0], origin, scale=0.0)
+
+    def _base_direction(self, load: Load, key: Key) -> dict[str, float]:
+        grid = self.description.grid
+        if grid.field(name := places.field_of(load, grid, self.source, key)).turns_along is not None:
+            raise self.source.error((*key, "field"), f"{name} is an angle, and a base does not turn. Remove this.")
+        return {name: 1.0}
 
     def port_as_json(self, port: Port) -> dict[str, Any]:
         keys = {"kind": port.kind, "at": plain(port.at), "field": port.field, "width": plain(port.width)}
@@ -138,7 +148,8 @@ class FieldModel(Model):
 
     def movable_range(self, port: Port) -> tuple[float, float] | None:
         grid, margin = self.description.grid, port.width[0] / 2
-        return (margin, grid.lengths[0] - margin) if grid.is_line and not self._is_shaker(port) else None
+        can_slide = grid.is_line and port.scale and not self._is_shaker(port)
+        return (margin, grid.lengths[0] - margin) if can_slide else None
 
     def _is_shaker(self, port: Port) -> bool:
         return port.kind == "displacement" and any(port is actuator for actuator in self.actuator_ports)

@@ -133,7 +133,8 @@ def port(channel: Mounted, grid: Grid, source: Source, key: Key) -> Port:
         raise source.error(
             key, "add its 'fibre': the distance (m) from the neutral axis along +u, such as half the depth."
         )
-    placed = Port(kind, at, field, width, fibre, transducer.scale())
+    along = {field: transducer.scale()} if kind == "acceleration" else {}
+    placed = Port(kind, at, field, width, fibre, transducer.scale(), along=along)
     key = (*key, next(name for name in ("edge", "node", "at") if getattr(channel, name) is not None))
     is_shaken = _end(at, grid) in grid.field(field).shaken
     if transducer.role == "actuator" and is_shaken != (kind == "displacement"):

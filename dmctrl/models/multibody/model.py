@@ -1,7 +1,7 @@
 """The kind of model that is a linkage."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg
 
 from dmctrl.channels.dynamics import ChannelDynamics
-from dmctrl.channels.options import Actuator, Mounted, MountedT, Place
+from dmctrl.channels.options import Actuator, Load, Mounted, MountedT, Place
 from dmctrl.core.errors import did_you_mean
 from dmctrl.core.source import Key
 from dmctrl.core.types import Array, Progress
@@ -99,10 +99,12 @@ class MultibodyModel(LumpedModel):
             raise self.source.error(key, f"the model has no such {what}. {did_you_mean(name, moving)}")
         if place.direction is None:
             return {name: 1.0}
-        names, length = self._posing.components(name, key), math.hypot(*place.direction)
-        if len(names) != len(place.direction) or not length:
-            raise self.source.error((*key[:-1], "direction"), f"give {len(names)} numbers, not all zero.")
-        return {axis: share / length for axis, share in zip(names, place.direction, strict=True)}
+        return self._unit_vector(place.direction, self._posing.components(name, key), (*key[:-1], "direction"))
+
+    def _unit_vector(self, direction: Sequence[float], names: Sequence[str], key: Key) -> dict[str, float]:
+        if len(names) != len(direction) or not (length := math.hypot(*direction)):
+            raise self.source.error(key, f"give {len(names)} numbers, not all zero.")
+        return {axis: share / length for axis, share in zip(names, direction, strict=True)}
 
     @property
     def _units(self) -> Array:
@@ -116,7 +118,7 @@ class MultibodyModel(LumpedModel):
     def _typical_shapes(self) -> Array:
         return self.structure.minimal.basis
 
-    def in_its_unit(self, channel: MountedT, key: Key) -> MountedT:
+    def _in_its_unit(self, channel: MountedT, key: Key) -> MountedT:
         kind, joint = channel.kind, self.options.joints.get(next(iter(self._weights(channel, key))))
         if joint is not None and joint.type == "revolute":
             is_shaker = kind == "displacement" and isinstance(channel, Actuator)
@@ -125,10 +127,24 @@ class MultibodyModel(LumpedModel):
             raise self.source.error((*key, "kind"), "this needs a revolute joint. Name one as 'joint'.")
         return channel
 
-    def port(self, channel: Mounted, key: Key) -> NamedPort:
+    def _placed_port(self, channel: Mounted, key: Key) -> NamedPort:
         if not np.abs(self._row(self._weights(channel, key)) @ self.mechanism.spread).max() > 1e-12:
             raise self.source.error(key, "the ground holds this, so it never moves. Choose another place.")
-        return super().port(channel, key)
+        return super()._placed_port(channel, key)
+
+    def _base_direction(self, load: Load, key: Key) -> dict[str, float]:
+        if not (axes := list(self.mechanism.momenta)):
+            raise self.source.error(
+                (*key, "kind"), "coordinates of your own have no base. Write its motion into the Lagrangian, in t."
+            )
+        return self._unit_vector(load.direction or [], axes, (*key, "direction"))
+
+    def _carried(self, place: Place, weights: Mapping[str, float]) -> dict[str, float]:
+        """A joint's coordinate is relative, and a vector does not change as the base moves."""
+        parts = {name: name.rpartition(".") for name in weights}
+        return {
+            axis: weights[name] for name, (part, _, axis) in parts.items() if part not in ("", *self.options.vectors)
+        }
 
     def start_of(
         self, initial: Initial, description: LinkageDescription, structure: ConstrainedSystem, key: Key
@@ -188,8 +204,9 @@ class MultibodyModel(LumpedModel):
         motion = classic.integrate(method, mechanism, self.structure.freedom, start, h, steps, progress)
         z, t = motion.x[:, : len(mechanism.kept)], h * np.arange(steps)
         q, flows = mechanism.whole(z), np.pad(motion.dissipated[:, None], ((0, 0), (len(self.actuators), 1)))
+        ground = np.zeros(len(mechanism.momenta))
         reactions = [
-            mechanism.reactions(z[rows], motion.accelerations[rows], motion.multipliers[rows], 0 * q[rows])
+            mechanism.reactions(z[rows], motion.accelerations[rows], motion.multipliers[rows], 0 * q[rows], ground)
             for rows in (slice(at, at + _BLOCK) for at in range(0, steps, _BLOCK))
         ]
         fields = {"t": t, "q": q, "energy": mechanism.energy(motion.x, t), "energy_flows": flows}

@@ -49,7 +49,9 @@ def _stuck_samples(plant: Plant, watchdog: int) -> int:
 def loss_guard(plant: Plant, expected: Callable[[int], Array | float]) -> LossGuard:
     # A stable rig that is shaken may rightly keep its actuators at their limits.
     limits = np.full(len(plant.actuators), np.inf) if _is_stable(plant) else plant.limits.force
-    return LossGuard(plant.calibrated_sensors, plant.model.toppling_sensors, expected, limits, round(plant.cycle))
+    pairs = zip(plant.calibrated_sensors, plant.motion_sensors, strict=True)
+    sensors = [sensor if reads_motion else sensor._replace(range=math.inf) for sensor, reads_motion in pairs]
+    return LossGuard(sensors, plant.model.toppling_sensors, expected, limits, round(plant.cycle))
 
 
 def _is_stable(plant: Plant) -> bool:

@@ -37,7 +37,9 @@ class LossGuard:
         limits: Array,
         block: int,
     ) -> None:
-        """`toppling` has the places of those angles' sensors, and `block` is in samples."""
+        """`toppling` has the places of those angles' sensors, and `block` is in samples. A sensor of infinite range
+        does not count.
+        """
         self._sensors, self._toppling, self._expected = sensors, toppling, expected
         self._ranges, self._saturated = np.array([sensor.range for sensor in sensors]), _SATURATED * limits
         self._stride, self._due = block / _LOOKS, 0.0

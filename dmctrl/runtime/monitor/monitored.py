@@ -1,10 +1,12 @@
 """A controller whose feedback passes through the monitor. Its feedforward passes untouched."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dmctrl.channels.calibration import simulated_actuator
+from dmctrl.channels.calibration import CalibratedSensor, simulated_actuator
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Controller, Measurement, Wrapper
 from dmctrl.control.stability import FullLoop
@@ -25,8 +27,9 @@ _WELL_DAMPED = 0.05  # a damping ratio. With more, most of a pluck would be gone
 class Monitored(Wrapper):
     """`update` and `observe` raise Fault."""
 
-    def __init__(self, controller: Controller, setup: Setup) -> None:
+    def __init__(self, controller: Controller, setup: Setup, motion_sensors: NDArray[np.bool]) -> None:
         super().__init__(controller)
+        self._watched = slice(None) if motion_sensors.all() else motion_sensors
         self._setup, self._monitor = setup, Monitor(setup)
 
     def adopt(self, law: Any) -> None:
@@ -52,12 +55,17 @@ class Monitored(Wrapper):
         if index and (planned := self._inner.feedforward(index - 1, 1)) is not None:
             forces = forces - planned[0]
         self.estimate = self._inner.estimate
-        self._monitor.record(measurement.sensors, self._inner.expected(index), forces)
+        readings, expected = measurement.sensors, self._inner.expected(index)
+        self._monitor.record(
+            None if readings is None else readings[self._watched],
+            expected[self._watched] if isinstance(expected, np.ndarray) else expected,
+            forces,
+        )
 
 
 def monitored(plant: Plant, controller: Controller, compensator: Compensator | None) -> Controller:
     """Feedback cannot be paused on a plant that falls over, and there is nothing to test on one that cannot vibrate."""
-    sensors, is_small = plant.calibrated_sensors, not plant.model.has_large_motion
+    sensors, is_small = list(compress(plant.calibrated_sensors, plant.motion_sensors)), not plant.model.has_large_motion
     loop = compensator.loop if compensator else None
     if not (controller.feedback and controller.regulates and sensors and plant.actuators) or plant.growth:
         return controller
@@ -67,6 +75,7 @@ def monitored(plant: Plant, controller: Controller, compensator: Compensator | N
         return controller
     count = int(np.clip((models.omegas * plant.period < np.pi).sum(), 1, _MODES)) if is_small else None
     kept, model = models.kept(count), models.matrices(count=count)
+    model = LinearSystem(model.A, model.B, model.C[plant.motion_sensors])
     energy = state_weights(plant, models, None).Q[np.ix_(kept, kept)]
     table = ModalTable.of(model, energy, np.array([sensor.range for sensor in sensors]))
     if not len(table.turns):
@@ -75,19 +84,19 @@ def monitored(plant: Plant, controller: Controller, compensator: Compensator | N
     can_wait = can_wait and table.decays[0] < _WELL_DAMPED * table.turns[0]
     is_gentle = can_wait and not (compensator is None or compensator.law.has_constraints)
     is_gentle = is_gentle and controller.feedforward(0, 1) is None
-    channels = Channels(list(plant.actuators), list(plant.sensors), plant.period)
-    pushes, damped = _nudges(plant, model, table.cycle), _damped_modes(table, loop)
+    channels = Channels(list(plant.actuators), [sensor.name for sensor in sensors], plant.period)
+    pushes, damped = _nudges(plant, model, sensors, table.cycle), _damped_modes(table, loop)
     setup = Setup(table, sensors, pushes, channels, plant.limits, plant.delay, is_gentle, damped)
-    return Monitored(controller, setup)
+    return Monitored(controller, setup, plant.motion_sensors)
 
 
-def _nudges(plant: Plant, model: LinearSystem, cycle: int) -> list[Nudge | None]:
+def _nudges(plant: Plant, model: LinearSystem, sensors: list[CalibratedSensor], cycle: int) -> list[Nudge | None]:
     """Friction may hold a linkage's joint against a small force."""
     if plant.model.has_large_motion:
-        return [None] * len(plant.sensors)
+        return [None] * len(sensors)
     actuators = map(simulated_actuator, plant.actuators.values())
     steps = [(actuator.full_scale or 0) * 2.0 ** (1 - actuator.bits) for actuator in actuators]
-    return nudges(model, plant.calibrated_sensors, plant.limits.force, np.array(steps), cycle)
+    return nudges(model, sensors, plant.limits.force, np.array(steps), cycle)
 
 
 def _damped_modes(table: ModalTable, loop: FullLoop | None) -> list[bool]:
