@@ -12,10 +12,12 @@ from .core.errors import NoSolutionError as NoSolutionError
 from .core.version import __version__ as __version__
 from .jobs.benching import bench as bench
 from .jobs.checking import check as check
+from .jobs.comparing import compare as compare
 from .jobs.deriving import derive as derive
 from .jobs.deriving import port_hamiltonian as port_hamiltonian
 from .jobs.deriving import state_space as state_space
 from .jobs.fitting import fit_rig as fit_rig
+from .jobs.frequency_responses import frf as frf
 from .jobs.hardware import build_firmware as build_firmware
 from .jobs.hardware import flash_firmware as flash_firmware
 from .jobs.hardware import list_ports as list_ports

@@ -17,7 +17,7 @@ def sweep(
     controller: Annotated[str | None, option("C", "As for run.")] = None,
     plan: Annotated[Path | None, option("F.npz", "The plan to replay or track.")] = None,
     duration: Annotated[float | None, option("S", "Seconds. Default: the plan's length.")] = None,
-    plot: Annotated[Path | None, option("F.png", "Draw the energy left against each key.")] = None,
+    plot: Annotated[Path | None, option("F.png", "Draw the energy against each key.")] = None,
     jobs: Annotated[int | None, option("N", "Local processes. Default: one a core.")] = None,
     scheduler: Annotated[str | None, option("ADDRESS", "Run on this Dask cluster.")] = None,
     settings: Settings = None,

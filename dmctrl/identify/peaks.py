@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 
 from dmctrl.core.types import Array
 from dmctrl.identify.pole_fit import PoleFit, noise_variance, refined, significance
-from dmctrl.identify.spectra import Complex
+from dmctrl.systems.frequency import Complex
 
 _MOST_DAMPING = 0.3
 _MOST_GROWTH = 7.0  # nepers over the record

@@ -8,7 +8,8 @@ import numpy as np
 
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
-from dmctrl.identify.spectra import Complex, Spectra
+from dmctrl.identify.spectra import Spectra
+from dmctrl.systems.frequency import Complex
 from dmctrl.tables.columns import CHANNEL_PREFIXES, Table
 
 _FREQUENCY_NAME = re.compile(r"(?i)f|freq\w*|fr[eé]quence|omega")

@@ -6,14 +6,11 @@ and so has a frequency response.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dmctrl.core.types import Array
-
-Complex: TypeAlias = NDArray[np.complexfloating[Any, Any]]
+from dmctrl.systems.frequency import Complex
 
 
 @dataclass(frozen=True, eq=False)

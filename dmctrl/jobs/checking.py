@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from time import perf_counter
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dmctrl.control.compensator import Compensator
+from dmctrl.control.disk_margins import LoopSensitivity
 from dmctrl.control.laws.law import is_feedback
 from dmctrl.control.laws.mpc.law import Mpc
 from dmctrl.control.observers.kalman_filter import unknown_start
@@ -50,11 +51,15 @@ class CheckResult(ModelFindings):
     margins: dict[str, Any] | None
     tuning: TuningSummary | None
     gains: dict[str, Any] | None
+    adaptation: dict[str, Any] | None
     timing: dict[str, Any] | None
     linear: bool
     reach: Participation
     link: dict[str, float] | None
     warnings: list[str]
+
+
+_Checked: TypeAlias = tuple[CheckResult, LoopSensitivity | None]  # with that of a stable loop
 
 
 def check(
@@ -66,18 +71,19 @@ def check(
     """
     rig = load_rig(rig)
     if plot is None:
-        return _findings(rig, controller, progress)
+        return _findings(rig, controller, progress)[0]
     from dmctrl.viz import check_figure, pictures  # matplotlib is slow to load
 
     pictures.check_picture(plot, _WRITER, rig.source.path)
-    findings, model = _findings(rig, controller, progress), rig.plant.model
+    (findings, sensitivity), model = _findings(rig, controller, progress), rig.plant.model
     shapes = model.shown(model.modes.amplitudes.real.T) + 1j * model.shown(model.modes.amplitudes.imag.T)
     meta = rig.meta() | model.geometry()
-    pictures.save_picture(lambda: check_figure.draw_check(findings, meta, shapes), plot, _WRITER)
+    loop_gain = sensitivity.loop_gain() if sensitivity else None
+    pictures.save_picture(lambda: check_figure.draw_check(findings, meta, shapes, loop_gain), plot, _WRITER)
     return findings
 
 
-def _findings(rig: Rig, controller: object, progress: Progress) -> CheckResult:
+def _findings(rig: Rig, controller: object, progress: Progress) -> _Checked:
     plant, (name, user) = rig.plant, named_controller(rig, controller, has_plan=False)
     modes, participation = plant.modes(), plant.participation()
     warnings = [*rig.warnings, *_unreached(plant, participation), *_out_of_range(plant)]
@@ -91,6 +97,7 @@ def _findings(rig: Rig, controller: object, progress: Progress) -> CheckResult:
         "margins": None,
         "tuning": None,
         "gains": None,
+        "adaptation": None,
         "timing": None,
         "linear": plant.system.is_linear,
         "reach": participation,
@@ -102,13 +109,13 @@ def _findings(rig: Rig, controller: object, progress: Progress) -> CheckResult:
         settings = link_settings(rig, simulated=True)
     except InputError as error:
         warnings.append(f"not ready to run: {error}")
-        return findings
+        return findings, None
     board_description(rig, under_feedback=user is not None or is_feedback(name))
     findings["link"] = {"period": rig.period, "baud": settings.baud, **settings.budget._asdict()}
     if user is not None or is_feedback(name):
         with threadpool_limits(1):
             return _closed_loop(rig, name, user, findings, progress)
-    return findings
+    return findings, None
 
 
 def _unreached(plant: Plant, participation: Participation) -> Iterator[str]:
@@ -130,23 +137,23 @@ def _out_of_range(plant: Plant) -> Iterator[str]:
             )
 
 
-def _closed_loop(rig: Rig, name: str, user: object, findings: CheckResult, progress: Progress) -> CheckResult:
+def _closed_loop(rig: Rig, name: str, user: object, findings: CheckResult, progress: Progress) -> _Checked:
     plant, warnings = rig.plant, findings["warnings"]
     try:
         controller, loop = designed(rig, name, user, None, progress)
     except InputError as error:
         warnings.append(f"not ready for {'MPC' if name == 'mpc' else name}: {error}")
-        return findings
+        return findings, None
     except NoSolutionError as error:
         warnings.append(str(error))
-        return findings | {"loop": "closed", "stable": False}
+        return findings | {"loop": "closed", "stable": False}, None
     if law := controller.law if isinstance(controller, Compensator) else None:
         wrapping(controller, controller, 0)  # for its check of the sensors' room
         warnings += law.warnings
         findings = {**findings, **law.findings()}
     if loop is None:
         warnings.append(f"the controller {name} has no linearisation, so its loop is not checked.")
-        return findings
+        return findings, None
     if (samples := plant.cycle) < _FEWEST_SAMPLES:
         warnings.append(
             f"a cycle of the fundamental has only {samples:.2g} samples, so feedback damps few modes or none. "
@@ -157,12 +164,18 @@ def _closed_loop(rig: Rig, name: str, user: object, findings: CheckResult, progr
     findings |= {"loop": "closed", "stable": loop.is_stable, "closed_loop_damping_ratios": loop.damping_ratios()}
     if not loop.is_stable:
         warnings.append(why_unstable(controller))
-        return findings
+        return findings, None
     stiffness, gain, extra_periods = margins(loop.closed)
-    return findings | {
-        "timing": _timing(controller, law) if isinstance(law, Mpc) else None,
-        "margins": {"stiffness": list(stiffness), "gain": list(gain), "extra_delay": extra_periods * plant.period},
+    sensitivity = LoopSensitivity(loop)
+    findings["timing"] = _timing(controller, law) if isinstance(law, Mpc) else None
+    findings["margins"] = {
+        "stiffness": list(stiffness),
+        "gain": list(gain),
+        "extra_delay": extra_periods * plant.period,
+        "sensitivity_peaks": sensitivity.peaks(),
+        "disk_margins": sensitivity.disk_margins(),
     }
+    return findings, sensitivity
 
 
 def _timing(compensator: Compensator, law: Mpc) -> dict[str, Any]:

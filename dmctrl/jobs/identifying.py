@@ -37,7 +37,7 @@ _ALIAS_TOLERANCE = 0.03  # a model is never exact
 def load_recording(source: Log | StrPath, rig: Rig | None = None, **options: Any) -> Recording:
     """The signals of a measured file or a log, evenly sampled. The options are the fields of `Choices`."""
     choices = Choices(**options)
-    table, warnings = _table(source, rig)
+    table, warnings = _table_to_identify(source, rig)
     with naming(_place(source)):
         if choices.time is None and choices.rate_hz is None and frequency_column(table) is not None:
             raise InputError("this is a frequency response. Give signals against time, or name the time with --time.")
@@ -86,7 +86,7 @@ def identify_modes(
 def _analysed(
     source: Log | StrPath, kind: str | None, choices: Choices, search: Search, progress: Progress
 ) -> Analysis:
-    table, warnings = _table(log := opened(source))
+    table, warnings = _table_to_identify(log := opened(source))
     with naming(_place(source)):
         in_time = choices.time is not None or choices.rate_hz is not None
         if kind == FREQUENCY_RESPONSE or (kind is None and not in_time and frequency_column(table) is not None):
@@ -128,24 +128,33 @@ def opened(source: Log | StrPath) -> Log | StrPath:
     return read_log(source) if not isinstance(source, Log) and starts_as_log(source, "measured file") else source
 
 
+def is_export(table: Table) -> bool:
+    """Whether it has a log's columns."""
+    names = table.headings or table.names
+    return "t" in names[:1] and all(name.startswith(CHANNEL_PREFIXES) for name in names[1:])
+
+
 def _channels(table: Table, rig: Rig | None) -> dict[str, str]:
     """The headings that are channels' names, each with its unit: a rig's, or else those of an exported log."""
     if rig is None:
-        is_export = "t" in table.headings[:1] and all(name.startswith(CHANNEL_PREFIXES) for name in table.headings[1:])
-        return dict.fromkeys(table.headings[1:], "") if is_export else {}
+        return dict.fromkeys(table.headings[1:], "") if is_export(table) else {}
     units = {f"sensor.{name}": sensor.unit for name, sensor in rig.sensors.items()}
     return units | {f"force.{name}": actuator.unit for name, actuator in rig.actuators.items()}
 
 
-def _table(source: Log | StrPath, rig: Rig | None = None) -> tuple[Table, list[str]]:
+def table_of(source: Log | StrPath, rig: Rig | None = None) -> tuple[Table, list[str]]:
     """Also any warnings. A log has the columns of its export."""
     if not isinstance(source := opened(source), Log):
         table = read_table(source)
         return table.with_channels(_channels(table, rig)), []
     columns = export_columns(source)
     units = ["s", *(channel["unit"] for kind in ("sensors", "actuators") for channel in source.meta[kind])]
-    table = Table(list(columns), units, np.column_stack(list(columns.values())))
-    warnings = cut_warnings(source, "the log")
-    if source.meta["controller"] in (*filter(is_feedback, CONTROLLERS), f"{Compensator.__module__}:Compensator"):
+    return Table(list(columns), units, np.column_stack(list(columns.values()))), cut_warnings(source, "the log")
+
+
+def _table_to_identify(source: Log | StrPath, rig: Rig | None = None) -> tuple[Table, list[str]]:
+    table, warnings = table_of(source := opened(source), rig)
+    feedback = (*filter(is_feedback, CONTROLLERS), f"{Compensator.__module__}:Compensator")
+    if isinstance(source, Log) and source.meta["controller"] in feedback:
         warnings.append("the run was under feedback, which biases the damping. Record one without feedback.")
     return table, warnings

@@ -9,26 +9,31 @@ from matplotlib.figure import Figure, SubFigure
 
 from dmctrl.core import sketch
 from dmctrl.core.types import Array
-from dmctrl.viz import linkage
+from dmctrl.viz import bode, linkage
 from dmctrl.viz.pictures import shortened
 
 _SHAPES = 4
 _Places: TypeAlias = dict[str, list[Any]]  # of the actuators, and of the sensors
 
 
-def draw_check(checked: Mapping[str, Any], meta: dict[str, Any], shapes: Array) -> Figure:
-    """`meta` has the channels and the layout, and `shapes` a row a mode."""
+def draw_check(
+    checked: Mapping[str, Any], meta: dict[str, Any], shapes: Array, loop_gain: Mapping[str, Any] | None
+) -> Figure:
+    """`meta` has the channels and the layout, and `shapes` a row a mode. A stable loop has a `loop_gain`."""
     scaled = [np.real(shape / (shape[np.abs(shape).argmax()] or 1)) for shape in shapes]
     nodes = {axis: np.array(meta[axis]) for axis in "xy" if axis in meta}
     places = {kind: [channel.get("at") for channel in meta[kind]] for kind in ("actuators", "sensors")}
-    if list(nodes) == ["x"]:
-        figure = Figure(figsize=(11, 7), layout="constrained")
-        first, *axes = figure.subplots(2, 2).ravel()
+    is_line = list(nodes) == ["x"]
+    heights = ([7.0] if is_line else [4.9, 3.6]) + [4.2] * bool(loop_gain)  # inches
+    figure = Figure(figsize=(11 if is_line else 13, sum(heights)), layout="constrained")
+    rows = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
+    if loop_gain:
+        bode.draw_loop(rows[-1], loop_gain, checked["margins"])
+    if is_line:
+        first, *axes = rows[0].subplots(2, 2).ravel()
         _curves(first, checked, nodes["x"], scaled, places)
     else:
-        figure = Figure(figsize=(13, 8.5), layout="constrained")
-        cells = figure.add_gridspec(2, 1, height_ratios=(4, 3))
-        upper, lower = map(figure.add_subfigure, (cells[0], cells[1]))
+        upper, lower = rows[:2]
         axes = lower.subplots(1, 3, width_ratios=(4, 3, 3))
         if nodes:
             _maps(upper, checked, nodes, scaled, places)

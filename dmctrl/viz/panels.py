@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -16,6 +17,7 @@ from dmctrl.viz.pictures import shortened
 _SURFACE_ROWS, _SURFACE_COLUMNS = 200, 50
 _SURFACE_SWINGS = 24
 _CURVE_BINS = 3000
+_SEGMENTS, _SHORTEST_SEGMENT, _LONGEST_SEGMENT = 4, 512, 8192  # of a spectrum; the last two in samples
 _LEGEND_CHARACTERS, _KEY_CHARACTERS = 72, 8  # across a chart, and for the line beside a name
 _AXIS_INCHES = 0.4  # for its numbers and its label
 _GREY = "0.35"
@@ -40,11 +42,15 @@ def _frame(axes: Axes, title: str, unit: str) -> None:
 
 def _named_curves(axes: Axes, t: Array, curves: Mapping[str, Array], drawstyle: str = "default") -> list[Any]:
     lines = [axes.plot(*_thinned(t, values), linewidth=1, drawstyle=drawstyle)[0] for values in curves.values()]
+    _legend_below(axes, lines, curves)
+    return lines
+
+
+def _legend_below(axes: Axes, lines: Sequence[Any], curves: Mapping[str, Array]) -> None:
     columns = _LEGEND_CHARACTERS // (max(len(shortened(name)) for name in curves) + _KEY_CHARACTERS)
     below = axes.transAxes + ScaledTranslation(0, -_AXIS_INCHES, axes.figure.dpi_scale_trans)  # where it hides no curve
     place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
     legend(axes, lines, curves, ncols=columns, fontsize="small", frameon=False, **place)
-    return lines
 
 
 def legend(owner: Axes | Figure, keys: Sequence[Any], names: Iterable[str], **style: Any) -> None:
@@ -112,6 +118,38 @@ def forces(axes: Axes, t: Array, curves: Mapping[str, Array], limits: Mapping[st
 def named(axes: Axes, t: Array, by_name: Mapping[str, Array], title: str, unit: str) -> None:
     _named_curves(axes, t, by_name)
     _frame(axes, title, unit)
+
+
+def _spectrum(t: Array, values: Array, period_s: float) -> tuple[Array, Array]:
+    """Welch's amplitude spectral density (unit / sqrt(Hz)) over the last half, when the start is past."""
+    t, values = t[len(t) // 2 :], values[len(t) // 2 :]
+    known = np.isfinite(values)
+    if known.sum() < 2:
+        return np.zeros(0), np.zeros(0)
+    even = np.interp(np.arange(t[0], t[-1] + period_s / 2, period_s), t[known], values[known])  # bridges lost samples
+    length = min(len(even), max(len(even) // _SEGMENTS, _SHORTEST_SEGMENT), _LONGEST_SEGMENT)
+    hertz, density = scipy.signal.welch(even, 1 / period_s, nperseg=length)
+    return hertz[1:], np.sqrt(density[1:])
+
+
+def _spectral_frame(axes: Axes, title: str, unit: str) -> None:
+    _frame(axes, title, f"{unit} / \N{SQUARE ROOT}Hz")
+    axes.set_xlabel("frequency (Hz)")
+    if any(np.any(line.get_ydata()) for line in axes.lines):
+        axes.set_yscale("log", nonpositive="mask")
+
+
+def spectra(axes: Axes, t: Array, by_name: Mapping[str, Array], period_s: float, unit: str) -> None:
+    lines = [axes.plot(*_spectrum(t, values, period_s), linewidth=1)[0] for values in by_name.values()]
+    _legend_below(axes, lines, by_name)
+    _spectral_frame(axes, "Spectra of the sensors, over the last half", unit)
+
+
+def overlaid_spectra(axes: Axes, title: str, unit: str, lines: Sequence[tuple[int, Array, Array]]) -> None:
+    """Each line is a run's number, times and values."""
+    for number, t, values in lines:
+        axes.plot(*_spectrum(t, values, np.diff(t).min()), color=f"C{number}", linewidth=1, alpha=0.85)
+    _spectral_frame(axes, f"{shortened(title, 32)}, over the last half", unit)
 
 
 def energy(axes: Axes, t: Array, values: Array) -> None:

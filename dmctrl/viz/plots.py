@@ -21,6 +21,7 @@ from dmctrl.viz.pictures import check_picture, plain_text, rendered, shortened
 from dmctrl.viz.series import Series, series_of
 
 _MOST_CURVES = 8
+_SPECTRUM = 3  # its rank among an overlay's charts
 Source: TypeAlias = Trajectory | Log | StrPath
 Panel: TypeAlias = tuple[Callable[..., None], tuple[Any, ...]]
 _WRITER = Writer("plot")
@@ -151,6 +152,8 @@ def _log_panels(log: Log, run: Series) -> tuple[str, list[Panel]]:
     chosen = _shape_panels(log, run, settle_s) + _force_panels(log.t, run)
     for unit, curves in _by_unit(log.meta["sensors"], log.sensors).items():
         chosen.append((panels.named, (log.t, curves, "Sensors", unit)))
+        chosen.append((panels.spectra, (log.t, curves, log.meta["period"], unit)))
+    chosen += [(panels.named, (log.t, {name: values}, "Estimate", "")) for name, values in log.estimates.items()]
     chosen += _energy_panels(log)
     chosen.append((panels.timing, (log.t, log.arrival, log.compute, log.meta["period"])))
     pace = "in lockstep" if log.meta["lockstep"] else "in real time"
@@ -162,19 +165,27 @@ def draw_overlay(runs: Sequence[Series]) -> Figure:
     """A chart for each quantity, and a colour for each run."""
     charts: dict[tuple[int, str, str], list[tuple[int, Array, Array]]] = defaultdict(list)
     for number, run in enumerate(runs):
-        if run.U is not None and run.energy is not None:
-            if len(run.x):
+        if run.energy is not None:
+            if run.U is not None and len(run.x):
                 charts[0, "Mean |u| over the nodes", "m"].append((number, run.t, np.abs(run.U).mean(axis=1)))
             charts[0, "Energy", "J"].append((number, run.t, run.energy))
         for rank, kind, t, curves in ((1, "actuator", run.held_from, run.forces), (2, "sensor", run.t, run.sensors)):
             for channel in run.meta[f"{kind}s"]:
                 if (name := channel["name"]) in curves:
                     charts[rank, f"{kind.capitalize()} {name}", channel["unit"]].append((number, t, curves[name]))
+                    if kind == "sensor":
+                        charts[_SPECTRUM, f"Spectrum of {name}", channel["unit"]].append((number, t, curves[name]))
+        for name, values in run.estimates.items():
+            charts[_SPECTRUM + 1, f"Estimate of {name}", ""].append((number, run.t, values))
 
     rows = max(-(-len(charts) // 2), 1)
     figure = Figure(figsize=(11, 0.8 + 2.8 * rows), layout="constrained")
     for place, ((rank, title, unit), lines) in enumerate(sorted(charts.items(), key=lambda chart: chart[0][0]), 1):
-        panels.overlaid(figure.add_subplot(rows, 2, place), title, unit, lines, is_size=rank == 0)
+        axes = figure.add_subplot(rows, 2, place)
+        if rank == _SPECTRUM:
+            panels.overlaid_spectra(axes, title, unit, lines)
+        else:
+            panels.overlaid(axes, title, unit, lines, is_size=rank == 0)
     keys = [Line2D([], [], color=f"C{number}") for number in range(len(runs))]
     panels.legend(figure, keys, [run.label for run in runs], loc="outside upper center", ncols=3)
     return figure

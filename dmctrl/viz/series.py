@@ -1,5 +1,6 @@
 """A simulation, a plan or a log as the same few curves, on the clock of a plan."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ class Series(NamedTuple):
     held_from: Array  # when each force begins
     forces: dict[str, Array]
     sensors: dict[str, Array]
+    estimates: Mapping[str, Array] = {}
 
     @property
     def kind(self) -> str:
@@ -37,7 +39,8 @@ def series_of(source: Trajectory | Log, label: str) -> Series:
         t = source.t + step - source.meta["prepare_seconds"]  # sample 0 holds step 2
         x, y = np.array(source.meta.get("x", [])), np.array(source.meta["y"]) if "y" in source.meta else None
         U = None if source.U is None else by_node(source.U)
-        return Series(label, source.meta, t, x, y, U, source.energy, t - step / 2, source.forces, source.sensors)
+        channels = source.forces, source.sensors, source.estimates
+        return Series(label, source.meta, t, x, y, U, source.energy, t - step / 2, *channels)
     forces = dict(zip(source.actuators, source.force.T, strict=True)) if isinstance(source, Plan) else {}
     shape = np.zeros(0) if source.x is None else source.x, source.y, by_node(source.U)
     return Series(label, source.meta, source.t, *shape, source.energy, source.t - step / 2, forces, {})

@@ -24,7 +24,8 @@ from scipy.io import savemat
 
 import dmctrl
 from dmctrl.core.files import Writer, cannot_write
-from dmctrl.jobs.sweeps.journal import write_table
+from dmctrl.jobs.rows import write_table
+from dmctrl.jobs.sweeps.journal import SWEEP
 from dmctrl.rigfile.copying import write_changed
 from dmctrl.viz.pictures import save_picture
 from helpers import cli
@@ -51,7 +52,7 @@ SAVES = {
     "fitted.yaml": lambda results, path: write_changed(
         results.rig, {("model", "parameters", "N"): 9}, path, "Fitted.", TEST
     ),
-    "sweep.csv": lambda results, path: write_table(path, [{"case": number} for number in range(50)]),
+    "sweep.csv": lambda results, path: write_table(path, [{"case": number} for number in range(50)], SWEEP),
 }
 
 

@@ -14,7 +14,7 @@ from rosbags.highlevel import AnyReader, AnyReaderError
 import dmctrl
 from dmctrl.core.files import Writer, write_csv
 from dmctrl.viz.animation import frame_times
-from dmctrl.viz.plots import draw
+from dmctrl.viz.plots import draw, draw_overlay
 from dmctrl.viz.series import series_of
 from helpers import cli, cli_json
 
@@ -139,3 +139,22 @@ def test_frames_never_alias_the_vibration(cycles):
     times, _ = frame_times(t, np.sin(2 * np.pi * 20 * t)[:, None], 0, t[-1])
     assert 30 < len(times) <= 170
     assert 0.01 < np.diff(20 * times)[0] % 1 < 0.15
+
+
+def test_spectra_hold_a_tones_frequency_and_power_and_estimates_are_drawn(log_file):
+    log = dmctrl.load_log(log_file)
+    tone = np.sin(2 * np.pi * 20 * log.t)
+    off, on = (replace(log, sensors=log.sensors | {"left": size * tone}) for size in (1.0, 0.1))
+    on = replace(on, estimates={NAME: 1 + log.t})
+
+    def lines(figure, title):
+        return next(axes.lines for axes in figure.axes if axes.get_title("left").startswith(title))
+
+    overlay = draw_overlay([series_of(off, "off"), series_of(on, "on")])
+    curves = [lines(draw(off), "Spectra")[0], *lines(overlay, "Spectrum of left")]
+    for curve, size in zip(curves, (1, 1, 0.1), strict=True):
+        hertz, density = curve.get_data()
+        assert hertz[density.argmax()] == pytest.approx(20, abs=hertz[0])
+        assert (density**2).sum() * hertz[0] == pytest.approx(size**2 / 2, rel=0.02)
+    for figure in (draw(on), overlay):
+        np.testing.assert_array_equal(lines(figure, "Estimate")[0].get_ydata(), 1 + log.t)

@@ -18,8 +18,9 @@ from dmctrl.runtime.result import FaultError
 
 FIGURES = (
     "energy_ratio", "settled", "cost", "ticks", "missed", "underruns", "late_commands", "failed_solves", "bad_frames",
+    "mean_energy", "peak_energy_ratio",
 )  # fmt: skip
-COLUMNS = ("status", *FIGURES, "reason", "warnings")
+COLUMNS = ("status", *FIGURES, "rms", "reason", "warnings")
 
 
 class Study(NamedTuple):
@@ -33,7 +34,7 @@ class Study(NamedTuple):
 
 
 def failure(status: str, reason: str) -> dict[str, Any]:
-    return {"status": status, **dict.fromkeys(FIGURES), "reason": reason, "warnings": ""}
+    return {"status": status, **dict.fromkeys(FIGURES), "rms": {}, "reason": reason, "warnings": ""}
 
 
 def run_case(study: Study, case: dict[str, Any]) -> dict[str, Any]:
@@ -50,7 +51,7 @@ def run_case(study: Study, case: dict[str, Any]) -> dict[str, Any]:
         return failure("no_solution", str(error))
     except Exception as error:
         return failure("crashed", f"{type(error).__name__}: {error}")
-    figures = {name: getattr(result, name) for name in FIGURES}
+    figures = {name: getattr(result, name) for name in (*FIGURES, "rms")}
     warnings = " ".join(result.warnings)
     return {"status": result.stop_reason, **figures, "reason": result.fault or "", "warnings": warnings}
 

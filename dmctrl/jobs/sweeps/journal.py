@@ -1,15 +1,12 @@
-"""A sweep's table, and the side file that keeps its progress."""
+"""The side file that keeps a sweep's progress."""
 
-import codecs
-import csv
 import json
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from dmctrl.core.errors import InputError
-from dmctrl.core.files import Writer, cannot_write, open_input, text_cell, write_whole
-from dmctrl.core.types import StrPath
+from dmctrl.core.files import Writer, cannot_write, open_input, write_whole
 from dmctrl.jobs.sweeps.case import COLUMNS
 
 SWEEP = Writer("sweep")
@@ -46,16 +43,3 @@ class Journal:
         except OSError as error:
             raise cannot_write(self.path, error) from None
         self.outcomes[number] = json.loads(line)[1]
-
-
-def write_table(path: StrPath, rows: list[dict[str, Any]]) -> None:
-    with write_whole(path, SWEEP) as stream:
-        lines = csv.writer(codecs.getwriter("utf-8")(stream), lineterminator="\n")
-        lines.writerow(map(_cell, rows[0]))
-        lines.writerows(map(_cell, row.values()) for row in rows)
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, str):
-        return text_cell(value)
-    return "" if value is None else json.dumps(value)

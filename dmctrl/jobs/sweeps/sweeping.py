@@ -17,10 +17,11 @@ from dmctrl.core.types import Progress, StrPath, no_progress
 from dmctrl.core.values import tables_in
 from dmctrl.core.version import __version__
 from dmctrl.jobs.offline import check_duration
+from dmctrl.jobs.rows import flattened, write_table
 from dmctrl.jobs.sweeps import pools
 from dmctrl.jobs.sweeps import values as sweep_values
 from dmctrl.jobs.sweeps.case import Study
-from dmctrl.jobs.sweeps.journal import SWEEP, Journal, write_table
+from dmctrl.jobs.sweeps.journal import SWEEP, Journal
 from dmctrl.planning.trajectory import Plan, load_plan
 from dmctrl.rigfile.loader import RigLike, load_rig, override
 from dmctrl.rigfile.rig import Rig
@@ -59,7 +60,7 @@ def sweep(
     `vary` maps dotted keys to lists of values, or to text such as "9:11:5", and gives every combination. Or `draw` maps
     them to distributions such as "uniform(9,11)", and gives `cases` draws from `seed`. `controller`, `plan` and
     `duration` (s) are as in `run`, but your own controller is named as "module:Class". The cases run in `jobs`
-    processes, or on the Dask cluster at `scheduler`. `plot` names a picture of the energy left against each key.
+    processes, or on the Dask cluster at `scheduler`. `plot` names a picture of the energy against each key.
 
     A case that fails is a row, and raises nothing. The same call resumes a sweep that was stopped.
     The result has the counts of cases, and as `rows` a dict for each row of the table.
@@ -103,11 +104,15 @@ def sweep(
             side.unlink(missing_ok=True)
 
     rows = [{"case": number, **case, **journal.outcomes[number]} for number, case in enumerate(chosen, 1)]
+    rows = flattened(rows, ["rms"])
     if plot is not None:
         from dmctrl.viz.sweep_figure import save_sweep
 
-        save_sweep(rows, list(chosen[0]), bool(vary), plot, SWEEP)
-    write_table(output, rows)
+        is_shaken = rig.file.loads or rig.file.sim.loads or any("loads" in key.split(".")[:2] for key in chosen[0])
+        # The energy left says nothing of a rig that is kept moving, and one that starts from rest has no ratio.
+        is_ratio = not is_shaken and all(row["energy_ratio"] is not None for row in rows if row["mean_energy"])
+        save_sweep(rows, list(chosen[0]), "energy_ratio" if is_ratio else "mean_energy", bool(vary), plot, SWEEP)
+    write_table(output, rows, SWEEP)
     side.unlink(missing_ok=True)
     failed = sum(row["status"] != "completed" for row in rows)
     picture = None if plot is None else str(plot)

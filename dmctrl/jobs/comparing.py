@@ -1,0 +1,168 @@
+"""Several controllers on one simulated rig, as one table."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from logging import ERROR, getLogger
+from typing import TypedDict
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from dmctrl.channels.signal import Signal
+from dmctrl.control.registry import CONTROLLERS
+from dmctrl.core.errors import InputError, NoSolutionError
+from dmctrl.core.files import Writer, check_output
+from dmctrl.core.types import Array, Progress, StrPath, no_progress
+from dmctrl.jobs.choosing import choose, named_controller
+from dmctrl.jobs.offline import check_duration
+from dmctrl.jobs.recording import Samples, recorded
+from dmctrl.jobs.rows import flattened, write_table
+from dmctrl.jobs.simulated_rig import board_description
+from dmctrl.jobs.wiring import Run
+from dmctrl.plant.plant import Plant
+from dmctrl.rigfile.loader import RigLike, load_rig
+from dmctrl.rigfile.rig import Rig
+from dmctrl.runtime.result import FaultError
+
+_WRITER = Writer("compare")
+_USUAL = "none", "mpc", "lqg", "pid", "damping", "ppf", "fxlms"
+_BAND, _NOISES = 0.05, 5  # a reading has settled within this share of its largest departure, or so many times its noise
+_MOST_TICKS = 2_000_000
+
+
+class ComparedRun(TypedDict):
+    controller: str
+    status: str
+    rms: dict[str, float]
+    peak: dict[str, float]
+    settling_time: float | None
+    effort: float | None
+    mean_energy: float | None
+    energy_ratio: float | None
+    peak_energy_ratio: float | None
+    estimates: dict[str, float]
+    reason: str
+    warnings: list[str]
+
+
+class CompareResult(TypedDict):
+    rows: list[ComparedRun]
+    output: str | None
+    plot: str | None
+
+
+def compare(
+    rig: RigLike,
+    controllers: Sequence[object] = (),
+    *,
+    duration: float,
+    output: StrPath | None = None,
+    plot: StrPath | None = None,
+    progress: Progress = no_progress,
+) -> CompareResult:
+    """Run each controller for `duration` seconds in lockstep, on the same simulated rig with the same noise and loads.
+
+    Each is as `controller` in `run`. By default they are "none" and the built-in feedback that needs no further keys.
+    `output` names a CSV file for the table, and `plot` a .png, .svg or .pdf file for the runs.
+
+    The result's `rows` have each one's `status`, `rms`, `peak`, `settling_time` (s), `effort` and `mean_energy` (J).
+    One that has no design or ends in a fault raises nothing: its row has the `reason`.
+    """
+    rig = load_rig(rig)
+    check_duration(duration)
+    if not duration or duration > _MOST_TICKS * rig.period:
+        raise InputError(f"the runs are kept in memory. Give a --duration of up to {_MOST_TICKS * rig.period:g} s.")
+    listed = [controllers] if isinstance(controllers, str) else list(controllers)
+    listed = listed or [name for name in _USUAL if name in CONTROLLERS]
+    names = [named_controller(rig, controller, has_plan=False)[0] for controller in listed]
+    if output is not None:
+        check_output(output, rig.source.path, plot, writer=_WRITER)
+    if plot is not None:
+        from dmctrl.viz import comparison_figure, pictures  # matplotlib is slow to load
+
+        pictures.check_picture(plot, _WRITER, rig.source.path)
+    board_description(rig, under_feedback=True)  # a mistake in `sim` is no controller's fault
+    runs = []
+    with threadpool_limits(1), _quietly():
+        for done, (name, controller) in enumerate(zip(names, listed, strict=True)):
+            runs.append(_run(rig, name, controller, duration, lambda share: progress((done + share) / len(names))))  # noqa: B023
+    if plot is not None:
+        curves = [(row["controller"], samples._asdict()) for row, samples in runs if samples and len(samples.t) > 1]
+        pictures.save_picture(lambda: comparison_figure.draw_comparison(curves, rig.meta()), plot, _WRITER)
+    rows = [row for row, _ in runs]
+    if output is not None:
+        cells = [{**row, "warnings": " ".join(row["warnings"])} for row in rows]
+        write_table(output, flattened(cells, ("rms", "peak", "estimates")), _WRITER)
+    return {
+        "rows": rows,
+        "output": None if output is None else str(output),
+        "plot": None if plot is None else str(plot),
+    }
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """A run's warnings are in its row."""
+    logger = getLogger("dmctrl")
+    level = logger.level
+    logger.setLevel(ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+def _run(
+    rig: Rig, name: str, controller: object, duration: float, progress: Progress
+) -> tuple[ComparedRun, Samples | None]:
+    row: ComparedRun = {
+        "controller": name, "status": "completed", "rms": {}, "peak": {}, "settling_time": None, "effort": None,
+        "mean_energy": None, "energy_ratio": None, "peak_energy_ratio": None, "estimates": {}, "reason": "",
+        "warnings": [],
+    }  # fmt: skip
+    try:
+        job = choose(rig, controller, None, duration, lockstep=True)
+        if name == "none":  # so that it too meets the rig that the model stands for, and not the planner's grid
+            job.controller.feedback = True
+        run = Run(rig, job, "sim", lockstep=True, in_process=True)
+        collected = recorded(run)
+        result = run.complete(progress)
+    except FaultError as fault:
+        ending = {"status": fault.result.stop_reason, "reason": str(fault), "warnings": fault.result.warnings}
+        return row | ending, collected()  # type: ignore[return-value]
+    except InputError as error:
+        return row | {"status": "invalid", "reason": str(error)}, None
+    except NoSolutionError as error:
+        return row | {"status": "no_solution", "reason": str(error)}, None
+    plant, samples = rig.plant, collected()
+    labels = [*(f"sensor.{name}" for name in plant.sensors), *(f"force.{name}" for name in plant.actuators)]
+    forces = samples.forces[:, : len(plant.actuators)]
+    peaks = np.abs(np.hstack([samples.readings, forces])).max(axis=0)
+    return row | {
+        "rms": result.rms,
+        "peak": dict(zip(labels, peaks.tolist(), strict=True)),
+        "settling_time": _settling_time(plant, samples, job.controller.references),
+        "effort": float((forces**2).sum() * plant.period),
+        "mean_energy": result.mean_energy,
+        "energy_ratio": result.energy_ratio,
+        "peak_energy_ratio": result.peak_energy_ratio,
+        "estimates": result.estimates,
+        "warnings": result.warnings,
+    }, samples
+
+
+def _settling_time(plant: Plant, samples: Samples, references: Mapping[str, Signal]) -> float | None:
+    """From when every reading stays near its reference, or else its final value. None unless that lasts a cycle."""
+    t, last = samples.t, samples.t >= samples.t[-1] - plant.vibration_period_s
+    if not plant.sensors:
+        return None
+    goals: list[Array] = [
+        references[name](t) if name in references else np.full(len(t), values[last].mean())
+        for name, values in zip(plant.sensors, samples.readings.T, strict=True)
+    ]
+    departures = np.abs(samples.readings - np.column_stack(goals))
+    noises = np.array([sensor.noise for sensor in plant.calibrated_sensors])
+    outside = (departures > np.maximum(_BAND * departures.max(axis=0), _NOISES * noises)).any(axis=1)
+    if outside[last].any():
+        return None
+    return float(t[np.flatnonzero(outside)[-1] + 1]) if outside.any() else 0.0

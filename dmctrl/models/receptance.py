@@ -1,0 +1,92 @@
+"""Small motion in continuous time, from a model's inputs to what its sensors measure."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg, sparse
+
+from dmctrl.core.types import Array
+from dmctrl.mechanics import reduction
+from dmctrl.mechanics.continuum import Continuum
+from dmctrl.mechanics.fields import FieldDescription
+from dmctrl.mechanics.variational import VariationalSystem
+from dmctrl.models.field.real_rig import continuum_of
+from dmctrl.models.model import Model
+from dmctrl.models.model_set import FULL_MODES, Bandwidths
+from dmctrl.systems.frequency import Complex, Transfer
+from dmctrl.systems.modes import Vibration
+
+_MOST_CORRECTION = 0.02  # of omega^2. A mode that needs more is too far from its limit to extrapolate
+
+
+class Receptance:
+    """Of (K + s C + s^2 M) q = f. A density in u_tt adds two more powers, and a shaker sets its own coordinate."""
+
+    def __init__(self, model: Model, lags_hz: Bandwidths) -> None:
+        structure, self._flexibility = _converged(model, lags_hz)
+        ports, moving, size = structure.ports, structure.vibration.moving, structure.coordinate_count
+        powers = [matrix.toarray() for matrix in structure.coefficients]
+        powers[1] += structure.damping_matrix.toarray()
+        shaken, read = ports.actuators.T.toarray() * ports.shakers, _by_position(ports.sensors).toarray()
+        forces = [-matrix @ shaken for matrix in powers]
+        forces[0] += ports.actuators.T.toarray() * ~ports.shakers
+        self._input_powers = len(forces) if shaken.any() else 1
+        *lower, highest = (matrix[moving][:, moving] for matrix in powers)
+        count, total = len(highest), len(highest) * len(lower)
+        A = np.vstack([np.eye(total - count, total, count), -linalg.solve(highest, np.hstack(lower))])
+        B = np.pad(linalg.solve(highest, np.hstack(forces[: self._input_powers])[moving]), ((total - count, 0), (0, 0)))
+        self._transfer = Transfer(A, B, np.pad(read[:, moving], ((0, 0), (0, total - count))))
+        self._flexibility = self._flexibility + read @ shaken
+        self._rates = (abs(ports.sensors[:, size:]).sum(axis=1) > 0) * (1 + ports.accelerometers)
+        self.poles = self._transfer.poles  # 1/s
+
+    def __call__(self, frequency_hz: Array) -> Complex:
+        """Frequencies x sensors x inputs, without the channels' own dynamics."""
+        s = 2j * np.pi * frequency_hz
+        parts, column = np.split(self._transfer(s), self._input_powers, axis=2), s[:, None, None]
+        motion = sum(part * column**power for power, part in enumerate(parts)) + self._flexibility
+        return motion * column ** self._rates[:, None]
+
+
+def _by_position(sensors: sparse.csr_array) -> sparse.csr_array:
+    """What each sensor reads, or reads a rate of."""
+    size = sensors.shape[1] // 2
+    return sensors[:, :size] + sensors[:, size:]
+
+
+def _converged(model: Model, lags_hz: Bandwidths) -> tuple[VariationalSystem, Array | float]:
+    """The rig's modes, and the static share of those that are left out (sensors x inputs)."""
+    if model.structure.stencil.reach > 1:  # it has no limit as its grid is refined
+        return model.structure, 0.0
+    if not isinstance(model.description, FieldDescription):
+        structure = model.real_model_set(lags_hz, 1, model.most_real_modes(False), False).structure
+        assert isinstance(structure, VariationalSystem)
+        return structure, 0.0
+    continuum = continuum_of(model, model.description)
+    form, ports = continuum.modal_form(FULL_MODES), continuum.ports(model.actuator_ports, model.sensor_ports)
+    read, shapes = _by_position(ports.sensors), form.basis[:, : len(form.squares)]
+    factors = _extrapolation(model, continuum, form.squares)
+    static = continuum.residual_flexibility(ports._replace(sensors=read), len(factors))
+    if not any(field.bends for field in continuum.model.grid.fields):
+        # Without bending a grid's statics are exact, so the flexibility that the factors take is given back.
+        taken = (1 - 1 / factors) / np.where(form.squares > 0, form.squares, 1)
+        static += (read @ shapes * taken) @ (ports.actuators @ shapes).T
+    return form.system(ports, model.description.step_s, factors), static
+
+
+def _extrapolation(model: Model, continuum: Continuum, squares: Array) -> Array:
+    """Richardson's, from a grid half as fine, as a factor on each omega^2.
+
+    With 0.1 % of damping, a frequency that is off by 1e-5 puts the response at its resonance 1 % off.
+    """
+    fine = continuum.model
+    shape = tuple(max((nodes - 1) // 2 + 1, 4) for nodes in fine.grid.shape)
+    ratio = float(np.mean((np.array(fine.grid.shape) - 1) / (np.array(shape) - 1)))
+    shakers = [port for port in model.actuator_ports if port.kind == "displacement"]
+    coarse = reduction.linearised(replace(fine, grid=replace(fine.grid, shape=shape)).build(shakers)).vibration
+    K, G, M = coarse.coefficients
+    rough = (2 * np.pi * Vibration([K, 0 * G, M], coarse.moving).modes(len(squares)).frequencies_hz) ** 2
+    rough = np.pad(rough, (0, len(squares) - len(rough)))
+    with np.errstate(all="ignore"):
+        correction = (1 - rough / squares) / (ratio**2 - 1)
+    return 1 + np.where((squares > 0) & (np.abs(correction) < _MOST_CORRECTION), correction, 0)
