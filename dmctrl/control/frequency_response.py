@@ -1,7 +1,6 @@
 """A plant's frequency response from each actuator and load to each sensor, with its loop open or closed."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from dmctrl.models.model_set import FULL_MODES
 from dmctrl.models.receptance import Receptance
 from dmctrl.plant.plant import Plant
 from dmctrl.systems.frequency import Complex, Transfer, continuous_poles, hold_response
+from dmctrl.systems.linear import LinearSystem
 
 
 class FrequencyResponse(ABC):
@@ -25,9 +25,9 @@ class FrequencyResponse(ABC):
 class OpenLoopResponse(FrequencyResponse):
     """In continuous time, through the channels' lags."""
 
-    def __init__(self, plant: Plant) -> None:
+    def __init__(self, plant: Plant, extrapolated: bool = True) -> None:
         with plant.source.blaming("model"):
-            self._receptance = Receptance(plant.loaded_model, plant.lags_hz)
+            self._receptance = Receptance(plant.loaded_model, plant.lags_hz, extrapolated)
         self.poles, self._lags_hz = self._receptance.poles, plant.lags_hz
 
     def __call__(self, frequency_hz: Array) -> Complex:
@@ -38,16 +38,27 @@ class OpenLoopResponse(FrequencyResponse):
 
 
 class ClosedLoopResponse(FrequencyResponse):
-    """Of the sampled loop, to an input that the controller is not told of.
+    """The open loop's, times the sampled loop's sensitivity at the sensors. That is exact at the samples."""
 
-    That input's own hold is taken out, so that with no gain this is the open loop's response but for aliasing.
-    """
+    def __init__(self, loop: FullLoop) -> None:
+        closed, readings, self._period_s = loop.closed(), loop.open(1.0).C, loop.plant.period
+        C, count = np.pad(readings, ((0, 0), (0, len(closed.A) - readings.shape[1]))), len(readings)
+        self._sensitivity = Transfer(closed.A, closed.B[:, :count], C, np.eye(count))
+        self._open = OpenLoopResponse(loop.plant, extrapolated=False)  # so that the zeros of S cancel its poles
+        self.poles = continuous_poles(self._sensitivity.poles, self._period_s)
+
+    def __call__(self, frequency_hz: Array) -> Complex:
+        return self._sensitivity(np.exp(2j * np.pi * frequency_hz * self._period_s)) @ self._open(frequency_hz)
+
+
+class GridLoopResponse(FrequencyResponse):
+    """Of a loop round the planner's own model, which exists only at its steps. The input's hold is taken out."""
 
     def __init__(self, loop: FullLoop) -> None:
         plant, width = loop.plant, len(loop.plant.actuators)
         model = plant.model_set(FULL_MODES, with_loads=True).nominal
         read = loop.exact_model.projection @ model.lift if loop.exact_model else model.C
-        A = close(replace(model, B=model.B[:, :width], C=read, D=np.zeros((0, 0))), loop.controller, plant.delay).A
+        A = close(LinearSystem(model.A, model.B[:, :width], read), loop.controller, plant.delay).A
         more = len(A) - len(model.A)
         self._transfer = Transfer(A, np.pad(model.B, ((0, more), (0, 0))), np.pad(model.C, ((0, 0), (0, more))))
         self.poles, self._period_s = continuous_poles(self._transfer.poles, plant.period), plant.period
@@ -55,3 +66,9 @@ class ClosedLoopResponse(FrequencyResponse):
     def __call__(self, frequency_hz: Array) -> Complex:
         sampled = self._transfer(np.exp(2j * np.pi * frequency_hz * self._period_s))
         return sampled / hold_response(frequency_hz, self._period_s)[:, None, None]
+
+
+def closed_loop_response(loop: FullLoop) -> FrequencyResponse:
+    """To a load, or to a force that is added to an actuator's without the controller's knowledge."""
+    is_real = loop.plant.stands_for_a_real_rig and loop.exact_model is None
+    return ClosedLoopResponse(loop) if is_real else GridLoopResponse(loop)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from dmctrl.control.frequency_response import ClosedLoopResponse, FrequencyResponse, OpenLoopResponse
+from dmctrl.control.frequency_response import FrequencyResponse, OpenLoopResponse, closed_loop_response
 from dmctrl.control.laws.law import is_feedback
 from dmctrl.core.errors import InputError, NoSolutionError, did_you_mean, quoted
 from dmctrl.core.files import Writer, check_output, write_csv
@@ -166,7 +166,7 @@ def _closed_loop(rig: Rig, controller: object, progress: Progress) -> tuple[str,
         raise InputError(f"the controller {name} has no linearisation, and so no frequency response. Name another.")
     if not loop.is_stable:
         raise NoSolutionError(why_unstable(feedback))
-    return name, ClosedLoopResponse(loop)
+    return name, closed_loop_response(loop)
 
 
 def _is_table(output: StrPath) -> bool:

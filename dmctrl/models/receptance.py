@@ -22,8 +22,9 @@ _MOST_CORRECTION = 0.02  # of omega^2. A mode that needs more is too far from it
 class Receptance:
     """Of (K + s C + s^2 M) q = f. A density in u_tt adds two more powers, and a shaker sets its own coordinate."""
 
-    def __init__(self, model: Model, lags_hz: Bandwidths) -> None:
-        structure, self._flexibility = _converged(model, lags_hz)
+    def __init__(self, model: Model, lags_hz: Bandwidths, extrapolated: bool) -> None:
+        """Unless they are `extrapolated`, its modes are exactly those that feedback is designed on."""
+        structure, self._flexibility = _converged(model, lags_hz, extrapolated)
         ports, moving, size = structure.ports, structure.vibration.moving, structure.coordinate_count
         powers = [matrix.toarray() for matrix in structure.coefficients]
         powers[1] += structure.damping_matrix.toarray()
@@ -38,6 +39,7 @@ class Receptance:
         self._transfer = Transfer(A, B, np.pad(read[:, moving], ((0, 0), (0, total - count))))
         self._flexibility = self._flexibility + read @ shaken
         self._rates = (abs(ports.sensors[:, size:]).sum(axis=1) > 0) * (1 + ports.accelerometers)
+        self._feedthrough = ports.feedthrough
         self.poles = self._transfer.poles  # 1/s
 
     def __call__(self, frequency_hz: Array) -> Complex:
@@ -45,7 +47,7 @@ class Receptance:
         s = 2j * np.pi * frequency_hz
         parts, column = np.split(self._transfer(s), self._input_powers, axis=2), s[:, None, None]
         motion = sum(part * column**power for power, part in enumerate(parts)) + self._flexibility
-        return motion * column ** self._rates[:, None]
+        return motion * column ** self._rates[:, None] + self._feedthrough
 
 
 def _by_position(sensors: sparse.csr_array) -> sparse.csr_array:
@@ -54,7 +56,7 @@ def _by_position(sensors: sparse.csr_array) -> sparse.csr_array:
     return sensors[:, :size] + sensors[:, size:]
 
 
-def _converged(model: Model, lags_hz: Bandwidths) -> tuple[VariationalSystem, Array | float]:
+def _converged(model: Model, lags_hz: Bandwidths, extrapolated: bool) -> tuple[VariationalSystem, Array | float]:
     """The rig's modes, and the static share of those that are left out (sensors x inputs)."""
     if model.structure.stencil.reach > 1:  # it has no limit as its grid is refined
         return model.structure, 0.0
@@ -65,7 +67,7 @@ def _converged(model: Model, lags_hz: Bandwidths) -> tuple[VariationalSystem, Ar
     continuum = continuum_of(model, model.description)
     form, ports = continuum.modal_form(FULL_MODES), continuum.ports(model.actuator_ports, model.sensor_ports)
     read, shapes = _by_position(ports.sensors), form.basis[:, : len(form.squares)]
-    factors = _extrapolation(model, continuum, form.squares)
+    factors = _extrapolation(model, continuum, form.squares) if extrapolated else np.ones(len(form.squares))
     static = continuum.residual_flexibility(ports._replace(sensors=read), len(factors))
     if not any(field.bends for field in continuum.model.grid.fields):
         # Without bending a grid's statics are exact, so the flexibility that the factors take is given back.
