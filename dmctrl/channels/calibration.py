@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from dmctrl.channels.converter import FULL_SCALE, Converter
-from dmctrl.channels.options import Actuator, Sensor
+from dmctrl.channels.options import Actuator, Load, Output, OutputT, Sensor
 from dmctrl.core.source import Key, Source
 
 
-def force_limit(actuator: Actuator, source: Source, key: Key) -> float:
+def force_limit(actuator: Output, source: Source, key: Key) -> float:
     """The largest force (N) that may be asked for, either way."""
     limit, reach = actuator.limit or math.inf, abs(actuator.gain) * (actuator.full_scale or math.inf)
     if actuator.limit and actuator.full_scale and limit > max(reach, actuator.full_scale):
@@ -25,7 +25,7 @@ def force_limit(actuator: Actuator, source: Source, key: Key) -> float:
     return usable
 
 
-def output_converter(actuator: Actuator, source: Source, key: Key) -> Converter:
+def output_converter(actuator: Output, source: Source, key: Key) -> Converter:
     """force = gain * full_scale * output + offset."""
     if actuator.full_scale is None:
         raise source.error(
@@ -45,13 +45,15 @@ def input_converter(sensor: Sensor, source: Source, key: Key) -> Converter:
 
 
 def converters(
-    actuators: Mapping[str, Actuator], sensors: Mapping[str, Sensor], source: Source
+    actuators: Mapping[str, Actuator], exciters: Mapping[str, Load], sensors: Mapping[str, Sensor], source: Source
 ) -> tuple[tuple[Converter, ...], tuple[Converter, ...]]:
+    """The device's outputs, with the actuators' first, and its inputs."""
     outputs = tuple(output_converter(keys, source, ("actuators", name)) for name, keys in actuators.items())
+    outputs += tuple(output_converter(keys, source, ("loads", name)) for name, keys in exciters.items())
     return outputs, tuple(input_converter(keys, source, ("sensors", name)) for name, keys in sensors.items())
 
 
-def simulated_actuator(actuator: Actuator) -> Actuator:
+def simulated_actuator(actuator: OutputT) -> OutputT:
     """A simulated amplifier needs no calibration: without one, its full output is the limit."""
     if actuator.full_scale or not actuator.limit:
         return actuator

@@ -106,6 +106,12 @@ class ChannelDynamics(System):
         size = self._structure.state_size
         return np.concatenate([self._structure.disturbed(state[:size], change[:size]), state[size:]])
 
+    def momentum(self, state: Array) -> Array:
+        return self._structure.momentum(state[..., : self._structure.state_size])
+
+    def kick(self, state: Array, impulse: Array) -> Array:
+        return self._structure.kick(state[: self._structure.state_size], impulse) @ self.motion_map
+
     def overflow(self, t: float) -> NoSolutionError:
         return self._structure.overflow(t)
 

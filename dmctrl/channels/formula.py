@@ -1,6 +1,9 @@
 """A signal that is an expression in the time."""
 
 import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -32,11 +35,18 @@ class Formula(Signal):
         self._periodogram = Periodogram(values if len(values) > 1 else np.zeros(2), rate_hz)
         check_nyquist(self._periodogram.below(_IN_BAND), context.period_s, "much of it is at {:.4g} Hz or more, which")
 
-    def __call__(self, t: Array) -> Array:
+    @cached_property
+    def _function(self) -> Callable[..., list[Array | float]]:
         names = ["t", *self._parameters]
-        function = expression.vectorize([expression.parse(self._text, names)], names)
+        return expression.vectorize([expression.parse(self._text, names)], names)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process compiles its own function."""
+        return {name: value for name, value in vars(self).items() if name != "_function"}
+
+    def __call__(self, t: Array) -> Array:
         with np.errstate(all="ignore"):
-            return function(t, *map(np.float64, self._parameters.values()))[0] + np.zeros(np.shape(t))
+            return self._function(t, *map(np.float64, self._parameters.values()))[0] + np.zeros(np.shape(t))
 
     @property
     def spectrum(self) -> Spectrum:

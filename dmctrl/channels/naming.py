@@ -16,10 +16,12 @@ _PLACES = ("node", "at", "edge", "joint", "coordinate", "point")
 _ChannelT = TypeVar("_ChannelT", Actuator, Sensor)
 
 
-def numbered(channels: Mapping[str, _ChannelT], source: Source, key: Key) -> dict[str, _ChannelT]:
-    """With `channel` filled in by order."""
-    result, owners = {}, dict[int, str]()
-    for place, (name, channel) in enumerate(channels.items()):
+def numbered(
+    channels: Mapping[str, MountedT], source: Source, key: Key, before: Mapping[str, Actuator] | None = None
+) -> dict[str, MountedT]:
+    """With `channel` filled in by order. Those `before` them have theirs already."""
+    result, owners = {}, {channel.channel: name for name, channel in (before or {}).items()}
+    for place, (name, channel) in enumerate(channels.items(), len(owners)):
         number = place if channel.channel is None else channel.channel
         if (owner := owners.setdefault(number, name)) != name:
             raise source.error((*key, name, "channel"), f"'{owner}' has channel {number} too. Give each its own.")
@@ -34,7 +36,7 @@ def named(channels: Mapping[str, MountedT], name: str, source: Source, key: Key)
 
 
 def changed(channel: MountedT, override: Options) -> MountedT:
-    changes = override.model_dump(exclude_unset=True)
+    changes = override.model_dump(exclude_unset=True, include=set(type(channel).model_fields))
     return channel.model_copy(update=dict.fromkeys(_PLACES if changes.keys() & _PLACES else ()) | changes)
 
 

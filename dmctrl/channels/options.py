@@ -8,7 +8,7 @@ from dmctrl.channels.transducer import ACTUATORS, LOADS, SENSORS, Transducer
 from dmctrl.core.options import Options, feature_options, key
 from dmctrl.core.registry import Registry
 from dmctrl.core.source import Source
-from dmctrl.core.values import ANY_CASE, ByAxis, NotNegative, Number, Positive, Whole, nonzero, one_of
+from dmctrl.core.values import ANY_CASE, ByAxis, Flag, NotNegative, Number, Positive, Whole, nonzero, one_of
 
 
 class OnGrid(Options):
@@ -110,7 +110,22 @@ class Sensor(SensorElectronics, Transduced):
         return (SENSORS if self.load is None else LOADS)[self.kind]
 
 
-class Load(Extent, Transduced):
+class Exciter(Options):
+    """The amplifier of a driven load, in that load's unit."""
+
+    channel: Whole | None = key("If driven, the device's output. By default those after the actuators'.", ge=0, le=254)
+    full_scale: Positive | None = key(
+        "If driven, its value at full output (N). A real port requires it; the simulator takes `limit` instead."
+    )
+    limit: Positive | None = key("If driven, the most that it may give, either way (N). By default `full_scale`.")
+    slew: Positive | None = key("If driven, its fastest change (N/s).")
+    rms_limit: Positive | None = key("If driven, the most over any one second (N rms).")
+    bits: Whole = key("If driven, the converter's resolution.", 16, ge=2, le=16)
+    gain: Annotated[Number, AfterValidator(nonzero)] = key("If driven, true over nominal calibration.", 1.0)
+    offset: Number = key("If driven, its true offset (N).", 0.0)
+
+
+class Load(Exciter, Extent, Transduced):
     """With the keys of one signal."""
 
     transducers = LOADS
@@ -118,7 +133,14 @@ class Load(Extent, Transduced):
     kind: Annotated[str, one_of(LOADS, "kind of load")] = key(
         "What it applies (N, N m). `base` is the supports' acceleration (m/s^2), and has no place.", "force"
     )
+    driven: Flag = key("The device's output drives it, with samples that the host sends: it is an exciter.", False)
 
 
+class LoadOverride(Load):
+    enabled: Flag = key("`false` switches it off.", True)
+
+
+Output = Actuator | Load  # of the device, if that load is driven
+OutputT = TypeVar("OutputT", Actuator, Load)
 Mounted = Actuator | Sensor | Load
 MountedT = TypeVar("MountedT", Actuator, Sensor, Load)

@@ -28,7 +28,10 @@ def state_weights(plant: Plant, models: ModelSet, section: CostOptions | None) -
     if section is not None and section.type == "displacement":
         outputs = cost.outputs @ lift
         return Weights(cost.early * outputs.T @ (cost.metric @ outputs), np.diag(cost.effort))
-    energy = models.energy_hessian(cost.metric * 2) / 2
+    energy = models.energy_hessian(plant.system.energy_hessian) / 2
+    if section is not None and section.weights:
+        named = costs.named_outputs(plant, section) @ lift
+        energy = energy + named.T @ named
     if plant.target is not None:
         energy = energy + lift.T @ (costs.with_position(plant, 0 * cost.metric) @ lift)
     return Weights(cost.early * energy, np.diag(cost.effort))

@@ -99,7 +99,7 @@ def bench(
 
     untriggered = rig.with_control(trigger=None) if rig.file.control.trigger else rig
     job = job_for(untriggered, controller, "bench", ticks)
-    result = Run(untriggered, job, port, log=log, zero=zero, from_rest=True).complete(between_ticks)
+    result = Run(untriggered, job, port, log=log, zero=zero, from_rest=True, excites=False).complete(between_ticks)
     off, on = controller.mean(False), controller.mean(True)
     expected, doubts = None, list[str]()
     if actuator and pulse is None:

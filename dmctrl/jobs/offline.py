@@ -1,5 +1,6 @@
 """The jobs that need no device: a motion, its sensitivity, and planning."""
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,10 +15,11 @@ from dmctrl.core.errors import InputError, NoSolutionError, log_warnings
 from dmctrl.core.source import Source
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.identify.simulation import Simulation
-from dmctrl.planning import motions, posing, solving
+from dmctrl.planning import known_loads, motions, posing, solving
 from dmctrl.planning.course import Course, course_of
 from dmctrl.planning.solving import shortest
 from dmctrl.planning.trajectory import Plan, Trajectory, load_plan
+from dmctrl.plant.plant import Plant
 from dmctrl.rigfile.loader import RigLike, load_rig
 from dmctrl.rigfile.rig import Rig
 
@@ -31,7 +33,9 @@ def check_duration(duration: float | None) -> None:
 
 def step_count(rig: Rig, duration: float | None, course: Course | None = None) -> int:
     check_duration(duration)
-    if duration is not None:
+    if duration is None and not (course or rig.file.plan):
+        duration = min((signal.duration_s for signal in rig.plant.signals.values()), default=math.inf)
+    if duration is not None and duration < math.inf:
         steps = max(round(duration / rig.plant.step_s), 1) + 1
     elif course or rig.file.plan:
         steps = len(course.plan.t) if course else rig.plant.target_steps
@@ -39,6 +43,7 @@ def step_count(rig: Rig, duration: float | None, course: Course | None = None) -
         raise rig.source.error((), "it has no 'plan' section to take the length from. Pass --duration.")
     with rig.source.blaming():
         motions.check_size(rig.plant, steps)
+    rig.plant.check_loads((steps - 1) * rig.plant.step_s)
     return steps
 
 
@@ -58,6 +63,8 @@ def simulate(
     progress: Progress = no_progress,
 ) -> Trajectory:
     """The model's motion from `initial` under its loads, for `duration` seconds or else for `plan.steps` steps.
+
+    With neither it lasts as long as a load's file.
 
     `forces` is a plan, or periods x actuators from sample 0 on, with zeros to follow. They are not limited, and set the
     default length. Pass a plan itself, and not its `force`, whose rows are steps from before sample 0.
@@ -96,15 +103,15 @@ def plan(rig: RigLike, *, start_from: Plan | StrPath | None = None, progress: Pr
     if not rig.actuators:
         raise rig.source.error((), "it has no 'actuators' section, so there is nothing to plan. Add an actuator.")
     plant = rig.plant
-    plant.check_unloaded("the planner")
     earlier = start_from if start_from is None or isinstance(start_from, Plan) else load_plan(start_from)
     with rig.source.blaming("plan", "steps"):
         motions.check_size(plant, section.steps)
+    plant.check_loads((section.steps - 1) * plant.step_s)
     with threadpool_limits(1):  # on products this small, numpy's and SciPy's threads mostly wait for each other
         began = time.perf_counter()
         posed = posing.pose(plant, section)
         guess = posing.guess(plant, posed.problem, earlier)
-        warnings = [NEEDS_FEEDBACK] * bool(plant.growth)
+        warnings = [NEEDS_FEEDBACK] * bool(plant.growth) + _left_out(plant, "the plan")
         if not section.minimum_time:
             warnings[:0] = plant.model.settle_warnings(posed.settle_step)
         log_warnings(*warnings)
@@ -116,7 +123,7 @@ def plan(rig: RigLike, *, start_from: Plan | StrPath | None = None, progress: Pr
         log_warnings(*doubts)
         seconds = time.perf_counter() - began
     held = problem.held(result.motion.moves)
-    fields = motions.stored(plant, result.motion.states, held)
+    fields = motions.stored(plant, result.motion.states, held, known_only=True)
     search = {
         "cost": problem.value(result.motion),
         "settle_step": settle_step,
@@ -125,10 +132,16 @@ def plan(rig: RigLike, *, start_from: Plan | StrPath | None = None, progress: Pr
         "qp_iterations": result.qp_iterations,
         "solve_seconds": seconds,
         "reduction": reduction,
+        "loads": known_loads.as_json(plant, problem.steps),
     }
     fields["meta"] = rig.meta() | fields["meta"] | search | {"warnings": warnings + doubts}
     force = np.pad(held, ((len(plant.start.levels), 1), (0, 0)))
     return Plan(**fields, force=force, target=plant.model.shown(target).reshape(fields["U"].shape))
+
+
+def _left_out(plant: Plant, what: str) -> list[str]:
+    random = (name for name, signal in plant.signals.items() if signal.is_random)
+    return [f"the load '{name}' is random, so {what} cannot know it and leaves it out." for name in random]
 
 
 class SensitivityResult(TypedDict):
@@ -146,20 +159,28 @@ def sensitivity(
 ) -> SensitivityResult:
     """A simulation's `cost`, and its `gradient` by each key under model.parameters and model.damping.
 
-    The motion is free, or under the forces of `plan`. `cost(t, q)` is given the times (s) and the coordinates (steps x
-    coordinates) of the steps that are computed, and returns its value and its gradient by `q`. By default it is the
-    mean square distance from `plan.target`, summed over `q`.
+    The motion is under the known loads, and the forces of any `plan`. `cost(t, q)` is given the times (s) and the
+    coordinates (steps x coordinates) of the steps that are computed, and returns its value and its gradient by `q`. By
+    default it is the mean square distance from `plan.target`, summed over `q`.
     """
     rig = load_rig(rig)
     plant, course = rig.plant, course_for(rig, plan)
-    plant.check_unloaded("sensitivity")
+    for name in (
+        name for name, load in plant.loads.items() if load.kind == "base" and not plant.signals[name].is_random
+    ):
+        raise plant.source.error(
+            ("loads", name), f"sensitivity does not model a base load. Leave it out, with --set loads.{name}=null."
+        )
+    log_warnings(*_left_out(plant, "the gradient"))
     known, steps = len(plant.start.levels), step_count(rig, duration, course)
     forces = np.zeros((max(steps - 1 - known, 0), len(rig.actuators)))
     if course is not None:
         planned = course.plan.force[known:-1][: len(forces)]
         forces[: len(planned)] = planned
     with threadpool_limits(1):
-        simulation = Simulation(plant, {}, forces, progress)
+        simulation = Simulation(
+            plant.with_loads(), {}, plant.inputs(forces, plant.start_time, known_only=True), progress
+        )
         q = simulation.states @ plant.system.coordinate_map.T
         by_target = None
         if cost is None:

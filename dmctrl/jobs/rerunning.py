@@ -125,7 +125,8 @@ def _check(log: Log, rig: Rig, controller: object, plan: object) -> None:
         raise InputError(f"the log's controller is '{meta['controller']}', and a log runs no code. Pass --controller.")
     if controller is None and plan is None and meta["settle_step"] and _follows(meta["controller"]):
         raise InputError("this run followed a plan, which a log does not hold. Pass --plan.")
-    if (list(rig.sensors), list(rig.actuators), rig.period) != (list(log.sensors), list(log.forces), meta["period"]):
+    actuators = [actuator["name"] for actuator in meta["actuators"]]
+    if (list(rig.sensors), list(rig.actuators), rig.period) != (list(log.sensors), actuators, meta["period"]):
         raise InputError("the rig has other channels or another period than the log. Keep those as they were.")
     if rig.file.control.delay != meta["rig"]["control"]["delay"]:
         raise InputError("the rig has another control.delay than the log. Keep it as it was.")

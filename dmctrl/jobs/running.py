@@ -10,6 +10,7 @@ from dmctrl.core.errors import InputError
 from dmctrl.core.files import check_log
 from dmctrl.core.types import Progress, StrPath, no_progress
 from dmctrl.jobs.choosing import choose
+from dmctrl.jobs.simulated_loads import longest_run
 from dmctrl.jobs.watching import description, estimator, live_page
 from dmctrl.jobs.wiring import SIMULATED_PORTS, Run, port_name
 from dmctrl.log.reader import Log, load_log
@@ -40,7 +41,7 @@ def run(
     lock_memory: bool = False,
     progress: Progress = no_progress,
 ) -> RunResult:
-    """Control the rig on `port` for `duration` seconds: by default the plan's length, or with no plan until Ctrl-C.
+    """Control the rig on `port` for `duration` seconds: by default as long as the plan or a load's file, or to Ctrl-C.
 
     However the run ends, the device is disarmed and the log is kept. A fault then raises FaultError, and Ctrl-C,
     SIGTERM or the live page's STOP raises RunInterrupted.
@@ -67,6 +68,8 @@ def run(
             "Drop one of the two."
         )
     options = {"lockstep": lockstep, "prepare": prepare, "allow_unstable": allow_unstable}
+    if duration is None and plan is None:
+        duration = longest_run(rig, port_name(port) in SIMULATED_PORTS)
     job = choose(rig, controller, plan, duration, progress=progress, **options)
     with ExitStack() as page:
         remote = None
@@ -80,6 +83,8 @@ def run(
 
 def run_in_process(rig: Rig, controller: object, plan: Plan | StrPath | None, duration: float | None) -> RunResult:
     """As `run` in lockstep on "sim", and with the same result, but with no other process to start."""
+    if duration is None and plan is None:
+        duration = longest_run(rig, is_simulated=True)
     return Run(rig, choose(rig, controller, plan, duration, lockstep=True), "sim", True, in_process=True).complete()
 
 

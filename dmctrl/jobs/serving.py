@@ -45,12 +45,12 @@ def serve(
     """Serve the simulated rig on a serial port named `link`, for `duration` seconds or until Ctrl-C or SIGTERM.
 
     `board` is "virtual", or "avr" for the ATmega328P firmware in simavr.
-    The result's `fault` is the device's, and its forces (N) are one an actuator.
+    The result's `fault` is the device's, and its forces (N) are one an actuator, and then one a driven load.
     """
     rig = load_rig(rig)
     check_duration(duration)
     rig.check_link()
-    simulated = Board(board_description(rig, board))
+    simulated = Board(board_description(rig, board, seconds=duration or math.inf))
     with StopSignals() as signals, threadpool_limits(1), closing(simulated), closing(line_type()()) as line:
         server = Server(simulated, line)
         gc.freeze()

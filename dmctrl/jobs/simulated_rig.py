@@ -7,12 +7,16 @@ from typing import Any, cast
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from dmctrl.channels.calibration import converters, simulated_actuator
+from dmctrl.channels.calibration import converters, output_converter, simulated_actuator
+from dmctrl.channels.converter import Converter
 from dmctrl.channels.dynamics import ChannelDynamics
-from dmctrl.channels.naming import changed, named, overridden
+from dmctrl.channels.naming import named, overridden
 from dmctrl.control.laws.law import is_feedback
 from dmctrl.core.errors import InputError, did_you_mean, quoted
-from dmctrl.mechanics.structure import Structure
+from dmctrl.core.source import Source
+from dmctrl.jobs.drifting import described, drift
+from dmctrl.jobs.simulated_loads import SimulatedLoad, simulated_loads
+from dmctrl.mechanics.structure import Description, Structure
 from dmctrl.models.model_set import Bandwidths, by_forces
 from dmctrl.models.options import INITIAL
 from dmctrl.models.simulation import SimulatedModel, SimulatorRequest
@@ -20,7 +24,8 @@ from dmctrl.plant.plant import Plant, bandwidths_of
 from dmctrl.rigfile.rig import Rig
 from dmctrl_sim import rig as simulated
 from dmctrl_sim.board import DEVICES, BoardDescription
-from dmctrl_sim.dynamics import Dynamics, LinearDynamics, LoadedDynamics
+from dmctrl_sim.drift import DriftingDynamics
+from dmctrl_sim.dynamics import Dynamics, LoadedDynamics, SteadyDynamics
 from dmctrl_sim.faults import Faults, FrameFaults
 from dmctrl_sim.model_dynamics import ModelDynamics, as_arrays
 from dmctrl_sim.rig import RigDescription
@@ -34,19 +39,19 @@ def _simulated_channels(rig: Rig, kind: str) -> dict[str, Any]:
     return overridden(nominal, getattr(rig.file.sim, kind), rig.source, ("sim", kind))
 
 
-def _rig_description(rig: Rig, from_rest: bool, under_feedback: bool) -> RigDescription:
+def _rig_description(rig: Rig, from_rest: bool, under_feedback: bool, seconds: float) -> RigDescription:
     plant, model, sim, source = rig.plant, rig.plant.model, rig.file.sim, rig.source
     actuators, sensors = (_simulated_channels(rig, kind) for kind in ("actuators", "sensors"))
-    loads = dict(plant.loads)
-    for name, load in sim.loads.items():
-        loads[name] = model.in_its_unit(changed(loads[name], load) if name in loads else load, ("sim", "loads", name))
-    load_keys = [("sim", "loads", name) if name in sim.loads else ("loads", name) for name in loads]
-    signals = [plant.signal_of(*entry, key, sim.seed) for entry, key in zip(loads.items(), load_keys, strict=True)]
-    values = {f"model.parameters.{name}": value for name, value in sim.parameters.items()}
+    loads = simulated_loads(rig)
+    for load in loads:
+        with source.blaming(*load.place):
+            if load.signal:
+                load.signal.check_span(seconds)
+    signals = [load.signal for load in loads if load.signal]
     inputs = [model.port(keys, ("sim", "actuators", name)) for name, keys in actuators.items()]
     request = SimulatorRequest(
-        model.with_values(values) if values else model.description,
-        [*inputs, *map(model.port, loads.values(), load_keys)],
+        described(model, rig.sim_parameters),
+        [*inputs, *(model.port(load.keys, load.place) for load in loads)],
         [model.port(keys, ("sim", "sensors", name)) for name, keys in sensors.items()],
         sim.initial or rig.file.initial,
         ("sim", "initial") if sim.initial else INITIAL,
@@ -57,26 +62,40 @@ def _rig_description(rig: Rig, from_rest: bool, under_feedback: bool) -> RigDesc
         is_converged=sim.refine is None and under_feedback and plant.stands_for_a_real_rig,
         least_modes=getattr(rig.file.control, "modes", None) or 0,
     )
+
+    def steady(equations: Description | Structure) -> SteadyDynamics:
+        holds = next(count for count in range(_MOST_HOLDS if signals else 1, 0, -1) if real.steps % count == 0)
+        one_hold = real._replace(equations=equations, steps=real.steps // holds)
+        held = _dynamics(plant, request, one_hold, (bandwidths_of(actuators), bandwidths_of(sensors)))
+        if not loads:
+            return held
+        return cast(SteadyDynamics, LoadedDynamics.of(held, len(actuators), signals, holds, plant.period / holds))
+
     with threadpool_limits(1):
         real = model.simulated(request)
-        holds = next(count for count in range(_MOST_HOLDS if loads else 1, 0, -1) if real.steps % count == 0)
-        bandwidths_hz = bandwidths_of(actuators), bandwidths_of(sensors)
-        dynamics = _dynamics(plant, request, real._replace(steps=real.steps // holds), bandwidths_hz)
+        dynamics: Dynamics = (first := steady(real.equations))
+        if drifting := drift(rig, seconds, real.varied):
+            schedule, knots = drifting[0], {knot: steady(equations) for knot, equations in drifting[1].items()}
+            dynamics = DriftingDynamics(first, knots, schedule, plant.start_time, len(actuators))
     onto_grid = None
     if real.restriction is not None:
         onto_grid = sparse.block_diag([real.restriction] * 2 + [sparse.eye_array(len(actuators) + len(sensors))], "csr")
-        if isinstance(dynamics, LinearDynamics):  # arrays alone let the simulator's process start without SciPy
+        if hasattr(first, "period_map"):  # arrays alone let the simulator's process start without SciPy
             onto_grid = onto_grid.toarray()
     blows = [
         simulated.Disturbance(round(blow.t / plant.period), real.change_of(blow, ("sim", "disturbances", place)))
         for place, blow in enumerate(sim.disturbances)
     ]
+    outputs, readings = converters(actuators, {}, sensors, source)
+    exciters = [_exciter(load, source) for load in loads if load.keys.driven]
     return RigDescription(
-        cast(Dynamics, LoadedDynamics(dynamics, signals, holds, plant.period / holds)) if loads else dynamics,
+        dynamics,
         plant.period,
         not real.motion.any(),
         plant.start_time,
-        *converters(actuators, sensors, source),
+        (*outputs, *exciters),
+        len(exciters),
+        readings,
         [keys.noise for keys in sensors.values()],
         blows,
         sim.seed,
@@ -85,7 +104,13 @@ def _rig_description(rig: Rig, from_rest: bool, under_feedback: bool) -> RigDesc
     )
 
 
-def _dynamics(plant: Plant, request: SimulatorRequest, real: SimulatedModel, lags_hz: Bandwidths) -> Dynamics:
+def _exciter(load: SimulatedLoad, source: Source) -> Converter:
+    """One that is switched off gives nothing for any code."""
+    converter = output_converter(load.keys, source, load.place)
+    return converter if load.is_enabled else converter._replace(per_code=0.0, at_zero=0.0)
+
+
+def _dynamics(plant: Plant, request: SimulatorRequest, real: SimulatedModel, lags_hz: Bandwidths) -> SteadyDynamics:
     if not isinstance(real.equations, Structure):
         ports = request.actuators, request.sensors
         is_same = (ports, lags_hz) == ((plant.model.actuator_ports, plant.model.sensor_ports), plant.lags_hz)
@@ -100,9 +125,12 @@ def _dynamics(plant: Plant, request: SimulatorRequest, real: SimulatedModel, lag
 
 
 def board_description(
-    rig: Rig, device: str = "virtual", from_rest: bool = False, under_feedback: bool | None = None
+    rig: Rig, device: str = "virtual", from_rest: bool = False, under_feedback: bool | None = None, seconds: float = 0.0
 ) -> BoardDescription:
-    """By default it is `under_feedback` if the rig's own controller is feedback."""
+    """By default it is `under_feedback` if the rig's own controller is feedback.
+
+    Its loads and parameters must last for a run of so many `seconds`.
+    """
     if under_feedback is None:
         under_feedback = is_feedback(rig.controller_name(None, has_plan=False))
     if device.lower() not in DEVICES:
@@ -110,7 +138,7 @@ def board_description(
     release = 0
     if rig.file.control.trigger:
         release = max(round(rig.file.sim.release / rig.period), rig.start_condition.priming)
-    plant = _rig_description(rig, from_rest, under_feedback)
+    plant = _rig_description(rig, from_rest, under_feedback, seconds)
     return BoardDescription(plant, device.lower(), rig.file.link.baud, release, _faults(rig))
 
 

@@ -1,6 +1,8 @@
 """A job on a port: its session, with the link and the recorder that the rig describes, and how it ended."""
 
+import math
 import platform
+from dataclasses import replace
 from datetime import datetime
 from functools import cache
 from importlib.metadata import version
@@ -16,6 +18,7 @@ from dmctrl.rigfile.link import link_settings
 from dmctrl.rigfile.rig import Rig
 from dmctrl.runtime.channel_rms import ChannelRms
 from dmctrl.runtime.device import DEVICES, Device
+from dmctrl.runtime.excitation import Excitation
 from dmctrl.runtime.job import Job
 from dmctrl.runtime.privileges import Privileges
 from dmctrl.runtime.recorder import Recorder
@@ -34,7 +37,7 @@ _MANY_MISSED, _FEWEST_MISSED = 0.1, 20  # of the ticks; and a count that one sta
 
 class Run:
     """With `from_rest` a simulated rig starts at rest, whatever its `initial`. With `in_process` it runs in lockstep
-    in this process, with no serial port.
+    in this process, with no serial port. Unless it `excites`, the driven loads stay at zero.
     """
 
     def __init__(
@@ -49,6 +52,7 @@ class Run:
         from_rest: bool = False,
         privileges: Privileges | None = None,
         in_process: bool = False,
+        excites: bool = True,
     ) -> None:
         name, course = port_name(port), job.course
         if (kind := SIMULATED_PORTS.get(name)) is None and name.startswith("sim:"):
@@ -56,8 +60,11 @@ class Run:
         if log is None and not kind:  # what a real rig did cannot be had again
             log = f"{Path(rig.source.name).stem}-{datetime.now():%Y%m%d-%H%M%S}.mcap"
         settings = link_settings(rig, kind is not None, job.controller.feedback, zero)
+        if rig.plant.exciters and excites:
+            settings = replace(settings, excitation=Excitation(rig.plant, job.ticks))
+        seconds = math.inf if job.ticks is None else job.ticks * rig.period
         regulates = job.controller.feedback and job.controller.regulates
-        board = board_description(rig, kind, from_rest, regulates) if kind else None
+        board = board_description(rig, kind, from_rest, regulates, seconds) if kind else None
         if zero and board and not board.plant.starts_at_zero:
             raise InputError(
                 "the simulated rig is held in its initial state until it is armed, and --zero would take that for "

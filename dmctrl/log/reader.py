@@ -32,7 +32,8 @@ class Log:
 
     - `t` (N): seconds since sample 0, on the device's clock.
     - `sensors`: by name, each one's N readings.
-    - `forces`: by name, what the device applied from each sample to the next. The last is never known.
+    - `forces`: by name, what the device applied from each sample to the next, at each actuator and then at each
+      driven load. The last is never known.
     - `estimates`: by name, the N values of each parameter that the controller adapted to.
     - `arrival`, `compute` (N): when each tick began, in seconds since arming on the host's clock, and how long it took.
     - `energy` (N): the simulated plant's (J). None for a real rig, as are the next two.
@@ -164,7 +165,7 @@ def _read(records: LogRecords) -> Log:
     return Log(
         t=np.round(samples * meta["period"], 12),
         sensors=by_name("/sensors", meta["sensors"]),
-        forces=by_name("/forces", meta["actuators"]),
+        forces=by_name("/forces", meta["actuators"]) | by_name("/excitation", meta.get("exciters", [])),
         estimates=dict(zip(adapted, topics["/estimates"].held(samples, len(adapted)).T, strict=True)),
         arrival=timing[:, 0],
         compute=timing[:, 1],

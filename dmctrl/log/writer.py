@@ -16,6 +16,7 @@ TOPICS = {
     "/state": ros.STRING,
     "/sensors": ros.JOINT_STATE,
     "/forces": ros.JOINT_STATE,
+    "/excitation": ros.JOINT_STATE,
     "/underruns": ros.FLOAT64,
     "/command": ros.FLOAT64_ARRAY,
     "/estimates": ros.JOINT_STATE,
@@ -41,6 +42,7 @@ class LogWriter:
         self._writer = Writer(stream, enable_data_crcs=True)
         self._sensors = tuple(sensor["name"] for sensor in meta["sensors"])
         self._actuators = tuple(actuator["name"] for actuator in meta["actuators"])
+        self._exciters = tuple(exciter["name"] for exciter in meta.get("exciters", ()))
         self._period_ns = round(meta["period"] * 1e9)
         self._start_ns = self._newest_ns = 0
         self._underruns = -1
@@ -79,6 +81,12 @@ class LogWriter:
         if underruns != self._underruns:
             self._underruns = underruns
             self._add("/underruns", index, ros.serialized(ros.FLOAT64, underruns))
+
+    def excitation(self, index: int, applied: list[float]) -> None:
+        if index > 0:
+            self._add(
+                "/excitation", index - 1, ros.joint_state(self._time_ns(index - 1), self._exciters, effort=applied)
+            )
 
     def estimates(self, index: int, values: dict[str, float]) -> None:
         self._add("/estimates", index, ros.joint_state(self._time_ns(index), tuple(values), [*values.values()]))

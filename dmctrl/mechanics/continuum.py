@@ -86,9 +86,20 @@ class ModalForm:
 
         return midpoint_terms(scaled(K, stiffness), G, scaled(M, mass), self.load)
 
+    def of_another(self, structure: VariationalSystem) -> "ModalForm":
+        """A linear structure on the same fine grid, with these modes as its Ritz basis."""
+        K, G, M = (self.basis.T @ (matrix @ self.basis) for matrix in structure.coefficients)
+        coefficients = (K + K.T) / 2, (G - G.T) / 2 * (not structure.vibration.has_real_modes), (M + M.T) / 2
+        return replace(self, coefficients=coefficients, load=_load(structure) @ self.basis)
+
     def system(self, channels: Ports, step_s: float, stiffness: Array | float = 1.0) -> VariationalSystem:
         """`channels` are on the fine grid."""
         return VariationalSystem(self.terms(stiffness), step_s, self.damping, channels.on(self.basis))
+
+
+def _load(structure: VariationalSystem) -> Array:
+    loads = (term.by_order(2).T @ term.density.gradient(np.zeros(term.density.size), 0.0) for term in structure.terms)
+    return np.sum(list(loads), axis=0)[: structure.coordinate_count]
 
 
 class Continuum:
@@ -129,12 +140,7 @@ class Continuum:
         squares = np.where(buckles, K.diagonal()[:count], squares)
         K[:count, :count], M[:count, :count] = np.diag(squares), np.eye(count)  # without the round-off
         G = (G - G.T) / 2 * (not structure.vibration.has_real_modes)
-        size = structure.coordinate_count
-        load = sum(
-            (term.by_order(2).T @ term.density.gradient(np.zeros(term.density.size), 0.0))[:size]
-            for term in structure.terms
-        )
-        return ModalForm(squares, basis, projection, (K, G, M), load @ basis, structure.damping)
+        return ModalForm(squares, basis, projection, (K, G, M), _load(structure) @ basis, structure.damping)
 
     def residual_flexibility(self, channels: Ports, count: int) -> Array:
         """Sensors x actuators: what the modes above the lowest `count` add to a reading, under a unit static force."""

@@ -104,6 +104,14 @@ class Structure(System):
         return 0.0 if self.rest is None else float(self.energy(self.rest))
 
     @abstractmethod
+    def momentum(self, state: Array) -> Array:
+        """The generalised momenta, of a state or of each row."""
+
+    @abstractmethod
+    def kick(self, state: Array, impulse: Array) -> Array:
+        """What a change in those, or each row of changes, adds to the state."""
+
+    @abstractmethod
     def wandering(self, mass_kg: float) -> tuple[Array, Array]:
         """The ways in which the coordinates may stray from the model: omega^2, and columns of about one metre."""
 

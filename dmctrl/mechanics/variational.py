@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.sparse.linalg import SuperLU, splu
 
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
@@ -167,6 +168,22 @@ class VariationalSystem(Structure):
         """The state half a step after t = 0, by the discrete Legendre transform. Not for a density in u_tt."""
         with np.errstate(all="ignore"):
             return self.legendre_equations.solve(np.concatenate([position, velocity]), np.zeros(0), 0.0)
+
+    def momentum(self, state: Array) -> Array:
+        """With the mass at rest. A density in u_tt, whose mass may be singular, has none."""
+        return (self.stencil.reach == 1) * (self.vibration.mass @ (self._rates @ state.T)).T
+
+    def kick(self, state: Array, impulse: Array) -> Array:
+        return (self._mass_factors.solve(impulse.T).T if self.stencil.reach == 1 else 0 * impulse) @ self._rates
+
+    @cached_property
+    def _rates(self) -> sparse.csr_array:
+        """Of the coordinates that no shaker moves."""
+        return self.velocity_map[~self._shaken]
+
+    @cached_property
+    def _mass_factors(self) -> SuperLU:
+        return splu(self.vibration.mass.tocsc())
 
     def wandering(self, mass_kg: float) -> tuple[Array, Array]:
         vibration = self.vibration

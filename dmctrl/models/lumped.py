@@ -26,11 +26,6 @@ class LumpedModel(Model):
         """The place's displacement, by the names of the coordinates."""
 
     @property
-    def _units(self) -> Array:
-        """Of each coordinate, what counts as a metre."""
-        return np.ones(len(self.coordinate_names))
-
-    @property
     def _size_m(self) -> float | None:
         return None
 
@@ -74,15 +69,20 @@ class LumpedModel(Model):
                         bounds[side] = expression.constant(text, self.description.parameters)
             if np.isinf(bounds).all() or bounds[0] > bounds[1]:
                 raise self.source.error(key, "give its 'min', its 'max', or both with 'min' the lower.")
-            size = self._size_m * np.abs(row * self._units).max() if self._size_m else np.abs(bounds).min() or 1e-3
+            size = (
+                self._size_m * np.abs(row * self.coordinate_units).max()
+                if self._size_m
+                else np.abs(bounds).min() or 1e-3
+            )
+            size *= (self.omega or 1.0) if self._size_m and limit.kind == "velocity" else 1.0
             lower, upper, after, scale = np.array([*bounds, limit.after or -math.inf, size])[:, None]
-            label = f"the limit '{name}' on {', '.join(weights)}"
-            rows = sparse.csr_array(row[None]) @ system.coordinate_map
+            label = f"the limit '{name}' on {', '.join(name + limit.suffix for name in weights)}"
+            rows = sparse.csr_array(row[None]) @ limit.map_of(system)
             parts.append(StateLimits(rows, lower, upper, after, scale, [label]))
         return StateLimits.joined(parts, system.state_size)
 
     def scale(self, omega: float) -> Scale:
-        shapes, units = self._typical_shapes, self._units
+        shapes, units = self._typical_shapes, self.coordinate_units
         mass = float(np.mean(np.abs(shapes / units[:, None]).max(axis=0) ** -2))
 
         def worth(port: NamedPort) -> float:
@@ -95,5 +95,5 @@ class LumpedModel(Model):
 
     def participation(self, port: NamedPort) -> Array:
         """Over the largest motion of any coordinate."""
-        row, units, shapes = self._row(port.weights), self._units, self.modes.amplitudes
+        row, units, shapes = self._row(port.weights), self.coordinate_units, self.modes.amplitudes
         return np.abs(row @ shapes) / np.linalg.norm(row * units) / np.abs(shapes / units[:, None]).max(axis=0)

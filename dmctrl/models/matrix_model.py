@@ -170,8 +170,11 @@ class MatrixModel(LumpedModel):
         if not request.is_converged:
             return self.stepped(request, request.substeps * (request.refine or 1))
         step_s = request.steps_per_period * self.description.step_s / EXACT_STEPS
-        exact = replace(request.description, step_s=step_s).build(request.actuators, request.sensors)
-        return self.stepped(request, 1)._replace(equations=exact, steps=EXACT_STEPS)
+
+        def exact(description: MatrixDescription) -> PrewarpedSystem:
+            return replace(description, step_s=step_s).build(request.actuators, request.sensors)
+
+        return self.stepped(request, 1)._replace(equations=exact(request.description), steps=EXACT_STEPS, varied=exact)
 
     def gradient(self, adjoint: AdjointMotion) -> Array:
         """The step's equations are linear, so only their matrix and the ends change."""

@@ -171,6 +171,11 @@ class Model(ABC):
     @abstractmethod
     def coordinate_names(self) -> list[str]: ...
 
+    @property
+    def coordinate_units(self) -> Array:
+        """Of each coordinate, what counts as a metre."""
+        return np.ones(len(self.coordinate_names))
+
     def independent_coordinates(self, near: Array) -> dict[int, str]:
         """Those that fix a pose near the coordinates `near`, each with a name that has {} for a rate's suffix."""
         return {place: f"{name}{{}}" for place, name in enumerate(self.coordinate_names)}
@@ -289,6 +294,12 @@ class Model(ABC):
         description = request.description
         structure = self.structure if description is self.description else self.built(description, PARAMETERS)
         motion = self.start_of(request.initial, description, structure, request.initial_key).motion
+
+        def varied(other: Any) -> Any:
+            other = replace(other, step_s=other.step_s / substeps)
+            self.check_drift(structure, self.built(other, PARAMETERS), motion)
+            return other
+
         return SimulatedModel(
             replace(description, step_s=description.step_s / substeps) if substeps > 1 else description,
             request.steps_per_period * substeps,
@@ -296,7 +307,11 @@ class Model(ABC):
             at_rest(structure) if request.from_rest and not self.has_large_motion else motion,
             structure.rest_energy,
             lambda disturbance, key: self.change_of(disturbance, description, key),
+            varied,
         )
+
+    def check_drift(self, first: Any, later: Any, motion: Array) -> None:  # noqa: B027
+        """Whether the structure `first` can turn into `later` in a run from the state `motion`. Raises InputError."""
 
 
 def at_rest(structure: Structure) -> Array:

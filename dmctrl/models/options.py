@@ -2,14 +2,16 @@
 
 import re
 import unicodedata
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator, TypeAdapter
+from scipy import sparse
 
 from dmctrl.channels.options import OnField, Place
 from dmctrl.core.options import Options, key
-from dmctrl.core.values import NO_NULLS, ByName, Expression, NotNegative, Number
+from dmctrl.core.values import ANY_CASE, NO_NULLS, ByName, Expression, NotNegative, Number
 from dmctrl.symbolic.expression import RESERVED_NAMES
+from dmctrl.systems.system import System
 
 # Of the sections outside `model`, the keys that only some kinds take.
 PARTICULAR_KEYS = {
@@ -33,6 +35,22 @@ def _parameter_name(name: str) -> str:
 Parameters: TypeAlias = Annotated[dict[Annotated[str, AfterValidator(_parameter_name)], Number], NO_NULLS]
 
 
+def _number_or_text(value: Any) -> float | str:
+    try:
+        float(str(value).replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        if isinstance(value, str) and value.strip():
+            return value
+    return _NUMBER.validate_python(value)
+
+
+_NUMBER: TypeAdapter[float] = TypeAdapter(Number)
+VaryingParameters: TypeAlias = Annotated[
+    dict[Annotated[str, AfterValidator(_parameter_name)], Annotated[float | str, BeforeValidator(_number_or_text)]],
+    NO_NULLS,
+]
+
+
 class Initial(Options):
     displacement: ByName | None = key("The shape at step 1 (m): an expression in `x`, a table's path, or one by field.")
     position: ByName | None = key("The pose at step 1 (m, rad), by name. The nearest one that closes is taken.")
@@ -46,12 +64,21 @@ class Initial(Options):
 
 
 class Limit(Place, OnField):
-    min: Expression | None = key("The lowest displacement (m, rad). On a grid it may hold `x`.")
-    max: Expression | None = key("The highest displacement (m, rad).")
+    kind: Annotated[Literal["displacement", "velocity"], ANY_CASE] = key("What it bounds.", "displacement")
+    min: Expression | None = key("The lowest value (m, rad; m/s, rad/s). On a grid it may hold `x`.")
+    max: Expression | None = key("The highest value (m, rad; m/s, rad/s).")
     between: list[Number] | None = key(
         "The nodes in [from, to] (m). With no place at all, every node.", min_length=2, max_length=2
     )
     after: NotNegative = key("It holds from this time on (s).", 0.0)
+
+    @property
+    def suffix(self) -> str:
+        return "_t" * (self.kind == "velocity")
+
+    def map_of(self, system: System) -> sparse.csr_array:
+        """Its state to this quantity at every coordinate."""
+        return system.velocity_map if self.kind == "velocity" else system.coordinate_map
 
 
 class Disturbance(Options):

@@ -8,6 +8,7 @@ import numpy as np
 from dmctrl.core.errors import InputError, quoted
 from dmctrl.core.types import Array
 from dmctrl.core.values import tables_in
+from dmctrl.planning import known_loads
 from dmctrl.planning.options import PlanOptions
 from dmctrl.planning.posing import target_levels
 from dmctrl.planning.trajectory import Plan
@@ -36,6 +37,12 @@ def course_of(plan: Plan, plant: Plant, section: PlanOptions | None) -> Course:
         theirs, ours = (quoted(target) if target else "rest" for target in (_stored_target(plan), plant.target))
         change = "its table has changed since" if theirs == ours else f"{theirs}, where the rig has {ours}"
         raise InputError(f"the plan was made for another plan.target: {change}. {_FIX}")
+    plant.check_loads(plan.t[-1])
+    loads = known_loads.as_json(plant, len(plan.t) - 1 - len(plant.start.levels))
+    if changes := known_loads.differences(plan.meta.get("loads", []), loads):
+        raise InputError(
+            f"the plan was made under other loads: {changes}. {_FIX} For the simulator alone, use sim.loads."
+        )
     check_forces(forces, plant)
     states = plant.states_of(plan.q)
     limited = (plant.state_limits.rows @ states.T).T

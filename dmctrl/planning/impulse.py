@@ -38,7 +38,7 @@ class ImpulseResponses:
     def motion(self, v: Array) -> Motion:
         problem = self._problem
         moves = (self._best + blas.dtrsv(self._root, v, lower=1, trans=1)).reshape(problem.periods, -1)
-        return Motion(moves, problem.system.rollout(problem.start, problem.held(moves), problem.start_s))
+        return Motion(moves, problem.rollout(moves))
 
     def _by_v(self, by_moves: Array) -> Array:
         return blas.dtrsm(1.0, self._root, by_moves.T, lower=1, overwrite_b=1).T

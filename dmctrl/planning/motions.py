@@ -26,12 +26,13 @@ def blocks(plant: Plant, count: int) -> list[slice]:
     return [slice(at, min(at + rows, count)) for at in range(0, count, rows)]
 
 
-def stored(plant: Plant, states: Array, forces: Array) -> dict[str, Any]:
+def stored(plant: Plant, states: Array, forces: Array, known_only: bool = False) -> dict[str, Any]:
     """A Trajectory's fields, from the states up to step K. It steps once more, for the energy between K and K + 1."""
     system, h, width = plant.loaded_system, plant.step_s, len(plant.actuators)
     q = np.vstack([plant.start.levels, states @ system.coordinate_map.T])
     times = plant.start_time + h * np.arange(len(states) + 1)
-    inputs = plant.inputs(np.pad(forces, ((0, 1), (0, 0))), plant.start_time)
+    inputs = plant.inputs(np.pad(forces, ((0, 1), (0, 0))), plant.start_time, known_only)
+    inputs[-1] = np.nan_to_num(inputs[-1], posinf=0, neginf=0)  # a load need not be finite past the end
     states = np.vstack([states, system.rollout(states[-1], inputs[-1:], times[-2])[1]])
     energy = np.concatenate([system.energy(states[rows], times[rows]) for rows in blocks(plant, len(states))])
     if not (finite := np.isfinite(energy)).all():

@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 from dmctrl.core.options import Options, key
-from dmctrl.core.values import ANY_CASE, ByName, Flag, NotNegative, Positive, Whole
+from dmctrl.core.values import ANY_CASE, NO_NULLS, ByName, Flag, NotNegative, Positive, Whole
 
 
 class CostOptions(Options):
@@ -13,6 +13,10 @@ class CostOptions(Options):
     a: NotNegative = key("The weight on the motion.", 1.0)
     b: NotNegative | None = key("A plan's weight on it from `settle_step` on. By default 1000 a, or 1000 if a is 0.")
     c: Positive = key("The weight on the forces.", 1.0)
+    weights: Annotated[dict[str, NotNegative], NO_NULLS] | None = key(
+        "Further weights on the squares of sensors, coordinates, or their rates such as `slide_t`, by name. In an "
+        "`energy` cost, 1 counts about as much as that motion's energy."
+    )
 
 
 class PlanOptions(Options):

@@ -1,12 +1,13 @@
 """Solving the optimal control problem: one QP for a linear model, and a sequence of them for any other."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from dmctrl.core.errors import InputError, NoSolutionError
-from dmctrl.core.types import Progress, no_progress
+from dmctrl.core.types import Array, Progress, no_progress
 from dmctrl.planning import block_recursion, impulse, sqp, within_limits
 from dmctrl.planning.problem import Motion, Problem, Quadratic, Size
 from dmctrl.planning.sqp import Iteration, Result
@@ -25,7 +26,8 @@ def solve(
 ) -> Result:
     """Raises NoSolutionError unless the motion obeys the model and keeps every limit."""
     if problem.system.is_linear:
-        answer = within_limits.solve(problem, _factorised(problem, progress))
+        quadratic = _Superposed(problem, progress) if problem.loads else _factorised(problem, progress)
+        answer = within_limits.solve(problem, quadratic)
         report = [Iteration(problem.value(answer.motion), 0, answer.miss, 1)]
         result = Result(answer.motion, report, answer.iterations, answer.multipliers != 0)
     elif (forces := problem.periods * problem.system.actuator_count) > MAX_NONLINEAR_FORCES:
@@ -48,6 +50,20 @@ def solve(
     # The solver keeps the limits only to its tolerance.
     moves = problem.limits.enforce(result.motion.moves, np.zeros(problem.system.actuator_count))
     return result._replace(motion=result.motion._replace(moves=moves))
+
+
+class _Superposed:
+    """A linear model's motion is that with no load, plus the loads' own from rest."""
+
+    def __init__(self, problem: Problem, progress: Progress) -> None:
+        unloaded, idle = replace(problem, loads=None), np.zeros((problem.periods, problem.system.actuator_count))
+        self._response = problem.rollout(idle) - unloaded.rollout(idle)
+        self._unloaded = _factorised(replace(unloaded, target=problem.target - self._response), progress)
+        self.move_rows, self.state_rows = self._unloaded.move_rows, self._unloaded.state_rows
+
+    def motion(self, v: Array) -> Motion:
+        moves, states = self._unloaded.motion(v)
+        return Motion(moves, states + self._response)
 
 
 def is_large(problem: Problem) -> bool:

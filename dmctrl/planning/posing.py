@@ -1,6 +1,7 @@
 """The `plan` section as an optimal control problem."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
 from dmctrl.planning import costs
+from dmctrl.planning.known_loads import known_loads
 from dmctrl.planning.options import PlanOptions
 from dmctrl.planning.problem import Cost, Motion, Problem
 from dmctrl.planning.trajectory import Plan
@@ -41,7 +43,7 @@ def pose(plant: Plant, section: PlanOptions) -> Posed:
     steps, hold, idle = section.steps - 1 - known, plant.steps_per_period, np.zeros(system.actuator_count)
     state_limits = StateLimits.joined(limits, system.state_size)
     problem = Problem(system, start, plant.start_time, steps, hold, cost, target, plant.limits, state_limits, idle)
-    return Posed(problem, settle_step, levels[: section.steps])
+    return Posed(replace(problem, loads=known_loads(plant, steps)), settle_step, levels[: section.steps])
 
 
 def target_levels(plant: Plant, section: PlanOptions, count: int) -> Array:

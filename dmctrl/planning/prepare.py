@@ -29,6 +29,10 @@ def prepare_for(plant: Plant, section: PlanOptions | None, goal: Array, first_fo
     """It lasts `plan.prepare` seconds, or else doubles from one period of the fundamental until that is enough."""
     system = plant.system
     plant.check_small_motion("--prepare")
+    for name in (name for name, signal in plant.signals.items() if not signal.is_random):
+        raise plant.source.error(
+            ("loads", name), "it starts with the plan, so --prepare cannot lead in under it. Drop --prepare."
+        )
     has_time = any(term.density.has_time for term in plant.structure.terms)
     if system.rest is None or len(plant.start.levels) > 1 or has_time:
         raise InputError("--prepare needs a model with a state of rest, and a density without t or u_tt. Drop it.")

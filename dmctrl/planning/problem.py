@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from dmctrl.core.types import Array
+from dmctrl.planning.known_loads import KnownLoads, LoadedSteps
 from dmctrl.systems.limits import ForceLimits, StateLimits
+from dmctrl.systems.linearization import LinearSteps
 from dmctrl.systems.system import System
 
 _CACHED_VALUES = 30_000
@@ -44,6 +46,7 @@ class Problem:
     limits: ForceLimits
     state_limits: StateLimits
     force_after: Array  # the last force is within one slew step of this
+    loads: KnownLoads | None = None
 
     @property
     def periods(self) -> int:
@@ -67,6 +70,14 @@ class Problem:
     def held(self, moves: Array) -> Array:
         """The force of each step."""
         return np.repeat(moves, self.steps_per_period, axis=0)[: self.steps]
+
+    def rollout(self, moves: Array) -> Array:
+        system, forces = (self.loads or self).system, self.held(moves)
+        return system.rollout(self.start, self.loads.beside(forces) if self.loads else forces, self.start_s)
+
+    def linearize_along(self, motion: Motion) -> LinearSteps:
+        along = motion.states, self.held(motion.moves), self.start_s
+        return LoadedSteps(self.loads, *along) if self.loads else self.system.linearize_along(*along)
 
     def errors(self, states: Array) -> Array:
         return _by_rows(self.cost.outputs, states - self.target if self.target.any() else states)

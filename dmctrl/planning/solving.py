@@ -12,6 +12,7 @@ from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.types import Progress, no_progress
 from dmctrl.models.model_set import FULL_MODES
 from dmctrl.planning import planner, posing
+from dmctrl.planning.known_loads import KnownLoads
 from dmctrl.planning.options import PlanOptions
 from dmctrl.planning.posing import Posed
 from dmctrl.planning.problem import Motion, Problem
@@ -61,7 +62,8 @@ def solve(
     if (count := _modes(plant, problem, section.modes if section else None)) is None:
         return Solved(plan(problem, guess), None, [])
     model, warnings = plant.grid_model_set(count).nominal, []
-    result, foreseen = _solve_reduced(problem, model, guess, plan)
+    loads = problem.loads and problem.loads._replace(system=plant.grid_model_set(count, with_loads=True).nominal.system)
+    result, foreseen = _solve_reduced(problem, model, loads, guess, plan)
     if model.system.is_linear and not plant.system.is_linear:
         warnings.append(
             f"on this grid {count} modes are too many to stay nonlinear, so the plan is linear. Give fewer."
@@ -75,7 +77,11 @@ def solve(
 
 
 def _solve_reduced(
-    problem: Problem, reduced: SampledModel, guess: Motion | None, plan: Callable[[Problem, Motion | None], Result]
+    problem: Problem,
+    reduced: SampledModel,
+    loads: KnownLoads | None,
+    guess: Motion | None,
+    plan: Callable[[Problem, Motion | None], Result],
 ) -> tuple[Result, float]:
     """The whole model's motion under the forces planned on `reduced`, and the cost that the latter foresaw."""
     system, lift, projection = reduced.system, reduced.lift, reduced.projection
@@ -84,12 +90,14 @@ def _solve_reduced(
     cost = problem.cost._replace(outputs=sparse.eye_array(system.state_size, format="csr"), metric=metric)
     start, target = projection @ problem.start, problem.target @ projection.T
     state_limits = limits._replace(rows=sparse.csr_array(limits.rows @ lift))
-    small = replace(problem, system=system, start=start, cost=cost, target=target, state_limits=state_limits)
+    small = replace(
+        problem, system=system, start=start, cost=cost, target=target, state_limits=state_limits, loads=loads
+    )
     guess = guess and guess._replace(states=guess.states @ projection.T)
     for _ in range(_ROUNDS):
         result = plan(small, guess)
         moves = result.motion.moves
-        states = problem.system.rollout(problem.start, problem.held(moves), problem.start_s)
+        states = problem.rollout(moves)
         values = problem.limited_values(states)
         if not (breach := limits.breach(values, problem.times, TOLERANCE)):
             return result._replace(motion=Motion(moves, states)), small.value(result.motion)

@@ -108,7 +108,7 @@ class _Search:
         """With as much of the exact curvature as leaves it a minimum. With none, it is Gauss-Newton's."""
         problem, motion = self._problem, self.motion
         try:
-            steps = problem.system.linearize_along(motion.states, problem.held(motion.moves), problem.start_s)
+            steps = problem.linearize_along(motion)
             if self._costates is not None and not problem.system.equations.is_affine:
                 hessians, gradients = steps.curvature(self._costates)
                 for attempt in range(max(self._attempt - 1, 0), len(_SHARES)):

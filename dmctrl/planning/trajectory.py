@@ -39,6 +39,7 @@ _GRID_META = {
     "sensors": [{"at": (*_NUMBER, list)}],
 }
 _LUMPED_META = {"actuators": [{"on": dict}]}
+_LOADS_META = {"loads": [{"name": str, "place": dict, "sums": [_NUMBER]}]}
 _PLAN_META = {"cost": _NUMBER, "settle_step": int}
 _ENTRIES = {"format", "meta", "t", "q", "energy", "energy_flows"}
 
@@ -93,8 +94,14 @@ class Trajectory:
 
     @property
     def energy_drift(self) -> float:
-        """The largest change from the initial energy, as a fraction of the largest energy."""
-        return float(np.abs(self.energy - self.energy[0]).max() / (np.abs(self.energy).max() or 1.0))
+        """The largest change from the initial energy, as a fraction of the largest energy.
+
+        A load is meant to change it, so under one only the part that the audit leaves unexplained counts.
+        """
+        change = self.energy - self.energy[0]
+        if self.energy_flows[:, -1].any():
+            change = audit.balance(change, self.energy_flows)["residual"]
+        return float(np.abs(change).max() / (np.abs(self.energy).max() or 1.0))
 
     @property
     def actuators(self) -> list[str]:
@@ -230,6 +237,7 @@ def _checked(entries: Any) -> Trajectory:
     meta = json.loads(str(entries["meta"]))
     axes = {axis: array(axis, None) for axis in "xy" if axis in entries}
     _check_meta(meta, _META, _GRID_META if axes else _LUMPED_META, _PLAN_META if "force" in entries else {})
+    _check_meta(meta, _LOADS_META if "loads" in meta else {})
     t, actuators = array("t", None), len(meta["actuators"])
     if not all(len(axis) > 1 and (np.diff(axis) > 0).all() for axis in (t, *axes.values())):
         raise ValueError("it holds no motion: its times or positions do not rise")

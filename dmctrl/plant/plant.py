@@ -5,16 +5,17 @@ import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dmctrl.channels.calibration import CalibratedSensor, force_limit
 from dmctrl.channels.dynamics import ChannelDynamics
-from dmctrl.channels.options import Channel, Load
+from dmctrl.channels.options import Channel, Load, Output
 from dmctrl.channels.signal import Signal, SignalContext, signal_of
 from dmctrl.core.errors import InputError, quoted
 from dmctrl.core.source import Key
@@ -72,15 +73,20 @@ class Plant:
         self.system = ChannelDynamics(self.structure, *self.lags_hz)
         self.state_limits = model.state_limits(limits, self.system)
         actuators = self.actuators.items()
-        self.limits = ForceLimits(
-            np.array([force_limit(actuator, self.source, ("actuators", name)) for name, actuator in actuators]),
-            np.array([(actuator.slew or math.inf) * self.period for _, actuator in actuators]),
-        )
+        self.limits = self._limits_of(self.actuators, "actuators")
         self.rms_limits = np.array([actuator.rms_limit or math.inf for _, actuator in actuators])
         self.rms_window = max(round(_RMS_WINDOW_S / self.period), 1)  # periods
         self.loads = model.loads
+        self.exciters = {name: load for name, load in self.loads.items() if load.driven}
+        self.exciter_limits = self._limits_of(self.exciters, "loads")
         self.motion_sensors = np.array([sensor.load is None for sensor in self.sensors.values()], dtype=bool)
         self.signals = {name: self.signal_of(name, load, ("loads", name)) for name, load in self.loads.items()}
+
+    def _limits_of(self, outputs: Mapping[str, Output], section: str) -> ForceLimits:
+        return ForceLimits(
+            np.array([force_limit(output, self.source, (section, name)) for name, output in outputs.items()]),
+            np.array([(output.slew or math.inf) * self.period for output in outputs.values()]),
+        )
 
     def __repr__(self) -> str:
         return f"<Plant of {self.source.name}>"
@@ -139,11 +145,31 @@ class Plant:
         """It has the state of `system`, and the loads as further inputs."""
         return ChannelDynamics(self.loaded_model.structure, *self.lags_hz) if self.loads else self.system
 
+    def with_loads(self) -> Self:
+        """For a simulation alone: one whose model and system take the loads as further inputs."""
+        loaded = copy(self)
+        loaded.model, loaded.structure, loaded.system = (
+            self.loaded_model,
+            self.loaded_model.structure,
+            self.loaded_system,
+        )
+        return loaded
+
     def inputs(self, forces: Array, t: float, known_only: bool = False) -> Array:
         """A row of `forces` for each step from `t` on, and the loads beside them. `known_only` zeroes random ones."""
         times = t + self.step_s * (np.arange(len(forces)) + 0.5)
-        loads = (0 * times if known_only and signal.is_random else signal(times) for signal in self.signals.values())
+        held = self.start_time + self.period * ((times - self.start_time) // self.period + 0.5)  # as a device does
+        loads = (
+            0 * times if known_only and signal.is_random else signal(held if name in self.exciters else times)
+            for name, signal in self.signals.items()
+        )
         return np.column_stack([forces, *loads])
+
+    def check_loads(self, seconds: float, names: Iterable[str] | None = None) -> None:
+        """Raises InputError unless they have finite values for so long. By default all of them."""
+        for name in self.signals if names is None else names:
+            with self.source.blaming("loads", name):
+                self.signals[name].check_span(seconds)
 
     def check_unloaded(self, job: str) -> None:
         if self.loads:
@@ -277,6 +303,7 @@ class Plant:
                 | {"limit": limit if limit < math.inf else None}
                 for (name, keys), port, limit in actuators
             ],
+            "exciters": [{"name": name, "unit": load.unit} for name, load in self.exciters.items()],
             "sensors": [
                 {"name": name, **model.port_as_json(port), "unit": keys.unit} for (name, keys), port in sensors
             ],

@@ -3,11 +3,14 @@
 import math
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from dmctrl.channels import naming
 from dmctrl.channels.calibration import CalibratedSensor, converters, simulated_actuator
 from dmctrl.core.errors import InputError
 from dmctrl.plant.plant import Plant
 from dmctrl.rigfile import schema
+from dmctrl.systems.limits import ForceLimits
 from dmctrl_bridge.protocol import Trigger
 from dmctrl_bridge.settings import LinkSettings, StartCondition
 
@@ -26,16 +29,18 @@ def link_settings(rig: "Rig", simulated: bool, feedback: bool = False, zero: boo
             "--zero takes rest for u = 0, and this model sags under a load. Give each sensor's offset instead."
         )
     actuators = {name: simulated_actuator(keys) if simulated else keys for name, keys in rig.actuators.items()}
-    channels, baud = converters(actuators, rig.sensors, source), rig.file.link.baud
-    timing = plant.period, plant.delay, rig.watchdog_samples
-    settings = LinkSettings(*channels, plant.limits, *timing, baud, rig.start_condition, feedback, zero)
-    for name, converter, code in zip(actuators, settings.actuators, settings.limit_codes, strict=True):
+    exciters = {name: simulated_actuator(keys) if simulated else keys for name, keys in plant.exciters.items()}
+    channels, baud = converters(actuators, exciters, rig.sensors, source), rig.file.link.baud
+    timing, (ours, theirs) = (plant.period, plant.delay, rig.watchdog_samples), (plant.limits, plant.exciter_limits)
+    limits = ForceLimits(np.append(ours.force, theirs.force), np.append(ours.change, theirs.change))
+    settings = LinkSettings(*channels, limits, *timing, baud, rig.start_condition, feedback, zero, len(exciters))
+    outputs = (actuators | exciters).items()
+    for (name, keys), converter, code in zip(outputs, settings.actuators, settings.limit_codes, strict=True):
         if code < converter.quantum:
             raise rig.source.error(
-                ("actuators", name, "limit"),
-                f"it is below one step of the output, {converter.step:.3g} "
-                f"{actuators[name].unit}, so no force could be applied. Raise the limit, or turn the amplifier down "
-                "and lower full_scale.",
+                ("actuators" if name in actuators else "loads", name, "limit"),
+                f"it is below one step of the output, {converter.step:.3g} {keys.unit}, so no force could be applied. "
+                "Raise the limit, or turn the amplifier down and lower full_scale.",
             )
     return settings
 

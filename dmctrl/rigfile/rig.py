@@ -5,7 +5,12 @@ from collections.abc import Iterator
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
+
+from dmctrl.channels.formula import Formula, FormulaOptions
+from dmctrl.channels.loads import with_channels
 from dmctrl.channels.naming import by_actuator, check_transducer, numbered, overridden
+from dmctrl.channels.signal import Signal, SignalContext
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Controller
 from dmctrl.control.registry import CONTROLLERS
@@ -18,10 +23,12 @@ from dmctrl.models.model import Model
 from dmctrl.models.options import INITIAL, PARAMETERS, PARTICULAR_KEYS, TARGET
 from dmctrl.models.records import Context
 from dmctrl.models.registry import kind_of
+from dmctrl.planning.costs import named_outputs
 from dmctrl.planning.course import Course
 from dmctrl.plant.plant import Plant
 from dmctrl.rigfile.link import start_condition
 from dmctrl.rigfile.schema import RigFile, ignored_keys, refuse_ignored
+from dmctrl_bridge.protocol import MAX_ACTUATORS
 from dmctrl_bridge.settings import link_budget
 
 _DEFAULT_PERIOD_S = 1e-3
@@ -46,9 +53,14 @@ class Rig:
         self.plant = plant = Plant(model, hold, control.delay, file.limits, target_steps, is_exact)
         self.period, self.actuators, self.sensors = plant.period, plant.actuators, plant.sensors
         self.warnings = model.warnings
+        self.sim_parameters, self.parameter_signals = self._sim_parameters()
         self.start_condition = start_condition(control.trigger, plant)
         for name in {name for kind in CONTROLLERS.values() for name in kind.by_actuator}:
             by_actuator(getattr(control, name), self.actuators, source, ("control", name))
+        for key, cost in (("plan", file.plan and file.plan.cost), ("control", control.cost)):
+            with source.blaming(key, "cost", "weights"):
+                if cost and cost.weights:
+                    named_outputs(plant, cost)
         if file.plan and (file.plan.settle_step or 1) > file.plan.steps:
             raise source.error("plan.settle_step", f"it is past the last step. Give at most {file.plan.steps}.")
         if control.period or file.link.model_fields_set:  # a rig that is only simulated or planned has no link
@@ -69,14 +81,26 @@ class Rig:
         expressions: dict[Key, object] = {INITIAL: file.initial, ("limits",): file.limits, TARGET: target}
         expressions |= {("control", "pose"): file.control.pose, ("sim", "initial"): sim.initial}
         expressions |= {("sim", "disturbances"): sim.disturbances}
-        expressions |= {
-            ("loads", name, "expression"): getattr(load, "expression", None) for name, load in file.loads.items()
-        }
+        for path in ("loads", "sim.loads"):
+            for name, load in attrgetter(path)(file).items():
+                expressions[*path.split("."), name, "expression"] = getattr(load, "expression", None)
         (actuators, sensors), control = channels.values(), file.control
-        sections = actuators, sensors, file.loads, file.initial, target, control.pose, control.period
-        model = kind(file.model, Context(source, *sections, expressions))
-        model.check_parameters(sim.parameters, PARAMETERS)
-        return model
+        loads = with_channels(file.loads, actuators, source, ("loads",))
+        sections = actuators, sensors, loads, file.initial, target, control.pose, control.period
+        return kind(file.model, Context(source, *sections, expressions))
+
+    def _sim_parameters(self) -> tuple[dict[str, float], dict[str, Signal]]:
+        """Their values at sample 0, and those that are expressions."""
+        values, signals, model = dict[str, float](), dict[str, Signal](), self.plant.model
+        for name, value in self.file.sim.parameters.items():
+            if isinstance(value, str):
+                with self.source.blaming(*PARAMETERS, name):
+                    context = SignalContext(name, "", model.description.parameters, self.period)
+                    signal = signals[name] = Formula(FormulaOptions(expression=value), context)
+                    signal.check_span(0.0)
+            values[name] = float(signal(np.zeros(1))[0]) if isinstance(value, str) else value
+        model.check_parameters(values, PARAMETERS)
+        return values, signals
 
     def __repr__(self) -> str:
         return f"<Rig {self.source.name}>"
@@ -146,8 +170,13 @@ class Rig:
 
     def check_link(self) -> None:
         """Whether the line and the protocol can carry this rig's period."""
+        if (outputs := len(self.actuators) + len(self.plant.exciters)) > MAX_ACTUATORS:
+            raise self.source.error(
+                "loads",
+                f"with the driven ones there are {outputs} outputs, and a device has {MAX_ACTUATORS}. Drive fewer.",
+            )
         with self.source.blaming("link", "baud"):
-            link_budget(len(self.actuators), len(self.sensors), self.period, self.file.link.baud, self.plant.delay)
+            link_budget(outputs, len(self.sensors), self.period, self.file.link.baud, self.plant.delay)
         if self.period > 4 or self.plant.steps_per_period > _MAX_STEPS_PER_PERIOD:
             raise self.source.error(
                 "control.period", f"a period is at most 4 s and {_MAX_STEPS_PER_PERIOD} steps. Shorten it."

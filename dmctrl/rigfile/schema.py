@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, create_model
 from pydantic.fields import FieldInfo
 
-from dmctrl.channels.options import Actuator, ActuatorElectronics, Load, Sensor, SensorElectronics
+from dmctrl.channels.options import Actuator, ActuatorElectronics, Load, LoadOverride, Sensor, SensorElectronics
 from dmctrl.channels.signal import SIGNALS
 from dmctrl.channels.transducer import ACTUATORS, SENSORS
 from dmctrl.control.laws.law import is_feedback
@@ -19,7 +19,7 @@ from dmctrl.core.options import KeyPath, Options, OptionsT, key, keys_below, mer
 from dmctrl.core.source import Key, Source
 from dmctrl.core.values import NO_NULLS, ByName, ChannelName, NotNegative, Number, Positive, Probability, Whole, one_of
 from dmctrl.models.model import Model
-from dmctrl.models.options import PARTICULAR_KEYS, Disturbance, Initial, Limit, Parameters
+from dmctrl.models.options import PARTICULAR_KEYS, Disturbance, Initial, Limit, VaryingParameters
 from dmctrl.models.registry import kind_of
 from dmctrl.planning.options import PlanOptions
 from dmctrl_bridge.protocol import MAX_ACTUATORS, MAX_SENSORS
@@ -102,7 +102,9 @@ class Faults(Options):
 
 
 class Sim(Options):
-    parameters: Parameters = key("Other values for `model.parameters`.", {})
+    parameters: VaryingParameters = key(
+        "Other values for `model.parameters`. Each is a number, or an expression in `t` and the model's own values.", {}
+    )
     initial: Initial | None = key("It replaces `initial` as a whole.")
     actuators: Annotated[dict[str, ActuatorElectronics], NO_NULLS] = key(
         "By name, other values for a place, `channel`, `bandwidth`, `bits`, `gain`, `offset` or `full_scale`.", {}
@@ -110,7 +112,7 @@ class Sim(Options):
     sensors: Annotated[dict[str, SensorElectronics], NO_NULLS] = key(
         "By name, other values for a place, `channel`, `bandwidth`, `bits`, `gain`, `offset`, `range` or `noise`.", {}
     )
-    loads: Annotated[dict[ChannelName, Load], NO_NULLS] = key(
+    loads: Annotated[dict[ChannelName, LoadOverride], NO_NULLS] = key(
         "By name, other values for a load, or a load that the rig does not state.", {}, max_length=8
     )
     refine: Whole | None = key(
@@ -158,7 +160,7 @@ def file_schema(kind: type[Model]) -> type[RigFile]:
 def _composed(model: type[Options], *features: tuple[type[Options], ...]) -> type[RigFile]:
     actuator, sensor, load, control = starmap(merged, zip((Actuator, Sensor, Load, Control), features, strict=True))
     actuators, sensors, loads = (GenericAlias(dict, (ChannelName, entry)) for entry in (actuator, sensor, load))
-    sim = _retyped(Sim, loads=loads)
+    sim = _retyped(Sim, loads=GenericAlias(dict, (ChannelName, merged(LoadOverride, features[2]))))
     return _retyped(RigFile, model=model, actuators=actuators, sensors=sensors, loads=loads, control=control, sim=sim)
 
 

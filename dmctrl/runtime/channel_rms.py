@@ -14,7 +14,8 @@ _BATCH = 32
 
 class ChannelRms:
     def __init__(self, plant: Plant, references: Mapping[str, Signal]) -> None:
-        self._names = [*(f"sensor.{name}" for name in plant.sensors), *(f"force.{name}" for name in plant.actuators)]
+        self._names = [f"sensor.{name}" for name in plant.sensors]
+        self._names += [f"force.{name}" for name in (*plant.actuators, *plant.exciters)]
         self._names += [f"error.{name}" for name in references]
         self._references = [(list(plant.sensors).index(name), signal) for name, signal in references.items()]
         self._period_s, self._samples, self._squares = plant.period, list[Sample](), LastHalf()
@@ -27,9 +28,10 @@ class ChannelRms:
     def _sum(self) -> None:
         samples, self._samples = self._samples, []
         readings, forces = np.array([one.sensors for one in samples]), np.array([one.applied for one in samples])
+        excitation = np.array([one.excitation for one in samples])
         t = self._period_s * np.array([one.index for one in samples])
         errors = (readings[:, place] - signal(t) for place, signal in self._references)
-        self._squares.add(np.column_stack([readings, forces, *errors]) ** 2)
+        self._squares.add(np.column_stack([readings, forces, excitation, *errors]) ** 2)
 
     def rms(self) -> dict[str, float]:
         if self._samples:

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from dmctrl.control.controller import Command
 from dmctrl.core.types import Array, Progress, no_progress
 
@@ -26,6 +28,7 @@ class Sample(NamedTuple):
     late: bool  # the newest command was one of those
     fault: Fault | None = None  # why the device is no longer armed
     true_state: Array | None = None  # from a simulator in lockstep only
+    excitation: Array = np.zeros(0)  # what the driven loads were given in the period just ended
 
 
 class LinkTiming(NamedTuple):

@@ -27,7 +27,9 @@ Listener: TypeAlias = Callable[[list[Event]], None]
 
 
 class Recorder:
-    """No call but `open` and `close` waits. With no path it writes no log. A listener is told the same events."""
+    """No call but `open` and `close` waits. With no path it writes no log. A listener is told the same events,
+    but for the driven loads' samples.
+    """
 
     def __init__(
         self, path: Path | None = None, meta: dict[str, Any] | None = None, rms: ChannelRms | None = None
@@ -74,7 +76,7 @@ class Recorder:
             self._failure_is_told = True
             events.append(("warning", f"{self._path} is not being recorded in full. Check the disk."))
         if self.listener is not None:
-            self.listener(events)
+            self.listener([event for event in events if event[0] != "excitation"])
 
     # Each event below names a method of LogWriter, then gives its arguments. Lists pickle faster than small arrays.
 
@@ -88,6 +90,8 @@ class Recorder:
 
     def sample(self, sample: Sample) -> None:
         self._add("sample", sample.index, sample.sensors.tolist(), sample.applied.tolist(), sample.underruns)
+        if len(sample.excitation):
+            self._add("excitation", sample.index, sample.excitation.tolist())
         if self._rms is not None:
             self._rms.add(sample)
 

@@ -95,7 +95,7 @@ class SerialLink:
     def arm(self, opening: Array, waiting: Progress = no_progress) -> None:
         if self._settings.feedback and self._settings.period_s < SHORTEST_SLEEPING_PERIOD_S:
             self.port.stay_awake()
-        self._held = Command(0, self._codes(opening))
+        self._held = Command(0, self._codes(Command(0, opening)))
         request = Arm(self._session, protocol.ARM_KEY, len(opening), *self._trigger())
         result: int | None = Result.NOT_LOADED
         for _ in range(ATTEMPTS):
@@ -177,7 +177,7 @@ class SerialLink:
         return self._decoder.samples(self._readings())
 
     def write(self, command: Command) -> Command:
-        codes, moves = self._codes(command.forces), self.moves_per_command
+        codes, moves = self._codes(command), self.moves_per_command
         skip = 0
         if len(codes) > moves:
             # Of a long window, leave out the start that the device already holds. In a steady replay each force
@@ -189,7 +189,13 @@ class SerialLink:
         self._send(command.first + skip, codes[skip : skip + moves])
         return Command(command.first + skip, command.forces[skip : skip + moves])
 
-    def _codes(self, forces: Array) -> Array:
+    def _codes(self, command: Command) -> Array:
+        """With the exciters' beside the actuators'."""
+        (first, forces), settings = command, self._settings
+        if settings.excitation is not None:
+            forces = np.concatenate((forces, settings.excitation(first, len(forces))), axis=1)
+        elif settings.exciters:
+            forces = np.pad(forces, ((0, 0), (0, settings.exciters)))
         if np.count_nonzero(np.isfinite(forces)) < forces.size:
             raise ValueError("refusing to send a force that is not finite")
         return np.minimum(np.maximum(np.rint(self._actuators.codes(forces)), self._lowest), self._highest)

@@ -47,7 +47,8 @@ class SampleDecoder:
         applied = self._actuators.values(reading.codes[len(self._tops) :])
         late, fault = bool(reading.flags & FLAG_LATE), None if armed else self._fault(reading.fault)
         at_range = self.at_range(reading)
-        return Sample(index, sensors, at_range, applied, self._underruns, self._late_commands, late, fault)
+        counts, width = (self._underruns, self._late_commands), len(applied) - self._settings.exciters
+        return Sample(index, sensors, at_range, applied[:width], *counts, late, fault, excitation=applied[width:])
 
     def _fault(self, code: int) -> Fault:
         match code:

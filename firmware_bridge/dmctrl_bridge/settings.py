@@ -1,7 +1,7 @@
 """What the host knows about a device's channels and its line, and what that line can carry."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -94,6 +94,8 @@ class LinkSettings:
     start: StartCondition
     feedback: bool  # whether each command must arrive within the delay
     zero_sensors: bool
+    exciters: int = 0  # so many of the last `actuators` are driven loads
+    excitation: Callable[[int, int], Array] | None = None  # theirs, for so many periods from one on. None means zero
 
     @property
     def period_ns(self) -> int:

@@ -1,7 +1,7 @@
 """What the plant needs of a model. A small linear one is only arrays, which need no SymPy or SciPy to load."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -33,6 +33,14 @@ class Dynamics(Protocol):
     def energy(self, states: Array, times: Array) -> Array: ...
 
 
+class SteadyDynamics(Dynamics, Protocol):
+    """With constant parameters. These two are a Structure's."""
+
+    def momentum(self, state: Array) -> Array: ...
+
+    def kick(self, state: Array, impulse: Array) -> Array: ...
+
+
 @dataclass(frozen=True)
 class LinearDynamics:
     start: Array
@@ -41,6 +49,8 @@ class LinearDynamics:
     energy_hessian: Array
     rest: Array
     flow_forms: Array  # each flow is quadratic in (state, forces, 1)
+    momentum_map: Array
+    kick_map: Array
 
     def advance(self, state: Array, forces: Array, t: float) -> tuple[Array, Array]:
         state = self.period_map.dot(trace := np.concatenate((state, forces, _ONE)))
@@ -58,27 +68,57 @@ class LinearDynamics:
         motion = states - self.rest
         return (motion @ self.energy_hessian * motion).sum(axis=-1) / 2
 
+    def momentum(self, state: Array) -> Array:
+        return state @ self.momentum_map
+
+    def kick(self, state: Array, impulse: Array) -> Array:
+        return impulse @ self.kick_map
+
+    def lifted(self, loads: int, holds: int) -> "LinearDynamics":
+        """Over so many of its periods. Each of its last `loads` inputs takes a value for each, and the others one."""
+        size, first = len(self.start), self.period_map.shape[1] - 1 - loads
+        whole = np.eye(first + loads * holds + 1)
+        state: Array = whole[:size]
+        forms: Array = np.zeros((len(self.flow_forms), *whole.shape))
+        for hold in range(holds):
+            inputs = np.vstack([state, whole[size:first], whole[first + hold : -1 : holds], whole[-1]])
+            state, forms = self.period_map @ inputs, forms + inputs.T @ self.flow_forms @ inputs
+        return replace(self, period_map=state, flow_forms=forms)
+
 
 @dataclass(frozen=True)
 class LoadedDynamics:
     """The loads change faster than the forces, so a period is several holds. Their work follows what was dissipated."""
 
-    held: Dynamics  # over one hold, with the loads as further inputs
-    signals: Sequence[Callable[[Array], Array]]
-    holds: int
-    hold_s: float
+    held: SteadyDynamics  # over one stage of the period, with the samples of each signal in turn as further inputs
+    actuators: int  # the forces after theirs are the driven loads
+    signals: Sequence[Callable[[Array], Array]]  # of the other loads
+    starts_s: Sequence[float]  # of the stages
+    middles_s: Array  # stages x holds
+
+    @staticmethod
+    def of(
+        hold: SteadyDynamics, actuators: int, signals: Sequence[Callable[[Array], Array]], holds: int, hold_s: float
+    ) -> "LoadedDynamics":
+        """A linear model takes all of its holds in one stage."""
+        starts_s = hold_s * np.arange(holds)
+        if isinstance(hold, LinearDynamics):
+            return LoadedDynamics(
+                hold.lifted(len(signals), holds), actuators, signals, [0], starts_s[None] + hold_s / 2
+            )
+        return LoadedDynamics(hold, actuators, signals, starts_s.tolist(), starts_s[:, None] + hold_s / 2)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "held"), name)
 
     def advance(self, state: Array, forces: Array, t: float) -> tuple[Array, Array]:
-        traces, starts = [], t + self.hold_s * np.arange(self.holds)
-        for start_s, *loads in zip(starts, *(signal(starts + self.hold_s / 2) for signal in self.signals), strict=True):
-            state, trace = self.held.advance(state, np.concatenate((forces, loads)), start_s)
+        traces, times = [], t + self.middles_s
+        for start_s, *loads in zip(self.starts_s, *(signal(times) for signal in self.signals), strict=True):
+            state, trace = self.held.advance(state, np.concatenate((forces, *loads)), t + start_s)
             traces.append(trace)
         return state, np.array(traces)
 
     def flows(self, traces: Array) -> Array:
-        flows = self.held.flows(np.concatenate(traces)).reshape(len(traces), self.holds, -1).sum(axis=1)
-        width = flows.shape[1] - 1 - len(self.signals)
-        return np.column_stack([flows[:, :width], flows[:, -1], flows[:, width:-1].sum(axis=1)])
+        flows = self.held.flows(np.concatenate(traces)).reshape(len(traces), len(self.starts_s), -1).sum(axis=1)
+        width = self.actuators
+        return np.concatenate((flows[:, :width], flows[:, -1:], flows[:, width:-1].sum(axis=1, keepdims=True)), axis=1)

@@ -11,7 +11,7 @@ from dmctrl.channels.dynamics import ChannelDynamics
 from dmctrl.core.types import Array
 from dmctrl.mechanics.structure import Description
 from dmctrl.systems.equations import DENSE_STATES
-from dmctrl_sim.dynamics import BLOWN_UP, Dynamics, LinearDynamics
+from dmctrl_sim.dynamics import BLOWN_UP, LinearDynamics, SteadyDynamics
 
 _STEPS_AT_ONCE = 32
 
@@ -57,7 +57,13 @@ class ModelDynamics:
     def energy(self, states: Array, times: Array) -> Array:
         return self.system.energy(states, times)
 
-    def simplest(self, nominal: ChannelDynamics, is_nominal: bool) -> Dynamics:
+    def momentum(self, state: Array) -> Array:
+        return self.system.momentum(state)
+
+    def kick(self, state: Array, impulse: Array) -> Array:
+        return self.system.kick(state, impulse)
+
+    def simplest(self, nominal: ChannelDynamics, is_nominal: bool) -> SteadyDynamics:
         """As arrays where that can be. `nominal` is the rig's own system, which may be this very one."""
         if not nominal.is_linear or nominal.state_size > DENSE_STATES:
             return self
@@ -79,7 +85,9 @@ def as_arrays(system: ChannelDynamics, steps: int, motion: Array) -> LinearDynam
     if not np.abs(period_map).max() < BLOWN_UP:
         return None
     maps = system.sensor_map.toarray(), period_map[: system.state_size], system.energy_hessian.toarray()
-    return LinearDynamics(system.settled(motion), *maps, system.rest, forms)
+    momenta = system.momentum(np.eye(system.state_size))
+    kicks = system.kick(system.rest, np.eye(momenta.shape[1]))
+    return LinearDynamics(system.settled(motion), *maps, system.rest, forms, momenta, kicks)
 
 
 def _repeated(step: Array, forms: Array, count: int) -> tuple[Array, Array]:

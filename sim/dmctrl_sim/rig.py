@@ -31,6 +31,7 @@ class RigDescription:
     starts_at_zero: bool
     start_s: float  # the model's time at sample 0
     actuators: Sequence[Converter]  # as they really are
+    exciters: int  # so many of the last of those are driven loads
     sensors: Sequence[Converter]
     noise: Sequence[float]  # of each sensor: rms, in its unit
     disturbances: Sequence[Disturbance]
@@ -49,6 +50,7 @@ class SimulatedRig:
     def __init__(self, description: RigDescription) -> None:
         self._description, self._dynamics = description, description.dynamics
         actuators, sensors = description.actuators, description.sensors
+        self.actuator_count = len(actuators) - description.exciters
         self._outputs, self._inputs = Calibration(actuators), Calibration(sensors)
         self._sensors = [(sensor.channel, sensor.quantum, sensor.top) for sensor in sensors]
         self._channels = len(quanta_by_channel(sensors))

@@ -46,13 +46,15 @@ class Witness:
             self._last_driven = board.index
         if board.index is not None and board.armed:
             plant = board.plant
-            self._rows.append((board.index, plant.time, plant.state, board.force, plant.disturbed_j))
+            self._rows.append(
+                (board.index, plant.time, plant.state, board.force[: plant.actuator_count], plant.disturbed_j)
+            )
             if board.index:
                 self._traces.append(plant.trace)
 
     def take(self, slipped_s: float) -> Truth:
         samples, times, states, forces, disturbed = (np.array([row[part] for row in self._rows]) for part in range(5))
-        plant, flows = self._board.plant, np.zeros((len(samples), len(self._board.force) + 2))
+        plant, flows = self._board.plant, np.zeros((len(samples), self._board.plant.actuator_count + 2))
         energies = plant.energy(states, times) if self._rows else times
         if self._traces:
             ended = plant.flows(np.array(self._traces))

@@ -1,6 +1,7 @@
 """What every transducer and every signal does, whether built in or a user's."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -49,7 +50,12 @@ SENSOR_EXAMPLES = {
     "angular_acceleration": (rod, {}, 2, 1 / 4.905),
     "laser": (beam, {}, 0, 1e3 / 3),
 }
-SIGNAL_EXAMPLES = {"tone": {"tone": [0.4, 1.3], "amplitude": 0.01}}
+SIGNAL_EXAMPLES = {
+    "tone": {"tone": [0.4, 1.3], "amplitude": 0.01},
+    "noise": {"noise": [0.2, 3], "rms": 0.01},
+    "expression": {"expression": "0.01*t*exp(-t)"},
+    "file": {"file": "load.csv"},
+}
 
 
 def step_response(rig):
@@ -98,10 +104,11 @@ def test_a_plan_is_refused_for_another_constant():
 
 
 def test_every_signal_shakes_the_simulator_as_it_shakes_the_model():
+    Path("load.csv").write_text("t (s),load (mN)\n0,0\n0.7,10\n1.5,-5\n2.1,0\n")
     for keys in SIGNAL_EXAMPLES.values():
         rig = beam({"limit": 1}, {"range": 1}, loads={"l": {"at": 0.6, **keys}}, control={"period": 0.04})
-        signal = pickle.loads(pickle.dumps(rig.plant._signals[0]))
-        assert np.isfinite([signal(t) for t in (0.0, 1e-3, 100.0)]).all()
+        signal = pickle.loads(pickle.dumps(rig.plant.signals["l"]))
+        assert np.isfinite(signal(np.array([0.0, 1e-3, 100.0]))).all()
         model = dmctrl.simulate(rig, forces=np.zeros((50, 1)))
         run = run_in_process(rig, "none", None, 2.0).energy_audit
         assert run["stored"] == pytest.approx(model.energy[-2], rel=1e-6)

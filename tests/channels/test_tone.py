@@ -83,9 +83,3 @@ def test_a_tone_on_a_joint_is_a_torque():
 def test_a_mistake_is_named(keys, message):
     with pytest.raises(dmctrl.InputError, match=message):
         run_in_process(dmctrl.load_rig(OSCILLATOR, keys), "none", None, 0.01)
-
-
-def test_a_job_that_cannot_model_a_load_says_so():
-    for job in (dmctrl.plan, dmctrl.sensitivity):
-        with pytest.raises(dmctrl.InputError, match="does not model a load"):
-            job(dmctrl.load_rig(OSCILLATOR, {"plan.steps": 100}))

@@ -117,6 +117,16 @@ class ConstrainedSystem(Structure):
         rates = self.mechanism.spread @ poses.velocity(self.mechanism, level, wish)
         return state + np.concatenate([-self.step_s / 2 * rates, rates])
 
+    def momentum(self, state: Array) -> Array:
+        return self.mechanism.lagrangian.gradient(state[..., self.independent], 0.0)[..., len(self._pose) :]
+
+    def kick(self, state: Array, impulse: Array) -> Array:
+        """The joints take what they do not allow."""
+        z = state[self.mechanism.kept]
+        motions, mass = poses.tangent(self.mechanism, z), poses.inertia(self.mechanism, z)
+        rates = impulse @ motions @ np.linalg.solve(motions.T @ mass @ motions, (self.mechanism.spread @ motions).T)
+        return np.concatenate([0 * rates, rates], axis=-1)
+
     def wandering(self, mass_kg: float) -> tuple[Array, Array]:
         """Every way, since the modes at rest say nothing of another pose."""
         return np.zeros(len(self._pose)), self.mechanism.spread * self.mechanism.scales

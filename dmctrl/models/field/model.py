@@ -26,7 +26,7 @@ from dmctrl.models.field.continuum_model_set import LARGEST_TURN, ContinuumModel
 from dmctrl.models.field.options import FieldOptions
 from dmctrl.models.model import Model
 from dmctrl.models.model_set import FULL_MODES, Bandwidths, ModelSet
-from dmctrl.models.options import INITIAL, PARTICULAR_KEYS, TARGET, Disturbance, Initial, Limit
+from dmctrl.models.options import INITIAL, PARAMETERS, PARTICULAR_KEYS, TARGET, Disturbance, Initial, Limit
 from dmctrl.models.records import ModelFindings, Participation, Scale, Start, Statics
 from dmctrl.models.simulation import AdjointMotion, SimulatedModel, SimulatorRequest
 from dmctrl.symbolic.expression import place_text
@@ -166,7 +166,7 @@ class FieldModel(Model):
         return shapes.shape(target, self.description, self.source, TARGET, self.description.step_s * np.arange(count))
 
     def state_limits(self, limits: Mapping[str, Limit], system: System) -> StateLimits:
-        return shapes.displacement_limits(limits, self.description, system, self.source)
+        return shapes.state_limits(limits, self.description, system, self.source)
 
     @property
     def coordinate_names(self) -> list[str]:
@@ -272,6 +272,10 @@ class FieldModel(Model):
             return super().statics(is_real)
         fine = self._continuum
         return Statics(fine.vibration, fine.ports(self.actuator_ports, self.sensor_ports), fine.restriction)
+
+    def check_drift(self, first: VariationalSystem, later: VariationalSystem, motion: Array) -> None:
+        if cause := structure.instability(later, first.coordinate_map @ motion):
+            raise self.source.error(PARAMETERS, f"with these, {cause} Or raise sim.substeps.")
 
     def simulated(self, request: SimulatorRequest) -> SimulatedModel:
         return real_rig.simulated(self, request)

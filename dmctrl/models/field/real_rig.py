@@ -81,12 +81,19 @@ def _on_a_finer_grid(model: Model, request: SimulatorRequest, factor: int) -> Si
     start = model.start_of(request.initial, implicit, built, request.initial_key)
     if structure.instability(model.built(replace(fine, step_s=step_s), PARAMETERS), start.levels[0]):
         fine = implicit  # a beam's explicit step would have to shrink as the square of the spacing
+
+    def varied(other: FieldDescription) -> FieldDescription:
+        other = replace(fine, step_s=step_s, parameters=other.parameters)
+        model.check_drift(built, model.built(other, PARAMETERS), start.motion)
+        return other
+
     return SimulatedModel(
         replace(fine, step_s=step_s),
         request.steps_per_period * substeps,
         at_rest(built) if request.from_rest else start.motion,
         built.rest_energy,
         lambda disturbance, key: shapes.change_of(disturbance, fine, built, source, key),
+        varied,
         continuum.restriction(grid, model.description.grid),
     )
 
@@ -99,6 +106,13 @@ def _continuous(model: Model, request: SimulatorRequest) -> SimulatedModel:
     ports = real.ports(request.actuators, request.sensors)
     modal = form.system(ports, period_s / continuum.EXACT_STEPS)
     projection = linalg.block_diag(form.projection, form.projection)
+
+    def varied(other: FieldDescription) -> VariationalSystem:
+        fine = replace(real.model, parameters=other.parameters)
+        if not (built := model.built(fine, PARAMETERS)).is_linear:
+            raise model.source.error(PARAMETERS, "they make a linear model nonlinear. Give sim.refine, such as 2.")
+        return form.of_another(built).system(fine.channels(request.actuators, request.sensors), modal.step_s)
+
     return SimulatedModel(
         modal,
         continuum.EXACT_STEPS,
@@ -107,6 +121,7 @@ def _continuous(model: Model, request: SimulatorRequest) -> SimulatedModel:
         lambda disturbance, key: (
             projection @ shapes.change_of(disturbance, real.model, real.structure, model.source, key)
         ),
+        varied,
         real.restriction @ form.basis,
         real.residual_flexibility(ports, len(form.squares)),
     )

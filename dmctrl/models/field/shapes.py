@@ -113,9 +113,7 @@ def change_of(
     return np.concatenate([structure.vibration.moving * part for part in parts])
 
 
-def displacement_limits(
-    limits: Mapping[str, Limit], model: FieldDescription, system: System, source: Source
-) -> StateLimits:
+def state_limits(limits: Mapping[str, Limit], model: FieldDescription, system: System, source: Source) -> StateLimits:
     parts, grid = [], model.grid
     for name, limit in limits.items():
         key = ("limits", name)
@@ -143,7 +141,7 @@ def displacement_limits(
             )
         after = np.full(len(x), limit.after or -math.inf)
         scale = np.full(len(x), min(np.abs(side).max() or 1e-3 * max(grid.lengths) for side in bounds))
-        labels = [f"the limit '{name}' on {field} at {place_text(point)} m" for point in x]
-        rows = grid.value(field, x) @ system.coordinate_map
+        labels = [f"the limit '{name}' on {field}{limit.suffix} at {place_text(point)} m" for point in x]
+        rows = grid.value(field, x) @ limit.map_of(system)
         parts.append(StateLimits(rows, bounds[0], bounds[1], after, scale, labels))
     return StateLimits.joined(parts, system.state_size)

@@ -27,7 +27,7 @@ from dmctrl.models.lumped import LumpedModel
 from dmctrl.models.multibody import parts
 from dmctrl.models.multibody.options import MultibodyOptions
 from dmctrl.models.multibody.posing import Posing
-from dmctrl.models.options import INITIAL, TARGET, Disturbance, Initial
+from dmctrl.models.options import INITIAL, PARAMETERS, TARGET, Disturbance, Initial
 from dmctrl.models.records import ModelFindings, Participation, Start, Turn
 from dmctrl.models.simulation import AdjointMotion, SimulatedModel, SimulatorRequest
 from dmctrl.systems.limits import StateLimits
@@ -107,7 +107,7 @@ class MultibodyModel(LumpedModel):
         return {axis: share / length for axis, share in zip(names, direction, strict=True)}
 
     @property
-    def _units(self) -> Array:
+    def coordinate_units(self) -> Array:
         return self.mechanism.units
 
     @property
@@ -293,6 +293,13 @@ class MultibodyModel(LumpedModel):
     @property
     def is_damped(self) -> bool:
         return bool(self.structure.minimal.structure.damping_matrix.count_nonzero())
+
+    def check_drift(self, first: ConstrainedSystem, later: ConstrainedSystem, motion: Array) -> None:
+        if not later.mechanism.is_shaped_like(first.mechanism):
+            raise self.source.error(
+                PARAMETERS,
+                "a linkage's lengths and constraints cannot change in a run. Vary a mass, a spring or a damper.",
+            )
 
     def simulated(self, request: SimulatorRequest) -> SimulatedModel:
         factor = request.refine or 1
