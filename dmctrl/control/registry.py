@@ -29,5 +29,7 @@ CONTROLLERS = Registry[type[ControllerKind]](
     damping="dmctrl.control.laws.passive.law:DampingInjection",
     shaping="dmctrl.control.laws.passive.law:EnergyShaping",
     pid="dmctrl.control.laws.pid:Pid",
+    ppf="dmctrl.control.laws.ppf:Ppf",
+    fxlms="dmctrl.control.laws.fxlms:FxLms",
     excite="dmctrl.control.excite:Excite",
 )

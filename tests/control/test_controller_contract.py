@@ -12,8 +12,10 @@ from dmctrl.jobs.running import run_in_process
 
 pytestmark = pytest.mark.usefixtures("registered")
 KEYS = {"shaping": {"control.set_point": 0}, "replay": {"plan": {"steps": 400, "cost": {"type": "energy"}}}}
+KEYS["fxlms"] = {"loads.fan": {"point": "end", "tone": 5, "amplitude": 0.1}, "sensors.fan": {"load": "fan", "range": 1}}
 NAMES = [*CONTROLLERS, "skyhook"]
-FEEDBACK = [*filter(is_feedback, CONTROLLERS), "skyhook"]
+# Feedforward from a load damps no pluck, and is linear only on average.
+FEEDBACK = [name for name in CONTROLLERS if is_feedback(name) and name != "fxlms"] + ["skyhook"]
 
 
 def chain(name, **keys):
