@@ -64,7 +64,9 @@ def _series(table: Table, context: SignalContext) -> tuple[Array, Array]:
     others = [column for column in columns if column not in clocks]
     names = [prefix + context.name for prefix in ("", *CHANNEL_PREFIXES)]
     chosen = [column for column in others if {table.names[column], *table.headings[column:][:1]} & set(names)] or others
-    if len(chosen) != 1:
+    if not chosen:
+        raise InputError("it has no column of numbers beside the time. Add one with the values.")
+    if len(chosen) > 1:
         raise InputError(
             f"it has {len(others)} columns beside the time. Keep one, or head the right one {quoted(context.name)}."
         )

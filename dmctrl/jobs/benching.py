@@ -132,7 +132,7 @@ def _expected(rig: Rig, forces: Array, held_s: float) -> tuple[Array | None, lis
     return expected, [
         f"sensor '{sensor.name}' should move by less than its noise, which is too small to tell its sign."
         for sensor, change in zip(rig.plant.calibrated_sensors, expected, strict=True)
-        if abs(change) < sensor.noise
+        if abs(change) < sensor.noise and rig.sensors[sensor.name].load is None
     ]
 
 

@@ -76,7 +76,7 @@ def _rig_description(rig: Rig, from_rest: bool, under_feedback: bool, seconds: f
         dynamics: Dynamics = (first := steady(real.equations))
         if drifting := drift(rig, seconds, real.varied):
             schedule, knots = drifting[0], {knot: steady(equations) for knot, equations in drifting[1].items()}
-            dynamics = DriftingDynamics(first, knots, schedule, plant.start_time, len(actuators))
+            dynamics = DriftingDynamics(first, knots, schedule, plant.start_time, len(actuators), len(plant.exciters))
     onto_grid = None
     if real.restriction is not None:
         onto_grid = sparse.block_diag([real.restriction] * 2 + [sparse.eye_array(len(actuators) + len(sensors))], "csr")

@@ -5,7 +5,8 @@ that holds them, which is exact at a knot and of second order between knots. The
 coordinates and their momenta then stay, and the change in energy is the parameters' work.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
@@ -13,6 +14,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.types import Array
 from dmctrl_sim.dynamics import SteadyDynamics
 
@@ -57,6 +59,7 @@ class DriftingDynamics:
     schedule: Schedule
     start_s: float  # the model's time at sample 0
     actuators: int
+    exciters: int
     _blocks: dict[int, list[Blend]] = field(default_factory=dict)
 
     @cached_property
@@ -65,6 +68,8 @@ class DriftingDynamics:
         for knot in self.knots.values():
             knot.energy(self.first.start[None], np.zeros(1))
             knot.kick(self.first.start, knot.momentum(self.first.start))
+            with suppress(NoSolutionError):
+                knot.advance(self.first.start, np.zeros(self.actuators + self.exciters), self.start_s)
         return self.first.start
 
     @property
@@ -86,34 +91,47 @@ class DriftingDynamics:
     def _energy(self, blend: Blend, state: Array, t: float) -> float:
         return sum(share * self.knots[knot].energy(state[None], np.array([t]))[0] for knot, share in blend.items())
 
-    def _changed(self, state: Array, old: Blend, new: Blend) -> Array:
-        momenta = {knot: self.knots[knot].momentum(state) for knot in old | new}
-        lost = np.sum([(old.get(knot, 0) - new.get(knot, 0)) * momenta[knot] for knot in momenta], axis=0)
-        if not np.abs(lost).max() > _ROUND_OFF * np.abs(momenta[next(iter(new))]).max():
-            return state
-        return state + sum(share * self.knots[knot].kick(state, lost) for knot, share in new.items())
+    def _changed(self, state: Array, old: Blend, new: Blend, t: float) -> tuple[Array, float]:
+        """The state under the new values, and their work."""
+        gains = {knot: new.get(knot, 0.0) - old.get(knot, 0.0) for knot in old | new}
+        momenta = np.array([self.knots[knot].momentum(state) for knot in gains])
+        gained = np.dot(list(gains.values()), momenta)
+        if not gained.dot(gained) > _ROUND_OFF**2 * momenta[0].dot(momenta[0]):
+            return state, self._energy(gains, state, t)
+        after = state - sum(share * self.knots[knot].kick(state, gained) for knot, share in new.items())
+        return after, self._energy(new, after, t) - self._energy(old, state, t)
 
     def advance(self, state: Array, forces: Array, t: float) -> tuple[Array, Array]:
-        old, new, flows = self._blend(t), self._blend(t, 1), np.zeros(self.actuators + 2)
+        """The trace is a record, since flows cost far less when each knot gets many periods at once."""
+        old, new, work = self._blend(t), self._blend(t, 1), 0.0
         if new != old:
-            before, state = self._energy(old, state, t), self._changed(state, old, new)
-            flows[-1] = self._energy(new, state, t) - before
-        after = np.zeros(len(state))
+            state, work = self._changed(state, old, new, t)
+        after, traces = np.zeros(len(state)), {}
         for knot, share in new.items():
-            reached, trace = self.knots[knot].advance(state, forces, t)
-            (own,) = self.knots[knot].flows(trace[None])
+            reached, traces[knot] = self.knots[knot].advance(state, forces, t)
             after += share * reached
-            flows[: len(own)] += share * own
-        return after, flows
+        return after, np.array([work, new, traces], dtype=object)
 
     def flows(self, traces: Array) -> Array:
-        return traces
+        (work, blends, own), flows = traces.T, np.zeros((len(traces), self.actuators + 2))
+        flows[:, -1] = work
+        for knot, rows, shares in _by_knot(blends):
+            part = self.knots[knot].flows(np.array([own[row][knot] for row in rows]))
+            flows[rows, : part.shape[1]] += shares[:, None] * part
+        return flows
 
     def disturbed(self, state: Array, change: Array) -> Array:
         return self.first.disturbed(state, change)
 
     def energy(self, states: Array, times: Array) -> Array:
-        blends, total = list(map(self._blend, times.tolist())), np.zeros(len(states))
-        for knot in set[int]().union(*blends):
-            total += np.array([blend.get(knot, 0.0) for blend in blends]) * self.knots[knot].energy(states, times)
+        total = np.zeros(len(states))
+        for knot, rows, shares in _by_knot(list(map(self._blend, times.tolist()))):
+            total[rows] += shares * self.knots[knot].energy(states[rows], times[rows])
         return total
+
+
+def _by_knot(blends: Sequence[Blend]) -> Iterator[tuple[int, list[int], Array]]:
+    """Each that has a share in some of them: their places, and those shares."""
+    for knot in sorted(set[int]().union(*blends)):
+        rows = [row for row, blend in enumerate(blends) if knot in blend]
+        yield knot, rows, np.array([blends[row][knot] for row in rows])

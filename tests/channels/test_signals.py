@@ -111,10 +111,11 @@ def test_a_load_that_does_not_last_is_refused(job):
         ("t,fan\n0,0\n1,nan\n2,0\n", "row 2 of 'fan' is empty or not finite"),
         ("t,fan\n0,0\n1,1\n1,0\n", "the time does not rise at row 3"),
         ("t,a,b\n0,0,0\n1,1,1\n", "2 columns beside the time"),
-        ("t,fan (m)\n0,0\n1,1\n", "fan"),
+        ("t\n0\n1\n", "no column of numbers beside the time"),
+        ("t,fan (m)\n0,0\n1,1\n", "not a known unit for a value in N"),
         ("t,fan\n" + "".join(f"{k / 5000},{np.sin(k)}\n" for k in range(5000)), "not below half the sample rate"),
     ],
-    ids=["nan", "time", "columns", "unit", "nyquist"],
+    ids=["nan", "time", "columns", "none", "unit", "nyquist"],
 )
 def test_a_bad_file_is_refused_with_its_cause(text, message):
     Path("fan.csv").write_text(text)
