@@ -23,6 +23,7 @@ from .jobs.hardware import flash_firmware as flash_firmware
 from .jobs.hardware import list_ports as list_ports
 from .jobs.identifying import identify_modes as identify_modes
 from .jobs.launches.launch_file import launch as launch
+from .jobs.learning import learn as learn
 from .jobs.offline import plan as plan
 from .jobs.offline import sensitivity as sensitivity
 from .jobs.offline import simulate as simulate

@@ -23,6 +23,8 @@ def frf(
     inputs: Annotated[list[str] | None, option("COLUMN", "That file's input, then any others.", "--input")] = None,
     response: Annotated[str | None, option("COLUMN", "That file's response.")] = None,
     rate: Annotated[float | None, option("HZ", "That file's sample rate.")] = None,
+    start: Annotated[float | None, option("S", "Skip what it holds before this time.")] = None,
+    stop: Annotated[float | None, option("S", "Skip what it holds after this time.")] = None,
     output: Annotated[Path | None, output_option("F", "A .csv table, or a Bode plot such as F.png.")] = None,
     settings: Settings = None,
     as_json: AsJson = False,
@@ -37,7 +39,8 @@ def frf(
     with progress_line("computing the response") as progress:
         result = dmctrl.frf(
             load(rig, settings), source, sensor, at=frequencies, closed=closed, controller=controller,
-            measured=measured, inputs=inputs or (), response=response, rate=rate, output=output, progress=progress,
+            measured=measured, inputs=inputs or (), response=response, rate=rate, start=start, stop=stop,
+            output=output, progress=progress,
         )  # fmt: skip
     loop = f"under {result['controller']}" if closed else "with the loop open"
     hertz, sizes = result["frequency_hz"], result["magnitude"]

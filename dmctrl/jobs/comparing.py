@@ -9,7 +9,6 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dmctrl.channels.signal import Signal
-from dmctrl.control.registry import CONTROLLERS
 from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.files import Writer, check_output
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
@@ -73,7 +72,7 @@ def compare(
     if not duration or duration > _MOST_TICKS * rig.period:
         raise InputError(f"the runs are kept in memory. Give a --duration of up to {_MOST_TICKS * rig.period:g} s.")
     listed = [controllers] if isinstance(controllers, str) else list(controllers)
-    listed = listed or [name for name in _USUAL if name in CONTROLLERS]
+    listed = listed or list(_USUAL)
     names = [named_controller(rig, controller, has_plan=False)[0] for controller in listed]
     if output is not None:
         check_output(output, rig.source.path, plot, writer=_WRITER)
@@ -81,7 +80,7 @@ def compare(
         from dmctrl.viz import comparison_figure, pictures  # matplotlib is slow to load
 
         pictures.check_picture(plot, _WRITER, rig.source.path)
-    board_description(rig, under_feedback=True)  # a mistake in `sim` is no controller's fault
+    board_description(rig, under_feedback=True, seconds=duration)  # a mistake in `sim` is no controller's fault
     runs = []
     with threadpool_limits(1), _quietly():
         for done, (name, controller) in enumerate(zip(names, listed, strict=True)):
@@ -136,13 +135,12 @@ def _run(
         return row | {"status": "no_solution", "reason": str(error)}, None
     plant, samples = rig.plant, collected()
     labels = [*(f"sensor.{name}" for name in plant.sensors), *(f"force.{name}" for name in plant.actuators)]
-    forces = samples.forces[:, : len(plant.actuators)]
-    peaks = np.abs(np.hstack([samples.readings, forces])).max(axis=0)
+    peaks = np.abs(np.hstack([samples.readings, samples.forces])).max(axis=0)
     return row | {
         "rms": result.rms,
         "peak": dict(zip(labels, peaks.tolist(), strict=True)),
         "settling_time": _settling_time(plant, samples, job.controller.references),
-        "effort": float((forces**2).sum() * plant.period),
+        "effort": float((samples.forces**2).sum() * plant.period),
         "mean_energy": result.mean_energy,
         "energy_ratio": result.energy_ratio,
         "peak_energy_ratio": result.peak_energy_ratio,

@@ -57,6 +57,8 @@ def frf(
     inputs: Sequence[str | int] = (),
     response: str | int | None = None,
     rate: float | None = None,
+    start: float | None = None,
+    stop: float | None = None,
     output: StrPath | None = None,
     progress: Progress = no_progress,
 ) -> FrfResult:
@@ -68,14 +70,15 @@ def frf(
       `coherence` at the same frequencies.
     - `inputs`, `response`, `rate`: that file's columns, with the one of `source` first, and its samples a second. They
       are needed only where its headings do not say.
+    - `start`, `stop`: use only this part of it, in seconds from the first sample.
     - `output`: a .csv file for the table, or a .png, .svg or .pdf file for a Bode plot.
     """
-    rig, columns = load_rig(rig), Columns(inputs, response, rate)
+    rig, columns = load_rig(rig), Columns(inputs, response, rate, start, stop)
     plant, warnings = rig.plant, list[str]()
     if controller is not None and not closed:
         raise InputError("--controller belongs to a closed loop. Add --closed, or drop it.")
-    if measured is None and (inputs or response is not None or rate is not None):
-        raise InputError("--input, --response and --rate describe a measured file. Pass --measured.")
+    if measured is None and (inputs or any(value is not None for value in columns[1:])):
+        raise InputError("--input, --response, --rate, --start and --stop describe a measured file. Pass --measured.")
     drives = {f"force.{name}": keys.unit for name, keys in plant.actuators.items()}
     channels = {**drives, **{f"load.{name}": keys.unit for name, keys in plant.loads.items()}}
     sensors = {f"sensor.{name}": keys.unit for name, keys in plant.sensors.items()}
@@ -120,12 +123,11 @@ def frf(
                 )
     if plant.growth and not closed:
         warnings.append("a mode of this model grows, so without feedback no steady response is ever reached.")
-    per = channels[source]
     result: FrfResult = {
         "frequency_hz": frequency_hz.tolist(),
         "magnitude": np.abs(values).tolist(),
         "phase_deg": np.angle(values, deg=True).tolist(),
-        "unit": f"{sensors[sensor]}/{per if per.isalpha() else f'({per})'}",
+        "unit": "/".join(unit if unit.isalpha() else f"({unit})" for unit in (sensors[sensor], channels[source])),
         "loop": "closed" if closed else "open",
         "controller": name,
         "measured": beside,

@@ -31,6 +31,7 @@ from dmctrl.tables.columns import CHANNEL_PREFIXES, Table
 from dmctrl.tables.table import read_table
 
 IDENTIFY = Writer("identify")
+_LOGGED = "sensors", "actuators", "exciters"  # in the order of a log's columns
 _ALIAS_TOLERANCE = 0.03  # a model is never exact
 
 
@@ -139,7 +140,8 @@ def _channels(table: Table, rig: Rig | None) -> dict[str, str]:
     if rig is None:
         return dict.fromkeys(table.headings[1:], "") if is_export(table) else {}
     units = {f"sensor.{name}": sensor.unit for name, sensor in rig.sensors.items()}
-    return units | {f"force.{name}": actuator.unit for name, actuator in rig.actuators.items()}
+    units |= {f"force.{name}": actuator.unit for name, actuator in rig.actuators.items()}
+    return units | {f"force.{name}": load.unit for name, load in rig.plant.exciters.items()}
 
 
 def table_of(source: Log | StrPath, rig: Rig | None = None) -> tuple[Table, list[str]]:
@@ -148,7 +150,7 @@ def table_of(source: Log | StrPath, rig: Rig | None = None) -> tuple[Table, list
         table = read_table(source)
         return table.with_channels(_channels(table, rig)), []
     columns = export_columns(source)
-    units = ["s", *(channel["unit"] for kind in ("sensors", "actuators") for channel in source.meta[kind])]
+    units = ["s", *(channel["unit"] for kind in _LOGGED for channel in source.meta.get(kind, []))]
     return Table(list(columns), units, np.column_stack(list(columns.values()))), cut_warnings(source, "the log")
 
 

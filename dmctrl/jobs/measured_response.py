@@ -17,11 +17,12 @@ from dmctrl.identify.roles import Choices, recording_of
 from dmctrl.jobs.identifying import is_export, opened, table_of
 from dmctrl.log.reader import Log
 from dmctrl.rigfile.rig import Rig
-from dmctrl.systems.frequency import Complex, hold_response
+from dmctrl.systems.frequency import Complex, hold_response, refined_grid
 from dmctrl.tables import units
 from dmctrl.tables.columns import Table
 
 _HALF_WIDTH = 0.1  # of the fundamental's frequency. `excite` has ten lines in it, however long it runs
+_COHERENT = 0.9  # below this, a jump in the phase may be noise
 _EVEN_POINTS = 400  # which find the rig's resonances where the model has none
 
 
@@ -31,6 +32,8 @@ class Columns(NamedTuple):
     inputs: Sequence[str | int]
     response: str | int | None
     rate_hz: float | None
+    start_s: float | None
+    stop_s: float | None
 
 
 class Measurement(ABC):
@@ -59,7 +62,8 @@ class _Signals(Measurement):
         self, rig: Rig, table: Table, source: str, sensor: str, columns: Columns, closed: bool, is_held: bool
     ) -> None:
         responses = () if columns.response is None else [columns.response]
-        recording = recording_of(table, Choices(columns.rate_hz, inputs=columns.inputs, responses=responses))
+        choices = Choices(columns.rate_hz, None, columns.inputs, responses, columns.start_s, columns.stop_s)
+        recording = recording_of(table, choices)
         (kind, _, name), sensor = source.partition("."), sensor.partition(".")[2]
         if closed and kind != "load":
             raise InputError(
@@ -84,25 +88,36 @@ class _Signals(Measurement):
         self._rate_hz, self._is_held = recording.rate_hz, is_held
         self._half_width_hz = _HALF_WIDTH / rig.plant.vibration_period_s
         self.band_hz = recording.rate_hz / len(recording), recording.rate_hz / 2
-        self.warnings = list(recording.warnings)
+        self.warnings, self._fitted = list(recording.warnings), dict[float, tuple[complex, float]]()
 
     def grid(self, modelled_hz: Array) -> Array:
         low, high = self.band_hz
-        even = np.linspace(low, min(high, max(modelled_hz[-1], 2 * low)), _EVEN_POINTS)
-        return np.union1d(even, modelled_hz[(modelled_hz > low) & (modelled_hz < high)])
+        ends = np.clip(modelled_hz[[0, -1]], low, high)
 
-    def _estimate(self, frequency_hz: Array) -> tuple[Complex, Array | None]:
-        fitted = measured_response(self._inputs, self._output, self._rate_hz, frequency_hz, self._half_width_hz)
-        hold = hold_response(frequency_hz, 1 / self._rate_hz) if self._is_held else 1
-        return fitted.response / hold, fitted.coherence
+        def coherent(frequency_hz: Array) -> Complex:
+            response, coherence = self._estimate(frequency_hz)
+            return response * (coherence > _COHERENT)
+
+        inside = modelled_hz[(modelled_hz > low) & (modelled_hz < high)]
+        with naming(self.place):
+            return refined_grid(coherent, np.union1d(np.linspace(ends[0], ends[1], _EVEN_POINTS), inside))
+
+    def _estimate(self, frequency_hz: Array) -> tuple[Complex, Array]:
+        if len(new := np.setdiff1d(frequency_hz, list(self._fitted))):
+            fitted = measured_response(self._inputs, self._output, self._rate_hz, new, self._half_width_hz)
+            self._fitted.update(zip(new, zip(*fitted, strict=True), strict=True))
+        response, coherence = map(np.array, zip(*map(self._fitted.__getitem__, frequency_hz), strict=True))
+        return response / (hold_response(frequency_hz, 1 / self._rate_hz) if self._is_held else 1), coherence
 
 
 class _Tabulated(Measurement):
     """An analyser's table. It is taken to be in SI units."""
 
     def __init__(self, table: Table, columns: Columns) -> None:
-        if columns.inputs:
-            raise InputError("a frequency response takes no --input. Choose its columns with --response.")
+        if columns.inputs or columns.start_s is not None or columns.stop_s is not None:
+            raise InputError(
+                "a frequency response takes no --input, --start or --stop. Choose its columns with --response."
+            )
         spectra, self.warnings = spectra_of(table, () if columns.response is None else [columns.response])
         if len(spectra.names) > 1:
             raise InputError(f"it holds the responses {quoted(spectra.names, 200)}. Name one with --response.")

@@ -22,7 +22,7 @@ class Samples(NamedTuple):
 def recorded(run: Run) -> Callable[[], Samples]:
     """Call this before the run, and what it returns afterwards."""
     plant, rows, energies = run.session.job.plant, array("d"), dict[int, float]()
-    sensors, width = len(plant.sensors), len(run.session.recorder.meta["actuators"])
+    sensors, width = len(plant.sensors), len(plant.actuators)
 
     def listen(events: list[Any]) -> None:
         for kind, *values in events:

@@ -13,6 +13,7 @@ from dmctrl.viz.panels import legend
 from dmctrl.viz.pictures import shortened
 
 _GREY = "0.35"
+_COHERENT = 0.5
 _RANGE_DB = 100
 _NYQUIST_REACH = 3.0
 
@@ -33,10 +34,14 @@ def draw_frf(result: Mapping[str, Any], source: str, sensor: str) -> Figure:
     axes = figure.subplots(len(heights), sharex=True, height_ratios=heights)
     order = np.argsort(result["frequency_hz"])
     frequency_hz, style = np.array(result["frequency_hz"])[order], {"lw": 1, "marker": "." * (len(order) < 50)}
-    for label, curve in (("model", result), ("measured", measured)):
+    for colour, label, curve in (("C0", "model", result), ("C1", "measured", measured)):
         if curve and any(curve["magnitude"]):
             magnitude, phase_deg = (np.array(curve[key])[order] for key in ("magnitude", "phase_deg"))
-            _bode(axes[0], axes[1], frequency_hz, magnitude, phase_deg, label=label, **style)
+            if curve.get("coherence"):  # what is not coherent is drawn faintly
+                _bode(axes[0], axes[1], frequency_hz, magnitude, phase_deg, color=colour, alpha=0.2, **style)
+                shown = np.where(np.array(curve["coherence"])[order] > _COHERENT, 1, np.nan)
+                magnitude, phase_deg = shown * magnitude, shown * phase_deg
+            _bode(axes[0], axes[1], frequency_hz, magnitude, phase_deg, color=colour, label=label, **style)
             axes[0].set_yscale("log")
             axes[0].legend(fontsize="small")
     if measured.get("coherence"):

@@ -16,7 +16,7 @@ def draw_comparison(runs: Sequence[tuple[str, Mapping[str, Array]]], meta: dict[
 
     def series(label: str, samples: Mapping[str, Array]) -> Series:
         forces, sensors = (
-            {channel["name"]: values for channel, values in zip(meta[kind], samples[key].T, strict=False)}
+            {channel["name"]: values for channel, values in zip(meta[kind], samples[key].T, strict=True)}
             for kind, key in (("actuators", "forces"), ("sensors", "readings"))
         )
         t = samples["t"]

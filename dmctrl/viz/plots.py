@@ -150,6 +150,8 @@ def _log_panels(log: Log, run: Series) -> tuple[str, list[Panel]]:
     # Sample 0 holds step 2, so the log's clock starts one step into the plan's.
     settle_s = (at := _settle_s(log.meta)) and at - log.meta["model"]["step"] + log.meta["prepare_seconds"]
     chosen = _shape_panels(log, run, settle_s) + _force_panels(log.t, run)
+    for unit, curves in _by_unit(log.meta.get("exciters", []), log.forces).items():
+        chosen.append((panels.named, (log.t, curves, "Driven loads", unit)))
     for unit, curves in _by_unit(log.meta["sensors"], log.sensors).items():
         chosen.append((panels.named, (log.t, curves, "Sensors", unit)))
         chosen.append((panels.spectra, (log.t, curves, log.meta["period"], unit)))

@@ -56,10 +56,10 @@ def test_the_figures_are_those_of_a_damped_oscillator_and_a_failure_is_a_row():
 
 
 def test_by_default_the_command_runs_no_control_and_the_built_in_feedback():
-    Path("rig.yaml").write_text(yaml.safe_dump(RIG))
+    Path("rig.yaml").write_text(yaml.safe_dump(RIG | {"control": {"period": 0.008, "delay": 1}}))
     options = "--set", "control.cost.type=energy", "--set", "control.modes=1", "--duration", 3, "--plot", "all.svg"
     rows = {row["controller"]: row for row in cli_json("compare", "rig.yaml", *options)["rows"]}
-    assert list(rows)[:5] == ["none", "mpc", "lqg", "pid", "damping"]
+    assert list(rows) == ["none", "mpc", "lqg", "pid", "damping", "ppf", "fxlms"]
     assert all(rows[name]["mean_energy"] < rows["none"]["mean_energy"] / 2 for name in ("mpc", "lqg", "damping"))
     assert "Spectrum of =rate" in Path("all.svg").read_text()
     with pytest.raises(dmctrl.InputError, match="Did you mean 'lqg'"):

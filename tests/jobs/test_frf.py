@@ -83,6 +83,18 @@ def test_a_shaken_end_sends_its_wave_along_the_string():
     assert worst(result, lambda f: np.sin(0.08 * (k := string_wave(f)[1])) / np.sin(k) * lag(f, 400)) < 2e-3
 
 
+def test_an_accelerometer_on_a_shaken_string_reads_the_absolute_motion():
+    keys = {"loads.floor": {"kind": "base", "tone": 30, "amplitude": 1}, "sensors.right.kind": "acceleration"}
+    result = dmctrl.frf(dmctrl.load_rig("lab_string", keys), "floor", "right", at=[3, 20.4, 30, 110])
+
+    def truth(hertz):
+        """Damping acts on the motion relative to the base."""
+        s, (N, k) = 2j * np.pi * hertz, string_wave(hertz)
+        return (1 + s**2 * 6e-3 / (N * k**2) * (1 - np.cos(0.42 * k) / np.cos(0.5 * k))) * lag(hertz, 400)
+
+    assert worst(result, truth) < 2e-3
+
+
 def test_a_modal_model_and_a_linkage_have_their_oscillators_responses():
     assert worst(dmctrl.frf(MODAL, "push", "eye"), lambda hertz: panel(hertz) * lag(hertz, 500)) < 1e-9
     channels = {"actuators": {"motor": {"joint": "hinge"}}, "sensors": {"angle": {"joint": "hinge"}}}
@@ -124,6 +136,16 @@ def test_a_log_with_both_actuators_driven_gives_the_true_string_and_not_the_mode
     dmctrl.load_log("excite.mcap").save_csv("excite.csv")
     assert cli_json("frf", "lab_string", *options, "excite.csv", "-o", "both.png")["measured"] == result["measured"]
     assert Path("both.png").stat().st_size > 10_000
+
+
+def test_a_log_with_a_driven_load_gives_the_closed_loops_response():
+    load = {"point": "fan", "noise": [10, 120], "rms": 0.5, "driven": True, "limit": 3}
+    keys = {"control.type": "lqg", "control.cost": {"type": "energy"}, "control.modes": 3, "loads.shaker": load}
+    rig = dmctrl.load_rig(MODAL, PANEL | keys)
+    log, at = dmctrl.run_lockstep(rig, duration=5), [23.1, 40, 58.7, 96]
+    closed = dmctrl.frf(rig, "shaker", "eye", at=at, closed=True, measured=log, start=2.5)  # past the gentle start
+    np.testing.assert_allclose(complex_of(closed["measured"]), complex_of(closed), rtol=0.1)
+    assert closed["magnitude"][0] < abs(panel(np.array(at), (1.1, 2.0, 0.7))[0]) / 3
 
 
 def test_a_recorders_table_has_no_hold_and_its_coherence_is_the_share_of_signal():
