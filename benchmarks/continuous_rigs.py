@@ -112,6 +112,7 @@ class Rig:
     frozen: tuple[int, float] | None = None  # a sensor, and from when
     load: tuple[np.ndarray, Callable] | None = None  # its force on each mode, and its signal as a function of t
     plucks: list = field(default_factory=list)  # each a time, and what it adds to the amplitudes
+    drift: Callable | None = None  # a factor on the stiffness, as a function of t
 
     def __post_init__(self):
         structure = self.structure
@@ -125,14 +126,20 @@ class Rig:
         rates[np.ix_(v, force)], rates[np.ix_(reading, q)] = structure.pushes, lag * structure.reads
         rates[force, force], rates[force, command], rates[reading, reading] = -lag, lag, -lag
         rates[v, load] = self.load[0] if self.load else 0
-        self._step, self._q, self._v, self._reading = linalg.expm(rates * structure.period)[:size], q, v, reading
+        self._rates, self._q, self._v, self._reading = rates, q, v, reading
+        self._stiffen(self.drift(0.0) if self.drift else 1.0)
         self._state = np.concatenate([structure.start, np.zeros(count + width), structure.reads @ structure.start])
         self._random, self._codes = np.random.default_rng(self.seed), None
         self.quantum = 2 ** (16 - structure.bits)
-        self.energies, self.forces = [self._energy()], []
+        self.energies, self.forces, self.readings = [self._energy()], [], []
+
+    def _stiffen(self, factor):
+        self._factor, self._rates[self._v, self._q] = factor, -factor * self.structure.omegas**2
+        self._step = linalg.expm(self._rates * self.structure.period)[: self._reading[-1] + 1]
 
     def _energy(self):
-        return (((self.structure.omegas * self._state[self._q]) ** 2).sum() + (self._state[self._v] ** 2).sum()) / 2
+        strain = self._factor * ((self.structure.omegas * self._state[self._q]) ** 2).sum()
+        return (strain + (self._state[self._v] ** 2).sum()) / 2
 
     @property
     def _t(self):
@@ -157,12 +164,15 @@ class Rig:
         forces = np.array(codes) * self.structure.full_scale / FULL_CODE
         forces = forces * (self.actuator_gains if t >= self.miswired_from else 1)
         load = self.load[1](t + period / 2) if self.load else 0.0
+        if self.drift and abs(self.drift(t) - self._factor) > 1e-3:
+            self._stiffen(self.drift(t))
         self._state = self._step @ np.concatenate([self._state, forces, [load]])
         for when, amplitudes in self.plucks:
             if t < when <= t + period:
                 self._state[self._q] += amplitudes
         self.forces.append(forces)
         self.energies.append(self._energy())
+        self.readings.append(self._state[self._reading])
 
     def uncontrolled(self):
         """A copy that has run as long with no force."""

@@ -33,6 +33,18 @@ ERRORS = {
     "tension 5 % low": ({"stiffness": 0.95}, {}),
 }
 
+# Each is the tension over the model's, as a function of the time.
+TENSIONS = {
+    "25 % low": lambda t: 0.75,
+    "25 % high": lambda t: 1.25,
+    "falling by 25 % in a second": lambda t: 1 - 0.25 * min(t, 1),
+    "rising by 25 % in a second": lambda t: 1 + 0.25 * min(t, 1),
+    "15 % up at 0.3 s": lambda t: 1 + 0.15 * (t > 0.3),
+    "15 % down at 2 s": lambda t: 1 - 0.15 * (t > 2),
+}
+TONES = {20.41: 0.31, 30: 0.31, 55: 0.2}  # Hz, and where each acts (m)
+FLOOR = {"kind": "base", "noise": [5, 200], "rms": 0.5}
+
 
 class Outcome(NamedTuple):
     result: dmctrl.RunResult
@@ -46,6 +58,10 @@ class Outcome(NamedTuple):
     def force_rms(self, start_s):
         forces = np.array(self.rig.forces[round(start_s / self.rig.structure.period) :])
         return np.sqrt((forces**2).mean(axis=0)).max()
+
+    def mean_energy(self):
+        """Over the last half; and what the same rig has with no force."""
+        return [np.mean(rig.energies[len(rig.energies) // 2 :]) for rig in (self.rig, self.rig.uncontrolled())]
 
     def against_no_control(self):
         """The peak energy and the last, each over what the same rig has with no force."""
@@ -69,6 +85,30 @@ def run_draw(draw):
     return run(draw.model, draw.rig, rig_draws.SECONDS)
 
 
+def run_tension(name):
+    return run("string", rigs.Rig(rigs.string(), drift=TENSIONS[name]), 4)
+
+
+def run_tone(hertz, is_stated, off=1.0, amplitude=5e-3):
+    """From rest. The tone is really at `off` times that frequency. Also returns the least mean energy possible."""
+    structure, omega = rigs.string(pluck=0), 2 * np.pi * hertz * off
+    pushes = amplitude * structure.shapes(np.array([TONES[hertz]]))[:, 0]
+    keys = {"loads.fan": {"at": TONES[hertz], "tone": hertz, "amplitude": amplitude}} if is_stated else {}
+    outcome = run("string", rigs.Rig(structure, load=(pushes, lambda t: np.sin(omega * t))), 4, keys)
+    roots = np.hypot(structure.omegas, omega) / 2 / (structure.omegas**2 - omega**2 + 1j * omega * structure.decay)
+    return outcome, np.linalg.lstsq(roots[:, None] * structure.pushes, roots * pushes)[1][0]
+
+
+def run_floor(stiffness, seconds):
+    """The cantilever on a shaking base. Also returns by how much its tip's rms has fallen over the last half (dB)."""
+    structure = rigs.cantilever(stiffness, pluck=0)
+    noise = rig_draws.noise(np.random.default_rng(0), FLOOR["noise"], structure.period, seconds)
+    load = -FLOOR["rms"] * structure.amplitudes(np.ones_like), noise
+    outcome = run("cantilever", rigs.Rig(structure, load=load), seconds, {"loads.floor": FLOOR})
+    tips = [np.std(rig.readings[len(rig.readings) // 2 :]) for rig in (outcome.rig.uncontrolled(), outcome.rig)]
+    return outcome, 20 * np.log10(tips[0] / tips[1])
+
+
 def settles(model, stiffness):
     """Whether a rig that much stiffer comes to rest: the continuous one, and the default simulator's."""
     outcome = run(model, rigs.Rig(getattr(rigs, model)(stiffness)), 4)
@@ -89,6 +129,24 @@ def _right_rigs():
         print(f"  {name}: {run('string', rigs.Rig(rigs.string(**structure), **rig), 10).energy(10):.2g} at 10 s")
     beam = run("cantilever", rigs.Rig(rigs.cantilever()), 3)
     print(f"Cantilever: at most {beam.energy(0, 3):.3g}, and {beam.energy(3):.2g} at 3 s.", flush=True)
+
+
+def _drifting_and_shaken():
+    print("| Tension | Peak | At 1.5 s | At 4 s | Error in the estimate |")
+    for name, tension in TENSIONS.items():
+        outcome = run_tension(name)
+        energies = " | ".join(f"{outcome.energy(*span):.2g}" for span in ((0, 4), (1.5,), (4,)))
+        print(f"| {name} | {energies} | {outcome.result.estimates['N'] / 10 / tension(4) - 1:+.1%} |")
+    print(
+        "| Tone (Hz) | Stated: over no control | over the least | 2 % off: over the least | Unstated: over no control |"
+    )
+    for hertz in TONES:
+        (stated, least), (off, least_off) = run_tone(hertz, True), run_tone(hertz, True, 1.02)
+        (mean, free), unstated = stated.mean_energy(), np.divide(*run_tone(hertz, False)[0].mean_energy())
+        ratios = mean / free, mean / least, off.mean_energy()[0] / least_off, unstated
+        print(f"| {hertz} |", *(f"{ratio:.3g} |" for ratio in ratios))
+    for stiffness in (1, 0.85, 1.15):
+        print(f"Cantilever on a shaking base, EI x {stiffness}: {run_floor(stiffness, 10)[1]:.1f} dB", flush=True)
 
 
 def _draws(count):
@@ -118,5 +176,6 @@ def _agreement():
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     _right_rigs()
+    _drifting_and_shaken()
     _draws(int(sys.argv[1]) if sys.argv[1:] else 200)
     _agreement()

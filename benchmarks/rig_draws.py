@@ -67,9 +67,10 @@ def wrong(seed):
     return Draw(model, kind, rigs.Rig(structure, seed, **rig))
 
 
-def _noise(random, band_hz, period):
+def noise(random, band_hz, period, seconds=SECONDS):
+    """Of unit rms."""
     filters = signal.butter(2, band_hz, "bandpass", fs=1 / period, output="sos")
-    values = signal.sosfilt(filters, random.standard_normal(round((SECONDS + 3) / period)))[round(2 / period) :]
+    values = signal.sosfilt(filters, random.standard_normal(round((seconds + 3) / period)))[round(2 / period) :]
     values /= values.std()
     return lambda t: values[int(t / period)]
 
@@ -79,7 +80,7 @@ def _signal(kind, structure, random):
     mode = random.choice(hertz[hertz < 6.5 * hertz[0]])
     if "noise" in kind:
         width = random.uniform(0.02, 0.2) if kind == "narrow noise" else random.uniform(0.5, 0.9)
-        return _noise(random, mode * np.array([1 - width, 1 + 2 * width]), structure.period)
+        return noise(random, mode * np.array([1 - width, 1 + 2 * width]), structure.period)
     tone = (
         mode * (1 + 0.01 * random.standard_normal()) if kind == "tone on a mode" else hertz[0] * random.uniform(0.5, 7)
     )

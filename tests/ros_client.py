@@ -23,7 +23,7 @@ from std_msgs.msg import Float64MultiArray
 from std_srvs.srv import Trigger
 from visualization_msgs.msg import Marker
 
-TOPICS = {"sensors": JointState, "forces": JointState, "shape": Float64MultiArray, "marker": Marker}
+TOPICS = dict.fromkeys(("sensors", "forces", "estimates"), JointState) | {"shape": Float64MultiArray, "marker": Marker}
 SERVICES = {
     "change_state": ChangeState,
     "get_state": GetState,
@@ -48,6 +48,7 @@ class Client:
             self.node.create_subscription(kind, f"/dmctrl/{name}", self.heard[name].append, 10)
         self.node.create_subscription(DiagnosticArray, "/diagnostics", self.heard["diagnostics"].append, 10)
         self.target = self.node.create_publisher(Float64MultiArray, "/dmctrl/target", 1)
+        self.reference = self.node.create_publisher(JointState, "/dmctrl/reference", 1)
         self.services = {name: self.node.create_client(kind, f"/dmctrl/{name}") for name, kind in SERVICES.items()}
         self.until(
             lambda: all(service.service_is_ready() for service in self.services.values()) and self.heard["diagnostics"]
@@ -114,8 +115,15 @@ def operate(client, start):
     stop = client.call("emergency_stop")
     client.until(lambda: client.state() == "inactive")
     seen["stop"], seen["stopped"], seen["latched"] = stop.success, client.diagnostics(), client.change("activate")
-    seen["again"] = [client.change(name) for name in ("cleanup", "configure", "activate", "deactivate", "activate")]
-    client.next("forces", 3)
+    seen["again"] = [client.change("cleanup")]
+    client.set("set", ["control.reference.eye=0", "initial=null"])
+    seen["again"] += [client.change(name) for name in ("configure", "activate", "deactivate", "activate")]
+    seen["estimates"] = client.next("estimates", 1)[0].name
+    client.reference.publish(JointState(name=["eye"], position=[1.0]))
+    client.until(lambda: client.diagnostics()["target"] != "none")
+    seen["bad reference"] = client.diagnostics()["target"]
+    client.reference.publish(JointState(name=["eye"], position=[0.01]))
+    client.until(lambda: all(math.isclose(one.position[0], 0.01, rel_tol=0.02) for one in client.next("sensors", 10)))
     return seen
 
 

@@ -45,7 +45,7 @@ def learn(
     kept = (
         f"The forces of trial {result['best_trial']} are kept" if rows else "No trial ended, so the plan is unchanged"
     )
-    lines.append(f"Learning ended: {result['stop_reason']}. {kept}. Play them with --controller replay.")
+    lines.append(f"Learning ended: {result['stop_reason']}. {kept}.")
     if result["fault"] is not None:
         typer.echo(f"error: {result['fault']}", err=True)
     report(as_json, result, *lines, *wrote(output))

@@ -1,12 +1,15 @@
 """An observer and a control law as one controller."""
 
+from collections.abc import Mapping
 from copy import copy
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from dmctrl.channels.signal import Signal
+from dmctrl.control.compensator_run import CompensatorRun
 from dmctrl.control.controller import Controller, Measurement
 from dmctrl.control.observers.observer import Observer
 from dmctrl.control.registry import ControllerKind
@@ -17,9 +20,14 @@ from dmctrl.planning.course import Course
 from dmctrl.systems.linear import LinearSystem
 
 if TYPE_CHECKING:
-    from dmctrl.control.laws.law import ControlLaw
+    from dmctrl.control.laws.law import ControlLaw, LawFindings
 
-_NO_ESTIMATE = np.zeros(0)
+
+class Redirection(NamedTuple):
+    """New values for `control.reference`, and the periods that the way there takes."""
+
+    signals: Mapping[str, Signal]
+    periods: int
 
 
 class Compensator(Controller):
@@ -35,15 +43,21 @@ class Compensator(Controller):
             raise InputError("Compensator takes an observer and then a law, such as (Kalman(plant), Lqr(plant)).")
         self._template, self.law = observer, law
         with threadpool_limits(1):  # so that the design is the same on any number of cores
-            self.observer = observer and observer.for_law(law)
-            self._observer_state, self._law_state = self.observer and self.observer.init(), law.init()
+            own = observer and observer.for_law(law)
+            law.init()
             law.check(observer)
+            self.schedule = law.schedule(own)
+        self._plain, self.observer = own, self.schedule.designs[0].observer
+
+    @cached_property
+    def _run(self) -> CompensatorRun:
+        with threadpool_limits(1):
+            return CompensatorRun(self.schedule)
 
     def fresh(self) -> Self:
         """One that has seen no sample."""
         other = copy(self)
-        other._observer_state, other._law_state = self.observer and self.observer.init(), self.law.init()
-        other.estimate = None
+        other._run, other.estimate = CompensatorRun(self.schedule), None
         return other
 
     def following(self, course: Course) -> "Compensator":
@@ -51,34 +65,50 @@ class Compensator(Controller):
 
     def with_law(self, law: "ControlLaw") -> "Compensator":
         """Another on the same model, so that the observer stays."""
-        return Compensator(self.observer, law)
+        return Compensator(self._plain, law)
 
     def observe(self, measurement: Measurement) -> None:
-        if self.observer is not None:
-            self._observer_state, self.estimate = self.observer.step(self._observer_state, measurement)
+        self._run.observe(measurement)
+        self.estimate = self._run.estimate
 
     def update(self, measurement: Measurement) -> Array | None:
-        self.observe(measurement)
-        estimate = _NO_ESTIMATE if self.estimate is None else self.estimate
-        self._law_state, forces = self.law.step(self._law_state, estimate, measurement)
+        forces, self.estimate = self._run.update(measurement), self._run.estimate
         return forces
 
     def opening(self) -> Array | None:
-        return self.law.opening()
+        return self._run.law.opening()
 
     def expected(self, index: int) -> Array:
-        return self.law.expected(index)
+        return self._run.law.expected(index)
 
     def feedforward(self, first: int, count: int) -> Array | None:
-        return self.law.feedforward(first, count)
+        return self._run.law.feedforward(first, count)
+
+    @property
+    def estimates(self) -> Mapping[str, float]:
+        return self._run.estimates
+
+    @property
+    def references(self) -> Mapping[str, Signal]:
+        return self._run.track.goal.signals if self._run.track else {}
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.law.warnings + self.schedule.warnings
+
+    def findings(self) -> "LawFindings":
+        return self.law.findings() | {"adaptation": self.schedule.covered()}
 
     def exported(self) -> Any:
-        """Its law, as plain values for `adopt` in another process."""
-        return self.law.exported(), self._law_state
+        """Its laws, as plain values for `adopt` in another process."""
+        return self._run.exported()
 
     def adopt(self, law: Any) -> None:
-        """The observer runs on."""
-        self.law, self._law_state = self.law.adopting(law[0]), law[1]
+        """Or a Redirection."""
+        if isinstance(law, Redirection):
+            self._run.redirect(*law)
+        else:
+            self._run.adopt(law)
 
     @property
     def reads_true_state(self) -> bool:
@@ -87,11 +117,11 @@ class Compensator(Controller):
     @cached_property
     def loop(self) -> FullLoop | None:
         """Around the law's own plant. None unless both parts have a linearisation."""
-        linear = self.law.linearize(self.observer)
+        linear = self.schedule.designs[0].linearize(self.schedule.tone_rate)
         return FullLoop(self.law.plant, linear, self.law.model if self.reads_true_state else None) if linear else None
 
     def linearize(self) -> LinearSystem | None:
-        if (linear := self.law.linearize(self.observer)) is None:
+        if (linear := self.schedule.designs[0].linearize(self.schedule.tone_rate)) is None:
             return None
         # A controller that knows the forces under way remembers its own answers.
         width, delay = len(linear.C), self.law.plant.delay

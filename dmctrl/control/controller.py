@@ -31,6 +31,7 @@ class Measurement:
     applied: Array
     pending: Array
     true_state: Array | None = None
+    is_probed: bool = False  # the monitor is testing the feedback, which must then act on all that it sees
 
     @property
     def last_force(self) -> Array:

@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 from dmctrl.core.options import Options, key
-from dmctrl.core.values import ANY_CASE, Number, Positive, Whole
+from dmctrl.core.values import ANY_CASE, NO_NULLS, ExpressionOrTable, Number, Positive, Whole
 from dmctrl.planning.options import CostOptions
 
 
@@ -13,6 +13,13 @@ class ControlCost(CostOptions):
 
 class WithCost(Options):
     cost: ControlCost | None = key("What `mpc` and `lqg` minimise. Without it, the weights and orders are tuned.")
+
+
+class WithReference(Options):
+    reference: Annotated[dict[str, ExpressionOrTable], NO_NULLS] | None = key(
+        "By sensor, what it is to read: a number, an expression in `t`, or the path of a table of the time and the "
+        "value. The controller sees it ahead."
+    )
 
 
 class RobustOptions(Options):

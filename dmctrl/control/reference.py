@@ -5,9 +5,11 @@ import numpy as np
 from dmctrl.control.headroom import SHARE
 from dmctrl.core.types import Array
 from dmctrl.planning.course import Course
+from dmctrl.planning.learning import planned_forces
 from dmctrl.plant.plant import Plant
 from dmctrl.systems.sampled import SampledModel
 
+_OPENING = 256  # periods after a plan; at least as many as any device can hold
 _LEAK = 1e-5  # of the fundamental's omega. With it, a vanishing force gives a rigid-body mode any position
 
 
@@ -33,6 +35,20 @@ class Reference:
 
     def state(self, index: int) -> Array:
         return self.states[index] if index < len(self.forces) else self.held_state
+
+    def reading(self, index: int) -> Array:
+        return self.readings[min(index, len(self.readings) - 1)]
+
+    def opening(self, periods: int) -> Array:
+        """The forces from period 0 on: all of a plan's, and then at least so many."""
+        return self.planned(0, len(self.forces) + max(periods, _OPENING))
+
+    def on(self, plant: Plant, model: SampledModel) -> "Reference":
+        """For that model at another stiffness, at which a set point takes other forces."""
+        if not self.has_set_point:
+            return self
+        held = nearest_static(plant, model, plant.displacements(model.lifted(self.held_state)))[0]
+        return Reference(model, self.start_s, held, (self.states, self.forces) if len(self.forces) else None)
 
     def window(self, first: int, count: int) -> Array:
         """`count` states from `first` on."""
@@ -64,7 +80,8 @@ def reference_for(plant: Plant, model: SampledModel, course: Course | None) -> R
             )
             forces = np.zeros((len(states[::hold]) - 1, len(plant.actuators)))
     if course is not None:
-        states, forces = plant.system.rollout(course.start, course.forces.repeat(hold, axis=0), start_s), course.forces
+        inputs = plant.inputs(planned_forces(course).repeat(hold, axis=0), start_s, known_only=True)
+        states, forces = plant.loaded_system.rollout(course.start, inputs, start_s), course.forces
     motion = None if states is None else (states[::hold] @ model.projection.T - model.rest, forces)
     return Reference(model, start_s, held, motion)
 
@@ -73,7 +90,7 @@ def _along(plant: Plant, model: SampledModel, course: Course) -> tuple[Array, Ar
     """The structure's states are the plan's own, since an unstable model would stray from them."""
     planned = plant.states_of(course.plan.q)[:: plant.steps_per_period, : plant.structure.state_size]
     states = np.tile(model.projection @ course.start, (len(course.forces) + 1, 1))
-    for index, force in enumerate(course.forces):
+    for index, force in enumerate(planned_forces(course)):
         states[index, : planned.shape[1]] = planned[index]
         states[index + 1] = model.roll(states[index], force[None], plant.start_time + index * model.period)[-1]
     return states - model.rest, course.forces

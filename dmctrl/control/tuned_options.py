@@ -1,17 +1,12 @@
 """A law's keys with what they leave out tuned. A search is kept in the cache."""
 
-import hashlib
-import json
-from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from dmctrl.control.design_cache import cached
 from dmctrl.control.options import FeedbackOptions
 from dmctrl.control.tuning import Choice, Tuner, Tuning
-from dmctrl.core.files import cache_folder, write_cache
 from dmctrl.core.types import Progress
 from dmctrl.models.model_set import FULL_MODES, MOST_MODES
 from dmctrl.models.records import LOW_PARTICIPATION
@@ -19,7 +14,6 @@ from dmctrl.plant.plant import Plant
 
 PLANT_MODES = 60  # that the search holds a design against; `run` and `check` then take more
 WEAK = 2.0  # how many times quicker than no control a design should be
-_DESIGN_PACKAGES = ("channels", "control", "mechanics", "models", "planning", "plant", "symbolic", "systems")
 
 
 class TuningSummary(TypedDict):
@@ -64,15 +58,11 @@ def tuned(plant: Plant, options: FeedbackOptions, is_nonlinear: bool, progress: 
 
 
 def _cached_search(plant: Plant, options: FeedbackOptions, is_nonlinear: bool, progress: Progress) -> Choice:
-    path = cache_folder() / f"tuning-{_fingerprint(plant, options, is_nonlinear)}.json"
-    with suppress(OSError, ValueError, TypeError):
-        stored, decay_s, free_decay_s = json.loads(path.read_bytes())
-        tuning = stored and Tuning(int(stored[0]), int(stored[1]), *map(float, stored[2:]))
-        return Choice(tuning, float(decay_s), float(free_decay_s))
-    with threadpool_limits(1):
-        choice = _search(plant, options, is_nonlinear, progress)
-    write_cache(path, json.dumps(choice).encode())
-    return choice
+    meta = {key: value for key, value in plant.meta().items() if key not in ("rest_energy", "loads")}
+    sensors = [(keys.bandwidth, keys.range, keys.noise, keys.bits, keys.gain) for keys in plant.sensors.values()]
+    facts = [meta, options.model_dump(), sensors, plant.delay, plant.target is None, is_nonlinear]
+    tuning, *decays_s = cached("tuning", facts, lambda: _search(plant, options, is_nonlinear, progress))
+    return Choice(tuning and Tuning(*tuning), *decays_s)
 
 
 def _search(plant: Plant, options: FeedbackOptions, is_nonlinear: bool, progress: Progress) -> Choice:
@@ -87,15 +77,6 @@ def _search(plant: Plant, options: FeedbackOptions, is_nonlinear: bool, progress
         return choice
     full = Tuner(plant, FULL_MODES, options.uncertainty)
     return choice if full.is_stable(choice.tuning) else full.choose(fixed, progress)
-
-
-def _fingerprint(plant: Plant, options: FeedbackOptions, is_nonlinear: bool) -> str:
-    """All that the choice depends on, the code included."""
-    meta = {key: value for key, value in plant.meta().items() if key != "rest_energy"}
-    sensors = [(keys.bandwidth, keys.range, keys.noise, keys.bits, keys.gain) for keys in plant.sensors.values()]
-    facts = [meta, options.model_dump(), sensors, plant.delay, plant.target is None, is_nonlinear]
-    sources = (path for name in _DESIGN_PACKAGES for path in sorted((Path(__file__).parents[1] / name).rglob("*.py")))
-    return hashlib.sha256(json.dumps(facts).encode() + b"".join(map(Path.read_bytes, sources))).hexdigest()[:32]
 
 
 def _warnings(plant: Plant, choice: Choice, uncertainty: float) -> list[str]:

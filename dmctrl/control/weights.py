@@ -47,6 +47,10 @@ def regulator_weights(models: ModelSet, cost: Weights, modes: int | None) -> Wei
     return Weights(Q, cost.R)
 
 
+def sensor_variances(plant: Plant) -> Array:
+    return np.array([max(sensor.noise, _LEAST_NOISE * sensor.range) ** 2 for sensor in plant.calibrated_sensors])
+
+
 class Noise:
     """Process noise that is sized against the sensors' noise, to set the rate at which the observer follows a mode.
 
@@ -55,15 +59,14 @@ class Noise:
     """
 
     def __init__(self, plant: Plant, models: ModelSet) -> None:
-        model, scale, sensors = models.nominal, plant.scale, plant.calibrated_sensors
-        self.variances = np.array([max(sensor.noise, _LEAST_NOISE * sensor.range) ** 2 for sensor in sensors])
+        model, scale, self.variances = models.nominal, plant.scale, sensor_variances(plant)
         self._period_s, self._scale, self._model = model.period, scale, model
         squares, shapes = models.structure.wandering(scale.mass_kg)
         self._ratios = np.maximum(np.sqrt(np.abs(squares)) / scale.omega, 1.0)
         self._on_modes = model.system.coordinate_map.T @ shapes
         self._on_forces = scale.omega * scale.mass_kg / model.period * model.B / scale.newtons
         # A bias cannot be told from the position of a rigid body, nor from a linkage's pose.
-        self.biases = len(sensors) * (plant.is_anchored and not plant.model.has_large_motion)
+        self.biases = len(plant.sensors) * (plant.is_anchored and not plant.model.has_large_motion)
 
     def weights(self, rate: float, tilt: float, kept: np.ndarray) -> Weights:
         """A mode of average observability is followed at `rate` (1/s) x (its frequency / the fundamental's)^`tilt`."""

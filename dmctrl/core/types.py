@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+Complex: TypeAlias = NDArray[np.complexfloating[Any, Any]]
 Array: TypeAlias = NDArray[np.floating[Any]]
 StrPath: TypeAlias = str | PathLike[str]
 

@@ -149,8 +149,8 @@ def _closed_loop(rig: Rig, name: str, user: object, findings: CheckResult, progr
         return findings | {"loop": "closed", "stable": False}, None
     if law := controller.law if isinstance(controller, Compensator) else None:
         wrapping(controller, controller, 0)  # for its check of the sensors' room
-        warnings += law.warnings
-        findings = {**findings, **law.findings()}
+        warnings += controller.warnings
+        findings = {**findings, **controller.findings()}
     if loop is None:
         warnings.append(f"the controller {name} has no linearisation, so its loop is not checked.")
         return findings, None

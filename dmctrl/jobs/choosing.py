@@ -1,5 +1,6 @@
 """What the user asks of a run, as a Job."""
 
+import math
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -62,10 +63,13 @@ def choose(
         chosen = wrapped(bare)
         if chosen.feedback and not lockstep:
             _check_real_time(plant, compensator)
-        warnings = compensator.law.warnings if compensator else []
+        warnings = compensator.warnings if compensator else []
         cautions = [*warnings, *cautions, *_if_unstable(bare, loop, allow_unstable)]
         chosen = monitored(plant, chosen, compensator)
     ticks = len(course.forces) if course else None
+    for sensor, signal in chosen.references.items():
+        with plant.source.blaming("control", "reference", sensor):
+            signal.check_span(duration or math.inf)
     if duration:
         ticks = max(round(duration / rig.period), 1) + (course.lead_in if course else 0)
 

@@ -41,7 +41,7 @@ def run(
     lock_memory: bool = False,
     progress: Progress = no_progress,
 ) -> RunResult:
-    """Control the rig on `port` for `duration` seconds: by default as long as the plan or a load's file, or to Ctrl-C.
+    """Control the rig on `port` for `duration` seconds: by default as long as its plan or its tables, or until Ctrl-C.
 
     However the run ends, the device is disarmed and the log is kept. A fault then raises FaultError, and Ctrl-C,
     SIGTERM or the live page's STOP raises RunInterrupted.

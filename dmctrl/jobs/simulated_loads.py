@@ -8,8 +8,10 @@ from dmctrl.channels.loads import overridden_load, with_channels
 from dmctrl.channels.naming import overridden
 from dmctrl.channels.options import Load
 from dmctrl.channels.signal import Signal
+from dmctrl.control.following.follower import signals_of
 from dmctrl.core.errors import did_you_mean
 from dmctrl.core.source import Key
+from dmctrl.core.values import is_table
 from dmctrl.rigfile.rig import Rig
 
 
@@ -43,8 +45,12 @@ def simulated_loads(rig: Rig) -> list[SimulatedLoad]:
 
 
 def longest_run(rig: Rig, is_simulated: bool) -> float | None:
-    """In seconds, if a file that is played ends. A real rig's own loads are not played."""
+    """In seconds, if a file that is played or followed ends. A real rig's own loads are not played."""
     signals = [rig.plant.signals[name] for name in rig.plant.exciters]
     signals += [load.signal for load in simulated_loads(rig) if load.signal] if is_simulated else []
+    tables = {
+        name: text for name, text in (getattr(rig.file.control, "reference", None) or {}).items() if is_table(text)
+    }
+    signals += signals_of(rig.plant, tables).values()
     seconds = min((signal.duration_s for signal in signals), default=math.inf)
     return max(math.floor(seconds / rig.period + 1e-6), 1) * rig.period if seconds < math.inf else None

@@ -40,7 +40,7 @@ class TruthTally:
         self.last_force_time: float | None = None
         self._heard, self._turns = False, 0 * self._origin
         self._at_arming: float | None = None
-        self._peak, self._energies = 0.0, LastHalf()  # from rest
+        self._peak, self._energies = 0.0, LastHalf(1)  # from rest
         self._flows = np.zeros(len(plant.actuators) + 2)
 
     def add(self, truth: Truth) -> None:

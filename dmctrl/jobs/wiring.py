@@ -82,7 +82,7 @@ class Run:
             "rest_energy": board.plant.rest_energy if board else job.meta["rest_energy"],
             **rig.plant.model.geometry(),
         }
-        rms = ChannelRms(rig.plant, job.controller.references)
+        rms = ChannelRms(rig.plant, lambda: job.controller.references)
         self._log, recorder = log, Recorder(None if log is None else Path(log).resolve(), meta, rms)
         # It stays empty unless the rig is simulated.
         self.tally = TruthTally(job, rig.file.control.cost, recorder, meta["rest_energy"])

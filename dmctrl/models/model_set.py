@@ -10,9 +10,10 @@ from scipy import linalg, sparse
 
 from dmctrl.channels.dynamics import ChannelDynamics
 from dmctrl.core.types import Array
+from dmctrl.mechanics.matrices import midpoint_terms
 from dmctrl.mechanics.reduction import Reduction, stiffened
 from dmctrl.mechanics.structure import Structure
-from dmctrl.mechanics.variational import VariationalSystem
+from dmctrl.mechanics.variational import Damping, VariationalSystem
 from dmctrl.systems.linear import LinearSystem
 from dmctrl.systems.linearization import Linearization
 from dmctrl.systems.modes import BATCHES
@@ -90,6 +91,17 @@ class ModelSet:
             A, B = held(step, self._bare.steps_per_period)
         kept = self.kept(count)
         return self._with_static_share(LinearSystem(A[kept][:, kept], B[kept], C[:, kept]), count, stiffness)
+
+    def with_modes(self, stiffness: Array, mass: Array) -> LinearSystem:
+        """With a factor on each mode's stiffness and on its mass. The last serves for the rest."""
+        structure, size = self.structure, self.structure.coordinate_count
+        assert isinstance(structure, VariationalSystem)
+        K, G, M = (matrix.toarray() for matrix in structure.coefficients)
+        stiffer, heavier = (np.sqrt(np.pad(factors, (0, size), "edge")[:size]) for factors in (stiffness, mass))
+        terms = midpoint_terms(stiffer[:, None] * K * stiffer, G, heavier[:, None] * M * heavier, np.zeros(size))
+        scaled = VariationalSystem(terms, structure.step_s, Damping(), structure.ports, structure.damping_matrix)
+        A, B = held(ChannelDynamics(scaled, *self._lags_hz).at_rest, self._bare.steps_per_period)
+        return LinearSystem(A, B, self._bare.C + (self.nominal.C - self._bare.C) / stiffness[-1])
 
     def deviating(self, deviation: Deviation) -> LinearSystem:
         return self.matrices(deviation.stiffness)

@@ -57,9 +57,7 @@ def clipped(plant: Plant, readings: Array) -> NDArray[np.bool]:
 
 def planned_readings(plant: Plant, course: Course) -> Array:
     """What the sensors read at each sample if the rig moves as the plan says. A learned plan keeps its original's."""
-    forces = course.forces
-    if "learned" in course.plan.meta:
-        forces = _original_forces(course)
+    forces = planned_forces(course)
     system, hold, size = plant.loaded_system, plant.steps_per_period, plant.structure.state_size
     planned, states = plant.states_of(course.plan.q)[::hold, :size], np.tile(course.start, (len(forces) + 1, 1))
     for index, force in enumerate(forces):
@@ -69,7 +67,10 @@ def planned_readings(plant: Plant, course: Course) -> Array:
     return states @ system.sensor_map.T
 
 
-def _original_forces(course: Course) -> Array:
+def planned_forces(course: Course) -> Array:
+    """Those that give its motion on the model. A learned plan has others, which give it on the rig."""
+    if "learned" not in course.plan.meta:
+        return course.forces
     try:
         forces = np.array(course.plan.meta["learned"]["planned_forces"], float)
     except (KeyError, TypeError, ValueError):
@@ -83,7 +84,7 @@ def with_forces(course: Course, plant: Plant, forces: Array, **facts: Any) -> Pl
     """The same motion under other forces. Its `meta` keeps those that give that motion on the model."""
     plan, known = course.plan, len(plant.start.levels)
     held = forces.repeat(plant.steps_per_period, axis=0)[: len(plan.t) - known - 1]
-    planned = _original_forces(course) if "learned" in plan.meta else course.forces
+    planned = planned_forces(course)
     meta = plan.meta | {"learned": {"planned_forces": planned.tolist(), **facts}}
     return replace(plan, force=np.pad(held, ((known, 1), (0, 0))), meta=meta)
 

@@ -80,7 +80,10 @@ class Rig:
         target = file.plan.target if file.plan else None
         expressions: dict[Key, object] = {INITIAL: file.initial, ("limits",): file.limits, TARGET: target}
         expressions |= {("control", "pose"): file.control.pose, ("sim", "initial"): sim.initial}
-        expressions |= {("sim", "disturbances"): sim.disturbances}
+        expressions |= {
+            ("sim", "disturbances"): sim.disturbances,
+            ("control", "reference"): getattr(file.control, "reference", None),
+        }
         for path in ("loads", "sim.loads"):
             for name, load in attrgetter(path)(file).items():
                 expressions[*path.split("."), name, "expression"] = getattr(load, "expression", None)

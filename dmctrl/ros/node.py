@@ -15,6 +15,7 @@ from rclpy.exceptions import InvalidParameterTypeException
 from rclpy.executors import ExternalShutdownException, MultiThreadedExecutor
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from rclpy.parameter import Parameter
+from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 from std_srvs.srv import Trigger
 
@@ -53,6 +54,7 @@ class DmctrlNode(LifecycleNode):
         self._topics, self._published = Topics(self), -1
         self.add_on_set_parameters_callback(self._on_parameters)
         self.create_subscription(Float64MultiArray, "~/target", self._on_target, 1)
+        self.create_subscription(JointState, "~/reference", self._on_reference, 1)
         self.create_timer(_PUBLISH_S, self._publish)
         self.create_timer(_DIAGNOSE_S, self._diagnose)
         # In a group of its own, so that it never waits behind a transition or a design.
@@ -166,12 +168,23 @@ class DmctrlNode(LifecycleNode):
             self._operation.set_weights(weights)
 
     def _on_target(self, message: Any) -> None:
+        self._steer("target", lambda operation: operation.set_target(np.array(message.data, dtype=float)))
+
+    def _on_reference(self, message: Any) -> None:
+        def follow(operation: Operation) -> None:
+            if not 0 < len(message.name) == len(message.position):
+                raise InputError("it needs a position for each name.")
+            operation.set_reference(dict(zip(message.name, message.position, strict=True)))
+
+        self._steer("reference", follow)
+
+    def _steer(self, what: str, order: Callable[[Operation], None]) -> None:
         try:
             if self._operation is None or not self._is_active:
                 raise InputError("the node is not active. Activate it first.")
-            self._operation.set_target(np.array(message.data, dtype=float))
+            order(self._operation)
         except DmctrlError as error:
-            self.get_logger().warning(f"the target is refused: {error}")
+            self.get_logger().warning(f"the {what} is refused: {error}")
             if self._operation is not None:
                 self._operation.target_note = f"the last was refused: {error}"
 
@@ -193,6 +206,7 @@ class DmctrlNode(LifecycleNode):
             view = operation.run.view
             values = {"ticks": view.ticks, "missed": view.missed, "underruns": view.underruns}
             values |= {f"cost.{name}": value for name, value in operation.weights.items()}
+            values |= {f"estimate.{name}": value for name, value in view.parameters.items()}
             values |= {"target": operation.target_note, "stop_reason": view.summary.get("stop_reason") or ""}
             warnings = operation.cautions + view.warnings
             warnings += ["the device had no force for some periods."] * bool(view.underruns)

@@ -1,8 +1,12 @@
 """A configured rig as the node sees it: one run after another, and the design that they share."""
 
 import threading
+from collections.abc import Mapping
 
-from dmctrl.control.compensator import Compensator
+import numpy as np
+
+from dmctrl.channels.signal import Signal
+from dmctrl.control.compensator import Compensator, Redirection
 from dmctrl.control.laws.mpc import retuning
 from dmctrl.control.laws.mpc.law import Mpc
 from dmctrl.core.errors import DmctrlError, InputError
@@ -27,6 +31,7 @@ class Operation:
         (self.rig, self._request), self._stopped = request.load(), stopped
         self._design_for(self.rig, weights)
         self.target_note = "none"
+        self._references: Mapping[str, Signal] = {}
         self.run, self._is_spent = self._open(), False
 
     def _design_for(self, rig: Rig, weights: dict[str, float]) -> None:
@@ -34,6 +39,7 @@ class Operation:
         first = job.compensator if job.compensator and isinstance(job.compensator.law, Mpc) else None
         self._design = retuning.with_weights(_as_mpc(first), weights) if weights else first
         self.rig, self.cautions, self._first = rig, list(job.cautions), first
+        self._follower = job.compensator.law.follower if job.compensator else None
         self._described = description(job, self._request.port)
 
     def _open(self) -> RemoteSession:
@@ -62,7 +68,7 @@ class Operation:
         if self._is_spent or self.run.has_ended:
             self.run.close("deactivated")
             self.run = self._open()
-        self._is_spent = True
+        self._is_spent, self._references = True, self._follower.goal.signals if self._follower else {}
         if self._design is not self._first:
             self.run.retune(self._mpc().exported())
         self._refuse_if_stopped()  # a stop after this reaches this very run
@@ -90,6 +96,16 @@ class Operation:
         compensator, distance = retuning.with_target(self._mpc(), shape)
         self._take(compensator)
         self.target_note = f"held, {distance:.3g} m rms from what was asked" if len(shape) else "rest"
+
+    def set_reference(self, values: Mapping[str, float]) -> None:
+        """For some of the sensors that `control.reference` names. The others stay where they are."""
+        if self._follower is None or (values.keys() - self._references.keys()):
+            raise InputError("it names a sensor that control.reference does not. Give each a first value there.")
+        now = np.array([max(self.run.view.index, 0) * self.rig.period])
+        before = {name: float(signal(now)[0]) for name, signal in self._references.items()}
+        redirection = Redirection(*self._follower.redirection(before, before | dict(values)))
+        self.run.retune(redirection)
+        self._references, self.target_note = redirection.signals, "following the reference"
 
     def _take(self, compensator: Compensator) -> None:
         if self._is_spent and not self.run.has_ended:

@@ -63,7 +63,10 @@ def shape_messages(shape: Array, layout: dict[str, Any], scale: float) -> tuple[
 class Topics:
     def __init__(self, node: Any) -> None:
         self._node = node
-        kinds = {"sensors": JointState, "forces": JointState, "shape": Float64MultiArray, "marker": Marker}
+        kinds = dict.fromkeys(("sensors", "forces", "estimates"), JointState) | {
+            "shape": Float64MultiArray,
+            "marker": Marker,
+        }
         self._publishers = {name: node.create_publisher(kind, f"~/{name}", _DEPTH) for name, kind in kinds.items()}
         self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", _DEPTH)
 
@@ -76,6 +79,10 @@ class Topics:
         names = {kind: [channel["name"] for channel in view.meta[kind]] for kind in ("sensors", "actuators")}
         self._publishers["sensors"].publish(JointState(header=header, name=names["sensors"], position=view.sensors))
         self._publishers["forces"].publish(JointState(header=header, name=names["actuators"], effort=view.forces))
+        if values := view.parameters:
+            self._publishers["estimates"].publish(
+                JointState(header=header, name=[*values], position=[*values.values()])
+            )
         if (shape := view.shapes.get("estimate")) is None:
             return
         array, marker = shape_messages(shape, view.meta, float(self._node.get_parameter("marker_scale").value))

@@ -4,28 +4,22 @@ import numpy as np
 
 from dmctrl.core.types import Array
 
-_MOST_BLOCKS = 4096
+_BLOCKS = 4096
 
 
 class LastHalf:
     """It keeps sums over blocks, which double in length as the run goes on. So the half is right to a thousandth."""
 
-    def __init__(self) -> None:
-        self._sums: list[Array] = []  # the sum over each `_stride` rows
-        self._rest: Array = np.zeros((0, 0))
-        self._stride = 1
+    def __init__(self, width: int) -> None:
+        self._sums, self._length, self._count = np.zeros((_BLOCKS, width)), 1, 0
 
     def add(self, rows: Array) -> None:
-        rows = np.vstack([self._rest, rows]) if len(self._rest) else rows
-        whole = len(rows) // self._stride
-        self._sums.extend(rows[: whole * self._stride].reshape(whole, self._stride, rows.shape[1]).sum(axis=1))
-        self._rest = rows[whole * self._stride :]
-        if len(self._sums) > _MOST_BLOCKS:
-            odd = len(self._sums) % 2  # the first, which no last half reaches
-            sums = np.array([0 * self._sums[0]] * odd + self._sums)
-            self._sums, self._stride = list(sums[::2] + sums[1::2]), 2 * self._stride
+        while self._count + len(rows) > _BLOCKS * self._length:
+            self._sums = np.pad(self._sums[::2] + self._sums[1::2], ((0, _BLOCKS // 2), (0, 0)))
+            self._length *= 2
+        np.add.at(self._sums, (self._count + np.arange(len(rows))) // self._length, rows)
+        self._count += len(rows)
 
     def mean(self) -> Array | None:
-        if not (sums := self._sums[len(self._sums) // 2 :]):
-            return None
-        return (np.sum(sums, axis=0) + self._rest.sum(axis=0)) / (len(sums) * self._stride + len(self._rest))
+        first = self._count // 2 // self._length
+        return self._sums[first:].sum(axis=0) / (self._count - first * self._length) if self._count else None

@@ -96,6 +96,8 @@ def test_a_client_operates_the_node(session):
     assert (seen["stop"], seen["stopped"]["stop_reason"], seen["latched"]) == (True, "stopped", [False, "inactive"])
     assert [state for _, state in seen["again"]] == ["unconfigured", "inactive", "active", "inactive", "active"]
 
+    assert (seen["estimates"], "Ask less" in seen["bad reference"]) == (["N"], True)
+
     # The client ends by killing the node outright, in the third run.
     wait_until(lambda: dmctrl.load_log(folder / "run.mcap").complete)
     logs = [dmctrl.load_log(folder / name) for name in ("run.1.mcap", "run.2.mcap", "run.mcap")]

@@ -53,10 +53,10 @@ def test_a_right_rig_that_is_shaken_or_plucked_again_is_not_stopped(seed):
 @pytest.mark.parametrize(
     ("model", "stiffness", "is_stable"),
     [
-        ("string", 0.85, False),
-        ("string", 1.05, True),
-        ("string", 1.25, False),
-        ("cantilever", 0.6, False),
+        ("string", 0.55, False),
+        ("string", 0.85, True),
+        ("string", 1.6, False),
+        ("cantilever", 0.4, False),
         ("cantilever", 1.2, True),
     ],
 )

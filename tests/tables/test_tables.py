@@ -219,7 +219,7 @@ def target_of(text):
     ],
 )
 def test_a_shape_takes_its_units_and_its_order_from_the_heading(text):
-    assert_allclose(with_table("initial.displacement", text).start.levels[0], [2e-3, 4e-3, 2e-3])
+    assert_allclose(with_table("initial.displacement", text).plant.start.levels[0], [2e-3, 4e-3, 2e-3])
 
 
 def test_a_velocity_takes_a_unit_of_velocity_only():

@@ -9,11 +9,14 @@ import numpy as np
 from dmctrl.control.closed_loop import observer_feedback
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Measurement
+from dmctrl.control.following.follower import Follower, signals_of
+from dmctrl.control.following.track import Generator
 from dmctrl.control.observers.kalman_filter import observer_for
 from dmctrl.control.observers.observer import Observer
-from dmctrl.control.options import FeedbackOptions
+from dmctrl.control.options import FeedbackOptions, WithReference
 from dmctrl.control.reference import Reference, reference_for
 from dmctrl.control.registry import CONTROLLERS, ControllerKind
+from dmctrl.control.schedule import Design, Schedule
 from dmctrl.control.tuned_options import TunedOptions, TuningSummary, tuned
 from dmctrl.core.errors import InputError, user_code
 from dmctrl.core.options import feature_options, validated
@@ -26,7 +29,6 @@ from dmctrl.systems.linear import LinearSystem, predictor
 from dmctrl.systems.sampled import SampledModel
 
 TAIL = 16  # periods for which a late tick leaves the planned forces on
-_OPENING = 256  # periods after a plan; at least as many as any device can hold
 
 
 class LawFindings(TypedDict, total=False):
@@ -34,6 +36,7 @@ class LawFindings(TypedDict, total=False):
 
     tuning: TuningSummary | None
     gains: dict[str, Any] | None
+    adaptation: dict[str, Any] | None
 
 
 class ControlLaw(ControllerKind):
@@ -55,7 +58,7 @@ class ControlLaw(ControllerKind):
     gain: Array | None = None
     if_unstable = "this feedback is unstable on the full model. Check its gain's sign, lower it, or give it more modes."
 
-    class Options(FeedbackOptions):
+    class Options(FeedbackOptions, WithReference):
         pass
 
     def __init_subclass__(cls) -> None:
@@ -113,11 +116,11 @@ class ControlLaw(ControllerKind):
         keys = feature_options(FeedbackOptions, self.options, self.plant.source, ("control",))
         return tuned(self.plant, keys, self.is_nonlinear, self._progress)
 
-    def _model_set(self, plant: Plant) -> ModelSet:
+    def _model_set(self, plant: Plant, with_loads: bool = False) -> ModelSet:
         options = self.tuned.options
         count = options.modes or (options.cost_modes and max(options.cost_modes, MOST_MODES))
         is_minimal = plant.model.has_large_motion and not self.is_nonlinear
-        return plant.model_set(FULL_MODES if is_minimal else count, self.is_nonlinear)
+        return plant.model_set(FULL_MODES if is_minimal else count, self.is_nonlinear, with_loads)
 
     @cached_property
     def models(self) -> ModelSet:
@@ -132,7 +135,8 @@ class ControlLaw(ControllerKind):
         models, reference = self.models if plant is self.plant else self._model_set(plant), self.reference
         if models.nominal.states != self.model.states:
             raise InputError("the observer's plant has other states than the law's. Give both the same plant.")
-        start, options = reference.state(0) * (self._course is not None), self.tuned.options.model_copy(update=keys)
+        start = self.follower.start if self.follower else reference.state(0) * (self._course is not None)
+        options = self.tuned.options.model_copy(update=keys)
         return observer_for(plant, models, options, start, reference.start_s, self.is_nonlinear)
 
     def linearize(self, observer: Observer | None) -> LinearSystem | None:
@@ -140,6 +144,10 @@ class ControlLaw(ControllerKind):
         if self.gain is None or observer is None or (steady := observer.linearize()) is None:
             return None
         return observer_feedback(*steady, np.asarray(self.gain), self.plant.delay)
+
+    def schedule(self, observer: Observer | None) -> Schedule:
+        """With that observer, which is for its own model."""
+        return Schedule({0: Design(observer, self, self.generator())})
 
     @property
     def warnings(self) -> list[str]:
@@ -154,7 +162,24 @@ class ControlLaw(ControllerKind):
     def reference(self) -> Reference:
         return reference_for(self.plant, self.model, self._course)
 
+    @cached_property
+    def follower(self) -> Follower | None:
+        if not (references := getattr(self.options, "reference", None)):
+            return None
+        if not self.follows_plan:
+            raise self.plant.source.error("control.reference", "this law has a 'step' of its own, which ignores it.")
+        return Follower(self.plant, self.models, self.is_nonlinear, signals_of(self.plant, references))
+
+    def generator(self) -> Generator | None:
+        return self.follower.generator(self.model) if self.follower else None
+
+    def tracking(self, reference: Reference) -> Self:
+        """With no new design."""
+        return self.changed(reference=reference)
+
     def following(self, course: Course) -> Self:
+        if self.follower:
+            raise self.plant.source.error("control.reference", "a plan is a reference too. Drop this, or the plan.")
         if self.plant.model.has_large_motion and not self.is_nonlinear:
             fix = "To track a plan, use 'mpc' with control.prediction: nonlinear."
             raise self.plant.source.error("control", f"a linear law holds a linkage near one pose. {fix}")
@@ -166,11 +191,10 @@ class ControlLaw(ControllerKind):
         return other
 
     def opening(self) -> Array | None:
-        return self.reference.planned(0, len(self.reference.forces) + _OPENING)
+        return self.reference.opening(self.plant.delay + TAIL)
 
     def expected(self, index: int) -> Array:
-        readings = self.reference.readings
-        return readings[min(index, len(readings) - 1)]
+        return self.reference.reading(index)
 
     def feedforward(self, first: int, count: int) -> Array | None:
         reference = self.reference

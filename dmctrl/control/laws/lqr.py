@@ -1,18 +1,28 @@
 """The linear-quadratic regulator."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dmctrl.control.adaptation.variation import AdaptKey
 from dmctrl.control.laws.law import ControlLaw
+from dmctrl.control.observers.kalman_filter import SteadyKalmanFilter
+from dmctrl.control.observers.observer import Observer
+from dmctrl.control.schedule import Schedule
+from dmctrl.control.scheduler import Scheduler
 from dmctrl.control.weights import decomposed, regulator_weights, state_weights
 from dmctrl.core.errors import InputError
+from dmctrl.core.options import key
 from dmctrl.core.types import Array
+from dmctrl.models.model_set import ModelSet
+from dmctrl.planning import costs
 from dmctrl.plant.plant import Plant
 from dmctrl.systems.linear import dense
 from dmctrl.systems.riccati import Weights, solve_riccati
+
+_TONE_EFFORT = 1e-3  # the weight c under a tone, unless the rig gives its own
 
 
 class Lqr(ControlLaw):
@@ -22,6 +32,12 @@ class Lqr(ControlLaw):
     the forces. Any other keyword is a key of the rig's `control` section, such as `modes`, `cost` or `uncertainty`;
     the rig file's own values of those are not read. States count from rest, which for a linkage is its held pose.
     """
+
+    class Options(ControlLaw.Options):
+        adapt: AdaptKey | None = key(
+            "What `mpc` and `lqg` estimate while they run, and follow; or `false`. By default a damped structure's "
+            "stiffness, within 30 %."
+        )
 
     def __init__(self, plant: Plant, *, Q: ArrayLike | None = None, R: ArrayLike | None = None, **keys: Any) -> None:
         super().__init__(plant, **keys)
@@ -34,15 +50,63 @@ class Lqr(ControlLaw):
             fix = "Raise R, or keep Q off the higher modes."
         return f"this feedback is unstable on the full model, even with no error in it. {fix}"
 
-    @property
-    def weights(self) -> Weights:
-        options = self.tuned.options
-        Q, R = regulator_weights(self.models, state_weights(self.plant, self.models, options.cost), options.cost_modes)
+    def _cost(self, modes: int | None) -> Weights:
+        """On the lowest so many modes."""
+        plant, lift = self.plant, self.model.lift
+        Q, R = state_weights(plant, self.models, self.tuned.options.cost)
+        if self.options.reference and plant.target is None:
+            Q = Q + lift.T @ (costs.with_position(plant, 0 * plant.system.energy_hessian) @ lift)
+        Q, R = regulator_weights(self.models, Weights(Q, R), modes)
         return Weights(_checked(self._Q, Q, "Q", "state of the law's model"), _checked(self._R, R, "R", "actuator"))
+
+    @cached_property
+    def weights(self) -> Weights:
+        return self._cost(self.tuned.options.cost_modes)
+
+    @property
+    def has_stated_weights(self) -> bool:
+        return self.tuned.summary is None or self._R is not None
+
+    @cached_property
+    def tone_weights(self) -> Weights:
+        """Tuning weighs few modes and spares the forces for robustness, which one narrow band does not need."""
+        if self.has_stated_weights:
+            return self.weights
+        return Weights(self._cost(None).Q, np.diag(_TONE_EFFORT * self.plant.scale.effort))
+
+    @cached_property
+    def loaded_models(self) -> ModelSet:
+        return self._model_set(self.plant, with_loads=True) if self.plant.loads else self.models
 
     @cached_property
     def gain(self) -> Array:  # type: ignore[override]
         return solve_riccati(self.model.A, self.model.B, self.weights).gain
+
+    def changed(self, **attributes: Any) -> Self:
+        other = super().changed(**attributes)
+        stale = (
+            {"gain", "_predictor"}
+            if "model" in attributes
+            else {"gain", "weights", "tone_weights"}
+            if "tuned" in attributes
+            else set()
+        )
+        for name in stale - attributes.keys():
+            vars(other).pop(name, None)
+        return other
+
+    @cached_property
+    def _scheduler(self) -> Scheduler:
+        return Scheduler(self)
+
+    def schedule(self, observer: Observer | None) -> Schedule:
+        """A subclass's own gain or step may rest on the nominal model."""
+        is_ours = type(self).__module__.startswith("dmctrl.")
+        if is_ours and isinstance(observer, SteadyKalmanFilter):
+            return self._scheduler.schedule(self, observer)
+        if self.options.adapt:
+            raise self.plant.source.error("control.adapt", "it needs the built-in law and Kalman filter. Remove it.")
+        return super().schedule(observer)
 
     def init(self) -> Any:
         _ = self.gain, self._predictor, self.reference  # now, rather than in the first tick

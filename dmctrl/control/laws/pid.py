@@ -6,17 +6,19 @@ Here e is the expected reading less the real one, and e' the last e. Against win
 the limits took off the last force.
 """
 
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from dmctrl.channels.naming import by_actuator, named
+from dmctrl.control.closed_loop import close, is_stable
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Measurement
 from dmctrl.control.laws.law import TAIL, ControlLaw, LawFindings
 from dmctrl.control.observers.observer import Observer
-from dmctrl.control.options import RobustOptions
+from dmctrl.control.options import RobustOptions, WithReference
 from dmctrl.control.robust_performance import FAILED, RobustPerformance
 from dmctrl.control.tuned_options import PLANT_MODES, WEAK
 from dmctrl.core.errors import NoSolutionError
@@ -29,6 +31,7 @@ from dmctrl.systems.linear import LinearSystem
 
 _SIZES = 2.0 ** -np.arange(-2, 12)  # of a gain that is tried, over that which equals the fundamental's stiffness
 _PAIRED_MODES = 3
+_INTEGRAL_MARGIN = 4.0
 
 
 class _State(NamedTuple):
@@ -46,10 +49,10 @@ class Pid(ControlLaw):
         "channels in control.loops, or use 'mpc'."
     )
 
-    class Options(RobustOptions):
+    class Options(RobustOptions, WithReference):
         kp: ByChannel[Number] | None = key(
             "The proportional gain of `pid` (N/m): one number, or some by actuator. With no gain given, `kp` and `kd` "
-            "are chosen. Otherwise one that is left out is zero."
+            "are chosen, and with a `reference` also `ki`. Otherwise one that is left out is zero."
         )
         ki: ByChannel[Number] | None = key("Its integral gain (N/(m s)), likewise.")
         kd: ByChannel[Number] | None = key("Its derivative gain (N s/m), likewise.")
@@ -110,6 +113,14 @@ class Pid(ControlLaw):
                 f"this PID gains little: a vibration's time constant is {score.decay_s:.3g} s, and "
                 f"{performance.free_decay_s:.3g} s with no control. Try 'mpc' or 'lqg'."
             )
+        if self.options.reference:  # the strongest integral action that keeps a margin
+            plants = [self.models.matrices(1 + way * self.options.uncertainty) for way in (-1, 1)]
+            for size in np.outer(_SIZES, [1, -1]).ravel():
+                integral = np.outer([0, size * scale.omega, 0], unit)
+                loops = (self._linear(gains(best) + factor * integral) for factor in (1, _INTEGRAL_MARGIN))
+                if all(is_stable(close(model, loop, plant.delay)) for loop, model in product(loops, plants)):
+                    return gains(best) + integral
+            self._warnings.append("no integral gain keeps the margins, so expect a steady error. Try 'mpc' or 'lqg'.")
         return gains(best)
 
     def _linear(self, gains: Array) -> LinearSystem:

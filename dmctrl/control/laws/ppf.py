@@ -19,7 +19,7 @@ from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Measurement
 from dmctrl.control.laws.law import TAIL, ControlLaw, LawFindings
 from dmctrl.control.observers.observer import Observer
-from dmctrl.control.options import RobustOptions
+from dmctrl.control.options import RobustOptions, WithReference
 from dmctrl.control.robust_performance import FAILED, RobustPerformance
 from dmctrl.control.tuned_options import PLANT_MODES, WEAK
 from dmctrl.core.errors import NoSolutionError
@@ -70,7 +70,7 @@ class Ppf(ControlLaw):
         "control.filter_damping to have them chosen."
     )
 
-    class Options(RobustOptions):
+    class Options(RobustOptions, WithReference):
         filters: Whole | None = key("How many of the lowest modes `ppf` damps. By default tuned.", ge=1, le=20)
         filter_damping: Number | None = key(
             "The damping ratio of its first filter. The others are as wide, in Hz. By default tuned.", gt=0, lt=1

@@ -1,14 +1,15 @@
 """The Kalman filters (steady, from an unknown start, and extended), and the observer that suits a plant."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import linalg
 
 from dmctrl.control.controller import Measurement
+from dmctrl.control.observers.disturbances import Disturbances, sensor_biases
 from dmctrl.control.observers.observer import ExactObserver, Observer
 from dmctrl.control.options import ObserverOptions
-from dmctrl.control.weights import Noise, with_biases
+from dmctrl.control.weights import Noise
 from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.types import Array
 from dmctrl.models.model_set import ModelSet
@@ -21,6 +22,7 @@ _PRIOR = 1e6  # the variance of the first readings, over the sensors' own
 _EXTENDED_PRIOR = 100.0  # the same, in the extended filter
 _CONVERGED = 1e-3  # what is left of the prior in any state's variance, over its steady value
 _MEMORY, _LOST = 10, 2.0  # samples; and how much larger a mean square error means that the motion is lost
+_NOISE = 25.0  # a mean square error, over the noise's, below which neither filter is the better
 _RATE = 0.5  # the observer's, over the fundamental's omega, where it is neither given nor tuned
 
 
@@ -35,25 +37,45 @@ def steady_gain(model: LinearSystem, noise: Weights) -> tuple[Array, Array]:
     return kalman_gain(model.C, covariance, noise.R), covariance
 
 
-class SteadyKalmanFilter(Observer):
-    """It is fed by the sensors, and by the forces that the device really applied.
+class FilterModel(NamedTuple):
+    model: SampledModel
+    noise: Weights  # on its own states, and on its readings
+    disturbances: Disturbances
+    loads: Array  # their columns of B
 
-    Where `noise` covers more states than the model has, the estimate ends with the sensors' biases.
+
+class SteadyKalmanFilter(Observer):
+    """It is fed by the sensors, and by the forces that the device really applied. Its estimate ends with the
+    disturbances.
     """
 
-    def __init__(self, model: SampledModel, noise: Weights, start: Array) -> None:
-        self._model, self._noise, biases = model, noise, len(noise.Q) - len(model.A)
-        self._biased, self._start = with_biases(model, biases), np.pad(start, (0, biases))
-        self._correction, self._covariance = steady_gain(self._biased, noise)
+    _further: tuple[Any, ...] = ()  # a subclass's own arguments
+
+    def __init__(self, design: FilterModel, start: Array) -> None:
+        self.design, (self._model, noise, disturbances, loads) = design, design
+        self._noise = noise._replace(Q=linalg.block_diag(noise.Q, disturbances.Q))
+        self._augmented, self._start = (
+            disturbances.added_to(self._model, loads),
+            np.pad(start, (0, len(disturbances.A))),
+        )
+        self._correction, self._covariance = steady_gain(self._augmented, self._noise)
 
         # One product takes (estimate, force, readings) to (the next estimate, the error in the predicted readings).
-        A, B, C = self._biased.A, self._biased.B, self._biased.C
+        A, B, C = self._augmented.A, self._augmented.B, self._augmented.C
         predicted = np.hstack([A, B, np.zeros(self._correction.shape)])
         error = np.eye(len(C), predicted.shape[1], len(A) + B.shape[1]) - C @ predicted
         self._filter = np.vstack([predicted + self._correction @ error, error])
 
+    def on(self, design: FilterModel) -> Self:
+        """The same kind of filter, from the same start."""
+        return type(self)(design, self._start[: len(self._model.A)], *self._further)
+
+    @property
+    def innovation_covariance(self) -> Array:
+        return self._augmented.C @ self._covariance @ self._augmented.C.T + self._noise.R
+
     def linearize(self) -> tuple[LinearSystem, Array]:
-        return self._biased, self._correction
+        return self._augmented, self._correction
 
     def init(self) -> Any:
         return self._start
@@ -68,7 +90,7 @@ class SteadyKalmanFilter(Observer):
         if readings is None:
             return self._predicted(estimate, measurement), None
         if measurement.index == 0:
-            error = readings - model.readings - self._biased.C @ estimate
+            error = readings - model.readings - self._augmented.C @ estimate
             return estimate + self._correction @ error, error
         both = self._filter.dot(
             np.concatenate((estimate, measurement.applied - model.rest_force, readings - model.readings))
@@ -78,11 +100,11 @@ class SteadyKalmanFilter(Observer):
     def _predicted(self, estimate: Array, measurement: Measurement) -> Array:
         if measurement.index == 0:
             return estimate
-        return self._biased.A @ estimate + self._biased.B @ (measurement.applied - self._model.rest_force)
+        return self._augmented.A @ estimate + self._augmented.B @ (measurement.applied - self._model.rest_force)
 
     def _corrected(self, estimate: Array, covariance: Array, readings: Array) -> tuple[Array, Array, Array]:
         """By the time-varying gain. Also the innovation."""
-        C = self._biased.C
+        C = self._augmented.C
         gain, error = kalman_gain(C, covariance, self._noise.R), readings - self._model.readings - C @ estimate
         covariance = covariance - gain @ (C @ covariance)
         return estimate + gain @ error, (covariance + covariance.T) / 2, error
@@ -90,7 +112,9 @@ class SteadyKalmanFilter(Observer):
     def _with_prior(self, shape: Array, variance: float) -> Array:
         """The steady covariance, plus one of that `shape` which gives the readings `variance` times their own."""
         seen = np.trace(np.linalg.solve(self._noise.R, self._model.C @ shape @ self._model.C.T))
-        return self._covariance + np.pad(shape, (0, len(self._covariance) - len(shape))) * variance / (seen or 1.0)
+        return self._covariance + linalg.block_diag(
+            shape * variance / (seen or 1.0), np.diag(self.design.disturbances.prior)
+        )
 
 
 class TransientKalmanFilter(SteadyKalmanFilter):
@@ -100,15 +124,15 @@ class TransientKalmanFilter(SteadyKalmanFilter):
     `prior` is the shape of the start's covariance.
     """
 
-    def __init__(self, model: SampledModel, noise: Weights, start: Array, prior: Array) -> None:
-        super().__init__(model, noise, start)
-        self._prior = self._with_prior(prior, _PRIOR)
+    def __init__(self, design: FilterModel, start: Array, prior: Array) -> None:
+        super().__init__(design, start)
+        self._further, self._prior = (prior,), self._with_prior(prior, _PRIOR)
 
     def init(self) -> tuple[Array, Array | None]:
         return self._start, self._prior
 
     def step(self, state: tuple[Array, Array | None], measurement: Measurement) -> tuple[Any, Array]:
-        (estimate, covariance), A = state, self._biased.A
+        (estimate, covariance), A = state, self._augmented.A
         if covariance is None:
             estimate = self._steady(estimate, measurement)[0]
             return (estimate, None), estimate
@@ -135,9 +159,10 @@ class ExtendedKalmanFilter(SteadyKalmanFilter):
     predicts the readings far better.
     """
 
-    def __init__(self, model: SampledModel, noise: Weights, start: Array, start_s: float, prior: Array) -> None:
-        super().__init__(model, noise, start)
-        self._start_s, self._size, self._prior = start_s, len(model.A), self._with_prior(prior, _EXTENDED_PRIOR)
+    def __init__(self, design: FilterModel, start: Array, start_s: float, prior: Array) -> None:
+        super().__init__(design, start)
+        self._further, self._start_s, self._size = (start_s, prior), start_s, len(design.model.A)
+        self._prior = self._with_prior(prior, _EXTENDED_PRIOR)
 
     def init(self) -> _State:
         return _State(self._start, self._prior, self._start, np.zeros(2))
@@ -149,13 +174,13 @@ class ExtendedKalmanFilter(SteadyKalmanFilter):
             try:
                 if measurement.index > 0:
                     t = self._start_s + (measurement.index - 1) * model.period
-                    estimate, covariance = self._rolled(estimate, covariance.copy(), measurement.applied, t)
+                    estimate, covariance = self._rolled(estimate, covariance, measurement.applied, t)
                 if measurement.sensors is not None:
                     estimate, covariance, error = self._corrected(estimate, covariance, measurement.sensors)
                     estimate[:size] = model.system.on_constraints(estimate[:size] + model.rest) - model.rest
                     squares = (np.array([error, steady_error]) ** 2 / self._noise.R.diagonal()).sum(axis=1)
                     surprises = surprises + (squares - surprises) / _MEMORY
-                is_lost = not (np.isfinite(estimate).all() and surprises[0] <= _LOST * surprises[1])
+                is_lost = not (np.isfinite(estimate).all() and surprises[0] <= _LOST * max(surprises[1], _NOISE))
             except (NoSolutionError, np.linalg.LinAlgError):
                 is_lost = True
         if is_lost:
@@ -163,13 +188,20 @@ class ExtendedKalmanFilter(SteadyKalmanFilter):
         return _State(estimate, covariance, steady, surprises), estimate
 
     def _rolled(self, estimate: Array, covariance: Array, force: Array, t: float) -> tuple[Array, Array]:
-        model, size = self._model, self._size
+        """An actuator's offset acts through the nonlinear model, and a load through the linear one."""
+        (model, _, disturbances, loads), size, width = self.design, self._size, len(force)
+        on_forces, by_loads = disturbances.inputs[:width], loads @ disturbances.inputs[width:]
+        force = force + on_forces @ estimate[size:]
         states = model.roll(estimate[:size] + model.rest, force[None], t)
         steps = model.system.linearize_along(states, np.tile(force, (model.steps_per_period, 1)), t)
-        for transition in steps.transitions[..., :size]:
-            covariance[:size] = transition @ covariance[:size]
-            covariance[:, :size] = covariance[:, :size] @ transition.T
-        return np.concatenate([states[-1] - model.rest, estimate[size:]]), covariance + self._noise.Q
+        whole = np.eye(len(estimate))
+        for transition in steps.transitions:
+            whole[:size] = transition[:, :size] @ whole[:size]
+            whole[:size, size:] += transition[:, size:] @ on_forces
+        whole[:size, size:] += by_loads
+        whole[size:, size:] = disturbances.A
+        after = np.concatenate([states[-1] - model.rest + by_loads @ estimate[size:], disturbances.A @ estimate[size:]])
+        return after, whole @ covariance @ whole.T + self._noise.Q
 
 
 def observer_for(
@@ -180,12 +212,14 @@ def observer_for(
         return ExactObserver(model)
     rate = options.observer_rate or _RATE * plant.scale.omega
     noise = Noise(plant, models).weights(rate, options.observer_tilt or 0.0, models.kept(None))
+    size, biases = len(model.A), sensor_biases(plant, noise.Q[len(model.A) :, len(model.A) :])
+    design = FilterModel(model, noise._replace(Q=noise.Q[:size, :size]), biases, np.zeros((size, len(plant.loads))))
     if not (is_nonlinear or plant.model.has_large_motion):
-        return SteadyKalmanFilter(model, noise, start)
+        return SteadyKalmanFilter(design, start)
     spread = model.projection @ unknown_start(plant)
     if is_nonlinear:
-        return ExtendedKalmanFilter(model, noise, start, start_s, spread @ spread.T)
-    return TransientKalmanFilter(model, noise, start, spread @ spread.T)
+        return ExtendedKalmanFilter(design, start, start_s, spread @ spread.T)
+    return TransientKalmanFilter(design, start, spread @ spread.T)
 
 
 def unknown_start(plant: Plant) -> Array:

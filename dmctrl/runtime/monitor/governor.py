@@ -15,17 +15,21 @@ _TEST_HEADROOM = 0.03, 0.3  # the least and the most, over the present energy
 _EVENT = 0.15  # a share of the energy that no force explains: something else has struck the rig
 _GLITCH, _ROOMY = 0.7, 0.2  # of the baseline
 _QUIET_START = 0.02  # the variance in a window's first quarter, over that in the whole
+_ROOM = 2.0  # the forces that a load needs use up some of the headroom themselves
 _HORIZON = 3  # blocks for which a cap must be safe
 
 
 class Governor:
     """The baseline is the most energy that the rig has had from outside: its first pluck, a later one, or a load."""
 
-    def __init__(self, meter: EnergyMeter, history: History, delay: int) -> None:
+    def __init__(self, meter: EnergyMeter, history: History, delay: int, load_forces: Array) -> None:
+        """Near rest the cap is at least `load_forces`."""
         self._meter, self._history, self._horizon = meter, history, _HORIZON * meter.length / _WINDOW + delay
         self._spectra: deque[Array] = deque(maxlen=_WINDOW + 1)
         self.energies = deque([0.0], BLOCKS)
-        self._baseline, self._has_heard = meter.rest_energy, False
+        at_rest = meter.safe_force(np.zeros(meter.length // 2 + 1), meter.rest_energy, self._horizon)
+        self.least_baseline = meter.rest_energy * max(float((_ROOM * load_forces / at_rest).max()) ** 2, 1.0)
+        self._baseline, self._has_heard = self.least_baseline, False
         self._blocks, self._event_ends = 0, 0
 
     def measure(self) -> None:
@@ -44,7 +48,7 @@ class Governor:
         elif self._blocks == _WINDOW:  # what was taken for a glitch may have been a beat
             self._baseline = max(self._baseline, min(energy, float(spectra[0].sum())))
         elif self._blocks < _WINDOW and energy < _GLITCH * self._baseline:
-            self._baseline = max(meter.rest_energy, energy)
+            self._baseline = max(self.least_baseline, energy)
         elif self._blocks > self._event_ends and energy > min(1.05 * self._baseline, 2 * spectra[0].sum()):
             forces = self._history.last(2 * meter.length).forces
             if meter.unexplained(spectra[0], spectra[-1], forces) > _EVENT * energy:

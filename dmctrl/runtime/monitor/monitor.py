@@ -41,6 +41,7 @@ class Setup(NamedTuple):
     delay: int
     is_gentle: bool  # it damps a rig that can wait, so the governor may hold its force back
     damped_modes: Sequence[bool]  # those that the feedback is meant to damp
+    load_forces: Array  # what it may take to work against the stated loads
 
 
 class Monitor:
@@ -55,16 +56,18 @@ class Monitor:
         capacity = (2 * _PAUSES[-1] + _LONG_SPELL + self._settling + 2) * self._block
         self._history = History(capacity, len(setup.sensors), self._width)
         self._meter = EnergyMeter(table, setup.sensors)
-        self._governor = Governor(self._meter, self._history, setup.delay)
+        self._governor = Governor(self._meter, self._history, setup.delay, setup.load_forces)
         self._frozen = FrozenSensors(setup.sensors, setup.nudges, self._history, self._block, self._settling)
         self._ranges = np.array([sensor.range for sensor in setup.sensors])
-        self._stall = StallDetector(2 * table.decays[0] * table.cycle, is_strict=setup.is_gentle)
+        self._stall = StallDetector(2 * table.decays[0] * table.cycle, setup.is_gentle)
+        if setup.load_forces.any():
+            self._stall.loaded(self._governor.least_baseline)
         self._strikes = Strikes(table, setup.damped_modes)
         # Feedback's force stays within `_cap` of `_held`. No cap means that it is free.
         self._held = np.zeros(self._width)
         self._cap: Array | None = np.zeros(self._width) if setup.is_gentle else None
         self._asked = np.zeros(self._width)  # the largest since it was last looked at
-        self.samples = 0
+        self.samples, self.is_testing = 0, False
         self.follow(has_reference=False)
         self._steps, self._sensor_steps = self._watch(), self._frozen.watch()
 
@@ -110,7 +113,9 @@ class Monitor:
         lengths = 2
         while True:
             yield from self._regulate()
+            self.is_testing = True
             verdict = yield from self._test(_PAUSES[:lengths])
+            self.is_testing = False
             lengths += self._stall.is_strict and verdict is Verdict.UNCLEAR
             self._governor.raise_baseline(0.95)
             self._stall.tested(self._governor.mean_energy(), is_cleared=not self._strikes.count)

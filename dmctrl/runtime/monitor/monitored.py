@@ -21,6 +21,7 @@ from dmctrl.runtime.monitor.monitor import Monitor, Setup
 from dmctrl.systems.linear import LinearSystem
 
 _MODES = 40
+_LOADED_MODES, _LOAD_FORCE = 3, 2.0
 _WELL_DAMPED = 0.05  # a damping ratio. With more, most of a pluck would be gone before the meter had seen it
 
 
@@ -41,6 +42,7 @@ class Monitored(Wrapper):
         self._record(measurement)
 
     def update(self, measurement: Measurement) -> Array | None:
+        measurement.is_probed = self._monitor.is_testing
         answer = self._inner.update(measurement)
         self._record(measurement)
         if answer is None or not len(answer) or not self._monitor.intervenes:
@@ -86,8 +88,18 @@ def monitored(plant: Plant, controller: Controller, compensator: Compensator | N
     is_gentle = is_gentle and controller.feedforward(0, 1) is None
     channels = Channels(list(plant.actuators), [sensor.name for sensor in sensors], plant.period)
     pushes, damped = _nudges(plant, model, sensors, table.cycle), _damped_modes(table, loop)
-    setup = Setup(table, sensors, pushes, channels, plant.limits, plant.delay, is_gentle, damped)
+    setup = Setup(table, sensors, pushes, channels, plant.limits, plant.delay, is_gentle, damped, _load_forces(plant))
     return Monitored(controller, setup, plant.motion_sensors)
+
+
+def _load_forces(plant: Plant) -> Array:
+    """Some times what does as much to the lowest modes as the stated loads do at their peaks."""
+    width, spectra = len(plant.actuators), [signal.spectrum for signal in plant.signals.values()]
+    if not spectra:
+        return np.zeros(width)
+    grips = np.linalg.norm(plant.model_set(_LOADED_MODES, with_loads=True).structure.ports.actuators.toarray(), axis=1)
+    peaks = [sum(spectrum.amplitudes) + 3 * spectrum.rms for spectrum in spectra]
+    return np.minimum(_LOAD_FORCE * (grips[width:] @ peaks) / (grips[:width] + 1e-300), plant.limits.force)
 
 
 def _nudges(plant: Plant, model: LinearSystem, sensors: list[CalibratedSensor], cycle: int) -> list[Nudge | None]:

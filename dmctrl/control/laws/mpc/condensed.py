@@ -57,7 +57,6 @@ class CondensedMpc:
         self._weights, self._effort = weights, np.kron(np.eye(horizon), weights.R)
         kept = np.exp(-0.5 / (self._FORESIGHT * horizon))
         self._terminal = solve_riccati(kept * model.A, kept * model.B, weights).cost_to_go
-        self._planned = reference.planned(0, len(reference.forces) + horizon)
 
         jump = reference.states[-1] - reference.held_state  # of the distance from the reference, where the plan ends
         self._hessian, by_state, by_jump = _condense(model, weights, self._terminal, horizon, jump)
@@ -79,7 +78,7 @@ class CondensedMpc:
         else:
             program = ForceProgram(self._hessian, self._limits, self._solver)
         program.warm_up()
-        run = MpcState(program, self._planned[:0])
+        run = MpcState(program, self._model.rest_force[None][:0])
         self._warm_up(run)
         if likely is not None and not len(self._reference.forces):
             free = self._by_present[:, : len(likely)] @ likely + self._holding
@@ -93,6 +92,12 @@ class CondensedMpc:
         """A System cannot be pickled, so this goes to another process on None, and there on that one's model."""
         other = copy(self)
         other._model = model
+        return other
+
+    def tracking(self, reference: Reference) -> Self:
+        """In place of one that is no plan."""
+        other = copy(self)
+        other._reference = reference
         return other
 
     def _time(self, index: int) -> float:
@@ -133,12 +138,12 @@ class CondensedMpc:
 
     def _planned_from(self, first: int) -> Array:
         """The reference's forces over a horizon."""
-        return self._planned[min(first, len(self._reference.forces)) :][: self._horizon]
+        return self._reference.planned(first, self._horizon)
 
     def _shifted(self, run: MpcState, first: int, before: Array) -> Array:
         """What is left of the last answer, carried on with the reference's forces."""
         left = run.moves[first - run.first :]
-        more = self._planned_from(first + len(left))[: self._horizon - len(left)]
+        more = self._reference.planned(first + len(left), self._horizon - len(left))
         return self._limits.enforce(np.vstack([left, more]), before)
 
     def _solve(

@@ -12,7 +12,6 @@ from dmctrl.control.controller import Measurement
 from dmctrl.control.laws.lqr import Lqr
 from dmctrl.control.laws.mpc.condensed import MAX_FORCES, CondensedMpc, MpcState
 from dmctrl.control.laws.mpc.nonlinear import MAX_VALUES, NonlinearMpc
-from dmctrl.control.options import FeedbackOptions
 from dmctrl.control.reference import Reference
 from dmctrl.core.errors import InputError
 from dmctrl.core.options import key
@@ -34,7 +33,7 @@ class Mpc(Lqr):
 
     follows_plan = True
 
-    class Options(FeedbackOptions):
+    class Options(Lqr.Options):
         horizon: Whole = key("How many periods MPC looks ahead.", 40, ge=1)
         moves: Whole | None = key(
             "While a constraint is active, choose only so many moves, the later ones held ever longer. It is "
@@ -109,6 +108,9 @@ class Mpc(Lqr):
         other = super().changed(**attributes)
         vars(other).pop("_kernel", None)
         return other
+
+    def tracking(self, reference: Reference) -> Self:
+        return super().changed(reference=reference, _kernel=self._kernel.tracking(reference))
 
     def exported(self) -> tuple[CondensedMpc, Reference]:
         return self._kernel.on(None), self.reference

@@ -49,6 +49,8 @@ def with_target(compensator: Compensator, shape: Array) -> tuple[Compensator, fl
     """Hold the static shape nearest to `shape` (at every node; empty for rest). Also returns its rms distance (m)."""
     law, plant, held, distance = compensator.law, compensator.law.plant, None, 0.0
     plant.check_small_motion("a target shape")
+    if law.follower:
+        raise InputError("this rig follows control.reference. Send new values for that instead.")
     if len(shape):
         if len(shape) != (nodes := len(plant.displacements(plant.initial_state))) or not (np.abs(shape) < 1e30).all():
             raise InputError(f"a target is {nodes} finite displacements, one a node; or none, for rest.")

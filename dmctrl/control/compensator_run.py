@@ -1,0 +1,136 @@
+"""A Compensator's state during one run."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dmctrl.channels.signal import Signal
+from dmctrl.control.adaptation.estimator import Estimator
+from dmctrl.control.controller import NO_ESTIMATES, Measurement
+from dmctrl.control.following.track import Track
+from dmctrl.control.rejection.tone_response import stated_lines
+from dmctrl.control.rejection.tone_tracker import ROWS, ToneTracker
+from dmctrl.control.schedule import Schedule
+from dmctrl.core.types import Array
+
+_NO_ESTIMATE = np.zeros(0)
+_HYSTERESIS = 0.65  # of the spacing of the designs
+_BLEND_CYCLES = 1 / 8  # of the fundamental, over which one design's force passes into the next one's
+
+
+class CompensatorRun:
+    def __init__(self, schedule: Schedule) -> None:
+        self._designs, self._adaptation, self._place = dict(schedule.designs), schedule.adaptation, 0
+        observer, law, generator, _, tones = self._design = self._designs[0]
+        plant, follower = law.plant, law.follower if generator else None
+        self._observer_state, self._delay = observer and observer.init(), plant.delay
+        self.estimate: Array | None = None
+        self.track, self._index = None, 0
+        if generator and follower:
+            self.track = Track(law.model, generator, follower.goal, follower.start, plant.start_time)
+        self._bind({place: design.law.init() for place, design in self._designs.items()})
+        seeks = not (plant.growth or plant.model.has_large_motion)
+        self._tones = None
+        if tones and schedule.tone_rate and (seeks or stated_lines(plant)):
+            self._tones = ToneTracker(plant, tones, schedule.tone_rate, seeks)
+        self._estimator = self._adaptation and Estimator(
+            self._adaptation.bank, self._tones.turns if self._tones else list
+        )
+        self._logarithm, self._blend_periods = 0.0, max(round(_BLEND_CYCLES * plant.cycle), 2)
+        self.estimates = self._adaptation.variation.values(1.0) if self._adaptation else NO_ESTIMATES
+        self._jump, self._blend_ends = np.zeros(len(plant.actuators)), 0
+
+    def _bind(self, states: dict[int, Any]) -> None:
+        laws, self._law_states = {place: design.law for place, design in self._designs.items()}, states
+        self._laws = {place: law.tracking(self.track) for place, law in laws.items()} if self.track else laws
+        self._switch(min(laws, key=lambda place: abs(place - self._place)))
+
+    def _switch(self, place: int) -> None:
+        self._place, self._design, self.law = place, self._designs[place], self._laws[place]
+        if self.track and self._design.generator:
+            self.track.model, self.track.generator = self.law.model, self._design.generator
+
+    def observe(self, measurement: Measurement) -> None:
+        observer, self._index, response = self._design.observer, measurement.index, self._design.tones
+        if observer is None:
+            return
+        self._observer_state, self.estimate = observer.step(self._observer_state, measurement)
+        if response is None or not (self._tones or self._estimator):
+            return
+        readings, fitted = measurement.sensors, self.law.model.readings + response.model.C.dot(self.estimate)
+        if self._tones:
+            self._tones.response = response
+            self._tones.add(None if readings is None else readings - fitted)
+        if self._estimator:
+            self._estimator.add(fitted if readings is None else readings, measurement.applied)
+
+    def update(self, measurement: Measurement) -> Array | None:
+        self.observe(measurement)
+        forces = self._answer(measurement)
+        if forces is not None and measurement.index < self._blend_ends:
+            shares = (self._blend_ends - measurement.index - np.arange(len(forces))) / self._blend_periods
+            forces = forces + np.outer(np.maximum(shares, 0), self._jump)
+        if self._estimator and self._estimator.logarithm != self._logarithm:
+            self._adapt(self._estimator.logarithm, measurement, forces)
+        return forces
+
+    def _adapt(self, logarithm: float, measurement: Measurement, forces: Array | None) -> None:
+        """The next design's forces start from the present one's."""
+        assert self._adaptation is not None
+        self._logarithm, self.estimates = logarithm, self._adaptation.variation.values(math.exp(logarithm))
+        wanted = min(max(logarithm / self._adaptation.spacing, min(self._designs)), max(self._designs))
+        if abs(wanted - self._place) > _HYSTERESIS:
+            self._switch(round(wanted))
+            if forces is not None and (other := self._answer(measurement)) is not None:
+                self._jump, self._blend_ends = forces[0] - other[0], measurement.index + self._blend_periods
+
+    def _answer(self, measurement: Measurement) -> Array | None:
+        """The law's, about the target that the tones and the offsets give."""
+        estimate, place, steady = (
+            _NO_ESTIMATE if self.estimate is None else self.estimate,
+            self._place,
+            self._design.offsets,
+        )
+        tones = self._tones and self._tones.target(with_unstated=not measurement.is_probed)
+        if not (tones or steady):
+            self._law_states[place], forces = self.law.step(self._law_states[place], estimate, measurement)
+            return forces
+        size, first = len(self.law.model.A), 1 + len(measurement.pending)
+        estimate, rows = (estimate - tones[0], tones[1]) if tones else (estimate, None)
+        if steady:
+            state, disturbances = estimate[:size], estimate[size:]
+            estimate, held = state - steady.state @ disturbances, steady.force @ disturbances
+            rows = np.tile(held, (first + ROWS, 1)) if rows is None else rows + held
+        assert rows is not None
+        about = replace(measurement, applied=measurement.applied - rows[0], pending=measurement.pending - rows[1:first])
+        self._law_states[place], forces = self.law.step(self._law_states[place], estimate, about)
+        if forces is None:
+            return None
+        forces = forces[:ROWS] + rows[first:][: len(forces)]
+        if steady:
+            forces[0] += steady.feedforward @ disturbances
+        return forces
+
+    def exported(self) -> dict[int, Any]:
+        """All that the weights and the reference decide, by design."""
+        return {
+            place: (design.law.exported(), self._law_states[place], design.offsets, design.tones)
+            for place, design in self._designs.items()
+        }
+
+    def adopt(self, exported: dict[int, Any]) -> None:
+        """The observers run on."""
+        designs, states = self._designs, {place: parts[1] for place, parts in exported.items()}
+        self._designs = {
+            place: designs[place]._replace(law=designs[place].law.adopting(law), offsets=steady, tones=tones)
+            for place, (law, _, steady, tones) in exported.items()
+            if place in designs
+        }
+        self._bind(states)
+
+    def redirect(self, signals: Mapping[str, Signal], periods: int) -> None:
+        assert self.track is not None
+        self.track.redirect(signals, self._index + self._delay + 1, periods)
