@@ -44,7 +44,7 @@ def test_the_quick_starts_three_jobs():
 
 
 def test_the_tutorial_finds_the_rigs_secrets_and_damps_it():
-    _, checked, _, modes, fitted, tuned, damped, _ = followed("tutorial")
+    _, checked, _, modes, fitted, tuned, damped, _, _, _, free, quiet, _ = followed("tutorial")
     assert checked["margins"]["stiffness"][0] > 0.75
     np.testing.assert_allclose(modes["frequencies_hz"][:3], np.sqrt(7.5 / 6e-3) / 2 * np.arange(1, 4), rtol=3e-3)
     rig = yaml.safe_load(Path("tuned.yaml").read_text())
@@ -54,7 +54,9 @@ def test_the_tutorial_finds_the_rigs_secrets_and_damps_it():
         assert fitted["fitted"][key]["value"] == pytest.approx(truth, abs=5 * fitted["fitted"][key]["error"])
     assert tuned["control"].items() <= rig["control"].items()
     assert damped["energy_ratio"] < 1e-3
-    assert all(Path(name).stat().st_size > 10_000 for name in ("check.png", "fit.png", "damped.png"))
+    assert all(Path(name).stat().st_size > 10_000 for name in ("check.png", "fit.png", "damped.png", "beam.png"))
+    assert 20 * np.log10(free["rms"]["sensor.tip"] / quiet["rms"]["sensor.tip"]) > 12
+    assert quiet["estimates"]["EI"] == pytest.approx(0.124, rel=0.04)
 
 
 def test_the_linkage_page_lifts_its_arm():

@@ -9,6 +9,9 @@ from dmctrl.planning.options import CostOptions
 
 class ControlCost(CostOptions):
     modes: Whole | None = key("Weigh only the lowest so many modes.", ge=1)
+    tone_c: Positive | None = key(
+        "The weight on the forces against a tone, under which every mode counts. By default `c`, on `modes`."
+    )
 
 
 class WithCost(Options):

@@ -1,7 +1,7 @@
 """The designs of `lqg` and `mpc`: what each does about loads and offsets, and one for each stiffness."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _GRID = 0.025  # between two models of the estimator, in the factor's logarithm
 _FINE_UNCERTAINTY = 0.04  # a design that bears less is made for each of those, and otherwise for every second
 _SERVED = 0.8  # of the way to the next design: how far each must be stable
-_EFFORTS = (1.0, 4.0, 16.0, 64.0)
+_EFFORTS = (1.0, 4.0, 16.0, 64.0)  # factors on the weight c
 _LOAD_SHARES = (0.0, 1.0, 0.1, 0.01, 1e-3)  # of a random load's power, that the observer may be told of
 _TONE_RATES = (0.04, 0.015, 0.005)  # over the fundamental's omega
 
@@ -79,13 +79,14 @@ class Scheduler:
         @cache
         def design(place: int, effort: float) -> Design:
             weights = law.weights._replace(R=effort * law.weights.R)
-            return self._design(law.changed(weights=weights), observer, place * self._stride)
+            return self._design(
+                law.changed(weights=weights, tone_weights=law.tone_weights), observer, place * self._stride
+            )
 
-        efforts = _EFFORTS[:1] if law.has_stated_weights else _EFFORTS
         covered = cached(
             "adaptation",
             facts,
-            lambda: [*self._stable(design, efforts, rate, -1), *self._stable(design, efforts, rate, 1)],
+            lambda: [*self._stable(design, rate, -1), *self._stable(design, rate, 1)],
         )
         designs = {0: nominal} | {place: design(place, effort) for place, effort in covered}
         return Schedule(
@@ -130,16 +131,14 @@ class Scheduler:
         assert feedback is not None
         return all(is_stable(close(plant, feedback, self._plant.delay)) for plant in plants)
 
-    def _stable(
-        self, design: Callable[[int, float], Design], efforts: Sequence[float], rate: float, way: int
-    ) -> Iterator[tuple[int, float]]:
+    def _stable(self, design: Callable[[int, float], Design], rate: float, way: int) -> Iterator[tuple[int, float]]:
         """Going that way from the nominal design: each place, with the least factor on R that makes it stable."""
         assert self._variation is not None
         furthest = abs(math.log(1 + way * self._variation.range)) / (self._stride * _GRID)
         for place in range(way, way * math.ceil(furthest + 0.5), way):
             plants = [self._varied(self._full, (place + side) * self._stride) for side in (-_SERVED, _SERVED)]
             try:
-                yield place, next(effort for effort in efforts if self._is_stable(design(place, effort), rate, plants))
+                yield place, next(effort for effort in _EFFORTS if self._is_stable(design(place, effort), rate, plants))
             except (StopIteration, NoSolutionError):
                 return
 
@@ -157,7 +156,9 @@ class Scheduler:
         bare = LinearSystem(full.nominal.A, full.nominal.B[:, :width], full.nominal.C)
         shaken, size = loads.added_to(bare, full.nominal.B[:, width:]), len(bare.A)
         cost = state_weights(plant, self._full, law.tuned.options.cost).Q
-        performance = RobustPerformance(plant, self._full, self._uncertainty) if law.tuned.summary else None
+        performance = RobustPerformance(plant, self._full, self._uncertainty) if plant.model.has_modal_form else None
+        plain = self._design(law, observer, 0).linearize(0.0)
+        has_margins = performance and plain and performance.score(plain, math.inf) is not FAILED
         errors = (1 - self._uncertainty, 1 + self._uncertainty) if len(self._full.omegas) else (1.0,)
 
         def mean_cost(share: float) -> float:
@@ -166,7 +167,7 @@ class Scheduler:
             assert feedback is not None
             if share and not self._is_stable(design, 0.0, map(self._full.matrices, errors)):
                 return math.inf
-            if share and performance and performance.score(feedback, math.inf) is FAILED:
+            if share and has_margins and performance and performance.score(feedback, math.inf) is FAILED:
                 return math.inf
             power = close(shaken, feedback, plant.delay).A
             covariance = linalg.block_diag(0 * cost, loads.Q, np.zeros((len(power) - len(shaken.A),) * 2))

@@ -21,6 +21,7 @@ from dmctrl.systems.linear import LinearSystem
 from dmctrl.systems.riccati import Weights, solve_riccati
 
 _ORDERS = (1, 2, 3, 4, 6, 8, 11, 15, 20, 26, 33, MOST_MODES)
+_TONE_C = 1e-3  # few modes and a large c are for robustness, which one narrow band does not need
 _WORTHWHILE, _MOST_TRIALS = 0.98, 160
 
 
@@ -33,7 +34,7 @@ class Tuning(NamedTuple):
 
     def as_keys(self) -> dict[str, Any]:
         """Of the `control` section."""
-        cost = {"type": "energy", "c": self.c, "modes": self.cost_modes}
+        cost = {"type": "energy", "c": self.c, "modes": self.cost_modes, "tone_c": _TONE_C}
         observer = {"observer_rate": self.observer_rate, "observer_tilt": self.observer_tilt}
         return {"modes": self.modes, "cost": cost, **observer}
 

@@ -22,8 +22,6 @@ from dmctrl.plant.plant import Plant
 from dmctrl.systems.linear import dense
 from dmctrl.systems.riccati import Weights, solve_riccati
 
-_TONE_EFFORT = 1e-3  # the weight c under a tone, unless the rig gives its own
-
 
 class Lqr(ControlLaw):
     """The `ControlLaw` that minimises the sum of x' Q x + f' R f, with tuned defaults.
@@ -63,16 +61,12 @@ class Lqr(ControlLaw):
     def weights(self) -> Weights:
         return self._cost(self.tuned.options.cost_modes)
 
-    @property
-    def has_stated_weights(self) -> bool:
-        return self.tuned.summary is None or self._R is not None
-
     @cached_property
     def tone_weights(self) -> Weights:
-        """Tuning weighs few modes and spares the forces for robustness, which one narrow band does not need."""
-        if self.has_stated_weights:
+        cost = self.tuned.options.cost
+        if cost is None or cost.tone_c is None or self._R is not None:
             return self.weights
-        return Weights(self._cost(None).Q, np.diag(_TONE_EFFORT * self.plant.scale.effort))
+        return Weights(self._cost(None).Q, self.weights.R * cost.tone_c / cost.c)
 
     @cached_property
     def loaded_models(self) -> ModelSet:
