@@ -107,3 +107,15 @@ class Periodogram:
             return Spectrum(band_hz=(max(low, spacing), max(high, 2 * spacing)), rms=self._rms)
         near = np.abs(self._hertz - (low + high) / 2) <= _LINE_BINS * spacing
         return Spectrum([float(np.average(self._hertz[near], weights=self._power[near]))], [math.sqrt(2) * self._rms])
+
+
+class Constant(Signal):
+    def __init__(self, value: float) -> None:
+        self._value = value
+
+    def __call__(self, t: Array) -> Array:
+        return np.full(np.shape(t), self._value)
+
+    @property
+    def spectrum(self) -> Spectrum:
+        return Spectrum()

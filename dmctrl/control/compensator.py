@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dmctrl.channels.signal import Signal
-from dmctrl.control.compensator_run import CompensatorRun
+from dmctrl.control.compensator_run import CompensatorRun, surplus_on_plan
 from dmctrl.control.controller import Controller, Measurement
 from dmctrl.control.observers.observer import Observer
 from dmctrl.control.registry import ControllerKind
@@ -47,17 +47,18 @@ class Compensator(Controller):
             law.init()
             law.check(observer)
             self.schedule = law.schedule(own)
+            self._surplus = surplus_on_plan(self.schedule) if law.has_plan else None
         self._plain, self.observer = own, self.schedule.designs[0].observer
 
     @cached_property
     def _run(self) -> CompensatorRun:
         with threadpool_limits(1):
-            return CompensatorRun(self.schedule)
+            return CompensatorRun(self.schedule, self._surplus)
 
     def fresh(self) -> Self:
         """One that has seen no sample."""
         other = copy(self)
-        other._run, other.estimate = CompensatorRun(self.schedule), None
+        other._run, other.estimate = CompensatorRun(self.schedule, self._surplus), None
         return other
 
     def following(self, course: Course) -> "Compensator":

@@ -22,7 +22,9 @@ _BLEND_CYCLES = 1 / 8  # of the fundamental, over which one design's force passe
 
 
 class CompensatorRun:
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, schedule: Schedule, surplus: Array | None = None) -> None:
+        """`surplus` is taken off the first force of the answer to each sample."""
+        self._first_designs, self._surplus = schedule.designs, surplus
         self._designs, self._adaptation, self._place = dict(schedule.designs), schedule.adaptation, 0
         observer, law, generator, _, tones = self._design = self._designs[0]
         plant, follower = law.plant, law.follower if generator else None
@@ -75,6 +77,8 @@ class CompensatorRun:
             forces = forces + np.outer(np.maximum(shares, 0), self._jump)
         if self._estimator and self._estimator.logarithm != self._logarithm:
             self._adapt(self._estimator.logarithm, measurement, forces)
+        if forces is not None and self._surplus is not None and measurement.index < len(self._surplus):
+            forces = np.vstack([forces[0] - self._surplus[measurement.index], forces[1:]])
         return forces
 
     def _adapt(self, logarithm: float, measurement: Measurement, forces: Array | None) -> None:
@@ -123,7 +127,7 @@ class CompensatorRun:
 
     def adopt(self, exported: dict[int, Any]) -> None:
         """The observers run on."""
-        designs, states = self._designs, {place: parts[1] for place, parts in exported.items()}
+        designs, states = self._first_designs, {place: parts[1] for place, parts in exported.items()}
         self._designs = {
             place: designs[place]._replace(law=designs[place].law.adopting(law), offsets=steady, tones=tones)
             for place, (law, _, steady, tones) in exported.items()
@@ -134,3 +138,28 @@ class CompensatorRun:
     def redirect(self, signals: Mapping[str, Signal], periods: int) -> None:
         assert self.track is not None
         self.track.redirect(signals, self._index + self._delay + 1, periods)
+
+
+def surplus_on_plan(schedule: Schedule) -> Array | None:
+    """What feedback would add to a plan's forces at each sample, if all went to plan.
+
+    A plan already works against the loads that it knows. The observer knows none of their samples, so it would take
+    them for disturbances and work against them again.
+    """
+    observer, law, *_ = schedule.designs[0]
+    if observer is None or observer.reads_true_state or all(signal.is_random for signal in law.plant.signals.values()):
+        return None
+    reference, delay, twin = (
+        law.reference,
+        law.plant.delay,
+        CompensatorRun(Schedule({0: schedule.designs[0]}, None, schedule.tone_rate)),
+    )
+    forces = np.pad(reference.forces, ((1, 0), (0, 0)))
+    surplus = np.zeros((max(len(reference.forces) - delay, 0), forces.shape[1]))
+    for index, row in enumerate(surplus):
+        applied, *pending, planned = forces[index : index + delay + 2]
+        answer = twin.update(
+            Measurement(index, reference.reading(index), applied, np.reshape(pending, (delay, len(row))))
+        )
+        row[:] = 0 if answer is None else answer[0] - planned
+    return surplus

@@ -43,6 +43,7 @@ class Scheduler:
         self._plant, self._models, self._uncertainty = law.plant, law.loaded_models, law.options.uncertainty
         self._variation, self._width = _variation(law), len(law.plant.actuators)
         self._stride = 1 if self._uncertainty < _FINE_UNCERTAINTY else 2
+        self._against_loads: dict[bytes, tuple[float, float]] = {}  # by the observer's gain
         self._at = cache(lambda point: self._varied(self._models, point))
 
     def _varied(self, models: ModelSet, point: float) -> LinearSystem:
@@ -64,15 +65,21 @@ class Scheduler:
         return self._plant.model_set(PLANT_MODES)
 
     def schedule(self, law: "Lqr", observer: SteadyKalmanFilter) -> Schedule:
-        plant = self._plant
-        observer = self._with_offsets(observer)
+        """The model of the loads and the tones' rate stay those of the first law, since a run cannot change them."""
+        plant, observer = self._plant, self._with_offsets(observer)
         facts = [plant.meta(), law.options.model_dump(), [signal.spectrum for signal in plant.signals.values()]]
-        facts += [plant.delay, law.gain.tolist(), observer.linearize()[1].tolist()]
-        if len(random_loads(plant, 1.0).A):
-            observer = self._with_loads(observer, cached("loads", facts, lambda: self._load_share(law, observer)))
-        nominal, rate = self._design(law, observer, 0), _TONE_RATES[0] * plant.scale.omega * plant.period
-        if stated_lines(plant):
-            rate = cached("tones", facts, lambda: self._tone_rate(nominal))
+        facts += [plant.delay, self._at(0).B.tolist(), law.gain.tolist(), (gain := observer.linearize()[1]).tolist()]
+        if (key := gain.tobytes()) not in self._against_loads:
+            is_random, rate = len(random_loads(plant, 1.0).A), _TONE_RATES[0] * plant.scale.omega * plant.period
+            share = cached("loads", facts, lambda: self._load_share(law, observer)) if is_random else 0.0
+            if stated_lines(plant):
+                rate = cached(
+                    "tones", facts, lambda: self._tone_rate(self._design(law, self._with_loads(observer, share), 0))
+                )
+            self._against_loads[key] = share, rate
+        share, rate = self._against_loads[key]
+        nominal = self._design(law, observer := self._with_loads(observer, share), 0)
+        facts += [share, rate]
         if self._variation is None or not self._bank.windows:
             return Schedule({0: nominal}, None, rate)
 

@@ -67,9 +67,8 @@ def choose(
         cautions = [*warnings, *cautions, *_if_unstable(bare, loop, allow_unstable)]
         chosen = monitored(plant, chosen, compensator)
     ticks = len(course.forces) if course else None
-    for sensor, signal in chosen.references.items():
-        with plant.source.blaming("control", "reference", sensor):
-            signal.check_span(duration or math.inf)
+    if compensator and compensator.law.follower:
+        compensator.law.follower.check_span(duration or math.inf)
     if duration:
         ticks = max(round(duration / rig.period), 1) + (course.lead_in if course else 0)
 

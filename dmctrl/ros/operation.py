@@ -3,10 +3,8 @@
 import threading
 from collections.abc import Mapping
 
-import numpy as np
-
-from dmctrl.channels.signal import Signal
 from dmctrl.control.compensator import Compensator, Redirection
+from dmctrl.control.following.track import Goal
 from dmctrl.control.laws.mpc import retuning
 from dmctrl.control.laws.mpc.law import Mpc
 from dmctrl.core.errors import DmctrlError, InputError
@@ -31,7 +29,7 @@ class Operation:
         (self.rig, self._request), self._stopped = request.load(), stopped
         self._design_for(self.rig, weights)
         self.target_note = "none"
-        self._references: Mapping[str, Signal] = {}
+        self._goal: Goal | None = None
         self.run, self._is_spent = self._open(), False
 
     def _design_for(self, rig: Rig, weights: dict[str, float]) -> None:
@@ -68,7 +66,7 @@ class Operation:
         if self._is_spent or self.run.has_ended:
             self.run.close("deactivated")
             self.run = self._open()
-        self._is_spent, self._references = True, self._follower.goal.signals if self._follower else {}
+        self._is_spent, self._goal = True, self._follower.goal if self._follower else None
         if self._design is not self._first:
             self.run.retune(self._mpc().exported())
         self._refuse_if_stopped()  # a stop after this reaches this very run
@@ -99,13 +97,11 @@ class Operation:
 
     def set_reference(self, values: Mapping[str, float]) -> None:
         """For some of the sensors that `control.reference` names. The others stay where they are."""
-        if self._follower is None or (values.keys() - self._references.keys()):
+        if self._follower is None or self._goal is None or (values.keys() - self._goal.signals.keys()):
             raise InputError("it names a sensor that control.reference does not. Give each a first value there.")
-        now = np.array([max(self.run.view.index, 0) * self.rig.period])
-        before = {name: float(signal(now)[0]) for name, signal in self._references.items()}
-        redirection = Redirection(*self._follower.redirection(before, before | dict(values)))
-        self.run.retune(redirection)
-        self._references, self.target_note = redirection.signals, "following the reference"
+        self._goal = goal = self._follower.redirected(self._goal, max(self.run.view.index, 0), values)
+        self.run.retune(Redirection(goal.signals, goal.fades[-1].periods))
+        self.target_note = "following the reference"
 
     def _take(self, compensator: Compensator) -> None:
         if self._is_spent and not self.run.has_ended:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import dmctrl
+from dmctrl.control.adaptation.likelihood import Resolvent
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Measurement
 from dmctrl.jobs.running import run_in_process
@@ -94,3 +95,19 @@ def test_it_is_refused_where_it_cannot_work():
     }
     with pytest.raises(dmctrl.InputError, match="not for a linkage"):
         pendulum(**channels, control={"adapt": True}).feedback("lqg")
+
+
+@pytest.mark.parametrize("hertz", [5.3, 11.3, 12.9])
+def test_the_first_estimate_comes_from_the_first_two_cycles_at_any_sample_rate(hertz):
+    keys = {"model.parameters.f": hertz, "sim.parameters.f": 0.87 * hertz, "control.cost": {"type": "energy", "c": 10}}
+    assert run_in_process(panel(**keys), None, None, 2.3 / hertz).estimates["stiffness"] == pytest.approx(
+        0.87**2, rel=0.01
+    )
+
+
+def test_the_resolvent_of_a_rigid_body_behind_equal_lags():
+    model = dmctrl.LinearSystem(np.diag([1, 1, 0.1, 0.1]) + np.eye(4, k=1), np.ones((4, 1)), np.eye(2, 4))
+    z = np.exp([0.01j, 1j, 2j])
+    np.testing.assert_allclose(
+        Resolvent(model).at(z), model.C @ np.linalg.inv(z[:, None, None] * np.eye(4) - model.A), atol=1e-9
+    )

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import dmctrl
+from dmctrl.control.compensator import Redirection
+from dmctrl.control.controller import Measurement
 from dmctrl.jobs.running import run_in_process
 from helpers import pendulum
 
@@ -87,10 +89,11 @@ def test_a_reference_that_the_limits_blur_gets_a_warning():
             r"1\d\d.* Hz or more, which is not below half the sample rate, 100 Hz",
         ),
         ({"eye": "1e-4*sqrt(0.5 - t)"}, "", r"not finite at t = 0\.505 s"),
-        ({"eye": 4e-3}, "", "actuator 'coil' would need .* of its limit"),
+        ({"eye": 4e-3}, "", "actuator 'coil' would need over 80% of its limit"),
+        ({"eye": "1/t"}, "", r"control\.reference"),
         ({"eyes": 0}, "", "no such channel. Did you mean 'eye'"),
     ],
-    ids=["short", "gap", "fast", "root", "far", "name"],
+    ids=["short", "gap", "fast", "root", "far", "pole", "name"],
 )
 def test_a_reference_that_cannot_be_followed_is_refused_before_arming(keys, table, message):
     Path("r.csv").write_text(table)
@@ -101,3 +104,32 @@ def test_a_reference_that_cannot_be_followed_is_refused_before_arming(keys, tabl
 def test_more_readings_than_the_actuators_can_set_are_refused():
     with pytest.raises(dmctrl.InputError, match="Name no more sensors than there are actuators"):
         dmctrl.load_rig(CRANE, LINEAR | {"control.reference": {"x": 0.1, "swing": 0.1}}).feedback("mpc")
+
+
+def test_a_ramp_is_followed_for_as_long_as_it_stays_in_range():
+    rig = dmctrl.load_rig(SPRING, {"control.reference.eye": "1e-4 + 2e-4*t", "sensors.eye.trip": 1e-3})
+    assert run_in_process(rig, None, None, 2.0).rms["error.eye"] < 1e-5
+    with pytest.raises(dmctrl.InputError, match=r"at t = 4\.[34]\d? s sensor 'eye' would pass its range or trip level"):
+        run_in_process(rig, None, None, 5.0)
+
+
+def test_a_velocity_sensor_takes_no_reference_and_has_no_say_in_a_target():
+    keys = {"sensors.eye.kind": "velocity", "sensors.eye.range": 0.2, "sensors.eye.noise": 1e-5}
+    with pytest.raises(dmctrl.InputError, match="only ones that a steady force moves"):
+        dmctrl.load_rig(SPRING, keys | {"control.reference.eye": 1e-5}).feedback("mpc")
+    rig = dmctrl.load_rig(SPRING, keys | {"plan": {"target": {"p": 3e-4}, "steps": 100}})
+    assert run_in_process(rig, None, None, 4.0).rms["force.coil"] == pytest.approx(3e-4 * (10 * np.pi) ** 2, rel=0.01)
+
+
+def test_steps_that_overlap_keep_a_limit_on_the_speed_together():
+    keys = LINEAR | {"control.reference.x": 0, "limits.speed": {"joint": "slide", "kind": "velocity", "max": 0.25}}
+    controller = dmctrl.load_rig(CRANE, keys).feedback("mpc")
+    follower, x = controller.law.follower, []
+    goal = follower.goal
+    for index in range(1500):
+        if index % 5 == 0 and index < 25:
+            goal = follower.redirected(goal, index, {"x": 0.1 + index / 50})
+            controller.adopt(Redirection(goal.signals, goal.fades[-1].periods))
+        controller.observe(Measurement(index, None, np.zeros(1), np.zeros((2, 1))))
+        x.append(controller.expected(index)[0])
+    assert (np.diff(x).max() / 0.02 < 0.26, x[-1]) == (True, pytest.approx(0.5, abs=1e-3))

@@ -5,6 +5,7 @@ import pytest
 
 import dmctrl
 from dmctrl.control.controller import Measurement
+from dmctrl.control.laws.mpc.retuning import cost_of
 from dmctrl.jobs.running import run_in_process
 from dmctrl.runtime.last_half import LastHalf
 
@@ -65,3 +66,24 @@ def test_the_mean_over_the_last_half(count):
     for rows in np.array_split(values, 37):
         half.add(rows)
     assert half.mean() == pytest.approx(values[count // 2 :].mean(), rel=1e-3)
+
+
+def test_feedback_does_not_work_again_against_a_load_that_its_plan_knows():
+    keys = {
+        "loads.fan": {"point": "coil", "tone": 12, "amplitude": 0.1},
+        "plan": {"steps": 500, "cost": {"type": "energy"}},
+    }
+    plan = dmctrl.plan(rig := dmctrl.load_rig(PANEL, keys | {"plan.settle_step": 2}))
+    tracked, free = (run_in_process(rig, name, plan, 0.9).mean_energy for name in ("lqg", "none"))
+    assert tracked < 1e-4 * free
+
+
+def test_new_weights_keep_the_running_observers_model_of_the_loads():
+    running = dmctrl.load_rig(PANEL, TONE | {"loads.road": NOISE, "control.type": "mpc"}).feedback("mpc")
+    for c in (0.01, 1e3):
+        options = running.law.tuned.options.model_copy(update={"cost": cost_of(running).model_copy(update={"c": c})})
+        other = running.with_law(running.law.changed(tuned=running.law.tuned._replace(options=options)))
+        assert other.schedule.tone_rate == running.schedule.tone_rate
+        np.testing.assert_array_equal(other.observer.linearize()[1], running.observer.linearize()[1])
+        running.adopt(other.exported())
+        assert np.isfinite(running.update(Measurement(0, np.full(1, 1e-5), np.zeros(1), np.zeros((2, 1))))).all()

@@ -44,7 +44,9 @@ class Bank:
         loads = [signal.spectrum for signal in plant.signals.values()]
         self.windows: list[tuple[Window, int]] = []  # each with the samples between two fits
         for cycles, hop, band in _WINDOWS:
-            length = fft.next_fast_len(math.floor(0.97 * cycles * self.cycle), real=True)
+            # The monitor rounds a cycle to four samples, and the first window must end before its pause does.
+            length = math.floor(cycles * (self.cycle - 2))
+            length = fft.next_fast_len(length, real=True) if cycles > _WINDOWS[0][0] else length
             bins = min(cycles * band, int(_NYQUIST_SHARE * length / 2))
             window = Window(resolvents, noise, loads, plant.period, length, bins)
             if window.freedom.min() >= _LEAST_FREEDOM:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from dmctrl.channels.signal import Spectrum
 from dmctrl.core.types import Array, Complex
@@ -29,16 +30,18 @@ class Fit(NamedTuple):
 
 
 class Resolvent:
-    """C (z I - A)^-1, by the eigenvectors."""
+    """C (z I - A)^-1, by the Schur form. Equal lags and rigid bodies leave A without a full set of eigenvectors."""
 
     def __init__(self, model: LinearSystem) -> None:
-        self.model, (self._poles, vectors) = model, np.linalg.eig(model.A)
-        self._seen, self._inverse = model.C @ vectors, np.linalg.inv(vectors)
+        self.model, (self._triangle, vectors) = model, linalg.rsf2csf(*linalg.schur(model.A))
+        self._seen, self._back = model.C @ vectors, vectors.conj().T
 
     def at(self, z: Complex) -> Complex:
         """frequencies x outputs x states"""
-        fractions = self._seen / (z[:, None, None] - self._poles)
-        return (fractions.reshape(-1, len(self._poles)) @ self._inverse).reshape(fractions.shape)
+        columns, turns = np.tile(self._seen.T, len(z)), z.repeat(len(self._seen))
+        for at, column in enumerate(self._triangle.T):
+            columns[at] = (columns[at] + column[:at] @ columns[:at]) / (turns - column[at])
+        return (columns.T @ self._back).reshape(len(z), len(self._seen), -1)
 
 
 class Window:

@@ -17,7 +17,7 @@ from dmctrl.plant.plant import Plant
 from dmctrl.systems.linear import LinearSystem
 from dmctrl.systems.riccati import Weights, solve_riccati
 
-_ON_ENERGY = 0.01
+_ON_ENERGY, _LEAST = 0.01, 1e-3
 _LONGEST, _NEGLIGIBLE = 2000, 1e-5  # periods of preview; and of its largest gain
 
 
@@ -27,11 +27,16 @@ class Preview:
     def __init__(self, plant: Plant, model: LinearSystem, energy: Weights, sensors: Sequence[int], c: float) -> None:
         """`energy` has the usual weights on the state and on the forces. `c` is a factor on the latter."""
         self.model, self.rows, scale = model, model.C[sensors], plant.scale
-        ranges = np.array([plant.calibrated_sensors[place].range for place in sensors])
-        self.static = X, U, _ = equilibria(model, self.rows, ranges, energy)
+        self.static = X, U, _ = equilibria(plant, model, sensors, _LEAST)
         on_errors = np.maximum(
             (X.T @ energy.Q @ X).diagonal(), scale.mass_kg * (scale.omega / scale.per_metre[sensors]) ** 2 / 2
         )
+        if np.abs(self.static.readings - np.eye(len(sensors))).max() > 1e-4:
+            raise plant.source.error(
+                "control.reference",
+                "steady forces cannot set these readings at will. Name no more sensors than there are actuators, and "
+                "only ones that a steady force moves, such as a displacement or a joint's angle.",
+            )
         Q, R = _ON_ENERGY * energy.Q + self.rows.T * on_errors @ self.rows, c * energy.R
         cost_to_go, self.feedback = solve_riccati(model.A, model.B, Weights(Q, R))
         self.closed, inverse = model.A - model.B @ self.feedback, np.linalg.inv(R + model.B.T @ cost_to_go @ model.B)

@@ -15,7 +15,7 @@ from dmctrl.systems.sampled import SampledModel
 _KEPT = 1200  # periods: the longest horizon, and the longest delay either way
 _BLOCK = 512
 _FAR = 10**6  # periods ahead, which stands for wherever it ends
-_SMOOTHING = 0.3
+_SMOOTHING, _LARGEST = 0.3, 1e30
 
 
 class Fade(NamedTuple):
@@ -26,6 +26,7 @@ class Fade(NamedTuple):
     step: Array
 
     def at(self, periods: np.ndarray) -> Array:
+        """A fade that is to come takes off all of its step."""
         done = np.clip((periods - self.first) / self.periods, 0, 1)
         return np.outer(1 - done**3 * (10 - 15 * done + 6 * done**2), self.step)
 
@@ -39,8 +40,16 @@ class Goal(NamedTuple):
         """A signal need be finite only while the run lasts, and after that it stays."""
         periods = first + np.arange(count)
         values = np.column_stack([signal(self.period_s * periods) for signal in self.signals.values()])
-        last = np.maximum.accumulate(np.where(np.isfinite(values), np.arange(count)[:, None], 0))
-        return np.nan_to_num(np.take_along_axis(values, last, 0)) - sum(fade.at(periods) for fade in self.fades)
+        last = np.maximum.accumulate(np.where(np.abs(values) <= _LARGEST, np.arange(count)[:, None], 0))
+        return np.nan_to_num(np.take_along_axis(values, last, 0), posinf=0, neginf=0) - sum(
+            fade.at(periods) for fade in self.fades
+        )
+
+    def redirected(self, signals: Mapping[str, Signal], first: int, periods: int) -> "Goal":
+        """From period `first` on, over so many periods."""
+        before, after = (Goal(goal, self.period_s).values(first, 1)[0] for goal in (self.signals, signals))
+        fades = tuple(fade for fade in self.fades if fade.first + fade.periods > first)
+        return Goal(signals, self.period_s, (*fades, Fade(first, periods, after - before)))
 
 
 class Generator(NamedTuple):
@@ -69,10 +78,7 @@ class Track(Reference):
         self.has_set_point = True
 
     def redirect(self, signals: Mapping[str, Signal], first: int, periods: int) -> None:
-        """From period `first` on, over so many periods."""
-        before, after = (Goal(goal, self.goal.period_s).values(first, 1)[0] for goal in (self.goal.signals, signals))
-        fades = tuple(fade for fade in self.goal.fades if fade.first + fade.periods > first)
-        self.goal = Goal(signals, self.goal.period_s, (*fades, Fade(first, periods, after - before)))
+        self.goal = self.goal.redirected(signals, first, periods)
         self._newest, self._values = min(self._newest, first), np.zeros((0, 0))
 
     def _span(self, first: int, count: int) -> Array:

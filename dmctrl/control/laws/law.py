@@ -170,6 +170,10 @@ class ControlLaw(ControllerKind):
             raise self.plant.source.error("control.reference", "this law has a 'step' of its own, which ignores it.")
         return Follower(self.plant, self.models, self.is_nonlinear, signals_of(self.plant, references))
 
+    @property
+    def has_plan(self) -> bool:
+        return self.follows_plan and self._course is not None
+
     def generator(self) -> Generator | None:
         return self.follower.generator(self.model) if self.follower else None
 

@@ -16,7 +16,7 @@ from dmctrl.plant.plant import Plant
 from dmctrl.systems.linear import predictor
 from dmctrl.systems.riccati import Weights, solve_riccati
 
-_RANK = 0.1  # a direction of the readings that is this much harder to move than the easiest keeps its error
+_LEAST = 0.05  # a direction of the readings that steady forces move less than this keeps its error
 
 
 class Offsets(NamedTuple):
@@ -34,8 +34,7 @@ def offsets(plant: Plant, design: FilterModel, weights: Weights, gain: Array, he
     size, by_loads = len(model.A), loads @ disturbances.inputs[width:]
     state, force = np.zeros(by_loads.shape), -disturbances.inputs[:width]
     if len(held) and disturbances.readings[held].any():
-        ranges = np.array([plant.calibrated_sensors[place].range for place in held])
-        static = equilibria(model, model.C[held], ranges, weights, _RANK)
+        static = equilibria(plant, model, held, _LEAST)
         state, force = -static.states @ disturbances.readings[held], force - static.forces @ disturbances.readings[held]
     on_loads, feedforward = np.zeros(force.shape), np.zeros(force.shape)
     if (is_random := by_loads.any(axis=0) | (disturbances.A.diagonal() != 1)).any():
