@@ -104,12 +104,14 @@ class CompensatorRun:
             return forces
         size, first = len(self.law.model.A), 1 + len(measurement.pending)
         estimate, rows = (estimate - tones[0], tones[1]) if tones else (estimate, None)
+        held = None
         if steady:
             state, disturbances = estimate[:size], estimate[size:]
             estimate, held = state - steady.state @ disturbances, steady.force @ disturbances
             rows = np.tile(held, (first + ROWS, 1)) if rows is None else rows + held
         assert rows is not None
-        about = replace(measurement, applied=measurement.applied - rows[0], pending=measurement.pending - rows[1:first])
+        applied, pending = measurement.applied - rows[0], measurement.pending - rows[1:first]
+        about = replace(measurement, applied=applied, pending=pending, held=held)
         self._law_states[place], forces = self.law.step(self._law_states[place], estimate, about)
         if forces is None:
             return None

@@ -32,6 +32,7 @@ class Measurement:
     pending: Array
     true_state: Array | None = None
     is_probed: bool = False  # the monitor is testing the feedback, which must then act on all that it sees
+    held: Array | None = None  # steady forces that will be added to the answer; the limits are on the sum
 
     @property
     def last_force(self) -> Array:

@@ -7,7 +7,8 @@ import dmctrl
 from dmctrl.control.controller import Measurement
 from dmctrl.control.laws.mpc.condensed import CondensedMpc
 from dmctrl.control.laws.mpc.force_program import BlockedProgram, move_lengths
-from dmctrl.control.observers.kalman_filter import SteadyKalmanFilter
+from dmctrl.control.observers.disturbances import Disturbances
+from dmctrl.control.observers.kalman_filter import FilterModel, SteadyKalmanFilter
 from dmctrl.control.reference import Reference
 from dmctrl.systems import sampled
 from dmctrl.systems.limits import ForceLimits
@@ -89,7 +90,8 @@ def test_the_observer_is_the_limit_of_the_textbook_filter_and_coasts_over_a_lost
     model = small[1]
     A, B, C = model.A, model.B, model.C
     noise = Weights(1e-3 * np.eye(len(A)), np.array([[1e-2]]))
-    observer = SteadyKalmanFilter(model, noise, np.zeros(len(A)))
+    none = Disturbances(np.eye(0), np.eye(0), np.zeros((2, 0)), np.zeros((1, 0)), np.zeros(0))
+    observer = SteadyKalmanFilter(FilterModel(model, noise, none, B[:, :0]), np.zeros(len(A)))
     state = observer.init()
     generator = np.random.default_rng(0)
     estimate, covariance = np.zeros(len(A)), np.eye(len(A))

@@ -70,9 +70,9 @@ def test_checks_damping_and_margins_agree_with_python_control_and_with_runs():
 def test_just_inside_the_stiffness_margin_a_run_settles_and_well_outside_it_does_not():
     lowest, highest = dmctrl.check(dmctrl.load_rig("lab_string"))["margins"]["stiffness"]
     assert lowest <= 0.95 < 1.05 <= highest < 1.3
-    assert lab({"sim.parameters.N": 10 * highest}, 2).energy_ratio < 0.01
+    assert lab({"sim.parameters.N": 10 * highest, "control.adapt": False}, 2).energy_ratio < 0.01
     try:
-        beyond = lab({"sim.parameters.N": 10 * (highest + 0.15)})
+        beyond = lab({"sim.parameters.N": 10 * (highest + 0.15), "control.adapt": False})
     except dmctrl.FaultError as fault:
         beyond = fault.result
     assert beyond.energy_ratio > 0.02
@@ -104,7 +104,7 @@ def test_the_tuning_is_cached_and_a_damaged_cache_is_ignored(monkeypatch):
         first,
         searched,
     )
-    (stored,) = Path("cache").iterdir()
+    (stored,) = Path("cache").glob("tuning-*")
     stored.write_text("[[1, ")
     assert (dmctrl.tune(rig, progress=steps.append), len(steps)) == (first, 2 * searched)
     assert dmctrl.tune(dmctrl.load_rig("rayleigh", {"control.delay": 9})) != first
@@ -144,8 +144,9 @@ def test_a_reversed_actuator_is_named_on_a_rig_that_is_a_little_off_and_adds_lit
     assert np.nanmax(energy) < 1.3 * energy[0]
 
 
-def test_a_limit_cycle_from_a_tension_10_per_cent_low_is_a_fault():
-    done = cli("run", "lab_string", "--lockstep", "--duration", 5, "--set", "sim.parameters.N=9")
+def test_a_limit_cycle_from_a_tension_10_per_cent_low_is_a_fault_with_no_adaptation():
+    keys = ("--set", "sim.parameters.N=9", "--set", "control.adapt=false")
+    done = cli("run", "lab_string", "--lockstep", "--duration", 5, *keys)
     assert (done.returncode, "dmctrl identify" in done.stderr) == (4, True)
 
 

@@ -161,9 +161,7 @@ def test_a_log_its_export_and_a_log_with_lost_samples_give_the_strings_modes():
     assert (len(recording), list(recording.inputs)) == (len(log.t) - 1, ["left", "right"])
     assert np.isfinite(recording.inputs["left"]).all()
     for source in (log, lossy):
-        assert_allclose(
-            identify_modes(source, modes=6)["frequencies_hz"], dmctrl.check(rig)["frequencies_hz"][:6], 3e-3
-        )
+        assert_allclose(identify_modes(source, modes=6)["frequencies_hz"], rig.plant.modes().frequencies_hz[:6], 3e-3)
 
 
 @pytest.mark.parametrize(

@@ -125,9 +125,19 @@ class CondensedMpc:
             free += self._planned_from(first).ravel() - self._by_state @ self._reference.state(first)
             if 0 < periods_left <= self._horizon:
                 free += self._by_jump[periods_left - 1]
+        if (held := measurement.held) is None:
+            return self._limited(run, present, first, free, before, self._holding)
+        holding = (self._holding.reshape(self._horizon, -1) + held).ravel()
+        whole = self._limited(run, present, first, free + holding - self._holding, before + held, holding)
+        return None if whole is None else whole - held
+
+    def _limited(
+        self, run: MpcState, present: Array, first: int, free: Array, before: Array, holding: Array
+    ) -> Array | None:
+        """`free` would be best with no limits, and `holding` keeps the rig at rest."""
         if soft := self._soft:
             state, moves = self._ahead @ present, self._shifted(run, first, before).ravel()
-            values = soft.rows @ self._model.rest + soft.by_state @ state + soft.by_forces @ (moves - self._holding)
+            values = soft.rows @ self._model.rest + soft.by_state @ state + soft.by_forces @ (moves - holding)
             penalty = soft.penalty(values, soft.by_forces, moves, self._time(first), run.recovery)
             return self._solve(run, first, self._hessian, -self._hessian @ free, before, penalty)
         if run.program.allows(free, before):
