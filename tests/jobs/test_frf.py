@@ -104,13 +104,12 @@ def test_a_modal_model_and_a_linkage_have_their_oscillators_responses():
 
 
 def test_the_closed_loops_response_is_what_a_run_under_that_tone_settles_to():
-    """The controller is not told of it, and it acts as a force that is added to an actuator with no lag."""
-    load = {"sim.loads.fan": {"point": "fan", "tone": 50, "amplitude": 0.3}, "actuators.pull.bandwidth": None}
+    load = {"loads.fan": {"point": "fan", "tone": 50, "amplitude": 0.3}}
     keys = PANEL | {"control.type": "lqg", "control.cost": {"type": "energy"}, "control.modes": 3}
     rig = dmctrl.load_rig(MODAL, keys | load)
     log = dmctrl.run_lockstep(rig, duration=2.5)
     settled = 2 * np.mean((log.sensors["eye"] * np.exp(-2j * np.pi * 50 * log.t))[-1000:])
-    closed, free = (dmctrl.frf(rig, "pull", "eye", at=50, closed=loop)["magnitude"][0] for loop in (True, False))
+    closed, free = (dmctrl.frf(rig, "fan", "eye", at=50, closed=loop)["magnitude"][0] for loop in (True, False))
     assert abs(settled) == pytest.approx(0.3 * closed, rel=0.02)
     assert abs(closed / free - 1) > 0.1
 

@@ -135,7 +135,9 @@ def test_a_users_swing_up_is_not_stopped():
 
 
 def test_an_arm_that_overshoots_a_stable_pose_and_spins_is_a_fault():
-    log = dmctrl.run_lockstep(rod(0, 1.2, 8, **{"sensors.encoder.range": 200}), duration=20, allow_fault=True)
+    keys = LINEAR | {"control.observer": "exact", "sensors.encoder.range": 2000}
+    keys |= {"model.step": 0.01, "control.period": 0.02}
+    log = dmctrl.run_lockstep(rod(0, 1.2, 8, **keys), duration=20, allow_fault=True)
     assert log.result["stop_reason"] == "lost"
 
 

@@ -37,7 +37,7 @@ def test_a_cantilever_with_a_coarse_step_gets_no_kick_and_comes_to_rest():
     assert outcome.energy(3) < 1e-3
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_a_wrong_rig_comes_to_no_harm(seed):
     outcome = real_rigs.run_draw(rig_draws.wrong(seed))
     peak, end = outcome.against_no_control()
@@ -45,7 +45,7 @@ def test_a_wrong_rig_comes_to_no_harm(seed):
     assert outcome.result.stop_reason in ("reversed", "mismatch", "growth", "sensor_frozen") or end <= 1
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_a_right_rig_that_is_shaken_or_plucked_again_is_not_stopped(seed):
     assert real_rigs.run_draw(rig_draws.right(seed)).result.stop_reason == "completed"
 

@@ -134,6 +134,7 @@ class Estimator:
             more = window.lines(window.worst_turn(residuals[nearest]) + spacing * _ABOUT_A_BIN)
             with_tone = window.fit(transform, slice(nearest, nearest + 1), np.vstack([lines, more])).misfit[0]
             unexplained = (with_tone - misfits[best] * (1 if is_white else 2)) / variance + sensors * len(more)
+            unexplained += window.log_determinants[nearest] - window.log_determinants[best]
             share *= min(max(unexplained / gain, 0), 1)
         self._add_evidence(share * (costs - costs[best]))
 
