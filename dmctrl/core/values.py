@@ -60,7 +60,7 @@ def _channel_name(name: str) -> str:
 
 def is_table(shape: str) -> bool:
     """No expression ends as a file's name does."""
-    return shape.lower().endswith((".csv", ".tsv", ".txt", ".dat", ".lvm", ".mat", ".wav"))
+    return shape.lower().endswith((".csv", ".tsv", ".txt", ".dat", ".lvm", ".mat", ".wav", ".xlsx", ".tdms", ".uff", ".unv"))
 
 
 def tables_in(value: object) -> set[str]:

@@ -1,5 +1,6 @@
 """The modes of a recording or of a frequency response, with what the user should know about them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypedDict
 
@@ -8,11 +9,15 @@ import numpy as np
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.identify.backbone import track_modes
+from dmctrl.identify.impact import windowed
 from dmctrl.identify.modal import ModalFit, Search, fit_modes
+from dmctrl.identify.power_spectrum import fit_power
 from dmctrl.identify.recording import LEAST_SAMPLES, Recording
+from dmctrl.identify.response import Tabulated
 from dmctrl.identify.spectra import Spectra, of_signals
 
-RING_DOWN, INPUT_OUTPUT, FREQUENCY_RESPONSE = KINDS = ("ring-down", "input-output", "frequency-response")
+KINDS = ("ring-down", "input-output", "frequency-response", "power-spectrum")
+RING_DOWN, INPUT_OUTPUT, FREQUENCY_RESPONSE, POWER_SPECTRUM = KINDS
 MAX_INPUTS, MAX_OUTPUTS = 8, 32
 MAX_LINES = 2**17  # that are searched, times the number of drives
 _LEAST_LINES = 12  # for each drive
@@ -44,6 +49,8 @@ class Analysis:
     rows: int
     warnings: list[str]
     recording: Recording | None = None  # the stretch and the signals that were used
+    spectra: Spectra | None = None  # every line, also those that were not searched
+    units: Sequence[str] = ()  # of a table's responses
 
     @property
     def explained(self) -> float:
@@ -72,12 +79,17 @@ class Analysis:
         }
 
 
-def analyse_response(spectra: Spectra, search: Search, progress: Progress = no_progress) -> Analysis:
+def analyse_response(table: Tabulated, search: Search, progress: Progress = no_progress) -> Analysis:
+    spectra = table.spectra
     if silent := [name for name, values in zip(spectra.names, spectra.outputs.T, strict=True) if not values.any()]:
         raise InputError(f"'{silent[0]}' has no value but zero above 0 Hz. Name the other responses with --response.")
     lines, warnings = _lines(spectra, search)
-    fit = fit_modes(spectra, search.modes, lines, progress=progress)
-    return _with_doubts(Analysis(FREQUENCY_RESPONSE, fit, len(spectra.frequency_hz), warnings))
+    if table.has_phase:
+        kind, fit = FREQUENCY_RESPONSE, fit_modes(spectra, search.modes, lines, progress=progress)
+    else:
+        kind, fit = POWER_SPECTRUM, fit_power(spectra, search.modes, lines)
+    rows = len(spectra.frequency_hz)
+    return _with_doubts(Analysis(kind, fit, rows, table.warnings + warnings, spectra=spectra, units=table.units))
 
 
 def analyse_recording(
@@ -92,11 +104,12 @@ def analyse_recording(
         raise InputError("no input varies, or none is known. Name the force's column with --input.")
     warnings = list(recording.warnings)
     warnings += [f"'{name}' is constant, and was left out." for name in recording.outputs if name not in outputs]
-    used = replace(recording, inputs=inputs, outputs=outputs)
+    used = replace(recording, inputs={name: windowed(force) for name, force in inputs.items()}, outputs=outputs)
     if not inputs:
         used, notes = _free_decay(used)
         warnings += notes
-    spectra = of_signals(used.inputs, used.outputs, used.rate_hz)
+    limits_hz = np.array([used.limits_hz.get(name, np.inf) for name in used.outputs])
+    spectra = of_signals(used.inputs, used.outputs, used.rate_hz, limits_hz)
     lines, notes = _lines(spectra, search)
     warnings += notes
     fit = fit_modes(spectra, search.modes, lines, until_nonlinear=not inputs, progress=progress)
@@ -106,7 +119,7 @@ def analyse_recording(
             "the pitch changes as the motion decays, so these are mean values, and close modes count as one. For the "
             "small-amplitude values, skip the loud part with --start."
         )
-    return _with_doubts(Analysis(INPUT_OUTPUT if inputs else RING_DOWN, fit, len(recording), warnings, used))
+    return _with_doubts(Analysis(INPUT_OUTPUT if inputs else RING_DOWN, fit, len(recording), warnings, used, spectra))
 
 
 def _varying(signals: dict[str, Array]) -> dict[str, Array]:
@@ -153,7 +166,8 @@ def _lines(spectra: Spectra, search: Search) -> tuple[slice, list[str]]:
             f"its frequencies run from {frequency_hz[0]:.3g} to {frequency_hz[-1]:.3g} Hz, which is no vibration. "
             "Check the column of times or frequencies, and its unit."
         )
-    first, last = map(int, np.searchsorted(frequency_hz, [search.band_hz[0], np.nextafter(search.band_hz[1], np.inf)]))
+    highest_hz = min(np.nextafter(search.band_hz[1], np.inf), np.inf if spectra.limits_hz is None else spectra.limits_hz.max())
+    first, last = map(int, np.searchsorted(frequency_hz, [search.band_hz[0], highest_hz]))
     if last - first < 2:
         raise InputError(
             f"--band holds fewer than two of its frequencies, which run from {frequency_hz[0]:.4g} to "
@@ -176,11 +190,10 @@ def _with_doubts(analysis: Analysis) -> Analysis:
         )
     elif analysis.explained < _POOR_FIT and not any(mode.is_nonlinear for mode in modes):
         doubts.append(f"the fit explains only {analysis.explained:.0%} of the signal. Check it with --plot.")
-    if growing := [f"{mode.frequency_hz:.4g}" for mode in modes if mode.damping_ratio < -1e-3]:
+    if growing := [f"{mode.frequency_hz:.4g}" for mode in modes if mode.damping_ratio < 0]:
         doubts.append(f"the motion at {', '.join(growing)} Hz grows: it is unstable, or driven by an unmeasured force.")
-    doubts += [
-        f"{mode.frequency_hz:.4g} Hz does not decay, and may be mains hum."
-        for mode in modes
-        if abs(mode.damping_ratio) < 1e-4 and any(abs(mode.frequency_hz - mains) < 0.2 for mains in _MAINS_HZ)
-    ]
+    for mode in modes:
+        is_mains = any(abs(mode.frequency_hz - mains) < 0.2 for mains in _MAINS_HZ)
+        if mode.damping_ratio == 0 or (is_mains and abs(mode.damping_ratio) < 1e-4):
+            doubts.append(f"{mode.frequency_hz:.4g} Hz does not decay, and may be {'mains hum' if is_mains else 'a steady tone'}.")
     return replace(analysis, warnings=analysis.warnings + doubts)

@@ -68,4 +68,4 @@ def _mean_pole(transform: Complex, spacing_hz: float, peak_hz: float, width_hz: 
     t = np.arange(len(passed))[settled] / (len(passed) * spacing_hz)
     logarithm = np.column_stack([np.log(np.abs(envelope)), np.unwrap(np.angle(envelope))])
     decay, turning = np.polyfit(t, logarithm, 1, w=np.abs(envelope) ** 0.5)[0] / (2 * np.pi)
-    return complex(decay, centre * spacing_hz + turning)
+    return complex(min(decay, 0.0), centre * spacing_hz + turning)

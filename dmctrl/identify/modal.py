@@ -35,11 +35,11 @@ def fit_modes(
     frequency_hz, first, last = spectra.frequency_hz, lines.start, lines.stop
     scale = np.abs(spectra.outputs).max(axis=0)
     scaled = replace(spectra, outputs=spectra.outputs / scale)
-    fitted = np.zeros_like(spectra.outputs)
+    fitted = spectra.outputs.copy()
     modes: list[Mode] = []
-    for core, wide in _bands(spectra, first, last):
-        fit = search(scaled.lines(wide))
-        fitted[core] = spectra.outputs[core] - scale * fit.residual[core.start - wide.start : core.stop - wide.start]
+    for core, wide, outputs in _bands(spectra, first, last):
+        fit = search(scaled.part(wide, outputs))
+        fitted[core, outputs] -= scale[outputs] * fit.residual[core.start - wide.start : core.stop - wide.start]
         # Bands share a little, lest each place a mode on the other's side of their border.
         low = max(_SHARED_RATIO * frequency_hz[max(core.start - 2, 0)], frequency_hz[first])
         high = frequency_hz[core.stop - 1]
@@ -60,19 +60,23 @@ def _same(mode: Mode, other: Mode, spectra: Spectra) -> bool:
     return abs(mode.pole.imag - other.pole.imag) < abs(other.pole.real) + np.diff(spectra.frequency_hz).min() / 2
 
 
-def _bands(spectra: Spectra, start: int, last: int) -> Iterator[tuple[slice, slice]]:
-    """The lines of each band, without and with its margins."""
+def _bands(spectra: Spectra, start: int, last: int) -> Iterator[tuple[slice, slice, np.ndarray]]:
+    """The lines of each band, without and with its margins, and the outputs that reach it."""
     frequency_hz, drives = spectra.frequency_hz, spectra.drives.shape[1]
+
+    limits_hz = np.full(len(spectra.names), np.inf) if spectra.limits_hz is None else spectra.limits_hz
+    ends = np.searchsorted(frequency_hz, limits_hz)
 
     def line_at(line: int, ratio: float) -> int:
         return int(np.searchsorted(frequency_hz, frequency_hz[line] * ratio))
 
     while start < last:
-        stop = min(max(line_at(start, _BAND_RATIO), start + _BAND_LINES * drives), last)
+        end = int(ends[ends > start].min())
+        stop = min(max(line_at(start, _BAND_RATIO), start + _BAND_LINES * drives), last, end)
         below = min(line_at(start, 1 / _MARGIN_RATIO), start - _MARGIN_LINES * drives)
         above = max(line_at(stop - 1, _MARGIN_RATIO), stop + _MARGIN_LINES * drives)
-        wide = slice(max(below, start - _WIDEST_MARGIN_LINES, 0), min(above, stop + _WIDEST_MARGIN_LINES))
-        yield slice(start, stop), wide
+        wide = slice(max(below, start - _WIDEST_MARGIN_LINES, 0), min(above, stop + _WIDEST_MARGIN_LINES, end))
+        yield slice(start, stop), wide, ends > start
         start = stop
 
 

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from dmctrl.core.types import Array
-from dmctrl.identify.pole_fit import PoleFit, noise_variance, refined, significance
+from dmctrl.identify.pole_fit import PoleFit, noise_variance, pole_errors, refined, significance
 from dmctrl.systems.frequency import Complex
 
-_MOST_DAMPING = 0.3
+MOST_DAMPING = 0.3
 _MOST_GROWTH = 7.0  # nepers over the record
 _LEAST_CYCLES = 3  # in the record
 _LEAST_SIGNIFICANCE = 2.0
@@ -17,6 +17,8 @@ _AROUND = 4  # half-widths: far enough that an antiresonance does not flatter a 
 _NEAR = 0.03  # of the frequency: the furthest apart that two poles of one peak lie
 _SAME_SHAPE = 0.9  # modal assurance criterion
 _BACKBONE_POLES = 4  # in one peak
+_STEADY = 4  # standard errors: a growth within so many is none
+_FINEST_GROWTH = 5e-3  # of the lines' spacing, which is 3 % over the record
 _SIDELOBE = 0.1  # of a near neighbour's height
 
 
@@ -31,7 +33,7 @@ class Mode:
 
     @property
     def damping_ratio(self) -> float:
-        return -self.pole.real / abs(self.pole)
+        return 0.0 - self.pole.real / abs(self.pole)  # never -0.0
 
 
 def modes_of(fit: PoleFit) -> list[Mode]:
@@ -43,18 +45,21 @@ def modes_of(fit: PoleFit) -> list[Mode]:
     # poles x drives x outputs, in units of the noise
     shapes = fit.amplitudes * np.linalg.norm(fit.band.drives, axis=0)[:, None] / noise
     scores, fitted = significance(fit), fit.band.outputs - fit.residual
-    peaks = []
+    errors_hz, peaks = pole_errors(fit), []
     for group in _groups(fit.poles, np.linalg.svd(shapes, full_matrices=False)[2][:, 0], spacings_hz):
         spacing_hz = spacings_hz[group].mean()  # the inverse of the record's length
         part = fit.part(group)
         pole = _one_pole(fit, group, part, noise)
+        doubt_hz = _STEADY * errors_hz[group].min()
+        if -min(doubt_hz, _FINEST_GROWTH * spacing_hz) < pole.real < max(doubt_hz, _FINEST_GROWTH * spacing_hz):
+            pole = 1j * pole.imag
         mode = Mode(pole, is_nonlinear=len(group) >= _BACKBONE_POLES)
         distance = np.abs(frequency_hz - pole.imag)
         peak, around = (distance <= widths * abs(pole.real) + spacing_hz for widths in (1, _AROUND))
         if (
             _stands_out(part[peak], fitted[around] - part[around], scores[group].sum(axis=0))
             and max(frequency_hz[0], _LEAST_CYCLES * spacing_hz) < pole.imag < frequency_hz[-1]
-            and abs(mode.damping_ratio) < _MOST_DAMPING
+            and abs(mode.damping_ratio) < MOST_DAMPING
             and 2 * np.pi * pole.real / spacing_hz < _MOST_GROWTH
         ):
             peaks.append((mode, np.linalg.norm(part[peak] / noise, axis=1).max()))
@@ -85,7 +90,7 @@ def _groups(poles: Complex, unit_shapes: Complex, spacings_hz: Array) -> list[np
     widths = np.abs(poles.real)
     overlap = widths[:, None] + widths
     alike = np.abs(unit_shapes.conj() @ unit_shapes.T) ** 2 > _SAME_SHAPE
-    narrow = widths < _MOST_DAMPING * poles.imag
+    narrow = widths < MOST_DAMPING * poles.imag
     near = (apart < _NEAR * poles.imag) & narrow & narrow[:, None]
     chained = near & alike & (apart < 2 * overlap + 3 * spacings_hz)
     _, chains = connected_components(chained, directed=False)

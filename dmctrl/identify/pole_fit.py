@@ -134,6 +134,13 @@ def significance(fit: PoleFit) -> Array:
     return fit.worth / variance / _threshold(fit.band)
 
 
+def pole_errors(fit: PoleFit) -> Array:
+    """Each pole's standard error (Hz), if the others are right."""
+    noise = np.median(np.abs(fit.residual) ** 2, axis=0) / np.log(2) + 1e-24
+    information = fit.normal_equations(1 / noise)[0].diagonal().real
+    return np.maximum(2 * information, 1e-100) ** -0.5
+
+
 def _threshold(band: Spectra) -> float:
     return float(gammainccinv(band.drives.shape[1] * len(band.names), _FALSE_ALARM))
 

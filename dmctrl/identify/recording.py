@@ -9,7 +9,7 @@ from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
 
 LEAST_SAMPLES = 32
-_LONGEST_GAP = 10  # steps: a longer one is not bridged
+LONGEST_GAP = 10  # steps: a longer one is not bridged
 _EVEN = 1e-3  # of a step
 
 
@@ -24,6 +24,7 @@ class Recording:
     warnings: tuple[str, ...] = ()
     input_units: dict[str, str] = field(default_factory=dict)  # as the file has them, and so are the values
     output_units: dict[str, str] = field(default_factory=dict)
+    limits_hz: dict[str, float] = field(default_factory=dict)  # where an output's own, slower sampling ends
 
     def __len__(self) -> int:
         return len(next(iter(self.outputs.values())))
@@ -48,7 +49,7 @@ def evenly_sampled(
     if wanted.sum() < LEAST_SAMPLES:
         raise InputError(f"--start and --stop leave {wanted.sum()} samples of its {t[-1]:g} s. Widen them.")
     whole = np.flatnonzero(wanted & np.isfinite(values).all(axis=1))
-    stretches = np.split(whole, np.flatnonzero(np.diff(t[whole]) > (_LONGEST_GAP + 0.5) * step) + 1)
+    stretches = np.split(whole, np.flatnonzero(np.diff(t[whole]) > (LONGEST_GAP + 0.5) * step) + 1)
     kept = max(stretches, key=len)
     _check_length(len(kept))
     warnings = []

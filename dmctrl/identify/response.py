@@ -1,20 +1,36 @@
-"""A table of frequency responses: the frequency, then two columns for each response."""
+"""A table against frequency: responses, as two columns each, or spectra with no phase."""
 
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
+from dmctrl.identify.modal import MAX_MODES, fit_modes
 from dmctrl.identify.spectra import Spectra
 from dmctrl.systems.frequency import Complex
-from dmctrl.tables.columns import CHANNEL_PREFIXES, Table
+from dmctrl.tables.columns import CHANNEL_PREFIXES, Table, left_out
 
-_FREQUENCY_NAME = re.compile(r"(?i)f|freq\w*|fr[eé]quence|omega")
-_PHASE = re.compile(r"(?i)phase|angle|\b(phi|arg|deg|rad)\b|°")
+_FREQUENCY_NAME = re.compile(r"(?i)f|freq\w*|fr[eé]quence|omega|.*\.(f|freq\w*)")
+_PHASE = re.compile(r"(?i)phase|angle|\b(phi|arg|deg|rad)\b(?!/)|°")
 _IMAGINARY = re.compile(r"(?i)(?<![a-z])im(ag\w*)?(?![a-z])")
+_PART = re.compile(r"(?i)(?<![a-z])(re(al)?|im(ag[a-z]*)?|mag[a-z]*|amp[a-z]*|gain|abs|phase|phi|angle|arg)(?![a-z])")
+_POWER = re.compile(r"(?i)psd|p[xy]{2}|power|(\^2|²|\d)\)?/hz|\bg(\^?2|²)")
+_AMPLITUDE = re.compile(r"(?i)(?<![a-z])(asd|mag|amp|fft|rms|abs|gain)|sqrt|√|rthz")
+_DECIBELS = re.compile(r"(?i)(?<![a-z])db")
+_REFERENCE = re.compile(r"(?i)(?<![a-z])(ref(erence)?|input|force|drive|excitation|source)(?![a-z])")
+_FLAT_DB = 0.5
+
+
+class Tabulated(NamedTuple):
+    spectra: Spectra  # for a spectrum with no phase, of amplitudes
+    has_phase: bool
+    units: list[str]
+    warnings: list[str]
 
 
 def frequency_column(table: Table) -> int | None:
@@ -23,56 +39,118 @@ def frequency_column(table: Table) -> int | None:
         name, unit = table.name_and_unit(column, "Hz")
         steps = np.diff(table.values[:, column])
         steps = steps[np.isfinite(steps)]
-        named = unit.lower().endswith(("hz", "hertz")) or _FREQUENCY_NAME.fullmatch(name)
+        named = re.fullmatch(r"(?i)[km]?(hz|hertz)", unit) or _FREQUENCY_NAME.fullmatch(name)
         is_monotonic = steps.any() and (np.all(steps >= 0) or np.all(steps <= 0))
         if named and is_monotonic and not name.startswith(CHANNEL_PREFIXES):
             return column
     return None
 
 
-def spectra_of(table: Table, responses: Sequence[str | int]) -> tuple[Spectra, list[str]]:
-    """Also any warnings. `responses` chooses pairs by either of their columns."""
+def tabulated(
+    table: Table, responses: Sequence[str | int], inputs: Sequence[str | int] = (), has_phase: bool | None = None
+) -> Tabulated:
+    """`responses` chooses pairs by either of their columns, and `inputs` names a reference to divide them by."""
     axis = frequency_column(table) or 0
     name, unit = table.name_and_unit(axis, "Hz")
     frequency_hz = table.in_si(axis, "Hz") / (math.tau if name.lower() == "omega" and not unit else 1)
-    rest = [column for column, name in enumerate(table.names) if column != axis and "coh" not in name.lower()]
-    if not rest or len(rest) % 2:
-        raise InputError(
-            f"a frequency response needs pairs of columns beside '{name}', and there are {len(rest)} columns. Give "
-            "real and imaginary parts, or magnitude and phase."
-        )
-    chosen = {table.column(label) for label in responses}
-    pairs = [
-        sorted(pair, key=lambda column: _is_phase(table, column) or bool(_IMAGINARY.search(table.names[column])))
-        for pair in zip(rest[::2], rest[1::2], strict=True)
-        if not chosen or chosen & set(pair)
-    ]
+    others = [column for column in range(len(table.names)) if column != axis]
+    idle = [column for column in others if _is_idle(table, column, axis)]
+    rest = [column for column in others if column not in idle]
+    warnings = left_out([table.names[column] for column in idle], "no response")
+    chosen, references = ({table.column(label) for label in labels} for labels in (responses, inputs))
+    if not rest:
+        raise InputError(f"it has no column of values beside '{name}'. Give a spectrum, or a frequency response.")
+    if has_phase is False or (has_phase is None and _lacks_phase(table, rest)):
+        columns = [column for column in rest if not _is_second(table, column) and (column in chosen or not chosen)]
+        return _magnitudes(table, frequency_hz, columns, references, warnings)
+    pairs, singles = _pairs(table, rest, name)
+    sides = [*pairs, *((column,) for column in singles)]
+    reference = next((side for side in sides if references & set(side)), None)
+    if len(inputs) > 1 or (inputs and not reference):
+        raise InputError("a frequency response takes one --input: the column of its reference channel.")
+    named = [side for side in sides if _REFERENCE.search(table.names[side[0]])]
+    reference = reference or (named[0] if len(named) == 1 < len(sides) and named != pairs else None)
+    pairs = [pair for pair in pairs if pair != reference and (not chosen or chosen & set(pair))]
     if not pairs:
         raise InputError("--response names no column of a response. Name a real part or a magnitude.")
-    with np.errstate(over="ignore", invalid="ignore"):
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         values = np.column_stack([_complex(table, *pair) for pair in pairs])
-    usable = np.flatnonzero((frequency_hz > 0) & np.isfinite(values).all(axis=1))
-    frequency_hz, rows = np.unique(frequency_hz[usable], return_index=True)
-    values = values[usable[rows]]
-    warnings = [
+    names, units = ([labels[first] for first, _ in pairs] for labels in (table.names, table.units))
+    warnings += [
         f"'{table.names[first]}' and '{table.names[second]}' are taken as real and imaginary parts. For magnitude and "
         "phase, put 'phase' in the second name."
         for first, second in pairs[:1]
-        if not _is_phase(table, second) and not _IMAGINARY.search(table.names[second])
+        if not _is_second(table, second)
     ]
-    # Through a resonance the phase falls, unless time runs as exp(-j w t).
-    unit_values = values / (np.abs(values).max(initial=0) or 1)
-    turns = unit_values[1:] * unit_values[:-1].conj()
-    if np.sum(turns.imag) > 0.5 * np.sum(np.abs(turns.imag)):
-        values = values.conj()
-        warnings.append("the phase rises through the resonances, so its sign was reversed.")
-    names = [table.names[first] for first, _ in pairs]
-    return Spectra(frequency_hz, names, values, np.ones((len(values), 1), complex), None), warnings
+    spectra, notes = _falling_phase(_spectra(frequency_hz, names, values))
+    if reference := reference or (sides[-1] if len(singles) == 1 else None):
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            divisor = _complex(table, *reference) if len(reference) > 1 else _magnitude(table, reference[0])
+            divided = _falling_phase(_spectra(frequency_hz, names, values / divisor[:, None]))
+        if inputs or _is_ratio(divided[0], spectra, divisor, len(reference) > 1):
+            (spectra, notes), singles = divided, [column for column in singles if column not in reference]
+            per = table.units[reference[0]]
+            units = [f"({unit})/{per}" if unit and per else "" for unit in units]
+            notes.append(f"the responses are divided by '{table.names[reference[0]]}', the reference.")
+        elif len(reference) > 1:
+            singles.append(reference[0])
+    warnings += left_out([table.names[column] for column in singles], "a reference, or a magnitude with no phase")
+    return Tabulated(spectra, True, units, warnings + notes)
+
+
+def _spectra(frequency_hz: Array, names: list[str], values: Complex) -> Spectra:
+    usable = np.flatnonzero((frequency_hz > 0) & np.isfinite(values).all(axis=1))
+    frequency_hz, rows = np.unique(frequency_hz[usable], return_index=True)
+    return Spectra(frequency_hz, names, values[usable[rows]], np.ones((len(rows), 1), complex), None)
+
+
+def _falling_phase(spectra: Spectra) -> tuple[Spectra, list[str]]:
+    """Through a resonance the phase falls, unless time runs as exp(-j w t)."""
+    values = spectra.outputs / (np.abs(spectra.outputs).max(initial=0) or 1)
+    turns = values[1:] * values[:-1].conj()
+    if np.sum(turns.imag) <= 0.5 * np.sum(np.abs(turns.imag)):
+        return spectra, []
+    warning = "the phase rises through the resonances, so its sign was reversed."
+    return replace(spectra, outputs=spectra.outputs.conj()), [warning]
+
+
+def _is_ratio(divided: Spectra, plain: Spectra, divisor: Array | Complex, has_phase: bool) -> bool:
+    """Analysers give a channel either as it was measured, or over the reference already.
+
+    Only the true response has the magnitude that its phase implies, and so only that is a sum of resonances.
+    """
+    sizes = np.abs(divisor[np.isfinite(divisor)])
+    if len(divided.frequency_hz) < max(len(plain.frequency_hz) / 2, 32) or not divided.outputs.any(axis=0).all():
+        return False
+    if has_phase or np.ptp(20 * np.log10(sizes[sizes > 0])) < _FLAT_DB:
+        return has_phase
+
+    def misfit(spectra: Spectra) -> float:
+        fit = fit_modes(spectra, MAX_MODES, slice(0, len(spectra.frequency_hz)))
+        data = fit.spectra.outputs
+        return float(np.mean(np.abs(data - fit.fitted) / (np.abs(data) + np.abs(fit.fitted) + 1e-300)))
+
+    return misfit(divided) < misfit(plain)
+
+
+def _heading(table: Table, column: int) -> str:
+    return f"{table.names[column]} {table.units[column]}".replace("_", " ")
+
+
+def _is_idle(table: Table, column: int, axis: int) -> bool:
+    """A coherence, a count of the rows, the frequency again, or a generator's level."""
+    values, heading = table.values[:, column], _heading(table, column)
+    is_level = not _is_second(table, column) and "amp" in heading.lower() and np.nanmin(values) == np.nanmax(values)
+    is_copy = np.array_equal(values, table.values[:, axis], equal_nan=True)
+    return bool("coh" in heading.lower() or np.all(np.diff(values) == 1) or is_copy or is_level)
 
 
 def _is_phase(table: Table, column: int) -> bool:
-    heading = f"{table.names[column]} {table.units[column]}".replace("_", " ")
-    return bool(_PHASE.search(heading)) and not _IMAGINARY.search(table.names[column])
+    return bool(_PHASE.search(_heading(table, column))) and not re.search(r"(?i)\.(re|im)$", table.names[column])
+
+
+def _is_second(table: Table, column: int) -> bool:
+    return _is_phase(table, column) or bool(_IMAGINARY.search(table.names[column]))
 
 
 def _may_be_phase(values: Array) -> bool:
@@ -81,7 +159,43 @@ def _may_be_phase(values: Array) -> bool:
     return bool(sizes.max(initial=0) > 1 and np.mean(sizes > sizes.max() / 3) > 0.2)
 
 
-def _complex(table: Table, first: int, second: int) -> Complex:
+def _lacks_phase(table: Table, columns: list[int]) -> bool:
+    if any(_is_second(table, column) for column in columns):
+        return False
+    headings = [_heading(table, column) for column in columns]
+    if all(_POWER.search(text) or _AMPLITUDE.search(text) or _DECIBELS.search(text) for text in headings):
+        return True
+    may_be_pairs = len(columns) % 2 == 0 and any(_may_be_phase(table.values[:, column]) for column in columns[1::2])
+    return not may_be_pairs and not np.any(table.values[:, columns] < 0)
+
+
+def _pairs(table: Table, columns: list[int], axis: str) -> tuple[list[tuple[int, ...]], list[int]]:
+    """Each phase or imaginary part with the column that is named like it, or else with its neighbour; and the rest."""
+    seconds = [column for column in columns if _is_second(table, column)]
+    firsts = [column for column in columns if column not in seconds]
+    if not seconds and len(columns) % 2 == 0:
+        return list(zip(columns[::2], columns[1::2], strict=True)), []
+    if not seconds or len(seconds) > len(firsts):
+        raise InputError(
+            f"a frequency response needs pairs of columns beside '{axis}', and these {len(columns)} do not pair up. "
+            "Head them 'real' and 'imaginary', or 'magnitude' and 'phase'. A spectrum is headed 'PSD', 'amplitude' or 'dB'."
+        )
+    stems = {column: re.sub(r"[\W_]", "", _PART.sub("", table.names[column])).lower() for column in columns}
+    is_swapped, pairs = seconds[0] < firsts[0], list[tuple[int, ...]]()
+    for second in seconds:
+        ranks = {at: (stems[at] != stems[second], (at < second) == is_swapped, abs(at - second)) for at in firsts}
+        firsts.remove(first := min(firsts, key=ranks.__getitem__))
+        pairs.append((first, second))
+    return pairs, firsts
+
+
+def _magnitude(table: Table, column: int) -> Array:
+    values = table.values[:, column]
+    return 10 ** (values / 20) if _DECIBELS.search(_heading(table, column)) or np.nanmin(values) < 0 else values
+
+
+def _complex(table: Table, *pair: int) -> Complex:
+    first, second = pair
     one, other = table.values[:, first], table.values[:, second]
     if not _is_phase(table, second):
         if not _IMAGINARY.search(table.names[second]) and _may_be_phase(other):
@@ -90,8 +204,33 @@ def _complex(table: Table, first: int, second: int) -> Complex:
                 "and phase. Head the second 'imaginary' or 'phase'."
             )
         return np.asarray(one + 1j * other, complex)
-    size_label, phase_label = (f"{table.names[column]} {table.units[column]}".lower() for column in (first, second))
-    in_decibels = re.search(r"(?<![a-z])db", size_label) or np.nanmin(one) < 0
-    in_degrees = re.search("deg|°", phase_label) or ("rad" not in phase_label and np.nanmax(np.abs(other)) > 20)
-    size, phase = 10 ** (one / 20) if in_decibels else one, np.radians(other) if in_degrees else other
-    return np.asarray(size * np.exp(1j * phase), complex)
+    label = _heading(table, second).lower()
+    in_degrees = re.search("deg|°", label) or ("rad" not in label and np.nanmax(np.abs(other)) > 20)
+    return np.asarray(_magnitude(table, first) * np.exp(1j * (np.radians(other) if in_degrees else other)), complex)
+
+
+def _magnitudes(
+    table: Table, frequency_hz: Array, columns: list[int], references: set[int], warnings: list[str]
+) -> Tabulated:
+    def amplitude(column: int) -> Array:
+        heading, values = _heading(table, column), _magnitude(table, column)
+        is_linear = not _DECIBELS.search(heading) and np.nanmin(table.values[:, column]) >= 0
+        if is_linear and not _POWER.search(heading) and not _AMPLITUDE.search(heading):
+            warnings.append(
+                f"'{table.names[column]}' is taken as an amplitude. If it is a power, head it 'PSD', or the damping "
+                "comes out too low."
+            )
+        return np.sqrt(values) if is_linear and _POWER.search(heading) else values
+
+    drives = [column for column in columns if _REFERENCE.search(table.names[column]) and column not in references]
+    if len(drives) < len(columns):
+        warnings += left_out([table.names[column] for column in drives], "the excitation. --input divides by it")
+        columns = [column for column in columns if column not in drives]
+    if not (columns := [column for column in columns if column not in references]) or len(references) > 1:
+        raise InputError("a spectrum takes at most one --input, and needs another column as its response.")
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        values = np.column_stack([amplitude(column) for column in columns]) + 0j
+        for column in references:
+            values = values / amplitude(column)[:, None]
+    names, units = ([labels[column] for column in columns] for labels in (table.names, table.units))
+    return Tabulated(_spectra(frequency_hz, names, values), False, units, warnings)

@@ -15,6 +15,7 @@ from dmctrl.core.types import Progress, StrPath, no_progress
 from dmctrl.identify.analysis import (
     FREQUENCY_RESPONSE,
     KINDS,
+    POWER_SPECTRUM,
     Analysis,
     ModesResult,
     analyse_recording,
@@ -22,7 +23,7 @@ from dmctrl.identify.analysis import (
 )
 from dmctrl.identify.modal import Search
 from dmctrl.identify.recording import Recording
-from dmctrl.identify.response import frequency_column, spectra_of
+from dmctrl.identify.response import frequency_column, tabulated
 from dmctrl.identify.roles import Choices, recording_of
 from dmctrl.log.reader import Log, cut_warnings, export_columns, read_log
 from dmctrl.rigfile.loader import load_rig
@@ -63,7 +64,7 @@ def identify_modes(
 ) -> ModesResult:
     """The `frequencies_hz` and `damping_ratios` in a log or a measured file, with the other keys of `identify --json`.
 
-    - `kind`: "ring-down", "input-output" or "frequency-response". By default the file decides.
+    - `kind`: "ring-down", "input-output", "frequency-response" or "power-spectrum". By default the file decides.
     - `modes`, `band`: list at most so many, between (low, high) in Hz.
     - `rate`: samples a second, in place of the file's.
     - `time`, `inputs`, `responses`: columns, by name or by number from 1.
@@ -90,13 +91,11 @@ def _analysed(
     table, warnings = _table_to_identify(log := opened(source))
     with naming(_place(source)):
         in_time = choices.time is not None or choices.rate_hz is not None
-        if kind == FREQUENCY_RESPONSE or (kind is None and not in_time and frequency_column(table) is not None):
-            if replace(choices, responses=(), inputs=tuple(choices.inputs)) != Choices():
-                raise InputError(
-                    "a frequency response takes no --rate, --time, --input, --start or --stop. Use --band."
-                )
-            spectra, warnings = spectra_of(table, choices.responses)
-            analysis = analyse_response(spectra, search, progress)
+        has_phase = {FREQUENCY_RESPONSE: True, POWER_SPECTRUM: False}.get(kind or "")
+        if has_phase is not None or (kind is None and not in_time and frequency_column(table) is not None):
+            if replace(choices, responses=(), inputs=()) != Choices():
+                raise InputError("a table against frequency takes no --rate, --time, --start or --stop. Use --band.")
+            analysis = analyse_response(tabulated(table, choices.responses, choices.inputs, has_phase), search, progress)
         else:
             analysis = analyse_recording(recording_of(table, choices), search, kind, progress)
     aliases = _aliases(log, [mode.frequency_hz for mode in analysis.fit.modes]) if isinstance(log, Log) else []
@@ -148,7 +147,7 @@ def table_of(source: Log | StrPath, rig: Rig | None = None) -> tuple[Table, list
     """Also any warnings. A log has the columns of its export."""
     if not isinstance(source := opened(source), Log):
         table = read_table(source)
-        return table.with_channels(_channels(table, rig)), []
+        return table.with_channels(_channels(table, rig)), list(table.notes)
     columns = export_columns(source)
     units = ["s", *(channel["unit"] for kind in _LOGGED for channel in source.meta.get(kind, []))]
     return Table(list(columns), units, np.column_stack(list(columns.values()))), cut_warnings(source, "the log")

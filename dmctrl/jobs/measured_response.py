@@ -12,7 +12,7 @@ from dmctrl.core.errors import InputError, quoted
 from dmctrl.core.files import naming
 from dmctrl.core.types import Array, StrPath
 from dmctrl.identify.local_rational import measured_response
-from dmctrl.identify.response import frequency_column, spectra_of
+from dmctrl.identify.response import frequency_column, tabulated
 from dmctrl.identify.roles import Choices, recording_of
 from dmctrl.jobs.identifying import is_export, opened, table_of
 from dmctrl.log.reader import Log
@@ -114,11 +114,10 @@ class _Tabulated(Measurement):
     """An analyser's table. It is taken to be in SI units."""
 
     def __init__(self, table: Table, columns: Columns) -> None:
-        if columns.inputs or columns.start_s is not None or columns.stop_s is not None:
-            raise InputError(
-                "a frequency response takes no --input, --start or --stop. Choose its columns with --response."
-            )
-        spectra, self.warnings = spectra_of(table, () if columns.response is None else [columns.response])
+        if columns.start_s is not None or columns.stop_s is not None:
+            raise InputError("a frequency response takes no --start or --stop. Choose its columns with --response.")
+        responses = () if columns.response is None else [columns.response]
+        spectra, _, _, self.warnings = tabulated(table, responses, columns.inputs, has_phase=True)
         if len(spectra.names) > 1:
             raise InputError(f"it holds the responses {quoted(spectra.names, 200)}. Name one with --response.")
         if not len(spectra.frequency_hz):

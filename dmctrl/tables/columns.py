@@ -4,11 +4,15 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from dmctrl.core.errors import InputError, did_you_mean, printable, quoted
 from dmctrl.core.types import Array
 from dmctrl.tables import units
 
-_TIME_NAME = re.compile(r"(?i)t|.*\btime(stamp)?|time[ _].*|zeit|temps|tiempo|tempo|elapsed")
+_TIME_NAME = re.compile(r"(?i)t|time(stamp)?|zeit|temps|tiempo|tempo|elapsed")
+_TIME_IN_NAME = re.compile(r"(?i)t[ _]?\d+|t_\w+|tout|(.*[\W_])?time(stamps?)?([\W_\d].*)?")
+_MOST_NAMED = 12
 CHANNEL_PREFIXES = ("sensor.", "force.")  # as `export` writes them
 MAX_VALUES = 20_000_000
 MAX_COLUMNS = 4096
@@ -22,6 +26,8 @@ class Table:
     rate_hz: float | None = None  # where the file states it
     ambiguous_rate: str = ""  # the message, where it states one that can be read in two ways
     headings: Sequence[str] = ()  # as they are written, where a unit may have been split from them
+    notes: Sequence[str] = ()  # for the user: what was left out of the file, or assumed about it
+    arrival: int | None = None  # the column of times at which a computer received the rows
 
     def name_and_unit(self, column: int, si: str) -> tuple[str, str]:
         return units.name_and_unit(self.names[column], self.units[column], si)
@@ -30,8 +36,11 @@ class Table:
         """Whether its heading names a unit of that quantity."""
         return units.size(self.name_and_unit(column, si)[1], si) is not None
 
+    def factor(self, column: int, si: str) -> float:
+        return units.factor(self.names[column], self.units[column], si)
+
     def in_si(self, column: int, si: str) -> Array:
-        return units.factor(self.names[column], self.units[column], si) * self.values[:, column]
+        return self.factor(column, si) * self.values[:, column]
 
     def with_channels(self, channels: Mapping[str, str]) -> "Table":
         """`channels` has a unit for each name. A heading that is such a name holds no unit, even 'tip (mm)'."""
@@ -77,6 +86,28 @@ def distinct(names: list[str]) -> list[str]:
     return list(known)
 
 
+def left_out(names: Sequence[str], why: str) -> list[str]:
+    """The note for some parts of a file, if there are any."""
+    shown = ", ".join(quoted(name) for name in names[:_MOST_NAMED])
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return [f"left out {shown}{more}: {why}."] if names else []
+
+
+def runs_forward(values: Array) -> bool:
+    """As a clock does, which may repeat a reading, or start again now and then."""
+    steps = np.diff(values[np.isfinite(values)])
+    return bool(np.sum(steps > 0) > 10 * np.sum(steps < 0))
+
+
+def is_clock(name: str, unit: str, values: Array) -> bool:
+    """A signal may be called 'Time block 1', so a name that only mentions time needs the values to agree."""
+    name, unit = units.name_and_unit(name, unit, "s")
+    if name.startswith(CHANNEL_PREFIXES):
+        return False
+    if units.size(unit, "s") or (_TIME_NAME.fullmatch(name) and not units.is_unit(unit)):
+        return True
+    return bool(_TIME_IN_NAME.fullmatch(name)) and not units.is_unit(unit) and runs_forward(values)
+
+
 def is_time(table: Table, column: int) -> bool:
-    name = table.name_and_unit(column, "s")[0]
-    return not name.startswith(CHANNEL_PREFIXES) and (table.is_in(column, "s") or bool(_TIME_NAME.fullmatch(name)))
+    return is_clock(table.names[column], table.units[column], table.values[:, column])

@@ -1,27 +1,20 @@
-"""Names, units and a sample rate, from the lines above a table's numbers."""
+"""Names and units, from the lines above a table's numbers."""
 
 import re
 
-from dmctrl.core.errors import InputError, printable
+from dmctrl.core.errors import printable
 from dmctrl.tables import units
 from dmctrl.tables.cells import Dialect
+from dmctrl.tables.rates import states_rate
 
 _UNIT = re.compile(
     r"[\[(].*[\])]|[-1%°]?|[kmcuµμn]?(m|N|V|A|g|Pa|Nm|rad|s|Hz)(/\S+)?|(?i:volts?|seconds?|sec|deg|degrees|dB|counts)"
 )
-_STATED = re.compile(
-    r"(?i)\b(?:(?P<rate>sampl(?:e|ing)[ _]?(?:rate|freq(?:uency)?)|fs)|sampl(?:e|ing)[ _]?(?:interval|period)|dt)"
-    r" ?(?:[\[(](?P<before>[^\])]{1,9})[\])])?[\s:=,;\"]+"
-    r"(?P<value>\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)[\s,;\"]*(?P<after>[^\W\d][\w/]*|$)"
-)
-_RATE_UNITS = {"s/s": 1.0, "sa/s": 1.0, "sps": 1.0, "ks/s": 1e3, "ksa/s": 1e3}
-_MAY_GROUP_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 def headings_and_units(above: list[str], dialect: Dialect, width: int) -> tuple[list[str], list[str]]:
     """One of each for `width` columns; empty where the file gives none."""
-    lines = [line for line in above if re.search(r"\w", line) and not _STATED.search(line)]
-    rows = [_cells(line, dialect, width) for line in lines[-2:]]
+    rows = [_cells(line, dialect, width)[:width] for line in above if not _is_title(line, dialect, width)][-2:]
     unit_row = blanks = [""] * width
     if len(rows) == 2 and _fills(rows[0], width) and _are_units(rows[1]):
         unit_row = [
@@ -32,26 +25,11 @@ def headings_and_units(above: list[str], dialect: Dialect, width: int) -> tuple[
     return headings, [units.in_brackets(heading)[1] or unit for heading, unit in zip(headings, unit_row, strict=True)]
 
 
-def stated_rate(above: list[str], dialect: Dialect) -> float | None:
-    """Raises InputError if its number can be read in two ways."""
-    for title in filter(None, map(_STATED.search, above)):
-        unit, number = title["before"] or title["after"], title["value"]
-        if title["rate"]:
-            scale = _RATE_UNITS.get(unit.lower()) or units.size(unit or "Hz", "Hz")
-        else:
-            scale = units.size(unit or "s", "s")
-        if not scale:
-            continue
-        if _MAY_GROUP_THOUSANDS.fullmatch(number) and not (title["rate"] and scale > 1):  # nobody writes 1,000 kHz
-            whole, fraction = re.split("[.,]", number)
-            raise InputError(
-                f"the title '{printable(title[0].strip())}' is ambiguous: {number} may be {whole}{fraction} or "
-                f"{float(f'{whole}.{fraction}'):g}. Give the sample rate in Hz with --rate."
-            )
-        value = float(number.replace(",", ".")) if dialect.separator != "," or "," not in number else 0.0
-        if 1e-30 < value < 1e30:
-            return value * scale if title["rate"] else 1 / (value * scale)
-    return None
+def _is_title(line: str, dialect: Dialect, width: int) -> bool:
+    """An oscilloscope may state its settings to the right of the headings."""
+    cells = dialect.split(line)
+    has_headings = len(cells) > width and "=" in cells[width] and not re.search("[:=]", "".join(cells[:width]))
+    return not re.search(r"\w", line) or (states_rate(line) and not has_headings)
 
 
 def _cells(line: str, dialect: Dialect, width: int) -> list[str]:

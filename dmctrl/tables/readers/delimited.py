@@ -4,6 +4,7 @@ import re
 from array import array
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import groupby
 from statistics import mode
 from typing import TypeAlias
 
@@ -12,8 +13,10 @@ import numpy as np
 from dmctrl.core.errors import InputError, quoted
 from dmctrl.core.types import Array
 from dmctrl.tables.cells import Dialect, is_number, seconds, sniff
-from dmctrl.tables.columns import Table, check_size, distinct
-from dmctrl.tables.headings import headings_and_units, stated_rate
+from dmctrl.tables.columns import Table, check_size, distinct, left_out
+from dmctrl.tables.headings import headings_and_units
+from dmctrl.tables.rates import with_stated_rate
+from dmctrl.tables.reader import Content, Reader
 from dmctrl.tables.units import in_brackets
 
 _SAMPLE_LINES = 60
@@ -58,6 +61,9 @@ def read_rows(lines: list[str], filled: list[int], dialect: Dialect, sample: lis
     check_size(len(filled), max(width, mode(map(len, rows))))
     columns = [[row[place] for row in rows if place < len(row)] for place in range(max(width, mode(map(len, rows))))]
     readers = {place: read for place, cells in enumerate(columns) if (read := dialect.reader(cells))}
+    head = [dialect.split(lines[index][:_HEADING_CHARACTERS]) for index in filled[:_HEADING_LINES]]
+    beside = _settings_columns(head, columns, readers, dialect)
+    readers = {place: read for place, read in readers.items() if place not in beside}
 
     def is_row(position: int, whole: bool) -> bool:
         cells = dialect.split(lines[filled[position]])
@@ -93,12 +99,31 @@ def read_rows(lines: list[str], filled: list[int], dialect: Dialect, sample: lis
         if readers[place] is seconds:
             values[:, column] -= np.nanmin(values[:, column])
             units[place] = "s"
+    texts = [place for place in range(width) if place not in readers and place not in beside]
+    notes = left_out([headings[place] or f"column {place + 1}" for place in texts], "text, not numbers")
+    notes += left_out([name for at, name in enumerate(headings) if name and at in readers.keys() - used], "empty")
+    notes += left_out([f"column {place + 1}" for place in beside], "the instrument's settings")
+    below = [lines[index][:_HEADING_CHARACTERS] for index in filled[last + 1 :][:_HEADING_LINES]]
+    notes += left_out(below, "below the last row of numbers")
     headings, units = [headings[place] for place in used], [units[place] for place in used]
     table = Table(distinct([in_brackets(heading)[0] for heading in headings]), units, values, headings=headings)
-    try:
-        return replace(table, rate_hz=stated_rate(above, dialect))
-    except InputError as error:  # it matters only if nothing else gives the rate
-        return replace(table, ambiguous_rate=str(error))
+    settings = [" ".join(row[place] for place in beside if place < len(row)) for row in head]
+    return with_stated_rate(replace(table, notes=notes), [*above, *settings, *below], dialect)
+
+
+def _settings_columns(head: list[list[str]], columns: list[list[str]], readers: Readers, dialect: Dialect) -> list[int]:
+    """Those in which an oscilloscope lists its settings, beside the first samples and with nothing below."""
+    is_bare = [2 * sum(bool(cell.strip()) for cell in cells) < len(cells) for cells in columns]
+    signals = [place for place in readers if not is_bare[place]]
+    rows = [row for row in head if all(is_number(dialect.number("".join(row[place:][:1]))) for place in signals)]
+    places = []
+    for bare, group in groupby(range(len(columns)), is_bare.__getitem__):
+        run = list(group)
+        pairs = [row[run[0] : run[0] + 2] for row in rows if len(row) > run[0] + 1]
+        named = [value for name, value in pairs if dialect.number(name) is None and value.strip()]
+        if bare and signals and len(run) > 1 and len(named) > 1:
+            places += run
+    return places
 
 
 def _starts_badly(above: str, line: str, dialect: Dialect) -> bool:
@@ -131,3 +156,6 @@ def _values(lines: list[str], body: list[int], dialect: Dialect, readers: Reader
                 )
             values.append(value)
     return np.array(values).reshape(-1, len(readers))
+
+
+READER = Reader("text file", lambda content: True, lambda content: read_delimited(content.text))
