@@ -9,7 +9,7 @@ import numpy as np
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.identify.backbone import track_modes
-from dmctrl.identify.impact import windowed
+from dmctrl.identify.impact import after_single_blow, windowed
 from dmctrl.identify.modal import ModalFit, Search, fit_modes
 from dmctrl.identify.power_spectrum import fit_power
 from dmctrl.identify.recording import LEAST_SAMPLES, Recording
@@ -104,12 +104,13 @@ def analyse_recording(
         raise InputError("no input varies, or none is known. Name the force's column with --input.")
     warnings = list(recording.warnings)
     warnings += [f"'{name}' is constant, and was left out." for name in recording.outputs if name not in outputs]
-    used = replace(recording, inputs={name: windowed(force) for name, force in inputs.items()}, outputs=outputs)
+    used = windowed(replace(recording, inputs=inputs, outputs=outputs))
     if not inputs:
         used, notes = _free_decay(used)
         warnings += notes
     limits_hz = np.array([used.limits_hz.get(name, np.inf) for name in used.outputs])
-    spectra = of_signals(used.inputs, used.outputs, used.rate_hz, limits_hz)
+    searched = after_single_blow(used) or used
+    spectra = of_signals(searched.inputs, searched.outputs, used.rate_hz, limits_hz)
     lines, notes = _lines(spectra, search)
     warnings += notes
     fit = fit_modes(spectra, search.modes, lines, until_nonlinear=not inputs, progress=progress)

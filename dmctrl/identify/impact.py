@@ -4,10 +4,13 @@ Between blows a hammer touches nothing, so what its channel shows then is its ow
 ringing has a notch in its spectrum, which the structure seems to fill with a mode.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.ndimage import binary_dilation, label
 
 from dmctrl.core.types import Array
+from dmctrl.identify.recording import LEAST_SAMPLES, Recording
 
 _BLOW = 0.1  # of the largest value
 _MOST_SHARE = 0.02  # of the record, that blows fill
@@ -15,15 +18,36 @@ _LEAST_ENERGY = 0.7  # of the channel's, that blows hold
 _MARGIN_SAMPLES = 3
 
 
-def windowed(force: Array) -> Array:
-    """Zero between the blows. Any other excitation stays as it is."""
+def windowed(recording: Recording) -> Recording:
+    """With each hammer's channel at zero between its blows. Any other excitation stays as it is."""
+    inputs = dict(recording.inputs)
+    for name, force in recording.inputs.items():
+        if (window := _window(force)) is not None:
+            inputs[name] = (force - np.median(force)) * window
+    return replace(recording, inputs=inputs)
+
+
+def first_blow(recording: Recording) -> int | None:
+    """The sample at which it begins, if every input is a hammer."""
+    windows = [window for force in recording.inputs.values() if (window := _window(force)) is not None]
+    return int(np.any(windows, axis=0).argmax()) if len(windows) == len(recording.inputs) > 0 else None
+
+
+def after_single_blow(recording: Recording) -> Recording | None:
+    """The ring-down, if the only input is one blow. A fit could not tell that from the record's own transient."""
+    if len(recording.inputs) != 1 or (window := _window(*recording.inputs.values())) is None or label(window)[1] > 1:
+        return None
+    if len(recording) - (start := int(window.argmax())) < 2 * LEAST_SAMPLES:
+        return None
+    outputs = {name: values[start:] for name, values in recording.outputs.items()}
+    return replace(recording, inputs={}, outputs=outputs, start_s=recording.start_s + start / recording.rate_hz)
+
+
+def _window(force: Array) -> np.ndarray | None:
     swing = force - np.median(force)
-    swing = swing / (peak := swing[np.abs(swing).argmax()])
+    swing = swing / swing[np.abs(swing).argmax()]
     is_blow = swing > _BLOW
-    if not (blows := label(is_blow)[1]) or is_blow.mean() > _MOST_SHARE:
-        return force
-    window = binary_dilation(is_blow, iterations=_MARGIN_SAMPLES + int(is_blow.sum() / blows))
-    # A burst, or a pulse that is followed by its opposite, swings both ways.
-    if np.sum(swing[window] ** 2) < _LEAST_ENERGY * np.sum(swing**2) or swing.min() < -0.5:
-        return force
-    return peak * swing * window
+    if is_blow.mean() > _MOST_SHARE or swing.min() < -0.5:  # a burst swings both ways
+        return None
+    window = binary_dilation(is_blow, iterations=_MARGIN_SAMPLES + int(is_blow.sum() / label(is_blow)[1]))
+    return window if np.sum(swing[window] ** 2) >= _LEAST_ENERGY * np.sum(swing**2) else None

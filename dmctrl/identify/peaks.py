@@ -13,10 +13,12 @@ MOST_DAMPING = 0.3
 _MOST_GROWTH = 7.0  # nepers over the record
 _LEAST_CYCLES = 3  # in the record
 _LEAST_SIGNIFICANCE = 2.0
+_TOP = 0.2  # half-widths
 _AROUND = 4  # half-widths: far enough that an antiresonance does not flatter a ripple
 _NEAR = 0.03  # of the frequency: the furthest apart that two poles of one peak lie
 _SAME_SHAPE = 0.9  # modal assurance criterion
 _BACKBONE_POLES = 4  # in one peak
+_UNCANCELLED = 0.3  # of a peak's power
 _STEADY = 4  # standard errors: a growth within so many is none
 _FINEST_GROWTH = 5e-3  # of the lines' spacing, which is 3 % over the record
 _SIDELOBE = 0.1  # of a near neighbour's height
@@ -55,9 +57,11 @@ def modes_of(fit: PoleFit) -> list[Mode]:
             pole = 1j * pole.imag
         mode = Mode(pole, is_nonlinear=len(group) >= _BACKBONE_POLES)
         distance = np.abs(frequency_hz - pole.imag)
-        peak, around = (distance <= widths * abs(pole.real) + spacing_hz for widths in (1, _AROUND))
+        top, peak, around = (distance <= widths * abs(pole.real) + spacing_hz for widths in (_TOP, 1, _AROUND))
+        # A pole that others cancel at its top only shapes a slope or an antiresonance.
+        shows = np.sum(np.abs(fitted[top]) ** 2, axis=0) > _UNCANCELLED * np.sum(np.abs(part[top]) ** 2, axis=0)
         if (
-            _stands_out(part[peak], fitted[around] - part[around], scores[group].sum(axis=0))
+            _stands_out(part[peak] * shows, fitted[around] - part[around], scores[group].sum(axis=0))
             and max(frequency_hz[0], _LEAST_CYCLES * spacing_hz) < pole.imag < frequency_hz[-1]
             and abs(mode.damping_ratio) < MOST_DAMPING
             and 2 * np.pi * pole.real / spacing_hz < _MOST_GROWTH

@@ -8,7 +8,9 @@ from matplotlib.figure import Figure
 from scipy.signal import welch
 
 from dmctrl.core.types import Array
-from dmctrl.identify.analysis import INPUT_OUTPUT, Analysis
+from dmctrl.identify.analysis import INPUT_OUTPUT, POWER_SPECTRUM, Analysis
+from dmctrl.identify.spectra import Spectra
+from dmctrl.identify.stabilisation import stabilisation
 from dmctrl.viz.pictures import shortened
 
 _SHOWN_SAMPLES = 250
@@ -36,13 +38,17 @@ def draw_fit(period_s: float, readings: Array, residual: Array, units: Mapping[s
 
 
 def draw_modes(analysis: Analysis) -> Figure:
-    """The spectrum of each response, its fit and what the fit leaves."""
+    """The spectrum of each response, its fit and what the fit leaves; and the stabilisation diagram, given a phase."""
     names = analysis.fit.spectra.names
     count = min(len(names), _MOST_PANELS)
-    figure = Figure(figsize=(11, 1 + 2.8 * count), layout="constrained")
+    panels = count + (analysis.kind != POWER_SPECTRUM)
+    figure = Figure(figsize=(11, 1 + 2.8 * panels), layout="constrained")
     shown = f" (the first {count} of {len(names)} responses)" if count < len(names) else ""
     figure.suptitle(f"{analysis.kind.capitalize()}: the listed modes are dotted{shown}")
-    for output, axes in enumerate(figure.subplots(count, sharex=True, squeeze=False)[:, 0]):
+    column = figure.subplots(panels, sharex=True, squeeze=False)[:, 0]
+    for axes in column[count:]:
+        _stabilisation(axes, analysis)
+    for output, axes in enumerate(column[:count]):
         _spectrum(axes, analysis, output)
         axes.set_title(shortened(names[output], _LONGEST_NAME), loc="left", parse_math=False)
     figure.axes[0].legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, fontsize="small", frameon=False)
@@ -50,12 +56,30 @@ def draw_modes(analysis: Analysis) -> Figure:
     return figure
 
 
-def _spectrum(axes: Axes, analysis: Analysis, output: int) -> None:
+def _shown(analysis: Analysis) -> Spectra:
     fit = analysis.fit
-    frequency_hz = fit.spectra.frequency_hz
     top_hz = _SHOWN_ABOVE * fit.modes[-1].frequency_hz if fit.modes else np.inf
-    lines = slice(max(int(np.searchsorted(frequency_hz, top_hz)), 2))
-    frequency_hz, data, fitted = frequency_hz[lines], fit.spectra.outputs[lines, output], fit.fitted[lines, output]
+    return fit.spectra.lines(slice(max(int(np.searchsorted(fit.spectra.frequency_hz, top_hz)), 2)))
+
+
+def _stabilisation(axes: Axes, analysis: Analysis) -> None:
+    poles = stabilisation(_shown(analysis), len(analysis.fit.modes))
+    for label, chosen, marker, colour in (
+        ("new pole", ~poles.keeps_frequency, ".", "0.7"),
+        ("same frequency", poles.keeps_frequency & ~poles.keeps_damping, "x", "C1"),
+        ("same frequency and damping", poles.keeps_damping, "+", "C2"),
+    ):
+        axes.plot(poles.frequency_hz[chosen], poles.order[chosen], marker, color=colour, markersize=5, label=label)
+    for mode in analysis.fit.modes:
+        axes.axvline(mode.frequency_hz, color="0.35", linestyle=":", linewidth=0.8)
+    axes.set_title("Stabilisation diagram", loc="left")
+    axes.set_ylabel("model order")
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, fontsize="small", frameon=False)
+
+
+def _spectrum(axes: Axes, analysis: Analysis, output: int) -> None:
+    fit, shown = analysis.fit, _shown(analysis)
+    frequency_hz, data, fitted = shown.frequency_hz, shown.outputs[:, output], fit.fitted[: len(shown.outputs), output]
     axes.plot(frequency_hz, np.abs(data - fitted), color="0.8", linewidth=0.6, label="data - fit")
     axes.plot(frequency_hz, np.abs(data), linewidth=1.6, label="data")
     axes.plot(frequency_hz, np.abs(fitted), linewidth=0.7, label="fit")

@@ -102,7 +102,8 @@ def read_rows(lines: list[str], filled: list[int], dialect: Dialect, sample: lis
     texts = [place for place in range(width) if place not in readers and place not in beside]
     notes = left_out([headings[place] or f"column {place + 1}" for place in texts], "text, not numbers")
     notes += left_out([name for at, name in enumerate(headings) if name and at in readers.keys() - used], "empty")
-    notes += left_out([f"column {place + 1}" for place in beside], "the instrument's settings")
+    listed = [cell for row in head for place in beside if re.match(r"[^\W\d]", cell := "".join(row[place:][:1]))]
+    notes += left_out(listed, "the instrument's settings, beside the samples")
     below = [lines[index][:_HEADING_CHARACTERS] for index in filled[last + 1 :][:_HEADING_LINES]]
     notes += left_out(below, "below the last row of numbers")
     headings, units = [headings[place] for place in used], [units[place] for place in used]

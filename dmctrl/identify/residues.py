@@ -1,0 +1,208 @@
+"""How strongly each mode joins each input to each output, once the poles are known.
+
+The receptance is sum_r R_r / (s^2 + 2 zeta_r w_r s + w_r^2) + residual, with real R_r. The channels' own dynamics
+multiply it. Where the inputs are held between samples, the sampled response is the sum over all of its aliases.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.ndimage import median_filter, uniform_filter1d
+from scipy.optimize import minimize_scalar
+
+from dmctrl.core.types import Array
+from dmctrl.identify.impact import first_blow
+from dmctrl.identify.recording import Recording
+from dmctrl.systems.frequency import Complex
+
+Chain: TypeAlias = Callable[[Complex], Complex]  # from s to points x channels
+_MOST_LINES, _PEAK_LINES = 1200, 40
+_ALIASES = 8  # on either side
+_FINEST_DETAIL = 0.02  # of each value
+_WINDOW_NEPERS = 7
+_DELAY_GRID = 9
+_SIGNIFICANT = 30  # a fall in the cost, in variances
+_MOST_QUADRATURE = 0.45  # of a residue's real part: 25 degrees
+
+
+class Lines(NamedTuple):
+    """Outputs = response x inputs + any sum of the `free` columns."""
+
+    s: Complex
+    inputs: Complex  # lines x inputs
+    outputs: Complex  # lines x outputs
+    free: Complex
+    hold_s: float = 0.0
+
+    def thinned(self, poles: Complex, highest_hz: float) -> "Lines":
+        """Enough of them to resolve each peak, and what lies between."""
+        count = int(np.searchsorted(self.s.imag, 2 * np.pi * highest_hz, "right"))
+        chosen = [np.arange(0, count, count // _MOST_LINES + 1), np.arange(min(_PEAK_LINES, count))]
+        for pole in poles:
+            low, high = np.searchsorted(self.s.imag, pole.imag + 3 * abs(pole.real) * np.array([-1, 1]))
+            chosen.append(np.linspace(low - 5, high + 5, _PEAK_LINES).astype(int).clip(0, count - 1))
+        rows = np.unique(np.concatenate(chosen))
+        return Lines(self.s[rows], self.inputs[rows], self.outputs[rows], self.free[rows], self.hold_s)
+
+
+def lines_of_response(frequency_hz: Array, responses: Complex) -> Lines:
+    ones = np.ones((len(responses), 1), complex)
+    return Lines(2j * np.pi * frequency_hz, ones, responses, ones[:, :0])
+
+
+def lines_of_recording(recording: Recording, poles: Complex, is_held: bool) -> Lines:
+    """The record's ends add a transient, which has the structure's poles and is left free.
+
+    A blow's response looks just like it. But a hammer test starts at rest, and an exponential window ends it at rest.
+    """
+    start, step_s = first_blow(recording), 1 / recording.rate_hz
+    inputs, outputs = (np.column_stack(list(role.values())) for role in (recording.inputs, recording.outputs))
+    count = len(inputs) - (start or 0)
+    decay = 0.0 if start is None else _WINDOW_NEPERS / (count * step_s)
+    window = np.exp(-decay * step_s * np.arange(count))[:, None]
+    s = decay + 2j * np.pi * np.fft.rfftfreq(count, step_s)[1:]
+    back = np.exp(-s * step_s)[:, None]
+    if start is None:
+        free = np.hstack([1 / (1 - back * np.exp(np.append(poles, poles.conj()) * step_s)), back**0, back])
+    else:
+        free = 1 / (1 - back)  # an offset
+    spectra = (np.fft.rfft(values[-count:] * window, axis=0)[1:] for values in (inputs, outputs))
+    return Lines(s, next(spectra), next(spectra), free, step_s * is_held)
+
+
+class _Solution(NamedTuple):
+    values: Array  # outputs x inputs x terms
+    errors: Array
+    left: Complex  # lines x outputs
+    cost: float
+
+
+@dataclass(frozen=True, eq=False)
+class ResidueFit:
+    lines: Lines
+    poles: Complex  # 1/s
+    drives: Chain
+    reads: Chain
+    weights: Array  # lines x outputs: the inverse of each one's standard deviation
+    has_mass_line: bool = False  # the term -1 / (m w^2) of rigid modes, and of those below the band
+
+    @cached_property
+    def _aliases(self) -> Complex:
+        """Lines x aliases."""
+        if not (hold_s := self.lines.hold_s):
+            return self.lines.s[:, None]
+        return self.lines.s[:, None] + 2j * np.pi / hold_s * np.arange(-_ALIASES, _ALIASES + 1)
+
+    @cached_property
+    def _chains(self) -> Complex:
+        """Lines x aliases x outputs x inputs."""
+        s = self._aliases
+        reads, drives = (chain(s.ravel()).reshape(*s.shape, -1) for chain in (self.reads, self.drives))
+        return reads[..., None] * drives[..., None, :]
+
+    def _sampled(self, terms: Complex) -> Complex:
+        """From lines x aliases x terms of the receptance, to lines x outputs x inputs x terms of the outputs."""
+        s, hold_s, chains = self._aliases, self.lines.hold_s, self._chains
+        if not hold_s:
+            return chains[:, 0, ..., None] * terms[:, 0, None, None] * self.lines.inputs[:, None, :, None]
+        # The terms fall as 1 / k^2, so the outer half counts twice, for all that lie beyond.
+        holds = -np.expm1(-s * hold_s) / (s * hold_s) * (1 + (np.abs(np.arange(s.shape[1]) - _ALIASES) > _ALIASES / 2))
+        summed = (chains * holds[..., None, None]).transpose(0, 2, 3, 1) @ terms[:, None]
+        # What passes straight through is sampled just before the step, and not halfway up it.
+        direct = (chains[:, -1, ..., None] * terms[:, -1, None, None]).real
+        summed += direct * (np.exp(-s[:, 0] * hold_s) - holds.sum(axis=1))[:, None, None, None]
+        return summed * self.lines.inputs[:, None, :, None]
+
+    def _resonances(self) -> Complex:
+        s = self._aliases[..., None]
+        return 1 / ((s - self.poles) * (s - self.poles.conj()))
+
+    @cached_property
+    def columns(self) -> Complex:
+        """The terms are the modes, the residual, and any mass line."""
+        s = self._aliases[..., None]
+        columns = self._sampled(np.concatenate([self._resonances(), s**0, *[s**-2] * self.has_mass_line], axis=2))
+        if self.lines.hold_s:  # nothing static can be told from a rate that follows each step without bound
+            sizes = np.abs(self._chains[0])
+            columns[..., len(self.poles)] *= sizes[-1] < 1.3 * sizes[-1 - _ALIASES // 2]
+        return columns
+
+    def solved(self, columns: Complex, outputs: Complex) -> _Solution:
+        free, shape = np.hstack([self.lines.free, 1j * self.lines.free]), columns.shape[2:]
+        values, errors, left, count = [], [], [], int(np.prod(shape))
+        for output, weights in enumerate(self.weights.T):
+            basis = np.hstack([columns[:, output].reshape(len(free), count), free])
+            weighted = basis * weights[:, None]
+            sizes = np.linalg.norm(weighted, axis=0) + 1e-100
+            weighted /= sizes
+            inverse = np.linalg.inv((weighted.conj().T @ weighted).real + 1e-12 * np.eye(len(sizes)))
+            solution = inverse @ (weighted.conj().T @ (weights * outputs[:, output])).real / sizes
+            values.append(solution[:count].reshape(shape))
+            errors.append((np.sqrt(np.abs(inverse.diagonal())) / sizes)[:count].reshape(shape))
+            left.append(outputs[:, output] - basis @ solution)
+        cost = float(np.sum(np.abs(np.transpose(left) * self.weights) ** 2))
+        return _Solution(np.array(values), np.array(errors), np.transpose(left), cost)
+
+    @cached_property
+    def solution(self) -> _Solution:
+        return self.solved(self.columns, self.lines.outputs)
+
+    def reweighted(self) -> "ResidueFit":
+        """By the noise that this fit leaves."""
+        power = np.column_stack([median_filter(np.abs(left) ** 2, 65, mode="mirror") for left in self.solution.left.T])
+        return replace(self, weights=(power / np.log(2) + first_weights(self.lines) ** -2) ** -0.5)
+
+    def residual_beside(self, residues: Array) -> Array:
+        """Outputs x inputs, for those outputs x inputs x modes. Zero where it is within the noise."""
+        count = len(self.poles)
+        modal = np.einsum("loim,oim->lo", self.columns[..., :count], residues)
+        solution = self.solved(self.columns[..., count:], self.lines.outputs - modal)
+        return (solution.values * (np.abs(solution.values) > 3 * solution.errors))[..., 0]
+
+    def misfit(self, response: Complex) -> float:
+        """The rms of what lines x outputs x inputs of `response` leave, over the outputs', for the worst output."""
+        outputs = self.lines.outputs - np.einsum("loi,li->lo", response, self.lines.inputs)
+        left, widths = self.solved(self.columns[..., :0], outputs).left, np.gradient(self.lines.s.imag)
+        return float(np.sqrt(np.max(widths @ np.abs(left) ** 2 / (widths @ np.abs(self.lines.outputs) ** 2))))
+
+    def driven_modes(self) -> np.ndarray:
+        """Which poles answer the inputs at all. Hum does not."""
+        scores = (self.solution.values / self.solution.errors)[..., : len(self.poles)] ** 2
+        return (scores.sum(axis=(0, 1)) > _SIGNIFICANT) & (self.poles.real < 0)
+
+    def unfolded(self) -> "ResidueFit":
+        """A mode above half the sample rate shows as an alias. Its phase gives it away: the residue is not real."""
+        count, turn, fit = len(self.poles), 2 * np.pi / self.lines.hold_s, self
+        quadrature = self._sampled(self._resonances() * self._aliases[..., None] / np.abs(self.poles))
+        both = self.solved(np.concatenate([self.columns, quadrature], axis=3), self.lines.outputs)
+        real, imaginary = (np.sum((part / both.errors[..., :count]) ** 2, axis=(0, 1)) for part in (both.values[..., :count], both.values[..., -count:]))
+        for mode in np.flatnonzero(imaginary > _MOST_QUADRATURE**2 * real):
+            seen = self.poles[mode]
+            for omega in (turn - seen.imag, turn + seen.imag, 2 * turn - seen.imag):
+                trial = replace(fit, poles=np.where(np.arange(count) == mode, seen.real + 1j * omega, fit.poles))
+                fit = trial if trial.solution.cost < fit.solution.cost - _SIGNIFICANT else fit
+        return fit
+
+    def delayed(self, families: Sequence[Callable[[float], Chain]], bounds_s: tuple[float, float]) -> tuple["ResidueFit", int, float]:
+        """Each family gives the inputs' dynamics with a further delay. Returns the best, and which and how long."""
+        best, grid = (self, 0, 0.0), np.linspace(*bounds_s, _DELAY_GRID)
+        for number, family in enumerate(families):
+
+            def cost(delay_s: float, family: Callable[[float], Chain] = family) -> float:
+                return replace(self, drives=family(delay_s)).solution.cost
+
+            near = int(np.argmin([cost(delay_s) for delay_s in grid]))
+            around = grid[max(near - 1, 0)], grid[min(near + 1, len(grid) - 1)]
+            least = minimize_scalar(cost, bounds=around, options={"xatol": 2e-3 * (grid[1] - grid[0])})
+            if least.fun >= min(best[0].solution.cost - _SIGNIFICANT, 0.9 * best[0].solution.cost):
+                break
+            best = replace(self, drives=family(least.x)), number, float(least.x)
+        return best
+
+
+def first_weights(lines: Lines) -> Array:
+    sizes = np.sqrt(np.abs(uniform_filter1d(np.abs(lines.outputs) ** 2, 5, axis=0)))
+    return 1 / (_FINEST_DETAIL * (sizes + 1e-6 * sizes.max(axis=0)))
