@@ -1,63 +1,129 @@
-"""A structure as its electronics see it: each actuator and sensor behind a first-order lag."""
+"""A structure as its electronics see it: each actuator and sensor behind its own dynamics."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
+from dmctrl.channels.response import DRIVE, Response, Responses
 from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.types import Array
-from dmctrl.mechanics.structure import Structure
+from dmctrl.mechanics.structure import Ports, Structure
 from dmctrl.systems.power import Power
 from dmctrl.systems.system import System
 
 
-class _Lags:
-    """dy/dt = omega (input - y) over one step. An infinite bandwidth gives y = input."""
+class _ChannelStep:
+    """The channels' next states, and the inputs that the structure feels, as rows on these signals:
 
-    def __init__(self, bandwidths_hz: Sequence[float], step_s: float) -> None:
-        exponent = 2 * np.pi * np.array(bandwidths_hz, dtype=float) * step_s
-        self.left = np.exp(-exponent)  # what is left of an error at the step's end
-        self.mean = -np.expm1(-exponent) / exponent  # and on average over the step
+    their states, the inputs, each sensor's port before and after the step, and each actuator's rate likewise.
+    """
+
+    def __init__(self, responses: Responses, ports: Ports, step_s: float) -> None:
+        self._ports, self._step_s, self._owners = ports, step_s, np.array([place for place, _ in responses.states])
+        width, count = map(len, responses)
+        sizes = [len(self._owners), len(ports.shakers), count, count, width, width]
+        self._state, self._inputs, *both, self._rate, self._rate_after = np.split(
+            np.eye(sum(sizes)), np.cumsum(sizes)[:-1]
+        )
+        self.after, self.felt, self._pushed = 0 * self._state, self._inputs.copy(), self._inputs.copy()
+        for place, response in enumerate(responses.actuators):
+            self._drive(place, response)
+        for place, (response, *ends) in enumerate(zip(responses.sensors, *both, strict=True)):
+            self._sense(place, width + place, response, *ends)
+
+    def _drive(self, place: int, response: Response) -> None:
+        """A transducer meets the mean rate and gives its mean force, so a passive one stays passive at any step."""
+        own, step, system = (
+            _own_states(self._owners, place, response),
+            response.stepped(self._step_s),
+            response.state_space,
+        )
+        command, base = self._inputs[place], self._ports.carried[place] @ self._inputs
+        held = np.vstack([self._state[own], command, (self._rate[place] + self._rate_after[place]) / 2, base, 0 * base])
+        self.after[own] = step.after @ held
+        self.after[place] = system.C @ self.after[own] + system.D @ [command, self._rate_after[place], base]
+        self._pushed[place] = self.after[place]
+        # A shaker sets the next level, half a step past this one's end.
+        self.felt[place] = (step.beyond if self._ports.shakers[place] else step.mean) @ held
+
+    def _sense(self, place: int, slot: int, response: Response, first: Array, last: Array) -> None:
+        """What it measures runs linearly from `start` to `end`. A rate is constant over the step."""
+        ports, h, system = self._ports, self._step_s, response.state_space
+        start, end = [(last - first) / h] * 2 if ports.accelerometers[place] else (first, last)
+        pushes = 2 * self.felt - self._pushed, self._pushed
+        direct = ports.feedthrough[place] + ports.flexibility[place] * (not response.differences)
+        start, end = start + direct @ pushes[0], end + direct @ pushes[1]
+        if response.differences:
+            share = ports.flexibility[place] @ self._pushed
+            for earlier in np.flatnonzero(self._owners == slot)[-response.differences :]:
+                self.after[earlier], share = share, (share - self._state[earlier]) / h
+            start, end = start + share, end + share
+        if response.force_of:
+            (actuator, scale), rates = response.force_of, (self._rate, self._rate_after)
+            start, end = (
+                scale * (push[actuator] - ports.drag[actuator] * rate[actuator])
+                for push, rate in zip(pushes, rates, strict=True)
+            )
+        own = _own_states(self._owners, slot, response)
+        self.after[own] = response.stepped(h).after @ np.vstack(
+            [self._state[own], start, 0 * end, 0 * end, end - start]
+        )
+        self.after[slot] = system.C @ self.after[own] + system.D[DRIVE] * end
+
+
+def _own_states(owners: NDArray[np.int_], slot: int, response: Response) -> NDArray[np.int_]:
+    """Where the state of a channel's `state_space` stands among those of all channels."""
+    hidden = np.flatnonzero(owners == slot)[1:][: response.hidden_states - response.differences]
+    return np.append(hidden, [slot] * response.ends_in_a_state).astype(int)
+
+
+def _steady_map(responses: Responses, ports: Ports) -> Array:
+    """From a constant at each sensor's port, and then constant inputs, to the channels' states."""
+    owners, (width, count) = np.array([place for place, _ in responses.states]), map(len, responses)
+    at_ports, inputs = np.split(np.eye(count + len(ports.shakers)), [count])
+    states = np.zeros((len(owners), len(inputs.T)))
+    for slot, response in enumerate([*responses.actuators, *responses.sensors]):
+        if (place := slot - width) < 0:
+            signal = inputs[slot]
+        elif response.force_of:
+            signal = response.force_of[1] * states[response.force_of[0]]
+        else:
+            share = ports.flexibility[place, :width] @ states[:width]
+            signal = at_ports[place] * ~ports.accelerometers[place] + share * (not response.differences)
+            if response.differences:
+                states[np.flatnonzero(owners == slot)[-response.differences]] = share
+        states[_own_states(owners, slot, response)] = np.outer(response.state_space.steady, signal)
+        states[slot] = response.passes_a_constant * signal
+    return states
 
 
 class ChannelDynamics(System):
-    """The state is the structure's, then each actuator's force, then each sensor's reading.
+    """The state is the structure's, each actuator's output, each sensor's reading, and then their hidden states.
 
-    Both lags are integrated exactly: the command is constant over a step, and what a sensor measures is linear.
-    Every channel has its state, lag or no lag, so a plant and a model of one rig always agree in layout.
-    The structure's inputs past the actuators' are loads, which have neither lag nor state.
+    A channel is integrated exactly. The structure's inputs past the actuators' are loads, which have no state.
     """
 
-    def __init__(self, structure: Structure, actuators_hz: Sequence[float], sensors_hz: Sequence[float]) -> None:
-        self._structure, h, diagonal = structure, structure.step_s, sparse.diags_array
-        drive, sense = _Lags(actuators_hz, h), _Lags(sensors_hz, h)
-        sizes = [structure.state_size, len(actuators_hz), len(sensors_hz)]
+    def __init__(self, structure: Structure, responses: Responses) -> None:
+        self._structure, self.responses, h = structure, responses, structure.step_s
+        (width, count), sizes = map(len, responses), [structure.state_size, len(responses.states)]
         ends = np.cumsum([0, *sizes, structure.actuator_count, *sizes])
         w = sparse.eye_array(ends[-1], format="csr")
-        motion, actual, reading, inputs, motion_after, actual_after, reading_after = (
-            w[start:end] for start, end in pairwise(ends)
+        motion, channels, inputs, motion_after, channels_after = (w[start:end] for start, end in pairwise(ends))
+        ports = structure.sensor_map, structure.ports.actuators[:width] @ structure.velocity_map
+        signals = sparse.vstack(
+            [channels, inputs, *(rows @ at for rows in ports for at in (motion, motion_after))], "csr"
         )
-
-        # A force acts by its mean over the step. A shaker sets the next level, half a step past this one's end.
-        command, loads = inputs[: sizes[1]], inputs[sizes[1] :]
-        felt = np.where(structure.ports.shakers[: sizes[1]], drive.left**1.5, drive.mean)
-        inner = self._inner = sparse.vstack(
-            [motion, command + diagonal(felt) @ (actual - command), loads, motion_after], "csr"
+        step = _ChannelStep(responses, structure.ports, h)
+        inner = self._inner = sparse.vstack([motion, sparse.csr_array(step.felt) @ signals, motion_after], "csr")
+        own = sparse.vstack(
+            [sparse.csr_array(motion.shape), channels_after - sparse.csr_array(step.after) @ signals], "csr"
         )
-        first, last = structure.sensor_map @ motion, structure.sensor_map @ motion_after
-        is_rate = structure.ports.accelerometers.astype(float)  # of a velocity, and so constant over the step
-        constant = diagonal(is_rate / h) @ (last - first) + sparse.csr_array(structure.ports.feedthrough) @ inputs
-        start, end = (diagonal(1 - is_rate) @ rows + constant for rows in (first, last))
-        lags = [
-            sparse.csr_array(motion.shape),
-            actual_after - command - diagonal(drive.left) @ (actual - command),
-            reading_after - end - diagonal(sense.left) @ (reading - start) + diagonal(sense.mean) @ (end - start),
-        ]
-        self.motion_map, self.force_map, self.sensor_map = (rows[:, : ends[3]] for rows in (motion, actual, reading))
-        super().__init__(structure.equations.within(self.motion_map.T.tocsr(), inner, sparse.vstack(lags, "csr")), h)
+        self.motion_map, self.channel_map = motion[:, : ends[2]], channels[:, : ends[2]]
+        self.force_map, self.sensor_map = self.channel_map[:width], self.channel_map[width : width + count]
+        super().__init__(structure.equations.within(self.motion_map.T.tocsr(), inner, own), h)
         self.coordinate_map = structure.coordinate_map @ self.motion_map
         self.velocity_map = structure.velocity_map @ self.motion_map
 
@@ -73,19 +139,25 @@ class ChannelDynamics(System):
         """Rows of (state, command, next state) as the structure has them."""
         return (self._inner @ windows.T).T
 
-    def settled(self, motion: Array) -> Array:
-        """The state for the structure's state `motion`, with idle actuators and sensors that have caught up."""
-        readings = (self._structure.sensor_map @ motion) * ~self._structure.ports.accelerometers
-        return np.concatenate([motion, np.zeros(self.force_map.shape[0]), readings])
+    @cached_property
+    def steady_maps(self) -> list[Array]:
+        """To the channels' steady states: from what is at each sensor's port, and from the inputs."""
+        return np.hsplit(_steady_map(self.responses, self._structure.ports), [len(self.responses.sensors)])
+
+    def settled(self, motion: Array, forces: Array | None = None) -> Array:
+        """The state for the structure's state `motion`, with channels that have caught up. By default no force acts."""
+        by_ports, by_inputs = self.steady_maps
+        held = 0.0 if forces is None else by_inputs[:, : len(forces)] @ forces
+        return np.concatenate([motion, by_ports @ (self._structure.sensor_map @ motion) + held])
 
     def by_motion(self, by_settled: Array) -> Array:
         """A gradient by `settled`, as one by its argument."""
-        by_readings = (self.sensor_map @ by_settled) * ~self._structure.ports.accelerometers
-        return self.motion_map @ by_settled + by_readings @ self._structure.sensor_map
+        by_ports = (self.channel_map @ by_settled) @ self.steady_maps[0]
+        return self.motion_map @ by_settled + by_ports @ self._structure.sensor_map
 
     @cached_property
     def rest(self) -> Array | None:
-        return None if self._structure.rest is None else self._holding(self._structure.rest)
+        return None if self._structure.rest is None else self.settled(self._structure.rest, self.rest_force)
 
     @property
     def rest_force(self) -> Array:
@@ -93,10 +165,7 @@ class ChannelDynamics(System):
 
     @property
     def linearised_at(self) -> Array:
-        return self._holding(self._structure.linearised_at)
-
-    def _holding(self, motion: Array) -> Array:
-        return self.settled(motion) + self.rest_force[: self.force_map.shape[0]] @ self.force_map
+        return self.settled(self._structure.linearised_at, self.rest_force)
 
     def on_constraints(self, states: Array) -> Array:
         size = self._structure.state_size

@@ -7,12 +7,13 @@ from typing import TypeVar
 import numpy as np
 
 from dmctrl.channels.options import Actuator, Extent, Mounted, MountedT, Sensor
+from dmctrl.channels.transducer import LOADS
 from dmctrl.core.errors import did_you_mean, user_code
 from dmctrl.core.options import Options, feature_options
 from dmctrl.core.source import Key, Source
 from dmctrl.core.types import Array
 
-_PLACES = ("node", "at", "edge", "joint", "coordinate", "point")
+_PLACES = ("node", "at", "edge", "joint", "coordinate", "point", "dof")
 _ChannelT = TypeVar("_ChannelT", Actuator, Sensor)
 
 
@@ -36,7 +37,7 @@ def named(channels: Mapping[str, MountedT], name: str, source: Source, key: Key)
 
 
 def changed(channel: MountedT, override: Options) -> MountedT:
-    changes = override.model_dump(exclude_unset=True, include=set(type(channel).model_fields))
+    changes = {name: getattr(override, name) for name in override.model_fields_set & type(channel).model_fields.keys()}
     return channel.model_copy(update=dict.fromkeys(_PLACES if changes.keys() & _PLACES else ()) | changes)
 
 
@@ -57,14 +58,16 @@ def check_unplaced(channel: Mounted, noun: str, source: Source, key: Key, allowe
 def check_transducer(channel: Actuator | Sensor, source: Source, key: Key) -> None:
     """It has the keys of its own transducer, and none of another's."""
     if isinstance(channel, Sensor) and channel.load is not None:
-        for name in {"kind"}.union(*(kind.Options.model_fields for kind in channel.transducers.values())):
+        own = (kind.Options.model_fields for kind in channel.transducers.values())
+        for name in ({"kind"} if channel.kind not in LOADS else set()).union(*own):
             if name in channel.changed_keys():
                 raise source.error((*key, name), "a sensor on a load reads it in the load's own unit. Remove this.")
         return
     section = channel.transducers[channel.kind].Options
-    for kind, other in channel.transducers.items():
-        for name in (other.Options.model_fields.keys() - section.model_fields.keys()) & set(channel.changed_keys()):
-            raise source.error((*key, name), f"only a {kind} {other.role} has one. Remove it, or set kind: {kind}.")
+    for name in set(channel.changed_keys()) - section.model_fields.keys():
+        if owners := [kind for kind, other in channel.transducers.items() if name in other.Options.model_fields]:
+            kinds, role = " or ".join(owners), channel.transducer_type.role
+            raise source.error((*key, name), f"only a {kinds} {role} has one. Remove it, or set kind: {kinds}.")
     feature_options(section, channel, source, key)
     with source.blaming(*key), user_code("its transducer's scale()"):
         scale = float(channel.transducer.scale())

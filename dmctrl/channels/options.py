@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, TypeVar
 
 from pydantic import AfterValidator
 
+from dmctrl.channels.response import Response
 from dmctrl.channels.transducer import ACTUATORS, LOADS, SENSORS, Transducer
 from dmctrl.core.options import Options, feature_options, key
 from dmctrl.core.registry import Registry
@@ -23,6 +24,7 @@ class Place(OnGrid):
 
     joint: str | None = key("Its place, as the name of a revolute or prismatic joint, or of a spring.")
     coordinate: str | None = key("Its place, as one of `model.coordinates` or a component such as `tip.x`.")
+    dof: Whole | None = key("Its place, as a degree of freedom of the matrices, counted from 1.", ge=1)
     point: str | None = key("Its place, as a named point. On a linkage it needs `direction`.")
     direction: list[Number] | None = key("At a `point`, along the fixed axes.", min_length=2, max_length=3)
 
@@ -59,14 +61,26 @@ class Extent(Place):
     )
 
 
+class Filter(Options):
+    order: Whole = key("Its number of poles.", ..., ge=1, le=8)
+    corner: Positive = key("Where it is 3 dB down (Hz).", ...)
+
+
 class Channel(Extent):
     """What an actuator and a sensor share."""
 
     channel: Whole | None = key("The device's channel, from 0. By default in order.", ge=0, le=254)
     bandwidth: Positive | None = key("The corner of its first-order lag (Hz). By default it has none.")
+    highpass: Positive | None = key("The corner of its first-order AC coupling (Hz). By default it has none.")
+    filter: Filter | None = key("Its Butterworth low-pass filter, against aliasing or to smooth the steps.")
     bits: Whole = key("The converter's resolution: 10 on an Uno or a Nano, 12 on an STM32.", 16, ge=2, le=16)
     gain: Annotated[Number, AfterValidator(nonzero)] = key("True over nominal calibration, negative if reversed.", 1.0)
     offset: Number = key("Its true offset, in its unit.", 0.0)
+
+    @property
+    def filters(self) -> Response:
+        butterworth = (self.filter.order, self.filter.corner) if self.filter else None
+        return Response(self.highpass, butterworth, self.bandwidth)
 
 
 class ActuatorElectronics(Channel):
@@ -79,7 +93,7 @@ class Actuator(ActuatorElectronics, Transduced):
     transducers = ACTUATORS
 
     kind: Annotated[str, one_of(ACTUATORS, "kind of actuator")] = key(
-        "What it applies, which sets the unit of its values: N, N m, or m for a shaker.", "force"
+        "What it applies, which sets the unit of its values: N, N m, V, or m for a shaker.", "force"
     )
     limit: Positive | None = key(
         "The most that it may give, either way (N). It only clips, and never rescales. By default `full_scale`."
@@ -108,6 +122,10 @@ class Sensor(SensorElectronics, Transduced):
     def transducer_type(self) -> type[Transducer]:
         """One on a load gets that load's `kind` from its model."""
         return (SENSORS if self.load is None else LOADS)[self.kind]
+
+    @property
+    def reads_motion(self) -> bool:
+        return self.load is None and self.transducer_type.quantity != "force"
 
 
 class Exciter(Options):

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+from dmctrl.channels.response import TwoPort
 from dmctrl.core import options
 from dmctrl.core.registry import Registry
 
@@ -19,6 +20,11 @@ class Transducer:
     role: ClassVar[str]
     quantity: ClassVar[str]
     unit: ClassVar[str]
+    is_inertial: ClassVar[bool] = False  # it feels a base's motion too
+    needs_width: ClassVar[bool] = False  # on a grid
+
+    def __init_subclass__(cls) -> None:
+        cls.is_inertial |= getattr(cls, "quantity", "") == "acceleration"
 
     class Options(options.Options):
         pass
@@ -30,12 +36,24 @@ class Transducer:
         """An actuator's quantity for one of its units, or a sensor's reading of one SI unit of its quantity."""
         return 1.0
 
+    def drag(self) -> float:
+        """What an actuator's input loses for a unit of its port's rate, while that changes slowly."""
+        return 0.0
+
+    def two_port(self) -> TwoPort | None:
+        """An actuator's further dynamics."""
+        return None
+
 
 ACTUATORS = Registry[type[Transducer]](
     force="dmctrl.channels.mechanical:Force",
     moment="dmctrl.channels.mechanical:Moment",
     torque="dmctrl.channels.mechanical:Torque",
     displacement="dmctrl.channels.mechanical:Shaker",
+    piezo="dmctrl.channels.piezo:Piezo",
+    dc_motor="dmctrl.channels.coil:DcMotor",
+    voice_coil="dmctrl.channels.coil:VoiceCoil",
+    proof_mass="dmctrl.channels.proof_mass:ProofMass",
 )
 LOADS = Registry[type[Transducer]](
     force="dmctrl.channels.mechanical:Force",
@@ -49,6 +67,8 @@ SENSORS = Registry[type[Transducer]](
     velocity="dmctrl.channels.mechanical:Velocity",
     acceleration="dmctrl.channels.mechanical:Acceleration",
     strain="dmctrl.channels.mechanical:Strain",
+    force="dmctrl.channels.load_cell:ForceSensor",
+    torque="dmctrl.channels.load_cell:TorqueSensor",
     angle="dmctrl.channels.mechanical:Angle",
     angular_velocity="dmctrl.channels.mechanical:AngularVelocity",
     angular_acceleration="dmctrl.channels.mechanical:AngularAcceleration",

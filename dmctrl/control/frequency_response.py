@@ -23,18 +23,15 @@ class FrequencyResponse(ABC):
 
 
 class OpenLoopResponse(FrequencyResponse):
-    """In continuous time, through the channels' lags."""
+    """In continuous time, through the channels' own dynamics."""
 
     def __init__(self, plant: Plant, extrapolated: bool = True) -> None:
         with plant.source.blaming("model"):
-            self._receptance = Receptance(plant.loaded_model, plant.lags_hz, extrapolated)
-        self.poles, self._lags_hz = self._receptance.poles, plant.lags_hz
+            self._receptance = Receptance(plant.loaded_model, plant.responses, extrapolated)
+        self.poles = self._receptance.poles
 
     def __call__(self, frequency_hz: Array) -> Complex:
-        driving, sensing = (1 / (1 + 1j * (frequency_hz[:, None] / np.array(hertz))) for hertz in self._lags_hz)
-        response = sensing[:, :, None] * self._receptance(frequency_hz)
-        response[:, :, : driving.shape[1]] *= driving[:, None]
-        return response
+        return self._receptance(frequency_hz)
 
 
 class ClosedLoopResponse(FrequencyResponse):

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag,
 from dmctrl.core.errors import did_you_mean, quoted
 
 _LARGEST, _SMALLEST = 1e30, 1e-30  # far beyond any rig, and far from overflow in a product of a few
+_MATRIX_PLACE = re.compile(r"(.+\.mtx)|(.+\.(?:mat|npz))(?:\s*:\s*([\w.]+))?", re.IGNORECASE)
 
 
 def _number(value: Any) -> float:
@@ -64,9 +65,11 @@ def is_table(shape: str) -> bool:
 
 
 def tables_in(value: object) -> set[str]:
-    """The paths of the tables that a rig's keys name, at any depth."""
+    """The paths of the tables and matrices that a rig's keys name, at any depth."""
     if isinstance(value, dict | list):
         return set().union(*map(tables_in, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, str) and _MATRIX_PLACE.fullmatch(value):
+        return {split_variable(value)[0]}
     return {value} if isinstance(value, str) and is_table(value) else set()
 
 
@@ -78,6 +81,18 @@ def _located(path: str, info: ValidationInfo) -> str:
 
 def _shape(text: str, info: ValidationInfo) -> str:
     return _located(text, info) if is_table(text) else text
+
+
+def split_variable(place: str) -> tuple[str, str]:
+    """A matrix's file, and its variable there if it names one."""
+    if not (parts := _MATRIX_PLACE.fullmatch(place.strip())):
+        raise ValueError(f"{quoted(place)} is no matrix. Give a .mtx file, or FILE:VARIABLE of a .mat or .npz file.")
+    return parts[1] or parts[2], parts[3] or ""
+
+
+def _matrix_path(place: str, info: ValidationInfo) -> str:
+    path, variable = split_variable(place)
+    return _located(path, info) + f":{variable}" * bool(variable)
 
 
 def one_of(names: Collection[str], what: str, also: Iterable[str] = ()) -> BeforeValidator:
@@ -105,6 +120,7 @@ Whole: TypeAlias = Annotated[int, BeforeValidator(_whole)]
 Flag: TypeAlias = Annotated[bool, BeforeValidator(_flag)]
 Expression: TypeAlias = Annotated[str, BeforeValidator(_expression, json_schema_input_type=str | float)]
 FilePath: TypeAlias = Annotated[str, AfterValidator(_located)]
+MatrixPath: TypeAlias = Annotated[str, AfterValidator(_matrix_path)]
 ChannelName: TypeAlias = Annotated[str, AfterValidator(_channel_name)]
 NO_NULLS = BeforeValidator(_without_nulls)
 ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)

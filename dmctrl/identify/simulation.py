@@ -24,7 +24,7 @@ class Simulation:
         if values:
             self._description = model.with_values(values)
             self._structure = model.built(self._description, ("model",), model.sensor_ports)
-            self.system = ChannelDynamics(self._structure, *plant.lags_hz)
+            self.system = ChannelDynamics(self._structure, plant.responses)
             self._start = model.start_of(model.context.initial, self._description, self._structure, INITIAL)
         self.states = self.system.rollout(self.system.settled(self._start.motion), forces, self._start.t, progress)
 

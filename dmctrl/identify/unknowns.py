@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from dmctrl.channels.response import Responses
 from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.mechanics.reduction import reduce
 from dmctrl.mechanics.variational import VariationalSystem
@@ -42,7 +43,8 @@ def channel_keys(plant: Plant, kind: str, key: str = "gain") -> list[str]:
 
 def typical_damping(plant: Plant) -> dict[str, float]:
     omega = 2 * math.pi / plant.vibration_period_s
-    return {"model.damping.mass": 2e-3 * omega, "model.damping.stiffness": 2e-4 / omega}
+    ratios = {key: 1e-3 for key in plant.model.values if key.startswith("model.damping.ratios")}
+    return {"model.damping.mass": 2e-3 * omega, "model.damping.stiffness": 2e-4 / omega} | ratios
 
 
 class Unknowns:
@@ -101,9 +103,12 @@ class Unknowns:
         values, plant = dict(zip(self._physical, physical, strict=True)), self._plant
         structure = self.structure(values)
         keys = (channel_keys(plant, kind, "bandwidth") for kind in ("actuators", "sensors"))
-        actuators, sensors = ([values.get(key, math.inf) for key in of_a_kind] for of_a_kind in keys)
+        actuators, sensors = (
+            tuple(response._replace(bandwidth=values.get(key)) for key, response in zip(*of_a_kind, strict=True))
+            for of_a_kind in zip(keys, plant.responses, strict=True)
+        )
         reduction = reduce(structure, _MODES) if structure.vibration.has_real_modes else None
-        return ModelSet(structure, (actuators, sensors), plant.steps_per_period, reduction)
+        return ModelSet(structure, Responses(actuators, sensors), plant.steps_per_period, reduction)
 
     def models(self, values: Mapping[str, float]) -> ModelSet:
         """The gains and the delay are left to the caller."""

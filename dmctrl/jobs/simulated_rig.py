@@ -1,9 +1,9 @@
 """The `sim` section as a simulated rig on a board."""
 
 import math
-from dataclasses import replace
 from typing import Any, cast
 
+import numpy as np
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
@@ -11,16 +11,16 @@ from dmctrl.channels.calibration import converters, output_converter, simulated_
 from dmctrl.channels.converter import Converter
 from dmctrl.channels.dynamics import ChannelDynamics
 from dmctrl.channels.naming import named, overridden
+from dmctrl.channels.response import Responses
 from dmctrl.control.laws.law import is_feedback
 from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.core.source import Source
 from dmctrl.jobs.drifting import described, drift
 from dmctrl.jobs.simulated_loads import SimulatedLoad, simulated_loads
 from dmctrl.mechanics.structure import Description, Structure
-from dmctrl.models.model_set import Bandwidths, by_forces
 from dmctrl.models.options import INITIAL
 from dmctrl.models.simulation import SimulatedModel, SimulatorRequest
-from dmctrl.plant.plant import Plant, bandwidths_of
+from dmctrl.plant.plant import Plant
 from dmctrl.rigfile.rig import Rig
 from dmctrl_sim import rig as simulated
 from dmctrl_sim.board import DEVICES, BoardDescription
@@ -49,6 +49,7 @@ def _rig_description(rig: Rig, from_rest: bool, under_feedback: bool, seconds: f
                 load.signal.check_span(seconds)
     signals = [load.signal for load in loads if load.signal]
     inputs = [model.port(keys, ("sim", "actuators", name)) for name, keys in actuators.items()]
+    responses = model.responses(actuators, sensors)
     request = SimulatorRequest(
         described(model, rig.sim_parameters),
         [*inputs, *(model.port(load.keys, load.place) for load in loads)],
@@ -66,7 +67,7 @@ def _rig_description(rig: Rig, from_rest: bool, under_feedback: bool, seconds: f
     def steady(equations: Description | Structure) -> SteadyDynamics:
         holds = next(count for count in range(_MOST_HOLDS if signals else 1, 0, -1) if real.steps % count == 0)
         one_hold = real._replace(equations=equations, steps=real.steps // holds)
-        held = _dynamics(plant, request, one_hold, (bandwidths_of(actuators), bandwidths_of(sensors)))
+        held = _dynamics(plant, request, one_hold, responses)
         if not loads:
             return held
         return cast(SteadyDynamics, LoadedDynamics.of(held, len(actuators), signals, holds, plant.period / holds))
@@ -78,8 +79,11 @@ def _rig_description(rig: Rig, from_rest: bool, under_feedback: bool, seconds: f
             schedule, knots = drifting[0], {knot: steady(equations) for knot, equations in drifting[1].items()}
             dynamics = DriftingDynamics(first, knots, schedule, plant.start_time, len(actuators), len(plant.exciters))
     onto_grid = None
-    if real.restriction is not None:
-        onto_grid = sparse.block_diag([real.restriction] * 2 + [sparse.eye_array(len(actuators) + len(sensors))], "csr")
+    if real.restriction is not None or responses.states != plant.responses.states:
+        motion = [sparse.eye_array(len(real.motion))] if real.restriction is None else [real.restriction] * 2
+        channels = [[ours == theirs for theirs in responses.states] for ours in plant.responses.states]
+        shape = len(plant.responses.states), len(responses.states)
+        onto_grid = sparse.block_diag([*motion, sparse.csr_array(np.reshape(channels, shape) * 1.0)], "csr")
         if hasattr(first, "period_map"):  # arrays alone let the simulator's process start without SciPy
             onto_grid = onto_grid.toarray()
     blows = [
@@ -110,18 +114,18 @@ def _exciter(load: SimulatedLoad, source: Source) -> Converter:
     return converter if load.is_enabled else converter._replace(per_code=0.0, at_zero=0.0)
 
 
-def _dynamics(plant: Plant, request: SimulatorRequest, real: SimulatedModel, lags_hz: Bandwidths) -> SteadyDynamics:
+def _dynamics(plant: Plant, request: SimulatorRequest, real: SimulatedModel, responses: Responses) -> SteadyDynamics:
     if not isinstance(real.equations, Structure):
         ports = request.actuators, request.sensors
-        is_same = (ports, lags_hz) == ((plant.model.actuator_ports, plant.model.sensor_ports), plant.lags_hz)
+        is_same = (ports, responses) == ((plant.model.actuator_ports, plant.model.sensor_ports), plant.responses)
         is_nominal = is_same and real.equations is plant.model.description
-        return ModelDynamics(real.equations, ports, lags_hz, real.steps, real.motion).simplest(plant.system, is_nominal)
-    system = ChannelDynamics(real.equations, *lags_hz)
+        return ModelDynamics(real.equations, ports, responses, real.steps, real.motion).simplest(
+            plant.system, is_nominal
+        )
+    system = ChannelDynamics(real.equations, responses)
     if (arrays := as_arrays(system, real.steps, real.motion)) is None:
         raise system.overflow(plant.period)
-    if real.residual_flexibility is None:
-        return arrays
-    return replace(arrays, sensor_map=arrays.sensor_map + by_forces(real.residual_flexibility, system))
+    return arrays
 
 
 def board_description(

@@ -8,20 +8,20 @@ from functools import cached_property, reduce
 import numpy as np
 import scipy
 from scipy import sparse
-from scipy.sparse.linalg import SuperLU, splu
 
 from dmctrl.core.types import Array
 from dmctrl.mechanics import reduction
 from dmctrl.mechanics.action import SampledTerm
+from dmctrl.mechanics.damping import Damping
 from dmctrl.mechanics.fields import FieldDescription
 from dmctrl.mechanics.grid import Grid
 from dmctrl.mechanics.matrices import midpoint_terms
 from dmctrl.mechanics.ports import Port
 from dmctrl.mechanics.sampling import Scheme
 from dmctrl.mechanics.structure import Ports
-from dmctrl.mechanics.variational import Damping, VariationalSystem
+from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.systems.equations import Density
-from dmctrl.systems.modes import BATCHES, Vibration
+from dmctrl.systems.modes import Vibration
 
 # Of the fine grid, by its number of axes. A string's mode 24 is then within 0.07 %, and a plate's mode 30 within 0.5 %.
 _COORDINATES = {1: 600, 2: 9000}
@@ -107,12 +107,15 @@ class Continuum:
 
     def __init__(self, model: FieldDescription, shakers: Sequence[Port]) -> None:
         fine = refined(model, refinement(model.grid))
-        self.model = replace(fine, scheme=Scheme(midpoint=True), grid=replace(fine.grid, clamps_two_nodes=False))
+        self._damping, grid = model.damping, replace(fine.grid, clamps_two_nodes=False)
+        # Only its modes are stepped, so they alone need the damping.
+        self.model = replace(fine, scheme=Scheme(midpoint=True), grid=grid, damping=Damping())
         self.structure = reduction.linearised(self.model.build(shakers))
         self._coarse, self._forms = model.grid, dict[int, ModalForm]()
         # Where the density is gyroscopic, the modes that it has without that part serve as a basis.
         K, G, M = self.structure.vibration.coefficients
         self.vibration = Vibration([K, 0 * G, M], self.structure.vibration.moving)
+        self.residual_flexibility = reduction.ResidualFlexibility(self.vibration)
 
     @cached_property
     def restriction(self) -> sparse.csr_array:
@@ -122,8 +125,10 @@ class Continuum:
     def prolongation(self) -> sparse.csr_array:
         return prolongation(self._coarse, self.model.grid)
 
-    def ports(self, actuators: Sequence[Port], sensors: Sequence[Port]) -> Ports:
-        return self.model.channels(actuators, sensors)
+    def ports(self, actuators: Sequence[Port], sensors: Sequence[Port], count: int | None = None) -> Ports:
+        """With a `count`, they hold the static share of the modes above so many."""
+        ports = self.model.channels(actuators, sensors)
+        return ports if count is None else ports.with_flexibility(self.residual_flexibility(ports, count))
 
     def modal_form(self, count: int) -> ModalForm:
         """Of the lowest `count` modes."""
@@ -140,19 +145,4 @@ class Continuum:
         squares = np.where(buckles, K.diagonal()[:count], squares)
         K[:count, :count], M[:count, :count] = np.diag(squares), np.eye(count)  # without the round-off
         G = (G - G.T) / 2 * (not structure.vibration.has_real_modes)
-        return ModalForm(squares, basis, projection, (K, G, M), _load(structure) @ basis, structure.damping)
-
-    def residual_flexibility(self, channels: Ports, count: int) -> Array:
-        """Sensors x actuators: what the modes above the lowest `count` add to a reading, under a unit static force."""
-        vibration, moving = self.vibration, self.vibration.moving
-        count = max(count, int((vibration.modes(BATCHES[0]).frequencies_hz == 0).sum()))
-        shapes, forces = vibration.modes(count).amplitudes[moving], channels.actuators.T.toarray()[moving]
-        unbalanced = forces - vibration.mass @ (shapes @ (shapes.T @ forces))
-        return channels.sensors[:, np.flatnonzero(moving)] @ self._flexibility.solve(unbalanced)
-
-    @cached_property
-    def _flexibility(self) -> SuperLU:
-        """A weak spring under every mass keeps it regular for a structure that is free to drift, or that buckles."""
-        modes = self.vibration.modes(BATCHES[0])
-        softest = 1e-6 * (2 * np.pi * modes.frequencies_hz.max()) ** 2 + 2 * modes.growth**2
-        return splu((self.vibration.stiffness + softest * self.vibration.mass).tocsc())
+        return ModalForm(squares, basis, projection, (K, G, M), _load(structure) @ basis, self._damping)

@@ -19,6 +19,7 @@ class FieldGradient:
         terms = [*map(model.on_the_grid, model.terms(with_zeros=True)), *map(model.at_a_point, model.attachments)]
         self._terms = [term for term in terms if max(arg.order for arg in term.arguments) <= structure.stencil.reach]
         self._structure, self._names = structure, tuple(model.parameters)
+        self.by_damping: Array | float = 0.0  # under `ratios`: the gradient so far by each entry of the damping matrix
 
     def of_steps(self, windows: Array, multipliers: Array, times: Array) -> Array:
         structure, size = self._structure, self._structure.state_size
@@ -46,6 +47,8 @@ class FieldGradient:
             gradient += density.gradient_by(names, (inputs @ both.T).T, balances @ outputs, times[:, None] + offset_s)
 
         dragged, orders = -structure.step_s / 2 * rates, structure.stencil.reach + 1
+        if structure.damping.ratios:
+            self.by_damping += balances.T @ dragged
         shares = {0: structure.damping.stiffness, 2: structure.damping.mass}
         for term in self._terms:
             sampler = term.by_order(orders)

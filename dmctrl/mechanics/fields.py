@@ -13,11 +13,12 @@ from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
 from dmctrl.mechanics import ports, sampling
 from dmctrl.mechanics.action import Argument, SampledTerm, gathered
+from dmctrl.mechanics.damping import Damping
 from dmctrl.mechanics.grid import SIDES, Grid, Point, lattice, plain
 from dmctrl.mechanics.ports import Port
 from dmctrl.mechanics.sampling import Scheme, Term, Variable
 from dmctrl.mechanics.structure import Ports
-from dmctrl.mechanics.variational import Damping, VariationalSystem
+from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.symbolic import expression
 from dmctrl.symbolic.site_density import SiteDensity
 
@@ -147,6 +148,7 @@ class FieldDescription:
         optional = {
             "fields": grid.names != ["u"] and " ".join(grid.names),
             "scheme": self.scheme.midpoint and "midpoint",
+            "damping.ratios": list(self.damping.ratios),
             "dividing": list(self.scheme.dividing or ()),
             "attachments": [
                 [point.is_spring, expression.normalize(point.size), plain(point.at), point.field, point.on_angle]

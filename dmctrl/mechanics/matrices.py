@@ -2,16 +2,18 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import linalg, sparse
 
 from dmctrl.core.types import Array
 from dmctrl.mechanics.action import Argument, SampledTerm
+from dmctrl.mechanics.damping import Damping
 from dmctrl.mechanics.structure import NamedPort, Ports, named_ports
-from dmctrl.mechanics.variational import Damping, VariationalSystem
+from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.systems.equations import Density
 from dmctrl.systems.quadratic_density import QuadraticDensity
 
@@ -48,6 +50,11 @@ class PrewarpedSystem(VariationalSystem):
         self.unwarped = VariationalSystem(terms(mass), step_s, Damping(), ports, sparse.csr_array(viscous))
 
 
+class Residual(Protocol):
+    def __call__(self, sensor: NamedPort, port: NamedPort) -> float:
+        """What the modes that are left out add at the sensor's place, under a static unit at the input's."""
+
+
 @dataclass(frozen=True)
 class MatrixDescription:
     names: Sequence[str]  # of the coordinates
@@ -58,10 +65,15 @@ class MatrixDescription:
     parameters: Mapping[str, float]
     step_s: float
     influence: Array | None = None  # how far each coordinate moves with a base that moves by a metre
+    residual: Residual | None = None
+    facts: Mapping[str, Any] = field(default_factory=dict)  # more for `as_json`, or others in place of its own
 
     def build(self, actuators: Sequence[NamedPort] = (), sensors: Sequence[NamedPort] = ()) -> PrewarpedSystem:
         momenta = {} if self.influence is None else {BASE_AXIS: self.mass @ self.influence}
         ports = named_ports(self.names, actuators, sensors, momenta)
+        for (row, sensor), (column, port) in product(enumerate(sensors), enumerate(actuators)):
+            if self.residual and sensor.place:
+                ports.flexibility[row, column] = sensor.scale * self.residual(sensor, port) * port.scale
         return PrewarpedSystem(self.mass, self.viscous, self.stiffness, self.step_s, ports)
 
     def as_json(self) -> dict[str, Any]:
@@ -69,4 +81,4 @@ class MatrixDescription:
         entries = np.ravel([self.mass, self.stiffness, self.viscous]) + 0.0
         digest = hashlib.sha256(" ".join(map("{:.8e}".format, entries)).encode()).hexdigest()
         parameters = {f"parameters.{name}": float(value) for name, value in self.parameters.items()}
-        return {"matrices": digest[:16], **parameters, "step": float(self.step_s)}
+        return {"matrices": digest[:16], **parameters, "step": float(self.step_s), **self.facts}

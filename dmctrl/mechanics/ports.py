@@ -23,6 +23,7 @@ class Port(NamedTuple):
     scale: float = 1.0  # its transducer's; zero if it has no place
     load: str = ""
     along: Mapping[str, float] = {}  # by field
+    drag: float = 0.0
 
 
 def weights(grid: Grid, port: Port, at: Array | None = None) -> sparse.csr_array:

@@ -1,17 +1,19 @@
 """A structure in a few of its modes, linearised, or with another stiffness."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import SuperLU, splu
 
 from dmctrl.core.types import Array
 from dmctrl.mechanics.action import SampledTerm, gathered
+from dmctrl.mechanics.structure import Ports
 from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.symbolic.site_density import SiteDensity
 from dmctrl.systems.equations import Density
-from dmctrl.systems.modes import Vibration
+from dmctrl.systems.modes import BATCHES, Vibration
 from dmctrl.systems.quadratic_density import QuadraticDensity
 
 _MOST_COUPLINGS = 12_000_000  # about 1.5 GB while the Jacobian's pattern is worked out
@@ -52,11 +54,47 @@ def modal_basis(vibration: Vibration, stiffness: sparse.csr_array, count: int) -
 
 
 def _lowest_modes(structure: VariationalSystem, count: int) -> Reduction:
-    basis, projection = modal_basis(structure.vibration, structure.coefficients[0], count)
+    vibration = structure.vibration
+    basis, projection = modal_basis(vibration, structure.coefficients[0], count)
+    ports = structure.ports.with_flexibility(ResidualFlexibility(vibration)(structure.ports, count))
+    return Reduction(
+        on_basis(structure, basis, ports), 2 * np.pi * vibration.modes(count).frequencies_hz, basis, projection
+    )
+
+
+def on_basis(structure: VariationalSystem, basis: Array, ports: Ports) -> VariationalSystem:
+    """In the coordinates that `basis` takes to its own, which `ports` are on."""
     terms = [_projected(term, basis) for term in structure.terms]
     dampers = None if structure.dampers is None else sparse.csr_array(basis.T @ structure.dampers @ basis)
-    reduced = VariationalSystem(terms, structure.step_s, structure.damping, structure.ports.on(basis), dampers)
-    return Reduction(reduced, 2 * np.pi * structure.vibration.modes(count).frequencies_hz, basis, projection)
+    return VariationalSystem(terms, structure.step_s, structure.damping, ports.on(basis), dampers)
+
+
+class ResidualFlexibility:
+    """The modes that are left out follow a force at once, as far as the kept ones can tell.
+
+    Without their static share, a sensor beside an actuator would be far off. A rate gets none of it: at the sample rate
+    that would be far more than those modes can give.
+    """
+
+    def __init__(self, vibration: Vibration) -> None:
+        self._vibration = vibration
+
+    def __call__(self, ports: Ports, count: int) -> Array:
+        """Sensors x inputs, of the modes above the lowest `count`."""
+        vibration, moving = self._vibration, self._vibration.moving
+        if count >= moving.sum() or not ports.flexibility.size:
+            return 0 * ports.flexibility
+        count = max(count, int((vibration.modes(BATCHES[0]).frequencies_hz == 0).sum()))
+        shapes, forces = vibration.modes(count).amplitudes[moving], ports.actuators.T.toarray()[moving]
+        unbalanced = forces - vibration.mass @ (shapes @ (shapes.T @ forces))
+        return ports.sensors[:, np.flatnonzero(moving)] @ self._factors.solve(unbalanced)
+
+    @cached_property
+    def _factors(self) -> SuperLU:
+        """A weak spring under every mass keeps it regular for a structure that is free to drift, or that buckles."""
+        vibration, modes = self._vibration, self._vibration.modes(BATCHES[0])
+        softest = (modes.frequencies_hz[0] == 0) * 1e-6 * (2 * np.pi * modes.frequencies_hz.max() or 1.0) ** 2
+        return splu((vibration.stiffness + (softest + 2 * modes.growth**2) * vibration.mass).tocsc())
 
 
 def _projected(term: SampledTerm[Density], basis: Array) -> SampledTerm[Density]:
@@ -102,10 +140,11 @@ def restepped(structure: VariationalSystem, step_s: float) -> VariationalSystem:
     return VariationalSystem(structure.terms, step_s, structure.damping, structure.ports, structure.dampers)
 
 
-def stiffened(structure: VariationalSystem, factor: float) -> VariationalSystem:
-    """With its potential energy times `factor`."""
+def stiffened(structure: VariationalSystem, factor: float, flexibility: float) -> VariationalSystem:
+    """With its potential energy times `factor`, and the static share of the modes that it lacks times `flexibility`."""
     terms = [
         term if any(arg.order for arg in term.arguments) else term._replace(density=term.density.times(factor))
         for term in structure.terms
     ]
-    return VariationalSystem(terms, structure.step_s, structure.damping, structure.ports, structure.dampers)
+    ports = structure.ports._replace(flexibility=flexibility * structure.ports.flexibility)
+    return VariationalSystem(terms, structure.step_s, structure.damping, ports, structure.dampers)

@@ -8,7 +8,8 @@ from scipy import sparse
 from scipy.sparse.linalg import eigsh
 
 from dmctrl.core.types import Array
-from dmctrl.mechanics.variational import Damping, VariationalSystem
+from dmctrl.mechanics.damping import Damping
+from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.systems.factors import is_positive_definite
 from dmctrl.systems.modes import row_sum_bound
 

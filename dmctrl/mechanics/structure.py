@@ -22,11 +22,15 @@ class Terminal(Protocol):
 
     @property
     def load(self) -> str:
-        """The name of the load that it is, or that it reads."""
+        """The name of the load that it is or that it reads, or the key of the actuator that it reads."""
 
     @property
     def along(self) -> Mapping[str, float]:
-        """By the model's own axes: the way that a base moves, or how much of that an accelerometer reads."""
+        """By the model's own axes: the way that a base moves, or how much of that an inertial transducer feels."""
+
+    @property
+    def drag(self) -> float:
+        """What an actuator's input loses for a unit of its port's rate: a coil's back-EMF."""
 
 
 class Ports(NamedTuple):
@@ -37,6 +41,9 @@ class Ports(NamedTuple):
     shakers: NDArray[np.bool]
     accelerometers: NDArray[np.bool]  # these read the rate of their row
     feedthrough: Array  # sensors x inputs: what is read of a load itself
+    carried: Array  # inputs x inputs: the acceleration that a base gives an actuator's place
+    drag: Array  # of each input
+    flexibility: Array  # sensors x inputs: the static share, in position, of the modes that the coordinates lack
 
     @staticmethod
     def of(
@@ -53,7 +60,7 @@ class Ports(NamedTuple):
         """
         inertial = np.zeros(driven.shape)
         for row, port in zip(inertial, actuators, strict=True):
-            row -= sum(share * momentum(axis) for axis, share in port.along.items())
+            row -= sum(share * momentum(axis) for axis, share in base_motion(port).items())
         of_velocity = np.array([port.kind.endswith(("velocity", "acceleration")) for port in sensors], bool)
         return Ports(
             driven + sparse.csr_array(inertial),
@@ -61,7 +68,30 @@ class Ports(NamedTuple):
             np.array([port.kind == "displacement" for port in actuators], bool),
             np.array([port.kind.endswith("acceleration") for port in sensors], bool),
             np.reshape(list(starmap(_feedthrough, product(sensors, actuators))), (len(sensors), len(actuators))),
+            np.reshape(list(starmap(_carried, product(actuators, actuators))), (len(actuators), len(actuators))),
+            np.array([port.drag for port in actuators]),
+            np.zeros((len(sensors), len(actuators))),
         )
+
+    @property
+    def dampers(self) -> sparse.csr_array:
+        """The damping matrix that the actuators' `drag` makes."""
+        rows = self.actuators[self.drag != 0]
+        return sparse.csr_array(rows.T @ sparse.diags_array(self.drag[self.drag != 0]) @ rows)
+
+    @property
+    def positions(self) -> sparse.csr_array:
+        """What each sensor reads, or reads a rate of."""
+        size = self.actuators.shape[1]
+        return self.sensors[:, :size] + self.sensors[:, size:]
+
+    @property
+    def rates(self) -> NDArray[np.int_]:
+        """Which derivative of that each reads."""
+        return (abs(self.sensors[:, self.actuators.shape[1] :]).sum(axis=1) > 0) * (1 + self.accelerometers)
+
+    def with_flexibility(self, more: Array) -> "Ports":
+        return self._replace(flexibility=self.flexibility + more)
 
     def on(self, basis: Array) -> "Ports":
         """For other coordinates, which `basis` takes to these."""
@@ -69,10 +99,16 @@ class Ports(NamedTuple):
         return self._replace(actuators=sparse.csr_array(self.actuators @ basis), sensors=sparse.csr_array(sensors))
 
 
+def base_motion(port: Terminal) -> Mapping[str, float]:
+    return port.along if port.kind == "base" else {}
+
+
+def _carried(channel: Terminal, port: Terminal) -> float:
+    return float(sum(share * base_motion(port).get(axis, 0.0) for axis, share in channel.along.items()))
+
+
 def _feedthrough(sensor: Terminal, port: Terminal) -> float:
-    if sensor.load:
-        return float(sensor.load == port.load)
-    return float(sum(share * port.along.get(axis, 0.0) for axis, share in sensor.along.items()))
+    return float(sensor.load == port.load) if sensor.load else _carried(sensor, port)
 
 
 class NamedPort(NamedTuple):
@@ -82,6 +118,9 @@ class NamedPort(NamedTuple):
     weights: Mapping[str, float]
     load: str = ""
     along: Mapping[str, float] = {}
+    drag: float = 0.0
+    place: str = ""  # its name, where a model knows more of a place than its weights
+    scale: float = 1.0  # its transducer's, which the weights include
 
 
 def named_ports(

@@ -10,7 +10,6 @@ instead.
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
@@ -19,24 +18,13 @@ from scipy.sparse.linalg import SuperLU, splu
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
 from dmctrl.mechanics.action import DensityT_co, SampledTerm, energy_parts, on_blocks
+from dmctrl.mechanics.damping import Damping
 from dmctrl.mechanics.structure import Ports, Structure
 from dmctrl.mechanics.time_stencil import TimeStencil
 from dmctrl.systems.equations import Coupling, Density, Formula, StepEquations
 from dmctrl.systems.factors import is_positive_definite, is_regular
-from dmctrl.systems.modes import Vibration
+from dmctrl.systems.modes import Modes, Vibration
 from dmctrl.systems.power import Power
-
-
-class Damping(NamedTuple):
-    """Rayleigh damping: C = mass M + stiffness K, with M and K taken at u = 0."""
-
-    mass: float = 0.0  # 1/s
-    stiffness: float = 0.0  # s
-
-    def ratios(self, frequencies_hz: Array) -> list[float | None]:
-        """Each mode's fraction of critical damping. One that does not vibrate has none."""
-        omegas = (2 * np.pi * frequencies_hz).tolist()
-        return [(self.mass / omega + self.stiffness * omega) / 2 if omega else None for omega in omegas]
 
 
 class VariationalSystem(Structure):
@@ -48,7 +36,7 @@ class VariationalSystem(Structure):
         ports: Ports,
         dampers: sparse.csr_array | None = None,
     ) -> None:
-        """`dampers` add to Rayleigh's matrix."""
+        """`dampers` add to the matrix of `damping`, as the actuators' drag does."""
         self.terms, self.damping, self.ports, self.dampers = terms, damping, ports, dampers
         size = self.coordinate_count = ports.actuators.shape[1]
         reach = max((arg.order for term in terms for arg in term.arguments), default=1)
@@ -62,9 +50,10 @@ class VariationalSystem(Structure):
             self.vibration = Vibration.holding(coefficients, self._shaken)
             _check_solvable(self.vibration, [term.density.gradient(np.zeros(term.density.size), 0.0) for term in terms])
             self.damped_parts = coefficients[2], coefficients[0]  # M and K at u = 0
+            self.modal_damping = damping.modal_matrix(self.vibration, coefficients[0])
+            self._added_damping = self.modal_damping + ports.dampers + (0 if dampers is None else dampers)
             self.damping_matrix = damping.mass * coefficients[2] + damping.stiffness * coefficients[0]
-            if dampers is not None:
-                self.damping_matrix += dampers
+            self.damping_matrix += self._added_damping
             self._drag = step_s / 2 * self.damping_matrix
             super().__init__(self._step_equations(), step_s)
             self._energy_parts = [part for term in terms for part in energy_parts(term, stencil)]
@@ -76,6 +65,16 @@ class VariationalSystem(Structure):
         self.coordinate_map = on_blocks(stencil.combine({0: 1})[: stencil.blocks], self._identity)
         self.velocity_map = on_blocks(stencil.velocity[: stencil.blocks], self._identity)
         self.sensor_map = ports.sensors @ sparse.eye_array(2 * size, self.state_size, format="csr")
+
+    def damping_ratios(self, modes: Modes) -> list[float | None]:
+        """Each mode's fraction of critical damping, to first order. One that does not vibrate has none."""
+        shapes, omegas = modes.amplitudes, 2 * np.pi * modes.frequencies_hz
+        losses, masses = (
+            np.abs((shapes.conj() * (matrix @ shapes)).sum(axis=0))
+            for matrix in (self._added_damping, self.coefficients[2])
+        )
+        rates = self.damping.mass + self.damping.stiffness * omegas**2 + losses / np.where(masses > 0, masses, 1)
+        return [float(rate / (2 * omega)) if omega else None for rate, omega in zip(rates, omegas, strict=True)]
 
     def _continuous_time(self, shape: Array) -> list[sparse.csr_array]:
         """The matrices of q, dq/dt and so on in the equations of small undamped motion about `shape`."""

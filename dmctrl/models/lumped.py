@@ -51,9 +51,9 @@ class LumpedModel(Model):
             raise self.source.error(
                 (*key, "kind"), f"{self.noun} has no shakers or strain gauges. Choose another kind."
             )
-        along = self._carried(channel, weights) if transducer.quantity == "acceleration" else {}
+        along = self._carried(channel, weights) if transducer.is_inertial else {}
         weights, along = ({name: transducer.scale() * part[name] for name in part} for part in (weights, along))
-        return NamedPort(transducer.quantity, weights, along=along)
+        return NamedPort(transducer.quantity, weights, along=along, scale=transducer.scale())
 
     def port_as_json(self, port: NamedPort) -> dict[str, Any]:
         return {"kind": port.kind, "on": dict(port.weights)}

@@ -1,6 +1,5 @@
 """A kind of model that gives its mass, stiffness and damping as matrices."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,8 +7,10 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
-from dmctrl.channels.options import Load, Place
+from dmctrl.channels.options import Load, Mounted, Place, Sensor
+from dmctrl.channels.response import Responses
 from dmctrl.core import options
 from dmctrl.core.errors import InputError, did_you_mean, user_code
 from dmctrl.core.options import key
@@ -19,15 +20,16 @@ from dmctrl.core.values import ANY_CASE, ByName, Positive
 from dmctrl.mechanics.continuum import EXACT_STEPS
 from dmctrl.mechanics.matrices import BASE_AXIS, MatrixDescription, PrewarpedSystem
 from dmctrl.mechanics.reduction import reduce, restepped
+from dmctrl.mechanics.structure import NamedPort
 from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.models.lumped import LumpedModel
-from dmctrl.models.model_set import Bandwidths, ModelSet
-from dmctrl.models.options import INITIAL, PARAMETERS, TARGET, Disturbance, Initial, Parameters
+from dmctrl.models.model_set import ModelSet
+from dmctrl.models.options import INITIAL, PARAMETERS, TARGET, Damping, Disturbance, Initial, Parameters
 from dmctrl.models.records import ModelFindings, Participation, Start
 from dmctrl.models.simulation import AdjointMotion, SimulatedModel, SimulatorRequest
 from dmctrl.symbolic import expression
 from dmctrl.systems.linear import dense
-from dmctrl.systems.modes import Modes
+from dmctrl.systems.modes import Modes, Vibration
 
 _MOST_COORDINATES = 400
 
@@ -42,7 +44,6 @@ class MatrixModel(LumpedModel):
     """
 
     noun, keys = "a model of matrices", {"point", "coordinate", "displacement", "modes"}
-    coordinate_prefix: ClassVar[str] = "q"
     _base_fix: ClassVar[str] = "Write the method influence() of its class."
     description: MatrixDescription
 
@@ -63,13 +64,34 @@ class MatrixModel(LumpedModel):
         """For a load of `kind: base`: how far each coordinate moves when the whole structure moves by one metre."""
         return None
 
+    @property
+    def coordinate_prefix(self) -> str:
+        return "q"
+
+    @property
+    def _damping(self) -> Damping:
+        """`model.damping`, unless the kind has none or gives that key another meaning."""
+        return self.options.damping if isinstance(self.options, DampedOptions) else Damping()
+
+    def _damping_matrix(self, mass: Array, stiffness: Array, values: Mapping[str, float]) -> Array:
+        damping, (M, K) = self._damping.with_values(values), map(sparse.csr_array, (mass, stiffness))
+        modal = damping.modal_matrix(Vibration([K, 0 * K, M], np.ones(len(mass), bool)), K).toarray()
+        return damping.mass * mass + damping.stiffness * stiffness + (modal + modal.T) / 2
+
+    @property
+    def values(self) -> dict[str, float]:
+        return super().values | (self._damping.values if self._damping.changed_keys() else {})
+
     def _describe(self) -> MatrixDescription:
-        return self._with_parameters(self.options.parameters, ("model",))
+        return self._with_values({}, ("model",))
 
     def with_values(self, values: Mapping[str, float]) -> MatrixDescription:
-        return self._with_parameters(self._parameters(values), PARAMETERS)
+        return self._with_values(values, PARAMETERS)
 
-    def _with_parameters(self, parameters: Mapping[str, float], key: Key) -> MatrixDescription:
+    def _with_values(self, values: Mapping[str, float], key: Key) -> MatrixDescription:
+        parameters = {
+            name: values.get(f"model.parameters.{name}", value) for name, value in self.options.parameters.items()
+        }
         with self.source.blaming(*key):
             with user_code(f"{type(self).__qualname__}.matrices(), points() or influence()"):
                 mass, viscous, stiffness = map(dense, self.matrices(parameters))
@@ -89,6 +111,7 @@ class MatrixModel(LumpedModel):
                 raise InputError(f"the point '{name}' needs {size} finite weights, one a coordinate. Correct it.")
             if influence is not None and not (influence.shape == (size,) and np.isfinite(influence).all()):
                 raise InputError(f"the influence vector needs {size} finite numbers, one a coordinate. Correct it.")
+        viscous = viscous + self._damping_matrix(mass, stiffness, values)
         names = [f"{self.coordinate_prefix}{number}" for number in range(1, size + 1)]
         return MatrixDescription(names, mass, stiffness, viscous, points, parameters, self.options.step, influence)
 
@@ -105,11 +128,26 @@ class MatrixModel(LumpedModel):
             raise self.source.error(key, "this point never moves. Choose another.")
         return rows[name]
 
-    def _weights(self, place: Place, key: Key) -> dict[str, float]:
+    def _place(self, place: Place, key: Key) -> tuple[str, Key]:
+        """Its name, and the key that gives it."""
         if (place.point is None) == (place.coordinate is None):
             raise self.source.error(key, "give its place as either 'point' or 'coordinate'.")
-        row = self._named_row(place.point or place.coordinate or "", (*key, "point" if place.point else "coordinate"))
+        return place.point or place.coordinate or "", (*key, "point" if place.point else "coordinate")
+
+    def _weights(self, place: Place, key: Key) -> dict[str, float]:
+        row = self._named_row(*self._place(place, key))
         return {name: weight for name, weight in zip(self.coordinate_names, row.tolist(), strict=True) if weight}
+
+    def _residual_place(self, name: str) -> str:
+        """What the description's `residual` calls it."""
+        return name
+
+    def _placed_port(self, channel: Mounted, key: Key) -> NamedPort:
+        return super()._placed_port(channel, key)._replace(place=self._residual_place(self._place(channel, key)[0]))
+
+    def _differences(self, sensor: Sensor) -> int:
+        quantity = sensor.transducer_type.quantity if self.description.residual and sensor.reads_motion else ""
+        return quantity.endswith("velocity") + 2 * quantity.endswith("acceleration")
 
     def _base_direction(self, load: Load, key: Key) -> dict[str, float]:
         if self.description.influence is None:
@@ -154,14 +192,12 @@ class MatrixModel(LumpedModel):
     def modes_of(self, structure: PrewarpedSystem) -> Modes:
         return super().modes_of(structure.unwarped)
 
-    def real_model_set(self, lags_hz: Bandwidths, hold: int, count: int, is_nonlinear: bool) -> ModelSet:
+    def real_model_set(self, responses: Responses, hold: int, count: int, is_nonlinear: bool) -> ModelSet:
         exact = restepped(self.structure.unwarped, hold * self.description.step_s / EXACT_STEPS)
-        return ModelSet(self.structure, lags_hz, EXACT_STEPS, reduce(exact, count))
+        return ModelSet(self.structure, responses, EXACT_STEPS, reduce(exact, count))
 
     def damping_ratios(self, structure: PrewarpedSystem, modes: Modes) -> list[float | None]:
-        losses = (modes.amplitudes * (structure.unwarped.damping_matrix @ modes.amplitudes)).sum(axis=0).tolist()
-        pairs = zip(losses, modes.frequencies_hz.tolist(), strict=True)
-        return [loss / (4 * math.pi * hertz) if hertz else None for loss, hertz in pairs]
+        return structure.unwarped.damping_ratios(modes)
 
     def findings(self, participation: Participation, warnings: list[str]) -> ModelFindings:
         return super().findings(participation, warnings) | {"pose": dict.fromkeys(self.coordinate_names, 0.0)}
@@ -187,5 +223,9 @@ class MatrixModel(LumpedModel):
                 value += adjoint.by_target.sum(axis=0) @ self._shape(self.context.target, description, TARGET)
             return value + (structure.equations.linear.toarray() * weighted).sum()
 
-        pairs = (self.nudged(adjoint.values, name) for name in self.description.parameters)
+        pairs = (self.nudged(adjoint.values, key) for key in adjoint.values)
         return np.array([(lagrangian(higher) - lagrangian(lower)) / span for (higher, lower), span in pairs])
+
+
+class DampedOptions(MatrixModel.Options):
+    damping: Damping = key("Rayleigh damping, a ratio for each mode, or their sum.", Damping())

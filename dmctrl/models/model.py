@@ -6,14 +6,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from itertools import starmap
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 
 from dmctrl.channels.dynamics import ChannelDynamics
+from dmctrl.channels.load_cell import actuator_under
 from dmctrl.channels.naming import check_unplaced
-from dmctrl.channels.options import Load, Mounted, MountedT, Sensor
+from dmctrl.channels.options import Actuator, Load, Mounted, MountedT, Sensor
+from dmctrl.channels.response import Response, Responses
+from dmctrl.channels.transducer import LOADS
 from dmctrl.core.errors import InputError, did_you_mean
 from dmctrl.core.source import Key
 from dmctrl.core.types import Array, Progress
@@ -23,7 +27,7 @@ from dmctrl.mechanics.derivation import Derived
 from dmctrl.mechanics.port_hamiltonian import PortHamiltonian
 from dmctrl.mechanics.reduction import Reduction, reduce, restepped
 from dmctrl.mechanics.structure import Structure
-from dmctrl.models.model_set import Bandwidths, ModelSet
+from dmctrl.models.model_set import ModelSet
 from dmctrl.models.options import INITIAL, PARAMETERS, Disturbance, Initial, Limit
 from dmctrl.models.records import Context, ModelFindings, Participation, Scale, Start, Statics, Turn
 from dmctrl.models.simulation import AdjointMotion, SimulatedModel, SimulatorRequest
@@ -97,9 +101,9 @@ class Model(ABC):
         for name in parameters.keys() - (known := self.description.parameters.keys()):
             raise self.source.error((*key, name), f"the model has no such parameter. {did_you_mean(name, known)}")
 
-    def nudged(self, values: Mapping[str, float], name: str) -> tuple[list[Any], float]:
-        """Descriptions with that parameter a little higher and a little lower, and the difference."""
-        value = values[key := f"model.parameters.{name}"]
+    def nudged(self, values: Mapping[str, float], key: str) -> tuple[list[Any], float]:
+        """Descriptions with that value a little higher and a little lower, and the difference."""
+        value = values[key]
         nudge = _NUDGE * (abs(value) or 0.1)
         sides = value + nudge, value - nudge * (value != 0)  # many a zero may not turn negative
         return [self.with_values({**values, key: side}) for side in sides], sides[0] - sides[1]
@@ -116,8 +120,11 @@ class Model(ABC):
             if (load := self.loads.get(channel.load)) is None:
                 hint = did_you_mean(channel.load, self.loads) if self.loads else "Add it under 'loads'."
                 raise self.source.error((*key, "load"), f"the rig states no such load. {hint}")
+            if channel.kind in LOADS and load.kind == "base":
+                raise self.source.error((*key, "kind"), "a base load is an acceleration. Remove this.")
             return channel.model_copy(update={"kind": load.kind})
-        return channel if channel.kind == "base" else self._in_its_unit(channel, key)
+        is_unplaced = not channel.reads_motion if isinstance(channel, Sensor) else channel.kind == "base"
+        return channel if is_unplaced else self._in_its_unit(channel, key)
 
     def _in_its_unit(self, channel: MountedT, key: Key) -> MountedT:
         """For one that has a place."""
@@ -128,12 +135,31 @@ class Model(ABC):
         if isinstance(channel, Sensor) and channel.load is not None:
             check_unplaced(channel, "a sensor on a load", self.source, key)
             return self._unplaced_port("load")._replace(load=channel.load)
+        if isinstance(channel, Sensor) and not channel.reads_motion:
+            name = actuator_under(channel, self.actuators, self.source, key)
+            return self._unplaced_port("force")._replace(load=f"actuators.{name}")
         if not isinstance(channel, Load):
-            return self._placed_port(channel, key)
+            return self._placed_port(channel, key)._replace(drag=channel.transducer.drag())
         if channel.kind != "base":
             return self._placed_port(channel, key)._replace(load=key[-1])
         check_unplaced(channel, "a base load", self.source, key, {"field", "direction"})
         return self._unplaced_port("base")._replace(load=key[-1], along=self._base_direction(channel, key))
+
+    def responses(self, actuators: Mapping[str, Actuator], sensors: Mapping[str, Sensor]) -> Responses:
+        """Of its own channels, or of the same with other values."""
+
+        def sensing(name: str, sensor: Sensor) -> Response:
+            if sensor.reads_motion or sensor.load is not None:
+                return sensor.filters._replace(differences=self._differences(sensor))
+            under = actuator_under(self.sensors[name], self.actuators, self.source, ("sensors", name))
+            return sensor.filters._replace(force_of=(list(actuators).index(under), actuators[under].transducer.scale()))
+
+        driving = (keys.filters._replace(two_port=keys.transducer.two_port()) for keys in actuators.values())
+        return Responses(tuple(driving), tuple(starmap(sensing, sensors.items())))
+
+    def _differences(self, sensor: Sensor) -> int:
+        """As a Response has it."""
+        return 0
 
     @abstractmethod
     def _placed_port(self, channel: Mounted, key: Key) -> Any: ...
@@ -276,12 +302,12 @@ class Model(ABC):
     def most_real_modes(self, is_nonlinear: bool) -> int:
         return len(self.coordinate_names)
 
-    def real_model_set(self, lags_hz: Bandwidths, hold: int, count: int, is_nonlinear: bool) -> ModelSet:
+    def real_model_set(self, responses: Responses, hold: int, count: int, is_nonlinear: bool) -> ModelSet:
         """Its lowest `count` modes, sampled exactly every `hold` steps, and linearised unless `is_nonlinear`."""
         if is_nonlinear or (reduction := self.reduction(count)) is None:
-            return ModelSet(self.structure, lags_hz, hold, None)
+            return ModelSet(self.structure, responses, hold, None)
         exact = restepped(reduction.structure, hold * self.description.step_s / EXACT_STEPS)
-        return ModelSet(self.structure, lags_hz, EXACT_STEPS, reduction._replace(structure=exact))
+        return ModelSet(self.structure, responses, EXACT_STEPS, reduction._replace(structure=exact))
 
     def statics(self, is_real: bool) -> Statics:
         return Statics(self.structure.vibration, self.structure.ports, sparse.eye_array(len(self.coordinate_names)))

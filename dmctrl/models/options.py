@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, TypeAdapter
@@ -10,12 +11,13 @@ from scipy import sparse
 from dmctrl.channels.options import OnField, Place
 from dmctrl.core.options import Options, key
 from dmctrl.core.values import ANY_CASE, NO_NULLS, ByName, Expression, NotNegative, Number
+from dmctrl.mechanics import damping
 from dmctrl.symbolic.expression import RESERVED_NAMES
 from dmctrl.systems.system import System
 
 # Of the sections outside `model`, the keys that only some kinds take.
 PARTICULAR_KEYS = {
-    *("node", "at", "edge", "width", "field", "fibre", "between", "joint", "point", "direction", "coordinate"),
+    *("node", "at", "edge", "width", "field", "fibre", "between", "joint", "point", "direction", "coordinate", "dof"),
     *("displacement", "second_step", "third_step", "fourth_step", "position", "hold", "pose", "modes"),
 }
 
@@ -49,6 +51,37 @@ VaryingParameters: TypeAlias = Annotated[
     dict[Annotated[str, AfterValidator(_parameter_name)], Annotated[float | str, BeforeValidator(_number_or_text)]],
     NO_NULLS,
 ]
+
+
+ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+
+
+def _ratio(value: float) -> float:
+    if not 0 <= value < 1:
+        raise ValueError(f"it is {value:g}. Give a ratio from 0 to under 1, and not a percentage.")
+    return value
+
+
+class Damping(Options):
+    mass: NotNegative = key("Rayleigh damping (1/s): a mode at omega rad/s gets the ratio mass / (2 omega).", 0.0)
+    stiffness: NotNegative = key("Rayleigh damping (s): it adds the ratio stiffness omega / 2.", 0.0)
+    ratios: Annotated[list[Annotated[Number, AfterValidator(_ratio)]], ONE_OR_MORE] | None = key(
+        "A damping ratio for each mode that vibrates, from the lowest. The last serves for the rest.",
+        min_length=1,
+        max_length=150,
+    )
+
+    @property
+    def values(self) -> dict[str, float]:
+        """By key, those that can be fitted. Beside ratios, Rayleigh's two count only where they are given."""
+        rayleigh = {name: value for name in ("mass", "stiffness") if (value := getattr(self, name)) or not self.ratios}
+        ratios = {f"ratios.{place}": ratio for place, ratio in enumerate(self.ratios or ())}
+        return {f"model.damping.{name}": value for name, value in (rayleigh | ratios).items()}
+
+    def with_values(self, values: Mapping[str, float]) -> damping.Damping:
+        ratios = (values.get(f"model.damping.ratios.{place}", ratio) for place, ratio in enumerate(self.ratios or ()))
+        rayleigh = (values.get(f"model.damping.{name}", getattr(self, name)) for name in ("mass", "stiffness"))
+        return damping.Damping(next(rayleigh), next(rayleigh), tuple(ratios))
 
 
 class Initial(Options):

@@ -1,10 +1,11 @@
-"""Small motion in continuous time, from a model's inputs to what its sensors measure."""
+"""Small motion in continuous time, from the commands and the loads to the readings."""
 
 from dataclasses import replace
 
 import numpy as np
 from scipy import linalg, sparse
 
+from dmctrl.channels.response import BASE, DRIVE, RATE, Responses
 from dmctrl.core.types import Array
 from dmctrl.mechanics import reduction
 from dmctrl.mechanics.continuum import Continuum
@@ -12,7 +13,7 @@ from dmctrl.mechanics.fields import FieldDescription
 from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.models.field.real_rig import continuum_of
 from dmctrl.models.model import Model
-from dmctrl.models.model_set import FULL_MODES, Bandwidths
+from dmctrl.models.model_set import FULL_MODES
 from dmctrl.systems.frequency import Complex, Transfer
 from dmctrl.systems.modes import Vibration
 
@@ -22,13 +23,16 @@ _MOST_CORRECTION = 0.02  # of omega^2. A mode that needs more is too far from it
 class Receptance:
     """Of (K + s C + s^2 M) q = f. A density in u_tt adds two more powers, and a shaker sets its own coordinate."""
 
-    def __init__(self, model: Model, lags_hz: Bandwidths, extrapolated: bool) -> None:
+    def __init__(self, model: Model, responses: Responses, extrapolated: bool) -> None:
         """Unless they are `extrapolated`, its modes are exactly those that feedback is designed on."""
-        structure, self._flexibility = _converged(model, lags_hz, extrapolated)
-        ports, moving, size = structure.ports, structure.vibration.moving, structure.coordinate_count
+        structure = _converged(model, responses, extrapolated)
+        ports, moving = structure.ports, structure.vibration.moving
         powers = [matrix.toarray() for matrix in structure.coefficients]
         powers[1] += structure.damping_matrix.toarray()
-        shaken, read = ports.actuators.T.toarray() * ports.shakers, _by_position(ports.sensors).toarray()
+        shaken, read = (
+            ports.actuators.T.toarray() * ports.shakers,
+            sparse.vstack([ports.positions, ports.actuators]).toarray(),
+        )
         forces = [-matrix @ shaken for matrix in powers]
         forces[0] += ports.actuators.T.toarray() * ~ports.shakers
         self._input_powers = len(forces) if shaken.any() else 1
@@ -37,43 +41,50 @@ class Receptance:
         A = np.vstack([np.eye(total - count, total, count), -linalg.solve(highest, np.hstack(lower))])
         B = np.pad(linalg.solve(highest, np.hstack(forces[: self._input_powers])[moving]), ((total - count, 0), (0, 0)))
         self._transfer = Transfer(A, B, np.pad(read[:, moving], ((0, 0), (0, total - count))))
-        self._flexibility = self._flexibility + read @ shaken
-        self._rates = (abs(ports.sensors[:, size:]).sum(axis=1) > 0) * (1 + ports.accelerometers)
-        self._feedthrough = ports.feedthrough
-        self.poles = self._transfer.poles  # 1/s
+        self._flexibility = np.pad(ports.flexibility, ((0, len(ports.shakers)), (0, 0))) + read @ shaken
+        self._rates, self._ports = np.append(ports.rates, np.ones(len(ports.shakers), int)), ports
+        self.poles, self._responses = self._transfer.poles, responses  # 1/s
 
     def __call__(self, frequency_hz: Array) -> Complex:
-        """Frequencies x sensors x inputs, without the channels' own dynamics."""
-        s = 2j * np.pi * frequency_hz
+        """Frequencies x sensors x inputs, through the channels' own dynamics."""
+        s, ports, (actuators, sensors) = 2j * np.pi * frequency_hz, self._ports, self._responses
         parts, column = np.split(self._transfer(s), self._input_powers, axis=2), s[:, None, None]
         motion = sum(part * column**power for power, part in enumerate(parts)) + self._flexibility
-        return motion * column ** self._rates[:, None] + self._feedthrough
+        measured, mobility = np.split(motion * column ** self._rates[:, None], [len(sensors)], axis=1)
+        # Each of the structure's inputs comes of its command, of its port's rate, and of a base. A load is itself.
+        same = np.eye(len(ports.shakers))
+        gains = np.tile(np.eye(3, dtype=complex)[DRIVE], (len(s), len(same), 1))
+        for place, actuator in enumerate(actuators):
+            gains[:, place] = actuator.state_space(s)
+        driven = gains[..., [DRIVE]] * same + gains[..., [BASE]] * ports.carried
+        inputs = np.linalg.solve(same - gains[..., [RATE]] * mobility, driven)
+        readings = (measured + ports.feedthrough) @ inputs
+        forces = inputs - ports.drag[:, None] * (mobility @ inputs)
+        for place, sensor in enumerate(sensors):
+            if sensor.force_of:
+                readings[:, place] = sensor.force_of[1] * forces[:, sensor.force_of[0]]
+            readings[:, place] *= sensor.state_space(s)[:, [DRIVE]]
+        return readings
 
 
-def _by_position(sensors: sparse.csr_array) -> sparse.csr_array:
-    """What each sensor reads, or reads a rate of."""
-    size = sensors.shape[1] // 2
-    return sensors[:, :size] + sensors[:, size:]
-
-
-def _converged(model: Model, lags_hz: Bandwidths, extrapolated: bool) -> tuple[VariationalSystem, Array | float]:
-    """The rig's modes, and the static share of those that are left out (sensors x inputs)."""
+def _converged(model: Model, responses: Responses, extrapolated: bool) -> VariationalSystem:
+    """The rig's modes, with the static share of those that are left out in every sensor."""
     if model.structure.stencil.reach > 1:  # it has no limit as its grid is refined
-        return model.structure, 0.0
+        return model.structure
     if not isinstance(model.description, FieldDescription):
-        structure = model.real_model_set(lags_hz, 1, model.most_real_modes(False), False).structure
+        structure = model.real_model_set(responses, 1, model.most_real_modes(False), False).structure
         assert isinstance(structure, VariationalSystem)
-        return structure, 0.0
+        return structure
     continuum = continuum_of(model, model.description)
     form, ports = continuum.modal_form(FULL_MODES), continuum.ports(model.actuator_ports, model.sensor_ports)
-    read, shapes = _by_position(ports.sensors), form.basis[:, : len(form.squares)]
+    read, shapes = ports.positions, form.basis[:, : len(form.squares)]
     factors = _extrapolation(model, continuum, form.squares) if extrapolated else np.ones(len(form.squares))
     static = continuum.residual_flexibility(ports._replace(sensors=read), len(factors))
     if not any(field.bends for field in continuum.model.grid.fields):
         # Without bending a grid's statics are exact, so the flexibility that the factors take is given back.
         taken = (1 - 1 / factors) / np.where(form.squares > 0, form.squares, 1)
         static += (read @ shapes * taken) @ (ports.actuators @ shapes).T
-    return form.system(ports, model.description.step_s, factors), static
+    return form.system(ports.with_flexibility(static), model.description.step_s, factors)
 
 
 def _extrapolation(model: Model, continuum: Continuum, squares: Array) -> Array:

@@ -34,7 +34,6 @@ class SimulatedModel(NamedTuple):
     change_of: Callable[[Disturbance, Key], Array]  # in its position and velocity
     varied: Callable[[Any], Description | Structure]  # `equations` for a description with other parameters
     restriction: Any = None  # a matrix from its coordinates to the model's, if they differ
-    residual_flexibility: Array | None = None  # sensors x inputs, of the modes that it lacks
 
 
 class AdjointMotion(NamedTuple):

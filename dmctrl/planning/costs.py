@@ -39,7 +39,7 @@ def _output(plant: Plant, name: str) -> tuple[sparse.csr_array, float]:
     system, coordinates = plant.system, plant.model.coordinate_names
     if name in plant.sensors:
         if not plant.motion_sensors[place := list(plant.sensors).index(name)]:
-            raise InputError(f"'{name}' reads a load, which no force changes. Remove its weight.")
+            raise InputError(f"'{name}' reads a load or a force, and not the motion. Remove its weight.")
         # A target has no lags, so it is what the sensor measures that counts. Only a reading holds an acceleration.
         is_rate = plant.structure.ports.accelerometers[place]
         rows = system.sensor_map if is_rate else plant.structure.sensor_map @ system.motion_map

@@ -1,5 +1,6 @@
 """Whether a plan may be played on a rig. It is never clipped or resampled to make it fit."""
 
+import json
 import math
 from typing import Any, NamedTuple
 
@@ -123,6 +124,10 @@ def _actuators(meta: dict[str, Any]) -> str:
 
 
 def _actuator(entry: dict[str, Any]) -> str:
+    return _placed(entry) + (f" with {json.dumps(entry['dynamics'], sort_keys=True)}" if "dynamics" in entry else "")
+
+
+def _placed(entry: dict[str, Any]) -> str:
     if "on" in entry:
         where = " + ".join(f"{share:.9g} {name}".removeprefix("1 ") for name, share in entry["on"].items())
         return f"'{entry['name']}' on {where}" + (f" ({entry['bandwidth']:.9g} Hz)" if entry["bandwidth"] else "")

@@ -81,6 +81,8 @@ def prepare_for(plant: Plant, section: PlanOptions | None, goal: Array, first_fo
 def _distance(plant: Plant) -> tuple[sparse.csr_array, Array]:
     """A metric on the state, and the weights on the forces. It is the energy, made to see all of a start."""
     system, scale = plant.system, plant.scale
-    lagging = np.array([actuator.bandwidth is not None for actuator in plant.actuators.values()])
+    lagging = [len(response.state_space.A) > 0 for response in plant.responses.actuators]
+    by_channel = np.pad(scale.effort * lagging, (0, len(plant.sensors)))
+    weights = sparse.diags_array(by_channel[[place for place, _ in plant.responses.states]])
     metric = costs.with_position(plant, system.energy_hessian / 2)
-    return metric + system.force_map.T @ sparse.diags_array(scale.effort * lagging) @ system.force_map, scale.effort
+    return metric + system.channel_map.T @ weights @ system.channel_map, scale.effort

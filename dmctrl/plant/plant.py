@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from dmctrl.channels.calibration import CalibratedSensor, force_limit
 from dmctrl.channels.dynamics import ChannelDynamics
-from dmctrl.channels.options import Channel, Load, Output
+from dmctrl.channels.options import Actuator, Load, Output
 from dmctrl.channels.signal import Signal, SignalContext, signal_of
 from dmctrl.core.errors import InputError, quoted
 from dmctrl.core.source import Key
@@ -29,6 +29,7 @@ from dmctrl.systems.linear import LinearSystem
 from dmctrl.systems.sampled import MAX_STATES
 
 _RMS_WINDOW_S = 1.0
+_NO_FORCE = 1e-9
 
 
 class PlantModes(NamedTuple):
@@ -44,7 +45,7 @@ class Plant:
     - `period` (s), and `delay` (periods).
     - `actuators`, `sensors`, `loads`: iterate over them for the names, in the order of every array's columns.
     - `initial_state`: the state at sample 0, which is at `start_time` (s). It holds the coordinates, their rates, and
-      then each actuator's true force and each sensor's reading.
+      then each actuator's true output and each sensor's reading. Any states of filters and transducers follow.
     - `step(state, forces, t=0)`: the state one period after the time `t`, under those forces and the rig's loads.
     - `readings(state)`, `energy(state)`: what the sensors read, with no noise; and the energy (J).
     - `modes()`: the lowest ten, with `frequencies_hz`, `damping_ratios`, `shapes` (coordinates x modes) and `growth`,
@@ -69,8 +70,10 @@ class Plant:
         self.step_s, self.steps_per_period = model.description.step_s, steps_per_period
         self.period, self.start_time = steps_per_period * self.step_s, model.start.t
         self.target, self.target_steps = model.context.target, target_steps
-        self.lags_hz = bandwidths_of(self.actuators), bandwidths_of(self.sensors)
-        self.system = ChannelDynamics(self.structure, *self.lags_hz)
+        self.responses = model.responses(self.actuators, self.sensors)
+        self.system = ChannelDynamics(self.structure, self.responses)
+        if not all(response.passes_a_constant for response in self.responses.actuators):
+            self.check_steady(self.structure.rest_force, "holding the rig at rest")
         self.state_limits = model.state_limits(limits, self.system)
         actuators = self.actuators.items()
         self.limits = self._limits_of(self.actuators, "actuators")
@@ -79,7 +82,7 @@ class Plant:
         self.loads = model.loads
         self.exciters = {name: load for name, load in self.loads.items() if load.driven}
         self.exciter_limits = self._limits_of(self.exciters, "loads")
-        self.motion_sensors = np.array([sensor.load is None for sensor in self.sensors.values()], dtype=bool)
+        self.motion_sensors = np.array([sensor.reads_motion for sensor in self.sensors.values()], dtype=bool)
         self.signals = {name: self.signal_of(name, load, ("loads", name)) for name, load in self.loads.items()}
 
     def _limits_of(self, outputs: Mapping[str, Output], section: str) -> ForceLimits:
@@ -143,7 +146,7 @@ class Plant:
     @cached_property
     def loaded_system(self) -> ChannelDynamics:
         """It has the state of `system`, and the loads as further inputs."""
-        return ChannelDynamics(self.loaded_model.structure, *self.lags_hz) if self.loads else self.system
+        return ChannelDynamics(self.loaded_model.structure, self.responses) if self.loads else self.system
 
     def with_loads(self) -> Self:
         """For a simulation alone: one whose model and system take the loads as further inputs."""
@@ -187,7 +190,7 @@ class Plant:
         model = self.loaded_model if with_loads else self.model
         with self.source.blaming(*model.size_key):
             reduction = model.reduction(count) if count else None
-            return self._named(ModelSet(model.structure, self.lags_hz, self.steps_per_period, reduction))
+            return self._named(ModelSet(model.structure, self.responses, self.steps_per_period, reduction))
 
     def model_set(self, count: int | None, is_nonlinear: bool = False, with_loads: bool = False) -> ModelSet:
         """What feedback is designed on and checked against: the real rig's lowest `count` modes, sampled exactly."""
@@ -195,7 +198,7 @@ class Plant:
             return self.grid_model_set(count, with_loads)
         model = self.loaded_model if with_loads else self.model
         with self.source.blaming("model"):
-            models = model.real_model_set(self.lags_hz, self.steps_per_period, count or MOST_MODES, is_nonlinear)
+            models = model.real_model_set(self.responses, self.steps_per_period, count or MOST_MODES, is_nonlinear)
             return self._named(models)
 
     def most_modes(self, is_nonlinear: bool = False) -> int:
@@ -206,7 +209,8 @@ class Plant:
     def _state_names(self, coordinates: Sequence[str]) -> list[str]:
         rates = ("", "_t", "_tt", "_ttt")[: self.structure.stencil.blocks]
         channels = [*(f"actual.{name}" for name in self.actuators), *(f"reading.{name}" for name in self.sensors)]
-        return [name + rate for rate in rates for name in coordinates] + channels
+        own = [channels[place] + f".{number}" * bool(number) for place, number in self.responses.states]
+        return [name + rate for rate in rates for name in coordinates] + own
 
     def _named(self, models: ModelSet) -> ModelSet:
         names = self.model.coordinate_names
@@ -230,6 +234,15 @@ class Plant:
         if self.model.has_large_motion:
             raise self.model.unsuited(job, "a structure that vibrates about rest")
 
+    def check_steady(self, forces: Array, job: str) -> None:
+        """Whether the actuators can keep those up."""
+        for name, response, force in zip(self.actuators, self.responses.actuators, forces, strict=True):
+            if abs(force) > _NO_FORCE and not response.passes_a_constant:
+                raise self.source.error(
+                    ("actuators", name),
+                    f"{job} takes a steady force, which a highpass or a proof mass cannot give. Use another actuator.",
+                )
+
     def check_channels(self, job: str, needs_sensors: bool) -> None:
         if not self.actuators:
             raise self.source.error(
@@ -238,7 +251,9 @@ class Plant:
         if needs_sensors and not self.sensors:
             raise self.source.error((), f"it has no 'sensors' section, which {job} needs. Add a sensor.")
         if needs_sensors and not self.motion_sensors.any():
-            raise self.source.error("sensors", f"all of them read loads, and {job} needs one on the motion. Add one.")
+            raise self.source.error(
+                "sensors", f"all of them read loads or forces, and {job} needs one on the motion. Add one."
+            )
 
     @property
     def growth(self) -> float:
@@ -301,6 +316,7 @@ class Plant:
             "actuators": [
                 {"name": name, **model.port_as_json(port), "unit": keys.unit, "bandwidth": keys.bandwidth}
                 | {"limit": limit if limit < math.inf else None}
+                | _further_dynamics(keys)
                 for (name, keys), port, limit in actuators
             ],
             "exciters": [{"name": name, "unit": load.unit} for name, load in self.exciters.items()],
@@ -310,8 +326,12 @@ class Plant:
         }
 
 
-def bandwidths_of(channels: Mapping[str, Channel]) -> list[float]:
-    return [channel.bandwidth or math.inf for channel in channels.values()]
+def _further_dynamics(actuator: Actuator) -> dict[str, Any]:
+    """The keys that a plan depends on besides the place, the scale and the bandwidth, if it has any."""
+    transducer = actuator.transducer
+    keys = actuator.model_dump(include={"highpass", "filter"}, exclude_none=True)
+    keys |= transducer.options.model_dump() if transducer.drag() or transducer.two_port() else {}
+    return {"dynamics": keys} if keys else {}
 
 
 def _checked(values: ArrayLike, size: int, what: str) -> Array:

@@ -21,7 +21,6 @@ from ruamel.yaml.error import CommentMark, YAMLError
 from dmctrl.core.errors import InputError, log_warnings
 from dmctrl.core.files import Writer, check_output, write_whole
 from dmctrl.core.types import StrPath
-from dmctrl.core.values import is_table
 from dmctrl.rigfile import yaml_source
 from dmctrl.rigfile.loader import load_rig
 from dmctrl.rigfile.rig import Rig
@@ -38,7 +37,7 @@ def write_changed(rig: Rig, changes: Mapping[Any, Any], path: StrPath, heading: 
         holder = keys
         for section in sections:
             holder = holder.setdefault(section, {})
-        holder[last] = value
+        holder[int(last) if isinstance(holder, list) else last] = value
     keys = load_rig(keys).stated_keys()
     text = yaml.safe_dump(keys, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
     if rig.source.path:
@@ -74,10 +73,14 @@ def _means(written: Any, value: Any, folder: Path) -> bool:
     if not isinstance(written, str):
         return written is value
     if isinstance(value, str):
-        return written == value or (is_table(value) and os.path.realpath(folder / written) == os.path.realpath(value))
+        return written == value or (_is_same_file(folder / written, Path(value)))
     with suppress(ValueError):
         return float(written) == value and abs(value) < 2**53  # or a long seed would pass for its neighbour
     return (written.lower() or "{}") == json.dumps(value)
+
+
+def _is_same_file(written: Path, located: Path) -> bool:
+    return located.is_absolute() and os.path.realpath(written) == os.path.realpath(located)
 
 
 class _Update:

@@ -107,10 +107,10 @@ class Sim(Options):
     )
     initial: Initial | None = key("It replaces `initial` as a whole.")
     actuators: Annotated[dict[str, ActuatorElectronics], NO_NULLS] = key(
-        "By name, other values for a place, `channel`, `bandwidth`, `bits`, `gain`, `offset` or `full_scale`.", {}
+        "By name, other values for a place, `channel`, its filters, `bits`, `gain`, `offset` or `full_scale`.", {}
     )
     sensors: Annotated[dict[str, SensorElectronics], NO_NULLS] = key(
-        "By name, other values for a place, `channel`, `bandwidth`, `bits`, `gain`, `offset`, `range` or `noise`.", {}
+        "By name, other values for a place, `channel`, its filters, `bits`, `gain`, `offset`, `range` or `noise`.", {}
     )
     loads: Annotated[dict[ChannelName, LoadOverride], NO_NULLS] = key(
         "By name, other values for a load, or a load that the rig does not state.", {}, max_length=8

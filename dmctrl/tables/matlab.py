@@ -36,6 +36,10 @@ def numeric_arrays(data: bytes) -> dict[str, np.ndarray]:
     return answer
 
 
+def named_matrices(data: bytes) -> dict[str, Any]:
+    return numeric_arrays(data)
+
+
 def _arrays(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, np.ndarray]]:
     if type(value) is not np.ndarray:  # SciPy gives objects and function handles as subclasses
         return

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dmctrl.channels.dynamics import ChannelDynamics
+from dmctrl.channels.response import Responses
 from dmctrl.core.types import Array
 from dmctrl.mechanics.structure import Description
 from dmctrl.systems.equations import DENSE_STATES
@@ -22,13 +23,13 @@ class ModelDynamics:
 
     description: Description  # with the simulated rig's parameters and step
     ports: tuple[Sequence[Any], Sequence[Any]]  # the actuators' and the loads', and the sensors'
-    lags_hz: tuple[Sequence[float], Sequence[float]]
+    responses: Responses
     steps: int  # that an input is held for
     motion: Array  # the structure's state at the start
 
     @cached_property
     def system(self) -> ChannelDynamics:
-        return ChannelDynamics(self.description.build(*self.ports), *self.lags_hz)
+        return ChannelDynamics(self.description.build(*self.ports), self.responses)
 
     @cached_property
     def start(self) -> Array:

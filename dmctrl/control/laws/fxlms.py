@@ -126,7 +126,7 @@ class FxLms(ControlLaw):
 
     def __init__(self, plant: Plant, **keys: Any) -> None:
         super().__init__(plant, **keys)
-        if plant.motion_sensors.all():
+        if all(sensor.load is None for sensor in plant.sensors.values()):
             example = f"{{load: {next(iter(plant.loads), 'NAME')}, range: 1}}"
             raise plant.source.error(
                 "sensors", f"'fxlms' needs a sensor on a load of the rig. Add one, such as reference: {example}."

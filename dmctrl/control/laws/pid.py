@@ -77,15 +77,15 @@ class Pid(ControlLaw):
 
     def _pairs(self) -> tuple[list[int], Array]:
         """For each actuator its sensor's place, and the sign of the fundamental's share between the two."""
-        plant, ports, size = self.plant, self.plant.structure.ports, self.plant.structure.coordinate_count
+        plant, ports = self.plant, self.plant.structure.ports
         shapes = plant.model.modes.amplitudes.real[:, :_PAIRED_MODES]
-        driven, seen = ports.actuators @ shapes, (ports.sensors[:, :size] + ports.sensors[:, size:]) @ shapes
+        driven, seen = ports.actuators @ shapes, ports.positions @ shapes
         likeness = np.abs(driven @ seen.T / (np.linalg.norm(seen, axis=1) + 1e-300))
         places = np.where(plant.motion_sensors, likeness, -1).argmax(axis=1).tolist()
         for actuator, sensor in (self.options.loops or {}).items():
             named(plant.actuators, actuator, plant.source, ("control", "loops", actuator))
-            if named(plant.sensors, sensor, plant.source, at := ("control", "loops", actuator)).load is not None:
-                raise plant.source.error(at, f"'{sensor}' reads a load, which no force changes. Choose another.")
+            if not named(plant.sensors, sensor, plant.source, at := ("control", "loops", actuator)).reads_motion:
+                raise plant.source.error(at, f"'{sensor}' reads a load or a force, and not the motion. Choose another.")
             places[list(plant.actuators).index(actuator)] = list(plant.sensors).index(sensor)
         return places, np.where(driven[:, 0] * seen[places, 0] < 0, -1.0, 1.0)
 

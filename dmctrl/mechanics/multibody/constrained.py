@@ -1,6 +1,7 @@
 """A Mechanism as a System."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,14 +11,15 @@ from scipy import linalg, sparse
 from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.types import Array
 from dmctrl.mechanics.action import Argument, SampledTerm, on_blocks
+from dmctrl.mechanics.damping import Damping
 from dmctrl.mechanics.multibody import poses
 from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.poses import Equilibrium, Wish
 from dmctrl.mechanics.multibody.step import Stepper
 from dmctrl.mechanics.multibody.step_map import StepMap
-from dmctrl.mechanics.structure import NamedPort, Structure, named_ports
+from dmctrl.mechanics.structure import NamedPort, Structure, base_motion, named_ports
 from dmctrl.mechanics.time_stencil import TimeStencil
-from dmctrl.mechanics.variational import Damping, VariationalSystem
+from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.systems.equations import Coupling, Density, Formula, StepEquations
 from dmctrl.systems.modes import BATCHES, Modes
 from dmctrl.systems.power import Power
@@ -51,8 +53,10 @@ class ConstrainedSystem(Structure):
     ) -> None:
         """`pose` is an assembled z. The search for rest starts there, and keeps the `pinned` coordinates."""
         ports, axes = named_ports(mechanism.names, inputs, sensors, mechanism.momenta), mechanism.momenta
+        self._own_dampers, coils = mechanism.dampers, mechanism.spread.T @ ports.dampers @ mechanism.spread
+        mechanism = replace(mechanism, dampers=mechanism.dampers + coils)
         self._holding = sum(not port.load for port in inputs)  # a load cannot be asked to hold a pose
-        shares = [port.along.get(axis, 0.0) for port in inputs for axis in axes]
+        shares = [base_motion(port).get(axis, 0.0) for port in inputs for axis in axes]
         self._ground = np.reshape(shares, (len(inputs), len(axes)))  # its acceleration under each input
         self.mechanism, self.ports, self.stencil = mechanism, ports, TimeStencil(1, step_s)
         size = self.coordinate_count = len(mechanism.names)
@@ -101,7 +105,8 @@ class ConstrainedSystem(Structure):
         level, velocity, multipliers, *_ = self.map.solved(arguments, times, reached)
         accelerations = (velocity - self.map.parts(arguments)[0]) / self.step_s
         inputs = (self._inputs @ windows.T).T
-        applied = (inputs * ~self._ground.any(axis=1)) @ self.ports.actuators
+        rates = (self.velocity_map @ ((self._now + self._next) @ windows.T)).T / 2
+        applied = (inputs * ~self._ground.any(axis=1)) @ self.ports.actuators - rates @ self.ports.dampers
         return self.mechanism.reactions(level, accelerations, multipliers, applied, inputs @ self._ground)
 
     def on_constraints(self, states: Array) -> Array:
@@ -163,7 +168,7 @@ class ConstrainedSystem(Structure):
         squares, shapes = linalg.eigh(-motions.T @ (springs + bending) @ motions, motions.T @ mass @ motions)
         squares[np.abs(squares) < _NO_RATE**2 * max(np.abs(squares).max(), _FREE_OMEGA**2)] = 0
         motions = motions @ shapes
-        drag = mechanism.dampers + mechanism.friction.jacobians(0 * z, multipliers)[0]
+        drag = self._own_dampers + mechanism.friction.jacobians(0 * z, multipliers)[0]
 
         def small(matrix: Array) -> Array:
             return motions.T @ matrix @ motions

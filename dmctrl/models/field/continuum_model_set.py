@@ -1,20 +1,18 @@
 """ModelSet of the rig that a grid stands for: converged modes, sampled exactly, and the ways in which a rig is off."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import cache
 
 import numpy as np
 from scipy import sparse
 
 from dmctrl.channels.dynamics import ChannelDynamics
+from dmctrl.channels.response import Responses
 from dmctrl.core.types import Array
 from dmctrl.mechanics.continuum import EXACT_STEPS, Continuum
 from dmctrl.mechanics.ports import Port
 from dmctrl.mechanics.reduction import Reduction, nonlinear_terms
-from dmctrl.mechanics.structure import Ports
 from dmctrl.mechanics.variational import VariationalSystem
-from dmctrl.models.model_set import Bandwidths, Deviation, ModelSet, by_forces
+from dmctrl.models.model_set import Deviation, ModelSet
 from dmctrl.systems.linear import LinearSystem
 from dmctrl.systems.sampled import held
 
@@ -36,16 +34,14 @@ class ContinuumModelSet(ModelSet):
         continuum: Continuum,
         on_grid: VariationalSystem,
         channels: tuple[Sequence[Port], Sequence[Port]],
-        lags_hz: Bandwidths,
+        responses: Responses,
         hold: int,
         count: int,
         is_nonlinear: bool = False,
     ) -> None:
-        self._continuum, self._channels, self._ports = continuum, channels, continuum.ports(*channels)
-        self._fewer = cache(
-            lambda fewer: ContinuumModelSet(continuum, on_grid, channels, lags_hz, hold, fewer, is_nonlinear)
-        )
         form = self._form = continuum.modal_form(count)
+        self._continuum, self._channels = continuum, channels
+        self._ports = continuum.ports(*channels, len(form.squares))
         self._step_s = hold * on_grid.step_s / EXACT_STEPS
         basis, projection = continuum.restriction @ form.basis, form.projection @ continuum.prolongation
         if is_nonlinear:
@@ -57,22 +53,10 @@ class ContinuumModelSet(ModelSet):
         else:
             modal = form.system(self._ports, self._step_s)
         steps = hold if is_nonlinear else EXACT_STEPS
-        super().__init__(on_grid, lags_hz, steps, Reduction(modal, form.omegas, basis, projection))
+        super().__init__(on_grid, responses, steps, Reduction(modal, form.omegas, basis, projection))
 
     def energy_hessian(self, whole: sparse.csr_array) -> Array:
         return self._system.energy_hessian.toarray()
-
-    def matrices(self, stiffness: float = 1.0, count: int | None = None) -> LinearSystem:
-        """Sampled afresh, since within a period the modes that are left out would reach a sensor's lag."""
-        if count is not None and count < len(self.omegas):
-            return self._fewer(count).matrices(stiffness)
-        return super().matrices(stiffness)
-
-    def _with_static_share(self, truncated: LinearSystem, count: int | None, stiffness: float) -> LinearSystem:
-        return replace(truncated, C=truncated.C + self._residual(self._ports, self._system) / stiffness)
-
-    def _residual(self, ports: Ports, system: ChannelDynamics) -> Array:
-        return by_forces(self._continuum.residual_flexibility(ports, len(self.omegas)), system)
 
     def deviations(self, uncertainty: float) -> list[Deviation]:
         """Each size of inharmonicity alone, and then all errors together: fixed random draws, and their opposites."""
@@ -97,10 +81,10 @@ class ContinuumModelSet(ModelSet):
         # A mode's number squared goes as its wave number squared on a line, and its number does on a rectangle.
         waves = np.cumsum(self.omegas > 0) ** (2 / len(continuum.model.grid.axes))
         factors = deviation.stiffness * (1 + abs(deviation.inharmonicity) * waves) ** np.sign(deviation.inharmonicity)
-        ports = continuum.ports(*self._shifted(deviation.shifts)) if deviation.shifts else self._ports
-        system = ChannelDynamics(self._form.system(ports, self._step_s, factors), *self._lags_hz)
-        A, B = held(system.at_rest, EXACT_STEPS)
-        C = system.sensor_map.toarray() + self._residual(ports, system) / deviation.stiffness
+        ports = continuum.ports(*self._shifted(deviation.shifts), len(self.omegas)) if deviation.shifts else self._ports
+        ports = ports._replace(flexibility=ports.flexibility / deviation.stiffness)
+        system = ChannelDynamics(self._form.system(ports, self._step_s, factors), self._responses)
+        (A, B), C = held(system.at_rest, EXACT_STEPS), system.sensor_map.toarray()
         gains = np.array(deviation.gains or [1.0] * (width + len(C)))
         return LinearSystem(A, B * gains[:width], gains[width:, None] * C)
 

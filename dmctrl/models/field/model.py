@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dmctrl.channels.options import Load, Mounted, MountedT
+from dmctrl.channels.response import Responses
 from dmctrl.core.source import Key
 from dmctrl.core.types import Array
 from dmctrl.core.values import ByName, tables_in
@@ -19,13 +20,13 @@ from dmctrl.mechanics.fields import FieldDescription
 from dmctrl.mechanics.grid import lattice, plain
 from dmctrl.mechanics.port_hamiltonian import PortHamiltonian
 from dmctrl.mechanics.ports import Port
-from dmctrl.mechanics.variational import Damping, VariationalSystem
+from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.models import parameters
 from dmctrl.models.field import findings, places, real_rig, shapes, structure
 from dmctrl.models.field.continuum_model_set import LARGEST_TURN, ContinuumModelSet
 from dmctrl.models.field.options import FieldOptions
 from dmctrl.models.model import Model
-from dmctrl.models.model_set import FULL_MODES, Bandwidths, ModelSet
+from dmctrl.models.model_set import FULL_MODES, ModelSet
 from dmctrl.models.options import INITIAL, PARAMETERS, PARTICULAR_KEYS, TARGET, Disturbance, Initial, Limit
 from dmctrl.models.records import ModelFindings, Participation, Scale, Start, Statics
 from dmctrl.models.simulation import AdjointMotion, SimulatedModel, SimulatorRequest
@@ -41,7 +42,7 @@ _MOST_PLACES = {1: 501, 2: 51}  # along each axis, by their number
 
 class FieldModel(Model):
     Options, noun, size_key = FieldOptions, "a model on a grid", ("model", "grid", "nodes")
-    keys = PARTICULAR_KEYS - {"joint", "point", "direction", "coordinate", "position", "hold", "pose"}
+    keys = PARTICULAR_KEYS - {"joint", "point", "direction", "coordinate", "dof", "position", "hold", "pose"}
     description: FieldDescription
     structure: VariationalSystem
 
@@ -80,11 +81,10 @@ class FieldModel(Model):
 
     @property
     def values(self) -> dict[str, float]:
-        return super().values | {f"model.damping.{name}": value for name, value in self.options.damping}
+        return super().values | self.options.damping.values
 
     def with_values(self, values: Mapping[str, float]) -> FieldDescription:
-        damping = Damping(*(values.get(f"model.damping.{name}", nominal) for name, nominal in self.options.damping))
-        return replace(super().with_values(values), damping=damping)
+        return replace(super().with_values(values), damping=self.options.damping.with_values(values))
 
     def check_parameters(self, parameters: Mapping[str, float], key: Key) -> None:
         super().check_parameters(parameters, key)
@@ -109,7 +109,7 @@ class FieldModel(Model):
             return float(by_motion @ start(other) + (by_target * levels).sum())
 
         changes = FieldGradient(description, structure)
-        total = sum((changes.of_steps(*block) for block in blocks), np.zeros(len(values)))
+        total = sum((changes.of_steps(*block) for block in blocks), np.zeros(len(description.parameters) + 2))
         if initial.second_step is None and structure.stencil.reach == 1:
             position, velocity = np.split(start(description), 2)
             of_start, by_motion = changes.of_start(position, velocity, by_motion)
@@ -117,9 +117,14 @@ class FieldModel(Model):
         used = parameters.names_in(initial, target)
         for place, name in enumerate(description.parameters):
             if name in used:
-                (higher, lower), span = self.nudged(values, name)
+                (higher, lower), span = self.nudged(values, f"model.parameters.{name}")
                 total[place] += (at_the_ends(higher) - at_the_ends(lower)) / span
-        return total
+        by_key = dict(zip([*super().values, "model.damping.mass", "model.damping.stiffness"], total, strict=True))
+        for key in values if description.damping.ratios else ():  # the modes, and so this matrix, depend on them all
+            sides, span = self.nudged(values, key)
+            higher, lower = (side.build(self.actuator_ports).modal_damping for side in sides)
+            by_key[key] = by_key.get(key, 0.0) + ((higher - lower) * changes.by_damping).sum() / span
+        return np.array([by_key[key] for key in values])
 
     def _in_its_unit(self, channel: MountedT, key: Key) -> MountedT:
         if channel.transducer.quantity.startswith("ang"):
@@ -208,7 +213,7 @@ class FieldModel(Model):
             return geometric if form == "geometric" else discrete_forms.stokes_dirac(self.description, geometric)
 
     def damping_ratios(self, structure: VariationalSystem, modes: Modes) -> list[float | None]:
-        return structure.damping.ratios(modes.frequencies_hz)
+        return structure.damping_ratios(modes)
 
     def scale(self, omega: float) -> Scale:
         grid, vibration, modes = self.description.grid, self.structure.vibration, self.modes
@@ -250,7 +255,7 @@ class FieldModel(Model):
 
     @property
     def is_damped(self) -> bool:
-        return any(self.description.damping)
+        return self.description.damping.is_present
 
     @property
     def _continuum(self) -> Continuum:
@@ -263,9 +268,9 @@ class FieldModel(Model):
         turns = 2 * math.pi * self._continuum.vibration.modes(FULL_MODES).frequencies_hz * self.description.step_s
         return int(np.clip((turns < LARGEST_TURN).sum(), 1, self.structure.vibration.moving.sum()))
 
-    def real_model_set(self, lags_hz: Bandwidths, hold: int, count: int, is_nonlinear: bool) -> ModelSet:
+    def real_model_set(self, responses: Responses, hold: int, count: int, is_nonlinear: bool) -> ModelSet:
         channels, count = (self.actuator_ports, self.sensor_ports), min(count, self.most_real_modes(is_nonlinear))
-        return ContinuumModelSet(self._continuum, self.structure, channels, lags_hz, hold, count, is_nonlinear)
+        return ContinuumModelSet(self._continuum, self.structure, channels, responses, hold, count, is_nonlinear)
 
     def statics(self, is_real: bool) -> Statics:
         if not is_real:

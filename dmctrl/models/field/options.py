@@ -14,14 +14,13 @@ from dmctrl.core.values import (
     ByAxis,
     ChannelName,
     Expression,
-    NotNegative,
     Positive,
     Probability,
     Whole,
     one_of,
 )
 from dmctrl.mechanics.library import LIBRARY
-from dmctrl.models.options import Parameters
+from dmctrl.models.options import Damping, Parameters
 from dmctrl.models.registry import MODELS
 from dmctrl.symbolic.expression import RESERVED_NAMES
 
@@ -52,11 +51,6 @@ class Boundary(Options):
     right: Ends = key("The same, at the far end.", "fixed")
     bottom: Ends | None = key("On a rectangle, at y = 0. By default `fixed`.")
     top: Ends | None = key("On a rectangle, at the far side. By default `fixed`.")
-
-
-class Damping(Options):
-    mass: NotNegative = key("Rayleigh damping (1/s): a mode at omega rad/s gets the ratio mass / (2 omega).", 0.0)
-    stiffness: NotNegative = key("Rayleigh damping (s): it adds the ratio stiffness omega / 2.", 0.0)
 
 
 class Dividing(Options):
@@ -94,7 +88,7 @@ class FieldOptions(Options):
     )
     dividing: Dividing | None = key("The paper's discrete Lagrangian, exactly. Both ends must be held.")
     boundary: Boundary = key("What holds each end or side.", Boundary())
-    damping: Damping = key("Rayleigh damping.", Damping())
+    damping: Damping = key("Rayleigh damping, a ratio for each mode, or their sum.", Damping())
     masses: Annotated[dict[ChannelName, Mass], NO_NULLS] = key("Point masses, by name.", {}, max_length=32)
     springs: Annotated[dict[ChannelName, GroundSpring], NO_NULLS] = key(
         "Springs to the ground, by name.", {}, max_length=32

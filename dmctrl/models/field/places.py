@@ -127,13 +127,15 @@ def with_shaker(grid: Grid, shaker: Actuator, used: Container[str], source: Sour
 def port(channel: Mounted, grid: Grid, source: Source, key: Key) -> Port:
     (at, width), transducer = _extent(channel, grid, source, key), channel.transducer
     kind, fibre = transducer.quantity, getattr(transducer.options, "fibre", 0.0)
+    if transducer.needs_width and not all(width):
+        raise source.error(key, f"a {channel.kind} is a patch. Add its 'width' (m), and give its centre as its place.")
     turns = kind == "moment" or fibre != 0
     field = turning_field(channel, grid, source, key, width) if turns else field_of(channel, grid, source, key)
     if kind == "strain" and not fibre and (grid.field(field).bends or not grid.is_line):
         raise source.error(
             key, "add its 'fibre': the distance (m) from the neutral axis along +u, such as half the depth."
         )
-    along = {field: transducer.scale()} if kind == "acceleration" else {}
+    along = {field: transducer.scale()} if transducer.is_inertial else {}
     placed = Port(kind, at, field, width, fibre, transducer.scale(), along=along)
     key = (*key, next(name for name in ("edge", "node", "at") if getattr(channel, name) is not None))
     is_shaken = _end(at, grid) in grid.field(field).shaken

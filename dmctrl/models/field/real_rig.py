@@ -103,7 +103,7 @@ def _continuous(model: Model, request: SimulatorRequest) -> SimulatedModel:
     real, period_s = continuum_of(model, request.description), request.steps_per_period * model.description.step_s
     below = int((real.vibration.modes(_MOST_MODES).frequencies_hz < 1 / period_s).sum())
     form = real.modal_form(min(max(_FEWEST_MODES, below, request.least_modes), _MOST_MODES))
-    ports = real.ports(request.actuators, request.sensors)
+    ports = real.ports(request.actuators, request.sensors, len(form.squares))
     modal = form.system(ports, period_s / continuum.EXACT_STEPS)
     projection = linalg.block_diag(form.projection, form.projection)
 
@@ -111,7 +111,8 @@ def _continuous(model: Model, request: SimulatorRequest) -> SimulatedModel:
         fine = replace(real.model, parameters=other.parameters)
         if not (built := model.built(fine, PARAMETERS)).is_linear:
             raise model.source.error(PARAMETERS, "they make a linear model nonlinear. Give sim.refine, such as 2.")
-        return form.of_another(built).system(fine.channels(request.actuators, request.sensors), modal.step_s)
+        channels = fine.channels(request.actuators, request.sensors).with_flexibility(ports.flexibility)
+        return form.of_another(built).system(channels, modal.step_s)
 
     return SimulatedModel(
         modal,
@@ -123,7 +124,6 @@ def _continuous(model: Model, request: SimulatorRequest) -> SimulatedModel:
         ),
         varied,
         real.restriction @ form.basis,
-        real.residual_flexibility(ports, len(form.squares)),
     )
 
 

@@ -14,7 +14,7 @@ from dmctrl.mechanics.grid import AXES, Grid
 from dmctrl.mechanics.library import LIBRARY
 from dmctrl.mechanics.ports import Port
 from dmctrl.mechanics.stability import StepLimit, grows
-from dmctrl.mechanics.variational import Damping, VariationalSystem
+from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.models import parameters
 from dmctrl.models.field import grids, places
 from dmctrl.models.field.options import FieldOptions
@@ -51,7 +51,7 @@ def describe(section: FieldOptions, context: Context) -> FieldDescription:
     if dividing and axes != "x":
         raise source.error("model.dividing", "the paper defines it on a line only. Remove it.")
     grid = grids.grid_of(section, context, density, values, names, axes)
-    damping, scheme = Damping(**section.damping.model_dump()), sampling.Scheme(section.scheme == "midpoint", dividing)
+    damping, scheme = section.damping.with_values({}), sampling.Scheme(section.scheme == "midpoint", dividing)
     attachments = tuple(_attachments(section, values, grid, source))
     return FieldDescription(density, values, grid, section.step, damping, scheme, attachments)
 

@@ -67,7 +67,7 @@ class MultibodyModel(LumpedModel):
     def gradient(self, adjoint: AdjointMotion) -> Array:
         values, description, structure, start, blocks, by_motion, by_target = adjoint
         initial, target = self.context.initial, self.context.target
-        pairs = {name: self.nudged(values, name) for name in description.parameters}
+        pairs = {name: self.nudged(values, f"model.parameters.{name}") for name in description.parameters}
         in_poses = parameters.names_in(initial, target)
         nudged = [(name, other, other.mechanism()) for name, (both, _) in pairs.items() for other in both]
 
@@ -123,8 +123,11 @@ class MultibodyModel(LumpedModel):
         if joint is not None and joint.type == "revolute":
             is_shaker = kind == "displacement" and isinstance(channel, Actuator)
             return channel if is_shaker else channel.model_copy(update={"kind": _ON_ANGLES.get(kind, kind)})
-        if self.options.bodies and channel.transducer.quantity in ("moment", *_ON_ANGLES.values()):
-            raise self.source.error((*key, "kind"), "this needs a revolute joint. Name one as 'joint'.")
+        turns = channel.transducer.quantity in ("moment", *_ON_ANGLES.values())
+        if self.options.bodies and turns and "gear" not in channel.model_fields_set:
+            can_be_geared = "gear" in channel.transducer_type.Options.model_fields
+            fix = "Name one as 'joint'" + ", or give the motor's 'gear' in rad/m" * can_be_geared
+            raise self.source.error((*key, "kind"), f"this needs a revolute joint. {fix}.")
         return channel
 
     def _placed_port(self, channel: Mounted, key: Key) -> NamedPort:
@@ -199,7 +202,7 @@ class MultibodyModel(LumpedModel):
     def simulated_otherwise(self, steps: int, progress: Progress) -> dict[str, Any] | None:
         if (method := self.options.integrator) == "variational":
             return None
-        mechanism, h = self.mechanism, self.description.step_s
+        mechanism, h = self.structure.mechanism, self.description.step_s
         start = self._posing.first_motion(self.context.initial, self.description, mechanism, INITIAL)[0]
         motion = classic.integrate(method, mechanism, self.structure.freedom, start, h, steps, progress)
         z, t = motion.x[:, : len(mechanism.kept)], h * np.arange(steps)

@@ -46,9 +46,13 @@ def held(plant: Plant, set_point: float | Mapping[str, float] | None) -> HeldSha
         )
     forces[named] = np.sqrt(springs) * loads - springs * wanted
     motion = np.concatenate([onto_grid @ shape, np.zeros(structure.coordinate_count)])
-    state = plant.system.settled(motion) + plant.system.force_map.T @ forces
+    plant.check_steady(forces, "control.set_point")
+    state = plant.system.settled(motion, forces)
     _check(plant, forces)
-    return HeldShape(forces, state, ports.sensors[:, : len(shape)] @ shape * ~ports.accelerometers)
+    settled = (
+        plant.system.steady_maps[0] @ (ports.sensors[:, : len(shape)] @ shape) + plant.system.steady_maps[1] @ forces
+    )
+    return HeldShape(forces, state, settled[len(forces) :][: len(plant.sensors)])
 
 
 def _check(plant: Plant, forces: Array) -> None:
