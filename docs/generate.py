@@ -69,6 +69,8 @@ def _tidied(node: Any, holds_names: bool = True) -> Any:
         return node
     if holds_names:
         return {name: _tidied(child, False) for name, child in node.items()}
+    if node.get("type") in ("number", "integer"):  # or an expression in the parameters
+        node = node | {"type": [node["type"], "string"]}
     return {
         {"oneOf": "anyOf", **_BOUNDS}.get(word, word): _tidied(child, word == "properties")
         for word, child in node.items()

@@ -3,7 +3,7 @@
 A template takes only the first sentence of a key's meaning, so that sentence gives the unit.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, model_validator
@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 
 from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.core.source import Key, Source
+from dmctrl.core.values import NotANumberError
 
 ANY = "NAME"  # stands in a path for an entry's name, or for its number in a list
 KeyPath = tuple[str, ...]
@@ -69,8 +70,44 @@ def matches(path: KeyPath, key: tuple[str | int, ...]) -> bool:
     return len(path) == len(key) and all(part in (ANY, name) for part, name in zip(path, key, strict=True))
 
 
-def validated(kind: type[OptionsT], data: Any, source: Source, at: Key = (), hidden: Collection[str] = ()) -> OptionsT:
-    """`data` stands at that key of the `source`. The `hidden` keys are never suggested."""
+def texts_for_numbers(kind: type[Options], data: Any) -> dict[Key, str]:
+    """By their keys in `data`, the texts that stand where only a number will do."""
+    try:
+        kind.model_validate(data)
+    except ValidationError as error:
+        return {
+            _key_in(data, finding["loc"]): finding["input"]
+            for finding in error.errors()
+            if isinstance(finding["input"], str)
+            and (
+                finding["type"] in ("float_parsing", "int_parsing")
+                or isinstance(finding.get("ctx", {}).get("error"), NotANumberError)
+            )
+        }
+    return {}
+
+
+def _key_in(data: Any, location: Key) -> Key:
+    """Pydantic's location also names the branches of unions, and the entry of a list that was given as one value."""
+    key: Key = ()
+    for part in location:
+        if part in (data if isinstance(data, Mapping) else range(len(data)) if isinstance(data, list | tuple) else ()):
+            key, data = (*key, part), data[part]
+    return key
+
+
+def validated(
+    kind: type[OptionsT],
+    data: Any,
+    source: Source,
+    at: Key = (),
+    hidden: Collection[str] = (),
+    causes: Mapping[Key, str] = {},
+) -> OptionsT:
+    """`data` stands at that key of the `source`. The `hidden` keys are never suggested.
+
+    `causes` says what is wrong with some keys, where the caller knows better.
+    """
     try:
         return kind.model_validate(data, context=source.path and source.path.parent)
     except ValidationError as error:
@@ -81,7 +118,10 @@ def validated(kind: type[OptionsT], data: Any, source: Source, at: Key = (), hid
     for finding in findings:
         if finding["type"] != "missing" or finding["loc"][:-1] not in misspelt:
             key = tuple(part for part in finding["loc"] if part not in ("[key]", "[one]", "[each]"))
-            lines.append(f"{source.place((*at, *key))}: {_explain(finding, key, keys_below(kind, hidden))}")
+            cause = causes.get(_key_in(data, key)) or _explain(finding, key, keys_below(kind, hidden))
+            if formula := source.formulas.get((*at, *_key_in(data, key))):
+                cause += f" It comes from {quoted(formula)}."
+            lines.append(f"{source.place((*at, *key))}: {cause}")
     raise InputError("\n".join(lines[:_MOST_FINDINGS]))
 
 

@@ -1,6 +1,6 @@
 """Where each value of a rig came from, so that an error can name the place."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +21,8 @@ class Source:
     path: Path | None = None
     lines: dict[Key, int] = field(default_factory=dict)
     overridden: tuple[Key, ...] = ()
+    formulas: Mapping[Key, str] = field(default_factory=dict)  # the expressions that gave numbers
+    replaced_words: frozenset[str] = frozenset()  # in the values that overrides have replaced
 
     def place(self, key: Key) -> str:
         """The file, the line (that of the nearest enclosing key, for one that is absent) and the key."""

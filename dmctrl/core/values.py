@@ -14,7 +14,11 @@ from dmctrl.core.errors import did_you_mean, quoted
 _LARGEST, _SMALLEST = 1e30, 1e-30  # far beyond any rig, and far from overflow in a product of a few
 
 
-def _number(value: Any) -> float:
+class NotANumberError(ValueError):
+    """It may still be an expression that gives one."""
+
+
+def read_number(value: Any) -> float:
     text = str(value).strip().replace("\N{MINUS SIGN}", "-")
     if re.fullmatch(r"[+-]?\.?(nan|inf|infinity)", text, re.IGNORECASE):
         raise ValueError(f"{text} is not a finite number (NaN or infinity). Give a finite one, or leave the key out.")
@@ -22,7 +26,9 @@ def _number(value: Any) -> float:
         number = float(text)
     except ValueError:
         shown = "nothing is given" if text == "" else f"{quoted(value)} is not a number"
-        raise ValueError(f"{shown}. Write one such as 0.5 or 2e-3: a decimal point, SI units, no unit name.") from None
+        raise NotANumberError(
+            f"{shown}. Write one such as 0.5, 2e-3 or 2*pi: a decimal point, SI units, no unit name."
+        ) from None
     if number != 0 and not _SMALLEST <= abs(number) <= _LARGEST:
         raise ValueError(f"{quoted(value)} is out of range. Sizes run from {_SMALLEST:g} to {_LARGEST:g}.")
     return number
@@ -31,7 +37,7 @@ def _number(value: Any) -> float:
 def _whole(value: Any) -> int:
     if isinstance(value, int | str) and re.fullmatch(r"\d{1,30}", str(value)):
         return int(value)
-    if not (number := _number(value)).is_integer():
+    if not (number := read_number(value)).is_integer():
         raise ValueError(f"{quoted(value)} is not a whole number. Give one.")
     return int(number)
 
@@ -97,7 +103,7 @@ def _without_nulls(value: Any) -> Any:
     return {} if value == "" else value
 
 
-Number: TypeAlias = Annotated[float, BeforeValidator(_number)]
+Number: TypeAlias = Annotated[float, BeforeValidator(read_number)]
 Positive: TypeAlias = Annotated[Number, Field(gt=0)]
 NotNegative: TypeAlias = Annotated[Number, Field(ge=0)]
 Probability: TypeAlias = Annotated[Number, Field(ge=0, le=1)]

@@ -40,6 +40,10 @@ class ModalModel(MatrixModel):
     _base_fix = "Give every mode its 'participation'."
     options: ModalOptions
 
+    @classmethod
+    def implied_parameters(cls, options: ModalOptions) -> tuple[()]:
+        return ()
+
     @cached_property
     def _shapes(self) -> Array:
         """Points x modes."""

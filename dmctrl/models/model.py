@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -59,6 +59,11 @@ class Model(ABC):
         self.start = self.start_of(context.initial, self.description, self.structure, INITIAL)
 
     # The equations.
+
+    @classmethod
+    def implied_parameters(cls, options: Any) -> Collection[str]:
+        """Those that it may read though no expression in the file names them."""
+        return options.parameters
 
     @abstractmethod
     def _describe(self) -> Any:

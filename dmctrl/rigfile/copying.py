@@ -20,6 +20,7 @@ from ruamel.yaml.error import CommentMark, YAMLError
 
 from dmctrl.core.errors import InputError, log_warnings
 from dmctrl.core.files import Writer, check_output, write_whole
+from dmctrl.core.source import dotted
 from dmctrl.core.types import StrPath
 from dmctrl.core.values import is_table
 from dmctrl.rigfile import yaml_source
@@ -33,12 +34,12 @@ def write_changed(rig: Rig, changes: Mapping[Any, Any], path: StrPath, heading: 
     The copy is the rig's file, if it has one, with the changes and any overrides. It must load, or it is not written.
     """
     check_output(path, rig.source.path, writer=writer)
-    keys = rig.stated_keys()
-    for (*sections, last), value in changes.items():
-        holder = keys
-        for section in sections:
-            holder = holder.setdefault(section, {})
-        holder[last] = value
+    keys, frozen = rig.changed_keys(changes)
+    if frozen:
+        log_warnings(
+            f"in {path}, numbers replace the expressions of {', '.join(map(dotted, frozen))}, so that these keep their "
+            "values as the parameters change."
+        )
     keys = load_rig(keys).stated_keys()
     text = yaml.safe_dump(keys, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
     if rig.source.path:

@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,6 +13,7 @@ from dmctrl.core.source import Key, Source, dotted
 from dmctrl.core.types import StrPath
 from dmctrl.rigfile import yaml_source
 from dmctrl.rigfile.extensions import register_installed
+from dmctrl.rigfile.formulas import words_in
 from dmctrl.rigfile.rig import Rig
 from dmctrl.rigfile.schema import RigFile, ignored_keys, refuse_ignored, validate
 from dmctrl.symbolic.traced import as_text
@@ -39,8 +41,11 @@ def load_rig(rig: RigLike, overrides: Mapping[str, Any] | None = None) -> Rig:
         data, source = _read(rig)
     else:
         raise InputError(f"{quoted(rig)} is not a rig. Give a Rig, a path, an example's name, or a dict of keys.")
+    words = words_in(data) if overrides else set()
     overridden = tuple(override(data, key, copy.deepcopy(value)) for key, value in (overrides or {}).items())
-    source = Source(source.name, source.path, source.lines, source.overridden + overridden)
+    source = replace(
+        source, overridden=source.overridden + overridden, replaced_words=frozenset(words and words - words_in(data))
+    )
     if isinstance(model := data.get("model"), dict) and callable(model.get("lagrangian")):
         parameters = model.get("parameters")
         with source.blaming("model", "lagrangian"):
@@ -51,16 +56,16 @@ def load_rig(rig: RigLike, overrides: Mapping[str, Any] | None = None) -> Rig:
 
 def rig_of(data: dict[str, Any], source: Source) -> Rig:
     register_installed()
-    loaded = Rig(_validated(data, source), source)
+    loaded = Rig(*_validated(data, source))
     log_warnings(*loaded.warnings)
     return loaded
 
 
-def _validated(data: dict[str, Any], source: Source) -> RigFile:
+def _validated(data: dict[str, Any], source: Source) -> tuple[RigFile, Source]:
     """A file must agree with its own `control.type`. An override may be for a controller that the run will name."""
-    file = validate(data, source)
+    file, source = validate(data, source)
     if (controller := file.control.type) is None:
-        return file
+        return file, source
     ignored = [key for key in ignored_keys(file.control, controller) if not source.is_overridden(key)]
     if ignored and source.is_overridden(("control", "type")):  # they were for the controller that it replaces
         for key in ignored:
@@ -68,7 +73,7 @@ def _validated(data: dict[str, Any], source: Source) -> RigFile:
         return validate(data, source)
     if source.path:
         refuse_ignored(ignored, controller, source)
-    return file
+    return file, source
 
 
 def parse_settings(settings: list[str]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A loaded rig: the checked file, and the plant that it describes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from operator import attrgetter
 from typing import Any
 
@@ -16,7 +16,7 @@ from dmctrl.control.controller import Controller
 from dmctrl.control.registry import CONTROLLERS
 from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.core.options import Options, feature_options
-from dmctrl.core.source import Key, Source
+from dmctrl.core.source import Key, Source, dotted
 from dmctrl.core.types import Progress, no_progress
 from dmctrl.core.version import __version__
 from dmctrl.models.model import Model
@@ -26,6 +26,7 @@ from dmctrl.models.registry import kind_of
 from dmctrl.planning.costs import named_outputs
 from dmctrl.planning.course import Course
 from dmctrl.plant.plant import Plant
+from dmctrl.rigfile import formulas
 from dmctrl.rigfile.link import start_condition
 from dmctrl.rigfile.schema import RigFile, ignored_keys, refuse_ignored
 from dmctrl_bridge.protocol import MAX_ACTUATORS
@@ -42,17 +43,19 @@ class Rig:
     - `plant`: its `Plant`.
     - `period`: the control period (s).
     - `actuators`, `sensors`: iterate over them for the names, in the order of every array's columns.
-    - `resolved()`: its keys as a dict, with the overrides and the fixed defaults filled in.
+    - `resolved()`: its keys as a dict, with the overrides and the fixed defaults filled in, and numbers worked out.
     """
 
     def __init__(self, file: RigFile, source: Source) -> None:
         self.file, self.source, control = file, source, file.control
-        model = self._model(kind_of({"type": file.model.type}))
+        kind = kind_of({"type": file.model.type})
+        self._constants = formulas.constants_of(file, source, kind.implied_parameters(file.model))
+        model = self._model(kind)
         hold, target_steps = self._steps_per_period(model.description.step_s), file.plan.steps if file.plan else 0
         is_exact = getattr(control, "observer", None) == "exact"
         self.plant = plant = Plant(model, hold, control.delay, file.limits, target_steps, is_exact)
         self.period, self.actuators, self.sensors = plant.period, plant.actuators, plant.sensors
-        self.warnings = model.warnings
+        self.warnings = model.warnings + self._unmoved_numbers()
         self.sim_parameters, self.parameter_signals = self._sim_parameters()
         self.start_condition = start_condition(control.trigger, plant)
         for name in {name for kind in CONTROLLERS.values() for name in kind.by_actuator}:
@@ -90,15 +93,37 @@ class Rig:
         (actuators, sensors), control = channels.values(), file.control
         loads = with_channels(file.loads, actuators, source, ("loads",))
         sections = actuators, sensors, loads, file.initial, target, control.pose, control.period
-        return kind(file.model, Context(source, *sections, expressions))
+        parameters = {name: value for name, value in file.model.parameters.items() if name not in self._constants}
+        options = file.model.model_copy(update={"parameters": parameters})
+        return kind(options, Context(source, *sections, {**expressions, **source.formulas}))
+
+    def _unmoved_numbers(self) -> list[str]:
+        """Of the model's, those that one might expect to follow `sim.parameters`."""
+        warnings = []
+        for name in self.file.sim.parameters:
+            users = [key for key, text in self.source.formulas.items() if name in formulas.words_in(text)]
+            if name in self._constants:
+                raise self.source.error(
+                    (*PARAMETERS, name),
+                    f"it only gives numbers as the file loads{''.join(f', such as {dotted(key)}' for key in users[:1])}"
+                    ", so the simulated rig would not change. Vary a parameter of the model's own equations.",
+                )
+            warnings += [
+                f"{dotted(key)} keeps its value in the simulated rig, though it uses {name} and sim.parameters changes "
+                "that. A number is worked out once, as the file loads."
+                for key in users
+                if key[0] == "model" and not (key[1] == "parameters" and key[2] in self.file.sim.parameters)
+            ]
+        return warnings
 
     def _sim_parameters(self) -> tuple[dict[str, float], dict[str, Signal]]:
         """Their values at sample 0, and those that are expressions."""
         values, signals, model = dict[str, float](), dict[str, Signal](), self.plant.model
+        known = {**self.file.model.parameters, **model.description.parameters}
         for name, value in self.file.sim.parameters.items():
             if isinstance(value, str):
                 with self.source.blaming(*PARAMETERS, name):
-                    context = SignalContext(name, "", model.description.parameters, self.period)
+                    context = SignalContext(name, "", known, self.period)
                     signal = signals[name] = Formula(FormulaOptions(expression=value), context)
                     signal.check_span(0.0)
             values[name] = float(signal(np.zeros(1))[0]) if isinstance(value, str) else value
@@ -118,11 +143,26 @@ class Rig:
             keys["sim"][kind] = self.file.sim.model_dump(exclude_unset=True).get(kind, {})
         if not self.file.link.model_fields_set:
             del keys["link"]
-        return keys
+        return formulas.without_idle(keys, self._constants)
 
     def stated_keys(self) -> dict[str, Any]:
-        """Only the keys that the file and the overrides gave."""
-        return self.file.model_dump(exclude_unset=True, exclude_none=True)
+        """Only the keys that the file and the overrides gave, with their formulas."""
+        return self.changed_keys({})[0]
+
+    def changed_keys(self, changes: Mapping[Any, Any]) -> tuple[dict[str, Any], list[Key]]:
+        """The same with `changes`, by tuples of nested keys. No other number moves with them.
+
+        So a formula that uses a changed parameter gives way to its number. Their keys are returned too.
+        """
+        keys = self.file.model_dump(exclude_unset=True, exclude_none=True)
+        for (*sections, last), value in changes.items():
+            holder = keys
+            for section in sections:
+                holder = holder.setdefault(section, {})
+            holder[last] = value
+        keys, stale = formulas.with_formulas(keys, self.source.formulas)
+        frozen = [key for key in stale if not any(key[: len(changed)] == changed for changed in changes)]
+        return formulas.without_idle(keys, self._constants), frozen
 
     def meta(self) -> dict[str, Any]:
         """What every file made from this rig says about it."""

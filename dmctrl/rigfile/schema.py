@@ -22,6 +22,7 @@ from dmctrl.models.model import Model
 from dmctrl.models.options import PARTICULAR_KEYS, Disturbance, Initial, Limit, VaryingParameters
 from dmctrl.models.registry import kind_of
 from dmctrl.planning.options import PlanOptions
+from dmctrl.rigfile.formulas import evaluated
 from dmctrl_bridge.protocol import MAX_ACTUATORS, MAX_SENSORS
 
 FORMAT = 1
@@ -169,12 +170,14 @@ def _retyped(section: type[OptionsT], **annotations: Any) -> type[OptionsT]:
     return create_model(section.__name__, __base__=section, **fields)
 
 
-def validate(data: dict[str, Any], source: Source) -> RigFile:
+def validate(data: dict[str, Any], source: Source) -> tuple[RigFile, Source]:
+    """The source gains the file's formulas."""
     version = str(data.get("format"))
     if version.isdecimal() and float(version) > FORMAT:
         raise source.error("format", f"this dmctrl reads rig files up to format {FORMAT}. Upgrade dmctrl.")
     kind = kind_of(data.get("model"))
-    return validated(file_schema(kind), data, source, hidden=PARTICULAR_KEYS - kind.keys)
+    data, source, failures = evaluated(schema := file_schema(kind), data, source)
+    return validated(schema, data, source, hidden=PARTICULAR_KEYS - kind.keys, causes=failures), source
 
 
 def keys_of(kind: type[Model]) -> dict[KeyPath, FieldInfo]:

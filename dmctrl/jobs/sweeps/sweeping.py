@@ -80,7 +80,7 @@ def sweep(
     tables = sorted(tables_in([rig.resolved(), chosen]))
     _check_files(output, side, plot, rig.source.path, None if isinstance(plan, Plan) else plan)
     loaded = plan if plan is None or isinstance(plan, Plan) else load_plan(plan)
-    study = Study(rig.resolved(), controller, loaded, duration, __version__)
+    study = Study(rig.stated_keys(), controller, loaded, duration, __version__)
 
     journal = Journal(side, _identity(study, chosen, [*tables, code]), len(chosen))
     resumed = len(journal.outcomes)
@@ -135,11 +135,12 @@ def _check_controller(rig: Rig, controller: str | None, has_plan: bool) -> str |
 
 def _check_keys(rig: Rig, case: dict[str, Any]) -> None:
     """Refuse a key that no value can fix. A bad value is left to its own case."""
-    named = {f"{top}.parameters": list(rig.plant.model.description.parameters) for top in ("model", "sim")}
+    varying = rig.plant.model.description.parameters
+    named = {"model.parameters": list({**rig.file.model.parameters, **varying}), "sim.parameters": list(varying)}
     for top in ("", "sim."):
         named |= {f"{top}actuators": list(rig.actuators), f"{top}sensors": list(rig.sensors)}
     for key, value in case.items():
-        data = rig.resolved()
+        data = rig.stated_keys()
         source = Source("rig", overridden=(override(data, key, copy.deepcopy(value)),))
         try:
             validate(data, source)

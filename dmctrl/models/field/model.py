@@ -1,7 +1,7 @@
 """The kind of model that is fields on a grid."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from dmctrl.mechanics.derivation import Derivation, Derived
 from dmctrl.mechanics.field_gradient import FieldGradient
 from dmctrl.mechanics.fields import FieldDescription
 from dmctrl.mechanics.grid import lattice, plain
+from dmctrl.mechanics.library import LIBRARY
 from dmctrl.mechanics.port_hamiltonian import PortHamiltonian
 from dmctrl.mechanics.ports import Port
 from dmctrl.mechanics.variational import Damping, VariationalSystem
@@ -44,6 +45,10 @@ class FieldModel(Model):
     keys = PARTICULAR_KEYS - {"joint", "point", "direction", "coordinate", "position", "hold", "pose"}
     description: FieldDescription
     structure: VariationalSystem
+
+    @classmethod
+    def implied_parameters(cls, options: FieldOptions) -> Collection[str]:
+        return parameters.names_in(LIBRARY[options.type].density) if options.type else ()
 
     def _describe(self) -> FieldDescription:
         return structure.describe(self.options, self.context)

@@ -1,7 +1,7 @@
 """The kind of model that is a linkage."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -48,6 +48,10 @@ class MultibodyModel(LumpedModel):
     options: MultibodyOptions
     description: LinkageDescription
     structure: ConstrainedSystem
+
+    @classmethod
+    def implied_parameters(cls, options: MultibodyOptions) -> Collection[str]:
+        return ()
 
     def _describe(self) -> LinkageDescription:
         section = self.options
