@@ -1,4 +1,7 @@
-"""The three implementations of the device behind one test bench: two 10-bit outputs and six inputs."""
+"""The three implementations of the device behind one test bench.
+
+Each has two 10-bit outputs, six inputs, two 9-bit H-bridges and two encoders.
+"""
 
 import struct
 import subprocess
@@ -7,10 +10,11 @@ from dmctrl_bridge.firmware import c_flags, core_sources
 from dmctrl_bridge.frames import FrameParser, encode
 from dmctrl_bridge.protocol import NO_SLEW_LIMIT, Configure
 from dmctrl_bridge.targets import SOURCES
-from dmctrl_sim.avr_chip import AvrChip, firmware
+from dmctrl_sim.avr_chip import ENCODER_PINS, AvrChip, firmware
 from dmctrl_sim.device import VirtualDevice
 
 PERIOD_NS, SESSION, WATCHDOG, STEP = 200_000_000, 77, 10, 64
+BRIDGE_STEP = 128
 INPUTS = (640, -1280, 1920, 0, 64, -64)
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
@@ -35,8 +39,8 @@ class Bench:
     def send(self, message):
         return next(iter(FrameParser().feed(self.write(encode(message)))), None)
 
-    def reading(self, inputs=INPUTS):
-        return next(iter(FrameParser().feed(self.tick(inputs))), None)
+    def reading(self, inputs=INPUTS, shafts=(0, 0)):
+        return next(iter(FrameParser().feed(self.tick(inputs, shafts))), None)
 
     def close(self):
         self.device.close()
@@ -45,10 +49,14 @@ class Bench:
     def outputs(self):
         return self.device.outputs
 
+    @property
+    def bridges(self):
+        return self.device.bridges
+
 
 class PythonBench(Bench):
     def __init__(self):
-        self.device = VirtualDevice([STEP, STEP], 6, PERIOD_NS)
+        self.device = VirtualDevice([STEP, STEP], 6, PERIOD_NS, 2, [BRIDGE_STEP, BRIDGE_STEP])
 
     def write(self, data):
         return self.device.receive(data)
@@ -56,34 +64,36 @@ class PythonBench(Bench):
     def pins(self, stop=False, trigger=False):
         self.device.set_pins(stop, trigger)
 
-    def tick(self, inputs):
-        data = self.device.sample(inputs)
+    def tick(self, inputs, shafts=(0, 0)):
+        data = self.device.sample(inputs, shafts)
         self.device.begin_hold()
         return data
 
 
 class HostBench(Bench):
-    outputs = None
+    outputs = bridges = None
 
     def __init__(self, program):
         self._process = subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.pins()
 
-    def _exchange(self, ticks, inputs, data):
-        self._process.stdin.write(struct.pack("<3B6hH", ticks, *self._pins, *inputs, len(data)) + data)
+    def _exchange(self, ticks, inputs, shafts, data):
+        counters = (shaft % 2**16 for shaft in shafts)
+        self._process.stdin.write(struct.pack("<3B6h3H", ticks, *self._pins, *inputs, *counters, len(data)) + data)
         self._process.stdin.flush()
-        self.amplifiers, *self.outputs, count = struct.unpack("<?2hH", self._process.stdout.read(7))
+        self.amplifiers, *codes, count = struct.unpack("<?4hH", self._process.stdout.read(11))
+        self.outputs, self.bridges = codes[:2], codes[2:]
         return self._process.stdout.read(count)
 
     def write(self, data):
-        return self._exchange(0, INPUTS, data)
+        return self._exchange(0, INPUTS, (0, 0), data)
 
     def pins(self, stop=False, trigger=False):
         self._pins = stop, trigger
         self.write(b"")
 
-    def tick(self, inputs, ticks=1):
-        return self._exchange(ticks, inputs, b"")
+    def tick(self, inputs, shafts=(0, 0), ticks=1):
+        return self._exchange(ticks, inputs, shafts, b"")
 
     def close(self):
         self._process.communicate()
@@ -94,7 +104,7 @@ class AvrBench(Bench):
     """The period is long, so that what a test sends between two ticks fits between them."""
 
     def __init__(self):
-        self.device = AvrChip(firmware(1_000_000), PERIOD_NS / 1e9)
+        self.device = AvrChip(firmware(1_000_000), PERIOD_NS / 1e9, ENCODER_PINS)
         self.pins()
 
     def write(self, data):
@@ -105,8 +115,8 @@ class AvrBench(Bench):
         self.device.set_pins(stop, trigger)
         self.device.run(9000)  # the firmware looks at least every 500 us
 
-    def tick(self, inputs):
-        return self.device.sample(inputs)
+    def tick(self, inputs, shafts=(0, 0)):
+        return self.device.sample(inputs, shafts)
 
     @property
     def amplifiers(self):

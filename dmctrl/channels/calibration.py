@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from dmctrl.channels import encoder
 from dmctrl.channels.converter import FULL_SCALE, Converter
 from dmctrl.channels.options import Actuator, Load, Output, OutputT, Sensor
 from dmctrl.core.source import Key, Source
@@ -33,15 +34,18 @@ def output_converter(actuator: Output, source: Source, key: Key) -> Converter:
             f"add its 'full_scale' ({actuator.unit} at full output). Only on --port sim does 'limit' stand in for it.",
         )
     per_code = actuator.gain * actuator.full_scale / FULL_SCALE
-    return Converter(actuator.channel or 0, per_code, actuator.offset, actuator.bits)
+    is_bridge = isinstance(actuator, Actuator) and actuator.drive == "pwm_direction"
+    return Converter(actuator.channel or 0, per_code, actuator.offset, actuator.bits, is_bridge=is_bridge)
 
 
 def input_converter(sensor: Sensor, source: Source, key: Key) -> Converter:
-    """range * input = gain * displacement + offset."""
+    """range * input = gain * displacement + offset. An encoder has its count times a count's size on the left."""
+    channel, at_zero = sensor.channel or 0, -sensor.offset / sensor.gain
+    if sensor.counts:
+        return Converter(channel, encoder.per_count(sensor) / sensor.gain, at_zero, 16, is_encoder=True)
     if sensor.range is None:
         raise source.error(key, f"a run needs its 'range' ({sensor.unit} at full input). Add it.")
-    per_code, at_zero = sensor.range / FULL_SCALE / sensor.gain, -sensor.offset / sensor.gain
-    return Converter(sensor.channel or 0, per_code, at_zero, sensor.bits)
+    return Converter(channel, sensor.range / FULL_SCALE / sensor.gain, at_zero, sensor.bits)
 
 
 def converters(
@@ -63,15 +67,22 @@ def simulated_actuator(actuator: OutputT) -> OutputT:
 class CalibratedSensor(NamedTuple):
     name: str
     trip: float  # infinite if there is none
-    range: float
+    range: float  # of an encoder, only the size of a large motion
     noise: float  # rms, quantisation included
     quantum: float  # one step of its converter
     unit: str = "m"
     middle: float = 0.0  # of its range
+    is_encoder: bool = False
+
+    @property
+    def clips_at(self) -> float:
+        """So far from its middle."""
+        return math.inf if self.is_encoder else self.range
 
     @staticmethod
     def of(name: str, sensor: Sensor, source: Source) -> "CalibratedSensor":
         codes = input_converter(sensor, source, ("sensors", name))
         noise = math.hypot(sensor.noise, codes.step / math.sqrt(12))
         trip = sensor.trip or math.inf
-        return CalibratedSensor(name, trip, codes.span, noise, codes.step, sensor.unit, codes.at_zero)
+        span = encoder.large_motion(sensor) if codes.is_encoder else codes.span
+        return CalibratedSensor(name, trip, span, noise, codes.step, sensor.unit, codes.at_zero, codes.is_encoder)

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from dmctrl.channels.encoder import check_counts
 from dmctrl.channels.options import Actuator, Extent, Mounted, MountedT, Sensor
 from dmctrl.core.errors import did_you_mean, user_code
 from dmctrl.core.options import Options, feature_options
@@ -19,10 +20,15 @@ _ChannelT = TypeVar("_ChannelT", Actuator, Sensor)
 def numbered(
     channels: Mapping[str, MountedT], source: Source, key: Key, before: Mapping[str, Actuator] | None = None
 ) -> dict[str, MountedT]:
-    """With `channel` filled in by order. Those `before` them have theirs already."""
-    result, owners = {}, {channel.channel: name for name, channel in (before or {}).items()}
-    for place, (name, channel) in enumerate(channels.items(), len(owners)):
-        number = place if channel.channel is None else channel.channel
+    """With `channel` filled in by order. Those `before` them have theirs already. Encoders count among themselves."""
+    result, inputs, encoders = (
+        {},
+        {channel.channel: name for name, channel in (before or {}).items()},
+        dict[int | None, str](),
+    )
+    for name, channel in channels.items():
+        owners = encoders if isinstance(channel, Sensor) and channel.counts else inputs
+        number = len(owners) if channel.channel is None else channel.channel
         if (owner := owners.setdefault(number, name)) != name:
             raise source.error((*key, name, "channel"), f"'{owner}' has channel {number} too. Give each its own.")
         result[name] = channel.model_copy(update={"channel": number})
@@ -44,6 +50,9 @@ def overridden(
     channels: Mapping[str, _ChannelT], overrides: Mapping[str, Options], source: Source, key: Key
 ) -> dict[str, _ChannelT]:
     """The channels as the simulated rig really has them."""
+    for name, keys in overrides.items():
+        if getattr(keys, "counts", None) and not getattr(named(channels, name, source, (*key, name)), "counts", None):
+            raise source.error((*key, name, "counts"), "the rig's own sensor is no encoder. Remove this.")
     real = {name: changed(named(channels, name, source, (*key, name)), keys) for name, keys in overrides.items()}
     return numbered({**channels, **real}, source, key)
 
@@ -56,6 +65,8 @@ def check_unplaced(channel: Mounted, noun: str, source: Source, key: Key, allowe
 
 def check_transducer(channel: Actuator | Sensor, source: Source, key: Key) -> None:
     """It has the keys of its own transducer, and none of another's."""
+    if isinstance(channel, Sensor):
+        check_counts(channel, source, key)
     if isinstance(channel, Sensor) and channel.load is not None:
         for name in {"kind"}.union(*(kind.Options.model_fields for kind in channel.transducers.values())):
             if name in channel.changed_keys():

@@ -85,6 +85,10 @@ class Actuator(ActuatorElectronics, Transduced):
         "The most that it may give, either way (N). It only clips, and never rescales. By default `full_scale`."
     )
     slew: Positive | None = key("Its fastest change (N/s).")
+    drive: Annotated[Literal["mid_scale", "pwm_direction"], ANY_CASE] = key(
+        "The board's output: `mid_scale` is zero at half its range, and `pwm_direction` is for an H-bridge.",
+        "mid_scale",
+    )
     rms_limit: Positive | None = key(
         "Against heat: the most over any one second (N rms). A plan past it is refused, and in a run it is a fault."
     )
@@ -92,6 +96,7 @@ class Actuator(ActuatorElectronics, Transduced):
 
 class SensorElectronics(Channel):
     range: Positive | None = key("The reading at full input, plus or minus (m): the calibration. A run requires it.")
+    counts: Positive | None = key("An encoder's counts a turn, or a metre on a slide. It then needs no `range`.")
     noise: NotNegative = key("Its noise (m rms). It sets the observer's trust, and the simulated noise.", 0.0)
 
 

@@ -50,6 +50,7 @@ SENSORS = Registry[type[Transducer]](
     acceleration="dmctrl.channels.mechanical:Acceleration",
     strain="dmctrl.channels.mechanical:Strain",
     angle="dmctrl.channels.mechanical:Angle",
+    encoder="dmctrl.channels.encoder:Encoder",
     angular_velocity="dmctrl.channels.mechanical:AngularVelocity",
     angular_acceleration="dmctrl.channels.mechanical:AngularAcceleration",
 )

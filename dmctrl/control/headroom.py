@@ -14,7 +14,7 @@ SHARE = 0.8  # of a force limit, a range or a trip level that holding a shape ma
 
 def headroom(plant: Plant, readings: Array) -> tuple[Array, Array]:
     """The least and the most that may be added to all of `readings` (samples x sensors)."""
-    ranges, trips = (1 - _MARGIN) * np.array([(sensor.range, sensor.trip) for sensor in plant.calibrated_sensors]).T
+    ranges, trips = (1 - _MARGIN) * np.array([(sensor.clips_at, sensor.trip) for sensor in plant.calibrated_sensors]).T
     middles = np.array([sensor.middle for sensor in plant.calibrated_sensors])
     lowest, highest = np.maximum(middles - ranges, -trips), np.minimum(middles + ranges, trips)
     return lowest - readings.min(axis=0), highest - readings.max(axis=0)
@@ -42,7 +42,7 @@ def obstacle(plant: Plant, model: SampledModel, motion: Array) -> str | None:
     """The first, in words. `motion` has the model's states, less rest."""
     states = model.rest + motion
     for sensor, readings in zip(plant.calibrated_sensors, model.C @ states.T, strict=True):
-        if (peak := np.abs(readings).max()) > SHARE * min(sensor.range, sensor.trip):
+        if (peak := np.abs(readings).max()) > SHARE * min(sensor.clips_at, sensor.trip):
             return f"sensor '{sensor.name}' would read {peak:.3g}, near its range or trip level"
     values = states @ (plant.state_limits.rows @ model.lift).T
     breach = plant.state_limits.breach(values, np.full(len(states), math.inf), 0.0)

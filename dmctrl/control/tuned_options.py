@@ -60,7 +60,8 @@ def tuned(plant: Plant, options: FeedbackOptions, is_nonlinear: bool, progress: 
 def _cached_search(plant: Plant, options: FeedbackOptions, is_nonlinear: bool, progress: Progress) -> Choice:
     meta = {key: value for key, value in plant.meta().items() if key not in ("rest_energy", "loads")}
     sensors = [(keys.bandwidth, keys.range, keys.noise, keys.bits, keys.gain) for keys in plant.sensors.values()]
-    facts = [meta, options.model_dump(), sensors, plant.delay, plant.target is None, is_nonlinear]
+    counts = [keys.counts for keys in plant.sensors.values()]
+    facts = [meta, options.model_dump(), sensors, counts, plant.delay, plant.target is None, is_nonlinear]
     tuning, *decays_s = cached("tuning", facts, lambda: _search(plant, options, is_nonlinear, progress))
     return Choice(tuning and Tuning(*tuning), *decays_s)
 

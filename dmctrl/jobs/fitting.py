@@ -109,7 +109,9 @@ def record_of(rig: Rig, recording: Recording, source: Log | StrPath) -> tuple[Re
     warnings = [
         f"sensor '{name}' reaches its range, and a clipped reading spoils the fit. Skip that part with --start."
         for (name, sensor), values in zip(rig.sensors.items(), readings.T, strict=True)
-        if sensor.range and np.abs(sensor.gain * values + sensor.offset).max() >= _CLIPPED * sensor.range
+        if sensor.range
+        and not sensor.counts
+        and np.abs(sensor.gain * values + sensor.offset).max() >= _CLIPPED * sensor.range
     ]
     if abs((samples_a_period := recording.rate_hz * rig.period) - 1) > 1e-6:
         ratio = Fraction(samples_a_period).limit_denominator(2000)
@@ -147,7 +149,11 @@ def _columns(
             if needs_scale:
                 raise
             columns.append(signals[label])
-        most = channel.range if isinstance(channel, Sensor) else channel.full_scale or channel.limit
+        most = (
+            (not channel.counts and channel.range)
+            if isinstance(channel, Sensor)
+            else channel.full_scale or channel.limit
+        )
         if needs_scale and most and (peak := np.abs(columns[-1]).max()) > _ABSURD * most / min(abs(channel.gain), 1):
             raise InputError(
                 f"'{label}' reaches {peak:.3g} {channel.unit}, and the {kind[:-1]} '{name}' ends at {most:g} "

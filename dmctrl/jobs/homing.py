@@ -33,6 +33,12 @@ class Homing:
             raise InputError("the rig topples from the plan's start, so it cannot wait there. Start the plan at rest.")
         # A linkage may come to rest elsewhere, and a free body anywhere.
         self._must_return = plant.model.has_large_motion or not plant.is_anchored
+        if self._must_return and (counted := [name for name, sensor in plant.sensors.items() if sensor.counts]):
+            raise plant.source.error(
+                ("sensors", counted[0]),
+                "an encoder counts from where the rig stands as each run connects, so it cannot find the plan's start "
+                "again between trials. Use an absolute sensor here, or learn on --port sim.",
+            )
         self._may_wait = controller is None and plant.is_anchored
         if controller is None:
             name = home.controller_name(None, has_plan=False)

@@ -149,10 +149,12 @@ def _faults(rig: Rig) -> Faults:
         return math.inf if t is None else round(t / rig.period)
 
     def on_channel(name: str, kind: str) -> tuple[float, int]:
+        """When, and an actuator's channel or a sensor's place. An encoder may share its channel's number."""
         if (fault := getattr(section, name)) is None:
             return math.inf, 0
         channels = _simulated_channels(rig, kind)
-        return sample(fault.t), named(channels, fault.name, rig.source, ("sim", "faults", name, "name")).channel
+        keys = named(channels, fault.name, rig.source, ("sim", "faults", name, "name"))
+        return sample(fault.t), list(channels).index(fault.name) if kind == "sensors" else keys.channel
 
     stall = section.stall
     return Faults(

@@ -126,7 +126,7 @@ class Model(ABC):
 
     def _in_its_unit(self, channel: MountedT, key: Key) -> MountedT:
         """For one that has a place."""
-        return channel
+        return channel.model_copy(update={"kind": "displacement"}) if channel.kind == "encoder" else channel
 
     def port(self, channel: Mounted, key: Key) -> Any:
         """A Terminal, as its description's `build` takes it. `key` ends with the channel's name."""

@@ -51,7 +51,7 @@ class TrialModel(NamedTuple):
 def clipped(plant: Plant, readings: Array) -> NDArray[np.bool]:
     """Where each sensor is at the end of its range."""
     sensors = plant.calibrated_sensors
-    middles, reaches = np.array([(sensor.middle, sensor.range - 2 * sensor.quantum) for sensor in sensors]).T
+    middles, reaches = np.array([(sensor.middle, sensor.clips_at - 2 * sensor.quantum) for sensor in sensors]).T
     return np.abs(readings - middles) >= reaches
 
 

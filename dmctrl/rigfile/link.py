@@ -11,7 +11,7 @@ from dmctrl.core.errors import InputError
 from dmctrl.plant.plant import Plant
 from dmctrl.rigfile import schema
 from dmctrl.systems.limits import ForceLimits
-from dmctrl_bridge.protocol import Trigger
+from dmctrl_bridge.protocol import FULL_SCALE, Trigger
 from dmctrl_bridge.settings import LinkSettings, StartCondition
 
 if TYPE_CHECKING:
@@ -58,7 +58,13 @@ def start_condition(section: schema.Trigger | None, plant: Plant) -> StartCondit
     keys = naming.named(plant.sensors, section.sensor, source, (*key, "sensor"))
     sensor = CalibratedSensor.of(section.sensor, keys, source)
     kind, level = levels[0]
-    if abs(level - sensor.middle) >= sensor.range:
+    if sensor.is_encoder and abs(level - sensor.middle) >= (reach := FULL_SCALE * sensor.quantum):
+        raise source.error(
+            (*key, kind.name.lower()),
+            f"a trigger reaches {FULL_SCALE} counts from an encoder's zero, {reach:.4g} {sensor.unit}. "
+            "Give a nearer level.",
+        )
+    if abs(level - sensor.middle) >= sensor.clips_at:
         raise source.error((*key, kind.name.lower()), "it is beyond the sensor's range. Give a level within it.")
     margin = max(_MARGIN_NOISES * sensor.noise, _MARGIN_OF_RANGE * sensor.range)
     clear = level - margin if kind == Trigger.ABOVE else level + margin

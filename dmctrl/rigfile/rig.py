@@ -219,7 +219,8 @@ class Rig:
                 f"with the driven ones there are {outputs} outputs, and a device has {MAX_ACTUATORS}. Drive fewer.",
             )
         with self.source.blaming("link", "baud"):
-            link_budget(outputs, len(self.sensors), self.period, self.file.link.baud, self.plant.delay)
+            words = sum(2 if sensor.counts else 1 for sensor in self.sensors.values())
+            link_budget(outputs, words, self.period, self.file.link.baud, self.plant.delay)
         if self.period > 4 or self.plant.steps_per_period > _MAX_STEPS_PER_PERIOD:
             raise self.source.error(
                 "control.period", f"a period is at most 4 s and {_MAX_STEPS_PER_PERIOD} steps. Shorten it."

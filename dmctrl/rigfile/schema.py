@@ -98,7 +98,7 @@ class Faults(Options):
     unplug: NotNegative | None = key("When the port vanishes (s). The device keeps its power.")
     reboot: NotNegative | None = key("When the device restarts (s).")
     emergency_stop: NotNegative | None = key("When the stop input opens (s).")
-    stuck_sensor: ChannelFault | None = key("A sensor reads its full range.")
+    stuck_sensor: ChannelFault | None = key("A sensor reads its full range, or an encoder stops counting.")
     reversed_actuator: ChannelFault | None = key("An actuator pushes the wrong way.")
 
 
@@ -111,7 +111,9 @@ class Sim(Options):
         "By name, other values for a place, `channel`, `bandwidth`, `bits`, `gain`, `offset` or `full_scale`.", {}
     )
     sensors: Annotated[dict[str, SensorElectronics], NO_NULLS] = key(
-        "By name, other values for a place, `channel`, `bandwidth`, `bits`, `gain`, `offset`, `range` or `noise`.", {}
+        "By name, other values for a place, `channel`, `bandwidth`, `bits`, `gain`, `offset`, `range`, `counts` or "
+        "`noise`.",
+        {},
     )
     loads: Annotated[dict[ChannelName, LoadOverride], NO_NULLS] = key(
         "By name, other values for a load, or a load that the rig does not state.", {}, max_length=8

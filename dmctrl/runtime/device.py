@@ -31,6 +31,10 @@ class Device(ABC):
     def write(self, outputs: Sequence[float]) -> None:
         """Set the outputs now, and hold them."""
 
+    def counts(self) -> Sequence[int]:
+        """Its encoders' counts at the sample that was last read, by `channel`. They may wrap at 32 bits."""
+        return ()
+
     def close(self) -> None:  # noqa: B027
         """Let go of the hardware."""
 

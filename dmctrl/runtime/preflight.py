@@ -6,6 +6,7 @@ from dmctrl.runtime.link import Link, LinkTiming
 from dmctrl.runtime.timing import ComputeTime
 
 _LONGEST_DELAY = 60  # that control.delay takes
+_STILL_COUNTS = 4
 _ADAPTER = "'dmctrl ports' shows whether a USB adapter adds latency."
 
 
@@ -19,6 +20,29 @@ def check_damping(job: Job, link: Link) -> None:
             f"a rig that is exactly its model, and the device on {link.port_name} is a real one. Give "
             "model.damping, or fit it to a recording with 'dmctrl identify'. --allow-unstable runs it all the same."
         )
+
+
+def encoder_cautions(job: Job, link: Link) -> list[str]:
+    """An encoder's zero is wherever the rig stood as the device was configured. Before a trigger it may be moved."""
+    plant, sensors = job.plant, job.plant.calibrated_sensors if job.plant.sensors else []
+    if link.is_simulator or job.is_triggered or not any(sensor.is_encoder for sensor in sensors):
+        return []
+    starts, cautions = plant.readings(job.course.start if job.course else plant.initial_state), []
+    for sensor, reading, start in zip(sensors, link.read_sensors().tolist(), starts.tolist(), strict=True):
+        if not sensor.is_encoder:
+            continue
+        if (counts := round(abs(reading - sensor.middle) / sensor.quantum)) > _STILL_COUNTS:
+            cautions.append(
+                f"encoder '{sensor.name}' has moved {counts} counts since it began to count. If the rig was not "
+                "at rest then, every reading is off: let it come to rest before a run."
+            )
+        elif plant.model.has_large_motion and abs(start - sensor.middle) > _STILL_COUNTS * sensor.quantum:
+            cautions.append(
+                f"encoder '{sensor.name}' takes the rig's present place for {sensor.middle + 0:.4g} {sensor.unit}, "
+                f"and the run is meant to start at {start:.4g}. If the rig stands at that start, give the sensor "
+                f"offset: {-start * plant.sensors[sensor.name].gain + 0:.6g}."
+            )
+    return cautions
 
 
 def covering(job: Job, link: Link, timing: LinkTiming, compute: ComputeTime) -> Job:

@@ -1,8 +1,21 @@
 """Finding a device, checking that it fits the rig, and configuring it."""
 
+from dmctrl.channels.converter import bridge_channels, encoder_channels
 from dmctrl.core.errors import InputError
 from dmctrl_bridge.port import Port
-from dmctrl_bridge.protocol import TYPE_CODES, VERSION, Configure, Disarm, Hello, Info, Reply, Result, State
+from dmctrl_bridge.protocol import (
+    TYPE_CODES,
+    VERSION,
+    Abilities,
+    Configure,
+    Disarm,
+    Hello,
+    Info,
+    Query,
+    Reply,
+    Result,
+    State,
+)
 from dmctrl_bridge.settings import LinkSettings
 
 BOOT_S = 5.0  # opening the port resets an Arduino, for up to 3 s
@@ -12,7 +25,7 @@ ATTEMPTS = 20
 def shake_hands(port: Port, settings: LinkSettings, session: int) -> Info:
     """Leaves the device READY, with its outputs at zero."""
     info = _find_device(port, settings.baud, session % 2**16)
-    if problem := _mismatch(info, settings):
+    if problem := _mismatch(info, settings) or _lack(port, settings, info.nonce):
         raise InputError(f"the device on {port.name} {problem}")
     if info.state == State.ARMED:  # its last host died within the watchdog time
         request(port, Disarm(session))
@@ -50,6 +63,34 @@ def greet(port: Port, nonce: int) -> Info | None:
     return None
 
 
+def _abilities(port: Port, nonce: int) -> Abilities:
+    """A device that does not know the question has none."""
+    for _ in range(ATTEMPTS):
+        port.send(Query(nonce))
+        deadline = port.answer_deadline()
+        while answer := port.next_message(deadline):
+            if isinstance(answer, Abilities) and answer.nonce == nonce:
+                return answer
+    return Abilities(nonce, 0, 0)
+
+
+def _lack(port: Port, settings: LinkSettings, nonce: int) -> str | None:
+    """Only a rig that needs more than Info lists asks for it."""
+    encoders, bridges = encoder_channels(settings.sensors), bridge_channels(settings.actuators)
+    if not (encoders or bridges):
+        return None
+    abilities = _abilities(port, nonce)
+    for kind, needed, count, fix in (
+        ("encoder inputs", encoders, abilities.encoders, "use sensors that have a 'range'"),
+        ("outputs for an H-bridge", bridges, abilities.bridges, "remove the actuators' 'drive'"),
+    ):
+        if needed > count > 0:
+            return f"has {count} {kind}, and the rig uses number {needed - 1} (from 0). Check the rig's channels."
+        if needed > count:
+            return f"has no {kind}, and the rig needs {needed}. Give it firmware that has them, or {fix}."
+    return None
+
+
 def _find_device(port: Port, baud: int, nonce: int) -> Info:
     give_up = port.now() + BOOT_S
     while port.now() < give_up:
@@ -67,14 +108,16 @@ def _mismatch(info: Info, settings: LinkSettings) -> str | None:
         return f"speaks protocol {info.version}, and this dmctrl speaks {VERSION}. Upgrade the older of the two."
     channels = ("actuator", settings.actuators, info.actuators), ("sensor", settings.sensors, info.sensors)
     for kind, converters, count in channels:
-        if (highest := max((converter.channel for converter in converters), default=-1)) >= count:
+        plain = (converter.channel for converter in converters if not (converter.is_encoder or converter.is_bridge))
+        if (highest := max(plain, default=-1)) >= count:
             return f"has {count} {kind} channels, and the rig uses channel {highest} (from 0). Check the rig's {kind}s."
     if not info.min_period_ns <= settings.period_ns <= info.max_period_ns:
         return (
             f"runs at periods from {info.min_period_ns / 1e9:g} to {info.max_period_ns / 1e9:g} s, and the rig "
             f"asks for {settings.period_s:g} s. Change control.period."
         )
-    if max(settings.limit_codes, default=0) > info.output_limit:
+    limits = zip(settings.actuators, settings.limit_codes, strict=True)
+    if any(code > info.output_limit and not converter.is_bridge for converter, code in limits):
         return f"allows {info.output_limit / 327.67:.0f} % of full scale at most. Lower the actuators' limits."
     if info.window < settings.delay + 2:
         return f"holds forces for {info.window} periods, too few for a delay of {settings.delay}. Lower control.delay."

@@ -17,6 +17,7 @@ from dmctrl_bridge.settings import LinkSettings
 _PROBING_S, _FEWEST_PROBES = 0.1, 4
 _ZEROING_S, _FEWEST_READINGS = 0.5, 8
 _STILL = 0.02  # the rms, as a fraction of its range, under which a sensor counts as still
+_STILL_COUNTS = 4  # the same, for an encoder
 
 
 def _deadline(port: Port, settings: LinkSettings, periods: int) -> float:
@@ -77,18 +78,19 @@ def _readings(port: Port, settings: LinkSettings, decoder: SampleDecoder, wanted
 def read_sensors(port: Port, settings: LinkSettings, decoder: SampleDecoder) -> Array:
     """As they are now."""
     newest = _readings(port, settings, decoder, 2)[-1]
-    return decoder.sensors.values(newest.codes[: len(settings.sensors)])
+    return decoder.sensors.values(decoder.sensor_codes(newest))
 
 
 def measure_zeros(port: Port, settings: LinkSettings, decoder: SampleDecoder) -> Array:
     """Each sensor's mean reading (m)."""
     readings = _readings(port, settings, decoder, max(round(_ZEROING_S / settings.period_s), _FEWEST_READINGS))
-    codes = np.array([reading.codes[: len(settings.sensors)] for reading in readings])
+    codes = np.array([decoder.sensor_codes(reading) for reading in readings])
     clipped = np.any([decoder.at_range(reading) for reading in readings], axis=0)
     for sensor, at_range, spread in zip(settings.sensors, clipped, codes.std(axis=0), strict=True):
-        if at_range or spread > _STILL * sensor.top:
+        if at_range or spread > (_STILL_COUNTS if sensor.is_encoder else _STILL * sensor.top):
             cause = (
                 "is at the end of its range. Check its wiring" if at_range else "is moving. Let the rig come to rest"
             )
-            raise InputError(f"cannot zero the sensors: the one on channel {sensor.channel} {cause}, then run again.")
+            which = "the encoder" if sensor.is_encoder else "the one"
+            raise InputError(f"cannot zero the sensors: {which} on channel {sensor.channel} {cause}, then run again.")
     return decoder.sensors.values(codes.mean(axis=0))

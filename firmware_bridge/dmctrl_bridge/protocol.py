@@ -3,7 +3,8 @@
 After a change, `python -m dmctrl_bridge.c_header` writes the firmware's header from it.
 
 Integers are little-endian. A tuple field comes last and takes the rest of the frame. Forces and readings
-travel as signed codes, where FULL_SCALE stands for an actuator's `full_scale` or a sensor's `range`.
+travel as signed codes, where FULL_SCALE stands for an actuator's `full_scale` or a sensor's `range`. An encoder's
+reading is its count.
 """
 
 from enum import IntEnum
@@ -28,6 +29,8 @@ NO_SLEW_LIMIT = 0xFFFF
 ARM_KEY = 0x41524D21
 FLAG_LATE = 0x01  # the newest command came after its first period began
 FLAG_WAITING = 0x02  # armed, with zero output, until the trigger makes a sample number 0
+ENCODER = 0x8000  # added to a sensor's channel in Configure: it is that quadrature encoder
+BRIDGE = 0x8000  # added to an actuator's: it is the H-bridge of that number, driven by PWM and a direction pin
 SIMULATOR_MARK = b" (dmctrl sim)"  # ends the name in Info, where the device drives dmctrl's simulated plant
 
 
@@ -44,6 +47,7 @@ class DeviceFault(IntEnum):
     EMERGENCY_STOP = 2
     OVERRUN = 3  # the device missed a tick of its own clock
     SENSOR_STUCK = 4  # at either end of its range for longer than the watchdog time
+    ENCODER = 5  # an edge was missed, so the count is off
 
 
 class Trigger(IntEnum):
@@ -124,6 +128,12 @@ class Probe(NamedTuple):
     padding: U8s
 
 
+class Query(NamedTuple):
+    """Asks for Abilities, and changes nothing. A device that has none may drop it."""
+
+    nonce: U16
+
+
 class Info(NamedTuple):
     """Every later version of the protocol keeps this message as it is, so that any host can name the mismatch."""
 
@@ -138,6 +148,15 @@ class Info(NamedTuple):
     min_period_ns: U32
     max_period_ns: U32
     name: U8s
+
+
+class Abilities(NamedTuple):
+    """What a device has beyond its Info."""
+
+    nonce: U16
+    encoders: U8
+    bridges: U8
+    later: U8s = ()  # room for more, which a host that does not know them ignores
 
 
 class Reply(NamedTuple):
@@ -163,10 +182,12 @@ class Reading(NamedTuple):
     underruns: U16
     late_commands: U8
     bad_frames: U8
-    codes: I16s  # each sensor; then each actuator's output in the period just ended
+    codes: I16s  # each sensor; then each actuator's output in the period just ended; then each encoder's high word
 
 
-Message: TypeAlias = Hello | Configure | Arm | Disarm | Forces | Probe | Info | Reply | Reading | Echo
+Message: TypeAlias = (
+    Hello | Configure | Arm | Disarm | Forces | Probe | Query | Info | Reply | Reading | Echo | Abilities
+)
 
 TYPE_CODES: dict[type[Message], int] = {
     Hello: 0x01,
@@ -175,10 +196,12 @@ TYPE_CODES: dict[type[Message], int] = {
     Disarm: 0x04,
     Forces: 0x05,
     Probe: 0x06,
+    Query: 0x07,
     Info: 0x81,
     Reply: 0x82,
     Reading: 0x83,
     Echo: 0x84,
+    Abilities: 0x85,
 }
 
 

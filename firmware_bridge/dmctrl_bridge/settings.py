@@ -11,7 +11,7 @@ from dmctrl.channels.converter import Converter
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
 from dmctrl_bridge.frames import BITS_PER_BYTE, MAX_FRAME, frame_size
-from dmctrl_bridge.protocol import FULL_SCALE, NO_SLEW_LIMIT, Configure, Forces, Reading, Trigger
+from dmctrl_bridge.protocol import BRIDGE, ENCODER, FULL_SCALE, NO_SLEW_LIMIT, Configure, Forces, Reading, Trigger
 
 if TYPE_CHECKING:  # the simulator's process needs no SciPy
     from dmctrl.systems.limits import ForceLimits
@@ -53,6 +53,7 @@ class Budget(NamedTuple):
 
 
 def link_budget(actuators: int, sensors: int, period_s: float, baud: int, delay: int) -> Budget:
+    """An encoder counts as two `sensors`."""
     line = baud * period_s / BITS_PER_BYTE
     sample = frame_size(Reading, sensors + actuators)
     needed = max(sample, frame_size(Forces, _FEWEST_MOVES * actuators))
@@ -102,8 +103,14 @@ class LinkSettings:
         return round(self.period_s * 1e9)
 
     @property
+    def encoders(self) -> list[int]:
+        """Their places among the sensors."""
+        return [place for place, sensor in enumerate(self.sensors) if sensor.is_encoder]
+
+    @property
     def budget(self) -> Budget:
-        return link_budget(len(self.actuators), len(self.sensors), self.period_s, self.baud, self.delay)
+        words = len(self.sensors) + len(self.encoders)
+        return link_budget(len(self.actuators), words, self.period_s, self.baud, self.delay)
 
     @property
     def limit_codes(self) -> list[int]:
@@ -117,6 +124,7 @@ class LinkSettings:
         words = []
         for converter, limit, change in zip(self.actuators, self.limit_codes, self.limits.change, strict=True):
             # Slew is rounded up: rounded down, the device would fall ever further behind a ramp at the limit.
-            words += [converter.channel, limit, math.ceil(min(change / abs(converter.per_code), NO_SLEW_LIMIT))]
-        words += [converter.channel for converter in self.sensors]
+            slew = math.ceil(min(change / abs(converter.per_code), NO_SLEW_LIMIT))
+            words += [converter.channel + BRIDGE * converter.is_bridge, limit, slew]
+        words += [converter.channel + ENCODER * converter.is_encoder for converter in self.sensors]
         return Configure(session, self.period_ns, self.watchdog, len(self.actuators), len(self.sensors), tuple(words))

@@ -10,6 +10,15 @@
 
 #define QUEUE_BYTES 65536
 #define STACK_POINTER_AT 0x5D
+#define MOST_PIN_CHANGES 65536
+
+/* An encoder on two neighbouring pins of one port, with A on the lower. */
+typedef struct {
+    char port;
+    uint8_t pin, phase;
+    int64_t edges_left; /* negative to turn backwards */
+    uint32_t cycles_apart;
+} shaft;
 
 typedef struct {
     avr_t *avr;
@@ -24,6 +33,12 @@ typedef struct {
     bool awaited_frame_came;
     uint64_t slept_cycles;
     uint16_t lowest_stack;
+    uint64_t frame_began;
+    avr_ioport_external_t driven[3]; /* ports B, C and D */
+    shaft shafts[2];
+    uint64_t *pin_changes; /* each is the cycle times 256, plus port D's levels */
+    uint32_t pin_change_count;
+    uint8_t port_d;
 } chip;
 
 static void fill_fifo(chip *c) {
@@ -49,6 +64,7 @@ static void on_byte(avr_irq_t *irq, uint32_t byte, void *context) {
         c->awaited_frame_came |= c->bytes_in_frame > 1 && c->frame_type == c->awaited_type;
         c->bytes_in_frame = 0;
     } else if (c->bytes_in_frame++ == 1) { /* the type follows the first byte of COBS */
+        c->frame_began = c->avr->cycle;
         c->frame_type = (uint8_t)byte;
     }
 }
@@ -120,14 +136,64 @@ void chip_set_analog(chip *c, int input, uint32_t millivolts) {
     avr_raise_irq(avr_io_getirq(c->avr, AVR_IOCTL_ADC_GETIRQ, ADC_IRQ_ADC0 + input), millivolts);
 }
 
-/* Drive port D's pins in `mask` from outside, which overrides their pull-ups. */
-void chip_drive_port_d(chip *c, uint8_t mask, uint8_t levels) {
-    avr_ioport_external_t external = {.name = 'D', .mask = mask, .value = levels};
-    avr_ioctl(c->avr, AVR_IOCTL_IOPORT_SET_EXTERNAL('D'), &external);
+/* Drive a port's pins in `mask` from outside, which overrides their pull-ups. */
+void chip_drive_pins(chip *c, char port, uint8_t mask, uint8_t levels) {
+    avr_ioport_external_t *driven = &c->driven[port - 'B'];
+    driven->name = port & 0x7F, driven->mask |= mask, driven->value = (driven->value & ~mask & 0xFF) | levels;
+    avr_ioctl(c->avr, AVR_IOCTL_IOPORT_SET_EXTERNAL(port), driven);
+    avr_irq_t *pins = avr_io_getirq(c->avr, AVR_IOCTL_IOPORT_GETIRQ(port), 0);
     for (int pin = 0; pin < 8; pin++) {
-        if (mask >> pin & 1) avr_raise_irq(avr_io_getirq(c->avr, AVR_IOCTL_IOPORT_GETIRQ('D'), pin), levels >> pin & 1);
+        if (mask >> pin & 1) avr_raise_irq(pins + pin, levels >> pin & 1);
     }
 }
+
+static void show_phase(chip *c, const shaft *s) {
+    static const uint8_t b_and_a[] = {0, 1, 3, 2};
+    chip_drive_pins(c, s->port, (uint8_t)(3 << s->pin), (uint8_t)(b_and_a[s->phase & 3] << s->pin));
+}
+
+static avr_cycle_count_t on_edge(avr_t *avr, avr_cycle_count_t when, void *context) {
+    shaft *s = context;
+    int step = s->edges_left > 0 ? 1 : -1;
+    s->phase = (uint8_t)(s->phase + step), s->edges_left -= step;
+    show_phase(avr->custom.data, s);
+    return s->edges_left ? when + s->cycles_apart : 0;
+}
+
+void chip_wire_encoder(chip *c, int encoder, char port, uint8_t pin) {
+    c->shafts[encoder].port = port, c->shafts[encoder].pin = pin;
+    show_phase(c, &c->shafts[encoder]);
+}
+
+/* Add `edges` to those still to come, and spread them all evenly over the next `cycles`. */
+void chip_turn(chip *c, int encoder, int64_t edges, uint64_t cycles) {
+    shaft *s = &c->shafts[encoder];
+    avr_cycle_timer_cancel(c->avr, on_edge, s);
+    if ((s->edges_left += edges) == 0) return;
+    uint64_t apart = cycles / (uint64_t)llabs(s->edges_left);
+    s->cycles_apart = apart ? (uint32_t)apart : 1;
+    avr_cycle_timer_register(c->avr, s->cycles_apart, on_edge, s);
+}
+
+static void on_pin(avr_irq_t *irq, uint32_t level, void *context) {
+    chip *c = context;
+    uint8_t levels = (uint8_t)((c->port_d & ~(1u << irq->irq)) | (level & 1) << irq->irq);
+    if (levels != c->port_d && c->pin_change_count < MOST_PIN_CHANGES) {
+        c->pin_changes[c->pin_change_count++] = c->avr->cycle << 8 | levels;
+    }
+    c->port_d = levels;
+}
+
+/* From now on, note each change of port D's pins in `changes`, as a logic analyser would. */
+void chip_watch_port_d(chip *c, uint64_t *changes) {
+    c->pin_changes = changes;
+    for (int pin = 0; pin < 8; pin++) {
+        avr_irq_register_notify(avr_io_getirq(c->avr, AVR_IOCTL_IOPORT_GETIRQ('D'), pin), on_pin, c);
+    }
+}
+
+uint32_t chip_pin_changes(chip *c) { return c->pin_change_count; }
+uint64_t chip_cycles_since_frame(chip *c) { return c->avr->cycle - c->frame_began; }
 
 uint8_t *chip_memory(chip *c) { return c->avr->data; }
 uint64_t chip_cycles(chip *c) { return c->avr->cycle; }

@@ -4,11 +4,13 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import zip_longest
+from operator import add
 from pathlib import Path
 
 import numpy as np
 
-from dmctrl.channels.converter import quanta_by_channel
+from dmctrl.channels.converter import bridge_channels, encoder_channels, quanta_by_channel
 from dmctrl.core.files import cannot_write
 from dmctrl.core.types import Array
 from dmctrl_bridge import protocol
@@ -84,15 +86,19 @@ class BoardDescription:
 def _make_device(description: BoardDescription) -> Device:
     plant = description.plant
     if description.device == "avr":
-        from dmctrl_sim.avr_chip import AvrChip, firmware  # the virtual device starts sooner without its libraries
+        from dmctrl_sim.avr_chip import ENCODER_PINS, AvrChip, firmware  # slow to load
 
-        return AvrChip(firmware(description.baud), plant.period_s)
+        return AvrChip(firmware(description.baud), plant.period_s, ENCODER_PINS[: encoder_channels(plant.sensors)])
     quanta, inputs = quanta_by_channel(plant.actuators), len(quanta_by_channel(plant.sensors))
-    return VirtualDevice(quanta, inputs, round(plant.period_s * 1e9))
+    bridges = quanta[: bridge_channels(plant.actuators)]
+    return VirtualDevice(quanta, inputs, round(plant.period_s * 1e9), encoder_channels(plant.sensors), bridges)
 
 
 class Board:
     """The plant rests in its initial state until it is released, in each new session.
+
+    A device's encoders count from a session's first sample. The rig is taken to stand at their zero then, and to be
+    carried to its initial state before the next.
 
     All that the board knows of the device's state comes from its Readings, so any Device will do.
     """
@@ -108,6 +114,9 @@ class Board:
         self.fault: str | None = None
         self.force: Array = np.zeros(len(description.plant.actuators))
         self.peak_force = [0.0] * len(self.force)
+        self._bridges = [actuator.channel for actuator in description.plant.actuators if actuator.is_bridge]
+        self._shafts = [0] * encoder_channels(description.plant.sensors)  # where the device was last told they are
+        self._zeros: list[int] | None = None  # and where they were at the session's first sample
         self._rewind()
 
     def _rewind(self) -> None:
@@ -135,13 +144,19 @@ class Board:
         if self.index == max(faults.reboot, 1):
             self._device.reboot()
         self._device.set_pins(self._reached(faults.emergency_stop), released)
-        inputs = self.plant.read()
+        inputs, counts = self.plant.read()
+        shafts = self._shafts_at(counts)
         if self._reached(faults.stuck_sensor[0]):
-            inputs[faults.stuck_sensor[1]] = FULL_SCALE
+            stuck = self._description.plant.sensors[faults.stuck_sensor[1]]
+            if stuck.is_encoder:
+                shafts[stuck.channel] = self._shafts[stuck.channel]
+            else:
+                inputs[stuck.channel] = FULL_SCALE
+        self._shafts = shafts
 
         is_stalled = self._reached(faults.stall[0]) and not self._reached(faults.stall[1])
         self._inward.stalled = self._outward.stalled = is_stalled or self.unplugged  # delayed frames are cut off too
-        data = self._device.receive(self._inward.carry(b"")) + self._device.sample(inputs)
+        data = self._device.receive(self._inward.carry(b"")) + self._device.sample(inputs, shafts)
         self._inward.next_period()
         self._outward.next_period()
         self.armed = False
@@ -150,11 +165,18 @@ class Board:
                 self._follow(message, released)
         return self._bridge.carry_sample(self._outward.carry(self._marker.carry(data)))
 
+    def _shafts_at(self, counts: list[int]) -> list[int]:
+        return list(self._shafts if self._zeros is None else map(add, self._zeros, counts))
+
     def _follow(self, reading: Reading, released: bool) -> None:
         self.fault = None if reading.fault == DeviceFault.NONE else DeviceFault(reading.fault).name.lower()
         self.armed = reading.state == State.ARMED
         if reading.state == State.READY and self._armed_samples:
             self._rewind()
+        if self._shafts and (self._zeros is None or (reading.state, reading.sample) == (State.READY, 0)):
+            self._zeros = self._shafts
+            self._shafts = self._shafts_at(self.plant.read()[1])
+            self._device.place(self._shafts)
         if self.armed:
             self._armed_samples += 1
             if self.index is None and not reading.flags & protocol.FLAG_WAITING:
@@ -165,9 +187,13 @@ class Board:
         """Begin the period, and move the plant to its end."""
         self._device.begin_hold()
         since, reversed_channel = self._faults.reversed_actuator
+        wired = self._device.outputs
+        if self._bridges:
+            pins = zip_longest(wired, self._device.bridges, fillvalue=0)
+            wired = [pair[channel in self._bridges] for channel, pair in enumerate(pins)]
         outputs = [
             -code if channel == reversed_channel and self._reached(since) else code
-            for channel, code in enumerate(self._device.outputs)
+            for channel, code in enumerate(wired)
         ]
         self.force, self.driven = self.plant.forces(outputs), any(outputs)
         self.peak_force = list(map(max, self.peak_force, map(abs, self.force.tolist())))

@@ -9,7 +9,21 @@ from typing import NamedTuple, Protocol
 
 from dmctrl_bridge import protocol
 from dmctrl_bridge.frames import FrameParser, encode
-from dmctrl_bridge.protocol import Arm, Configure, DeviceFault, Forces, Info, Reading, Result, State, Trigger, ahead
+from dmctrl_bridge.protocol import (
+    BRIDGE,
+    ENCODER,
+    FULL_SCALE,
+    Arm,
+    Configure,
+    DeviceFault,
+    Forces,
+    Info,
+    Reading,
+    Result,
+    State,
+    Trigger,
+    ahead,
+)
 
 WINDOW = 64
 
@@ -21,13 +35,23 @@ class Device(Protocol):
     def outputs(self) -> list[int]:
         """The code that drives each output channel's actuator."""
 
+    @property
+    def bridges(self) -> list[int]:
+        """The same for each H-bridge, from its duty and its direction."""
+
     def receive(self, data: bytes) -> bytes:
         """Take bytes from the host, and return what it answers at once."""
 
     def set_pins(self, stop_is_open: bool, trigger_is_active: bool) -> None: ...
 
-    def sample(self, inputs: Sequence[int]) -> bytes:
-        """What it sends up to its next Reading, of the sensor codes `inputs`, by channel."""
+    def sample(self, inputs: Sequence[int], shafts: Sequence[int] = ()) -> bytes:
+        """What it sends up to its next Reading, of the sensor codes `inputs`, by channel.
+
+        Until then each encoder turns to its place in `shafts`, in counts.
+        """
+
+    def place(self, shafts: Sequence[int]) -> None:
+        """Turn the encoders there as slowly as they need, between two samples. What it sends meanwhile is lost."""
 
     def begin_hold(self) -> None:
         """Set `outputs` for the period that begins."""
@@ -41,12 +65,21 @@ class _Actuator(NamedTuple):
     channel: int
     limit: int
     slew: int
+    is_bridge: bool
 
 
 class VirtualDevice:
-    def __init__(self, output_quanta: Sequence[int], sensor_channels: int, period_ns: int) -> None:
-        """`output_quanta` gives the codes between two levels of each output channel."""
+    def __init__(
+        self,
+        output_quanta: Sequence[int],
+        sensor_channels: int,
+        period_ns: int,
+        encoders: int = 0,
+        bridge_quanta: Sequence[int] = (),
+    ) -> None:
+        """The quanta are the codes between two levels of each output channel, and of each H-bridge."""
         self._quanta, self._sensor_channels, self._period_ns = output_quanta, sensor_channels, period_ns
+        self._encoders, self._bridge_quanta = encoders, bridge_quanta
         self._stop_is_open = self._trigger_is_active = False
         self.reboot()
 
@@ -58,6 +91,9 @@ class VirtualDevice:
 
     def close(self) -> None:
         pass
+
+    def place(self, shafts: Sequence[int]) -> None:
+        """It counts at any rate."""
 
     def set_pins(self, stop_is_open: bool, trigger_is_active: bool) -> None:
         self._stop_is_open, self._trigger_is_active = stop_is_open, trigger_is_active
@@ -73,11 +109,12 @@ class VirtualDevice:
         self._silent_samples = self._underruns = self._late_commands = self._parser.bad_frames = 0
         self._late, self._clear_samples = False, 0
         self._readings, self._samples_at_range = [0] * len(sensors), [0] * len(sensors)
+        self._origins: list[int] | None = None  # where the encoders stood at the first sample
         self._awaited: Arm | None = None  # while it waits for this message's trigger
         self._zero()
 
     def _zero(self) -> None:
-        self.outputs = [0] * len(self._quanta)  # by channel
+        self.outputs, self.bridges = [0] * len(self._quanta), [0] * len(self._bridge_quanta)  # by channel
         self._levels = [0] * len(self._actuators)  # before quantisation, so that a slow slew still moves
 
     def _stop(self, fault: DeviceFault) -> None:
@@ -95,8 +132,10 @@ class VirtualDevice:
         match message:
             case protocol.Hello():
                 channels = len(self._quanta), self._sensor_channels
-                abilities = *channels, WINDOW, protocol.FULL_SCALE, self._period_ns, self._period_ns
+                abilities = *channels, WINDOW, FULL_SCALE, self._period_ns, self._period_ns
                 return Info(protocol.VERSION, message.nonce, self.state, self.fault, *abilities, tuple(b"virtual"))
+            case protocol.Query():
+                return protocol.Abilities(message.nonce, self._encoders, len(self._bridge_quanta))
             case Configure():
                 result = self._configure(message)
             case Arm():
@@ -120,13 +159,18 @@ class VirtualDevice:
         if self.state == State.ARMED:
             return Result.WRONG_STATE
         words, split = message.channels, 3 * message.actuators
-        if len(words) != split + message.sensors or message.sensors > self._sensor_channels:
+        if len(words) != split + message.sensors or message.sensors > protocol.MAX_SENSORS:
             return Result.BAD_CHANNELS
-        actuators, sensors = [_Actuator(*words[at : at + 3]) for at in range(0, split, 3)], words[split:]
-        outputs = {actuator.channel for actuator in actuators if actuator.channel < len(self._quanta)}
-        if len(outputs) < len(actuators) or any(channel >= self._sensor_channels for channel in sensors):
+        triples, sensors = (words[at : at + 3] for at in range(0, split, 3)), words[split:]
+        actuators = [_Actuator(word % BRIDGE, limit, slew, word >= BRIDGE) for word, limit, slew in triples]
+        outputs = {actuator.channel for actuator in actuators if actuator.channel < len(self._quanta_of(actuator))}
+        encoders = {word for word in sensors if ENCODER <= word < ENCODER + self._encoders}
+        analog = [word for word in sensors if word < self._sensor_channels][: self._sensor_channels]
+        if len(outputs) < len(actuators) or len(encoders) + len(analog) < len(sensors):
             return Result.BAD_CHANNELS
-        usable = all(self._quanta[actuator.channel] <= actuator.limit <= protocol.FULL_SCALE for actuator in actuators)
+        usable = all(
+            self._quanta_of(actuator)[actuator.channel] <= actuator.limit <= FULL_SCALE for actuator in actuators
+        )
         if not (usable and message.watchdog and all(actuator.slew for actuator in actuators)):
             return Result.BAD_LIMITS
         if message.period_ns != self._period_ns:
@@ -134,6 +178,12 @@ class VirtualDevice:
         self._start_session(actuators, sensors, message.watchdog)
         self.state, self.session = State.READY, message.session
         return Result.OK
+
+    def _quanta_of(self, actuator: _Actuator) -> Sequence[int]:
+        return self._bridge_quanta if actuator.is_bridge else self._quanta
+
+    def _pins_of(self, actuator: _Actuator) -> list[int]:
+        return self.bridges if actuator.is_bridge else self.outputs
 
     def _arm(self, message: Arm) -> Result:
         if message.session != self.session or message.key != protocol.ARM_KEY:
@@ -168,18 +218,31 @@ class VirtualDevice:
         if lead >= 0 or lead + message.moves > 0:  # a command wholly in the past is no sign of a healthy host
             self._silent_samples = 0
 
-    def sample(self, inputs: Sequence[int]) -> bytes:
+    def sample(self, inputs: Sequence[int], shafts: Sequence[int] = ()) -> bytes:
         if self.state == State.UNCONFIGURED:
             return b""
-        readings = self._readings = [inputs[channel] for channel in self._sensors]
+        origins = self._origins = self._origins or list(shafts)
+        readings, highs = [], []
+        for word in self._sensors:
+            if word < ENCODER:
+                readings.append(inputs[word])
+            else:
+                readings.append(count := ahead(shafts[word - ENCODER], origins[word - ENCODER], 32))
+                highs.append(count >> 16)
+        self._readings = readings
         if self._awaited is not None and self._trigger_fires(self._awaited, readings):
             self._awaited, self.index = None, 0
-        codes = *readings, *(self.outputs[actuator.channel] for actuator in self._actuators)
+        lows = [ahead(reading, 0, 16) for reading in readings] if highs else readings
+        codes = *lows, *(self._pins_of(actuator)[actuator.channel] for actuator in self._actuators), *highs
         counters = self._underruns % 2**16, self._late_commands % 2**8, self._parser.bad_frames % 2**8
         flags = protocol.FLAG_LATE * self._late | protocol.FLAG_WAITING * (self._awaited is not None)
         return encode(Reading(self.index % 2**32, self.state, self.fault, flags, *counters, codes))
 
     def _trigger_fires(self, arm: Arm, readings: list[int]) -> bool:
+        readings = [
+            code if word < ENCODER else _clip(code, FULL_SCALE)
+            for code, word in zip(readings, self._sensors, strict=True)
+        ]
         match arm.trigger:
             case Trigger.PIN:
                 holds, is_clear = self._trigger_is_active, not self._trigger_is_active
@@ -205,8 +268,8 @@ class VirtualDevice:
 
     def _run_period(self) -> None:
         self._samples_at_range = [
-            count + 1 if abs(code) >= protocol.FULL_SCALE else 0
-            for count, code in zip(self._samples_at_range, self._readings, strict=True)
+            count + 1 if abs(code) >= FULL_SCALE and word < ENCODER else 0
+            for count, code, word in zip(self._samples_at_range, self._readings, self._sensors, strict=True)
         ]
         if max(self._samples_at_range, default=0) > self._watchdog:
             self._stop(DeviceFault.SENSOR_STUCK)
@@ -217,11 +280,12 @@ class VirtualDevice:
             self._zero()
 
     def _drive(self, wanted: tuple[int, ...]) -> None:
-        for place, (channel, limit, slew) in enumerate(self._actuators):
-            before, quantum = self._levels[place], self._quanta[channel]
+        for place, actuator in enumerate(self._actuators):
+            channel, limit, slew, _ = actuator
+            before, quantum = self._levels[place], self._quanta_of(actuator)[channel]
             level = self._levels[place] = _clip(_clip(wanted[place], limit) - before, slew) + before
             nearest = (level + quantum // 2) // quantum * quantum
-            self.outputs[channel] = _clip(nearest, limit // quantum * quantum)
+            self._pins_of(actuator)[channel] = _clip(nearest, limit // quantum * quantum)
 
 
 def _clip(value: int, bound: int) -> int:

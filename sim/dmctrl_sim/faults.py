@@ -25,7 +25,7 @@ class Faults(NamedTuple):
     unplug: float = math.inf
     reboot: float = math.inf
     emergency_stop: float = math.inf
-    stuck_sensor: tuple[float, int] = (math.inf, 0)  # from, channel
+    stuck_sensor: tuple[float, int] = (math.inf, 0)  # from, and its place among the sensors
     reversed_actuator: tuple[float, int] = (math.inf, 0)
     batch: float = 0.0  # periods from one burst of the device's bytes to the next
 

@@ -1,6 +1,7 @@
 """A user's Device behind the virtual device, which gives it a board's side of the protocol and of the safety rules."""
 
 import logging
+import operator
 import threading
 from contextlib import suppress
 from time import perf_counter
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dmctrl.channels.converter import quanta_by_channel
+from dmctrl.channels.converter import encoder_channels, quanta_by_channel
 from dmctrl.core.errors import InputError, quoted, where_and_why
 from dmctrl.runtime.device import Device
 from dmctrl.runtime.link import Fault
@@ -26,7 +27,8 @@ class _HostedPort(SteppedPort):
     def __init__(self, name: str, settings: LinkSettings, device: Device) -> None:
         self._device, self._settings = device, settings
         quanta, self._inputs = quanta_by_channel(settings.actuators), len(quanta_by_channel(settings.sensors))
-        self._board, self._written = VirtualDevice(quanta, self._inputs, settings.period_ns), [0] * len(quanta)
+        self._encoders, self._written = encoder_channels(settings.sensors), [0] * len(quanta)
+        self._board = VirtualDevice(quanta, self._inputs, settings.period_ns, self._encoders)
         self._unread, self._sampled_at, self._lag_s = b"", 0.0, 0.0
         self._writing, self._is_closed, self._is_starved = threading.Lock(), threading.Event(), False
         super().__init__(name, settings)
@@ -68,7 +70,7 @@ class _HostedPort(SteppedPort):
         return data
 
     def _pass_period(self) -> None:
-        self._unread += self._board.sample(self._codes(self._call("read")))
+        self._unread += self._board.sample(self._codes(self._call("read")), self._counts())
         self._board.begin_hold()
         self._watch_the_clock()
         self._drive(self._board.outputs)
@@ -79,6 +81,17 @@ class _HostedPort(SteppedPort):
             if (levels := np.array(inputs, float)).shape == (self._inputs,) and np.isfinite(levels).all():
                 return np.rint(FULL_SCALE * levels.clip(-1, 1)).astype(int).tolist()
         raise Fault("device", f"the device's read gave {quoted(inputs)}. Return {self._inputs} finite numbers.")
+
+    def _counts(self) -> list[int]:
+        counts = self._call("counts") if self._encoders else ()
+        with suppress(TypeError):
+            if len(counts) >= self._encoders:
+                return list(map(operator.index, counts))
+        raise Fault(
+            "device",
+            f"the rig needs {self._encoders} encoder inputs, and the device's counts gave {quoted(counts)}. Give its "
+            "class a method counts() that returns so many whole numbers, or use sensors that have a 'range'.",
+        )
 
     def _watch_the_clock(self) -> None:
         """Its samples are not numbered, so only the wall clock shows that some were skipped."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dmctrl.channels.converter import Converter, quanta_by_channel
+from dmctrl.channels.converter import Converter, encoder_channels, quanta_by_channel
 from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.types import Array
 from dmctrl_bridge.protocol import FULL_SCALE
@@ -15,6 +15,7 @@ from dmctrl_bridge.settings import Calibration
 from dmctrl_sim.dynamics import Dynamics
 
 _NOISE_BLOCK = 256
+_MOST_COUNTS = 2**53  # so that a plant that has diverged still reads a number
 
 
 class Disturbance(NamedTuple):
@@ -52,8 +53,8 @@ class SimulatedRig:
         actuators, sensors = description.actuators, description.sensors
         self.actuator_count = len(actuators) - description.exciters
         self._outputs, self._inputs = Calibration(actuators), Calibration(sensors)
-        self._sensors = [(sensor.channel, sensor.quantum, sensor.top) for sensor in sensors]
-        self._channels = len(quanta_by_channel(sensors))
+        self._sensors = [(sensor.channel, sensor.quantum, sensor.top, sensor.is_encoder) for sensor in sensors]
+        self._channels, self._encoders = len(quanta_by_channel(sensors)), encoder_channels(sensors)
         self._noise = _noise(description.seed, np.array(description.noise))
         self.restart()
         self.energy(self.state[None], np.zeros(1))  # derives and factorises now, rather than in the first period
@@ -86,14 +87,17 @@ class SimulatedRig:
         channels = (actuator.channel for actuator in self._description.actuators)
         return self._outputs.values([outputs[channel] if channel < len(outputs) else 0 for channel in channels])
 
-    def read(self) -> list[int]:
-        """The code on each of the device's inputs."""
+    def read(self) -> tuple[list[int], list[int]]:
+        """The code on each of the device's inputs, and each encoder's counts from its zero."""
         codes = self._inputs.codes(self._dynamics.sensor_map.dot(self.state) + next(self._noise))
-        inputs = [0] * self._channels
-        for (channel, quantum, top), code in zip(self._sensors, codes.tolist(), strict=True):
+        inputs, counts = [0] * self._channels, [0] * self._encoders
+        for (channel, quantum, top, is_encoder), code in zip(self._sensors, codes.tolist(), strict=True):
+            if is_encoder:
+                counts[channel] = round(max(-_MOST_COUNTS, min(code, _MOST_COUNTS)))
+                continue
             level = round(max(-top, min(code, top)) / quantum) * quantum
             inputs[channel] = level if -top < level < top else level // top * FULL_SCALE  # as on a board
-        return inputs
+        return inputs, counts
 
     def advance(self, forces: Array) -> None:
         """One period."""

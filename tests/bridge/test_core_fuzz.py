@@ -15,6 +15,8 @@ from dmctrl_bridge import c_header
 from dmctrl_bridge.frames import FrameParser, encode
 from dmctrl_bridge.protocol import (
     ARM_KEY,
+    BRIDGE,
+    ENCODER,
     Arm,
     Configure,
     DeviceFault,
@@ -24,6 +26,7 @@ from dmctrl_bridge.protocol import (
     Hello,
     Info,
     Probe,
+    Query,
     Result,
     State,
 )
@@ -48,7 +51,7 @@ class Pair:
         answers = FrameParser().feed(sent_by_c)
         if sent_by_c != sent_by_python:
             assert comparable(answers) == comparable(FrameParser().feed(sent_by_python))
-        assert self.c.outputs == self.python.outputs
+        assert (self.c.outputs, self.c.bridges) == (self.python.outputs, self.python.bridges)
         assert self.c.amplifiers == (self.python.device.state == State.ARMED)
         return answers
 
@@ -113,11 +116,17 @@ def plausible_message(generator, device):
     kind, session = generator.random(), device.session or 0
     if kind < 0.07:
         channels = generator.sample([0, 1], generator.choice([0, 1, 1, 1, 2]))
-        sensors = [usually(generator.randrange(6), 6, 256) for _ in range(usually(generator.randrange(4), 7))]
+        sensors = [usually(generator.randrange(6), 6, 256) for _ in range(usually(generator.randrange(4), 7, 17))]
+        for encoder in generator.sample([0, 1], generator.randrange(3)):
+            sensors.insert(generator.randint(0, len(sensors)), ENCODER + usually(encoder, 0, 2, 256))
         words = []
         for channel in channels:
-            limit = usually(generator.randint(64, 32767), 0, 63, 32768)
-            words += [usually(channel, 0, 2), limit, usually(generator.choice([10, 900, 65535]), 0)]
+            limit = usually(generator.randint(64, 32767), 0, 63, 127, 32768)
+            words += [
+                usually(channel, 0, 2) + generator.choice([0, BRIDGE]),
+                limit,
+                usually(generator.choice([10, 900, 65535]), 0),
+            ]
         counts = usually(len(channels), 3, 200), len(sensors)
         new = usually(generator.getrandbits(32), session)
         return Configure(new, usually(PERIOD_NS, 7), usually(5, 0), *counts, (*words, *sensors))
@@ -125,7 +134,7 @@ def plausible_message(generator, device):
         start = generator.choice([0, 0, 1, 2, 3, 4]), generator.randrange(3), code(), code(), generator.randrange(3)
         return Arm(usually(session, 1), usually(ARM_KEY, 0), usually(0, 1, 200), *start)
     if kind < 0.2:
-        return generator.choice([Disarm(1), Hello(1, 2), Probe(3, (4,)), Echo(1, 2)])
+        return generator.choice([Disarm(1), Hello(1, 2), Probe(3, (4,)), Query(5), Echo(1, 2)])
     moves = generator.randrange(6)
     first = (generator.choice([0, device.index]) + usually(generator.randint(-3, 3), 60, 64, 2**31, 2**31 - 1)) % 2**32
     codes = tuple(code() for _ in range(moves * generator.choice([0, 1, 1, 1, 2])))
@@ -133,23 +142,25 @@ def plausible_message(generator, device):
 
 
 def random_sessions(pair, steps):
-    generator, driven = random.Random(1), 0
+    generator, driven, shafts = random.Random(1), [0, 0], [0, 0]
     for _ in range(steps):
         if (kind := generator.random()) < 0.7:
             data = encode(plausible_message(generator, pair.python.device))
             pair.do("write", data if kind < 0.69 else spoiled(generator, [data]) + b"\x09" * 130 * (kind > 0.695))
         elif kind < 0.96:
-            pair.do("tick", [generator.choice([64 * generator.randint(-510, 510), 32767, -32767]) for _ in range(6)])
-            driven += any(pair.c.outputs)
+            inputs = [generator.choice([64 * generator.randint(-510, 510), 32767, -32767]) for _ in range(6)]
+            shafts = [shaft + generator.choice([0, 0, 1, -1, -150, 201] * 5 + [32767, -32767]) for shaft in shafts]
+            pair.do("tick", inputs, shafts)
+            driven = [driven[0] + any(pair.c.outputs), driven[1] + any(pair.c.bridges)]
         else:
             pair.do("pins", generator.random() < 0.1, generator.random() < 0.5)
-    return driven
+    return min(driven)
 
 
 @needs_gcc
 def test_random_sessions_agree(tmp_path):
     with closing(Pair(build_host(tmp_path, "-O1", *SANITIZERS))) as pair:
-        assert random_sessions(pair, 60_000) > 500
+        assert random_sessions(pair, 100_000) > 500
 
 
 def miss_a_tick(bench):
@@ -159,6 +170,16 @@ def miss_a_tick(bench):
     assert bench.outputs == [0, 512]
     (reading,) = FrameParser().feed(bench.tick(INPUTS, ticks=2))
     assert (reading.fault, bench.outputs, bench.amplifiers) == (DeviceFault.OVERRUN, [0, 0], False)
+
+
+def miss_an_edge(bench):
+    counting = configure(session=4)._replace(channels=(BRIDGE + 1, 1000, 65535, ENCODER))
+    for message in (Disarm(0), counting, Forces(1, 0, 3, (-512,) * 3), Arm(4, ARM_KEY, 3)):
+        bench.send(message)
+    bench.tick(INPUTS)
+    assert bench.bridges == [0, -512]
+    bench.tick(INPUTS, (2, 0))
+    assert (bench.bridges, bench.amplifiers, bench.reading().fault) == ([0, 0], False, DeviceFault.ENCODER)
 
 
 def stick_a_sensor(pair):
@@ -177,6 +198,7 @@ def test_every_line_of_the_core_runs_and_a_missed_tick_is_a_fault(tmp_path):
         pair.do("pins")
         stick_a_sensor(pair)
         miss_a_tick(pair.c)
+        miss_an_edge(pair.c)
         crowded = configure()._replace(period_ns=500_000, actuators=0, sensors=3, channels=(0, 1, 2))
         assert pair.c.send(crowded).result == Result.OVERLOAD
     reports = subprocess.check_output(["gcov", "--json-format", "--stdout", *tmp_path.glob("*.gcda")], text=True)
@@ -185,7 +207,7 @@ def test_every_line_of_the_core_runs_and_a_missed_tick_is_a_fault(tmp_path):
         for line in source["lines"] if Path(source["file"]).parent == SOURCES / "core" else ():
             place = Path(source["file"]).name, line["line_number"]
             ran[place] = ran.get(place, False) or line["count"] > 0
-    assert {name for name, _ in ran} == {"dm_device.c", "dm_frame.c", "dm_frame.h", "dm_board.h", "dm_ring.h"}
+    assert {name for name, _ in ran} == {source.name for source in SOURCES.glob("core/*")} - {"dm_protocol.h"}
     assert [place for place, yes in ran.items() if not yes] == []
 
 

@@ -46,6 +46,7 @@ SENSOR_EXAMPLES = {
     "acceleration": (beam, {}, 2, 1 / 3),
     "strain": (beam, {"at": 0.5, "fibre": 0.01}, 0, -0.005),
     "angle": (rod, {}, 0, 1 / 4.905),
+    "encoder": (rod, {"counts": 2048}, 0, 1 / 4.905),
     "angular_velocity": (rod, {}, 1, 1 / 4.905),
     "angular_acceleration": (rod, {}, 2, 1 / 4.905),
     "laser": (beam, {}, 0, 1e3 / 3),

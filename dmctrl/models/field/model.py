@@ -69,7 +69,7 @@ class FieldModel(Model):
         is_measured = bool(tables_in(self.context.initial.displacement))
         is_suspect = is_measured or np.abs(first).max() > max(self.description.grid.lengths)
         for (name, sensor), port in zip(self.sensors.items(), self.sensor_ports, strict=True):
-            if sensor.kind != "displacement" or sensor.range is None:
+            if sensor.kind != "displacement" or sensor.range is None or sensor.counts:
                 continue
             reading = abs(sensor.gain * (ports.weights(self.description.grid, port) @ first).item())
             if is_suspect and reading > _ABSURD * sensor.range:

@@ -36,6 +36,7 @@ from dmctrl.systems.modes import Modes
 _NO_STIFFNESS = 1e-6  # of the toppling mode's
 _ONE_TURN = 6.28  # rad, as a file may round it
 _ON_ANGLES = {"force": "torque", "moment": "torque", "displacement": "angle", "position": "angle"}
+_ON_ANGLES |= {"encoder": "angle"}
 _ON_ANGLES |= {"velocity": "angular_velocity", "acceleration": "angular_acceleration"}
 _LARGEST_TURN = 0.1  # rad a simulated step, of its quickest mode: the step then warps it by 0.1 %
 _MOST_REFINEMENT = 4  # it must keep up with real time
@@ -127,6 +128,8 @@ class MultibodyModel(LumpedModel):
         if joint is not None and joint.type == "revolute":
             is_shaker = kind == "displacement" and isinstance(channel, Actuator)
             return channel if is_shaker else channel.model_copy(update={"kind": _ON_ANGLES.get(kind, kind)})
+        if kind == "encoder":  # a coordinate of the user's own is taken for an angle
+            return channel.model_copy(update={"kind": "position" if self.options.bodies else "angle"})
         if self.options.bodies and channel.transducer.quantity in ("moment", *_ON_ANGLES.values()):
             raise self.source.error((*key, "kind"), "this needs a revolute joint. Name one as 'joint'.")
         return channel

@@ -22,6 +22,7 @@ class EnergyMeter:
     def __init__(self, table: ModalTable, sensors: Sequence[CalibratedSensor]) -> None:
         self.length = length = CYCLES * table.cycle
         self._ranges = np.array([sensor.range for sensor in sensors])
+        self._ends = np.array([sensor.clips_at for sensor in sensors])
         # The sine window's square sums to nothing over the beats of harmonic modes.
         self._window = np.sin(np.pi * (np.arange(length) + 0.5) / length)[:, None]
         self._mean = self._window[:, 0] ** 2 / (length / 2)
@@ -46,7 +47,7 @@ class EnergyMeter:
 
     def _unclipping(self, readings: Array) -> Array | float:
         """A sine that is at the range for a share p of the time has the amplitude range / cos(pi p / 2)."""
-        sizes = np.abs(readings) / self._ranges
+        sizes = np.abs(readings) / self._ends
         if not (sizes > 0.5).any():
             return 1.0
         at_an_end = (readings == np.nanmax(readings, axis=0)) | (readings == np.nanmin(readings, axis=0))

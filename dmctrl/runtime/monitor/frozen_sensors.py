@@ -49,9 +49,9 @@ def nudges(
 
 
 def _noise_patience(sensor: CalibratedSensor) -> float:
-    """So many equal readings are improbable with the stated noise."""
+    """So many equal readings are improbable with the stated noise. But an encoder at rest holds its count."""
     spread = math.sqrt(max((sensor.noise / sensor.quantum) ** 2 - 1 / 12, 0))
-    if spread < 0.25:
+    if spread < 0.25 or sensor.is_encoder:
         return math.inf
     return 1 + math.log(_IMPROBABLE) / math.log(math.erf(0.5 / (spread * math.sqrt(2))))
 
@@ -100,7 +100,7 @@ class FrozenSensors:
         cycle = self._history.last(BLOCKS * self._block)
         self._was_moving = (self._was_moving | (np.ptp(cycle.errors, axis=0) > self._moving).any()) & (self._still > 0)
         for place, sensor in enumerate(self._sensors):
-            if abs(cycle.readings[-1, place]) > sensor.range / 2 and self._still[place] < len(cycle.readings):
+            if abs(cycle.readings[-1, place]) > sensor.clips_at / 2 and self._still[place] < len(cycle.readings):
                 continue  # a large motion may be clipped
             is_stopped = self._was_moving[place] and self._still[place] >= self._by_motion[place]
             is_on_target = self.has_reference and abs(cycle.errors[-1, place]) < self._moving[place]

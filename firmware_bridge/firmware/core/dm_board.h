@@ -5,7 +5,24 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "dm_quadrature.h"
 #include "dm_ring.h"
+
+/* Quadrature encoders. The core makes the counts 32 bits wide, so one may move 32767 counts in a period. */
+typedef struct {
+    uint8_t channels;               /* the host is offered the first DM_ENCODER_ROOM */
+    void (*start)(uint8_t channel); /* a session will read it: claim its pins. It may be NULL */
+    bool (*read)(uint8_t channel, uint16_t *count); /* false if an edge was missed since the last call */
+} dm_encoders;
+
+/* H-bridges that take PWM and a direction. The core changes a direction only once a duty of zero has settled. */
+typedef struct {
+    uint8_t channels; /* the host is offered the first DM_ACTUATOR_ROOM */
+    uint8_t bits;     /* 2 to 16, the sign included */
+    void (*write_duty)(uint8_t channel, uint16_t duty); /* out of 32768. At 0 the pin must stay low */
+    bool (*duty_has_settled)(uint8_t channel);          /* a PWM cycle has begun since it was written */
+    void (*write_direction)(uint8_t channel, bool is_negative);
+} dm_bridges;
 
 typedef struct {
     const char *name;     /* up to 24 characters */
@@ -15,11 +32,14 @@ typedef struct {
     uint16_t output_limit; /* the largest limit that a host may ask for, in codes */
     uint32_t min_period_ns, max_period_ns;
     uint32_t work_ns, work_per_sensor_ns; /* what a period takes at worst, the line included; 0 if not known */
+    const dm_encoders *encoders;          /* NULL if it has none */
+    const dm_bridges *bridges;            /* likewise */
 } dm_abilities;
 
 #ifndef DM_ACTUATOR_ROOM
-#define DM_ACTUATOR_ROOM 4 /* up to 8; each costs 137 bytes of RAM */
+#define DM_ACTUATOR_ROOM 4 /* up to 8; each costs 141 bytes of RAM */
 #endif
+#define DM_ENCODER_ROOM 4
 
 /* What the core supplies. */
 
@@ -27,6 +47,8 @@ typedef struct {
 void dm_init(const dm_abilities *abilities);
 /* Call it as often as possible. It does a bounded amount of work, and never waits. */
 void dm_poll(void);
+/* Whether dm_poll has work left that no tick and no new byte will announce. Until then a board must not sleep. */
+bool dm_is_busy(void);
 
 /* The board puts each byte from the host into the first, sends what it takes from the second, and adds one to the
  * third at the end of each period. It may do each from an interrupt. */

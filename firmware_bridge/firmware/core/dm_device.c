@@ -9,22 +9,30 @@
 #define DM_WINDOW 64 /* periods; a power of two */
 #define DM_MAX_NAME 24
 #define BYTES_PER_POLL 8 /* bounds how long the line can keep a tick waiting */
-#define LONGEST_MESSAGE (DM_READING_SIZE + 2 * (DM_MAX_SENSORS + DM_MAX_ACTUATORS))
+#define LONGEST_MESSAGE (DM_READING_SIZE + 2 * (DM_MAX_SENSORS + DM_MAX_ACTUATORS + DM_ENCODER_ROOM))
 #define ACTUATOR_WORDS 3 /* in Configure: channel, limit, slew */
+#define IS_ENCODER 0x80  /* in a sensor's channel, as the session keeps it */
 
 typedef struct {
     uint8_t channel;
+    bool is_bridge, is_reversing;
     int16_t limit;
-    uint16_t slew;
+    uint16_t slew, quantum;
     int16_t level; /* before quantisation, so that a slow slew still moves */
     int16_t output;
 } actuator;
+
+typedef struct {
+    uint32_t count; /* from the session's first sample */
+    uint16_t counter; /* the board's, at the last sample */
+} encoder;
 
 dm_ring dm_received, dm_to_send;
 volatile uint8_t dm_ticks;
 
 static const dm_abilities *board;
-static uint8_t outputs, inputs; /* as many of the board's channels as there is room for */
+static uint8_t outputs, inputs, encoders, bridges; /* as many of the board's channels as there is room for */
+static bool is_negative[DM_ACTUATOR_ROOM];         /* each bridge's direction pin */
 static uint8_t ticks_taken;
 static dm_parser parser;
 static uint8_t frame[LONGEST_MESSAGE + DM_FRAME_EXTRA];
@@ -47,6 +55,8 @@ static struct {
     actuator actuators[DM_ACTUATOR_ROOM];
     uint8_t sensor_channels[DM_MAX_SENSORS];
     uint16_t samples_at_range[DM_MAX_SENSORS];
+    encoder encoders[DM_ENCODER_ROOM];
+    bool is_counting, has_missed_an_edge, has_reversal;
     bool is_loaded[DM_WINDOW];
 } session;
 
@@ -57,7 +67,11 @@ static void forget_session(void) {
     for (uint16_t at = 0; at < sizeof session; at++) bytes[at] = 0;
 }
 
-static uint16_t quantum(void) { return (uint16_t)(1u << (16 - board->output_bits)); }
+static uint8_t least(uint8_t one, uint8_t other) { return one < other ? one : other; }
+
+static uint16_t quantum(bool is_bridge) {
+    return (uint16_t)(1u << (16 - (is_bridge ? board->bridges->bits : board->output_bits)));
+}
 
 static void send(uint8_t type, uint8_t size) {
     answer[0] = type;
@@ -69,8 +83,10 @@ static void send(uint8_t type, uint8_t size) {
 
 static void zero_outputs(void) {
     for (uint8_t channel = 0; channel < board->actuators; channel++) board_write_actuator(channel, 0);
+    for (uint8_t channel = 0; channel < bridges; channel++) board->bridges->write_duty(channel, 0);
     for (uint8_t place = 0; place < session.actuator_count; place++) {
         session.actuators[place].level = session.actuators[place].output = 0;
+        session.actuators[place].is_reversing = false;
     }
 }
 
@@ -86,21 +102,62 @@ static void stop(uint8_t fault) {
 
 static int32_t clip(int32_t value, int32_t bound) { return value > bound ? bound : value < -bound ? -bound : value; }
 
+/* A PWM cycle ends with the duty that it began with. Turning the pin at once would push that the wrong way. */
+static void drive_bridge(actuator *each) {
+    bool was_reversing = each->is_reversing;
+    each->is_reversing = each->output != 0 && (each->output < 0) != is_negative[each->channel];
+    if (!each->is_reversing) {
+        board->bridges->write_duty(each->channel, (uint16_t)(each->output < 0 ? -each->output : each->output));
+    } else if (!was_reversing) {
+        board->bridges->write_duty(each->channel, 0);
+        session.has_reversal = true;
+    }
+}
+
+static void finish_reversals(void) {
+    session.has_reversal = false;
+    for (uint8_t place = 0; place < session.actuator_count; place++) {
+        actuator *each = &session.actuators[place];
+        if (each->is_reversing && board->bridges->duty_has_settled(each->channel)) {
+            is_negative[each->channel] = each->output < 0;
+            board->bridges->write_direction(each->channel, each->output < 0);
+            drive_bridge(each);
+        }
+        session.has_reversal |= each->is_reversing;
+    }
+}
+
 static void drive(const int16_t *wanted) {
-    int32_t step = quantum();
     for (uint8_t place = 0; place < session.actuator_count; place++) {
         actuator *each = &session.actuators[place];
         each->level = (int16_t)(each->level + clip(clip(wanted[place], each->limit) - each->level, each->slew));
-        int32_t nearest = (each->level + (step >> 1)) & -step;
+        int32_t step = each->quantum, nearest = (each->level + (step >> 1)) & -step;
         each->output = (int16_t)clip(nearest, each->limit & -step);
-        board_write_actuator(each->channel, each->output);
+        if (each->is_bridge) {
+            drive_bridge(each);
+        } else {
+            board_write_actuator(each->channel, each->output);
+        }
     }
 }
 
 /* The sample clock */
 
+static uint32_t read_encoder(uint8_t channel) {
+    encoder *each = &session.encoders[channel];
+    uint16_t before = each->counter;
+    bool is_sound = board->encoders->read(channel, &each->counter);
+    if (session.is_counting) {
+        each->count += (uint32_t)(int32_t)(int16_t)(each->counter - before);
+        session.has_missed_an_edge |= !is_sound;
+    }
+    return each->count;
+}
+
 static bool trigger_fires(const uint8_t *codes) {
     int16_t code = (int16_t)dm_get16(codes + 2 * session.trigger_sensor);
+    uint8_t channel = session.sensor_channels[session.trigger_sensor];
+    if (channel & IS_ENCODER) code = (int16_t)clip((int32_t)session.encoders[channel - IS_ENCODER].count, DM_FULL_SCALE);
     bool holds, is_clear;
     switch (session.trigger) {
     case DM_TRIGGER_PIN: holds = board_trigger_is_active(); is_clear = !holds; break;
@@ -117,7 +174,7 @@ static bool trigger_fires(const uint8_t *codes) {
 static bool a_sensor_is_stuck(const uint8_t *code) {
     for (uint8_t place = 0; place < session.sensor_count; place++, code += 2) {
         int16_t reading = (int16_t)dm_get16(code);
-        if (reading > -DM_FULL_SCALE && reading < DM_FULL_SCALE) {
+        if ((reading > -DM_FULL_SCALE && reading < DM_FULL_SCALE) || (session.sensor_channels[place] & IS_ENCODER)) {
             session.samples_at_range[place] = 0;
         } else if (session.samples_at_range[place]++ == session.watchdog) {
             return true;
@@ -132,6 +189,8 @@ static void begin_hold(const uint8_t *readings) {
     if (session.state != DM_STATE_ARMED) return;
     if (session.silent_samples++ == session.watchdog) {
         stop(DM_DEVICE_FAULT_WATCHDOG);
+    } else if (session.has_missed_an_edge) {
+        stop(DM_DEVICE_FAULT_ENCODER);
     } else if (session.flags & DM_FLAG_WAITING) {
         return;
     } else if (a_sensor_is_stuck(readings)) {
@@ -147,9 +206,19 @@ static void begin_hold(const uint8_t *readings) {
 
 static void tick(void) {
     uint8_t *code = answer + DM_READING_CODES_AT;
+    uint8_t *end = code + 2 * (session.sensor_count + session.actuator_count);
     for (uint8_t place = 0; place < session.sensor_count; place++, code += 2) {
-        dm_put16(code, (uint16_t)board_read_sensor(session.sensor_channels[place]));
+        uint8_t channel = session.sensor_channels[place];
+        if (channel & IS_ENCODER) {
+            uint32_t count = read_encoder((uint8_t)(channel - IS_ENCODER));
+            dm_put16(code, (uint16_t)count);
+            dm_put16(end, (uint16_t)(count >> 16));
+            end += 2;
+        } else {
+            dm_put16(code, (uint16_t)board_read_sensor(channel));
+        }
     }
+    session.is_counting = true;
     for (uint8_t place = 0; place < session.actuator_count; place++, code += 2) {
         dm_put16(code, (uint16_t)session.actuators[place].output);
     }
@@ -165,7 +234,7 @@ static void tick(void) {
     answer[DM_READING_LATE_COMMANDS_AT] = session.late_commands;
     answer[DM_READING_BAD_FRAMES_AT] = session.bad_frames;
     begin_hold(answer + DM_READING_CODES_AT); /* before the slower work of framing */
-    send(DM_READING, (uint8_t)(code - answer));
+    send(DM_READING, (uint8_t)(end - answer));
 }
 
 /* Requests */
@@ -188,16 +257,32 @@ static void greet(const uint8_t *hello) {
     send(DM_INFO, (uint8_t)(DM_INFO_SIZE + length));
 }
 
+static void list_abilities(const uint8_t *query) {
+    dm_put16(answer + DM_ABILITIES_NONCE_AT, dm_get16(query + DM_QUERY_NONCE_AT));
+    answer[DM_ABILITIES_ENCODERS_AT] = encoders;
+    answer[DM_ABILITIES_BRIDGES_AT] = bridges;
+    send(DM_ABILITIES, DM_ABILITIES_SIZE);
+}
+
 static uint8_t check_channels(const uint8_t *word, uint8_t actuators, uint8_t sensors) {
     uint8_t taken = 0, result = DM_RESULT_OK;
     for (; actuators > 0; actuators--, word += 2 * ACTUATOR_WORDS) {
-        uint16_t channel = dm_get16(word), limit = dm_get16(word + 2), slew = dm_get16(word + 4);
-        if (channel >= outputs || (taken & 1u << channel)) return DM_RESULT_BAD_CHANNELS;
+        uint16_t channel = dm_get16(word) % DM_BRIDGE, limit = dm_get16(word + 2), slew = dm_get16(word + 4);
+        bool is_bridge = dm_get16(word) >= DM_BRIDGE;
+        if (channel >= (is_bridge ? bridges : outputs) || (taken & 1u << channel)) return DM_RESULT_BAD_CHANNELS;
         taken |= (uint8_t)(1u << channel);
-        if (limit < quantum() || limit > board->output_limit || slew == 0) result = DM_RESULT_BAD_LIMITS;
+        uint16_t highest = is_bridge ? DM_FULL_SCALE : board->output_limit;
+        if (limit < quantum(is_bridge) || limit > highest || slew == 0) result = DM_RESULT_BAD_LIMITS;
     }
-    for (; sensors > 0; sensors--, word += 2) {
-        if (dm_get16(word) >= inputs) return DM_RESULT_BAD_CHANNELS;
+    taken = 0;
+    for (uint8_t analog = 0; sensors > 0; sensors--, word += 2) {
+        uint16_t channel = dm_get16(word) % DM_ENCODER;
+        if (dm_get16(word) >= DM_ENCODER) {
+            if (channel >= encoders || (taken & 1u << channel)) return DM_RESULT_BAD_CHANNELS;
+            taken |= (uint8_t)(1u << channel);
+        } else if (channel >= inputs || analog++ == inputs) {
+            return DM_RESULT_BAD_CHANNELS;
+        }
     }
     return result;
 }
@@ -213,7 +298,7 @@ static uint8_t configure(const uint8_t *message, uint8_t size) {
         return session.state == DM_STATE_READY ? DM_RESULT_OK : DM_RESULT_WRONG_SESSION;
     }
     if (session.state == DM_STATE_ARMED) return DM_RESULT_WRONG_STATE;
-    if (size != DM_CONFIGURE_SIZE + 2 * (ACTUATOR_WORDS * actuators + sensors) || sensors > inputs) {
+    if (size != DM_CONFIGURE_SIZE + 2 * (ACTUATOR_WORDS * actuators + sensors) || sensors > DM_MAX_SENSORS) {
         return DM_RESULT_BAD_CHANNELS;
     }
     uint8_t result = check_channels(word, actuators, sensors);
@@ -232,10 +317,16 @@ static uint8_t configure(const uint8_t *message, uint8_t size) {
     session.sensor_count = sensors;
     for (uint8_t place = 0; place < actuators; place++, word += 2 * ACTUATOR_WORDS) {
         session.actuators[place].channel = *word;
+        session.actuators[place].is_bridge = dm_get16(word) >= DM_BRIDGE;
+        session.actuators[place].quantum = quantum(session.actuators[place].is_bridge);
         session.actuators[place].limit = (int16_t)dm_get16(word + 2);
         session.actuators[place].slew = dm_get16(word + 4);
     }
-    for (uint8_t place = 0; place < sensors; place++, word += 2) session.sensor_channels[place] = *word;
+    for (uint8_t place = 0; place < sensors; place++, word += 2) {
+        bool is_encoder = dm_get16(word) >= DM_ENCODER;
+        session.sensor_channels[place] = (uint8_t)(*word | (is_encoder ? IS_ENCODER : 0));
+        if (is_encoder && board->encoders->start) board->encoders->start(*word);
+    }
     return DM_RESULT_OK;
 }
 
@@ -318,6 +409,8 @@ static bool handle(const uint8_t *message, uint8_t size) {
         reply(message, DM_CONFIGURE_SESSION_AT, configure(message, size));
     } else if (type == DM_HELLO && size == DM_HELLO_SIZE) {
         greet(message);
+    } else if (type == DM_QUERY && size == DM_QUERY_SIZE) {
+        list_abilities(message);
     } else if (type == DM_PROBE && size >= DM_PROBE_SIZE) {
         dm_put32(answer + DM_ECHO_SAMPLE_AT, dm_get32(message + DM_PROBE_SAMPLE_AT));
         dm_put32(answer + DM_ECHO_NOW_AT, session.index);
@@ -330,12 +423,20 @@ static bool handle(const uint8_t *message, uint8_t size) {
 
 void dm_init(const dm_abilities *abilities) {
     board = abilities;
-    outputs = board->actuators < DM_ACTUATOR_ROOM ? board->actuators : DM_ACTUATOR_ROOM;
-    inputs = board->sensors < DM_MAX_SENSORS ? board->sensors : DM_MAX_SENSORS;
+    outputs = least(board->actuators, DM_ACTUATOR_ROOM);
+    inputs = least(board->sensors, DM_MAX_SENSORS);
+    encoders = board->encoders ? least(board->encoders->channels, DM_ENCODER_ROOM) : 0;
+    bridges = board->bridges ? least(board->bridges->channels, DM_ACTUATOR_ROOM) : 0;
     parser.begun = false;
     forget_session();
     stop(DM_DEVICE_FAULT_NONE);
+    for (uint8_t channel = 0; channel < bridges; channel++) {
+        is_negative[channel] = false;
+        board->bridges->write_direction(channel, false);
+    }
 }
+
+bool dm_is_busy(void) { return session.has_reversal || !dm_ring_is_empty(&dm_received); }
 
 void dm_poll(void) {
     uint8_t ticks = (uint8_t)(dm_ticks - ticks_taken);
@@ -345,6 +446,7 @@ void dm_poll(void) {
         if (ticks > 1) stop(DM_DEVICE_FAULT_OVERRUN); /* every later force would come a period late */
     }
     if (ticks > 0 && session.state != DM_STATE_UNCONFIGURED) tick();
+    if (session.has_reversal) finish_reversals();
 
     for (uint8_t count = 0; count < BYTES_PER_POLL; count++) {
         int16_t byte = dm_ring_take(&dm_received);

@@ -22,10 +22,73 @@ variants = { uno = {}, nano = {}, nano-old = { boot_loader_baud = 57600 } }
 #define PWM_PINS (_BV(PB1) | _BV(PB2))
 #define PWM_ZERO 511 /* fast PWM is high for OCR + 1 of 1024 counts */
 #define TIMER_COUNT_NS 2000UL
+#define DUTY_PINS (_BV(PD5) | _BV(PD6))
+#define DIRECTION_PINS (_BV(PD4) | _BV(PD7))
+#define ENCODER_0_PINS (_BV(PB3) | _BV(PB4))
+#define ENCODER_1_PINS (_BV(PC4) | _BV(PC5))
 
+static volatile dm_quadrature counters[2];
+
+ISR(PCINT0_vect) {
+    uint8_t pins = PINB;
+    dm_count_edge(&counters[0], pins & _BV(PB3), pins & _BV(PB4));
+}
+
+ISR(PCINT1_vect) {
+    uint8_t pins = PINC;
+    dm_count_edge(&counters[1], pins & _BV(PC4), pins & _BV(PC5));
+}
+
+/* Encoder 1 has the pins of the analog inputs 4 and 5, so they get their pull-ups only if it is used. */
+static void start_encoder(uint8_t channel) {
+    cli();
+    if (channel == 0) {
+        PCMSK0 = ENCODER_0_PINS;
+        dm_count_edge(&counters[0], PINB & _BV(PB3), PINB & _BV(PB4));
+    } else {
+        DIDR0 &= (uint8_t)~ENCODER_1_PINS;
+        PORTC = PCMSK1 = ENCODER_1_PINS;
+        __builtin_avr_delay_cycles(80); /* for the pull-ups to charge a cable */
+        dm_count_edge(&counters[1], PINC & _BV(PC4), PINC & _BV(PC5));
+    }
+    sei();
+}
+
+static bool read_encoder(uint8_t channel, uint16_t *count) {
+    volatile dm_quadrature *counter = &counters[channel];
+    cli();
+    bool is_sound = dm_take_count(counter, count);
+    sei();
+    return is_sound;
+}
+
+/* Inverted, because fast PWM cannot otherwise stay low: the pin is high for the last 255 - OCR of 256 counts. */
+static void write_duty(uint8_t channel, uint16_t duty) {
+    uint8_t compare = (uint8_t)(255 - duty / 128);
+    if (channel == 0) {
+        OCR0B = compare;
+    } else {
+        OCR0A = compare;
+    }
+    TIFR0 = _BV(TOV0);
+}
+
+static bool duty_has_settled(uint8_t channel) {
+    (void)channel;
+    return TIFR0 & _BV(TOV0);
+}
+
+static void write_direction(uint8_t channel, bool is_negative) {
+    uint8_t pin = channel == 0 ? _BV(PD4) : _BV(PD7);
+    PORTD = is_negative ? PORTD | pin : PORTD & (uint8_t)~pin;
+}
+
+static const dm_encoders encoders = {2, start_encoder, read_encoder};
+static const dm_bridges bridges = {2, 9, write_duty, duty_has_settled, write_direction};
 static const dm_abilities abilities = {
     .name = "atmega328p", .actuators = 2, .sensors = 6, .output_bits = 10, .output_limit = 32767,
     .min_period_ns = 500000UL, .max_period_ns = 3000000000UL, .work_ns = 340000UL, .work_per_sensor_ns = 80000UL,
+    .encoders = &encoders, .bridges = &bridges,
 };
 
 static volatile bool poll_is_due;
@@ -122,11 +185,17 @@ int main(void) {
     wdt_enable(WDTO_15MS);
     DDRB = ENABLE_PIN;
     PORTD = STOP_PIN | TRIGGER_PIN; /* pull-ups */
+    PORTB = ENCODER_0_PINS;
+    DDRD = DUTY_PINS | DIRECTION_PINS;
+    PCICR = _BV(PCIE0) | _BV(PCIE1);
 
     TCCR1A = _BV(COM1A1) | _BV(COM1B1) | _BV(WGM11) | _BV(WGM10); /* 10-bit fast PWM, 15.6 kHz */
     TCCR1B = _BV(WGM12) | _BV(CS10);
     dm_init(&abilities);
     DDRB = ENABLE_PIN | PWM_PINS;
+    /* Only now, with a duty of zero in both registers: 8-bit fast PWM, 7.8 kHz. */
+    TCCR0A = _BV(COM0A1) | _BV(COM0A0) | _BV(COM0B1) | _BV(COM0B0) | _BV(WGM01) | _BV(WGM00);
+    TCCR0B = _BV(CS01);
 
     ADCSRA = _BV(ADEN) | _BV(ADPS2) | _BV(ADPS0); /* 500 kHz: 26 us a conversion */
     DIDR0 = 0x3F;
@@ -145,6 +214,6 @@ int main(void) {
     for (;;) {
         wdt_reset();
         dm_poll();
-        if (dm_ring_is_empty(&dm_received)) sleep_until_needed();
+        if (!dm_is_busy()) sleep_until_needed();
     }
 }

@@ -11,6 +11,7 @@
 #define RCC_APB1ENR REGISTER(0x40023840)
 #define RCC_APB2ENR REGISTER(0x40023844)
 #define RCC_GPIO_A_B_C (BIT(0) | BIT(1) | BIT(2))
+#define RCC_TIM2_3_4EN (BIT(0) | BIT(1) | BIT(2))
 #define RCC_DACEN BIT(29)
 #define RCC_USART1EN BIT(4)
 #define RCC_ADC1EN BIT(8)
@@ -22,7 +23,7 @@
 #define GPIO_PUPDR(port) REGISTER((port) + 0x0C)
 #define GPIO_IDR(port) REGISTER((port) + 0x10)
 #define GPIO_BSRR(port) REGISTER((port) + 0x18)
-#define GPIO_AFRH(port) REGISTER((port) + 0x24)
+#define GPIO_AFR(port, pin) REGISTER((port) + 0x20 + (pin) / 8 * 4)
 enum { MODE_INPUT, MODE_OUTPUT, MODE_ALTERNATE, MODE_ANALOG };
 enum { PULL_NONE, PULL_UP };
 
@@ -51,6 +52,26 @@ enum { PULL_NONE, PULL_UP };
 #define DAC_DHR12R1 REGISTER(0x40007408)
 #define DAC_DHR12R2 REGISTER(0x40007414)
 #define DAC_CR_EN1_EN2 (BIT(0) | BIT(16))
+
+#define TIM2 0x40000000u
+#define TIM3 0x40000400u
+#define TIM4 0x40000800u
+#define TIM_CR1(timer) REGISTER((timer) + 0x00)
+#define TIM_SMCR(timer) REGISTER((timer) + 0x08)
+#define TIM_SR(timer) REGISTER((timer) + 0x10)
+#define TIM_CCMR1(timer) REGISTER((timer) + 0x18)
+#define TIM_CCER(timer) REGISTER((timer) + 0x20)
+#define TIM_CNT(timer) REGISTER((timer) + 0x24)
+#define TIM_ARR(timer) REGISTER((timer) + 0x2C)
+#define TIM_CCR(timer, channel) REGISTER((timer) + 0x34 + 4u * (channel))
+#define TIM_CR1_CEN BIT(0)
+#define TIM_SMCR_ENCODER_ON_BOTH_INPUTS 3u
+#define TIM_SR_UIF BIT(0)
+#define TIM_CCMR1_FILTERED_INPUTS 0x3131u /* CCxS = 1; ICxF = 3, which takes a level that lasts 8 cycles */
+#define TIM_CCMR1_PRELOADED_PWM 0x6868u   /* OCxM = 6 and OCxPE: high while the count is below CCRx */
+#define TIM_CCER_CC1E_CC2E (BIT(0) | BIT(4))
+#define TIM2_ALTERNATE_FUNCTION 1u
+#define TIM3_4_ALTERNATE_FUNCTION 2u
 
 #define IWDG_KR REGISTER(0x40003000)
 #define IWDG_RLR REGISTER(0x40003008)

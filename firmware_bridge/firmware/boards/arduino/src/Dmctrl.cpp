@@ -8,6 +8,66 @@ static Stream *line;
 static DmctrlBoard board;
 static dm_abilities abilities;
 static uint32_t periodUs, lastTickUs;
+static dm_encoders encoders;
+static dm_bridges bridges;
+static volatile dm_quadrature counters[DM_ENCODER_ROOM];
+static uint32_t dutyWrittenUs[DM_ACTUATOR_ROOM];
+
+#ifndef IRAM_ATTR
+#define IRAM_ATTR  // an ESP's interrupts must not run from flash
+#endif
+
+static void IRAM_ATTR countEdge(uint8_t channel) {
+    const int *pins = board.encoderPins[channel];
+    dm_count_edge(&counters[channel], digitalRead(pins[0]) == HIGH, digitalRead(pins[1]) == HIGH);
+}
+
+static void IRAM_ATTR onEdge0() { countEdge(0); }
+static void IRAM_ATTR onEdge1() { countEdge(1); }
+static void IRAM_ATTR onEdge2() { countEdge(2); }
+static void IRAM_ATTR onEdge3() { countEdge(3); }
+
+// False if a pin has no interrupt, or if the pins were never set.
+static bool attachEncoders() {
+    static void (*const handlers[DM_ENCODER_ROOM])() = {onEdge0, onEdge1, onEdge2, onEdge3};
+    for (uint8_t channel = 0; channel < board.encoders; channel++) {
+        if (board.encoderPins[channel][0] == board.encoderPins[channel][1]) return false;
+        for (int pin : board.encoderPins[channel]) {
+            if (int(digitalPinToInterrupt(pin)) < 0) return false;
+            pinMode(pin, INPUT_PULLUP);
+        }
+        countEdge(channel);
+        for (int pin : board.encoderPins[channel]) attachInterrupt(digitalPinToInterrupt(pin), handlers[channel], CHANGE);
+    }
+    return true;
+}
+
+static bool readEncoder(uint8_t channel, uint16_t *count) {
+    if (board.readEncoder) {
+        *count = board.readEncoder(channel);
+        return true;
+    }
+    noInterrupts();
+    bool isSound = dm_take_count(&counters[channel], count);
+    interrupts();
+    return isSound;
+}
+
+static void writeDuty(uint8_t channel, uint16_t duty) {
+    board.writeDuty(channel, duty);
+    dutyWrittenUs[channel] = micros();
+}
+
+static bool dutyHasSettled(uint8_t channel) { return uint32_t(micros() - dutyWrittenUs[channel]) > board.pwmCycleUs; }
+static void writeDirection(uint8_t channel, bool isNegative) { digitalWrite(board.directionPins[channel], isNegative); }
+
+static bool bridgesAreValid() {
+    if (board.bridges > DM_ACTUATOR_ROOM || board.dutyBits < 1 || board.dutyBits > 15) return false;
+    for (uint8_t channel = 0; channel < board.bridges; channel++) {
+        if (!board.writeDuty || board.directionPins[channel] < 0) return false;
+    }
+    return true;
+}
 
 bool dmctrlBegin(Stream &serial, const DmctrlBoard &description) {
     board = description;
@@ -15,14 +75,18 @@ bool dmctrlBegin(Stream &serial, const DmctrlBoard &description) {
     if (board.enablePin != DmctrlBoard::NO_PIN) pinMode(board.enablePin, OUTPUT);
     if (board.actuators > DM_ACTUATOR_ROOM || (board.actuators && !board.writeActuator) ||
         board.sensors > DM_MAX_SENSORS || (board.sensors && !board.readSensor) ||
-        board.outputBits < 2 || board.outputBits > 16) {
+        board.outputBits < 2 || board.outputBits > 16 || !bridgesAreValid() ||
+        board.encoders > DM_ENCODER_ROOM || !(board.readEncoder || attachEncoders())) {
         line = nullptr;
         return false;
     }
     if (board.stopPin != DmctrlBoard::NO_PIN) pinMode(board.stopPin, INPUT_PULLUP);
     if (board.triggerPin != DmctrlBoard::NO_PIN) pinMode(board.triggerPin, INPUT_PULLUP);
+    for (uint8_t channel = 0; channel < board.bridges; channel++) pinMode(board.directionPins[channel], OUTPUT);
+    encoders = {board.encoders, nullptr, readEncoder};
+    bridges = {board.bridges, uint8_t(board.dutyBits + 1), writeDuty, dutyHasSettled, writeDirection};
     abilities = {"arduino", board.actuators, board.sensors, board.outputBits, DM_FULL_SCALE,
-                 500000UL, 4000000000UL, 0, 0};
+                 500000UL, 4000000000UL, 0, 0, &encoders, &bridges};
     dm_init(&abilities);
     line = &serial;
     return true;
