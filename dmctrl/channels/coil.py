@@ -12,11 +12,12 @@ class VoiceCoil(Transducer):
     class Options(Transducer.Options):
         resistance: Positive = key("Of a motor or a voice coil, with its amplifier's own (ohm).", ...)
         constant: Number = key("Its torque or force constant (N m/A, N/A), which is also its back-EMF constant.", ...)
-        inductance: NotNegative = key("Of its winding (H).", 0.0)
-        gear: Number = key("Its own travel over that of its place. For a motor on a slide, in rad/m.", 1.0)
+        inductance: NotNegative | None = key("Of its winding (H). By default it has none.")
+        gear: Number | None = key("Its own travel over that of its place, by default 1. On a slide, a motor's is rad/m.")
 
     def scale(self) -> float:
-        return self.options.constant * self.options.gear / self.options.resistance
+        gear = 1.0 if self.options.gear is None else self.options.gear
+        return self.options.constant * gear / self.options.resistance
 
     def drag(self) -> float:
         """The port's rate is k rate / R, so the back-EMF is R times that."""

@@ -70,6 +70,7 @@ SENSORS = Registry[type[Transducer]](
     force="dmctrl.channels.load_cell:ForceSensor",
     torque="dmctrl.channels.load_cell:TorqueSensor",
     angle="dmctrl.channels.mechanical:Angle",
+    encoder="dmctrl.channels.encoder:Encoder",
     angular_velocity="dmctrl.channels.mechanical:AngularVelocity",
     angular_acceleration="dmctrl.channels.mechanical:AngularAcceleration",
 )

@@ -75,6 +75,10 @@ class FiniteElementModel(MatrixModel):
     _base_fix = "Give model.influence."
     options: FiniteElementOptions
 
+    @classmethod
+    def implied_parameters(cls, options: FiniteElementOptions) -> tuple[()]:
+        return ()
+
     def _read(self, name: str, size: int | None = None) -> sparse.csr_array:
         with self.source.blaming("model", name):
             matrix = read_matrix(getattr(self.options, name))

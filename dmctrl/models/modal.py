@@ -53,6 +53,10 @@ class ModalModel(MatrixModel):
     _base_fix = "Give every mode its 'participation'."
     options: ModalOptions
 
+    @classmethod
+    def implied_parameters(cls, options: ModalOptions) -> tuple[()]:
+        return ()
+
     @property
     def coordinate_prefix(self) -> str:
         return "mode"

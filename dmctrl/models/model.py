@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -63,6 +63,11 @@ class Model(ABC):
         self.start = self.start_of(context.initial, self.description, self.structure, INITIAL)
 
     # The equations.
+
+    @classmethod
+    def implied_parameters(cls, options: Any) -> Collection[str]:
+        """Those that it may read though no expression in the file names them."""
+        return options.parameters
 
     @abstractmethod
     def _describe(self) -> Any:
@@ -128,7 +133,7 @@ class Model(ABC):
 
     def _in_its_unit(self, channel: MountedT, key: Key) -> MountedT:
         """For one that has a place."""
-        return channel
+        return channel.model_copy(update={"kind": "displacement"}) if channel.kind == "encoder" else channel
 
     def port(self, channel: Mounted, key: Key) -> Any:
         """A Terminal, as its description's `build` takes it. `key` ends with the channel's name."""

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from dmctrl.channels.calibration import CalibratedSensor, force_limit
 from dmctrl.channels.dynamics import ChannelDynamics
+from dmctrl.channels.loading import loaded_modes
 from dmctrl.channels.options import Actuator, Load, Output
 from dmctrl.channels.signal import Signal, SignalContext, signal_of
 from dmctrl.core.errors import InputError, quoted
@@ -113,8 +114,10 @@ class Plant:
 
     def modes(self) -> PlantModes:
         modes = self.model.modes
-        ratios = self.model.damping_ratios(self.structure, modes)
-        return PlantModes(modes.frequencies_hz, ratios, modes.amplitudes, modes.growth)
+        hertz, ratios = modes.frequencies_hz, self.model.damping_ratios(self.structure, modes)
+        if any(response.two_port for response in self.responses.actuators):
+            hertz, ratios = loaded_modes(modes, ratios, self.structure.ports, self.responses.actuators)
+        return PlantModes(hertz, ratios, modes.amplitudes, modes.growth)
 
     def linearize(self, modes: int | None = None) -> LinearSystem:
         if modes is not None:

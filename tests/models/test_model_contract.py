@@ -38,7 +38,25 @@ def linkage():
     )
 
 
+def exported():
+    """A chain of 30 springs, with a mass at every other node."""
+    springs = 4e3 * (2 * np.eye(30) - np.eye(30, k=1) - np.eye(30, k=-1))
+    np.savez("chain.npz", M=np.diag(np.arange(30) % 2 * 0.1), K=springs)
+    model = {"type": "matrices", "mass": "chain.npz:M", "stiffness": "chain.npz:K", "modes": 6, "step": 5e-3}
+    model |= {"parameters": {"k": 1}, "stiffness_factor": "k", "damping": {"ratios": [0.004, 0.01]}}
+    return dmctrl.load_rig(
+        {
+            "format": 1,
+            "model": model,
+            "initial": {"displacement": {"mode1": 1e-3}},
+            "actuators": {"push": {"dof": 13, "limit": 0.5}},
+            "sensors": {"eye": {"dof": 13, "range": 0.01, "noise": 1e-6}},
+        }
+    )
+
+
 EXAMPLES = {
+    "matrices": exported,
     "string": field,
     "multibody": linkage,
     "modal": lambda: dmctrl.load_rig(Path(__file__).parents[1] / "fixtures/modal-1.yaml"),

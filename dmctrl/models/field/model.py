@@ -1,7 +1,7 @@
 """The kind of model that is fields on a grid."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from dmctrl.mechanics.derivation import Derivation, Derived
 from dmctrl.mechanics.field_gradient import FieldGradient
 from dmctrl.mechanics.fields import FieldDescription
 from dmctrl.mechanics.grid import lattice, plain
+from dmctrl.mechanics.library import LIBRARY
 from dmctrl.mechanics.port_hamiltonian import PortHamiltonian
 from dmctrl.mechanics.ports import Port
 from dmctrl.mechanics.variational import VariationalSystem
@@ -46,6 +47,10 @@ class FieldModel(Model):
     description: FieldDescription
     structure: VariationalSystem
 
+    @classmethod
+    def implied_parameters(cls, options: FieldOptions) -> Collection[str]:
+        return parameters.names_in(LIBRARY[options.type].density) if options.type else ()
+
     def _describe(self) -> FieldDescription:
         return structure.describe(self.options, self.context)
 
@@ -65,7 +70,7 @@ class FieldModel(Model):
         is_measured = bool(tables_in(self.context.initial.displacement))
         is_suspect = is_measured or np.abs(first).max() > max(self.description.grid.lengths)
         for (name, sensor), port in zip(self.sensors.items(), self.sensor_ports, strict=True):
-            if sensor.kind != "displacement" or sensor.range is None:
+            if sensor.kind != "displacement" or sensor.range is None or sensor.counts:
                 continue
             reading = abs(sensor.gain * (ports.weights(self.description.grid, port) @ first).item())
             if is_suspect and reading > _ABSURD * sensor.range:
