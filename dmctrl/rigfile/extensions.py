@@ -12,7 +12,6 @@ from dmctrl.control.laws.law import ControlLaw
 from dmctrl.control.registry import CONTROLLERS
 from dmctrl.core.errors import InputError, quoted
 from dmctrl.core.options import Options
-from dmctrl.core.registry import Registry
 from dmctrl.models.matrix_model import MatrixModel
 from dmctrl.models.registry import MODELS
 from dmctrl.rigfile.schema import Control

@@ -12,7 +12,7 @@ from scipy import sparse
 from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.core.files import decode, open_input
 from dmctrl.core.values import split_variable
-from dmctrl.tables.matlab import named_matrices
+from dmctrl.tables.matlab_matrices import named_matrices
 
 MAX_ROWS, MAX_BYTES = 100_000, 2**30
 _BANNER = re.compile(r"\s*%+MatrixMarket\s+matrix\s+(coordinate|array)\s+(\w+)\s+([\w-]+)", re.IGNORECASE)

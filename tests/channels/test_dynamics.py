@@ -1,20 +1,18 @@
 """Filters, coils, proof masses and force sensors, against equations that are written out here."""
 
-import math
-from pathlib import Path
 from types import SimpleNamespace
 
 import continuous_rigs
-import control
 import numpy as np
 import pytest
 from outside_device import serial_port
 from real_rigs import PATIENT
 from scipy import linalg, signal
 
+import control
 import dmctrl
 from dmctrl.jobs.running import run_in_process
-from helpers import column, linkage_rig, orders, pendulum, slider
+from helpers import column, orders, pendulum, slider
 
 MASS, HERTZ, RATIO = 0.5, 20.0, 0.01
 OMEGA = 2 * np.pi * HERTZ
@@ -43,7 +41,9 @@ def filters(keys):
     if "highpass" in keys:
         response *= s / (s + 2 * np.pi * keys["highpass"])
     if "filter" in keys:
-        response *= control.tf(*signal.butter(keys["filter"]["order"], 2 * np.pi * keys["filter"]["corner"], analog=True))
+        response *= control.tf(
+            *signal.butter(keys["filter"]["order"], 2 * np.pi * keys["filter"]["corner"], analog=True)
+        )
     if "bandwidth" in keys:
         response *= 1 / (1 + s / (2 * np.pi * keys["bandwidth"]))
     return response
@@ -73,7 +73,10 @@ CASES = {
     "filtered actuator": (FILTERS, {}),
     "filtered sensor": ({}, FILTERS),
     "AC-coupled accelerometer": ({"bandwidth": 200.0}, {"kind": "acceleration", "highpass": 2.0}),
-    "even order": ({"filter": {"order": 2, "corner": 70.0}}, {"kind": "velocity", "filter": {"order": 4, "corner": 99}}),
+    "even order": (
+        {"filter": {"order": 2, "corner": 70.0}},
+        {"kind": "velocity", "filter": {"order": 4, "corner": 99}},
+    ),
     "coil": (COIL, {}),
     "coil with no inductance": (COIL | {"inductance": 0, "bandwidth": 400}, {"kind": "velocity"}),
     "proof mass": (PROOF_MASS | {"bandwidth": 400}, {"kind": "acceleration", "bandwidth": 200}),
@@ -114,7 +117,10 @@ def test_the_planners_model_is_of_second_order(case):
 
 
 def test_a_base_shakes_a_proof_mass_too():
-    rig, at = oscillator(PROOF_MASS, loads={"floor": {"kind": "base", "tone": 9, "amplitude": 1}}), np.array([3.0, 13, 22])
+    rig, at = (
+        oscillator(PROOF_MASS, loads={"floor": {"kind": "base", "tone": 9, "amplitude": 1}}),
+        np.array([3.0, 13, 22]),
+    )
     stiffness = transducer(PROOF_MASS)[1]
     true = -(MASS + stiffness / s**2) / (MASS * (s**2 + 2 * RATIO * OMEGA * s + OMEGA**2) + stiffness)
     np.testing.assert_allclose(complex_frf(rig, "floor", "x", at), true(2j * np.pi * at), rtol=1e-6)
@@ -141,21 +147,16 @@ def test_a_geared_motor_runs_up_to_its_no_load_speed(inductance):
 
 
 def test_a_motor_drives_a_slide_only_through_a_gear():
-    motor = {"joint": "rail", "kind": "dc_motor", "resistance": 2, "constant": 0.05}
+    motor = {"joint": "slide", "kind": "dc_motor", "resistance": 2, "constant": 0.05}
     with pytest.raises(dmctrl.InputError, match="give the motor's 'gear' in rad/m"):
         slider(actuators={"m": motor})
     motion = dmctrl.simulate(slider(5e-3, actuators={"m": motor | {"gear": 200}}), forces=np.full((100, 1), 3.0))
-    assert np.diff(column(motion, "rail"))[-1] / 5e-3 == pytest.approx(3 / (0.05 * 200), rel=1e-4)
+    assert np.diff(column(motion, "slide"))[-1] / 5e-3 == pytest.approx(3 / (0.05 * 200), rel=1e-4)
 
 
 def test_the_simulator_has_filters_that_the_model_lacks():
     rig = oscillator({}, sim={"sensors": {"x": FILTERS}, "actuators": {"a": {"highpass": 1}}})
-
-    class Step(dmctrl.Controller):
-        def step(self, state, measurement):
-            return state, np.ones((1, 1))
-
-    log = dmctrl.run_lockstep(rig, controller=Step(), duration=0.2)
+    log = dmctrl.run_lockstep(rig, controller=lambda measurement: [1.0], duration=0.2)
     first = np.flatnonzero(log.forces["a"])[0]
     true = true_step_response({"highpass": 1}, FILTERS)[0]
     np.testing.assert_allclose(log.sensors["x"][first + 1 :][: len(true)], true, atol=0.01 * np.abs(true).max())
@@ -186,7 +187,7 @@ def test_a_plan_is_made_through_the_actuators_dynamics_and_refused_for_others():
 )
 def test_a_mistake_is_named(overrides, message):
     with pytest.raises(dmctrl.InputError, match=message):
-        dmctrl.check(dmctrl.load_rig(oscillator({}), overrides))
+        dmctrl.run_lockstep(dmctrl.load_rig(oscillator({}), overrides), duration=0.1)
 
 
 def test_a_piezo_on_a_beam_needs_its_width():
@@ -237,6 +238,5 @@ def test_feedback_through_filters_and_a_proof_mass_damps_a_continuous_beam():
         dmctrl.run(dmctrl.load_rig(continuous_rigs.COARSE_CANTILEVER | keys, PATIENT), port=port, duration=1)
     for _ in range(500):
         free.advance([0])
-    print(max(controlled.energies)/free.energies[0], controlled.energies[499]/free.energies[0], free.energies[499]/free.energies[0])
     assert max(controlled.energies) < 1.2 * free.energies[0]
-    assert controlled.energies[499] < 0.02 * free.energies[499]
+    assert controlled.energies[499] < 0.01 * free.energies[499]
