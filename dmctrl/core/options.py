@@ -3,7 +3,9 @@
 A template takes only the first sentence of a key's meaning, so that sentence gives the unit.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import reduce
+from operator import or_
 from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, model_validator
@@ -11,6 +13,7 @@ from pydantic.fields import FieldInfo
 
 from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.core.source import Key, Source
+from dmctrl.core.values import NotANumberError
 
 ANY = "NAME"  # stands in a path for an entry's name, or for its number in a list
 KeyPath = tuple[str, ...]
@@ -51,6 +54,16 @@ def merged(section: type[OptionsT], features: Iterable[type[Options]]) -> type[O
     return create_model(section.__name__, __base__=section, **added)
 
 
+def one_of_merged(section: type[OptionsT], features: Sequence[type[Options]]) -> type[OptionsT]:
+    """For a section that has one of its features alone, so that each may give a key a meaning of its own."""
+    whole, fields = merged(section, features), dict[str, Any]()
+    for name, info in whole.model_fields.items():
+        own = [feature.model_fields[name] for feature in features if name in feature.model_fields]
+        if len(set(map(repr, own))) > 1:
+            fields[name] = reduce(or_, (one.rebuild_annotation() for one in own)) | None, key(info.description or "")
+    return create_model(section.__name__, __base__=whole, **fields)
+
+
 def keys_below(section: type[Options], hidden: Collection[str] = (), above: KeyPath = ()) -> dict[KeyPath, FieldInfo]:
     """Every key, each section before its own keys. Outside `model`, those named in `hidden` are left out."""
     keys = {}
@@ -69,8 +82,44 @@ def matches(path: KeyPath, key: tuple[str | int, ...]) -> bool:
     return len(path) == len(key) and all(part in (ANY, name) for part, name in zip(path, key, strict=True))
 
 
-def validated(kind: type[OptionsT], data: Any, source: Source, at: Key = (), hidden: Collection[str] = ()) -> OptionsT:
-    """`data` stands at that key of the `source`. The `hidden` keys are never suggested."""
+def texts_for_numbers(kind: type[Options], data: Any) -> dict[Key, str]:
+    """By their keys in `data`, the texts that stand where only a number will do."""
+    try:
+        kind.model_validate(data)
+    except ValidationError as error:
+        return {
+            _key_in(data, finding["loc"]): finding["input"]
+            for finding in error.errors()
+            if isinstance(finding["input"], str)
+            and (
+                finding["type"] in ("float_parsing", "int_parsing")
+                or isinstance(finding.get("ctx", {}).get("error"), NotANumberError)
+            )
+        }
+    return {}
+
+
+def _key_in(data: Any, location: Key) -> Key:
+    """Pydantic's location also names the branches of unions, and the entry of a list that was given as one value."""
+    key: Key = ()
+    for part in location:
+        if part in (data if isinstance(data, Mapping) else range(len(data)) if isinstance(data, list | tuple) else ()):
+            key, data = (*key, part), data[part]
+    return key
+
+
+def validated(
+    kind: type[OptionsT],
+    data: Any,
+    source: Source,
+    at: Key = (),
+    hidden: Collection[str] = (),
+    causes: Mapping[Key, str] = {},
+) -> OptionsT:
+    """`data` stands at that key of the `source`. The `hidden` keys are never suggested.
+
+    `causes` says what is wrong with some keys, where the caller knows better.
+    """
     try:
         return kind.model_validate(data, context=source.path and source.path.parent)
     except ValidationError as error:
@@ -81,7 +130,10 @@ def validated(kind: type[OptionsT], data: Any, source: Source, at: Key = (), hid
     for finding in findings:
         if finding["type"] != "missing" or finding["loc"][:-1] not in misspelt:
             key = tuple(part for part in finding["loc"] if part not in ("[key]", "[one]", "[each]"))
-            lines.append(f"{source.place((*at, *key))}: {_explain(finding, key, keys_below(kind, hidden))}")
+            cause = causes.get(_key_in(data, key)) or _explain(finding, key, keys_below(kind, hidden))
+            if formula := source.formulas.get((*at, *_key_in(data, key))):
+                cause += f" It comes from {quoted(formula)}."
+            lines.append(f"{source.place((*at, *key))}: {cause}")
     raise InputError("\n".join(lines[:_MOST_FINDINGS]))
 
 

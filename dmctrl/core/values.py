@@ -12,9 +12,14 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag,
 from dmctrl.core.errors import did_you_mean, quoted
 
 _LARGEST, _SMALLEST = 1e30, 1e-30  # far beyond any rig, and far from overflow in a product of a few
+_MATRIX_PLACE = re.compile(r"(.+\.mtx)|(.+\.(?:mat|npz))(?:\s*:\s*([\w.]+))?", re.IGNORECASE)
 
 
-def _number(value: Any) -> float:
+class NotANumberError(ValueError):
+    """It may still be an expression that gives one."""
+
+
+def read_number(value: Any) -> float:
     text = str(value).strip().replace("\N{MINUS SIGN}", "-")
     if re.fullmatch(r"[+-]?\.?(nan|inf|infinity)", text, re.IGNORECASE):
         raise ValueError(f"{text} is not a finite number (NaN or infinity). Give a finite one, or leave the key out.")
@@ -22,7 +27,9 @@ def _number(value: Any) -> float:
         number = float(text)
     except ValueError:
         shown = "nothing is given" if text == "" else f"{quoted(value)} is not a number"
-        raise ValueError(f"{shown}. Write one such as 0.5 or 2e-3: a decimal point, SI units, no unit name.") from None
+        raise NotANumberError(
+            f"{shown}. Write one such as 0.5, 2e-3 or 2*pi: a decimal point, SI units, no unit name."
+        ) from None
     if number != 0 and not _SMALLEST <= abs(number) <= _LARGEST:
         raise ValueError(f"{quoted(value)} is out of range. Sizes run from {_SMALLEST:g} to {_LARGEST:g}.")
     return number
@@ -31,7 +38,7 @@ def _number(value: Any) -> float:
 def _whole(value: Any) -> int:
     if isinstance(value, int | str) and re.fullmatch(r"\d{1,30}", str(value)):
         return int(value)
-    if not (number := _number(value)).is_integer():
+    if not (number := read_number(value)).is_integer():
         raise ValueError(f"{quoted(value)} is not a whole number. Give one.")
     return int(number)
 
@@ -64,9 +71,11 @@ def is_table(shape: str) -> bool:
 
 
 def tables_in(value: object) -> set[str]:
-    """The paths of the tables that a rig's keys name, at any depth."""
+    """The paths of the tables and matrices that a rig's keys name, at any depth."""
     if isinstance(value, dict | list):
         return set().union(*map(tables_in, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, str) and _MATRIX_PLACE.fullmatch(value):
+        return {split_variable(value)[0]}
     return {value} if isinstance(value, str) and is_table(value) else set()
 
 
@@ -78,6 +87,18 @@ def _located(path: str, info: ValidationInfo) -> str:
 
 def _shape(text: str, info: ValidationInfo) -> str:
     return _located(text, info) if is_table(text) else text
+
+
+def split_variable(place: str) -> tuple[str, str]:
+    """A matrix's file, and its variable there if it names one."""
+    if not (parts := _MATRIX_PLACE.fullmatch(place.strip())):
+        raise ValueError(f"{quoted(place)} is no matrix. Give a .mtx file, or FILE:VARIABLE of a .mat or .npz file.")
+    return parts[1] or parts[2], parts[3] or ""
+
+
+def _matrix_path(place: str, info: ValidationInfo) -> str:
+    path, variable = split_variable(place)
+    return _located(path, info) + f":{variable}" * bool(variable)
 
 
 def one_of(names: Collection[str], what: str, also: Iterable[str] = ()) -> BeforeValidator:
@@ -97,7 +118,7 @@ def _without_nulls(value: Any) -> Any:
     return {} if value == "" else value
 
 
-Number: TypeAlias = Annotated[float, BeforeValidator(_number)]
+Number: TypeAlias = Annotated[float, BeforeValidator(read_number)]
 Positive: TypeAlias = Annotated[Number, Field(gt=0)]
 NotNegative: TypeAlias = Annotated[Number, Field(ge=0)]
 Probability: TypeAlias = Annotated[Number, Field(ge=0, le=1)]
@@ -105,6 +126,7 @@ Whole: TypeAlias = Annotated[int, BeforeValidator(_whole)]
 Flag: TypeAlias = Annotated[bool, BeforeValidator(_flag)]
 Expression: TypeAlias = Annotated[str, BeforeValidator(_expression, json_schema_input_type=str | float)]
 FilePath: TypeAlias = Annotated[str, AfterValidator(_located)]
+MatrixPath: TypeAlias = Annotated[str, AfterValidator(_matrix_path)]
 ChannelName: TypeAlias = Annotated[str, AfterValidator(_channel_name)]
 NO_NULLS = BeforeValidator(_without_nulls)
 ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)

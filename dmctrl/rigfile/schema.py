@@ -1,7 +1,6 @@
 """The rig file's own sections, and the whole file put together with the keys of the registered features."""
 
 from functools import cache
-from itertools import starmap
 from types import GenericAlias
 from typing import Annotated, Any, Literal
 
@@ -15,13 +14,14 @@ from dmctrl.control.laws.law import is_feedback
 from dmctrl.control.options import WithCost
 from dmctrl.control.registry import CONTROLLERS
 from dmctrl.core.errors import quoted
-from dmctrl.core.options import KeyPath, Options, OptionsT, key, keys_below, merged, validated
+from dmctrl.core.options import KeyPath, Options, OptionsT, key, keys_below, merged, one_of_merged, validated
 from dmctrl.core.source import Key, Source
 from dmctrl.core.values import NO_NULLS, ByName, ChannelName, NotNegative, Number, Positive, Probability, Whole, one_of
 from dmctrl.models.model import Model
 from dmctrl.models.options import PARTICULAR_KEYS, Disturbance, Initial, Limit, VaryingParameters
 from dmctrl.models.registry import kind_of
 from dmctrl.planning.options import PlanOptions
+from dmctrl.rigfile.formulas import evaluated
 from dmctrl_bridge.protocol import MAX_ACTUATORS, MAX_SENSORS
 
 FORMAT = 1
@@ -97,7 +97,7 @@ class Faults(Options):
     unplug: NotNegative | None = key("When the port vanishes (s). The device keeps its power.")
     reboot: NotNegative | None = key("When the device restarts (s).")
     emergency_stop: NotNegative | None = key("When the stop input opens (s).")
-    stuck_sensor: ChannelFault | None = key("A sensor reads its full range.")
+    stuck_sensor: ChannelFault | None = key("A sensor reads its full range, or an encoder stops counting.")
     reversed_actuator: ChannelFault | None = key("An actuator pushes the wrong way.")
 
 
@@ -107,10 +107,12 @@ class Sim(Options):
     )
     initial: Initial | None = key("It replaces `initial` as a whole.")
     actuators: Annotated[dict[str, ActuatorElectronics], NO_NULLS] = key(
-        "By name, other values for a place, `channel`, `bandwidth`, `bits`, `gain`, `offset` or `full_scale`.", {}
+        "By name, other values for a place, `channel`, its filters, `bits`, `gain`, `offset` or `full_scale`.", {}
     )
     sensors: Annotated[dict[str, SensorElectronics], NO_NULLS] = key(
-        "By name, other values for a place, `channel`, `bandwidth`, `bits`, `gain`, `offset`, `range` or `noise`.", {}
+        "By name, other values for a place, `channel`, its filters, `bits`, `gain`, `offset`, `range`, `counts` or "
+        "`noise`.",
+        {},
     )
     loads: Annotated[dict[ChannelName, LoadOverride], NO_NULLS] = key(
         "By name, other values for a load, or a load that the rig does not state.", {}, max_length=8
@@ -158,7 +160,8 @@ def file_schema(kind: type[Model]) -> type[RigFile]:
 
 @cache
 def _composed(model: type[Options], *features: tuple[type[Options], ...]) -> type[RigFile]:
-    actuator, sensor, load, control = starmap(merged, zip((Actuator, Sensor, Load, Control), features, strict=True))
+    actuator, sensor = one_of_merged(Actuator, features[0]), one_of_merged(Sensor, features[1])
+    load, control = merged(Load, features[2]), merged(Control, features[3])
     actuators, sensors, loads = (GenericAlias(dict, (ChannelName, entry)) for entry in (actuator, sensor, load))
     sim = _retyped(Sim, loads=GenericAlias(dict, (ChannelName, merged(LoadOverride, features[2]))))
     return _retyped(RigFile, model=model, actuators=actuators, sensors=sensors, loads=loads, control=control, sim=sim)
@@ -169,12 +172,14 @@ def _retyped(section: type[OptionsT], **annotations: Any) -> type[OptionsT]:
     return create_model(section.__name__, __base__=section, **fields)
 
 
-def validate(data: dict[str, Any], source: Source) -> RigFile:
+def validate(data: dict[str, Any], source: Source) -> tuple[RigFile, Source]:
+    """The source gains the file's formulas."""
     version = str(data.get("format"))
     if version.isdecimal() and float(version) > FORMAT:
         raise source.error("format", f"this dmctrl reads rig files up to format {FORMAT}. Upgrade dmctrl.")
     kind = kind_of(data.get("model"))
-    return validated(file_schema(kind), data, source, hidden=PARTICULAR_KEYS - kind.keys)
+    data, source, failures = evaluated(schema := file_schema(kind), data, source)
+    return validated(schema, data, source, hidden=PARTICULAR_KEYS - kind.keys, causes=failures), source
 
 
 def keys_of(kind: type[Model]) -> dict[KeyPath, FieldInfo]:
