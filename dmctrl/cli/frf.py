@@ -25,7 +25,7 @@ def frf(
     rate: Annotated[float | None, option("HZ", "That file's sample rate.")] = None,
     start: Annotated[float | None, option("S", "Skip what it holds before this time.")] = None,
     stop: Annotated[float | None, option("S", "Skip what it holds after this time.")] = None,
-    output: Annotated[Path | None, output_option("F", "A .csv table, or a Bode plot such as F.png.")] = None,
+    output: Annotated[Path | None, output_option("F", "A .csv or .uff table, or a Bode plot such as F.png.")] = None,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:

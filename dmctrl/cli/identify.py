@@ -13,8 +13,10 @@ if TYPE_CHECKING:
 
 
 def identify(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A log, or a WAV, .mat, .lvm or delimited text file.")],
-    kind: Annotated[str | None, option("K", "ring-down, input-output or frequency-response.", "--kind")] = None,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A log, or another tool's recording or spectrum.")],
+    kind: Annotated[
+        str | None, option("K", "ring-down, input-output, frequency-response or power-spectrum.", "--kind")
+    ] = None,
     rate: Annotated[float | None, option("HZ", "The sample rate; it overrides the file's.")] = None,
     time: Annotated[str | None, option("COLUMN", "The time, by name or number from 1.")] = None,
     inputs: Annotated[list[str] | None, option("COLUMN", "A force. Repeatable.", "--input")] = None,
@@ -23,27 +25,29 @@ def identify(
     stop: Annotated[float | None, option("S", "Skip what comes after this time.")] = None,
     band: Annotated[tuple[float, float] | None, option("LOW HIGH", "Where to search, in Hz.")] = None,
     modes: Annotated[int, option("N", "List at most the lowest N modes.")] = 20,
-    plot: Annotated[Path | None, option("F.png", "Draw the fit against the data.")] = None,
+    plot: Annotated[Path | None, option("F.png", "Draw the fit, and the stabilisation diagram.")] = None,
     rig: Annotated[str | None, option("RIG", "Fit this rig's values to it.", "--rig")] = None,
     fit: Annotated[list[str] | None, option("KEY", "A value to fit, such as N. Repeatable.")] = None,
-    output: Annotated[Path | None, output_option("F.yaml", "The fitted rig.")] = None,
+    output: Annotated[Path | None, output_option("F.yaml", "The fitted rig, or without --rig a modal one.")] = None,
+    unit: Annotated[str | None, option("U", "For -o, the unit of the response over the force: g/N.")] = None,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find the frequencies and damping ratios in a recording, or fit a rig to it."""
+    """Find the frequencies and damping ratios in a recording, and write a rig of them or fit one."""
     choices: dict[str, Any] = {"rate": rate, "time": time, "inputs": inputs or (), "responses": responses or ()}
     choices |= {"start": start, "stop": stop, "plot": plot}
     if rig is not None:
-        if kind or band:
-            raise dmctrl.InputError("--kind and --band belong to the search for modes. Drop them, or --rig.")
+        if kind or band or unit:
+            raise dmctrl.InputError("--kind, --band and --unit belong to the search for modes. Drop them, or --rig.")
         with progress_line("fitting") as progress:
             fitted = dmctrl.fit_rig(load(rig, settings), file, output, fit=fit, progress=progress, **choices)
         warn(fitted["warnings"])
         report(as_json, fitted, *_fit_lines(fitted))
         return
-    if fit or output or settings:
-        raise dmctrl.InputError("--fit, --output and --set need a rig to fit. Pass --rig.")
+    if fit or settings:
+        raise dmctrl.InputError("--fit and --set need a rig to fit. Pass --rig.")
 
+    choices |= {"output": output, "unit": unit}
     with progress_line("identifying") as progress:
         result = dmctrl.identify_modes(file, kind=kind, modes=modes, band=band, progress=progress, **choices)
     warn(result["warnings"])
@@ -59,7 +63,10 @@ def _lines(result: "ModesResult") -> list[str]:
         lines += table([("mode", "Hz", "damping (%)"), *rows])
     if result["more_modes"]:
         lines.append("There may be higher modes: raise --modes, or give --band.")
-    return lines + wrote(result["plot"])
+    if result["misfit"] is not None:
+        lines.append(f"The rig's modes miss {result['misfit']:.1%} of the readings, as an rms.")
+    blanks = [f"Fill in its {len(result['blanks'])} blanks before you use it."] * bool(result["blanks"])
+    return lines + wrote(result["plot"], result["output"]) + blanks
 
 
 def _fit_lines(fit: "FitResult") -> list[str]:

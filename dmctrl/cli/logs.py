@@ -11,16 +11,19 @@ from dmctrl.cli.output import progress_line, report, warn
 
 
 def export(
-    log: LogName, output: Annotated[Path, output_option("F.csv", "Where to write the table.")], as_json: AsJson = False
+    log: LogName,
+    output: Annotated[Path, output_option("F.csv", "The table: CSV, or a .uff file.")],
+    as_json: AsJson = False,
 ) -> None:
-    """Write a log as CSV, one row a sample."""
+    """Write a log as CSV, one row a sample, or as a universal file."""
     from dmctrl.core.files import check_output
     from dmctrl.log.reader import EXPORT, cut_warnings, read_log
+    from dmctrl.tables.universal import is_universal
 
     check_output(output, log, writer=EXPORT)
     with progress_line("exporting") as progress:
         loaded = read_log(log, progress=progress)
-        loaded.save_csv(output)
+        (loaded.save_uff if is_universal(output) else loaded.save_csv)(output)
     rows = max(len(loaded.t) - 1, 0)
     warnings = cut_warnings(loaded, log)
     warn(warnings)

@@ -87,7 +87,10 @@ class ResidueFit:
     drives: Chain
     reads: Chain
     weights: Array  # lines x outputs: the inverse of each one's standard deviation
-    has_mass_line: bool = False  # the term -1 / (m w^2) of rigid modes, and of those below the band
+    powers: Sequence[int] = (0,)  # of s, in further terms: 0 is the residual, and -2 the mass line of rigid modes
+
+    def with_poles(self, poles: Complex) -> "ResidueFit":
+        return replace(self, poles=poles)
 
     @cached_property
     def _aliases(self) -> Complex:
@@ -122,10 +125,12 @@ class ResidueFit:
 
     @cached_property
     def columns(self) -> Complex:
-        """The terms are the modes, the residual, and any mass line."""
+        """The terms are the modes, and then the `powers`."""
         s = self._aliases[..., None]
-        columns = self._sampled(np.concatenate([self._resonances(), s**0, *[s**-2] * self.has_mass_line], axis=2))
-        if self.lines.hold_s:  # nothing static can be told from a rate that follows each step without bound
+        columns = self._sampled(np.concatenate([self._resonances(), *(s**power for power in self.powers)], axis=2))
+        if (
+            self.lines.hold_s and self.powers
+        ):  # nothing static can be told from a rate that follows each step without bound
             sizes = np.abs(self._chains[0])
             columns[..., len(self.poles)] *= sizes[-1] < 1.3 * sizes[-1 - _ALIASES // 2]
         return columns
@@ -162,11 +167,15 @@ class ResidueFit:
         solution = self.solved(self.columns[..., count:], self.lines.outputs - modal)
         return (solution.values * (np.abs(solution.values) > 3 * solution.errors))[..., 0]
 
-    def misfit(self, response: Complex) -> float:
-        """The rms of what lines x outputs x inputs of `response` leave, over the outputs', for the worst output."""
-        outputs = self.lines.outputs - np.einsum("loi,li->lo", response, self.lines.inputs)
-        left, widths = self.solved(self.columns[..., :0], outputs).left, np.gradient(self.lines.s.imag)
+    def misfit(self, outputs: Complex, columns: Complex | None = None) -> float:
+        """The rms that a model's `outputs` and any sum of `columns` leave, over the data's, for the worst output."""
+        left = self.solved(self.columns[..., :0] if columns is None else columns, self.lines.outputs - outputs).left
+        widths = np.gradient(self.lines.s.imag)
         return float(np.sqrt(np.max(widths @ np.abs(left) ** 2 / (widths @ np.abs(self.lines.outputs) ** 2))))
+
+    def noise(self, samples: int) -> Array:
+        """Each output's rms, if it is white."""
+        return np.sqrt(np.median(np.abs(self.solution.left) ** 2, axis=0) / (np.log(2) * samples))
 
     def driven_modes(self) -> np.ndarray:
         """Which poles answer the inputs at all. Hum does not."""
@@ -178,15 +187,20 @@ class ResidueFit:
         count, turn, fit = len(self.poles), 2 * np.pi / self.lines.hold_s, self
         quadrature = self._sampled(self._resonances() * self._aliases[..., None] / np.abs(self.poles))
         both = self.solved(np.concatenate([self.columns, quadrature], axis=3), self.lines.outputs)
-        real, imaginary = (np.sum((part / both.errors[..., :count]) ** 2, axis=(0, 1)) for part in (both.values[..., :count], both.values[..., -count:]))
+        real, imaginary = (
+            np.sum((part / both.errors[..., :count]) ** 2, axis=(0, 1))
+            for part in (both.values[..., :count], both.values[..., -count:])
+        )
         for mode in np.flatnonzero(imaginary > _MOST_QUADRATURE**2 * real):
             seen = self.poles[mode]
             for omega in (turn - seen.imag, turn + seen.imag, 2 * turn - seen.imag):
-                trial = replace(fit, poles=np.where(np.arange(count) == mode, seen.real + 1j * omega, fit.poles))
+                trial = fit.with_poles(np.where(np.arange(count) == mode, seen.real + 1j * omega, fit.poles))
                 fit = trial if trial.solution.cost < fit.solution.cost - _SIGNIFICANT else fit
         return fit
 
-    def delayed(self, families: Sequence[Callable[[float], Chain]], bounds_s: tuple[float, float]) -> tuple["ResidueFit", int, float]:
+    def delayed(
+        self, families: Sequence[Callable[[float], Chain]], bounds_s: tuple[float, float]
+    ) -> tuple["ResidueFit", int, float]:
         """Each family gives the inputs' dynamics with a further delay. Returns the best, and which and how long."""
         best, grid = (self, 0, 0.0), np.linspace(*bounds_s, _DELAY_GRID)
         for number, family in enumerate(families):

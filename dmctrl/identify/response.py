@@ -178,7 +178,7 @@ def _pairs(table: Table, columns: list[int], axis: str) -> tuple[list[tuple[int,
     if not seconds or len(seconds) > len(firsts):
         raise InputError(
             f"a frequency response needs pairs of columns beside '{axis}', and these {len(columns)} do not pair up. "
-            "Head them 'real' and 'imaginary', or 'magnitude' and 'phase'. A spectrum is headed 'PSD', 'amplitude' or 'dB'."
+            "Head them 'real' and 'imaginary', or 'magnitude' and 'phase'; or a spectrum 'PSD', 'amplitude' or 'dB'."
         )
     stems = {column: re.sub(r"[\W_]", "", _PART.sub("", table.names[column])).lower() for column in columns}
     is_swapped, pairs = seconds[0] < firsts[0], list[tuple[int, ...]]()

@@ -20,6 +20,7 @@ from dmctrl.log.reader import Log
 from dmctrl.rigfile.loader import RigLike, load_rig
 from dmctrl.rigfile.rig import Rig
 from dmctrl.systems.frequency import Complex, refined_grid, resolving_grid
+from dmctrl.tables.universal import FREQUENCY_RESPONSE, Function, is_universal, write_functions
 
 _WRITER = Writer("frf")
 _LOWEST = 0.1  # of the fundamental's frequency
@@ -71,7 +72,7 @@ def frf(
     - `inputs`, `response`, `rate`: that file's columns, with the one of `source` first, and its samples a second. They
       are needed only where its headings do not say.
     - `start`, `stop`: use only this part of it, in seconds from the first sample.
-    - `output`: a .csv file for the table, or a .png, .svg or .pdf file for a Bode plot.
+    - `output`: a .csv or .uff file for the table, or a .png, .svg or .pdf file for a Bode plot.
     """
     rig, columns = load_rig(rig), Columns(inputs, response, rate, start, stop)
     plant, warnings = rig.plant, list[str]()
@@ -135,7 +136,7 @@ def frf(
         "output": None if output is None else str(output),
     }
     if output is not None:
-        _save(result, source, sensor, output)
+        _save(result, source, sensor, (sensors[sensor], channels[source]), output)
     return result
 
 
@@ -176,16 +177,29 @@ def _is_table(output: StrPath) -> bool:
 
 
 def _check_output(output: StrPath, *inputs: StrPath | None) -> None:
-    if _is_table(output):
+    if _is_table(output) or is_universal(output):
         check_output(output, *inputs, writer=_WRITER)
     else:
         from dmctrl.viz.pictures import check_picture  # matplotlib is slow to load
 
-        check_picture(output, _WRITER, *inputs, more=("csv",))
+        check_picture(output, _WRITER, *inputs, more=("csv", "uff"))
 
 
-def _save(result: FrfResult, source: str, sensor: str, output: StrPath) -> None:
-    if _is_table(output):
+def _functions(result: FrfResult, title: str, unit: str, per_unit: str) -> list[Function]:
+    """The source is node 1. The model's response is at node 2, and any measured one at node 3."""
+    frequency_hz, rows = np.unique(result["frequency_hz"], return_index=True)
+    curves = {title: result, **({f"measured {title}": result["measured"]} if result["measured"] else {})}
+    functions = []
+    for node, (name, curve) in enumerate(curves.items(), 2):
+        values = np.multiply(curve["magnitude"], np.exp(1j * np.radians(curve["phase_deg"])))[rows]
+        functions.append(Function(FREQUENCY_RESPONSE, name, frequency_hz, values, unit, node, per_unit, 1))
+    return functions
+
+
+def _save(result: FrfResult, source: str, sensor: str, units: tuple[str, str], output: StrPath) -> None:
+    if is_universal(output):
+        write_functions(output, _functions(result, f"{sensor} over {source}", *units), _WRITER)
+    elif _is_table(output):
         table = {name: np.array(result[name]) for name in ("frequency_hz", "magnitude", "phase_deg")}
         beside = {f"measured.{name}": np.array(values) for name, values in (result["measured"] or {}).items() if values}
         write_csv(output, table | beside, _WRITER)

@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.laws.law import is_feedback
 from dmctrl.control.registry import CONTROLLERS
 from dmctrl.core.errors import InputError, did_you_mean, quoted
-from dmctrl.core.files import Writer, naming, starts_as_log
+from dmctrl.core.files import Writer, check_output, naming, starts_as_log
+from dmctrl.core.source import dotted
 from dmctrl.core.types import Progress, StrPath, no_progress
 from dmctrl.identify.analysis import (
     FREQUENCY_RESPONSE,
+    INPUT_OUTPUT,
     KINDS,
     POWER_SPECTRUM,
     Analysis,
@@ -25,14 +29,17 @@ from dmctrl.identify.modal import Search
 from dmctrl.identify.recording import Recording
 from dmctrl.identify.response import frequency_column, tabulated
 from dmctrl.identify.roles import Choices, recording_of
-from dmctrl.log.reader import Log, cut_warnings, export_columns, read_log
+from dmctrl.jobs.modal_rigs.from_log import draft_from_log
+from dmctrl.jobs.modal_rigs.from_measurement import check_unit, draft_from_measurement
+from dmctrl.log.reader import Log, cut_warnings, export_columns, export_units, read_log
+from dmctrl.rigfile.blanks import blanks_in
 from dmctrl.rigfile.loader import load_rig
 from dmctrl.rigfile.rig import Rig
+from dmctrl.rigfile.writing import write_rig
 from dmctrl.tables.columns import CHANNEL_PREFIXES, Table
 from dmctrl.tables.table import read_table
 
 IDENTIFY = Writer("identify")
-_LOGGED = "sensors", "actuators", "exciters"  # in the order of a log's columns
 _ALIAS_TOLERANCE = 0.03  # a model is never exact
 
 
@@ -60,6 +67,8 @@ def identify_modes(
     start: float | None = None,
     stop: float | None = None,
     plot: StrPath | None = None,
+    output: StrPath | None = None,
+    unit: str | None = None,
     progress: Progress = no_progress,
 ) -> ModesResult:
     """The `frequencies_hz` and `damping_ratios` in a log or a measured file, with the other keys of `identify --json`.
@@ -69,37 +78,64 @@ def identify_modes(
     - `rate`: samples a second, in place of the file's.
     - `time`, `inputs`, `responses`: columns, by name or by number from 1.
     - `start`, `stop`: use only this part, in seconds from the first sample.
-    - `plot`: a .png, .svg or .pdf file for the fit against the data.
+    - `plot`: a .png, .svg or .pdf file for the fit against the data, and the stabilisation diagram.
+    - `output`: a .yaml file for a rig with these modes as its model.
+    - `unit`: for that, the unit of a measured file's response over its force, such as "g/N", in place of the file's.
     """
     low, high = band or Search.band_hz
     choices, search = Choices(rate, time, inputs, responses, start, stop), Search(modes, (low, high))
     if kind is not None and kind not in KINDS:
         raise InputError(f"--kind {quoted(kind)} is unknown. {did_you_mean(kind, KINDS)}")
+    path = None if isinstance(source, Log) else source
+    if output is not None:
+        if Path(output).suffix.lower() not in (".yaml", ".yml"):
+            raise InputError(f"{output}: the output is a rig file. End its name in .yaml.")
+        check_output(output, path, plot, writer=IDENTIFY)
     if plot is not None:
         from dmctrl.viz import fit_figure, pictures  # matplotlib is slow to load
 
-        pictures.check_picture(plot, IDENTIFY, None if isinstance(source, Log) else source)
-    analysis = _analysed(source, kind, choices, search, progress)
+        pictures.check_picture(plot, IDENTIFY, path)
+    log = opened(source)
+    if unit is not None:
+        if output is None or isinstance(log, Log):
+            raise InputError("--unit scales the rig that -o writes from another tool's file. Drop it.")
+        check_unit(unit)
+    table, warnings = _table_to_identify(log)
+    with naming(_place(source)):
+        analysis = _analysed(table, kind, choices, search, progress)
+    aliases = _aliases(log, [mode.frequency_hz for mode in analysis.fit.modes]) if isinstance(log, Log) else []
+    analysis = replace(analysis, rows=len(table.values), warnings=warnings + analysis.warnings + aliases)
     if plot is not None:
         pictures.save_picture(lambda: fit_figure.draw_modes(analysis), plot, IDENTIFY)
-    return analysis.summary(plot)
-
-
-def _analysed(
-    source: Log | StrPath, kind: str | None, choices: Choices, search: Search, progress: Progress
-) -> Analysis:
-    table, warnings = _table_to_identify(log := opened(source))
-    with naming(_place(source)):
-        in_time = choices.time is not None or choices.rate_hz is not None
-        has_phase = {FREQUENCY_RESPONSE: True, POWER_SPECTRUM: False}.get(kind or "")
-        if has_phase is not None or (kind is None and not in_time and frequency_column(table) is not None):
-            if replace(choices, responses=(), inputs=()) != Choices():
-                raise InputError("a table against frequency takes no --rate, --time, --start or --stop. Use --band.")
-            analysis = analyse_response(tabulated(table, choices.responses, choices.inputs, has_phase), search, progress)
+    result = analysis.summary(plot)
+    if output is None:
+        return result
+    with naming(_place(source)), threadpool_limits(1):
+        if analysis.kind not in (INPUT_OUTPUT, FREQUENCY_RESPONSE):
+            raise InputError(
+                f"a {analysis.kind} has no force, so its modes have no scale, and make no rig. Record with 'dmctrl run "
+                "--controller excite', or give a hammer test or a frequency response."
+            )
+        if isinstance(log, Log):
+            draft = draft_from_log(log, analysis)
         else:
-            analysis = analyse_recording(recording_of(table, choices), search, kind, progress)
-    aliases = _aliases(log, [mode.frequency_hz for mode in analysis.fit.modes]) if isinstance(log, Log) else []
-    return replace(analysis, rows=len(table.values), warnings=warnings + analysis.warnings + aliases)
+            draft = draft_from_measurement(analysis, unit, is_export(table))
+    heading = [f"The modes that 'dmctrl identify' found in {Path(path).name if path else 'a log'}.", *draft.heading]
+    write_rig(output, draft.keys, heading, draft.comments, IDENTIFY)
+    result["warnings"] += draft.warnings
+    result["output"], result["misfit"] = str(output), draft.misfit
+    result["blanks"] = list(map(dotted, blanks_in(draft.keys)))
+    return result
+
+
+def _analysed(table: Table, kind: str | None, choices: Choices, search: Search, progress: Progress) -> Analysis:
+    in_time = choices.time is not None or choices.rate_hz is not None
+    has_phase = {FREQUENCY_RESPONSE: True, POWER_SPECTRUM: False}.get(kind or "")
+    if has_phase is None and (kind is not None or in_time or frequency_column(table) is None):
+        return analyse_recording(recording_of(table, choices), search, kind, progress)
+    if replace(choices, responses=(), inputs=()) != Choices():
+        raise InputError("a table against frequency takes no --rate, --time, --start or --stop. Use --band.")
+    return analyse_response(tabulated(table, choices.responses, choices.inputs, has_phase), search, progress)
 
 
 def _aliases(log: Log, measured_hz: list[float]) -> list[str]:
@@ -131,13 +167,13 @@ def opened(source: Log | StrPath) -> Log | StrPath:
 def is_export(table: Table) -> bool:
     """Whether it has a log's columns."""
     names = table.headings or table.names
-    return "t" in names[:1] and all(name.startswith(CHANNEL_PREFIXES) for name in names[1:])
+    return all(name.startswith(CHANNEL_PREFIXES) for name in names["t" in names[:1] :])
 
 
 def _channels(table: Table, rig: Rig | None) -> dict[str, str]:
     """The headings that are channels' names, each with its unit: a rig's, or else those of an exported log."""
     if rig is None:
-        return dict.fromkeys(table.headings[1:], "") if is_export(table) else {}
+        return {name: "" for name in table.headings if name != "t"} if is_export(table) else {}
     units = {f"sensor.{name}": sensor.unit for name, sensor in rig.sensors.items()}
     units |= {f"force.{name}": actuator.unit for name, actuator in rig.actuators.items()}
     return units | {f"force.{name}": load.unit for name, load in rig.plant.exciters.items()}
@@ -149,8 +185,8 @@ def table_of(source: Log | StrPath, rig: Rig | None = None) -> tuple[Table, list
         table = read_table(source)
         return table.with_channels(_channels(table, rig)), list(table.notes)
     columns = export_columns(source)
-    units = ["s", *(channel["unit"] for kind in _LOGGED for channel in source.meta.get(kind, []))]
-    return Table(list(columns), units, np.column_stack(list(columns.values()))), cut_warnings(source, "the log")
+    table = Table(list(columns), export_units(source), np.column_stack(list(columns.values())))
+    return table, cut_warnings(source, "the log")
 
 
 def _table_to_identify(source: Log | StrPath, rig: Rig | None = None) -> tuple[Table, list[str]]:

@@ -19,6 +19,7 @@ from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.log import ros_messages as ros
 from dmctrl.log.records import LogRecords
 from dmctrl.log.writer import CUT_SHORT, TOPICS
+from dmctrl.tables.universal import TIME_RESPONSE, Function, write_functions
 
 EXPORT = Writer("export")
 _READ_TOPICS = TOPICS.keys() - {"/state", "/underruns"}
@@ -69,6 +70,19 @@ class Log:
     def save_csv(self, path: StrPath) -> None:
         """Write the columns t (s), sensor.NAME and force.NAME, in N - 1 rows: the last sample only closes a row."""
         write_csv(path, export_columns(self), EXPORT)
+
+    def save_uff(self, path: StrPath) -> None:
+        """Write the same columns as a universal file, each as a dataset 58 without the samples that it lacks."""
+        (_, t), *columns = export_columns(self).items()
+        functions = [
+            Function(TIME_RESPONSE, name, t[np.isfinite(values)], values[np.isfinite(values)], unit, node)
+            for node, ((name, values), unit) in enumerate(zip(columns, export_units(self)[1:], strict=True), 1)
+        ]
+        write_functions(path, functions, EXPORT)
+
+
+def export_units(log: Log) -> list[str]:
+    return ["s", *(keys["unit"] for kind in ("sensors", "actuators", "exciters") for keys in log.meta.get(kind, []))]
 
 
 def export_columns(log: Log) -> dict[str, Array]:

@@ -12,6 +12,7 @@ from dmctrl.core.files import shipped
 from dmctrl.core.source import Key, Source, dotted
 from dmctrl.core.types import StrPath
 from dmctrl.rigfile import yaml_source
+from dmctrl.rigfile.blanks import refuse_blanks
 from dmctrl.rigfile.extensions import register_installed
 from dmctrl.rigfile.formulas import words_in
 from dmctrl.rigfile.rig import Rig
@@ -56,6 +57,7 @@ def load_rig(rig: RigLike, overrides: Mapping[str, Any] | None = None) -> Rig:
 
 def rig_of(data: dict[str, Any], source: Source) -> Rig:
     register_installed()
+    refuse_blanks(data, source)
     loaded = Rig(*_validated(data, source))
     log_warnings(*loaded.warnings)
     return loaded

@@ -1,9 +1,9 @@
 """The signals in nested structures, each with the name, the unit and the clock that stand nearest to it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -130,8 +130,12 @@ def _rate(name: str, array: np.ndarray) -> float | None:
 
 def _kinship(one: _Path, other: _Path) -> tuple[int, int, int]:
     """How near two fields are: in one structure, then not in a further one, then with one ending, as t2 and y2."""
-    shared = len(commonprefix([one[:-1], other[:-1]]))
-    return shared, shared - len(one), len(commonprefix([one[-1][::-1], other[-1][::-1]]))
+    shared = _shared(one[:-1], other[:-1])
+    return shared, shared - len(one), _shared(one[-1][::-1], other[-1][::-1])
+
+
+def _shared(one: Sequence[str], other: Sequence[str]) -> int:
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))))
 
 
 def _columns(leaf: _Leaf, array: np.ndarray, rows: int) -> list[Waveform]:

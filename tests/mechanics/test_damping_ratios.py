@@ -44,7 +44,9 @@ def test_the_gradient_by_a_ratio_and_by_a_parameter_is_that_of_two_simulations()
     assert list(gradient) == ["model.parameters.g", "model.damping.ratios.0", "model.damping.ratios.1"]
     by_g = (result(g=0.50001)["cost"] - result(g=0.49999)["cost"]) / 2e-5
     by_ratio = (result(second=0.00401)["cost"] - result(second=0.00399)["cost"]) / 2e-5
-    assert (gradient["model.parameters.g"], gradient["model.damping.ratios.1"]) == pytest.approx((by_g, by_ratio), rel=1e-5)
+    assert (gradient["model.parameters.g"], gradient["model.damping.ratios.1"]) == pytest.approx(
+        (by_g, by_ratio), rel=1e-5
+    )
 
 
 def test_a_fit_writes_the_ratios_of_a_ring_down():
@@ -53,11 +55,15 @@ def test_a_fit_writes_the_ratios_of_a_ring_down():
     np.savetxt("ring.csv", np.column_stack([t, 1e-3 * decays.sum(axis=1)]), delimiter=",", header="t,y", comments="")
     rig = panel([None, None], {"ratios": [0.02, 0.02]}, sensors={"y": {"point": "p", "range": 1}})
     dmctrl.fit_rig(rig, "ring.csv", "fitted.yaml")
-    assert dmctrl.load_rig("fitted.yaml").resolved()["model"]["damping"]["ratios"] == pytest.approx([0.01, 0.003], rel=0.01)
+    assert dmctrl.load_rig("fitted.yaml").resolved()["model"]["damping"]["ratios"] == pytest.approx(
+        [0.01, 0.003], rel=0.01
+    )
 
 
 def panel(own, damping, model=None, **sections):
-    modes = [{"frequency": f, "damping": z, "shape": {"p": 1, "r": 2 - f / 5}} for f, z in zip((5, 12), own, strict=True)]
+    modes = [
+        {"frequency": f, "damping": z, "shape": {"p": 1, "r": 2 - f / 5}} for f, z in zip((5, 12), own, strict=True)
+    ]
     model = {"type": "modal", "step": 5e-3, "modes": modes, "damping": damping} | (model or {})
     return dmctrl.load_rig({"format": 1, "model": model, **sections})
 

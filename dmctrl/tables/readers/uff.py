@@ -97,7 +97,7 @@ def _name(function: _Dataset, titles: Counter[str]) -> str:
     if kind in (FREQUENCY_RESPONSE, COHERENCE):
         return f"{'coherence ' * (kind == COHERENCE)}{_point(function, 'rsp')}/{_point(function, 'ref')}"
     name = title if title and titles[function["id1"]] <= 1 else _point(function, "rsp")
-    if function.get("ordinate_spec_data_type") == FORCE and not re.search("(?i)force", name):
+    if function.get("ordinate_spec_data_type") == FORCE and not re.search(r"(?i)force|^sensor\.", name):
         name = f"force {name}"
     return f"{name} power" if kind in _POWERS else f"{name} amplitude" if kind == _SPECTRUM else name
 

@@ -1,0 +1,63 @@
+"""What the two sources of a modal rig share."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dmctrl.core.errors import NoSolutionError
+from dmctrl.core.source import Key
+from dmctrl.core.types import Array
+from dmctrl.identify.analysis import Analysis
+from dmctrl.identify.residues import ResidueFit
+from dmctrl.rigfile.writing import rounded
+from dmctrl.systems.frequency import Complex
+
+STEPS_A_CYCLE = 2.6  # with more than 2.5, a modal model's mode keeps its frequency
+POOR_MISFIT = 0.2
+
+
+class Draft(NamedTuple):
+    keys: dict[str, Any]
+    heading: list[str]
+    comments: dict[Key, str]
+    misfit: float
+    warnings: list[str]
+
+
+def poles_of(analysis: Analysis) -> Complex:
+    """In 1/s."""
+    if not analysis.fit.modes:
+        raise NoSolutionError("no mode stands out from the noise, so there is no rig to write. Excite it harder.")
+    return 2 * np.pi * np.array([mode.pole for mode in analysis.fit.modes])
+
+
+def driven_only(fit: ResidueFit) -> tuple[ResidueFit, list[str]]:
+    """Without the peaks that no input makes, and a warning of them."""
+    if not (is_driven := fit.driven_modes()).any():
+        raise NoSolutionError("no mode answers the inputs, so there is no rig to write. Check the actuators' wiring.")
+    idle = ", ".join(f"{abs(pole) / math.tau:.5g}" for pole in fit.poles[~is_driven])
+    warnings = [f"the rig lacks the peaks at {idle} Hz, which do not decay or do not answer the inputs."] * bool(idle)
+    return fit.with_poles(fit.poles[is_driven]), warnings
+
+
+def modes_keys(poles: Complex, shapes: Mapping[str, Array]) -> list[dict[str, Any]]:
+    """Rising."""
+    return [
+        {
+            "frequency": rounded(abs(poles[mode]) / math.tau, 7),
+            "damping": rounded(-poles[mode].real / abs(poles[mode]), 4),
+            "shape": {point: rounded(values[mode]) for point, values in shapes.items()},
+        }
+        for mode in np.abs(poles).argsort()
+    ]
+
+
+def residual_keys(residual: Array, outputs: Sequence[str], inputs: Sequence[str]) -> dict[str, dict[str, float]]:
+    """Each pair of points once, since it holds both ways."""
+    keys: dict[str, dict[str, float]] = {}
+    for row, column in np.argwhere(residual):
+        if outputs[row] not in keys.get(inputs[column], {}):
+            keys.setdefault(outputs[row], {})[inputs[column]] = rounded(residual[row, column], 4)
+    return keys
