@@ -67,7 +67,9 @@ def _channel_name(name: str) -> str:
 
 def is_table(shape: str) -> bool:
     """No expression ends as a file's name does."""
-    return shape.lower().endswith((".csv", ".tsv", ".txt", ".dat", ".lvm", ".mat", ".wav", ".xlsx", ".tdms", ".uff", ".unv"))
+    return shape.lower().endswith(
+        (".csv", ".tsv", ".txt", ".dat", ".lvm", ".mat", ".wav", ".xlsx", ".tdms", ".uff", ".unv")
+    )
 
 
 def tables_in(value: object) -> set[str]:

@@ -166,7 +166,9 @@ def _lines(spectra: Spectra, search: Search) -> tuple[slice, list[str]]:
             f"its frequencies run from {frequency_hz[0]:.3g} to {frequency_hz[-1]:.3g} Hz, which is no vibration. "
             "Check the column of times or frequencies, and its unit."
         )
-    highest_hz = min(np.nextafter(search.band_hz[1], np.inf), np.inf if spectra.limits_hz is None else spectra.limits_hz.max())
+    highest_hz = min(
+        np.nextafter(search.band_hz[1], np.inf), np.inf if spectra.limits_hz is None else spectra.limits_hz.max()
+    )
     first, last = map(int, np.searchsorted(frequency_hz, [search.band_hz[0], highest_hz]))
     if last - first < 2:
         raise InputError(
@@ -195,5 +197,7 @@ def _with_doubts(analysis: Analysis) -> Analysis:
     for mode in modes:
         is_mains = any(abs(mode.frequency_hz - mains) < 0.2 for mains in _MAINS_HZ)
         if mode.damping_ratio == 0 or (is_mains and abs(mode.damping_ratio) < 1e-4):
-            doubts.append(f"{mode.frequency_hz:.4g} Hz does not decay, and may be {'mains hum' if is_mains else 'a steady tone'}.")
+            doubts.append(
+                f"{mode.frequency_hz:.4g} Hz does not decay, and may be {'mains hum' if is_mains else 'a steady tone'}."
+            )
     return replace(analysis, warnings=analysis.warnings + doubts)

@@ -155,7 +155,11 @@ def _steadied(t: Array, name: str, is_arrival: bool) -> tuple[Array, list[str]]:
             f"the stamps in '{name}' are too coarse or too uneven to tell the sample rate, which the file does not "
             "state. Give it with --rate, or print the board's own clock on each line."
         )
-    if not is_arrival and np.abs(t[rows] - t[rows[0]] - line[rows]).max() < 0.6 * burst and np.ptp(steps) < 1.01 * burst:
+    if (
+        not is_arrival
+        and np.abs(t[rows] - t[rows[0]] - line[rows]).max() < 0.6 * burst
+        and np.ptp(steps) < 1.01 * burst
+    ):
         return line, []  # an even clock, printed with too few digits
     rate = f"{1 / (line[1] - line[0]):.5g} Hz"
     return line, [f"'{name}' tells only when rows arrived, so they are taken as even, at its mean rate of {rate}."]

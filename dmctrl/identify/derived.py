@@ -7,7 +7,9 @@ import numpy as np
 from dmctrl.core.types import Array
 from dmctrl.tables.columns import Table
 
-_NAME = re.compile(r"(?i)(?<![a-z])(abs(olute?)?|magnitude|resultant|norm|modulus|total|rms|envelope|betrag)(?![a-z])|^\|")
+_NAME = re.compile(
+    r"(?i)(?<![a-z])(abs(olute?)?|magnitude|resultant|norm|modulus|total|rms|envelope|betrag)(?![a-z])|^\|"
+)
 _MOST_ROWS, _MOST_COLUMNS, _MOST_AXES = 2000, 64, 4
 _TOLERANCE = 0.05  # of its swing, for the digits that the columns were printed with
 _GRAVITY = 9.80665

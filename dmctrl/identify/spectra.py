@@ -45,7 +45,9 @@ class Spectra:
         return shape, shape**2 * turn
 
 
-def of_signals(inputs: dict[str, Array], outputs: dict[str, Array], rate_hz: float, limits_hz: Array | None = None) -> Spectra:
+def of_signals(
+    inputs: dict[str, Array], outputs: dict[str, Array], rate_hz: float, limits_hz: Array | None = None
+) -> Spectra:
     """The line at 0 Hz is left out, and with it every offset."""
     responses = np.column_stack(list(outputs.values()))
     frequency_hz = np.fft.rfftfreq(len(responses), 1 / rate_hz)[1:]

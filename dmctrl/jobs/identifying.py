@@ -95,7 +95,9 @@ def _analysed(
         if has_phase is not None or (kind is None and not in_time and frequency_column(table) is not None):
             if replace(choices, responses=(), inputs=()) != Choices():
                 raise InputError("a table against frequency takes no --rate, --time, --start or --stop. Use --band.")
-            analysis = analyse_response(tabulated(table, choices.responses, choices.inputs, has_phase), search, progress)
+            analysis = analyse_response(
+                tabulated(table, choices.responses, choices.inputs, has_phase), search, progress
+            )
         else:
             analysis = analyse_recording(recording_of(table, choices), search, kind, progress)
     aliases = _aliases(log, [mode.frequency_hz for mode in analysis.fit.modes]) if isinstance(log, Log) else []

@@ -20,6 +20,8 @@ _CANCELLED = 1e-15  # a mode whose stiffness is this fraction of its terms' size
 _GAP = 1e-3  # in omega^2, from modes that only rounding keeps from being rigid to the next
 _SHIFTS = (1e-12, 1e-10, 1e-8, 1e-6)  # of a typical element's omega^2
 _DENSE_MASSES, _NO_MASS = 600, 1e-10
+_WIDEST = 1e-7  # the least ratio of two omega^2 that one shift resolves
+_PENALTY = 1e10  # times a typical stiffness
 _SAME = 1e-7  # of omega^2: modes this close have one frequency
 
 
@@ -57,9 +59,9 @@ def check_semidefinite(matrix: sparse.csr_array, name: str) -> None:
 
 
 class FiniteElements:
-    """A degree of freedom that neither matrix couples to another is held, if it has no mass or is the identity's row.
+    """The mass may be singular, and the structure free to drift.
 
-    Exports mark a support in both ways. The mass may be singular, and the structure free to drift.
+    Exports mark a support in several ways: by empty rows, by a row of the identity, or by a huge spring.
     """
 
     def __init__(self, mass: sparse.csr_array, stiffness: sparse.csr_array, count: int) -> None:
@@ -68,6 +70,7 @@ class FiniteElements:
         is_alone = (np.diff(mass.indptr) == (masses != 0)) & (np.diff(stiffness.indptr) == (springs != 0))
         self.is_held = is_alone & (((masses == 0) & np.isin(springs, (0, 1))) | ((masses == 1) & (springs == 1)))
         self.is_held &= not is_alone.all() or not masses.all()
+        self.is_held |= springs > _PENALTY * np.median(springs[springs > 0] if (springs > 0).any() else 0)
         self.mass, self._stiffness = mass, stiffness[~self.is_held][:, ~self.is_held]
         self._mass = mass[~self.is_held][:, ~self.is_held]
         if not self._mass.nnz:
@@ -104,20 +107,27 @@ class FiniteElements:
             sizes = linalg.eigvalsh(mass[massive][:, massive].toarray() * scale * scale[:, None])
             basis, count = self._condensed(massive), min(count, int((sizes > _NO_MASS * sizes[-1]).sum()))
         else:
-            start, inverse = (
-                _fixed_vectors(len(mass.diagonal()), 1)[:, 0],
-                LinearOperator(mass.shape, divide, dtype=float),
-            )
-            try:
-                basis = eigsh(stiffness, count, mass, sigma=-self._shift, v0=divide(mass @ start), OPinv=inverse)[1]
-            except ArpackError:
-                raise InputError(f"the search for {count} modes failed. Give fewer as model.modes.") from None
+            squares, basis = self._lanczos(count, divide, self._shift)
+            if squares.min() < _WIDEST * squares.max():  # rigid-body modes have swamped the others' digits
+                shift = _WIDEST**0.5 * squares.max()
+                basis = self._lanczos(count, definite_solver(stiffness + shift * mass) or divide, shift)[1]
         small_mass, small_stiffness = (basis.T @ (matrix @ basis) for matrix in (mass, stiffness))
-        shift = self._shift + 1e-8 * np.abs(small_stiffness.diagonal() / small_mass.diagonal()).max() or 1.0
+        shift = self._shift + 1e-8 * np.abs(small_stiffness.diagonal() / small_mass.diagonal()).max()
         shapes = basis @ linalg.eigh(small_mass, small_stiffness + 2 * shift * small_mass)[1][:, ::-1][:, :count]
         shapes /= np.sqrt((shapes * (mass @ shapes)).sum(axis=0))
         squares = self._without_rounding((shapes * (stiffness @ shapes)).sum(axis=0), shapes)
         return squares, _repeatable(squares, shapes, mass)
+
+    def _lanczos(self, count: int, divide: Callable[[Array], Array], shift: float) -> tuple[Array, Array]:
+        mass = self._mass
+        start, inverse = (
+            divide(mass @ _fixed_vectors(mass.shape[0], 1)[:, 0]),
+            LinearOperator(mass.shape, divide, dtype=float),
+        )
+        try:
+            return eigsh(self._stiffness, count, mass, sigma=-shift, v0=start, OPinv=inverse, tol=1e-11)
+        except ArpackError:
+            raise InputError(f"the search for {count} modes failed. Give fewer as model.modes.") from None
 
     def _condensed(self, massive: NDArray[np.intp]) -> Array:
         """Guyan's shapes, which span every mode: what has no mass follows the rest statically."""
@@ -131,7 +141,7 @@ class FiniteElements:
     def _without_rounding(self, squares: Array, shapes: Array) -> Array:
         """Zero for a rigid-body mode. A file with few digits gives one a small stiffness, of either sign."""
         sizes = (np.abs(shapes) * (abs(self._stiffness) @ np.abs(shapes))).sum(axis=0)
-        precision, is_rigid = _precision(self._stiffness.data), np.abs(squares) <= _CANCELLED * sizes
+        precision, is_rigid = _precision(self._stiffness.diagonal()), np.abs(squares) <= _CANCELLED * sizes
         for first in range(1, len(squares)):
             lower = np.abs(squares[:first])
             if (lower <= precision * sizes[:first]).all() and lower.max() <= _GAP * squares[first]:
@@ -155,10 +165,10 @@ class FiniteElements:
 
 
 def _precision(entries: Array) -> float:
-    """The rounding error of numbers that were written with 5 to 14 digits. Shorter ones were typed, and are exact."""
+    """The rounding error of numbers that were written with 5 to 13 digits. Shorter ones were typed, and are exact."""
     sample = entries[:: max(len(entries) // 200, 1)].tolist()
-    digits = max((len(f"{abs(entry):.15e}".partition("e")[0].rstrip("0")) - 1 for entry in sample), default=0)
-    return 10.0 ** (1 - digits) if 5 <= digits <= 14 else 0.0
+    digits = max((len(f"{abs(entry):.14e}".partition("e")[0].rstrip("0")) - 1 for entry in sample), default=0)
+    return 10.0 ** (1 - digits) if 5 <= digits <= 13 else 0.0
 
 
 def _fixed_vectors(size: int, count: int) -> Array:

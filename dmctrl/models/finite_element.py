@@ -195,6 +195,11 @@ class FiniteElementModel(MatrixModel):
         dof = self._dof(self._place(place, ())[0])
         return {} if self._influence is None or dof is None else {BASE_AXIS: float(self._influence[dof - 1])}
 
+    def participation(self, port: Any) -> Array:
+        """Over what it gets of the mode that it reaches best, since the degrees of freedom differ in their units."""
+        reached = np.abs(self._row(port.weights) @ self.modes.amplitudes)
+        return super().participation(port) if self._is_whole else reached / (reached.max() or 1.0)
+
     def port_as_json(self, port: Any) -> dict[str, Any]:
         """By its degree of freedom, since the last digits of a mode differ between computers."""
         return super().port_as_json(port) | ({"on": {f"dof{port.place}": port.scale}} if port.place else {})

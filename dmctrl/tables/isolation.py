@@ -42,7 +42,9 @@ def _serve() -> None:
     except InputError as error:
         channel.send(str(error))
     except MemoryError:
-        channel.send(f"this {reader.noun} is damaged, or unpacks to more than there is room for. Save a shorter stretch.")
+        channel.send(
+            f"this {reader.noun} is damaged, or unpacks to more than there is room for. Save a shorter stretch."
+        )
     except Exception:  # no library has one class for a damaged file
         channel.send(reader.damaged)
     channel.flush(_PATIENCE_S)

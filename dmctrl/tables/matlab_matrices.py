@@ -39,7 +39,11 @@ def _in_structure(fields: dict[str, Any], prefix: str, depth: int) -> Iterator[t
             yield from _in_structure(value, f"{prefix}{name}.", depth + 1)
         elif sparse.issparse(value):
             yield prefix + name, value
-        elif isinstance(value, np.ndarray | float | int) and np.asarray(value).dtype.kind in "iufc" and np.ndim(value) < 3:
+        elif (
+            isinstance(value, np.ndarray | float | int)
+            and np.asarray(value).dtype.kind in "iufc"
+            and np.ndim(value) < 3
+        ):
             yield prefix + name, np.asarray(value)
 
 

@@ -154,14 +154,19 @@ def test_a_motor_drives_a_slide_only_through_a_gear():
     assert np.diff(column(motion, "slide"))[-1] / 5e-3 == pytest.approx(3 / (0.05 * 200), rel=1e-4)
 
 
+class Step:
+    def update(self, measurement):
+        return [1.0]
+
+
 def test_the_simulator_has_filters_that_the_model_lacks():
     rig = oscillator({}, sim={"sensors": {"x": FILTERS}, "actuators": {"a": {"highpass": 1}}})
-    log = dmctrl.run_lockstep(rig, controller=lambda measurement: [1.0], duration=0.2)
+    log = dmctrl.run_lockstep(rig, controller=Step(), duration=0.2)
     first = np.flatnonzero(log.forces["a"])[0]
     true = true_step_response({"highpass": 1}, FILTERS)[0]
     np.testing.assert_allclose(log.sensors["x"][first + 1 :][: len(true)], true, atol=0.01 * np.abs(true).max())
     exact = dmctrl.load_rig(rig, {"control.observer": "exact", "initial.displacement": {"p": 1e-3}})
-    assert run_in_process(exact, "lqr", None, 0.5).energy_ratio < 1e-3
+    assert run_in_process(exact, "lqg", None, 0.5).energy_ratio < 1e-3
 
 
 def test_a_plan_is_made_through_the_actuators_dynamics_and_refused_for_others():

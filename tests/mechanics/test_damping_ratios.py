@@ -44,7 +44,9 @@ def test_the_gradient_by_a_ratio_and_by_a_parameter_is_that_of_two_simulations()
     assert list(gradient) == ["model.parameters.g", "model.damping.ratios.0", "model.damping.ratios.1"]
     by_g = (result(g=0.50001)["cost"] - result(g=0.49999)["cost"]) / 2e-5
     by_ratio = (result(second=0.00401)["cost"] - result(second=0.00399)["cost"]) / 2e-5
-    assert (gradient["model.parameters.g"], gradient["model.damping.ratios.1"]) == pytest.approx((by_g, by_ratio), rel=1e-5)
+    assert (gradient["model.parameters.g"], gradient["model.damping.ratios.1"]) == pytest.approx(
+        (by_g, by_ratio), rel=1e-5
+    )
 
 
 def test_a_fit_writes_the_ratios_of_a_ring_down():
@@ -53,11 +55,15 @@ def test_a_fit_writes_the_ratios_of_a_ring_down():
     np.savetxt("ring.csv", np.column_stack([t, 1e-3 * decays.sum(axis=1)]), delimiter=",", header="t,y", comments="")
     rig = panel([None, None], {"ratios": [0.02, 0.02]}, sensors={"y": {"point": "p", "range": 1}})
     dmctrl.fit_rig(rig, "ring.csv", "fitted.yaml")
-    assert dmctrl.load_rig("fitted.yaml").resolved()["model"]["damping"]["ratios"] == pytest.approx([0.01, 0.003], rel=0.01)
+    assert dmctrl.load_rig("fitted.yaml").resolved()["model"]["damping"]["ratios"] == pytest.approx(
+        [0.01, 0.003], rel=0.01
+    )
 
 
 def panel(own, damping, model=None, **sections):
-    modes = [{"frequency": f, "damping": z, "shape": {"p": 1, "r": 2 - f / 5}} for f, z in zip((5, 12), own, strict=True)]
+    modes = [
+        {"frequency": f, "damping": z, "shape": {"p": 1, "r": 2 - f / 5}} for f, z in zip((5, 12), own, strict=True)
+    ]
     model = {"type": "modal", "step": 5e-3, "modes": modes, "damping": damping} | (model or {})
     return dmctrl.load_rig({"format": 1, "model": model, **sections})
 
@@ -73,7 +79,7 @@ def test_they_serve_the_measured_modes_that_have_none():
 @pytest.mark.parametrize(("kind", "power"), [("displacement", 0), ("velocity", 1), ("acceleration", 2)])
 def test_the_residual_of_measured_modes_is_in_frf_and_in_the_design_model(kind, power):
     channels = {"actuators": {"a": {"point": "p"}}, "sensors": {"s": {"point": "r", "kind": kind}}}
-    channels["sensors"]["s"]["filter"] = {"order": 6, "corner": 40}
+    channels["sensors"]["s"]["filter"] = {"order": 8, "corner": 30}
     rig, s = panel([0.01, 0.01], None, {"residual": {"p": {"r": 4e-4}}}, **channels), 2j * np.pi * 8
     omegas = 2 * np.pi * np.array([5, 12])
     true = abs(((np.array([1, -0.4]) / (omegas**2 + 0.02 * omegas * s + s**2)).sum() + 4e-4) * s**power)

@@ -16,7 +16,7 @@ from dmctrl.tables.cells import Dialect, is_number, seconds, sniff
 from dmctrl.tables.columns import Table, check_size, distinct, left_out
 from dmctrl.tables.headings import headings_and_units
 from dmctrl.tables.rates import with_stated_rate
-from dmctrl.tables.reader import Content, Reader
+from dmctrl.tables.reader import Reader
 from dmctrl.tables.units import in_brackets
 
 _SAMPLE_LINES = 60
