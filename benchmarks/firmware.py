@@ -1,5 +1,7 @@
 """What the ATmega328P firmware uses: flash, RAM, and cycles a period under the host's longest commands.
 
+Then how fast its encoders may turn under that load, and a count through 1,000 turns.
+
     python benchmarks/firmware.py
 
 The cycles are simavr's, so they do not depend on the computer that runs this.
@@ -9,14 +11,15 @@ import random
 import subprocess
 import tempfile
 from contextlib import closing
+from itertools import count
 from pathlib import Path
 
 from dmctrl_bridge.firmware import compile_image
 from dmctrl_bridge.frames import FrameParser, encode
-from dmctrl_bridge.protocol import ARM_KEY, Arm, Configure, Forces, Message, Reading, State
+from dmctrl_bridge.protocol import ARM_KEY, BRIDGE, ENCODER, Arm, Configure, Forces, Message, Reading, State
 from dmctrl_bridge.settings import link_budget
 from dmctrl_bridge.targets import TARGETS
-from dmctrl_sim.avr_chip import CLOCK_HZ, AvrChip, firmware
+from dmctrl_sim.avr_chip import CLOCK_HZ, ENCODER_PINS, AvrChip, firmware
 
 BAUD, DELAY, PERIODS = 1_000_000, 2, 10_000
 
@@ -61,7 +64,43 @@ def load(sensors: int, period_s: float) -> str:
         )
 
 
+def counts_right(encoders: int, period_s: float, rate: float, counts: int) -> bool:
+    """Whether it stays armed, loses no frame and ends on those `counts`, at `rate` a second on each encoder.
+
+    An H-bridge reverses in every period meanwhile. The second encoder turns backwards.
+    """
+    moves, parser = link_budget(1, 2 * encoders, period_s, BAUD, DELAY).moves, FrameParser()
+    with closing(AvrChip(firmware(BAUD), period_s, ENCODER_PINS)) as chip:
+
+        def period(*messages: Message) -> list[Reading]:
+            chip.receive(b"".join(map(encode, messages)))
+            return [message for message in parser.feed(chip.sample(())) if isinstance(message, Reading)]
+
+        chip.set_pins(stop_is_open=False, trigger_is_active=False)
+        words = BRIDGE, 32767, 65535, *range(ENCODER, ENCODER + encoders)
+        period(Configure(1, round(period_s * 1e9), 100, 1, encoders, words))
+        readings = period(Arm(1, ARM_KEY, 0)) + period() + period()
+        chip.turn([counts, -counts][:encoders], round(counts / rate * CLOCK_HZ))
+        for sequence in range(round(counts / rate / period_s) + 3):
+            if not readings or readings[-1].state != State.ARMED:
+                return False
+            first = readings[-1].sample + DELAY
+            readings = period(Forces(sequence, first, moves, tuple(9000 * (-1) ** (first + at) for at in range(moves))))
+    codes = readings[-1].codes
+    ends = [high << 16 | low & 0xFFFF for low, high in zip(codes, codes[encoders + 1 :], strict=False)]
+    return ends == [counts, -counts][:encoders] and not (readings[-1].bad_frames or readings[-1].late_commands)
+
+
+def highest_rate(encoders: int, period_s: float) -> int:
+    """In steps of 5,000 counts a second, each held for 2 s."""
+    rates = count(5000, 5000)
+    return next(rate for rate in rates if not counts_right(encoders, period_s, rate, 2 * rate)) - 5000
+
+
 if __name__ == "__main__":
     print(memory())
     for case in ((6, 2e-3), (2, 1e-3), (4, 1e-3), (6, 1e-3), (2, 5e-4)):
         print(load(*case))
+    for case in ((1, 2e-3), (2, 2e-3), (1, 1e-3), (2, 1e-3)):
+        print(f"{case[0]} encoders at {1 / case[1]:g} Hz: up to {highest_rate(*case)} counts a second each")
+    print("1,000 turns of 2048 counts, on both:", "right" if counts_right(2, 2e-3, 40_000, 2_048_000) else "WRONG")

@@ -5,13 +5,15 @@ Each has two 10-bit outputs, six inputs, two 9-bit H-bridges and two encoders.
 
 import struct
 import subprocess
+import zipfile
 
-from dmctrl_bridge.firmware import c_flags, core_sources
+from dmctrl_bridge.firmware import build_firmware, c_flags, core_sources
 from dmctrl_bridge.frames import FrameParser, encode
 from dmctrl_bridge.protocol import NO_SLEW_LIMIT, Configure
 from dmctrl_bridge.targets import SOURCES
-from dmctrl_sim.avr_chip import ENCODER_PINS, AvrChip, firmware
+from dmctrl_sim.avr_chip import ENCODER_PINS, AvrChip, firmware, flash_contents
 from dmctrl_sim.device import VirtualDevice
+from toolchains import ARDUINO_HARDWARE
 
 PERIOD_NS, SESSION, WATCHDOG, STEP = 200_000_000, 77, 10, 64
 BRIDGE_STEP = 128
@@ -29,6 +31,22 @@ def build_host(folder, *flags):
     board = SOURCES / "boards/host/board.c"
     subprocess.run(["gcc", *c_flags(), "-g", *flags, *core_sources(), board, "-o", program], check=True, cwd=folder)
     return program
+
+
+def arduino_example(name, folder):
+    """The flash of an Uno, built with no warning from the library."""
+    with zipfile.ZipFile(build_firmware("arduino", folder / "Dmctrl.zip")) as library:
+        library.extractall(folder / "libraries")
+    (folder / "build").mkdir()
+    places = ["-hardware", ARDUINO_HARDWARE, "-hardware", "/usr/share/arduino-builder", "-tools", "/usr/bin"]
+    places += ["-libraries", folder / "libraries", "-build-path", folder / "build"]
+    options = ["-fqbn", "arduino:avr:uno", "-warnings", "all"]
+    options += ["-prefs", "compiler.cpp.extra_flags=-DDECIMAL_DIG=__DECIMAL_DIG__"]  # Debian's core needs it
+    sketch = folder / f"libraries/Dmctrl/examples/{name}/{name}.ino"
+    done = subprocess.run(["arduino-builder", "-compile", *places, *options, sketch], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert not [line for line in done.stderr.splitlines() if "warning" in line and "Dmctrl" in line]
+    return flash_contents(folder / f"build/{name}.ino.hex")
 
 
 class Bench:

@@ -115,9 +115,9 @@ class FieldDescription:
         weights = np.full(axis.nodes, axis.spacing)
         if term.on_edges[number] or term.dividing:
             weights[[0, -1]] *= min(offsets) == 0, max(offsets) == 0  # wherever the differences fit
-        else:  # the trapezoid rule; an end that is not clamped has no curvature to sample
+        else:  # the trapezoid rule; an end that bears no moment has no curvature to sample
             bent = [grid.field(var.field) for var in term.variables if var.x_order == 2]
-            weights[[0, -1]] *= [0.5 * all(field.is_clamped(side) for field in bent) for side in range(2)]
+            weights[[0, -1]] *= [0.5 * all(field.ghost(side) != "straight" for field in bent) for side in range(2)]
         sites, corners = np.flatnonzero(weights), term.corners or (None,)
 
         def rows(variable: Variable) -> sparse.csr_array:

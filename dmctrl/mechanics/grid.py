@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from dmctrl.core.types import Array
-from dmctrl.mechanics.axis import Axis
+from dmctrl.mechanics.axis import Axis, Ghost
 
 AXES = "xy"
 SIDES = ("left", "right", "bottom", "top")  # side s is end s % 2 of axis s // 2
@@ -26,9 +26,13 @@ class Field(NamedTuple):
     bends: bool = False  # the density holds its second derivative in x
     shaken: tuple[int, ...] = ()  # the sides that a shaker moves, which would be held
     turns_along: int | None = None  # it is a cross-section's angle, which goes with the slope along this axis
+    turned: tuple[int, ...] = ()  # the sides, not clamped, at which an inertia or a spring bends it
 
     def is_clamped(self, side: int) -> bool:
         return self.bends and self.ends[side] == "fixed"
+
+    def ghost(self, side: int) -> Ghost:
+        return "mirrored" if self.is_clamped(side) else "curved" if side in self.turned else "straight"
 
 
 @dataclass(frozen=True)
@@ -70,9 +74,9 @@ class Grid:
         return self.fields[self.names.index(name)]
 
     def along(self, field: str) -> list[Axis]:
-        clamped = self.field(field).is_clamped
+        ghost = self.field(field).ghost
         sizes = enumerate(zip(self.lengths, self.shape, strict=True))
-        return [Axis(length, count, (clamped(2 * axis), clamped(2 * axis + 1))) for axis, (length, count) in sizes]
+        return [Axis(length, count, (ghost(2 * axis), ghost(2 * axis + 1))) for axis, (length, count) in sizes]
 
     @cached_property
     def free(self) -> NDArray[np.bool]:

@@ -13,7 +13,7 @@ from dmctrl.mechanics.structure import Ports
 
 
 class Port(NamedTuple):
-    """A Terminal: an input (force, moment, displacement) or a sensor (displacement, velocity, acceleration, strain)."""
+    """A Terminal: an input (force, moment, displacement) or a sensor (displacement, angle, a rate of those, strain)."""
 
     kind: str
     at: Point
@@ -23,6 +23,11 @@ class Port(NamedTuple):
     scale: float = 1.0  # its transducer's; zero if it has no place
     load: str = ""
     along: Mapping[str, float] = {}  # by field
+    kinks: tuple[float, ...] = ()  # m along a line: where moments bend the field that this sensor reads
+
+    @property
+    def reads_angle(self) -> bool:
+        return self.kind.startswith("ang")
 
 
 def weights(grid: Grid, port: Port, at: Array | None = None) -> sparse.csr_array:
@@ -32,6 +37,8 @@ def weights(grid: Grid, port: Port, at: Array | None = None) -> sparse.csr_array
 
 def _weights(grid: Grid, port: Port, centres: Array) -> sparse.csr_array:
     field = grid.field(port.field)
+    if port.reads_angle and (field.bends or not any(port.width)) and grid.is_line:
+        return _section_angle(grid, port, field, centres[:, 0])
     if port.kind not in ("moment", "strain"):
         return grid.at_points(port.field, _means(grid, port, centres))
     if grid.is_line or field.turns_along is not None:
@@ -45,6 +52,13 @@ def _weights(grid: Grid, port: Port, centres: Array) -> sparse.csr_array:
     return rows
 
 
+def _section_angle(grid: Grid, port: Port, field: Field, at: Array) -> sparse.csr_array:
+    (axis,), (width,) = grid.along(field.name), port.width
+    if width:
+        return grid.at_points(field.name, [(axis.value(at + width / 2) - axis.value(at - width / 2)) / width])
+    return grid.at_points(field.name, [(axis.slope if field.bends else axis.value)(at, port.kinks)])
+
+
 def _means(grid: Grid, port: Port, centres: Array) -> list[sparse.csr_array]:
     return [axis.mean(at, width) for axis, at, width in zip(grid.along(port.field), centres.T, port.width, strict=True)]
 
@@ -54,11 +68,11 @@ def _along_one_axis(grid: Grid, port: Port, field: Field, centres: Array) -> spa
     number, factors = field.turns_along or 0, _means(grid, port, centres)
     axis, at, width = grid.along(field.name)[number], centres[:, number], port.width[number]
     is_slope = field.bends and (port.kind == "moment" or port.fibre != 0)
-    quantity, its_slope = (axis.slope, axis.curvature) if is_slope else (axis.value, axis.slope)
+    quantity, its_slope = (axis.slope, axis.curvature) if is_slope else (axis.value, axis.gradient)
     if width:  # a patch is a pair of opposite moments at its edges; a gauge reads a mean
-        factors[number] = quantity(at + width / 2) - quantity(at - width / 2)
+        factors[number] = quantity(at + width / 2, port.kinks) - quantity(at - width / 2, port.kinks)
     else:
-        factors[number] = (quantity if port.kind == "moment" else its_slope)(at)
+        factors[number] = (quantity if port.kind == "moment" else its_slope)(at, port.kinks)
     rows = grid.at_points(field.name, factors)
     return rows if port.kind == "moment" else rows * ((-port.fibre or 1.0) / (width or 1.0))
 

@@ -25,7 +25,7 @@ ATTEMPTS = 20
 def shake_hands(port: Port, settings: LinkSettings, session: int) -> Info:
     """Leaves the device READY, with its outputs at zero."""
     info = _find_device(port, settings.baud, session % 2**16)
-    if problem := _mismatch(info, settings) or _lack(port, settings, info.nonce):
+    if problem := _mismatch(info, settings) or _lack(port, settings, session):
         raise InputError(f"the device on {port.name} {problem}")
     if info.state == State.ARMED:  # its last host died within the watchdog time
         request(port, Disarm(session))
@@ -63,23 +63,23 @@ def greet(port: Port, nonce: int) -> Info | None:
     return None
 
 
-def _abilities(port: Port, nonce: int) -> Abilities:
+def _abilities(port: Port, session: int) -> Abilities:
     """A device that does not know the question has none."""
     for _ in range(ATTEMPTS):
-        port.send(Query(nonce))
+        port.send(Query(session))
         deadline = port.answer_deadline()
         while answer := port.next_message(deadline):
-            if isinstance(answer, Abilities) and answer.nonce == nonce:
+            if isinstance(answer, Abilities) and answer.session == session:
                 return answer
-    return Abilities(nonce, 0, 0)
+    return Abilities(session, 0, 0)
 
 
-def _lack(port: Port, settings: LinkSettings, nonce: int) -> str | None:
+def _lack(port: Port, settings: LinkSettings, session: int) -> str | None:
     """Only a rig that needs more than Info lists asks for it."""
     encoders, bridges = encoder_channels(settings.sensors), bridge_channels(settings.actuators)
     if not (encoders or bridges):
         return None
-    abilities = _abilities(port, nonce)
+    abilities = _abilities(port, session)
     for kind, needed, count, fix in (
         ("encoder inputs", encoders, abilities.encoders, "use sensors that have a 'range'"),
         ("outputs for an H-bridge", bridges, abilities.bridges, "remove the actuators' 'drive'"),

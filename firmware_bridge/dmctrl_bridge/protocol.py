@@ -131,7 +131,7 @@ class Probe(NamedTuple):
 class Query(NamedTuple):
     """Asks for Abilities, and changes nothing. A device that has none may drop it."""
 
-    nonce: U16
+    session: U32  # only echoed
 
 
 class Info(NamedTuple):
@@ -153,7 +153,7 @@ class Info(NamedTuple):
 class Abilities(NamedTuple):
     """What a device has beyond its Info."""
 
-    nonce: U16
+    session: U32
     encoders: U8
     bridges: U8
     later: U8s = ()  # room for more, which a host that does not know them ignores

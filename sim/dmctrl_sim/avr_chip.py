@@ -215,6 +215,9 @@ class AvrChip:
             codes.append(high_counts * _CODES_PER_DUTY * (-1 if memory[_PORTD] & direction else 1))
         return codes
 
+    def memory(self, address: int) -> int:
+        return int(self._memory[address])
+
     def watch_port_d(self) -> Callable[[], list[tuple[int, int]]]:
         """What it returns gives the cycle and the pins' levels of each change since this call."""
         changes = self._changes = (c_uint64 * _MOST_PIN_CHANGES)()

@@ -135,7 +135,7 @@ class VirtualDevice:
                 abilities = *channels, WINDOW, FULL_SCALE, self._period_ns, self._period_ns
                 return Info(protocol.VERSION, message.nonce, self.state, self.fault, *abilities, tuple(b"virtual"))
             case protocol.Query():
-                return protocol.Abilities(message.nonce, self._encoders, len(self._bridge_quanta))
+                return protocol.Abilities(message.session, self._encoders, len(self._bridge_quanta))
             case Configure():
                 result = self._configure(message)
             case Arm():

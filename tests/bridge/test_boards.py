@@ -2,7 +2,6 @@
 
 import subprocess
 import threading
-import zipfile
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import numpy as np
 import pytest
 
 import dmctrl
-from devices import INPUTS, SESSION, AvrBench, configure
+from devices import INPUTS, SESSION, AvrBench, arduino_example, configure
 from dmctrl.jobs.choosing import choose
 from dmctrl.jobs.wiring import Run
 from dmctrl.rigfile.link import link_settings
@@ -22,7 +21,7 @@ from dmctrl_bridge.targets import TARGETS
 from dmctrl_sim import avr_chip
 from dmctrl_sim.lines import TerminalLine
 from helpers import FOUR_SENSORS, applied, cli, cli_json
-from toolchains import ARDUINO_HARDWARE, needs_arduino, needs_avr, needs_avrdude, needs_qemu
+from toolchains import needs_arduino, needs_avr, needs_avrdude, needs_qemu
 
 
 def on_avr(example, overrides=None, **options):
@@ -237,26 +236,7 @@ def test_what_cannot_be_flashed_says_why(board, port, message):
 @needs_avr
 @needs_arduino
 def test_the_arduino_example_compiles_handshakes_and_drives_its_pin(tmp_path):
-    with zipfile.ZipFile(dmctrl.build_firmware("arduino")) as library:
-        library.extractall("libraries")
-    Path("build").mkdir()
-    places = ["-hardware", ARDUINO_HARDWARE, "-hardware", "/usr/share/arduino-builder", "-tools", "/usr/bin"]
-    places += ["-libraries", tmp_path / "libraries", "-build-path", tmp_path / "build"]
-    # Debian's core needs DECIMAL_DIG.
-    options = [
-        "-fqbn",
-        "arduino:avr:uno",
-        "-warnings",
-        "all",
-        "-prefs",
-        "compiler.cpp.extra_flags=-DDECIMAL_DIG=__DECIMAL_DIG__",
-    ]
-    sketch = "libraries/Dmctrl/examples/TwoCoils/TwoCoils.ino"
-    done = subprocess.run(["arduino-builder", "-compile", *places, *options, sketch], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert not [line for line in done.stderr.splitlines() if "warning" in line and "Dmctrl" in line]
-
-    with closing(avr_chip.AvrChip(avr_chip.flash_contents(Path("build/TwoCoils.ino.hex")), 0.01)) as chip:
+    with closing(avr_chip.AvrChip(arduino_example("TwoCoils", tmp_path), 0.01)) as chip:
         chip.set_pins(False, False)
 
         def after(*messages):
@@ -275,9 +255,10 @@ def test_the_arduino_example_compiles_handshakes_and_drives_its_pin(tmp_path):
 
 @needs_qemu
 def test_the_stm32_handshakes_and_streams_under_qemu(tmp_path):
-    """QEMU's clock is 10.5 times too fast for this firmware, and its ADC and pins are not real."""
+    """QEMU's clock is 10.5 times too fast for this firmware, and its ADC, pins and encoder inputs are not real."""
     compile_image(TARGETS["stm32f405"], 1_000_000, tmp_path)
-    limits = {"actuators.left.limit": 17, "actuators.right.limit": 17}
+    limits = {"actuators.left.limit": 17, "actuators.right.drive": "pwm_direction"}
+    limits |= {"sensors.scale": {"node": 9, "counts": 1e4}}
     rig = dmctrl.load_rig("paper_sim2", {"control.period": 1, "link.watchdog": 30, **limits})
     machine = ["-M", "netduinoplus2", "-display", "none", "-monitor", "none", "-nic", "none", "-serial", "pty"]
     command = ["qemu-system-arm", *machine, "-kernel", "firmware.elf"]

@@ -11,9 +11,12 @@ from devices import INPUTS, SANITIZERS, SESSION, WATCHDOG, AvrBench, HostBench, 
 from dmctrl_bridge.frames import FrameParser, encode
 from dmctrl_bridge.protocol import (
     ARM_KEY,
+    BRIDGE,
+    ENCODER,
     FLAG_LATE,
     FLAG_WAITING,
     VERSION,
+    Abilities,
     Arm,
     DeviceFault,
     Disarm,
@@ -21,6 +24,7 @@ from dmctrl_bridge.protocol import (
     Forces,
     Hello,
     Probe,
+    Query,
     Reply,
     Result,
     State,
@@ -100,6 +104,50 @@ def test_channels_are_in_the_configured_order_and_a_rail_reads_as_full_scale(ben
     bench.tick(INPUTS)
     assert bench.outputs == [-32704, 32704]
     assert bench.reading((32767, -32767, 64, 0, 0, -6400)).codes == (-6400, 32767, -32767, 64, 32704, -32704)
+
+
+def test_it_lists_its_encoders_and_bridges_and_refuses_others(bench):
+    assert bench.send(Query(513)) == Abilities(513, 2, 2, ())
+    for words in [(BRIDGE + 2, 1000, 1, 0), (0, 1000, 1, ENCODER + 2), (0, 1000, 1, ENCODER, ENCODER)]:
+        assert bench.send(configure()._replace(sensors=len(words) - 3, channels=words)).result == Result.BAD_CHANNELS
+    assert bench.send(configure()._replace(channels=(BRIDGE, 127, 1, 0))).result == Result.BAD_LIMITS
+
+
+def test_encoders_count_from_the_first_sample_in_32_bits_and_are_never_stuck(bench):
+    bench.send(configure()._replace(watchdog=1, sensors=3, channels=(1, 1000, 1, ENCODER + 1, 2, ENCODER)))
+    assert bench.reading(shafts=(500, -7)).codes == (0, 1920, 0, 0, 0, 0)
+    for turn in range(1, 8):
+        codes = bench.reading(shafts=(500 - 4681 * turn, -7 + 10_000 * turn)).codes
+    assert codes == (70_000 - 2**16, 1920, -32767, 0, 1, -1)
+    bench.send(Arm(SESSION, ARM_KEY, 0))
+    for period in range(4):
+        bench.send(Forces(period + 1, period, 1, (0,)))
+        assert bench.reading(shafts=(500 - 32767, 69_993)).state == State.ARMED
+
+
+def test_a_trigger_on_an_encoder_is_not_fooled_by_its_low_word(bench):
+    bench.send(configure()._replace(channels=(1, 1000, 1, ENCODER)))
+    bench.tick(INPUTS)
+    bench.send(Arm(SESSION, ARM_KEY, 0, Trigger.ABOVE, 0, 100, 50))
+    shafts = [-12_000, -24_000, -36_000, -24_000, -12_000, 100, 101]
+    assert [bench.reading(shafts=(shaft, 0)).flags for shaft in shafts] == [FLAG_WAITING] * 6 + [0]
+
+
+@pytest.mark.parametrize("end", ["underrun", "disarm", "emergency stop", "watchdog"])
+def test_a_bridge_follows_its_code_and_has_no_drive_at_boot_or_at_any_end(bench, end):
+    bench.write(b"")
+    assert bench.bridges == [0, 0]
+    codes = (640, -32768, 0, -60, 70, *[-1280] * (1 if end == "underrun" else 20))
+    bench.send(configure()._replace(channels=(BRIDGE + 1, 32767, 65535, 2)))
+    bench.send(Forces(1, 0, len(codes), codes))
+    bench.send(Arm(SESSION, ARM_KEY, len(codes)))
+    driven = [(bench.tick(INPUTS), *bench.outputs, *bench.bridges)[1:] for _ in range(6)]
+    assert driven == [(0, 0, 0, code) for code in (640, -32640, 0, 0, 128, -1280)]
+    if end == "disarm":
+        bench.send(Disarm(0))
+    bench.pins(stop=end == "emergency stop")
+    hold(bench, {"underrun": 1, "watchdog": WATCHDOG}.get(end, 0))
+    assert bench.bridges == [0, 0]
 
 
 @pytest.mark.parametrize("fault", [DeviceFault.NONE, DeviceFault.WATCHDOG, DeviceFault.EMERGENCY_STOP])

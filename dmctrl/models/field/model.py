@@ -3,11 +3,12 @@
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from dmctrl.channels.options import Load, Mounted, MountedT
+from dmctrl.channels.options import Load, Mounted, MountedT, Sensor
 from dmctrl.core.source import Key
 from dmctrl.core.types import Array
 from dmctrl.core.values import ByName, tables_in
@@ -127,15 +128,17 @@ class FieldModel(Model):
         return total
 
     def _in_its_unit(self, channel: MountedT, key: Key) -> MountedT:
-        if channel.transducer.quantity.startswith("ang"):
-            raise self.source.error(
-                (*key, "kind"), "that is for a linkage. Give kind: displacement, and the angle's 'field'."
-            )
-        kind = {"torque": "moment", "position": "displacement"}.get(channel.kind, channel.kind)
+        kind = {"torque": "moment", "position": "displacement", "encoder": "angle"}.get(channel.kind, channel.kind)
         return channel.model_copy(update={"kind": kind})
 
     def _placed_port(self, channel: Mounted, key: Key) -> Port:
-        return places.port(channel, self.description.grid, self.source, key)
+        bent = self._kinks if isinstance(channel, Sensor) else {}
+        return places.port(channel, self.description.grid, self.source, key, bent)
+
+    @cached_property
+    def _kinks(self) -> dict[str, tuple[float, ...]]:
+        loads = [self.port(keys, ("loads", name)) for name, keys in self.loads.items()]
+        return places.kinks(self.description.grid, [*self.actuator_ports, *loads], self.description.attachments)
 
     def _unplaced_port(self, kind: str) -> Port:
         origin = (0.0,) * len(self.description.grid.axes)
@@ -226,7 +229,7 @@ class FieldModel(Model):
         mass = float(2 * masses[0] / peak**2) or 1.0
 
         def worth(port: Port, rate: float) -> float:
-            if port.field == grid.names[0] and port.kind not in ("moment", "strain"):
+            if port.field == grid.names[0] and port.kind not in ("moment", "strain") and not port.reads_angle:
                 return rate * abs(port.scale)
             squares = np.abs(ports.weights(grid, port) @ shapes) ** 2 * mass / np.where(masses > 0, masses, mass)
             return rate * (math.sqrt(squares.mean()) or 1.0)
@@ -235,7 +238,7 @@ class FieldModel(Model):
             mass * omega**2 / 2 if port.kind == "displacement" else worth(port, 1.0) for port in self.actuator_ports
         ]
         rates = {"velocity": omega, "acceleration": omega**2}
-        per_metre = [worth(port, rates.get(port.kind, 1.0)) for port in self.sensor_ports]
+        per_metre = [worth(port, rates.get(port.kind.removeprefix("angular_"), 1.0)) for port in self.sensor_ports]
         return Scale(mass, omega, np.array(newtons), np.array(per_metre))
 
     def participation_along(self, port: Port) -> tuple[Array, Array]:

@@ -1,6 +1,6 @@
 """Where on the structure a channel, a mass, a spring or a limit is, and on which field."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,8 @@ from dmctrl.channels.options import Actuator, Extent, Mounted, OnField, OnGrid
 from dmctrl.core.errors import did_you_mean
 from dmctrl.core.source import Key, Source
 from dmctrl.mechanics import ports
-from dmctrl.mechanics.grid import SIDES, Grid, Point
+from dmctrl.mechanics.fields import Attachment
+from dmctrl.mechanics.grid import SIDES, Field, Grid, Point
 from dmctrl.mechanics.ports import Port
 
 _ROUND_OFF = 1e-9  # of the length
@@ -124,17 +125,53 @@ def with_shaker(grid: Grid, shaker: Actuator, used: Container[str], source: Sour
     return replace(grid, fields=tuple(shaken if other is field else other for other in grid.fields))
 
 
-def port(channel: Mounted, grid: Grid, source: Source, key: Key) -> Port:
+def with_turned_ends(grid: Grid, attachments: Sequence[Attachment]) -> Grid:
+    """An inertia or a spring on the slope at an end bends the beam right up to it."""
+    if grid.clamps_two_nodes:  # the paper's differences stop short of the ends
+        return grid
+
+    def turned(field: Field) -> Field:
+        sides = {_end(part.at, grid) for part in attachments if part.on_angle and part.field == field.name}
+        return field._replace(turned=tuple(side for side in range(2) if side in sides and field.bends))
+
+    return replace(grid, fields=tuple(map(turned, grid.fields)))
+
+
+def kinks(grid: Grid, inputs: Iterable[Port], attachments: Iterable[Attachment]) -> dict[str, tuple[float, ...]]:
+    """By field, where concentrated moments act on a line. An end whose curvature is sampled takes its own in."""
+    moments = [
+        (port.field, port.at[0] + side * port.width[0] / 2)
+        for port in inputs
+        for side in (-1, 1)
+        if port.kind == "moment"
+    ]
+    moments += [(part.field, part.at[0]) for part in attachments if part.on_angle]
+
+    def is_kink(field: Field, at: float) -> bool:
+        return (side := _end((at,), grid)) is None or field.ghost(side) == "straight"
+
+    return {
+        field.name: tuple(sorted({at for name, at in moments if name == field.name and is_kink(field, at)}))
+        for field in grid.fields
+        if grid.is_line
+    }
+
+
+def port(channel: Mounted, grid: Grid, source: Source, key: Key, bent: Mapping[str, tuple[float, ...]] = {}) -> Port:
+    """`bent` has the `kinks`. A rate takes no account of them, so that it stays a moment's conjugate in power."""
     (at, width), transducer = _extent(channel, grid, source, key), channel.transducer
     kind, fibre = transducer.quantity, getattr(transducer.options, "fibre", 0.0)
-    turns = kind == "moment" or fibre != 0
-    field = turning_field(channel, grid, source, key, width) if turns else field_of(channel, grid, source, key)
+    turns = kind == "moment" or kind.startswith("ang") or fibre != 0
+    strip = () if kind.startswith("ang") else width  # on a plate, an angle's field must be named
+    field = turning_field(channel, grid, source, key, strip) if turns else field_of(channel, grid, source, key)
     if kind == "strain" and not fibre and (grid.field(field).bends or not grid.is_line):
         raise source.error(
             key, "add its 'fibre': the distance (m) from the neutral axis along +u, such as half the depth."
         )
     along = {field: transducer.scale()} if kind == "acceleration" else {}
     placed = Port(kind, at, field, width, fibre, transducer.scale(), along=along)
+    if kind in ("strain", "angle"):
+        placed = placed._replace(kinks=bent.get(field, ()))
     key = (*key, next(name for name in ("edge", "node", "at") if getattr(channel, name) is not None))
     is_shaken = _end(at, grid) in grid.field(field).shaken
     if transducer.role == "actuator" and is_shaken != (kind == "displacement"):
@@ -142,6 +179,8 @@ def port(channel: Mounted, grid: Grid, source: Source, key: Key) -> Port:
     if not np.abs(ports.weights(grid, placed).data).max(initial=0) > 0:
         if kind == "strain":
             raise source.error(key, "a pinned or free end has no bending strain. Choose a place inside.")
+        if placed.reads_angle:
+            raise source.error(key, "a clamp holds this angle, so it never turns. Choose a place inside, or pin it.")
         what, side = ("a fixed node", "end") if grid.is_line else ("on a held edge", "edge")
         raise source.error(key, f"this is {what}, which never moves. Choose a place inside, or free that {side}.")
     return placed

@@ -53,6 +53,7 @@ def describe(section: FieldOptions, context: Context) -> FieldDescription:
     grid = grids.grid_of(section, context, density, values, names, axes)
     damping, scheme = Damping(**section.damping.model_dump()), sampling.Scheme(section.scheme == "midpoint", dividing)
     attachments = tuple(_attachments(section, values, grid, source))
+    grid = places.with_turned_ends(grid, attachments)
     return FieldDescription(density, values, grid, section.step, damping, scheme, attachments)
 
 

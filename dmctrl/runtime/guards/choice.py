@@ -13,6 +13,7 @@ from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.types import Array
 from dmctrl.plant.plant import Plant
 from dmctrl.runtime.guards.channels import Guard, HeatGuard, SensorGuard
+from dmctrl.runtime.guards.dead_encoder import dead_encoder_guards
 from dmctrl.runtime.guards.loss import UPRIGHT, LossGuard
 from dmctrl.runtime.job import Job
 from dmctrl.runtime.link import Fault, Link, Sample
@@ -32,6 +33,8 @@ def guards_of(job: Job) -> list[Guard]:
     if not plant.sensors:
         return guards
     guards.append(SensorGuard(plant.calibrated_sensors, _stuck_samples(plant, job.watchdog)))
+    if job.controller.feedback and job.controller.regulates and plant.model.has_large_motion and plant.actuators:
+        guards += dead_encoder_guards(plant)
     if job.compensator is not None:
         if plant.model.has_large_motion or not _is_stable(plant):
             guards.append(loss_guard(plant, job.controller.expected))

@@ -258,7 +258,7 @@ static void greet(const uint8_t *hello) {
 }
 
 static void list_abilities(const uint8_t *query) {
-    dm_put16(answer + DM_ABILITIES_NONCE_AT, dm_get16(query + DM_QUERY_NONCE_AT));
+    dm_put32(answer + DM_ABILITIES_SESSION_AT, dm_get32(query + DM_QUERY_SESSION_AT));
     answer[DM_ABILITIES_ENCODERS_AT] = encoders;
     answer[DM_ABILITIES_BRIDGES_AT] = bridges;
     send(DM_ABILITIES, DM_ABILITIES_SIZE);
