@@ -3,7 +3,9 @@
 A template takes only the first sentence of a key's meaning, so that sentence gives the unit.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import reduce
+from operator import or_
 from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, model_validator
@@ -50,6 +52,16 @@ def merged(section: type[OptionsT], features: Iterable[type[Options]]) -> type[O
             fields.setdefault(name, optional if info.is_required() else (info.annotation, info))
     added = {name: entry for name, entry in fields.items() if name not in section.model_fields}
     return create_model(section.__name__, __base__=section, **added)
+
+
+def one_of_merged(section: type[OptionsT], features: Sequence[type[Options]]) -> type[OptionsT]:
+    """For a section that has one of its features alone, so that each may give a key a meaning of its own."""
+    whole, fields = merged(section, features), dict[str, Any]()
+    for name, info in whole.model_fields.items():
+        own = [feature.model_fields[name] for feature in features if name in feature.model_fields]
+        if len(set(map(repr, own))) > 1:
+            fields[name] = reduce(or_, (one.rebuild_annotation() for one in own)) | None, key(info.description or "")
+    return create_model(section.__name__, __base__=whole, **fields)
 
 
 def keys_below(section: type[Options], hidden: Collection[str] = (), above: KeyPath = ()) -> dict[KeyPath, FieldInfo]:

@@ -1,6 +1,7 @@
 """Features from a user's own code. A rig file names them, and never the code."""
 
 import re
+from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import entry_points
 from typing import Any
@@ -41,22 +42,22 @@ def register(name: str, kind: type) -> None:
     elif issubclass(kind, Device):
         DEVICES.add(name, kind)
     elif issubclass(kind, ControlLaw):
-        _add_with_keys(CONTROLLERS, name, kind, Control)
+        rivals = {f"'{other}'": CONTROLLERS[other].Options for other in CONTROLLERS if other != name}
+        _check_keys(kind, {"the rig file": Control, **rivals})  # any law may be chosen for one file
+        CONTROLLERS.add(name, kind)
     elif getattr(kind, "quantity", None) in _QUANTITIES.get(getattr(kind, "role", ""), ()) and hasattr(kind, "unit"):
         section = Actuator if kind.role == "actuator" else Sensor
-        _add_with_keys(section.transducers, name, kind, section)
+        _check_keys(kind, {"the rig file": section})
+        section.transducers.add(name, kind)
     else:
         raise InputError(f"{kind.__qualname__} needs a 'unit', and a 'role' with its 'quantity': {_QUANTITIES}.")
 
 
-def _add_with_keys(registry: Registry[Any], name: str, kind: Any, section: type[Options]) -> None:
-    """A section holds the keys of all its features, so a key has one meaning."""
-    owners = {"the rig file": section} | {f"'{other}'": registry[other].Options for other in registry if other != name}
+def _check_keys(kind: Any, owners: Mapping[str, type[Options]]) -> None:
     for owner, options in owners.items():
         for key in kind.Options.model_fields.keys() & options.model_fields.keys():
             if repr(kind.Options.model_fields[key]) != repr(options.model_fields[key]):
                 raise InputError(f"{kind.__qualname__}: {owner} gives the key '{key}' another meaning. Rename it.")
-    registry.add(name, kind)
 
 
 @cache

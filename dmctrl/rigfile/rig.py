@@ -159,7 +159,7 @@ class Rig:
             holder = keys
             for section in sections:
                 holder = holder.setdefault(section, {})
-            holder[last] = value
+            holder[int(last) if isinstance(holder, list) else last] = value
         keys, stale = formulas.with_formulas(keys, self.source.formulas)
         frozen = [key for key in stale if not any(key[: len(changed)] == changed for changed in changes)]
         return formulas.without_idle(keys, self._constants), frozen

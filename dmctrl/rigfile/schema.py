@@ -15,7 +15,7 @@ from dmctrl.control.laws.law import is_feedback
 from dmctrl.control.options import WithCost
 from dmctrl.control.registry import CONTROLLERS
 from dmctrl.core.errors import quoted
-from dmctrl.core.options import KeyPath, Options, OptionsT, key, keys_below, merged, validated
+from dmctrl.core.options import KeyPath, Options, OptionsT, key, keys_below, merged, one_of_merged, validated
 from dmctrl.core.source import Key, Source
 from dmctrl.core.values import NO_NULLS, ByName, ChannelName, NotNegative, Number, Positive, Probability, Whole, one_of
 from dmctrl.models.model import Model
@@ -108,10 +108,10 @@ class Sim(Options):
     )
     initial: Initial | None = key("It replaces `initial` as a whole.")
     actuators: Annotated[dict[str, ActuatorElectronics], NO_NULLS] = key(
-        "By name, other values for a place, `channel`, `bandwidth`, `bits`, `gain`, `offset` or `full_scale`.", {}
+        "By name, other values for a place, `channel`, its filters, `bits`, `gain`, `offset` or `full_scale`.", {}
     )
     sensors: Annotated[dict[str, SensorElectronics], NO_NULLS] = key(
-        "By name, other values for a place, `channel`, `bandwidth`, `bits`, `gain`, `offset`, `range`, `counts` or "
+        "By name, other values for a place, `channel`, its filters, `bits`, `gain`, `offset`, `range`, `counts` or "
         "`noise`.",
         {},
     )
@@ -161,7 +161,8 @@ def file_schema(kind: type[Model]) -> type[RigFile]:
 
 @cache
 def _composed(model: type[Options], *features: tuple[type[Options], ...]) -> type[RigFile]:
-    actuator, sensor, load, control = starmap(merged, zip((Actuator, Sensor, Load, Control), features, strict=True))
+    actuator, sensor = one_of_merged(Actuator, features[0]), one_of_merged(Sensor, features[1])
+    load, control = merged(Load, features[2]), merged(Control, features[3])
     actuators, sensors, loads = (GenericAlias(dict, (ChannelName, entry)) for entry in (actuator, sensor, load))
     sim = _retyped(Sim, loads=GenericAlias(dict, (ChannelName, merged(LoadOverride, features[2]))))
     return _retyped(RigFile, model=model, actuators=actuators, sensors=sensors, loads=loads, control=control, sim=sim)

@@ -37,6 +37,10 @@ ACTUATOR_EXAMPLES = {
     "torque": ({}, 1 / 2),
     "displacement": ({"at": 0}, 1),
     "coil": ({"constant": 6}, 2),
+    "piezo": ({"at": 0.25, "width": 0.5, "coupling": -2}, -2 * 0.5 * 0.75),
+    "voice_coil": ({"resistance": 8, "constant": 2, "inductance": 0.1}, 2 / 8 / 3),
+    "dc_motor": ({"resistance": 50, "constant": 0.5, "gear": 2}, 1 / 50 / 2),
+    "proof_mass": ({"mass": 0.01, "frequency": 1, "damping": 0.5}, 0),
 }
 # The rig, its keys, the order of the time derivative, and the integral of that order of its reading under one unit.
 SENSOR_EXAMPLES = {
@@ -49,6 +53,8 @@ SENSOR_EXAMPLES = {
     "encoder": (rod, {"counts": 2048}, 0, 1 / 4.905),
     "angular_velocity": (rod, {}, 1, 1 / 4.905),
     "angular_acceleration": (rod, {}, 2, 1 / 4.905),
+    "force": (beam, {}, 0, 1),
+    "torque": (rod, {}, 0, 1),
     "laser": (beam, {}, 0, 1e3 / 3),
 }
 SIGNAL_EXAMPLES = {
@@ -76,7 +82,7 @@ def test_every_transducer_and_signal_has_an_example():
 def test_an_actuator_bends_a_beam_as_statics_says(kind):
     keys, tip = ACTUATOR_EXAMPLES[kind]
     rig = beam({"kind": kind, **keys})
-    assert step_response(rig)[-1] == pytest.approx(tip, rel=2e-3)
+    assert step_response(rig)[-1] == pytest.approx(tip, rel=2e-3, abs=1e-6)
     assert dmctrl.load_rig(rig.resolved()).meta()["actuators"][0]["unit"] == ACTUATORS[kind].unit
 
 
@@ -94,7 +100,7 @@ def test_a_sensor_reads_what_statics_says(kind):
 def test_a_transducers_keys_are_its_own():
     with pytest.raises(dmctrl.InputError, match=r"actuators\.a\.constant: this key is required"):
         beam({"kind": "coil"})
-    with pytest.raises(dmctrl.InputError, match=r"actuators\.a\.constant: only a coil actuator has one"):
+    with pytest.raises(dmctrl.InputError, match=r"actuators\.a\.constant: only a dc_motor or voice_coil or coil actuator has one"):
         beam({"constant": 2})
 
 

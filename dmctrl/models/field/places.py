@@ -161,6 +161,8 @@ def port(channel: Mounted, grid: Grid, source: Source, key: Key, bent: Mapping[s
     """`bent` has the `kinks`. A rate takes no account of them, so that it stays a moment's conjugate in power."""
     (at, width), transducer = _extent(channel, grid, source, key), channel.transducer
     kind, fibre = transducer.quantity, getattr(transducer.options, "fibre", 0.0)
+    if transducer.needs_width and not all(width):
+        raise source.error(key, f"a {channel.kind} is a patch. Add its 'width' (m), and give its centre as its place.")
     turns = kind == "moment" or kind.startswith("ang") or fibre != 0
     strip = () if kind.startswith("ang") else width  # on a plate, an angle's field must be named
     field = turning_field(channel, grid, source, key, strip) if turns else field_of(channel, grid, source, key)
@@ -168,7 +170,7 @@ def port(channel: Mounted, grid: Grid, source: Source, key: Key, bent: Mapping[s
         raise source.error(
             key, "add its 'fibre': the distance (m) from the neutral axis along +u, such as half the depth."
         )
-    along = {field: transducer.scale()} if kind == "acceleration" else {}
+    along = {field: transducer.scale()} if transducer.is_inertial else {}
     placed = Port(kind, at, field, width, fibre, transducer.scale(), along=along)
     if kind in ("strain", "angle"):
         placed = placed._replace(kinks=bent.get(field, ()))
