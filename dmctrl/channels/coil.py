@@ -13,7 +13,9 @@ class VoiceCoil(Transducer):
         resistance: Positive = key("Of a motor or a voice coil, with its amplifier's own (ohm).", ...)
         constant: Number = key("Its torque or force constant (N m/A, N/A), which is also its back-EMF constant.", ...)
         inductance: NotNegative | None = key("Of its winding (H). By default it has none.")
-        gear: Number | None = key("Its own travel over that of its place, by default 1. On a slide, a motor's is rad/m.")
+        gear: Number | None = key(
+            "Its own travel over that of its place, by default 1. On a slide, a motor's is rad/m."
+        )
 
     def scale(self) -> float:
         gear = 1.0 if self.options.gear is None else self.options.gear

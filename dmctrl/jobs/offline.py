@@ -17,13 +17,16 @@ from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.identify.simulation import Simulation
 from dmctrl.planning import known_loads, motions, posing, solving
 from dmctrl.planning.course import Course, course_of
+from dmctrl.planning.options import PlanOptions
 from dmctrl.planning.solving import shortest
 from dmctrl.planning.trajectory import Plan, Trajectory, load_plan
 from dmctrl.plant.plant import Plant
 from dmctrl.rigfile.loader import RigLike, load_rig
 from dmctrl.rigfile.rig import Rig
+from dmctrl.rigfile.schema import LinkOptions
 
 NEEDS_FEEDBACK = "a mode of this model grows, so replayed forces will leave the planned motion. Track the plan by MPC."
+_DRAFT_TURN, _FEWEST_DRAFT_STEPS = 0.4, 75  # rad a step, of the quickest mode
 
 
 def check_duration(duration: float | None) -> None:
@@ -110,7 +113,7 @@ def plan(rig: RigLike, *, start_from: Plan | StrPath | None = None, progress: Pr
     with threadpool_limits(1):  # on products this small, numpy's and SciPy's threads mostly wait for each other
         began = time.perf_counter()
         posed = posing.pose(plant, section)
-        guess = posing.guess(plant, posed.problem, earlier)
+        guess = posing.guess(plant, posed.problem, earlier or _draft(rig, section, progress))
         warnings = [NEEDS_FEEDBACK] * bool(plant.growth) + _left_out(plant, "the plan")
         if not section.minimum_time:
             warnings[:0] = plant.model.settle_warnings(posed.settle_step)
@@ -119,9 +122,13 @@ def plan(rig: RigLike, *, start_from: Plan | StrPath | None = None, progress: Pr
             posed, solved = shortest(plant, section, guess, progress)
         else:
             solved = solving.solve(plant, section, posed.problem, "steps", guess, progress)
-        (problem, settle_step, target), (result, reduction, doubts) = posed, solved
-        log_warnings(*doubts)
+        log_warnings(*solved.warnings)
         seconds = time.perf_counter() - began
+    return _stored(rig, posed, solved, seconds, warnings)
+
+
+def _stored(rig: Rig, posed: posing.Posed, solved: solving.Solved, seconds: float, warnings: list[str]) -> Plan:
+    plant, (problem, settle_step, target), (result, reduction, doubts) = rig.plant, posed, solved
     held = problem.held(result.motion.moves)
     fields = motions.stored(plant, result.motion.states, held, known_only=True)
     search = {
@@ -137,6 +144,32 @@ def plan(rig: RigLike, *, start_from: Plan | StrPath | None = None, progress: Pr
     fields["meta"] = rig.meta() | fields["meta"] | search | {"warnings": warnings + doubts}
     force = np.pad(held, ((len(plant.start.levels), 1), (0, 0)))
     return Plan(**fields, force=force, target=plant.model.shown(target).reshape(fields["U"].shape))
+
+
+def _draft(rig: Rig, section: PlanOptions, progress: Progress) -> Plan | None:
+    """A swing-up takes many iterations, and each costs in proportion to the steps. So it is first found on fewer."""
+    plant, file = rig.plant, rig.file
+    if not (plant.model.has_large_motion and plant.growth):
+        return None
+    quickest = max(plant.growth, 2 * math.pi * plant.model.modes.frequencies_hz.max())
+    seconds = (section.steps - 1) * plant.step_s
+    if 3 * (intervals := max(math.ceil(seconds * quickest / _DRAFT_TURN), _FEWEST_DRAFT_STEPS)) > section.steps:
+        return None
+    settle_step = section.settle_step and 1 + round((section.settle_step - 1) * intervals / (section.steps - 1))
+    sections: dict[str, Any] = {
+        "model": file.model.model_copy(update={"step": seconds / intervals}),
+        "plan": section.model_copy(update={"steps": intervals + 1, "settle_step": settle_step, "minimum_time": False}),
+        "control": file.control.model_copy(update={"period": None}),
+        "link": LinkOptions(),
+    }
+    with suppress(InputError, NoSolutionError):  # the search then starts from standing still
+        coarse = Rig(file.model_copy(update=sections), rig.source)
+        posed = posing.pose(coarse.plant, sections["plan"])
+        start = posing.guess(coarse.plant, posed.problem, None)
+        return _stored(
+            coarse, posed, solving.solve(coarse.plant, section, posed.problem, "steps", start, progress), 0, []
+        )
+    return None
 
 
 def _left_out(plant: Plant, what: str) -> list[str]:

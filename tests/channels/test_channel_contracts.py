@@ -100,7 +100,9 @@ def test_a_sensor_reads_what_statics_says(kind):
 def test_a_transducers_keys_are_its_own():
     with pytest.raises(dmctrl.InputError, match=r"actuators\.a\.constant: this key is required"):
         beam({"kind": "coil"})
-    with pytest.raises(dmctrl.InputError, match=r"actuators\.a\.constant: only a dc_motor or voice_coil or coil actuator has one"):
+    with pytest.raises(
+        dmctrl.InputError, match=r"actuators\.a\.constant: only a dc_motor or voice_coil or coil actuator has one"
+    ):
         beam({"constant": 2})
 
 

@@ -43,7 +43,9 @@ def filters(keys):
     if "highpass" in keys:
         response *= s / (s + 2 * np.pi * keys["highpass"])
     if "filter" in keys:
-        response *= control.tf(*signal.butter(keys["filter"]["order"], 2 * np.pi * keys["filter"]["corner"], analog=True))
+        response *= control.tf(
+            *signal.butter(keys["filter"]["order"], 2 * np.pi * keys["filter"]["corner"], analog=True)
+        )
     if "bandwidth" in keys:
         response *= 1 / (1 + s / (2 * np.pi * keys["bandwidth"]))
     return response
@@ -73,7 +75,10 @@ CASES = {
     "filtered actuator": (FILTERS, {}),
     "filtered sensor": ({}, FILTERS),
     "AC-coupled accelerometer": ({"bandwidth": 200.0}, {"kind": "acceleration", "highpass": 2.0}),
-    "even order": ({"filter": {"order": 2, "corner": 70.0}}, {"kind": "velocity", "filter": {"order": 4, "corner": 99}}),
+    "even order": (
+        {"filter": {"order": 2, "corner": 70.0}},
+        {"kind": "velocity", "filter": {"order": 4, "corner": 99}},
+    ),
     "coil": (COIL, {}),
     "coil with no inductance": (COIL | {"inductance": 0, "bandwidth": 400}, {"kind": "velocity"}),
     "proof mass": (PROOF_MASS | {"bandwidth": 400}, {"kind": "acceleration", "bandwidth": 200}),
@@ -114,7 +119,10 @@ def test_the_planners_model_is_of_second_order(case):
 
 
 def test_a_base_shakes_a_proof_mass_too():
-    rig, at = oscillator(PROOF_MASS, loads={"floor": {"kind": "base", "tone": 9, "amplitude": 1}}), np.array([3.0, 13, 22])
+    rig, at = (
+        oscillator(PROOF_MASS, loads={"floor": {"kind": "base", "tone": 9, "amplitude": 1}}),
+        np.array([3.0, 13, 22]),
+    )
     stiffness = transducer(PROOF_MASS)[1]
     true = -(MASS + stiffness / s**2) / (MASS * (s**2 + 2 * RATIO * OMEGA * s + OMEGA**2) + stiffness)
     np.testing.assert_allclose(complex_frf(rig, "floor", "x", at), true(2j * np.pi * at), rtol=1e-6)
@@ -237,6 +245,10 @@ def test_feedback_through_filters_and_a_proof_mass_damps_a_continuous_beam():
         dmctrl.run(dmctrl.load_rig(continuous_rigs.COARSE_CANTILEVER | keys, PATIENT), port=port, duration=1)
     for _ in range(500):
         free.advance([0])
-    print(max(controlled.energies)/free.energies[0], controlled.energies[499]/free.energies[0], free.energies[499]/free.energies[0])
+    print(
+        max(controlled.energies) / free.energies[0],
+        controlled.energies[499] / free.energies[0],
+        free.energies[499] / free.energies[0],
+    )
     assert max(controlled.energies) < 1.2 * free.energies[0]
     assert controlled.energies[499] < 0.02 * free.energies[499]

@@ -63,7 +63,7 @@ class ConstrainedSystem(Structure):
         self._pose, self._pinned, self._actuators = pose, np.array(pinned), ports.actuators @ mechanism.spread
         self.freedom = check_inertia(mechanism, pose)
         is_redundant = len(pose) - self.freedom < mechanism.constraints.count
-        self.map = StepMap(Stepper(mechanism, step_s, is_redundant), self._actuators, step_s)
+        self.map = StepMap(Stepper(mechanism, step_s, is_redundant), self._actuators, step_s, self.freedom)
 
         width, slides = len(self._actuators), len(mechanism.friction.rows)
         w = sparse.eye_array(4 * size + width, format="csr")

@@ -13,9 +13,9 @@ class StepMap:
 
     is_linear, is_quadratic = False, False
 
-    def __init__(self, stepper: Stepper, actuators: Array, step_s: float) -> None:
+    def __init__(self, stepper: Stepper, actuators: Array, step_s: float, freedom: int) -> None:
         """`actuators` has a row for each, on z."""
-        self.stepper, self._actuators, self._h = stepper, actuators, step_s
+        self.stepper, self._actuators, self._h, self._freedom = stepper, actuators, step_s, freedom
         self._count, self.known = actuators.shape[1], 2 * actuators.shape[1] + len(actuators)
         self.size = self.known + len(stepper.mechanism.friction.rows)
         self.pairs = [np.divmod(np.arange(self.known**2), self.known)]
@@ -62,20 +62,32 @@ class StepMap:
         def gradient(at: Array) -> Array:
             return (direction[:, None, : 2 * count] @ self._jacobian(at, t))[:, 0]
 
-        # Columns that move z, v or a force, and keep the level z + h v / 2 on the constraints.
-        moves = np.tile(np.eye(self.known), (len(arguments), 1, 1))
-        tangent = self.stepper.tangent(self.solved(arguments, t))
-        moves[:, :count, :count], moves[:, :count, count : 2 * count] = tangent, self._h / 2 * (tangent - np.eye(count))
-        typical = np.abs(arguments[:, : self.known]).max(axis=0)
-        typical[:count] = mechanism.size * mechanism.scales
-        typical[count : 2 * count] = np.maximum(typical[count : 2 * count], typical[:count])
-        here, columns = gradient(arguments), []
-        for place, nudge in enumerate(_NUDGE * np.where(typical > 0, typical, 1.0)):
+        lengths, sizes = mechanism.size * mechanism.scales, np.abs(arguments[:, count : self.known]).max(axis=0)
+        speeds, forces = lengths * max((sizes[:count] / lengths).max(), 1.0), sizes[count:]
+        typical = np.concatenate([lengths, speeds, np.where(forces > 0, forces, 1.0)])
+        # Orthonormal where each argument is over its typical size.
+        basis = np.linalg.qr(self._allowed_moves(arguments) / typical[:, None])[0]
+        moves, here, columns = typical[:, None] * basis, gradient(arguments), []
+        for move in np.moveaxis(moves, -1, 0):
             moved = arguments.copy()
-            moved[:, : self.known] += nudge * moves[..., place]
-            columns.append((gradient(moved) - here) / nudge)
-        hessian = moves.mT @ np.stack(columns, axis=-1)
-        return ((hessian + hessian.mT) / 2).reshape(len(arguments), -1)
+            moved[:, : self.known] += _NUDGE * move
+            columns.append((gradient(moved) - here) / _NUDGE)
+        reduced, back = moves.mT @ np.stack(columns, axis=-1), basis / typical[:, None]
+        return (back @ (reduced + reduced.mT) / 2 @ back.mT).reshape(len(arguments), -1)
+
+    def _allowed_moves(self, arguments: Array) -> Array:
+        """Columns that move a force, or z and v so that both levels z +- h v / 2 stay on the constraints.
+
+        They are far fewer than the arguments, and each costs a linearisation.
+        """
+        count, free, h, mechanism = self._count, self._freedom, self._h, self.stepper.mechanism
+        moves = np.zeros((len(arguments), self.known, self.known - 2 * (count - free)))
+        moves[:, 2 * count :, 2 * free :] = np.eye(self.known - 2 * count)
+        for way, columns in ((1, slice(free)), (-1, slice(free, 2 * free))):
+            normals = mechanism.constraints.at(arguments[:, :count] + way * h / 2 * self.parts(arguments)[0])[1]
+            tangents = mechanism.scales[:, None] * np.linalg.svd(normals * mechanism.scales)[2][:, count - free :].mT
+            moves[:, :count, columns], moves[:, count : 2 * count, columns] = tangents / 2, way * tangents / h
+        return moves
 
 
 def _by_row(t: Array | float) -> Array | float:
