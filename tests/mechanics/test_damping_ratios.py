@@ -79,7 +79,7 @@ def test_they_serve_the_measured_modes_that_have_none():
 @pytest.mark.parametrize(("kind", "power"), [("displacement", 0), ("velocity", 1), ("acceleration", 2)])
 def test_the_residual_of_measured_modes_is_in_frf_and_in_the_design_model(kind, power):
     channels = {"actuators": {"a": {"point": "p"}}, "sensors": {"s": {"point": "r", "kind": kind}}}
-    channels["sensors"]["s"]["filter"] = {"order": 6, "corner": 40}
+    channels["sensors"]["s"]["filter"] = {"order": 8, "corner": 30}
     rig, s = panel([0.01, 0.01], None, {"residual": {"p": {"r": 4e-4}}}, **channels), 2j * np.pi * 8
     omegas = 2 * np.pi * np.array([5, 12])
     true = abs(((np.array([1, -0.4]) / (omegas**2 + 0.02 * omegas * s + s**2)).sum() + 4e-4) * s**power)

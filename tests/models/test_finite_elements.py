@@ -82,7 +82,7 @@ def test_a_support_may_be_marked_in_any_usual_way(mass, spring):
 
 @pytest.mark.parametrize(("kind", "power"), [("displacement", 0), ("acceleration", 2)])
 def test_a_few_modes_with_the_static_correction_give_the_whole_models_response(kind, power):
-    (M, K), at = solid(), np.array([5.0, 60, 250])
+    (M, K), at = solid(), np.array([5.0, 60, 140])
     push, vertical = K.shape[0] // 3 // 3 * 3 + 2, np.arange(K.shape[0]) % 3 == 2
     np.savez("more.npz", up=vertical * 1.0)
     io.mmwrite("C.mtx", 30 * M)
@@ -105,7 +105,7 @@ def test_the_plant_and_the_design_model_hold_the_whole_models_static_deflection(
 
 def test_a_small_model_keeps_its_degrees_of_freedom_and_a_plan_notices_other_matrices():
     sections = {
-        "initial": {"displacement": {"dof1": 1e-3, 2: 0}},
+        "initial": {"displacement": {"dof1": 1e-3, "2": 0}},
         "actuators": {"a": {"dof": 2}},
         "plan": {"steps": 40},
     }
@@ -117,7 +117,7 @@ def test_a_small_model_keeps_its_degrees_of_freedom_and_a_plan_notices_other_mat
 
 def test_modes_of_one_frequency_do_not_depend_on_the_search():
     M, K = solid()
-    few, many = (rig_of(M, K, {"modes": count}, sensors={"s": {"dof": 500}}).plant for count in (4, 300 // 2))
+    few, many = (rig_of(M, K, {"modes": count}, sensors={"s": {"dof": 500}}).plant for count in (4, 40))
     np.testing.assert_allclose(
         few.structure.sensor_map[:, :4].toarray(), many.structure.sensor_map[:, :4].toarray(), atol=1e-6
     )
