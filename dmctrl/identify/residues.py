@@ -11,7 +11,6 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.ndimage import median_filter, uniform_filter1d
-from scipy.optimize import minimize_scalar
 
 from dmctrl.core.types import Array
 from dmctrl.identify.impact import first_blow
@@ -23,8 +22,7 @@ _MOST_LINES, _PEAK_LINES = 1200, 40
 _ALIASES = 8  # on either side
 _FINEST_DETAIL = 0.02  # of each value
 _WINDOW_NEPERS = 7
-_DELAY_GRID = 9
-_SIGNIFICANT = 30  # a fall in the cost, in variances
+SIGNIFICANT = 30  # a fall in the cost, in variances
 _MOST_QUADRATURE = 0.45  # of a residue's real part: 25 degrees
 
 
@@ -69,7 +67,7 @@ def lines_of_recording(recording: Recording, poles: Complex, is_held: bool) -> L
         free = np.hstack([1 / (1 - back * np.exp(np.append(poles, poles.conj()) * step_s)), back**0, back])
     else:
         free = 1 / (1 - back)  # an offset
-    spectra = (np.fft.rfft(values[-count:] * window, axis=0)[1:] for values in (inputs, outputs))
+    spectra = (np.fft.rfft((values[-count:] - np.median(values, axis=0)) * window, axis=0)[1:] for values in (inputs, outputs))
     return Lines(s, next(spectra), next(spectra), free, step_s * is_held)
 
 
@@ -156,9 +154,11 @@ class ResidueFit:
         return self.solved(self.columns, self.lines.outputs)
 
     def reweighted(self) -> "ResidueFit":
-        """By the noise that this fit leaves."""
-        power = np.column_stack([median_filter(np.abs(left) ** 2, 65, mode="mirror") for left in self.solution.left.T])
-        return replace(self, weights=(power / np.log(2) + first_weights(self.lines) ** -2) ** -0.5)
+        """By the noise that this fit leaves. That of an unmeasured load has a narrow peak at each mode."""
+        power = np.abs(self.solution.left) ** 2
+        floor = np.column_stack([median_filter(column, 65, mode="mirror") for column in power.T]) / np.log(2)
+        variance = np.maximum(floor, uniform_filter1d(power, 15, axis=0)) + first_weights(self.lines) ** -2
+        return replace(self, weights=variance**-0.5)
 
     def residual_beside(self, residues: Array) -> Array:
         """Outputs x inputs, for those outputs x inputs x modes. Zero where it is within the noise."""
@@ -180,7 +180,7 @@ class ResidueFit:
     def driven_modes(self) -> np.ndarray:
         """Which poles answer the inputs at all. Hum does not."""
         scores = (self.solution.values / self.solution.errors)[..., : len(self.poles)] ** 2
-        return (scores.sum(axis=(0, 1)) > _SIGNIFICANT) & (self.poles.real < 0)
+        return (scores.sum(axis=(0, 1)) > SIGNIFICANT) & (self.poles.real < 0)
 
     def unfolded(self) -> "ResidueFit":
         """A mode above half the sample rate shows as an alias. Its phase gives it away: the residue is not real."""
@@ -195,26 +195,8 @@ class ResidueFit:
             seen = self.poles[mode]
             for omega in (turn - seen.imag, turn + seen.imag, 2 * turn - seen.imag):
                 trial = fit.with_poles(np.where(np.arange(count) == mode, seen.real + 1j * omega, fit.poles))
-                fit = trial if trial.solution.cost < fit.solution.cost - _SIGNIFICANT else fit
+                fit = trial if trial.solution.cost < fit.solution.cost - SIGNIFICANT else fit
         return fit
-
-    def delayed(
-        self, families: Sequence[Callable[[float], Chain]], bounds_s: tuple[float, float]
-    ) -> tuple["ResidueFit", int, float]:
-        """Each family gives the inputs' dynamics with a further delay. Returns the best, and which and how long."""
-        best, grid = (self, 0, 0.0), np.linspace(*bounds_s, _DELAY_GRID)
-        for number, family in enumerate(families):
-
-            def cost(delay_s: float, family: Callable[[float], Chain] = family) -> float:
-                return replace(self, drives=family(delay_s)).solution.cost
-
-            near = int(np.argmin([cost(delay_s) for delay_s in grid]))
-            around = grid[max(near - 1, 0)], grid[min(near + 1, len(grid) - 1)]
-            least = minimize_scalar(cost, bounds=around, options={"xatol": 2e-3 * (grid[1] - grid[0])})
-            if least.fun >= min(best[0].solution.cost - _SIGNIFICANT, 0.9 * best[0].solution.cost):
-                break
-            best = replace(self, drives=family(least.x)), number, float(least.x)
-        return best
 
 
 def first_weights(lines: Lines) -> Array:

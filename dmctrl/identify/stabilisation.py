@@ -14,7 +14,8 @@ from dmctrl.identify.peaks import MOST_DAMPING
 from dmctrl.identify.spectra import Spectra
 
 SAME_FREQUENCY, SAME_DAMPING = 0.01, 0.1  # relative changes from one order to the next
-_LEAST_ORDER, _MOST_ORDER, _MOST_LINES, _MOST_OUTPUTS = 30, 80, 8000, 8
+_ORDER, _MOST_LINES, _MOST_OUTPUTS = 30, 4000, 8
+_BAND_RATIO, _MARGIN_RATIO, _BAND_LINES = 3.0, 1.25, 150  # the last at least, for each drive
 
 
 class Poles(NamedTuple):
@@ -27,11 +28,25 @@ class Poles(NamedTuple):
     keeps_damping: np.ndarray  # and its frequency
 
 
-def stabilisation(spectra: Spectra, modes: int) -> Poles:
+def stabilisation(spectra: Spectra) -> Poles:
+    """Band by band, so that the low modes get as many poles as the high ones."""
+    f, rows, stop = spectra.frequency_hz, [], len(spectra.frequency_hz)
+    least = _BAND_LINES * spectra.drives.shape[1]
+    while stop:
+        start = min(int(np.searchsorted(f, f[stop - 1] / _BAND_RATIO)), stop - least)
+        start = start if start >= least / 2 else 0
+        low, high = np.searchsorted(f, [f[start] / _MARGIN_RATIO, f[stop - 1] * _MARGIN_RATIO])
+        band = spectra.lines(slice(low, high, (high - low) // _MOST_LINES + 1))
+        rows += [row for row in _rows(band) if f[start] <= row[1] <= f[stop - 1]]
+        stop = start
+    table = np.reshape(rows, (-1, 5)).T
+    return Poles(table[0], table[1], table[2], table[3] > 0, table[4] > 0)
+
+
+def _rows(spectra: Spectra) -> list[tuple[float, ...]]:
     """Each output is A(z) Y = sum_d B_d(z) drive_d, with one A for all. z goes once round the circle over the band."""
-    spectra = spectra.lines(slice(0, None, len(spectra.frequency_hz) // _MOST_LINES + 1))
     f, (lines, drives) = spectra.frequency_hz, spectra.drives.shape
-    highest = max(min(max(_LEAST_ORDER, 3 * modes), _MOST_ORDER, lines // (2 * drives + 2)), 1)
+    highest = min(_ORDER, lines // (2 * drives + 2))
     span_hz = 1.05 * (f[-1] - f[0])
     powers = np.exp(-2j * np.pi * np.outer(f - f[0], np.arange(highest + 1)) / span_hz)
     grams = []
@@ -42,7 +57,7 @@ def stabilisation(spectra: Spectra, modes: int) -> Poles:
         signals = np.column_stack([output, spectra.drives]) * weights[:, None]
         basis = (powers[:, :, None] * (signals / np.linalg.norm(signals, axis=0))[:, None]).reshape(lines, -1)
         grams.append(basis.conj().T @ basis)
-    rows, before = [], np.zeros(0, complex)
+    rows, before = list[tuple[float, ...]](), np.zeros(0, complex)
     for order in range(1, highest + 1):
         places = np.arange((order + 1) * (drives + 1))
         own, others = places[:: drives + 1], places[places % (drives + 1) > 0]
@@ -61,5 +76,4 @@ def stabilisation(spectra: Spectra, modes: int) -> Poles:
             keeps_damping = keeps_frequency and abs(last.real - pole.real) <= SAME_DAMPING * -pole.real
             rows.append((order, abs(pole), -pole.real / abs(pole), keeps_frequency, keeps_damping))
         before = poles
-    table = np.reshape(rows, (-1, 5)).T
-    return Poles(table[0], table[1], table[2], table[3] > 0, table[4] > 0)
+    return rows

@@ -33,8 +33,8 @@ def _lines(holder: Any, key: Key, comments: Mapping[Key, str]) -> Iterator[str]:
         comment = f"  # {printable(comments[inner])}" if inner in comments else ""
         holds_comment = any(len(other) > len(inner) and other[: len(inner)] == inner for other in comments)
         if isinstance(value, dict | list) and value and (not key or holds_comment or inner == ("model", "modes")):
-            yield start + comment
-            yield from (f"  {line}" for line in _lines(value, inner, comments))
+            below = [f"  {line}" for line in _lines(value, inner, comments)]
+            yield from [f"-{below[0][1:]}", *below[1:]] if start == "-" else [start + comment, *below]
         else:
             yield f"{start} {_flow(value)}{comment}"
 

@@ -63,7 +63,7 @@ def _shown(analysis: Analysis) -> Spectra:
 
 
 def _stabilisation(axes: Axes, analysis: Analysis) -> None:
-    poles = stabilisation(_shown(analysis), len(analysis.fit.modes))
+    poles = stabilisation(_shown(analysis))
     for label, chosen, marker, colour in (
         ("new pole", ~poles.keeps_frequency, ".", "0.7"),
         ("same frequency", poles.keeps_frequency & ~poles.keeps_damping, "x", "C1"),

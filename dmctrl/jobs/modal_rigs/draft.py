@@ -16,6 +16,10 @@ from dmctrl.systems.frequency import Complex
 
 STEPS_A_CYCLE = 2.6  # with more than 2.5, a modal model's mode keeps its frequency
 POOR_MISFIT = 0.2
+NO_MASSES = (
+    "The products of a shape's values are measured, and so is every response. The modal masses are not, so an energy "
+    "in joules is only nominal."
+)
 
 
 class Draft(NamedTuple):
@@ -38,8 +42,11 @@ def driven_only(fit: ResidueFit) -> tuple[ResidueFit, list[str]]:
     if not (is_driven := fit.driven_modes()).any():
         raise NoSolutionError("no mode answers the inputs, so there is no rig to write. Check the actuators' wiring.")
     idle = ", ".join(f"{abs(pole) / math.tau:.5g}" for pole in fit.poles[~is_driven])
-    warnings = [f"the rig lacks the peaks at {idle} Hz, which do not decay or do not answer the inputs."] * bool(idle)
-    return fit.with_poles(fit.poles[is_driven]), warnings
+    warning = (
+        f"the rig lacks the peaks at {idle} Hz, which do not decay or do not answer the inputs. If they are modes, "
+        "excite a band that holds them, with no other load."
+    )
+    return fit.with_poles(fit.poles[is_driven]), [warning] * bool(idle)
 
 
 def modes_keys(poles: Complex, shapes: Mapping[str, Array]) -> list[dict[str, Any]]:
@@ -54,10 +61,10 @@ def modes_keys(poles: Complex, shapes: Mapping[str, Array]) -> list[dict[str, An
     ]
 
 
-def residual_keys(residual: Array, outputs: Sequence[str], inputs: Sequence[str]) -> dict[str, dict[str, float]]:
-    """Each pair of points once, since it holds both ways."""
+def residual_keys(residual: Array, outputs: Sequence[str], inputs: Sequence[str]) -> dict[str, Any]:
+    """The key, unless it is all zero. It has each pair of points once, since it holds both ways."""
     keys: dict[str, dict[str, float]] = {}
     for row, column in np.argwhere(residual):
         if outputs[row] not in keys.get(inputs[column], {}):
             keys.setdefault(outputs[row], {})[inputs[column]] = rounded(residual[row, column], 4)
-    return keys
+    return {"residual": keys} if keys else {}

@@ -3,13 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dmctrl.channels.options import Actuator, Sensor
-from dmctrl.channels.response import DRIVE, RATE, Response
+from dmctrl.channels.response import RATE, Response
 from dmctrl.core.errors import InputError, NoSolutionError, quoted
 from dmctrl.core.source import Key
 from dmctrl.core.types import Array
@@ -17,6 +16,7 @@ from dmctrl.identify.analysis import Analysis
 from dmctrl.identify.residues import ResidueFit, first_weights, lines_of_recording
 from dmctrl.identify.shapes import shapes_of
 from dmctrl.jobs.modal_rigs.draft import (
+    NO_MASSES,
     POOR_MISFIT,
     STEPS_A_CYCLE,
     Draft,
@@ -25,15 +25,14 @@ from dmctrl.jobs.modal_rigs.draft import (
     poles_of,
     residual_keys,
 )
+from dmctrl.jobs.modal_rigs.lags import Chains, filter_keys
 from dmctrl.jobs.modal_rigs.logged_channels import logged_channels
 from dmctrl.log.reader import Log
 from dmctrl.rigfile.loader import load_rig
 from dmctrl.rigfile.writing import rounded
 from dmctrl.systems.frequency import Complex, Transfer
 
-_DELAY_ORDERS = (1, 2, 4, 8)  # of the filter that stands for a delay. The first is the actuator's own lag
-_LONGEST_DELAY = 4  # periods
-_USELESS_MISFIT = 0.5
+_USELESS_MISFIT = 0.4
 _BACK_ACTION = 0.005  # of a mode's damping
 _PLUCK = 0.2  # of a sensor's range
 
@@ -59,23 +58,15 @@ def draft_from_log(log: Log, analysis: Analysis) -> Draft:
     outputs = {name: recording.outputs[name] for name in sensors}
     recording = replace(recording, inputs={name: recording.inputs[name] for name in inputs}, outputs=outputs)
 
-    def drives(order: int, delay_s: float, s: Complex) -> Complex:
-        own = [_response(keys, _delayed(keys, order, delay_s), s) for keys in actuators.values()]
-        return np.column_stack([*own, *[s**0] * (len(inputs) - len(own))])
-
-    def reads(s: Complex) -> Complex:
-        return np.column_stack([_response(keys, keys.filters, s) * s ** _rates(keys) for keys in sensors.values()])
-
+    filters = {("actuators", name): keys.filters for name, keys in actuators.items()}
+    filters |= {("sensors", name): keys.filters for name, keys in sensors.items()}
+    stated = Chains([*actuators.values()], [*sensors.values()], [*filters.values()], len(inputs), period_s)
     poles = poles_of(analysis)
     lines = lines_of_recording(recording, poles, is_held=True).thinned(poles, analysis.fit.spectra.frequency_hz[-1])
-    orders = _DELAY_ORDERS[: 1 if any(keys.filter for keys in actuators.values()) else None]
-    families = [lambda delay_s, order=order: partial(drives, order, delay_s) for order in orders]
-    bounds_s = -min(_lag_s(keys.bandwidth) for keys in actuators.values()), _LONGEST_DELAY * period_s
-    fit = ResidueFit(lines, poles, partial(drives, 1, 0.0), reads, first_weights(lines)).reweighted()
-    fit, family, delay_s = fit.delayed(families, bounds_s)
-    fit = fit.reweighted()
+    fit = ResidueFit(lines, poles, stated.drives, stated.reads, first_weights(lines)).reweighted()
+    fit = (chains := stated.fitted(fit)).of(fit).reweighted()
     if (unfolded := fit.unfolded()) is not fit:
-        fit, family, delay_s = replace(unfolded, drives=partial(drives, 1, 0.0)).delayed(families, bounds_s)
+        fit = (chains := stated.fitted(unfolded)).of(unfolded).reweighted()
     fit, warnings = driven_only(fit)
     pairs = [(list(sensors).index(sensor), inputs.index(actuator)) for sensor, actuator in channels.collocated]
     read, driven = shapes_of(*(part[..., :-1] for part in (fit.solution.values, fit.solution.errors)), pairs)
@@ -86,10 +77,10 @@ def draft_from_log(log: Log, analysis: Analysis) -> Draft:
     driven_at = [channels.points["actuators" if name in actuators else "loads", name] for name in inputs]
     modes = modes_keys(fit.poles, dict(zip([*driven_at, *read_at], [*driven, *read], strict=True)))
     residual = residual_keys(fit.residual_beside(read[:, None] * driven), read_at, driven_at)
-    steps = math.ceil(STEPS_A_CYCLE * modes[-1]["frequency"] * period_s)
+    steps = 2 ** max(math.ceil(math.log2(STEPS_A_CYCLE * modes[-1]["frequency"] * period_s)), 0)
     keys: dict[str, Any] = {
         "format": 1,
-        "model": {"type": "modal", "step": period_s / steps, "modes": modes, "residual": residual},
+        "model": {"type": "modal", "step": period_s / steps, "modes": modes, **residual},
         **{section: entries for section, entries in channels.sections.items() if entries},
         **_timing(log),
     }
@@ -98,10 +89,12 @@ def draft_from_log(log: Log, analysis: Analysis) -> Draft:
         for place, mode in enumerate(modes)
         if mode["frequency"] * period_s > 0.5
     }
-    comments["model", "residual"] = "the static share of the modes that are left out"
-    for name, actuator in actuators.items() if delay_s else ():
-        keys["actuators"][name] |= _keys_of(_delayed(actuator, orders[family], delay_s))
-        comments["actuators", name] = f"its lag includes {1e3 * delay_s:.3g} ms of measured delay"
+    comments |= {("model", key): "the static share of the modes that are left out" for key in residual}
+    for ((section, name), before), after in zip(filters.items(), chains.filters, strict=True):
+        if filter_keys(after) != filter_keys(before):
+            keys[section][name].pop("bandwidth", None)
+            keys[section][name] |= filter_keys(after)
+            comments[section, name] = "its lag stands for the delay that was measured"
     for name, noise in zip(sensors, fit.noise(len(recording)), strict=True):
         keys["sensors"][name].setdefault("noise", rounded(noise, 2))
     keys["sim"] = {"initial": {"displacement": {"mode1": _pluck(fit, read, driven, list(sensors.values()))}}}
@@ -116,36 +109,8 @@ def draft_from_log(log: Log, analysis: Analysis) -> Draft:
     if misfit > POOR_MISFIT:
         warnings.append(f"the rig misses {misfit:.0%} of the readings. Look at --plot before you close the loop.")
     heading = [f"It misses {misfit:.1%} of the readings, as an rms. Each channel has a point of its own."]
+    heading += [] if pairs and (factors == 1).all() else [NO_MASSES]
     return Draft(keys, heading, comments, misfit, channels.warnings + warnings)
-
-
-def _rates(sensor: Sensor) -> int:
-    quantity = sensor.transducer.quantity
-    return quantity.endswith("velocity") + 2 * quantity.endswith("acceleration")
-
-
-def _response(channel: Actuator | Sensor, filters: Response, s: Complex) -> Complex:
-    transducer = channel.transducer
-    return transducer.scale() * filters._replace(two_port=transducer.two_port()).state_space(s)[:, DRIVE]
-
-
-def _lag_s(bandwidth_hz: float | None) -> float:
-    return 1 / (math.tau * bandwidth_hz) if bandwidth_hz else 0.0
-
-
-def _delayed(actuator: Actuator, order: int, delay_s: float) -> Response:
-    """A rig has no key for a delay. A Butterworth filter delays slow signals by 1 / (omega sin(pi / 2 order))."""
-    if order > 1 and delay_s > 0:
-        return actuator.filters._replace(butterworth=(order, 1 / (math.tau * delay_s * math.sin(math.pi / 2 / order))))
-    lag_s = _lag_s(actuator.bandwidth) + delay_s
-    return actuator.filters._replace(bandwidth=1 / (math.tau * lag_s) if lag_s > 1e-12 else None)
-
-
-def _keys_of(filters: Response) -> dict[str, Any]:
-    keys: dict[str, Any] = {"bandwidth": filters.bandwidth and rounded(filters.bandwidth, 4)}
-    if filters.butterworth:
-        keys["filter"] = {"order": filters.butterworth[0], "corner": rounded(filters.butterworth[1], 4)}
-    return keys
 
 
 def _unloading(poles: Complex, driven: Array, actuators: Sequence[Actuator]) -> Array:

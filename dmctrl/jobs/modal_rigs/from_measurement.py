@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,9 +12,11 @@ from dmctrl.core.errors import InputError, quoted
 from dmctrl.core.source import Key
 from dmctrl.core.types import Array
 from dmctrl.identify.analysis import Analysis
+from dmctrl.identify.delays import best_delay, is_better
 from dmctrl.identify.residues import Lines, ResidueFit, first_weights, lines_of_recording, lines_of_response
 from dmctrl.identify.shapes import shapes_of
 from dmctrl.jobs.modal_rigs.draft import (
+    NO_MASSES,
     POOR_MISFIT,
     STEPS_A_CYCLE,
     Draft,
@@ -30,6 +32,7 @@ from dmctrl.tables import units
 _MOTIONS = {"m": "displacement", "m/s": "velocity", "m/s^2": "acceleration"}  # in the order of their derivatives
 _PART = re.compile(r"(?i)\.re( \d+)?$|(?<![a-z])(re(al)?|mag(nitude)?|gain|amplitude)(?![a-z])")
 _LONGEST_POINT = 50
+_LONGEST_DELAY = 10  # rad at the highest mode
 
 
 class _Scale(NamedTuple):
@@ -102,7 +105,8 @@ def draft_from_measurement(analysis: Analysis, unit: str | None, is_held: bool) 
     heading = [f"Replace each {BLANK} with your rig's own value. Until then every command refuses this file."]
     keys, comments = _blank_channels(driven_at[0], read_at[0], list(_MOTIONS)[rates[0]] if is_known else "")
     if is_known:
-        model["residual"] = residual_keys(residual, read_at, driven_at)
+        model |= residual_keys(residual, read_at, driven_at)
+        heading += [] if shared else [NO_MASSES]
     else:
         guess = f"{list(_MOTIONS)[rates[0]]}/N"
         heading.append(
@@ -163,17 +167,23 @@ def _fitted(lines: Lines, poles: Complex, rates: list[int], has_residual: bool) 
         lag = 1 / (1 + s * delay_s) if lines.hold_s else np.exp(-s * delay_s)
         return np.tile(lag[:, None], lines.inputs.shape[1])
 
-    def family(delay_s: float) -> Callable[[Complex], Complex]:
-        return partial(drives, delay_s)
-
     def reads(s: Complex) -> Complex:
         return s[:, None] ** np.array(rates)
 
-    fit = ResidueFit(lines, poles, family(0.0), reads, first_weights(lines), (0, -2) if has_residual else ())
+    fit = ResidueFit(lines, poles, partial(drives, 0.0), reads, first_weights(lines), (0, -2) if has_residual else ())
     if not has_residual:
         return fit
-    longest_s = 1.5 / np.abs(poles).max()  # past a quarter of a turn, it would pass for a change of sign
-    return fit.reweighted().delayed([family], (0.0 if lines.hold_s else -longest_s, longest_s))[0].reweighted()
+    plain = fit = fit.reweighted()
+    omega = np.abs(poles).max()
+
+    def delayed(delay_s: float) -> ResidueFit:
+        return replace(plain, drives=partial(drives, delay_s))
+
+    # Past a quarter of a turn a delay may pass for a change of sign, so a longer one must earn its place.
+    for turn, share in ((1.5, 0.9), (_LONGEST_DELAY, 0.5)):
+        trial = delayed(best_delay(delayed, 0.0 if lines.hold_s else -turn / omega, turn / omega, omega))
+        fit = trial if is_better(trial, fit, share) else fit
+    return fit.reweighted()
 
 
 def _step_s(highest_hz: float) -> float:
