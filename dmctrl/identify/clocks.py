@@ -37,14 +37,16 @@ def clocks_of(table: Table, free: list[int], rate_hz: float | None, time: int | 
     if time is not None and not rate_hz:
         t, warnings = _seconds(table, time, is_confirmed=True)
         return Clocks({0: t}, [time, *named], notes + warnings)
-    if own := _own_clocks(table, named):
+    # An oscilloscope may give each channel its own times, and no headings.
+    ramps = [at for at in unnamed if table.names[at] == f"column {at + 1}" and _is_ramp(table.values[:, at])]
+    if own := _own_clocks(table, named or ramps):
         if rate_hz:
             raise InputError("its channels have times of their own, so no one --rate fits them. Drop it.")
-        return Clocks(own, named, notes)
+        return Clocks(own, named or ramps, notes)
     columns = [*([] if time is None else [time]), *named]
     if rate_hz := rate_hz or (None if set(named) - {table.arrival} else table.rate_hz):
         counters = rising if set(columns) <= {table.arrival} else []
-        return Clocks({0: np.arange(len(table.values)) / rate_hz}, columns + counters, notes)
+        return Clocks({0: np.arange(len(table.values)) / rate_hz}, columns + counters + ramps, notes)
     if named:
         counters = [column for column in rising if named[0] == table.arrival and _is_whole(table.values[:, column])]
         t, warnings = _seconds(table, named[0], is_confirmed=False)
@@ -57,7 +59,8 @@ def clocks_of(table: Table, free: list[int], rate_hz: float | None, time: int | 
         return Clocks({0: t}, named, notes + warnings)
     if table.ambiguous_rate:
         raise InputError(table.ambiguous_rate)
-    return _unnamed_clock(table, [column for column in rising if not table.name_and_unit(column, "s")[1]])
+    clocks = _unnamed_clock(table, [column for column in rising if not table.name_and_unit(column, "s")[1]])
+    return clocks._replace(columns=clocks.columns + ramps)
 
 
 def _own_clocks(table: Table, named: list[int]) -> dict[int, Array]:
@@ -143,24 +146,23 @@ def _steadied(t: Array, name: str, is_arrival: bool) -> tuple[Array, list[str]]:
     """Stamps that come in bursts tell when a computer got the rows. The samples themselves were taken evenly."""
     rows = np.flatnonzero(np.isfinite(t))
     steps = np.diff(t[rows])
-    if not (is_arrival or np.mean(steps == 0) > 0.05 if len(steps) else False) or not _rises(t):
+    if not is_arrival and not (_rises(t) and np.mean(steps == 0) > 0.05):
         return t, []
-    burst, kept = np.median(steps[steps > 0]), rows
+    unclear = InputError(
+        f"the stamps in '{name}' are too coarse or too uneven to tell the sample rate, which the file does not state. "
+        "Give it with --rate, or print the board's own clock on each line."
+    )
+    if np.sum(steps > 0) < _LEAST_STAMPS:
+        raise unclear
+    burst, kept, since = np.median(steps[steps > 0]), rows, t - t[rows[0]]
     for _ in range(2):  # the first lines may have waited in a buffer
-        line = np.polynomial.Polynomial.fit(kept, t[kept] - t[rows[0]], 1)(np.arange(len(t)))
-        late = np.abs(t[rows] - t[rows[0]] - line[rows])
+        line = np.polynomial.Polynomial.fit(kept, since[kept], 1)(np.arange(len(t)))
+        late = np.abs(since - line)[rows]
+        if not is_arrival and late.max() < 0.6 * burst < 5 * (line[1] - line[0]):
+            return line, []  # an even clock, printed with too few digits
         kept = rows[late <= np.quantile(late, 0.9)]
-    if np.quantile(late, 0.9) > max(burst, _LATENCY_S * is_arrival) or np.sum(steps > 0) < _LEAST_STAMPS:
-        raise InputError(
-            f"the stamps in '{name}' are too coarse or too uneven to tell the sample rate, which the file does not "
-            "state. Give it with --rate, or print the board's own clock on each line."
-        )
-    if (
-        not is_arrival
-        and np.abs(t[rows] - t[rows[0]] - line[rows]).max() < 0.6 * burst
-        and np.ptp(steps) < 1.01 * burst
-    ):
-        return line, []  # an even clock, printed with too few digits
+    if np.quantile(late, 0.9) > max(burst, _LATENCY_S * is_arrival):
+        raise unclear
     rate = f"{1 / (line[1] - line[0]):.5g} Hz"
     return line, [f"'{name}' tells only when rows arrived, so they are taken as even, at its mean rate of {rate}."]
 
@@ -189,6 +191,11 @@ def _step(values: Array) -> float:
 
 def _is_whole(values: Array) -> bool:
     return not np.any(values[np.isfinite(values)] % 1)
+
+
+def _is_ramp(values: Array) -> bool:
+    steps = np.diff(values[np.isfinite(values)])
+    return bool(len(steps) and steps.min() > 0 and np.ptp(steps) < 0.1 * steps.mean())
 
 
 def _rises(values: Array) -> bool:

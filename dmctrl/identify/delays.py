@@ -6,16 +6,17 @@ import numpy as np
 from scipy.optimize import least_squares, minimize_scalar
 
 from dmctrl.core.types import Array
-from dmctrl.identify.residues import SIGNIFICANT, ResidueFit
+from dmctrl.identify.residues import ResidueFit
 
 _GRID_TURN = 0.8  # rad at the highest mode, from one trial to the next
 _GRID_POINTS = 7, 41
 _WORTHWHILE = 0.9  # of the cost before
+_SIGNIFICANT = 8  # a fall in the cost that is four standard deviations of one unknown
 _PULL = 1.0  # standard deviations for each radian that a lag moves, since only sums of two lags show
 
 
 def is_better(fit: ResidueFit, before: ResidueFit, share: float = _WORTHWHILE) -> bool:
-    return fit.solution.cost < min(before.solution.cost - SIGNIFICANT, share * before.solution.cost)
+    return fit.solution.cost < min(before.solution.cost - _SIGNIFICANT, share * before.solution.cost)
 
 
 def best_delay(delayed: Callable[[float], ResidueFit], low_s: float, high_s: float, omega: float) -> float:

@@ -84,7 +84,7 @@ def _peaks(f: Array, power: Array) -> list[_Peak]:
 
 def _fitted(f: Array, level: Array, guess: _Peak, others: list[_Peak], scatter: float) -> _Peak | None:
     spacing_hz = float(np.interp(guess.hertz, f, np.gradient(f)))
-    reach = max(_WINDOW * guess.half_width_hz, _LEAST_WINDOW_LINES * spacing_hz)
+    reach = max(_WINDOW * (1 + scatter) * guess.half_width_hz, _LEAST_WINDOW_LINES * spacing_hz)
     window = np.flatnonzero(np.abs(f - guess.hertz) <= min(reach, 0.6 * guess.hertz))
     window = window[:: len(window) // _MOST_WINDOW_LINES + 1]
     if len(window) < _LEAST_WINDOW_LINES:

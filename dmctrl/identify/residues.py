@@ -19,10 +19,11 @@ from dmctrl.systems.frequency import Complex
 
 Chain: TypeAlias = Callable[[Complex], Complex]  # from s to points x channels
 _MOST_LINES, _PEAK_LINES = 1200, 40
+_BEYOND = 1.8  # times the highest mode: further up, the modes that are left out are not static
 _ALIASES = 8  # on either side
 _FINEST_DETAIL = 0.02  # of each value
 _WINDOW_NEPERS = 7
-SIGNIFICANT = 30  # a fall in the cost, in variances
+_SIGNIFICANT = 30  # a fall in the cost, in variances
 _MOST_QUADRATURE = 0.45  # of a residue's real part: 25 degrees
 
 
@@ -37,7 +38,8 @@ class Lines(NamedTuple):
 
     def thinned(self, poles: Complex, highest_hz: float) -> "Lines":
         """Enough of them to resolve each peak, and what lies between."""
-        count = int(np.searchsorted(self.s.imag, 2 * np.pi * highest_hz, "right"))
+        highest = min(2 * np.pi * highest_hz, _BEYOND * np.abs(poles).max())
+        count = max(int(np.searchsorted(self.s.imag, highest, "right")), min(_PEAK_LINES, len(self.s)))
         chosen = [np.arange(0, count, count // _MOST_LINES + 1), np.arange(min(_PEAK_LINES, count))]
         for pole in poles:
             low, high = np.searchsorted(self.s.imag, pole.imag + 3 * abs(pole.real) * np.array([-1, 1]))
@@ -67,7 +69,9 @@ def lines_of_recording(recording: Recording, poles: Complex, is_held: bool) -> L
         free = np.hstack([1 / (1 - back * np.exp(np.append(poles, poles.conj()) * step_s)), back**0, back])
     else:
         free = 1 / (1 - back)  # an offset
-    spectra = (np.fft.rfft((values[-count:] - np.median(values, axis=0)) * window, axis=0)[1:] for values in (inputs, outputs))
+    spectra = (
+        np.fft.rfft((values[-count:] - np.median(values, axis=0)) * window, axis=0)[1:] for values in (inputs, outputs)
+    )
     return Lines(s, next(spectra), next(spectra), free, step_s * is_held)
 
 
@@ -180,7 +184,7 @@ class ResidueFit:
     def driven_modes(self) -> np.ndarray:
         """Which poles answer the inputs at all. Hum does not."""
         scores = (self.solution.values / self.solution.errors)[..., : len(self.poles)] ** 2
-        return (scores.sum(axis=(0, 1)) > SIGNIFICANT) & (self.poles.real < 0)
+        return (scores.sum(axis=(0, 1)) > _SIGNIFICANT) & (self.poles.real < 0)
 
     def unfolded(self) -> "ResidueFit":
         """A mode above half the sample rate shows as an alias. Its phase gives it away: the residue is not real."""
@@ -195,7 +199,7 @@ class ResidueFit:
             seen = self.poles[mode]
             for omega in (turn - seen.imag, turn + seen.imag, 2 * turn - seen.imag):
                 trial = fit.with_poles(np.where(np.arange(count) == mode, seen.real + 1j * omega, fit.poles))
-                fit = trial if trial.solution.cost < fit.solution.cost - SIGNIFICANT else fit
+                fit = trial if trial.solution.cost < fit.solution.cost - _SIGNIFICANT else fit
         return fit
 
 

@@ -38,6 +38,10 @@ _USUAL_RATES = sorted(
 )
 
 
+def names_a_rate(line: str) -> bool:
+    return bool(re.search(rf"(?i)(?<![a-z])({RATE_NAME}|{STEP_NAME}|rate|interval)(?![a-z])", line))
+
+
 def states_rate(line: str) -> bool:
     return any(statement.search(line) for statement in _STATEMENTS)
 

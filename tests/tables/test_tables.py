@@ -172,7 +172,7 @@ def test_labview_segments_are_joined(separator, decimal, timed):
         (b"PK\3\4\0\0\0\0abc", "export it as CSV"),
         (b"t,\x81\n0,1.25\n", "not text in UTF-8"),
         (b"RIFF" + struct.pack("<I", 4) + b"WAVE", "cannot read this WAV"),
-        (b"MATLAB 7.3".ljust(124) + b"\0\2IM" + bytes(400), "-v7"),
+        (b"MATLAB 7.3".ljust(124) + b"\0\2IM" + bytes(400), "cut short or damaged"),
         ("LabVIEW Measurement\t\n", "X_Value"),
     ],
     ids=range(18),

@@ -64,9 +64,11 @@ def draft_from_log(log: Log, analysis: Analysis) -> Draft:
     poles = poles_of(analysis)
     lines = lines_of_recording(recording, poles, is_held=True).thinned(poles, analysis.fit.spectra.frequency_hz[-1])
     fit = ResidueFit(lines, poles, stated.drives, stated.reads, first_weights(lines)).reweighted()
-    fit = (chains := stated.fitted(fit)).of(fit).reweighted()
-    if (unfolded := fit.unfolded()) is not fit:
-        fit = (chains := stated.fitted(unfolded)).of(unfolded).reweighted()
+    for _ in range(2):  # the lags, the aliases and the weights each depend on the others
+        before, chains = fit, stated.fitted(fit)
+        fit = chains.of(fit).reweighted().unfolded()
+        if chains is stated and np.array_equal(fit.poles, before.poles):
+            break
     fit, warnings = driven_only(fit)
     pairs = [(list(sensors).index(sensor), inputs.index(actuator)) for sensor, actuator in channels.collocated]
     read, driven = shapes_of(*(part[..., :-1] for part in (fit.solution.values, fit.solution.errors)), pairs)

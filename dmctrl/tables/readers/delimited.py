@@ -15,7 +15,7 @@ from dmctrl.core.types import Array
 from dmctrl.tables.cells import Dialect, is_number, seconds, sniff
 from dmctrl.tables.columns import Table, check_size, distinct, left_out
 from dmctrl.tables.headings import headings_and_units
-from dmctrl.tables.rates import with_stated_rate
+from dmctrl.tables.rates import names_a_rate, with_stated_rate
 from dmctrl.tables.reader import Reader
 from dmctrl.tables.units import in_brackets
 
@@ -72,7 +72,17 @@ def read_rows(lines: list[str], filled: list[int], dialect: Dialect, sample: lis
             return len(cells) >= width and None not in values and any(map(is_number, values))
         return is_number(next(iter(values), None))
 
-    first = next((position for position in range(len(filled)) if is_row(position, whole=True)), None)
+    def is_first(position: int) -> bool:
+        """Settings may be a row of names and a row of numbers too, with the real headings below them."""
+        above, line, below = (
+            lines[filled[at]] if 0 <= at < len(filled) else "" for at in range(position - 1, position + 2)
+        )
+        is_setting = names_a_rate(above) and not re.search(r"\d", above) and not _STARTS_WITH_NUMBER.match(below)
+        return is_row(position, whole=True) and not (
+            is_setting and len(dialect.split(line)) == len(dialect.split(above))
+        )
+
+    first = next(filter(is_first, range(len(filled))), None)
     if first is None:  # every row has a bad cell, which reading it will name
         first = next((position for position in range(len(filled)) if is_row(position, whole=False)), None)
     if first is None:

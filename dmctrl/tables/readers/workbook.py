@@ -53,6 +53,8 @@ def _cell(value: Any) -> str:
     if isinstance(value, datetime.timedelta):
         minutes, seconds = divmod(value.total_seconds(), 60)
         return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
+    if type(value) is datetime.date:  # calamine's word for midnight
+        return f"{value} 00:00:00"
     return " ".join(str(value).replace('"', "'").split())
 
 
