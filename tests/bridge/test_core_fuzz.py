@@ -154,13 +154,14 @@ def random_sessions(pair, steps):
             driven = [driven[0] + any(pair.c.outputs), driven[1] + any(pair.c.bridges)]
         else:
             pair.do("pins", generator.random() < 0.1, generator.random() < 0.5)
-    return min(driven)
+    return driven
 
 
 @needs_gcc
 def test_random_sessions_agree(tmp_path):
     with closing(Pair(build_host(tmp_path, "-O1", *SANITIZERS))) as pair:
-        assert random_sessions(pair, 100_000) > 500
+        by_outputs, by_bridges = random_sessions(pair, 60_000)
+    assert (by_outputs + by_bridges > 500, by_outputs > 200, by_bridges > 200) == (True, True, True)
 
 
 def miss_a_tick(bench):

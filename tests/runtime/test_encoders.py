@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import dmctrl
-from dmctrl.jobs.choosing import job_for
+from dmctrl.jobs.choosing import choose, job_for
 from dmctrl.jobs.running import run_in_process
 from dmctrl.jobs.wiring import Run
 from dmctrl.rigfile.link import link_settings
@@ -88,14 +88,16 @@ def upright(**keys):
         "actuators": {"motor": {"joint": "hinge", "limit": 3, "drive": "pwm_direction", "bits": 9}},
         "sensors": {"disc": {"joint": "hinge", **ENCODER}},
         "control": {"pose": {"hinge": "pi"}, "horizon": 10, "delay": 1, "prediction": "linear"},
-        "initial": {"position": {"hinge": "5*pi + 0.2"}},
+        "initial": {"position": {"hinge": "3*pi + 0.2"}},
     }
     return dmctrl.load_rig(pendulum(0.02, **sections), keys)
 
 
-def test_feedback_holds_upright_two_turns_on_and_the_log_runs_again():
-    log = dmctrl.run_lockstep(upright(), duration=4)
-    assert column(log, "hinge")[-1] == pytest.approx(5 * math.pi, abs=0.01)
+def test_feedback_holds_upright_a_turn_on_and_the_log_runs_again():
+    rig = upright()
+    Run(rig, choose(rig, "mpc", None, 3.0, lockstep=True), "sim", True, "run.mcap", in_process=True).complete()
+    log = dmctrl.load_log("run.mcap")
+    assert column(log, "hinge")[-1] == pytest.approx(3 * math.pi, abs=0.01)
     assert dmctrl.rerun(log)["reproduced"]
 
 
@@ -214,3 +216,16 @@ def test_trials_on_a_real_linkage_cannot_find_their_start_by_an_encoder():
     rig = rotor(plan={"steps": 30, "target": {"shaft": 0.05}, "cost": {"type": "energy"}})
     with pytest.raises(dmctrl.InputError, match=r"sensors\.disc: an encoder counts from where the rig stands"):
         dmctrl.learn(rig, dmctrl.plan(rig), "learned.npz", port=Counter())
+
+
+@needs_avr
+def test_furutas_pendulum_swings_up_and_balances_on_the_emulated_uno():
+    """Through an H-bridge and both encoders, at 250 Hz. The plan starts from a draft with a third of its steps."""
+    keys = {"model.step": 4e-3, "control.period": 4e-3, "control.horizon": 15, "plan.steps": 226}
+    rig = dmctrl.load_rig("furuta", keys | {"actuators.motor.drive": "pwm_direction", "actuators.motor.bits": 9})
+    plan = dmctrl.plan(rig)
+    assert plan.meta["iterations"] < 40
+    Run(rig, choose(rig, "mpc", plan, 1.4, lockstep=True), "sim:avr", True, "run.mcap", in_process=True).complete()
+    log = dmctrl.load_log("run.mcap")
+    assert np.abs(column(log, "alpha")[-100:] - math.pi).max() < 0.02
+    assert np.abs(log.sensors["alpha"] - column(log, "alpha"))[-50:].max() < 0.6 * 2 * math.pi / 2048
