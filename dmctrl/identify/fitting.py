@@ -101,7 +101,8 @@ class _Fitter:
         """By each value over its scale. `ways` are the two points of the difference, in steps."""
         columns, here = [], self.residual(error, values)
         for key, value in values.items():
-            step = _STEP if key.startswith("model.parameters") else 100 * _STEP  # a frequency's effect piles up
+            is_parameter = key.startswith("model.") and not key.startswith("model.damping")
+            step = _STEP if is_parameter else 100 * _STEP  # a frequency's effect piles up
             change = step * self.unknowns.by_key[key].scale
             low, high = (self.residual(error, values | {key: value + way * change}) if way else here for way in ways)
             columns.append((high - low) / (step * (ways[1] - ways[0])))

@@ -178,7 +178,10 @@ class ResidueFit:
         count, turn, fit = len(self.poles), 2 * np.pi / self.lines.hold_s, self
         quadrature = self._sampled(self._resonances() * self._aliases[..., None] / np.abs(self.poles))
         both = self.solved(np.concatenate([self.columns, quadrature], axis=3), self.lines.outputs)
-        real, imaginary = (np.sum((part / both.errors[..., :count]) ** 2, axis=(0, 1)) for part in (both.values[..., :count], both.values[..., -count:]))
+        real, imaginary = (
+            np.sum((part / both.errors[..., :count]) ** 2, axis=(0, 1))
+            for part in (both.values[..., :count], both.values[..., -count:])
+        )
         for mode in np.flatnonzero(imaginary > _MOST_QUADRATURE**2 * real):
             seen = self.poles[mode]
             for omega in (turn - seen.imag, turn + seen.imag, 2 * turn - seen.imag):
@@ -186,7 +189,9 @@ class ResidueFit:
                 fit = trial if trial.solution.cost < fit.solution.cost - _SIGNIFICANT else fit
         return fit
 
-    def delayed(self, families: Sequence[Callable[[float], Chain]], bounds_s: tuple[float, float]) -> tuple["ResidueFit", int, float]:
+    def delayed(
+        self, families: Sequence[Callable[[float], Chain]], bounds_s: tuple[float, float]
+    ) -> tuple["ResidueFit", int, float]:
         """Each family gives the inputs' dynamics with a further delay. Returns the best, and which and how long."""
         best, grid = (self, 0, 0.0), np.linspace(*bounds_s, _DELAY_GRID)
         for number, family in enumerate(families):

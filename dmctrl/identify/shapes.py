@@ -24,7 +24,9 @@ def shapes_of(residues: Array, errors: Array, collocated: Sequence[tuple[int, in
     for residue, error in zip(residues.transpose(2, 0, 1), errors.transpose(2, 0, 1), strict=True):
         read, driven = _factors(residue, error)
         at_outputs, at_inputs = np.abs(read / output_sizes).max(), np.abs(driven / input_sizes).max()
-        pairs = [(one, other) for one, other in collocated if abs(read[one]) > _NEAR_A_NODE * at_outputs * output_sizes[one]]
+        pairs = [
+            (one, other) for one, other in collocated if abs(read[one]) > _NEAR_A_NODE * at_outputs * output_sizes[one]
+        ]
         pairs = [(one, other) for one, other in pairs if driven[other]]
         if pairs:
             at_outputs, at_inputs = np.linalg.norm([(read[one], driven[other]) for one, other in pairs], axis=0)

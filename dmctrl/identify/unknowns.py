@@ -83,9 +83,11 @@ class Unknowns:
     def stiffness_power(self, key: str) -> int:
         """1 for a parameter that only stiffens the model, -1 for one that only makes it heavier, and otherwise 0."""
         unknown = self.by_key[key]
-        if unknown.path[:2] != ("model", "parameters"):
+        if unknown.path[0] != "model" or unknown.path[1] == "damping":
             return 0
-        was, now = self._plant.structure.vibration, self.structure({key: 1.01 * unknown.value}).vibration
+        was, now = (
+            one.unwarped.vibration for one in (self._plant.structure, self.structure({key: 1.01 * unknown.value}))
+        )
         pairs = ((was.stiffness, now.stiffness), (was.mass, now.mass))
         stiffer, heavier = (abs(new - old).max() > 1e-12 * abs(old).max() for old, new in pairs)
         return int(stiffer) - int(heavier)

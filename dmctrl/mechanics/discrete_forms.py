@@ -22,17 +22,15 @@ _LARGEST_MASS_BLOCK = 3000  # coordinates whose inertia is coupled, and so has a
 
 
 def geometric(
-    model: FieldDescription, structure: VariationalSystem, motion: Array, meta: dict[str, Any]
+    structure: VariationalSystem, names: list[str], points: Array, motion: Array, meta: dict[str, Any]
 ) -> PortHamiltonian:
-    """The state is the coordinates, counted from rest, and then their momenta."""
-    vibration, grid = structure.vibration, model.grid
+    """The state is the coordinates, counted from rest, and then their momenta. Each has a name and a point."""
+    vibration = structure.vibration
     if not vibration.has_real_modes or structure.rest is None:
         raise InputError("these matrices need a state of rest, and no u_tt or gyroscopic term. Use 'dmctrl derive'.")
     if structure.ports.shakers.any():
         raise InputError("a shaker sets a displacement, and these ports take forces. Remove it, or make it a force.")
     same, (position, velocity) = sparse.eye_array(len(vibration.moving)), np.split(motion - structure.rest, 2)
-    fields, nodes = np.nonzero(grid.free)
-    names = [grid.names[field] for field in fields]
     return PortHamiltonian(
         J=sparse.block_array([[None, same], [-same, None]], format="csr"),
         R=sparse.block_diag([0 * same, structure.damping_matrix], "csr"),
@@ -41,7 +39,7 @@ def geometric(
         from_geometric=sparse.eye_array(2 * len(names), format="csr"),
         initial=np.concatenate([position, vibration.mass @ velocity]),
         names=[*names, *(f"p_{name}" for name in names)],
-        points=np.tile(grid.points[nodes], (2, 1)),
+        points=np.tile(points, (2, 1)),
         meta=meta | {"form": "geometric"},
     )
 

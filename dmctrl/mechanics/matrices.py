@@ -47,7 +47,11 @@ class PrewarpedSystem(VariationalSystem):
         on_mass, modal = on_damping * np.cos(half_turns), shapes.T @ viscous @ shapes
         dampers = sparse.csr_array(on_damping @ modal @ on_damping.T)
         super().__init__(terms(on_mass @ on_mass.T), step_s, Damping(), ports, dampers)
-        self.unwarped = VariationalSystem(terms(mass), step_s, Damping(), ports, sparse.csr_array(viscous))
+        self._unwarped = VariationalSystem(terms(mass), step_s, Damping(), ports, sparse.csr_array(viscous))
+
+    @property
+    def unwarped(self) -> VariationalSystem:
+        return self._unwarped
 
 
 class Residual(Protocol):

@@ -66,6 +66,11 @@ class VariationalSystem(Structure):
         self.velocity_map = on_blocks(stencil.velocity[: stencil.blocks], self._identity)
         self.sensor_map = ports.sensors @ sparse.eye_array(2 * size, self.state_size, format="csr")
 
+    @property
+    def unwarped(self) -> "VariationalSystem":
+        """With the model's true mass, where a subclass has changed that to suit its step."""
+        return self
+
     def damping_ratios(self, modes: Modes) -> list[float | None]:
         """Each mode's fraction of critical damping, to first order. One that does not vibrate has none."""
         shapes, omegas = modes.amplitudes, 2 * np.pi * modes.frequencies_hz

@@ -25,6 +25,7 @@ from dmctrl.symbolic import expression
 from dmctrl.systems.factors import is_positive_definite
 from dmctrl.tables.matrix_files import read_matrix
 
+_FACTORS = "mass_factor", "stiffness_factor"
 _FILE = "a `.mtx` path, or `FILE:VARIABLE` of a `.mat` or `.npz`"
 
 
@@ -105,9 +106,7 @@ class FiniteElementModel(MatrixModel):
         stiffness = self._read("stiffness", size)
         viscous = self._read("viscous", size) if options.viscous else sparse.csr_array(mass.shape)
         self._influence = self._read("influence", size).toarray().ravel() if options.influence else None
-        factors: dict[Key, object] = {
-            ("model", name): getattr(options, name) for name in ("mass_factor", "stiffness_factor")
-        }
+        factors: dict[Key, object] = {("model", name): getattr(options, name) for name in _FACTORS}
         parameter_use.check_used(options.parameters, parameter_use.names_used(factors, self.context), (), self.source)
         matrices = _Matrices(_digest(mass, stiffness), mass, stiffness)
         with self.source.blaming("model"):
@@ -125,7 +124,7 @@ class FiniteElementModel(MatrixModel):
         return super()._describe()
 
     def _warn(self) -> None:
-        squares, factors = self._elements.squares, self._factors(self.options.parameters)
+        squares, factors = self._elements.squares, self._factors(self.options.parameters, {})
         highest = np.sqrt(squares[-1] * factors[1] / factors[0]) / (2 * np.pi)
         nyquist = 0.5 / (self.context.period_s or self.options.step)
         if len(squares) == self.options.modes < np.count_nonzero(self._elements.mass.diagonal()) and highest < nyquist:
@@ -138,17 +137,31 @@ class FiniteElementModel(MatrixModel):
     def coordinate_prefix(self) -> str:
         return "dof" if self._is_whole else "mode"
 
-    def _factors(self, parameters: Mapping[str, float]) -> list[float]:
+    @property
+    def values(self) -> dict[str, float]:
+        """A factor that holds no parameter is one itself."""
+        pairs = zip(_FACTORS, self._factors(self.options.parameters, {}), strict=True)
+        plain = {
+            f"model.{name}": value for name, value in pairs if not parameter_use.names_in(getattr(self.options, name))
+        }
+        return super().values | plain
+
+    def _factors(self, parameters: Mapping[str, float], values: Mapping[str, float]) -> list[float]:
         factors = []
-        for name in ("mass_factor", "stiffness_factor"):
+        for name in _FACTORS:
             with self.source.blaming("model", name):
-                factors.append(expression.constant(getattr(self.options, name), parameters))
+                factors.append(
+                    values.get(f"model.{name}", expression.constant(getattr(self.options, name), parameters))
+                )
                 if factors[-1] <= 0:
                     raise InputError(f"it is {factors[-1]:g}. Give more than 0.")
         return factors
 
     def matrices(self, parameters: Mapping[str, float]) -> tuple[Array, Array, Array]:
-        (heavier, stiffer), (mass, viscous, stiffness) = self._factors(parameters), self._small
+        return self._matrices(parameters, {})
+
+    def _matrices(self, parameters: Mapping[str, float], values: Mapping[str, float]) -> tuple[Array, Array, Array]:
+        (heavier, stiffer), (mass, viscous, stiffness) = self._factors(parameters, values), self._small
         return heavier * mass, (viscous + viscous.T) / 2, stiffer * stiffness
 
     def points(self) -> dict[str, Array]:
@@ -162,7 +175,7 @@ class FiniteElementModel(MatrixModel):
 
     def _with_values(self, values: Mapping[str, float], key: Key) -> MatrixDescription:
         description = super()._with_values(values, key)
-        factors = self._factors(description.parameters)
+        factors = self._factors(description.parameters, values)
         residual = None if self._is_whole else StaticCorrection(self._elements, self._influence, *factors)
         facts = {"matrices": self._digests, "factors": factors, **self.options.damping.values}
         return replace(description, residual=residual, facts=facts)

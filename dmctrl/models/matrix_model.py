@@ -1,7 +1,7 @@
 """A kind of model that gives its mass, stiffness and damping as matrices."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar
 
@@ -17,8 +17,10 @@ from dmctrl.core.options import key
 from dmctrl.core.source import Key
 from dmctrl.core.types import Array
 from dmctrl.core.values import ANY_CASE, ByName, Positive
+from dmctrl.mechanics import discrete_forms
 from dmctrl.mechanics.continuum import EXACT_STEPS
 from dmctrl.mechanics.matrices import BASE_AXIS, MatrixDescription, PrewarpedSystem
+from dmctrl.mechanics.port_hamiltonian import PortHamiltonian
 from dmctrl.mechanics.reduction import reduce, restepped
 from dmctrl.mechanics.structure import NamedPort
 from dmctrl.mechanics.variational import VariationalSystem
@@ -73,6 +75,10 @@ class MatrixModel(LumpedModel):
         """`model.damping`, unless the kind has none or gives that key another meaning."""
         return self.options.damping if isinstance(self.options, DampedOptions) else Damping()
 
+    def _matrices(self, parameters: Mapping[str, float], values: Mapping[str, float]) -> Sequence[ArrayLike]:
+        """For a kind with more `values` than its parameters and its damping."""
+        return self.matrices(parameters)
+
     def _damping_matrix(self, mass: Array, stiffness: Array, values: Mapping[str, float]) -> Array:
         damping, (M, K) = self._damping.with_values(values), map(sparse.csr_array, (mass, stiffness))
         modal = damping.modal_matrix(Vibration([K, 0 * K, M], np.ones(len(mass), bool)), K).toarray()
@@ -94,7 +100,7 @@ class MatrixModel(LumpedModel):
         }
         with self.source.blaming(*key):
             with user_code(f"{type(self).__qualname__}.matrices(), points() or influence()"):
-                mass, viscous, stiffness = map(dense, self.matrices(parameters))
+                mass, viscous, stiffness = map(dense, self._matrices(parameters, values))
                 points, size = {name: dense(row).ravel() for name, row in self.points().items()}, len(mass)
                 influence = None if (vector := self.influence()) is None else dense(vector).ravel()
             if size > _MOST_COORDINATES:
@@ -201,6 +207,14 @@ class MatrixModel(LumpedModel):
 
     def findings(self, participation: Participation, warnings: list[str]) -> ModelFindings:
         return super().findings(participation, warnings) | {"pose": dict.fromkeys(self.coordinate_names, 0.0)}
+
+    def port_hamiltonian(self, form: str, meta: dict[str, Any]) -> PortHamiltonian:
+        if form != "geometric":
+            raise self.unsuited("the Stokes-Dirac form", "fields on a grid")
+        names = self.coordinate_names
+        return discrete_forms.geometric(
+            self.structure.unwarped, names, np.zeros((len(names), 0)), self.start.motion, meta
+        )
 
     def simulated(self, request: SimulatorRequest) -> SimulatedModel:
         if not request.is_converged:

@@ -136,6 +136,26 @@ def test_feedback_damps_a_rig_that_is_stiffer_than_its_export():
     assert (result.energy_ratio < 1e-3, result.estimates["k"]) == (True, pytest.approx(1.15, rel=0.02))
 
 
+def test_its_port_hamiltonian_matrices_have_its_modes():
+    (form := dmctrl.port_hamiltonian(rig := rig_of(np.eye(3), springs(3), {"damping": {"ratios": 0.1}}))).save(
+        "ports.mat"
+    )
+
+    poles = np.sort_complex(np.linalg.eigvals(((form.J - form.R) @ form.Q).toarray()))[::-2]
+    np.testing.assert_allclose(poles, 2 * np.pi * hertz(rig) * (-0.1 + 0.99**0.5 * 1j))
+
+
+def test_a_fit_corrects_the_stiffness_of_an_export():
+    t, omegas = np.arange(3000) / 2000, 1.1 * 2e3 * np.sin(np.pi * np.array([1, 2]) / 6)
+    ringing = 1e-4 * (np.exp(-0.01 * np.outer(t, omegas)) * np.cos(np.outer(t, omegas))).sum(axis=1)
+    np.savetxt("ring.csv", np.column_stack([t, ringing]), delimiter=",", header="t,y", comments="")
+    rig = rig_of(
+        np.eye(2), springs(2), {"damping": {"ratios": 0.02}, "step": 2.5e-4}, sensors={"y": {"dof": 1, "range": 1}}
+    )
+    dmctrl.fit_rig(rig, "ring.csv", "fitted.yaml")
+    np.testing.assert_allclose(hertz(dmctrl.load_rig("fitted.yaml")), omegas / (2 * np.pi), rtol=1e-3)
+
+
 def lopsided():
     matrix = springs(4).toarray()
     matrix[0, 1] *= 1.01

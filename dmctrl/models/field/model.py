@@ -217,7 +217,9 @@ class FieldModel(Model):
 
     def port_hamiltonian(self, form: str, meta: dict[str, Any]) -> PortHamiltonian:
         with self.source.blaming("model", "type" if self.options.type else "lagrangian"):
-            geometric = discrete_forms.geometric(self.description, self.structure, self.start.motion, meta)
+            fields, nodes = np.nonzero((grid := self.description.grid).free)
+            names = [grid.names[field] for field in fields]
+            geometric = discrete_forms.geometric(self.structure, names, grid.points[nodes], self.start.motion, meta)
             return geometric if form == "geometric" else discrete_forms.stokes_dirac(self.description, geometric)
 
     def damping_ratios(self, structure: VariationalSystem, modes: Modes) -> list[float | None]:
