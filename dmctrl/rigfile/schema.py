@@ -1,7 +1,6 @@
 """The rig file's own sections, and the whole file put together with the keys of the registered features."""
 
 from functools import cache
-from itertools import starmap
 from types import GenericAlias
 from typing import Annotated, Any, Literal
 
