@@ -77,9 +77,10 @@ class Rig:
         channels = {}
         for name in ("actuators", "sensors"):
             channels[name] = numbered(getattr(file, name), source, (name,))
-            overridden(channels[name], getattr(sim, name), source, ("sim", name))
+            real = overridden(channels[name], getattr(sim, name), source, ("sim", name))
             for entry, channel in channels[name].items():
                 check_transducer(channel, source, (name, entry))
+                check_transducer(real[entry], source, ("sim", name, entry))
         target = file.plan.target if file.plan else None
         expressions: dict[Key, object] = {INITIAL: file.initial, ("limits",): file.limits, TARGET: target}
         expressions |= {("control", "pose"): file.control.pose, ("sim", "initial"): sim.initial}

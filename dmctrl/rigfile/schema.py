@@ -107,7 +107,9 @@ class Sim(Options):
     )
     initial: Initial | None = key("It replaces `initial` as a whole.")
     actuators: Annotated[dict[str, ActuatorElectronics], NO_NULLS] = key(
-        "By name, other values for a place, `channel`, its filters, `bits`, `gain`, `offset` or `full_scale`.", {}
+        "By name, other values for a place, `channel`, its filters, `bits`, `gain`, `offset`, `full_scale` or its "
+        "transducer's keys.",
+        {},
     )
     sensors: Annotated[dict[str, SensorElectronics], NO_NULLS] = key(
         "By name, other values for a place, `channel`, its filters, `bits`, `gain`, `offset`, `range`, `counts` or "
@@ -163,7 +165,11 @@ def _composed(model: type[Options], *features: tuple[type[Options], ...]) -> typ
     actuator, sensor = one_of_merged(Actuator, features[0]), one_of_merged(Sensor, features[1])
     load, control = merged(Load, features[2]), merged(Control, features[3])
     actuators, sensors, loads = (GenericAlias(dict, (ChannelName, entry)) for entry in (actuator, sensor, load))
-    sim = _retyped(Sim, loads=GenericAlias(dict, (ChannelName, merged(LoadOverride, features[2]))))
+    sim = _retyped(
+        Sim,
+        actuators=GenericAlias(dict, (str, one_of_merged(ActuatorElectronics, features[0]))),
+        loads=GenericAlias(dict, (ChannelName, merged(LoadOverride, features[2]))),
+    )
     return _retyped(RigFile, model=model, actuators=actuators, sensors=sensors, loads=loads, control=control, sim=sim)
 
 

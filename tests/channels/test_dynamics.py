@@ -159,11 +159,12 @@ class Step:
         return [1.0]
 
 
-def test_the_simulator_has_filters_that_the_model_lacks():
-    rig = oscillator({}, sim={"sensors": {"x": FILTERS}, "actuators": {"a": {"highpass": 1}}})
+def test_the_simulator_has_dynamics_that_the_model_lacks():
+    warm = {"highpass": 1, "resistance": 5}
+    rig = oscillator(COIL, sim={"sensors": {"x": FILTERS}, "actuators": {"a": warm}})
     log = dmctrl.run_lockstep(rig, controller=Step(), duration=0.2)
     first = np.flatnonzero(log.forces["a"])[0]
-    true = true_step_response({"highpass": 1}, FILTERS)[0]
+    true = true_step_response(COIL | warm, FILTERS)[0]
     np.testing.assert_allclose(log.sensors["x"][first + 1 :][: len(true)], true, atol=0.01 * np.abs(true).max())
     exact = dmctrl.load_rig(rig, {"control.observer": "exact", "initial.displacement": {"p": 1e-3}})
     assert run_in_process(exact, "lqg", None, 0.5).energy_ratio < 1e-3
@@ -183,6 +184,7 @@ def test_a_plan_is_made_through_the_actuators_dynamics_and_refused_for_others():
     [
         ({"sensors.x.filter": {"order": 9, "corner": 50}}, r"sensors\.x\.filter\.order: 9 is past the limit"),
         ({"sensors.x.filter": {"order": 2}}, r"filter\.corner: this key is required"),
+        ({"sim.actuators.a.resistance": 3}, r"sim\.actuators\.a\.resistance: only a dc_motor or voice_coil"),
         ({"sensors.f.actuator": "b"}, r"sensors\.f\.actuator: the rig has no such channel"),
         ({"actuators.b": {"point": "p"}}, r"sensors\.f: a force sensor reads .* Give its 'actuator'"),
         ({"actuators.a": {"point": "p", "kind": "proof_mass", "mass": 1}}, r"a\.frequency: this key is required"),
