@@ -40,6 +40,9 @@ class ModesResult(TypedDict):
     explained: float
     warnings: list[str]
     plot: str | None
+    output: str | None
+    misfit: float | None
+    blanks: list[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +79,9 @@ class Analysis:
             "explained": self.explained,
             "warnings": self.warnings,
             "plot": None if plot is None else str(plot),
+            "output": None,
+            "misfit": None,
+            "blanks": [],
         }
 
 
