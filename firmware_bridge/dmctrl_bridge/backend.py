@@ -166,7 +166,8 @@ class SerialLink:
                 "reboot",
                 "the device restarted, which zeroed its outputs. A supply that dips under load is the usual cause: "
                 "power the amplifiers apart from the board, then run again."
-                + " An encoder that turns too fast for the board can also restart it." * bool(self._settings.encoders),
+                + " An encoder that turns too fast for the board can also restart it."
+                * bool(self._settings.encoders),
             )
         return Fault(
             "link",
