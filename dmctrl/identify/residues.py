@@ -63,7 +63,7 @@ def lines_of_recording(recording: Recording, poles: Complex, is_held: bool) -> L
     count = len(inputs) - (start or 0)
     decay = 0.0 if start is None else _WINDOW_NEPERS / (count * step_s)
     window = np.exp(-decay * step_s * np.arange(count))[:, None]
-    s = decay + 2j * np.pi * np.fft.rfftfreq(count, step_s)[1:]
+    s = decay + 2j * np.pi * np.fft.rfftfreq(count, step_s)[1:].astype(complex)
     back = np.exp(-s * step_s)[:, None]
     if start is None:
         free = np.hstack([1 / (1 - back * np.exp(np.append(poles, poles.conj()) * step_s)), back**0, back])

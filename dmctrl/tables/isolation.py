@@ -8,14 +8,13 @@ from contextlib import suppress
 
 from dmctrl.core.errors import InputError
 from dmctrl.core.worker import Worker, channel_to_parent
-from dmctrl.tables.columns import Table
-from dmctrl.tables.reader import Content, Reader
+from dmctrl.tables.reader import Content, Read, Reader
 
 MAX_MEMORY_BYTES = 2**30
 _PATIENCE_S = 30
 
 
-def read_isolated(reader: Reader, content: Content) -> Table:
+def read_isolated(reader: Reader[Read], content: Content) -> Read:
     worker = Worker("dmctrl.tables.isolation")
     worker.channel.send((reader, content))
     (answer,) = worker.finish(_PATIENCE_S) or [reader.damaged]
@@ -25,7 +24,7 @@ def read_isolated(reader: Reader, content: Content) -> Table:
 
 
 def _serve() -> None:
-    """Answer a reader and a file with the table, or with a message for the user."""
+    """Answer a reader and a file with what it read, or with a message for the user."""
     if sys.platform == "linux":
         import resource
 

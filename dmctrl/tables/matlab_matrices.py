@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -14,10 +14,10 @@ from dmctrl.tables.structures import MAX_DEPTH
 
 def named_matrices(data: bytes) -> dict[str, Any]:
     """A structure's are named name.field."""
-    return cast(dict[str, Any], read_isolated(Reader("MATLAB file", bool, _read), Content(data)))
+    return read_isolated(Reader("MATLAB file", bool, _read), Content(data))
 
 
-def _read(content: Content) -> Any:
+def _read(content: Content) -> dict[str, Any]:
     stream = io.BytesIO(content.data)
     if content.data.startswith(b"MATLAB") and content.data[124:126] in (b"\0\2", b"\2\0"):
         import h5py

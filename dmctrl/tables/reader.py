@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from dmctrl.core.errors import InputError
 from dmctrl.core.files import decode
-from dmctrl.tables.columns import Table
+
+Read = TypeVar("Read")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +25,12 @@ class Content:
         return text
 
 
-class Reader(NamedTuple):
+class Reader(NamedTuple, Generic[Read]):
     """`recognises` is asked about files of every format, so its module loads its library only in `read`."""
 
     noun: str
     recognises: Callable[[Content], bool]
-    read: Callable[[Content], Table]
+    read: Callable[[Content], Read]
     is_isolated: bool = False  # its library trusts the sizes that a file claims, so it runs in a process of its own
 
     @property

@@ -68,10 +68,10 @@ def table_of_structure(root: dict[str, Node]) -> Table:
         if len(lengths) == 1:  # its clock, if it has one, stays a column like any other
             if leaf.path in clocks and not is_clock(leaf.name, leaf.unit, columns[0].values):
                 columns = [columns[0]._replace(name=leaf.path[-1], heading=leaf.name)]
-            rate = max(rates, key=lambda path: _kinship(path, kept[0].path), default=None)
-            waveforms += [column._replace(rate=rates[rate] if rate else None) for column in columns]
+            nearest = max(rates, key=lambda path: _kinship(path, kept[0].path), default=None)
+            waveforms += [column._replace(rate=rates[nearest] if nearest else None) for column in columns]
         elif owner not in clocks:
-            start = float(np.real(leaf.holder.get("t0", 0.0))) if np.ndim(leaf.holder.get("t0")) == 0 else 0.0
+            start = float(np.real(leaf.holder.get("t0", 0.0))) if np.ndim(leaf.holder.get("t0", 0.0)) == 0 else 0.0
             waveforms += [column._replace(rate=rates[owner] if owner else None, start=start) for column in columns]
         elif owner != leaf.path:
             t = arrays[owner] * units.factor(clocks[owner].name, clocks[owner].unit, "s")

@@ -14,7 +14,7 @@ from dmctrl.tables.reader import Content, Reader
 
 MAX_BYTES = 64 * 2**20
 # The first that recognises a file reads it. Those that ask for its text come last.
-READERS = Registry[Reader](
+READERS = Registry[Reader[Table]](
     wav="dmctrl.tables.readers.wav:READER",
     matlab="dmctrl.tables.readers.matlab:READER",
     tdms="dmctrl.tables.readers.tdms:READER",

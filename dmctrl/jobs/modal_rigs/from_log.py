@@ -65,13 +65,13 @@ def draft_from_log(log: Log, analysis: Analysis) -> Draft:
     lines = lines_of_recording(recording, poles, is_held=True).thinned(poles, analysis.fit.spectra.frequency_hz[-1])
     fit = ResidueFit(lines, poles, stated.drives, stated.reads, first_weights(lines)).reweighted()
     for _ in range(2):  # the lags, the aliases and the weights each depend on the others
-        before, chains = fit, stated.fitted(fit)
+        poles, chains = fit.poles, stated.fitted(fit)
         fit = chains.of(fit).reweighted().unfolded()
-        if chains is stated and np.array_equal(fit.poles, before.poles):
+        if chains is stated and np.array_equal(fit.poles, poles):
             break
     fit, warnings = driven_only(fit)
     pairs = [(list(sensors).index(sensor), inputs.index(actuator)) for sensor, actuator in channels.collocated]
-    read, driven = shapes_of(*(part[..., :-1] for part in (fit.solution.values, fit.solution.errors)), pairs)
+    read, driven = shapes_of(fit.solution.values[..., :-1], fit.solution.errors[..., :-1], pairs)
     factors = _unloading(fit.poles, driven, list(actuators.values()))
     read, driven = read / factors, driven * factors
 

@@ -74,9 +74,8 @@ def draft_from_measurement(analysis: Analysis, unit: str | None, is_held: bool) 
         fit, sizes = _fitted(lines, poles, rates, has_residual=True), np.ones((len(pairs), len(pairs[0])))
     fit, warnings = driven_only(fit)
     read_at, driven_at = (list(dict.fromkeys(pair[end] for row in pairs for pair in row)) for end in (0, 1))
-    places = tuple(
-        np.moveaxis([[(read_at.index(one), driven_at.index(other)) for one, other in row] for row in pairs], 2, 0)
-    )
+    indices = np.array([[(read_at.index(one), driven_at.index(other)) for one, other in row] for row in pairs])
+    places = indices[..., 0], indices[..., 1]
 
     def by_points(values: Array, unknown: float) -> Array:
         matrix = np.full((len(read_at), len(driven_at), *values.shape[2:]), unknown)

@@ -66,7 +66,7 @@ def logged_channels(log: Log, responses: Collection[str]) -> LoggedChannels:
             moved |= dict.fromkeys(transducer.Options.model_fields) | {"kind": kind}
             warnings.append(f"'{name}' becomes a {kind} at its point. Its numbers are still in {transducer.unit}.")
     rig = _with_stand_in(sections, points.values(), log.meta["period"])
-    loaded = {"actuators": rig.file.actuators, "sensors": rig.file.sensors, "loads": rig.file.loads}
+    loaded = {section: getattr(rig.file, section) for section in _ROLES}
     stated = {
         section: {
             name: {

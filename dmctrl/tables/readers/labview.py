@@ -58,11 +58,11 @@ def _read(content: Content) -> Table:
         rate_hz, doubts = rate_of_step(step.replace(",", "."))
         # A single X column is the first channel's.
         own_x = x if step == x_step else None
-        start = Dialect(separator, ".").number(stated("X0", place).replace(",", ".")) or 0.0
+        origin = Dialect(separator, ".").number(stated("X0", place).replace(",", ".")) or 0.0
         notes |= dict.fromkeys(doubts if own_x is None and axis == TIME else ())
         # The label is often the converter's, Volts, where the heading has the unit of the scaled values.
         unit = unit if is_unit(unit) else printable(stated("Y_Unit_Label", place))
-        waveforms.append(Waveform(name, unit, values, own_x, rate_hz, float(np.nan_to_num(start)), headings[place]))
+        waveforms.append(Waveform(name, unit, values, own_x, rate_hz, float(np.nan_to_num(origin)), headings[place]))
     empty = [name for at, name in enumerate(headings) if at not in columns and name not in ("X_Value", "Comment", "")]
     joined = table_of_waveforms(waveforms, axis)
     return replace(joined, notes=[*joined.notes, *left_out(empty, "no numbers"), *notes])
