@@ -183,7 +183,7 @@ def test_an_analysers_table_is_set_beside_the_model_at_its_own_frequencies():
         ({"closed": True, "controller": "none"}, "closes no loop"),
         ({"controller": "lqg"}, "Add --closed"),
         ({"output": "mine.csv"}, "would be lost"),
-        ({"output": "bode.jpg"}, r"\.pdf or \.csv"),
+        ({"output": "bode.jpg"}, r"\.pdf, \.csv or \.uff"),
         ({"measured": "mine.csv", "source": "pull"}, "mine.csv: 'pull' never changes"),
         ({"measured": "mine.csv", "at": 0.1}, "mine.csv: it covers 10 to 500 Hz"),
         ({"measured": "mine.csv", "closed": True}, "from a driven load"),
