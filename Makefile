@@ -12,7 +12,7 @@ demo: $(VENV)/.installed
 # pytest exits with 5 if PYTEST_ARGS leaves it no test.
 test: $(VENV)/.installed-dev ros-for-tests
 	$(BIN)/python -m pytest -m alone $(PYTEST_ARGS) || [ $$? = 5 ]
-	$(BIN)/python -m pytest -m 'not alone' --numprocesses 6 --dist worksteal $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -m 'not alone' --numprocesses 4 --dist worksteal $(PYTEST_ARGS)
 
 FAST_TESTS := test_public_api.py test_stored_files.py symbolic qp bridge/test_frames.py bridge/test_conformance.py \
   rigfile/test_rig_file.py planning/test_planner.py control/test_control.py mechanics/test_derivation.py
