@@ -172,10 +172,16 @@ class ResidueFit:
         return (solution.values * (np.abs(solution.values) > 3 * solution.errors))[..., 0]
 
     def misfit(self, outputs: Complex, columns: Complex | None = None) -> float:
-        """The rms that a model's `outputs` and any sum of `columns` leave, over the data's, for the worst output."""
-        left = self.solved(self.columns[..., :0] if columns is None else columns, self.lines.outputs - outputs).left
-        widths = np.gradient(self.lines.s.imag)
-        return float(np.sqrt(np.max(widths @ np.abs(left) ** 2 / (widths @ np.abs(self.lines.outputs) ** 2))))
+        """The rms that a model's `outputs` and any sum of `columns` leave, over the data's, for the worst output.
+
+        What the free columns explain counts in neither, or a large motion that no input made would hide any error.
+        """
+        none, widths = self.columns[..., :0], np.gradient(self.lines.s.imag)
+        left = self.solved(none if columns is None else columns, self.lines.outputs - outputs).left
+        whole = replace(self, weights=np.broadcast_to(widths[:, None] ** 0.5, left.shape)).solved(
+            none, self.lines.outputs
+        )
+        return float(np.sqrt(np.max(widths @ np.abs(left) ** 2 / (widths @ np.abs(whole.left) ** 2))))
 
     def noise(self, samples: int) -> Array:
         """Each output's rms, if it is white."""

@@ -29,6 +29,7 @@ from dmctrl.identify.modal import Search
 from dmctrl.identify.recording import Recording
 from dmctrl.identify.response import frequency_column, tabulated
 from dmctrl.identify.roles import Choices, recording_of
+from dmctrl.jobs.modal_rigs.draft import driven_part
 from dmctrl.jobs.modal_rigs.from_log import draft_from_log
 from dmctrl.jobs.modal_rigs.from_measurement import check_unit, draft_from_measurement
 from dmctrl.log.reader import Log, cut_warnings, export_columns, export_units, read_log
@@ -103,6 +104,7 @@ def identify_modes(
     table, warnings = _table_to_identify(log)
     with naming(_place(source)):
         analysis = _analysed(table, kind, choices, search, progress)
+        analysis = analysis if output is None else driven_part(analysis, search)
     aliases = _aliases(log, [mode.frequency_hz for mode in analysis.fit.modes]) if isinstance(log, Log) else []
     analysis = replace(analysis, rows=len(table.values), warnings=warnings + analysis.warnings + aliases)
     if plot is not None:

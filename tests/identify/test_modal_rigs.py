@@ -119,6 +119,35 @@ def test_a_coils_back_emf_is_not_counted_twice():
     )
 
 
+def with_tones(*tones):
+    """Each is its phase against time, and its amplitude over the rms of the driven readings."""
+    log = log_of({"eye": {"point": "b"}}, {"coil": {"point": "a"}})
+    added = sum(size * np.sin(2 * np.pi * cycles(log.t) + 1) for cycles, size in tones)
+    return replace(log, sensors={"eye": log.sensors["eye"] + log.sensors["eye"].std() * added})
+
+
+@pytest.mark.parametrize("tones", [{56.7: 20}, {21.1: 20}, {50: 1, 100: 0.3}], ids=["fan", "slow fan", "hum"])
+def test_steady_tones_leave_the_modes_under_them_as_they_are(tones):
+    log = with_tones(*((lambda t, hertz=hertz: hertz * t, size) for hertz, size in tones.items()))
+    (warning,) = identify_modes(log, output="rig.yaml")["warnings"]
+    assert f"steady motion at {', '.join(map(str, tones))} Hz" in warning
+    keys, shapes = written()
+    found = [[mode[key] for mode in keys["model"]["modes"]] for key in ("frequency", "damping")]
+    assert_allclose(found[0], HERTZ, rtol=2e-4)
+    assert_allclose([found[1], shapes["coil"] * shapes["eye"]], [DAMPING, SHAPES["a"] * SHAPES["b"]], rtol=0.02)
+
+
+def test_a_tone_that_is_left_in_does_not_hide_a_wrong_rig(monkeypatch):
+    monkeypatch.setattr("dmctrl.identify.tones._MOST_TONES", 0)
+    with pytest.raises(NoSolutionError, match="would miss"):
+        identify_modes(with_tones((lambda t: 21.1 * t, 20)), output="rig.yaml")
+
+
+def test_a_tone_that_wanders_is_named():
+    log = with_tones((lambda t: 40 * t + 0.03 * np.sin(2.5 * t), 1))
+    assert any("may wander" in warning for warning in identify_modes(log, output="rig.yaml")["warnings"])
+
+
 def test_a_log_that_makes_no_rig_writes_none():
     log = log_of({"eye": {"point": "b"}}, {"coil": {"point": "a"}, "idle": {"point": "c"}})
     with pytest.raises(NoSolutionError, match="would miss"):

@@ -2,20 +2,25 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.source import Key
 from dmctrl.core.types import Array
-from dmctrl.identify.analysis import Analysis
+from dmctrl.identify.analysis import Analysis, analyse_recording
+from dmctrl.identify.modal import Search
 from dmctrl.identify.residues import ResidueFit
+from dmctrl.identify.tones import without_tones
 from dmctrl.rigfile.writing import rounded
 from dmctrl.systems.frequency import Complex
 
 STEPS_A_CYCLE = 2.6  # with more than 2.5, a modal model's mode keeps its frequency
 POOR_MISFIT = 0.2
+_RESOLVED_CYCLES = 2  # that one tone gains on another over the record
 NO_MASSES = (
     "The products of a shape's values are measured, and so is every response. The modal masses are not, so an energy "
     "in joules is only nominal."
@@ -30,6 +35,28 @@ class Draft(NamedTuple):
     warnings: list[str]
 
 
+def driven_part(analysis: Analysis, search: Search) -> Analysis:
+    """That of the same record, less any steady tones that its inputs did not drive."""
+    if analysis.recording is None or not analysis.recording.inputs:
+        return analysis
+    with threadpool_limits(1):
+        recording, tones_hz = without_tones(analysis.recording, [mode.pole for mode in analysis.fit.modes])
+    if not tones_hz:
+        return analysis
+    warnings = [
+        f"no input drives the steady motion at {', '.join(f'{hertz:.5g}' for hertz in tones_hz)} Hz, so it was taken "
+        "out of the readings. If a machine shakes the rig at that rate, add it to the rig's loads."
+    ]
+    cycles_apart = np.diff(tones_hz) * len(recording) / recording.rate_hz
+    if crowded := [f"{tones_hz[place]:.3g}" for place in np.flatnonzero(cycles_apart < _RESOLVED_CYCLES)]:
+        warnings.append(
+            f"the tone near {', '.join(dict.fromkeys(crowded))} Hz may wander, so a mode near it may be wrong or "
+            "missing. Record with its source switched off."
+        )
+    again = analyse_recording(recording, search)
+    return replace(again, warnings=again.warnings + warnings)
+
+
 def poles_of(analysis: Analysis) -> Complex:
     """In 1/s."""
     if not analysis.fit.modes:
@@ -40,7 +67,10 @@ def poles_of(analysis: Analysis) -> Complex:
 def driven_only(fit: ResidueFit) -> tuple[ResidueFit, list[str]]:
     """Without the peaks that no input makes, and a warning of them."""
     if not (is_driven := fit.driven_modes()).any():
-        raise NoSolutionError("no mode answers the inputs, so there is no rig to write. Check the actuators' wiring.")
+        raise NoSolutionError(
+            "no mode both decays and answers the inputs, so there is no rig to write. Check the actuators' wiring, "
+            "and record for long enough that the modes decay."
+        )
     idle = ", ".join(f"{abs(pole) / math.tau:.5g}" for pole in fit.poles[~is_driven])
     warning = (
         f"the rig lacks the peaks at {idle} Hz, which do not decay or do not answer the inputs. If they are modes, "
