@@ -2,9 +2,10 @@
 
 from typing import Any, ClassVar
 
-from dmctrl.channels.response import TwoPort
+from dmctrl.channels.response import RATE, Response, TwoPort
 from dmctrl.core import options
 from dmctrl.core.registry import Registry
+from dmctrl.systems.frequency import Complex
 
 
 class Transducer:
@@ -43,6 +44,12 @@ class Transducer:
     def two_port(self) -> TwoPort | None:
         """An actuator's further dynamics."""
         return None
+
+
+def impedance(transducer: Transducer, s: Complex) -> Complex:
+    """The force with which an idle actuator resists a unit of its place's rate."""
+    own = transducer.drag() - Response(two_port=transducer.two_port()).state_space(s)[:, RATE]
+    return own * transducer.scale() ** 2
 
 
 ACTUATORS = Registry[type[Transducer]](

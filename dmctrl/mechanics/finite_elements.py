@@ -22,6 +22,8 @@ _SHIFTS = (1e-12, 1e-10, 1e-8, 1e-6)  # of a typical element's omega^2
 _DENSE_MASSES, _NO_MASS = 600, 1e-10
 _WIDEST = 1e-7  # the least ratio of two omega^2 that one shift resolves
 _PENALTY = 1e10  # times a typical stiffness
+_GROUNDED = 1e-4  # the least share of huge springs that resists any motion
+_ORDINARY_DECADES = 4  # of stiffness over mass, from the median
 _SAME = 1e-7  # of omega^2: modes this close have one frequency
 
 
@@ -34,6 +36,8 @@ def check_symmetric(matrix: sparse.csr_array, name: str) -> None:
         fix = (
             "Export both triangles, or mark the file symmetric."
             if is_triangle
+            else "Leave out its gyroscopic part."
+            if name == "damping"
             else "Export it before any row is replaced."
         )
         raise InputError(
@@ -58,6 +62,25 @@ def check_semidefinite(matrix: sparse.csr_array, name: str) -> None:
     )
 
 
+def _penalty_supports(masses: Array, stiffness: sparse.csr_array) -> NDArray[np.bool_]:
+    """A huge spring holds a degree of freedom only if it goes to the ground, and is not huge by its unit alone."""
+    springs = stiffness.diagonal()
+    is_held = springs > _PENALTY * np.median(springs[springs > 0] if (springs > 0).any() else 0)
+    if (vibrates := (masses > 0) & (springs > 0)).any():  # on a fine mesh, N/m dwarfs N m/rad, and so do the masses
+        decades = np.log10(springs[vibrates] / masses[vibrates])
+        is_held[vibrates] &= np.abs(decades - np.median(decades)) > _ORDINARY_DECADES
+    rows = np.flatnonzero(is_held)
+    among = stiffness[rows][:, rows]
+    if rows.size and not definite_solver(among - sparse.diags_array(_GROUNDED * springs[rows])):
+        ties = sparse.triu(among, 1, "coo")
+        one, other = (rows[places[np.abs(ties.data).argmax()]] + 1 for places in ties.coords)
+        raise InputError(
+            f"the stiffness matrix ties degrees of freedom {one} and {other} by a spring of over {_PENALTY:.0e} times "
+            "the median, which rounds the other springs away. Eliminate the tie before you export, or soften it."
+        )
+    return is_held
+
+
 class FiniteElements:
     """The mass may be singular, and the structure free to drift.
 
@@ -70,7 +93,7 @@ class FiniteElements:
         is_alone = (np.diff(mass.indptr) == (masses != 0)) & (np.diff(stiffness.indptr) == (springs != 0))
         self.is_held = is_alone & (((masses == 0) & np.isin(springs, (0, 1))) | ((masses == 1) & (springs == 1)))
         self.is_held &= not is_alone.all() or not masses.all()
-        self.is_held |= springs > _PENALTY * np.median(springs[springs > 0] if (springs > 0).any() else 0)
+        self.is_held |= _penalty_supports(masses, stiffness)
         self.mass, self._stiffness = mass, stiffness[~self.is_held][:, ~self.is_held]
         self._mass = mass[~self.is_held][:, ~self.is_held]
         if not self._mass.nnz:
@@ -156,12 +179,15 @@ class FiniteElements:
     def residual(self, key: Any, load: Callable[[], Array]) -> Array:
         """The static response of the modes that are left out, to the `load` that `key` names."""
         if key not in self._static:
-            moving, shapes = ~self.is_held, self.shapes[~self.is_held]
-            unbalanced = (forces := load()[moving]) - self._mass @ (shapes @ (forces @ shapes))
-            response = self._divide(unbalanced)
-            self._static[key] = np.zeros(len(moving))
-            self._static[key][moving] = response - shapes @ ((self._mass @ response) @ shapes)
+            self._static[key] = self.left_out(load())
         return self._static[key]
+
+    def left_out(self, load: Array) -> Array:
+        """The same, and not kept."""
+        moving, shapes, response = ~self.is_held, self.shapes[~self.is_held], np.zeros(len(load))
+        whole = self._divide(load[moving] - self._mass @ (shapes @ (load[moving] @ shapes)))
+        response[moving] = whole - shapes @ ((self._mass @ whole) @ shapes)
+        return response
 
 
 def _precision(entries: Array) -> float:

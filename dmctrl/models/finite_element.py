@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from dmctrl.channels.options import Place
+from dmctrl.channels.transducer import impedance
 from dmctrl.core.errors import InputError
 from dmctrl.core.options import key
 from dmctrl.core.source import Key
@@ -26,6 +27,8 @@ from dmctrl.systems.factors import is_positive_definite
 from dmctrl.tables.matrix_files import read_matrix
 
 _FACTORS = "mass_factor", "stiffness_factor"
+_MOST_YIELD = 0.3  # the damping that a dashpot gives through such a spring is 1 / (1 + 0.3^2), so 8 % less
+_NO_DAMPING = 1e-6  # 2 zeta
 _FILE = "a `.mtx` path, or `FILE:VARIABLE` of a `.mat` or `.npz`"
 
 
@@ -89,7 +92,8 @@ class FiniteElementModel(MatrixModel):
                     raise InputError(f"it is {rows} by {columns}. Give one column of {size} numbers.")
                 return matrix
             if rows != columns:
-                raise InputError(f"the {title} matrix is not square: it is {rows} by {columns}. Export it again.")
+                fix = "Save those values as a diagonal matrix." if 1 in matrix.shape else "Export it again."
+                raise InputError(f"the {title} matrix is not square: it is {rows} by {columns}. {fix}")
             if size not in (None, rows):
                 raise InputError(
                     f"the {title} matrix has {rows} rows, and the mass matrix {size}. Export both from one mesh, with "
@@ -120,8 +124,37 @@ class FiniteElementModel(MatrixModel):
         self._small = small[0], self._basis.T @ (viscous @ self._basis), small[1]
         more = [] if self._influence is None else [sparse.csr_array(self._influence[None])]
         self._digests = f"{matrices.digest} {_digest(viscous, *more)} {len(elements.squares)}"
+        self._viscous = viscous
         self._warn()
         return super()._describe()
+
+    def _build(self) -> Any:
+        if not self._is_whole:
+            self._warn_of_yielding()
+        return super()._build()
+
+    def _warn_of_yielding(self) -> None:
+        """The modes that are left out are a spring in series with any damper, which a reduced model takes as rigid."""
+        elements, (heavier, stiffer) = self._elements, self._factors(self.options.parameters, {})
+        omegas = np.sqrt(elements.squares * stiffer / heavier)
+        seen = np.flatnonzero((omegas > 0) & (omegas < np.pi / (self.context.period_s or self.options.step)))
+        yields = {}  # for each mode, a device's dynamic stiffness times that spring's flexibility
+        if self._viscous.nnz:
+            forces = elements.shapes[:, seen].T @ self._viscous
+            losses = np.sum(forces * elements.shapes[:, seen].T, axis=1)
+            works = np.array([force @ elements.left_out(force) for force in forces])
+            yields["model.viscous"] = omegas[seen] * works / np.maximum(losses, _NO_DAMPING * omegas[seen])
+        for (name, actuator), port in zip(self.actuators.items(), self.actuator_ports, strict=True):
+            if (resisting := np.abs(impedance(actuator.transducer, 1j * omegas[seen]))).any():
+                flexibility = StaticCorrection(elements, None, 1, 1)(port, port)
+                yields[f"actuators.{name}"] = omegas[seen] * resisting * flexibility
+        for name, shares in yields.items():
+            if (wrong := seen[shares > _MOST_YIELD * stiffer]).size:
+                self.warnings.append(
+                    f"{name} deforms the structure in a way that its {len(omegas)} modes lack, so its damping is "
+                    f"inexact, first in mode {wrong[0] + 1} at {omegas[wrong[0]] / (2 * np.pi):.4g} Hz. Raise "
+                    "model.modes, and give a small mass to any degree of freedom there that has none."
+                )
 
     def _warn(self) -> None:
         squares, factors = self._elements.squares, self._factors(self.options.parameters, {})

@@ -19,4 +19,6 @@ MODELS = Registry["type[Model]"](
 def kind_of(section: object) -> "type[Model]":
     """Of a `model` section, before it is checked. With no known type, it is a density unless it has bodies."""
     keys = section if isinstance(section, dict) else {}
+    if keys.get("type") is None and keys.keys() & {"stiffness", "modes"}:  # so that the error asks for the type
+        return MODELS["matrices" if "stiffness" in keys else "modal"]
     return MODELS.get(str(keys.get("type")).strip().lower()) or MODELS["multibody" if "bodies" in keys else "string"]

@@ -261,3 +261,36 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes():
         except dmctrl.InputError:
             refused += 1
     assert 100 < refused < 300
+
+
+def test_a_huge_spring_between_two_masses_is_no_support():
+    pair = np.array([0.0, 0, 1, -1, 0, 0, 0])
+    with pytest.raises(dmctrl.InputError, match="ties degrees of freedom 3 and 4"):
+        rig_of(np.eye(7), springs(7).toarray() + 1e18 * np.outer(pair, pair))
+    grounded = springs(7).toarray() + 1e18 * (np.outer(pair, pair) + np.diag(pair**2))
+    assert hertz(rig_of(np.eye(7), grounded))[0] == pytest.approx(1e3 / np.pi * np.sin(np.pi / 8))
+
+
+def test_units_that_differ_widely_make_no_support():
+    """Two of three degrees of freedom are in another unit, as a plate's rotations are on a mesh of micrometres."""
+    units = sparse.diags_array(np.tile([1, 1e-6, 1e-6], 10))
+    true = 1e3 / np.pi * np.sin(np.pi * np.arange(1, 6) / 62)
+    np.testing.assert_allclose(hertz(rig_of(units @ units, units @ springs(30) @ units, {"modes": 5})), true, rtol=1e-8)
+
+
+def test_a_damper_that_works_against_the_modes_left_out_is_named():
+    mass, coil = np.diag([1.0, 0, 1]), {"kind": "voice_coil", "constant": 50, "resistance": 1, "limit": 1}
+
+    def warned(viscous, dof):
+        io.mmwrite("C.mtx", viscous)
+        rig = rig_of(mass, springs(3), {"viscous": "C.mtx"}, actuators={"coil": coil | {"dof": dof}})
+        return [warning.split()[0] for warning in rig.warnings]
+
+    assert warned(np.diag([0.0, 2500, 0]), 2) == ["model.viscous", "actuators.coil"]
+    assert warned(np.diag([2500.0, 0, 0]) + 1e-3 * springs(3).toarray(), 1) == []
+
+
+@pytest.mark.parametrize("keys", [FILES, {"modes": [{"frequency": 1, "damping": 0, "shape": {"tip": 1}}]}])
+def test_a_missing_type_is_asked_for(keys):
+    with pytest.raises(dmctrl.InputError, match=r"model\.type: this key is required"):
+        dmctrl.load_rig({"format": 1, "model": {"step": 1e-3} | keys})

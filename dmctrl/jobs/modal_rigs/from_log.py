@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dmctrl.channels.options import Actuator, Sensor
-from dmctrl.channels.response import RATE, Response
+from dmctrl.channels.transducer import impedance
 from dmctrl.core.errors import InputError, NoSolutionError, quoted
 from dmctrl.core.source import Key
 from dmctrl.core.types import Array
@@ -106,7 +106,8 @@ def draft_from_log(log: Log, analysis: Analysis) -> Draft:
     if misfit > _USELESS_MISFIT:
         raise NoSolutionError(
             f"a rig of these modes would miss {misfit:.0%} of the readings, so none is written. Look at --plot. Record "
-            "for longer, with no clipping and no other load, over a band that starts below the first mode."
+            "for longer, with no clipping and no other load, over a band that starts below the first mode. A "
+            "structure that is free to drift must hang on soft springs."
         )
     if misfit > POOR_MISFIT:
         warnings.append(f"the rig misses {misfit:.0%} of the readings. Look at --plot before you close the loop.")
@@ -122,11 +123,7 @@ def _unloading(poles: Complex, driven: Array, actuators: Sequence[Actuator]) -> 
     """
     added = np.zeros(len(poles))  # to 2 zeta omega
     for actuator, values in zip(actuators, driven, strict=False):
-        transducer = actuator.transducer
-        impedance = (
-            transducer.drag() - Response(two_port=transducer.two_port()).state_space(1j * np.abs(poles))[:, RATE]
-        )
-        added += np.abs(impedance) * (transducer.scale() * values) ** 2
+        added += np.abs(impedance(actuator.transducer, 1j * np.abs(poles))) * values**2
     return np.sqrt(1 / np.maximum(added / (_BACK_ACTION * -2 * poles.real), 1))
 
 
