@@ -199,6 +199,13 @@ def test_responses_with_a_driving_point_give_mass_normalised_shapes_and_blanks(p
     assert_allclose(filled.plant.modes().frequencies_hz, HERTZ, rtol=1e-4)
 
 
+@pytest.mark.parametrize("per_kg", [0, 3])
+def test_a_mass_line_that_the_rig_lacks_is_a_warning_and_a_miss(per_kg):
+    values = per_kg - receptance("a", "b", F) * (2 * np.pi * F) ** 2
+    result = identify_modes(table("f,a/b.re,a/b.im", F, values.real, values.imag), output="rig.yaml", unit="m/s^2/N")
+    assert ["mass line" in " ".join(result["warnings"]), result["misfit"] > 0.05] == [per_kg > 0] * 2
+
+
 def test_with_no_unit_the_scale_is_left_blank():
     result = identify_modes(accelerances("", "ba"), output="rig.yaml")
     assert {"model.modes.2.shape.a", "sensors.sensor.kind"} <= set(result["blanks"])

@@ -32,6 +32,7 @@ from dmctrl.tables import units
 _MOTIONS = {"m": "displacement", "m/s": "velocity", "m/s^2": "acceleration"}  # in the order of their derivatives
 _PART = re.compile(r"(?i)\.re( \d+)?$|(?<![a-z])(re(al)?|mag(nitude)?|gain|amplitude)(?![a-z])")
 _LONGEST_POINT = 50
+_MOST_MASS_LINE = 0.05  # of the largest residue, which has the same unit
 _LONGEST_DELAY = 10  # rad at the highest mode
 
 
@@ -96,7 +97,13 @@ def draft_from_measurement(analysis: Analysis, unit: str | None, is_held: bool) 
         sign * np.array([[shapes[one] * shapes[other] for one, other in row] for row in pairs]) / sizes[..., None]
     )
     residual = sign * by_points(fit.residual_beside(products), 0.0)
-    misfit = fit.misfit(np.einsum("loit,oit->lo", fit.columns[..., :count], products), fit.columns[..., count:])
+    misfit = fit.misfit(np.einsum("loit,oit->lo", fit.columns[..., :count], products), fit.columns[..., [count]])
+    mass_lines, doubts = np.abs(fit.solution.values[..., -1]), 3 * fit.solution.errors[..., -1]
+    if (mass_lines > doubts + _MOST_MASS_LINE * np.abs(products).max(axis=2)).any():
+        warnings.append(
+            "the response has a mass line, from rigid motion or from modes under the band, and the rig lacks it. So it "
+            "is wrong between its peaks: measure from below the lowest mode, that of any suspension included."
+        )
     if misfit > POOR_MISFIT:
         warnings.append(f"real modes miss {misfit:.0%} of the response. Look at --plot before you close the loop.")
     modes = modes_keys(fit.poles, shapes)
