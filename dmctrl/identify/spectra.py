@@ -41,6 +41,7 @@ class Spectra:
             return shape, shape**2
         step = 2 * np.pi / self.rate_hz
         turn = np.outer(np.exp(-1j * step * self.frequency_hz), np.exp(step * poles))
+        turn[turn == 1] = 1 - 1e-16  # a steady tone may lie exactly on a line
         shape = step / (1 - turn)
         return shape, shape**2 * turn
 
