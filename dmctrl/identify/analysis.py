@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import TypedDict
 
 import numpy as np
@@ -11,10 +12,12 @@ from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.identify.backbone import track_modes
 from dmctrl.identify.impact import after_single_blow, windowed
 from dmctrl.identify.modal import ModalFit, Search, fit_modes
+from dmctrl.identify.multirate import without_aliases
 from dmctrl.identify.power_spectrum import fit_power
 from dmctrl.identify.recording import LEAST_SAMPLES, Recording
 from dmctrl.identify.response import Tabulated
 from dmctrl.identify.spectra import Spectra, of_signals
+from dmctrl.tables.columns import left_out
 
 KINDS = ("ring-down", "input-output", "frequency-response", "power-spectrum")
 RING_DOWN, INPUT_OUTPUT, FREQUENCY_RESPONSE, POWER_SPECTRUM = KINDS
@@ -86,6 +89,13 @@ class Analysis:
 
 
 def analyse_response(table: Tabulated, search: Search, progress: Progress = no_progress) -> Analysis:
+    if (count := len(table.units)) > MAX_OUTPUTS:  # a survey of many points, which all have the same poles
+        kept = np.isin(np.arange(count), np.linspace(0, count - 1, MAX_OUTPUTS).round())
+        why = f"at most {MAX_OUTPUTS} responses are fitted. Choose others with --response"
+        warnings = table.warnings + left_out(list(compress(table.spectra.names, ~kept)), why)
+        table = Tabulated(
+            table.spectra.part(slice(None), kept), table.has_phase, list(compress(table.units, kept)), warnings
+        )
     spectra = table.spectra
     if silent := [name for name, values in zip(spectra.names, spectra.outputs.T, strict=True) if not values.any()]:
         raise InputError(f"'{silent[0]}' has no value but zero above 0 Hz. Name the other responses with --response.")
@@ -126,6 +136,8 @@ def analyse_recording(
             "the pitch changes as the motion decays, so these are mean values, and close modes count as one. For the "
             "small-amplitude values, skip the loud part with --start."
         )
+    modes, notes = without_aliases(fit.modes, limits_hz)
+    fit, warnings = replace(fit, modes=modes), warnings + notes
     return _with_doubts(Analysis(INPUT_OUTPUT if inputs else RING_DOWN, fit, len(recording), warnings, used, spectra))
 
 

@@ -6,11 +6,13 @@ import numpy as np
 
 from dmctrl.core.errors import InputError, quoted
 from dmctrl.core.types import Array
+from dmctrl.tables.cells import DAY_S
 from dmctrl.tables.columns import Table, is_time, left_out, runs_forward
 
 _TICKS = {"seconds": 1.0, "milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
 _BOARD_RATES_HZ = 20, 5000  # at which a board prints a vibration. They span less than one unit of time does the next
 _UNIX_S = 1e9, 4e9  # 2001 to 2096
+_SPREADSHEET_DAYS = 36_526, 73_051  # 2000 to 2100
 _LONGEST_STEP_S = 50
 _COUNTER_BITS = 32
 _LATENCY_S = 0.1  # of a serial monitor
@@ -37,8 +39,9 @@ def clocks_of(table: Table, free: list[int], rate_hz: float | None, time: int | 
     if time is not None and not rate_hz:
         t, warnings = _seconds(table, time, is_confirmed=True)
         return Clocks({0: t}, [time, *named], notes + warnings)
-    # An oscilloscope may give each channel its own times, and no headings.
-    ramps = [at for at in unnamed if table.names[at] == f"column {at + 1}" and _is_ramp(table.values[:, at])]
+    # An oscilloscope may give each channel its own times, and no headings. So may the first column of each matrix.
+    nameless = [at for at in unnamed if table.names[at] == f"column {at + 1}" or table.names[at].endswith(".1")]
+    ramps = [column for column in nameless if _is_ramp(table.values[:, column])]
     if own := _own_clocks(table, named or ramps):
         if rate_hz:
             raise InputError("its channels have times of their own, so no one --rate fits them. Drop it.")
@@ -46,6 +49,8 @@ def clocks_of(table: Table, free: list[int], rate_hz: float | None, time: int | 
     columns = [*([] if time is None else [time]), *named]
     if rate_hz := rate_hz or (None if set(named) - {table.arrival} else table.rate_hz):
         counters = rising if set(columns) <= {table.arrival} else []
+        uneven = [table.names[column] for column in counters if not _is_ramp(table.values[:, column])]
+        notes += left_out(uneven, "it only rises, as a clock does. Use --response if it is a signal")
         return Clocks({0: np.arange(len(table.values)) / rate_hz}, columns + counters + ramps, notes)
     if named:
         counters = [column for column in rising if named[0] == table.arrival and _is_whole(table.values[:, column])]
@@ -59,6 +64,7 @@ def clocks_of(table: Table, free: list[int], rate_hz: float | None, time: int | 
         return Clocks({0: t}, named, notes + warnings)
     if table.ambiguous_rate:
         raise InputError(table.ambiguous_rate)
+    rising += [column for column in unnamed[2:] if _is_ramp(_unwrapped(table.values[:, column]))]
     clocks = _unnamed_clock(table, [column for column in rising if not table.name_and_unit(column, "s")[1]])
     return clocks._replace(columns=clocks.columns + ramps)
 
@@ -101,6 +107,10 @@ def _seconds(table: Table, column: int, is_confirmed: bool) -> tuple[Array, list
             f"'{name}' has no unit, and rises by 1 or more a row, so it may not be in seconds. Head it '{name} (ms)' "
             f"or the like, or give the sample rate with --rate: {_rates_by_unit(values)}. --time confirms seconds."
         )
+    is_days = not unit and _span(values) > 0 and _SPREADSHEET_DAYS[0] < np.nanmin(values) < _SPREADSHEET_DAYS[1]
+    if is_days and _step(values) < 0.2 / DAY_S and not is_confirmed:
+        t, warnings = _steadied((values - np.nanmin(values)) * DAY_S, name, is_arrival=False)
+        return t, [f"'{name}' is taken as a spreadsheet's date, in days. --time confirms seconds.", *warnings]
     return _steadied(values * table.factor(column, "s"), name, column == table.arrival)
 
 
@@ -121,7 +131,7 @@ def _unnamed_clock(table: Table, rising: list[int]) -> Clocks:
             hint = f" If '{name}' is a clock, the rate is {_rates_by_unit(values)}."
     raise InputError(
         f"the file states no sample rate, and none of {quoted(table.names, 200)} is clearly a time. Give --rate in Hz, "
-        f"name a column of seconds with --time, or give --kind frequency-response.{hint}"
+        f"name a column of seconds with --time, or give --kind frequency-response.{hint}{table.omissions}"
     )
 
 

@@ -1,6 +1,7 @@
 """Columns that a logger computed from the others. A magnitude has every harmonic of a mode, and none is a mode."""
 
 import re
+from itertools import combinations
 
 import numpy as np
 
@@ -11,12 +12,13 @@ _NAME = re.compile(
     r"(?i)(?<![a-z])(abs(olute?)?|magnitude|resultant|norm|modulus|total|rms|envelope|betrag)(?![a-z])|^\|"
 )
 _MOST_ROWS, _MOST_COLUMNS, _MOST_AXES = 2000, 64, 4
+_MOST_SOURCES = 8  # the nearest columns, of which a formula is sought
 _TOLERANCE = 0.05  # of its swing, for the digits that the columns were printed with
 _GRAVITY = 9.80665
 
 
 def derived_columns(table: Table, columns: list[int]) -> list[int]:
-    """Those that are never negative, and are named as a magnitude or equal that of some neighbouring columns."""
+    """Magnitudes, by their names or their values, and other formulas in the neighbouring columns."""
     if len(columns) > _MOST_COLUMNS:
         return []
     values = table.values[:: len(table.values) // _MOST_ROWS + 1, columns]
@@ -33,7 +35,40 @@ def derived_columns(table: Table, columns: list[int]) -> list[int]:
         if errors[best := min(errors, key=errors.__getitem__)] > _TOLERANCE:
             break
         derived.append(best)
+    for column in reversed(columns):  # a result follows its sources, which may be formulas in it too
+        others = sorted(signals.keys() - {column, *derived}, key=lambda other: abs(other - column))
+        if column not in derived and _is_formula(signals[column], [signals[at] for at in others[:_MOST_SOURCES]]):
+            derived.append(column)
     return sorted(derived) if len(derived) < len(columns) else []
+
+
+def is_switch(values: Array) -> bool:
+    """A trigger or a status, which has two levels."""
+    return len(np.unique(values[np.isfinite(values)])) == 2
+
+
+def _is_formula(signal: Array, sources: list[Array]) -> bool:
+    """Whether what no sum of the sources explains is a length, a level in dB, a product or an energy, at any scale."""
+    size = max((np.abs(source).max() for source in sources), default=0)
+    if not size or not np.ptp(signal) or len(signal) < 20 * len(sources):
+        return False
+    x = np.array(sources) / size
+    linear = np.linalg.qr(np.column_stack([np.ones(len(signal)), *x]))[0]
+
+    def beyond_linear(values: Array) -> Array:
+        return values - values @ linear @ linear.T
+
+    rest = beyond_linear(signal / np.abs(signal).max())
+    if np.sum(rest**2) ** 2 <= 20 * np.sum(rest**4):  # a few samples, as of a blow, fit any formula
+        return False
+    guesses = [one * other for one, other in combinations(x, 2)]
+    for axes in (np.array(axes) for count in (1, 2, 3) for axes in combinations(x, count)):
+        length = np.linalg.norm(axes, axis=0)
+        guesses += [length, np.log(length + 1e-9), np.abs(axes).sum(axis=0)]
+    terms, squares = beyond_linear(np.array(guesses)), beyond_linear(x**2).T
+    explained = (terms @ rest) ** 2 / (np.sum(terms**2, axis=1) + 1e-20)
+    energy = squares @ np.linalg.lstsq(squares, rest, rcond=None)[0]
+    return bool(max(explained.max(), energy @ energy) > (1 - _TOLERANCE**2) * (rest @ rest) > 1e-16)
 
 
 def _has_axes(column: int, signals: dict[int, Array]) -> bool:

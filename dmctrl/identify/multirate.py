@@ -8,11 +8,13 @@ from scipy.interpolate import make_interp_spline
 
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
+from dmctrl.identify.peaks import Mode
 from dmctrl.identify.recording import LEAST_SAMPLES, LONGEST_GAP
 from dmctrl.tables.columns import left_out
 
 _DEGREE = 7  # the images that a spline leaves of a tone fall with this power of the frequency, and one more
 _USABLE = 0.45  # of a channel's own rate
+_SAME_POLE = 0.3  # half-widths
 
 
 class Samples(NamedTuple):
@@ -56,6 +58,20 @@ def on_one_clock(columns: dict[int, Samples], responses: Collection[int], names:
             )
     warnings += left_out(short, "too few samples beside the others. Choose one alone with --response")
     return OneClock(base.t, values, limits_hz, warnings)
+
+
+def without_aliases(modes: list[Mode], limits_hz: Array) -> tuple[list[Mode], list[str]]:
+    """A slow channel with no filter shows a faster one's mode folded about half its rate, with the same decay."""
+    warnings = {}
+    for rate_hz in set(limits_hz[np.isfinite(limits_hz)] / _USABLE):
+        for high in (mode for mode in modes if mode.pole.imag > rate_hz / 2):
+            folded = complex(high.pole.real, abs(high.pole.imag - rate_hz * round(high.pole.imag / rate_hz)))
+            for mode in (mode for mode in modes if abs(mode.pole - folded) < _SAME_POLE * abs(folded.real)):
+                warnings[mode] = (
+                    f"{mode.frequency_hz:.4g} Hz is not listed: it is the alias of {high.frequency_hz:.4g} Hz in a "
+                    f"channel that is sampled at {rate_hz:.6g} Hz."
+                )
+    return [mode for mode in modes if mode not in warnings], list(warnings.values())
 
 
 def _own(samples: Samples, may_be_held: bool) -> Samples:

@@ -13,17 +13,21 @@ from dmctrl.core.types import Array
 from dmctrl.identify.modal import MAX_MODES, fit_modes
 from dmctrl.identify.spectra import Spectra
 from dmctrl.systems.frequency import Complex
-from dmctrl.tables.columns import CHANNEL_PREFIXES, Table, left_out
+from dmctrl.tables.columns import CHANNEL_PREFIXES, Table, is_time, left_out, runs_forward
 
-_FREQUENCY_NAME = re.compile(r"(?i)f|freq\w*|fr[eé]quence|omega|.*\.(f|freq\w*)")
+_FREQUENCY_NAME = re.compile(r"(?i)f|freq\w*|fr[eé]quence|omega|.*\.(f|freq\w*)|freq\w* \d+")
 _PHASE = re.compile(r"(?i)phase|angle|\b(phi|arg|deg|rad)\b(?!/)|°")
 _IMAGINARY = re.compile(r"(?i)(?<![a-z])im(ag\w*)?(?![a-z])")
 _PART = re.compile(r"(?i)(?<![a-z])(re(al)?|im(ag[a-z]*)?|mag[a-z]*|amp[a-z]*|gain|abs|phase|phi|angle|arg)(?![a-z])")
-_POWER = re.compile(r"(?i)psd|p[xy]{2}|power|(\^2|²|\d)\)?/hz|\bg(\^?2|²)")
+_POWER = re.compile(
+    r"(?i)psd|[pgs][xy]{2}|power|leistung|(\^2|²|\d)\)?/hz|\bg2|^(?!.*(amp|sqrt|√|rthz)).*density"
+    r"|(?<![ /(*·]s)(?<!\bms)(?<!sec)(?<!⁻)(\^2|²)"  # a unit's square, which m/s² is not
+)
 _AMPLITUDE = re.compile(r"(?i)(?<![a-z])(asd|mag|amp|fft|rms|abs|gain)|sqrt|√|rthz")
-_DECIBELS = re.compile(r"(?i)(?<![a-z])db")
-_REFERENCE = re.compile(r"(?i)(?<![a-z])(ref(erence)?|input|force|drive|excitation|source)(?![a-z])")
+_DECIBELS = re.compile(r"(?i)(?<![a-z])db|(?-i:dB)|de[cz]ibel")
+_REFERENCE = re.compile(r"(?i)(?<![a-z])(ref(erence)?|input|[uv]_?in|force|drive|excitation|source)(?![a-z])")
 _FLAT_DB = 0.5
+_MOST_TURNS = 2  # of a sweep, or of the lines in the order that an FFT gives them
 
 
 class Tabulated(NamedTuple):
@@ -34,41 +38,73 @@ class Tabulated(NamedTuple):
 
 
 def frequency_column(table: Table) -> int | None:
-    """The name is not enough, for F may be a force: the values must also run one way."""
-    for column in range(len(table.names)):
-        name, unit = table.name_and_unit(column, "Hz")
-        steps = np.diff(table.values[:, column])
-        steps = steps[np.isfinite(steps)]
-        named = re.fullmatch(r"(?i)[km]?(hz|hertz)", unit) or _FREQUENCY_NAME.fullmatch(name)
-        is_monotonic = steps.any() and (np.all(steps >= 0) or np.all(steps <= 0))
-        if named and is_monotonic and not name.startswith(CHANNEL_PREFIXES):
-            return column
-    return None
+    """None for signals in time, also if a sweep's frequency is logged beside them."""
+    columns = range(len(table.names))
+    axis = next((column for column in columns if is_frequency(table, column)), None)
+    if axis is not None and any(_is_clock(table, at) for at in columns):
+        return axis if any(_is_second(table, at) or _is_spectrum(table, at) for at in columns) else None
+    return axis
+
+
+def is_frequency(table: Table, column: int) -> bool:
+    """The name is not enough, for F may be a force: the values must also run one way, or there and back."""
+    name, unit = table.name_and_unit(column, "Hz")
+    in_hertz = re.fullmatch(r"(?i)[km]?(hz|hertz)", unit)
+    if name.startswith(CHANNEL_PREFIXES) or not (
+        in_hertz or _FREQUENCY_NAME.fullmatch(name) or (name, unit) == ("w", "rad/s")
+    ):
+        return False
+    steps = np.diff(table.values[:, column])
+    signs = np.sign(steps[np.isfinite(steps) & (steps != 0)])
+    most_turns = min(_MOST_TURNS, len(signs) // 10) if in_hertz or name.lower().startswith("freq") else 0
+    return bool(len(signs) and np.count_nonzero(np.diff(signs)) <= most_turns)
+
+
+def _hertz(table: Table, column: int) -> Array:
+    name, unit = table.name_and_unit(column, "Hz")
+    return table.in_si(column, "Hz") / (math.tau if name.lower() == "omega" and not unit else 1)
+
+
+def _axis(table: Table, chosen: set[int]) -> tuple[int, list[int]]:
+    """The frequencies of the first response, and the columns that follow other frequencies."""
+    columns = range(len(table.names))
+    axes = [column for column in columns if is_frequency(table, column)] or [0]
+    owners = [max((axis for axis in axes if axis <= column), default=axes[0]) for column in columns]
+    axes = [axis for axis in axes if owners.count(axis) > 1] or axes
+    axis = owners[min(chosen)] if chosen else axes[0]
+    alike = [at for at in axes if np.allclose(_hertz(table, at), _hertz(table, axis), 1e-3, 0, equal_nan=True)]
+    return axis, [column for column in columns if owners[column] not in (axis, *alike)]
 
 
 def tabulated(
     table: Table, responses: Sequence[str | int], inputs: Sequence[str | int] = (), has_phase: bool | None = None
 ) -> Tabulated:
     """`responses` chooses pairs by either of their columns, and `inputs` names a reference to divide them by."""
-    axis = frequency_column(table) or 0
-    name, unit = table.name_and_unit(axis, "Hz")
-    frequency_hz = table.in_si(axis, "Hz") / (math.tau if name.lower() == "omega" and not unit else 1)
-    others = [column for column in range(len(table.names)) if column != axis]
+    chosen, references = ({table.column(label) for label in labels} for labels in (responses, inputs))
+    axis, elsewhere = _axis(table, chosen)
+    name, frequency_hz = table.name_and_unit(axis, "Hz")[0], _hertz(table, axis)
+    others = [column for column in range(len(table.names)) if column != axis and column not in elsewhere]
     idle = [column for column in others if _is_idle(table, column, axis)]
     rest = [column for column in others if column not in idle]
     warnings = left_out([table.names[column] for column in idle], "no response")
-    chosen, references = ({table.column(label) for label in labels} for labels in (responses, inputs))
+    warnings += left_out([table.names[column] for column in elsewhere], "measured at other frequencies")
     if not rest:
-        raise InputError(f"it has no column of values beside '{name}'. Give a spectrum, or a frequency response.")
+        raise InputError(
+            f"it has no column of values beside '{name}'. Give a spectrum, or a frequency response.{table.omissions}"
+        )
     if has_phase is False or (has_phase is None and _lacks_phase(table, rest)):
         columns = [column for column in rest if not _is_second(table, column) and (column in chosen or not chosen)]
+        if not chosen and any(_is_spectrum(table, column) for column in columns):
+            unsaid = [column for column in columns if not _is_spectrum(table, column) and column not in references]
+            warnings += left_out([table.names[at] for at in unsaid], "not headed as a spectrum. --response takes any")
+            columns = [column for column in columns if column not in unsaid]
         return _magnitudes(table, frequency_hz, columns, references, warnings)
-    pairs, singles = _pairs(table, rest, name)
+    pairs, singles = _pairs(table, rest, name, references)
     sides = [*pairs, *((column,) for column in singles)]
     reference = next((side for side in sides if references & set(side)), None)
     if len(inputs) > 1 or (inputs and not reference):
         raise InputError("a frequency response takes one --input: the column of its reference channel.")
-    named = [side for side in sides if _REFERENCE.search(table.names[side[0]])]
+    named = [side for side in sides if _is_reference(table, side[0])]
     reference = reference or (named[0] if len(named) == 1 < len(sides) and named != pairs else None)
     pairs = [pair for pair in pairs if pair != reference and (not chosen or chosen & set(pair))]
     if not pairs:
@@ -101,7 +137,12 @@ def tabulated(
 def _spectra(frequency_hz: Array, names: list[str], values: Complex) -> Spectra:
     usable = np.flatnonzero((frequency_hz > 0) & np.isfinite(values).all(axis=1))
     frequency_hz, rows = np.unique(frequency_hz[usable], return_index=True)
-    return Spectra(frequency_hz, names, values[usable[rows]], np.ones((len(rows), 1), complex), None)
+    sizes = np.abs(values := values[usable[rows]])
+    spectra = Spectra(frequency_hz, names, values, np.ones((len(rows), 1), complex), None)
+    # Above half the sample rate, a whole FFT is its own mirror image.
+    is_mirrored = any(np.allclose(part, part[::-1], 1e-3, 0) for part in (sizes, sizes[:-1], sizes[1:]))
+    is_whole = len(rows) > 2 and frequency_hz[1] > 1.9 * frequency_hz[0] and np.ptp(sizes, axis=0).any()
+    return spectra.lines(slice(len(rows) // 2)) if is_mirrored and is_whole else spectra
 
 
 def _falling_phase(spectra: Spectra) -> tuple[Spectra, list[str]]:
@@ -138,19 +179,38 @@ def _heading(table: Table, column: int) -> str:
 
 
 def _is_idle(table: Table, column: int, axis: int) -> bool:
-    """A coherence, a count of the rows, the frequency again, or a generator's level."""
+    """A coherence, a count of the rows, the time, the frequency again, or a generator's level."""
     values, heading = table.values[:, column], _heading(table, column)
     is_level = not _is_second(table, column) and "amp" in heading.lower() and np.nanmin(values) == np.nanmax(values)
     is_copy = np.array_equal(values, table.values[:, axis], equal_nan=True)
-    return bool("coh" in heading.lower() or np.all(np.diff(values) == 1) or is_copy or is_level)
+    return bool(
+        "coh" in heading.lower() or _is_clock(table, column) or np.all(np.diff(values) == 1) or is_copy or is_level
+    )
+
+
+def _is_clock(table: Table, column: int) -> bool:
+    return is_time(table, column) and runs_forward(table.values[:, column])
 
 
 def _is_phase(table: Table, column: int) -> bool:
-    return bool(_PHASE.search(_heading(table, column))) and not re.search(r"(?i)\.(re|im)$", table.names[column])
+    """A response may be an angle too."""
+    heading = _heading(table, column)
+    is_size = re.search(r"(?i)psd|/hz|magnitude|amplitude", heading) and "phase" not in heading.lower()
+    return bool(_PHASE.search(heading)) and not is_size and not re.search(r"(?i)\.(re|im)$", table.names[column])
 
 
 def _is_second(table: Table, column: int) -> bool:
-    return _is_phase(table, column) or bool(_IMAGINARY.search(table.names[column]))
+    name = table.names[column]
+    return _is_phase(table, column) or (bool(_IMAGINARY.search(name)) and not name.endswith(".re"))
+
+
+def _is_spectrum(table: Table, column: int) -> bool:
+    return any(words.search(_heading(table, column)) for words in (_POWER, _AMPLITUDE, _DECIBELS))
+
+
+def _is_reference(table: Table, column: int) -> bool:
+    """Not a ratio to it, such as Vout/Vin."""
+    return bool(_REFERENCE.search(table.names[column].split("/")[0]))
 
 
 def _may_be_phase(values: Array) -> bool:
@@ -162,14 +222,17 @@ def _may_be_phase(values: Array) -> bool:
 def _lacks_phase(table: Table, columns: list[int]) -> bool:
     if any(_is_second(table, column) for column in columns):
         return False
-    headings = [_heading(table, column) for column in columns]
-    if all(_POWER.search(text) or _AMPLITUDE.search(text) or _DECIBELS.search(text) for text in headings):
+    if all(_is_spectrum(table, at) for at in columns) or any(_POWER.search(_heading(table, at)) for at in columns):
+        return True
+    if any(_is_clock(table, column) for column in range(len(table.names))):  # a signal, and its spectrum beside it
         return True
     may_be_pairs = len(columns) % 2 == 0 and any(_may_be_phase(table.values[:, column]) for column in columns[1::2])
     return not may_be_pairs and not np.any(table.values[:, columns] < 0)
 
 
-def _pairs(table: Table, columns: list[int], axis: str) -> tuple[list[tuple[int, ...]], list[int]]:
+def _pairs(
+    table: Table, columns: list[int], axis: str, references: set[int]
+) -> tuple[list[tuple[int, ...]], list[int]]:
     """Each phase or imaginary part with the column that is named like it, or else with its neighbour; and the rest."""
     seconds = [column for column in columns if _is_second(table, column)]
     firsts = [column for column in columns if column not in seconds]
@@ -182,8 +245,13 @@ def _pairs(table: Table, columns: list[int], axis: str) -> tuple[list[tuple[int,
         )
     stems = {column: re.sub(r"[\W_]", "", _PART.sub("", table.names[column])).lower() for column in columns}
     is_swapped, pairs = seconds[0] < firsts[0], list[tuple[int, ...]]()
+    # Where one column must go without a phase, it is the reference.
+    spare = (references or {at for at in firsts if _is_reference(table, at)}) if len(firsts) > len(seconds) else set()
     for second in seconds:
-        ranks = {at: (stems[at] != stems[second], (at < second) == is_swapped, abs(at - second)) for at in firsts}
+        ranks = {
+            at: (stems[at] != stems[second], at in spare, (at < second) == is_swapped, abs(at - second))
+            for at in firsts
+        }
         firsts.remove(first := min(firsts, key=ranks.__getitem__))
         pairs.append((first, second))
     return pairs, firsts
@@ -222,7 +290,7 @@ def _magnitudes(
             )
         return np.sqrt(values) if is_linear and _POWER.search(heading) else values
 
-    drives = [column for column in columns if _REFERENCE.search(table.names[column]) and column not in references]
+    drives = [column for column in columns if _is_reference(table, column) and column not in references]
     if len(drives) < len(columns):
         warnings += left_out([table.names[column] for column in drives], "the excitation. --input divides by it")
         columns = [column for column in columns if column not in drives]

@@ -8,14 +8,15 @@ import numpy as np
 
 from dmctrl.core.errors import InputError, quoted
 from dmctrl.identify.clocks import clocks_of
-from dmctrl.identify.derived import derived_columns
+from dmctrl.identify.derived import derived_columns, is_switch
 from dmctrl.identify.multirate import Samples, on_one_clock
 from dmctrl.identify.recording import Recording, evenly_sampled
+from dmctrl.identify.response import is_frequency
 from dmctrl.tables import units
 from dmctrl.tables.columns import Table, left_out
 
 _INDEX_NAME = re.compile(r"(?i)|#|i|k|n|no\.?|nr\.?|id|idx|index|row|samples?|sample[ _](no\.?|number|index)|unnamed.*")
-_INPUT_NAME = re.compile(r"(?i)(f|in|(.*[ _])?(force|hammer|input|excitation|drive|shaker|kraft))([\W_\d].*)?")
+_INPUT_NAME = re.compile(r"(?i)(f|in|(.*[ _./])?(force|hammer|input|excitation|drive|shaker|kraft))([\W_\d].*)?")
 
 
 @dataclass(frozen=True)
@@ -43,14 +44,20 @@ def recording_of(table: Table, choices: Choices) -> Recording:
     clocks = clocks_of(table, free, choices.rate_hz, None if choices.time is None else table.column(choices.time))
     counters = [column for column in free if column not in clocks.columns and _counts_rows(table, column)]
     free = [column for column in free if column not in clocks.columns + counters]
-    inputs = named_inputs or [column for column in free if _is_input(table, column)]
+    inputs = named_inputs or [column for column in free if _is_input(table.names[column], table.units[column])]
+    if inputs == free and not named_inputs and not named_outputs:  # as in a structure that is called 'hammer'
+        fields = {column: re.split(r"(?<!^force)[./]", table.names[column])[-1] for column in free}
+        inputs = [column for column in free if _is_input(fields[column], table.units[column])]
     others = [column for column in free if column not in inputs]
     sensors, warnings = [column for column in others if table.names[column].startswith("sensor.")], clocks.warnings
     outputs = named_outputs or sensors or others
     if outputs is others:
-        derived = derived_columns(table, others)
-        outputs = [column for column in others if column not in derived]
-        warnings += left_out([table.names[column] for column in derived], "a magnitude, computed from other columns")
+        states = [column for column in others if is_switch(table.values[:, column]) or is_frequency(table, column)]
+        states = states if len(states) < len(others) else []
+        derived = derived_columns(table, [column for column in others if column not in states])
+        outputs = [column for column in others if column not in states + derived]
+        warnings += left_out([table.names[column] for column in states], "a switch or a setting, not a vibration")
+        warnings += left_out([table.names[column] for column in derived], "computed from other columns")
     elif outputs is sensors:
         warnings += left_out([table.names[column] for column in others if column not in sensors], "no sensor")
     unusual = [table.names[column] for column in counters if not _INDEX_NAME.fullmatch(table.names[column])]
@@ -62,7 +69,9 @@ def recording_of(table: Table, choices: Choices) -> Recording:
         common = on_one_clock(samples, set(outputs) - set(sensors), table.names)
         inputs, outputs = ([column for column in role if column in common.values] for role in (inputs, outputs))
     if not outputs:
-        raise InputError(f"no column is left as a response. Name one of {quoted(table.names, 200)} with --response.")
+        raise InputError(
+            f"no column is left as a response. Name one of {quoted(table.names, 200)} with --response.{table.omissions}"
+        )
     forces = {table.names[column].removeprefix("force."): column for column in inputs}
     readings = {table.names[column].removeprefix("sensor."): column for column in outputs}
     driven, read = ({name: common.values[column] for name, column in role.items()} for role in (forces, readings))
@@ -77,12 +86,13 @@ def recording_of(table: Table, choices: Choices) -> Recording:
     )
 
 
-def _is_input(table: Table, column: int) -> bool:
-    name, is_force = table.names[column], units.size(table.units[column], "N") is not None
+def _is_input(name: str, unit: str) -> bool:
+    is_force = units.size(unit, "N") is not None
     return not name.startswith("sensor.") and (bool(_INPUT_NAME.fullmatch(name)) or is_force)
 
 
 def _counts_rows(table: Table, column: int) -> bool:
     """It may start again, as a packet's number does."""
-    steps = np.diff(table.values[:, column])
-    return bool(len(steps) and np.mean(steps == 1) > 0.9)
+    steps = np.diff(values := table.values[:, column])
+    wraps = (steps < -1) & (steps == -np.ptp(values))
+    return bool(len(steps) and np.mean((steps == 1) | wraps) > 0.9)

@@ -12,7 +12,12 @@ from dmctrl.core.errors import InputError
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")  # a tie goes to the first
 _UNKNOWN = frozenset(("", "-", "--", "na", "n/a", "#n/a", "null", "none"))
-_CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:\.\d+)?)")
+# A date in any order may go before it. Only the time of day is used, since no vibration is recorded for a day.
+_CLOCK = re.compile(
+    r"(?i)(?:(?!\d{4}-)\d{1,4}[-./]\w{1,3}[-./]\d{2,4} +)?"
+    r"(?:(\d+):|(?=\d+:\d\d\.))(\d\d?):(\d\d)(?:[.:](\d+))? ?([ap]m)?"
+)
+DAY_S = 86_400
 _WORD_OR_CLOCK = re.compile(r"[^\W\deE]|:")
 _MISSPELT_NUMBER = re.compile(
     r"(?!\d+\.\d+\.\d+$)"  # no date
@@ -67,9 +72,11 @@ def seconds(cell: str) -> float | None:
     """A time of day or an ISO 8601 time stamp."""
     cell = cell.strip().replace(",", ".")
     if clock := _CLOCK.fullmatch(cell):
-        return 3600 * float(clock[1]) + 60 * float(clock[2]) + float(clock[3])
+        hours = float(clock[1] or 0)
+        hours = hours % 12 + 12 * (clock[5].lower() == "pm") if clock[5] else hours
+        return 3600 * hours + 60 * float(clock[2]) + float(f"{clock[3]}.{clock[4] or 0}")
     try:
-        moment = datetime.fromisoformat(cell)
+        moment = datetime.fromisoformat(re.sub(r"(:\d\d:\d\d):", r"\1.", cell).replace(" +", "+").replace(" -", "-"))
     except ValueError:
         return None if cell else math.nan
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if ":" in cell else None

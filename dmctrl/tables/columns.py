@@ -11,7 +11,7 @@ from dmctrl.core.types import Array
 from dmctrl.tables import units
 
 _TIME_NAME = re.compile(r"(?i)t|time(stamp)?|zeit|temps|tiempo|tempo|elapsed")
-_TIME_IN_NAME = re.compile(r"(?i)t[ _]?\d+|t_\w+|tout|(.*[\W_])?time(stamps?)?([\W_\d].*)?")
+_TIME_IN_NAME = re.compile(r"(?i)t[ _]?\d+|t_\w+|tout|(.*[\W_])?(time(stamps?)?|elapsed)([\W_\d].*)?")
 _MOST_NAMED = 12
 CHANNEL_PREFIXES = ("sensor.", "force.")  # as `export` writes them
 MAX_VALUES = 20_000_000
@@ -28,6 +28,11 @@ class Table:
     headings: Sequence[str] = ()  # as they are written, where a unit may have been split from them
     notes: Sequence[str] = ()  # for the user: what was left out of the file, or assumed about it
     arrival: int | None = None  # the column of times at which a computer received the rows
+
+    @property
+    def omissions(self) -> str:
+        """To end a refusal, whose cause may be something that was left out."""
+        return "".join(f" L{note[1:]}" for note in self.notes if note.startswith("left out"))
 
     def name_and_unit(self, column: int, si: str) -> tuple[str, str]:
         return units.name_and_unit(self.names[column], self.units[column], si)

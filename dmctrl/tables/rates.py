@@ -6,27 +6,37 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from dmctrl.core.errors import InputError, printable
+from dmctrl.core.errors import InputError, quoted
 from dmctrl.tables import units
 from dmctrl.tables.cells import Dialect
 from dmctrl.tables.columns import Table
 
-RATE_NAME = r"(?:sampl(?:e|ing)|scan|acquisition|(?:output[ _]?)?data)[ _]?(?:rate|freq(?:uency)?)|abtastrate|fs|odr"
-STEP_NAME = r"sampl(?:e|ing)[ _]?(?:interval|period|time)|[xt][ _]?inc(?:r|rement)?|tinterval|delta[ _]?[tx]|dt"
+RATE_NAME = (
+    r"(?:sampl(?:e|ing)|scan|acquisition|(?:output[ _]?)?data)[ _-]?(?:rate|freq(?:uency)?)|abtast(?:rate|frequenz)"
+    r"|samples[ _]?per[ _]?sec(?:ond)?|(?:sampled|recorded) at|f_?s|odr"
+)
+STEP_NAME = (
+    r"sampl(?:e|ing)[ _-]?(?:interval|period|time)|[xt][ _]?inc(?:r|rement)?|tinterval|delta[ _]?[tx]|dt|hresolution"
+)
 # These name it only where no other word qualifies them, as in 'baud rate'.
 _BARE = r"(?:^|[#%,;|\t\"{(/]|[:=] ?[^\s,;]{1,30}(?: [^\s,;]{1,3})? ) {0,9}"
 _SETTING = (
-    r"(?:[ _]?(?P<suffix>k?hz|[mun]?s)\b)? ?(?:[\[(](?P<before>[^\])]{1,9})[\])])?[\s:=,;\"]{1,40}(?:ch\d:)?"
-    r"(?P<value>\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)(?P<gap>[\s,;\"]{0,9})(?P<after>[^\W\d][\w/]*)?(?P<next> ?[:=])?"
+    r"(?: per channel| is| of)?(?:[ _]?(?P<suffix>k?hz|[mun]?s)\b)?"
+    r" ?(?:[\[(](?P<before>[^\])]{1,9})[\])])?[\s:=,;\"]{1,40}(?:ch\d:)?"
+    r"(?P<value>(?P<grouped>[1-9]\d{0,2}(?:[ '\u2019\u202f]\d{3}(?!\d)|,\d{3}(?=\.\d))+)?(?(grouped)|\d+)(?:[.,]\d+)?"
+    r"(?:e[-+]?\d+)?)(?=(?P<gap>[\s,;\"]{0,9})(?P<after>samples per sec|[^\W\d][\w/]*)?(?P<next> ?[:=])?)"
 )
 _STATEMENTS = [
     re.compile(rf"(?i)(?<![a-z])(?:(?P<rate>{RATE_NAME})|{STEP_NAME}){_SETTING}"),
-    re.compile(rf"(?i){_BARE}(?:(?P<rate>rate)|increment|interval|time[ _]?step){_SETTING}"),
+    re.compile(
+        rf"(?i){_BARE}(?:(?P<rate>(?:output )?rate|sr)|(?:time[ _]?)?(?:increment|interval)|time[ _]?step){_SETTING}"
+    ),
 ]
+_DECIMATION = re.compile(r"(?i)(decimation|downsampling)( factor)?[\s:=,;\"]{1,9}(?![01]\b)\d+")
 _RATE_UNITS = {
     prefix + unit: size
     for prefix, size in (("", 1.0), ("k", 1e3), ("m", 1e6))
-    for unit in ("s/s", "sa/s", "sps", "samples/s", "samples/sec")
+    for unit in ("s/s", "sa/s", "sps", "samples/s", "samples/sec", "samples per sec")
 }
 _MAY_GROUP_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _SAME = 0.01  # a rate and a rounded interval
@@ -63,6 +73,9 @@ def with_stated_rate(table: Table, lines: list[str], dialect: Dialect) -> Table:
     if other := next((hertz for hertz, _ in rates if abs(hertz / rate_hz - 1) > _SAME), None):
         doubt = f"it states sample rates of both {rate_hz:g} and {other:g} Hz. Give the right one with --rate."
         return replace(table, ambiguous_rate=doubt)
+    if decimation := _DECIMATION.search("\n".join(lines)):
+        doubt = f"its {rate_hz:g} Hz may be the rate before or after its {quoted(decimation[0])}. Give it with --rate."
+        return replace(table, ambiguous_rate=doubt)
     return replace(table, rate_hz=rate_hz, notes=[*table.notes, *notes])
 
 
@@ -74,11 +87,18 @@ def _rates(statement: re.Pattern[str], lines: list[str], dialect: Dialect) -> It
             scale = 1.0  # the word after it begins the next setting
         if not scale:
             continue
+        parts = number.split(" " if " " in number else dialect.separator)
+        if len(parts) > 1 and len(set(parts)) == 1:  # once for each channel
+            number = parts[0]
+        elif " " in number and not after:  # one number, or several
+            number = ",".join(parts[:2])
+        elif title["grouped"]:
+            number = re.sub(r"\D", "", title["grouped"]) + number.removeprefix(title["grouped"])
         if _MAY_GROUP_THOUSANDS.fullmatch(number) and not (title["rate"] and scale > 1):  # nobody writes 1,000 kHz
             whole, fraction = re.split("[.,]", number)
             raise InputError(
-                f"the title '{printable(title[0].strip())}' is ambiguous: {number} may be {whole}{fraction} or "
-                f"{float(f'{whole}.{fraction}'):g}. Give the sample rate in Hz with --rate."
+                f"the title {quoted((title[0] + title['gap'] + after).strip())} is ambiguous: {number} may be "
+                f"{whole}{fraction} or {float(f'{whole}.{fraction}'):g}. Give the sample rate in Hz with --rate."
             )
         if dialect.separator == "," and "," in number:
             continue

@@ -18,7 +18,11 @@ MAX_DEPTH = 20
 # A structure, an array of them or of cells, numbers with no axis of length 1, text, or None for anything else.
 Node: TypeAlias = dict[str, Any] | list[Any] | np.ndarray | str | None
 _Path: TypeAlias = tuple[str, ...]
-_RATE = re.compile(rf"(?i)(?:(?P<rate>{RATE_NAME}|sr|rate)|{STEP_NAME}|ts|increment|interval)(?:_?hz)?(_\w+|\d+)?")
+_RATE = re.compile(
+    rf"(?i)(?:(?P<rate>{RATE_NAME}|sr|rate)|{STEP_NAME}|ts|increment|interval)(?:_?hz)?(_\w+|\d+)?( ?[\[(].*)?"
+)
+_RATE_TEXT = re.compile(r"\s*(?![1-9]\d{0,2}\.\d{3}\b)(\d+(?:\.\d+)?) ?(k?Hz|[mu]?s)?\s*")  # 1.000 is ambiguous
+_LABELS = re.compile(r"(?i).*(names|labels|headers?)|channels|columns")
 _DATA = re.compile(r"(?i)data|values?|y|signal|samples")
 _SHORTEST = 32  # samples: a shorter vector beside a longer one is a setting
 
@@ -27,6 +31,7 @@ class _Leaf(NamedTuple):
     path: _Path
     value: np.ndarray | None
     holder: dict[str, Any]  # the structure that describes it, with its fields in lower case
+    labels: Sequence[list[str]] = ()  # lists of names that stand beside it
 
     @property
     def name(self) -> str:
@@ -91,13 +96,22 @@ def _leaves(node: Node, path: _Path, holder: dict[str, Any]) -> Iterator[_Leaf]:
         fields = {name.lower(): child for name, child in node.items()}
         vectors = [name for name, child in node.items() if isinstance(child, np.ndarray) and child.size > 1]
         described = [name for name in vectors if _DATA.fullmatch(name)] or vectors
+        lists = [child for name, child in node.items() if _LABELS.fullmatch(name) and isinstance(child, list)]
+        labels = [texts for texts in lists if all(isinstance(text, str) for text in texts)]
         for name, child in node.items():
-            yield from _leaves(child, (*path, name), fields if path and described == [name] else {})
+            for leaf in _leaves(child, (*path, name), fields if path and described == [name] else {}):
+                yield leaf._replace(labels=labels) if leaf.value is child else leaf
     elif isinstance(node, list):
         for number, child in enumerate(node, 1):
             yield from _leaves(child, (*path, str(number)), {})
-    elif isinstance(node, np.ndarray) and node.size:
-        yield _Leaf(path, node, holder)
+    elif isinstance(node, str):
+        if _RATE.fullmatch(path[-1]) and (text := _RATE_TEXT.fullmatch(node)):
+            yield _Leaf((*path[:-1], f"{path[-1]} ({text[2]})" if text[2] else path[-1]), np.array(float(text[1])), {})
+    elif node.size:
+        is_one_rate = node.size < _SHORTEST and _RATE.fullmatch(path[-1]) and np.all(node == node.flat[0])
+        if node.ndim > 2 and np.iscomplexobj(node):  # such as outputs x inputs x frequencies
+            node = np.moveaxis(node, int(np.argmax(node.shape)), 0).reshape(max(node.shape), -1)
+        yield _Leaf(path, np.array(node.flat[0]) if is_one_rate else node, holder)
 
 
 def _stacked(items: list[Node]) -> Node:
@@ -123,7 +137,7 @@ def _is_clock(leaf: _Leaf, values: np.ndarray) -> bool:
 
 def _rate(name: str, array: np.ndarray) -> float | None:
     if array.ndim == 0 and 1e-30 < (value := float(array.real)) < 1e30 and (match := _RATE.fullmatch(name)):
-        unit = units.name_and_unit(name, "", "Hz" if match["rate"] else "s")[1]
+        unit = units.name_and_unit(*units.in_brackets(name), "Hz" if match["rate"] else "s")[1]
         return value * (units.size(unit, "Hz") or 1) if match["rate"] else 1 / (value * (units.size(unit, "s") or 1))
     return None
 
@@ -142,4 +156,6 @@ def _columns(leaf: _Leaf, array: np.ndarray, rows: int) -> list[Waveform]:
     matrix = (array if len(array) == rows else array.T).reshape(rows, -1)
     check_size(*matrix.shape)
     names = [leaf.name] if array.ndim == 1 else [f"{leaf.name}.{at + 1}" for at in range(matrix.shape[1])]
-    return [Waveform(name, leaf.unit, values) for name, values in zip(names, matrix.T, strict=True)]
+    labels = next((texts for texts in leaf.labels if len(texts) == len(names) > 1), None)
+    headings = map(units.in_brackets, labels) if labels else ((name, "") for name in names)
+    return [Waveform(name, unit or leaf.unit, values) for (name, unit), values in zip(headings, matrix.T, strict=True)]

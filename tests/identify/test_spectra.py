@@ -39,12 +39,34 @@ def shaken(force):
         ("Frequency (Hz),tip (g^2/Hz)", [abs(RESPONSE) ** 2]),
         ("Frequency (Hz),Level (dB)", [decibels(RESPONSE) - 60]),
         ("f,FFT amplitude", [abs(RESPONSE)]),
+        ("f,tip (Vrms^2)", [abs(RESPONSE) ** 2]),
+        ("f,tip angle PSD (rad^2/Hz)", [abs(RESPONSE) ** 2]),
+        ("f,tip (m/s^2)", [abs(RESPONSE)]),
+        ("f,magdB", [decibels(RESPONSE) + 90]),
         ("f,a,b,c", [abs(RESPONSE)] * 3),
     ],
 )
 def test_a_spectrum_with_no_phase(heading, columns):
     result = modes_of(heading, F, *columns, rtol=(5e-3, 0.1))
     assert (result["kind"], len(result["responses"])) == ("power-spectrum", len(columns))
+
+
+POWER, BOTH_WAYS = abs(RESPONSE) ** 2, np.r_[0 : len(F), len(F) - 1 : -1 : -1]
+
+
+@pytest.mark.parametrize(
+    ("heading", "columns"),
+    [
+        ("freq,psd,shaper", [F, POWER, abs(np.cos(F / 25)) + 0.02]),
+        ("Frequency,PSD a,Frequency,PSD b", [F, POWER, 2 * F, POWER]),
+        ("t,a,f,FFT", [F / 100, np.sin(F), F, abs(RESPONSE)]),
+        ("f,PSD", [np.r_[F, F + F[-1]], POWER[BOTH_WAYS]]),
+        ("freq,PSD", [np.r_[F, -F[::-1]], POWER[BOTH_WAYS]]),
+    ],
+    ids=["a filter beside it", "other frequencies", "its signal beside it", "two-sided", "in an FFT's order"],
+)
+def test_what_is_not_the_spectrum_gives_no_mode(heading, columns):
+    assert len(modes_of(heading, *columns, rtol=(5e-3, 0.1))["responses"]) == 1
 
 
 @pytest.mark.parametrize("averages", [1, 8, 60])
@@ -72,22 +94,36 @@ PHASE = np.angle(RESPONSE, True)
         ("Ch 1 (dB),Ch 2 (dB),Ch 2 (deg)", [decibels(DIP), decibels(DIP * RESPONSE), PHASE], "divided by 'Ch 1'"),
         ("ref mag,out mag,ref phase,out phase", [DIP, abs(DIP * RESPONSE), F, PHASE + F], "divided by 'ref mag'"),
         ("#,Amplitude (Vpp),Gain (dB),Phase (°)", [2 * F, 0 * F + 0.2, decibels(RESPONSE), PHASE], "'Amplitude'"),
+        ("Vout (V),Vin (V),Phase (deg)", [abs(DIP * RESPONSE), DIP, PHASE], "divided by 'Vin'"),
     ],
-    ids=["flat", "a ratio already", "as measured", "with its own phase", "a generator's level"],
+    ids=["flat", "a ratio already", "as measured", "with its own phase", "a generator's level", "second"],
 )
 def test_a_bode_table_with_a_reference_channel(heading, columns, note):
     result = modes_of(f"Frequency (Hz),{heading}", F, *columns)
     assert (len(result["responses"]), note in " ".join(result["warnings"])) == (1, True)
 
 
+def test_a_survey_of_many_points_is_fitted_at_some():
+    parts = [part * gain for gain in range(1, 41) for part in (RESPONSE.real[::3], RESPONSE.imag[::3])]
+    result = modes_of("f," + ",".join(f"p{point}.re,p{point}.im" for point in range(40)), F[::3], *parts)
+    assert (len(result["responses"]), "left out 'p2.re'" in result["warnings"][0]) == (32, True)
+
+
 @pytest.mark.parametrize("blows", [[90], [60, 1100]])
-@pytest.mark.parametrize("sign", [1, -1])
-def test_a_hammers_own_ringing_is_no_mode(blows, sign):
+@pytest.mark.parametrize(("sign", "share"), [(1, 0.02), (-1, 0.02), (1, 0.15)])
+def test_a_hammers_own_ringing_is_no_mode(blows, sign, share):
     t, random = np.arange(2048) / RATE, np.random.default_rng(0)
     force = np.convolve(np.isin(np.arange(len(t)), blows), [0.3, 1, 0.3], "same")
-    ringing = signal.fftconvolve(force, 0.02 * np.exp(-3 * t) * np.sin(2 * np.pi * 70 * t))[: len(t)]
+    ringing = signal.fftconvolve(force, share * np.exp(-3 * t) * np.sin(2 * np.pi * 70 * t))[: len(t)]
     readings = np.array([sign * (force + ringing), shaken(force)]) + 0.2 + 1e-3 * random.normal(size=(2, len(t)))
     assert modes_of("t,hammer,a", t, *readings)["inputs"] == ["hammer"]
+
+
+def test_a_true_force_that_rings_after_a_blow_is_kept():
+    t = np.arange(2048) / RATE
+    blow = np.convolve(np.arange(len(t)) == 90, [0.3, 1, 0.3], "same")
+    force = blow + signal.fftconvolve(blow, 0.15 * np.exp(-3 * t) * np.sin(2 * np.pi * 70 * t))[: len(t)]
+    modes_of("t,force,a", t, force, shaken(force) + 1e-3 * np.random.default_rng(0).normal(size=len(t)))
 
 
 @pytest.mark.parametrize("noise", [0, 0.01, 1])

@@ -109,6 +109,9 @@ MAT_LAYOUTS = {
     ),
     "cells": ({"dt": 1 / RATE, "y": cells(A, B), "gains": [1.0, 2]}, ["y.1", "y.2"]),
     "a matrix": ({"Fs": RATE, "y": np.c_[A, B]}, ["y.1", "y.2"]),
+    "a matrix and its names": ({"fs": [RATE, RATE], "y": np.c_[A, B], "names": cells("a", "b (g)")}, ["a", "b"]),
+    "a matrix each": ({"a": np.c_[T, A], "b": np.c_[T, B]}, ["a.2", "b.2"]),
+    "a force last": ({"shaker": {"rate": "0.2 kHz", "tip": B, "z_force": A}}, ["shaker.z_force", "shaker.tip"]),
 }
 
 
@@ -225,6 +228,18 @@ def test_a_workbook(clock):
     assert ("'Setup'" in recording.warnings[0], recording.output_units["b 'tip'"]) == (True, "mm")
 
 
+@pytest.mark.usefixtures("in_process")
+def test_a_workbook_with_a_sheet_for_each_channel():
+    sheets = {name: [["t", "acc"], *np.c_[t, y].tolist()] for name, t, y in (("X", T, A), ("Y", T, B), ("Z", 2 * T, A))}
+    assert "left out 'Z'" in assert_signals(save_workbook(**sheets), ["acc", "acc Y"]).warnings[0]
+
+
+@pytest.mark.usefixtures("in_process")
+def test_a_tdms_spectrum_needs_no_offset_or_unit():
+    table = read_table(save_tdms(ChannelObject("run", "PSD", A**2, {"wf_increment": 0.5, "wf_xname": "Frequency"})))
+    assert (table.units[0], table.values[4, 0]) == ("Hz", 2)
+
+
 def dataset_58(values, kind=1, node=1, direction=3, quantity=12, unit="NONE", step=1 / RATE, binary=False, x=None):
     """From the format's own description. The reference is 1Z, in newtons."""
     is_complex = np.iscomplexobj(values)
@@ -270,8 +285,13 @@ def test_uff_responses_and_spectra():
     spectra, _, units, _ = tabulated(read_table(save_uff(*sets)), ())
     assert (spectra.names, units) == (["2Z/1Z.re"], ["(g)/N"])
     assert_allclose(spectra.outputs[:, 0], response[1:], rtol=1e-5)
-    result = dmctrl.identify_modes(save_uff(dataset_58(abs(response) ** 2, 9, step=0.25)))
-    assert_allclose([result["frequencies_hz"], result["damping_ratios"]], [[30], [0.01]], rtol=0.01)
+    for unit, values in {
+        "NONE": abs(response) ** 2,
+        "dB": 20 * np.log10(abs(response)),
+        "g rms": abs(response),
+    }.items():
+        result = dmctrl.identify_modes(save_uff(dataset_58(values, 9, step=0.25, unit=unit)))
+        assert_allclose([result["frequencies_hz"], result["damping_ratios"]], [[30], [0.01]], rtol=0.01)
 
 
 @pytest.mark.parametrize(

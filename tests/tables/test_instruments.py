@@ -83,6 +83,39 @@ LAYOUTS = {
         "Record Length,Analog:700\nSample Interval,CH1:0.0025\nSource,CH1,CH2\nSecond,Volt,Volt\n" + TAB,
         ["CH1", "CH2"],
     ),
+    "yokogawa": (
+        '"TraceName","CH1","CH2"\n"VUnit","V","V"\n"SampleRate",400,400\n"HOffset",-0.1,-0.1\n"HUnit","s","s"\n'
+        + rows(",{:.3e},{:.3e}", A, B),
+        ["CH1", "CH2"],
+    ),
+    "a margin": (",Beam\n,,t,a,b\n" + rows(",,{},{:.3f},{:.3f}", T, A, B), ["a", "b"]),
+    "a rate beside the names": ("a,b,,Sample rate,400\n" + AB, ["a", "b"]),
+    **{
+        form: (rows(form, stamps(start=43_199), A, B), None)
+        for form in ("{} - {:.3f},{:.3f}", "({}) {:.3f},{:.3f}", "[Thu Mar  5 {} 2031] {:.3f},{:.3f}")
+    },
+    "stamps and a level": (rows("2031-03-05 {} INFO {:.3f},{:.3f}", stamps(), A, B), None),
+    "local dates past midnight": (
+        "Time,a,b\n" + rows("25.03.2031 {},{:.3f},{:.3f}", stamps(start=86_399), A, B),
+        ["a", "b"],
+    ),
+    "twelve hours": (
+        "Time,a,b\n" + rows("3/5/2031 {} PM,{:.3f},{:.3f}", stamps(start=46_799), A, B).replace(" 13:", " 1:"),
+        ["a", "b"],
+    ),
+    "a spreadsheet's days": ("Time,a,b\n" + rows("{},{:.3f},{:.3f}", 47_000.4 + T / 86_400, A, B), ["a", "b"]),
+    "seconds in brackets": (rows("[{:10.4f}] {:.3f},{:.3f}", T + 3, A, B), None),
+    "microseconds before a colon": (rows("{}: {:.3f}, {:.3f}", MICROS, A, B), None),
+    "microseconds last": (rows("{:.3f},{:.3f},{}", A, B, MICROS), None),
+    "a last line cut short": (rows("{},{:.3f},{:.3f}", MICROS, A, B) + "87", None),
+    "labels and decimal commas": (rows("t={:.4f}; a={:.3f}; b={:.3f}", T, A, B).replace(".", ","), ["a", "b"]),
+    "sensors in turn": ("t,sensor,x\n" + rows("{0},tip,{1:.3f}\n{0},root,{2:.3f}", T, A, B), ["tip x", "root x"]),
+    "numbered sensors in turn": ("fs=400\nid,x\n" + rows("1,{:.3f}\n2,{:.3f}", A, B), ["1 x", "2 x"]),
+    "a state, a trigger and a sweep": (
+        "t,way,gate,Frequency (Hz),seq,a,b\n"
+        + rows("{},{},{:d},{},{},{:.3f},{:.3f}", T, A > 0, B > 0, 5 + T, np.arange(700) % 8, A, B),
+        ["a", "b"],
+    ),
     "names that begin with time": ("Time (s),Time Signal 1,Time - tip (g)\n" + TAB, ["Time Signal 1", "Time - tip"]),
     "only such names": ("Fs: 400\nTime block 1,Time block 2\n" + AB, ["Time block 1", "Time block 2"]),
     **{
@@ -94,6 +127,10 @@ LAYOUTS = {
             '{"sample_rate_hz": 400, "bits": 12}',
             "Gain,Scan Rate,Bits\n2,400,12",
             "ODR 0.4 kHz; bandwidth 100 Hz",
+            "Sampled at 400 Hz, 16 bits",
+            "Sample-rate per channel: 400 samples per second",
+            "SampleRate 400 400 400",
+            "Time interval:,2.50000ms,2.50000ms",
         )
     },
 }
@@ -123,13 +160,33 @@ def modes_of(text, hertz=HERTZ, **options):
         ("Accel sample rate: 400\nGyro sample rate: 200\na,b\n" + AB, "both 400 and 200 Hz"),
         (rows("{},{:.3f}", 2 * np.arange(700), A), "500 Hz in milliseconds, or 500000 Hz in microseconds"),
         (rows("{} -> {:.3f}", stamps("{:02d}:{:02d}:{:02.0f}", burst=1), A), "too coarse"),
+        ("FS: 16, ODR: 400\na,b\n" + AB, "both 16 and 400 Hz"),
+        ("Sample rate: 3200 Hz\nDecimation: 8\na,b\n" + AB, "before or after"),
+        ("Sample rate: 1 600\na,b\n" + AB, "ambiguous"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_a_file_that_lacks_the_rate_says_so(text, message):
     with pytest.raises(InputError, match=f"{message}.*--rate|--rate.*{message}"):
         load_recording(saved(text))
     assert_allclose(next(iter(load_recording("data.txt", rate_hz=RATE).outputs.values())), A, atol=1e-3)
+
+
+@pytest.mark.parametrize("rate", ["25 600 Hz", "25'600", "25,600.0 Hz"])
+def test_a_rate_with_its_thousands_grouped(rate):
+    assert read_table(saved(f"Sample rate: {rate}\na,b\n", AB)).rate_hz == 25_600
+
+
+def test_a_unit_that_follows_time_with_no_gap():
+    text = "TimeUS,a\n" + rows("{},{:.3f}", 9000 + 40 * np.arange(700), A)
+    assert load_recording(saved(text)).rate_hz == pytest.approx(25_000)
+
+
+def test_a_refusal_names_what_could_not_be_read():
+    with pytest.raises(InputError, match=r"no sample rate.*Left out 'when'"):
+        load_recording(saved("when,a\n", rows("day 3 at {},{:.3f}", T, A)))
+    with pytest.raises(InputError, match="in another way than the rest"):
+        load_recording(saved(rows("{} -> x{:.3f} y{:.3f}", stamps(), A, B)))
 
 
 def test_a_garbled_line_keeps_its_place_in_time():
@@ -154,6 +211,11 @@ def test_what_is_left_out_is_named():
         ("c", 9.81, lambda a, b: np.hypot(a, b) / 9.80665),
         ("c", 0, lambda a, b: a**2 + b**2),
         ("c", 0, lambda a, b: abs(a)),
+        ("c", 0, lambda a, b: 1e3 * np.hypot(a, b) - 50),
+        ("c", 0, lambda a, b: abs(a) + abs(b)),
+        ("c", 0, lambda a, b: a * b),
+        ("c", 0, lambda a, b: 3 * a**2 + 0.2 * b**2),
+        ("c", 3, lambda a, b: 20 * np.log10(np.hypot(a, b))),
         ("RMS", 0, lambda a, b: np.sqrt(np.convolve(a**2, np.ones(3), "same"))),
     ],
 )
@@ -197,6 +259,11 @@ HELD = SLOW[(T * 160 + 1e-9).astype(int)]
 def test_channels_with_rates_of_their_own(text):
     result = modes_of(text, (14, 63, 150))
     assert "'b' has a clock of its own" in result["warnings"][0]
+
+
+def test_a_slow_channels_alias_is_no_mode():
+    text = "t1,a,t2,b\n" + rows("{},{:f},{},{:f}", T, A, 4 * T, motion(4 * T))
+    assert "37 Hz is not listed" in modes_of(text)["warnings"][-1]
 
 
 @pytest.mark.parametrize("rate_hz", [600, 1024, 2560, 3000, 12_800, 25_600, 44_100, 1000, 20_000])

@@ -4,7 +4,7 @@ import re
 from array import array
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 from statistics import mode
 from typing import TypeAlias
 
@@ -12,9 +12,10 @@ import numpy as np
 
 from dmctrl.core.errors import InputError, quoted
 from dmctrl.core.types import Array
-from dmctrl.tables.cells import Dialect, is_number, seconds, sniff
+from dmctrl.tables.cells import DAY_S, Dialect, is_number, seconds, sniff
 from dmctrl.tables.columns import Table, check_size, distinct, left_out
 from dmctrl.tables.headings import headings_and_units
+from dmctrl.tables.interleaved import TAG_NAME, by_tag
 from dmctrl.tables.rates import names_a_rate, with_stated_rate
 from dmctrl.tables.reader import Reader
 from dmctrl.tables.units import in_brackets
@@ -91,6 +92,9 @@ def read_rows(lines: list[str], filled: list[int], dialect: Dialect, sample: lis
             "decimal mark, any minus sign in front, and units in the heading only."
         )
     last = next(at for at in reversed(range(len(filled))) if is_row(at, whole=False) or is_row(at, whole=True))
+    counts = [len(dialect.split(lines[index])) for index in filled[max(last - 1, first) : last + 1]]
+    if last > _SAMPLE_LINES and filled[last] == len(lines) - 1 and counts[-1] < width <= counts[0]:
+        last -= 1  # a capture may end anywhere, even inside a number
     while first and len(dialect.split(lines[filled[first - 1]])) >= width > 1 and is_row(first - 1, whole=False):
         first -= 1  # a row with a bad cell, which must not pass for a heading
     if first > 1 and _starts_badly(lines[filled[first - 2]], lines[filled[first - 1]], dialect):
@@ -103,21 +107,32 @@ def read_rows(lines: list[str], filled: list[int], dialect: Dialect, sample: lis
 
     above = [lines[index][:_HEADING_CHARACTERS] for index in filled[:first][-_HEADING_LINES:]]
     used = [place for place, column in zip(readers, values.T, strict=True) if not np.isnan(column).all()]
-    headings, units = headings_and_units(above, dialect, max(width, used[-1] + 1))
+    margin = next(place for place in range(used[0] + 1) if place in used or place not in readers)
+    headings, units = headings_and_units(above, dialect, max(width, used[-1] + 1), margin)
     values = values[:, [place in used for place in readers]]
     for column, place in enumerate(used):
         if readers[place] is seconds:
-            values[:, column] -= np.nanmin(values[:, column])
+            midnights = np.cumsum(np.diff(values[:, column], prepend=np.nan) < -DAY_S / 2)
+            values[:, column] += DAY_S * midnights - np.nanmin(values[midnights == 0, column])
             units[place] = "s"
     texts = [place for place in range(width) if place not in readers and place not in beside]
+    table = Table(
+        distinct([in_brackets(headings[place])[0] for place in used]),
+        [units[place] for place in used],
+        values,
+        headings=[headings[place] for place in used],
+    )
+    for place in texts + [place for place in used if TAG_NAME.fullmatch(headings[place])]:
+        cells = (dialect.split(lines[index])[place:][:1] for index in body if not _COMMENT.match(lines[index]))
+        if channels := by_tag(table, map("".join, cells), [at for at, other in enumerate(used) if other != place]):
+            table, texts = channels, [other for other in texts if other != place]
+            break
     notes = left_out([headings[place] or f"column {place + 1}" for place in texts], "text, not numbers")
     notes += left_out([name for at, name in enumerate(headings) if name and at in readers.keys() - used], "empty")
     listed = [cell for row in head for place in beside if re.match(r"[^\W\d]", cell := "".join(row[place:][:1]))]
     notes += left_out(listed, "the instrument's settings, beside the samples")
     below = [lines[index][:_HEADING_CHARACTERS] for index in filled[last + 1 :][:_HEADING_LINES]]
     notes += left_out(below, "below the last row of numbers")
-    headings, units = [headings[place] for place in used], [units[place] for place in used]
-    table = Table(distinct([in_brackets(heading)[0] for heading in headings]), units, values, headings=headings)
     settings = [" ".join(row[place] for place in beside if place < len(row)) for row in head]
     return with_stated_rate(replace(table, notes=notes), [*above, *settings, *below], dialect)
 
@@ -130,7 +145,7 @@ def _settings_columns(head: list[list[str]], columns: list[list[str]], readers: 
     places = []
     for bare, group in groupby(range(len(columns)), is_bare.__getitem__):
         run = list(group)
-        pairs = [row[run[0] : run[0] + 2] for row in rows if len(row) > run[0] + 1]
+        pairs = [pair for row in rows for pair in pairwise(row[run[0] : run[-1] + 1])]
         named = [value for name, value in pairs if dialect.number(name) is None and value.strip()]
         if bare and signals and len(run) > 1 and len(named) > 1:
             places += run

@@ -43,7 +43,8 @@ def _read(content: Content) -> Table:
 
 
 def _x_unit(channel: Any) -> str:
-    return str(channel.properties.get("wf_xunit_string", ""))
+    is_frequency = str(channel.properties.get("wf_xname", "")).lower().startswith("freq")
+    return str(channel.properties.get("wf_xunit_string") or "Hz" * is_frequency)
 
 
 def _unit(channel: Any) -> str:
@@ -51,11 +52,13 @@ def _unit(channel: Any) -> str:
 
 
 def _settings(properties: dict[str, Any]) -> dict[str, Node]:
-    return {name: np.array(value) for name, value in properties.items() if isinstance(value, int | float)}
+    numbers = {name: np.array(value) for name, value in properties.items() if isinstance(value, int | float)}
+    return {**{name: value for name, value in properties.items() if isinstance(value, str)}, **numbers}
 
 
 def _spectrum(channel: Any) -> Waveform:
-    hertz = channel.time_track() * units.size(_x_unit(channel), "Hz")
+    start, step = channel.properties.get("wf_start_offset", 0.0), channel.properties["wf_increment"]
+    hertz = (start + step * np.arange(len(channel))) * units.size(_x_unit(channel), "Hz")
     return Waveform(channel.name, _unit(channel), channel[:], hertz)
 
 

@@ -27,6 +27,7 @@ _KINDS = {
     "spectra": (_SPECTRUM,),
 }
 _FREQUENCY_AXIS = 18
+_LINEAR_UNIT = re.compile(r"(?i)(g|V|N|Pa|m?m(/s(\^?2|²)?)?)[ _]?(rms|peak|pk|/(sqrt|rt).*)")  # of a power's root
 
 
 def _is_uff(content: Content) -> bool:
@@ -40,7 +41,7 @@ def _read(content: Content) -> Table:
     if not (noun := next((noun for noun, kinds in _KINDS.items() if present & set(kinds)), "")):
         raise InputError(
             f"it holds the datasets {sorted(set(types))}, and no signal in time, frequency response or spectrum. "
-            "Export the measurements as dataset 58."
+            "Export the measurements as dataset 58, with one of those types of function."
         )
     wanted = (*_KINDS[noun], *[COHERENCE] * (FREQUENCY_RESPONSE in present))
     scales = next((dataset for dataset in datasets if dataset["type"] == 164), {"length": 1.0, "force": 1.0})
@@ -99,7 +100,9 @@ def _name(function: _Dataset, titles: Counter[str]) -> str:
     name = title if title and titles[function["id1"]] <= 1 else _point(function, "rsp")
     if function.get("ordinate_spec_data_type") == FORCE and not re.search(r"(?i)force|^sensor\.", name):
         name = f"force {name}"
-    return f"{name} power" if kind in _POWERS else f"{name} amplitude" if kind == _SPECTRUM else name
+    if kind == _SPECTRUM or (kind in _POWERS and _LINEAR_UNIT.fullmatch(_label(function, "ordinate_axis_units_lab"))):
+        return f"{name} amplitude"
+    return f"{name} power" if kind in _POWERS else name
 
 
 def _unit(function: _Dataset, axis: str, scales: _Dataset) -> tuple[str, float]:
@@ -125,7 +128,8 @@ def _waveform(function: _Dataset, scales: _Dataset, titles: Counter[str]) -> Wav
     if kind in (FREQUENCY_RESPONSE, TIME_RESPONSE):
         values = values * factor * (-1 if (function.get("rsp_dir") or 0) < 0 else 1)
     else:
-        values, unit = np.abs(values), _label(function, "ordinate_axis_units_lab")
+        unit = _label(function, "ordinate_axis_units_lab")
+        values = np.real(values) if "db" in unit.lower() else np.abs(values)
     x_unit = units.size(_label(function, "abscissa_axis_units_lab"), "s" if kind == TIME_RESPONSE else "Hz") or 1.0
     if kind == TIME_RESPONSE and function["abscissa_spacing"] and function["abscissa_inc"] > 0:
         return Waveform(name, unit, values, None, 1 / (x_unit * function["abscissa_inc"]), x_unit * x[0])
