@@ -26,6 +26,7 @@ _POWER = re.compile(
 _AMPLITUDE = re.compile(r"(?i)(?<![a-z])(asd|mag|amp|fft|rms|abs|gain)|sqrt|√|rthz")
 _DECIBELS = re.compile(r"(?i)(?<![a-z])db|(?-i:dB)|de[cz]ibel")
 _REFERENCE = re.compile(r"(?i)(?<![a-z])(ref(erence)?|input|[uv]_?in|force|drive|excitation|source)(?![a-z])")
+_CHANNEL = re.compile(r"(?i)(ch(an(nel)?)?|c)[ _]?\d")  # an instrument's own name, which gives no role
 _FLAT_DB = 0.5
 _MOST_TURNS = 2  # of a sweep, or of the lines in the order that an FFT gives them
 
@@ -130,6 +131,8 @@ def tabulated(
             notes.append(f"the responses are divided by '{table.names[reference[0]]}', the reference.")
         elif len(reference) > 1:
             singles.append(reference[0])
+    elif len(names) > 1 and not chosen and all(_CHANNEL.match(name) for name in names):
+        notes.append(f"every channel is taken as a response. If '{names[0]}' is the reference, name it with --input.")
     warnings += left_out([table.names[column] for column in singles], "a reference, or a magnitude with no phase")
     return Tabulated(spectra, True, units, warnings + notes)
 

@@ -103,6 +103,19 @@ def test_a_bode_table_with_a_reference_channel(heading, columns, note):
     assert (len(result["responses"]), note in " ".join(result["warnings"])) == (1, True)
 
 
+def test_channels_that_each_have_a_phase_and_no_role_draw_a_warning_until_the_reference_is_named():
+    heading = "Frequency (Hz),CH1 (dB),CH1 (deg),CH2 (dB),CH2 (deg)"
+    drive, shaker = np.exp(-1e-3j * F), 1 / (1 - (F / 70) ** 2 + 0.1j * F / 70)
+
+    def columns(reference):
+        return [
+            part for side in (reference, reference * RESPONSE) for part in (decibels(side), np.angle(side, deg=True))
+        ]
+
+    assert "name it with --input" in " ".join(modes_of(heading, F, *columns(drive))["warnings"])
+    assert len(modes_of(heading, F, *columns(shaker), inputs=[2])["responses"]) == 1
+
+
 def test_a_survey_of_many_points_is_fitted_at_some():
     parts = [part * gain for gain in range(1, 41) for part in (RESPONSE.real[::3], RESPONSE.imag[::3])]
     result = modes_of("f," + ",".join(f"p{point}.re,p{point}.im" for point in range(40)), F[::3], *parts)
