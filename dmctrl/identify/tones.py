@@ -19,7 +19,8 @@ from dmctrl.systems.frequency import Complex
 
 _AROUND_LINES, _AROUND_WIDTHS = 32, 6  # on either side of a peak; the lines are for each drive
 _NARROW = 0.5  # of the lines' spacing
-_AS_GOOD = 1.5  # a ratio of two costs
+_AS_GOOD = 1.5  # times the cost with a free pole
+_NEEDED = 5  # times less cost than without it. A line of a random load, or part of a tone that wanders, gives up to 3
 _SIGNIFICANT = 30  # a fall in the cost, in variances
 _MOST_TONES = 4  # around one peak
 
@@ -77,7 +78,7 @@ def _as_tone(fit: PoleFit, pole: complex, samples: int, near_hz: float) -> _Tone
             free, lacking = (
                 refined(PoleFit(band, own), weights).cost(weights) for own in (np.append(tone.poles, pole), tone.poles)
             )
-            enough = min(_AS_GOOD * min(free, fit.cost(weights)), lacking / _AS_GOOD, lacking - _SIGNIFICANT)
+            enough = min(_AS_GOOD * min(free, fit.cost(weights)), lacking / _NEEDED, lacking - _SIGNIFICANT)
             if np.sum(np.abs(tone.residual) ** 2 @ weights) < enough:
                 return tone
     return None

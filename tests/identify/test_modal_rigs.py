@@ -143,9 +143,9 @@ def test_a_tone_that_is_left_in_does_not_hide_a_wrong_rig(monkeypatch):
         identify_modes(with_tones((lambda t: 21.1 * t, 20)), output="rig.yaml")
 
 
-def test_a_tone_that_wanders_is_named():
-    log = with_tones((lambda t: 40 * t + 0.03 * np.sin(2.5 * t), 1))
-    assert any("may wander" in warning for warning in identify_modes(log, output="rig.yaml")["warnings"])
+def test_a_tone_that_wanders_over_a_mode_makes_no_rig():
+    with pytest.raises(NoSolutionError, match="would miss"):
+        identify_modes(with_tones((lambda t: 57.5 * t + 0.08 * np.sin(2.5 * t), 3)), output="rig.yaml")
 
 
 def test_a_log_that_makes_no_rig_writes_none():

@@ -20,7 +20,6 @@ from dmctrl.systems.frequency import Complex
 
 STEPS_A_CYCLE = 2.6  # with more than 2.5, a modal model's mode keeps its frequency
 POOR_MISFIT = 0.2
-_RESOLVED_CYCLES = 2  # that one tone gains on another over the record
 NO_MASSES = (
     "The products of a shape's values are measured, and so is every response. The modal masses are not, so an energy "
     "in joules is only nominal."
@@ -43,18 +42,12 @@ def driven_part(analysis: Analysis, search: Search) -> Analysis:
         recording, tones_hz = without_tones(analysis.recording, [mode.pole for mode in analysis.fit.modes])
     if not tones_hz:
         return analysis
-    warnings = [
+    warning = (
         f"no input drives the steady motion at {', '.join(f'{hertz:.5g}' for hertz in tones_hz)} Hz, so it was taken "
         "out of the readings. If a machine shakes the rig at that rate, add it to the rig's loads."
-    ]
-    cycles_apart = np.diff(tones_hz) * len(recording) / recording.rate_hz
-    if crowded := [f"{tones_hz[place]:.3g}" for place in np.flatnonzero(cycles_apart < _RESOLVED_CYCLES)]:
-        warnings.append(
-            f"the tone near {', '.join(dict.fromkeys(crowded))} Hz may wander, so a mode near it may be wrong or "
-            "missing. Record with its source switched off."
-        )
+    )
     again = analyse_recording(recording, search)
-    return replace(again, warnings=again.warnings + warnings)
+    return replace(again, warnings=[*again.warnings, warning])
 
 
 def poles_of(analysis: Analysis) -> Complex:
