@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import linalg
 
 from dmctrl.control.closed_loop import are_stable, close, is_stable, radius
 from dmctrl.core.types import Array
@@ -22,6 +23,7 @@ _STIFFNESS_ERRORS = np.concatenate(
 _GAIN_FACTORS = (1.05, 1.1, 1.25, 1.5, 2.0, 3.0, 5.0, 10.0)
 _EXTRA_PERIODS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0)
 _DEAD = 5.0  # a decay rate a period. A delay's repeated poles at zero have no eigenvectors to speak of
+_DEFECTIVE = 1e-9  # the cosine between a pole's left and right vectors
 
 
 @dataclass(frozen=True)
@@ -90,8 +92,10 @@ def modal_damping(loop: Array, plant: Array, mode_of: np.ndarray, turns: Array) 
     `mode_of` gives the mode of each of the `plant`'s states, which lead the `loop`'s. A mode may take part in several
     of the loop's poles. It decays as the slowest of those that hold much of it.
     """
-    poles, vectors = np.linalg.eig(loop)
-    shares = np.abs(vectors * np.linalg.pinv(vectors, rcond=0).T)[: len(mode_of)]  # participation factors
+    poles, left, right = linalg.eig(loop, left=True)
+    # A delay leaves `right` singular, so its inverse would spoil the left vectors of every pole.
+    duals = np.linalg.pinv(left.conj().T @ right, rcond=_DEFECTIVE) @ left.conj().T
+    shares = np.abs(right * duals.T)[: len(mode_of)]  # participation factors
     rates = -np.log(np.maximum(np.abs(poles), 1e-300))
     ratios: list[float | None] = []
     for mode, turn in enumerate(turns):

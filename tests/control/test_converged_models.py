@@ -50,6 +50,24 @@ def test_checks_closed_loop_damping_is_each_modes_own():
         assert 2 * free < closed < 0.5
 
 
+@pytest.mark.parametrize("delay", [2, 3, 8])
+def test_checks_closed_loop_damping_is_that_of_a_pole_at_the_modes_frequency(delay):
+    hertz, shapes = [8.1, 20.4, 31.6, 48.1, 52.2], [0.76, 0.67, 0.36, 1.0, 0.21]
+    modes = [{"frequency": f, "damping": 0.01, "shape": {"p": shape}} for f, shape in zip(hertz, shapes, strict=True)]
+    rig = {
+        "format": 1,
+        "model": {"type": "modal", "modes": modes, "step": 1e-3},
+        "actuators": {"coil": {"point": "p", "limit": 20}},
+        "sensors": {"probe": {"point": "p", "range": 0.05, "noise": 1e-7}},
+        "control": {"delay": delay, "adapt": False},
+    }
+    poles = dmctrl.state_space(dmctrl.load_rig(rig), closed_loop=True).poles()
+    rates = np.log(poles[np.abs(poles) > 0.5] + 0j) / 1e-3
+    for frequency, ratio in list(zip(hertz, dmctrl.check(rig)["closed_loop_damping_ratios"], strict=True))[1:]:
+        near = rates[np.abs(rates.imag / (2 * np.pi * frequency) - 1) < 0.2]
+        assert np.abs(-near.real / np.abs(near) / ratio - 1).min() < 1e-3
+
+
 def test_settled_is_the_logs_distance_from_the_target_in_a_run_as_long_as_its_plan():
     rig = dmctrl.load_rig(HUB)
     log = dmctrl.run_lockstep(rig, plan=dmctrl.plan(rig), duration=1)
