@@ -169,6 +169,8 @@ def _explain(finding: Any, key: Key, known: Iterable[KeyPath]) -> str:
             return f"there are {context['actual_length']} entries. Give {context['min_length']}."
         case "model_type" | "dict_type":
             return f"{value} stands where keys are expected. Write them as {{key: value}}, or indented below."
+        case "string_type" if isinstance(finding["input"], int | float):
+            return f"{value} stands where a name or a text is expected. Put it in quotes."
         case "list_type":
             return f"{value} stands where a list is expected. Start each entry with '- '."
     return f"{value} does not fit. {finding['msg']}."

@@ -92,6 +92,7 @@ def test_a_fit_finds_a_parameter():
         ({"model.modes.0.frequency": "warmht"}, r"modes\.0\.frequency: .*warmth"),
         ({"model.parameters.spare": 1}, "no expression uses this parameter"),
         ({"sensors.eye.point": "prob"}, r"sensors\.eye\.point: .*Did you mean 'probe'"),
+        ({"sensors.eye.point": 2}, r"sensors\.eye\.point: 2 stands where a name .* in quotes"),
         ({"sensors.eye.kind": "strain"}, "a modal model has no shakers or strain gauges"),
         ({"initial.displacement": "sin(x)"}, "give a number for each point"),
         ({"model.type": "modl"}, "Did you mean 'modal'"),
