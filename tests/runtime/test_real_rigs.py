@@ -13,6 +13,7 @@ from real_rigs import run
 import dmctrl
 from dmctrl.jobs.choosing import choose
 from dmctrl.runtime.link import Fault
+from dmctrl.runtime.monitor.diagnosis import _frequency_ratio
 from dmctrl.runtime.monitor.monitor import Monitor
 
 
@@ -84,6 +85,13 @@ def test_a_wrong_rig_is_stopped_with_its_cause(structure, rig, reason, cause):
     assert (outcome.result.stop_reason, outcome.energy(0, 4) < 1.5) == (reason, True)
     assert re.search(cause, outcome.result.fault)
     assert not outcome.rig.forces[-1].any() or reason == "sensor_frozen"
+
+
+@pytest.mark.parametrize("error", [-2e-4, 0, 2e-4])
+def test_lines_that_fit_twice_and_half_the_stiffness_are_taken_for_the_lowest_modes(error):
+    table = choose(dmctrl.load_rig("lab_string"), None, None, 1.0, lockstep=True).controller._setup.table
+    ratio, modes = _frequency_ratio(np.sqrt(2) * (1 + error) * table.turns[0] * np.arange(1, 4), table)
+    assert (ratio**2, modes) == (pytest.approx(2, rel=0.01), [0, 1, 2])
 
 
 @pytest.mark.parametrize("when", [0.05, 0.19, 0.3])

@@ -79,7 +79,8 @@ def _frequency_ratio(turns: Array, table: ModalTable) -> tuple[float, list[int]]
     """The factor that takes the model's frequencies nearest to these, and the mode that each one then is."""
     ratios = (turns[:, None] / table.turns).ravel()
     misfits = np.abs(np.log(turns[:, None, None] / np.outer(ratios, table.turns))).min(axis=2).mean(axis=0)
-    ratio = float(ratios[(misfits + 0.03 * np.abs(np.log(ratios))).argmin()])
+    # A string's lines at twice the stiffness are every second one at half of it. The lower modes are the likelier.
+    ratio = float(ratios[(misfits + 0.03 * np.abs(np.log(ratios)) - 0.005 * np.log(ratios)).argmin()])
     return ratio, [table.nearest(turn / ratio) for turn in turns]
 
 
