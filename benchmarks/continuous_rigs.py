@@ -129,9 +129,12 @@ class Rig:
         self._rates, self._q, self._v, self._reading = rates, q, v, reading
         self._stiffen(self.drift(0.0) if self.drift else 1.0)
         self._state = np.concatenate([structure.start, np.zeros(count + width), structure.reads @ structure.start])
-        self._random, self._codes = np.random.default_rng(self.seed), None
+        self.reseed()
         self.quantum = 2 ** (16 - structure.bits)
         self.energies, self.forces, self.readings = [self._energy()], [], []
+
+    def reseed(self):
+        self._random, self._codes = np.random.default_rng(self.seed), None
 
     def _stiffen(self, factor):
         self._factor, self._rates[self._v, self._q] = factor, -factor * self.structure.omegas**2

@@ -56,6 +56,7 @@ class Device:
                 self._index, self._window = 0, {}
             elif kind == ARM and self._state == READY:
                 self._state, self._index = ARMED, 0
+                self._rig.reseed()  # or the noise would depend on how long the host took to arm
             elif kind == DISARM:
                 self._stop(0)
             self._send(REPLY, "BIB", kind, session, 0)

@@ -225,7 +225,11 @@ class FilteredCantilever:
         rates = np.vstack([v, accelerations, w, -force / mass, 2 * np.pi * 800 * (command - u), filtered, 0 * u])
         self._step, self._read = linalg.expm(rates * self.PERIOD)[:size], (sensing.C @ inner)[0, :size]
         self._state = np.pad(np.concatenate([beam.start, 0 * tip, [tip @ beam.start]]), (0, 2 + sensing.nstates))
-        self._random, self.energies = np.random.default_rng(0), []
+        self.energies = []
+        self.reseed()
+
+    def reseed(self):
+        self._random = np.random.default_rng(0)
 
     def read(self):
         return [round((self._read @ self._state + 0.01 * self._random.standard_normal()) / 50 * 32767)]
