@@ -24,6 +24,12 @@ class ForceLimits:
         return bool(np.isfinite(self.change).any())
 
     @cached_property
+    def unit(self) -> Array:
+        """By which a QP scales each force: its limit, or else the largest limit that there is."""
+        is_finite = np.isfinite(self.force)
+        return np.where(is_finite, self.force, self.force[is_finite].max() if is_finite.any() else 1.0)
+
+    @cached_property
     def _least(self) -> Array:
         return -self.force
 

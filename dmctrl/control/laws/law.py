@@ -11,6 +11,7 @@ from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Measurement
 from dmctrl.control.following.follower import Follower, signals_of
 from dmctrl.control.following.track import Generator
+from dmctrl.control.laws.affine import AffineLaw
 from dmctrl.control.observers.kalman_filter import observer_for
 from dmctrl.control.observers.observer import Observer
 from dmctrl.control.options import FeedbackOptions, WithReference
@@ -144,6 +145,10 @@ class ControlLaw(ControllerKind):
         if self.gain is None or observer is None or (steady := observer.linearize()) is None:
             return None
         return observer_feedback(*steady, np.asarray(self.gain), self.plant.delay)
+
+    def affine(self) -> AffineLaw | None:
+        """What `step` does once any plan has ended, if that is all that it does."""
+        return None
 
     def schedule(self, observer: Observer | None) -> Schedule:
         """With that observer, which is for its own model."""

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dmctrl.control.adaptation.variation import AdaptKey
-from dmctrl.control.laws.law import ControlLaw
+from dmctrl.control.laws.affine import AffineLaw
+from dmctrl.control.laws.law import TAIL, ControlLaw
 from dmctrl.control.observers.kalman_filter import SteadyKalmanFilter
 from dmctrl.control.observers.observer import Observer
 from dmctrl.control.schedule import Schedule
@@ -93,10 +94,24 @@ class Lqr(ControlLaw):
     def _scheduler(self) -> Scheduler:
         return Scheduler(self)
 
+    @property
+    def _is_built_in(self) -> bool:
+        """A subclass's own gain or step may rest on the nominal model, or change as it runs."""
+        return type(self).__module__.startswith("dmctrl.")
+
+    def affine(self) -> AffineLaw | None:
+        if not self._is_built_in:
+            return None
+        reference, width = self.reference, len(self.gain)
+        by_state = np.pad(-self.gain, ((0, (TAIL - 1) * width), (0, 0)))
+        by_present = by_state @ self._predictor
+        resting = by_present[:, by_state.shape[1] :] @ np.tile(self.model.rest_force, self.plant.delay)
+        return AffineLaw(
+            width, by_present, np.tile(reference.held_force, TAIL) - by_state @ reference.held_state - resting
+        )
+
     def schedule(self, observer: Observer | None) -> Schedule:
-        """A subclass's own gain or step may rest on the nominal model."""
-        is_ours = type(self).__module__.startswith("dmctrl.")
-        if is_ours and isinstance(observer, SteadyKalmanFilter):
+        if self._is_built_in and isinstance(observer, SteadyKalmanFilter):
             return self._scheduler.schedule(self, observer)
         if self.options.adapt:
             raise self.plant.source.error("control.adapt", "it needs the built-in law and Kalman filter. Remove it.")

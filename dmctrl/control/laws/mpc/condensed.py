@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from dmctrl.control.controller import Measurement
+from dmctrl.control.laws.affine import AffineLaw
 from dmctrl.control.laws.mpc.force_program import BlockedProgram, ForceProgram
 from dmctrl.control.laws.mpc.soft_limits import Penalty, Recovery, SoftLimits
 from dmctrl.control.reference import Reference
@@ -69,11 +70,12 @@ class CondensedMpc:
         if state_limits is not None and len(state_limits.lower):
             resting_s = self._time(len(reference.forces))
             self._soft = SoftLimits(state_limits, limits, model, horizon, self._hessian, resting_s)
-        self._holding, self._limits, self._moves = np.tile(model.rest_force, horizon), limits, moves
+        self._holding, self._limits = np.tile(model.rest_force, horizon), limits
+        self._moves = moves if moves is not None and moves < horizon else None
 
     def init(self, likely: Array | None = None) -> MpcState:
         """It does now what would otherwise slow the first ticks, and solves once for a `likely` first state."""
-        if self._moves is not None and self._moves < self._horizon:
+        if self._moves is not None:
             program: ForceProgram = BlockedProgram(self._hessian, self._limits, self._solver, self._moves)
         else:
             program = ForceProgram(self._hessian, self._limits, self._solver)
@@ -116,6 +118,15 @@ class CondensedMpc:
             f"no steady force within the actuators' limits keeps {self._soft.left_out[0]}, so MPC leaves it out. "
             "Widen it, or hold the rig inside it."
         ]
+
+    def affine(self) -> AffineLaw | None:
+        if self._soft:
+            return None
+        reference, (size, width) = self._reference, self._model.B.shape
+        pending = self._by_present[:, size:]
+        constant = np.tile(reference.held_force, self._horizon) - self._by_state @ reference.held_state
+        constant -= pending @ np.tile(self._model.rest_force, pending.shape[1] // width)
+        return AffineLaw(width, self._by_present, constant, self._limits, None if self._moves else self._hessian)
 
     def solve(self, run: MpcState, estimate: Array, measurement: Measurement) -> Array | None:
         present = np.concatenate((estimate, (measurement.pending - self._model.rest_force).ravel()))

@@ -23,8 +23,7 @@ class ForceProgram:
         size = len(hessian)
         periods = size // self._width
         lengths = np.ones(periods, dtype=int) if lengths is None else lengths
-        finite = limits.force[np.isfinite(limits.force)]
-        unit = np.where(np.isfinite(limits.force), limits.force, finite.max() if len(finite) else 1.0)
+        unit = limits.unit
         self._unit = np.tile(unit, periods)
         self._largest, self._steepest = np.tile(limits.force, lengths.sum()), np.tile(limits.change, lengths.sum())
 

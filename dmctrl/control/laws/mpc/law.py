@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from dmctrl.control.controller import Measurement
+from dmctrl.control.laws.affine import AffineLaw
 from dmctrl.control.laws.lqr import Lqr
 from dmctrl.control.laws.mpc.condensed import MAX_FORCES, CondensedMpc, MpcState
 from dmctrl.control.laws.mpc.nonlinear import MAX_VALUES, NonlinearMpc
@@ -103,6 +104,9 @@ class Mpc(Lqr):
 
     def step(self, state: MpcState, estimate: Array, measurement: Measurement) -> tuple[MpcState, Array | None]:
         return state, self._kernel.solve(state, estimate[: len(self.model.A)], measurement)
+
+    def affine(self) -> AffineLaw | None:
+        return self._kernel.affine() if self._is_built_in and not self.is_nonlinear else None
 
     def changed(self, **attributes: Any) -> Self:
         other = super().changed(**attributes)
