@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dmctrl.control.controller import Command
+from dmctrl.control.core.core import Core
 from dmctrl.core.types import Array
 from dmctrl.systems.limits import ForceLimits
 
@@ -70,7 +71,7 @@ class CommandBuffer:
         self._let_down, self._is_open_loop = let_down, is_open_loop
         self._width = len(limits.force)
         self._forces, self._oldest = np.zeros((2 * memory, self._width)), -1  # and the period of its first row
-        self._answer = Command(0, np.zeros((0, self._width)))
+        self._answer: tuple[int, Array] = 0, np.zeros((0, self._width))  # the last usable one, after its first period
         self._held: Array = np.zeros(self._width)  # at the end
 
     @property
@@ -89,6 +90,21 @@ class CommandBuffer:
         """The forces given for `count` periods from `first`; zero where there is none, as on the device."""
         return self._rows(first, count).copy()
 
+    def share_with(self, core: Core, delay: int, count: int) -> None:
+        """For `command_by`, whose commands cover `count` periods from `delay` after their sample."""
+        core.send_to(self._forces, self._limits, count)
+        self._delay, self._reach = delay, delay + count + 1
+
+    def command_by(self, core: Core, index: int, readings: Array, applied: Array) -> Command | None:
+        """The core's own, for that sample. None if it leaves the sample to its controller, as it does the run's last."""
+        row, first = index - 1 - self._oldest, index + self._delay
+        if row + self._reach > len(self._forces) or (self._end is not None and index + self._reach > self._end):
+            return None
+        if not core.tick(readings, applied, row):
+            return None
+        self._answer = first, core.capped
+        return Command(first, self._forces[first - self._oldest : row + self._reach].copy())
+
     def command(self, first: int, answer: Array | None, count: int) -> tuple[Command, bool]:
         """The command for `count` periods from `first`, and whether `answer` was usable.
 
@@ -97,9 +113,9 @@ class CommandBuffer:
         if answer is not None and (answer.ndim != 2 or answer.shape[1] != self._width):
             raise ValueError(f"a controller must return periods x {self._width} forces, not {answer.shape}")
         if answer is not None and np.count_nonzero(np.isfinite(forces := answer[:count])) == forces.size:
-            usable, self._answer = True, Command(first, answer)
+            usable, self._answer = True, (first, answer)
         else:
-            usable, forces = False, self._answer.forces[first - self._answer.first :][:count]
+            usable, forces = False, self._tail(first)[:count]
             forces = np.where(np.isfinite(forces), forces, 0)  # the tail beyond `count` was never checked
         known = len(forces) if self._end is None else min(len(forces), max(self._end - first, 0))
         if known < count:
@@ -111,6 +127,10 @@ class CommandBuffer:
             rows[1:] = forces = self._limits.enforce(forces, before=rows[0])
         return Command(first, forces), usable
 
+    def _tail(self, first: int) -> Array:
+        began, forces = self._answer
+        return forces[first - began :]
+
     def _ramp(self, let_down: LetDown, end: int, first: int, forces: Array) -> None:
         """Fill in those of `forces` that come after the run."""
         if first < end:
@@ -118,7 +138,7 @@ class CommandBuffer:
             last = self._rows(end - window, window)
             self._held = held_forces(last, self._limits.force)
             if self._is_open_loop:  # stored forces have no noise, and those that would have gone on are cut short
-                goes_on = self._answer.forces[end - self._answer.first :][:1].any(axis=0)
+                goes_on = self._tail(end)[:1].any(axis=0)
                 self._held = np.where(goes_on | (self._held != 0), last[-1], 0.0)
         after = forces[max(end - first, 0) :]
         shares = let_down.shares[max(first - end, 0) :][: len(after)]

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from dmctrl.channels.signal import Signal
 from dmctrl.control.compensator_run import CompensatorRun, surplus_on_plan
 from dmctrl.control.controller import Controller, Measurement
+from dmctrl.control.core.core import Core
 from dmctrl.control.observers.observer import Observer
 from dmctrl.control.registry import ControllerKind
 from dmctrl.control.stability import FullLoop
@@ -75,6 +76,14 @@ class Compensator(Controller):
     def update(self, measurement: Measurement) -> Array | None:
         forces, self.estimate = self._run.update(measurement), self._run.estimate
         return forces
+
+    def after_command(self, measurement: Measurement) -> None:
+        self._run.after_command(measurement)
+        self.estimate = self._run.estimate
+
+    def compiled_core(self) -> Core | None:
+        """A subclass must see every sample."""
+        return self._run.core if type(self) is Compensator else None
 
     def opening(self) -> Array | None:
         return self._run.law.opening()

@@ -3,10 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dmctrl.channels.signal import Signal
 from dmctrl.core.types import Array
+
+if TYPE_CHECKING:
+    from dmctrl.control.core.core import Core
 
 NO_ESTIMATES: Mapping[str, float] = {}
 
@@ -69,6 +72,16 @@ class Controller(ABC):
     def observe(self, measurement: Measurement) -> None:  # noqa: B027
         """Called instead of `update` for a sample that was lost, or is too old for its forces to be on time."""
 
+    def after_command(self, measurement: Measurement) -> None:  # noqa: B027
+        """The loop has sent its answer to this sample, so there is time for work that can wait.
+
+        Other callers leave it out, so `update` and `observe` must first catch up with that work.
+        """
+
+    def compiled_core(self) -> "Core | None":
+        """Its own, if that can make whole commands. Of a sample that the core answers, it gets only `after_command`."""
+        return None
+
     def opening(self) -> Array | None:
         """Forces from period 0 on, sent before arming. None means zeros."""
         return None
@@ -107,6 +120,9 @@ class Wrapper(Controller):
 
     def observe(self, measurement: Measurement) -> None:
         self._inner.observe(measurement)
+
+    def after_command(self, measurement: Measurement) -> None:
+        self._inner.after_command(measurement)
 
     def opening(self) -> Array | None:
         return self._inner.opening()

@@ -60,6 +60,9 @@ class UserController(Wrapper):
         if hasattr(self._user, "observe"):
             self._call("observe", measurement)
 
+    def after_command(self, measurement: Measurement) -> None:
+        pass
+
 
 def is_user(controller: object) -> bool:
     return controller is not None and (not isinstance(controller, str) or ":" in controller)

@@ -1,18 +1,20 @@
 """An exact shortcut for a QP with simple bounds: guess the active set, solve for the rest, and fix the guess.
 
 On a receding horizon the last solution's guess is right, or nearly so. An answer meets every optimality condition.
-The search can cycle, so it may give none.
+The search can cycle, so it may give none. It runs in the C core (dm_qp.c) where that is compiled.
 """
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from dmctrl.core import c_core
+from dmctrl.core.native import Library
 from dmctrl.core.types import Array
 from dmctrl.qp.problem import Solution
 
 PIVOTED = "solved by pivoting"
 _TOLERANCE = 1e-9
-_MOST_PASSES = 40
+MOST_PASSES = 40
 # A pass fixes the faults that are at least this share of the worst of their kind. Fixing them all at once
 # cycles in one saturated tick out of thirteen on paper_mpc.
 _JOINING_SHARE, _RELEASING_SHARE = 0.4, 0.5
@@ -24,11 +26,14 @@ def pivot(
 ) -> Solution | None:
     """The point within the bounds that is nearest to `goal`, in the Hessian's measure.
 
-    `sides` is +1 where the upper bound is guessed to be active, -1 for the lower, else 0. It is changed.
+    `sides` is +1 where the upper bound is guessed to be active, -1 for the lower, else 0. It may be changed.
     With the Hessian's `inverse`, each pass factorises the smaller of the active and the free part.
     """
+    sides[np.where(sides > 0, upper, -lower) == np.inf] = 0
+    if core := c_core.library():
+        return _pivot_in_c(core, hessian, inverse, goal, lower, upper, sides)
     size = len(sides)
-    for passes in range(1, _MOST_PASSES + 1):
+    for passes in range(1, MOST_PASSES + 1):
         active = sides.nonzero()[0]
         if not len(active):
             x, multipliers = goal, np.zeros(size)
@@ -59,6 +64,17 @@ def pivot(
             joining = (outside >= farthest * (1 - left * (1 - _JOINING_SHARE))).nonzero()[0]
             sides[joining] = np.sign(x[joining] - upper[joining])
     return None
+
+
+def _pivot_in_c(
+    core: Library, hessian: Array, inverse: Array | None, goal: Array, lower: Array, upper: Array, sides: Array
+) -> Solution | None:
+    memory, state = c_core.Memory(core), c_core.qp_state(len(sides), inverse is not None)
+    hessian, *vectors = (np.ascontiguousarray(values, float) for values in (hessian, goal, lower, upper))
+    qp = memory.new("dm_qp", size=len(sides), most_passes=MOST_PASSES, hessian=hessian, inverse=inverse)
+    state["sides"][:] = sides
+    passes = core.c.dm_qp_solve(qp, memory.new("dm_qp_state", **state), *memory.pointer(vectors))
+    return Solution(state["x"], state["multipliers"], passes, PIVOTED) if passes > 0 else None
 
 
 def _divided(matrix: Array, vector: Array) -> Array | None:

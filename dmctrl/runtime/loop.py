@@ -56,6 +56,9 @@ class Loop:
         self._other_guards, self._recorder = [guard for guard in guards if not guard.is_urgent], recorder
         memory, is_open_loop = settings.watchdog + 2 * _LARGEST_WINDOW, not controller.feedback
         self._commands = CommandBuffer(settings.limits, memory, settings.ticks, settings.let_down, is_open_loop)
+        self._core = controller.compiled_core()
+        if self._core:
+            self._commands.share_with(self._core, settings.delay, self._moves())
         self._slow_ticks = 0  # running, that took longer than a period
         self._after_the_end: list[Sample] = []
         self.let_down_s = 0.0  # so far
@@ -86,7 +89,7 @@ class Loop:
     def _tick(self, samples: list[Sample]) -> bool:
         """Answer those of `samples` whose commands can still be on time. False when the run is complete."""
         began = perf_counter_ns()
-        samples, end = self._in_order(samples), self._settings.ticks
+        samples, end, core = self._in_order(samples), self._settings.ticks, self._core
         if not samples:
             return True
         recorded = 0
@@ -103,10 +106,17 @@ class Loop:
                     self._pass_over(self._measurement(sample))
                     self._review(sample)
                     continue
-                is_followed = place < len(samples) and samples[place].index == sample.index + 1
-                answer = self._controller.update(self._measurement(sample))
-                command, solved = self._commands.command(sample.index + self._settings.delay, answer, self._moves())
+                command = measurement = None
+                if core is not None and core.is_ready:
+                    command, solved = (
+                        self._commands.command_by(core, sample.index, sample.sensors, sample.applied),
+                        True,
+                    )
+                if command is None:
+                    answer = self._controller.update(measurement := self._measurement(sample))
+                    command, solved = self._commands.command(sample.index + self._settings.delay, answer, self._moves())
                 spent = perf_counter_ns() - began
+                is_followed = place < len(samples) and samples[place].index == sample.index + 1
                 self._newest_command, self._dropouts = command, max(self._dropouts - 1, 0)
                 command = self._write(command, is_followed)
                 self._record(samples[recorded:place])
@@ -116,6 +126,7 @@ class Loop:
                     self._estimates = estimates
                     self._recorder.estimates(sample.index, estimates)
                 self._recorder.tick(sample.index, began, spent, solved, command)
+                self._controller.after_command(measurement or self._measurement(sample))
                 self._review(sample)
                 self._watch_solves(sample, solved)
                 self._slow_ticks = self._slow_ticks + 1 if spent > self._settings.period_ns else 0

@@ -25,22 +25,28 @@ from helpers import COMMAND, cli, cli_json
     [
         ("lab_string", {"actuators.left.rms_limit": 1}, 3),
         ("lab_string", {"actuators.left.slew": 10}, 1.5),  # which keeps OSQP itself busy
-        ("nonlinear_string", {"control.solver": "daqp"}, 5),
+        ("nonlinear_string", {"control.solver": "daqp"}, 7),
     ],
 )
 def test_ticks_leave_nothing_behind_with_the_collector_off(name, overrides, duration):
     rig, blocks, garbage = dmctrl.load_rig(name, overrides), [], []
 
-    def watch(fraction):
+    def watch(_):
         if not gc.isenabled():
+            garbage.append(gc.collect())  # which also empties Python's free lists, whose blocks count as allocated
+            sys._clear_type_cache()  # it keeps up to 4096 names alive
+            if not blocks:
+                gc.freeze()  # so that the later collections are quick
             blocks.append(sys.getallocatedblocks())
-            if fraction in (0.2, 0.98):
-                garbage.append(gc.collect())
 
-    dmctrl.run(rig, duration=duration, lockstep=True, log="run.mcap", progress=watch)
+    try:
+        dmctrl.run(rig, duration=duration, lockstep=True, log="run.mcap", progress=watch)
+    finally:
+        gc.unfreeze()
     assert gc.isenabled()
-    assert garbage[1] == 0
+    assert not any(garbage[len(garbage) // 5 :])
     # Batches come and go, so the least is what counts. `blocks` itself gains one a tick.
+    # The simulator's last 256 states are kept, so the middle fifth comes after so many ticks.
     _, _, middle, _, late = (part.min() for part in np.array_split(blocks - np.arange(len(blocks)), 5))
     assert late - middle < len(blocks) * 2 / 5 / 2  # half of what one object a tick would add
 

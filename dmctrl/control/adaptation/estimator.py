@@ -5,7 +5,8 @@ what the forces did; and then only as far as the present model with one more ton
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
@@ -20,17 +21,28 @@ from dmctrl.systems.linear import LinearSystem
 # Each window's length and the time between two fits, in cycles of the fundamental; and its band, in that frequency.
 _WINDOWS = (2, 0.5, 16), (16, 4, 12)
 _SHORTEST_CYCLE, _NYQUIST_SHARE = 16, 0.9  # samples; and the most of that frequency that a band takes
-_LEAST_FREEDOM = 8
-_VALUES_A_TICK, _MOST_LINES = 120_000, 1200  # the latter counts sensors x lines^2
-_EXPLAINED = 0.25  # of what the forces account for: the most misfit in a window with large motion
-_WHITE = 1.5  # a mean misfit over that which its median implies
-_QUIET = 1.4  # a misfit over the stated noise's, under which no other model is tried on a short window
-_STALE = 2.0  # a long window whose misfit is this many times the short one's holds a change that is past
-# In bins. Sines at these distances stand for any between them.
-_ABOUT_A_TONE, _ABOUT_A_BIN = np.array([0.0, 0.1]), np.array([-0.6, 0.0, 0.6])
-_PLAIN = 0.07  # of the nominal model's misfit: the most for a first guess from free motion
-_EVIDENCE = 20.0  # twice the logarithm of a likelihood ratio, at which the estimate moves
-_PLAIN_EVIDENCE, _SMALL_MOVE = 40.0, 0.03  # a move that small needs half of it
+
+
+class Thresholds(NamedTuple):
+    """The C core gets them as data."""
+
+    least_freedom: float = 8
+    values_a_tick: int = 120_000
+    most_lines: int = 1200  # it counts sensors x lines^2
+    explained: float = 0.25  # of what the forces account for: the most misfit in a window with large motion
+    white: float = 1.5  # a mean misfit over that which its median implies
+    quiet: float = 1.4  # a misfit over the stated noise's, under which no other model is tried on a short window
+    stale: float = 2.0  # a long window whose misfit is this many times the short one's holds a change that is past
+    # In bins. Sines at these distances stand for any between them.
+    about_a_tone: tuple[float, ...] = (0.0, 0.1)
+    about_a_bin: tuple[float, ...] = (-0.6, 0.0, 0.6)
+    plain: float = 0.07  # of the nominal model's misfit: the most for a first guess from free motion
+    evidence: float = 20.0  # twice the logarithm of a likelihood ratio, at which the estimate moves
+    plain_evidence: float = 40.0
+    small_move: float = 0.03  # one that small needs half of the evidence
+
+
+THRESHOLDS = Thresholds()
 
 
 class Bank:
@@ -49,16 +61,21 @@ class Bank:
             length = fft.next_fast_len(length, real=True) if cycles > _WINDOWS[0][0] else length
             bins = min(cycles * band, int(_NYQUIST_SHARE * length / 2))
             window = Window(resolvents, noise, loads, plant.period, length, bins)
-            if window.freedom.min() >= _LEAST_FREEDOM:
+            if window.freedom.min() >= THRESHOLDS.least_freedom:
                 self.windows.append((window, round(hop * self.cycle)))
+
+    def is_short(self, window: Window) -> bool:
+        return window.length < _WINDOWS[0][0] * self.cycle
 
 
 class Estimator:
-    """Its work is spread over the ticks. All that it does follows from the samples, so a rerun gives the same."""
+    """Its work is spread over the ticks. All that it does follows from the samples, so a rerun gives the same.
 
-    def __init__(self, bank: Bank, tones: Callable[[], Sequence[float]]) -> None:
-        """`tones` gives the frequencies (rad a period) of those that are known at the time."""
-        self._tones = tones
+    dm_estimator.c is the same in C.
+    """
+
+    def __init__(self, bank: Bank) -> None:
+        self._tones: Sequence[float] = ()
         self._bank = bank
         self._evidence: Array = np.zeros(len(bank.logarithms))  # against each model
         capacity = max(window.length for window, _ in bank.windows)
@@ -67,6 +84,10 @@ class Estimator:
         # Until a force has acted it may guess from free motion, and takes that back if the forces' effect refutes it.
         self._is_untouched, self._is_guess, self._variance = True, False, math.inf
         self._steps = self._watch()
+
+    def know_tones(self, turns: Sequence[float]) -> None:
+        """Their frequencies, in rad a period."""
+        self._tones = turns
 
     def add(self, readings: Array, forces: Array) -> None:
         """Every sample in turn, with the forces of the period that it ended."""
@@ -86,19 +107,19 @@ class Estimator:
     def _fit(self, window: Window, share: float) -> Iterator[None]:
         """Only a `share` of its evidence is new."""
         samples, sensors, spacing = self._history.last(window.length), len(self._bank.sensors), math.tau / window.length
-        tones = [turn for turn in self._tones() if turn < window.highest_turn]
-        lines = window.lines(np.add.outer(tones, spacing * _ABOUT_A_TONE).ravel())
+        tones = [turn for turn in self._tones if turn < window.highest_turn]
+        lines = window.lines(np.add.outer(tones, spacing * np.array(THRESHOLDS.about_a_tone)).ravel())
         transform, fits = window.transform(samples, tones), []
         has_force, freedom = np.ptp(samples[:, sensors:], axis=0).any(), window.freedom - sensors * len(lines)
-        if freedom.min() < _LEAST_FREEDOM or sensors * len(lines) ** 2 > _MOST_LINES:
+        if freedom.min() < THRESHOLDS.least_freedom or sensors * len(lines) ** 2 > THRESHOLDS.most_lines:
             return
         nearest = int(np.abs(self._bank.logarithms - self.logarithm).argmin())
-        if is_short := window.length < _WINDOWS[0][0] * self._bank.cycle:
+        if is_short := self._bank.is_short(window):
             self._variance = window.fit(transform, slice(nearest, nearest + 1), lines).misfit[0] / freedom[nearest]
-            if self._variance < _QUIET:
+            if self._variance < THRESHOLDS.quiet:
                 self._is_untouched &= not has_force
                 return
-        stride = max(_VALUES_A_TICK // (window.values * (1 + (window.gains + sensors * len(lines)) // 4)), 1)
+        stride = max(THRESHOLDS.values_a_tick // (window.values * (1 + (window.gains + sensors * len(lines)) // 4)), 1)
         for first in range(0, len(freedom), stride):
             yield
             fits.append(window.fit(transform, slice(first, first + stride), lines))
@@ -110,28 +131,32 @@ class Estimator:
         gain = self._at(costs, self.logarithm) - costs[best]
         if is_short:
             self._variance = variance
-        elif variance > _STALE * max(self._variance, 1):
+        elif variance > THRESHOLDS.stale * max(self._variance, 1):
             return
         if not has_force:
-            if self._is_untouched and misfits[best] < _PLAIN * self._at(misfits, 0.0) and gain > _EVIDENCE:
+            if (
+                self._is_untouched
+                and misfits[best] < THRESHOLDS.plain * self._at(misfits, 0.0)
+                and gain > THRESHOLDS.evidence
+            ):
                 self.logarithm, self._is_guess = self._least(costs)[0], True
             return
         self._is_untouched, powers = False, np.square(residuals[best]).reshape(-1, 2).sum(axis=1)
         is_forced, is_white = (
-            misfits[best] < _EXPLAINED * forced[best],
-            powers.mean() < _WHITE * np.median(powers) / math.log(2),
+            misfits[best] < THRESHOLDS.explained * forced[best],
+            powers.mean() < THRESHOLDS.white * np.median(powers) / math.log(2),
         )
         if not (is_forced or is_white):
-            if self._is_guess and self._at(costs, 0.0) < self._at(costs, self.logarithm) - _EVIDENCE:
+            if self._is_guess and self._at(costs, 0.0) < self._at(costs, self.logarithm) - THRESHOLDS.evidence:
                 self.logarithm, self._is_guess = 0.0, False
             return
         self._is_guess &= not (is_forced and best == nearest)
         # Near the noise a short window favours the models with few modes in its band, so it must be plain alone.
-        if is_short and gain < _PLAIN_EVIDENCE:
+        if is_short and gain < THRESHOLDS.plain_evidence:
             return
-        if gain > _EVIDENCE:  # only what no further tone could have caused counts
+        if gain > THRESHOLDS.evidence:  # only what no further tone could have caused counts
             yield
-            more = window.lines(window.worst_turn(residuals[nearest]) + spacing * _ABOUT_A_BIN)
+            more = window.lines(window.worst_turn(residuals[nearest]) + spacing * np.array(THRESHOLDS.about_a_bin))
             with_tone = window.fit(transform, slice(nearest, nearest + 1), np.vstack([lines, more])).misfit[0]
             unexplained = (with_tone - misfits[best] * (1 if is_white else 2)) / variance + sensors * len(more)
             unexplained += window.log_determinants[nearest] - window.log_determinants[best]
@@ -140,9 +165,13 @@ class Estimator:
 
     def _add_evidence(self, costs: Array) -> None:
         """As in a cumulative sum test, the past counts only so far against a model, or a change would go unseen."""
-        self._evidence = costs + np.minimum(self._evidence - self._at(self._evidence, self.logarithm), _EVIDENCE)
+        self._evidence = costs + np.minimum(
+            self._evidence - self._at(self._evidence, self.logarithm), THRESHOLDS.evidence
+        )
         logarithm, least = self._least(self._evidence)
-        needed = _EVIDENCE if abs(logarithm - self.logarithm) > _SMALL_MOVE else _EVIDENCE / 2
+        needed = (
+            THRESHOLDS.evidence if abs(logarithm - self.logarithm) > THRESHOLDS.small_move else THRESHOLDS.evidence / 2
+        )
         if self._at(self._evidence, self.logarithm) - least > needed:
             self.logarithm, self._evidence, self._is_guess = logarithm, np.zeros(len(costs)), False
 

@@ -17,7 +17,8 @@ from dmctrl.systems.linear import LinearSystem
 
 _RANK = 1e-4  # of the largest singular value, among transients of unit size
 _UNDER_NOISE = 0.25  # what evidence is worth under a random load, whose spectrum is known only roughly
-_RIDGE = 1e-9
+RIDGE = 1e-9
+_BLOCK, _LANES = 4, 8  # the C core takes a basis's rows and values so many at a time
 _SMEAR = 2.0  # over the window's length: a random load's peak is no sharper than that
 
 
@@ -65,7 +66,7 @@ class Window:
         )
         turns = 2 * np.pi * np.arange(1, bins + 1) / length
         z, hertz, width = np.exp(1j * turns), turns / (2 * np.pi * period_s), family[0].model.B.shape[1] - len(loads)
-        self._z, self._alone = z[:, None], np.eye(len(noise), dtype=np.float32)[1:, :, None]
+        self.z, self._alone = z, np.eye(len(noise), dtype=np.float32)[1:, :, None]
         self.gains = width + len(noise) - 1  # that a fit finds
         powers = np.array([_power(load, hertz, period_s) for load in loads]).reshape(len(loads), bins).T
         self.trust = _UNDER_NOISE if powers.any() else 1.0
@@ -79,11 +80,13 @@ class Window:
             determinants.append(-4 * np.log(np.abs(np.diagonal(whitening, axis1=1, axis2=2))).sum())
             bases.append(_basis(whitening @ transients))
             weights.append(np.concatenate([whitening, whitening @ transients @ B[:, :width]], axis=2))
-        rank = max(map(len, bases))
-        self._bases = np.array([np.pad(basis, ((0, rank - len(basis)), (0, 0))) for basis in bases], np.float32)
-        self._weights = np.ascontiguousarray(np.transpose(weights, (0, 3, 2, 1)) * np.sqrt(2 / length), np.complex64)
-        self.values = self._bases[0].size  # that the fit of one model goes through
-        self.freedom = np.array([2 * bins * len(noise) - len(basis) - self.gains for basis in bases], float)
+        rank, values = max(map(len, bases)), 2 * bins * len(noise)
+        self.bases = np.zeros((len(bases), rank + -rank % _BLOCK, values + -values % _LANES), np.float32)
+        for padded, basis in zip(self.bases, bases, strict=True):
+            padded[: len(basis), :values] = basis
+        self.weights = np.ascontiguousarray(np.transpose(weights, (0, 3, 2, 1)) * np.sqrt(2 / length), np.complex64)
+        self.values = rank * values  # that the fit of one model goes through
+        self.freedom = np.array([values - len(basis) - self.gains for basis in bases], float)
         self.log_determinants = np.array(determinants) - determinants[0]
 
     def transform(self, samples: Array, turns: Sequence[float]) -> Complex:
@@ -100,7 +103,7 @@ class Window:
 
     def lines(self, turns: Array) -> Complex:
         """Two rows for each frequency (rad a period), that span the transforms of its sines."""
-        z = self._z * (1 + 1e-9)  # a frequency may be on a bin
+        z = self.z[:, None] * (1 + 1e-9)  # a frequency may be on a bin
         fractions = z / (z * z - 2 * np.cos(turns) * z + 1)
         return np.hstack([fractions, z * fractions]).T / np.tile(np.abs(fractions).max(axis=0), 2)[:, None]
 
@@ -109,7 +112,8 @@ class Window:
 
         A gain that is off would otherwise pass for a stiffness wherever the forces bend the rig almost statically.
         """
-        weights, bases, sensors = self._weights[models], self._bases[models], self._sensors
+        weights, sensors = self.weights[models], self._sensors
+        bases = self.bases[models, :, : 2 * self._bins * sensors]
         terms, count = weights * transform, len(weights)
         forced = terms[:, sensors:].sum(axis=1, keepdims=True)
         tones = (weights[:, :sensors, None] * lines[:, None].astype(np.complex64)).reshape(count, -1, *forced.shape[2:])
@@ -124,7 +128,7 @@ class Window:
         sizes = np.sqrt(np.einsum("mri,mri->mr", real[:, 2:], real[:, 2:], dtype=float))[..., None] + 1e-30
         left = (real - (real @ bases.mT) @ bases).astype(float)
         rows, error = left[:, 2:] / sizes, left[:, 0, :, None]
-        amounts = np.linalg.solve(rows @ rows.mT + _RIDGE * np.eye(rows.shape[1]), rows @ error)
+        amounts = np.linalg.solve(rows @ rows.mT + RIDGE * np.eye(rows.shape[1]), rows @ error)
         residual = (error - rows.mT @ amounts)[..., 0]
         return Fit(np.square(residual).sum(axis=1), np.square(left[:, 1]).sum(axis=1), residual)
 

@@ -63,6 +63,9 @@ class ToneTracker:
             if residual is not None:
                 row -= self._phasors.real.sum(axis=0)
                 self._phasors += 2 * self._rate * row
+
+    def work(self) -> None:
+        """A slice of the search and the locking, between one sample and the next."""
         next(self._steps)
 
     def target(self, with_unstated: bool) -> tuple[Array, Array] | None:

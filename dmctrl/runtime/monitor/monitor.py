@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from dmctrl.channels.calibration import CalibratedSensor
+from dmctrl.control.cap import Cap
 from dmctrl.core.types import Array
 from dmctrl.runtime.monitor import on_off_test
 from dmctrl.runtime.monitor.diagnosis import Channels, diagnose, shows_a_reversal
@@ -66,7 +67,8 @@ class Monitor:
         # Feedback's force stays within `_cap` of `_held`. No cap means that it is free.
         self._held = np.zeros(self._width)
         self._cap: Array | None = np.zeros(self._width) if setup.is_gentle else None
-        self._asked = np.zeros(self._width)  # the largest since it was last looked at
+        self.cap = Cap(self._width)  # that, or a nudge
+        self._asked = self.cap.asked
         self.samples, self.is_testing = 0, False
         self.follow(has_reference=False)
         self._steps, self._sensor_steps = self._watch(), self._frozen.watch()
@@ -77,6 +79,7 @@ class Monitor:
         self._frozen.has_reference = not self._is_gentle
         if self._is_gentle:
             self._held = np.zeros(self._width)
+        self._set_cap()
 
     def record(self, readings: Array | None, expected: Array | float, forces: Array) -> None:
         """Every sample in turn, with the feedback's share of the forces just applied. Raises Fault."""
@@ -90,18 +93,13 @@ class Monitor:
             if self.samples >= self._meter.length:
                 self._governor.measure()
                 next(self._steps)
+            self._set_cap()
 
-    @property
-    def intervenes(self) -> bool:
-        return self._cap is not None or self._frozen.nudge is not None
-
-    def allowed(self, feedback: Array) -> Array:
-        """What may be applied of these forces, periods x actuators."""
-        if (nudge := self._frozen.nudge) is not None:  # feedback would cancel it
-            return np.zeros(feedback.shape) + self._held + nudge
-        swing = feedback - self._held
-        np.fmax(self._asked, np.abs(swing[0]), out=self._asked)
-        return feedback if self._cap is None else self._held + np.minimum(np.maximum(swing, -self._cap), self._cap)
+    def _set_cap(self) -> None:
+        """Feedback would cancel a nudge."""
+        nudge, cap = self._frozen.nudge, np.inf if self._cap is None else self._cap
+        self.cap.centre[:], self.cap.bound[:] = (self._held, cap) if nudge is None else (self._held + nudge, 0)
+        self.intervenes = self._cap is not None or nudge is not None
 
     def _hold(self) -> None:
         """Feedback that is not gentle may be holding the rig aside, and that force stays on."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from dmctrl.channels.calibration import CalibratedSensor, simulated_actuator
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Controller, Measurement, Wrapper
+from dmctrl.control.core.core import Core
 from dmctrl.control.stability import FullLoop
 from dmctrl.control.weights import state_weights
 from dmctrl.core.errors import DmctrlError
@@ -26,31 +27,46 @@ _WELL_DAMPED = 0.05  # a damping ratio. With more, most of a pluck would be gone
 
 
 class Monitored(Wrapper):
-    """`update` and `observe` raise Fault."""
+    """A sample is judged once its command has gone. Any of the three calls that take a sample may raise Fault."""
 
     def __init__(self, controller: Controller, setup: Setup, motion_sensors: NDArray[np.bool]) -> None:
         super().__init__(controller)
         self._watched = slice(None) if motion_sensors.all() else motion_sensors
         self._setup, self._monitor = setup, Monitor(setup)
+        self._unjudged: Measurement | None = None
+
+    def compiled_core(self) -> Core | None:
+        if core := self._inner.compiled_core():
+            core.cap_by(self._monitor.cap)
+        return core
 
     def adopt(self, law: Any) -> None:
         self._inner.adopt(law)
         self._monitor.follow(self._inner.feedforward(self._monitor.samples, 1) is not None)
 
     def observe(self, measurement: Measurement) -> None:
+        self._catch_up()
         self._inner.observe(measurement)
         self._record(measurement)
 
     def update(self, measurement: Measurement) -> Array | None:
+        self._catch_up()
         measurement.is_probed = self._monitor.is_testing
         answer = self._inner.update(measurement)
-        self._record(measurement)
+        self._unjudged, self.estimate = measurement, self._inner.estimate
         if answer is None or not len(answer) or not self._monitor.intervenes:
             return answer
         planned = self._inner.feedforward(measurement.index + len(measurement.pending), len(answer))
-        allow = self._monitor.allowed
-        allowed = allow(answer) if planned is None else planned + allow(answer - planned)
-        return np.where(np.isfinite(answer), allowed, answer)  # a failed solve still counts as one
+        return self._monitor.cap.allowed(answer, planned)
+
+    def after_command(self, measurement: Measurement) -> None:
+        self._unjudged = None
+        self._inner.after_command(measurement)
+        self._record(measurement)
+
+    def _catch_up(self) -> None:
+        if self._unjudged is not None:
+            self.after_command(self._unjudged)
 
     def _record(self, measurement: Measurement) -> None:
         index, forces = measurement.index, measurement.applied
@@ -88,7 +104,8 @@ def monitored(plant: Plant, controller: Controller, compensator: Compensator | N
     is_gentle = is_gentle and controller.feedforward(0, 1) is None
     channels = Channels(list(plant.actuators), [sensor.name for sensor in sensors], plant.period)
     pushes, damped = _nudges(plant, model, sensors, table.cycle), _damped_modes(table, loop)
-    setup = Setup(table, sensors, pushes, channels, plant.limits, plant.delay, is_gentle, damped, _load_forces(plant))
+    delay = plant.delay + 1  # since a sample is judged after its command
+    setup = Setup(table, sensors, pushes, channels, plant.limits, delay, is_gentle, damped, _load_forces(plant))
     return Monitored(controller, setup, plant.motion_sensors)
 
 

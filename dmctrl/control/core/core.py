@@ -1,0 +1,113 @@
+"""One run's observer, estimator and law in the C core."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from dmctrl.control.adaptation.estimator import Bank
+from dmctrl.control.cap import Cap
+from dmctrl.control.controller import Measurement
+from dmctrl.control.core.estimator import CoreEstimator
+from dmctrl.control.core.tables import LawTables, Tables
+from dmctrl.core.c_core import Memory, qp_state
+from dmctrl.core.native import Library
+from dmctrl.core.types import Array
+from dmctrl.qp.pivoting import MOST_PASSES
+from dmctrl.systems.limits import ForceLimits
+
+
+class Core:
+    """Its owner calls `observe` and then `answer`. While `is_ready`, the loop may call `tick` ahead of both."""
+
+    def __init__(self, library: Library, first: Tables, start: Array | None, bank: Bank | None) -> None:
+        """Every design has the shapes of the `first`, which has an observer, a law or both."""
+        self._library, self._c, self._memory = library, library.c, Memory(library)
+        observer, law = first
+        part = observer or law
+        assert part is not None
+        states, width, sensors = part.states, part.actuators, observer.sensors if observer else 0
+        periods = law.periods if law else 0
+        self.observes, self.answers = observer is not None, law is not None
+        self.estimate, self.fitted = np.zeros(states), np.zeros(sensors)
+        if start is not None:
+            self.estimate[:] = start
+        self._readings, self._applied, self._steady = np.zeros(sensors), np.zeros(width), np.zeros(width)
+        self._forces, self.capped = np.zeros((2, periods, width))
+        self._sent = np.zeros((1 + (law.delay if law else 0), width))
+        self._sent_pointer = self._memory.pointer(self._sent)
+        self.estimator = CoreEstimator(library, bank) if bank and observer else None
+        control = {
+            "estimate": self.estimate,
+            "fitted": self.fitted,
+            "forces": self._forces,
+            "work": np.zeros(2 * states + width + 1 + 3 * periods * width),
+            "qp": qp_state(periods * width, has_inverse=True),
+        }
+        self._loop = self._memory.new(
+            "dm_loop",
+            control=control,
+            estimator=self.estimator and self.estimator.state,
+            readings=self._readings,
+            applied=self._applied,
+            steady=self._steady,
+            answer=self.capped,
+        )
+        self._control, self._tick = library.ffi.addressof(self._loop, "control"), self._c.dm_tick
+        self.cap_by(Cap(width))
+        self.is_ready = self.has_ticked = False
+        self._result = 0
+
+    def load(self, designs: Mapping[int, Tables]) -> None:
+        """Then `select` one."""
+        self._tables = memory = Memory(self._library)
+        self._designs = {
+            place: (
+                memory.new("dm_observer", **observer._asdict()) if observer else memory.pointer(None),
+                memory.new("dm_law", **_law_fields(law)) if law else memory.pointer(None),
+            )
+            for place, (observer, law) in designs.items()
+        }
+
+    def select(self, place: int, steady: Array) -> None:
+        """`steady` is the force that is no feedback."""
+        (self._loop.observer, self._loop.law), self._steady[:] = self._designs[place], steady
+
+    def cap_by(self, cap: Cap) -> None:
+        self._loop.centre, self._loop.bound, self._loop.asked = self._memory.pointer([cap.centre, cap.bound, cap.asked])
+
+    def send_to(self, forces: Array, limits: ForceLimits, moves: int) -> None:
+        """`tick` writes each command, of so many `moves`, into those rows."""
+        arrays = [forces, np.array(limits.force, float), np.array(limits.change, float)]
+        (self._loop.sent, self._loop.limit, self._loop.change), self._loop.moves = self._memory.pointer(arrays), moves
+
+    def tick(self, readings: Array, applied: Array, row: int) -> bool:
+        """Whether the command is written. `row` is that of the period just ended."""
+        self._readings[...], self._applied[...], self.has_ticked = readings, applied, True
+        self._result = result = self._tick(self._loop, row)
+        return not result
+
+    def observe(self, measurement: Measurement) -> None:
+        if self.has_ticked:
+            self.has_ticked = False
+            return
+        self._applied[...], self._result = measurement.applied, 0
+        if measurement.sensors is not None:
+            self._readings[...] = measurement.sensors
+        self._c.dm_loop_observe(self._loop, bool(measurement.index == 0), measurement.sensors is None)
+
+    def answer(self, estimate: Array, measurement: Measurement) -> Array | None:
+        """None unless it is optimal."""
+        if self._result == self._c.DM_UNSOLVED or len(measurement.pending) != len(self._sent) - 1:
+            return None
+        if not self.observes:
+            self.estimate[...] = estimate[: len(self.estimate)]
+        self._sent[0], self._sent[1:] = measurement.applied, measurement.pending
+        outcome = self._c.dm_answer(self._loop.law, self._control, self._sent_pointer)
+        return self._forces.copy() if outcome == self._c.DM_OPTIMAL else None
+
+
+def _law_fields(law: LawTables) -> dict[str, Any]:
+    fields = law._asdict()
+    qp = {name: fields.pop(name) for name in ("hessian", "inverse")}
+    return fields | {"qp": qp | {"size": law.periods * law.actuators, "most_passes": MOST_PASSES}}

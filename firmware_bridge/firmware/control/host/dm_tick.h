@@ -1,0 +1,35 @@
+/* A whole tick on the host: from a sample to the finished command. */
+#ifndef DM_TICK_H
+#define DM_TICK_H
+
+#include "dm_control.h"
+#include "dm_estimator.h"
+
+typedef struct {
+    const dm_observer *observer;
+    const dm_law *law;
+    dm_control_state control;
+    dm_estimator *estimator; /* or NULL */
+    double *readings, *applied;
+
+    /* Each force stays within `bound` of `steady` + `centre`. `asked` keeps the furthest that a first one would go. */
+    const double *steady, *centre, *bound;
+    double *asked;
+    double *answer; /* the law's, so capped */
+
+    const double *limit, *change;
+    double *sent; /* a row of forces for each period */
+    int moves;    /* in a command */
+} dm_loop;
+
+typedef enum {
+    DM_COMMANDED,
+    DM_ADAPTED, /* the estimator has moved, so the sample is only observed */
+    DM_UNSOLVED /* likewise, since the law has no optimal answer */
+} dm_result;
+
+void dm_loop_observe(dm_loop *loop, bool is_first, bool is_lost);
+/* For a later sample than the first. `row` is that of the period just ended; the command goes `delay` + 1 rows on. */
+dm_result dm_tick(dm_loop *loop, int row);
+
+#endif
