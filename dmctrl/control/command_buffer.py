@@ -79,31 +79,36 @@ class CommandBuffer:
         """Once the run's last period is commanded."""
         return bool(self._held.any())
 
-    def _rows(self, first: int, count: int) -> Array:
-        if first + count > self._oldest + len(self._forces):
-            oldest = first + count - self._memory
+    def _make_room(self, end: int) -> None:
+        if end > self._oldest + len(self._forces):
+            oldest = end - self._memory
             kept = self._forces[oldest - self._oldest :].copy()
             self._forces[: len(kept)], self._forces[len(kept) :], self._oldest = kept, 0, oldest
+
+    def _rows(self, first: int, count: int) -> Array:
+        self._make_room(first + count)
         return self._forces[first - self._oldest : first - self._oldest + count]
 
     def sent(self, first: int, count: int) -> Array:
         """The forces given for `count` periods from `first`; zero where there is none, as on the device."""
         return self._rows(first, count).copy()
 
-    def share_with(self, core: Core, delay: int, count: int) -> None:
-        """For `command_by`, whose commands cover `count` periods from `delay` after their sample."""
-        core.send_to(self._forces, self._limits, count)
-        self._delay, self._reach = delay, delay + count + 1
+    def row_for(self, index: int, reach: int) -> int | None:
+        """That of the period before sample `index`, for the core to write a command that ends `reach` periods after it.
 
-    def command_by(self, core: Core, index: int, readings: Array, applied: Array) -> Command | None:
-        """The core's own, for that sample. None if it leaves the sample to its controller, as it does the run's last."""
-        row, first = index - 1 - self._oldest, index + self._delay
-        if row + self._reach > len(self._forces) or (self._end is not None and index + self._reach > self._end):
+        None if the command reaches the end of the run.
+        """
+        if self._end is not None and index + reach >= self._end:
             return None
-        if not core.tick(readings, applied, row):
-            return None
+        self._make_room(index + reach)
+        return index - 1 - self._oldest
+
+    def share_with(self, core: Core, count: int) -> None:
+        core.send_to(self._forces, self._limits, count)
+
+    def written_by(self, core: Core, first: int, count: int) -> Command:
         self._answer = first, core.capped
-        return Command(first, self._forces[first - self._oldest : row + self._reach].copy())
+        return Command(first, self.sent(first, count))
 
     def command(self, first: int, answer: Array | None, count: int) -> tuple[Command, bool]:
         """The command for `count` periods from `first`, and whether `answer` was usable.

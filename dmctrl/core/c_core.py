@@ -1,5 +1,6 @@
 """The control core of firmware/control, compiled for this computer."""
 
+import math
 from functools import cache
 from typing import Any
 
@@ -9,7 +10,8 @@ from dmctrl.core import native
 from dmctrl.core.files import shipped
 
 SOURCES = shipped("firmware_bridge/firmware") / "control"
-_HEADERS = "dm_qp.h", "dm_control.h", "dm_likelihood.h", "dm_estimator.h", "dm_tick.h"
+_CACHE_LINE = 64  # bytes
+_HEADERS = "dm_qp.h", "dm_control.h", "dm_likelihood.h", "dm_estimator.h", "dm_tick.h", "dm_responder.h"
 _C_TYPES = {
     "d": "double",
     "f": "float",
@@ -17,6 +19,7 @@ _C_TYPES = {
     "F": "float",
     "i": "int",
     "b": "signed char",
+    "B": "uint8_t",
     "H": "unsigned short",
 }
 
@@ -24,6 +27,7 @@ _C_TYPES = {
 @cache
 def _texts() -> tuple[dict[str, str], str]:
     paths = sorted([*SOURCES.glob("*.[ch]"), *SOURCES.glob("host/*.[ch]")])
+    paths += [SOURCES.parent / "core" / name for name in ("dm_frame.c", "dm_frame.h", "dm_protocol.h")]
     files = {path.name: path.read_text(encoding="ascii") for path in paths}
     return files, "\n".join(["typedef double dm_real;", *(files[name] for name in _HEADERS)])
 
@@ -64,3 +68,10 @@ def qp_state(size: int, has_inverse: bool) -> dict[str, np.ndarray]:
         "places": np.zeros(size, np.intc),
         "work": np.zeros(largest * (largest + 1) + 2 * size),
     }
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type = float) -> np.ndarray:
+    """It starts on a cache line, so that no vector of it lies across two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.zeros(size + _CACHE_LINE, np.uint8)
+    return room[-room.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)

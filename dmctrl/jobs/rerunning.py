@@ -53,6 +53,9 @@ class _Recording:
                 return samples
         raise EOFError
 
+    def responder(self, core: object, trips: Array) -> None:
+        pass
+
     def write(self, command: Command) -> Command:
         recorded = self._log.commands[self._indices[self._row - 1]]
         end = recorded.first + len(recorded.forces)

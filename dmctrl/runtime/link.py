@@ -1,11 +1,14 @@
 """The host's end of a device, whether that is a board, a simulator or a user's own."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from dmctrl.control.controller import Command
 from dmctrl.core.types import Array, Progress, no_progress
+
+if TYPE_CHECKING:  # the simulator's process needs no SciPy
+    from dmctrl.control.core.core import Core
 
 BRIEF_MOVES = 2  # in a command that the next follows at once; whole ones back to back would flood a small board
 
@@ -40,6 +43,15 @@ class LinkTiming(NamedTuple):
     has_bursts: bool
 
 
+class Responder(Protocol):
+    """With it, a link answers a plain sample as its bytes come in. The loop then sees that sample like any other."""
+
+    timing: tuple[int, int] | None  # if the last `read` answered: when it began, by `perf_counter_ns`, and its compute
+
+    def read(self, index: int, row: int) -> list[Sample]:
+        """As the link's. If sample `index` comes alone, the core ticks with that `row`, and its command is sent."""
+
+
 class SampleStream(Protocol):
     """The part of a link that the loop uses."""
 
@@ -57,10 +69,14 @@ class SampleStream(Protocol):
     def write(self, command: Command) -> Command:
         """Send as much of `command` as one period carries, and return that part. Raises Fault."""
 
+    def responder(self, core: "Core", trips: Array) -> Responder | None:
+        """It leaves alone a sample with a sensor at its range, or past its level in `trips`."""
+
 
 class Link(SampleStream, Protocol):
     port_name: str
     is_simulator: bool  # as the device says, once open
+    cautions: list[str]  # likewise
 
     @property
     def findings(self) -> dict[str, Any]:

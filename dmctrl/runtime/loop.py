@@ -4,13 +4,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from time import perf_counter_ns
+from typing import TypeAlias
 
 import numpy as np
 
 from dmctrl.control.command_buffer import CommandBuffer, LetDown
 from dmctrl.control.controller import NO_ESTIMATES, Command, Controller, ControllerError, Measurement
+from dmctrl.control.core.core import Core
 from dmctrl.core.types import Progress
-from dmctrl.runtime.guards.channels import Guard
+from dmctrl.runtime.guards.channels import Guard, SensorGuard
 from dmctrl.runtime.link import BRIEF_MOVES, Fault, Sample, SampleStream
 from dmctrl.runtime.recorder import Recorder
 from dmctrl.runtime.timing import ComputeTimes
@@ -19,6 +21,7 @@ from dmctrl.systems.limits import ForceLimits
 _FORGIVEN = 0.25
 _SLOW_TICKS = 2  # running, which show a slow controller. One may be this computer's stall
 _LARGEST_WINDOW = 255  # the protocol counts a device's window in one byte
+_Response: TypeAlias = tuple[Command, int, int]  # with when its tick began, and its compute time (ns)
 
 
 @dataclass(frozen=True)
@@ -56,9 +59,14 @@ class Loop:
         self._other_guards, self._recorder = [guard for guard in guards if not guard.is_urgent], recorder
         memory, is_open_loop = settings.watchdog + 2 * _LARGEST_WINDOW, not controller.feedback
         self._commands = CommandBuffer(settings.limits, memory, settings.ticks, settings.let_down, is_open_loop)
-        self._core = controller.compiled_core()
-        if self._core:
-            self._commands.share_with(self._core, settings.delay, self._moves())
+        # How many periods a command covers. Feedback is soon out of date; stored forces never are.
+        room = link.window - settings.delay
+        self._moves = min(room, link.moves_per_command) if controller.feedback else room
+        self._core, self._responder = controller.compiled_core(), None
+        match self._core, self._urgent_guards:
+            case Core() as core, [SensorGuard() as guard]:  # any other must see a sample before it is answered
+                self._commands.share_with(core, self._moves)
+                self._responder = link.responder(core, guard.trips)
         self._slow_ticks = 0  # running, that took longer than a period
         self._after_the_end: list[Sample] = []
         self.let_down_s = 0.0  # so far
@@ -69,67 +77,67 @@ class Loop:
         self._estimates = NO_ESTIMATES
         self.counts, self.times = Counts(), ComputeTimes()
 
-    def _moves(self) -> int:
-        """How many periods a command covers. Feedback is soon out of date; stored forces never are."""
-        room = self._link.window - self._settings.delay
-        return min(room, self._link.moves_per_command) if self._controller.feedback else room
-
     def opening(self) -> Command:
         """What the device holds when it is armed."""
-        return self._commands.command(0, self._controller.opening(), self._settings.delay + self._moves())[0]
+        return self._commands.command(0, self._controller.opening(), self._settings.delay + self._moves)[0]
 
     def spin(self, progress: Progress) -> None:
         """Tick until the sample that closes the last period, and then let down any held force. Raises Fault."""
         end = self._settings.ticks
-        while self._tick(self._link.read()):
+        while self._tick(*self._read()):
             progress(self.counts.ticks / end if end else 0.0)
         if end and self._settings.let_down and self._commands.ends_holding:
             self._let_down(end, self._settings.let_down, progress)
 
-    def _tick(self, samples: list[Sample]) -> bool:
+    def _read(self) -> tuple[list[Sample], _Response | None]:
+        """Also what the link has already sent in answer to the next sample."""
+        core, responder, index, delay = self._core, self._responder, self._next_index, self._settings.delay
+        if not (responder and core and core.is_ready):
+            return self._link.read(), None
+        if (row := self._commands.row_for(index, delay + self._moves)) is None:
+            return self._link.read(), None
+        samples, timing = responder.read(index, row), responder.timing
+        return samples, timing and (self._commands.written_by(core, index + delay, self._moves), *timing)
+
+    def _tick(self, samples: list[Sample], response: _Response | None) -> bool:
         """Answer those of `samples` whose commands can still be on time. False when the run is complete."""
         began = perf_counter_ns()
-        samples, end, core = self._in_order(samples), self._settings.ticks, self._core
-        if not samples:
-            return True
+        samples, settings, controller = self._in_order(samples), self._settings, self._controller
         recorded = 0
         try:
             for place, sample in enumerate(samples, 1):
                 self._accept(sample)
-                if self.counts.ticks == end:
+                if self.counts.ticks == settings.ticks:
                     if self.is_of_the_run(sample):
                         self._review(sample)
                     self._after_the_end = samples[place - 1 :]
                     return False
+                measurement = self._measurement(sample)
+                if response:
+                    (command, began, spent), solved, response = response, True, None
+                    self._newest_command = command
                 # A controller that is slower than the clock would only fall further behind by answering older samples.
-                if samples[-1].index - sample.index > (self._settings.backlog if self._slow_ticks < _SLOW_TICKS else 0):
-                    self._pass_over(self._measurement(sample))
+                elif samples[-1].index - sample.index > (settings.backlog if self._slow_ticks < _SLOW_TICKS else 0):
+                    self._pass_over(measurement)
                     self._review(sample)
                     continue
-                command = measurement = None
-                if core is not None and core.is_ready:
-                    command, solved = (
-                        self._commands.command_by(core, sample.index, sample.sensors, sample.applied),
-                        True,
-                    )
-                if command is None:
-                    answer = self._controller.update(measurement := self._measurement(sample))
-                    command, solved = self._commands.command(sample.index + self._settings.delay, answer, self._moves())
-                spent = perf_counter_ns() - began
-                is_followed = place < len(samples) and samples[place].index == sample.index + 1
-                self._newest_command, self._dropouts = command, max(self._dropouts - 1, 0)
-                command = self._write(command, is_followed)
+                else:
+                    answer = controller.update(measurement)
+                    command, solved = self._commands.command(sample.index + settings.delay, answer, self._moves)
+                    spent, self._newest_command = perf_counter_ns() - began, command
+                    command = self._write(command, place < len(samples) and samples[place].index == sample.index + 1)
+                self._dropouts = max(self._dropouts - 1, 0)
                 self._record(samples[recorded:place])
                 recorded = place
                 self.times.add(spent)
-                if (estimates := self._controller.estimates) is not self._estimates:
+                if (estimates := controller.estimates) is not self._estimates:
                     self._estimates = estimates
                     self._recorder.estimates(sample.index, estimates)
                 self._recorder.tick(sample.index, began, spent, solved, command)
-                self._controller.after_command(measurement or self._measurement(sample))
+                controller.after_command(measurement)
                 self._review(sample)
                 self._watch_solves(sample, solved)
-                self._slow_ticks = self._slow_ticks + 1 if spent > self._settings.period_ns else 0
+                self._slow_ticks = self._slow_ticks + 1 if spent > settings.period_ns else 0
                 began = perf_counter_ns()
         except ControllerError as error:
             raise Fault("controller", f"the controller failed: {error}. Fix it, and run again.") from error.__cause__
@@ -157,7 +165,7 @@ class Loop:
                 for guard in self._urgent_guards if newest > end else ():
                     guard.check(sample)
                 if newest >= samples[-1].index - self._settings.backlog:
-                    command, _ = self._commands.command(newest + self._settings.delay, None, self._moves())
+                    command, _ = self._commands.command(newest + self._settings.delay, None, self._moves)
                     self._write(command, sample is not samples[-1])
             progress(1.0)
             samples = self._link.read()

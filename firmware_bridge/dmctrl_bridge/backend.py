@@ -3,7 +3,7 @@
 import secrets
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,12 +12,16 @@ from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array, Progress, no_progress
 from dmctrl.runtime.link import Fault, LinkTiming, Sample
 from dmctrl_bridge import preflight, protocol
-from dmctrl_bridge.handshake import ATTEMPTS, greet, shake_hands
+from dmctrl_bridge.handshake import ATTEMPTS, cautions_about, greet, shake_hands
 from dmctrl_bridge.port import Port
 from dmctrl_bridge.protocol import Arm, Disarm, Forces, Reading, Reply, Result, State, Trigger
+from dmctrl_bridge.responder import Sequence, SerialResponder
 from dmctrl_bridge.samples import STOP_ADVICE, SampleDecoder
 from dmctrl_bridge.settings import Calibration, LinkSettings
 from dmctrl_bridge.waiting import SHORTEST_SLEEPING_PERIOD_S
+
+if TYPE_CHECKING:
+    from dmctrl.control.core.core import Core
 
 _DISARM_ATTEMPTS = 5
 _TIMING_ATTEMPTS = 3
@@ -29,14 +33,14 @@ class SerialLink:
     def __init__(self, port_name: str, settings: LinkSettings) -> None:
         self.port_name, self._settings = port_name, settings
         self.window, self.moves_per_command = 0, settings.budget.moves
-        self.is_simulator = False
+        self.is_simulator, self.cautions = False, list[str]()
         self._actuators, self._decoder = Calibration(settings.actuators), SampleDecoder(settings)
         self._highest = np.array(settings.limit_codes, dtype=float)
         self._lowest = -self._highest
         # A device that is starved of commands reports its watchdog well within this.
         self._silence_s = 2 * settings.watchdog * settings.period_s + 0.5
         self._session = secrets.randbits(32)
-        self._sequence = 0
+        self._sequence = Sequence()
         self._held = Command(0, np.zeros((0, len(settings.actuators))))  # codes that the device has been sent
         self._least_delay: int | None = None
         self._sensor_zeros: list[float] | None = None
@@ -55,6 +59,7 @@ class SerialLink:
         try:
             info = shake_hands(self.port, settings, self._session)
             self.window, self.is_simulator = info.window, bytes(info.name).endswith(protocol.SIMULATOR_MARK)
+            self.cautions = cautions_about(info, self.port_name)
             self.port.parser.bad_frames = 0  # a boot loader's chatter says nothing about the line
             if settings.zero_sensors:
                 zeros = preflight.measure_zeros(self.port, settings, self._decoder)
@@ -178,6 +183,12 @@ class SerialLink:
     def read(self) -> list[Sample]:
         return self._decoder.samples(self._readings())
 
+    def responder(self, core: "Core", trips: Array) -> SerialResponder | None:
+        """Counts are unwrapped, and exciters driven, in Python."""
+        if self._settings.encoders or self._settings.exciters:
+            return None
+        return SerialResponder(core, trips, self._settings, self._decoder, self.port, self._sequence, self.read)
+
     def write(self, command: Command) -> Command:
         codes, moves = self._codes(command), self.moves_per_command
         skip = 0
@@ -203,8 +214,9 @@ class SerialLink:
         return np.minimum(np.maximum(np.rint(self._actuators.codes(forces)), self._lowest), self._highest)
 
     def _send(self, first: int, codes: Array) -> None:
-        self._sequence = (self._sequence + 1) % 2**16
-        self.port.send(Forces(self._sequence, first % 2**32, len(codes), tuple(map(int, codes.ravel().tolist()))))
+        self.port.send(
+            Forces(self._sequence.take(), first % 2**32, len(codes), tuple(map(int, codes.ravel().tolist())))
+        )
 
     def disarm(self) -> list[Sample] | None:
         samples: list[Sample] = []

@@ -43,6 +43,7 @@ class Port:
         self.bytes_read = self.bytes_written = 0
         self.inbox: deque[Message] = deque()
         self.parser = FrameParser()
+        self.on_bytes: Callable[[bytes], None] | None = None  # it sees them before the parser does
         self._byte_s, self._busy_until = BITS_PER_BYTE / baud, 0.0
         self._open(baud)
 
@@ -74,7 +75,9 @@ class Port:
             self._waiter.stay_awake()
 
     def send(self, message: Message) -> None:
-        frame = encode(message)
+        self.send_frame(encode(message))
+
+    def send_frame(self, frame: bytes) -> None:
         try:
             self._write(frame)
         except _PORT_ERRORS as error:
@@ -84,8 +87,10 @@ class Port:
 
     def _write(self, data: bytes) -> None:
         if self._waiter is not None:
-            with suppress(BlockingIOError):
+            try:  # noqa: SIM105 (`suppress` would cost each tick a microsecond)
                 data = data[self._give(data) :]
+            except BlockingIOError:
+                pass
         if data:
             self._serial.write(data)
 
@@ -93,10 +98,12 @@ class Port:
         if self._waiter is not None:
             if not self._waiter.is_ready(_POLL_S):
                 return b""
-            with suppress(BlockingIOError):
+            try:
                 if 0 < len(data := self._take(_SHORT_READ)) < _SHORT_READ:
                     return data
                 return data + self._read_by_pyserial()  # which also tells an unplugged port from an idle one
+            except BlockingIOError:
+                pass
         return self._read_by_pyserial()
 
     def _read_by_pyserial(self) -> bytes:
@@ -115,12 +122,22 @@ class Port:
 
     def poll(self) -> None:
         """Wait briefly for a byte, and put every message that has come into `inbox`."""
+        self._hear(self._fetch())
+
+    def _fetch(self) -> bytes:
         try:
             data = self._read()
         except _PORT_ERRORS as error:
             raise self._lost(error) from None
         self.bytes_read += len(data)
-        self.inbox.extend(self.parser.feed(data))
+        return data
+
+    def _hear(self, data: bytes) -> None:
+        try:
+            if self.on_bytes is not None:
+                self.on_bytes(data)
+        finally:
+            self.inbox.extend(self.parser.feed(data))
 
     def pause_until_sent(self) -> None:
         """Leave the line idle for as long again as it was busy, so that a small receive buffer keeps up."""

@@ -14,7 +14,7 @@ STOP_ADVICE = "Close the stop switch, then run again. With no switch, link the s
 class SampleDecoder:
     def __init__(self, settings: LinkSettings) -> None:
         self._settings = settings
-        self.sensors, self._actuators = Calibration(settings.sensors), Calibration(settings.actuators)
+        self.sensors, self.actuators = Calibration(settings.sensors), Calibration(settings.actuators)
         self._tops = [math.inf if sensor.is_encoder else sensor.top for sensor in settings.sensors]
         self._channels = len(settings.sensors) + len(settings.actuators)
         self._counts = dict.fromkeys(settings.encoders, 0)  # by place, the last that was decoded
@@ -58,7 +58,7 @@ class SampleDecoder:
             self._late_commands += (reading.late_commands - self._late_commands) % 2**8
             self.bad_frames += (reading.bad_frames - self.bad_frames) % 2**8
         sensors = self.sensors.values(self.sensor_codes(reading))
-        applied = self._actuators.values(reading.codes[len(self._tops) : self._channels])
+        applied = self.actuators.values(reading.codes[len(self._tops) : self._channels])
         late, fault = bool(reading.flags & FLAG_LATE), None if armed else self._fault(reading.fault)
         at_range = self.at_range(reading)
         counts, width = (self._underruns, self._late_commands), len(applied) - self._settings.exciters

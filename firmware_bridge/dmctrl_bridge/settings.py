@@ -28,13 +28,13 @@ class Calibration:
     """Codes to values and back, for a row of converters."""
 
     def __init__(self, converters: Sequence[Converter]) -> None:
-        self._per_code = np.array([converter.per_code for converter in converters])
-        self._at_zero = np.array([converter.at_zero for converter in converters])
+        self.per_code = np.array([converter.per_code for converter in converters])
+        self.at_zero = np.array([converter.at_zero for converter in converters])
         self._lines = [(converter.per_code, converter.at_zero) for converter in converters]
 
     def shift(self, by: Array) -> None:
-        self._at_zero = self._at_zero + by
-        self._lines = list(zip(self._per_code.tolist(), self._at_zero.tolist(), strict=True))
+        self.at_zero = self.at_zero + by
+        self._lines = list(zip(self.per_code.tolist(), self.at_zero.tolist(), strict=True))
 
     def values(self, codes: Iterable[float]) -> Array:
         """Of one row. For so few numbers, plain arithmetic is quicker than numpy's."""
@@ -42,7 +42,7 @@ class Calibration:
 
     def codes(self, values: Array) -> Array:
         """Not yet rounded or clipped."""
-        return (values - self._at_zero) / self._per_code
+        return (values - self.at_zero) / self.per_code
 
 
 class Budget(NamedTuple):

@@ -117,10 +117,11 @@ class _LockstepPort(SteppedPort):
         self._side.turn = None
         self._side.channel.send(self.bytes_written)
         line_bytes = self._side.await_turn().line_bytes
-        deadline = time.monotonic() + _PATIENCE_S
+        deadline, data = time.monotonic() + _PATIENCE_S, b""
         while self.bytes_read < line_bytes and time.monotonic() < deadline:
             with unbroken:  # bytes that were read but not counted would be awaited in every later period
-                Port.poll(self)
+                data += self._fetch()
+        self._hear(data)  # all at once, so that nothing depends on how the line has cut them
 
 
 class SimulatorLink(SerialLink):

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from dmctrl.channels.signal import Spectrum
+from dmctrl.core.c_core import aligned_zeros
 from dmctrl.core.types import Array, Complex
 from dmctrl.systems.linear import LinearSystem
 
@@ -81,7 +82,7 @@ class Window:
             bases.append(_basis(whitening @ transients))
             weights.append(np.concatenate([whitening, whitening @ transients @ B[:, :width]], axis=2))
         rank, values = max(map(len, bases)), 2 * bins * len(noise)
-        self.bases = np.zeros((len(bases), rank + -rank % _BLOCK, values + -values % _LANES), np.float32)
+        self.bases = aligned_zeros((len(bases), rank + -rank % _BLOCK, values + -values % _LANES), np.float32)
         for padded, basis in zip(self.bases, bases, strict=True):
             padded[: len(basis), :values] = basis
         self.weights = np.ascontiguousarray(np.transpose(weights, (0, 3, 2, 1)) * np.sqrt(2 / length), np.complex64)

@@ -18,11 +18,11 @@ from dmctrl.systems.limits import ForceLimits
 
 
 class Core:
-    """Its owner calls `observe` and then `answer`. While `is_ready`, the loop may call `tick` ahead of both."""
+    """Its owner calls `observe` and then `answer`. While `is_ready`, a link may run `dm_tick` on `loop` first."""
 
     def __init__(self, library: Library, first: Tables, start: Array | None, bank: Bank | None) -> None:
         """Every design has the shapes of the `first`, which has an observer, a law or both."""
-        self._library, self._c, self._memory = library, library.c, Memory(library)
+        self.library, self._c, self._memory = library, library.c, Memory(library)
         observer, law = first
         part = observer or law
         assert part is not None
@@ -44,7 +44,7 @@ class Core:
             "work": np.zeros(2 * states + width + 1 + 3 * periods * width),
             "qp": qp_state(periods * width, has_inverse=True),
         }
-        self._loop = self._memory.new(
+        self.loop = self._memory.new(
             "dm_loop",
             control=control,
             estimator=self.estimator and self.estimator.state,
@@ -53,14 +53,13 @@ class Core:
             steady=self._steady,
             answer=self.capped,
         )
-        self._control, self._tick = library.ffi.addressof(self._loop, "control"), self._c.dm_tick
+        self._control = library.ffi.addressof(self.loop, "control")
         self.cap_by(Cap(width))
-        self.is_ready = self.has_ticked = False
-        self._result = 0
+        self.is_ready = self._is_unsolved = False
 
     def load(self, designs: Mapping[int, Tables]) -> None:
         """Then `select` one."""
-        self._tables = memory = Memory(self._library)
+        self._tables = memory = Memory(self.library)
         self._designs = {
             place: (
                 memory.new("dm_observer", **observer._asdict()) if observer else memory.pointer(None),
@@ -71,39 +70,38 @@ class Core:
 
     def select(self, place: int, steady: Array) -> None:
         """`steady` is the force that is no feedback."""
-        (self._loop.observer, self._loop.law), self._steady[:] = self._designs[place], steady
+        (self.loop.observer, self.loop.law), self._steady[:] = self._designs[place], steady
 
     def cap_by(self, cap: Cap) -> None:
-        self._loop.centre, self._loop.bound, self._loop.asked = self._memory.pointer([cap.centre, cap.bound, cap.asked])
+        self.loop.centre, self.loop.bound, self.loop.asked = self._memory.pointer([cap.centre, cap.bound, cap.asked])
 
     def send_to(self, forces: Array, limits: ForceLimits, moves: int) -> None:
-        """`tick` writes each command, of so many `moves`, into those rows."""
+        """`dm_tick` writes each command, of so many `moves`, into those rows."""
         arrays = [forces, np.array(limits.force, float), np.array(limits.change, float)]
-        (self._loop.sent, self._loop.limit, self._loop.change), self._loop.moves = self._memory.pointer(arrays), moves
+        (self.loop.sent, self.loop.limit, self.loop.change), self.loop.moves = self._memory.pointer(arrays), moves
 
-    def tick(self, readings: Array, applied: Array, row: int) -> bool:
-        """Whether the command is written. `row` is that of the period just ended."""
-        self._readings[...], self._applied[...], self.has_ticked = readings, applied, True
-        self._result = result = self._tick(self._loop, row)
-        return not result
+    @property
+    def has_ticked(self) -> bool:
+        return bool(self.loop.progress)
 
     def observe(self, measurement: Measurement) -> None:
-        if self.has_ticked:
-            self.has_ticked = False
+        progress, self.loop.progress = self.loop.progress, self._c.DM_WAITING
+        self._is_unsolved = progress == self._c.DM_UNSOLVED
+        if progress:
             return
-        self._applied[...], self._result = measurement.applied, 0
+        self._applied[...] = measurement.applied
         if measurement.sensors is not None:
             self._readings[...] = measurement.sensors
-        self._c.dm_loop_observe(self._loop, bool(measurement.index == 0), measurement.sensors is None)
+        self._c.dm_loop_observe(self.loop, bool(measurement.index == 0), measurement.sensors is None)
 
     def answer(self, estimate: Array, measurement: Measurement) -> Array | None:
         """None unless it is optimal."""
-        if self._result == self._c.DM_UNSOLVED or len(measurement.pending) != len(self._sent) - 1:
+        if self._is_unsolved or len(measurement.pending) != len(self._sent) - 1:
             return None
         if not self.observes:
             self.estimate[...] = estimate[: len(self.estimate)]
         self._sent[0], self._sent[1:] = measurement.applied, measurement.pending
-        outcome = self._c.dm_answer(self._loop.law, self._control, self._sent_pointer)
+        outcome = self._c.dm_answer(self.loop.law, self._control, self._sent_pointer)
         return self._forces.copy() if outcome == self._c.DM_OPTIMAL else None
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dmctrl.control.adaptation import estimator, likelihood
-from dmctrl.core.c_core import Memory
+from dmctrl.core.c_core import Memory, aligned_zeros
 from dmctrl.core.native import Library
 
 _MORE_LINES = 2 * len(estimator.THRESHOLDS.about_a_bin)
@@ -25,10 +25,10 @@ class CoreEstimator:
         fit = {
             "transform": np.zeros((channels, bins), np.complex64),
             "lines": np.zeros((lines, bins), np.complex64),
-            "rows": np.zeros((rows, stride), np.float32),
-            "residual": np.zeros(stride),
+            "rows": aligned_zeros((rows, stride), np.float32),
+            "residual": aligned_zeros((stride,)),
             "samples": np.zeros((channels + sines, capacity)),
-            "work": np.zeros(rows * (stride + rows + 3) + 2 * (sines + 1) ** 2),
+            "work": aligned_zeros((rows * (stride + rows + 3) + 2 * (sines + 1) ** 2,)),
         }
         tables = memory.new(
             "dm_bank",

@@ -26,8 +26,13 @@ class SensorGuard:
     def __init__(self, sensors: Sequence[CalibratedSensor], patience: int) -> None:
         self._sensors, self._patience = sensors, patience
         self._at_range_since = [math.inf] * len(sensors)
+        self.trips = np.array([sensor.trip for sensor in sensors], float)
+        self._is_idle = self._has_no_trips = bool(np.isinf(self.trips).all())
 
     def check(self, sample: Sample) -> None:
+        was_idle, self._is_idle = self._is_idle, self._has_no_trips and True not in sample.at_range
+        if was_idle and self._is_idle:
+            return
         for place, (sensor, value) in enumerate(zip(self._sensors, sample.sensors.tolist(), strict=True)):
             # A sensor at its range may be anywhere beyond it, so that passes any trip level.
             if abs(value) > sensor.trip or (sample.at_range[place] and math.isfinite(sensor.trip)):

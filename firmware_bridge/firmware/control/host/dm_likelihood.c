@@ -7,6 +7,10 @@
 #define SINE_RIDGE 1e-3
 #define OFF_THE_BIN (1 + 1e-9)
 
+/* GCC and Clang vectorise a sum well only when it is spelled out so. These may lie at any address. */
+typedef float floats __attribute__((vector_size(4 * DM_LANES), aligned(4), may_alias));
+typedef double doubles __attribute__((vector_size(4 * DM_LANES), aligned(8), may_alias));
+
 static void remove_sines(const dm_window *window, dm_fit *fit, const double *turns, int tones) {
     int length = window->length, channels = window->sensors + window->actuators, size = 2 * tones;
     double *sines = fit->samples + channels * length;
@@ -114,23 +118,33 @@ static void fill_rows(const dm_window *window, dm_fit *fit, int model, int lines
     }
 }
 
-/* Take the next DM_BLOCK rows of a basis out of a row. */
-static void project_out(float *restrict row, const float *restrict basis, int stride) {
-    float sums[DM_BLOCK][DM_LANES] = {{0}}, amounts[DM_BLOCK];
-    const float *a = basis, *b = a + stride, *c = b + stride, *d = c + stride;
-    for (int at = 0; at < stride; at += DM_LANES) {
-        for (int lane = 0; lane < DM_LANES; lane++) sums[0][lane] += a[at + lane] * row[at + lane];
-        for (int lane = 0; lane < DM_LANES; lane++) sums[1][lane] += b[at + lane] * row[at + lane];
-        for (int lane = 0; lane < DM_LANES; lane++) sums[2][lane] += c[at + lane] * row[at + lane];
-        for (int lane = 0; lane < DM_LANES; lane++) sums[3][lane] += d[at + lane] * row[at + lane];
+#define TOTAL(v) (((v[0] + v[4]) + (v[1] + v[5])) + ((v[2] + v[6]) + (v[3] + v[7])))
+
+/* Take the next DM_BLOCK rows of a basis out of two rows. */
+static void project_out(float *first, float *second, const float *basis, int stride) {
+    int length = stride / DM_LANES;
+    floats *x = (floats *)first, *y = (floats *)second, xa = {0}, xb = {0}, xc = {0}, xd = {0};
+    floats ya = {0}, yb = {0}, yc = {0}, yd = {0};
+    const floats *a = (const floats *)basis, *b = a + length, *c = b + length, *d = c + length;
+    for (int at = 0; at < length; at++) {
+        xa += a[at] * x[at], xb += b[at] * x[at], xc += c[at] * x[at], xd += d[at] * x[at];
+        ya += a[at] * y[at], yb += b[at] * y[at], yc += c[at] * y[at], yd += d[at] * y[at];
     }
-    for (int k = 0; k < DM_BLOCK; k++) {
-        amounts[k] = 0;
-        for (int lane = 0; lane < DM_LANES; lane++) amounts[k] += sums[k][lane];
+    float of_x[] = {TOTAL(xa), TOTAL(xb), TOTAL(xc), TOTAL(xd)}, of_y[] = {TOTAL(ya), TOTAL(yb), TOTAL(yc), TOTAL(yd)};
+    for (int at = 0; at < length; at++) {
+        floats left_of_x = x[at] - of_x[0] * a[at] - of_x[1] * b[at] - of_x[2] * c[at] - of_x[3] * d[at];
+        y[at] = y[at] - of_y[0] * a[at] - of_y[1] * b[at] - of_y[2] * c[at] - of_y[3] * d[at];
+        x[at] = left_of_x;
     }
-    for (int at = 0; at < stride; at++) {
-        row[at] -= amounts[0] * a[at] + amounts[1] * b[at] + amounts[2] * c[at] + amounts[3] * d[at];
-    }
+}
+
+/* Of two rows of the window's stride. */
+static double dot(const double *one, const double *other, int stride) {
+    const doubles *x = (const doubles *)one, *y = (const doubles *)other;
+    doubles even = {0}, odd = {0};
+    for (int at = 0; at < 2 * stride / DM_LANES; at += 2) even += x[at] * y[at], odd += x[at + 1] * y[at + 1];
+    even += odd;
+    return (even[0] + even[1]) + (even[2] + even[3]);
 }
 
 static void widen(double *restrict wide, const float *row, int length) {
@@ -144,11 +158,13 @@ void dm_fit_model(const dm_window *window, dm_fit *fit, int model, int lines) {
     fill_rows(window, fit, model, lines, 1 + free);
     for (int row = 0; row < free; row++) {
         widen(residual, fit->rows + (1 + row) * stride, stride);
-        sizes[row] = sqrt(dm_dot(residual, residual, stride)) + 1e-30;
+        sizes[row] = sqrt(dot(residual, residual, stride)) + 1e-30;
     }
-    const float *basis = window->bases + (size_t)model * (size_t)(window->rank * stride);
+    const float *basis = window->bases + (size_t)model * (size_t)(window->rank * stride), *last = fit->rows + free * stride;
     for (int first = 0; first < window->rank; first += DM_BLOCK) {
-        for (int row = 0; row <= free; row++) project_out(fit->rows + row * stride, basis + first * stride, stride);
+        for (float *row = fit->rows; row <= last; row += 2 * stride) { /* an odd one out is its own pair */
+            project_out(row, row < last ? row + stride : row, basis + first * stride, stride);
+        }
     }
     widen(residual, fit->rows, stride);
     widen(left, fit->rows + stride, free * stride);
@@ -158,15 +174,15 @@ void dm_fit_model(const dm_window *window, dm_fit *fit, int model, int lines) {
     for (int row = 0; row < free; row++) {
         double *equation = system + row * (free + 1);
         for (int column = row; column < free; column++) {
-            double product = dm_dot(left + row * stride, left + column * stride, stride);
+            double product = dot(left + row * stride, left + column * stride, stride);
             if (column < window->actuators) fit->forced += row == column ? product : 2 * product;
             equation[column] = product / (sizes[row] * sizes[column]) + (row == column) * window->ridge;
         }
-        equation[free] = -dm_dot(left + row * stride, residual, stride) / sizes[row];
+        equation[free] = -dot(left + row * stride, residual, stride) / sizes[row];
     }
     if (dm_solve(system, free, amounts)) {
         for (int row = 0; row < free; row++) amounts[row] /= sizes[row];
         dm_add_rows(residual, stride, left, stride, NULL, amounts, free);
     }
-    fit->misfit = dm_dot(residual, residual, stride);
+    fit->misfit = dot(residual, residual, stride);
 }

@@ -7,13 +7,15 @@ void dm_loop_observe(dm_loop *loop, bool is_first, bool is_lost) {
     if (loop->estimator) dm_estimate(loop->estimator, is_lost ? loop->control.fitted : loop->readings, loop->applied);
 }
 
-dm_result dm_tick(dm_loop *loop, int row) {
+void dm_tick(dm_loop *loop, int row) {
     const dm_law *law = loop->law;
     int width = law->actuators;
     double *sent = loop->sent + row * width, logarithm = loop->estimator ? loop->estimator->logarithm : 0;
     dm_loop_observe(loop, false, false);
-    if (loop->estimator && loop->estimator->logarithm != logarithm) return DM_ADAPTED;
-    if (dm_answer(law, &loop->control, sent) != DM_OPTIMAL) return DM_UNSOLVED;
+    loop->progress = DM_OBSERVED;
+    if (loop->estimator && loop->estimator->logarithm != logarithm) return;
+    loop->progress = DM_UNSOLVED;
+    if (dm_answer(law, &loop->control, sent) != DM_OPTIMAL) return;
 
     for (int at = 0; at < width; at++) {
         const double *forces = loop->control.forces + at;
@@ -29,5 +31,5 @@ dm_result dm_tick(dm_loop *loop, int row) {
             command[move * width] = before = dm_clip(force, before - change, before + change);
         }
     }
-    return DM_COMMANDED;
+    loop->progress = DM_COMMANDED;
 }

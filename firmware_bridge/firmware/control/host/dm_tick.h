@@ -5,6 +5,14 @@
 #include "dm_control.h"
 #include "dm_estimator.h"
 
+/* What dm_tick has done about a sample that the controller has not yet seen. */
+typedef enum {
+    DM_WAITING,
+    DM_OBSERVED, /* and no more, since the estimator has moved */
+    DM_UNSOLVED, /* likewise, since the law has no optimal answer */
+    DM_COMMANDED
+} dm_progress;
+
 typedef struct {
     const dm_observer *observer;
     const dm_law *law;
@@ -20,16 +28,11 @@ typedef struct {
     const double *limit, *change;
     double *sent; /* a row of forces for each period */
     int moves;    /* in a command */
+    dm_progress progress;
 } dm_loop;
-
-typedef enum {
-    DM_COMMANDED,
-    DM_ADAPTED, /* the estimator has moved, so the sample is only observed */
-    DM_UNSOLVED /* likewise, since the law has no optimal answer */
-} dm_result;
 
 void dm_loop_observe(dm_loop *loop, bool is_first, bool is_lost);
 /* For a later sample than the first. `row` is that of the period just ended; the command goes `delay` + 1 rows on. */
-dm_result dm_tick(dm_loop *loop, int row);
+void dm_tick(dm_loop *loop, int row);
 
 #endif

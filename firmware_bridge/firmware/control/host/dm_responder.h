@@ -1,0 +1,29 @@
+/* From the line's bytes to a command's frame, for a sample about which there is nothing to decide. */
+#ifndef DM_RESPONDER_H
+#define DM_RESPONDER_H
+
+#include <stdint.h>
+
+#include "dm_tick.h"
+
+/* value = per_code * code + at_zero */
+typedef struct {
+    const double *per_code, *at_zero;
+} dm_calibration;
+
+typedef struct {
+    dm_loop *loop;
+    dm_calibration sensors, actuators;
+    const double *tops, *limits; /* in codes: where each sensor is at its range, and each actuator's limit */
+    const double *trips;         /* in each sensor's unit */
+    void *parser;                /* dm_parser_size() bytes, zeroed */
+    uint8_t *frame;              /* the command's */
+    long long compute_ns;        /* from the decoded sample to the finished command */
+} dm_responder;
+
+int dm_parser_size(void);
+/* If the one message that these bytes complete is the Reading of sample `index`, from an armed device and with no
+ * sensor at its range or past its trip level, then tick with that `row`. It returns the frame's length, or else 0. */
+int dm_respond(dm_responder *responder, const char *bytes, int count, uint32_t index, int row, uint16_t sequence);
+
+#endif
