@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-fast lint format docs ros-for-tests
+.PHONY: demo test test-fast lint format docs firmware ros-for-tests
 
 demo: $(VENV)/.installed
 	$(BIN)/dmctrl demo
@@ -32,6 +32,11 @@ format: $(VENV)/.installed-dev
 
 docs: $(VENV)/.installed
 	$(BIN)/python docs/generate.py
+
+# After any change to the C in firmware_bridge/firmware.
+firmware: $(VENV)/.installed
+	$(BIN)/python -m dmctrl_bridge.c_header
+	$(BIN)/python -m dmctrl_bridge.images
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("dmctrl needs Python 3.11 or later: make PYTHON=python3.11 ...")'

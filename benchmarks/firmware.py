@@ -14,11 +14,11 @@ from contextlib import closing
 from itertools import count
 from pathlib import Path
 
-from dmctrl_bridge.firmware import compile_image
 from dmctrl_bridge.frames import FrameParser, encode
 from dmctrl_bridge.protocol import ARM_KEY, BRIDGE, ENCODER, Arm, Configure, Forces, Message, Reading, State
 from dmctrl_bridge.settings import link_budget
 from dmctrl_bridge.targets import TARGETS
+from dmctrl_bridge.toolchain import compile_image
 from dmctrl_sim.avr_chip import CLOCK_HZ, ENCODER_PINS, AvrChip, firmware
 
 BAUD, DELAY, PERIODS = 1_000_000, 2, 10_000

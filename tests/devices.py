@@ -7,12 +7,17 @@ import struct
 import subprocess
 import zipfile
 
-from dmctrl_bridge.firmware import build_firmware, c_flags, core_sources
+from dmctrl.core.native import warning_flags
+from dmctrl_bridge.firmware import build_firmware
 from dmctrl_bridge.frames import FrameParser, encode
+from dmctrl_bridge.images import flash_bytes
 from dmctrl_bridge.protocol import NO_SLEW_LIMIT, Configure
 from dmctrl_bridge.targets import SOURCES
-from dmctrl_sim.avr_chip import ENCODER_PINS, AvrChip, firmware, flash_contents
+from dmctrl_bridge.toolchain import core_sources
+from dmctrl_sim.avr_chip import ENCODER_PINS, AvrChip, firmware
+from dmctrl_sim.built import flash_of
 from dmctrl_sim.device import VirtualDevice
+from dmctrl_sim.stm32_chip import Stm32Chip
 from toolchains import ARDUINO_HARDWARE
 
 PERIOD_NS, SESSION, WATCHDOG, STEP = 200_000_000, 77, 10, 64
@@ -29,7 +34,9 @@ def configure(limit=1000, slew=NO_SLEW_LIMIT, session=SESSION):
 def build_host(folder, *flags):
     program = folder / "host"
     board = SOURCES / "boards/host/board.c"
-    subprocess.run(["gcc", *c_flags(), "-g", *flags, *core_sources(), board, "-o", program], check=True, cwd=folder)
+    subprocess.run(
+        ["gcc", *warning_flags(), "-g", *flags, *core_sources(), board, "-o", program], check=True, cwd=folder
+    )
     return program
 
 
@@ -46,7 +53,7 @@ def arduino_example(name, folder):
     done = subprocess.run(["arduino-builder", "-compile", *places, *options, sketch], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert not [line for line in done.stderr.splitlines() if "warning" in line and "Dmctrl" in line]
-    return flash_contents(folder / f"build/{name}.ino.hex")
+    return flash_bytes((folder / f"build/{name}.ino.hex").read_bytes())
 
 
 class Bench:
@@ -141,3 +148,22 @@ class AvrBench(Bench):
         on = self.device.amplifiers_are_on
         assert on or self.device.compare_values == [511, 511]  # the PWM is at zero too, not merely ignored
         return on
+
+
+class Stm32Bench(Bench):
+    """Its converters have 12 bits."""
+
+    def __init__(self, period_s=PERIOD_NS / 1e9, **oscillators):
+        self.device = Stm32Chip(flash_of("stm32f405", 1_000_000), period_s, 1_000_000, **oscillators)
+        self.pins()
+
+    def write(self, data):
+        self.device.receive(data)
+        return self.device.run(1e-5 * len(data) + 1e-3)
+
+    def pins(self, stop=False, trigger=False):
+        self.device.set_pins(stop, trigger)
+        self.device.run(5e-4)
+
+    def tick(self, inputs, shafts=(0, 0)):
+        return self.device.sample(inputs, shafts)

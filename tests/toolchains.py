@@ -17,7 +17,9 @@ def needs(packages, *tools, present=True):
 
 
 needs_gcc = needs("gcc", "gcc", "gcov")
-needs_avr = needs(PACKAGES, "cc", "avr-gcc", present=_SIMAVR)
+needs_avr = needs(f"{PACKAGES} gcc-avr avr-libc", "cc", "avr-gcc", present=_SIMAVR)
 needs_avrdude = needs("gcc-avr avr-libc avrdude", "avr-gcc", "avrdude")
 needs_arduino = needs("arduino-builder arduino-core-avr", "arduino-builder", present=ARDUINO_HARDWARE.is_dir())
+needs_arm = needs("gcc-arm-none-eabi", "arm-none-eabi-gcc")
+needs_cpp = needs("g++", "g++")
 needs_qemu = needs("gcc-arm-none-eabi qemu-system-arm", "arm-none-eabi-gcc", "qemu-system-arm")

@@ -32,7 +32,7 @@ def flash(
     baud: Baud = None,
     as_json: AsJson = False,
 ) -> None:
-    """Build the firmware and write it to an AVR board. Switch the amplifiers off first."""
+    """Write the firmware to an AVR board. Switch the amplifiers off first."""
     with progress_line("flashing"):
         dmctrl.flash_firmware(board, port, baud=baud)
     report(as_json, {"port": port}, f"Flashed and verified the board on {port}.")
@@ -95,7 +95,7 @@ def sim(
     rig: RigName,
     link: Annotated[Path, option("PATH", "The name to give the port, for 'run --port PATH'.")],
     duration: Annotated[float | None, option("S", "Seconds. Default: until Ctrl-C.")] = None,
-    board: Annotated[str, option("B", "virtual, or avr for the firmware in simavr.")] = "virtual",
+    board: Annotated[str, option("B", "virtual; or avr or stm32, for the emulated firmware.")] = "virtual",
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:

@@ -15,7 +15,9 @@ Settings: TypeAlias = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a dotted key of the rig. Repeatable.")
 ]
 LogName: TypeAlias = Annotated[Path, typer.Argument(metavar="LOG", help="A log from 'run --log'.")]
-PortName: TypeAlias = Annotated[str, typer.Option("--port", metavar="P", help="A device path, COM3, sim or sim:avr.")]
+PortName: TypeAlias = Annotated[
+    str, typer.Option("--port", metavar="P", help="A device path, COM3, sim, sim:avr or sim:stm32.")
+]
 Zero: TypeAlias = Annotated[bool, typer.Option("--zero", help="Zero the sensors before arming. The rig must be still.")]
 AsJson: TypeAlias = Annotated[bool, typer.Option("--json", help="Print one JSON object; all else goes to stderr.")]
 

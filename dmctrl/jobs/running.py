@@ -46,7 +46,8 @@ def run(
     However the run ends, the device is disarmed and the log is kept. A fault then raises FaultError, and Ctrl-C,
     SIGTERM or the live page's STOP raises RunInterrupted.
 
-    - `port`: "sim", "sim:avr", a serial port such as "/dev/ttyACM0" or "COM3", a `Device`, or its registered name.
+    - `port`: "sim", "sim:avr", "sim:stm32", a serial port such as "/dev/ttyACM0" or "COM3", a `Device`, or its
+      registered name.
     - `controller`: a name in place of `control.type`, a `Compensator`, or your own class, instance or "module:Class".
       One that has `linearize()`, from the readings to the forces that it returns, gets the stability check.
     - `plan`: what `replay` plays and `mpc` tracks.

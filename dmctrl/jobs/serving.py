@@ -44,7 +44,7 @@ def serve(
 ) -> ServeResult:
     """Serve the simulated rig on a serial port named `link`, for `duration` seconds or until Ctrl-C or SIGTERM.
 
-    `board` is "virtual", or "avr" for the ATmega328P firmware in simavr.
+    `board` is "virtual", "avr" for the ATmega328P firmware in simavr, or "stm32" for the STM32F405's in Unicorn.
     The result's `fault` is the device's, and its forces (N) are one an actuator, and then one a driven load.
     """
     rig = load_rig(rig)

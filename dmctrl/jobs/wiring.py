@@ -29,7 +29,7 @@ from dmctrl_bridge.backend import SerialLink
 from dmctrl_sim.backend import InProcessLink, SimulatorLink
 from dmctrl_sim.hosted import HostedLink
 
-SIMULATED_PORTS = {"sim": "virtual", "sim:avr": "avr"}  # and the device behind each
+SIMULATED_PORTS = {"sim": "virtual", "sim:avr": "avr", "sim:stm32": "stm32"}  # and the device behind each
 UNCONFIRMED = "the device did not confirm that it is disarmed. Switch the amplifiers off before you touch the rig."
 _LARGE_ZERO = 0.05  # of a sensor's range
 _MANY_MISSED, _FEWEST_MISSED = 0.1, 20  # of the ticks; and a count that one stall does not explain

@@ -104,7 +104,7 @@ class Session:
         timing = link.measure_timing(compute.seconds)
         if (job := preflight.covering(self.job, link, timing, compute)) is not self.job:
             self._take_up(job)
-        log_warnings(*(cautions := preflight.encoder_cautions(job, link)))
+        log_warnings(*(cautions := [*link.cautions, *preflight.encoder_cautions(job, link)]))
         self.job, plant = job._replace(cautions=[*job.cautions, *cautions]), job.plant
         with threadpool_limits(1):
             guards = [*guards_of(job), *check_start(job, link)]

@@ -4,6 +4,7 @@ from dmctrl.channels.converter import bridge_channels, encoder_channels
 from dmctrl.core.errors import InputError
 from dmctrl_bridge.port import Port
 from dmctrl_bridge.protocol import (
+    NO_CRYSTAL_MARK,
     TYPE_CODES,
     VERSION,
     Abilities,
@@ -41,6 +42,16 @@ def shake_hands(port: Port, settings: LinkSettings, session: int) -> Info:
         cause = causes.get(result, f"refused the rig's channels (code {result}). Check its firmware.")
         raise InputError(f"the device on {port.name} {cause}")
     return info
+
+
+def cautions_about(info: Info, port_name: str) -> list[str]:
+    if NO_CRYSTAL_MARK not in bytes(info.name):
+        return []
+    return [
+        f"the device on {port_name} found no crystal, and runs on its internal oscillator. That can be 1 % off, and "
+        "more when it is hot or cold, which detunes the model and can garble the line. Use a board with a crystal of "
+        "8, 12, 16, 24 or 25 MHz."
+    ]
 
 
 def request(port: Port, message: Configure | Disarm) -> int | None:

@@ -31,6 +31,7 @@ FLAG_LATE = 0x01  # the newest command came after its first period began
 FLAG_WAITING = 0x02  # armed, with zero output, until the trigger makes a sample number 0
 ENCODER = 0x8000  # added to a sensor's channel in Configure: it is that quadrature encoder
 BRIDGE = 0x8000  # added to an actuator's: it is the H-bridge of that number, driven by PWM and a direction pin
+NO_CRYSTAL_MARK = b" (no crystal)"  # in the name in Info, where the clock is an oscillator that may be 1 % off
 SIMULATOR_MARK = b" (dmctrl sim)"  # ends the name in Info, where the device drives dmctrl's simulated plant
 
 

@@ -2,7 +2,9 @@
 
 import re
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple, get_type_hints
 
 from dmctrl.core.errors import InputError, did_you_mean, quoted
@@ -23,6 +25,7 @@ class Target(NamedTuple):
     uart_hz: int  # the baud rate is this over a whole divisor
     least_divisor: int = 1
     greatest_divisor: int = 65535
+    divisors: Mapping[str, int] = MappingProxyType({})  # by baud rate, where the nearest is not the one to take
     packages: str = "the compiler's package"  # Debian's
     avrdude: str = ""  # its options for the part and the programmer
     boot_loader_baud: int = 115200
@@ -53,7 +56,10 @@ def _checked(settings: dict[str, Any]) -> dict[str, Any]:
     for key, value in settings.items():
         if key not in _KEY_TYPES:
             raise InputError(f"has the unknown key {quoted(key)}. {did_you_mean(key, _KEY_TYPES)}")
-        if type(value) is not _KEY_TYPES[key]:
+        if _KEY_TYPES[key] not in (int, str):
+            if not (isinstance(value, dict) and all(type(entry) is int for entry in value.values())):
+                raise InputError(f"has {key} = {quoted(value)}. Give a table of whole numbers.")
+        elif type(value) is not _KEY_TYPES[key]:
             wanted = "a whole number" if _KEY_TYPES[key] is int else "text in quotes"
             raise InputError(f"has {key} = {quoted(value)}. Give {wanted}.")
     if missing := [key for key in _KEY_TYPES if key not in settings | Target._field_defaults]:

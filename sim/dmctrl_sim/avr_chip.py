@@ -2,21 +2,18 @@
 
 import ctypes
 import functools
-import hashlib
-import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from ctypes import POINTER, c_char, c_char_p, c_int, c_int64, c_uint8, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 
 from dmctrl.core.errors import InputError
-from dmctrl.core.files import cache_folder, write_cache
-from dmctrl_bridge.firmware import c_flags, compile_image, run_tool
+from dmctrl.core.native import warning_flags
 from dmctrl_bridge.protocol import TYPE_CODES, Reading
-from dmctrl_bridge.targets import SOURCES, TARGETS
+from dmctrl_bridge.toolchain import run_tool
+from dmctrl_sim.built import built, flash_of
 
-PACKAGES = "gcc gcc-avr avr-libc libsimavr-dev"
+PACKAGES = "gcc libsimavr-dev"
 _INSTALL = f"On Debian or Ubuntu: sudo apt install {PACKAGES}"
 _PREFIXES = ("/usr", "/usr/local", "/opt/homebrew")  # where Debian, a build from source and Homebrew put simavr
 CLOCK_HZ, _SUPPLY_MV = 16_000_000, 5000
@@ -55,26 +52,11 @@ _SIGNATURES = {
 }
 
 
-def built(build: Callable[[Path], bytes], sources: Iterable[Path], tool: str, settings: object) -> bytes:
-    """What `build` makes in a scratch folder. It runs again only if a source, the tool or `settings` has changed."""
-    program = shutil.which(tool)
-    digest = hashlib.sha256(repr((settings, program and Path(program).stat().st_mtime_ns)).encode())
-    for source in sorted(sources):
-        digest.update(source.read_bytes())
-    kept = cache_folder() / f"{digest.hexdigest()[:32]}.bin"
-    with suppress(OSError):
-        return kept.read_bytes()
-    with tempfile.TemporaryDirectory() as folder:
-        contents = build(Path(folder))
-    write_cache(kept, contents)
-    return contents
-
-
 def _shim() -> bytes:
     """avr_shim.c as a shared library."""
     source = Path(__file__).with_name("avr_shim.c")
     places = [flag for prefix in _PREFIXES for flag in (f"-isystem{prefix}/include/simavr", f"-L{prefix}/lib")]
-    options = [*c_flags(), "-O2", "-shared", "-fPIC", *places]
+    options = [*warning_flags(), "-O2", "-shared", "-fPIC", *places]
 
     def compiled(folder: Path) -> bytes:
         run_tool(["cc", *options, source, "-lsimavr", "-o", folder / "shim.so"], PACKAGES)
@@ -97,24 +79,9 @@ def _simavr() -> ctypes.CDLL:
     return library
 
 
-def flash_contents(image: Path) -> bytes:
-    """The bytes of an Intel HEX file."""
-    binary = image.with_suffix(".bin")
-    run_tool(["avr-objcopy", "-I", "ihex", "-O", "binary", image, binary], PACKAGES)
-    return binary.read_bytes()
-
-
-@functools.cache
 def firmware(baud: int) -> bytes:
     """What `dmctrl firmware flash uno` writes."""
-    target = TARGETS["uno"]._replace(packages=PACKAGES)
-    sources = [*SOURCES.glob("core/*.[ch]"), *target.source.parent.glob("*.[ch]")]
-    return built(
-        lambda folder: flash_contents(compile_image(target, baud, folder)),
-        [*sources, Path(compile_image.__code__.co_filename)],  # which holds the compiler's options
-        f"{target.tool_prefix}gcc",
-        (baud, c_flags()),
-    )
+    return flash_of("uno", baud)
 
 
 class AvrChip:

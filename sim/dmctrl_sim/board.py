@@ -25,7 +25,7 @@ TRACE_VARIABLE = "DMCTRL_SIM_TRACE"  # the path of a CSV file
 # Told each period's number in the run, which is None before sample 0, and the forces in it (N).
 OnHold = Callable[[int | None, Array], object]
 _INFO = bytes([protocol.TYPE_CODES[Info]])
-DEVICES = ("virtual", "avr")
+DEVICES = ("virtual", "avr", "stm32")
 
 
 def no_trace(period: int | None, forces: Array) -> None:
@@ -89,6 +89,11 @@ def _make_device(description: BoardDescription) -> Device:
         from dmctrl_sim.avr_chip import ENCODER_PINS, AvrChip, firmware  # slow to load
 
         return AvrChip(firmware(description.baud), plant.period_s, ENCODER_PINS[: encoder_channels(plant.sensors)])
+    if description.device == "stm32":
+        from dmctrl_sim.built import flash_of
+        from dmctrl_sim.stm32_chip import Stm32Chip
+
+        return Stm32Chip(flash_of("stm32f405", description.baud), plant.period_s, description.baud)
     quanta, inputs = quanta_by_channel(plant.actuators), len(quanta_by_channel(plant.sensors))
     bridges = quanta[: bridge_channels(plant.actuators)]
     return VirtualDevice(quanta, inputs, round(plant.period_s * 1e9), encoder_channels(plant.sensors), bridges)

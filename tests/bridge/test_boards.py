@@ -14,10 +14,11 @@ from dmctrl.jobs.choosing import choose
 from dmctrl.jobs.wiring import Run
 from dmctrl.rigfile.link import link_settings
 from dmctrl_bridge.backend import SerialLink
-from dmctrl_bridge.firmware import compile_image
 from dmctrl_bridge.frames import FrameParser, encode
+from dmctrl_bridge.images import flash_bytes
 from dmctrl_bridge.protocol import ARM_KEY, Arm, Forces, Hello, Probe, Reading, State
 from dmctrl_bridge.targets import TARGETS
+from dmctrl_bridge.toolchain import compile_image
 from dmctrl_sim import avr_chip
 from dmctrl_sim.lines import TerminalLine
 from helpers import FOUR_SENSORS, applied, cli, cli_json
@@ -89,7 +90,7 @@ def test_a_board_of_ones_own_in_which_sleep_starts_a_conversion_reads_each_senso
         assert source.count(line) == 1
         source = source.replace(line, on_the_chip)
     Path("mine.c").write_text(source)
-    with closing(avr_chip.AvrChip(avr_chip.flash_contents(dmctrl.build_firmware("mine.c")), 1e-3)) as chip:
+    with closing(avr_chip.AvrChip(flash_bytes(dmctrl.build_firmware("mine.c").read_bytes()), 1e-3)) as chip:
         chip.receive(encode(configure()._replace(period_ns=10**6, sensors=2, channels=(1, 64, 1, 0, 1))))
         sent = b""
         for length in range(100):  # so that some frames end just before a tick
@@ -106,6 +107,7 @@ def test_a_board_of_ones_own_in_which_sleep_starts_a_conversion_reads_each_senso
         ("flags = -O2", "malformed"),
         ("flag = '-O2'", "Did you mean 'flags'"),
         ("uart_hz = 2e6", "Give a whole number"),
+        ("divisors = {57600 = 'many'}", "Give a table of whole numbers"),
         ("flags = '-O2'", "lacks tool_prefix and uart_hz"),
         ("flags = ''\ntool_prefix = ''\nuart_hz = 500_000", "Use one of: 500000, 250000, 38400"),
     ],
@@ -161,8 +163,8 @@ def test_another_baud_rate(sim2_plan):
     [
         ("run paper_sim2 --controller none --port sim:avr --duration 1", avr_chip.PACKAGES),
         ("sim paper_sim2 --board avr --link port", avr_chip.PACKAGES),
-        ("firmware build uno", "gcc-avr avr-libc"),
-        ("firmware build stm32f405", "gcc-arm-none-eabi"),
+        ("firmware build uno --baud 500000", "gcc-avr avr-libc"),
+        ("firmware build stm32f405 --baud 500000", "gcc-arm-none-eabi"),
     ],
 )
 def test_without_the_toolchain_the_message_names_the_packages(arguments, packages):
@@ -214,7 +216,7 @@ def test_avrdude_flashes_the_very_binary_that_is_built_and_emulated():
         board.running = False
         board.join()
         board.line.close()
-    built = avr_chip.flash_contents(Path(cli_json("firmware", "build", "nano")["output"]))
+    built = flash_bytes(Path(cli_json("firmware", "build", "nano")["output"]).read_bytes())
     assert len(built) > 3000
     assert board.flash[: len(built)] == built == avr_chip.firmware(1_000_000)
 
@@ -255,7 +257,7 @@ def test_the_arduino_example_compiles_handshakes_and_drives_its_pin(tmp_path):
 
 @needs_qemu
 def test_the_stm32_handshakes_and_streams_under_qemu(tmp_path):
-    """QEMU's clock is 10.5 times too fast for this firmware, and its ADC, pins and encoder inputs are not real."""
+    """QEMU has an interrupt controller, but no crystal, and a clock 10.5 times the internal oscillator's."""
     compile_image(TARGETS["stm32f405"], 1_000_000, tmp_path)
     limits = {"actuators.left.limit": 17, "actuators.right.drive": "pwm_direction"}
     limits |= {"sensors.scale": {"node": 9, "counts": 1e4}}
@@ -267,6 +269,7 @@ def test_the_stm32_handshakes_and_streams_under_qemu(tmp_path):
             port = next(word for word in qemu.stdout.readline().split() if word.startswith("/dev/pts/"))
             with closing(SerialLink(port, link_settings(rig, simulated=False))) as hardware:
                 hardware.open()
+                assert "found no crystal" in hardware.cautions[0]
                 hardware.arm(np.tile([10.0, -5.0], (20, 1)))
                 samples = []
                 while len(samples) < 15:

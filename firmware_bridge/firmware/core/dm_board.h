@@ -40,6 +40,7 @@ typedef struct {
 #define DM_ACTUATOR_ROOM 4 /* up to 8; each costs 141 bytes of RAM */
 #endif
 #define DM_ENCODER_ROOM 4
+#define DM_NO_CRYSTAL_MARK " (no crystal)" /* ends the name of a board whose clock may be 1 % off */
 
 /* What the core supplies. */
 

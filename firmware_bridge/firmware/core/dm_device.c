@@ -1,6 +1,7 @@
 /* The device: the protocol and its safety rules, with no hardware, no heap and no floating point. */
 #include "dm_board.h"
 #include "dm_frame.h"
+#include "dm_outputs.h"
 
 #if DM_ACTUATOR_ROOM > DM_MAX_ACTUATORS
 #error "DM_ACTUATOR_ROOM is more than the protocol allows. Give up to 8."
@@ -10,17 +11,7 @@
 #define DM_MAX_NAME 24
 #define BYTES_PER_POLL 8 /* bounds how long the line can keep a tick waiting */
 #define LONGEST_MESSAGE (DM_READING_SIZE + 2 * (DM_MAX_SENSORS + DM_MAX_ACTUATORS + DM_ENCODER_ROOM))
-#define ACTUATOR_WORDS 3 /* in Configure: channel, limit, slew */
-#define IS_ENCODER 0x80  /* in a sensor's channel, as the session keeps it */
-
-typedef struct {
-    uint8_t channel;
-    bool is_bridge, is_reversing;
-    int16_t limit;
-    uint16_t slew, quantum;
-    int16_t level; /* before quantisation, so that a slow slew still moves */
-    int16_t output;
-} actuator;
+#define IS_ENCODER 0x80 /* in a sensor's channel, as the session keeps it */
 
 typedef struct {
     uint32_t count; /* from the session's first sample */
@@ -32,7 +23,6 @@ volatile uint8_t dm_ticks;
 
 static const dm_abilities *board;
 static uint8_t outputs, inputs, encoders, bridges; /* as many of the board's channels as there is room for */
-static bool is_negative[DM_ACTUATOR_ROOM];         /* each bridge's direction pin */
 static uint8_t ticks_taken;
 static dm_parser parser;
 static uint8_t frame[LONGEST_MESSAGE + DM_FRAME_EXTRA];
@@ -52,11 +42,10 @@ static struct {
     int16_t threshold, clear;
     uint16_t priming, clear_samples;
     uint8_t actuator_count, sensor_count;
-    actuator actuators[DM_ACTUATOR_ROOM];
     uint8_t sensor_channels[DM_MAX_SENSORS];
     uint16_t samples_at_range[DM_MAX_SENSORS];
     encoder encoders[DM_ENCODER_ROOM];
-    bool is_counting, has_missed_an_edge, has_reversal;
+    bool is_counting, has_missed_an_edge;
     bool is_loaded[DM_WINDOW];
 } session;
 
@@ -69,75 +58,19 @@ static void forget_session(void) {
 
 static uint8_t least(uint8_t one, uint8_t other) { return one < other ? one : other; }
 
-static uint16_t quantum(bool is_bridge) {
-    return (uint16_t)(1u << (16 - (is_bridge ? board->bridges->bits : board->output_bits)));
-}
-
 static void send(uint8_t type, uint8_t size) {
     answer[0] = type;
     dm_ring_put_frame(&dm_to_send, frame, dm_wrap(frame, size));
     board_start_sending();
 }
 
-/* Outputs */
-
-static void zero_outputs(void) {
-    for (uint8_t channel = 0; channel < board->actuators; channel++) board_write_actuator(channel, 0);
-    for (uint8_t channel = 0; channel < bridges; channel++) board->bridges->write_duty(channel, 0);
-    for (uint8_t place = 0; place < session.actuator_count; place++) {
-        session.actuators[place].level = session.actuators[place].output = 0;
-        session.actuators[place].is_reversing = false;
-    }
-}
-
 static void stop(uint8_t fault) {
     board_enable_amplifiers(false);
-    zero_outputs();
+    dm_outputs_zero();
     session.flags &= (uint8_t)~DM_FLAG_WAITING;
     if (session.state == DM_STATE_READY || session.state == DM_STATE_ARMED) {
         session.state = DM_STATE_STOPPED;
         session.fault = fault;
-    }
-}
-
-static int32_t clip(int32_t value, int32_t bound) { return value > bound ? bound : value < -bound ? -bound : value; }
-
-/* A PWM cycle ends with the duty that it began with. Turning the pin at once would push that the wrong way. */
-static void drive_bridge(actuator *each) {
-    bool was_reversing = each->is_reversing;
-    each->is_reversing = each->output != 0 && (each->output < 0) != is_negative[each->channel];
-    if (!each->is_reversing) {
-        board->bridges->write_duty(each->channel, (uint16_t)(each->output < 0 ? -each->output : each->output));
-    } else if (!was_reversing) {
-        board->bridges->write_duty(each->channel, 0);
-        session.has_reversal = true;
-    }
-}
-
-static void finish_reversals(void) {
-    session.has_reversal = false;
-    for (uint8_t place = 0; place < session.actuator_count; place++) {
-        actuator *each = &session.actuators[place];
-        if (each->is_reversing && board->bridges->duty_has_settled(each->channel)) {
-            is_negative[each->channel] = each->output < 0;
-            board->bridges->write_direction(each->channel, each->output < 0);
-            drive_bridge(each);
-        }
-        session.has_reversal |= each->is_reversing;
-    }
-}
-
-static void drive(const int16_t *wanted) {
-    for (uint8_t place = 0; place < session.actuator_count; place++) {
-        actuator *each = &session.actuators[place];
-        each->level = (int16_t)(each->level + clip(clip(wanted[place], each->limit) - each->level, each->slew));
-        int32_t step = each->quantum, nearest = (each->level + (step >> 1)) & -step;
-        each->output = (int16_t)clip(nearest, each->limit & -step);
-        if (each->is_bridge) {
-            drive_bridge(each);
-        } else {
-            board_write_actuator(each->channel, each->output);
-        }
     }
 }
 
@@ -157,7 +90,9 @@ static uint32_t read_encoder(uint8_t channel) {
 static bool trigger_fires(const uint8_t *codes) {
     int16_t code = (int16_t)dm_get16(codes + 2 * session.trigger_sensor);
     uint8_t channel = session.sensor_channels[session.trigger_sensor];
-    if (channel & IS_ENCODER) code = (int16_t)clip((int32_t)session.encoders[channel - IS_ENCODER].count, DM_FULL_SCALE);
+    if (channel & IS_ENCODER) {
+        code = (int16_t)dm_clip((int32_t)session.encoders[channel - IS_ENCODER].count, DM_FULL_SCALE);
+    }
     bool holds, is_clear;
     switch (session.trigger) {
     case DM_TRIGGER_PIN: holds = board_trigger_is_active(); is_clear = !holds; break;
@@ -197,10 +132,10 @@ static void begin_hold(const uint8_t *readings) {
         stop(DM_DEVICE_FAULT_SENSOR_STUCK);
     } else if (session.is_loaded[slot]) {
         session.is_loaded[slot] = false;
-        drive(window[slot]);
+        dm_outputs_drive(window[slot]);
     } else {
         session.underruns++;
-        zero_outputs();
+        dm_outputs_zero();
     }
 }
 
@@ -220,7 +155,7 @@ static void tick(void) {
     }
     session.is_counting = true;
     for (uint8_t place = 0; place < session.actuator_count; place++, code += 2) {
-        dm_put16(code, (uint16_t)session.actuators[place].output);
+        dm_put16(code, (uint16_t)dm_outputs[place]);
     }
     if ((session.flags & DM_FLAG_WAITING) && trigger_fires(answer + DM_READING_CODES_AT)) {
         session.flags &= (uint8_t)~DM_FLAG_WAITING;
@@ -266,13 +201,13 @@ static void list_abilities(const uint8_t *query) {
 
 static uint8_t check_channels(const uint8_t *word, uint8_t actuators, uint8_t sensors) {
     uint8_t taken = 0, result = DM_RESULT_OK;
-    for (; actuators > 0; actuators--, word += 2 * ACTUATOR_WORDS) {
+    for (; actuators > 0; actuators--, word += 2 * DM_ACTUATOR_WORDS) {
         uint16_t channel = dm_get16(word) % DM_BRIDGE, limit = dm_get16(word + 2), slew = dm_get16(word + 4);
         bool is_bridge = dm_get16(word) >= DM_BRIDGE;
         if (channel >= (is_bridge ? bridges : outputs) || (taken & 1u << channel)) return DM_RESULT_BAD_CHANNELS;
         taken |= (uint8_t)(1u << channel);
         uint16_t highest = is_bridge ? DM_FULL_SCALE : board->output_limit;
-        if (limit < quantum(is_bridge) || limit > highest || slew == 0) result = DM_RESULT_BAD_LIMITS;
+        if (limit < dm_quantum(is_bridge) || limit > highest || slew == 0) result = DM_RESULT_BAD_LIMITS;
     }
     taken = 0;
     for (uint8_t analog = 0; sensors > 0; sensors--, word += 2) {
@@ -298,7 +233,7 @@ static uint8_t configure(const uint8_t *message, uint8_t size) {
         return session.state == DM_STATE_READY ? DM_RESULT_OK : DM_RESULT_WRONG_SESSION;
     }
     if (session.state == DM_STATE_ARMED) return DM_RESULT_WRONG_STATE;
-    if (size != DM_CONFIGURE_SIZE + 2 * (ACTUATOR_WORDS * actuators + sensors) || sensors > DM_MAX_SENSORS) {
+    if (size != DM_CONFIGURE_SIZE + 2 * (DM_ACTUATOR_WORDS * actuators + sensors) || sensors > DM_MAX_SENSORS) {
         return DM_RESULT_BAD_CHANNELS;
     }
     uint8_t result = check_channels(word, actuators, sensors);
@@ -315,13 +250,8 @@ static uint8_t configure(const uint8_t *message, uint8_t size) {
     session.watchdog = watchdog;
     session.actuator_count = actuators;
     session.sensor_count = sensors;
-    for (uint8_t place = 0; place < actuators; place++, word += 2 * ACTUATOR_WORDS) {
-        session.actuators[place].channel = *word;
-        session.actuators[place].is_bridge = dm_get16(word) >= DM_BRIDGE;
-        session.actuators[place].quantum = quantum(session.actuators[place].is_bridge);
-        session.actuators[place].limit = (int16_t)dm_get16(word + 2);
-        session.actuators[place].slew = dm_get16(word + 4);
-    }
+    dm_outputs_configure(word, actuators);
+    word += 2 * DM_ACTUATOR_WORDS * actuators;
     for (uint8_t place = 0; place < sensors; place++, word += 2) {
         bool is_encoder = dm_get16(word) >= DM_ENCODER;
         session.sensor_channels[place] = (uint8_t)(*word | (is_encoder ? IS_ENCODER : 0));
@@ -429,14 +359,11 @@ void dm_init(const dm_abilities *abilities) {
     bridges = board->bridges ? least(board->bridges->channels, DM_ACTUATOR_ROOM) : 0;
     parser.begun = false;
     forget_session();
-    stop(DM_DEVICE_FAULT_NONE);
-    for (uint8_t channel = 0; channel < bridges; channel++) {
-        is_negative[channel] = false;
-        board->bridges->write_direction(channel, false);
-    }
+    board_enable_amplifiers(false);
+    dm_outputs_init(board, bridges);
 }
 
-bool dm_is_busy(void) { return session.has_reversal || !dm_ring_is_empty(&dm_received); }
+bool dm_is_busy(void) { return dm_has_reversal || !dm_ring_is_empty(&dm_received); }
 
 void dm_poll(void) {
     uint8_t ticks = (uint8_t)(dm_ticks - ticks_taken);
@@ -446,7 +373,7 @@ void dm_poll(void) {
         if (ticks > 1) stop(DM_DEVICE_FAULT_OVERRUN); /* every later force would come a period late */
     }
     if (ticks > 0 && session.state != DM_STATE_UNCONFIGURED) tick();
-    if (session.has_reversal) finish_reversals();
+    if (dm_has_reversal) dm_outputs_finish_reversals();
 
     for (uint8_t count = 0; count < BYTES_PER_POLL; count++) {
         int16_t byte = dm_ring_take(&dm_received);

@@ -6,6 +6,7 @@ flags = "-mmcu=atmega328p -O2 -flto -DDM_ACTUATOR_ROOM=2"
 uart_hz = 2_000_000
 least_divisor = 2
 greatest_divisor = 4096
+divisors = { 57600 = 34 }  # an Uno's USB bridge runs this rate at 58,824, and the nearest divisor is 2.9 % from that
 avrdude = "-p atmega328p -c arduino"
 variants = { uno = {}, nano = {}, nano-old = { boot_loader_baud = 57600 } }
 */
@@ -15,7 +16,6 @@ variants = { uno = {}, nano = {}, nano-old = { boot_loader_baud = 57600 } }
 
 #include "dm_board.h"
 
-#define CLOCK_HZ 16000000UL
 #define STOP_PIN _BV(PD2)
 #define TRIGGER_PIN _BV(PD3)
 #define ENABLE_PIN _BV(PB0)
@@ -202,7 +202,7 @@ int main(void) {
     board_read_sensor(0); /* the first conversion is slower, and less exact */
 
     UCSR0A = _BV(U2X0);
-    UBRR0 = (CLOCK_HZ / 8 + DM_BAUD / 2) / DM_BAUD - 1;
+    UBRR0 = DM_UART_DIVISOR - 1;
     UCSR0C = _BV(UCSZ01) | _BV(UCSZ00);
     UCSR0B = _BV(RXCIE0) | _BV(RXEN0) | _BV(TXEN0);
 

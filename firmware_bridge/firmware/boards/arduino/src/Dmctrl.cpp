@@ -4,7 +4,13 @@ extern "C" {
 #include "dm_protocol.h"
 }
 
+static const uint8_t LONGEST_PIECE = 63;  // bytes; less than a USB packet
+static const uint32_t LONGEST_WRITE_US = 300;
+
 static Stream *line;
+static bool reportsRoom;
+static uint8_t blindPiece;
+static uint32_t lastWriteUs;
 static DmctrlBoard board;
 static dm_abilities abilities;
 static uint32_t periodUs, lastTickUs;
@@ -89,7 +95,48 @@ bool dmctrlBegin(Stream &serial, const DmctrlBoard &description) {
                  500000UL, 4000000000UL, 0, 0, &encoders, &bridges};
     dm_init(&abilities);
     line = &serial;
+    reportsRoom = false;
+    blindPiece = 1;
     return true;
+}
+
+// A SAMD's USB port always reports room, and its write then waits up to 70 ms for the last packet to be fetched.
+static bool usbIsBusy() {
+#if defined(ARDUINO_ARCH_SAMD) && defined(USBCON) && !defined(USE_TINYUSB)
+    const uint8_t BULK_IN = 3;
+    if (line != &SERIAL_PORT_USBVIRTUAL) return false;
+    for (auto &endpoint : USB->DEVICE.DeviceEndpoint) {
+        if (endpoint.EPCFG.bit.EPTYPE1 == BULK_IN && endpoint.EPSTATUS.bit.BK1RDY) return true;
+    }
+#endif
+    return false;
+}
+
+// Where availableForWrite() is not implemented it gives 0, and write may wait for each byte or for each call.
+// So the pieces grow only while they take little time, and none is begun that would keep a tick waiting.
+static uint8_t blindRoom() {
+    uint32_t needed = lastWriteUs < periodUs / 4 ? lastWriteUs : periodUs / 4;
+    return periodUs != 0 && uint32_t(micros() - lastTickUs) + needed >= periodUs ? 0 : blindPiece;
+}
+
+static void sendPiece() {
+    if (dm_ring_is_empty(&dm_to_send) || usbIsBusy()) return;
+    int room = line->availableForWrite();
+    reportsRoom |= room > 0;
+    if (!reportsRoom) room = blindRoom();
+    uint8_t piece[LONGEST_PIECE], length = 0;
+    while (length < room && length < LONGEST_PIECE && !dm_ring_is_empty(&dm_to_send)) {
+        piece[length++] = uint8_t(dm_ring_take(&dm_to_send));
+    }
+    if (length == 0) return;
+    uint32_t began = micros();
+    line->write(piece, length);  // in one call, which over USB is one packet
+    lastWriteUs = micros() - began;
+    if (lastWriteUs > LONGEST_WRITE_US) {
+        blindPiece = uint8_t((length + 1) / 2);
+    } else if (lastWriteUs <= LONGEST_WRITE_US / 2 && length == blindPiece && length < LONGEST_PIECE) {
+        blindPiece++;
+    }
 }
 
 void dmctrlPoll() {
@@ -105,11 +152,7 @@ void dmctrlPoll() {
         dm_ring_put(&dm_received, uint8_t(byte));
     }
     dm_poll();
-    // Stream's write waits once its own buffer is full.
-    if (dm_ring_is_empty(&dm_to_send)) return;
-    for (int room = line->availableForWrite(); room > 0 && !dm_ring_is_empty(&dm_to_send); room--) {
-        line->write(uint8_t(dm_ring_take(&dm_to_send)));
-    }
+    sendPiece();
 }
 
 void board_start_sending() {}

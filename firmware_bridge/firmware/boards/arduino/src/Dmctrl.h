@@ -37,7 +37,7 @@ struct DmctrlBoard {
     int triggerPin = NO_PIN;  // active low
 };
 
-// `serial` must be open, and report its room through availableForWrite(). False if `board` is not valid.
+// `serial` must be open. False if `board` is not valid.
 bool dmctrlBegin(Stream &serial, const DmctrlBoard &board);
 
 // Call it from loop(), and do nothing slow there: the limits and the watchdog act only inside this call.

@@ -4,13 +4,18 @@
 
 const uint8_t SENSOR_PINS[] = {A0, A1, A2, A3};
 const uint8_t ACTUATOR_PINS[] = {9, 10};
+const uint8_t ADC_BITS = 10;  // all that an AVR or an ESP8266 has. Other boards can be set to more
 
-int16_t readSensor(uint8_t channel) { return dm_code_from_adc(analogRead(SENSOR_PINS[channel]), 10); }
+int16_t readSensor(uint8_t channel) { return dm_code_from_adc(analogRead(SENSOR_PINS[channel]), ADC_BITS); }
 
 // analogWrite's own frequency is only about 500 Hz on many boards. Raise it, or use a DAC, for a real rig.
 void writeActuator(uint8_t channel, int16_t code) { analogWrite(ACTUATOR_PINS[channel], 128 + code / 256); }
 
 void setup() {
+#if !defined(__AVR__) && !defined(ESP8266)
+    analogReadResolution(ADC_BITS);  // an ESP32 starts with 12 bits or more
+#endif
+
     DmctrlBoard board;
     board.readSensor = readSensor;
     board.sensors = sizeof SENSOR_PINS;
