@@ -1,12 +1,13 @@
 """The few standard ROS 2 messages of a log, in little-endian CDR.
 
 A topic's messages differ only in their numbers. So rosbags lays one out, and each sample's numbers are written into
-that, which is three times as quick as serialising them all.
+that, which is many times as quick as serialising them all.
 """
 
+import math
 import struct
-from collections.abc import Sequence
-from functools import cache, lru_cache
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -47,27 +48,26 @@ def serialized(kind: str, *fields: object) -> bytes:
     return bytes(_store().serialize_cdr(_store().types[kind](*fields), kind, little_endian=True))
 
 
-def joint_state(
-    stamp_ns: int, names: tuple[str, ...], position: Sequence[float] = (), effort: Sequence[float] = ()
-) -> bytes:
-    """With a position for each name, or else an effort."""
-    message = bytearray(_blank_joint_state(names, len(position), len(effort)))
-    struct.pack_into("<II", message, 4, *divmod(stamp_ns, 10**9))  # after CDR's own header
-    values, after = (effort, 0) if effort else (position, 8)  # two empty sequences follow a position
-    struct.pack_into(f"<{len(values)}d", message, len(message) - after - 8 * len(values), *values)
-    return bytes(message)
+@lru_cache
+def joint_states(names: tuple[str, ...], has_efforts: bool) -> Callable[[int, Sequence[float]], bytes]:
+    """From a stamp (ns), and a position or an effort for each name, to the message."""
+    types, count = _store().types, len(names)
+    header = types["std_msgs/msg/Header"](types["builtin_interfaces/msg/Time"](0, 0), "")
+    blank = serialized(
+        JOINT_STATE, header, list(names), *map(np.zeros, (0, 0, count) if has_efforts else (count, 0, 0))
+    )
+    after = 0 if has_efforts else 8  # two empty sequences follow the positions
+    start, middle = blank[:4], blank[12 : len(blank) - after - 8 * count]  # the stamp lies between them
+    pack = struct.Struct(f"<4sII{len(middle)}s{count}d{after}x").pack
+    return lambda stamp_ns, values: pack(start, stamp_ns // 10**9, stamp_ns % 10**9, middle, *values)
 
 
 @lru_cache
-def _blank_joint_state(names: tuple[str, ...], positions: int, efforts: int) -> bytes:
-    types = _store().types
-    header = types["std_msgs/msg/Header"](types["builtin_interfaces/msg/Time"](0, 0), "")
-    return serialized(JOINT_STATE, header, list(names), *map(np.zeros, (positions, 0, efforts)))
-
-
-def float64_array(values: Sequence[float], **dimensions: int) -> bytes:
-    """`dimensions` gives each axis's label and size, outermost first."""
-    return array_layout(FLOAT64_ARRAY, len(values), *dimensions.items()) + struct.pack(f"<{len(values)}d", *values)
+def float64s(*dimensions: tuple[str, int]) -> Callable[..., bytes]:
+    """From the values to the message: an array with each axis's label and size, outermost first, or else one number."""
+    count = math.prod(size for _, size in dimensions)
+    start = array_layout(FLOAT64_ARRAY, count, *dimensions) if dimensions else serialized(FLOAT64, 0.0)[:-8]
+    return partial(struct.Struct(f"<{len(start)}s{count}d").pack, start)
 
 
 @lru_cache

@@ -40,9 +40,12 @@ def document(content: dict[str, Any]) -> dict[str, str]:
 class LogWriter:
     def __init__(self, stream: BinaryIO, meta: dict[str, Any]) -> None:
         self._writer = Writer(stream, enable_data_crcs=True)
-        self._sensors = tuple(sensor["name"] for sensor in meta["sensors"])
-        self._actuators = tuple(actuator["name"] for actuator in meta["actuators"])
-        self._exciters = tuple(exciter["name"] for exciter in meta.get("exciters", ()))
+        self._sensors, self._actuators, self._exciters = (
+            ros.joint_states(tuple(channel["name"] for channel in meta.get(kind, ())), has_efforts=kind != "sensors")
+            for kind in ("sensors", "actuators", "exciters")
+        )
+        self._width, self._number = len(meta["actuators"]), ros.float64s()
+        self._timing = ros.float64s(("arrival_compute_solved", 3))
         self._period_ns = round(meta["period"] * 1e9)
         self._start_ns = self._newest_ns = 0
         self._underruns = -1
@@ -62,8 +65,9 @@ class LogWriter:
         return self._start_ns + index * self._period_ns
 
     def _add(self, topic: str, index: int, data: bytes) -> None:
-        time_ns = self._time_ns(index)
-        self._newest_ns = max(self._newest_ns, time_ns)
+        time_ns = self._start_ns + index * self._period_ns
+        if time_ns > self._newest_ns:
+            self._newest_ns = time_ns
         self._writer.add_message(self._channels[topic], time_ns, data, time_ns, index % 2**32)
 
     def state(self, wall_ns: int, name: str) -> None:
@@ -76,35 +80,37 @@ class LogWriter:
 
     def sample(self, index: int, sensors: list[float], applied: list[float], underruns: int) -> None:
         if index > 0:  # filed under the period in which it acted
-            self._add("/forces", index - 1, ros.joint_state(self._time_ns(index - 1), self._actuators, effort=applied))
-        self._add("/sensors", index, ros.joint_state(self._time_ns(index), self._sensors, position=sensors))
+            self._add("/forces", index - 1, self._actuators(self._time_ns(index - 1), applied))
+        self._add("/sensors", index, self._sensors(self._time_ns(index), sensors))
         if underruns != self._underruns:
             self._underruns = underruns
-            self._add("/underruns", index, ros.serialized(ros.FLOAT64, underruns))
+            self._add("/underruns", index, self._number(underruns))
 
     def excitation(self, index: int, applied: list[float]) -> None:
         if index > 0:
-            self._add(
-                "/excitation", index - 1, ros.joint_state(self._time_ns(index - 1), self._exciters, effort=applied)
-            )
+            self._add("/excitation", index - 1, self._exciters(self._time_ns(index - 1), applied))
 
     def estimates(self, index: int, values: dict[str, float]) -> None:
-        self._add("/estimates", index, ros.joint_state(self._time_ns(index), tuple(values), [*values.values()]))
+        message = ros.joint_states(tuple(values), has_efforts=False)
+        self._add("/estimates", index, message(self._time_ns(index), [*values.values()]))
 
     def tick(self, index: int, timing: list[float], first: int, forces: list[list[float]]) -> None:
-        self._add("/timing", index, ros.float64_array(timing, arrival_compute_solved=len(timing)))
+        self._add("/timing", index, self._timing(*timing))
         self._command(index, first, forces)
 
     def _command(self, index: int, first: int, forces: list[list[float]]) -> None:
-        rows = [value for period, row in enumerate(forces, first) for value in (period, *row)]
-        message = ros.float64_array(rows, move=len(forces), period_then_forces=1 + len(self._actuators))
-        self._add("/command", index, message)
+        values: list[float] = []
+        for period, row in enumerate(forces, first):
+            values.append(period)
+            values += row
+        message = ros.float64s(("move", len(forces)), ("period_then_forces", 1 + self._width))
+        self._add("/command", index, message(*values))
 
     def truth(self, index: int, energy: float, displacement: bytes, flows: list[float]) -> None:
         """`displacement` is in little-endian float32."""
         nodes = len(displacement) // 4
-        self._add("/sim/energy", index, ros.serialized(ros.FLOAT64, energy))
-        self._add("/sim/energy_flows", index, ros.float64_array(flows, work_dissipated_disturbances=len(flows)))
+        self._add("/sim/energy", index, self._number(energy))
+        self._add("/sim/energy_flows", index, ros.float64s(("work_dissipated_disturbances", len(flows)))(*flows))
         self._add("/sim/shape", index, ros.array_layout(ros.FLOAT32_ARRAY, nodes, ("node", nodes)) + displacement)
 
     def result(self, summary: dict[str, Any]) -> None:

@@ -21,6 +21,7 @@ from dmctrl_sim.truth import MOST_SAMPLES, Truth, Turn, Witness
 
 _KEPT = 256  # samples; no device's window is longer
 _PATIENCE_S = 10
+_LOOK_S = 0.002  # between two looks at the side channel in real time
 
 
 class RecentStates:
@@ -97,10 +98,12 @@ class SideChannel:
 class _RealTimePort(Port):
     def __init__(self, name: str, settings: LinkSettings, side: SideChannel) -> None:
         super().__init__(name, settings.baud)
-        self._side = side
+        self._side, self._next_look = side, 0.0
 
     def poll(self) -> None:
-        self._side.hear(0)
+        if (now := self.now()) > self._next_look:
+            self._next_look = now + _LOOK_S
+            self._side.hear(0)
         try:
             super().poll()
         except Fault:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
 from dmctrl.core.types import Array
 from dmctrl.systems.overflow import unbounded_motion
+from dmctrl_sim.products import linear_map, quadratic_forms
 
 BLOWN_UP = 1e50
 _ONE = np.ones(1)
@@ -52,21 +54,28 @@ class LinearDynamics:
     momentum_map: Array
     kick_map: Array
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_products"}
+
+    @cached_property
+    def _products(self) -> tuple[Callable[[Array], Array], ...]:
+        forms = self.flow_forms, self.energy_hessian[None] / 2
+        return linear_map(self.period_map), *map(quadratic_forms, forms)
+
     def advance(self, state: Array, forces: Array, t: float) -> tuple[Array, Array]:
-        state = self.period_map.dot(trace := np.concatenate((state, forces, _ONE)))
+        state = self._products[0](trace := np.concatenate((state, forces, _ONE)))
         if not state.dot(state) < BLOWN_UP**2:
             raise unbounded_motion(t)
         return state, trace
 
     def flows(self, traces: Array) -> Array:
-        return (traces @ self.flow_forms * traces).sum(axis=-1).T
+        return self._products[1](traces)
 
     def disturbed(self, state: Array, change: Array) -> Array:
         return state + change
 
     def energy(self, states: Array, times: Array) -> Array:
-        motion = states - self.rest
-        return (motion @ self.energy_hessian * motion).sum(axis=-1) / 2
+        return self._products[2](states - self.rest)[..., 0]
 
     def momentum(self, state: Array) -> Array:
         return state @ self.momentum_map

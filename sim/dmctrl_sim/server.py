@@ -14,6 +14,7 @@ from dmctrl_sim.truth import MOST_SAMPLES, Turn, Witness
 
 _TRUTH_S = 0.03  # between two messages of truth in real time
 _TRUTH_VALUES = 12_000  # of the state in one; more would stall both processes for over a period
+_HURRY, _MOST_MADE_UP_S = 0.1, 0.05  # the share by which a period may be shorter; and the longest stall that is made up
 
 
 class Server:
@@ -27,7 +28,7 @@ class Server:
         self._board, self._line, self._side, self._lockstep = board, line, side, lockstep
         self._orphaned = False
         self._host_bytes: int | None = None
-        self._due = 0.0
+        self._due = self._behind_s = 0.0
         self.slipped_s = self.armed_s = 0.0
         self._witness, self._periods = Witness(board), 0
         values = len(board.plant.on_grid(board.plant.state))
@@ -91,11 +92,17 @@ class Server:
         self._listen(0)
 
     def _set_next_period(self) -> None:
-        """A board never stalls. Catching up in a burst would blame the host for this process's delay."""
+        """A board never stalls. Catching up in a burst would blame the host for this process's delay.
+
+        So it makes up for a stall with slightly shorter periods, and keeps the wall clock's rate in the end.
+        """
         period_s = self._board.period_s
         slip = max(time.perf_counter() - self._due - period_s / 2, 0)
-        self.slipped_s += slip * self._board.armed
-        self._due += period_s + slip
+        self._behind_s = min(self._behind_s + slip, _MOST_MADE_UP_S) * self._board.armed
+        made_up = min(self._behind_s, _HURRY * period_s)
+        self._behind_s -= made_up
+        self.slipped_s += slip * self._board.armed - made_up
+        self._due += period_s + slip - made_up
 
     def _wait_for_host(self) -> bool:
         """False once the host is gone."""
