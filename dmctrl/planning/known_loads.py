@@ -33,7 +33,8 @@ class LoadedSteps(LinearSteps):
     def __init__(self, loads: KnownLoads, states: Array, forces: Array, t: float) -> None:
         self._loads, self._chosen = loads, slice(states.shape[1] + forces.shape[1])
         self._whole = loads.system.linearize_along(states, loads.beside(forces), t)
-        self.transitions, self.defects = self._whole.transitions[..., self._chosen], self._whole.defects
+        self.factors = self._whole.factors._replace(right=self._whole.factors.right[..., self._chosen])
+        self.defects = self._whole.defects
 
     def defects_of(self, states: Array, forces: Array) -> Array:
         return self._whole.defects_of(states, self._loads.beside(forces))

@@ -51,7 +51,7 @@ _KEYWORD = re.compile(rf"\b({'|'.join(keyword.kwlist)})\b")
 _KEYWORD_MARK = "__keyword"
 
 
-class _Real(sympy.Function):  # type: ignore[misc]
+class DeclaredReal(sympy.Function):  # type: ignore[misc]
     """Its argument, declared to be real.
 
     SymPy takes u/a, sqrt(u) and log(u) for complex. Under the functions `_OF_A_REAL` it then multiplies them out
@@ -241,7 +241,7 @@ def _convert(node: ast.expr, symbols: Mapping[str, sympy.Symbol], depth: int, ne
             return _apply(_OPERATORS[type(operation)], [left, right], node)
         case ast.Call(func=ast.Name(id=name), keywords=[]):
             function, operands = _function(name, len(node.args)), [operand(arg) for arg in node.args]
-            return _apply(function, list(map(_Real, operands)) if name in _OF_A_REAL else operands, node)
+            return _apply(function, list(map(DeclaredReal, operands)) if name in _OF_A_REAL else operands, node)
     raise InputError(
         f"{_show(node)} is not arithmetic. Use numbers with a decimal point, names, + - * / ^ and functions."
     )

@@ -21,7 +21,7 @@ class SiteDensity:
         self, density: sympy.Expr, names: Sequence[str], weights: Array, constants: Mapping[str, Array | float]
     ) -> None:
         """`names` are its arguments, `weights` those of the sites, and `constants` its other names but t."""
-        self._density, self._weights, self._names = density, weights, [*names, "t", *constants]
+        self._density, self.weights, self._names = density, weights, [*names, "t", *constants]
         self.constants = {name: np.asarray(value, dtype=float) for name, value in constants.items()}
         self._arguments = [symbol(name) for name in names]
         self.sites, self.size = len(weights), len(weights) * len(names)
@@ -32,16 +32,17 @@ class SiteDensity:
         }
         self._second = {pair: entry for pair, entry in second.items() if entry != 0}
         self.pairs = [(self._slots[i], self._slots[j]) for i, j in self._second]  # those with a second derivative
+        self.argument_names, self.derivatives = list(names), (self._first, list(self._second.values()))
         self.is_quadratic = is_quadratic(density, self._arguments)
         self.has_time = density.has(symbol("t"))
         self.is_linear = self.is_quadratic and not self.has_time  # and so are its equations, the same at all times
 
     def times(self, factor: float) -> "SiteDensity":
-        return self.of(factor * self._density, self._names[: len(self._arguments)])
+        return self.of(factor * self._density, self.argument_names)
 
     def of(self, density: sympy.Expr, names: Sequence[str]) -> "SiteDensity":
         """Another density at the same sites."""
-        return SiteDensity(density, names, self._weights, self.constants)
+        return SiteDensity(density, names, self.weights, self.constants)
 
     def _compile(self, expressions: Sequence[sympy.Expr]) -> Callable[[Array, Array | float], Array]:
         function = vectorize(expressions, self._names)
@@ -50,7 +51,7 @@ class SiteDensity:
             values = function(*(arguments[..., slot] for slot in self._slots), np.asarray(t), *self.constants.values())
             result = np.empty((*arguments.shape[:-1], len(values) * self.sites))
             for at, value in zip(range(0, result.shape[-1], self.sites), values, strict=True):
-                result[..., at : at + self.sites] = self._weights * value
+                result[..., at : at + self.sites] = self.weights * value
             return result
 
         return weighted
@@ -90,7 +91,7 @@ class SiteDensity:
     def gradient_by(self, names: Sequence[str], arguments: Array, direction: Array, t: Array) -> Array:
         """The derivative of direction' gradient by each of those constants, summed over the rows."""
         (places, function), total = self._by(self._first, names), np.zeros(len(names))
-        weighted = [self._weights * direction[:, slot] for slot in self._slots]
+        weighted = [self.weights * direction[:, slot] for slot in self._slots]
         values = function(*(arguments[:, slot] for slot in self._slots), t, *self.constants.values())
         for (at, by), value in zip(places, values, strict=True):
             total[by] += np.vdot(weighted[at], np.broadcast_to(value, weighted[at].shape))
@@ -99,7 +100,7 @@ class SiteDensity:
     def hessian_by(self, names: Sequence[str], left: Array, right: Array) -> Array:
         """Likewise for left' hessian right, at zero."""
         (places, function), total = self._by(list(self._second.values()), names), np.zeros(len(names))
-        overlaps = [self._weights * (left[:, one] * right[:, other]).sum(axis=0) for one, other in self.pairs]
+        overlaps = [self.weights * (left[:, one] * right[:, other]).sum(axis=0) for one, other in self.pairs]
         values = function(*np.zeros((len(self._slots), self.sites)), np.zeros(()), *self.constants.values())
         for (at, by), value in zip(places, values, strict=True):
             total[by] += (overlaps[at] * value).sum()

@@ -26,19 +26,19 @@ class Assembly:
         places, entry = np.unique(np.concatenate(by_column), return_inverse=True)
         self._columns, self._rows = np.divmod(places, height)
         self._starts = np.searchsorted(self._columns, np.arange(width + 1))
-        self._fixed = np.bincount(entry[terms.nnz :], fixed.data, len(places))
+        self.fixed = np.bincount(entry[terms.nnz :], fixed.data, len(places))
         weights = left.data[terms.row] * terms.data, (entry[: terms.nnz], left.col[terms.row])
-        self._weights = sparse.csr_array(weights, shape=(len(places), left.shape[1]))
+        self.weights = sparse.csr_array(weights, shape=(len(places), left.shape[1]))
 
     def matrix(self, values: Array) -> sparse.csc_array:
-        return sparse.csc_array((self._fixed + self._weights @ values, self._rows, self._starts), shape=self._shape)
+        return sparse.csc_array((self.fixed + self.weights @ values, self._rows, self._starts), shape=self._shape)
 
     @cached_property
     def _by_rows(self) -> tuple[Array, sparse.csr_array]:
-        """`_fixed` and `_weights` for every entry of the dense matrix."""
+        """`fixed` and `weights` for every entry of the dense matrix."""
         places, count = self._rows * self._shape[1] + self._columns, len(self._rows)
         spread = sparse.csr_array((np.ones(count), (places, np.arange(count))), (math.prod(self._shape), count))
-        return spread @ self._fixed, spread @ self._weights
+        return spread @ self.fixed, spread @ self.weights
 
     def dense(self, values: Array) -> Array:
         """One matrix for each row of `values`."""

@@ -7,6 +7,7 @@ With w = (state, force, next state), the equations are
 where `gradient` is that of a density at its sites. Every derivative of R is then a sparse product.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeAlias, TypeVar
@@ -19,14 +20,16 @@ from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.types import Array
 from dmctrl.symbolic.site_density import SiteDensity
 from dmctrl.systems.assembly import Assembly
+from dmctrl.systems.compiled.binding import CompiledMap
+from dmctrl.systems.compiled.sites import compiled_density, evaluate_rows
 from dmctrl.systems.quadratic_density import QuadraticDensity
 
 Density: TypeAlias = SiteDensity | QuadraticDensity
 DENSE_STATES = 250  # up to here a dense product is quicker than a sparse product and solve
-_NEWTON_ITERATIONS = 30
+NEWTON_ITERATIONS = 30
 # Newton's error squares, so the iterate after a change this small is exact to round-off. On a stiff model round-off
 # itself can be larger: a change under the second level that no longer shrinks is that.
-_CONVERGED, _ROUND_OFF = 1e-10, 1e-6
+CONVERGED, ROUND_OFF = 1e-10, 1e-6
 
 
 class Nonlinearity(Protocol):
@@ -45,6 +48,18 @@ class Nonlinearity(Protocol):
     def second(self, arguments: Array, t: Array | float, /) -> Array: ...
 
     def second_along(self, arguments: Array, direction: Array, t: Array, /) -> Array: ...
+
+
+class LowRankMap(ABC):
+    """A Nonlinearity whose Jacobian has few independent rows, as that of a step with few degrees of freedom has."""
+
+    @property
+    @abstractmethod
+    def compiled(self) -> CompiledMap | None: ...
+
+    @abstractmethod
+    def factored(self, arguments: Array, t: Array) -> tuple[Array, Array, Array]:
+        """For each row: its values, and left and right. Past the leading block left' right, its Jacobian is zero."""
 
 
 _Kind_co = TypeVar("_Kind_co", bound=Density | Nonlinearity, covariant=True)
@@ -98,6 +113,12 @@ class Formula:
         return (self.linear @ w.T + self.outputs @ self.gradients((self.inputs @ w.T).T, t).T).T + self.constant
 
 
+def _compiled(nonlinearity: Nonlinearity) -> CompiledMap | None:
+    if isinstance(nonlinearity, SiteDensity):
+        return compiled_density(nonlinearity)
+    return nonlinearity.compiled if isinstance(nonlinearity, LowRankMap) else None
+
+
 class StepEquations(Formula):
     def __init__(self, linear: sparse.csr_array, constant: Array, couplings: Couplings) -> None:
         super().__init__(linear, constant, couplings)
@@ -110,6 +131,20 @@ class StepEquations(Formula):
         """The values for an `assembly`."""
         parts = (term.density.second(arguments[..., slot], t + term.offset_s) for term, slot in self._parts)
         return np.concatenate([arguments[..., :0], *parts], axis=-1)
+
+    @cached_property
+    def compiled_maps(self) -> list[CompiledMap]:
+        """One for each coupling, or none if any must run in Python."""
+        maps = [_compiled(term.density) for term in self.couplings]
+        return [compiled for compiled in maps if compiled] if all(maps) else []
+
+    def gradients_and_seconds(self, arguments: Array, t: Array) -> tuple[Array, Array]:
+        """For each row, of densities."""
+        if not self.compiled_maps:
+            return self.gradients(arguments, t), self.seconds(arguments, t)
+        parts = zip(self.compiled_maps, self._parts, strict=True)
+        both = [evaluate_rows(compiled, arguments[:, slot], t + term.offset_s) for compiled, (term, slot) in parts]
+        return np.hstack([gradient for gradient, _ in both]), np.hstack([second for _, second in both])
 
     def seconds_along(self, arguments: Array, direction: Array, t: Array) -> Array:
         parts = (
@@ -129,7 +164,7 @@ class StepEquations(Formula):
         return self.assembly(self.linear, self.outputs, self.inputs)
 
     @cached_property
-    def _jacobian_by_next(self) -> Assembly:
+    def jacobian_by_next(self) -> Assembly:
         return self.assembly(self.linear[:, self.known :], self.outputs, self.inputs[:, self.known :])
 
     @cached_property
@@ -157,9 +192,9 @@ class StepEquations(Formula):
                 return self._explicit_step(np.concatenate([state, force]), t)
             w, last_change = np.concatenate([state, force, state]), np.inf
             after = w[self.known :]
-            for _ in range(_NEWTON_ITERATIONS):
+            for _ in range(NEWTON_ITERATIONS):
                 try:
-                    factors = splu(self._jacobian_by_next.matrix(self.seconds(self.inputs @ w, t)))
+                    factors = splu(self.jacobian_by_next.matrix(self.seconds(self.inputs @ w, t)))
                 except RuntimeError:
                     break
                 change = factors.solve(self.residual(w, t))
@@ -167,7 +202,7 @@ class StepEquations(Formula):
                 size, largest = np.abs(change).max(), np.abs(after).max()
                 if not np.isfinite(largest):
                     break
-                if self.is_affine or size <= _CONVERGED * largest or last_change / 2 < size <= _ROUND_OFF * largest:
+                if self.is_affine or size <= CONVERGED * largest or last_change / 2 < size <= ROUND_OFF * largest:
                     return after
                 last_change = size
         raise NoSolutionError(

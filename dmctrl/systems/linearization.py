@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +11,7 @@ from scipy.sparse.linalg import splu
 
 from dmctrl.core.types import Array
 from dmctrl.systems.assembly import Assembly
-from dmctrl.systems.equations import DENSE_STATES, StepEquations
+from dmctrl.systems.equations import DENSE_STATES, LowRankMap, StepEquations
 
 _NEGLIGIBLE = 1e-16  # of the largest entry in a row
 
@@ -64,6 +65,45 @@ class Linearization:
         return sparse.hstack([self.A, self.B]).T.tocsr()
 
 
+class Factors(NamedTuple):
+    """transitions[k] = left[k]' right[k]. The rows are few if the model has far more states than freedom."""
+
+    left: Array | None  # None for the identity
+    right: Array
+
+    def on_left(self, rows: Array, steps: slice) -> Array:
+        """Rows on the state after each of those steps, as rows on the factors' product with (dx, df)."""
+        return rows if self.left is None else rows @ self.left[steps].mT
+
+    def left_times(self, matrix: Array, steps: slice) -> Array:
+        """A new array, with a matrix for each of those steps."""
+        if self.left is None:
+            return np.tile(matrix, (len(self.right[steps]), 1, 1))
+        return self.left[steps] @ matrix
+
+    def states(self, products: Array) -> Array:
+        """The change after each step, from that product."""
+        return products if self.left is None else (products[:, None] @ self.left)[:, 0]
+
+
+class _Factoring:
+    """Of transitions = base + outputs (a LowRankMap's Jacobian) inputs. Each row of the base adds one to the rank."""
+
+    def __init__(self, nonlinearity: LowRankMap, base: Array, outputs: Array, inputs: Array) -> None:
+        self._map, self._outputs, self._inputs, rows = nonlinearity, outputs.T.copy(), inputs, base.any(axis=1)
+        self._base = np.eye(len(base))[rows], base[rows]
+
+    def along(self, arguments: Array, times: Array) -> tuple[Array, Factors]:
+        """The map's values too."""
+        values, *parts = self._map.factored(arguments, times)
+        (count, rank, _), factors = parts[0].shape, []
+        for part, outer, base in zip(parts, (self._outputs, self._inputs), self._base, strict=True):
+            factors.append(whole := np.empty((count, rank + len(base), outer.shape[1])))
+            whole[:, rank:] = base
+            np.matmul(part, outer[: part.shape[2]], out=whole[:, :rank])
+        return values, Factors(*factors)
+
+
 class Linearizer:
     """What the linearisations along every motion of one model share."""
 
@@ -72,11 +112,17 @@ class Linearizer:
         self.inputs, self.outputs = equations.inputs.T.toarray(), equations.outputs.toarray()
         self.linear = equations.linear.T.toarray()
         self.inverse: Array | None = None  # of the equations' matrix for the next state, if that is constant
+        self.factoring: _Factoring | None = None
         if equations.is_explicit:
-            known = equations.known
+            known, densities = equations.known, [term.density for term in equations.couplings]
             self.inverse = equations.divide(np.eye(equations.size))
             base, outputs = (_pruned(-self.inverse @ part) for part in (equations.linear[:, :known], equations.outputs))
-            self.transitions = equations.assembly(base, outputs, equations.inputs[:, :known])
+            if len(densities) == 1 and isinstance(densities[0], LowRankMap):
+                self.factoring = _Factoring(
+                    densities[0], base.toarray(), outputs.toarray(), self.inputs[:known].T.copy()
+                )
+            else:
+                self.transitions = equations.assembly(base, outputs, equations.inputs[:, :known])
 
     @cached_property
     def curvature(self) -> Assembly:
@@ -101,24 +147,33 @@ class LinearSteps:
         equations = self._equations = linearizer.equations
         windows = _windows(states, forces)
         self._arguments = windows @ linearizer.inputs
-        seconds = equations.seconds(self._arguments, self._times)
-        if linearizer.inverse is not None:
-            self._inverse, self.transitions = linearizer.inverse, linearizer.transitions.dense(seconds)
+        if linearizer.factoring:
+            gradients, self.factors = linearizer.factoring.along(self._arguments, self._times)
         else:
+            gradients, seconds = equations.gradients_and_seconds(self._arguments, self._times)
+        if linearizer.inverse is None:
             jacobians = equations.jacobian.dense(seconds)
             self._inverse = np.linalg.inv(jacobians[..., equations.known :])
-            self.transitions = -self._inverse @ jacobians[..., : equations.known]
-        self.defects = self._defects(windows, self._arguments)
+            self.factors = Factors(None, -self._inverse @ jacobians[..., : equations.known])
+        else:
+            self._inverse = linearizer.inverse
+            if not linearizer.factoring:
+                self.factors = Factors(None, linearizer.transitions.dense(seconds))
+        self.defects = self._defects(windows, gradients)
 
-    def _defects(self, windows: Array, arguments: Array) -> Array:
-        equations, shared = self._equations, self._linearizer
-        residuals = windows @ shared.linear + equations.gradients(arguments, self._times) @ shared.outputs.T
-        return -_rows_times(residuals + equations.constant, self._inverse.mT)
+    @cached_property
+    def transitions(self) -> Array:
+        left, right = self.factors
+        return right if left is None else left.mT @ right
+
+    def _defects(self, windows: Array, gradients: Array) -> Array:
+        residuals = windows @ self._linearizer.linear + gradients @ self._linearizer.outputs.T
+        return -_rows_times(residuals + self._equations.constant, self._inverse.mT)
 
     def defects_of(self, states: Array, forces: Array) -> Array:
         """How far each next state of another motion is from where the model leads, in this one's measure."""
         windows = _windows(states, forces)
-        return self._defects(windows, windows @ self._linearizer.inputs)
+        return self._defects(windows, self._equations.gradients(windows @ self._linearizer.inputs, self._times))
 
     def multipliers(self, costates: Array) -> Array:
         """Of each step's equations, from a cost's gradient by the state after it."""
@@ -141,7 +196,7 @@ class LinearSteps:
 
 
 def _windows(states: Array, forces: Array) -> Array:
-    return np.hstack([states[:-1], forces, states[1:]])
+    return np.concatenate((states[:-1], forces, states[1:]), axis=1)
 
 
 def _rows_times(rows: Array, matrices: Array) -> Array:

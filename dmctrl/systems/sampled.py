@@ -46,7 +46,7 @@ class SampledModel(LinearSystem):
     def roll(self, state: Array, forces: Array, t: float) -> Array:
         """The System's own state at every step, from `state` at `t`, under one row of `forces` a period."""
         felt = forces + (self.system.rest_force - self.rest_force)
-        return self.system.rollout(state, np.repeat(felt, self.steps_per_period, axis=0), t)
+        return self.system.rollout(state, felt.repeat(self.steps_per_period, axis=0), t)
 
 
 def held(step: Linearization, steps: int) -> tuple[Array, Array]:

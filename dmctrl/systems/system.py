@@ -9,6 +9,7 @@ from scipy.sparse.linalg import splu
 
 from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.types import Array, Progress, no_progress
+from dmctrl.systems.compiled.rollout import CompiledSteps, compiled_steps
 from dmctrl.systems.equations import StepEquations
 from dmctrl.systems.linearization import Linearization, Linearizer, LinearSteps
 from dmctrl.systems.overflow import unbounded_motion
@@ -50,7 +51,15 @@ class System(ABC):
         """`Power.flows` of every step between the rows of `states`, of which the first stands at `t`."""
         return self.power.flows(np.hstack([states[:-1], forces, states[1:]]), t + self.step_s * np.arange(len(forces)))
 
+    @cached_property
+    def _compiled(self) -> CompiledSteps | None:
+        return compiled_steps(self.equations, self.step_s)
+
     def step(self, state: Array, force: Array, t: float = 0.0) -> Array:
+        if self._compiled and self._compiled.advance(
+            states := np.array([state, state], float), np.array([force]), 0, t
+        ):
+            return states[1]
         return self.equations.solve(state, force, t)
 
     def linearize(self, state: Array, force: Array, t: float = 0.0) -> Linearization:
@@ -120,13 +129,17 @@ class System(ABC):
     def rollout(self, state: Array, forces: Array, t: float = 0.0, progress: Progress = no_progress) -> Array:
         """`state`, which stands at `t`, and the state after each row of `forces`."""
         states = np.empty((len(forces) + 1, self.state_size))
-        states[0] = state
-        with np.errstate(all="ignore"):
-            for done, force in enumerate(forces):
-                state = states[done + 1] = self.step(state, force, t + done * self.step_s)
-                if not state @ state < np.inf:  # a state whose square overflows has no energy or cost either
-                    raise self.overflow(t + (done + 1) * self.step_s)
-                progress((done + 1) / len(forces))
+        states[0], done, compiled = state, 0, self._compiled
+        while done < len(forces):
+            reached = compiled.advance(states, forces, done, t) if compiled else done
+            if reached == done:
+                reached += 1
+                with np.errstate(all="ignore"):
+                    state = states[reached] = self.equations.solve(states[done], forces[done], t + done * self.step_s)
+                    if not state @ state < np.inf:  # a state whose square overflows has no energy or cost either
+                        raise self.overflow(t + reached * self.step_s)
+            done = reached
+            progress(done / len(forces))
         return states
 
     def overflow(self, t: float) -> NoSolutionError:

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import lapack
 
 from dmctrl.control.controller import Measurement
 from dmctrl.control.observers.disturbances import Disturbances, sensor_biases
@@ -105,9 +106,12 @@ class SteadyKalmanFilter(Observer):
     def _corrected(self, estimate: Array, covariance: Array, readings: Array) -> tuple[Array, Array, Array]:
         """By the time-varying gain. Also the innovation."""
         C = self._augmented.C
-        gain, error = kalman_gain(C, covariance, self._noise.R), readings - self._model.readings - C @ estimate
-        covariance = covariance - gain @ (C @ covariance)
-        return estimate + gain @ error, (covariance + covariance.T) / 2, error
+        seen, error = C.dot(covariance), readings - self._model.readings - C.dot(estimate)
+        _, _, gain, is_singular = lapack.dgesv(seen.dot(C.T) + self._noise.R, seen)  # NumPy's solve is slow to call
+        if is_singular:
+            raise np.linalg.LinAlgError
+        covariance = covariance - gain.T.dot(seen)
+        return estimate + error.dot(gain), (covariance + covariance.T) / 2, error
 
     def _with_prior(self, shape: Array, variance: float) -> Array:
         """The steady covariance, plus one of that `shape` which gives the readings `variance` times their own."""
@@ -163,6 +167,11 @@ class ExtendedKalmanFilter(SteadyKalmanFilter):
         super().__init__(design, start)
         self._further, self._start_s, self._size = (start_s, prior), start_s, len(design.model.A)
         self._prior = self._with_prior(prior, _EXTENDED_PRIOR)
+        # Each is a matrix on the estimate.
+        (size, width), (_, _, disturbances, loads), before = design.model.B.shape, design, ((0, 0), (self._size, 0))
+        self._same, self._on_forces = np.eye(size, len(self._start)), np.pad(disturbances.inputs[:width], before)
+        self._linear_part = np.pad(np.vstack([loads @ disturbances.inputs[width:], disturbances.A]), before)
+        self._precisions = 1 / self._noise.R.diagonal()
 
     def init(self) -> _State:
         return _State(self._start, self._prior, self._start, np.zeros(2))
@@ -178,7 +187,7 @@ class ExtendedKalmanFilter(SteadyKalmanFilter):
                 if measurement.sensors is not None:
                     estimate, covariance, error = self._corrected(estimate, covariance, measurement.sensors)
                     estimate[:size] = model.system.on_constraints(estimate[:size] + model.rest) - model.rest
-                    squares = (np.array([error, steady_error]) ** 2 / self._noise.R.diagonal()).sum(axis=1)
+                    squares = np.square(np.array((error, steady_error))).dot(self._precisions)
                     surprises = surprises + (squares - surprises) / _MEMORY
                 is_lost = not (np.isfinite(estimate).all() and surprises[0] <= _LOST * max(surprises[1], _NOISE))
             except (NoSolutionError, np.linalg.LinAlgError):
@@ -189,19 +198,16 @@ class ExtendedKalmanFilter(SteadyKalmanFilter):
 
     def _rolled(self, estimate: Array, covariance: Array, force: Array, t: float) -> tuple[Array, Array]:
         """An actuator's offset acts through the nonlinear model, and a load through the linear one."""
-        (model, _, disturbances, loads), size, width = self.design, self._size, len(force)
-        on_forces, by_loads = disturbances.inputs[:width], loads @ disturbances.inputs[width:]
-        force = force + on_forces @ estimate[size:]
-        states = model.roll(estimate[:size] + model.rest, force[None], t)
-        steps = model.system.linearize_along(states, np.tile(force, (model.steps_per_period, 1)), t)
-        whole = np.eye(len(estimate))
-        for transition in steps.transitions:
-            whole[:size] = transition[:, :size] @ whole[:size]
-            whole[:size, size:] += transition[:, size:] @ on_forces
-        whole[:size, size:] += by_loads
-        whole[size:, size:] = disturbances.A
-        after = np.concatenate([states[-1] - model.rest + by_loads @ estimate[size:], disturbances.A @ estimate[size:]])
-        return after, whole @ covariance @ whole.T + self._noise.Q
+        model, size = self._model, self._size
+        force = (force + self._on_forces.dot(estimate))[None]
+        states = model.roll(estimate[:size] + model.rest, force, t)
+        by_estimate = self._same
+        for transition in model.system.linearize_along(states, force.repeat(model.steps_per_period, 0), t).transitions:
+            by_estimate = transition.dot(np.concatenate((by_estimate, self._on_forces)))
+        whole, after = self._linear_part.copy(), self._linear_part.dot(estimate)
+        whole[:size] += by_estimate
+        after[:size] += states[-1] - model.rest
+        return after, whole.dot(covariance).dot(whole.T) + self._noise.Q
 
 
 def observer_for(

@@ -110,10 +110,17 @@ class ConstrainedSystem(Structure):
         return self.mechanism.reactions(level, accelerations, multipliers, applied, inputs @ self._ground)
 
     def on_constraints(self, states: Array) -> Array:
-        h, (z, rates) = self.step_s, np.split(states[..., self.independent], 2, axis=-1)
-        both = np.vstack([z - h / 2 * rates, z + h / 2 * rates])
-        older, newer = self.mechanism.projected(both)[0].reshape(2, *z.shape)
-        return self.mechanism.state(np.concatenate([(older + newer) / 2, (newer - older) / h], axis=-1))
+        to_levels, from_levels, offset = self._level_maps
+        levels = states @ to_levels
+        return self.map.projected(levels.reshape(-1, len(self._pose))).reshape(levels.shape) @ from_levels + offset
+
+    @cached_property
+    def _level_maps(self) -> tuple[Array, Array, Array]:
+        """From a state to z at the levels before and after it; and back, with what that adds."""
+        h, size, mechanism = self.step_s, len(self._pose), self.mechanism
+        to_levels = np.eye(self.state_size)[:, self.independent] @ np.kron([[1, 1], [-h / 2, h / 2]], np.eye(size))
+        from_levels = np.kron([[0.5, -1 / h], [0.5, 1 / h]], mechanism.spread.T)
+        return to_levels, from_levels, np.pad(mechanism.offset, (0, self.coordinate_count))
 
     def disturbed(self, state: Array, change: Array) -> Array:
         """The velocities in `change` are added by the least impulse that the joints allow."""

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from dmctrl.core.types import Array
 
-_ON_CONSTRAINTS, _ALIKE = 5e-13, 1e-13  # of the size
-_PROJECTIONS = 30
-_LEAST_LOAD = 1e-9  # N; it rounds off the size of a normal force at zero
+ON_CONSTRAINTS, _ALIKE = 5e-13, 1e-13  # of the size
+PROJECTIONS = 30
+LEAST_LOAD = 1e-9  # N; it rounds off the size of a normal force at zero
 
 
 def times(matrices: Array, vectors: Array) -> Array:
@@ -56,7 +56,7 @@ class Friction(NamedTuple):
     normals: Array  # slides x constraints: 1 for each multiplier that is a component of its normal force
 
     def _loads(self, multipliers: Array) -> Array:
-        return np.sqrt(multipliers**2 @ self.normals.T + _LEAST_LOAD**2)
+        return np.sqrt(multipliers**2 @ self.normals.T + LEAST_LOAD**2)
 
     def forces(self, rates: Array, multipliers: Array) -> Array:
         return (self.force + self.coefficient * self._loads(multipliers)) * np.tanh(rates @ self.rows.T / self.speed)
@@ -143,9 +143,9 @@ class Mechanism:
     def projected(self, z: Array) -> tuple[Array, Array]:
         """A pose nearby that keeps the constraints, and G there."""
         g, jacobian = self.constraints.at(z)
-        for _ in range(_PROJECTIONS):
+        for _ in range(PROJECTIONS):
             misses = np.abs(g).max(axis=-1, initial=0) / self.size
-            if not (misses > _ON_CONSTRAINTS * np.maximum(np.abs(z / self.scales).max() / self.size, 1)).any():
+            if not (misses > ON_CONSTRAINTS * np.maximum(np.abs(z / self.scales).max() / self.size, 1)).any():
                 break
             z = z - times(self.normal_inverse(jacobian, np.minimum(misses, 1.0) / 10), g)
             g, jacobian = self.constraints.at(z)

@@ -35,7 +35,8 @@ class Quadrics:
 
     def __init__(self, forms: Array, angles: Array, size: float) -> None:
         """`angles` has a row for each, which picks its coordinate from z."""
-        self._angles, self._size, self._plain = angles, size, len(forms) - 2 * len(angles)
+        self.angles, self._size, self._plain = angles, size, len(forms) - 2 * len(angles)
+        self.forms = forms
         self.count, width = self._plain + len(angles), angles.shape[1]
         self._matrices = np.ascontiguousarray(forms[:, :-1, :-1]).reshape(len(forms), width * width)
         self._by_z = np.ascontiguousarray(forms[:, :-1, :-1].reshape(len(forms) * width, width).T)
@@ -56,10 +57,10 @@ class Quadrics:
 
     def at(self, z: Array) -> tuple[Array, Array]:
         values, gradients = self._forms(z)
-        if len(self._angles):
+        if len(self.angles):
             w, logs = self._turns(values, gradients)
-            values[..., self._plain : self.count] = self._size * np.angle(np.exp(1j * (z @ self._angles.T)) / w)
-            gradients[..., self._plain : self.count, :] = self._size * (self._angles - logs.imag)
+            values[..., self._plain : self.count] = self._size * np.angle(np.exp(1j * (z @ self.angles.T)) / w)
+            gradients[..., self._plain : self.count, :] = self._size * (self.angles - logs.imag)
         return values[..., : self.count], gradients[..., : self.count, :]
 
     def curvature(self, z: Array, multipliers: Array) -> Array:
@@ -70,7 +71,7 @@ class Quadrics:
 
     def along(self, z: Array, rates: Array) -> Array:
         seconds = times(self._bent(rates), rates)
-        if len(self._angles):
+        if len(self.angles):
             w, logs = self._turns(*self._forms(z))
             of_w = seconds[..., self._plain : self.count] + 1j * seconds[..., self.count :]
             seconds[..., self._plain : self.count] = -self._size * (of_w / w - times(logs, rates) ** 2).imag

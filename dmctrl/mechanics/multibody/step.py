@@ -17,10 +17,10 @@ from scipy.linalg import lapack
 from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody.mechanism import Mechanism, times
 
-_ITERATIONS = 40
-_CONVERGED = 1e-9  # of the size, in a change of the new level. Newton's error then squares to round-off
-_NEARLY_LINEAR = 1e5  # times that. After a smaller first change, the same Jacobian serves once more
-_REDUNDANT = 1e-9  # of G's largest singular value
+ITERATIONS = 40
+CONVERGED = 1e-9  # of the size, in a change of the new level. Newton's error then squares to round-off
+NEARLY_LINEAR = 1e5  # times that. After a smaller change, a fresh Jacobian serves once more
+REDUNDANT = 1e-9  # of G's largest singular value
 
 
 class Solved(NamedTuple):
@@ -45,9 +45,10 @@ def _solver(matrix: Array) -> Callable[[Array], Array]:
 
 class Stepper:
     def __init__(self, mechanism: Mechanism, step_s: float, is_redundant: bool) -> None:
-        self.mechanism, self._h, self._is_redundant = mechanism, step_s, is_redundant
+        self.mechanism, self._h, self.is_redundant = mechanism, step_s, is_redundant
+        self.step_s = step_s
         self._size, self._has_friction = len(mechanism.kept), bool(len(mechanism.friction.rows))
-        self._tolerance = _CONVERGED * mechanism.size * mechanism.scales / step_s
+        self._tolerance = CONVERGED * mechanism.size * mechanism.scales / step_s
 
     def _momentum(self, x: Array, t: Array | float, way: int) -> Array:
         """At the level after x, or with a `way` of -1 before it."""
@@ -82,7 +83,7 @@ class Stepper:
     def _leave(self, guess: Solved, arriving: Array, velocity: Array, t: Array | float, span: float) -> Solved:
         """`span` is how long the forces at the level act, and `t` when the next state stands."""
         level, normals = guess.level, guess.normals
-        if not self._is_redundant:
+        if not self.is_redundant:
             try:
                 if np.isfinite((solved := self._newton(guess, arriving, velocity, t, span)).velocity).any():
                     return solved
@@ -90,7 +91,7 @@ class Stepper:
                 pass
         try:
             left, sizes, _ = np.linalg.svd(np.nan_to_num(normals * self.mechanism.scales), full_matrices=False)
-            mixing = left * (sizes > _REDUNDANT * sizes[..., :1])[..., None, :]
+            mixing = left * (sizes > REDUNDANT * sizes[..., :1])[..., None, :]
             solved = self._newton(guess._replace(mixing=mixing), arriving, velocity, t, span)
             # Leaving a singular position, constraints return that had no normal there.
             reached = self.mechanism.projected(level + self._h * solved.velocity)[0]
@@ -132,13 +133,14 @@ class Stepper:
 
     def _newton(self, at: Solved, arriving: Array, velocity: Array, t: Array | float, span: float) -> Solved:
         size, solve = self._size, None
-        for done in range(_ITERATIONS):
+        for _ in range(ITERATIONS):
             residual, ahead = self._equations(at, arriving, velocity, t, span)
+            is_stale = solve is not None
             solve = solve or _solver(self._matrix(at, ahead, velocity, t, span))
             change = solve(residual)
             distance = np.abs(change[..., :size]) / self._tolerance
             is_far = distance > 1
-            if done or not distance.max() < _NEARLY_LINEAR:
+            if is_stale or not distance.max() < NEARLY_LINEAR:
                 solve = None
             if self._has_friction and is_far.any():
                 share = self._until_a_slide_stops((velocity + at.velocity) / 2, change[..., :size] / 2)

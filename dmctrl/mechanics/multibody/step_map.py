@@ -1,15 +1,23 @@
 """A constrained step as an explicit map with derivatives. The multipliers stay inside it."""
 
+from functools import cached_property
+
 import numpy as np
 
 from dmctrl.core.types import Array
+from dmctrl.mechanics.multibody.compiled.linkage import CompiledLinkage, compiled_linkage
 from dmctrl.mechanics.multibody.step import Solved, Stepper
+from dmctrl.systems.compiled.binding import CompiledMap
+from dmctrl.systems.equations import LowRankMap
 
 _NUDGE = 1e-6  # of the size, for the second derivatives
 
 
-class StepMap:
-    """From (z, v, the forces, padding) to (z', v', padding, each slide's friction), as a Nonlinearity."""
+class StepMap(LowRankMap):
+    """From (z, v, the forces, padding) to (z', v', padding, each slide's friction), as a Nonlinearity.
+
+    The rows of a motion go to C, where there is a compiler. One instant stays in Python, so a design needs none.
+    """
 
     is_linear, is_quadratic = False, False
 
@@ -21,6 +29,17 @@ class StepMap:
         self.pairs = [np.divmod(np.arange(self.known**2), self.known)]
         self._last: tuple[Array, Array, Solved] | None = None
 
+    @cached_property
+    def _kernel(self) -> CompiledLinkage | None:
+        return compiled_linkage(self.stepper, self._actuators, self._freedom)
+
+    @property
+    def compiled(self) -> CompiledMap | None:
+        return self._kernel.map if self._kernel else None
+
+    def projected(self, poses: Array) -> Array:
+        return self._kernel.projected(poses) if self._kernel else self.stepper.mechanism.projected(poses)[0]
+
     def parts(self, arguments: Array) -> tuple[Array, Array]:
         """v, and the forces on z."""
         count = self._count
@@ -28,6 +47,8 @@ class StepMap:
 
     def solved(self, arguments: Array, t: Array | float, guess: Array | None = None) -> Solved:
         """A linearisation asks twice for the same motion, and so do its reactions and its energy flows."""
+        if arguments.ndim > 1 and self._kernel:
+            return self._kernel.solved(arguments, t, guess)
         last, t = self._last, _by_row(t)
         if arguments.ndim > 1 and last and np.array_equal(last[0], arguments) and np.array_equal(last[1], t):
             return last[2]
@@ -36,6 +57,8 @@ class StepMap:
         return solved
 
     def gradient(self, arguments: Array, t: Array | float) -> Array:
+        if arguments.ndim > 1 and self._kernel:
+            return self._kernel.stepped(arguments, t)[0]
         solved, values = self.solved(arguments, t), np.zeros(arguments.shape)
         values[..., : 2 * self._count] = self.stepper.after(solved)
         if self.size > self.known:
@@ -50,6 +73,12 @@ class StepMap:
         by_forces = -h * by_residual[..., : self._count] @ self._actuators.T
         return np.concatenate([by_level, h / 2 * by_level + by_velocity, by_forces], axis=-1)
 
+    def factored(self, arguments: Array, t: Array, guess: Array | None = None) -> tuple[Array, Array, Array]:
+        if self._kernel:
+            return self._kernel.stepped(arguments, t, 2 * self._freedom, guess)
+        same = np.broadcast_to(np.eye(2 * self._count), (len(arguments), *[2 * self._count] * 2))
+        return self.gradient(arguments, t), same, self._jacobian(arguments, t)
+
     def second(self, arguments: Array, t: Array | float) -> Array:
         values = np.zeros((*arguments.shape[:-1], self.known, self.known))
         values[..., : 2 * self._count, :] = self._jacobian(arguments, t)
@@ -58,9 +87,11 @@ class StepMap:
     def second_along(self, arguments: Array, direction: Array, t: Array) -> Array:
         """The Hessian of direction' map along the constraints, by differences of its exact gradient."""
         count, mechanism = self._count, self.stepper.mechanism
+        reached = self.parts(self.gradient(arguments, t))[0]
 
         def gradient(at: Array) -> Array:
-            return (direction[:, None, : 2 * count] @ self._jacobian(at, t))[:, 0]
+            _, left, right = self.factored(at, t, reached)
+            return (direction[:, None, : 2 * count] @ left.mT @ right)[:, 0]
 
         lengths, sizes = mechanism.size * mechanism.scales, np.abs(arguments[:, count : self.known]).max(axis=0)
         speeds, forces = lengths * max((sizes[:count] / lengths).max(), 1.0), sizes[count:]
@@ -80,14 +111,19 @@ class StepMap:
 
         They are far fewer than the arguments, and each costs a linearisation.
         """
-        count, free, h, mechanism = self._count, self._freedom, self._h, self.stepper.mechanism
+        count, free, h = self._count, self._freedom, self._h
         moves = np.zeros((len(arguments), self.known, self.known - 2 * (count - free)))
         moves[:, 2 * count :, 2 * free :] = np.eye(self.known - 2 * count)
         for way, columns in ((1, slice(free)), (-1, slice(free, 2 * free))):
-            normals = mechanism.constraints.at(arguments[:, :count] + way * h / 2 * self.parts(arguments)[0])[1]
-            tangents = mechanism.scales[:, None] * np.linalg.svd(normals * mechanism.scales)[2][:, count - free :].mT
+            tangents = self._tangents(arguments[:, :count] + way * h / 2 * self.parts(arguments)[0])
             moves[:, :count, columns], moves[:, count : 2 * count, columns] = tangents / 2, way * tangents / h
         return moves
+
+    def _tangents(self, poses: Array) -> Array:
+        if self._kernel:
+            return self._kernel.tangents(poses)
+        scales, normals = self.stepper.mechanism.scales, self.stepper.mechanism.constraints.at(poses)[1]
+        return scales[:, None] * np.linalg.svd(normals * scales)[2][:, self._count - self._freedom :].mT
 
 
 def _by_row(t: Array | float) -> Array | float:

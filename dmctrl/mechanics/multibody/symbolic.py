@@ -11,36 +11,50 @@ from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody.mechanism import Friction, Mechanism, times
 from dmctrl.mechanics.multibody.parts import Coordinates, Vector
-from dmctrl.symbolic import expression
+from dmctrl.symbolic import c_source, expression
+from dmctrl.symbolic.c_source import CFunction
 from dmctrl.symbolic.expression import derivative, symbol
 
 _OPEN = 1e-9
 
 
 @lru_cache(256)
-def _compiled(
+def _derived(texts: tuple[str, ...], names: tuple[str, ...], by: tuple[tuple[str, ...], ...]) -> tuple[sympy.Expr, ...]:
+    if not by:
+        return tuple(expression.parse(text, names) for text in texts)
+    return tuple(
+        derivative(entry, symbol(name)) if entry.has(symbol(name)) else sympy.S.Zero
+        for entry in _derived(texts, names, by[:-1])
+        for name in by[-1]
+    )
+
+
+def _nonzero(entries: Sequence[sympy.Expr]) -> tuple[list[sympy.Expr], list[int]]:
+    """Those that are not zero, and their places among all."""
+    places = [at for at, entry in enumerate(entries) if entry != 0]
+    return [entries[at] for at in places], places
+
+
+@lru_cache(256)
+def _vectorized(
     texts: tuple[str, ...], names: tuple[str, ...], by: tuple[tuple[str, ...], ...]
 ) -> tuple[Callable[..., list[Array | float]], list[int]]:
-    """The derivatives that are not zero, and their places among all."""
-    entries = [expression.parse(text, names) for text in texts]
-    for variables in by:
-        entries = [
-            derivative(entry, symbol(name)) if entry.has(symbol(name)) else sympy.S.Zero
-            for entry in entries
-            for name in variables
-        ]
-    places = [at for at, entry in enumerate(entries) if entry != 0]
-    return expression.vectorize([entries[at] for at in places], names), places
+    entries, places = _nonzero(_derived(texts, names, by))
+    return expression.vectorize(entries, names), places
 
 
 class _Functions:
     def __init__(self, texts: Sequence[str], variables: Sequence[str], constants: Mapping[str, float]) -> None:
         self._texts, self._variables = tuple(texts), tuple(variables)
         self._names, self._constants = (*variables, *constants), [np.float64(value) for value in constants.values()]
+        self.parameters = constants
+
+    def entries(self, *by: tuple[str, ...]) -> tuple[sympy.Expr, ...]:
+        return _derived(self._texts, self._names, by)
 
     def derivatives(self, by: tuple[tuple[str, ...], ...], x: Array, *more: Array | float) -> Array:
         """An axis for the texts, then one for each tuple of `by`."""
-        function, places = _compiled(self._texts, self._names, by)
+        function, places = _vectorized(self._texts, self._names, by)
         shape = (len(self._texts), *map(len, by))
         values = np.zeros((*x.shape[:-1], int(np.prod(shape))))
         for place, value in zip(places, function(*x.T, *more, *self._constants), strict=True):
@@ -48,7 +62,7 @@ class _Functions:
         return values.reshape(*x.shape[:-1], *shape)
 
 
-class _Lagrangian:
+class SymbolicLagrangian:
     def __init__(self, parts: Coordinates, parameters: Mapping[str, float]) -> None:
         self._x = (*parts.names, *(f"{name}_t" for name in parts.names))
         self._functions = _Functions([parts.lagrangian], [*self._x, "t"], parameters)
@@ -65,8 +79,14 @@ class _Lagrangian:
     def drift(self, x: Array, t: Array | float) -> Array:
         return self._functions.derivatives((("t",), self._x[len(self._x) // 2 :]), x, t)[..., 0, 0, :]
 
+    def in_c(self) -> tuple[list[CFunction], list[int]] | None:
+        """Of (x, t): the gradient, and the Hessian's entries at the places that are also returned."""
+        functions, (seconds, places) = self._functions, _nonzero(self._functions.entries(self._x, self._x))
+        generated = c_source.compiled([functions.entries(self._x), seconds], [*self._x, "t"], functions.parameters)
+        return (generated, places) if generated else None
 
-class _Constraints:
+
+class SymbolicConstraints:
     def __init__(self, parts: Coordinates, parameters: Mapping[str, float]) -> None:
         self.count, self._z, self._names = len(parts.constraints), parts.names, list(parts.constraints)
         self._functions = _Functions(list(parts.constraints.values()), parts.names, parameters)
@@ -80,6 +100,15 @@ class _Constraints:
     def along(self, z: Array, rates: Array) -> Array:
         return times(times(self._functions.derivatives((self._z, self._z), z), rates[..., None, :]), rates)
 
+    def in_c(self) -> tuple[list[CFunction], list[int]] | None:
+        """g and the entries of G at the places that are also returned; and how those change along a direction."""
+        functions, size, rates = self._functions, len(self._z), [f"{name}'" for name in self._z]
+        (normals, places), seconds = _nonzero(functions.entries(self._z)), functions.entries(self._z, self._z)
+        bending = [sympy.Add(*(seconds[at * size + by] * symbol(rates[by]) for by in range(size))) for at in places]
+        groups = [[*functions.entries(), *normals], bending]
+        generated = c_source.compiled(groups, [*self._z, *rates], functions.parameters)
+        return (generated, places) if generated else None
+
     def gaps(self, pose: Array, held: NDArray[np.bool]) -> str:
         misses = np.abs(self.at(pose)[0])
         open_ones = [(name, miss) for name, miss in zip(self._names, misses, strict=True) if not miss < _OPEN]
@@ -87,11 +116,11 @@ class _Constraints:
 
 
 def of_coordinates(parts: Coordinates, parameters: Mapping[str, float], number: Callable[[Vector], Array]) -> Mechanism:
-    size, constraints = len(parts.names), _Constraints(parts, parameters)
+    size, constraints = len(parts.names), SymbolicConstraints(parts, parameters)
     if ((dampers := number(tuple(parts.damping.get(name, "0") for name in parts.names))) < 0).any():
         raise InputError(f"the damping of {parts.names[dampers.argmin()]} is negative. Give 0 or more.")
     return Mechanism(
-        lagrangian=_Lagrangian(parts, parameters),
+        lagrangian=SymbolicLagrangian(parts, parameters),
         constraints=constraints,
         dampers=np.diag(dampers),
         friction=Friction(np.zeros((0, size)), np.zeros(0), np.zeros(0), np.zeros(0), np.zeros((0, constraints.count))),

@@ -1,17 +1,17 @@
 """Nonlinear MPC by real-time iteration: each tick shifts the last motion, linearises along it, and solves one QP."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
 from dmctrl.control.controller import Measurement
 from dmctrl.control.laws.mpc.condensed import CondensedMpc, MpcState
-from dmctrl.control.weights import decomposed
 from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.types import Array
 from dmctrl.planning.problem import Motion
+from dmctrl.systems.compiled.recursion import propagate
+from dmctrl.systems.linearization import LinearSteps
 
 MAX_VALUES = 20_000_000  # steps in the horizon x states x (states + forces)
 
@@ -26,12 +26,7 @@ class NonlinearMpc(CondensedMpc):
     # others, and the controller would give up everything to chase it.
     _FORESIGHT = 10.0
 
-    _ends: Sequence[Array] = ()  # roots of the terminal cost, for each period of the reference
-
-    @cached_property
-    def _roots(self) -> tuple[Array, Array]:
-        """Of the weights on the state: within the horizon, and at its end."""
-        return _root(self._weights.Q), _root(self._terminal)
+    _ends: Sequence[Array] = ()  # the terminal cost's weight, for each period of the reference
 
     def far_from_rest(self) -> None:
         """A Riccati recursion back along the reference."""
@@ -48,7 +43,7 @@ class NonlinearMpc(CondensedMpc):
             gain = np.linalg.solve(hessian[size:, size:], hessian[size:, :size])
             cost_to_go = hessian[:size, :size] - hessian[:size, size:] @ gain
             cost_to_go = (cost_to_go + cost_to_go.T) / 2
-            ends.append(_root(cost_to_go))
+            ends.append(cost_to_go)
         self._ends = ends[::-1]
 
     def _warm_up(self, run: MpcState) -> None:
@@ -71,45 +66,45 @@ class NonlinearMpc(CondensedMpc):
         left = left if len(left) else state[None]
         periods = (len(left) - 1) // model.steps_per_period
         onward = model.roll(left[-1], moves[periods:], self._time(first + periods))
-        return Motion(moves, np.vstack([state, left[1:], onward[1:]]))
+        return Motion(moves, np.concatenate((state[None], left[1:], onward[1:])))
 
     def _iterate(self, run: MpcState, state: Array, first: int, before: Array) -> Array:
         model, horizon, hold = self._model, self._horizon, self._model.steps_per_period
-        size, width = model.B.shape
-        guess = self._guess(run, state, first, before)
-        steps = model.system.linearize_along(guess.states, np.repeat(guess.moves, hold, axis=0), self._time(first))
+        guess, ends = self._guess(run, state, first, before), slice(hold - 1, None, hold)
+        steps = model.system.linearize_along(guess.states, guess.moves.repeat(hold, axis=0), self._time(first))
+        factors, responses, moves = steps.factors, _responses(steps, hold), guess.moves.ravel()
+        reached = guess.states[1:] + steps.defects  # the responses count from here
 
-        # The change in each state, by (1, the changes in the moves).
-        responses = np.zeros((horizon * hold + 1, size, 1 + horizon * width))
-        for step, transition in enumerate(steps.transitions):
-            known = 1 + (step // hold + 1) * width
-            response = np.matmul(transition[:, :size], responses[step, :, :known], out=responses[step + 1, :, :known])
-            response[:, 0] += steps.defects[step]
-            response[:, known - width :] += transition[:, size:]
-        ends = responses[hold::hold]
-        errors = guess.states[hold::hold] - model.rest - self._reference.window(first + 1, horizon)
-        within, at_end = self._roots
-        at_end = self._ends[first + horizon] if first + horizon < len(self._ends) else at_end
-        seen = np.vstack([(within @ ends[:-1]).reshape(-1, ends.shape[2]), at_end @ ends[-1]])
-        seen[:, 0] += np.concatenate([(errors[:-1] @ within.T).ravel(), at_end @ errors[-1]])
-        products, moves = seen.T @ seen, guess.moves.ravel()
-        planned = self._planned_from(first).ravel()
-        gradient = products[1:, 0] - products[1:, 1:] @ moves - self._effort @ planned
+        errors = reached[ends] - model.rest - self._reference.window(first + 1, horizon)
+        terminal = self._ends[first + horizon] if first + horizon < len(self._ends) else self._terminal
+        weighted = factors.left_times(self._weights.Q, ends)
+        weighted[-1:] = factors.left_times(terminal, slice(-1, None))
+        pulls = factors.on_left(weighted, ends) @ responses[ends]
+        pulls[..., :1] += weighted @ errors[..., None]
+        products = responses[ends].reshape(-1, 1 + len(moves)).T @ pulls.reshape(-1, 1 + len(moves))
+        gradient = products[1:, 0] - products[1:, 1:] @ moves - self._effort @ self._planned_from(first).ravel()
 
         penalty = None
         if soft := self._soft:
-            limited = soft.rows @ ends
-            values = guess.states[hold::hold] @ soft.rows.T + limited[..., 0]
+            limited = factors.on_left(soft.rows, ends) @ responses[ends]
+            values = reached[ends] @ soft.rows.T + limited[..., 0]
             penalty = soft.penalty(values, limited[..., 1:], moves, self._time(first), run.recovery)
         forces = self._solve(run, first, products[1:, 1:] + self._effort, gradient, before, penalty)
         if forces is None:
             raise NoSolutionError("the QP has no answer")
-        run.states = model.system.on_constraints(guess.states + responses @ np.append(1.0, forces.ravel() - moves))
+        guess.states[1:] = reached + factors.states(responses @ np.concatenate(((1.0,), forces.ravel() - moves)))
+        run.states = model.system.on_constraints(guess.states)
         return forces
 
 
-def _root(weight: Array) -> Array:
-    """A matrix C of the fewest rows, with C' C = weight."""
-    values, rows = decomposed(weight)
-    kept = values > 1e-13 * values.max()
-    return np.sqrt(values[kept])[:, None] * rows[kept]
+def _responses(steps: LinearSteps, hold: int) -> Array:
+    """Each step's right factor times its change (dx, df), by (1, the changes in the moves)."""
+    factors, (count, size) = steps.factors, steps.defects.shape
+    by_state, by_force = factors.right[1:, :, :size], factors.right[..., size:]
+    rank, width = by_force.shape[1:]
+    responses, periods = np.zeros((count, rank, 1 + count // hold * width)), np.arange(count // hold)
+    responses[1:, :, :1] = by_state @ steps.defects[:-1, :, None]
+    by_moves = responses[..., 1:].reshape(-1, hold, rank, len(periods), width)
+    by_moves[periods, :, :, periods] = by_force.reshape(-1, hold, rank, width)
+    propagate(factors.on_left(by_state, slice(-1)), responses)
+    return responses

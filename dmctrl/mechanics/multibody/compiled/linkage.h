@@ -1,0 +1,68 @@
+/* A Mechanism, and the constrained step of step.py. cffi reads this file too. */
+#ifndef DM_LINKAGE_H
+#define DM_LINKAGE_H
+#include "structs.h"
+
+#define DM_SINGULAR 1
+
+/* Of x = (z, v). It is quadratic unless it has formulas, whose variables are x and then t. */
+typedef struct {
+    dm_sparse hessian; /* under formulas, only its pattern */
+    const double *load;
+    dm_formula gradient, second;
+} dm_lagrangian;
+
+/* The forms of quadrics.py, unless there are formulas. The last `angles` constraints each have two forms, a cosine and
+ * a sine, whose gradients have the pattern of that row of G. All the sines come after all the cosines. */
+typedef struct {
+    dm_sparse normals; /* the pattern of G. For a form its values are the gradient at z = 0 */
+    int angles;
+    dm_sparse slopes;        /* z to the rest of each entry of the forms' gradients */
+    const double *constants; /* of each form */
+    const double *picks;     /* in an angle's row of G: what picks its coordinate from z */
+    dm_formula values;       /* of z: g, and then the entries of G */
+    dm_formula bending;      /* of z and a direction: how those entries change along it */
+} dm_constraints;
+
+typedef struct {
+    dm_sparse rows, normals;
+    const double *force, *coefficient, *speed;
+    double least_load;
+} dm_friction;
+
+typedef struct {
+    int size, is_redundant;
+    double step_s, length;
+    const double *scales;
+    dm_lagrangian lagrangian;
+    dm_constraints constraints;
+    dm_friction friction;
+    dm_sparse dampers, actuators;
+    int iterations, projections;
+    double converged, nearly_linear, redundant, on_constraints;
+} dm_linkage;
+
+size_t dm_work_bytes(const dm_linkage *linkage);
+
+/* The dm_nonlinearity of StepMap. The step is explicit, so `seconds` is never asked for. */
+void dm_step(const void *linkage, const double *arguments, double t, double *values, double *seconds, void *work);
+
+/* Each of these takes `count` rows. A row without a solution gives NaN. `guesses` are near v', or NULL. */
+
+/* StepMap's values. If `rank` is above zero, also its Jacobian as the product left' right: each has so many rows, of
+ * the next state and of the state and forces. `needed` becomes the most that a step has. */
+int dm_step_rows(const dm_linkage *linkage, int count, const double *arguments, const double *times,
+                 const double *guesses, double *values, int rank, double *left, double *right, int *needed);
+
+/* The fields of `Solved`. Returns how many rows have a `mixing` other than the identity. */
+int dm_solve_rows(const dm_linkage *linkage, int count, const double *arguments, const double *times,
+                  const double *guesses, double *levels, double *velocities, double *multipliers, double *mixing,
+                  double *normals);
+
+/* In place, onto the constraints. */
+int dm_project_rows(const dm_linkage *linkage, int count, double *poses);
+
+/* `freedom` motions that the constraints allow at each pose. */
+int dm_tangent_rows(const dm_linkage *linkage, int count, const double *poses, int freedom, double *tangents);
+
+#endif
