@@ -73,6 +73,7 @@ class CommandBuffer:
         self._forces, self._oldest = np.zeros((2 * memory, self._width)), -1  # and the period of its first row
         self._answer: tuple[int, Array] = 0, np.zeros((0, self._width))  # the last usable one, after its first period
         self._held: Array = np.zeros(self._width)  # at the end
+        self._core: Core | None = None
 
     @property
     def ends_holding(self) -> bool:
@@ -104,7 +105,9 @@ class CommandBuffer:
         return index - 1 - self._oldest
 
     def share_with(self, core: Core, count: int) -> None:
+        """It then writes each command of `count` periods, until the run nears its end."""
         core.send_to(self._forces, self._limits, count)
+        self._core, self._count = core, count
 
     def written_by(self, core: Core, first: int, count: int) -> Command:
         self._answer = first, core.capped
@@ -117,6 +120,11 @@ class CommandBuffer:
         """
         if answer is not None and (answer.ndim != 2 or answer.shape[1] != self._width):
             raise ValueError(f"a controller must return periods x {self._width} forces, not {answer.shape}")
+        if answer is not None and self._core and count == self._count:
+            row = self.row_for(first, count)
+            if row is not None and self._core.command(row + 1, answer):
+                self._answer = first, answer
+                return Command(first, self._forces[row + 1 : row + 1 + count].copy()), True
         if answer is not None and np.count_nonzero(np.isfinite(forces := answer[:count])) == forces.size:
             usable, self._answer = True, (first, answer)
         else:

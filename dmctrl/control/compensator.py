@@ -83,7 +83,8 @@ class Compensator(Controller):
 
     def compiled_core(self) -> Core | None:
         """A subclass must see every sample."""
-        return self._run.core if type(self) is Compensator else None
+        core = self._run.core
+        return core if core and core.answers and type(self) is Compensator else None
 
     def opening(self) -> Array | None:
         return self._run.law.opening()

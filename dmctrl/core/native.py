@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dmctrl.core.errors import log_warnings
 from dmctrl.core.files import cache_folder, write_cache
 
 COMPILER_VARIABLE, NO_COMPILER = "DMCTRL_CC", "none"
@@ -74,6 +75,11 @@ def _loaded(name: str, files: tuple[tuple[str, str], ...], declarations: str, op
             write_cache(kept.with_suffix(".sum"), hashlib.sha256(code).digest())
             return Library(ffi, ffi.dlopen(str(built)))
     except (_NotBuilt, OSError) as error:
+        if not failures:
+            log_warnings(
+                f"{error}, so the numerical kernels run in Python, many times more slowly. Install a C compiler, or "
+                "get one with: pip install ziglang"
+            )
         failures.append(str(error))
         return None
 
@@ -119,12 +125,3 @@ def _build(files: Mapping[str, str], flags: list[str], folder: Path) -> Path:
         lines = done.stderr.strip().splitlines() or ["it gave no reason"]
         cause = f"{shlex.join(compiler)} failed ({next((line for line in lines if 'error' in line), lines[-1])})"
     raise _NotBuilt(cause)
-
-
-def warnings() -> list[str]:
-    if not failures:
-        return []
-    return [
-        f"{failures[0]}, so the numerical kernels run in Python, many times more slowly. Install a C compiler, or "
-        "get one with: pip install ziglang"
-    ]

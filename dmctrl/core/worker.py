@@ -12,6 +12,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from dmctrl.core import native
 from dmctrl.core.signals import unbroken
 
 _LENGTH = struct.Struct("<I")
@@ -105,6 +106,8 @@ class Worker:
         command = [sys.executable, "-P", "-m", module]  # -P: a user's files must not shadow modules
         threads = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
         environment = os.environ | threads
+        if native.failures:  # it would only fail, and warn, again
+            environment[native.COMPILER_VARIABLE] = native.NO_COMPILER
         with theirs:
             if sys.platform == "win32":
                 # Windows shares a socket with a process id. The child reports its own, because a virtual

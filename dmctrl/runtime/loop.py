@@ -4,13 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from time import perf_counter_ns
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 
 from dmctrl.control.command_buffer import CommandBuffer, LetDown
 from dmctrl.control.controller import NO_ESTIMATES, Command, Controller, ControllerError, Measurement
-from dmctrl.control.core.core import Core
 from dmctrl.core.types import Progress
 from dmctrl.runtime.guards.channels import Guard, SensorGuard
 from dmctrl.runtime.link import BRIEF_MOVES, Fault, Sample, SampleStream
@@ -63,10 +62,10 @@ class Loop:
         room = link.window - settings.delay
         self._moves = min(room, link.moves_per_command) if controller.feedback else room
         self._core, self._responder = controller.compiled_core(), None
-        match self._core, self._urgent_guards:
-            case Core() as core, [SensorGuard() as guard]:  # any other must see a sample before it is answered
-                self._commands.share_with(core, self._moves)
-                self._responder = link.responder(core, guard.trips)
+        if self._core:
+            self._commands.share_with(self._core, self._moves)
+            if [type(guard) for guard in self._urgent_guards] == [SensorGuard]:  # any other must see a sample first
+                self._responder = link.responder(self._core, cast(SensorGuard, self._urgent_guards[0]).trips)
         self._slow_ticks = 0  # running, that took longer than a period
         self._after_the_end: list[Sample] = []
         self.let_down_s = 0.0  # so far

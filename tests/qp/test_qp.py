@@ -83,7 +83,9 @@ def drifting_problems(generator, size):
 
 @pytest.mark.parametrize("is_warm", [False, True])
 @pytest.mark.parametrize("size", [9, 40, 130])
-def test_pivoting_is_exact_from_any_guess(size, is_warm):
+@pytest.mark.parametrize("compiler", ["", "none"], ids=["C", "Python"])
+def test_pivoting_is_exact_from_any_guess(size, is_warm, compiler, monkeypatch):
+    monkeypatch.setenv("DMCTRL_CC", compiler)
     generator = np.random.default_rng(size)
     hessian, lower, upper, cases = drifting_problems(generator, size)
     solver, solution = QpSolver(QuadraticProgram(hessian, np.zeros((0, size))), "osqp"), None

@@ -34,8 +34,8 @@ class Core:
             self.estimate[:] = start
         self._readings, self._applied, self._steady = np.zeros(sensors), np.zeros(width), np.zeros(width)
         self._forces, self.capped = np.zeros((2, periods, width))
-        self._sent = np.zeros((1 + (law.delay if law else 0), width))
-        self._sent_pointer = self._memory.pointer(self._sent)
+        sent = np.zeros((1 + (law.delay if law else 0), width))
+        self._sent, self._applied_row, self._pending_rows = self._memory.pointer(sent), sent[0], sent[1:]
         self.estimator = CoreEstimator(library, bank) if bank and observer else None
         control = {
             "estimate": self.estimate,
@@ -54,6 +54,7 @@ class Core:
             answer=self.capped,
         )
         self._control = library.ffi.addressof(self.loop, "control")
+        self._from_buffer, self._doubles = library.ffi.from_buffer, library.ffi.typeof("double[]")
         self.cap_by(Cap(width))
         self.is_ready = self._is_unsolved = False
 
@@ -80,6 +81,11 @@ class Core:
         arrays = [forces, np.array(limits.force, float), np.array(limits.change, float)]
         (self.loop.sent, self.loop.limit, self.loop.change), self.loop.moves = self._memory.pointer(arrays), moves
 
+    def command(self, row: int, answer: Array) -> bool:
+        """As `dm_tick` ends, with those forces."""
+        forces = self._from_buffer(self._doubles, np.ascontiguousarray(answer, float))
+        return self._c.dm_command(self.loop, row, forces, len(answer))
+
     @property
     def has_ticked(self) -> bool:
         return bool(self.loop.progress)
@@ -96,12 +102,12 @@ class Core:
 
     def answer(self, estimate: Array, measurement: Measurement) -> Array | None:
         """None unless it is optimal."""
-        if self._is_unsolved or len(measurement.pending) != len(self._sent) - 1:
+        if self._is_unsolved or len(measurement.pending) != len(self._pending_rows):
             return None
         if not self.observes:
             self.estimate[...] = estimate[: len(self.estimate)]
-        self._sent[0], self._sent[1:] = measurement.applied, measurement.pending
-        outcome = self._c.dm_answer(self.loop.law, self._control, self._sent_pointer)
+        self._applied_row[...], self._pending_rows[...] = measurement.applied, measurement.pending
+        outcome = self._c.dm_answer(self.loop.law, self._control, self._sent)
         return self._forces.copy() if outcome == self._c.DM_OPTIMAL else None
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dmctrl.channels.calibration import CalibratedSensor, simulated_actuator
+from dmctrl.control.cap import Cap
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Controller, Measurement, Wrapper
 from dmctrl.control.core.core import Core
@@ -34,6 +35,10 @@ class Monitored(Wrapper):
         self._watched = slice(None) if motion_sensors.all() else motion_sensors
         self._setup, self._monitor = setup, Monitor(setup)
         self._unjudged: Measurement | None = None
+
+    @property
+    def cap(self) -> Cap:
+        return self._monitor.cap
 
     def compiled_core(self) -> Core | None:
         if core := self._inner.compiled_core():
@@ -81,7 +86,7 @@ class Monitored(Wrapper):
         )
 
 
-def monitored(plant: Plant, controller: Controller, compensator: Compensator | None) -> Controller:
+def monitored(plant: Plant, controller: Controller, compensator: Compensator | None, cap_delay: int = 0) -> Controller:
     """Feedback cannot be paused on a plant that falls over, and there is nothing to test on one that cannot vibrate."""
     sensors, is_small = list(compress(plant.calibrated_sensors, plant.motion_sensors)), not plant.model.has_large_motion
     loop = compensator.loop if compensator else None
@@ -104,7 +109,7 @@ def monitored(plant: Plant, controller: Controller, compensator: Compensator | N
     is_gentle = is_gentle and controller.feedforward(0, 1) is None
     channels = Channels(list(plant.actuators), [sensor.name for sensor in sensors], plant.period)
     pushes, damped = _nudges(plant, model, sensors, table.cycle), _damped_modes(table, loop)
-    delay = plant.delay + 1  # since a sample is judged after its command
+    delay = max(plant.delay, cap_delay) + 1  # since a sample is judged after its command
     setup = Setup(table, sensors, pushes, channels, plant.limits, delay, is_gentle, damped, _load_forces(plant))
     return Monitored(controller, setup, plant.motion_sensors)
 

@@ -7,6 +7,22 @@ void dm_loop_observe(dm_loop *loop, bool is_first, bool is_lost) {
     if (loop->estimator) dm_estimate(loop->estimator, is_lost ? loop->control.fitted : loop->readings, loop->applied);
 }
 
+bool dm_command(dm_loop *loop, int row, const double *answer, int periods) {
+    int width = loop->law->actuators, known = (periods < loop->moves ? periods : loop->moves) * width;
+    double *command = loop->sent + row * width;
+    for (int at = 0; at < known; at++) {
+        if (!dm_is_finite(answer[at])) return false;
+    }
+    for (int first = 0; first < width; first++) {
+        double limit = loop->limit[first], change = loop->change[first], before = command[first - width];
+        for (int at = first; at < loop->moves * width; at += width) {
+            double force = dm_clip(at < known ? answer[at] : 0, -limit, limit);
+            command[at] = before = dm_clip(force, before - change, before + change);
+        }
+    }
+    return true;
+}
+
 void dm_tick(dm_loop *loop, int row) {
     const dm_law *law = loop->law;
     int width = law->actuators;
@@ -17,19 +33,13 @@ void dm_tick(dm_loop *loop, int row) {
     loop->progress = DM_UNSOLVED;
     if (dm_answer(law, &loop->control, sent) != DM_OPTIMAL) return;
 
-    for (int at = 0; at < width; at++) {
-        const double *forces = loop->control.forces + at;
-        double *answer = loop->answer + at, *command = sent + (law->delay + 1) * width + at, before = command[-width];
-        double centre = loop->steady[at] + loop->centre[at], bound = loop->bound[at];
-        double limit = loop->limit[at], change = loop->change[at];
-        loop->asked[at] = dm_max(loop->asked[at], dm_abs(*forces - centre));
-        for (int move = 0; move < law->periods; move++) {
-            answer[move * width] = dm_clip(forces[move * width], centre - bound, centre + bound);
-        }
-        for (int move = 0; move < loop->moves; move++) {
-            double force = dm_clip(move < law->periods ? answer[move * width] : 0, -limit, limit);
-            command[move * width] = before = dm_clip(force, before - change, before + change);
+    const double *forces = loop->control.forces;
+    for (int first = 0; first < width; first++) {
+        double centre = loop->steady[first] + loop->centre[first], bound = loop->bound[first];
+        loop->asked[first] = dm_max(loop->asked[first], dm_abs(forces[first] - centre));
+        for (int at = first; at < law->periods * width; at += width) {
+            loop->answer[at] = dm_clip(forces[at], centre - bound, centre + bound);
         }
     }
-    loop->progress = DM_COMMANDED;
+    if (dm_command(loop, row + law->delay + 1, loop->answer, law->periods)) loop->progress = DM_COMMANDED;
 }

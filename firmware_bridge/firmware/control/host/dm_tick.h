@@ -31,6 +31,9 @@ typedef struct {
     dm_progress progress;
 } dm_loop;
 
+/* Write the command from that row on: the answer's `periods` within the limits, and then zeros. False, with nothing
+ * written, unless they are finite. */
+bool dm_command(dm_loop *loop, int row, const double *answer, int periods);
 void dm_loop_observe(dm_loop *loop, bool is_first, bool is_lost);
 /* For a later sample than the first. `row` is that of the period just ended; the command goes `delay` + 1 rows on. */
 void dm_tick(dm_loop *loop, int row);
