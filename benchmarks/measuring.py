@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 DMCTRL = [sys.executable, "-m", "dmctrl"]
+TINY_ENVIRONMENT = Path(__file__).resolve().parent.parent / ".venv-tinympc"
 _FOLDER = tempfile.TemporaryDirectory(prefix="dmctrl-speed-")
 
 
@@ -33,6 +34,16 @@ def command(*arguments: object, settings: dict[str, object], watch: Callable[[in
             errors.seek(0)
             sys.exit(f"{' '.join(words)} failed:\n{errors.read()}")
     return json.loads(output) | {"peak_mb": usage.ru_maxrss / 1024}
+
+
+def tiny_python() -> Path:
+    """TinyMPC pins an old SciPy, so it has an environment of its own."""
+    python = TINY_ENVIRONMENT / "bin" / "python"
+    if not python.exists() or subprocess.run([python, "-c", "import tinympc"], capture_output=True).returncode:
+        print(f"Building TinyMPC in {TINY_ENVIRONMENT.name}; that needs g++ and some minutes.", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", TINY_ENVIRONMENT], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", "tinympc==0.0.8"], check=True)
+    return python
 
 
 def figure(value: float) -> str:

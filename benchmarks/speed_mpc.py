@@ -1,14 +1,13 @@
 """paper_mpc: dmctrl's whole tick, between two processes on a serial port, beside each peer's bare solve."""
 
 import subprocess
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import mpc_peers
 import numpy as np
-from measuring import Targets, command, scratch, table
+from measuring import Targets, command, scratch, table, tiny_python
 from paper_string import HORIZON, TICKS, H, Loop, close_loop
 
 import dmctrl
@@ -16,7 +15,6 @@ import dmctrl
 ROUNDS = 9  # the quick ones take turns, since a shared computer's speed drifts; each figure is the rounds' median
 FIRST_TICKS = 60  # all that the slow ones run
 DAQP, OSQP = "DAQP, condensed by hand", "OSQP, states as variables"
-TINY_ENVIRONMENT = Path(__file__).resolve().parent.parent / ".venv-tinympc"
 
 
 def ours(solver: str, moves: int = HORIZON) -> Loop:
@@ -35,11 +33,7 @@ def ours(solver: str, moves: int = HORIZON) -> Loop:
 
 
 def tiny_mpc() -> Loop:
-    python, result = TINY_ENVIRONMENT / "bin" / "python", scratch("tiny.npz")
-    if not python.exists() or subprocess.run([python, "-c", "import tinympc"], capture_output=True).returncode:
-        print(f"Building TinyMPC in {TINY_ENVIRONMENT.name}; that needs g++ and some minutes.", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", "venv", TINY_ENVIRONMENT], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", "tinympc==0.0.8"], check=True)
+    python, result = tiny_python(), scratch("tiny.npz")
     subprocess.run([python, Path(__file__).with_name("tinympc_peer.py"), result], check=True, stdout=subprocess.DEVNULL)
     with np.load(result) as arrays:
         return Loop(**arrays)
