@@ -13,7 +13,6 @@ from dmctrl.qp.problem import QuadraticProgram, Solution, Solver, SolverName
 
 DIRECT = "solved directly"
 _UNBOUNDED = 1e30  # what both solvers take for infinity
-_DAQP_IS_QUICKER = 100  # than pivoting, up to this many variables
 
 
 def cholesky(hessian: Array) -> Array:
@@ -35,7 +34,6 @@ class QpSolver:
         self._inverse: Array | None = None
         self._backend_is_stale = False
         self._size, self._has_rows = len(program.hessian), len(program.rows) > 0
-        self._pivots = name != "daqp" or self._size > _DAQP_IS_QUICKER
         self._none_active = np.zeros(self._size + len(program.rows))
 
     def __getstate__(self) -> dict[str, object]:
@@ -52,9 +50,8 @@ class QpSolver:
 
     def warm_up(self, lower: Array, upper: Array) -> None:
         """For a program that is solved again and again: do every first-time job now."""
-        if self._pivots:
-            inverse = linalg.cho_solve((self._factor, False), np.eye(self._size))
-            self._inverse = np.ascontiguousarray(inverse + inverse.T) / 2
+        inverse = linalg.cho_solve((self._factor, False), np.eye(self._size))
+        self._inverse = np.ascontiguousarray(inverse + inverse.T) / 2
         for distance in (2.0, 20.0, 0.0):  # a few bounds are active, then most, then none
             goal = distance * np.cos(np.arange(self._size))
             self.nearest(goal, lower, upper)
@@ -87,7 +84,7 @@ class QpSolver:
         """The same, from the unconstrained optimum `goal`, which must be finite."""
         if np.count_nonzero(lower <= upper) < len(lower):  # OSQP would drop the update in silence
             return Solution.failure("infeasible: the bounds cross")
-        if self._pivots and (solution := self._pivoted(goal, lower, upper, guess)):
+        if solution := self._pivoted(goal, lower, upper, guess):
             return solution
         return self.solve_by_backend(-self._program.hessian.dot(goal), lower, upper, guess)
 

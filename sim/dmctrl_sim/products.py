@@ -6,11 +6,11 @@ import numpy as np
 
 from dmctrl.core.types import Array
 
-_FEWEST_VALUES, _SPARSE = 20_000, 0.05  # of a matrix for which it pays to skip the zeros; and their complement's share
+_FEWEST_VALUES, _SPARSE = 20_000, 0.05  # skipping zeros pays from this size on, if at most this share is not zero
 
 
 def _is_sparse(matrix: Array) -> bool:
-    return matrix.size >= _FEWEST_VALUES and np.count_nonzero(matrix) < _SPARSE * matrix.size
+    return matrix.size >= _FEWEST_VALUES and int(np.count_nonzero(matrix)) < _SPARSE * matrix.size
 
 
 def linear_map(matrix: Array) -> Callable[[Array], Array]:
@@ -29,7 +29,7 @@ def quadratic_forms(forms: Array) -> Callable[[Array], Array]:
     if not _is_sparse(np.abs(forms).sum(axis=0)):
         return lambda rows: (rows @ forms * rows).sum(axis=-1).T
     folded = np.triu(forms) + np.tril(forms, -1).mT
-    first, second = folded.any(axis=0).nonzero()
+    first, second = np.nonzero(folded.any(axis=0))
     coefficients = folded[:, first, second]
 
     def values(rows: Array) -> Array:

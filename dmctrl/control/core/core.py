@@ -69,7 +69,7 @@ class Core:
             for place, (observer, law) in designs.items()
         }
 
-    def select(self, place: int, steady: Array) -> None:
+    def select(self, place: int, steady: Array | float) -> None:
         """`steady` is the force that is no feedback."""
         (self.loop.observer, self.loop.law), self._steady[:] = self._designs[place], steady
 

@@ -62,9 +62,16 @@ def _observer_tables(observer: Observer | None) -> ObserverTables | None:
     (model, correction), rest = observer.linearize(), observer.design.model
     transition = np.column_stack([model.A, model.B, -model.B @ rest.rest_force])
     rows, columns = transition.nonzero()
-    places = np.bincount(rows, minlength=len(model.A)).astype(np.uint16), columns.astype(np.uint16)
-    matrices = transition[rows, columns], np.column_stack([model.C, rest.readings]), correction.T
-    return ObserverTables(*model.B.shape, len(model.C), *places, *map(np.ascontiguousarray, matrices))
+    return ObserverTables(
+        states=len(model.A),
+        actuators=model.B.shape[1],
+        sensors=len(model.C),
+        counts=np.bincount(rows, minlength=len(model.A)).astype(np.uint16),
+        columns=columns.astype(np.uint16),
+        transition=transition[rows, columns],
+        output=np.ascontiguousarray(np.column_stack([model.C, rest.readings])),
+        correction=np.ascontiguousarray(correction.T),
+    )
 
 
 def _law_tables(law: AffineLaw, offsets: Offsets | None, size: int, states: int) -> LawTables:
@@ -75,8 +82,9 @@ def _law_tables(law: AffineLaw, offsets: Offsets | None, size: int, states: int)
     if offsets:
         shift = np.vstack([offsets.state, np.tile(offsets.force, (delay, 1))])
         by_disturbances = np.tile(offsets.force, (periods, 1)) - law.by_present @ shift
-        feedforward = np.pad(offsets.feedforward, ((0, 0), (size, 0))) if offsets.feedforward.any() else None
-    unit, limit, change, hessian, inverse = np.ones(width), None, None, None, None
+        feedforward = np.hstack([np.zeros((width, size)), offsets.feedforward]).copy() if offsets.feedforward.any() else None
+    unit: Array = np.ones(width)
+    limit = change = hessian = inverse = None
     if law.limits:
         unit = law.limits.unit
         limit, change = law.limits.force / unit, law.limits.change / unit
