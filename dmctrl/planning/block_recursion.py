@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from scipy.linalg import blas, lapack
 
 from dmctrl.core.types import Array, Progress
-from dmctrl.planning.problem import Motion, Problem, Size
+from dmctrl.planning.problem import Motion, Problem, Size, Stage
 from dmctrl.qp.solver import no_minimum
 
 _NEGLIGIBLE = 1e-60  # ahead of a wave front the entries fall until they underflow, which slows some processors
 _FEWEST_FORCES = 48  # in a block; with fewer, the calls cost more than their arithmetic
-_MOST_GROWTH = 1e3  # of a motion within a block; an unstable model needs short ones
+MOST_GROWTH = 1e3  # of a motion within a block; an unstable model needs short ones
 
 
 class CondensedBlock(NamedTuple):
@@ -33,11 +33,14 @@ class CondensedBlock(NamedTuple):
 
     def then(self, later: "CondensedBlock") -> "CondensedBlock":
         """`later` has moves of its own."""
-        first, size = self.transition, len(self.transition)
+        first, (size, known), total = self.transition, self.transition.shape, len(self.hessian) + len(later.hessian)
+        hessian, transition = np.empty((total - size,) * 2), np.empty((size, total - size))
         cross = first.T @ later.hessian[:size]
-        earlier, mixed = self.hessian + cross[:, :size] @ first, cross[:, size:]
-        hessian = np.block([[earlier, mixed], [mixed.T, later.hessian[size:, size:]]])
-        transition = np.hstack([later.transition[:, :size] @ first, later.transition[:, size:]])
+        np.matmul(cross[:, :size], first, out=hessian[:known, :known])
+        hessian[:known, :known] += self.hessian
+        hessian[:known, known:], hessian[known:, :known] = cross[:, size:], cross[:, size:].T
+        hessian[known:, known:], transition[:, known:] = later.hessian[size:, size:], later.transition[:, size:]
+        np.matmul(later.transition[:, :size], first, out=transition[:, :known])
         return CondensedBlock(_pruned(transition), _pruned(hessian), self.steps + later.steps)
 
     def held_through(self, later: "CondensedBlock") -> "CondensedBlock":
@@ -64,8 +67,10 @@ class Doublings:
 
 
 def _pruned(matrix: Array) -> Array:
-    sizes = np.abs(matrix)
-    matrix[sizes < _NEGLIGIBLE * sizes.max(initial=0)] = 0
+    """What is negligible is lost in the round-off of a sum."""
+    level = _NEGLIGIBLE / np.finfo(float).eps * np.abs(matrix.diagonal()).max()
+    matrix += level
+    matrix -= level
     return matrix
 
 
@@ -94,10 +99,12 @@ def size(problem: Problem) -> Size:
 
 class BlockRecursion:
     def __init__(self, problem: Problem, progress: Progress) -> None:
-        self._problem, self._size, self._width = problem, problem.system.state_size, problem.system.actuator_count
+        self._problem, self._width, cost = problem, problem.system.actuator_count, problem.cost
         A, B, self._drift = problem.system.at_rest.explicit
-        self._step = np.hstack([A, B])
-        self._weigh = (2 * problem.cost.outputs.T @ problem.cost.metric @ problem.cost.outputs).tocsr()
+        self._step, self._outputs = np.hstack([A, B]), cost.outputs.toarray()
+        # The blocks leave out a state that neither the next step nor the cost reads, such as a reading with no lag.
+        self._read = np.flatnonzero(A.any(axis=0) | self._outputs.any(axis=0))
+        self._size = len(self._read)
         with np.errstate(all="ignore"):
             parts = self._parts()
             self._lengths = np.array([block.steps for block, _ in parts])
@@ -107,8 +114,11 @@ class BlockRecursion:
     def _parts(self) -> list[tuple[CondensedBlock, float]]:
         """Each with its weight. The period in which the weight changes, and a last one cut short, stand alone."""
         problem, cost, hold = self._problem, self._problem.cost, self._problem.steps_per_period
-        one_step = CondensedBlock(self._step, self._step.T @ (self._weigh @ self._step), 1)
-        steps = Doublings(one_step, CondensedBlock.held_through)
+        step = self._step[:, np.append(self._read, np.arange(-self._width, 0))]
+        seen = self._outputs @ step
+        steps = Doublings(
+            CondensedBlock(step[self._read], 2 * seen.T @ (cost.metric @ seen), 1), CondensedBlock.held_through
+        )
         early = min(max(cost.settle - 1, 0), problem.steps)
 
         def period(*counts_and_weights: tuple[int, float]) -> CondensedBlock:
@@ -122,7 +132,7 @@ class BlockRecursion:
         periods, most = Doublings(period((hold, 1.0)), CondensedBlock.then), 1
         while most < min(block_periods(problem), problem.periods // 2):
             # Only the diagonal does not depend on the states' units.
-            if not np.abs(periods.covering(2 * most, 2 * most)[0].transition.diagonal()).max() < _MOST_GROWTH:
+            if not np.abs(periods.covering(2 * most, 2 * most)[0].transition.diagonal()).max() < MOST_GROWTH:
                 break
             most *= 2
         parts = [(block, cost.early) for block in periods.covering(early // hold, most)]
@@ -131,7 +141,8 @@ class BlockRecursion:
             done = min(done + hold, problem.steps)
             parts.append((period((early % hold, cost.early), (done - early, cost.settled)), 1.0))
         whole, rest = divmod(problem.steps - done, hold)
-        parts += [(block, cost.settled) for block in periods.covering(whole, most)]
+        # The last block takes the least work, and so is the longest.
+        parts += [(block, cost.settled) for block in reversed(periods.covering(whole, most))]
         return parts + ([(period((rest, 1.0)), cost.settled)] if rest else [])
 
     def _factorise(self, parts: list[tuple[CondensedBlock, float]], progress: Progress) -> None:
@@ -143,17 +154,25 @@ class BlockRecursion:
         for number, ((transition, block_hessian, _), weight) in reversed(list(enumerate(parts))):
             count = transition.shape[1] - size
             forces = slice(first := int(self._starts[number]) // hold * self._width, first + count)
-            hessian = transition.T @ (cost_to_go @ transition)
-            hessian += weight * block_hessian
-            hessian.ravel()[size * (len(hessian) + 1) :: len(hessian) + 1] += efforts[forces]
+            by_move = weight * block_hessian[size:]  # the Hessian's rows for the moves
+            if is_followed := bool(self._factors):
+                ahead = cost_to_go @ transition
+                by_move += transition[:, size:].T @ ahead
+            by_move.ravel()[size :: size + count + 1] += efforts[forces]
             gradient = (slope + cost_to_go @ self._ends[number]) @ transition
-            root, failed = lapack.dpotrf(hessian[size:, size:])
+            root, failed = lapack.dpotrf(by_move[:, size:])
             if failed or not np.isfinite(root[-1, -1]):
                 raise no_minimum()
-            coupling = blas.dtrsm(1.0, root, hessian[size:, :size], trans_a=1)
+            coupling = blas.dtrsm(1.0, root, by_move[:, :size].T, side=1).T
             offset = blas.dtrsv(root, gradient[size:] + by_moves[number, :count], trans=1)
-            cost_to_go = hessian[:size, :size] - coupling.T @ coupling
-            cost_to_go, slope = (cost_to_go + cost_to_go.T) / 2, gradient[:size] + by_states[number] - offset @ coupling
+            if number:
+                cost_to_go = weight * block_hessian[:size, :size] - coupling.T @ coupling
+                if is_followed:
+                    cost_to_go += transition[:, :size].T @ ahead[:, :size]
+                cost_to_go, slope = (
+                    (cost_to_go + cost_to_go.T) / 2,
+                    gradient[:size] + by_states[number] - offset @ coupling,
+                )
             self._factors.append(_Factor(transition, root, coupling, offset, forces))
             progress(0.9 * len(self._factors) / len(parts))
         self._factors.reverse()
@@ -165,12 +184,14 @@ class BlockRecursion:
         if not (self._drift.any() or problem.target.any()):
             return at_zero, at_zero, np.zeros((len(starts), self._longest * self._width))
         states = self._rolled(at_zero, np.zeros((problem.steps, self._width)))
-        gradients = problem.weights[:, None] * (self._weigh @ (states - problem.target).T).T
+        gradients = problem.weights[:, None] * (2 * problem.cost.metric @ problem.errors(states).T).T @ self._outputs
 
         def gradient_after(step: int) -> Array:
             return gradients.take(starts + step + 1, 0, mode="clip") * (step < self._lengths)[:, None]
 
-        return states[starts + self._lengths], *self._pulled_back(gradient_after, int(self._lengths.max()))
+        return states[starts + self._lengths][:, self._read], *self._pulled_back(
+            gradient_after, int(self._lengths.max())
+        )
 
     @property
     def _longest(self) -> int:
@@ -179,13 +200,13 @@ class BlockRecursion:
 
     def _rolled(self, firsts: Array, forces: Array) -> Array:
         """The state after every step, from each block's first."""
-        states = np.empty((self._problem.steps + 1, self._size))
-        states[0], order = firsts[0], np.argsort(-self._lengths, kind="stable")
-        at, lengths, present = self._starts[order], self._lengths[order], firsts[order]
-        for step in range(lengths[0]):
-            going = np.count_nonzero(lengths > step)
-            present = np.hstack([present[:going], forces[at[:going] + step]]) @ self._step.T + self._drift
-            states[at[:going] + step + 1] = present
+        states, order = np.zeros((self._problem.steps + 1, len(self._step))), np.argsort(-self._lengths, kind="stable")
+        at, lengths, z = self._starts[order], self._lengths[order], np.zeros((len(order), self._step.shape[1]))
+        z[:, self._read], by_z = firsts[order], self._step.T.copy()
+        for going in np.searchsorted(-lengths, -np.arange(lengths[0])).tolist():
+            z, at = z[:going], at[:going]
+            z[:, -self._width :], at = forces[at], at + 1
+            states[at] = z[:, : -self._width] = z.dot(by_z) + self._drift
         return states
 
     def _pulled_back(self, gradient_after: Callable[[int], Array], steps: int) -> tuple[Array, Array]:
@@ -194,18 +215,19 @@ class BlockRecursion:
         by_moves = np.zeros((len(by_state), self._longest, self._width))
         for step in reversed(range(steps)):
             by_z = (by_state + gradient_after(step)) @ self._step
-            by_state = by_z[:, : self._size]
-            by_moves[:, step // self._problem.steps_per_period] += by_z[:, self._size :]
-        return by_state, by_moves.reshape(len(by_state), -1)
+            by_state = by_z[:, : -self._width]
+            by_moves[:, step // self._problem.steps_per_period] += by_z[:, -self._width :]
+        return by_state[:, self._read], by_moves.reshape(len(by_state), self._longest * self._width)
 
     def motion(self, v: Array) -> Motion:
         problem = self._problem
-        moves, firsts, state = np.empty(len(v)), np.empty((len(self._factors), self._size)), problem.start
+        moves, firsts, state = np.empty(len(v)), np.empty((len(self._factors), self._size)), problem.start[self._read]
         with np.errstate(all="ignore"):
             for number, (transition, root, coupling, offset, forces) in enumerate(self._factors):
                 firsts[number], moves[forces] = state, blas.dtrsv(root, v[forces] - offset - coupling @ state)
                 state = transition @ np.concatenate([state, moves[forces]]) + self._ends[number]
             states = self._rolled(firsts, problem.held(moves.reshape(problem.periods, -1)))
+            states[0] = problem.start
             if not (finite := np.einsum("ki,ki->k", states, states) < np.inf).all():
                 raise problem.system.overflow(problem.times[finite.argmin()])
         return Motion(moves.reshape(problem.periods, -1), states)
@@ -221,6 +243,17 @@ class BlockRecursion:
         blocks = np.searchsorted(self._starts, at) - 1  # -1 for the start, which no force moves
         steps = np.where(blocks < 0, 0, at - self._starts[blocks])
         return self._by_v(blocks, *self._pulled_back(lambda step: rows * (steps == step + 1)[:, None], steps.max()))
+
+    def stages(self) -> list[Stage]:
+        return [
+            Stage(factor.transition, np.hstack([factor.coupling, factor.root]), steps)
+            for factor, steps in zip(self._factors, self._lengths.tolist(), strict=True)
+        ]
+
+    def stage_rows(self, number: int, rows: Array, at: NDArray[np.intp]) -> Array:
+        steps = at - self._starts[number]
+        by_z = self._pulled_back(lambda step: rows * (steps == step + 1)[:, None], steps.max(initial=0))
+        return np.hstack(by_z)[:, : self._factors[number].transition.shape[1]]
 
     def _by_v(self, blocks: NDArray[np.intp], by_state: Array, by_moves: Array) -> Array:
         """Rows that are given by the z of one block each."""

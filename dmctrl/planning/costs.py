@@ -14,11 +14,17 @@ from dmctrl.plant.plant import Plant
 def step_cost(plant: Plant, section: CostOptions | None) -> Cost:
     """With the weight a at every step. No section means the energy."""
     section, system = section or CostOptions(type="energy"), plant.system
-    named = named_outputs(plant, section)
+    named = [named_outputs(plant, section)] if section.weights else []
     if section.type == "energy":
         everything, metric = sparse.eye_array(system.state_size, format="csr"), system.energy_hessian / 2
-        return Cost(everything, metric + named.T @ named, section.c * plant.scale.effort, section.a, section.a)
-    outputs = sparse.vstack([system.coordinate_map, named], "csr")
+        return Cost(
+            everything,
+            sum((rows.T @ rows for rows in named), metric),
+            section.c * plant.scale.effort,
+            section.a,
+            section.a,
+        )
+    outputs = sparse.vstack([system.coordinate_map, *named], "csr") if named else system.coordinate_map
     effort = np.full(system.actuator_count, section.c * system.step_s**2)  # F = -h force
     return Cost(outputs, sparse.eye_array(outputs.shape[0], format="csr"), effort, section.a, section.a)
 

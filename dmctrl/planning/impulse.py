@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.linalg import blas, lapack
 
 from dmctrl.core.types import Array, Progress
-from dmctrl.planning.problem import Motion, Problem, Size
+from dmctrl.planning.problem import Motion, Problem, Size, Stage
 from dmctrl.qp.solver import no_minimum
 
 _PANEL = 256  # rows of a product whose upper triangle alone is needed
@@ -49,13 +49,20 @@ class ImpulseResponses:
         return self._by_v((chosen[:, None] == np.arange(len(self._root))).astype(float))
 
     def state_rows(self, rows: Array, at: NDArray[np.intp]) -> Array:
+        return self._by_v(self.stage_rows(0, rows, at))
+
+    def stages(self) -> list[Stage]:
+        """Only one, whose start no force moves."""
+        return [Stage(np.zeros((0, len(self._root))), np.triu(self._root.T), self._problem.steps)]
+
+    def stage_rows(self, number: int, rows: Array, at: NDArray[np.intp]) -> Array:
         by_moves = np.zeros((len(rows), len(self._root)))
         for result, row, state in zip(by_moves, rows, at, strict=True):
             if state > 0:
                 used = np.flatnonzero(row)
                 values = (self._responses[state - 1 :: -self._problem.steps_per_period, :, used] @ row[used]).ravel()
                 result[: len(values)] = values
-        return self._by_v(by_moves)
+        return by_moves
 
 
 def _responses(problem: Problem) -> tuple[Array, Array]:

@@ -60,6 +60,7 @@ class _Superposed:
         self._response = problem.rollout(idle) - unloaded.rollout(idle)
         self._unloaded = _factorised(replace(unloaded, target=problem.target - self._response), progress)
         self.move_rows, self.state_rows = self._unloaded.move_rows, self._unloaded.state_rows
+        self.stages, self.stage_rows = self._unloaded.stages, self._unloaded.stage_rows
 
     def motion(self, v: Array) -> Motion:
         moves, states = self._unloaded.motion(v)

@@ -35,14 +35,14 @@ def pose(plant: Plant, section: PlanOptions) -> Posed:
     target = plant.states_of(levels) if levels.any() else np.zeros(system.state_size)
     start = plant.initial_state
     cost = _cost(plant, section, settle_step, levels[:known], start, target)
-    limits = [plant.state_limits]
+    limits = plant.state_limits
     if section.terminal == "hard" or section.minimum_time:
-        limits.append(_terminal(plant, section, np.atleast_2d(target)[-1], (section.steps - 1) * h))
+        terminal = _terminal(plant, section, np.atleast_2d(target)[-1], (section.steps - 1) * h)
+        limits = StateLimits.joined([limits, terminal], system.state_size)
     elif section.terminal_tolerance:
         raise plant.source.error("plan.terminal_tolerance", "it needs terminal: hard. Add that, or remove this.")
     steps, hold, idle = section.steps - 1 - known, plant.steps_per_period, np.zeros(system.actuator_count)
-    state_limits = StateLimits.joined(limits, system.state_size)
-    problem = Problem(system, start, plant.start_time, steps, hold, cost, target, plant.limits, state_limits, idle)
+    problem = Problem(system, start, plant.start_time, steps, hold, cost, target, plant.limits, limits, idle)
     return Posed(replace(problem, loads=known_loads(plant, steps)), settle_step, levels[: section.steps])
 
 
@@ -104,10 +104,11 @@ def guess(plant: Plant, problem: Problem, earlier: Plan | None) -> Motion | None
 
     Without one, a linkage starts from standing still: its linearisation at the target says nothing of the way there.
     """
+    if earlier is None and not plant.model.has_large_motion:
+        return None
     if earlier is None:
         idle = np.zeros((problem.periods, len(plant.actuators)))
-        still = Motion(idle, np.tile(problem.start, (problem.steps + 1, 1)))
-        return still if plant.model.has_large_motion else None
+        return Motion(idle, np.tile(problem.start, (problem.steps + 1, 1)))
     if earlier.meta["coordinates"] != plant.model.coordinate_names or earlier.actuators != list(plant.actuators):
         raise InputError("the plan to start from has other nodes, ends, fields or actuators. Give one that has these.")
     known, h = len(plant.start.levels), plant.step_s

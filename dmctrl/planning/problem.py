@@ -71,6 +71,10 @@ class Problem:
         """The force of each step."""
         return np.repeat(moves, self.steps_per_period, axis=0)[: self.steps]
 
+    def changes(self, moves: Array) -> Array:
+        """Into each period, and out of the last."""
+        return np.diff(moves, axis=0, prepend=0, append=[self.force_after])
+
     def rollout(self, moves: Array) -> Array:
         system, forces = (self.loads or self).system, self.held(moves)
         return system.rollout(self.start, self.loads.beside(forces) if self.loads else forces, self.start_s)
@@ -106,6 +110,14 @@ class Size(NamedTuple):
     values: float  # held in memory
 
 
+class Stage(NamedTuple):
+    """A run of whole periods, in z = (the change in the state at its start, the changes in its moves)."""
+
+    transition: Array  # z to the change in the state at its end
+    whitening: Array  # z to its own part of v
+    steps: int
+
+
 class Quadratic(Protocol):
     """A problem with linear steps, in variables v for which its cost is the least possible plus |v|^2 / 2."""
 
@@ -116,3 +128,8 @@ class Quadratic(Protocol):
 
     def state_rows(self, rows: Array, at: NDArray[np.intp]) -> Array:
         """Each of `rows` times the state numbered in `at`, by v."""
+
+    def stages(self) -> list[Stage]: ...
+
+    def stage_rows(self, number: int, rows: Array, at: NDArray[np.intp]) -> Array:
+        """The same for states within that stage, by its z."""

@@ -4,12 +4,15 @@ Each move is a feedback on the state plus a variable of its own. That keeps the 
 the linearised motion is unstable, which it often is.
 """
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from dmctrl.core.types import Array
-from dmctrl.planning.problem import Motion, Problem
+from dmctrl.planning.block_recursion import MOST_GROWTH, block_periods
+from dmctrl.planning.problem import Motion, Problem, Stage
 from dmctrl.systems.linearization import LinearSteps
 
 _SYMMETRISE_EVERY = 4  # steps; round-off leaves a skew part, which an unstable motion makes grow
@@ -94,34 +97,73 @@ class RiccatiRecursion:
         return Motion(self._around.moves + moves, self._around.states + states)
 
     def move_rows(self, periods: NDArray[np.intp]) -> Array:
-        problem, width, size = self._problem, self._width, self._problem.system.state_size
-        rows = np.zeros((problem.periods * width,) * 2)
-        z = np.zeros((size + width, len(rows)))
-        for step, transition in enumerate(self._steps.transitions):
-            period, into = divmod(step, problem.steps_per_period)
-            move, known = slice(period * width, (period + 1) * width), slice((period + 1) * width)
-            if into == 0:
-                z[size:, known] = self._gains[period] @ z[:size, known]
-                z[size:, move] = self._spreads[period]
-                rows[move] = z[size:]
-            z[:size, known] = transition @ z[:, known]
-        return rows.reshape(problem.periods, width, -1)[periods].reshape(-1, len(rows))
+        width, size = self._width, self._problem.system.state_size
+        rows = np.tile(np.eye(width, size + width, size), (len(periods), 1))
+        return self._by_v(rows, np.repeat(periods * self._problem.steps_per_period, width))
 
     def state_rows(self, rows: Array, at: NDArray[np.intp]) -> Array:
-        problem, size = self._problem, self._problem.system.state_size
-        result = np.zeros((len(rows), problem.periods, self._width))
-        by_z = np.zeros((len(rows), size + self._width))
-        for step in reversed(range(at.max(initial=0))):
-            by_z[at == step + 1, :size] = rows[at == step + 1]
-            held = by_z[:, size:]
-            by_z = by_z[:, :size] @ self._steps.transitions[step]
-            by_z[:, size:] += held
+        return self._by_v(self._before(rows, at), at - 1)
+
+    def _before(self, rows: Array, at: NDArray[np.intp]) -> Array:
+        """Rows on the states numbered `at`, as rows on the z of the step before each."""
+        result = np.zeros((len(rows), self._steps.transitions.shape[2]))
+        for state in np.unique(at[at > 0]):
+            result[at == state] = rows[at == state] @ self._steps.transitions[state - 1]
+        return result
+
+    def _pulled_back(self, by_z: Array, step: int) -> None:
+        """In place, from rows on the z of the next step, with its force taken as held."""
+        size = self._problem.system.state_size
+        earlier = by_z[:, :size] @ self._steps.transitions[step]
+        by_z[:, :size] = earlier[:, :size]
+        by_z[:, size:] += earlier[:, size:]
+
+    def _by_v(self, rows: Array, steps: NDArray[np.intp]) -> Array:
+        """Rows that are given by the z of one step each."""
+        problem, size, order = self._problem, self._problem.system.state_size, np.argsort(-steps, kind="stable")
+        result, by_z = np.zeros((problem.periods, len(rows), self._width)), rows[order]
+        later = np.searchsorted(-steps[order], -np.arange(steps.max(initial=0) + 2), "right").tolist()
+        for step in reversed(range(len(later) - 1)):
+            self._pulled_back(by_z[: later[step + 1]], step)
             period, into = divmod(step, problem.steps_per_period)
             if into == 0:
-                result[:, period] = by_z[:, size:] @ self._spreads[period]
-                by_z[:, :size] += by_z[:, size:] @ self._gains[period]
-                by_z[:, size:] = 0
-        return result.reshape(len(rows), -1)
+                joined = by_z[: later[step]]
+                result[period, : later[step]] = joined[:, size:] @ self._spreads[period]
+                joined[:, :size] += joined[:, size:] @ self._gains[period]
+                joined[:, size:] = 0
+        return result.swapaxes(0, 1)[np.argsort(order)].reshape(len(rows), -1)
+
+    def stages(self) -> list[Stage]:
+        return self._stages[0]
+
+    @cached_property
+    def _stages(self) -> tuple[list[Stage], list[int]]:
+        """With the first step of each. One ends early where the motion within it grows too much."""
+        problem, width, size = self._problem, self._width, self._problem.system.state_size
+        hold, most, roots = problem.steps_per_period, block_periods(problem), np.linalg.inv(self._spreads)
+        stages, firsts = list[Stage](), [0]
+        while (step := firsts[-1]) < problem.steps:
+            state, whitening = np.eye(size, size + most * width), list[Array]()
+            while step < problem.steps and len(whitening) < most and np.abs(state.diagonal()).max() < MOST_GROWTH:
+                move = np.eye(width, state.shape[1], size + len(whitening) * width)
+                whitening.append(roots[step // hold] @ (move - self._gains[step // hold] @ state))
+                for transition in self._steps.transitions[step : step + hold]:
+                    state, step = transition @ np.concatenate((state, move)), step + 1
+            known = size + len(whitening) * width
+            stages.append(Stage(state[:, :known].copy(), np.vstack(whitening)[:, :known].copy(), step - firsts[-1]))
+            firsts.append(step)
+        return stages, firsts
+
+    def stage_rows(self, number: int, rows: Array, at: NDArray[np.intp]) -> Array:
+        (stages, firsts), size, width = self._stages, self._problem.system.state_size, self._width
+        result = np.zeros((len(rows), stages[number].transition.shape[1]))
+        for step in reversed(range(firsts[number], at.max(initial=0))):
+            result[at == step + 1, :size] = rows[at == step + 1]
+            by_z = result[:, :size] @ self._steps.transitions[step]
+            place = size + (step - firsts[number]) // self._problem.steps_per_period * width
+            result[:, :size] = by_z[:, :size]
+            result[:, place : place + width] += by_z[:, size:]
+        return result
 
     def costates(self, solution: Motion, pressures: Array) -> Array:
         """The cost's gradient by the state after each step. `pressures` is that of the limits, by each state."""

@@ -1,7 +1,8 @@
 """The QP: the best motion of a problem with linear steps that keeps its limits.
 
 Limits join only once a solution breaks them, so a plan that touches none needs no solver. Those on the state are
-elastic, so that an infeasible problem gives its closest motion rather than nothing.
+elastic, so that an infeasible problem gives its closest motion rather than nothing. DAQP solves it exactly, as a
+dense QP. In a long plan with many limits in hand, the interior-point method takes its place.
 """
 
 import threading
@@ -16,6 +17,7 @@ from scipy import linalg
 
 from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.types import Array
+from dmctrl.planning import staged_limits
 from dmctrl.planning.problem import Motion, Problem, Quadratic
 from dmctrl.qp.problem import QuadraticProgram, Solution
 from dmctrl.qp.solver import QpSolver
@@ -25,8 +27,10 @@ TOLERANCE = 1e-6  # of the motion's size; a state limit that is missed by less i
 MAX_STATE_ROWS = 6000
 MAX_ROW_VALUES = 100_000_000
 _ALL_FORCES = 1000  # up to this many, every force limit joins as soon as one is broken
+_DENSE_ROWS = 400  # in a longer plan, more limits than this in hand go to the interior-point method
 _NEARLY_MET = 1e-2
 _ROWS_A_ROUND = 400
+_NEAR = 0.05  # of a limit's scale. A row more costs the interior-point method far less than a round more
 # A slack moves its row this much, beside the most that a unit of v moves any. Each pass then takes up what the last
 # one left (the method of multipliers). Less give is tried only where that is not enough.
 _GIVES, _PASSES = (3e-5, 3e-7, 3e-9, 3e-11), 12
@@ -50,6 +54,7 @@ def solve(problem: Problem, quadratic: Quadratic, watched: NDArray[np.bool] | No
     hard, elastic = _Rows.none(len(v)), _Rows.none(len(v))
     at = row = np.zeros(0, dtype=np.intp)
     limited = np.zeros(problem.periods, dtype=bool)  # the periods whose force limits are in hand
+    may_stage = len(v) > _ALL_FORCES
     while True:
         excess = limits.excess(problem.limited_values(answer.motion.states), problem.times)
         answer = answer._replace(miss=float(excess.max(initial=0)))
@@ -61,7 +66,14 @@ def solve(problem: Problem, quadratic: Quadratic, watched: NDArray[np.bool] | No
         if not joining.any() and (hopeless or not len(new_at)):
             return answer
         limited |= joining
-        if (limited.sum() * free.moves.shape[1] + len(at) + len(new_at)) * len(v) > MAX_ROW_VALUES:
+        in_hand = limited.sum() * free.moves.shape[1] + len(at) + len(new_at)
+        if may_stage and in_hand > _DENSE_ROWS:
+            held = (excess > 0) if watched is None else (excess > 0) | watched
+            held[at, row] = held[new_at, new_row] = True
+            if staged := _by_stages(problem, quadratic, free, held):
+                return staged._replace(iterations=answer.iterations + staged.iterations)
+            may_stage = False
+        if in_hand * len(v) > MAX_ROW_VALUES:
             raise NoSolutionError(
                 "the limits are active at too many places and times for so long a plan. Plan fewer steps, lengthen "
                 "control.period, or raise the weight c."
@@ -82,8 +94,33 @@ def solve(problem: Problem, quadratic: Quadratic, watched: NDArray[np.bool] | No
         answer = Answer(quadratic.motion(v), v, multipliers, 0.0, answer.iterations + iterations)
 
 
+def _by_stages(problem: Problem, quadratic: Quadratic, free: Motion, held: NDArray[np.bool]) -> Answer | None:
+    """`held` marks the state limits to start with. None where round-off defeats it, or they take too much memory."""
+    limits, iterations = problem.state_limits, 0
+    longest = max(stage.transition.shape[1] for stage in quadratic.stages())
+    while held.sum() * longest <= MAX_ROW_VALUES:
+        at, row = np.nonzero(held)
+        staged = staged_limits.solve(problem, quadratic, free, at, row, TOLERANCE / 100)
+        if staged is None or TOLERANCE / 10 < staged.miss < _NEARLY_MET:
+            break
+        motion, multipliers, iterations = (
+            quadratic.motion(staged.v),
+            np.zeros(held.shape),
+            iterations + staged.iterations,
+        )
+        excess, multipliers[at, row] = (
+            limits.excess(problem.limited_values(motion.states), problem.times),
+            staged.pressures,
+        )
+        if staged.miss > TOLERANCE or not (excess[~held] > TOLERANCE / 10).any():
+            return Answer(motion, staged.v, multipliers, float(excess.max(initial=0)), iterations)
+        held = held | (excess > -_NEAR)
+    return None
+
+
 def _worst(limits: StateLimits, excess: Array) -> NDArray[np.bool]:
-    broken = excess > TOLERANCE / 10
+    if not (broken := excess > TOLERANCE / 10).any():
+        return broken
     chosen = broken & peaks(excess)
     if chosen.sum() > _ROWS_A_ROUND:
         chosen &= excess >= np.sort(excess[chosen])[-_ROWS_A_ROUND]
@@ -105,13 +142,9 @@ class _Rows(NamedTuple):
         return _Rows(*map(np.concatenate, zip(self, other, strict=True)))
 
 
-def _changes(problem: Problem, moves: Array) -> Array:
-    return np.diff(moves, axis=0, prepend=0, append=[problem.force_after])
-
-
 def _periods_to_limit(problem: Problem, moves: Array, limited: NDArray[np.bool]) -> NDArray[np.bool]:
     """None while no limit is broken. A period has its force, and the changes into it and out of the last."""
-    changes = (np.abs(_changes(problem, moves)) / problem.limits.change).max(axis=1)
+    changes = (np.abs(problem.changes(moves)) / problem.limits.change).max(axis=1)
     loads = np.maximum((np.abs(moves) / problem.limits.force).max(axis=1), changes[:-1])
     loads[-1] = max(loads[-1], changes[-1])
     loads[limited] = 0
@@ -139,7 +172,7 @@ def _force_rows(problem: Problem, quadratic: Quadratic, free: Array, periods: ND
         return within(by_v, free[periods], problem.limits.force)
     places, is_last = np.searchsorted(needed, periods), periods == problem.periods - 1
     changes = np.vstack([by_v[places] - by_v[places - 1] * (periods > 0)[:, None, None], -by_v[places[is_last]]])
-    values = _changes(problem, free)[np.concatenate([periods, periods[is_last] + 1])]
+    values = problem.changes(free)[np.concatenate([periods, periods[is_last] + 1])]
     forces = within(by_v[places], free[periods], problem.limits.force)
     return forces.joined(within(changes, values, problem.limits.change))
 
