@@ -34,7 +34,7 @@ class CompensatorRun:
         self._designs, self._adaptation, self._place = dict(schedule.designs), schedule.adaptation, 0
         observer, law, generator, _, tones = self._design = self._designs[0]
         plant, follower = law.plant, law.follower if generator else None
-        self._observer_state: Any = observer and observer.init()
+        self._observer_state: Any = observer.init() if observer else None
         self._delay = plant.delay
         self.estimate: Array | None = None
         self.track, self._index = None, 0

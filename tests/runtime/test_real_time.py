@@ -25,7 +25,7 @@ from helpers import COMMAND, cli, cli_json
     [
         ("lab_string", {"actuators.left.rms_limit": 1}, 3),
         ("lab_string", {"actuators.left.slew": 10}, 1.5),  # which keeps OSQP itself busy
-        ("nonlinear_string", {"control.solver": "daqp"}, 7),
+        ("nonlinear_string", {"control.solver": "daqp"}, 12),
     ],
 )
 def test_ticks_leave_nothing_behind_with_the_collector_off(name, overrides, duration):
@@ -46,7 +46,7 @@ def test_ticks_leave_nothing_behind_with_the_collector_off(name, overrides, dura
     assert gc.isenabled()
     assert not any(garbage[len(garbage) // 5 :])
     # Batches come and go, so the least is what counts. `blocks` itself gains one a tick.
-    # The simulator's last 256 states are kept, so the middle fifth comes after so many ticks.
+    # Stores of a fixed size fill in the first 500 ticks, so the middle fifth comes after those.
     _, _, middle, _, late = (part.min() for part in np.array_split(blocks - np.arange(len(blocks)), 5))
     assert late - middle < len(blocks) * 2 / 5 / 2  # half of what one object a tick would add
 
