@@ -1,4 +1,5 @@
-"""What the ATmega328P firmware uses: flash, RAM, and cycles a period under the host's longest commands.
+"""What the ATmega328P firmware uses: flash, RAM, and cycles a period under the host's longest commands, and with a
+controller of its own.
 
 Then how fast its encoders may turn under that load, and a count through 1,000 turns.
 
@@ -10,12 +11,29 @@ The cycles are simavr's, so they do not depend on the computer that runs this.
 import random
 import subprocess
 import tempfile
+import zlib
 from contextlib import closing
 from itertools import count
 from pathlib import Path
 
+import numpy as np
+
+from dmctrl.control.on_board.fixed_kernel import FixedDesign
 from dmctrl_bridge.frames import FrameParser, encode
-from dmctrl_bridge.protocol import ARM_KEY, BRIDGE, ENCODER, Arm, Configure, Forces, Message, Reading, State
+from dmctrl_bridge.protocol import (
+    ARM_KEY,
+    BRIDGE,
+    ENCODER,
+    Arm,
+    Configure,
+    Engage,
+    Forces,
+    Load,
+    Message,
+    Permit,
+    Reading,
+    State,
+)
 from dmctrl_bridge.settings import link_budget
 from dmctrl_bridge.targets import TARGETS
 from dmctrl_bridge.toolchain import compile_image
@@ -64,6 +82,34 @@ def load(sensors: int, period_s: float) -> str:
         )
 
 
+def on_board(states: int, actuators: int, sensors: int) -> str:
+    """At 500 Hz, with random coefficients and the shifts that take longest."""
+    random, parser = np.random.default_rng(0), FrameParser()
+    rows = random.integers(-2500, 2500, (states + actuators, states + sensors + actuators + 2), np.int16)
+    rows[:states, -1], rows[states:, -1] = 23, 15
+    design = FixedDesign(states, actuators, sensors, rows).packed()
+    with closing(AvrChip(firmware(BAUD), 2e-3)) as chip:
+
+        def period(message: Message) -> Reading:
+            chip.receive(encode(message))
+            return parser.feed(chip.sample(random.integers(-32000, 32000, sensors).tolist()))[-1]
+
+        chip.set_pins(stop_is_open=False, trigger_is_active=False)
+        words = [word for channel in range(actuators) for word in (channel, 30000, 9000)]
+        period(Configure(1, 2_000_000, 100, actuators, sensors, (*words, *range(sensors))))
+        for offset in range(0, len(design), 32):
+            period(Load(1, offset, tuple(design[offset : offset + 32])))
+        period(Engage(1, len(design), zlib.crc32(design)))
+        last, awake = period(Arm(1, ARM_KEY, 0)), []
+        for _ in range(PERIODS // 5):
+            last = period(Permit(last.sample, (-30000, 30000) * actuators))
+            awake.append(chip.usage()[1])
+        return (
+            f"on board, {states} states, {actuators} actuators, {sensors} sensors: worst {np.diff(awake).max()} of "
+            f"32000 cycles; stack {chip.usage()[2]} bytes; {State(last.state).name.lower()}"
+        )
+
+
 def counts_right(encoders: int, period_s: float, rate: float, counts: int) -> bool:
     """Whether it stays armed, loses no frame and ends on those `counts`, at `rate` a second on each encoder.
 
@@ -101,6 +147,8 @@ if __name__ == "__main__":
     print(memory())
     for case in ((6, 2e-3), (2, 1e-3), (4, 1e-3), (6, 1e-3), (2, 5e-4)):
         print(load(*case))
+    for sizes in ((8, 1, 1), (8, 2, 2), (12, 2, 2), (8, 2, 6)):
+        print(on_board(*sizes))
     for case in ((1, 2e-3), (2, 2e-3), (1, 1e-3), (2, 1e-3)):
         print(f"{case[0]} encoders at {1 / case[1]:g} Hz: up to {highest_rate(*case)} counts a second each")
     print("1,000 turns of 2048 counts, on both:", "right" if counts_right(2, 2e-3, 40_000, 2_048_000) else "WRONG")

@@ -2,7 +2,7 @@
 
     pip install '.[benchmarks]' && python benchmarks/speed.py [PART ...]
 
-All eight parts take about 30 minutes, on an otherwise idle Linux computer. It exits with 1 if an answer is wrong or a
+All nine parts take about 35 minutes, on an otherwise idle Linux computer. It exits with 1 if an answer is wrong or a
 target is missed.
 """
 
@@ -14,6 +14,7 @@ from pathlib import Path
 
 os.environ |= dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")  # before numpy loads
 
+import speed_board
 import speed_linkage
 import speed_loop
 import speed_mpc
@@ -23,6 +24,7 @@ from measuring import Targets
 
 PARTS = {
     "mpc": speed_mpc.compare,
+    "board": speed_board.compare,
     "plan": speed_plan.compare,
     "plate": speed_plate.compare,
     "linkage": speed_linkage.compare,

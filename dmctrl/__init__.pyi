@@ -18,6 +18,7 @@ from .jobs.deriving import port_hamiltonian as port_hamiltonian
 from .jobs.deriving import state_space as state_space
 from .jobs.fitting import fit_rig as fit_rig
 from .jobs.frequency_responses import frf as frf
+from .jobs.generating import codegen as codegen
 from .jobs.hardware import build_firmware as build_firmware
 from .jobs.hardware import flash_firmware as flash_firmware
 from .jobs.hardware import list_ports as list_ports

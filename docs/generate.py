@@ -26,7 +26,7 @@ _GROUPS = {
     "Logs and plots": "load_log Log recover_log plot",
     "Identifying and tuning": "identify_modes fit_rig tune",
     "Equations and matrices": "derive port_hamiltonian PortHamiltonian state_space",
-    "Hardware": "list_ports build_firmware flash_firmware bench",
+    "Hardware": "list_ports build_firmware flash_firmware bench codegen",
     "Errors": "DmctrlError InputError NoSolutionError FaultError RunInterrupted",
 }
 # Their docstrings name the members that are public.

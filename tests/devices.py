@@ -1,6 +1,6 @@
 """The three implementations of the device behind one test bench.
 
-Each has two 10-bit outputs, six inputs, two 9-bit H-bridges and two encoders.
+Each has two 10-bit outputs, six inputs, two 9-bit H-bridges and two encoders, and the Uno's room for a controller.
 """
 
 import struct
@@ -12,7 +12,7 @@ from dmctrl_bridge.firmware import build_firmware
 from dmctrl_bridge.frames import FrameParser, encode
 from dmctrl_bridge.images import flash_bytes
 from dmctrl_bridge.protocol import NO_SLEW_LIMIT, Configure
-from dmctrl_bridge.targets import SOURCES
+from dmctrl_bridge.targets import SOURCES, TARGETS
 from dmctrl_bridge.toolchain import core_sources
 from dmctrl_sim.avr_chip import ENCODER_PINS, AvrChip, firmware
 from dmctrl_sim.built import flash_of
@@ -23,6 +23,7 @@ from toolchains import ARDUINO_HARDWARE
 PERIOD_NS, SESSION, WATCHDOG, STEP = 200_000_000, 77, 10, 64
 BRIDGE_STEP = 128
 INPUTS = (640, -1280, 1920, 0, 64, -64)
+UNO, STM32 = TARGETS["uno"].capacity, TARGETS["stm32f405"].capacity
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
@@ -31,11 +32,11 @@ def configure(limit=1000, slew=NO_SLEW_LIMIT, session=SESSION):
     return Configure(session, PERIOD_NS, WATCHDOG, 1, 1, (1, limit, slew, 2))
 
 
-def build_host(folder, *flags):
+def build_host(folder, *flags, capacity=UNO):
     program = folder / "host"
     board = SOURCES / "boards/host/board.c"
     subprocess.run(
-        ["gcc", *warning_flags(), "-g", *flags, *core_sources(), board, "-o", program], check=True, cwd=folder
+        ["gcc", *warning_flags(), "-g", *flags, *core_sources(capacity), board, "-o", program], check=True, cwd=folder
     )
     return program
 
@@ -80,8 +81,8 @@ class Bench:
 
 
 class PythonBench(Bench):
-    def __init__(self):
-        self.device = VirtualDevice([STEP, STEP], 6, PERIOD_NS, 2, [BRIDGE_STEP, BRIDGE_STEP])
+    def __init__(self, capacity=UNO):
+        self.device = VirtualDevice([STEP, STEP], 6, PERIOD_NS, 2, [BRIDGE_STEP, BRIDGE_STEP], capacity)
 
     def write(self, data):
         return self.device.receive(data)

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import typer
 
@@ -7,6 +7,9 @@ import dmctrl
 from dmctrl.cli import run
 from dmctrl.cli.options import AsJson, PortName, RigName, Settings, Zero, load, option, output_option
 from dmctrl.cli.output import STOP_CODES, progress_line, report, table, warn, wrote
+
+if TYPE_CHECKING:
+    from dmctrl.jobs.board_report import BoardReport
 
 firmware = typer.Typer(help="Build the firmware, or flash a board.", rich_markup_mode=None)
 
@@ -36,6 +39,41 @@ def flash(
     with progress_line("flashing"):
         dmctrl.flash_firmware(board, port, baud=baud)
     report(as_json, {"port": port}, f"Flashed and verified the board on {port}.")
+
+
+def codegen(
+    rig: RigName,
+    output: Annotated[Path, output_option("DIR", "The folder to write, new or not.")],
+    board: Annotated[str | None, option("B", "Fit it to uno, stm32f405, or a board's .c file.")] = None,
+    controller: Annotated[str | None, option("C", "mpc or lqg, in place of control.type.")] = None,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write the controller as C99 with no heap, with a test vector."""
+    with progress_line("designing") as progress:
+        result = dmctrl.codegen(load(rig, settings), output, board=board, controller=controller, progress=progress)
+    report(
+        as_json,
+        result,
+        *describe_design(result),
+        f"Its tables take {result['flash_bytes']} bytes, and its variables {result['ram_bytes']}.",
+        f"Wrote {len(result['files'])} files to {output}. Start at controller.h; test_controller.c is the test.",
+    )
+
+
+def describe_design(design: "BoardReport") -> list[str]:
+    search = f", a horizon of {design['horizon']} and up to {design['passes']} passes a tick" * bool(design["passes"])
+    lines = [
+        f"In {'fixed point' if design['arithmetic'] == 'fixed' else 'single precision'}, with a delay of one sample, "
+        f"it has {design['modes']} modes in {design['states']} states{search}.",
+        f"On the model, its forces differ from the host's by {100 * design['force_error']:.2g} % of the limit, rms.",
+    ]
+    if design["tick_seconds"] is not None:
+        lines.append(
+            f"It takes {design['memory_bytes']} of the board's {design['room_bytes']} bytes for a controller, and at "
+            f"most {1e3 * design['tick_seconds']:.3g} ms of a period."
+        )
+    return lines
 
 
 def ports(

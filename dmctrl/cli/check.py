@@ -3,7 +3,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import dmctrl
-from dmctrl.cli import rigs
+from dmctrl.cli import board, rigs
 from dmctrl.cli.options import AsJson, RigName, Settings, load, option
 from dmctrl.cli.output import progress_line, report, table, warn, wrote
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 def check(
     rig: RigName,
     controller: Annotated[str | None, option("C", "In place of control.type; or module:Class.")] = None,
+    on_board: Annotated[str | None, option("BOARD", "Judge it as that board would run it: uno, stm32f405.")] = None,
     plot: Annotated[Path | None, option("F.png", "Draw the report.")] = None,
     settings: Settings = None,
     as_json: AsJson = False,
@@ -21,7 +22,7 @@ def check(
     """Validate a rig, and report its modes, its link and its stability."""
     with progress_line("checking") as progress:
         loaded = load(rig, settings)
-        checked = dmctrl.check(loaded, controller=controller, plot=plot, progress=progress)
+        checked = dmctrl.check(loaded, controller=controller, on_board=on_board, plot=plot, progress=progress)
     lines = [f"{rig} is a valid rig, with a {'linear' if checked['linear'] else 'nonlinear'} model.", ""]
     if checked["equation"]:
         lines.append("The discrete Euler-Lagrange equation at an interior node, without damping:")
@@ -62,6 +63,7 @@ def check(
     lines += rigs.describe_tuning(checked["tuning"]) if checked["tuning"] else []
     lines += _gains(checked["gains"]) if checked["gains"] else []
     lines += _pace(checked["timing"], 1 / loaded.period) if checked["timing"] else []
+    lines += board.describe_design(checked["on_board"]) if checked["on_board"] else []
     warn(warning for warning in checked["warnings"] if warning not in loaded.warnings)  # loading has told those
     report(as_json, checked, *lines, *wrote(plot))
 

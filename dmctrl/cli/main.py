@@ -27,7 +27,7 @@ class _Commands(TyperGroup):
 
 app = typer.Typer(cls=_Commands, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _MODELLING = demo.demo, rigs.init, check.check, rigs.derive, rigs.matrices, simulate.simulate, simulate.sensitivity
-_DESIGNING = plan.plan, frf.frf, identify.identify, rigs.tune
+_DESIGNING = plan.plan, frf.frf, identify.identify, rigs.tune, board.codegen
 _RUNNING = (
     run.run,
     learn.learn,

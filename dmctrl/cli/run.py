@@ -23,6 +23,7 @@ def run(
     zero: Zero = False,
     prepare: Annotated[bool, flag("--prepare", "First drive the rig from rest to the plan's start.")] = False,
     allow_unstable: Annotated[bool, flag("--allow-unstable", "Run feedback that fails its check.")] = False,
+    on_board: Annotated[bool, flag("--on-board", "The device closes the loop itself.")] = False,
     live: Annotated[bool, flag("--live", "Serve a page with the run and a STOP button.")] = False,
     priority: Annotated[int | None, option("N", "Ask for SCHED_FIFO at 1 to 99.")] = None,
     cpu: Annotated[int | None, option("N", "Pin the loop to this core.")] = None,
@@ -33,7 +34,7 @@ def run(
     """Control a rig over a serial port."""
     options: dict[str, Any] = {"port": port, "controller": controller, "plan": plan, "duration": duration, "log": log}
     options |= {"lockstep": lockstep, "zero": zero, "prepare": prepare, "allow_unstable": allow_unstable}
-    options |= {"priority": priority, "cpu": cpu, "lock_memory": lock_memory}
+    options |= {"priority": priority, "cpu": cpu, "lock_memory": lock_memory, "on_board": on_board}
     if live:
         options["live"] = lambda address: typer.echo(f"Live page: {address}", err=True)
     loaded = load(rig, settings)

@@ -13,7 +13,6 @@ from dmctrl.control.compensator import Compensator
 from dmctrl.control.disk_margins import LoopSensitivity
 from dmctrl.control.laws.law import is_feedback
 from dmctrl.control.laws.mpc.law import Mpc
-from dmctrl.control.observers.kalman_filter import unknown_start
 from dmctrl.control.simulation import simulate_loop
 from dmctrl.control.stability import margins
 from dmctrl.control.tuned_options import TuningSummary
@@ -21,6 +20,8 @@ from dmctrl.control.whole_turns import wrapping
 from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.files import Writer
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
+from dmctrl.jobs.board_fit import Fit, capacity_of, converters_of, fitted
+from dmctrl.jobs.board_report import BoardReport, board_report, tried, typical_start
 from dmctrl.jobs.choosing import designed, named_controller, why_unstable
 from dmctrl.jobs.simulated_rig import board_description
 from dmctrl.models.records import ModelFindings, Participation
@@ -37,8 +38,6 @@ _WRITER = Writer("check")
 _TICKS, _FEWEST_TICKS, _MOST_SECONDS = 300, 10, 0.15
 _OTHER_WORK_US = 400  # the link's, the guards' and the log's in a tick; see docs/performance.md
 _BETTER = 1.2  # a smaller gain in rate is within the noise of so short a test
-_OVERLOAD = 5.0  # a rig with no `initial` starts where the free optimum is this many times the limit
-_CATCHABLE = 0.3
 
 
 class CheckResult(ModelFindings):
@@ -53,6 +52,7 @@ class CheckResult(ModelFindings):
     gains: dict[str, Any] | None
     adaptation: dict[str, Any] | None
     timing: dict[str, Any] | None
+    on_board: BoardReport | None
     linear: bool
     reach: Participation
     link: dict[str, float] | None
@@ -63,19 +63,29 @@ _Checked: TypeAlias = tuple[CheckResult, LoopSensitivity | None]  # with that of
 
 
 def check(
-    rig: RigLike, *, controller: object = None, plot: StrPath | None = None, progress: Progress = no_progress
+    rig: RigLike,
+    *,
+    controller: object = None,
+    on_board: StrPath | None = None,
+    plot: StrPath | None = None,
+    progress: Progress = no_progress,
 ) -> CheckResult:
     """The rig's modes, what each channel reaches, the link's load, and the loop's stability and speed: `check --json`.
 
-    `controller` is as in `run`. `plot` names a .png, .svg or .pdf file for a figure of it.
+    `controller` is as in `run`. `plot` names a .png, .svg or .pdf file for a figure of it. `on_board` is a
+    board as in `build_firmware`: the loop is then that of `run(on_board=True)` on it, with its rounded numbers.
     """
     rig = load_rig(rig)
+    fit = None
+    if on_board is not None:
+        fit = fitted(rig, controller, capacity_of(on_board), converters_of(rig, is_simulated=True), progress)
+        rig, controller = fit.rig, fit.name
     if plot is None:
-        return _findings(rig, controller, progress)[0]
+        return _findings(rig, controller, fit, progress)[0]
     from dmctrl.viz import check_figure, pictures  # matplotlib is slow to load
 
     pictures.check_picture(plot, _WRITER, rig.source.path)
-    (findings, sensitivity), model = _findings(rig, controller, progress), rig.plant.model
+    (findings, sensitivity), model = _findings(rig, controller, fit, progress), rig.plant.model
     shapes = model.shown(model.modes.amplitudes.real.T) + 1j * model.shown(model.modes.amplitudes.imag.T)
     meta = rig.meta() | model.geometry()
     loop_gain = sensitivity.loop_gain() if sensitivity else None
@@ -83,7 +93,7 @@ def check(
     return findings
 
 
-def _findings(rig: Rig, controller: object, progress: Progress) -> _Checked:
+def _findings(rig: Rig, controller: object, fit: Fit | None, progress: Progress) -> _Checked:
     plant, (name, user) = rig.plant, named_controller(rig, controller, has_plan=False)
     modes, participation = plant.modes(), plant.participation()
     warnings = [*rig.warnings, *_unreached(plant, participation), *_out_of_range(plant)]
@@ -99,6 +109,7 @@ def _findings(rig: Rig, controller: object, progress: Progress) -> _Checked:
         "gains": None,
         "adaptation": None,
         "timing": None,
+        "on_board": None,
         "linear": plant.system.is_linear,
         "reach": participation,
         "link": None,
@@ -114,7 +125,7 @@ def _findings(rig: Rig, controller: object, progress: Progress) -> _Checked:
     findings["link"] = {"period": rig.period, "baud": settings.baud, **settings.budget._asdict()}
     if user is not None or is_feedback(name):
         with threadpool_limits(1):
-            return _closed_loop(rig, name, user, findings, progress)
+            return _closed_loop(rig, name, user, fit, findings, progress)
     return findings, None
 
 
@@ -137,10 +148,15 @@ def _out_of_range(plant: Plant) -> Iterator[str]:
             )
 
 
-def _closed_loop(rig: Rig, name: str, user: object, findings: CheckResult, progress: Progress) -> _Checked:
+def _closed_loop(
+    rig: Rig, name: str, user: object, fit: Fit | None, findings: CheckResult, progress: Progress
+) -> _Checked:
     plant, warnings = rig.plant, findings["warnings"]
     try:
-        controller, loop = designed(rig, name, user, None, progress)
+        controller, loop = (fit.compensator, fit.compensator.loop) if fit else designed(rig, name, user, None, progress)
+        if fit:
+            warnings += fit.cautions
+            findings["on_board"] = board_report(fit, tried(fit))
     except InputError as error:
         warnings.append(f"not ready for {'MPC' if name == 'mpc' else name}: {error}")
         return findings, None
@@ -167,7 +183,7 @@ def _closed_loop(rig: Rig, name: str, user: object, findings: CheckResult, progr
         return findings, None
     stiffness, gain, extra_periods = margins(loop.closed)
     sensitivity = LoopSensitivity(loop)
-    findings["timing"] = _timing(controller, law) if isinstance(law, Mpc) else None
+    findings["timing"] = _timing(controller, law) if isinstance(law, Mpc) and not fit else None
     findings["margins"] = {
         "stiffness": list(stiffness),
         "gain": list(gain),
@@ -180,7 +196,7 @@ def _closed_loop(rig: Rig, name: str, user: object, findings: CheckResult, progr
 
 def _timing(compensator: Compensator, law: Mpc) -> dict[str, Any]:
     """Of MPC on this computer. A rate holds if the mean tick fits its period, and the 99th percentile the delay."""
-    chosen, start, solvers = law.options.solver, _start(law), {}
+    chosen, start, solvers = law.options.solver, typical_start(law), {}
     for name in get_args(SolverName):
         other = law.changed(options=law.options.model_copy(update={"solver": name}))
         solvers[name] = _timed(compensator.with_law(other), start)
@@ -193,17 +209,6 @@ def _timing(compensator: Compensator, law: Mpc) -> dict[str, Any]:
         "better_solver": quickest if rates[quickest] > _BETTER * rates[chosen] else None,
         "solvers": solvers,
     }
-
-
-def _start(law: Mpc) -> Array:
-    plant, model = law.plant, law.model
-    state = model.projected(plant.initial_state)
-    if not (plant.growth or np.allclose(model.rest + state, model.rest, atol=0)):
-        return state
-    motion = model.projection @ unknown_start(plant).sum(axis=1)
-    load = np.abs(law.gain @ motion / plant.limits.force).max()
-    # What topples must start where it can be caught.
-    return ((_CATCHABLE if plant.growth else _OVERLOAD) / load if load > 0 else 0) * motion
 
 
 def _timed(compensator: Compensator, start: Array) -> dict[str, Any]:

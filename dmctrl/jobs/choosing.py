@@ -1,6 +1,7 @@
 """What the user asks of a run, as a Job."""
 
 import math
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -40,9 +41,7 @@ def choose(
     progress: Progress = no_progress,
 ) -> Job:
     """The arguments are those of `run`."""
-    check_duration(duration)
-    if lockstep and duration is None and plan is None:
-        raise InputError("in lockstep this run would never end. Pass --duration.")
+    check_length(duration, plan, lockstep)
     plant, (name, user) = rig.plant, named_controller(rig, controller, plan is not None)
     law = CONTROLLERS[name] if user is None else user.law if isinstance(user, Compensator) else None
     follows_plan = law is not None and law.follows_plan
@@ -64,7 +63,7 @@ def choose(
         if chosen.feedback and not lockstep:
             _check_real_time(plant, compensator)
         warnings = compensator.warnings if compensator else []
-        cautions = [*warnings, *cautions, *_if_unstable(bare, loop, allow_unstable)]
+        cautions = [*warnings, *cautions, *if_unstable(bare, loop, allow_unstable)]
         chosen = monitored(plant, chosen, compensator)
     ticks = len(course.forces) if course else None
     if compensator and compensator.law.follower:
@@ -87,6 +86,12 @@ def choose(
         twin=twin if compensator or user is None else None,
         redesign=redesign if user is None else None,
     )
+
+
+def check_length(duration: float | None, plan: object, lockstep: bool) -> None:
+    check_duration(duration)
+    if lockstep and duration is None and plan is None:
+        raise InputError("in lockstep this run would never end. Pass --duration.")
 
 
 def job_for(rig: Rig, controller: Controller, name: str, ticks: int | None) -> Job:
@@ -132,13 +137,16 @@ def why_unstable(controller: object) -> str:
     return "by its own linearize(), this controller is unstable on the full model. Lower its gain, or check its sign."
 
 
-def _if_unstable(controller: object, loop: FullLoop | None, is_allowed: bool) -> list[str]:
+def if_unstable(
+    controller: object, loop: FullLoop | None, is_allowed: bool | None, causes: Sequence[str] = ()
+) -> list[str]:
+    """`is_allowed` is None where there is no such option."""
     if loop is None or loop.is_stable:
         return []
     if not is_allowed:
-        raise NoSolutionError(
-            f"{why_unstable(controller)} 'dmctrl check' shows the mode; --allow-unstable runs it all the same."
-        )
+        forcing = "" if is_allowed is None else "; --allow-unstable runs it all the same"
+        notes = "".join(f" Note that {cause}" for cause in causes)
+        raise NoSolutionError(f"{why_unstable(controller)} 'dmctrl check' shows the mode{forcing}.{notes}")
     return ["this feedback is unstable on the full model, and runs only because it was forced."]
 
 

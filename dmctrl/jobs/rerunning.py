@@ -9,10 +9,13 @@ from threadpoolctl import threadpool_limits
 
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Command
+from dmctrl.control.on_board.capacity import Capacity
 from dmctrl.control.registry import CONTROLLERS
 from dmctrl.control.user_controller import is_user
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
+from dmctrl.jobs.board_fit import converters_of
+from dmctrl.jobs.board_job import board_job
 from dmctrl.jobs.choosing import choose
 from dmctrl.log.reader import Log, load_log
 from dmctrl.planning.trajectory import Plan
@@ -82,14 +85,18 @@ def rerun(
     """
     recorded = log if isinstance(log, Log) else load_log(log, progress=progress)
     meta, rig = recorded.meta, load_rig(rig or recorded.meta["rig"])
-    if rig.file.control.delay == meta.get("stated_delay"):  # the link needed a longer one
+    if rig.file.control.delay == meta.get("stated_delay") or "on_board" in meta:  # the link or the board set it
         rig = rig.with_control(delay=meta["rig"]["control"]["delay"])
     _check(recorded, rig, controller, plan)
     controller = meta["controller"] if controller is None else controller
     prepare = bool(meta["prepare_seconds"]) and (isinstance(controller, Compensator) or _follows(controller))
-    job = choose(
-        rig, controller, plan, rig.period, lockstep=True, prepare=prepare, allow_unstable=True, progress=progress
-    )
+    if (board := meta.get("on_board")) and controller == meta["controller"]:  # its commands are the host's copy's
+        converters, capacity = converters_of(rig, is_simulated=True), Capacity(**board["capacity"])
+        job = board_job(rig, controller, rig.period, converters, True, True, capacity, board["round_trip"])
+    else:
+        job = choose(
+            rig, controller, plan, rig.period, lockstep=True, prepare=prepare, allow_unstable=True, progress=progress
+        )
     if job.compensator and job.compensator.reads_true_state:
         raise InputError("a log does not hold the true state that 'observer: exact' needs. Record with 'kalman'.")
     link, fault = _Recording(recorded), None

@@ -5,10 +5,13 @@ from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from dmctrl.core.errors import InputError
 from dmctrl.core.files import check_log
 from dmctrl.core.types import Progress, StrPath, no_progress
+from dmctrl.jobs.board_fit import converters_of
+from dmctrl.jobs.board_job import board_job, check_no_plan
 from dmctrl.jobs.choosing import choose
 from dmctrl.jobs.simulated_loads import longest_run
 from dmctrl.jobs.watching import description, estimator, live_page
@@ -35,6 +38,7 @@ def run(
     zero: bool = False,
     prepare: bool = False,
     allow_unstable: bool = False,
+    on_board: bool = False,
     live: Callable[[str], object] | None = None,
     priority: int | None = None,
     cpu: int | None = None,
@@ -57,6 +61,7 @@ def run(
     - `prepare`: first drive the rig from rest into the plan's initial state. `duration` counts from there.
     - `allow_unstable`: without it, feedback that is unstable on the full model raises NoSolutionError. So does, on a
       real board, built-in feedback on a field that has no damping.
+    - `on_board`: load the controller into the device, which closes the loop itself with a delay of one sample.
     - `live`: serve the live page. It is called with the address before arming: pass `print` or `webbrowser.open`.
     - `priority` (SCHED_FIFO, 1 to 99), `cpu`, `lock_memory`: asked of Linux. The result says what was granted.
     """
@@ -71,7 +76,12 @@ def run(
     options = {"lockstep": lockstep, "prepare": prepare, "allow_unstable": allow_unstable}
     if duration is None and plan is None:
         duration = longest_run(rig, port_name(port) in SIMULATED_PORTS)
-    job = choose(rig, controller, plan, duration, progress=progress, **options)
+    if on_board:
+        check_no_plan(plan, prepare)
+        converters, rig = converters_of(rig, port_name(port) in SIMULATED_PORTS), rig.with_control(delay=1)
+        job = board_job(rig, controller, duration, converters, lockstep, allow_unstable, progress=progress)
+    else:
+        job = choose(rig, controller, plan, duration, progress=progress, **options)
     with ExitStack() as page:
         remote = None
         if live is not None:
@@ -97,6 +107,7 @@ def run_lockstep(
     plan: Plan | StrPath | None = None,
     port: str = "sim",
     log: StrPath | None = None,
+    on_board: bool = False,
     allow_fault: bool = False,
 ) -> Log:
     """Run the rig against the simulator, and return its log. The rest is as in `run`.
@@ -106,7 +117,8 @@ def run_lockstep(
     with TemporaryDirectory(prefix="dmctrl-") as folder:
         path = log or Path(folder, "run.mcap")
         try:
-            result = run(rig, port=port, controller=controller, plan=plan, duration=duration, lockstep=True, log=path)
+            what: dict[str, Any] = {"controller": controller, "plan": plan, "duration": duration, "on_board": on_board}
+            result = run(rig, port=port, lockstep=True, log=path, **what)
         except FaultError as fault:
             if not allow_fault:
                 raise

@@ -26,6 +26,7 @@ from dmctrl.runtime.remote import Remote
 from dmctrl.runtime.result import FaultError, RunInterrupted, RunResult
 from dmctrl.runtime.session import Session
 from dmctrl_bridge.backend import SerialLink
+from dmctrl_bridge.on_board_link import OnBoardLink
 from dmctrl_sim.backend import InProcessLink, SimulatorLink
 from dmctrl_sim.hosted import HostedLink
 
@@ -94,7 +95,8 @@ class Run:
             link = HostedLink(name, settings, device)
         else:
             link = SerialLink(name, settings)
-        self.session = Session(job, link, recorder, lockstep, privileges or Privileges())
+        stream = OnBoardLink(link, settings, job.ticks) if job.on_board else link
+        self.session = Session(job, stream, recorder, lockstep, privileges or Privileges())
 
     def complete(self, progress: Progress = no_progress, remote: Remote | None = None) -> RunResult:
         """Raises FaultError or RunInterrupted unless the run completes."""
@@ -143,12 +145,12 @@ class Run:
             )
         missed = summary["missed"] + summary["late_commands"]
         is_many = missed > max(_MANY_MISSED * summary["ticks"], _FEWEST_MISSED)
-        if is_many and job.controller.feedback and summary["fault"] is None:
+        if is_many and job.controller.feedback and not job.on_board and summary["fault"] is None:
             warnings.append(
                 f"{missed} of {summary['ticks']} samples got no answer in time, so an earlier answer's tail or zero "
                 "stood in. Close programs that load this computer, check the cable, or raise control.delay."
             )
-        if summary["failed_solves"] and summary["fault"] is None:
+        if summary["failed_solves"] and not job.on_board and summary["fault"] is None:
             warnings.append(
                 f"the controller gave no finite forces in {summary['failed_solves']} of {summary['ticks']} ticks, so "
                 "its last answer's tail or zero stood in. Check its limits, or what your own update returns."

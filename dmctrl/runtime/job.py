@@ -7,6 +7,7 @@ from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Controller
 from dmctrl.planning.course import Course
 from dmctrl.plant.plant import Plant
+from dmctrl.runtime.on_board import OnBoard
 
 
 class Job(NamedTuple):
@@ -23,3 +24,4 @@ class Job(NamedTuple):
     compensator: Compensator | None = None  # within `controller`, if that is designed from a plant
     twin: Callable[[], Controller] | None = None  # another controller that has seen no sample, if there can be one
     redesign: "Callable[[int], Job] | None" = None  # the same job for another delay
+    on_board: OnBoard | None = None  # if the device is to close the loop

@@ -6,7 +6,7 @@ from collections import deque
 from contextlib import ExitStack
 from dataclasses import asdict
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -18,8 +18,9 @@ from dmctrl.core.types import Progress, no_progress
 from dmctrl.runtime import preflight
 from dmctrl.runtime.guards.choice import check_start, guards_of
 from dmctrl.runtime.job import Job
-from dmctrl.runtime.link import Fault, Link
+from dmctrl.runtime.link import Fault, Link, LinkTiming
 from dmctrl.runtime.loop import Counts, Loop, LoopSettings
+from dmctrl.runtime.on_board import BoardLink, refitted
 from dmctrl.runtime.privileges import Privileges
 from dmctrl.runtime.recorder import Event, Listener, Recorder
 from dmctrl.runtime.timing import ComputeTime, ComputeTimes, time_controller, without_garbage_collection
@@ -102,7 +103,9 @@ class Session:
         link = self._link
         preflight.check_damping(self.job, link)
         timing = link.measure_timing(compute.seconds)
-        if (job := preflight.covering(self.job, link, timing, compute)) is not self.job:
+        if self.job.on_board:
+            job = self._load(cast(BoardLink, link), timing)
+        elif (job := preflight.covering(self.job, link, timing, compute)) is not self.job:
             self._take_up(job)
         log_warnings(*(cautions := [*link.cautions, *preflight.encoder_cautions(job, link)]))
         self.job, plant = job._replace(cautions=[*job.cautions, *cautions]), job.plant
@@ -111,12 +114,19 @@ class Session:
         lead = plant.delay if job.controller.feedback else link.window
         period_ns = math.inf if self._lockstep else plant.period * 1e9
         let_down = LetDown.shaped(plant.vibration_period_s, plant.period)
-        backlog = max(lead - timing.transit, 0)
+        backlog = job.watchdog if job.on_board else max(lead - timing.transit, 0)
         settings = LoopSettings(plant.limits, plant.delay, job.watchdog, job.ticks, backlog, period_ns, let_down)
         return Loop(link, job.controller, settings, guards, self.recorder)
 
+    def _load(self, link: BoardLink, timing: LinkTiming) -> Job:
+        self._take_up(job := refitted(self.job, link, timing))
+        assert job.on_board is not None
+        self.recorder.meta.update(on_board=job.meta["on_board"], controller=job.name)
+        link.load(job.on_board.design, job.on_board.bounds)
+        return job
+
     def _take_up(self, job: Job) -> None:
-        """In place of the first job, whose delay was too short."""
+        """In place of the first job, whose delay was too short, or which was made for any board."""
         first, self.job = self.job, job
         self._link.set_delay(job.plant.delay)
         self.recorder.meta.update(rig=job.meta["rig"], stated_delay=first.plant.delay)
@@ -124,7 +134,8 @@ class Session:
         log_warnings(*cautions)
         if self._listener is not None:
             warnings = (("warning", text) for text in cautions)
-            self._listener([("redesigned", job.plant.delay, job.compensator), *warnings])
+            longer_delay = job.plant.delay if job.plant.delay > first.plant.delay else None
+            self._listener([("redesigned", longer_delay, job.compensator), *warnings])
         self._link.catch_up()
 
     def arm(self, waiting: Progress = no_progress) -> None:

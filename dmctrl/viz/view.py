@@ -48,7 +48,7 @@ class View:
     def state(self, wall_ns: int, name: str) -> None:
         self.lifecycle, self.was_active = name, self.was_active or name == "active"
 
-    def redesigned(self, delay: int, estimator: Estimator | None) -> None:
+    def redesigned(self, delay: int | None, estimator: Estimator | None) -> None:
         self.longer_delay, self._estimator = delay, estimator
 
     def start(self, wall_ns: int, opening: Array) -> None:

@@ -46,6 +46,10 @@ class SerialLink:
         self._sensor_zeros: list[float] | None = None
 
     @property
+    def session(self) -> int:
+        return self._session
+
+    @property
     def findings(self) -> dict[str, Any]:
         bad_frames = self._decoder.bad_frames + (self.port.parser.bad_frames if hasattr(self, "port") else 0)
         delays = {"least_delay": self._least_delay, "delay": self._settings.delay}

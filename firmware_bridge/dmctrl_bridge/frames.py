@@ -17,7 +17,7 @@ _CRC = struct.Struct("<H")
 _FRAMING_BYTES = 3  # two delimiters, and the one byte that COBS adds to a body of up to 254
 
 
-def field_codes(kind: type[Message]) -> dict[str, str]:
+def field_codes(kind: type) -> dict[str, str]:
     """Each field's `struct` code, after a star if it takes the rest of the frame."""
     return {name: hint.__metadata__[0] for name, hint in get_type_hints(kind, include_extras=True).items()}
 

@@ -10,6 +10,7 @@ from dmctrl_bridge.protocol import (
     Abilities,
     Configure,
     Disarm,
+    Engage,
     Hello,
     Info,
     Query,
@@ -54,7 +55,7 @@ def cautions_about(info: Info, port_name: str) -> list[str]:
     ]
 
 
-def request(port: Port, message: Configure | Disarm) -> int | None:
+def request(port: Port, message: Configure | Disarm | Engage) -> int | None:
     """The device's Result, or None if it never replies. Each request is harmless when repeated."""
     for _ in range(ATTEMPTS):
         port.send(message)
@@ -74,7 +75,7 @@ def greet(port: Port, nonce: int) -> Info | None:
     return None
 
 
-def _abilities(port: Port, session: int) -> Abilities:
+def ask_abilities(port: Port, session: int) -> Abilities:
     """A device that does not know the question has none."""
     for _ in range(ATTEMPTS):
         port.send(Query(session))
@@ -90,7 +91,7 @@ def _lack(port: Port, settings: LinkSettings, session: int) -> str | None:
     encoders, bridges = encoder_channels(settings.sensors), bridge_channels(settings.actuators)
     if not (encoders or bridges):
         return None
-    abilities = _abilities(port, session)
+    abilities = ask_abilities(port, session)
     for kind, needed, count, fix in (
         ("encoder inputs", encoders, abilities.encoders, "use sensors that have a 'range'"),
         ("outputs for an H-bridge", bridges, abilities.bridges, "remove the actuators' 'drive'"),

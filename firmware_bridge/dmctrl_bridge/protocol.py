@@ -49,6 +49,7 @@ class DeviceFault(IntEnum):
     OVERRUN = 3  # the device missed a tick of its own clock
     SENSOR_STUCK = 4  # at either end of its range for longer than the watchdog time
     ENCODER = 5  # an edge was missed, so the count is off
+    ARITHMETIC = 6  # a result of the loaded controller was not finite, or overflowed
 
 
 class Trigger(IntEnum):
@@ -70,6 +71,14 @@ class Result(IntEnum):
     NOT_LOADED = 6
     STOP_IS_OPEN = 7  # the emergency stop
     OVERLOAD = 8  # it cannot read so many sensors in so short a period
+    BAD_DESIGN = 9  # the loaded bytes are no controller for this session, or leave no room for its variables
+
+
+class Arithmetic(IntEnum):
+    """In which a device runs a loaded controller."""
+
+    FIXED = 1
+    FLOAT = 2
 
 
 class Hello(NamedTuple):
@@ -135,6 +144,29 @@ class Query(NamedTuple):
     session: U32  # only echoed
 
 
+class Load(NamedTuple):
+    """A piece of a controller's design. Asks for Loaded."""
+
+    session: U32
+    offset: U32
+    design: U8s
+
+
+class Engage(NamedTuple):
+    """Once armed, the device is to close the loop itself, with the design that it holds."""
+
+    session: U32
+    length: U32
+    checksum: U32  # CRC-32, as zlib's
+
+
+class Permit(NamedTuple):
+    """Takes the place of Forces for an engaged device. It bounds the outputs until a newer one comes."""
+
+    sample: U32  # that the host has seen
+    codes: I16s  # the lowest and the highest, for each actuator
+
+
 class Info(NamedTuple):
     """Every later version of the protocol keeps this message as it is, so that any host can name the mismatch."""
 
@@ -157,11 +189,26 @@ class Abilities(NamedTuple):
     session: U32
     encoders: U8
     bridges: U8
-    later: U8s = ()  # room for more, which a host that does not know them ignores
+    later: U8s = ()  # ControlAbilities or nothing; then room for more, which a host ignores
+
+
+class ControlAbilities(NamedTuple):
+    """What a device that can run a controller adds to its Abilities."""
+
+    arithmetic: U8
+    room: U32  # bytes, for a design and its variables
+    operation_ns: U16  # a multiplication and an addition, in a loop
+    work_ns: U32  # that a period takes besides
+    work_per_sensor_ns: U32
+
+
+class Loaded(NamedTuple):
+    session: U32  # the Load's
+    held: U32  # bytes
 
 
 class Reply(NamedTuple):
-    """The answer to Configure, Arm and Disarm."""
+    """The answer to Configure, Arm, Disarm and Engage."""
 
     request: U8
     session: U32
@@ -186,9 +233,8 @@ class Reading(NamedTuple):
     codes: I16s  # each sensor; then each actuator's output in the period just ended; then each encoder's high word
 
 
-Message: TypeAlias = (
-    Hello | Configure | Arm | Disarm | Forces | Probe | Query | Info | Reply | Reading | Echo | Abilities
-)
+HostMessage: TypeAlias = Hello | Configure | Arm | Disarm | Forces | Probe | Query | Load | Engage | Permit
+Message: TypeAlias = HostMessage | Info | Reply | Reading | Echo | Abilities | Loaded
 
 TYPE_CODES: dict[type[Message], int] = {
     Hello: 0x01,
@@ -198,11 +244,15 @@ TYPE_CODES: dict[type[Message], int] = {
     Forces: 0x05,
     Probe: 0x06,
     Query: 0x07,
+    Load: 0x08,
+    Engage: 0x09,
+    Permit: 0x0A,
     Info: 0x81,
     Reply: 0x82,
     Reading: 0x83,
     Echo: 0x84,
     Abilities: 0x85,
+    Loaded: 0x86,
 }
 
 

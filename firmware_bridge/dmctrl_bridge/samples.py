@@ -87,6 +87,12 @@ class SampleDecoder:
                     "a sensor stayed at its range for the whole of link.watchdog, so the device zeroed its outputs. "
                     "Check its wiring and alignment, or use a smaller motion.",
                 )
+            case DeviceFault.ARITHMETIC:
+                return Fault(
+                    "arithmetic",
+                    "a result of the controller on the board overflowed or was not finite, so the device zeroed its "
+                    "outputs. See 'dmctrl check --on-board', or run it from the host.",
+                )
             case DeviceFault.ENCODER:
                 return Fault(
                     "encoder",

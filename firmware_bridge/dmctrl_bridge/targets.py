@@ -7,6 +7,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple, get_type_hints
 
+from dmctrl.control.on_board.capacity import FIXED, FLOAT, Capacity
 from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.core.files import decode, open_input, shipped
 
@@ -26,9 +27,15 @@ class Target(NamedTuple):
     least_divisor: int = 1
     greatest_divisor: int = 65535
     divisors: Mapping[str, int] = MappingProxyType({})  # by baud rate, where the nearest is not the one to take
+    arithmetic: str = ""  # "fixed" or "float", if it can run a controller
+    control: Mapping[str, int] = MappingProxyType({})  # the other fields of its Capacity
     packages: str = "the compiler's package"  # Debian's
     avrdude: str = ""  # its options for the part and the programmer
     boot_loader_baud: int = 115200
+
+    @property
+    def capacity(self) -> Capacity | None:
+        return Capacity(self.arithmetic, **self.control) if self.arithmetic else None
 
 
 _KEY_TYPES = dict(list(get_type_hints(Target).items())[2:])
@@ -64,6 +71,13 @@ def _checked(settings: dict[str, Any]) -> dict[str, Any]:
             raise InputError(f"has {key} = {quoted(value)}. Give {wanted}.")
     if missing := [key for key in _KEY_TYPES if key not in settings | Target._field_defaults]:
         raise InputError(f"lacks {' and '.join(missing)}. {_SEE}")
+    if settings.get("arithmetic", FIXED) not in (FIXED, FLOAT):
+        raise InputError(f'has arithmetic = {quoted(settings["arithmetic"])}. Give "{FIXED}" or "{FLOAT}".')
+    figures, control = Capacity._fields[1:], settings.get("control", {})
+    if ("arithmetic" in settings or control) and not (
+        "arithmetic" in settings and control.keys() == set(figures) and min(control.values()) > 0
+    ):
+        raise InputError(f"needs both arithmetic and control, with a positive {', '.join(figures)}. {_SEE}")
     return settings
 
 

@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+from dmctrl.control.on_board.capacity import FIXED, Capacity
 from dmctrl.core.errors import InputError
 from dmctrl.core.native import warning_flags
 from dmctrl.core.types import StrPath
@@ -12,6 +13,7 @@ from dmctrl_bridge.targets import SOURCES, Target
 
 _USUAL_BAUDS = (1_000_000, 500_000, 250_000, 115_200, 38_400)
 _BAUD_TOLERANCE = 0.025
+_CONTROL_CORE = "dm_algebra.c", "dm_algebra.h", "dm_control.c", "dm_control.h", "dm_qp.c", "dm_qp.h", "dm_real.h"
 
 
 def run_tool(command: Sequence[StrPath], packages: str, folder: Path | None = None, advice: str = "") -> str:
@@ -32,14 +34,45 @@ def run_tool(command: Sequence[StrPath], packages: str, folder: Path | None = No
     return done.stdout
 
 
-def core_sources() -> list[StrPath]:
-    return [f"-I{SOURCES / 'core'}", *sorted((SOURCES / "core").glob("*.c"))]
+def control_sources(arithmetic: str) -> list[Path]:
+    """The sources and headers that compute a controller's forces."""
+    if arithmetic == FIXED:
+        return [SOURCES / "on_board" / name for name in ("dm_fixed.c", "dm_fixed.h")]
+    return [SOURCES / "control" / name for name in _CONTROL_CORE]
+
+
+def _device_files(capacity: Capacity | None) -> list[Path]:
+    files = sorted(SOURCES.glob("core/*.[ch]"))
+    if capacity is None:
+        return files
+    loader = "dm_on_board.c", "dm_kernel.h", f"dm_{capacity.arithmetic}_kernel.c"
+    return [*files, *(SOURCES / "on_board" / name for name in loader), *control_sources(capacity.arithmetic)]
+
+
+def core_sources(capacity: Capacity | None = None) -> list[StrPath]:
+    """As a compiler's arguments."""
+    files = _device_files(capacity)
+    folders = sorted({f"-I{file.parent}" for file in files})
+    return [*folders, *_control_options(capacity), *(file for file in files if file.suffix == ".c")]
+
+
+def _control_options(capacity: Capacity | None) -> list[str]:
+    if capacity is None:
+        return []
+    arithmetic, room, *times = capacity
+    figures = (f"-DDM_{name.upper()}={time}UL" for name, time in zip(Capacity._fields[2:], times, strict=True))
+    return [
+        f"-DDM_ARITHMETIC=DM_ARITHMETIC_{arithmetic.upper()}",
+        "-DDM_SINGLE",
+        f"-DDM_CONTROL_ROOM={room}UL",
+        *figures,
+    ]
 
 
 def source_files(target: Target) -> list[Path]:
     """All that a shipped board's image is made from."""
-    folders = SOURCES / "core", target.source.parent
-    return [file for folder in folders for file in sorted(folder.iterdir()) if file.suffix in (".c", ".h", ".ld")]
+    own = sorted(file for file in target.source.parent.iterdir() if file.suffix in (".c", ".h", ".ld"))
+    return [*_device_files(target.capacity), *own]
 
 
 def uart_divisor(target: Target, baud: int) -> int | None:
@@ -60,7 +93,7 @@ def compile_image(target: Target, baud: int, folder: Path) -> Path:
     """Leaves firmware.elf in `folder`, and returns the path of the Intel HEX file beside it."""
     program, image = folder.resolve() / "firmware.elf", folder / "firmware.hex"
     options = [*warning_flags(), *compiler_options(target, baud)]
-    compiler = [f"{target.tool_prefix}gcc", *options, *core_sources(), target.source, "-o", program]
+    compiler = [f"{target.tool_prefix}gcc", *options, *core_sources(target.capacity), target.source, "-o", program]
     advice = "" if target.source.is_relative_to(SOURCES) else f"Correct {target.source.name}, or its flags."
     run_tool(compiler, target.packages, target.source.parent, advice)
     run_tool([f"{target.tool_prefix}objcopy", "-O", "ihex", program, image], target.packages)

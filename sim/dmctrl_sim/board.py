@@ -16,6 +16,7 @@ from dmctrl.core.types import Array
 from dmctrl_bridge import protocol
 from dmctrl_bridge.frames import FrameParser, encode
 from dmctrl_bridge.protocol import FULL_SCALE, DeviceFault, Info, Reading, State
+from dmctrl_bridge.targets import TARGETS
 from dmctrl_sim.device import Device, VirtualDevice
 from dmctrl_sim.faults import Faults, FaultyWire, UsbBridge
 from dmctrl_sim.rig import RigDescription, SimulatedRig
@@ -96,7 +97,8 @@ def _make_device(description: BoardDescription) -> Device:
         return Stm32Chip(flash_of("stm32f405", description.baud), plant.period_s, description.baud)
     quanta, inputs = quanta_by_channel(plant.actuators), len(quanta_by_channel(plant.sensors))
     bridges = quanta[: bridge_channels(plant.actuators)]
-    return VirtualDevice(quanta, inputs, round(plant.period_s * 1e9), encoder_channels(plant.sensors), bridges)
+    period_ns, capacity = round(plant.period_s * 1e9), TARGETS["stm32f405"].capacity
+    return VirtualDevice(quanta, inputs, period_ns, encoder_channels(plant.sensors), bridges, capacity)
 
 
 class Board:

@@ -59,7 +59,7 @@ class CortexM4:
         )
 
     def count_instructions(self) -> None:
-        """From now on, and slowly. Call it before anything runs."""
+        """From now on, and slowly."""
         counts: dict[tuple[int, int], int] = {}
 
         def on_block(_: object, address: int, size: int, __: object) -> None:
@@ -68,6 +68,7 @@ class CortexM4:
             self.instructions += counts[address, size]
 
         self._engine.hook_add(self._unicorn.UC_HOOK_BLOCK, on_block)
+        self._engine.ctl_flush_tb()  # what is already translated would not call it
 
     def read(self, address: int, size: int) -> bytes:
         return bytes(self._engine.mem_read(address, size))

@@ -7,8 +7,10 @@ host's answer to the sample comes between them.
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from dmctrl.control.on_board.capacity import Capacity
 from dmctrl_bridge import protocol
 from dmctrl_bridge.frames import FrameParser, encode
+from dmctrl_bridge.loading import announcement
 from dmctrl_bridge.protocol import (
     BRIDGE,
     ENCODER,
@@ -24,6 +26,7 @@ from dmctrl_bridge.protocol import (
     Trigger,
     ahead,
 )
+from dmctrl_sim.loaded import LoadedController
 
 WINDOW = 64
 
@@ -76,10 +79,14 @@ class VirtualDevice:
         period_ns: int,
         encoders: int = 0,
         bridge_quanta: Sequence[int] = (),
+        capacity: Capacity | None = None,
     ) -> None:
-        """The quanta are the codes between two levels of each output channel, and of each H-bridge."""
+        """The quanta are the codes between two levels of each output channel, and of each H-bridge.
+
+        With a `capacity` it can run a controller itself.
+        """
         self._quanta, self._sensor_channels, self._period_ns = output_quanta, sensor_channels, period_ns
-        self._encoders, self._bridge_quanta = encoders, bridge_quanta
+        self._encoders, self._bridge_quanta, self._capacity = encoders, bridge_quanta, capacity
         self._stop_is_open = self._trigger_is_active = False
         self.reboot()
 
@@ -111,6 +118,10 @@ class VirtualDevice:
         self._readings, self._samples_at_range = [0] * len(sensors), [0] * len(sensors)
         self._origins: list[int] | None = None  # where the encoders stood at the first sample
         self._awaited: Arm | None = None  # while it waits for this message's trigger
+        self._loaded = self._capacity and LoadedController(self._capacity, len(actuators), len(sensors))
+        self._first_unanswered = 0
+        self._is_sampled = False  # from `sample` to `begin_hold`
+        self._next_bounds: Sequence[int] | None = None
         self._zero()
 
     def _zero(self) -> None:
@@ -135,7 +146,9 @@ class VirtualDevice:
                 abilities = *channels, WINDOW, FULL_SCALE, self._period_ns, self._period_ns
                 return Info(protocol.VERSION, message.nonce, self.state, self.fault, *abilities, tuple(b"virtual"))
             case protocol.Query():
-                return protocol.Abilities(message.session, self._encoders, len(self._bridge_quanta))
+                return protocol.Abilities(
+                    message.session, self._encoders, len(self._bridge_quanta), announcement(self._capacity)
+                )
             case Configure():
                 result = self._configure(message)
             case Arm():
@@ -145,6 +158,15 @@ class VirtualDevice:
                 result = Result.OK
             case Forces():
                 self._store(message)
+                return None
+            case protocol.Load() if self._loaded:
+                if (self.state, self.session) == (State.READY, message.session):
+                    self._loaded.load(message.offset, message.design)
+                return protocol.Loaded(message.session, len(self._loaded.design))
+            case protocol.Engage() if self._loaded:
+                result = self._engage(message, self._loaded)
+            case protocol.Permit() if self._loaded:
+                self._permit(message, self._loaded)
                 return None
             case protocol.Probe():
                 return protocol.Echo(message.sample, self.index % 2**32)
@@ -200,9 +222,34 @@ class VirtualDevice:
         self.state, self._awaited = State.ARMED, message
         return Result.OK
 
+    def _engage(self, message: protocol.Engage, loaded: LoadedController) -> Result:
+        if message.session != self.session:
+            return Result.WRONG_SESSION
+        if self.state != State.READY:
+            return Result.WRONG_STATE
+        return Result.BAD_CHANNELS if any(word >= ENCODER for word in self._sensors) else loaded.engage(message)
+
+    @property
+    def _closes_the_loop(self) -> bool:
+        return self.state == State.ARMED and self._awaited is None and bool(self._loaded and self._loaded.is_engaged)
+
+    def _permit(self, message: protocol.Permit, loaded: LoadedController) -> None:
+        samples = self.index + self._is_sampled
+        newer_samples = (samples - 1 - message.sample) % 2**32
+        if not self._closes_the_loop or newer_samples >= min(self._watchdog, samples - self._first_unanswered):
+            return
+        if not loaded.takes(message.codes):
+            self._parser.bad_frames += 1
+            return
+        self._first_unanswered, self._silent_samples = samples - newer_samples, 0
+        if self._is_sampled:  # on a board this period has begun
+            self._next_bounds = message.codes
+        else:
+            loaded.permit(message.codes)
+
     def _store(self, message: Forces) -> None:
         width = len(self._actuators)
-        if self.state not in (State.READY, State.ARMED):
+        if self.state not in (State.READY, State.ARMED) or self._closes_the_loop:
             return
         if self._sequence is not None and ahead(message.sequence, self._sequence, 16) <= 0:
             return
@@ -229,7 +276,7 @@ class VirtualDevice:
             else:
                 readings.append(count := ahead(shafts[word - ENCODER], origins[word - ENCODER], 32))
                 highs.append(count >> 16)
-        self._readings = readings
+        self._readings, self._is_sampled = readings, True
         if self._awaited is not None and self._trigger_fires(self._awaited, readings):
             self._awaited, self.index = None, 0
         lows = [ahead(reading, 0, 16) for reading in readings] if highs else readings
@@ -264,7 +311,7 @@ class VirtualDevice:
                 self._stop(DeviceFault.WATCHDOG)
             elif self._awaited is None:
                 self._run_period()
-        self.index += 1
+        self.index, self._is_sampled = self.index + 1, False
 
     def _run_period(self) -> None:
         self._samples_at_range = [
@@ -273,13 +320,23 @@ class VirtualDevice:
         ]
         if max(self._samples_at_range, default=0) > self._watchdog:
             self._stop(DeviceFault.SENSOR_STUCK)
+        elif self._loaded and self._loaded.is_engaged:
+            self._run_controller(self._loaded)
         elif self.index in self._window:
             self._drive(self._window.pop(self.index))
         else:
             self._underruns += 1
             self._zero()
 
-    def _drive(self, wanted: tuple[int, ...]) -> None:
+    def _run_controller(self, loaded: LoadedController) -> None:
+        self._drive(loaded.codes)
+        if self._next_bounds is not None:
+            loaded.permit(self._next_bounds)
+            self._next_bounds = None
+        if not loaded.compute(self._readings, [self._pins_of(each)[each.channel] for each in self._actuators]):
+            self._stop(DeviceFault.ARITHMETIC)
+
+    def _drive(self, wanted: Sequence[int]) -> None:
         for place, actuator in enumerate(self._actuators):
             channel, limit, slew, _ = actuator
             before, quantum = self._levels[place], self._quanta_of(actuator)[channel]

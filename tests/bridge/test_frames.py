@@ -4,15 +4,17 @@ import struct
 import pytest
 
 from dmctrl_bridge.frames import FrameParser, encode, field_codes, frame_size
-from dmctrl_bridge.protocol import TYPE_CODES, Forces, Hello, Reading, ahead
+from dmctrl_bridge.protocol import TYPE_CODES, Engage, Forces, Hello, Load, Loaded, Permit, Reading, ahead
+
+ON_BOARD = Load, Engage, Permit, Loaded
 
 
-def random_message(generator):
+def random_message(generator, kinds=tuple(TYPE_CODES)):
     def number(code):
         bits = 8 * struct.calcsize(code)
         return generator.choice([0, generator.getrandbits(bits), 2**bits - 1]) - (2 ** (bits - 1) if code == "h" else 0)
 
-    kind = generator.choice(list(TYPE_CODES))
+    kind = generator.choice(kinds)
     codes = field_codes(kind).values()
     return kind(
         *(tuple(number(c[1]) for _ in range(generator.randrange(45))) if c[0] == "*" else number(c) for c in codes)
@@ -46,10 +48,12 @@ def test_messages_survive_any_cutting_and_any_junk_between():
     assert parser.bad_frames > 900
 
 
-def test_every_flipped_bit_is_caught_and_the_next_frame_is_read():
+@pytest.mark.parametrize("kinds", [ON_BOARD, [kind for kind in TYPE_CODES if kind not in ON_BOARD]])
+def test_every_flipped_bit_is_caught_and_the_next_frame_is_read(kinds):
+    """In other frames, one in 65536 of those in COBS's own bytes would pass: they spoil many bytes of the body."""
     generator = random.Random(1)
     for _ in range(30):
-        frame = encode(random_message(generator))
+        frame = encode(random_message(generator, kinds))
         for bit in range(8, 8 * len(frame) - 8):
             damaged = bytearray(frame)
             damaged[bit // 8] ^= 1 << bit % 8

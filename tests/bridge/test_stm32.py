@@ -66,9 +66,10 @@ def test_every_end_leaves_the_outputs_at_zero(end):
         chip.stop_the_crystal()
     elif end == "hang":
         chip.hang()
-    chip.run({"watchdog": WATCHDOG * 0.01, "hang": 0.02}.get(end, 0))
+    chip.run({"watchdog": WATCHDOG * 0.01, "hang": 0.017}.get(end, 0))
+    assert (chip.amplifiers_are_on, chip.levels) == (False, [0, 0] if end == "hang" else [2048, 2048])  # off in reset
+    chip.run(0.05)
     assert (chip.amplifiers_are_on, chip.levels) == (False, [2048, 2048])
-    chip.run(0.03)
     faults = {"stop": DeviceFault.EMERGENCY_STOP, "watchdog": DeviceFault.WATCHDOG}
     assert bench.send(Hello(1, 1))[2:4] == ((State.STOPPED, faults[end]) if end in faults else (State.UNCONFIGURED, 0))
 

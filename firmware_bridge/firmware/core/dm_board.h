@@ -55,6 +55,8 @@ bool dm_is_busy(void);
  * third at the end of each period. It may do each from an interrupt. */
 extern dm_ring dm_received, dm_to_send;
 extern volatile uint8_t dm_ticks;
+/* A board that finds its clock slower than its build comment assumes sets this to the factor, rounded up. */
+extern uint8_t dm_slowdown;
 
 /* What a board supplies. The core calls these from dm_init and dm_poll only, never from an interrupt. */
 

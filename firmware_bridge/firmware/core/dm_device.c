@@ -1,6 +1,7 @@
 /* The device: the protocol and its safety rules, with no hardware, no heap and no floating point. */
 #include "dm_board.h"
 #include "dm_frame.h"
+#include "dm_on_board.h"
 #include "dm_outputs.h"
 
 #if DM_ACTUATOR_ROOM > DM_MAX_ACTUATORS
@@ -20,6 +21,7 @@ typedef struct {
 
 dm_ring dm_received, dm_to_send;
 volatile uint8_t dm_ticks;
+uint8_t dm_slowdown = 1;
 
 static const dm_abilities *board;
 static uint8_t outputs, inputs, encoders, bridges; /* as many of the board's channels as there is room for */
@@ -46,6 +48,8 @@ static struct {
     uint16_t samples_at_range[DM_MAX_SENSORS];
     encoder encoders[DM_ENCODER_ROOM];
     bool is_counting, has_missed_an_edge;
+    bool is_engaged;          /* the device closes the loop itself */
+    uint32_t first_unanswered; /* the sample after that of the newest Permit */
     bool is_loaded[DM_WINDOW];
 } session;
 
@@ -54,7 +58,12 @@ static int16_t window[DM_WINDOW][DM_ACTUATOR_ROOM];
 static void forget_session(void) {
     uint8_t *bytes = (uint8_t *)&session;
     for (uint16_t at = 0; at < sizeof session; at++) bytes[at] = 0;
+#ifdef DM_ARITHMETIC
+    dm_on_board_forget();
+#endif
 }
+
+static bool is_running(void) { return session.state == DM_STATE_ARMED && !(session.flags & DM_FLAG_WAITING); }
 
 static uint8_t least(uint8_t one, uint8_t other) { return one < other ? one : other; }
 
@@ -130,6 +139,10 @@ static void begin_hold(const uint8_t *readings) {
         return;
     } else if (a_sensor_is_stuck(readings)) {
         stop(DM_DEVICE_FAULT_SENSOR_STUCK);
+#ifdef DM_ARITHMETIC
+    } else if (session.is_engaged) {
+        dm_on_board_hold(readings);
+#endif
     } else if (session.is_loaded[slot]) {
         session.is_loaded[slot] = false;
         dm_outputs_drive(window[slot]);
@@ -170,6 +183,12 @@ static void tick(void) {
     answer[DM_READING_BAD_FRAMES_AT] = session.bad_frames;
     begin_hold(answer + DM_READING_CODES_AT); /* before the slower work of framing */
     send(DM_READING, (uint8_t)(end - answer));
+#ifdef DM_ARITHMETIC
+    if (session.is_engaged && is_running()) { /* while the Reading is on its way */
+        if (!dm_on_board_compute()) stop(DM_DEVICE_FAULT_ARITHMETIC);
+        if (dm_ticks != ticks_taken) stop(DM_DEVICE_FAULT_OVERRUN);
+    }
+#endif
 }
 
 /* Requests */
@@ -196,7 +215,17 @@ static void list_abilities(const uint8_t *query) {
     dm_put32(answer + DM_ABILITIES_SESSION_AT, dm_get32(query + DM_QUERY_SESSION_AT));
     answer[DM_ABILITIES_ENCODERS_AT] = encoders;
     answer[DM_ABILITIES_BRIDGES_AT] = bridges;
+#ifdef DM_ARITHMETIC
+    uint8_t *control = answer + DM_ABILITIES_LATER_AT;
+    control[DM_CONTROL_ABILITIES_ARITHMETIC_AT] = DM_ARITHMETIC;
+    dm_put32(control + DM_CONTROL_ABILITIES_ROOM_AT, DM_CONTROL_ROOM);
+    dm_put16(control + DM_CONTROL_ABILITIES_OPERATION_NS_AT, (uint16_t)(dm_slowdown * DM_OPERATION_NS));
+    dm_put32(control + DM_CONTROL_ABILITIES_WORK_NS_AT, dm_slowdown * DM_WORK_NS);
+    dm_put32(control + DM_CONTROL_ABILITIES_WORK_PER_SENSOR_NS_AT, dm_slowdown * DM_WORK_PER_SENSOR_NS);
+    send(DM_ABILITIES, DM_ABILITIES_SIZE + DM_CONTROL_ABILITIES_SIZE);
+#else
     send(DM_ABILITIES, DM_ABILITIES_SIZE);
+#endif
 }
 
 static uint8_t check_channels(const uint8_t *word, uint8_t actuators, uint8_t sensors) {
@@ -222,7 +251,7 @@ static uint8_t check_channels(const uint8_t *word, uint8_t actuators, uint8_t se
     return result;
 }
 
-static uint8_t configure(const uint8_t *message, uint8_t size) {
+DM_APART static uint8_t configure(const uint8_t *message, uint8_t size) {
     uint32_t id = dm_get32(message + DM_CONFIGURE_SESSION_AT);
     uint32_t period_ns = dm_get32(message + DM_CONFIGURE_PERIOD_NS_AT);
     uint16_t watchdog = dm_get16(message + DM_CONFIGURE_WATCHDOG_AT);
@@ -291,9 +320,10 @@ static bool store(const uint8_t *message, uint8_t size) {
     uint16_t sequence = dm_get16(message + DM_FORCES_SEQUENCE_AT);
     uint8_t moves = message[DM_FORCES_MOVES_AT], width = session.actuator_count;
     if (session.state != DM_STATE_READY && session.state != DM_STATE_ARMED) return true;
+    if (session.is_engaged && is_running()) return true;
     if (session.has_sequence && (int16_t)(sequence - session.sequence) <= 0) return true;
 
-    uint32_t now = session.state == DM_STATE_ARMED && !(session.flags & DM_FLAG_WAITING) ? session.index : 0;
+    uint32_t now = is_running() ? session.index : 0;
     uint32_t first = dm_get32(message + DM_FORCES_FIRST_AT);
     int32_t lead = (int32_t)(first - now);
     if (size != DM_FORCES_SIZE + 2 * moves * width || lead > DM_WINDOW - moves) return false;
@@ -325,11 +355,57 @@ static void reply(const uint8_t *request, uint8_t session_at, uint8_t result) {
     send(DM_REPLY, DM_REPLY_SIZE);
 }
 
+#ifdef DM_ARITHMETIC
+static void load(const uint8_t *message, uint8_t size) {
+    uint32_t id = dm_get32(message + DM_LOAD_SESSION_AT), offset = dm_get32(message + DM_LOAD_OFFSET_AT);
+    bool is_open = session.state == DM_STATE_READY && id == session.id && !session.is_engaged;
+    uint8_t count = is_open ? (uint8_t)(size - DM_LOAD_SIZE) : 0;
+    dm_put32(answer + DM_LOADED_SESSION_AT, id);
+    dm_put32(answer + DM_LOADED_HELD_AT, dm_on_board_load(offset, message + DM_LOAD_DESIGN_AT, count));
+    send(DM_LOADED, DM_LOADED_SIZE);
+}
+
+static uint8_t engage(const uint8_t *message) {
+    if (session.state == DM_STATE_UNCONFIGURED || dm_get32(message + DM_ENGAGE_SESSION_AT) != session.id) {
+        return DM_RESULT_WRONG_SESSION;
+    }
+    if (session.state != DM_STATE_READY) return DM_RESULT_WRONG_STATE;
+    for (uint8_t place = 0; place < session.sensor_count; place++) {
+        if (session.sensor_channels[place] & IS_ENCODER) return DM_RESULT_BAD_CHANNELS;
+    }
+    uint32_t size = dm_get32(message + DM_ENGAGE_LENGTH_AT), checksum = dm_get32(message + DM_ENGAGE_CHECKSUM_AT);
+    uint8_t result = dm_on_board_engage(size, checksum, session.actuator_count, session.sensor_count);
+    session.is_engaged |= result == DM_RESULT_OK;
+    return result;
+}
+
+/* False if it is malformed. A host that is further behind than the watchdog time guards nothing. */
+static bool permit(const uint8_t *message, uint8_t size) {
+    if (!session.is_engaged || !is_running()) return true;
+    uint32_t sample = dm_get32(message + DM_PERMIT_SAMPLE_AT), newer_samples = session.index - 1 - sample;
+    if (newer_samples >= session.watchdog || newer_samples >= session.index - session.first_unanswered) return true;
+    if (size != DM_PERMIT_SIZE + 4 * session.actuator_count || !dm_on_board_permit(message + DM_PERMIT_CODES_AT)) {
+        return false;
+    }
+    session.first_unanswered = sample + 1;
+    session.silent_samples = 0;
+    return true;
+}
+#endif
+
 /* False if it is not a host's message of the right size. */
 static bool handle(const uint8_t *message, uint8_t size) {
     uint8_t type = message[0];
     if (type == DM_FORCES && size >= DM_FORCES_SIZE && (size - DM_FORCES_SIZE) % 2 == 0) {
         return store(message, size);
+#ifdef DM_ARITHMETIC
+    } else if (type == DM_PERMIT && size >= DM_PERMIT_SIZE && (size - DM_PERMIT_SIZE) % 2 == 0) {
+        return permit(message, size);
+    } else if (type == DM_LOAD && size >= DM_LOAD_SIZE) {
+        load(message, size);
+    } else if (type == DM_ENGAGE && size == DM_ENGAGE_SIZE) {
+        reply(message, DM_ENGAGE_SESSION_AT, engage(message));
+#endif
     } else if (type == DM_DISARM && size == DM_DISARM_SIZE) {
         stop(DM_DEVICE_FAULT_NONE);
         reply(message, DM_DISARM_SESSION_AT, DM_RESULT_OK);

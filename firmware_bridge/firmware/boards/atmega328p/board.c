@@ -2,11 +2,13 @@
 /* build
 tool_prefix = "avr-"
 packages = "gcc-avr avr-libc"
-flags = "-mmcu=atmega328p -O2 -flto -DDM_ACTUATOR_ROOM=2"
+flags = "-mmcu=atmega328p -O2 -mrelax -flto -DDM_ACTUATOR_ROOM=2"
 uart_hz = 2_000_000
 least_divisor = 2
 greatest_divisor = 4096
 divisors = { 57600 = 34 }  # an Uno's USB bridge runs this rate at 58,824, and the nearest divisor is 2.9 % from that
+arithmetic = "fixed"
+control = { room = 600, operation_ns = 3300, work_ns = 340_000, work_per_sensor_ns = 80_000 }
 avrdude = "-p atmega328p -c arduino"
 variants = { uno = {}, nano = {}, nano-old = { boot_loader_baud = 57600 } }
 */
@@ -110,8 +112,10 @@ ISR(USART_UDRE_vect) {
     }
 }
 
-/* Timer 2 has eight bits, so a period is a whole number of its shorter beats. */
+/* Timer 2 has eight bits, so a period is a whole number of its shorter beats. The stop does not wait for the loop,
+ * which may be computing. */
 ISR(TIMER2_COMPA_vect) {
+    if (PIND & STOP_PIN) PORTB &= (uint8_t)~ENABLE_PIN;
     poll_is_due = true;
     if (--beats_left == 0) {
         beats_left = beats_per_tick;
@@ -158,7 +162,10 @@ void board_write_actuator(uint8_t channel, int16_t code) {
     }
 }
 
+static bool is_enabled;
+
 void board_enable_amplifiers(bool on) {
+    is_enabled = on;
     if (on) {
         PORTB |= ENABLE_PIN;
     } else {
@@ -166,7 +173,7 @@ void board_enable_amplifiers(bool on) {
     }
 }
 
-bool board_stop_is_open(void) { return PIND & STOP_PIN; }
+bool board_stop_is_open(void) { return (PIND & STOP_PIN) || (is_enabled && !(PORTB & ENABLE_PIN)); }
 bool board_trigger_is_active(void) { return !(PIND & TRIGGER_PIN); }
 
 static void sleep_until_needed(void) {

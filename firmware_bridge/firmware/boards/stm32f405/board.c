@@ -3,9 +3,12 @@
 /* build
 tool_prefix = "arm-none-eabi-"
 packages = "gcc-arm-none-eabi"
-flags = "-mcpu=cortex-m4 -mthumb -mfloat-abi=hard -mfpu=fpv4-sp-d16 -O2 -flto -ffreestanding -nostdlib -Tlink.ld"
+flags = """-mcpu=cortex-m4 -mthumb -mfloat-abi=hard -mfpu=fpv4-sp-d16 -O2 -ffp-contract=fast -flto
+  -ffreestanding -nostdlib -Tlink.ld"""
 uart_hz = 84_000_000
 least_divisor = 84  # so that the internal oscillator keeps the rate too
+arithmetic = "float"
+control = { room = 98304, operation_ns = 60, work_ns = 60_000, work_per_sensor_ns = 10_000 }
 */
 #include "clock.h"
 #include "dm_board.h"
@@ -161,7 +164,10 @@ static void sleep_until_needed(void) {
 
 static __attribute__((noinline)) void run(void) {
     has_crystal = start_the_crystal();
-    if (!has_crystal) abilities.name = "stm32f405" DM_NO_CRYSTAL_MARK;
+    if (!has_crystal) {
+        abilities.name = "stm32f405" DM_NO_CRYSTAL_MARK;
+        dm_slowdown = CORE_MHZ / INTERNAL_MHZ + 1;
+    }
     uint32_t bus_mhz = has_crystal ? CORE_MHZ / 2 : INTERNAL_MHZ; /* of APB2, and of the timers on APB1 */
     DBGMCU_CR |= DBGMCU_CR_DBG_SLEEP; /* or a programmer could not connect while the chip sleeps */
 
