@@ -46,8 +46,7 @@ class RiccatiRecursion:
         hessian = problem.weights[-1] * self._state_hessian
         for step in reversed(range(problem.steps)):
             self._hessians_after.append(hessian)
-            transition = self._transition(step, len(hessian))
-            hessian = transition.T @ (hessian @ transition)
+            hessian = self._hessian_before(step, hessian)
             if curvature is not None:
                 hessian += curvature[0][step]
             hessian[size:, size:] += force_hessian
@@ -67,6 +66,14 @@ class RiccatiRecursion:
         """With more rows than states, the force is held on into the next step."""
         transition, size = self._steps.transitions[step], self._problem.system.state_size
         return transition if rows == size else np.vstack([transition, np.eye(self._width, rows, size)])
+
+    def _hessian_before(self, step: int, hessian: Array) -> Array:
+        """A linkage's transition has a low rank, so it is applied a factor at a time."""
+        left, right = self._steps.factors
+        if left is None or len(hessian) > left.shape[2]:
+            transition = self._transition(step, len(hessian))
+            return transition.T @ (hessian @ transition)
+        return right[step].T @ (left[step] @ hessian @ left[step].T @ right[step])
 
     def take_defects(self, defects: Array) -> None:
         """Make it the problem with these in place of the linearisation's. It needs no new factorisation."""

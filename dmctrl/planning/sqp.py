@@ -112,8 +112,9 @@ class _Search:
             if self._costates is not None and not problem.system.equations.is_affine:
                 hessians, gradients = steps.curvature(self._costates)
                 for attempt in range(max(self._attempt - 1, 0), len(_SHARES)):
-                    self._attempt, curvature = attempt, (_SHARES[attempt] * hessians, _SHARES[attempt] * gradients)
+                    self._attempt, curvature = attempt, (hessians, gradients)
                     if attempt > 0:
+                        curvature = _SHARES[attempt] * hessians, _SHARES[attempt] * gradients
                         self._pin(steps, *curvature)
                     with suppress(np.linalg.LinAlgError):
                         return steps, RiccatiRecursion(problem, motion, steps, curvature, self._damping)

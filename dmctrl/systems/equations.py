@@ -61,6 +61,10 @@ class LowRankMap(ABC):
     def factored(self, arguments: Array, t: Array) -> tuple[Array, Array, Array]:
         """For each row: its values, and left and right. Past the leading block left' right, its Jacobian is zero."""
 
+    @abstractmethod
+    def curvature(self, arguments: Array, direction: Array, t: Array) -> tuple[Array, Array]:
+        """For each row: a basis and a small matrix. The Hessian of direction' map is basis' matrix basis, likewise."""
+
 
 _Kind_co = TypeVar("_Kind_co", bound=Density | Nonlinearity, covariant=True)
 
@@ -139,7 +143,7 @@ class StepEquations(Formula):
         return [compiled for compiled in maps if compiled] if all(maps) else []
 
     def gradients_and_seconds(self, arguments: Array, t: Array) -> tuple[Array, Array]:
-        """For each row, of densities."""
+        """For each row."""
         if not self.compiled_maps:
             return self.gradients(arguments, t), self.seconds(arguments, t)
         parts = zip(self.compiled_maps, self._parts, strict=True)

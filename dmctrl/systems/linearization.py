@@ -103,6 +103,11 @@ class _Factoring:
             np.matmul(part, outer[: part.shape[2]], out=whole[:, :rank])
         return values, Factors(*factors)
 
+    def hessians(self, arguments: Array, direction: Array, times: Array) -> Array:
+        basis, reduced = self._map.curvature(arguments, direction, times)
+        basis = basis @ self._inputs[: basis.shape[2]]
+        return basis.mT @ (reduced @ basis)
+
 
 class Linearizer:
     """What the linearisations along every motion of one model share."""
@@ -181,10 +186,11 @@ class LinearSteps:
 
     def curvature(self, costates: Array) -> tuple[Array, Array]:
         """The second-order part of costates[k]' x' for each step: its Hessian and its gradient by (dx, df)."""
-        equations, assembly = self._equations, self._linearizer.curvature
-        direction = self.multipliers(costates) @ self._linearizer.outputs
-        values = equations.seconds_along(self._arguments, direction, self._times)
-        gradients = np.zeros((len(values), equations.known))
+        equations, direction = self._equations, self.multipliers(costates) @ self._linearizer.outputs
+        gradients = np.zeros((len(direction), equations.known))
+        if factoring := self._linearizer.factoring:
+            return factoring.hessians(self._arguments, direction, self._times), gradients
+        assembly, values = self._linearizer.curvature, equations.seconds_along(self._arguments, direction, self._times)
         if equations.is_explicit:
             return assembly.dense(values), gradients
         hessians = np.empty((*gradients.shape, equations.known))

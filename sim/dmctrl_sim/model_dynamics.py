@@ -14,7 +14,7 @@ from dmctrl.mechanics.structure import Description
 from dmctrl.systems.equations import DENSE_STATES
 from dmctrl_sim.dynamics import BLOWN_UP, LinearDynamics, SteadyDynamics
 
-_STEPS_AT_ONCE = 32
+_STEPS_AT_ONCE, _TRACED_VALUES = 32, 400
 
 
 @dataclass(frozen=True)
@@ -39,18 +39,35 @@ class ModelDynamics:
     def sensor_map(self) -> Array:
         return self.system.sensor_map.toarray()
 
+    @cached_property
+    def _traces_states(self) -> bool:
+        """A short period's trace is its time, forces and states, since flows cost far less for many periods at once."""
+        return self.steps * self.system.state_size <= _TRACED_VALUES
+
     def advance(self, state: Array, forces: Array, t: float) -> tuple[Array, Array]:
-        system, flows = self.system, np.zeros(len(forces) + 1)
-        for done in range(0, self.steps, _STEPS_AT_ONCE):
-            held, start_s = np.tile(forces, (min(self.steps - done, _STEPS_AT_ONCE), 1)), t + done * system.step_s
-            states = system.rollout(state, held, start_s)
-            state, flows = states[-1].copy(), flows + system.flows(states, held, start_s).sum(axis=0)
-        if not np.abs(state).max() < BLOWN_UP:
+        system = self.system
+        if self._traces_states:
+            states = system.rollout(state, forces[None].repeat(self.steps, axis=0), t)
+            state, trace = states[-1], np.concatenate(((t,), forces, states.ravel()))
+        else:
+            trace = np.zeros(len(forces) + 1)
+            for done in range(0, self.steps, _STEPS_AT_ONCE):
+                held, start_s = np.tile(forces, (min(self.steps - done, _STEPS_AT_ONCE), 1)), t + done * system.step_s
+                states = system.rollout(state, held, start_s)
+                state, trace = states[-1].copy(), trace + system.flows(states, held, start_s).sum(axis=0)
+        if not state.dot(state) < BLOWN_UP**2:
             raise system.overflow(t)
-        return state, flows
+        return state, trace
 
     def flows(self, traces: Array) -> Array:
-        return traces
+        if not self._traces_states:
+            return traces
+        system, count = self.system, len(traces)
+        times, forces, states = np.hsplit(traces, [1, 1 + system.actuator_count])
+        states = states.reshape(count, self.steps + 1, -1)
+        windows = np.concatenate((states[:, :-1], forces[:, None].repeat(self.steps, axis=1), states[:, 1:]), axis=2)
+        times = (times + system.step_s * np.arange(self.steps)).ravel()
+        return system.power.flows(windows.reshape(len(times), -1), times).reshape(count, self.steps, -1).sum(axis=1)
 
     def disturbed(self, state: Array, change: Array) -> Array:
         return self.system.disturbed(state, change)

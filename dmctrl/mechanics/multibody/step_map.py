@@ -35,7 +35,7 @@ class StepMap(LowRankMap):
 
     @property
     def compiled(self) -> CompiledMap | None:
-        return self._kernel.map if self._kernel else None
+        return self._kernel.as_map() if self._kernel else None
 
     def projected(self, poses: Array) -> Array:
         return self._kernel.projected(poses) if self._kernel else self.stepper.mechanism.projected(poses)[0]
@@ -85,26 +85,30 @@ class StepMap(LowRankMap):
         return values.reshape(*arguments.shape[:-1], -1)
 
     def second_along(self, arguments: Array, direction: Array, t: Array) -> Array:
-        """The Hessian of direction' map along the constraints, by differences of its exact gradient."""
-        count, mechanism = self._count, self.stepper.mechanism
-        reached = self.parts(self.gradient(arguments, t))[0]
+        basis, reduced = self.curvature(arguments, direction, t)
+        return (basis.mT @ reduced @ basis).reshape(len(arguments), -1)
 
-        def gradient(at: Array) -> Array:
-            _, left, right = self.factored(at, t, reached)
-            return (direction[:, None, : 2 * count] @ left.mT @ right)[:, 0]
+    def curvature(self, arguments: Array, direction: Array, t: Array) -> tuple[Array, Array]:
+        """Along the constraints, by differences of the exact gradient."""
+        count, mechanism = self._count, self.stepper.mechanism
+        values, left, right = self.factored(arguments, t)
+
+        def pulled_back(outer: Array, inner: Array) -> Array:
+            return (direction[:, None, : 2 * count] @ outer.mT @ inner)[:, 0]
 
         lengths, sizes = mechanism.size * mechanism.scales, np.abs(arguments[:, count : self.known]).max(axis=0)
         speeds, forces = lengths * max((sizes[:count] / lengths).max(), 1.0), sizes[count:]
         typical = np.concatenate([lengths, speeds, np.where(forces > 0, forces, 1.0)])
         # Orthonormal where each argument is over its typical size.
         basis = np.linalg.qr(self._allowed_moves(arguments) / typical[:, None])[0]
-        moves, here, columns = typical[:, None] * basis, gradient(arguments), []
-        for move in np.moveaxis(moves, -1, 0):
+        moves, here, columns = typical[:, None] * basis, pulled_back(left, right), []
+        guesses = values[:, count : 2 * count, None] + _NUDGE * left[..., count:].mT @ (right @ moves)
+        for move, guess in zip(np.moveaxis(moves, -1, 0), np.moveaxis(guesses, -1, 0), strict=True):
             moved = arguments.copy()
             moved[:, : self.known] += _NUDGE * move
-            columns.append((gradient(moved) - here) / _NUDGE)
+            columns.append((pulled_back(*self.factored(moved, t, guess)[1:]) - here) / _NUDGE)
         reduced, back = moves.mT @ np.stack(columns, axis=-1), basis / typical[:, None]
-        return (back @ (reduced + reduced.mT) / 2 @ back.mT).reshape(len(arguments), -1)
+        return back.mT, (reduced + reduced.mT) / 2
 
     def _allowed_moves(self, arguments: Array) -> Array:
         """Columns that move a force, or z and v so that both levels z +- h v / 2 stay on the constraints.

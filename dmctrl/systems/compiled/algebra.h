@@ -37,7 +37,10 @@ static inline void fill(int count, double value, double *x)
 
 static inline void add_scaled(int count, double factor, const double *restrict x, double *restrict sum)
 {
-    for (int i = 0; i < count; i++) sum[i] += factor * x[i];
+    int i = 0;
+    for (; i + 4 <= count; i += 4) /* one vector instruction, also at -O2 */
+        for (int j = 0; j < 4; j++) sum[i + j] += factor * x[i + j];
+    for (; i < count; i++) sum[i] += factor * x[i];
 }
 
 static inline double dot(int count, const double *x, const double *y)

@@ -72,3 +72,4 @@ class Struct:
 class CompiledMap(NamedTuple):
     nonlinearity: Struct  # a dm_nonlinearity
     operations: float  # of one evaluation, roughly
+    kernels: native.Library  # that evaluate it

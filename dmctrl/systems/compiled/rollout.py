@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from dmctrl.core.native import Library
 from dmctrl.core.types import Array
-from dmctrl.systems.compiled.binding import CompiledMap, Struct, checked, kernels
+from dmctrl.systems.compiled.binding import Struct, checked
 from dmctrl.systems.equations import CONVERGED, NEWTON_ITERATIONS, ROUND_OFF, StepEquations
+from dmctrl.systems.factors import is_regular
 
 _OPERATIONS_A_CALL = 2e7  # some milliseconds, after which Python sees a Ctrl-C and reports progress
 _USUAL_ITERATIONS = 4
@@ -44,19 +44,27 @@ def _pivots(typical: sparse.csc_array) -> _Pivots:
     return _Pivots(chosen.perm_r, chosen.perm_c, pattern)
 
 
+def _typical(equations: StepEquations) -> sparse.csc_array:
+    """The Jacobian by the next state: its linear part, or its value at zero if the inertia is not in that."""
+    seconds = np.zeros(equations.jacobian_by_next.weights.shape[1])
+    if not is_regular(equations.linear[:, equations.known :]):
+        with np.errstate(all="ignore"):
+            seconds = np.nan_to_num(equations.seconds(np.zeros(equations.inputs.shape[0]), 0.0), posinf=0, neginf=0)
+    return equations.jacobian_by_next.matrix(seconds)
+
+
 class CompiledSteps:
     """It stops at a step that it cannot solve. Python then pivots afresh on that one, or says what is wrong."""
 
-    def __init__(self, library: Library, equations: StepEquations, maps: list[CompiledMap], step_s: float) -> None:
+    def __init__(self, equations: StepEquations, step_s: float) -> None:
+        maps, library = equations.compiled_maps, equations.compiled_maps[0].kernels
         size, known = self._sizes = equations.size, equations.known
         if equations.is_explicit:
             typical = equations.linear[:, known:].tocsc()
             fixed, weights = typical.data, sparse.csr_array((typical.nnz, 0))
         else:
             assembly = equations.jacobian_by_next
-            with np.errstate(all="ignore"):
-                at_zero = equations.seconds(np.zeros(equations.inputs.shape[0]), 0.0)
-            typical = assembly.matrix(np.nan_to_num(at_zero, posinf=0, neginf=0))
+            typical = _typical(equations)
             fixed, weights = assembly.fixed, assembly.weights
         entries = typical.tocoo(copy=True)
         pivots = _pivots(typical.copy())
@@ -111,9 +119,7 @@ class CompiledSteps:
 
 def compiled_steps(equations: StepEquations, step_s: float) -> CompiledSteps | None:
     """None where there is no compiler, or nothing to choose the pivots from."""
-    if not ((maps := equations.compiled_maps) and (library := kernels())):
-        return None
     try:
-        return CompiledSteps(library, equations, maps, step_s)
-    except RuntimeError:
+        return CompiledSteps(equations, step_s) if equations.compiled_maps else None
+    except (RuntimeError, np.linalg.LinAlgError):
         return None

@@ -37,13 +37,13 @@ def compiled_density(density: SiteDensity) -> CompiledMap | None:
         data=data,
         evaluate=library.c.dm_at_sites,
     )
-    return CompiledMap(nonlinearity, _OPERATIONS * density.size)
+    return CompiledMap(nonlinearity, _OPERATIONS * density.size, library)
 
 
 def evaluate_rows(density: CompiledMap, arguments: Array, times: Array) -> tuple[Array, Array]:
     """Its `gradient` and its `second`, for each row."""
-    struct, count = density.nonlinearity, len(arguments)
+    struct, count, library = density.nonlinearity, len(arguments), density.kernels
     values, seconds = np.empty((count, struct.pointer.size)), np.empty((count, struct.pointer.second_count))
     given = struct.reads(arguments.reshape(values.shape)), struct.reads(times.reshape(count))
-    checked(struct.c.dm_evaluate_rows(struct.pointer, count, *given, struct.writes(values), struct.writes(seconds)))
+    checked(library.c.dm_evaluate_rows(struct.pointer, count, *given, struct.writes(values), struct.writes(seconds)))
     return values, seconds

@@ -93,7 +93,7 @@ class NonlinearMpc(CondensedMpc):
         if forces is None:
             raise NoSolutionError("the QP has no answer")
         guess.states[1:] = reached + factors.states(responses @ np.concatenate(((1.0,), forces.ravel() - moves)))
-        run.states = model.system.on_constraints(guess.states)
+        run.states = guess.states  # a linkage's are off its constraints to second order, and each step projects its own
         return forces
 
 

@@ -31,15 +31,19 @@ static int differentiate(Step *step, double *left, double *right, double *work)
     const int n = step->n, freedom = n - step->kept, known = 2 * n + linkage->actuators.rows;
     const double h = linkage->step_s;
     double *allowed = work, *by_level = work + n * n; /* the second is N' (the balance by z0, less A / h) */
-    look_ahead(step);
-    if (!find_allowed(step, allowed) || !factorise(step, 0)) return 0;
+    if (!find_allowed(step, allowed)) return 0;
+    if (!step->is_exact || linkage->friction.rows.rows) { /* friction also follows the multipliers' last change */
+        look_ahead(step);
+        if (!factorise(step, 0)) return 0;
+    }
 
+    angles_at(&linkage->constraints, step->level, step->forms);
     for (int i = 0; i < freedom; i++) {
         const double *motion = step->free + i * n, *leaving = momentum_along(step, &step->hessian, -1, motion);
         for (int j = 0; j < n; j++) by_level[i * n + j] = leaving[j] - step->inertia[i * n + j] / h;
         copy(n, step->level, step->x);
         copy(n, motion, step->x + n);
-        const dm_sparse bent = normals_along(linkage, step->x, step->bent);
+        const dm_sparse bent = normals_along(linkage, step->x, step->forms, step->bent);
         add_transposed(&bent, -h, step->multipliers, by_level + i * n);
     }
     double *state = state_beside(step, -1, step->before);

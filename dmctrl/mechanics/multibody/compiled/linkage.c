@@ -6,11 +6,26 @@ static int argument_count(const dm_linkage *linkage)
     return 2 * linkage->size + linkage->actuators.rows + linkage->friction.rows.rows;
 }
 
+/* For `differentiate`. */
+typedef struct {
+    double *work, *left, *right;
+} Derivative;
+
+static Derivative derivative_in(const dm_linkage *linkage, dm_arena *arena)
+{
+    const int n = linkage->size;
+    Derivative derivative;
+    derivative.work = take(arena, 2 * n * n);
+    derivative.left = take(arena, 4 * n * n);
+    derivative.right = take(arena, 2 * n * argument_count(linkage));
+    return derivative;
+}
+
 size_t dm_work_bytes(const dm_linkage *linkage)
 {
     dm_arena sizing = {NULL, 0};
     step_in(linkage, &sizing);
-    take(&sizing, 2 * linkage->size * linkage->size); /* for `differentiate` */
+    derivative_in(linkage, &sizing);
     return sizing.used;
 }
 
@@ -27,13 +42,23 @@ static void write_values(const Step *step, double *values)
         values[slide] = slide_at(&linkage->friction, slide, step->rates, step->multipliers).force;
 }
 
-void dm_step(const void *linkage, const double *arguments, double t, double *values, double *seconds, void *work)
+void dm_step(const void *data, const double *arguments, double t, double *values, double *seconds, void *work)
 {
+    const dm_linkage *linkage = data;
     dm_arena arena = {work, 0};
     Step step = step_in(linkage, &arena);
-    (void)seconds;
-    take_step(&step, arguments, t, NULL);
+    const int is_solved = take_step(&step, arguments, t, NULL);
     write_values(&step, values);
+    if (!seconds) return;
+    const int states = 2 * step.n, known = states + linkage->actuators.rows, rank = 2 * (step.n - step.kept);
+    const Derivative factors = derivative_in(linkage, &arena);
+    clear(rank * states, factors.left);
+    clear(rank * known, factors.right);
+    const int is_regular = is_solved && differentiate(&step, factors.left, factors.right, factors.work);
+    fill(known * known, is_regular ? 0 : NAN, seconds);
+    for (int k = 0; k < rank; k++)
+        for (int i = 0; i < states; i++)
+            add_scaled(known, factors.left[k * states + i], factors.right + k * known, seconds + i * known);
 }
 
 int dm_step_rows(const dm_linkage *linkage, int count, const double *arguments, const double *times,
@@ -43,7 +68,7 @@ int dm_step_rows(const dm_linkage *linkage, int count, const double *arguments, 
     dm_arena arena = {malloc(dm_work_bytes(linkage)), 0};
     if (!arena.block) return DM_NO_MEMORY;
     Step step = step_in(linkage, &arena);
-    double *work = take(&arena, 2 * n * n);
+    double *work = derivative_in(linkage, &arena).work;
     int status = 0;
     for (int row = 0; row < count; row++, arguments += width, values += width) {
         const double *guess = guesses ? guesses + (size_t)row * (size_t)n : NULL;

@@ -44,7 +44,7 @@ typedef struct {
 
 size_t dm_work_bytes(const dm_linkage *linkage);
 
-/* The dm_nonlinearity of StepMap. The step is explicit, so `seconds` is never asked for. */
+/* The dm_nonlinearity of StepMap. An actuator with an inertia or an inductance makes the System's step implicit. */
 void dm_step(const void *linkage, const double *arguments, double t, double *values, double *seconds, void *work);
 
 /* Each of these takes `count` rows. A row without a solution gives NaN. `guesses` are near v', or NULL. */

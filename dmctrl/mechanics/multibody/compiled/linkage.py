@@ -12,7 +12,7 @@ from dmctrl.mechanics.multibody import step
 from dmctrl.mechanics.multibody.compiled.parts import constraint_fields, lagrangian_fields
 from dmctrl.mechanics.multibody.mechanism import LEAST_LOAD, ON_CONSTRAINTS, PROJECTIONS
 from dmctrl.mechanics.multibody.step import Solved, Stepper
-from dmctrl.systems.compiled.binding import CompiledMap, Struct, checked, library_in
+from dmctrl.systems.compiled.binding import CompiledMap, Struct, checked, kernels, library_in
 
 _OPERATIONS = 200  # of a step, for each entry of a matrix on the coordinates
 
@@ -53,15 +53,18 @@ class CompiledLinkage:
             on_constraints=ON_CONSTRAINTS,
             **parts,
         )
-        nonlinearity = Struct(
+        self._nonlinearity = Struct(
             library,
             "dm_nonlinearity",
             size=self._width,
+            second_count=self._known**2,
             work_bytes=library.c.dm_work_bytes(self._struct.pointer),
             data=self._struct,
             evaluate=library.c.dm_step,
         )
-        self.map = CompiledMap(nonlinearity, _OPERATIONS * self._size**2)
+
+    def as_map(self) -> CompiledMap | None:
+        return CompiledMap(self._nonlinearity, _OPERATIONS * self._size**2, library) if (library := kernels()) else None
 
     def _given(self, arguments: Array, t: Array | float, guess: Array | None) -> tuple[Any, ...]:
         struct, count = self._struct, len(arguments)

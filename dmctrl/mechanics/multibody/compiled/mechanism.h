@@ -72,31 +72,39 @@ static dm_sparse constraints_at(const dm_linkage *linkage, const double *z, doub
     return with_values(*pattern, normals);
 }
 
-/* How G changes along a direction, which follows z in `both`. `values` has room for twice the forms' entries. */
-static dm_sparse normals_along(const dm_linkage *linkage, const double *both, double *values)
+/* What `normals_along` needs of each angle at z: its two forms' gradients, and after all of those their values. */
+static void angles_at(const dm_constraints *constraints, const double *z, double *forms)
+{
+    const int rows = constraints->normals.rows, to_sine = form_entries(constraints) - entries(&constraints->normals);
+    double *values = forms + form_entries(constraints);
+    for (int row = rows - constraints->angles; row < rows; row++) {
+        *values++ = form_at(constraints, row, 0, z, forms);
+        *values++ = form_at(constraints, row, to_sine, z, forms);
+    }
+}
+
+/* How G changes along a direction, which follows z in `both`. `values` has room for the forms' entries. */
+static dm_sparse normals_along(const dm_linkage *linkage, const double *both, const double *forms, double *values)
 {
     const dm_constraints *constraints = &linkage->constraints;
     const dm_sparse *pattern = &constraints->normals;
-    double *gradients = values + form_entries(constraints);
-    const double *direction = both + linkage->size;
+    const double *direction = both + linkage->size, *angles = forms + form_entries(constraints);
     const int to_sine = form_entries(constraints) - entries(pattern);
     if (constraints->bending.evaluate) {
         constraints->bending.evaluate(both, constraints->bending.constants, values);
         return with_values(*pattern, values);
     }
     multiply(&constraints->slopes, direction, values);
-    const dm_sparse cosines = with_values(*pattern, gradients), sines = with_values(*pattern, gradients + to_sine);
-    for (int row = pattern->rows - constraints->angles; row < pattern->rows; row++) {
+    const dm_sparse cosines = with_values(*pattern, forms), sines = with_values(*pattern, forms + to_sine);
+    for (int row = pattern->rows - constraints->angles; row < pattern->rows; row++, angles += 2) {
         /* The angle's gradient is (c ds - s dc) / (c^2 + s^2). */
-        const double c = form_at(constraints, row, 0, both, gradients);
-        const double s = form_at(constraints, row, to_sine, both, gradients);
+        const double c = angles[0], s = angles[1];
         const double c_along = row_times(&cosines, row, direction), s_along = row_times(&sines, row, direction);
         const double inverse = 1 / (c * c + s * s), growth = 2 * (c * c_along + s * s_along) * inverse;
-        for (int at = pattern->starts[row]; at < pattern->starts[row + 1]; at++) {
-            const double dc = cosines.values[at], ds = sines.values[at];
-            const double change = c_along * ds - s_along * dc + c * values[at + to_sine] - s * values[at];
-            values[at] = -linkage->length * inverse * (change - growth * (c * ds - s * dc));
-        }
+        const double by_dc = growth * s - s_along, by_ds = c_along - growth * c, scale = -linkage->length * inverse;
+        for (int at = pattern->starts[row]; at < pattern->starts[row + 1]; at++)
+            values[at] = scale * (by_dc * cosines.values[at] + by_ds * sines.values[at] + c * values[at + to_sine] -
+                                  s * values[at]);
     }
     return with_values(*pattern, values);
 }
@@ -116,50 +124,4 @@ static Slide slide_at(const dm_friction *friction, int slide, const double *rate
     const Slide state = {most * share, most * (1 - share * share) / friction->speed[slide],
                          share * friction->coefficient[slide] / load};
     return state;
-}
-
-/* z less a step of Levenberg's method towards g = 0, in metres. `matrix` has room for G' and for G G'. */
-static void step_towards(const dm_linkage *linkage, const dm_sparse *normals, double slack, double *g, double *matrix,
-                         double *z)
-{
-    const int count = normals->rows;
-    double *gram = matrix + linkage->size * count;
-    clear((linkage->size + count) * count, matrix);
-    for (int i = 0; i < count; i++) { /* its lower triangle */
-        for (int at = normals->starts[i]; at < normals->starts[i + 1]; at++) {
-            const int j = normals->columns[at];
-            matrix[j * count + i] = normals->values[at] * linkage->scales[j] * linkage->scales[j];
-            add_scaled(i + 1, normals->values[at], matrix + j * count, gram + i * count);
-        }
-        gram[i * count + i] += (1e-14 + slack) * (gram[i * count + i] + 1e-12);
-    }
-    for (int k = count - 1; k >= 0; k--) {
-        const double *row = gram + k * count, reciprocal = gram[k * count + k] = 1 / row[k];
-        for (int i = 0; i < k; i++) {
-            if (row[i] == 0) continue;
-            add_scaled(i + 1, -row[i] * reciprocal, row, gram + i * count);
-            g[i] -= row[i] * reciprocal * g[k];
-        }
-    }
-    for (int k = 0; k < count; k++) {
-        g[k] = (g[k] - dot(k, gram + k * count, g)) * gram[k * count + k];
-        for (int at = normals->starts[k]; at < normals->starts[k + 1]; at++)
-            z[normals->columns[at]] -= matrix[normals->columns[at] * count + k] * g[k];
-    }
-}
-
-/* Moves z to a pose nearby that keeps the constraints. The rest is as in `constraints_at` and `step_towards`. */
-static dm_sparse project(const dm_linkage *linkage, double *z, double *values, double *matrix)
-{
-    dm_sparse normals = constraints_at(linkage, z, values);
-    for (int iteration = 0; iteration < linkage->projections; iteration++) {
-        const double miss = largest(normals.rows, values) / linkage->length;
-        int is_off = miss > linkage->on_constraints;
-        for (int j = 0; j < linkage->size && is_off; j++)
-            is_off = miss * linkage->scales[j] * linkage->length > linkage->on_constraints * fabs(z[j]);
-        if (!is_off) break;
-        step_towards(linkage, &normals, (miss < 1 ? miss : 1) / 10, values, matrix, z);
-        normals = constraints_at(linkage, z, values);
-    }
-    return normals;
 }

@@ -5,13 +5,16 @@
  * The motions N with P N = 0 take the multipliers out, and dv is any solution of the second equation plus motions T
  * with G T = 0. That leaves N' A T, which has a row for each degree of freedom. */
 #include "elimination.h"
-#include "mechanism.h"
+#include "projection.h"
+
+#define UNMOVED 1e-2 /* of Newton's tolerance */
 
 typedef struct {
     const dm_linkage *linkage;
     int n, m;     /* coordinates and constraints */
     int kept;     /* independent constraints */
     int is_mixed; /* those are the rows of `mixing` times all */
+    int is_exact; /* the factors are those at the solution, to round-off */
     double t;     /* when the state before the step stands */
     double *level, *before, *velocity, *multipliers; /* z0, v, v' */
     double *arriving, *mixing;
@@ -22,7 +25,7 @@ typedef struct {
     Elimination pushing, keeping, reduced; /* of P, of G ahead, and of N' A T */
     double *free, *tangents, *inertia;     /* the rows N', T' and N' A */
     /* Working memory. */
-    double *x, *gradient, *rates, *balance, *change, *spare, *small, *matrix, *hessian_values, *bent;
+    double *x, *gradient, *rates, *balance, *change, *spare, *small, *matrix, *hessian_values, *forms, *bent;
 } Step;
 
 static Step step_in(const dm_linkage *linkage, dm_arena *arena)
@@ -49,7 +52,8 @@ static Step step_in(const dm_linkage *linkage, dm_arena *arena)
     step.small = take(arena, n + m);
     step.matrix = take(arena, (n + m) * (n + m));
     step.hessian_values = take(arena, entries(&linkage->lagrangian.hessian));
-    step.bent = take(arena, 2 * forms);
+    step.forms = take(arena, forms + 2 * m);
+    step.bent = take(arena, forms);
     return step;
 }
 
@@ -249,6 +253,7 @@ static int converges(Step *step, const double *guess)
         const double distance = largest(n, step->spare) * linkage->step_s / (linkage->converged * linkage->length);
         if (!isfinite(distance)) return 0;
         const double share = distance > 1 ? until_a_slide_stops(step) : 1;
+        step->is_exact = !is_factorised && distance < UNMOVED && !step->is_mixed;
         is_factorised = !is_factorised && distance < linkage->nearly_linear && share == 1;
         add_scaled(n, -share, step->change, step->velocity);
         if (step->is_mixed) {
