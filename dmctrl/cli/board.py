@@ -62,7 +62,8 @@ def codegen(
 
 
 def describe_design(design: "BoardReport") -> list[str]:
-    search = f", a horizon of {design['horizon']} and up to {design['passes']} passes a tick" * bool(design["passes"])
+    passes = "one pass" if design["passes"] == 1 else f"up to {design['passes']} passes"
+    search = f", a horizon of {design['horizon']} and {passes} a tick" * bool(design["passes"])
     lines = [
         f"In {'fixed point' if design['arithmetic'] == 'fixed' else 'single precision'}, with a delay of one sample, "
         f"it has {design['modes']} modes in {design['states']} states{search}.",
@@ -88,7 +89,7 @@ def ports(
         lines += [f"    {hint}" for hint in port["hints"]]
     if not any(port["usb"] for port in listed):
         lines.append("No USB serial port was found. Plug the board in with a cable that carries data.")
-    report(as_json, {"ports": listed}, *lines, "Without a board, use --port sim or --port sim:avr.")
+    report(as_json, {"ports": listed}, *lines, "Without a board, use --port sim, sim:avr or sim:stm32.")
 
 
 def bench(

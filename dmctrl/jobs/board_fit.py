@@ -50,8 +50,8 @@ def fitted(
     rig: Rig, controller: object, capacity: Capacity, converters: Converters, progress: Progress = no_progress
 ) -> Fit:
     """`controller` is as in `run`."""
-    name, cautions = _law(rig, controller, capacity)
     _check_rig(rig)
+    name, cautions = _law(rig, controller, capacity)
     control: Any = rig.file.control  # with the keys of every law
     changes, first = dict[str, object](delay=1, adapt=False), None
     while True:
@@ -67,7 +67,10 @@ def fitted(
             raise _too_large(rig, fitter)
         if fitting == order:
             break
-        changes |= {key: new for key, new, old in zip(Order._fields, fitting, order, strict=True) if new != old}
+        smaller_keys = {key: new for key, new, old in zip(Order._fields, fitting, order, strict=True) if new != old}
+        if smaller_keys.items() <= changes.items():  # the model kept more modes than it was asked for
+            raise _too_large(rig, fitter)
+        changes |= smaller_keys
     with threadpool_limits(1):
         design = exact.in_fixed_point() if capacity.arithmetic == FIXED else exact.in_float(fitter.passes)
     compensator.schedule = Schedule({0: compensator.schedule.designs[0]._replace(tones=None)})

@@ -70,7 +70,7 @@ def run(
         check_log(log, rig.source.path, None if isinstance(plan, Plan) else plan)
     if lockstep and port_name(port) not in SIMULATED_PORTS:
         raise InputError(
-            f"--lockstep needs --port sim or sim:avr: the device on {port_name(port)} keeps its own time. "
+            f"--lockstep needs --port sim, sim:avr or sim:stm32: the device on {port_name(port)} keeps its own time. "
             "Drop one of the two."
         )
     options = {"lockstep": lockstep, "prepare": prepare, "allow_unstable": allow_unstable}
