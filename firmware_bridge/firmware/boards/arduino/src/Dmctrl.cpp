@@ -102,7 +102,7 @@ bool dmctrlBegin(Stream &serial, const DmctrlBoard &description) {
 
 // A SAMD's USB port always reports room, and its write then waits up to 70 ms for the last packet to be fetched.
 static bool usbIsBusy() {
-#if defined(ARDUINO_ARCH_SAMD) && defined(USBCON) && !defined(USE_TINYUSB)
+#if defined(ARDUINO_ARCH_SAMD) && defined(USBCON) && defined(SERIAL_PORT_USBVIRTUAL) && !defined(USE_TINYUSB)
     const uint8_t BULK_IN = 3;
     if (line != &SERIAL_PORT_USBVIRTUAL) return false;
     for (auto &endpoint : USB->DEVICE.DeviceEndpoint) {
