@@ -12,8 +12,10 @@ from measuring import DMCTRL, Targets, command, scratch, table
 
 import dmctrl
 
-SECONDS, LONG_SECONDS = 60, 600
-RUNS = [(1e-3, "osqp"), (1e-3, "daqp"), (7.5e-4, "osqp"), (7.5e-4, "daqp"), (5e-4, "osqp"), (5e-4, "daqp")]
+SECONDS, LONG_SECONDS = 60, 300
+# 5 kHz needs a step that divides its period, and a line that carries a sample in it.
+FAST = {"control.period": 2e-4, "model.step": 2e-4, "control.delay": 5, "link.baud": 4_000_000}
+RATES = {1000: {}, 2000: {"control.period": 5e-4, "control.delay": 3}, 5000: FAST}
 
 
 def start(targets: Targets) -> None:
@@ -31,22 +33,38 @@ def _stolen_s() -> float:
     return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
 
 
+def numpy_tick_us() -> float:
+    """One update of a 40-state observer, and the gain, in a tight loop."""
+    generator, ticks = np.random.default_rng(0), 20_000
+    A, B, C, L, K = (generator.normal(size=shape) / 100 for shape in ((40, 40), (40, 2), (2, 40), (40, 2), (2, 40)))
+    x, u, y, began = np.zeros(40), np.zeros(2), np.ones(2), time.perf_counter()
+    for _ in range(ticks):
+        x = A @ x + B @ u
+        x = x + L @ (y - C @ x)
+        u = -(K @ x)
+    return 1e6 * (time.perf_counter() - began) / ticks
+
+
 def real_time(targets: Targets) -> None:
     rows = []
-    for period, solver in RUNS:
-        log, settings = scratch("run.mcap"), {"control.period": period, "control.solver": solver}
+    for rate, settings in RATES.items():
+        log, in_numpy = scratch("run.mcap"), [numpy_tick_us() for _ in range(5)]
         estimate = command("check", "lab_string", settings=settings)["timing"]["rate_hz"]
         stolen = _stolen_s()
         result = command("run", "lab_string", "--duration", SECONDS, "--log", log, settings=settings)
         stolen, recorded = _stolen_s() - stolen, dmctrl.load_log(log)
+        in_numpy += [numpy_tick_us() for _ in range(5)]
+        is_complete, times = result["stop_reason"] == "completed", result["compute_us"]
         missed, reached = 100 * result["missed"] / result["ticks"], result["ticks"] / np.nanmax(recorded.arrival)
-        times = result["compute_us"].values()
-        ending = result["underruns"] if result["stop_reason"] == "completed" else result["stop_reason"]
-        rows.append((1 / period, solver, reached, missed, ending, *times, float(estimate), 100 * stolen / SECONDS))
-        if (period, solver) == RUNS[0]:
-            targets.at_most("1 kHz: ticks missed, %", missed if result["stop_reason"] == "completed" else 100, 0.1)
-            targets.at_most("1 kHz: p99, us", result["compute_us"]["p99"], 250)
-    header = "Hz", "Solver", "Hz by the wall clock", "Missed, %", "Underruns", "Mean", "Median", "p99", "Max"
+        ending = result["underruns"] if is_complete else result["stop_reason"]
+        figures = *times.values(), median(in_numpy), float(estimate), 100 * stolen / SECONDS
+        rows.append((float(rate), result["delay"], reached, missed, ending, *figures))
+        targets.at_most(f"{rate} Hz: ticks missed, %", missed if is_complete else 100, 0.1 if rate == 1000 else 0.5)
+        targets.at_most(f"{rate} Hz: the rate's error by the wall clock, %", 100 * abs(reached / rate - 1), 5)
+        if rate == 1000:
+            targets.at_most("1000 Hz: p99, us", times["p99"], 250)
+            targets.at_most("1000 Hz: the mean, over NumPy's observer and gain", times["mean"] / median(in_numpy), 1)
+    header = "Hz", "Delay", "Hz by the wall clock", "Missed, %", "Underruns", "Mean", "Median", "p99", "Max", "NumPy"
     table(f"lab_string for {SECONDS} s, compute in us.", (*header, "`check` says, Hz", "Stolen, %"), rows)
 
 
@@ -59,9 +77,9 @@ def memory(targets: Targets) -> None:
                 sizes.append(int(status.partition("\nVmRSS:")[2].split()[0]) / 1024)
             time.sleep(2)
 
-    result = command("run", "lab_string", "--duration", LONG_SECONDS, "--log", log, settings={}, watch=watch)
+    result = command("run", "lab_string", "--duration", LONG_SECONDS, "--log", log, settings=FAST, watch=watch)
     print(
         f"\n{result['ticks']} ticks, {result['missed']} missed, {result['stop_reason']}; {sizes[1]:.0f} MB once armed."
     )
     growth = max(sizes[1:]) - sizes[1] if result["stop_reason"] == "completed" else np.inf
-    targets.at_most("Growth of the loop's memory in ten minutes, MB", growth, 5)
+    targets.at_most("Growth of the loop's memory in five minutes at 5 kHz, MB", growth, 5)

@@ -1,35 +1,33 @@
 """paper_mpc: dmctrl's whole tick, between two processes on a serial port, beside each peer's bare solve."""
 
+import os
 import subprocess
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import mpc_peers
 import numpy as np
 from measuring import Targets, command, scratch, table, tiny_python
-from paper_string import HORIZON, TICKS, H, Loop, close_loop
+from paper_string import TICKS, H, Loop, close_loop
 
 import dmctrl
 
 ROUNDS = 9  # the quick ones take turns, since a shared computer's speed drifts; each figure is the rounds' median
 FIRST_TICKS = 60  # all that the slow ones run
-DAQP, OSQP = "DAQP, condensed by hand", "OSQP, states as variables"
+OURS, DAQP, OSQP = "dmctrl", "DAQP, condensed by hand", "OSQP, states as variables"
 
 
-def ours(solver: str, moves: int = HORIZON) -> Loop:
+def ours() -> Loop:
     log = scratch("run.mcap")
-    result = command(
-        "run",
-        "paper_mpc",
-        "--lockstep",
-        "--duration",
-        TICKS * H,
-        "--log",
-        log,
-        settings={"control.solver": solver, "control.moves": moves},
-    )
+    result = command("run", "paper_mpc", "--lockstep", "--duration", TICKS * H, "--log", log, settings={})
     return Loop(dmctrl.load_log(log).compute[:TICKS], np.array([result["cost"]]), np.zeros(0))
+
+
+def in_python() -> Loop:
+    with mock.patch.dict(os.environ, DMCTRL_CC="none"):
+        return ours()
 
 
 def tiny_mpc() -> Loop:
@@ -44,10 +42,9 @@ def peer(setup: Callable[[], mpc_peers.Tick], ticks: int = TICKS) -> Loop:
 
 
 QUICK = {
-    "dmctrl, `solver: osqp`": partial(ours, "osqp"),
+    OURS: ours,
     DAQP: partial(peer, mpc_peers.condensed_daqp),
-    "dmctrl, `solver: daqp`": partial(ours, "daqp"),
-    "dmctrl, `solver: daqp`, `moves: 33`": partial(ours, "daqp", 33),
+    "dmctrl, with no compiler": in_python,
     "PIQP, condensed by hand": partial(peer, mpc_peers.condensed_piqp),
     "TinyMPC, 2 iterations": tiny_mpc,
 }
@@ -84,13 +81,13 @@ def compare(targets: Targets) -> None:
     header = "Controller", "Ticks", "Mean", "Median", "p99", "Max", "Mean over DAQP's", "Cost error, %"
     table(f"paper_mpc, ms a tick. An input last meets its limit in tick {saturated} of {TICKS}.", header, rows)
 
-    default, with_daqp = (loops[f"dmctrl, `solver: {name}`"] for name in ("osqp", "daqp"))
-    early = statistics(default, slice(FIRST_TICKS))[0] / statistics(loops[OSQP], slice(None))[0]
-    ratios = statistics(with_daqp, slice(None)) / statistics(loops[DAQP], slice(None))
-    first_tick = statistics(with_daqp, slice(1))[0] / statistics(loops[DAQP], slice(None))[2]
+    default, whole = loops[OURS], slice(None)
+    early = statistics(default, slice(FIRST_TICKS))[0] / statistics(loops[OSQP], whole)[0]
+    ratios = statistics(default, whole) / statistics(loops[DAQP], whole)
+    first_tick = statistics(default, slice(1))[0] / statistics(loops[DAQP], whole)[2]
     targets.at_most("Closed-loop cost, the worst error of any controller, %", max(map(abs, errors.values())), 0.1)
-    targets.at_most("`osqp`: mean of the first 60 ticks, over OSQP's with states as variables", early, 1 / 50)
-    targets.at_most("`osqp`: p99, ms", statistics(default, slice(None))[2], 5)
-    targets.at_most("`daqp`: mean, over hand-condensed DAQP's", ratios[0], 0.6)
-    targets.at_most("`daqp`: p99, over hand-condensed DAQP's", ratios[2], 1)
-    targets.at_most("`daqp`: the first tick, over hand-condensed DAQP's p99", first_tick, 1)
+    targets.at_most("dmctrl: its cost's error, relative to DAQP's", abs(errors[OURS]) / 100, 1e-6)
+    targets.at_most("dmctrl: mean of the first 60 ticks, over OSQP's with states as variables", early, 1 / 50)
+    targets.at_most("dmctrl: mean, over hand-condensed DAQP's", ratios[0], 0.25)
+    targets.at_most("dmctrl: p99, over hand-condensed DAQP's", ratios[2], 0.25)
+    targets.at_most("dmctrl: the first tick, over hand-condensed DAQP's p99", first_tick, 1)
