@@ -22,7 +22,7 @@ from dmctrl.systems.riccati import Weights, solve_riccati
 
 _ORDERS = (1, 2, 3, 4, 6, 8, 11, 15, 20, 26, 33, MOST_MODES)
 _TONE_C = 1e-3  # few modes and a large c are for robustness, which one narrow band does not need
-_WORTHWHILE, _MOST_TRIALS = 0.98, 160
+_WORTHWHILE, _WORTH_A_LEAP, _MOST_TRIALS = 0.98, 0.5, 160
 
 
 class Tuning(NamedTuple):
@@ -100,6 +100,10 @@ class Tuner:
             yield at._replace(c=at.c * factor**2, cost_modes=cost_modes, modes=modes)
             yield at._replace(c=at.c / factor**2, observer_rate=at.observer_rate / factor)
 
+    def _leap(self, at: Tuning) -> Tuning:
+        """A strong gain behind an observer that is slow on the high modes. No small steps may lead there."""
+        return at._replace(c=1.0, observer_rate=self._omega / 2, observer_tilt=-1.0)
+
     def _allowed(self, tuning: Tuning, fixed: Mapping[str, Any]) -> Tuning:
         """Rounded, so that a rig file holds it exactly."""
         rate = min(tuning.observer_rate, 8 * self._omega)
@@ -113,21 +117,26 @@ class Tuner:
         """`fixed` holds the fields of a Tuning that the user has given."""
         best, best_score, tried = None, FAILED, set[Tuning]()
 
-        def improves(candidate: Tuning) -> bool:
+        def improves(candidate: Tuning, share: float = _WORTHWHILE) -> bool:
             nonlocal best, best_score
             if (candidate := self._allowed(candidate, fixed)) in tried or len(tried) >= _MOST_TRIALS:
                 return False
             tried.add(candidate)
             progress(len(tried) / _MOST_TRIALS)
-            if (score := self._score(candidate, _WORTHWHILE * best_score.penalised_s)) is FAILED:
+            if (score := self._score(candidate, share * best_score.penalised_s)) is FAILED:
                 return False
             best, best_score = candidate, score
             return True
 
-        with np.errstate(all="ignore"):
-            for start in self._starting_points():
-                improves(start)
+        def descend() -> None:
             for stride in (2.0, 2.0**0.5):
                 while best is not None and any(map(improves, self._neighbours(best, stride))):
                     pass
+
+        with np.errstate(all="ignore"):
+            for start in self._starting_points():
+                improves(start)
+            descend()
+            if best is not None and improves(self._leap(best), _WORTH_A_LEAP):
+                descend()
         return Choice(best, best_score.decay_s, self._performance.free_decay_s)

@@ -120,6 +120,12 @@ def test_with_no_robust_design_the_nominal_one_runs_with_a_warning_and_tune_fail
     assert not Path("tuned.yaml").exists()
 
 
+def test_a_shorter_delay_is_tuned_about_as_well():
+    """A search by small steps alone ends at over three times the time."""
+    one, two = (dmctrl.load_rig("lab_string", {"control.delay": delay}).feedback("lqg") for delay in (1, 2))
+    assert one.law.tuned.summary["decay_time"] < 1.3 * two.law.tuned.summary["decay_time"]
+
+
 def test_a_design_that_gains_little_says_why():
     rig = dmctrl.load_rig("rayleigh", {"actuators.coil.at": 0.0002})
     assert "The actuators reach mode 1 poorly" in dmctrl.tune(rig)["warnings"][0]
