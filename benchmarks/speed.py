@@ -2,7 +2,7 @@
 
     pip install '.[benchmarks]' && python benchmarks/speed.py [PART ...]
 
-All nine parts take about 35 minutes, on an otherwise idle Linux computer. It exits with 1 if an answer is wrong or a
+All the parts take about 35 minutes, on an otherwise idle Linux computer. It exits with 1 if an answer is wrong or a
 target is missed.
 """
 
@@ -18,6 +18,7 @@ import speed_board
 import speed_linkage
 import speed_loop
 import speed_mpc
+import speed_nonlinear
 import speed_plan
 import speed_plate
 from measuring import Targets
@@ -26,6 +27,8 @@ PARTS = {
     "mpc": speed_mpc.compare,
     "board": speed_board.compare,
     "plan": speed_plan.compare,
+    "limited": speed_plan.limited,
+    "nonlinear": speed_nonlinear.compare,
     "plate": speed_plate.compare,
     "linkage": speed_linkage.compare,
     "adjoint": speed_linkage.adjoint,

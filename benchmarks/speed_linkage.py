@@ -62,6 +62,7 @@ def exudyn_fourbar(steps):
 
 def compare(targets: Targets) -> None:
     rows = []
+    dmctrl.simulate("double_fourbar", 0.1)  # so that compiling is not timed
     for name, duration, point, reference in (("double_fourbar", 10, "B0", B0_AT_10), ("bricard", 4, "P3", P3_AT_4)):
         for integrator in INTEGRATORS:
             motion, seconds = timed(dmctrl.simulate, dmctrl.load_rig(name, {"model.integrator": integrator}), duration)
@@ -80,6 +81,7 @@ def compare(targets: Targets) -> None:
         ("Exudyn", steps, f"{their_error:.1e}", theirs, 1.0),
     ]
     table("The four-bar at equal error", ("Program", "Steps", "Error, m", "Time, s", "Ratio"), rows)
+    targets.at_most("double_fourbar, over Exudyn's time", ours / theirs, 0.5)
     targets.at_most("Exudyn's error over ours, or ours over its", max(their_error / error, error / their_error), 1.25)
     targets.at_most(
         "quarter_car: seconds for each simulated", timed(dmctrl.simulate, dmctrl.load_rig("quarter_car"), 5)[1] / 5, 1

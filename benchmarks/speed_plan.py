@@ -2,10 +2,14 @@
 
 from statistics import median
 
+import numpy as np
 import plan_peers
 from measuring import Targets, command, scratch, table
 
+import dmctrl
+
 ROUNDS = 5
+LIMITED_STEPS = (3000, 6000, 12_000, 24_000)
 LU = next(iter(plan_peers.PEERS))
 FINE = {
     "model.grid.length": 4.99,
@@ -51,9 +55,26 @@ def compare(targets: Targets) -> None:
     )
     targets.at_most("Planned cost, the largest difference from a peer's, parts per million", 1e6 * max(errors), 1)
     for name in problems:
-        targets.at_most(f"{name}, over sparse LU", over_lu[name, "dmctrl"], 1 / 8)
+        targets.at_most(f"{name}, over sparse LU", over_lu[name, "dmctrl"], 1 / 20)
     long, longer, fine = ((name, "dmctrl") for name in LARGE)
     targets.at_most("K = 3000, over sparse LU", over_lu[long], 2)
     targets.at_most("K = 30000, over K = 3000", seconds[longer] / seconds[long], 12)
     targets.at_most("K = 3000 and L = 500, over sparse LU", over_lu[fine], 30)
     targets.at_most("The same, MB", max(run[2] for run in runs[fine]), 1500)
+
+
+def limited(targets: Targets) -> None:
+    """The limits are so low that stopping the string would take longer than the plan."""
+    rows = []
+    for steps in LIMITED_STEPS:
+        limit, path = 600 / steps, scratch("limited.npz")
+        settings = {"plan.steps": steps, "plan.settle_step": 2 * steps // 3}
+        settings |= {f"actuators.{name}.limit": limit for name in ("left", "right")}
+        seconds = median(
+            command("plan", "paper_sim2", "-o", path, settings=settings)["solve_seconds"] for _ in range(3)
+        )
+        plan = dmctrl.load_plan(path)
+        active = int((np.abs(plan.force) > (1 - 1e-6) * limit).any(axis=1).sum())
+        rows.append((steps, active, plan.meta["qp_iterations"], seconds, 1e3 * seconds / steps))
+    table("paper_sim2 at its force limits", ("K", "Periods at a limit", "Iterations", "Seconds", "ms a period"), rows)
+    targets.at_most("At the limits: time a period at K = 24000, over that at K = 3000", rows[-1][-1] / rows[0][-1], 1.5)

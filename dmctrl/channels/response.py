@@ -33,7 +33,7 @@ class StateSpace(NamedTuple):
     @property
     def steady(self) -> Array:
         """The state under a constant DRIVE of one."""
-        return -np.linalg.solve(self.A, self.B[:, DRIVE])
+        return -np.linalg.solve(self.A, self.B[:, DRIVE]) if len(self.A) else np.zeros(0)
 
     def __call__(self, s: Complex) -> Complex:
         """Points x inputs."""

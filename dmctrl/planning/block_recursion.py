@@ -29,7 +29,7 @@ class CondensedBlock(NamedTuple):
     steps: int
 
     def weighed(self, weight: float) -> "CondensedBlock":
-        return self._replace(hessian=weight * self.hessian)
+        return self if weight == 1 else self._replace(hessian=weight * self.hessian)
 
     def then(self, later: "CondensedBlock") -> "CondensedBlock":
         """`later` has moves of its own."""
@@ -150,7 +150,8 @@ class BlockRecursion:
         self._ends, by_states, by_moves = self._linear_terms()
         efforts = 2 * np.outer(problem.held_steps, problem.cost.effort).ravel()
         # The cost from a block's start on is x' cost_to_go x / 2 + slope' x.
-        cost_to_go, slope, self._factors = np.zeros((size, size)), np.zeros(size), list[_Factor]()
+        cost_to_go: Array = np.zeros((size, size))
+        slope, self._factors = np.zeros(size), list[_Factor]()
         for number, ((transition, block_hessian, _), weight) in reversed(list(enumerate(parts))):
             count = transition.shape[1] - size
             forces = slice(first := int(self._starts[number]) // hold * self._width, first + count)
@@ -166,13 +167,12 @@ class BlockRecursion:
             coupling = blas.dtrsm(1.0, root, by_move[:, :size].T, side=1).T
             offset = blas.dtrsv(root, gradient[size:] + by_moves[number, :count], trans=1)
             if number:
-                cost_to_go = weight * block_hessian[:size, :size] - coupling.T @ coupling
+                cost_to_go = weight * block_hessian[:size, :size]
+                cost_to_go -= coupling.T @ coupling
                 if is_followed:
                     cost_to_go += transition[:, :size].T @ ahead[:, :size]
-                cost_to_go, slope = (
-                    (cost_to_go + cost_to_go.T) / 2,
-                    gradient[:size] + by_states[number] - offset @ coupling,
-                )
+                cost_to_go = (cost_to_go + cost_to_go.T) / 2
+                slope = gradient[:size] + by_states[number] - offset @ coupling
             self._factors.append(_Factor(transition, root, coupling, offset, forces))
             progress(0.9 * len(self._factors) / len(parts))
         self._factors.reverse()

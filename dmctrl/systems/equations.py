@@ -58,8 +58,11 @@ class LowRankMap(ABC):
     def compiled(self) -> CompiledMap | None: ...
 
     @abstractmethod
-    def factored(self, arguments: Array, t: Array) -> tuple[Array, Array, Array]:
-        """For each row: its values, and left and right. Past the leading block left' right, its Jacobian is zero."""
+    def factored(self, arguments: Array, t: Array, near: Array | None = None) -> tuple[Array, Array, Array]:
+        """For each row: its values, and left and right. Past the leading block left' right, its Jacobian is zero.
+
+        The leading values are the next step's leading arguments. `near` may be close to them, which saves time.
+        """
 
     @abstractmethod
     def curvature(self, arguments: Array, direction: Array, t: Array) -> tuple[Array, Array]:

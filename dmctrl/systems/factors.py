@@ -10,16 +10,15 @@ from scipy.sparse.linalg import splu
 from dmctrl.core.types import Array
 
 _SINGULAR = 1e-13  # a pivot, with the matrix scaled to a unit diagonal
-_DENSE_ROWS = 100  # up to here, a dense factorisation ends before a sparse one is set up
 _ON_THE_DIAGONAL = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
 
 
-def definite_solver(matrix: sparse.csr_array) -> Callable[[Array], Array] | None:
+def definite_solver(matrix: sparse.csr_array | Array) -> Callable[[Array], Array] | None:
     """It divides a vector by a symmetric matrix. None unless that is positive definite, by Sylvester's law."""
     if (scale := _scale(matrix.diagonal())) is None:
         return None
-    if 0 < len(scale) <= _DENSE_ROWS:
-        root, failed = lapack.dpotrf(matrix.toarray() * scale * scale[:, None])
+    if isinstance(matrix, np.ndarray):
+        root, failed = lapack.dpotrf(matrix * scale * scale[:, None])
         is_definite = not failed and (root.diagonal() ** 2 > _SINGULAR).all()
         return (lambda vector: scale * lapack.dpotrs(root, scale * vector)[0]) if is_definite else None
     try:

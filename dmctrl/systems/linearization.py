@@ -71,36 +71,25 @@ class Factors(NamedTuple):
     left: Array | None  # None for the identity
     right: Array
 
-    def on_left(self, rows: Array, steps: slice) -> Array:
-        """Rows on the state after each of those steps, as rows on the factors' product with (dx, df)."""
-        return rows if self.left is None else rows @ self.left[steps].mT
-
-    def left_times(self, matrix: Array, steps: slice) -> Array:
-        """A new array, with a matrix for each of those steps."""
-        if self.left is None:
-            return np.tile(matrix, (len(self.right[steps]), 1, 1))
-        return self.left[steps] @ matrix
-
-    def states(self, products: Array) -> Array:
-        """The change after each step, from that product."""
-        return products if self.left is None else (products[:, None] @ self.left)[:, 0]
-
 
 class _Factoring:
     """Of transitions = base + outputs (a LowRankMap's Jacobian) inputs. Each row of the base adds one to the rank."""
 
     def __init__(self, nonlinearity: LowRankMap, base: Array, outputs: Array, inputs: Array) -> None:
         self._map, self._outputs, self._inputs, rows = nonlinearity, outputs.T.copy(), inputs, base.any(axis=1)
+        self._by_state = inputs[:, : len(base)].T.copy()
         self._base = np.eye(len(base))[rows], base[rows]
 
-    def along(self, arguments: Array, times: Array) -> tuple[Array, Factors]:
-        """The map's values too."""
-        values, *parts = self._map.factored(arguments, times)
+    def along(self, arguments: Array, times: Array, reached: Array) -> tuple[Array, Factors]:
+        """The map's values too. `reached` has the motion's own state after each step."""
+        values, *parts = self._map.factored(arguments, times, reached.dot(self._by_state))
         (count, rank, _), factors = parts[0].shape, []
         for part, outer, base in zip(parts, (self._outputs, self._inputs), self._base, strict=True):
             factors.append(whole := np.empty((count, rank + len(base), outer.shape[1])))
             whole[:, rank:] = base
-            np.matmul(part, outer[: part.shape[2]], out=whole[:, :rank])
+            whole[:, :rank] = (
+                part.reshape(count * rank, part.shape[2]).dot(outer[: part.shape[2]]).reshape(whole[:, :rank].shape)
+            )
         return values, Factors(*factors)
 
     def hessians(self, arguments: Array, direction: Array, times: Array) -> Array:
@@ -151,9 +140,9 @@ class LinearSteps:
         self._linearizer, self._times = linearizer, times[:, None]
         equations = self._equations = linearizer.equations
         windows = _windows(states, forces)
-        self._arguments = windows @ linearizer.inputs
+        self._arguments = windows.dot(linearizer.inputs)
         if linearizer.factoring:
-            gradients, self.factors = linearizer.factoring.along(self._arguments, self._times)
+            gradients, self.factors = linearizer.factoring.along(self._arguments, self._times, states[1:])
         else:
             gradients, seconds = equations.gradients_and_seconds(self._arguments, self._times)
         if linearizer.inverse is None:
@@ -172,7 +161,7 @@ class LinearSteps:
         return right if left is None else left.mT @ right
 
     def _defects(self, windows: Array, gradients: Array) -> Array:
-        residuals = windows @ self._linearizer.linear + gradients @ self._linearizer.outputs.T
+        residuals = windows.dot(self._linearizer.linear) + gradients.dot(self._linearizer.outputs.T)
         return -_rows_times(residuals + self._equations.constant, self._inverse.mT)
 
     def defects_of(self, states: Array, forces: Array) -> Array:
@@ -207,4 +196,4 @@ def _windows(states: Array, forces: Array) -> Array:
 
 def _rows_times(rows: Array, matrices: Array) -> Array:
     """Each row times one matrix, or times its own."""
-    return rows @ matrices if matrices.ndim == 2 else (rows[:, None] @ matrices)[:, 0]
+    return rows.dot(matrices) if matrices.ndim == 2 else (rows[:, None] @ matrices)[:, 0]

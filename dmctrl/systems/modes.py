@@ -81,18 +81,19 @@ class Vibration:
         size = self.mass.shape[0]
         count, is_dense = min(count, size), size <= max(_DENSE_COORDINATES, 2 * count)
         shift = self._highest * (_DENSE_SHIFT if is_dense else _ROUND_OFF)
-        while (divide := definite_solver(self.stiffness + shift * self.mass)) is None:
+        mass, stiffness = (matrix.toarray() if is_dense else matrix for matrix in (self.mass, self.stiffness))
+        while (divide := definite_solver(stiffness + shift * mass)) is None:
             shift *= 4
         if is_dense:
-            shifted = (self.stiffness + 2 * shift * self.mass).toarray()
-            shapes = linalg.eigh(self.mass.toarray(), shifted, subset_by_index=(size - count, size - 1))[1]
+            wanted = size - count, size - 1
+            shapes = linalg.eigh(mass, stiffness + 2 * shift * mass, subset_by_index=wanted)[1]
         else:
             start = np.random.default_rng(0).standard_normal(size)  # fixed, for repeatable runs
-            inverse = LinearOperator(self.mass.shape, divide, dtype=float)
-            shapes = eigsh(self.stiffness, count, self.mass, sigma=-shift, v0=start, OPinv=inverse)[1]
+            inverse = LinearOperator(mass.shape, divide, dtype=float)
+            shapes = eigsh(stiffness, count, mass, sigma=-shift, v0=start, OPinv=inverse)[1]
         shapes /= np.sqrt((shapes * (self.mass @ shapes)).sum(axis=0))
         squares = (shapes * (self.stiffness @ shapes)).sum(axis=0)
-        noise = _CANCELLED * (np.abs(shapes) * (abs(self.stiffness) @ np.abs(shapes))).sum(axis=0) + _ROUND_OFF * shift
+        noise = _CANCELLED * (np.abs(shapes) * (abs(stiffness) @ np.abs(shapes))).sum(axis=0) + _ROUND_OFF * shift
         order = np.argsort(squares)
         omega = np.sqrt(np.where(squares > noise, squares, 0.0))[order]
         growth = math.sqrt(-squares.min()) if (squares < -noise).any() else 0.0

@@ -12,6 +12,7 @@ import pytest
 import dmctrl
 from dmctrl.core import native
 from dmctrl.symbolic import c_source, expression
+from dmctrl.systems.condensing import Condenser
 from dmctrl.systems.equations import StepEquations
 from helpers import line_rig, linkage_rig, pendulum, slider
 
@@ -104,6 +105,35 @@ def test_the_derivatives_are_the_slopes_of_the_steps(name):
     direction = 1e-5 * np.random.default_rng(0).normal(size=len(here))
     ahead, behind = (system.step(*np.split(here + way * direction, [system.state_size]), t) for way in (1, -1))
     assert_close(transition @ direction, (ahead - behind) / 2, 1e-5)
+
+
+@pytest.mark.parametrize("hold", [1, 3])
+@pytest.mark.parametrize("compiler", ["", native.NO_COMPILER], ids=["C", "Python"])
+def test_a_condensed_horizon_has_the_cost_of_its_steps_taken_one_by_one(monkeypatch, compiler, hold):
+    monkeypatch.setenv(native.COMPILER_VARIABLE, compiler)
+    second = {"actuators.elbow": {"joint": "hinge", "bandwidth": 5}}
+    plant, random = dmctrl.load_rig("cart_pendulum", second).plant, np.random.default_rng(0)
+    (states, forces), size, periods = pushed(plant, 12), plant.system.state_size, 12 // hold
+    steps = plant.system.linearize_along(states, 0.5 * forces, plant.start_time)
+    weight, terminal = (root @ root.T for root in random.normal(size=(2, size, size)))
+    errors, rows, moves = (random.normal(size=shape) for shape in ((periods, size), (3, size), (periods, 2)))
+    condensed = Condenser(weight, rows, hold).condensed(steps, errors, terminal)
+
+    def changes(of_moves):
+        change = np.zeros(size)
+        for transition, defect, force in zip(steps.transitions, steps.defects, of_moves.repeat(hold, 0), strict=True):
+            change = transition @ np.append(change, force) + defect
+            yield change - defect
+
+    def cost(of_moves):
+        *within, last = errors + np.array(list(changes(of_moves)))[hold - 1 :: hold]
+        return (sum(error @ weight @ error for error in within) + last @ terminal @ last) / 2
+
+    slopes = [(cost(moves + unit) - cost(moves - unit)) / 2 for unit in np.eye(moves.size).reshape(-1, periods, 2)]
+    expected = np.array(list(changes(moves)))
+    assert_close(condensed.gradient @ np.append(1, moves), slopes, 1e-10)
+    assert_close(condensed.states(moves.ravel()), expected, 1e-12)
+    assert_close(condensed.limited @ np.append(1, moves), expected[hold - 1 :: hold] @ rows.T, 1e-12)
 
 
 def test_a_start_at_a_singular_position_has_the_same_steps_and_reactions(in_both):

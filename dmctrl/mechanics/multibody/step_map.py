@@ -73,8 +73,9 @@ class StepMap(LowRankMap):
         by_forces = -h * by_residual[..., : self._count] @ self._actuators.T
         return np.concatenate([by_level, h / 2 * by_level + by_velocity, by_forces], axis=-1)
 
-    def factored(self, arguments: Array, t: Array, guess: Array | None = None) -> tuple[Array, Array, Array]:
+    def factored(self, arguments: Array, t: Array, near: Array | None = None) -> tuple[Array, Array, Array]:
         if self._kernel:
+            guess = None if near is None else near[:, self._count : 2 * self._count]
             return self._kernel.stepped(arguments, t, 2 * self._freedom, guess)
         same = np.broadcast_to(np.eye(2 * self._count), (len(arguments), *[2 * self._count] * 2))
         return self.gradient(arguments, t), same, self._jacobian(arguments, t)
@@ -102,7 +103,7 @@ class StepMap(LowRankMap):
         # Orthonormal where each argument is over its typical size.
         basis = np.linalg.qr(self._allowed_moves(arguments) / typical[:, None])[0]
         moves, here, columns = typical[:, None] * basis, pulled_back(left, right), []
-        guesses = values[:, count : 2 * count, None] + _NUDGE * left[..., count:].mT @ (right @ moves)
+        guesses = values[:, : 2 * count, None] + _NUDGE * left.mT @ (right @ moves)
         for move, guess in zip(np.moveaxis(moves, -1, 0), np.moveaxis(guesses, -1, 0), strict=True):
             moved = arguments.copy()
             moved[:, : self.known] += _NUDGE * move

@@ -45,10 +45,12 @@ static inline void add_scaled(int count, double factor, const double *restrict x
 
 static inline double dot(int count, const double *x, const double *y)
 {
-    double even = 0, odd = 0; /* two sums, so that one need not wait for the other */
+    double sums[4] = {0}, rest = 0;
     int i = 0;
-    for (; i + 1 < count; i += 2) even += x[i] * y[i], odd += x[i + 1] * y[i + 1];
-    return even + odd + (i < count ? x[i] * y[i] : 0);
+    for (; i + 4 <= count; i += 4)
+        for (int j = 0; j < 4; j++) sums[j] += x[i + j] * y[i + j];
+    for (; i < count; i++) rest += x[i] * y[i];
+    return (sums[0] + sums[2]) + (sums[1] + sums[3]) + rest;
 }
 
 /* The largest magnitude, or NaN if there is one. */

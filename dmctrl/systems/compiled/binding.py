@@ -27,7 +27,7 @@ def library_in(folder: Path, header: str, optimisation: str) -> native.Library |
 
 
 def kernels() -> native.Library | None:
-    return library_in(_HERE, "kernels.h", "-O3")
+    return library_in(_HERE, "kernels.h", "-O2")
 
 
 def checked(status: int) -> int:

@@ -1,4 +1,4 @@
-/* The steps of equations.py, a density at its sites, and a linear recursion. cffi reads this file too. */
+/* The steps of equations.py, a density at its sites, and condensing. cffi reads this file too. */
 #include "structs.h"
 
 /* R(w, t) = linear w + constant + outputs (the nonlinearities of inputs w), with w = (state, force, next state).
@@ -39,5 +39,13 @@ void dm_at_sites(const void *density, const double *arguments, double t, double 
 int dm_evaluate_rows(const void *nonlinearity, int count, const double *arguments, const double *times, double *values,
                      double *seconds);
 
-/* responses[k] += transitions[k - 1] responses[k - 1], for matrices of size x size and size x columns. */
-void dm_propagate(int count, int size, int columns, const double *transitions, double *responses);
+/* A Condenser of condensing.py. */
+typedef struct {
+    int size, width, hold, limits;
+    dm_sparse weight;
+    const double *rows;
+} dm_condenser;
+
+int dm_condense(const dm_condenser *condenser, int steps, int rank, const double *left, const double *right,
+                const double *defects, const double *errors, const double *terminal, double *responses,
+                double *gradient, double *limited);

@@ -1,6 +1,7 @@
 """Nonlinear MPC by real-time iteration: each tick shifts the last motion, linearises along it, and solves one QP."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
@@ -10,8 +11,7 @@ from dmctrl.control.laws.mpc.condensed import CondensedMpc, MpcState
 from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.types import Array
 from dmctrl.planning.problem import Motion
-from dmctrl.systems.compiled.recursion import propagate
-from dmctrl.systems.linearization import LinearSteps
+from dmctrl.systems.condensing import Condenser
 
 MAX_VALUES = 20_000_000  # steps in the horizon x states x (states + forces)
 
@@ -27,6 +27,11 @@ class NonlinearMpc(CondensedMpc):
     _FORESIGHT = 10.0
 
     _ends: Sequence[Array] = ()  # the terminal cost's weight, for each period of the reference
+
+    @cached_property
+    def _condenser(self) -> Condenser:
+        rows = self._soft.rows if self._soft else self._weights.Q[:0]
+        return Condenser(self._weights.Q, rows, self._model.steps_per_period)
 
     def far_from_rest(self) -> None:
         """A Riccati recursion back along the reference."""
@@ -72,39 +77,20 @@ class NonlinearMpc(CondensedMpc):
         model, horizon, hold = self._model, self._horizon, self._model.steps_per_period
         guess, ends = self._guess(run, state, first, before), slice(hold - 1, None, hold)
         steps = model.system.linearize_along(guess.states, guess.moves.repeat(hold, axis=0), self._time(first))
-        factors, responses, moves = steps.factors, _responses(steps, hold), guess.moves.ravel()
-        reached = guess.states[1:] + steps.defects  # the responses count from here
-
+        reached, moves = guess.states[1:] + steps.defects, guess.moves.ravel()
         errors = reached[ends] - model.rest - self._reference.window(first + 1, horizon)
         terminal = self._ends[first + horizon] if first + horizon < len(self._ends) else self._terminal
-        weighted = factors.left_times(self._weights.Q, ends)
-        weighted[-1:] = factors.left_times(terminal, slice(-1, None))
-        pulls = factors.on_left(weighted, ends) @ responses[ends]
-        pulls[..., :1] += weighted @ errors[..., None]
-        products = responses[ends].reshape(-1, 1 + len(moves)).T @ pulls.reshape(-1, 1 + len(moves))
-        gradient = products[1:, 0] - products[1:, 1:] @ moves - self._effort @ self._planned_from(first).ravel()
+        condensed = self._condenser.condensed(steps, errors, terminal)
+        slope, hessian = condensed.gradient[:, 0], condensed.gradient[:, 1:]
+        gradient = slope - hessian @ moves - self._effort.dot(self._planned_from(first).ravel())
 
         penalty = None
         if soft := self._soft:
-            limited = factors.on_left(soft.rows, ends) @ responses[ends]
-            values = reached[ends] @ soft.rows.T + limited[..., 0]
-            penalty = soft.penalty(values, limited[..., 1:], moves, self._time(first), run.recovery)
-        forces = self._solve(run, first, products[1:, 1:] + self._effort, gradient, before, penalty)
+            values = reached[ends] @ soft.rows.T + condensed.limited[..., 0]
+            penalty = soft.penalty(values, condensed.limited[..., 1:], moves, self._time(first), run.recovery)
+        forces = self._solve(run, first, hessian + self._effort, gradient, before, penalty)
         if forces is None:
             raise NoSolutionError("the QP has no answer")
-        guess.states[1:] = reached + factors.states(responses @ np.concatenate(((1.0,), forces.ravel() - moves)))
+        guess.states[1:] = reached + condensed.states(forces.ravel() - moves)
         run.states = guess.states  # a linkage's are off its constraints to second order, and each step projects its own
         return forces
-
-
-def _responses(steps: LinearSteps, hold: int) -> Array:
-    """Each step's right factor times its change (dx, df), by (1, the changes in the moves)."""
-    factors, (count, size) = steps.factors, steps.defects.shape
-    by_state, by_force = factors.right[1:, :, :size], factors.right[..., size:]
-    rank, width = by_force.shape[1:]
-    responses, periods = np.zeros((count, rank, 1 + count // hold * width)), np.arange(count // hold)
-    responses[1:, :, :1] = by_state @ steps.defects[:-1, :, None]
-    by_moves = responses[..., 1:].reshape(-1, hold, rank, len(periods), width)
-    by_moves[periods, :, :, periods] = by_force.reshape(-1, hold, rank, width)
-    propagate(factors.on_left(by_state, slice(-1)), responses)
-    return responses

@@ -237,12 +237,13 @@ static double until_a_slide_stops(const Step *step)
     return share;
 }
 
-static int converges(Step *step, const double *guess)
+/* It gives up at once on a `guess` that is not near, which could lead to another solution than v does. */
+static int converges_from(Step *step, const double *guess)
 {
     const dm_linkage *linkage = step->linkage;
     const int n = step->n, m = step->m;
     int is_factorised = 0;
-    copy(n, guess, step->velocity);
+    copy(n, guess ? guess : step->before, step->velocity);
     clear(m, step->multipliers);
     for (int done = 0; done < linkage->iterations; done++) {
         look_ahead(step);
@@ -251,7 +252,7 @@ static int converges(Step *step, const double *guess)
         find_changes(step);
         for (int j = 0; j < n; j++) step->spare[j] = step->change[j] / linkage->scales[j];
         const double distance = largest(n, step->spare) * linkage->step_s / (linkage->converged * linkage->length);
-        if (!isfinite(distance)) return 0;
+        if (!isfinite(distance) || (guess && distance > linkage->nearly_linear)) return 0;
         const double share = distance > 1 ? until_a_slide_stops(step) : 1;
         step->is_exact = !is_factorised && distance < UNMOVED && !step->is_mixed;
         is_factorised = !is_factorised && distance < linkage->nearly_linear && share == 1;
@@ -265,6 +266,11 @@ static int converges(Step *step, const double *guess)
         if (distance <= 1) return 1;
     }
     return 0;
+}
+
+static int converges(Step *step, const double *guess)
+{
+    return (guess && converges_from(step, guess)) || converges_from(step, NULL);
 }
 
 /* `arguments` is (z, v, the forces), and `guess` is near v' or NULL. With no solution it returns 0, and v' is NaN. */
@@ -281,9 +287,9 @@ static int take_step(Step *step, const double *arguments, double t, const double
     add_transposed(&linkage->actuators, h, arguments + 2 * n, step->arriving);
 
     step->is_mixed = 0, step->kept = step->m;
-    if (!linkage->is_redundant && converges(step, guess ? guess : step->before)) return 1;
+    if (!linkage->is_redundant && converges(step, guess)) return 1;
     find_independent(step, step->m, linkage->redundant);
-    if (!converges(step, guess ? guess : step->before)) {
+    if (!converges(step, guess)) {
         fill(n, NAN, step->velocity);
         return 0;
     }
