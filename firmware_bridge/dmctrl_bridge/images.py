@@ -5,10 +5,12 @@
 
 import hashlib
 import json
+import shutil
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from dmctrl.core.errors import InputError
 from dmctrl.core.native import warning_flags
 from dmctrl_bridge.targets import SOURCES, TARGETS, Target
 from dmctrl_bridge.toolchain import compile_image, compiler_options, run_tool, source_files
@@ -41,6 +43,12 @@ def image_for(target: Target, baud: int) -> bytes:
     """As Intel HEX."""
     if image := shipped_image(target, baud):
         return image
+    compiler_options(target, baud)  # no compiler would help a rate that the board cannot keep
+    if not shutil.which(compiler := f"{target.tool_prefix}gcc") and shipped_image(target, DEFAULT_BAUD):
+        raise InputError(
+            f"{compiler} is not installed, and firmware for {baud} baud must be compiled. Keep to {DEFAULT_BAUD} baud, "
+            f"which needs no compiler, or install it. On Debian or Ubuntu: sudo apt install {target.packages}"
+        )
     with tempfile.TemporaryDirectory() as folder:
         return compile_image(target, baud, Path(folder)).read_bytes()
 

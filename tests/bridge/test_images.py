@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from dmctrl.core.errors import InputError
 from dmctrl_bridge import images
 from dmctrl_bridge.targets import TARGETS
 from dmctrl_bridge.toolchain import compile_image
@@ -37,6 +38,18 @@ def test_the_sources_build_with_no_warning_and_to_the_shipped_bytes_by_the_same_
 def test_a_build_at_the_default_rate_needs_no_compiler(board, chip):
     assert cli("firmware", "build", board, env={"PATH": ""}).returncode == 0
     assert Path(f"dmctrl-{chip}.hex").read_bytes() == (images.IMAGES / f"{chip}.hex").read_bytes()
+
+
+def test_another_rate_with_no_compiler_names_both_fixes():
+    done = cli("firmware", "build", "uno", "--baud", 115200, env={"PATH": ""})
+    assert (done.returncode, "Keep to 1000000 baud" in done.stderr, "apt install" in done.stderr) == (2, True, True)
+
+
+@needs_avr
+def test_floating_point_is_refused_where_an_int_is_not_a_word(tmp_path):
+    """The QP's indices would be laid over the design's tables."""
+    with pytest.raises(InputError, match="needs a 32-bit processor"):
+        compile_image(TARGETS["uno"]._replace(arithmetic="float"), images.DEFAULT_BAUD, tmp_path)
 
 
 def test_no_shipped_image_stands_in_for_other_sources_or_flags(tmp_path, monkeypatch):

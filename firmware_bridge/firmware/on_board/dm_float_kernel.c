@@ -1,9 +1,14 @@
 /* A loaded design for the control core, in single precision. docs/protocol.md gives its layout. */
+#include <limits.h>
 #include <stddef.h>
 
 #include "dm_control.h"
 #include "dm_frame.h"
 #include "dm_kernel.h"
+
+#if INT_MAX != 0x7FFFFFFF /* the room is shared out in words, and an int counts a table's entries */
+#error "A controller in floating point needs a 32-bit processor. Give this board the arithmetic 'fixed'."
+#endif
 
 enum { STATES, ACTUATORS, SENSORS, PERIODS, PASSES, UNUSED, ENTRIES, HEADER_BYTES = ENTRIES + 2 };
 
