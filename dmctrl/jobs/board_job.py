@@ -13,6 +13,7 @@ from dmctrl.control.whole_turns import wrapping
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array, Progress, no_progress
 from dmctrl.jobs.board_fit import fitted
+from dmctrl.jobs.board_report import rounding_cautions
 from dmctrl.jobs.choosing import check_length, if_unstable, job_for
 from dmctrl.rigfile.rig import Rig
 from dmctrl.runtime.job import Job
@@ -43,7 +44,7 @@ def board_job(
     with threadpool_limits(1):
         if capacity is not ANY_CHIP:  # only this design will run
             unstable = if_unstable(compensator, compensator.loop, allow_unstable, fit.cautions)
-            cautions = [*fit.cautions, *compensator.warnings, *unstable]
+            cautions = [*fit.cautions, *rounding_cautions(fit), *compensator.warnings, *unstable]
         watched = monitored(plant, wrapping(compensator, compensator, 0), compensator, round_trip)
     cap = watched.cap if isinstance(watched, Monitored) else Cap(len(plant.actuators))
     planned = compensator.feedforward(0, 1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from dmctrl.control.laws.law import ControlLaw
 from dmctrl.control.observers.kalman_filter import unknown_start
-from dmctrl.control.on_board.capacity import ANY_CHIP
+from dmctrl.control.on_board.capacity import ANY_CHIP, FIXED
 from dmctrl.control.on_board.float_kernel import FloatDesign
 from dmctrl.control.on_board.trial import Trial, trial
 from dmctrl.core.types import Array
@@ -15,6 +15,7 @@ from dmctrl.jobs.board_fit import Fit
 _TICKS = 200
 _OVERLOAD = 5.0  # a rig with no `initial` starts where the free optimum is this many times the limit
 _CATCHABLE = 0.3
+_COARSE = 0.05  # a force error
 
 
 class BoardReport(TypedDict):
@@ -43,6 +44,17 @@ def typical_start(law: ControlLaw) -> Array:
 
 def tried(fit: Fit) -> Trial:
     return trial(fit.compensator, fit.design, fit.converters, typical_start(fit.compensator.law), _TICKS)
+
+
+def rounding_cautions(fit: Fit) -> list[str]:
+    """The stability check sees the rounded coefficients, but not the rounding of the states."""
+    if fit.capacity.arithmetic != FIXED or (error := tried(fit).force_error) <= _COARSE:
+        return []
+    return [
+        f"in fixed point the forces differ from the host's by {100 * error:.0f} % of the limit, rms, so the rig will "
+        "be damped less than designed. Use sensors whose range is nearer to the motion, raise control.cost.c, or use "
+        "a board that has floating point."
+    ]
 
 
 def board_report(fit: Fit, outcome: Trial) -> BoardReport:

@@ -21,7 +21,7 @@ from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.files import Writer
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.jobs.board_fit import Fit, capacity_of, converters_of, fitted
-from dmctrl.jobs.board_report import BoardReport, board_report, tried, typical_start
+from dmctrl.jobs.board_report import BoardReport, board_report, rounding_cautions, tried, typical_start
 from dmctrl.jobs.choosing import designed, named_controller, why_unstable
 from dmctrl.jobs.simulated_rig import board_description
 from dmctrl.models.records import ModelFindings, Participation
@@ -155,7 +155,7 @@ def _closed_loop(
     try:
         controller, loop = (fit.compensator, fit.compensator.loop) if fit else designed(rig, name, user, None, progress)
         if fit:
-            warnings += fit.cautions
+            warnings += [*fit.cautions, *rounding_cautions(fit)]
             findings["on_board"] = board_report(fit, tried(fit))
     except InputError as error:
         warnings.append(f"not ready for {'MPC' if name == 'mpc' else name}: {error}")

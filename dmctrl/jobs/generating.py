@@ -2,20 +2,22 @@
 
 import secrets
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
 from dmctrl.control.on_board.capacity import ANY_CHIP, FIXED
+from dmctrl.control.whole_turns import wrapping
 from dmctrl.core.errors import InputError, log_warnings
 from dmctrl.core.files import Writer, cannot_write, check_output, write_whole
 from dmctrl.core.types import Progress, StrPath, no_progress
 from dmctrl.jobs.board_fit import capacity_of, converters_of, fitted
-from dmctrl.jobs.board_report import BoardReport, board_report, tried
+from dmctrl.jobs.board_report import BoardReport, board_report, rounding_cautions, tried
 from dmctrl.jobs.choosing import if_unstable
 from dmctrl.rigfile.link import link_settings
 from dmctrl.rigfile.loader import RigLike, load_rig
+from dmctrl.rigfile.rig import Rig
 from dmctrl_bridge.c_controller import ALL_FILES, c_controller
 from dmctrl_bridge.targets import find_target
 
@@ -53,11 +55,13 @@ def codegen(
     fit = fitted(rig, controller, capacity, converters_of(rig, is_simulated), progress)
     with threadpool_limits(1):
         if_unstable(fit.compensator, fit.compensator.loop, None, fit.cautions)
+        wrapping(fit.compensator, fit.compensator, 0)  # for its check of the sensors' room
         trial = tried(fit)
+        warnings = [*fit.cautions, *rounding_cautions(fit), *fit.compensator.warnings, *_unguarded(rig)]
         source = c_controller(fit.design, link_settings(fit.rig, is_simulated), trial.codes)
     _write(folder, source.files)
     is_avr = board is not None and find_target(str(board)).tool_prefix == "avr-"
-    log_warnings(*(warnings := [*fit.cautions, *fit.compensator.warnings]))
+    log_warnings(*warnings)
     return {
         "controller": fit.name,
         **board_report(fit, trial),
@@ -66,6 +70,13 @@ def codegen(
         "files": [str(folder / name) for name in sorted(source.files)],
         "warnings": warnings,
     }
+
+
+def _unguarded(rig: Rig) -> Iterator[str]:
+    keys = [f"actuators.{name}.rms_limit" for name, actuator in rig.actuators.items() if actuator.rms_limit]
+    keys += [f"sensors.{name}.trip" for name, sensor in rig.sensors.items() if sensor.trip]
+    if keys:
+        yield f"the generated code does not watch {', '.join(keys)}. Add that to your own program."
 
 
 def _check_folder(folder: Path) -> None:

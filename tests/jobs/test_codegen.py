@@ -196,3 +196,29 @@ def test_what_fixed_point_cannot_hold_is_refused(pole, gain, message):
     system = dmctrl.LinearSystem(np.array([[pole]]), np.ones((1, 3)), np.array([[gain]]), np.zeros((1, 3)))
     with pytest.raises(dmctrl.NoSolutionError, match=message):
         quantised(system)
+
+
+@needs_avr
+@pytest.mark.parametrize(("sensor_range", "is_coarse"), [(4e-3, False), (0.4, True)])
+def test_coarse_fixed_point_is_warned_of_by_every_command(sensor_range, is_coarse):
+    rig = two_modes(sensors__probe__range=sensor_range, sensors__probe__bits=16)
+    every = (
+        dmctrl.check(rig, on_board="uno")["warnings"],
+        dmctrl.codegen(rig, "out", board="uno")["warnings"],
+        dmctrl.run(rig, port="sim:avr", on_board=True, lockstep=True, duration=0.02).warnings,
+    )
+    assert [any("% of the limit" in warning for warning in warnings) for warnings in every] == [is_coarse] * 3
+
+
+def test_it_names_the_stated_guards_that_its_code_lacks():
+    rig = two_modes(actuators__coil__rms_limit=0.1, sensors__probe__trip=3e-3)
+    (warning,) = dmctrl.codegen(rig, "out", controller="lqg")["warnings"]
+    assert "actuators.coil.rms_limit, sensors.probe.trip" in warning
+    assert dmctrl.codegen(two_modes(), "out", controller="lqg")["warnings"] == []
+
+
+def test_it_refuses_a_set_point_at_which_the_sensor_clips():
+    rig = two_modes(initial={}, plan={"steps": 50, "target": {"probe": 3e-4}}, sensors__probe__range=2e-4)
+    with pytest.raises(dmctrl.DmctrlError, match="where the rig is held"):
+        dmctrl.codegen(rig, "out", controller="lqg")
+    assert not Path("out").exists()
