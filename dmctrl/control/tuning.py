@@ -100,9 +100,11 @@ class Tuner:
             yield at._replace(c=at.c * factor**2, cost_modes=cost_modes, modes=modes)
             yield at._replace(c=at.c / factor**2, observer_rate=at.observer_rate / factor)
 
-    def _leap(self, at: Tuning) -> Tuning:
+    def _leaps(self, at: Tuning) -> Iterator[Tuning]:
         """A strong gain behind an observer that is slow on the high modes. No small steps may lead there."""
-        return at._replace(c=1.0, observer_rate=self._omega / 2, observer_tilt=-1.0)
+        for more in (0, 1):
+            cost_modes, modes = self._order(at.cost_modes, more), self._order(at.modes, more)
+            yield Tuning(modes, cost_modes, 1.0, self._omega / 2, -1.0)
 
     def _allowed(self, tuning: Tuning, fixed: Mapping[str, Any]) -> Tuning:
         """Rounded, so that a rig file holds it exactly."""
@@ -137,6 +139,6 @@ class Tuner:
             for start in self._starting_points():
                 improves(start)
             descend()
-            if best is not None and improves(self._leap(best), _WORTH_A_LEAP):
+            if best is not None and any(improves(leap, _WORTH_A_LEAP) for leap in self._leaps(best)):
                 descend()
         return Choice(best, best_score.decay_s, self._performance.free_decay_s)

@@ -92,8 +92,12 @@ def _vector_flags() -> list[str]:
 
 
 def _compilers() -> Iterator[list[str]]:
-    if chosen := os.environ.get(COMPILER_VARIABLE):
-        yield shlex.split(chosen, posix=sys.platform != "win32")
+    if chosen := os.environ.get(COMPILER_VARIABLE, "").strip():
+        try:
+            words = shlex.split(chosen, posix=sys.platform != "win32")
+        except ValueError:
+            raise _NotBuilt(f"{COMPILER_VARIABLE} has a quote that is not closed") from None
+        yield words
         return
     yield ["cc"]
     if find_spec("ziglang"):

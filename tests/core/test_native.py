@@ -58,6 +58,12 @@ def test_a_compiler_that_fails_is_named_once(load, monkeypatch, caplog):
     assert "failed (error: no licence), so the numerical kernels run in Python" in record.message
 
 
+def test_a_mistyped_compiler_is_named(load, monkeypatch, caplog):
+    monkeypatch.setenv(native.COMPILER_VARIABLE, '"gcc')
+    assert load() is None
+    assert "DMCTRL_CC has a quote that is not closed" in caplog.text
+
+
 def test_a_run_needs_no_compiler(tmp_path):
     words = "run", "modal_panel", "--lockstep", "--duration", 1, "--json"
     bare = cli(*words, env=os.environ | {"PATH": "", "DMCTRL_CACHE": str(tmp_path), native.COMPILER_VARIABLE: "cc"})

@@ -23,7 +23,7 @@ class Core:
     def __init__(self, library: Library, first: Tables, start: Array | None, bank: Bank | None) -> None:
         """Every design has the shapes of the `first`, which has an observer, a law or both."""
         self.library, self._c, self._memory = library, library.c, Memory(library)
-        observer, law = first
+        (observer, law), self._sizes = first, _sizes(first)
         part = observer or law
         assert part is not None
         states, width, sensors = part.states, part.actuators, observer.sensors if observer else 0
@@ -60,6 +60,8 @@ class Core:
 
     def load(self, designs: Mapping[int, Tables]) -> None:
         """Then `select` one."""
+        if any(_sizes(design) != self._sizes for design in designs.values()):
+            raise ValueError("a design has other sizes than the core's memory")
         self._tables = memory = Memory(self.library)
         self._designs = {
             place: (
@@ -109,6 +111,10 @@ class Core:
         self._applied_row[...], self._pending_rows[...] = measurement.applied, measurement.pending
         outcome = self._c.dm_answer(self.loop.law, self._control, self._sent)
         return self._forces.copy() if outcome == self._c.DM_OPTIMAL else None
+
+
+def _sizes(design: Tables) -> list[list[int]]:
+    return [[field for field in part or () if isinstance(field, int)] for part in design]
 
 
 def _law_fields(law: LawTables) -> dict[str, Any]:
