@@ -52,9 +52,9 @@ class RiccatiRecursion:
             hessian[size:, size:] += force_hessian
             if step % hold == 0:
                 spread = self._spreads[step // hold] = _inverse_root(hessian[size:, size:])
-                whitened = spread.T @ hessian[size:, :size]
-                self._gains[step // hold] = -spread @ whitened
-                hessian = hessian[:size, :size] - whitened.T @ whitened
+                whitened = spread.T.dot(hessian[size:, :size])
+                self._gains[step // hold] = -spread.dot(whitened)
+                hessian = hessian[:size, :size] - whitened.T.dot(whitened)
             hessian[:size, :size] += problem.weights[step] * self._state_hessian
             if step % _SYMMETRISE_EVERY == 0:
                 hessian = (hessian + hessian.T) / 2
@@ -73,7 +73,7 @@ class RiccatiRecursion:
         if left is None or len(hessian) > left.shape[2]:
             transition = self._transition(step, len(hessian))
             return transition.T @ (hessian @ transition)
-        return right[step].T @ (left[step] @ hessian @ left[step].T @ right[step])
+        return right[step].T.dot(left[step].dot(hessian).dot(left[step].T).dot(right[step]))
 
     def take_defects(self, defects: Array) -> None:
         """Make it the problem with these in place of the linearisation's. It needs no new factorisation."""
@@ -99,8 +99,8 @@ class RiccatiRecursion:
         for step, transition in enumerate(self._steps.transitions):
             period, into = divmod(step, problem.steps_per_period)
             if into == 0:
-                moves[period] += self._gains[period] @ states[step]
-            states[step + 1] = transition @ np.concatenate([states[step], moves[period]]) + self._defects[step]
+                moves[period] += self._gains[period].dot(states[step])
+            states[step + 1] = transition.dot(np.concatenate((states[step], moves[period]))) + self._defects[step]
         return Motion(self._around.moves + moves, self._around.states + states)
 
     def move_rows(self, periods: NDArray[np.intp]) -> Array:
@@ -118,26 +118,25 @@ class RiccatiRecursion:
             result[at == state] = rows[at == state] @ self._steps.transitions[state - 1]
         return result
 
-    def _pulled_back(self, by_z: Array, step: int) -> None:
-        """In place, from rows on the z of the next step, with its force taken as held."""
-        size = self._problem.system.state_size
-        earlier = by_z[:, :size] @ self._steps.transitions[step]
-        by_z[:, :size] = earlier[:, :size]
-        by_z[:, size:] += earlier[:, size:]
+    def _pulled_back(self, by_state: Array, step: int) -> Array:
+        """Rows on the state after a step, as rows on its z."""
+        left, right = self._steps.factors
+        return (by_state if left is None else by_state.dot(left[step].T)).dot(right[step])
 
     def _by_v(self, rows: Array, steps: NDArray[np.intp]) -> Array:
         """Rows that are given by the z of one step each."""
         problem, size, order = self._problem, self._problem.system.state_size, np.argsort(-steps, kind="stable")
-        result, by_z = np.zeros((problem.periods, len(rows), self._width)), rows[order]
-        later = np.searchsorted(-steps[order], -np.arange(steps.max(initial=0) + 2), "right").tolist()
-        for step in reversed(range(len(later) - 1)):
-            self._pulled_back(by_z[: later[step + 1]], step)
-            period, into = divmod(step, problem.steps_per_period)
+        result, rows = np.zeros((problem.periods, len(rows), self._width)), rows[order]
+        later = np.searchsorted(-steps[order], -np.arange(steps.max(initial=0) + 1), "right").tolist()
+        by_state, by_move = rows[:0, :size], np.zeros(result.shape[1:])  # the latter over the steps of one period
+        for step, count in reversed(list(enumerate(later))):
+            by_z = np.concatenate((self._pulled_back(by_state, step), rows[len(by_state) : count]))
+            by_state, (period, into) = by_z[:, :size], divmod(step, problem.steps_per_period)
+            by_move[:count] += by_z[:, size:]
             if into == 0:
-                joined = by_z[: later[step]]
-                result[period, : later[step]] = joined[:, size:] @ self._spreads[period]
-                joined[:, :size] += joined[:, size:] @ self._gains[period]
-                joined[:, size:] = 0
+                result[period] = by_move.dot(self._spreads[period])
+                by_state = by_move[:count].dot(self._gains[period]) + by_state
+                by_move[:count] = 0
         return result.swapaxes(0, 1)[np.argsort(order)].reshape(len(rows), -1)
 
     def stages(self) -> list[Stage]:
@@ -166,7 +165,7 @@ class RiccatiRecursion:
         result = np.zeros((len(rows), stages[number].transition.shape[1]))
         for step in reversed(range(firsts[number], at.max(initial=0))):
             result[at == step + 1, :size] = rows[at == step + 1]
-            by_z = result[:, :size] @ self._steps.transitions[step]
+            by_z = self._pulled_back(result[:, :size], step)
             place = size + (step - firsts[number]) // self._problem.steps_per_period * width
             result[:, :size] = by_z[:, :size]
             result[:, place : place + width] += by_z[:, size:]
