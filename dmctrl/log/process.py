@@ -20,11 +20,12 @@ def record(channel: Channel) -> None:
         flushed = time.monotonic()
         try:
             while True:
-                for method, *arguments in itertools.chain.from_iterable(batches):
-                    getattr(writer, method)(*arguments)
+                for batch in batches:
+                    for method, *arguments in batch:
+                        getattr(writer, method)(*arguments)
                     give_way()  # or the loop may wait for this core through a whole turn of the scheduler
                 if time.monotonic() - flushed > _FLUSH_S:
-                    writer.flush()
+                    writer.flush(give_way)
                     flushed = time.monotonic()
                 batches = channel.receive(_FLUSH_S)
         except EOFError:

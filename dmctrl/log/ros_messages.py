@@ -1,18 +1,18 @@
 """The few standard ROS 2 messages of a log, in little-endian CDR.
 
-A topic's messages differ only in their numbers. So rosbags lays one out, and each sample's numbers are written into
-that, which is many times as quick as serialising them all.
+A topic's messages differ only in their numbers. So rosbags lays one out, and the numbers of many samples go between
+its pieces at once.
 """
 
 import math
-import struct
-from collections.abc import Callable, Sequence
-from functools import cache, lru_cache, partial
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from dmctrl.core.types import Array
+
+Parts: TypeAlias = list[bytes | np.ndarray]  # of many messages: bytes that they share, or a row for each
 
 STRING, FLOAT64, JOINT_STATE = "std_msgs/msg/String", "std_msgs/msg/Float64", "sensor_msgs/msg/JointState"
 FLOAT64_ARRAY, FLOAT32_ARRAY = "std_msgs/msg/Float64MultiArray", "std_msgs/msg/Float32MultiArray"
@@ -48,32 +48,35 @@ def serialized(kind: str, *fields: object) -> bytes:
     return bytes(_store().serialize_cdr(_store().types[kind](*fields), kind, little_endian=True))
 
 
+def joint_states(stamps_ns: np.ndarray, names: tuple[str, ...], values: Array, are_efforts: bool) -> Parts:
+    """`values` has a row for each message, with a position or an effort for each name."""
+    blank, after = _blank_joint_state(names, are_efforts), 0 if are_efforts else 8  # two empty sequences may follow
+    stamps = np.column_stack(np.divmod(stamps_ns, 10**9)).astype("<u4")  # after CDR's own header
+    return [blank[:4], stamps, blank[12 : len(blank) - after - 8 * len(names)], values.astype("<f8"), bytes(after)]
+
+
 @lru_cache
-def joint_states(names: tuple[str, ...], has_efforts: bool) -> Callable[[int, Sequence[float]], bytes]:
-    """From a stamp (ns), and a position or an effort for each name, to the message."""
-    types, count = _store().types, len(names)
+def _blank_joint_state(names: tuple[str, ...], has_efforts: bool) -> bytes:
+    types, counts = _store().types, (0, 0, len(names)) if has_efforts else (len(names), 0, 0)
     header = types["std_msgs/msg/Header"](types["builtin_interfaces/msg/Time"](0, 0), "")
-    blank = serialized(
-        JOINT_STATE, header, list(names), *map(np.zeros, (0, 0, count) if has_efforts else (count, 0, 0))
-    )
-    after = 0 if has_efforts else 8  # two empty sequences follow the positions
-    start, middle = blank[:4], blank[12 : len(blank) - after - 8 * count]  # the stamp lies between them
-    pack = struct.Struct(f"<4sII{len(middle)}s{count}d{after}x").pack
-    return lambda stamp_ns, values: pack(start, stamp_ns // 10**9, stamp_ns % 10**9, middle, *values)
+    return serialized(JOINT_STATE, header, list(names), *map(np.zeros, counts))
+
+
+def numbers(values: Array) -> Parts:
+    return [serialized(FLOAT64, 0.0)[:-8], values.astype("<f8")]
+
+
+def arrays(kind: str, values: np.ndarray, *labels: str) -> Parts:
+    """`values` has an axis for the messages, and then one for each label."""
+    layout = _array_layout(kind, *zip(labels, values.shape[1:], strict=True))
+    return [layout, values.astype("<f4" if kind == FLOAT32_ARRAY else "<f8", order="C")]
 
 
 @lru_cache
-def float64s(*dimensions: tuple[str, int]) -> Callable[..., bytes]:
-    """From the values to the message: an array with each axis's label and size, outermost first, or else one number."""
-    count = math.prod(size for _, size in dimensions)
-    start = array_layout(FLOAT64_ARRAY, count, *dimensions) if dimensions else serialized(FLOAT64, 0.0)[:-8]
-    return partial(struct.Struct(f"<{len(start)}s{count}d").pack, start)
-
-
-@lru_cache
-def array_layout(kind: str, length: int, *dimensions: tuple[str, int]) -> bytes:
+def _array_layout(kind: str, *dimensions: tuple[str, int]) -> bytes:
     """An array's message up to its values."""
-    types, axes, stride = _store().types, [], length
+    types, axes, length = _store().types, [], math.prod(size for _, size in dimensions)
+    stride = length
     for label, size in dimensions:
         axes.append(types["std_msgs/msg/MultiArrayDimension"](label, size, stride))
         stride //= max(size, 1)
