@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from dmctrl.core import native
@@ -17,6 +18,7 @@ from dmctrl.core.signals import unbroken
 
 _LENGTH = struct.Struct("<I")
 _BACKLOG_BYTES = 16 * 2**20
+_PROCESSOR_FIELD = 36  # of /proc/PID/stat, after the name
 
 
 def give_way() -> None:
@@ -147,6 +149,24 @@ def defer_to_the_loop() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a supervisor stops the loop, whose end stops this
     if hasattr(os, "nice"):
         os.nice(10)  # on a shared core, the loop goes first
+
+
+class OtherCores:
+    """For a worker on Linux: those that its parent is not running on.
+
+    A loop that waits awake keeps yielding its core, and would not get it back from a worker for a millisecond.
+    """
+
+    def __init__(self) -> None:
+        self._allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
+        self._status = Path(f"/proc/{os.getppid()}/stat")
+
+    def keep_to(self) -> None:
+        """Now and then, since the parent may move."""
+        if len(self._allowed) > 1:
+            with suppress(OSError):
+                core = int(self._status.read_bytes().rpartition(b")")[2].split()[_PROCESSOR_FIELD])
+                os.sched_setaffinity(0, self._allowed - {core})
 
 
 def channel_to_parent() -> Channel:

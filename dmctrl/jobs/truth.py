@@ -68,7 +68,6 @@ class TruthTally:
         energies = np.abs(truth.energies[counted] - self._rest_energy)
         self._peak = max(self._peak, float(energies.max()))
         self._energies.add(energies[:, None])
-        displacements -= plant.displacements(self._turns)
         if cost := self._cost:  # a period counts once its force is known, which is at the next sample
             outputs = cost.outputs @ (truth.states[counted] - self._origin - self._turns).T
             squares = cost.early * (outputs * (cost.metric @ outputs)).sum(axis=0)
@@ -77,6 +76,7 @@ class TruthTally:
             self._newest = float(squares[-1])
         steps = periods * plant.steps_per_period + len(plant.start.levels) + 1
         if course and (late := steps >= course.plan.meta["settle_step"]).any():
+            displacements -= plant.displacements(self._turns)
             planned = steps <= len(course.plan.t)
             displacements[start:][planned] -= by_node(course.plan.target)[steps[planned] - 1]
             displacements[start:][~planned] -= plant.displacements(self._origin)

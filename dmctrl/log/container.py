@@ -45,8 +45,8 @@ class Container:
     def __init__(self, stream: BinaryIO, profile: str) -> None:
         self._stream, self._position, self._crc = stream, 0, 0
         self._compressor = zstandard.ZstdCompressor(level=1)
-        self._summary: dict[Opcode, list[records.McapRecord]] = defaultdict(list)
-        self._counts, self._spans = Counter[int](), list[tuple[int, int]]()
+        self._summary: dict[Opcode, list[bytes]] = defaultdict(list)
+        self._counts, self._span = Counter[int](), list[int]()  # the latter has the first time and the last
         # Of the chunk to come: its records, and by channel the messages' times and offsets.
         self._content, self._indexes = bytearray(), defaultdict[int, list[Integers]](list)
         self._write(MCAP0_MAGIC + _bytes(records.Header(profile, LIBRARY_IDENTIFIER)))
@@ -56,8 +56,8 @@ class Container:
         self._position, self._crc = self._position + len(data), zlib.crc32(data, self._crc)
 
     def _declare(self, opcode: Opcode, record: records.McapRecord) -> None:
-        self._summary[opcode].append(record)
-        self._content += _bytes(record)
+        self._summary[opcode].append(data := _bytes(record))
+        self._content += data
 
     def add_schema(self, name: str, encoding: str, data: bytes) -> int:
         number = len(self._summary[Opcode.SCHEMA]) + 1
@@ -71,7 +71,7 @@ class Container:
 
     def add_metadata(self, name: str, fields: dict[str, str]) -> None:
         data = _bytes(records.Metadata(name, fields))
-        self._summary[Opcode.METADATA_INDEX].append(records.MetadataIndex(self._position, len(data), name))
+        self._summary[Opcode.METADATA_INDEX].append(_bytes(records.MetadataIndex(self._position, len(data), name)))
         self._write(data)
 
     def add_messages(
@@ -108,8 +108,8 @@ class Container:
         for channel, index in indexes.items():
             offsets[channel], entries = self._position, index.astype("<u8").tobytes()
             self._write(struct.pack("<BQHI", Opcode.MESSAGE_INDEX, 6 + len(entries), channel, len(entries)) + entries)
-        self._spans.append((first, last))
-        self._summary[Opcode.CHUNK_INDEX].append(
+        self._span = [min([first, *self._span]), max([last, *self._span])]
+        entry = (
             records.ChunkIndex(
                 chunk_length=end - start,
                 chunk_start_offset=start,
@@ -122,6 +122,7 @@ class Container:
                 uncompressed_size=len(content),
             )
         )
+        self._summary[Opcode.CHUNK_INDEX].append(_bytes(entry))
 
     def flush(self) -> None:
         """End the chunk and hand it to the operating system."""
@@ -132,21 +133,22 @@ class Container:
         self._end_chunk()
         self._write(_bytes(records.DataEnd(self._crc)))
         summary, groups, start, self._crc = self._summary, [], self._position, 0
-        summary[Opcode.STATISTICS].append(
+        statistics = (
             records.Statistics(
                 attachment_count=0,
                 channel_count=len(summary[Opcode.CHANNEL]),
                 channel_message_counts=self._counts,
-                chunk_count=len(self._spans),
+                chunk_count=len(summary[Opcode.CHUNK_INDEX]),
                 message_count=self._counts.total(),
-                message_end_time=max((last for _, last in self._spans), default=0),
-                message_start_time=min((first for first, _ in self._spans), default=0),
+                message_end_time=max(self._span, default=0),
+                message_start_time=min(self._span, default=0),
                 metadata_count=len(summary[Opcode.METADATA_INDEX]),
                 schema_count=len(summary[Opcode.SCHEMA]),
             )
         )
+        summary[Opcode.STATISTICS].append(_bytes(statistics))
         for opcode, group in summary.items():
-            groups.append(records.SummaryOffset(opcode, self._position, len(data := _bytes(*group))))
+            groups.append(records.SummaryOffset(opcode, self._position, len(data := b"".join(group))))
             self._write(data)
         groups_start = self._position
         self._write(_bytes(*groups) + struct.pack("<BQQQ", Opcode.FOOTER, _FOOTER_LENGTH, start, groups_start))

@@ -1,5 +1,6 @@
 """The recorder's process. It finishes the log even if the loop's process is killed."""
 
+import gc
 import itertools
 import time
 from collections.abc import Iterator
@@ -7,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from dmctrl.core.worker import Channel, channel_to_parent, defer_to_the_loop, give_way
+from dmctrl.core.worker import Channel, OtherCores, channel_to_parent, defer_to_the_loop, give_way
 from dmctrl.log.writer import LogWriter
 
 _FLUSH_S = 0.05  # what a crash of this process can lose
@@ -17,15 +18,15 @@ def record(channel: Channel) -> None:
     (path, meta), *batches = channel.receive(None)  # a run that is stopped at once has sent its end too
     with _started(path, meta) as (writer, kept):
         channel.send(("opened", kept and kept.name))
-        flushed = time.monotonic()
+        flushed, others = time.monotonic(), OtherCores()
+        gc.freeze()  # a collection of all that is loaded would take 10 ms
         try:
             while True:
-                for batch in batches:
-                    for method, *arguments in batch:
-                        getattr(writer, method)(*arguments)
-                    give_way()  # or the loop may wait for this core through a whole turn of the scheduler
+                for method, *arguments in itertools.chain.from_iterable(batches):
+                    getattr(writer, method)(*arguments)
                 if time.monotonic() - flushed > _FLUSH_S:
-                    writer.flush(give_way)
+                    others.keep_to()
+                    writer.flush(give_way)  # or the loop may wait for this core through a whole turn of the scheduler
                     flushed = time.monotonic()
                 batches = channel.receive(_FLUSH_S)
         except EOFError:

@@ -46,10 +46,13 @@ class LinkTiming(NamedTuple):
 class Responder(Protocol):
     """With it, a link answers a plain sample as its bytes come in. The loop then sees that sample like any other."""
 
-    timing: tuple[int, int] | None  # if the last `read` answered: when it began, by `perf_counter_ns`, and its compute
+    timing: tuple[int, int] | None  # of its answer since `read`: when that began, by `perf_counter_ns`, and its compute
 
     def read(self, index: int, row: int) -> list[Sample]:
         """As the link's. If sample `index` comes alone, the core ticks with that `row`, and its command is sent."""
+
+    def answer(self, sample: Sample, row: int, moves: int) -> bool:
+        """The same for a sample that is already decoded, sending so many moves. False if the core made no command."""
 
 
 class SampleStream(Protocol):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from time import perf_counter_ns
-from typing import TypeAlias, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from dmctrl.systems.limits import ForceLimits
 _FORGIVEN = 0.25
 _SLOW_TICKS = 2  # running, which show a slow controller. One may be this computer's stall
 _LARGEST_WINDOW = 255  # the protocol counts a device's window in one byte
-_Response: TypeAlias = tuple[Command, int, int]  # with when its tick began, and its compute time (ns)
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,13 @@ class Counts:
     underruns: int = 0
     late_commands: int = 0
     failed_solves: int = 0
+
+
+class _Tick(NamedTuple):
+    began_ns: int
+    spent_ns: int
+    solved: bool
+    command: Command  # as far as it was sent
 
 
 class Loop:
@@ -88,17 +94,18 @@ class Loop:
         if end and self._settings.let_down and self._commands.ends_holding:
             self._let_down(end, self._settings.let_down, progress)
 
-    def _read(self) -> tuple[list[Sample], _Response | None]:
-        """Also what the link has already sent in answer to the next sample."""
-        core, responder, index, delay = self._core, self._responder, self._next_index, self._settings.delay
-        if not (responder and core and core.is_ready):
-            return self._link.read(), None
-        if (row := self._commands.row_for(index, delay + self._moves)) is None:
-            return self._link.read(), None
-        samples, timing = responder.read(index, row), responder.timing
-        return samples, timing and (self._commands.written_by(core, index + delay, self._moves), *timing)
+    def _row_for(self, index: int) -> int | None:
+        """Of the command buffer, if the core can answer that sample by itself."""
+        is_ready = self._responder and self._core and self._core.is_ready
+        return self._commands.row_for(index, self._settings.delay + self._moves) if is_ready else None
 
-    def _tick(self, samples: list[Sample], response: _Response | None) -> bool:
+    def _read(self) -> tuple[list[Sample], bool]:
+        """Also whether the link has already answered the first."""
+        if self._responder is None or (row := self._row_for(self._next_index)) is None:
+            return self._link.read(), False
+        return self._responder.read(self._next_index, row), self._responder.timing is not None
+
+    def _tick(self, samples: list[Sample], is_answered: bool) -> bool:
         """Answer those of `samples` whose commands can still be on time. False when the run is complete."""
         began = perf_counter_ns()
         samples, settings, controller = self._in_order(samples), self._settings, self._controller
@@ -112,37 +119,44 @@ class Loop:
                     self._after_the_end = samples[place - 1 :]
                     return False
                 measurement = self._measurement(sample)
-                if response:
-                    (command, began, spent), solved, response = response, True, None
-                    self._newest_command = command
                 # A controller that is slower than the clock would only fall further behind by answering older samples.
-                elif samples[-1].index - sample.index > (settings.backlog if self._slow_ticks < _SLOW_TICKS else 0):
+                backlog = settings.backlog if self._slow_ticks < _SLOW_TICKS else 0
+                if samples[-1].index - sample.index > backlog and not is_answered:
                     self._pass_over(measurement)
                     self._review(sample)
                     continue
-                else:
-                    answer = controller.update(measurement)
-                    command, solved = self._commands.command(sample.index + settings.delay, answer, self._moves)
-                    spent, self._newest_command = perf_counter_ns() - began, command
-                    command = self._write(command, place < len(samples) and samples[place].index == sample.index + 1)
-                self._dropouts = max(self._dropouts - 1, 0)
+                is_followed = place < len(samples) and samples[place].index == sample.index + 1
+                tick = self._answer(sample, measurement, began, is_followed, is_answered)
+                self._dropouts, is_answered = max(self._dropouts - 1, 0), False
                 self._record(samples[recorded:place])
                 recorded = place
-                self.times.add(spent)
+                self.times.add(tick.spent_ns)
                 if (estimates := controller.estimates) is not self._estimates:
                     self._estimates = estimates
                     self._recorder.estimates(sample.index, estimates)
-                self._recorder.tick(sample.index, began, spent, solved, command)
+                self._recorder.tick(sample.index, *tick)
                 controller.after_command(measurement)
                 self._review(sample)
-                self._watch_solves(sample, solved)
-                self._slow_ticks = self._slow_ticks + 1 if spent > settings.period_ns else 0
+                self._watch_solves(sample, tick.solved)
+                self._slow_ticks = self._slow_ticks + 1 if tick.spent_ns > settings.period_ns else 0
                 began = perf_counter_ns()
         except ControllerError as error:
             raise Fault("controller", f"the controller failed: {error}. Fix it, and run again.") from error.__cause__
         finally:
-            self._record(samples[recorded:])
+            if recorded < len(samples):
+                self._record(samples[recorded:])
         return True
+
+    def _answer(self, sample: Sample, measurement: Measurement, began: int, is_followed: bool, is_answered: bool) -> _Tick:
+        """By the core alone where it can, and else by the controller."""
+        responder, first, moves = self._responder, sample.index + self._settings.delay, self._moves
+        if responder and not is_answered and (row := self._row_for(sample.index)) is not None:
+            is_answered = responder.answer(sample, row, moves := min(moves, BRIEF_MOVES) if is_followed else moves)
+        if is_answered and responder and responder.timing and self._core:
+            self._newest_command = command = self._commands.written_by(self._core, first, moves)
+            return _Tick(*responder.timing, True, command)
+        self._newest_command, solved = self._commands.command(first, self._controller.update(measurement), self._moves)
+        return _Tick(began, perf_counter_ns() - began, solved, self._write(self._newest_command, is_followed))
 
     def _write(self, command: Command, is_followed: bool) -> Command:
         is_brief = is_followed and self._controller.feedback

@@ -41,7 +41,8 @@ class SerialResponder:
         read: Callable[[], list[Sample]],
     ) -> None:
         self._port, self._sequence, self._read = port, sequence, read
-        self._memory, self._respond, frame = Memory(core.library), core.library.c.dm_respond, np.zeros(MAX_FRAME, "B")
+        self._core, self._c = core, core.library.c
+        self._memory, frame = Memory(core.library), np.zeros(MAX_FRAME, "B")
         sensors, actuators = (
             {"per_code": calibration.per_code, "at_zero": calibration.at_zero}
             for calibration in (decoder.sensors, decoder.actuators)
@@ -67,9 +68,18 @@ class SerialResponder:
         finally:
             self._port.on_bytes = None
 
+    def answer(self, sample: Sample, row: int, moves: int) -> bool:
+        began, core = perf_counter_ns(), self._core
+        core.readings[...], core.applied[...] = sample.sensors, sample.applied
+        return self._send(began, self._c.dm_respond(self._state, sample.index % 2**32, row, moves, self._sequence.next))
+
     def _hear(self, data: bytes) -> None:
         began = perf_counter_ns()
-        if length := self._respond(self._state, data, len(data), self._index, self._row, self._sequence.next):
+        self._send(began, self._c.dm_hear(self._state, data, len(data), self._index, self._row, self._sequence.next))
+
+    def _send(self, began: int, length: int) -> bool:
+        if length:
             self._port.send_frame(bytes(self._frame[:length]))
             self._sequence.take()
             self.timing = began, self._state.compute_ns
+        return length > 0

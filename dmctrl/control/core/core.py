@@ -32,7 +32,7 @@ class Core:
         self.estimate, self.fitted = np.zeros(states), np.zeros(sensors)
         if start is not None:
             self.estimate[:] = start
-        self._readings, self._applied, self._steady = np.zeros(sensors), np.zeros(width), np.zeros(width)
+        self.readings, self.applied, self._steady = np.zeros(sensors), np.zeros(width), np.zeros(width)
         self._forces, self.capped = np.zeros((2, periods, width))
         sent = np.zeros((1 + (law.delay if law else 0), width))
         self._sent, self._applied_row, self._pending_rows = self._memory.pointer(sent), sent[0], sent[1:]
@@ -48,8 +48,8 @@ class Core:
             "dm_loop",
             control=control,
             estimator=self.estimator and self.estimator.state,
-            readings=self._readings,
-            applied=self._applied,
+            readings=self.readings,
+            applied=self.applied,
             steady=self._steady,
             answer=self.capped,
         )
@@ -97,9 +97,9 @@ class Core:
         self._is_unsolved = progress == self._c.DM_UNSOLVED
         if progress:
             return
-        self._applied[...] = measurement.applied
+        self.applied[...] = measurement.applied
         if measurement.sensors is not None:
-            self._readings[...] = measurement.sensors
+            self.readings[...] = measurement.sensors
         self._c.dm_loop_observe(self.loop, bool(measurement.index == 0), measurement.sensors is None)
 
     def answer(self, estimate: Array, measurement: Measurement) -> Array | None:

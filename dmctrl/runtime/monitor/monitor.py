@@ -85,14 +85,17 @@ class Monitor:
         """Every sample in turn, with the feedback's share of the forces just applied. Raises Fault."""
         self._history.append(readings, expected, forces)
         self.samples += 1
-        if self.samples % self._block == 0:
+        phase = self.samples % self._block
+        if phase == self._block // 2:  # apart from the rest, so that no tick has all of the work
             was_nudging = self._frozen.nudge is not None
             next(self._sensor_steps)
             if self._frozen.nudge is not None and not was_nudging:
                 self._hold()
-            if self.samples >= self._meter.length:
-                self._governor.measure()
-                next(self._steps)
+            if was_nudging or self._frozen.nudge is not None:
+                self._set_cap()
+        if phase == 0 and self.samples >= self._meter.length:
+            self._governor.measure()
+            next(self._steps)
             self._set_cap()
 
     def _set_cap(self) -> None:

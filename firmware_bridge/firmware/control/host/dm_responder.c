@@ -56,8 +56,8 @@ static bool decode(dm_responder *self, const uint8_t *message, int size, uint32_
     return true;
 }
 
-static int encode(dm_responder *self, const double *forces, uint32_t first, uint16_t sequence) {
-    int width = self->loop->law->actuators, moves = self->loop->moves;
+static int encode(dm_responder *self, const double *forces, uint32_t first, int moves, uint16_t sequence) {
+    int width = self->loop->law->actuators;
     uint8_t *message = self->frame + DM_MESSAGE_AT, *word = message + DM_FORCES_CODES_AT;
     message[0] = DM_FORCES;
     dm_put16(message + DM_FORCES_SEQUENCE_AT, sequence);
@@ -72,14 +72,20 @@ static int encode(dm_responder *self, const double *forces, uint32_t first, uint
     return dm_wrap(self->frame, (uint8_t)(word - message));
 }
 
-int dm_respond(dm_responder *self, const char *bytes, int count, uint32_t index, int row, uint16_t sequence) {
-    dm_parser *parser = self->parser;
+int dm_respond(dm_responder *self, uint32_t index, int row, int moves, uint16_t sequence) {
     dm_loop *loop = self->loop;
-    if (loop->progress != DM_WAITING || !decode(self, parser->body, lone_message(parser, bytes, count), index)) return 0;
+    if (loop->progress != DM_WAITING) return 0;
     long long began = now_ns();
     dm_tick(loop, row);
     self->compute_ns = now_ns() - began;
     if (loop->progress != DM_COMMANDED) return 0;
-    int delay = loop->law->delay;
-    return encode(self, loop->sent + (row + delay + 1) * loop->law->actuators, index + (uint32_t)delay, sequence);
+    const double *forces = loop->sent + (row + loop->law->delay + 1) * loop->law->actuators;
+    return encode(self, forces, index + (uint32_t)loop->law->delay, moves, sequence);
+}
+
+int dm_hear(dm_responder *self, const char *bytes, int count, uint32_t index, int row, uint16_t sequence) {
+    dm_parser *parser = self->parser;
+    int size = lone_message(parser, bytes, count);
+    if (self->loop->progress != DM_WAITING || !decode(self, parser->body, size, index)) return 0;
+    return dm_respond(self, index, row, self->loop->moves, sequence);
 }

@@ -22,8 +22,11 @@ typedef struct {
 } dm_responder;
 
 int dm_parser_size(void);
-/* If the one message that these bytes complete is the Reading of sample `index`, from an armed device and with no
- * sensor at its range or past its trip level, then tick with that `row`. It returns the frame's length, or else 0. */
-int dm_respond(dm_responder *responder, const char *bytes, int count, uint32_t index, int row, uint16_t sequence);
+/* For the sample `index` in the loop's readings: tick with that `row`, and frame the command's first so many `moves`.
+ * It returns the frame's length, or 0 if the tick has made no command. */
+int dm_respond(dm_responder *responder, uint32_t index, int row, int moves, uint16_t sequence);
+/* The same with the whole command, if the one message that these bytes complete is that sample's Reading, from an armed
+ * device and with no sensor at its range or past its trip level. */
+int dm_hear(dm_responder *responder, const char *bytes, int count, uint32_t index, int row, uint16_t sequence);
 
 #endif
