@@ -71,6 +71,7 @@ class Compensator(Controller):
 
     def observe(self, measurement: Measurement) -> None:
         self._run.observe(measurement)
+        self._run.after_command(measurement)
         self.estimate = self._run.estimate
 
     def update(self, measurement: Measurement) -> Array | None:

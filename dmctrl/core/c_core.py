@@ -11,6 +11,7 @@ from dmctrl.core.files import shipped
 
 SOURCES = shipped("firmware_bridge/firmware") / "control"
 _CACHE_LINE = 64  # bytes
+_CODEC = "dm_frame.c", "dm_frame.h", "dm_protocol.h"
 _HEADERS = "dm_qp.h", "dm_control.h", "dm_likelihood.h", "dm_estimator.h", "dm_tick.h", "dm_responder.h"
 _C_TYPES = {
     "d": "double",
@@ -24,11 +25,15 @@ _C_TYPES = {
 }
 
 
+def frame_codec() -> dict[str, str]:
+    """The firmware's, by file name."""
+    return {name: (SOURCES.parent / "core" / name).read_text("ascii") for name in _CODEC}
+
+
 @cache
 def _texts() -> tuple[dict[str, str], str]:
     paths = sorted([*SOURCES.glob("*.[ch]"), *SOURCES.glob("host/*.[ch]")])
-    paths += [SOURCES.parent / "core" / name for name in ("dm_frame.c", "dm_frame.h", "dm_protocol.h")]
-    files = {path.name: path.read_text(encoding="ascii") for path in paths}
+    files = {path.name: path.read_text("ascii") for path in paths} | frame_codec()
     return files, "\n".join(["typedef double dm_real;", *(files[name] for name in _HEADERS)])
 
 

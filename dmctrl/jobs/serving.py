@@ -13,9 +13,9 @@ from dmctrl.core.types import Progress, StrPath, no_progress
 from dmctrl.jobs.offline import check_duration
 from dmctrl.jobs.simulated_rig import board_description
 from dmctrl.rigfile.loader import RigLike, load_rig
-from dmctrl_sim.board import Board
 from dmctrl_sim.lines import line_type
 from dmctrl_sim.server import Server
+from dmctrl_sim.steady_board import real_time_board
 
 _NOTABLE_SLIP = 0.05
 
@@ -50,7 +50,7 @@ def serve(
     rig = load_rig(rig)
     check_duration(duration)
     rig.check_link()
-    simulated = Board(board_description(rig, board, seconds=duration or math.inf))
+    simulated = real_time_board(board_description(rig, board, seconds=duration or math.inf))
     with StopSignals() as signals, threadpool_limits(1), closing(simulated), closing(line_type()()) as line:
         server = Server(simulated, line)
         gc.freeze()

@@ -24,9 +24,10 @@ def record(channel: Channel) -> None:
             while True:
                 for method, *arguments in itertools.chain.from_iterable(batches):
                     getattr(writer, method)(*arguments)
+                    give_way()  # or another process may wait for this core through a whole turn of the scheduler
                 if time.monotonic() - flushed > _FLUSH_S:
                     others.keep_to()
-                    writer.flush(give_way)  # or the loop may wait for this core through a whole turn of the scheduler
+                    writer.flush(give_way)
                     flushed = time.monotonic()
                 batches = channel.receive(_FLUSH_S)
         except EOFError:

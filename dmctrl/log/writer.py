@@ -4,7 +4,7 @@ import json
 import zlib
 from collections import defaultdict
 from collections.abc import Callable
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -30,7 +30,12 @@ TOPICS = {
     "/sim/shape": ros.FLOAT32_ARRAY,
 }
 _EFFORTS = "/forces", "/excitation"
-_LABELS = {"/timing": "arrival_compute_solved", "/sim/energy_flows": "work_dissipated_disturbances"}
+_LABELS = {
+    "/command": ("move", "period_then_forces"),
+    "/timing": ("arrival_compute_solved",),
+    "/sim/energy_flows": ("work_dissipated_disturbances",),
+    "/sim/shape": ("node",),
+}
 
 
 def checksum(text: str) -> str:
@@ -54,7 +59,7 @@ class LogWriter:
         self._period_ns = round(meta["period"] * 1e9)
         self._start_ns = self._newest_ns = 0
         self._underruns = -1
-        self._rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)  # by topic; each starts with its index
+        self._blocks: dict[str, list[tuple[Integers, np.ndarray]]] = defaultdict(list)  # by topic: indices and values
         self._result: dict[str, Any] = {"stop_reason": "killed"}  # stands if the loop never reports
         self._file = file = Container(stream, "ros2")
         file.add_metadata(META_RECORD, {"format": str(FORMAT), **document(meta)})
@@ -71,65 +76,58 @@ class LogWriter:
         self._file.add_messages(self._channels["/state"], np.zeros(1, np.int64), np.array([time_ns]), [message])
 
     def start(self, wall_ns: int, opening: Array) -> None:
-        self._start_ns = wall_ns
-        self._rows["/command"].append((0, 0, opening))
+        self._start_ns, zero = wall_ns, np.zeros(1, np.int64)
+        self._commands(zero, zero, np.array([len(opening)]), opening)
 
-    def sample(self, index: int, sensors: list[float], applied: list[float], underruns: int) -> None:
-        if index > 0:  # filed under the period in which it acted
-            self._rows["/forces"].append((index - 1, applied))
-        self._rows["/sensors"].append((index, sensors))
-        if underruns != self._underruns:
-            self._underruns = underruns
-            self._rows["/underruns"].append((index, underruns))
-
-    def excitation(self, index: int, applied: list[float]) -> None:
-        if index > 0:
-            self._rows["/excitation"].append((index - 1, applied))
+    def samples(self, indices: Integers, sensors: Array, applied: Array, excitation: Array, underruns: Integers) -> None:
+        self._blocks["/sensors"].append((indices, sensors))
+        later = indices > 0  # each force is filed under the period in which it acted
+        self._blocks["/forces"].append((indices[later] - 1, applied[later]))
+        if excitation.size:
+            self._blocks["/excitation"].append((indices[later] - 1, excitation[later]))
+        if underruns[-1] != self._underruns:
+            changed, self._underruns = np.diff(underruns, prepend=self._underruns) != 0, underruns[-1]
+            self._blocks["/underruns"].append((indices[changed], underruns[changed]))
 
     def estimates(self, index: int, values: dict[str, float]) -> None:
         self._names["/estimates"] = tuple(values)
-        self._rows["/estimates"].append((index, [*values.values()]))
+        self._blocks["/estimates"].append((np.array([index]), np.array([[*values.values()]])))
 
-    def tick(self, index: int, timing: list[float], first: int, forces: list[list[float]]) -> None:
-        self._rows["/timing"].append((index, timing))
-        self._rows["/command"].append((index, first, forces))
+    def ticks(self, indices: Integers, timings: Array, firsts: Integers, moves: Integers, forces: Array) -> None:
+        """`forces` has the rows of each command in turn: so many `moves`, from that first period."""
+        self._blocks["/timing"].append((indices, timings))
+        self._commands(indices, firsts, moves, forces)
 
-    def truth(self, index: int, energy: float, displacement: bytes, flows: list[float]) -> None:
-        """`displacement` is in little-endian float32."""
-        self._rows["/sim/energy"].append((index, energy))
-        self._rows["/sim/energy_flows"].append((index, flows))
-        self._rows["/sim/shape"].append((index, displacement))
+    def _commands(self, indices: Integers, firsts: Integers, moves: Integers, forces: Array) -> None:
+        starts = np.cumsum(moves) - moves
+        rows = np.column_stack([np.repeat(firsts - starts, moves) + np.arange(len(forces)), forces])
+        for begin, end in pairwise([0, *np.flatnonzero(moves[1:] != moves[:-1]) + 1, len(moves)]):
+            alike = rows[starts[begin] :][: (end - begin) * moves[begin]]
+            self._blocks["/command"].append((indices[begin:end], alike.reshape(end - begin, moves[begin], rows.shape[1])))
+
+    def truths(self, indices: Integers, energies: Array, displacements: Array, flows: Array) -> None:
+        self._blocks["/sim/energy"].append((indices, energies))
+        self._blocks["/sim/energy_flows"].append((indices, flows))
+        self._blocks["/sim/shape"].append((indices, displacements.reshape(len(indices), -1)))
 
     def result(self, summary: dict[str, Any]) -> None:
         self._result = summary
 
     def _encode(self, between: Callable[[], None] = lambda: None) -> None:
-        topics, self._rows = self._rows, defaultdict(list)
-        for topic, rows in topics.items():
-            alike = (list(run) for _, run in groupby(rows, lambda row: len(row[2]))) if topic == "/command" else [rows]
-            for run in alike:
-                indices, *columns = zip(*run, strict=True)
-                # The device's clock, set to the host's at arming.
-                times_ns = self._start_ns + self._period_ns * (sequences := np.array(indices, np.int64))
-                self._newest_ns = max(self._newest_ns, int(times_ns.max()))
-                self._file.add_messages(
-                    self._channels[topic], sequences, times_ns, self._parts(topic, times_ns, *columns)
-                )
-                between()
+        topics, self._blocks = self._blocks, defaultdict(list)
+        for topic, blocks in topics.items():
+            for _, alike in groupby(blocks, lambda block: block[1].shape[1:]):
+                indices, values = map(np.concatenate, zip(*alike, strict=True))
+                if len(indices):
+                    times_ns = self._start_ns + self._period_ns * indices  # the device's clock, set at arming
+                    self._newest_ns = max(self._newest_ns, int(times_ns.max()))
+                    self._file.add_messages(self._channels[topic], indices, times_ns, self._parts(topic, times_ns, values))
+                    between()
 
-    def _parts(self, topic: str, times_ns: Integers, values: tuple[Any, ...], *more: tuple[Any, ...]) -> ros.Parts:
-        kind = TOPICS[topic]
-        if kind == ros.JOINT_STATE:
-            return ros.joint_states(times_ns, self._names[topic], np.array(values), topic in _EFFORTS)
-        if kind == ros.FLOAT64:
-            return ros.numbers(np.array(values))
-        if kind == ros.FLOAT32_ARRAY:
-            return ros.arrays(kind, np.frombuffer(b"".join(values), "<f4").reshape(len(values), -1), "node")
-        if topic != "/command":
-            return ros.arrays(kind, np.array(values), _LABELS[topic])
-        forces = np.reshape(more[0], (len(values), len(more[0][0]), len(self._names["/forces"])))
-        periods = np.add.outer(values, np.arange(forces.shape[1]))
-        return ros.arrays(kind, np.dstack([periods, forces]), "move", "period_then_forces")
+    def _parts(self, topic: str, times_ns: Integers, values: Array) -> ros.Parts:
+        if (kind := TOPICS[topic]) == ros.JOINT_STATE:
+            return ros.joint_states(times_ns, self._names[topic], values, topic in _EFFORTS)
+        return ros.numbers(values) if kind == ros.FLOAT64 else ros.arrays(kind, values, *_LABELS[topic])
 
     def flush(self, between: Callable[[], None] = lambda: None) -> None:
         """End the chunk and hand it to the operating system. `between` is called between the pieces of that work."""

@@ -304,7 +304,7 @@ class Plant:
 
     def displacements(self, states: Array) -> Array:
         """What plans and logs hold as U, for a state or for each row."""
-        return self.model.shown(states @ self.system.coordinate_map.T)
+        return self.model.shown((self.system.coordinate_map @ states.T).T)
 
     def meta(self) -> dict[str, Any]:
         """What every file made from it says about it."""

@@ -5,11 +5,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from dmctrl.channels.signal import Signal
+from dmctrl.core.types import Array
 from dmctrl.plant.plant import Plant
 from dmctrl.runtime.last_half import LastHalf
-from dmctrl.runtime.link import Sample
-
-_BATCH = 32
 
 
 class ChannelRms:
@@ -19,26 +17,16 @@ class ChannelRms:
         self._names += [f"force.{name}" for name in (*plant.actuators, *plant.exciters)]
         self._names += [f"error.{name}" for name in references()]
         self._references, self._places = references, [list(plant.sensors).index(name) for name in references()]
-        self._period_s, self._samples, self._squares = plant.period, list[Sample](), LastHalf(len(self._names))
+        self._period_s, self._squares = plant.period, LastHalf(len(self._names))
 
-    def add(self, sample: Sample) -> None:
-        self._samples.append(sample)
-        if len(self._samples) == _BATCH:
-            self._sum()
-
-    def _sum(self) -> None:
-        samples, self._samples = self._samples, []
-        readings, forces = np.array([one.sensors for one in samples]), np.array([one.applied for one in samples])
-        excitation = np.array([one.excitation for one in samples])
-        t = self._period_s * np.array([one.index for one in samples])
+    def add(self, indices: np.ndarray, readings: Array, forces: Array, excitation: Array) -> None:
+        """A row for each sample."""
         errors = (
-            readings[:, place] - signal(t)
+            readings[:, place] - signal(self._period_s * indices)
             for place, signal in zip(self._places, self._references().values(), strict=True)
         )
         self._squares.add(np.column_stack([readings, forces, excitation, *errors]) ** 2)
 
     def rms(self) -> dict[str, float]:
-        if self._samples:
-            self._sum()
         squares = self._squares.mean()
         return {} if squares is None else dict(zip(self._names, np.sqrt(squares).tolist(), strict=True))

@@ -124,6 +124,7 @@ class Loop:
                 if samples[-1].index - sample.index > backlog and not is_answered:
                     self._pass_over(measurement)
                     self._review(sample)
+                    began = perf_counter_ns()
                     continue
                 is_followed = place < len(samples) and samples[place].index == sample.index + 1
                 tick = self._answer(sample, measurement, began, is_followed, is_answered)

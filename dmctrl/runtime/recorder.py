@@ -27,8 +27,8 @@ Listener: TypeAlias = Callable[[list[Event]], None]
 
 
 class Recorder:
-    """No call but `open` and `close` waits. With no path it writes no log. A listener is told the same events,
-    but for the driven loads' samples.
+    """No call but `open` and `close` waits. With no path it writes no log. A listener is told the same,
+    with an event for each sample, tick and truth, and nothing of the driven loads.
     """
 
     def __init__(
@@ -38,7 +38,8 @@ class Recorder:
         self.listener: Listener | None = None
         self._failure_is_told = False
         self._worker: Worker | None = None
-        self._events: list[Event] = []
+        self._samples, self._ticks = list[Sample](), list[tuple[int, int, int, bool, int, Array]]()
+        self._records, self._events = list[Event](), list[Event]()  # for the log, and for the listener
         self._started_ns = self._sent_ns = 0
         self.warnings: list[str] = []
 
@@ -61,24 +62,40 @@ class Recorder:
             self.warnings.append(f"{self._path} already existed, and is kept as {kept_as}.")
 
     def _add(self, *event: object) -> None:
-        if self._worker or self.listener:
+        if self._worker:
+            self._records.append(event)
+        if self.listener:
             self._events.append(event)
 
     def _send(self) -> None:
-        if not self._events:
-            return
         log = self._worker and self._worker.channel
         with unbroken:
-            events, self._events = self._events, []
-            if log:
-                log.send(events, len(events))
+            count = len(self._records) + len(self._samples) + len(self._ticks)
+            records, events, self._records, self._events = self._batches() + self._records, self._events, [], []
+            if log and records:
+                log.send(records, count)
         if log and (log.is_broken or log.dropped) and not self._failure_is_told:
             self._failure_is_told = True
             events.append(("warning", f"{self._path} is not being recorded in full. Check the disk."))
-        if self.listener is not None:
-            self.listener([event for event in events if event[0] != "excitation"])
+        if self.listener is not None and events:
+            self.listener(events)
 
-    # Each event below names a method of LogWriter, then gives its arguments. Lists pickle faster than small arrays.
+    # Each record names a method of LogWriter, and then gives its arguments.
+
+    def _batches(self) -> list[Event]:
+        samples, ticks, self._samples, self._ticks, records = self._samples, self._ticks, [], [], list[Event]()
+        if samples:
+            indices, sensors, _, applied, underruns, *_, excitation = zip(*samples, strict=True)
+            arrays = [np.array(column) for column in (indices, sensors, applied, excitation)]
+            records.append(("samples", *arrays, np.array(underruns)))
+            if self._rms is not None:
+                self._rms.add(*arrays)
+        if ticks:
+            indices, began_ns, spent_ns, solved, firsts, forces = zip(*ticks, strict=True)
+            timings = np.array([began_ns, spent_ns, solved]).T / (1e9, 1e9, 1)
+            moves = np.array([len(rows) for rows in forces])
+            records.append(("ticks", np.array(indices), timings, np.array(firsts), moves, np.concatenate(forces)))
+        return records
 
     def state(self, name: str) -> None:
         self._add("state", time.time_ns(), str(name))
@@ -87,30 +104,37 @@ class Recorder:
     def start(self, opening: Command) -> None:
         self._started_ns = time.perf_counter_ns()
         self._add("start", time.time_ns(), opening.forces)
+        self._send()
 
     def sample(self, sample: Sample) -> None:
-        self._add("sample", sample.index, sample.sensors.tolist(), sample.applied.tolist(), sample.underruns)
-        if len(sample.excitation):
-            self._add("excitation", sample.index, sample.excitation.tolist())
-        if self._rms is not None:
-            self._rms.add(sample)
+        self._samples.append(sample)
+        if self.listener:
+            self._events.append(("sample", sample.index, sample.sensors.tolist(), sample.applied.tolist(), sample.underruns))
 
     def rms(self) -> dict[str, float]:
+        self._send()
         return self._rms.rms() if self._rms else {}
 
     def estimates(self, index: int, values: Mapping[str, float]) -> None:
         self._add("estimates", index, dict(values))
 
     def tick(self, index: int, began_ns: int, spent_ns: int, solved: bool, command: Command) -> None:
-        timing = [(began_ns - self._started_ns) / 1e9, spent_ns / 1e9, float(solved)]
-        self._add("tick", index, timing, command.first, command.forces.tolist())
+        arrival_ns = began_ns - self._started_ns
+        if self._worker:
+            self._ticks.append((index, arrival_ns, spent_ns, solved, *command))
+        if self.listener:
+            timing = [arrival_ns / 1e9, spent_ns / 1e9, float(solved)]
+            self._events.append(("tick", index, timing, command.first, command.forces.tolist()))
         if began_ns - self._sent_ns > _BATCH_NS:
             self._sent_ns = began_ns
             self._send()
 
     def truth(self, indices: NDArray[np.intp], energies: Array, displacements: Array, flows: Array) -> None:
-        if self._worker or self.listener:
-            shapes = map(np.ndarray.tobytes, displacements.astype("<f4"))
+        displacements = displacements.astype("<f4")
+        if self._worker:
+            self._records.append(("truths", indices, energies, displacements, flows))
+        if self.listener:
+            shapes = map(np.ndarray.tobytes, displacements)
             self._events += zip(repeat("truth"), indices.tolist(), energies.tolist(), shapes, flows.tolist())
 
     def close(self, summary: dict[str, Any]) -> None:

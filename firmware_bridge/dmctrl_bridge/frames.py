@@ -70,6 +70,10 @@ class FrameParser:
         self._partial = b""
         self.bad_frames = 0
 
+    @property
+    def is_within_a_frame(self) -> bool:
+        return bool(self._partial)
+
     def feed(self, data: bytes) -> list[Message]:
         *frames, rest = (self._partial + data).split(b"\0")
         self._partial = rest[:MAX_FRAME]  # enough to see that it is too long

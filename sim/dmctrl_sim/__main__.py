@@ -12,11 +12,13 @@ def main() -> None:
     gc.disable()  # collecting while the libraries load only slows the start
     from dmctrl_sim.board import Board, force_trace
     from dmctrl_sim.server import Server
+    from dmctrl_sim.steady_board import real_time_board
 
     side = channel_to_parent()
     ((description, line_type, lockstep),) = side.receive(None)
     try:
-        with force_trace() as on_hold, closing(Board(description, on_hold)) as board, closing(line_type()) as line:
+        make = Board if lockstep else real_time_board
+        with force_trace() as on_hold, closing(make(description, on_hold)) as board, closing(line_type()) as line:
             gc.freeze()
             gc.enable()
             side.send(line.port_name)

@@ -5,9 +5,11 @@ host's answer to the sample comes between them.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Protocol
 
 from dmctrl.control.on_board.capacity import Capacity
+from dmctrl.channels.converter import Converter
 from dmctrl_bridge import protocol
 from dmctrl_bridge.frames import FrameParser, encode
 from dmctrl_bridge.loading import announcement
@@ -71,6 +73,16 @@ class _Actuator(NamedTuple):
     is_bridge: bool
 
 
+@dataclass
+class Running:
+    """All that changes in a device while it applies the host's forces."""
+
+    COUNTS: ClassVar = "index", "underruns", "late_commands", "sequence", "watchdog", "silent_samples", "bad_frames", "is_late"
+    counts: dict[str, int]
+    actuators: list[tuple[int, int, int, int, int]]  # each one's quantum, limit, slew, level and output
+    window: dict[int, tuple[int, ...]]
+
+
 class VirtualDevice:
     def __init__(
         self,
@@ -106,6 +118,30 @@ class VirtualDevice:
         self._stop_is_open, self._trigger_is_active = stop_is_open, trigger_is_active
         if stop_is_open and self.state == State.ARMED:
             self._stop(DeviceFault.EMERGENCY_STOP)
+
+    def running(self, actuators: Sequence[Converter], sensors: Sequence[Converter]) -> Running | None:
+        """None unless it applies the host's forces on just those analog channels, with no frame half heard."""
+        ours = [(each.channel, each.is_bridge) for each in self._actuators], list(self._sensors)
+        theirs = [(each.channel, False) for each in actuators], [each.channel for each in sensors]
+        is_plain = ours == theirs and not (self._encoders or self._bridge_quanta or self._closes_the_loop)
+        is_busy = self._parser.is_within_a_frame or any(self._samples_at_range)
+        if self.state != State.ARMED or self._awaited or self._sequence is None or is_busy or not is_plain:
+            return None
+        counts = self.index, self._underruns, self._late_commands, self._sequence, self._watchdog, self._silent_samples
+        codes = [
+            (self._quanta[channel], limit, slew, level, self.outputs[channel])
+            for (channel, limit, slew, _), level in zip(self._actuators, self._levels, strict=True)
+        ]
+        more = self._parser.bad_frames % 2**8, self._late
+        return Running(dict(zip(Running.COUNTS, (*counts, *more), strict=True)), codes, self._window)
+
+    def resume(self, running: Running) -> None:
+        counts, self._window = running.counts, running.window
+        self.index, self._underruns, self._late_commands = counts["index"], counts["underruns"], counts["late_commands"]
+        self._sequence, self._silent_samples = counts["sequence"], counts["silent_samples"]
+        self._late, self._readings = bool(counts["is_late"]), [0] * len(self._sensors)
+        for place, (*_, level, output) in enumerate(running.actuators):
+            self._levels[place], self.outputs[self._actuators[place].channel] = level, output
 
     def _start_session(self, actuators: list[_Actuator], sensors: Sequence[int], watchdog: int) -> None:
         self._actuators, self._sensors, self._watchdog = actuators, sensors, watchdog

@@ -1,5 +1,6 @@
 """The simulated rig: the structure, its lags, and the converters that a board would have."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -55,7 +56,8 @@ class SimulatedRig:
         self._outputs, self._inputs = Calibration(actuators), Calibration(sensors)
         self._sensors = [(sensor.channel, sensor.quantum, sensor.top, sensor.is_encoder) for sensor in sensors]
         self._channels, self._encoders = len(quanta_by_channel(sensors)), encoder_channels(sensors)
-        self._noise = _noise(description.seed, np.array(description.noise))
+        self._noises = _noise(description.seed, np.array(description.noise))
+        self.draw_noise()
         self.restart()
         self.energy(self.state[None], np.zeros(1))  # derives and factorises now, rather than in the first period
         with suppress(NoSolutionError):  # which the run then meets in its own time
@@ -87,9 +89,14 @@ class SimulatedRig:
         channels = (actuator.channel for actuator in self._description.actuators)
         return self._outputs.values([outputs[channel] if channel < len(outputs) else 0 for channel in channels])
 
+    def draw_noise(self) -> None:
+        """The next sample's."""
+        self.noise = next(self._noises)
+
     def read(self) -> tuple[list[int], list[int]]:
         """The code on each of the device's inputs, and each encoder's counts from its zero."""
-        codes = self._inputs.codes(self._dynamics.sensor_map.dot(self.state) + next(self._noise))
+        codes = self._inputs.codes(self._dynamics.sensor_map.dot(self.state) + self.noise)
+        self.draw_noise()
         inputs, counts = [0] * self._channels, [0] * self._encoders
         for (channel, quantum, top, is_encoder), code in zip(self._sensors, codes.tolist(), strict=True):
             if is_encoder:
@@ -101,9 +108,17 @@ class SimulatedRig:
 
     def advance(self, forces: Array) -> None:
         """One period."""
-        self.state, self.trace = self._dynamics.advance(self.state, forces, self.time)
-        self._sample += 1
+        self.moved(*self._dynamics.advance(self.state, forces, self.time))
         self._disturb()
+
+    def moved(self, state: Array, trace: Array) -> None:
+        """By one period, with no disturbance at its end."""
+        self.state, self.trace, self.disturbed_j = state, trace, 0.0
+        self._sample += 1
+
+    def undisturbed_periods(self) -> float:
+        samples = (disturbance.sample for disturbance in self._description.disturbances)
+        return min((sample - self._sample - 1 for sample in samples if sample > self._sample), default=math.inf)
 
     def _disturb(self) -> None:
         self.disturbed_j = 0.0

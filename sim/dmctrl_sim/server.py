@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from dmctrl.core.types import Progress, no_progress
-from dmctrl.core.worker import Channel, give_way
+from dmctrl.core.worker import Channel
 from dmctrl_bridge.waiting import SHORTEST_SLEEPING_PERIOD_S
 from dmctrl_sim.board import Board
 from dmctrl_sim.lines import Line
@@ -14,7 +14,6 @@ from dmctrl_sim.truth import MOST_SAMPLES, Turn, Witness
 
 _TRUTH_S = 0.03  # between two messages of truth in real time
 _TRUTH_VALUES = 12_000  # of the state in one; more would stall both processes for over a period
-_SHORTEST_SLEEP_S = 4e-4  # a period; in a shorter one, waking up would take most of it
 _HURRY, _MOST_MADE_UP_S = 0.1, 0.05  # the share by which a period may be shorter; and the longest stall that is made up
 
 
@@ -87,9 +86,7 @@ class Server:
 
     def _wait_for_period(self) -> None:
         # An armed device needs a command only once its period ends, and waking for each costs much of a short one.
-        period_s, wait = self._board.period_s, self._listen
-        if self._board.armed and period_s < SHORTEST_SLEEPING_PERIOD_S:
-            wait = time.sleep if period_s > _SHORTEST_SLEEP_S else lambda _: give_way()
+        wait = time.sleep if self._board.armed and self._board.period_s < SHORTEST_SLEEPING_PERIOD_S else self._listen
         while (left := self._due - time.perf_counter()) > 0:
             wait(left)
         self._listen(0)

@@ -81,12 +81,13 @@ def test_the_stored_log_is_written_again_to_the_byte():
         writer.state(0, "finalized")
         writer.start(seconds * 10**9 + nanoseconds, log.opening)
         for index, command in log.commands.items():
-            writer.sample(index, [values[index] for values in log.sensors.values()], log.applied[index].tolist(), 0)
+            one, (first, forces) = np.array([index]), command
+            sensors = np.column_stack(list(log.sensors.values()))
+            writer.samples(one, sensors[one], log.applied[one], np.zeros((1, 0)), np.zeros(1, int))
             solved = struct.unpack("<d", stored["/timing", index][2][-8:])
-            writer.tick(
-                index, [log.arrival[index], log.compute[index], *solved], command.first, command.forces.tolist()
-            )
-            writer.truth(index, log.energy[index], log.U[index].astype("<f4").tobytes(), log.energy_flows[index])
+            timing = np.array([[log.arrival[index], log.compute[index], *solved]])
+            writer.ticks(one, timing, np.array([first]), np.array([len(forces)]), forces)
+            writer.truths(one, log.energy[one], log.U[one], log.energy_flows[one])
         writer.finish()
     again = messages("again.mcap")
     assert {topic for topic, _ in again} == {topic for topic, _ in stored}
