@@ -4,7 +4,7 @@ import json
 import zlib
 from collections import defaultdict
 from collections.abc import Callable
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from dmctrl.core.types import Array
 from dmctrl.log import ros_messages as ros
 from dmctrl.log.container import Container, Integers
+from dmctrl.log.rows import TICK
 
 FORMAT = 1
 META_RECORD, RESULT_RECORD = "dmctrl", "dmctrl.result"
@@ -59,6 +60,7 @@ class LogWriter:
         self._period_ns = round(meta["period"] * 1e9)
         self._start_ns = self._newest_ns = 0
         self._underruns = -1
+        self._samples, self._ticks = bytearray(), list[bytes]()
         self._blocks: dict[str, list[tuple[Integers, np.ndarray]]] = defaultdict(list)  # by topic: indices and values
         self._result: dict[str, Any] = {"stop_reason": "killed"}  # stands if the loop never reports
         self._file = file = Container(stream, "ros2")
@@ -76,34 +78,17 @@ class LogWriter:
         self._file.add_messages(self._channels["/state"], np.zeros(1, np.int64), np.array([time_ns]), [message])
 
     def start(self, wall_ns: int, opening: Array) -> None:
-        self._start_ns, zero = wall_ns, np.zeros(1, np.int64)
-        self._commands(zero, zero, np.array([len(opening)]), opening)
+        self._start_ns = wall_ns
+        self._commands(np.zeros(1, np.int64), np.zeros(1), opening[None])
 
-    def samples(self, indices: Integers, sensors: Array, applied: Array, excitation: Array, underruns: Integers) -> None:
-        self._blocks["/sensors"].append((indices, sensors))
-        later = indices > 0  # each force is filed under the period in which it acted
-        self._blocks["/forces"].append((indices[later] - 1, applied[later]))
-        if excitation.size:
-            self._blocks["/excitation"].append((indices[later] - 1, excitation[later]))
-        if underruns[-1] != self._underruns:
-            changed, self._underruns = np.diff(underruns, prepend=self._underruns) != 0, underruns[-1]
-            self._blocks["/underruns"].append((indices[changed], underruns[changed]))
+    def rows(self, samples: bytes, ticks: list[bytes]) -> None:
+        """As rows.py has them."""
+        self._samples += samples
+        self._ticks += ticks
 
     def estimates(self, index: int, values: dict[str, float]) -> None:
         self._names["/estimates"] = tuple(values)
         self._blocks["/estimates"].append((np.array([index]), np.array([[*values.values()]])))
-
-    def ticks(self, indices: Integers, timings: Array, firsts: Integers, moves: Integers, forces: Array) -> None:
-        """`forces` has the rows of each command in turn: so many `moves`, from that first period."""
-        self._blocks["/timing"].append((indices, timings))
-        self._commands(indices, firsts, moves, forces)
-
-    def _commands(self, indices: Integers, firsts: Integers, moves: Integers, forces: Array) -> None:
-        starts = np.cumsum(moves) - moves
-        rows = np.column_stack([np.repeat(firsts - starts, moves) + np.arange(len(forces)), forces])
-        for begin, end in pairwise([0, *np.flatnonzero(moves[1:] != moves[:-1]) + 1, len(moves)]):
-            alike = rows[starts[begin] :][: (end - begin) * moves[begin]]
-            self._blocks["/command"].append((indices[begin:end], alike.reshape(end - begin, moves[begin], rows.shape[1])))
 
     def truths(self, indices: Integers, energies: Array, displacements: Array, flows: Array) -> None:
         self._blocks["/sim/energy"].append((indices, energies))
@@ -113,7 +98,35 @@ class LogWriter:
     def result(self, summary: dict[str, Any]) -> None:
         self._result = summary
 
+    def _file_samples(self) -> None:
+        cuts = np.cumsum([2, *(len(self._names[topic]) for topic in ("/sensors", *_EFFORTS))])
+        rows, self._samples = np.frombuffer(self._samples).reshape(-1, cuts[-1]), bytearray()
+        indices, underruns = rows[:, 0].astype(np.int64), rows[:, 1]
+        self._blocks["/sensors"].append((indices, rows[:, cuts[0] : cuts[1]]))
+        later = indices > 0  # each force is filed under the period in which it acted
+        self._blocks["/forces"].append((indices[later] - 1, rows[later, cuts[1] : cuts[2]]))
+        if self._names["/excitation"]:
+            self._blocks["/excitation"].append((indices[later] - 1, rows[later, cuts[2] :]))
+        if (underruns != self._underruns).any():
+            changed, self._underruns = np.diff(underruns, prepend=self._underruns) != 0, underruns[-1]
+            self._blocks["/underruns"].append((indices[changed], underruns[changed]))
+
+    def _file_ticks(self) -> None:
+        ticks, self._ticks, head = self._ticks, [], TICK.size // 8
+        for size, alike in groupby(ticks, len):
+            rows = np.frombuffer(b"".join(alike)).reshape(-1, size // 8)
+            indices, shape = rows[:, 0].astype(np.int64), (len(rows), int(rows[0, 5]), len(self._names["/forces"]))
+            self._blocks["/timing"].append((indices, rows[:, 1:4]))
+            self._commands(indices, rows[:, 4], rows[:, head:].reshape(shape))
+
+    def _commands(self, indices: Integers, firsts: Array, forces: Array) -> None:
+        periods = np.add.outer(firsts, np.arange(forces.shape[1]))
+        self._blocks["/command"].append((indices, np.dstack([periods, forces])))
+
     def _encode(self, between: Callable[[], None] = lambda: None) -> None:
+        self._file_samples()
+        between()
+        self._file_ticks()
         topics, self._blocks = self._blocks, defaultdict(list)
         for topic, blocks in topics.items():
             for _, alike in groupby(blocks, lambda block: block[1].shape[1:]):

@@ -15,6 +15,7 @@ from dmctrl.core.errors import InputError
 from dmctrl.core.signals import unbroken
 from dmctrl.core.types import Array
 from dmctrl.core.worker import Worker
+from dmctrl.log.rows import SAMPLE, TICK
 from dmctrl.runtime.channel_rms import ChannelRms
 from dmctrl.runtime.link import Sample
 
@@ -38,7 +39,8 @@ class Recorder:
         self.listener: Listener | None = None
         self._failure_is_told = False
         self._worker: Worker | None = None
-        self._samples, self._ticks = list[Sample](), list[tuple[int, int, int, bool, int, Array]]()
+        self._samples, self._ticks = bytearray(), list[bytes]()  # as LogWriter.rows takes them
+        self._count = 0  # of the samples and ticks in those
         self._records, self._events = list[Event](), list[Event]()  # for the log, and for the listener
         self._started_ns = self._sent_ns = 0
         self.warnings: list[str] = []
@@ -70,10 +72,14 @@ class Recorder:
     def _send(self) -> None:
         log = self._worker and self._worker.channel
         with unbroken:
-            count = len(self._records) + len(self._samples) + len(self._ticks)
-            records, events, self._records, self._events = self._batches() + self._records, self._events, [], []
-            if log and records:
-                log.send(records, count)
+            rows = self._samples, self._ticks
+            self._samples, self._ticks = bytearray(), list[bytes]()
+            records, events, self._records, self._events = self._records, self._events, [], []
+            count, self._count = len(records) + self._count, 0
+            if log and count:
+                log.send([("rows", *rows), *records], count)
+            if self._rms is not None:
+                self._rms.add(rows[0])
         if log and (log.is_broken or log.dropped) and not self._failure_is_told:
             self._failure_is_told = True
             events.append(("warning", f"{self._path} is not being recorded in full. Check the disk."))
@@ -81,21 +87,6 @@ class Recorder:
             self.listener(events)
 
     # Each record names a method of LogWriter, and then gives its arguments.
-
-    def _batches(self) -> list[Event]:
-        samples, ticks, self._samples, self._ticks, records = self._samples, self._ticks, [], [], list[Event]()
-        if samples:
-            indices, sensors, _, applied, underruns, *_, excitation = zip(*samples, strict=True)
-            arrays = [np.array(column) for column in (indices, sensors, applied, excitation)]
-            records.append(("samples", *arrays, np.array(underruns)))
-            if self._rms is not None:
-                self._rms.add(*arrays)
-        if ticks:
-            indices, began_ns, spent_ns, solved, firsts, forces = zip(*ticks, strict=True)
-            timings = np.array([began_ns, spent_ns, solved]).T / (1e9, 1e9, 1)
-            moves = np.array([len(rows) for rows in forces])
-            records.append(("ticks", np.array(indices), timings, np.array(firsts), moves, np.concatenate(forces)))
-        return records
 
     def state(self, name: str) -> None:
         self._add("state", time.time_ns(), str(name))
@@ -107,7 +98,9 @@ class Recorder:
         self._send()
 
     def sample(self, sample: Sample) -> None:
-        self._samples.append(sample)
+        values = sample.sensors.tobytes() + sample.applied.tobytes() + sample.excitation.tobytes()
+        self._samples += SAMPLE.pack(sample.index, sample.underruns) + values
+        self._count += 1
         if self.listener:
             self._events.append(("sample", sample.index, sample.sensors.tolist(), sample.applied.tolist(), sample.underruns))
 
@@ -119,12 +112,12 @@ class Recorder:
         self._add("estimates", index, dict(values))
 
     def tick(self, index: int, began_ns: int, spent_ns: int, solved: bool, command: Command) -> None:
-        arrival_ns = began_ns - self._started_ns
+        (first, forces), timing = command, [(began_ns - self._started_ns) / 1e9, spent_ns / 1e9, float(solved)]
         if self._worker:
-            self._ticks.append((index, arrival_ns, spent_ns, solved, *command))
+            self._ticks.append(TICK.pack(index, *timing, first, len(forces)) + forces.tobytes())
+            self._count += 1
         if self.listener:
-            timing = [arrival_ns / 1e9, spent_ns / 1e9, float(solved)]
-            self._events.append(("tick", index, timing, command.first, command.forces.tolist()))
+            self._events.append(("tick", index, timing, first, forces.tolist()))
         if began_ns - self._sent_ns > _BATCH_NS:
             self._sent_ns = began_ns
             self._send()

@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from dmctrl.core.types import Progress, no_progress
-from dmctrl.core.worker import Channel
+from dmctrl.core.worker import Channel, give_way
 from dmctrl_bridge.waiting import SHORTEST_SLEEPING_PERIOD_S
 from dmctrl_sim.board import Board
 from dmctrl_sim.lines import Line
@@ -14,6 +14,7 @@ from dmctrl_sim.truth import MOST_SAMPLES, Turn, Witness
 
 _TRUTH_S = 0.03  # between two messages of truth in real time
 _TRUTH_VALUES = 12_000  # of the state in one; more would stall both processes for over a period
+_AWAKE_PERIOD_S = 4e-4  # up to this, waking from a sleep would take too much of a period
 _HURRY, _MOST_MADE_UP_S = 0.1, 0.05  # the share by which a period may be shorter; and the longest stall that is made up
 
 
@@ -86,7 +87,9 @@ class Server:
 
     def _wait_for_period(self) -> None:
         # An armed device needs a command only once its period ends, and waking for each costs much of a short one.
-        wait = time.sleep if self._board.armed and self._board.period_s < SHORTEST_SLEEPING_PERIOD_S else self._listen
+        period_s, wait = self._board.period_s, self._listen
+        if self._board.armed and period_s < SHORTEST_SLEEPING_PERIOD_S:
+            wait = time.sleep if period_s > _AWAKE_PERIOD_S else lambda _: give_way()
         while (left := self._due - time.perf_counter()) > 0:
             wait(left)
         self._listen(0)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from dmctrl.core.types import Array
 from dmctrl_sim.board import Board
 
-MOST_SAMPLES = 64  # in one message of truth
+MOST_SAMPLES = 128  # in one message of truth
 
 
 class Turn(NamedTuple):

@@ -82,11 +82,10 @@ def test_the_stored_log_is_written_again_to_the_byte():
         writer.start(seconds * 10**9 + nanoseconds, log.opening)
         for index, command in log.commands.items():
             one, (first, forces) = np.array([index]), command
-            sensors = np.column_stack(list(log.sensors.values()))
-            writer.samples(one, sensors[one], log.applied[one], np.zeros((1, 0)), np.zeros(1, int))
+            sample = np.array([index, 0, *(values[index] for values in log.sensors.values()), *log.applied[index]])
             solved = struct.unpack("<d", stored["/timing", index][2][-8:])
-            timing = np.array([[log.arrival[index], log.compute[index], *solved]])
-            writer.ticks(one, timing, np.array([first]), np.array([len(forces)]), forces)
+            tick = np.array([index, log.arrival[index], log.compute[index], *solved, first, len(forces), *forces.ravel()])
+            writer.rows(sample.tobytes(), [tick.tobytes()])
             writer.truths(one, log.energy[one], log.U[one], log.energy_flows[one])
         writer.finish()
     again = messages("again.mcap")
