@@ -150,6 +150,8 @@ class Session:
         opening = self.loop.opening()
         self.recorder.start(opening)
         self._enter(Lifecycle.ACTIVE)  # first, so that a failure halfway through arming still disarms
+        if not self._lockstep:
+            self._link.catch_up()
         self._link.arm(opening.forces, waiting)
 
     def spin(self, progress: Progress = no_progress) -> None:

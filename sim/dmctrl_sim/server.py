@@ -15,7 +15,8 @@ from dmctrl_sim.truth import MOST_SAMPLES, Turn, Witness
 _TRUTH_S = 0.03  # between two messages of truth in real time
 _TRUTH_VALUES = 12_000  # of the state in one; more would stall both processes for over a period
 _AWAKE_PERIOD_S = 4e-4  # up to this, waking from a sleep would take too much of a period
-_HURRY, _MOST_MADE_UP_S = 0.1, 0.05  # the share by which a period may be shorter; and the longest stall that is made up
+_HURRY, _MOST_HURRY_S = 0.2, 1e-4  # a period may be shorter by this share, and by no more than this
+_MOST_MADE_UP_S = 0.05  # of a stall
 
 
 class Server:
@@ -102,7 +103,7 @@ class Server:
         period_s = self._board.period_s
         slip = max(time.perf_counter() - self._due - period_s / 2, 0)
         self._behind_s = min(self._behind_s + slip, _MOST_MADE_UP_S) * self._board.armed
-        made_up = min(self._behind_s, _HURRY * period_s)
+        made_up = min(self._behind_s, _HURRY * period_s, _MOST_HURRY_S)
         self._behind_s -= made_up
         self.slipped_s += slip * self._board.armed - made_up
         self._due += period_s + slip - made_up
