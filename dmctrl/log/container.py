@@ -109,18 +109,16 @@ class Container:
             offsets[channel], entries = self._position, index.astype("<u8").tobytes()
             self._write(struct.pack("<BQHI", Opcode.MESSAGE_INDEX, 6 + len(entries), channel, len(entries)) + entries)
         self._span = [min([first, *self._span]), max([last, *self._span])]
-        entry = (
-            records.ChunkIndex(
-                chunk_length=end - start,
-                chunk_start_offset=start,
-                compression="zstd",
-                compressed_size=len(data),
-                message_end_time=last,
-                message_index_length=self._position - end,
-                message_index_offsets=offsets,
-                message_start_time=first,
-                uncompressed_size=len(content),
-            )
+        entry = records.ChunkIndex(
+            chunk_length=end - start,
+            chunk_start_offset=start,
+            compression="zstd",
+            compressed_size=len(data),
+            message_end_time=last,
+            message_index_length=self._position - end,
+            message_index_offsets=offsets,
+            message_start_time=first,
+            uncompressed_size=len(content),
         )
         self._summary[Opcode.CHUNK_INDEX].append(_bytes(entry))
 
@@ -133,18 +131,16 @@ class Container:
         self._end_chunk()
         self._write(_bytes(records.DataEnd(self._crc)))
         summary, groups, start, self._crc = self._summary, [], self._position, 0
-        statistics = (
-            records.Statistics(
-                attachment_count=0,
-                channel_count=len(summary[Opcode.CHANNEL]),
-                channel_message_counts=self._counts,
-                chunk_count=len(summary[Opcode.CHUNK_INDEX]),
-                message_count=self._counts.total(),
-                message_end_time=max(self._span, default=0),
-                message_start_time=min(self._span, default=0),
-                metadata_count=len(summary[Opcode.METADATA_INDEX]),
-                schema_count=len(summary[Opcode.SCHEMA]),
-            )
+        statistics = records.Statistics(
+            attachment_count=0,
+            channel_count=len(summary[Opcode.CHANNEL]),
+            channel_message_counts=self._counts,
+            chunk_count=len(summary[Opcode.CHUNK_INDEX]),
+            message_count=self._counts.total(),
+            message_end_time=max(self._span, default=0),
+            message_start_time=min(self._span, default=0),
+            metadata_count=len(summary[Opcode.METADATA_INDEX]),
+            schema_count=len(summary[Opcode.SCHEMA]),
         )
         summary[Opcode.STATISTICS].append(_bytes(statistics))
         for opcode, group in summary.items():

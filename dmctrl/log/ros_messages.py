@@ -52,7 +52,13 @@ def joint_states(stamps_ns: np.ndarray, names: tuple[str, ...], values: Array, a
     """`values` has a row for each message, with a position or an effort for each name."""
     blank, after = _blank_joint_state(names, are_efforts), 0 if are_efforts else 8  # two empty sequences may follow
     stamps = np.column_stack(np.divmod(stamps_ns, 10**9)).astype("<u4")  # after CDR's own header
-    return [blank[:4], stamps, blank[12 : len(blank) - after - 8 * len(names)], values.astype("<f8", order="C"), bytes(after)]
+    return [
+        blank[:4],
+        stamps,
+        blank[12 : len(blank) - after - 8 * len(names)],
+        values.astype("<f8", order="C"),
+        bytes(after),
+    ]
 
 
 @lru_cache

@@ -134,7 +134,9 @@ class LogWriter:
                 if len(indices):
                     times_ns = self._start_ns + self._period_ns * indices  # the device's clock, set at arming
                     self._newest_ns = max(self._newest_ns, int(times_ns.max()))
-                    self._file.add_messages(self._channels[topic], indices, times_ns, self._parts(topic, times_ns, values))
+                    self._file.add_messages(
+                        self._channels[topic], indices, times_ns, self._parts(topic, times_ns, values)
+                    )
                     between()
 
     def _parts(self, topic: str, times_ns: Integers, values: Array) -> ros.Parts:

@@ -148,7 +148,9 @@ class Loop:
                 self._record(samples[recorded:])
         return True
 
-    def _answer(self, sample: Sample, measurement: Measurement, began: int, is_followed: bool, is_answered: bool) -> _Tick:
+    def _answer(
+        self, sample: Sample, measurement: Measurement, began: int, is_followed: bool, is_answered: bool
+    ) -> _Tick:
         """By the core alone where it can, and else by the controller."""
         responder, first, moves = self._responder, sample.index + self._settings.delay, self._moves
         if responder and not is_answered and (row := self._row_for(sample.index)) is not None:

@@ -102,7 +102,9 @@ class Recorder:
         self._samples += SAMPLE.pack(sample.index, sample.underruns) + values
         self._count += 1
         if self.listener:
-            self._events.append(("sample", sample.index, sample.sensors.tolist(), sample.applied.tolist(), sample.underruns))
+            self._events.append(
+                ("sample", sample.index, sample.sensors.tolist(), sample.applied.tolist(), sample.underruns)
+            )
 
     def rms(self) -> dict[str, float]:
         self._send()

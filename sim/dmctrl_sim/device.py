@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol
 
-from dmctrl.control.on_board.capacity import Capacity
 from dmctrl.channels.converter import Converter
+from dmctrl.control.on_board.capacity import Capacity
 from dmctrl_bridge import protocol
 from dmctrl_bridge.frames import FrameParser, encode
 from dmctrl_bridge.loading import announcement
@@ -77,7 +77,16 @@ class _Actuator(NamedTuple):
 class Running:
     """All that changes in a device while it applies the host's forces."""
 
-    COUNTS: ClassVar = "index", "underruns", "late_commands", "sequence", "watchdog", "silent_samples", "bad_frames", "is_late"
+    COUNTS: ClassVar = (
+        "index",
+        "underruns",
+        "late_commands",
+        "sequence",
+        "watchdog",
+        "silent_samples",
+        "bad_frames",
+        "is_late",
+    )
     counts: dict[str, int]
     actuators: list[tuple[int, int, int, int, int]]  # each one's quantum, limit, slew, level and output
     window: dict[int, tuple[int, ...]]

@@ -37,7 +37,10 @@ def test_it_sends_the_same_bytes_and_moves_the_plant_alike(seed, ending):
     boards, generator = (Board(description), real_time_board(description)), np.random.default_rng(seed)
     assert isinstance(boards[1], SteadyBoard)
     witnesses, in_c = [Witness(board) for board in boards], 0
-    start = [encode(Configure(1, 10**6, WATCHDOG, 2, 2, (0, 30000, 9000, 1, 12345, 65535, 0, 1))), encode(Arm(1, ARM_KEY, 0))]
+    start = [
+        encode(Configure(1, 10**6, WATCHDOG, 2, 2, (0, 30000, 9000, 1, 12345, 65535, 0, 1))),
+        encode(Arm(1, ARM_KEY, 0)),
+    ]
     for period in range(800):
         pieces = start if period == 0 else line(generator, period) if period < 700 else ending * (period == 730)
         sent = [b"".join(map(board.receive, pieces)) + board.sample() for board in boards]

@@ -84,7 +84,9 @@ def test_the_stored_log_is_written_again_to_the_byte():
             one, (first, forces) = np.array([index]), command
             sample = np.array([index, 0, *(values[index] for values in log.sensors.values()), *log.applied[index]])
             solved = struct.unpack("<d", stored["/timing", index][2][-8:])
-            tick = np.array([index, log.arrival[index], log.compute[index], *solved, first, len(forces), *forces.ravel()])
+            tick = np.array(
+                [index, log.arrival[index], log.compute[index], *solved, first, len(forces), *forces.ravel()]
+            )
             writer.rows(sample.tobytes(), [tick.tobytes()])
             writer.truths(one, log.energy[one], log.U[one], log.energy_flows[one])
         writer.finish()

@@ -82,7 +82,9 @@ def _law_tables(law: AffineLaw, offsets: Offsets | None, size: int, states: int)
     if offsets:
         shift = np.vstack([offsets.state, np.tile(offsets.force, (delay, 1))])
         by_disturbances = np.tile(offsets.force, (periods, 1)) - law.by_present @ shift
-        feedforward = np.hstack([np.zeros((width, size)), offsets.feedforward]).copy() if offsets.feedforward.any() else None
+        feedforward = (
+            np.hstack([np.zeros((width, size)), offsets.feedforward]).copy() if offsets.feedforward.any() else None
+        )
     unit: Array = np.ones(width)
     limit = change = hessian = inverse = None
     if law.limits:

@@ -120,8 +120,9 @@ static void fill_rows(const dm_window *window, dm_fit *fit, int model, int lines
 
 #define TOTAL(v) (((v[0] + v[4]) + (v[1] + v[5])) + ((v[2] + v[6]) + (v[3] + v[7])))
 
-/* Take the next DM_BLOCK rows of a basis out of two rows. */
-static void project_out(float *first, float *second, const float *basis, int stride) {
+/* Take the next DM_BLOCK rows of a basis out of two rows. The bases outgrow the caches, so it fetches as many that
+ * are `coming` meanwhile. */
+static void project_out(float *first, float *second, const float *basis, int stride, const float *coming) {
     int length = stride / DM_LANES;
     floats *x = (floats *)first, *y = (floats *)second, xa = {0}, xb = {0}, xc = {0}, xd = {0};
     floats ya = {0}, yb = {0}, yc = {0}, yd = {0};
@@ -132,6 +133,8 @@ static void project_out(float *first, float *second, const float *basis, int str
     }
     float of_x[] = {TOTAL(xa), TOTAL(xb), TOTAL(xc), TOTAL(xd)}, of_y[] = {TOTAL(ya), TOTAL(yb), TOTAL(yc), TOTAL(yd)};
     for (int at = 0; at < length; at++) {
+        __builtin_prefetch(coming + DM_BLOCK * DM_LANES * at);
+        __builtin_prefetch(coming + DM_BLOCK * DM_LANES * at + DM_BLOCK * DM_LANES / 2);
         floats left_of_x = x[at] - of_x[0] * a[at] - of_x[1] * b[at] - of_x[2] * c[at] - of_x[3] * d[at];
         y[at] = y[at] - of_y[0] * a[at] - of_y[1] * b[at] - of_y[2] * c[at] - of_y[3] * d[at];
         x[at] = left_of_x;
@@ -161,9 +164,11 @@ void dm_fit_model(const dm_window *window, dm_fit *fit, int model, int lines) {
         sizes[row] = sqrt(dot(residual, residual, stride)) + 1e-30;
     }
     const float *basis = window->bases + (size_t)model * (size_t)(window->rank * stride), *last = fit->rows + free * stride;
-    for (int first = 0; first < window->rank; first += DM_BLOCK) {
+    const float *end = window->bases + (size_t)window->models * (size_t)(window->rank * stride);
+    for (int first = 0; first < window->rank; first += DM_BLOCK, basis += DM_BLOCK * stride) {
+        const float *coming = basis + DM_BLOCK * stride < end ? basis + DM_BLOCK * stride : basis;
         for (float *row = fit->rows; row <= last; row += 2 * stride) { /* an odd one out is its own pair */
-            project_out(row, row < last ? row + stride : row, basis + first * stride, stride);
+            project_out(row, row < last ? row + stride : row, basis, stride, coming);
         }
     }
     widen(residual, fit->rows, stride);
