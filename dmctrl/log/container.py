@@ -36,7 +36,7 @@ def _bytes(*parts: records.McapRecord) -> bytes:
     builder = RecordBuilder()
     for record in parts:
         record.write(builder)
-    return builder.end()
+    return builder.end()  # type: ignore[no-untyped-call]
 
 
 class Container:

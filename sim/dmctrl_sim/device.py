@@ -128,6 +128,23 @@ class VirtualDevice:
         if stop_is_open and self.state == State.ARMED:
             self._stop(DeviceFault.EMERGENCY_STOP)
 
+    def _start_session(self, actuators: list[_Actuator], sensors: Sequence[int], watchdog: int) -> None:
+        self._actuators, self._sensors, self._watchdog = actuators, sensors, watchdog
+        self.fault = DeviceFault.NONE
+        self.index = 0  # of the next hold to begin
+        self._window: dict[int, tuple[int, ...]] = {}
+        self._sequence: int | None = None
+        self._silent_samples = self._underruns = self._late_commands = self._parser.bad_frames = 0
+        self._late, self._clear_samples = False, 0
+        self._readings, self._samples_at_range = [0] * len(sensors), [0] * len(sensors)
+        self._origins: list[int] | None = None  # where the encoders stood at the first sample
+        self._awaited: Arm | None = None  # while it waits for this message's trigger
+        self._loaded = self._capacity and LoadedController(self._capacity, len(actuators), len(sensors))
+        self._first_unanswered = 0
+        self._is_sampled = False  # from `sample` to `begin_hold`
+        self._next_bounds: Sequence[int] | None = None
+        self._zero()
+
     def running(self, actuators: Sequence[Converter], sensors: Sequence[Converter]) -> Running | None:
         """None unless it applies the host's forces on just those analog channels, with no frame half heard."""
         ours = [(each.channel, each.is_bridge) for each in self._actuators], list(self._sensors)
@@ -151,23 +168,6 @@ class VirtualDevice:
         self._late, self._readings = bool(counts["is_late"]), [0] * len(self._sensors)
         for place, (*_, level, output) in enumerate(running.actuators):
             self._levels[place], self.outputs[self._actuators[place].channel] = level, output
-
-    def _start_session(self, actuators: list[_Actuator], sensors: Sequence[int], watchdog: int) -> None:
-        self._actuators, self._sensors, self._watchdog = actuators, sensors, watchdog
-        self.fault = DeviceFault.NONE
-        self.index = 0  # of the next hold to begin
-        self._window: dict[int, tuple[int, ...]] = {}
-        self._sequence: int | None = None
-        self._silent_samples = self._underruns = self._late_commands = self._parser.bad_frames = 0
-        self._late, self._clear_samples = False, 0
-        self._readings, self._samples_at_range = [0] * len(sensors), [0] * len(sensors)
-        self._origins: list[int] | None = None  # where the encoders stood at the first sample
-        self._awaited: Arm | None = None  # while it waits for this message's trigger
-        self._loaded = self._capacity and LoadedController(self._capacity, len(actuators), len(sensors))
-        self._first_unanswered = 0
-        self._is_sampled = False  # from `sample` to `begin_hold`
-        self._next_bounds: Sequence[int] | None = None
-        self._zero()
 
     def _zero(self) -> None:
         self.outputs, self.bridges = [0] * len(self._quanta), [0] * len(self._bridge_quanta)  # by channel

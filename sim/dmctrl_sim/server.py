@@ -3,6 +3,7 @@
 import math
 import select
 import time
+from collections.abc import Callable
 from typing import Any
 
 from dmctrl.core.types import Progress, no_progress
@@ -88,7 +89,8 @@ class Server:
 
     def _wait_for_period(self) -> None:
         # An armed device needs a command only once its period ends, and waking for each costs much of a short one.
-        period_s, wait = self._board.period_s, self._listen
+        period_s = self._board.period_s
+        wait: Callable[[float], None] = self._listen
         if self._board.armed and period_s < SHORTEST_SLEEPING_PERIOD_S:
             wait = time.sleep if period_s > _AWAKE_PERIOD_S else lambda _: give_way()
         while (left := self._due - time.perf_counter()) > 0:

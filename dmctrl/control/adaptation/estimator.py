@@ -40,6 +40,7 @@ class Thresholds(NamedTuple):
     evidence: float = 20.0  # twice the logarithm of a likelihood ratio, at which the estimate moves
     plain_evidence: float = 40.0
     small_move: float = 0.03  # one that small needs half of the evidence
+    nearby: int = 4  # models on either side of the estimate, which are all that a long window tries on a quiet rig
 
 
 THRESHOLDS = Thresholds()
@@ -83,6 +84,7 @@ class Estimator:
         self.logarithm = 0.0  # of the factor
         # Until a force has acted it may guess from free motion, and takes that back if the forces' effect refutes it.
         self._is_untouched, self._is_guess, self._variance = True, False, math.inf
+        self._is_far = True  # the last long window's best model was, from the estimate
         self._steps = self._watch()
 
     def know_tones(self, turns: Sequence[float]) -> None:
@@ -119,15 +121,22 @@ class Estimator:
             if self._variance < THRESHOLDS.quiet:
                 self._is_untouched &= not has_force
                 return
+        low, high = 0, len(freedom)
+        if not is_short and has_force and self._variance < THRESHOLDS.quiet and not (self._is_guess or self._is_far):
+            low, high = max(nearest - THRESHOLDS.nearby, low), min(nearest + THRESHOLDS.nearby + 1, high)
         stride = max(THRESHOLDS.values_a_tick // (window.values * (1 + (window.gains + sensors * len(lines)) // 4)), 1)
-        for first in range(0, len(freedom), stride):
+        for first in range(low, high, stride):
             yield
-            fits.append(window.fit(transform, slice(first, first + stride), lines))
+            fits.append(window.fit(transform, slice(first, min(first + stride, high)), lines))
         yield
-        misfits, forced, residuals = map(np.concatenate, zip(*fits, strict=True))
-        variance = max(float((misfits / freedom).min()), 0.5)  # over the stated noise's
-        costs = misfits / variance * (freedom.mean() / freedom) + window.log_determinants
+        tried = np.clip(np.arange(len(freedom)), low, high - 1)  # the nearest that was stands for one that was not
+        misfits, forced, residuals = (np.concatenate(parts)[tried - low] for parts in zip(*fits, strict=True))
+        variance = max(float((misfits / freedom[tried]).min()), 0.5)  # over the stated noise's
+        costs = misfits / variance * (freedom.mean() / freedom[tried]) + window.log_determinants[tried]
+        costs += THRESHOLDS.evidence * (tried != np.arange(len(tried)))
         best = int(costs.argmin())
+        if not is_short:
+            self._is_far = abs(best - nearest) >= THRESHOLDS.nearby
         gain = self._at(costs, self.logarithm) - costs[best]
         if is_short:
             self._variance = variance

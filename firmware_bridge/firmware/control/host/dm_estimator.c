@@ -1,6 +1,7 @@
 #include "dm_estimator.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define TAU 6.283185307179586
@@ -89,7 +90,10 @@ static dm_stage begin(dm_estimator *self) {
     take_samples(self);
     dm_transform(window, &self->fit, turns, tones);
     self->nearest = nearest_to(self->bank, self->logarithm);
-    self->next_model = 0;
+    bool is_quiet = !test->is_short && self->has_force && self->short_variance < thresholds->quiet;
+    int reach = is_quiet && !self->is_guess && !self->is_far ? thresholds->nearby : window->models;
+    self->next_model = self->low = self->nearest > reach ? self->nearest - reach : 0;
+    self->high = self->nearest + reach < window->models ? self->nearest + reach + 1 : window->models;
     if (!test->is_short) return DM_FITTING;
     dm_fit_model(window, &self->fit, self->nearest, self->lines);
     self->short_variance = self->fit.misfit / freedom(self, self->nearest);
@@ -115,8 +119,8 @@ static dm_stage fit_some(dm_estimator *self) {
         dm_fit_model(window, &self->fit, self->next_model, self->lines);
         self->misfits[self->next_model] = self->fit.misfit;
         self->forced[self->next_model] = self->fit.forced;
-    } while (++self->next_model < window->models && --count > 0);
-    return self->next_model < window->models ? DM_FITTING : DM_JUDGING;
+    } while (++self->next_model < self->high && --count > 0);
+    return self->next_model < self->high ? DM_FITTING : DM_JUDGING;
 }
 
 static double power(const double *residual, int at) {
@@ -172,16 +176,16 @@ static dm_stage add_evidence(dm_estimator *self, double share) {
 static void set_costs(dm_estimator *self) {
     int models = self->bank->models;
     double variance = INFINITY, mean_freedom = 0;
-    for (int at = 0; at < models; at++) {
-        variance = dm_min(variance, self->misfits[at] / freedom(self, at));
-        mean_freedom += freedom(self, at) / models;
-    }
+    for (int at = 0; at < models; at++) mean_freedom += freedom(self, at) / models;
+    for (int at = self->low; at < self->high; at++) variance = dm_min(variance, self->misfits[at] / freedom(self, at));
     self->variance = dm_max(variance, LEAST_VARIANCE);
     for (int at = 0; at < models; at++) {
-        self->costs[at] =
-            self->misfits[at] / self->variance * (mean_freedom / freedom(self, at)) + self->test->log_determinants[at];
+        int tried = at < self->low ? self->low : at < self->high ? at : self->high - 1;
+        self->costs[at] = self->misfits[tried] / self->variance * (mean_freedom / freedom(self, tried)) +
+                          self->test->log_determinants[tried] + (tried != at) * self->bank->thresholds.evidence;
     }
     self->best = least_of(self->costs, models);
+    if (!self->test->is_short) self->is_far = abs(self->best - self->nearest) >= self->bank->thresholds.nearby;
     self->gain = cost_at(self->bank, self->costs, self->logarithm) - self->costs[self->best];
 }
 
@@ -236,7 +240,7 @@ static dm_stage doubt(dm_estimator *self) {
 
 void dm_estimator_start(dm_estimator *self) {
     for (int at = 0; at < self->bank->tests; at++) self->due[at] = self->bank->test[at].window.length;
-    self->is_untouched = true;
+    self->is_untouched = self->is_far = true;
     self->short_variance = INFINITY;
 }
 

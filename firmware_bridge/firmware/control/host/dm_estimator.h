@@ -10,7 +10,7 @@
 typedef struct {
     double least_freedom, explained, white, quiet, stale, plain, evidence, plain_evidence, small_move;
     double about_a_tone[2], about_a_bin[3];
-    int values_a_tick, most_lines;
+    int values_a_tick, most_lines, nearby;
 } dm_thresholds;
 
 typedef struct {
@@ -40,7 +40,7 @@ typedef struct {
     double *history; /* channels x capacity, as a ring */
     double *evidence, *misfits, *forced, *costs; /* of each model */
     long long count, due[DM_MOST_WINDOWS];
-    bool is_untouched, is_guess;
+    bool is_untouched, is_guess, is_far;
     double short_variance;
 
     /* The test that is under way. */
@@ -48,6 +48,7 @@ typedef struct {
     const dm_test *test;
     dm_fit fit;
     int lines, nearest, best, next_model;
+    int low, high; /* the first model that it tries, and one past the last */
     bool has_force, is_white;
     double variance, gain;
 } dm_estimator;
