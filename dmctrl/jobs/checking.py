@@ -36,7 +36,7 @@ _UNREACHED = 1e-3
 _FEWEST_SAMPLES = 8
 _WRITER = Writer("check")
 _TICKS, _FEWEST_TICKS, _MOST_SECONDS = 300, 10, 0.15
-_OTHER_WORK_US = 400  # the link's, the guards' and the log's in a tick; see docs/performance.md
+_OTHER_WORK_US = 120  # the link's, the guards' and the log's in a tick; see docs/performance.md
 _BETTER = 1.2  # a smaller gain in rate is within the noise of so short a test
 
 

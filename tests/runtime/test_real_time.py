@@ -132,7 +132,7 @@ def test_the_schedule_remembers_as_a_table_of_every_period_would():
 
 
 def test_check_times_both_solvers_and_says_when_a_rate_is_out_of_reach():
-    """The allowance for the link alone is twenty times this period."""
+    """The allowance for the link alone is six times this period."""
     fast = ["model.step=2e-5", "control.period=2e-5", "link.baud=100000000", "link.watchdog=0.01"]
     timing = cli_json("check", "paper_mpc", *(f"--set={setting}" for setting in fast))["timing"]
     assert (timing["solver"], timing["holds"], list(timing["solvers"])) == ("osqp", False, ["osqp", "daqp"])
