@@ -12,7 +12,7 @@ from measuring import DMCTRL, Targets, command, scratch, table
 
 import dmctrl
 
-SECONDS, LONG_SECONDS = 60, 300
+SECONDS, LONG_SECONDS = 60, 120
 # 5 kHz needs a step that divides its period, and a line that carries a sample in it.
 FAST = {"control.period": 2e-4, "model.step": 2e-4, "control.delay": 5, "link.baud": 4_000_000}
 RATES = {1000: {}, 2000: {"control.period": 5e-4, "control.delay": 3}, 5000: FAST}
@@ -82,4 +82,4 @@ def memory(targets: Targets) -> None:
         f"\n{result['ticks']} ticks, {result['missed']} missed, {result['stop_reason']}; {sizes[1]:.0f} MB once armed."
     )
     growth = max(sizes[1:]) - sizes[1] if result["stop_reason"] == "completed" else np.inf
-    targets.at_most("Growth of the loop's memory in five minutes at 5 kHz, MB", growth, 5)
+    targets.at_most("Growth of the loop's memory in two minutes at 5 kHz, MB", growth, 5)

@@ -4,20 +4,23 @@ Whatever is compiled also exists in Python, which runs in its place where there 
 """
 
 import hashlib
+import io
 import os
 import platform
 import re
+import runpy
 import shlex
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import _cffi_backend
 import numpy as np
 
 from dmctrl.core.errors import log_warnings
@@ -58,22 +61,31 @@ def load(name: str, files: Mapping[str, str], declarations: str, optimisation: s
 
 @cache
 def _loaded(name: str, files: tuple[tuple[str, str], ...], declarations: str, optimisation: str) -> Library | None:
-    import cffi
-
     flags = [optimisation, "-ffp-contract=fast", "-fno-math-errno", *_vector_flags()]
-    facts = repr((files, flags, sys.platform, platform.machine(), os.environ.get(COMPILER_VARIABLE)))
+    facts = repr(
+        (
+            files,
+            declarations,
+            _cffi_backend.__version__,
+            flags,
+            sys.platform,
+            platform.machine(),
+            os.environ.get(COMPILER_VARIABLE),
+        )
+    )
     kept = cache_folder() / "native" / f"{name}-{hashlib.sha256(facts.encode()).hexdigest()[:32]}{_SUFFIX}"
-    ffi = cffi.FFI()
-    ffi.cdef(_DIRECTIVE.sub("", declarations))
+    binding, checksum = kept.with_suffix(".py"), kept.with_suffix(".sum")
     with suppress(OSError):  # to load a damaged library could crash
-        if kept.with_suffix(".sum").read_bytes() == hashlib.sha256(kept.read_bytes()).digest():
-            return Library(ffi, ffi.dlopen(str(kept)))
+        if checksum.read_bytes() == hashlib.sha256(kept.read_bytes() + binding.read_bytes()).digest():
+            return _opened(kept)
     try:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             built = _build(dict(files), flags, Path(folder))
+            _write_binding(declarations, built.with_suffix(".py"))
             write_cache(kept, code := built.read_bytes())
-            write_cache(kept.with_suffix(".sum"), hashlib.sha256(code).digest())
-            return Library(ffi, ffi.dlopen(str(built)))
+            write_cache(binding, text := built.with_suffix(".py").read_bytes())
+            write_cache(checksum, hashlib.sha256(code + text).digest())
+            return _opened(built)
     except (_NotBuilt, OSError) as error:
         if not failures:
             log_warnings(
@@ -82,6 +94,22 @@ def _loaded(name: str, files: tuple[tuple[str, str], ...], declarations: str, op
             )
         failures.append(str(error))
         return None
+
+
+def _write_binding(declarations: str, path: Path) -> None:
+    """To parse them takes a tenth of a second, and to run this module almost none."""
+    import cffi
+
+    ffi = cffi.FFI()
+    ffi.cdef(_DIRECTIVE.sub("", declarations))
+    ffi.set_source("binding", None)
+    with redirect_stdout(io.StringIO()):  # it says what it writes
+        ffi.emit_python_code(str(path))
+
+
+def _opened(library: Path) -> Library:
+    ffi = runpy.run_path(str(library.with_suffix(".py")))["ffi"]
+    return Library(ffi, ffi.dlopen(str(library)))
 
 
 def _vector_flags() -> list[str]:

@@ -117,12 +117,13 @@ def test_a_write_that_fails_leaves_the_earlier_file(sim2_plan_file):
 
 
 def test_ctrl_c_stops_a_long_solve(start):
-    weak = [f"--set=actuators.{name}.limit=0.2" for name in ("left", "right")]
-    planning = start("plan", "paper_sim2", "--set", "plan.steps=3000", *weak, "-o", "plan.npz", "--json")
-    while "90%" not in (line := planning.stderr.readline()):
+    weak = [f"--set=actuators.{name}.limit=0.005" for name in ("left", "right")]
+    long = "--set=plan.steps=100000", "--set=plan.settle_step=70000"
+    planning = start("plan", "paper_sim2", *long, *weak, "-o", "plan.npz", "--json")
+    while "%" not in (line := planning.stderr.readline()):
         assert line
     planning.send_signal(signal.SIGINT)
-    assert planning.wait(timeout=30) == 130  # the solve itself takes minutes
+    assert planning.wait(timeout=30) == 130
     assert json.load(planning.stdout) == {"error": "stopped by Ctrl-C.", "exit_code": 130}
     assert not list(Path().iterdir())
 
