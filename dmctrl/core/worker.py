@@ -154,7 +154,7 @@ def defer_to_the_loop() -> None:
 class OtherCores:
     """For a worker on Linux: those that its parent is not running on.
 
-    A loop that waits awake keeps yielding its core, and would not get it back from a worker for a millisecond.
+    The kernel may wake it on the loop's core while another is idle. Each then waits up to a millisecond for the other.
     """
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dmctrl.core.types import Progress, no_progress
-from dmctrl.core.worker import Channel, give_way
+from dmctrl.core.worker import Channel, OtherCores, give_way
 from dmctrl_bridge.waiting import SHORTEST_SLEEPING_PERIOD_S
 from dmctrl_sim.board import Board
 from dmctrl_sim.lines import Line
@@ -29,7 +29,7 @@ class Server:
 
     def __init__(self, board: Board, line: Line, side: Channel | None = None, lockstep: bool = False) -> None:
         self._board, self._line, self._side, self._lockstep = board, line, side, lockstep
-        self._orphaned = False
+        self._orphaned, self._others = False, OtherCores()
         self._host_bytes: int | None = None
         self._due = self._behind_s = 0.0
         self.slipped_s = self.armed_s = 0.0
@@ -86,6 +86,8 @@ class Server:
     def _tell_truth(self) -> None:
         if self._side is not None:
             self._side.send(self._witness.take(self.slipped_s))
+            if self._board.armed and not self._lockstep:
+                self._others.keep_to()
 
     def _wait_for_period(self) -> None:
         # An armed device needs a command only once its period ends, and waking for each costs much of a short one.
