@@ -3,6 +3,5 @@
 import struct
 
 SAMPLE = struct.Struct("2d")  # its index and the underruns. Its readings, forces and driven loads follow as doubles
-TICK = struct.Struct(
-    "6d"
-)  # index, arrival, compute, solved, and the command's first period and moves. Its forces follow
+# Index, arrival, compute, solved, and the command's first period and moves. Its forces follow.
+TICK = struct.Struct("6d")

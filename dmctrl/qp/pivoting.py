@@ -17,8 +17,8 @@ _TOLERANCE = 1e-9
 MOST_PASSES = 40
 # A pass fixes the faults that are at least this share of the worst of their kind. Fixing them all at once
 # cycles in one saturated tick out of thirteen on paper_mpc.
-_JOINING_SHARE, _RELEASING_SHARE = 0.4, 0.5
-_PATIENCE = 0.95  # what is left of (1 - share) after a pass, so that a long search ends up fixing one at a time
+JOINING_SHARE, RELEASING_SHARE = 0.4, 0.5
+PATIENCE = 0.95  # what is left of (1 - share) after a pass, so that a long search ends up fixing one at a time
 
 
 def pivot(
@@ -57,11 +57,11 @@ def pivot(
         farthest, hardest = outside.item(outside.argmax()), -pressing.item(pressing.argmin())
         if farthest <= _TOLERANCE and hardest <= _TOLERANCE:
             return Solution(x, multipliers, passes, PIVOTED)
-        left = _PATIENCE ** (passes - 1)
+        left = PATIENCE ** (passes - 1)
         if hardest > _TOLERANCE:
-            sides[pressing <= -hardest * (1 - left * (1 - _RELEASING_SHARE))] = 0
+            sides[pressing <= -hardest * (1 - left * (1 - RELEASING_SHARE))] = 0
         if farthest > _TOLERANCE:
-            joining = (outside >= farthest * (1 - left * (1 - _JOINING_SHARE))).nonzero()[0]
+            joining = (outside >= farthest * (1 - left * (1 - JOINING_SHARE))).nonzero()[0]
             sides[joining] = np.sign(x[joining] - upper[joining])
     return None
 

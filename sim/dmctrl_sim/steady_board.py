@@ -8,6 +8,7 @@ import numpy as np
 
 from dmctrl.core import c_core, native
 from dmctrl.core.types import Array
+from dmctrl.systems import compiled
 from dmctrl_bridge.frames import MAX_FRAME
 from dmctrl_bridge.waiting import SHORTEST_SLEEPING_PERIOD_S
 from dmctrl_sim.board import Board, BoardDescription, OnHold, no_trace
@@ -30,14 +31,16 @@ def real_time_board(description: BoardDescription, on_hold: OnHold = no_trace) -
 
 
 def _library() -> native.Library | None:
-    own = {name: Path(__file__).with_name(name).read_text("ascii") for name in ("steady_period.h", "steady_period.c")}
-    return native.load("steady", own | c_core.frame_codec(), own["steady_period.h"])
+    shared, here = Path(compiled.__file__).parent, Path(__file__).parent
+    paths = shared / "structs.h", shared / "algebra.h", here / "steady_period.h", here / "steady_period.c"
+    files = {path.name: path.read_text("ascii") for path in paths}
+    return native.load("steady", files | c_core.frame_codec(), files["structs.h"] + files["steady_period.h"])
 
 
 def _sparse(matrix: Array) -> dict[str, Any]:
     rows, columns = matrix.nonzero()
-    ends = np.cumsum(np.bincount(rows, minlength=len(matrix)), dtype=np.intc)
-    return {"rows": len(matrix), "ends": ends, "columns": columns.astype(np.intc), "values": matrix[rows, columns]}
+    starts = np.searchsorted(rows, np.arange(len(matrix) + 1)).astype(np.intc)
+    return {"rows": len(matrix), "starts": starts, "columns": columns.astype(np.intc), "values": matrix[rows, columns]}
 
 
 class SteadyBoard(Board):

@@ -2,17 +2,10 @@
 
 #include <math.h>
 
+#include "algebra.h"
 #include "dm_frame.h"
 
 static int clip(int value, int bound) { return value > bound ? bound : value < -bound ? -bound : value; }
-
-static double product(const sparse *matrix, int row, const double *vector) {
-    double sum = 0;
-    for (int at = row ? matrix->ends[row - 1] : 0; at < matrix->ends[row]; at++) {
-        sum += matrix->values[at] * vector[matrix->columns[at]];
-    }
-    return sum;
-}
 
 static bool store(steady *self, const uint8_t *message, int size) {
     if (size < DM_FORCES_SIZE || size == DM_BAD_FRAME || message[0] != DM_FORCES) return false;
@@ -47,13 +40,12 @@ int steady_receive(steady *self, const char *bytes, int count) {
 }
 
 int steady_sample(steady *self, const double *state) {
-    double square = 0;
-    for (int at = 0; at < self->period_map.rows; at++) square += state[at] * state[at];
+    double square = dot(self->period_map.rows, state, state);
     if (!(square < self->blown_up) || self->silent_samples >= self->watchdog) return 0;
     uint8_t *message = self->frame + DM_MESSAGE_AT, *code = message + DM_READING_CODES_AT;
     for (int at = 0; at < self->sensor_count; at++, code += 2) {
         const channel *sensor = &self->sensors[at];
-        double value = product(&self->sensor_map, at, state) + self->noise[at];
+        double value = row_times(&self->sensor_map, at, state) + self->noise[at];
         double level = rint((value - sensor->at_zero) / sensor->per_code / sensor->quantum) * sensor->quantum;
         if (!(fabs(level) < sensor->limit)) return 0;
         dm_put16(code, (uint16_t)(int16_t)level);
@@ -85,6 +77,6 @@ bool steady_hold(steady *self, double *trace, double *next_state) {
         each->peak = fmax(each->peak, fabs(trace[states + at]));
         is_driven |= each->output != 0;
     }
-    for (int row = 0; row < states; row++) next_state[row] = product(&self->period_map, row, trace);
+    multiply(&self->period_map, trace, next_state);
     return is_driven;
 }

@@ -2,15 +2,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "structs.h"
+
 #define SLOTS 64 /* the device's window */
 #define MOST_CHANNELS 16
-
-/* The entries that are not zero, row after row. */
-typedef struct {
-    int rows;
-    const int *ends, *columns;
-    const double *values;
-} sparse;
 
 typedef struct {
     double per_code, at_zero;
@@ -20,7 +15,7 @@ typedef struct {
 } channel;
 
 typedef struct {
-    sparse period_map, sensor_map;
+    dm_sparse period_map, sensor_map;
     double blown_up; /* a square of the state's length */
     double *noise;   /* of the next sample */
     int actuator_count, sensor_count;

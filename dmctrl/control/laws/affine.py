@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
+from dmctrl.control.reference import Reference
 from dmctrl.core.types import Array
 from dmctrl.systems.limits import ForceLimits
 
@@ -14,3 +17,11 @@ class AffineLaw(NamedTuple):
     constant: Array
     limits: ForceLimits | None = None  # that it keeps
     hessian: Array | None = None  # it takes the nearest forces within the limits in this measure, if it is given
+
+    @staticmethod
+    def holding(reference: Reference, rest_force: Array, by_state: Array, by_present: Array) -> "AffineLaw":
+        """At the reference's end. `by_state` acts on the predicted state, and `by_present` includes that prediction."""
+        width, by_pending = len(rest_force), by_present[:, by_state.shape[1] :]
+        constant = np.tile(reference.held_force, len(by_state) // width) - by_state @ reference.held_state
+        constant -= by_pending @ np.tile(rest_force, by_pending.shape[1] // width)
+        return AffineLaw(width, by_present, constant)

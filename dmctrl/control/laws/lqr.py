@@ -102,13 +102,8 @@ class Lqr(ControlLaw):
     def affine(self) -> AffineLaw | None:
         if not self._is_built_in:
             return None
-        reference, width = self.reference, len(self.gain)
-        by_state = np.pad(-self.gain, ((0, (TAIL - 1) * width), (0, 0)))
-        by_present = by_state @ self._predictor
-        resting = by_present[:, by_state.shape[1] :] @ np.tile(self.model.rest_force, self.plant.delay)
-        return AffineLaw(
-            width, by_present, np.tile(reference.held_force, TAIL) - by_state @ reference.held_state - resting
-        )
+        by_state = np.pad(-self.gain, ((0, (TAIL - 1) * len(self.gain)), (0, 0)))
+        return AffineLaw.holding(self.reference, self.model.rest_force, by_state, by_state @ self._predictor)
 
     def schedule(self, observer: Observer | None) -> Schedule:
         if self._is_built_in and isinstance(observer, SteadyKalmanFilter):

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from dmctrl.channels.converter import FULL_SCALE
 from dmctrl.control.on_board.capacity import Needs
+from dmctrl.qp.pivoting import JOINING_SHARE, PATIENCE, RELEASING_SHARE
 
 Singles = NDArray[np.float32]
 LARGEST_COUNT = 255  # of states, or of periods
 _HEADER = struct.Struct("<6BH")
 _INDICES = "counts", "columns"
-_TOLERANCE, _JOINING_SHARE, _RELEASING_SHARE, _PATIENCE = 1e-4, 0.4, 0.5, 0.95  # as in dm_real.h and dm_qp.c
+_TOLERANCE = 1e-4  # as in dm_real.h
 
 
 class Sizes(NamedTuple):
@@ -171,10 +172,10 @@ class FloatKernel:
             rows = hessian[free]
             x[free] += np.linalg.solve(rows[:, free], rows @ (goal - x))
             outside, pulling = np.maximum(x - upper, lower - x), sides * (hessian @ (x - goal))
-            farthest, hardest, left = outside.max(), pulling.max(), _PATIENCE**done
+            farthest, hardest, left = outside.max(), pulling.max(), PATIENCE**done
             if max(farthest, hardest) <= _TOLERANCE:
                 break
-            sides[pulling >= max(hardest * (1 - left * (1 - _RELEASING_SHARE)), _TOLERANCE)] = 0
-            joining = outside >= max(farthest * (1 - left * (1 - _JOINING_SHARE)), _TOLERANCE)
+            sides[pulling >= max(hardest * (1 - left * (1 - RELEASING_SHARE)), _TOLERANCE)] = 0
+            joining = outside >= max(farthest * (1 - left * (1 - JOINING_SHARE)), _TOLERANCE)
             sides[joining] = np.sign(x - upper)[joining]
         return x

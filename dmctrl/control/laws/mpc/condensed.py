@@ -122,11 +122,8 @@ class CondensedMpc:
     def affine(self) -> AffineLaw | None:
         if self._soft:
             return None
-        reference, (size, width) = self._reference, self._model.B.shape
-        pending = self._by_present[:, size:]
-        constant = np.tile(reference.held_force, self._horizon) - self._by_state @ reference.held_state
-        constant -= pending @ np.tile(self._model.rest_force, pending.shape[1] // width)
-        return AffineLaw(width, self._by_present, constant, self._limits, None if self._moves else self._hessian)
+        law = AffineLaw.holding(self._reference, self._model.rest_force, self._by_state, self._by_present)
+        return law._replace(limits=self._limits, hessian=None if self._moves else self._hessian)
 
     def solve(self, run: MpcState, estimate: Array, measurement: Measurement) -> Array | None:
         present = np.concatenate((estimate, (measurement.pending - self._model.rest_force).ravel()))
