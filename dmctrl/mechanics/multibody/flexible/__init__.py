@@ -1,0 +1,1 @@
+"""Bodies that bend, in a floating frame."""
