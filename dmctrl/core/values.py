@@ -72,6 +72,10 @@ def is_table(shape: str) -> bool:
     )
 
 
+def is_matrix(place: str) -> bool:
+    return bool(_MATRIX_PLACE.fullmatch(place.strip()))
+
+
 def tables_in(value: object) -> set[str]:
     """The paths of the tables and matrices that a rig's keys name, at any depth."""
     if isinstance(value, dict | list):
@@ -103,6 +107,10 @@ def _matrix_path(place: str, info: ValidationInfo) -> str:
     return _located(path, info) + f":{variable}" * bool(variable)
 
 
+def _matrix_or_table_path(place: str, info: ValidationInfo) -> str:
+    return (_matrix_path if is_matrix(place) else _located)(place, info)
+
+
 def one_of(names: Collection[str], what: str, also: Iterable[str] = ()) -> BeforeValidator:
     """Of a table's names, in any letter case. `also` has others to suggest."""
 
@@ -129,6 +137,7 @@ Flag: TypeAlias = Annotated[bool, BeforeValidator(_flag)]
 Expression: TypeAlias = Annotated[str, BeforeValidator(_expression, json_schema_input_type=str | float)]
 FilePath: TypeAlias = Annotated[str, AfterValidator(_located)]
 MatrixPath: TypeAlias = Annotated[str, AfterValidator(_matrix_path)]
+MatrixOrTablePath: TypeAlias = Annotated[str, AfterValidator(_matrix_or_table_path)]
 ChannelName: TypeAlias = Annotated[str, AfterValidator(_channel_name)]
 NO_NULLS = BeforeValidator(_without_nulls)
 ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)

@@ -139,7 +139,7 @@ class FiniteElements:
         shapes = basis @ linalg.eigh(small_mass, small_stiffness + 2 * shift * small_mass)[1][:, ::-1][:, :count]
         shapes /= np.sqrt((shapes * (mass @ shapes)).sum(axis=0))
         squares = self._without_rounding((shapes * (stiffness @ shapes)).sum(axis=0), shapes)
-        return squares, _repeatable(squares, shapes, mass)
+        return squares, repeatable(squares, shapes, mass)
 
     def _lanczos(self, count: int, divide: Callable[[Array], Array], shift: float) -> tuple[Array, Array]:
         mass = self._mass
@@ -201,7 +201,7 @@ def _fixed_vectors(size: int, count: int) -> Array:
     return np.cos(np.outer(np.arange(1, size + 1) ** 2.0, np.sqrt(np.arange(count) + math.pi)))
 
 
-def _repeatable(squares: Array, shapes: Array, mass: sparse.csr_array) -> Array:
+def repeatable(squares: Array, shapes: Array, mass: sparse.csr_array) -> Array:
     """Signs, and a choice among modes of one frequency, that every computer agrees on. Stored plans need that."""
     for same in np.split(np.arange(len(squares)), np.flatnonzero(np.diff(squares) > _SAME * squares[1:]) + 1):
         turn, triangle = linalg.qr(shapes[:, same].T @ (mass @ _fixed_vectors(len(shapes), len(same))))
