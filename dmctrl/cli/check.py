@@ -1,3 +1,4 @@
+import math
 import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,6 +10,9 @@ from dmctrl.cli.output import progress_line, report, table, warn, wrote
 
 if TYPE_CHECKING:
     from dmctrl.jobs.checking import CheckResult
+    from dmctrl.models.records import CampbellFindings
+
+_CAMPBELL_STRIDE = 5  # the text has every fifth rate
 
 
 def check(
@@ -35,6 +39,7 @@ def check(
         lines.append(f"The step is stable up to {checked['largest_stable_step']:.4g} s.")
     heading = "Modes, their damping, and their controllability or observability (1 is the best place, 0 a node):"
     lines += ["", heading, *_mode_table(checked), ""]
+    lines += _campbell(checked["campbell"]) if "campbell" in checked else []
     for kind, by_name in checked["better_positions"].items():
         for name, at in by_name.items():
             lines.append(f"The {kind[:-1]} '{name}' is near a node of a low mode. It would do better at {at} m.")
@@ -91,6 +96,28 @@ def _robustness(margins: dict[str, Any]) -> list[str]:
     if sum(channel.startswith("force.") for channel in peaks) > 1:
         lines.append(f"All actuators at once bear at least {borne(disks['actuators'])}.")
     return lines
+
+
+def _campbell(campbell: "CampbellFindings") -> list[str]:
+    def speed(rate: float) -> list[str]:
+        return [f"{rate:.5g}", f"{rate * 30 / math.pi:.5g}"]
+
+    rate, highest, rows = campbell["rate"], campbell["highest_rate"], campbell["frequencies_hz"]
+    lines = [f"It spins at {rate:.5g} rad/s."]
+    if campbell["rate_varies"]:
+        course = "grows without bound" if highest is None else f"varies, up to {highest:.5g} rad/s"
+        lines = [f"The spin rate {course}. The modes above and the stability below are at t = 0, at {rate:.5g} rad/s."]
+    heading = ["rad/s", "rpm", *(f"mode {number}" for number in range(1, len(rows[0]) + 1))]
+    cells = [[*speed(at), *(f"{hertz:.5g}" for hertz in row)] for at, row in zip(campbell["rates"], rows, strict=True)]
+    lines += ["Campbell diagram, in Hz:", *table([heading, *cells[::_CAMPBELL_STRIDE]]), ""]
+    orders = f"engine orders 1 to {campbell['orders'][-1]}"
+    if not campbell["crossings"]:
+        return [*lines, f"No mode crosses the {orders} at these rates.", ""]
+    cells = [
+        [*speed(crossing["rate"]), str(crossing["mode"]), str(crossing["order"]), f"{crossing['frequency_hz']:.5g}"]
+        for crossing in campbell["crossings"]
+    ]
+    return [*lines, f"Crossings with the {orders}:", *table([["rad/s", "rpm", "mode", "order", "Hz"], *cells]), ""]
 
 
 def _linkage(checked: "CheckResult") -> list[str]:

@@ -81,7 +81,8 @@ class _Sampled(NamedTuple):
 
 
 def _sampled_strains(model: FieldDescription) -> Iterator[_Sampled]:
-    form = Strains(model.lagrangian(), sampling.variables(model.grid.names, model.grid.axes))
+    density = sum((term.density for term in model.terms() if term.carries), model.lagrangian())
+    form = Strains(density, sampling.variables(model.grid.names, model.grid.axes))
     values = {symbol(name): value for name, value in model.parameters.items()}
     # A strain that is sampled on an edge and at its corners is one state, and stands at the edge.
     for term in sorted(model.terms(), key=lambda term: len(term.corners)):
@@ -99,9 +100,10 @@ def _sampled_strains(model: FieldDescription) -> Iterator[_Sampled]:
             [f"Gamma_{at + 1}" for at in used for _ in range(potential.sites)],
             np.tile(np.column_stack([potential.constants[axis] for axis in model.grid.axes]), (len(used), 1)),
         )
-    for spring in (attachment for attachment in model.attachments if attachment.is_spring):
-        density, (argument,), _ = model.at_a_point(spring)
-        yield _Sampled(argument.in_space, -density.hessian(np.zeros(1), 0.0), ["spring"], np.array([spring.at]))
+    for density, (argument,), _ in model.point_terms():
+        if not argument.order:  # a spring, or the spin softening of a mass
+            at = np.column_stack([density.constants[axis] for axis in model.grid.axes])
+            yield _Sampled(argument.in_space, -density.hessian(np.zeros(1), 0.0), ["spring"], at)
 
 
 def _distinct(rows: sparse.csr_array, names: Any) -> tuple[list[int], sparse.csr_array]:

@@ -16,7 +16,7 @@ class FieldGradient:
     """Each gradient is by the parameters, and then by the damping's `mass` and `stiffness`."""
 
     def __init__(self, model: FieldDescription, structure: VariationalSystem) -> None:
-        terms = [*map(model.on_the_grid, model.terms(with_zeros=True)), *map(model.at_a_point, model.attachments)]
+        terms = [*map(model.on_the_grid, model.terms(with_zeros=True)), *model.point_terms(with_zeros=True)]
         self._terms = [term for term in terms if max(arg.order for arg in term.arguments) <= structure.stencil.reach]
         self._structure, self._names = structure, tuple(model.parameters)
         self.by_damping: Array | float = 0.0  # under `ratios`: the gradient so far by each entry of the damping matrix

@@ -67,6 +67,7 @@ class Term:
     on_edges: tuple[bool, ...]  # along each axis. With both, it is sampled at the four corners of each cell
     at_half_steps: bool
     dividing: tuple[float, float] | None
+    carries: tuple[float, ...] | None = None  # the place of the point mass whose centrifugal tension it is
 
     def in_time(self, variable: Variable) -> Weights:
         return self._weights(variable, variable.t_order, self.at_half_steps, axis=0)

@@ -21,8 +21,10 @@ from dmctrl.mechanics.action import DensityT_co, SampledTerm, energy_parts, on_b
 from dmctrl.mechanics.damping import Damping
 from dmctrl.mechanics.structure import Ports, Structure
 from dmctrl.mechanics.time_stencil import TimeStencil
+from dmctrl.symbolic.site_density import SiteDensity
 from dmctrl.systems.equations import Coupling, Density, Formula, StepEquations
 from dmctrl.systems.factors import is_positive_definite, is_regular
+from dmctrl.systems.linearization import Linearization
 from dmctrl.systems.modes import Modes, Vibration
 from dmctrl.systems.power import Power
 
@@ -55,7 +57,7 @@ class VariationalSystem(Structure):
             self.damping_matrix = damping.mass * coefficients[2] + damping.stiffness * coefficients[0]
             self.damping_matrix += self._added_damping
             self._drag = step_s / 2 * self.damping_matrix
-            super().__init__(self._step_equations(), step_s)
+            super().__init__(self._step_equations(terms), step_s)
             self._energy_parts = [part for term in terms for part in energy_parts(term, stencil)]
             self._origin = np.zeros(self.state_size) if self.is_linear or self.rest is None else self.rest
             if self._origin.any():  # a load changes a nonlinear model's stiffness
@@ -122,12 +124,21 @@ class VariationalSystem(Structure):
             for k in term.offsets
         ]
 
-    def _step_equations(self) -> StepEquations:
+    def _step_equations(self, terms: Sequence[SampledTerm[Density]]) -> StepEquations:
         stencil, h, ports = self.stencil, self.stencil.step_s, self.ports
         balance = on_blocks(stencil.velocity + stencil.velocity_after, -self._moving @ self._drag)
         balance += on_blocks(stencil.combine({1: 1}), self._identity - self._moving)
         pushed = h * self._moving @ ports.actuators.T - ports.actuators.T @ sparse.diags_array(ports.shakers * 1.0)
-        return self._equations(stencil.shifts, balance, sparse.csr_array(pushed), self.action_gradient(self.terms))
+        return self._equations(stencil.shifts, balance, sparse.csr_array(pushed), self.action_gradient(terms))
+
+    @cached_property
+    def _steady_equations(self) -> StepEquations:
+        """Without the load of a frame that accelerates, as a hub does while it spins up. It is no part of rest."""
+        steady = [term for term in self.terms if not _is_frame_momentum(term)]
+        return self.equations if len(steady) == len(self.terms) else self._step_equations(steady)
+
+    def _held_at(self, state: Array) -> Linearization:
+        return Linearization.near(self._steady_equations, np.concatenate([state, self.rest_force, state]), 0.0)
 
     @cached_property
     def power(self) -> Power:
@@ -208,6 +219,12 @@ class VariationalSystem(Structure):
     @cached_property
     def _energy_at_origin(self) -> Array:
         return np.array(sum(part.value(self._origin, 0.0) for part in self._energy_parts))
+
+
+def _is_frame_momentum(term: SampledTerm[Density]) -> bool:
+    """A function of time, times a velocity."""
+    density = term.density
+    return isinstance(density, SiteDensity) and not density.pairs and all(arg.order == 1 for arg in term.arguments)
 
 
 def _check_solvable(vibration: Vibration, loads: list[Array]) -> None:

@@ -7,6 +7,7 @@ from dmctrl.channels.options import Actuator, Load, Sensor
 from dmctrl.core.source import Key, Source
 from dmctrl.core.types import Array
 from dmctrl.core.values import ByName
+from dmctrl.mechanics.campbell import Campbell
 from dmctrl.mechanics.structure import Ports
 from dmctrl.models.options import Initial
 from dmctrl.systems.modes import Vibration
@@ -67,12 +68,19 @@ class Statics(NamedTuple):
     restriction: Any  # a matrix from their coordinates to the model's
 
 
+class CampbellFindings(Campbell):
+    rate: float  # rad/s, at t = 0
+    rate_varies: bool
+    highest_rate: float | None  # None if it grows without bound
+
+
 class ModelFindings(TypedDict):
     """A model's own keys of `check --json`."""
 
     equation: str | None
     largest_stable_step: float | None
     better_positions: dict[str, dict[str, Any]]
+    campbell: NotRequired[CampbellFindings]
     pose: NotRequired[dict[str, float]]
     degrees_of_freedom: NotRequired[int]
     redundant_constraints: NotRequired[int]

@@ -8,7 +8,7 @@ import sympy
 
 from dmctrl.mechanics import sampling
 from dmctrl.mechanics.grid import plain
-from dmctrl.models.field import structure
+from dmctrl.models.field import spinning, structure
 from dmctrl.models.records import LOW_PARTICIPATION, ModelFindings, Participation
 
 if TYPE_CHECKING:
@@ -21,12 +21,15 @@ _MODES_TO_PLACE = 6  # a better position is sought for the lowest so many
 def field_findings(model: "FieldModel", participation: Participation, warnings: list[str]) -> ModelFindings:
     if model.modes.growth:
         warnings.append("a mode grows with no force applied. Unless it is meant to buckle, check the density's signs.")
-    limit = structure.step_limit(model.structure, model.start.levels[0])
-    return {
+    limit = structure.step_limit(model.structure, model.start.levels[0], spinning.later_peak(model.description))
+    findings: ModelFindings = {
         "largest_stable_step": limit if np.isfinite(limit) else None,
         "equation": _equation(model) if model.description.grid.is_line else None,
         "better_positions": _better_positions(model, participation),
     }
+    if rotation := model.description.rotation:
+        findings["campbell"] = spinning.campbell_findings(model, rotation)
+    return findings
 
 
 def _better_positions(model: "FieldModel", participation: Participation) -> dict[str, dict[str, Any]]:
@@ -46,8 +49,9 @@ def _better_positions(model: "FieldModel", participation: Participation) -> dict
 
 
 def _equation(model: "FieldModel") -> str:
-    """The discrete Euler-Lagrange equation at an interior node, without damping. One line a field."""
-    terms, names = model.description.terms(), {sampling.STEP: sympy.Symbol("h"), sampling.SPACING: sympy.Symbol("d")}
+    """The discrete Euler-Lagrange equation at an interior node, without damping or point masses. One line a field."""
+    terms = [term for term in model.description.terms() if term.carries is None]
+    names = {sampling.STEP: sympy.Symbol("h"), sampling.SPACING: sympy.Symbol("d")}
     return "\n".join(
         f"{sympy.factor_terms(sampling.interior_equation(terms, field).xreplace(names))} = F(k,l)"
         for field in model.description.grid.names

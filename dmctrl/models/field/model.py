@@ -22,9 +22,10 @@ from dmctrl.mechanics.grid import lattice, plain
 from dmctrl.mechanics.library import LIBRARY
 from dmctrl.mechanics.port_hamiltonian import PortHamiltonian
 from dmctrl.mechanics.ports import Port
+from dmctrl.mechanics.structure import Description, Structure
 from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.models import parameters
-from dmctrl.models.field import findings, places, real_rig, shapes, structure
+from dmctrl.models.field import findings, places, real_rig, shapes, spinning, structure
 from dmctrl.models.field.continuum_model_set import LARGEST_TURN, ContinuumModelSet
 from dmctrl.models.field.options import FieldOptions
 from dmctrl.models.model import Model
@@ -60,7 +61,7 @@ class FieldModel(Model):
         key = ("model", "parameters" if self.options.type else "lagrangian")
         built = self.built(description, key, self.sensor_ports)
         first = shapes.initial_levels(initial, description, built, self.source, INITIAL)[0]
-        if cause := structure.instability(built, first, self.context.period_s):
+        if cause := structure.instability(built, first, self.context.period_s, spinning.later_peak(description)):
             raise self.source.error("model.step", cause)
         self._check_size_of(first)
         self.warnings = structure.warnings(description) + shapes.cut_off(initial.displacement or "0", description)
@@ -94,7 +95,10 @@ class FieldModel(Model):
 
     def check_parameters(self, parameters: Mapping[str, float], key: Key) -> None:
         super().check_parameters(parameters, key)
-        structure.check_ranges(self.options.type, {**self.description.parameters, **parameters}, self.source, key)
+        values = {**self.description.parameters, **parameters}
+        structure.check_ranges(self.options.type, values, self.source, key)
+        if self.description.rotation:
+            spinning.check_values(self.description.rotation, values, self.source, key)
 
     def gradient(self, adjoint: AdjointMotion) -> Array:
         values, description, structure, _, blocks, by_motion, by_target = adjoint
@@ -289,8 +293,16 @@ class FieldModel(Model):
         return Statics(fine.vibration, fine.ports(self.actuator_ports, self.sensor_ports), fine.restriction)
 
     def check_drift(self, first: VariationalSystem, later: VariationalSystem, motion: Array) -> None:
-        if cause := structure.instability(later, first.coordinate_map @ motion):
+        if cause := structure.instability(
+            later, first.coordinate_map @ motion, peak=spinning.later_peak(self.description)
+        ):
             raise self.source.error(PARAMETERS, f"with these, {cause} Or raise sim.substeps.")
 
     def simulated(self, request: SimulatorRequest) -> SimulatedModel:
-        return real_rig.simulated(self, request)
+        simulated = real_rig.simulated(self, request)
+
+        def varied(other: FieldDescription) -> Description | Structure:
+            spinning.check_drift(request.description, other, self.source)
+            return simulated.varied(other)
+
+        return simulated._replace(varied=varied)

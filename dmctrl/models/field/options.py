@@ -68,6 +68,14 @@ class GroundSpring(OnGrid, OnField):
     torsion: Expression | None = key("Its stiffness on the section's angle (N m/rad).")
 
 
+class Rotation(Options):
+    rate: Expression = key("The spin rate (rad/s): a number, or an expression in the parameters and `t`.", ...)
+    hub: Expression = key("From the spin axis to the root (m), which is the left end.", "0")
+    motion: Annotated[Literal["flap", "lag"], ANY_CASE] = key(
+        "`flap` has the deflection along the spin axis, and `lag` has it in the plane of rotation.", "flap"
+    )
+
+
 class FieldOptions(Options):
     type: Annotated[str, one_of(LIBRARY, "library model", also=MODELS)] | None = key(
         "A library model, in place of `lagrangian`."
@@ -93,3 +101,4 @@ class FieldOptions(Options):
     springs: Annotated[dict[ChannelName, GroundSpring], NO_NULLS] = key(
         "Springs to the ground, by name.", {}, max_length=32
     )
+    rotation: Rotation | None = key("A hub that spins it as a blade. Only its left end or side may be held.")

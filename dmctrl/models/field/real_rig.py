@@ -14,7 +14,7 @@ from dmctrl.mechanics.continuum import Continuum
 from dmctrl.mechanics.fields import FieldDescription
 from dmctrl.mechanics.sampling import Scheme
 from dmctrl.mechanics.variational import VariationalSystem
-from dmctrl.models.field import shapes, structure
+from dmctrl.models.field import shapes, spinning, structure
 from dmctrl.models.field.grids import MAX_BENDING_NODES
 from dmctrl.models.field.options import MAX_NODES
 from dmctrl.models.model import Model, at_rest
@@ -60,7 +60,7 @@ def simulated(model: Model, request: SimulatorRequest) -> SimulatedModel:
     if not is_nominal or request.initial is not model.context.initial:
         first = shapes.initial_levels(request.initial, description, built, model.source, request.initial_key)[0]
         finer = built if request.substeps == 1 else model.built(stepped.equations, PARAMETERS)
-        if cause := structure.instability(finer, first):
+        if cause := structure.instability(finer, first, peak=spinning.later_peak(description)):
             raise model.source.error(
                 request.initial_key if is_nominal else PARAMETERS, f"with these, {cause} Or raise sim.substeps."
             )
@@ -79,7 +79,10 @@ def _on_a_finer_grid(model: Model, request: SimulatorRequest, factor: int) -> Si
     implicit = replace(fine, scheme=Scheme(midpoint=True))
     built = model.built(implicit, PARAMETERS)
     start = model.start_of(request.initial, implicit, built, request.initial_key)
-    if structure.instability(model.built(replace(fine, step_s=step_s), PARAMETERS), start.levels[0]):
+    peak = spinning.later_peak(fine)
+    has_no_highest_rate = fine.rotation and not fine.rotation.peak(fine.parameters)
+    stepped = model.built(replace(fine, step_s=step_s), PARAMETERS)
+    if has_no_highest_rate or structure.instability(stepped, start.levels[0], peak=peak):
         fine = implicit  # a beam's explicit step would have to shrink as the square of the spacing
 
     def varied(other: FieldDescription) -> FieldDescription:

@@ -13,10 +13,11 @@ from dmctrl.mechanics.fields import Attachment, FieldDescription
 from dmctrl.mechanics.grid import AXES, Grid
 from dmctrl.mechanics.library import LIBRARY
 from dmctrl.mechanics.ports import Port
+from dmctrl.mechanics.rotation import Peak, Rotation
 from dmctrl.mechanics.stability import StepLimit, grows
 from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.models import parameters
-from dmctrl.models.field import grids, places
+from dmctrl.models.field import grids, places, spinning
 from dmctrl.models.field.options import FieldOptions
 from dmctrl.models.records import Context
 from dmctrl.symbolic import expression
@@ -54,7 +55,10 @@ def describe(section: FieldOptions, context: Context) -> FieldDescription:
     damping, scheme = section.damping.with_values({}), sampling.Scheme(section.scheme == "midpoint", dividing)
     attachments = tuple(_attachments(section, values, grid, source))
     grid = places.with_turned_ends(grid, attachments)
-    return FieldDescription(density, values, grid, section.step, damping, scheme, attachments)
+    rotation = Rotation(**dict(section.rotation)) if section.rotation else None
+    description = FieldDescription(density, values, grid, section.step, damping, scheme, attachments, rotation)
+    spinning.check_blade(description, source)
+    return description
 
 
 def _attachments(section: FieldOptions, values: dict[str, float], grid: Grid, source: Source) -> Iterator[Attachment]:
@@ -78,6 +82,8 @@ def _check_parameters(
     section: FieldOptions, context: Context, values: dict[str, float], density: str, variables: list[str]
 ) -> None:
     sections, source = {"lagrangian": density, "masses": section.masses, "springs": section.springs}, context.source
+    if section.rotation:
+        sections["rotation"] = {"rate": section.rotation.rate, "hub": section.rotation.hub}
     used = parameters.names_used({("model", key): texts for key, texts in sections.items()}, context)
     if len(set(variables)) < len(variables):
         raise source.error("model.fields", "a name stands twice, or is another field's derivative. Rename it.")
@@ -115,31 +121,34 @@ def build(
     return structure
 
 
-def step_limit(structure: VariationalSystem, shape: Array) -> float:
+def step_limit(structure: VariationalSystem, shape: Array, peak: Peak | None = None) -> float:
     """The largest stable step (s)."""
-    return min(limit.largest() for limit in _step_limits(structure, shape))
+    return min(limit.largest() for limit in _step_limits(structure, shape, peak))
 
 
-def _step_limits(structure: VariationalSystem, shape: Array) -> list[StepLimit]:
-    """At rest, and in the initial `shape`, where a nonlinear model may be stiffer."""
+def _step_limits(structure: VariationalSystem, shape: Array, peak: Peak | None) -> list[StepLimit]:
+    """At rest, and in the initial `shape`, where a nonlinear model may be stiffer. A blade is so at its `peak` rate."""
     if structure.is_linear or structure.stencil.reach > 1:
         return [StepLimit(structure, shape)]
     rest = 0 * shape if structure.rest is None else structure.coordinate_map @ structure.rest
-    return [StepLimit(structure, level) for level in (rest, shape)]
+    return [StepLimit(structure, level, t) for level in (rest, shape) for t in ((0.0, peak.t) if peak else (0.0,))]
 
 
-def instability(structure: VariationalSystem, shape: Array, period_s: float | None = None) -> str | None:
+def instability(
+    structure: VariationalSystem, shape: Array, period_s: float | None = None, peak: Peak | None = None
+) -> str | None:
     """The cause, if the scheme is unstable at its step. The fix names one that divides `period_s`."""
-    if all(limit.allows(structure.step_s) for limit in _step_limits(structure, shape)):
+    if all(limit.allows(structure.step_s) for limit in _step_limits(structure, shape, peak)):
         if structure.stencil.reach > 1 and any(structure.damping) and grows(structure):
             return "damping makes this density in u_tt grow at any step, since some modes have negative energy."
         return None
-    if not (limit := step_limit(structure, shape)):
+    if not (limit := step_limit(structure, shape, peak)):
         return "the density is singular, or not finite, in the initial shape: no step is stable."
     unit = 10 ** (math.floor(math.log10(limit)) - 5)
     dividing = period_s and f"step: {_dividing(period_s, limit):.12g}, which divides control.period"
+    when = f" at the highest spin rate, {peak.rate:.4g} rad/s" if peak else ""
     return (
-        f"a step of {structure.step_s:g} s is unstable on this grid: the largest stable step is "
+        f"a step of {structure.step_s:g} s is unstable on this grid{when}: the largest stable step is "
         f"{math.floor(limit * (1 + 1e-13) / unit) * unit:.6g} s (for a string, the Courant condition). "
         f"Use {dividing or 'a smaller step'}; or fewer nodes; or scheme: midpoint."
     )
