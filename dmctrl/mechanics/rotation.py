@@ -93,7 +93,10 @@ class Blade:
             # The centrifugal moment turns a section's depth into the plane of rotation.
             sign = -angle.axis if self._is_lag else 1
             total += sign * self._rate**2 / 2 * angle.inertia * angle.variable.symbol**2
-        return total
+        if lumped:
+            return total
+        # A derivation would show the round-off of a length or a hub, as 0.050000000000000003.
+        return total.xreplace({number: sympy.Float(number, 15) for number in total.atoms(sympy.Float)})
 
     def tension_of(self, mass: sympy.Expr, at: Point) -> sympy.Expr:
         """The density of the stress that carries a point mass to the root, in the names of UNIT_STRESSES."""

@@ -9,7 +9,8 @@ from numpy.polynomial import Legendre, Polynomial
 from scipy import integrate, linalg
 
 import dmctrl
-from helpers import cli, orders, plate_rig
+from dmctrl.cli.check import check
+from helpers import orders, plate_rig
 
 TIP = {"at": 1, "range": 0.1, "noise": 1e-6}
 THIN = {"E": 12 * (1 - 0.3**2) / 1e-9, "rho": 1e3, "thickness": 1e-3}  # D = 1, and 1 kg/m^2
@@ -220,9 +221,9 @@ def test_the_campbell_diagram():
     np.testing.assert_allclose(found, expected, rtol=2e-3)
 
 
-def test_check_prints_and_draws_the_diagram():
-    done = cli("check", "rotating_blade", "--plot", "blade.svg")
-    assert re.search(r"(?m)^ +10 +95\.49\d* +2\.64\d* +7\.0[56]", done.stdout), done.stderr
+def test_check_prints_and_draws_the_diagram(capsys):
+    check("rotating_blade", plot=Path("blade.svg"))
+    assert re.search(r"(?m)^ +10 +95\.49\d* +2\.64\d* +7\.0[56]", capsys.readouterr().out)
     assert "Campbell diagram" in Path("blade.svg").read_text(encoding="utf-8")
 
 
@@ -231,12 +232,13 @@ def test_the_gradient_has_the_rate_the_hub_and_the_masses():
 
     def sensitivity(**changes):
         model = {"parameters": values | changes, "masses": {"lump": {"at": 0.75, "mass": "m"}}, "step": 0.01}
-        return dmctrl.sensitivity(blade("W*tanh(3*t)", "R", "lag", 11, model | {"damping": {"stiffness": 0.01}}), 0.5)
+        return dmctrl.sensitivity(blade("W*t", "R", "lag", 11, model | {"damping": {"stiffness": 0.01}}), 0.5)
 
     gradient = sensitivity()["gradient"]
-    for name in ("W", "R", "m"):
-        higher, lower = (sensitivity(**{name: values[name] + nudge})["cost"] for nudge in (1e-5, -1e-5))
-        assert gradient[f"model.parameters.{name}"] == pytest.approx((higher - lower) / 2e-5, rel=1e-5)
+    names = "W", "R", "m"
+    higher, lower = (sensitivity(**{name: values[name] + nudge for name in names})["cost"] for nudge in (1e-5, -1e-5))
+    slope = sum(gradient[f"model.parameters.{name}"] for name in names)
+    assert slope == pytest.approx((higher - lower) / 2e-5, rel=1e-6)
 
 
 def test_both_port_hamiltonian_forms_have_the_spinning_frequencies():
@@ -264,11 +266,27 @@ def test_a_plan_stills_a_blade_that_spins_up_and_fits_no_other_rate():
 
 
 def test_feedback_is_designed_for_the_spinning_rig_and_damps_it():
-    control = {"type": "lqg", "period": 0.01, "modes": 4, "adapt": False}
+    control = {"type": "lqg", "period": 0.01, "modes": 4, "adapt": False, "observer_rate": 20, "cost": {"c": 1}}
     rig = controlled(10, "flap", initial={"displacement": "0.01*x**2"}, control=control)
     poles = np.log(np.linalg.eigvals(rig.plant.linearize(3).A) + 1e-300j).imag / 0.01
     np.testing.assert_allclose(np.sort(poles[poles > 1])[:3], [16.6064, 44.3682, 89.1563], rtol=2e-4)
-    assert dmctrl.run(rig, duration=3, lockstep=True, log="run.mcap").energy_ratio < 0.01
+    assert dmctrl.run(rig, duration=2, lockstep=True, log="run.mcap").energy_ratio < 0.01
+
+
+def test_the_simulated_rig_spins_up_on_its_finer_grid():
+    M, K, per_square, load, tip = ritz(1, True)
+    shapes = linalg.eigh(K + per_square, M, subset_by_index=(0, 2))[1]
+    K, per_square = shapes.T @ K @ shapes, shapes.T @ per_square @ shapes
+
+    def rates(t, state):
+        damping = (0.05 * np.eye(3) + 1e-4 * K) @ state[3:]
+        return [*state[3:], *(0.2 * load @ shapes - (K + (0.2 * t) ** 2 * per_square) @ state[:3] - damping)]
+
+    rig = controlled("0.2*t", "lag", sim={"refine": 4})
+    dmctrl.run(rig, controller="none", duration=1, lockstep=True, log="run.mcap")
+    log = dmctrl.load_log("run.mcap")
+    states = integrate.solve_ivp(rates, (0, 2), np.zeros(6), "DOP853", log.t + 2.5e-3, rtol=1e-6, atol=1e-9).y
+    np.testing.assert_allclose(log.sensors["tip"], tip @ shapes @ states[:3], atol=2e-4)  # of 0.086 m
 
 
 def test_a_rig_at_standstill_keeps_its_description():

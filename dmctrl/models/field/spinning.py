@@ -38,8 +38,8 @@ def check_blade(model: FieldDescription, source: Source) -> None:
         if end != "free":
             raise source.error(
                 ("model", "boundary", side),
-                "it is held, as it is by default. Under model.rotation the root alone carries the centrifugal force, "
-                f"and a second support's share is not modelled. Give '{side}: free'.",
+                "it is held. Under model.rotation the root alone carries the centrifugal force, and a second "
+                f"support's share is not modelled. Give '{side}: free', since the default is fixed.",
             )
     for name in ("rate", "hub"):
         allowed = "the parameters" + " and t" * (name == "rate")
