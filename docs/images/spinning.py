@@ -36,7 +36,6 @@ def main() -> None:
         frequency.plot(rates, 2 * np.pi * np.array(hertz), color=colour, label=label)
         motion = dmctrl.simulate(model(SPIN_UP), 20)
         tip.plot(motion.t, motion.U[:, -1], color=colour)
-        print(f"{label}: the tip reaches {np.abs(motion.U[:, -1]).max():.4g} m")
     frequency.set(xlabel="spin rate (rad/s)", ylabel="first frequency (rad/s)", xlim=(0, 6))
     frequency.set_title("At a constant rate", loc="left")
     frequency.legend(loc="lower left")

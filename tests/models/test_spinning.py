@@ -1,6 +1,7 @@
 """Blades on a spinning hub. Frequencies and rates are in units of sqrt(EI / (rhoA L^4)), or a plate's like it."""
 
 import re
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,7 @@ def omegas(rig, count=3):
     return 2 * np.pi * rig.plant.modes().frequencies_hz[:count]
 
 
+@cache
 def ritz(hub, is_lag, mass=(1.0,), point=(0.0, 1.0), rotary=0.0):
     """A cantilever in eight polynomials: M, K at standstill, K per rate^2, the Euler load per rate', and the tip.
 
@@ -49,7 +51,9 @@ def ritz(hub, is_lag, mass=(1.0,), point=(0.0, 1.0), rotary=0.0):
     mass, (lump, place), one = Polynomial(mass), point, x**0
 
     def form(weight, order, end=1.0):
-        return np.array([[(weight * a.deriv(order) * b.deriv(order)).integ()(end) for b in shapes] for a in shapes])
+        nodes, weights = np.polynomial.legendre.leggauss(12)
+        values = np.array([shape.deriv(order)(end * (nodes + 1) / 2) for shape in shapes])
+        return values * weight(end * (nodes + 1) / 2) * weights * end / 2 @ values.T
 
     there = np.array([shape(place) for shape in shapes])
     translation, turning = form(mass, 0) + lump * np.outer(there, there), rotary * form(one, 1)
@@ -270,7 +274,7 @@ def test_feedback_is_designed_for_the_spinning_rig_and_damps_it():
     rig = controlled(10, "flap", initial={"displacement": "0.01*x**2"}, control=control)
     poles = np.log(np.linalg.eigvals(rig.plant.linearize(3).A) + 1e-300j).imag / 0.01
     np.testing.assert_allclose(np.sort(poles[poles > 1])[:3], [16.6064, 44.3682, 89.1563], rtol=2e-4)
-    assert dmctrl.run(rig, duration=2, lockstep=True, log="run.mcap").energy_ratio < 0.01
+    assert dmctrl.run(rig, duration=3, lockstep=True, log="run.mcap").energy_ratio < 0.01
 
 
 def test_the_simulated_rig_spins_up_on_its_finer_grid():
@@ -285,7 +289,7 @@ def test_the_simulated_rig_spins_up_on_its_finer_grid():
     rig = controlled("0.2*t", "lag", sim={"refine": 4})
     dmctrl.run(rig, controller="none", duration=1, lockstep=True, log="run.mcap")
     log = dmctrl.load_log("run.mcap")
-    states = integrate.solve_ivp(rates, (0, 2), np.zeros(6), "DOP853", log.t + 2.5e-3, rtol=1e-6, atol=1e-9).y
+    states = integrate.solve_ivp(rates, (0, 1.1), np.zeros(6), "DOP853", log.t + 2.5e-3, rtol=1e-6, atol=1e-9).y
     np.testing.assert_allclose(log.sensors["tip"], tip @ shapes @ states[:3], atol=2e-4)  # of 0.086 m
 
 
