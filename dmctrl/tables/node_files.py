@@ -55,7 +55,9 @@ def _table(path: str) -> tuple[Array, bool | None]:
     table = read_table(path)
     matches = [_AXIS.fullmatch(table.name_and_unit(column, "m")[0]) for column in range(len(table.names))]
     named = sorted((match[1].lower(), column) for column, match in enumerate(matches) if match)
-    if "".join(axis for axis, _ in named) not in ("xy", "xyz"):
+    if (stated := "".join(axis for axis, _ in named)) in ("x", "y", "xz", "yz"):
+        raise InputError(f"it has no numbers for {'y' if 'x' in stated else 'x'}. Add that column.{table.omissions}")
+    if stated not in ("xy", "xyz"):
         return np.column_stack([table.in_si(column, "m") for column in range(len(matches))]), None
     before = min(column for _, column in named)
     numbers = [table.values[:, before - 1]] if before else []

@@ -85,6 +85,7 @@ def test_a_load_on_the_tip_gives_its_stress_at_the_root():
         ({"nodes": ("", lambda node, x: f"1,{x},0,0")}, "nodes: its first column should number"),
         ({"nodes": ("x,y\n", lambda node, x: f"{x},{'0' * (node != 4)}")}, "nodes: row 4 .* empty cell"),
         ({"nodes": ("x,y\n", lambda node, x: f"{1000 * x},0")}, "nodes: .* millimetres"),
+        ({"nodes": ("node,x,y\n", lambda node, x: f"{node},{x},")}, "nodes: it has no numbers for y"),
         ({"interface": {"root": 1}}, "interface: the body's point 'tip' has no nodes"),
         ({"interface": {"root": 1, "top": 9}}, "interface.top: .* Did you mean 'tip'"),
         ({"interface": {"root": 0, "tip": 9}}, "interface.root: there is no node 0. Their numbers run from 1 to 9"),
