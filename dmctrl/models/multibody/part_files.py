@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -21,9 +20,11 @@ from dmctrl.tables.matrix_files import read_matrix
 from dmctrl.tables.node_files import read_nodes
 
 
-class Part(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Part:
     component: Component
     stresses: Array | None  # the rows of the stress matrix x modes, Pa
+    numbers: Indices  # of its nodes
     edges: Indices  # lines x 2: the nodes between which it is drawn, from 0
     digest: str  # of all that the component depends on, whatever the files' names and formats
 
@@ -88,7 +89,7 @@ def read_part(
         stresses = _stresses(matrices["stress"], reduction) if "stress" in matrices else None
     except PartError as error:
         raise source.error((*key, *error.key), str(error)) from None
-    return Part(reduction.component, stresses, edges, digest)
+    return Part(reduction.component, stresses, numbers, edges, digest)
 
 
 def _check_points(source: Source, key: Key, interface: Mapping[str, object], places: Mapping[str, Array]) -> None:
