@@ -181,6 +181,9 @@ class ChannelDynamics(System):
     def kick(self, state: Array, impulse: Array) -> Array:
         return self._structure.kick(state[: self._structure.state_size], impulse) @ self.motion_map
 
+    def check(self, states: Array, times: Array) -> None:
+        self._structure.check(states[:, : self._structure.state_size], times)
+
     def overflow(self, t: float) -> NoSolutionError:
         return self._structure.overflow(t)
 

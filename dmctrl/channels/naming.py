@@ -44,7 +44,9 @@ def named(channels: Mapping[str, MountedT], name: str, source: Source, key: Key)
 
 def changed(channel: MountedT, override: Options) -> MountedT:
     changes = {name: getattr(override, name) for name in override.model_fields_set & type(channel).model_fields.keys()}
-    return channel.model_copy(update=dict.fromkeys(_PLACES if changes.keys() & _PLACES else ()) | changes)
+    moved = changes.keys() & _PLACES
+    left = dict.fromkeys([*_PLACES] * bool(moved) + ["body"] * bool(moved - {"node", "at"}))
+    return channel.model_copy(update=left | changes)
 
 
 def overridden(

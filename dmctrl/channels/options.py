@@ -23,10 +23,17 @@ class Place(OnGrid):
     """Each kind of model takes some of these keys."""
 
     joint: str | None = key("Its place, as the name of a revolute or prismatic joint, or of a spring.")
+    body: str | None = key(
+        "Its place, as a flexible body: `at` a distance along a beam, or on a part's `node` or between two."
+    )
     coordinate: str | None = key("Its place, as one of `model.coordinates` or a component such as `tip.x`.")
     dof: Whole | None = key("Its place, as a degree of freedom of the matrices, counted from 1.", ge=1)
     point: str | None = key("Its place, as a named point. On a linkage it needs `direction`.")
-    direction: list[Number] | None = key("At a `point`, along the fixed axes.", min_length=2, max_length=3)
+    direction: list[Number] | None = key(
+        "At a `point` or on a `body`, along the fixed axes. For a gauge or a patch, +u in the body's own frame.",
+        min_length=2,
+        max_length=3,
+    )
 
 
 class OnField(Options):

@@ -24,11 +24,8 @@ class Recorded(Signal):
     Options = RecordedOptions
 
     def __init__(self, options: RecordedOptions, context: SignalContext) -> None:
-        from dmctrl.tables.table import read_table  # its readers are slow to load
-
-        self._path, table = options.file, read_table(options.file)
+        self._path, (self._t, self._values) = options.file, read_series(options.file, context.name, context.unit)
         with naming(self._path):
-            self._t, self._values = _series(table, context)
             self.duration_s, self._period_s = float(self._t[-1]), context.period_s
             count = min(round(self.duration_s / np.median(np.diff(self._t))), _MOST_SAMPLES)
             even = np.arange(count + 1) * np.median(np.diff(self._t))
@@ -53,8 +50,17 @@ class Recorded(Signal):
             )
 
 
-def _series(table: Table, context: SignalContext) -> tuple[Array, Array]:
-    """Times (s) and values. A clock that started long before the first row is counted from that row."""
+def read_series(path: str, name: str, unit: str) -> tuple[Array, Array]:
+    """Times (s) and values. Of several columns it takes the one of that name."""
+    from dmctrl.tables.table import read_table  # its readers are slow to load
+
+    table = read_table(path)
+    with naming(path):
+        return _series(table, name, unit)
+
+
+def _series(table: Table, name: str, unit: str) -> tuple[Array, Array]:
+    """A clock that started long before the first row is counted from that row."""
     columns = range(len(table.names))
     clocks = [column for column in columns if is_time(table, column)]
     if not (clocks or table.rate_hz):
@@ -62,13 +68,13 @@ def _series(table: Table, context: SignalContext) -> tuple[Array, Array]:
             raise InputError(table.ambiguous_rate or "it has no column of times. Add one, headed 't (s)'.")
         clocks = [0]
     others = [column for column in columns if column not in clocks]
-    names = [prefix + context.name for prefix in ("", *CHANNEL_PREFIXES)]
+    names = [prefix + name for prefix in ("", *CHANNEL_PREFIXES)]
     chosen = [column for column in others if {table.names[column], *table.headings[column:][:1]} & set(names)] or others
     if not chosen:
         raise InputError("it has no column of numbers beside the time. Add one with the values.")
     if len(chosen) > 1:
         raise InputError(
-            f"it has {len(others)} columns beside the time. Keep one, or head the right one {quoted(context.name)}."
+            f"it has {len(others)} columns beside the time. Keep one, or head the right one {quoted(name)}."
         )
     for column in (*clocks[:1], *chosen):
         if not (is_finite := np.abs(table.values[:, column]) <= _LARGEST).all():
@@ -81,4 +87,4 @@ def _series(table: Table, context: SignalContext) -> tuple[Array, Array]:
         raise InputError("it has one row. Give two or more.")
     if len(back := np.flatnonzero(np.diff(t) <= 0)):
         raise InputError(f"the time does not rise at row {back[0] + 2} of the numbers. Correct it.")
-    return t if 0 <= t[0] <= t[-1] - t[0] else t - t[0], table.in_si(chosen[0], context.unit)
+    return t if 0 <= t[0] <= t[-1] - t[0] else t - t[0], table.in_si(chosen[0], unit)

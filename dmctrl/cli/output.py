@@ -7,11 +7,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from enum import IntEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dmctrl.core.audit import EnergyAudit
     from dmctrl.core.types import Progress
+    from dmctrl.planning.trajectory import Trajectory
 
 _TERMINAL_S, _FILE_S = 0.5, 5.0  # between updates
 
@@ -71,6 +72,19 @@ def audit_line(audit: "EnergyAudit") -> str:
     gains = [f"stored {audit['stored']:+.4g}", *(f"from {name} {work:+.4g}" for name, work in sources if work)]
     losses = f"dissipated {audit['dissipated']:.4g}, residual {audit['residual']:.2g}"
     return f"Energy audit (J): {', '.join(gains)}, {losses}."
+
+
+def output_peaks(motion: "Trajectory") -> tuple[dict[str, Any], list[str]]:
+    """As JSON and as a table, if it has any."""
+    peaks = dict[str, dict[str, Any]]()
+    for output, values in zip(motion.meta.get("outputs", ()), motion.outputs.values(), strict=True):
+        at = abs(values).argmax()
+        peak = {"peak": float(values[at]), "t": float(motion.t[at]), "last": float(values[-1])}
+        peaks[output["name"]] = peak | {"unit": output["unit"]}
+    rows = [
+        [name, *(f"{value:.5g}" for value in [*peak.values()][:3]), str(peak["unit"])] for name, peak in peaks.items()
+    ]
+    return ({"outputs": peaks}, table([["output", "peak", "at t (s)", "last", "unit"], *rows])) if peaks else ({}, [])
 
 
 @contextmanager

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import dmctrl
 from dmctrl.cli.options import AsJson, RigName, Settings, load, option, output_option
-from dmctrl.cli.output import audit_line, progress_line, report, table
+from dmctrl.cli.output import audit_line, output_peaks, progress_line, report, table
 
 
 def plan(
@@ -54,10 +54,12 @@ def describe(plan: "dmctrl.Plan") -> tuple[dict[str, Any], list[str]]:
             f"On the lowest {reduction['modes']} modes the cost is {reduction['cost']:.9g}. The figures below are "
             "those of the full model under the same forces."
         )
-    return values, [
+    outputs, largest = output_peaks(plan)
+    return values | outputs, [
         *lines,
         f"Planned {len(plan.t)} steps, to t = {plan.t[-1]:g} s, in {values['solve_seconds']:.2g} s, {method}.",
         f"Cost {plan.cost:.9g}. Peak force: {peaks}.",
         f"The mean distance from the target is at most {plan.settled:.3g} from step {plan.meta['settle_step']} on.",
         audit_line(plan.energy_audit),
+        *largest,
     ]

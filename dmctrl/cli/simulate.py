@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import dmctrl
 from dmctrl.cli.options import AsJson, RigName, Settings, load, option, output_option
-from dmctrl.cli.output import audit_line, progress_line, report, table, wrote
+from dmctrl.cli.output import audit_line, output_peaks, progress_line, report, table, wrote
 
 
 def simulate(
@@ -40,7 +40,8 @@ def simulate(
             if name in motion.meta["sketch"]["moves"]:
                 lines.append(f"{name} ends at ({', '.join(f'{round(value, 12) + 0:.9g}' for value in at)}).")
         lines.append(f"The constraints hold to {violation:.2g}.")
-    report(as_json, values, *lines, *wrote(output))
+    outputs, peaks = output_peaks(motion)
+    report(as_json, values | outputs, *lines, *peaks, *wrote(output))
 
 
 def sensitivity(

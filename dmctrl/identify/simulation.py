@@ -38,7 +38,7 @@ class Simulation:
         size, times = self._structure.state_size, start.t + system.step_s * np.arange(len(forces))
         blocks = (
             (system.inner(np.hstack([states[at], forces[at], states[1:][at]])), multipliers[at, :size], times[at])
-            for at in motions.blocks(self._plant, len(forces))
+            for at in motions.blocks(self._plant, len(forces), has_matrices=self._plant.model.has_large_motion)
         )
         by_motion = system.by_motion(by_start)
         along = AdjointMotion(self._values, self._description, self._structure, start, blocks, by_motion, by_target)

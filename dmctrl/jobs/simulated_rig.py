@@ -43,6 +43,7 @@ def _rig_description(rig: Rig, from_rest: bool, under_feedback: bool, seconds: f
     plant, model, sim, source = rig.plant, rig.plant.model, rig.file.sim, rig.source
     actuators, sensors = (_simulated_channels(rig, kind) for kind in ("actuators", "sensors"))
     loads = simulated_loads(rig)
+    model.check_span(seconds)
     for load in loads:
         with source.blaming(*load.place):
             if load.signal:
@@ -68,7 +69,7 @@ def _rig_description(rig: Rig, from_rest: bool, under_feedback: bool, seconds: f
         holds = next(count for count in range(_MOST_HOLDS if signals else 1, 0, -1) if real.steps % count == 0)
         one_hold = real._replace(equations=equations, steps=real.steps // holds)
         held = _dynamics(plant, request, one_hold, responses)
-        if not loads:
+        if not (loads or plant.structure.is_driven):
             return held
         return cast(SteadyDynamics, LoadedDynamics.of(held, len(actuators), signals, holds, plant.period / holds))
 

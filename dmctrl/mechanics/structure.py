@@ -121,6 +121,7 @@ class NamedPort(NamedTuple):
     drag: float = 0.0
     place: str = ""  # its name, where a model knows more of a place than its weights
     scale: float = 1.0  # its transducer's, which the weights include
+    station: Any = None  # on a flexible body, whose modes give the weights
 
 
 def named_ports(
@@ -137,6 +138,7 @@ class Structure(System):
     coordinate_count: int
     stencil: TimeStencil
     ports: Ports
+    is_driven = False  # some of its motion is prescribed
 
     @property
     def rest_energy(self) -> float:

@@ -236,6 +236,9 @@ class Model(ABC):
     def findings(self, participation: Participation, warnings: list[str]) -> ModelFindings:
         return {"equation": None, "largest_stable_step": None, "better_positions": {"actuators": {}, "sensors": {}}}
 
+    def check_span(self, seconds: float) -> None:  # noqa: B027
+        """Raises InputError unless all that it prescribes in time lasts so long."""
+
     def settle_warnings(self, settle_step: int) -> list[str]:
         return []
 

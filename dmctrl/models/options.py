@@ -17,7 +17,7 @@ from dmctrl.systems.system import System
 
 # Of the sections outside `model`, the keys that only some kinds take.
 PARTICULAR_KEYS = {
-    *("node", "at", "edge", "width", "field", "fibre", "between", "joint", "point", "direction", "coordinate", "dof"),
+    *("node", "at", "edge", "width", "field", "fibre", "between", "joint", "body", "point", "direction", "coordinate", "dof"),
     *("displacement", "second_step", "third_step", "fourth_step", "position", "hold", "pose", "modes"),
 }
 
@@ -87,7 +87,7 @@ class Damping(Options):
 class Initial(Options):
     displacement: ByName | None = key("The shape at step 1 (m): an expression in `x`, a table's path, or one by field.")
     position: ByName | None = key("The pose at step 1 (m, rad), by name. The nearest one that closes is taken.")
-    hold: list[str] | None = key("Names in `position` and `velocity` that are kept exactly.", max_length=128)
+    hold: list[str] | None = key("Names in `position` and `velocity` that are kept exactly.", max_length=800)
     velocity: ByName | None = key(
         "At step 1 (m/s), given as the shape or the pose is. What a linkage's leaves open has the least kinetic energy."
     )

@@ -20,9 +20,8 @@ def check_size(plant: Plant, steps: int) -> None:
         raise InputError(f"{steps:,} steps is past the limit of {most:,} on this model. Use fewer steps or nodes.")
 
 
-def blocks(plant: Plant, count: int) -> list[slice]:
-    """Large motion needs a matrix at each step."""
-    rows = max(_BLOCK_VALUES // plant.system.state_size ** (1 + plant.model.has_large_motion), 1)
+def blocks(plant: Plant, count: int, has_matrices: bool = False) -> list[slice]:
+    rows = max(_BLOCK_VALUES // plant.system.state_size ** (1 + has_matrices), 1)
     return [slice(at, min(at + rows, count)) for at in range(0, count, rows)]
 
 
@@ -37,6 +36,8 @@ def stored(plant: Plant, states: Array, forces: Array, known_only: bool = False)
     energy = np.concatenate([system.energy(states[rows], times[rows]) for rows in blocks(plant, len(states))])
     if not (finite := np.isfinite(energy)).all():
         raise system.overflow(times[finite.argmin()])
+    for rows in blocks(plant, len(states)):
+        system.check(states[rows], times[rows])
 
     def windows() -> Iterator[tuple[Array, Array]]:
         for rows in blocks(plant, len(inputs)):

@@ -5,7 +5,7 @@ import os
 import warnings
 import zipfile
 import zlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any, BinaryIO
@@ -46,7 +46,7 @@ _ENTRIES = {"format", "meta", "t", "q", "energy", "energy_flows"}
 
 def _holds(path: Path, required: set[str], optional: set[str]) -> bool:
     """An archive with any further entry is somebody's own."""
-    return required <= npz_entries(path) <= required | optional | {"x", "y", "U", "reactions"}
+    return required <= npz_entries(path) <= required | optional | {"x", "y", "U", "reactions", "outputs"}
 
 
 SIMULATION_FILE = Writer("simulate", lambda path: _holds(path, _ENTRIES, set()))
@@ -70,6 +70,8 @@ class Trajectory:
     - `energy` (K): in J. Row k is the energy between steps k and k + 1.
     - `energy_flows` (K x (actuators + 2)): in J so far, each actuator's work, what damping took, and the loads' work.
     - `reactions` (K x joints x components, N and N m): a linkage's, named in `meta["reactions"]`. Else None.
+    - `outputs`: by name, K values in the unit that `meta["outputs"]` gives. A linkage has there the force of each
+      prescribed joint, contact and dry friction, and each flexible body's largest strain or stress.
     - `meta`: the resolved `rig`, the `model` and its `model_hash`, the channels and the `version`, as plain values.
     """
 
@@ -81,6 +83,7 @@ class Trajectory:
     y: Array | None = None
     U: Array
     reactions: Array | None = None
+    outputs: dict[str, Array] = field(default_factory=dict)
     meta: dict[str, Any]
 
     def __repr__(self) -> str:
@@ -114,13 +117,19 @@ class Trajectory:
         return sketch.points(self.meta["sketch"], self.q) if "sketch" in self.meta else {}
 
     @property
+    def outlines(self) -> dict[str, Array]:
+        """Each flexible body by name, as K x places x axes (m). A beam has 17 places, evenly from its first point."""
+        return sketch.outlines(self.meta["sketch"], self.q) if "sketch" in self.meta else {}
+
+    @property
     def energy_audit(self) -> audit.EnergyAudit:
         """In J: `initial`, `supplied` by each actuator, `stored`, `disturbances`, `dissipated` and `residual`."""
         return audit.totals(self.actuators, self.energy[0], self.energy[-1], self.energy_flows[-1])
 
     def _arrays(self) -> dict[str, Array]:
-        names = (field.name for field in fields(Trajectory) if field.name != "U" or self.x is not None)
-        return {name: values for name in names if isinstance(values := getattr(self, name), np.ndarray)}
+        names = (entry.name for entry in fields(Trajectory) if entry.name != "U" or self.x is not None)
+        outputs = {"outputs": np.column_stack(list(self.outputs.values()))} if self.outputs else {}
+        return {name: values for name in names if isinstance(values := getattr(self, name), np.ndarray)} | outputs
 
     def save(self, path: StrPath) -> None:
         """Write the .npz file, whole or not at all. Raises InputError if it cannot, as over a file of another kind."""
@@ -162,7 +171,7 @@ class Plan(Trajectory):
         return {**super()._arrays(), "F": self.F, "force": self.force, **target}
 
     def save_csv(self, path: StrPath) -> None:
-        """One row a step: t, force.NAME, F.NAME, energy, the first field at every node, and other coordinates."""
+        """One row a step: t, force.NAME, F.NAME, energy, the first field at every node, other coordinates, and outputs."""
         columns = {"t": self.t}
         for prefix, values in (("force", self.force), ("F", self.F)):
             columns |= {f"{prefix}.{name}": column for name, column in zip(self.actuators, values.T, strict=True)}
@@ -173,7 +182,7 @@ class Plan(Trajectory):
             first_field = self.meta["coordinates"][0].partition(".")[0]
             nodes = (".".join(str(index + 1) for index in node) for node in np.ndindex(self.U.shape[1:]))
             columns |= {f"{first_field}.{node}": values for node, values in zip(nodes, by_node(self.U).T, strict=True)}
-        write_csv(path, columns | dict(zip(self.meta["coordinates"], self.q.T, strict=True)), PLAN_TABLE)
+        write_csv(path, columns | dict(zip(self.meta["coordinates"], self.q.T, strict=True)) | self.outputs, PLAN_TABLE)
 
 
 def load_plan(path: StrPath) -> Plan:
@@ -241,7 +250,12 @@ def _checked(entries: Any) -> Trajectory:
     t, actuators = array("t", None), len(meta["actuators"])
     if not all(len(axis) > 1 and (np.diff(axis) > 0).all() for axis in (t, *axes.values())):
         raise ValueError("it holds no motion: its times or positions do not rise")
-    motion = {"t": t, "q": array("q", len(t), len(meta["coordinates"])), "energy": array("energy", len(t)), **axes}
+    motion: dict[str, Any] = {
+        "t": t,
+        "q": array("q", len(t), len(meta["coordinates"])),
+        "energy": array("energy", len(t)),
+        **axes,
+    }
     motion["energy_flows"] = array("energy_flows", len(t), actuators + 2)
     if axes:
         motion["U"] = array("U", len(t), *map(len, axes.values()))
@@ -250,6 +264,10 @@ def _checked(entries: Any) -> Trajectory:
     if "reactions" in meta:
         _check_meta(meta, {"reactions": [str]})
         motion["reactions"] = array("reactions", len(t), len(meta["reactions"]), None)
+    if "outputs" in meta:
+        _check_meta(meta, {"outputs": [{"name": str, "unit": str}]})
+        names = [output["name"] for output in meta["outputs"]]
+        motion["outputs"] = dict(zip(names, array("outputs", len(t), len(names)).T, strict=True))
     if "force" not in entries:
         return Trajectory(**motion, meta=meta)
     target = array("target", *motion["U"].shape) if "target" in entries else np.zeros(motion["U"].shape)

@@ -172,7 +172,9 @@ class Plant:
         return np.column_stack([forces, *loads])
 
     def check_loads(self, seconds: float, names: Iterable[str] | None = None) -> None:
-        """Raises InputError unless they have finite values for so long. By default all of them."""
+        """Raises InputError unless they have finite values for so long. By default all, and the model's own."""
+        if names is None:
+            self.model.check_span(seconds)
         for name in self.signals if names is None else names:
             with self.source.blaming("loads", name):
                 self.signals[name].check_span(seconds)
@@ -265,7 +267,7 @@ class Plant:
     @property
     def is_anchored(self) -> bool:
         """No mode drifts or buckles."""
-        return bool(self.model.modes.frequencies_hz[0] > 0)
+        return bool((self.model.modes.frequencies_hz[:1] > 0).all())
 
     @property
     def vibration_period_s(self) -> float:

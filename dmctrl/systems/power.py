@@ -1,6 +1,7 @@
 """Where a step's energy comes from, and where it goes."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,14 +19,19 @@ class Power:
     travels: sparse.csr_array  # how far that acts
     rates: sparse.csr_array
     drag: sparse.csr_array  # damping takes rates' drag rates
-    slides: int = 0  # so many of the last efforts are friction, and their work is dissipated too
+    # From rows of w and their times: the work of prescribed joints, and what friction and impacts take.
+    works: Callable[[Array, Array], tuple[Array, Array]] | None = None
+    is_driven: bool = False  # it has such joints
 
     def within(self, variables: sparse.csr_array) -> "Power":
         """For a larger w, of which `variables` gives this one."""
         count = self.travels.shape[0]
         same, nothing = sparse.eye_array(count, format="csr"), sparse.csr_array((count, variables.shape[1]))
         efforts = self.efforts.within(same, variables, nothing)
-        return Power(efforts, self.travels @ variables, self.rates @ variables, self.drag, self.slides)
+        works = (own := self.works) and (lambda windows, times: own((variables @ windows.T).T, times))
+        return replace(
+            self, efforts=efforts, travels=self.travels @ variables, rates=self.rates @ variables, works=works
+        )
 
     @cached_property
     def _all_rows(self) -> sparse.csr_array:
@@ -33,7 +39,7 @@ class Power:
         return sparse.vstack([self.efforts.linear, self.travels, self.rates, self.drag @ self.rates], "csr")
 
     def flows(self, windows: Array, times: Array) -> Array:
-        """For each row w, the work of each actuator and then the energy dissipated (J)."""
+        """For each row w, the work of each input, that of any prescribed joints, and then the energy dissipated (J)."""
         count, size, values = self.travels.shape[0], self.rates.shape[0], (self._all_rows @ windows.T).T
         flows = np.empty((len(windows), count + 1))
         with np.errstate(all="ignore"):
@@ -43,9 +49,10 @@ class Power:
                 efforts = values[:, :count] + self.efforts.constant
             flows[:, :count] = efforts * values[:, count : 2 * count]
             flows[:, count] = np.einsum("ki,ki->k", values[:, -2 * size : -size], values[:, -size:])
-        if self.slides:
-            flows[:, count - self.slides] = flows[:, count - self.slides :].sum(axis=1)
-        return flows[:, : count - self.slides + 1]
+            if self.works:
+                supplied, taken = self.works(windows, times)
+                flows[:, count] += taken
+        return np.insert(flows, count, supplied, axis=1) if self.is_driven else flows
 
     def forms(self, window: Array) -> Array:
         """The flows of a linear model as z' form z, where w = window z and the last entry of z is 1."""

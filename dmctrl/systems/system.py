@@ -142,6 +142,9 @@ class System(ABC):
             progress(done / len(forces))
         return states
 
+    def check(self, states: Array, times: Array) -> None:  # noqa: B027
+        """Raises NoSolutionError if the model does not hold at one of those rows."""
+
     def overflow(self, t: float) -> NoSolutionError:
         if self.is_linear:
             return unbounded_motion(t)

@@ -51,8 +51,8 @@ def _poses(figure: SubFigure, checked: Mapping[str, Any], meta: dict[str, Any], 
     pose = np.array(list(checked["pose"].values()))
     for number, shape in enumerate(shapes, 1):
         if drawn := meta.get("sketch"):
-            at, moves = sketch.points(drawn, pose), [sketch.points(drawn, shape)[name] for name in drawn["moves"]]
-            size = np.ptp([at[name] for names in drawn["bodies"] for name in names], axis=0).max() or 1.0
+            at = sketch.places(drawn, pose)
+            size, moves = np.ptp(at, axis=0).max() or 1.0, sketch.places(drawn, pose + shape) - at
             poses = np.array([pose, pose + 0.15 * size * shape / (np.abs(moves).max(initial=0) or 1.0)])
             axes = linkage.axes_for(figure, (1, len(shapes), number), drawn, poses)
             linkage.mode(axes, drawn, list(poses))

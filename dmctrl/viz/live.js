@@ -86,21 +86,38 @@ function drawSurface({ rig, shapes }, displacements) {
   for (const actuator of rig.actuators) axes.text("▲", place(actuator.at, 0), COLOURS[1], "center", 0, 8);
 }
 
+// As in core/sketch.py.
+function outline({ first, shares }, q, axes) {
+  const vectors = shares[0].map((_, place) => q.slice(first + axes * place, first + axes * (place + 1)));
+  if (axes === 2) vectors[vectors.length - 1] = [-vectors[1][1], vectors[1][0]];
+  return shares.map((row) => vectors[0].map((_, axis) => row.reduce((sum, share, place) => sum + share * vectors[place][axis], 0)));
+}
+
 // A spatial one is seen obliquely, with z up. The frame only ever grows.
 function drawLinkage({ rig: { sketch }, shapes }) {
   const flat = ([x, y, z]) => z === undefined ? [x, y] : [y + 0.4 * x, z + 0.3 * x];
   const at = (name, q) => flat(sketch.points[name].map((drawn, axis) => q && name in sketch.moves ? q[sketch.moves[name] + axis] : drawn));
-  const poses = Object.entries(shapes), canvas = element("shape");
-  for (const point of [null, ...Object.values(shapes)].flatMap((q) => sketch.bodies.flat().map((name) => at(name, q)))) {
+  const poses = Object.entries(shapes), canvas = element("shape"), flexible = Object.values(sketch.flexible ?? {});
+  const bent = (body, q) => outline(body, q, Object.values(sketch.points)[0].length).map(flat);
+  const rigid = [null, ...Object.values(shapes)].flatMap((q) => sketch.bodies.flat().map((name) => at(name, q)));
+  for (const point of [...rigid, ...poses.flatMap(([, q]) => flexible.flatMap((body) => bent(body, q)))]) {
     frame = frame.map(([low, high], axis) => [Math.min(low, point[axis]), Math.max(high, point[axis])]);
   }
   canvas.style.height = "380px";
   const aspect = (canvas.clientWidth - 76) / (canvas.clientHeight - 32), [[left, right], [bottom, top]] = frame;
   const half = 0.6 * Math.max(top - bottom, (right - left) / aspect) || 1, x = (left + right) / 2, y = (bottom + top) / 2;
   const axes = chart("shape", [x - half * aspect, x + half * aspect], [y - half, y + half], [y], "m");
+  for (const { normal: [a, b, c], offset } of sketch.planes ?? []) {
+    const away = (offset - a * x - b * y) / (a * a + b * b), reach = half * (1 + aspect) / Math.hypot(a, b);
+    if (c === undefined) axes.line([-reach, reach].map((along) => [x + away * a + along * b, y + away * b - along * a]), COLOURS[1], []);
+  }
   for (const [source, q] of poses) {
     for (const [kind, dashes] of [["bodies", []], ["springs", [2, 3]]]) {
       for (const names of sketch[kind]) names.forEach((one, place) => names.slice(place + 1).forEach((other) => axes.line([at(one, q), at(other, q)], SOURCES[source], dashes)));
+    }
+    for (const body of flexible) {
+      const places = bent(body, q);
+      for (const edge of body.edges) axes.line(edge.map((end) => places[end]), SOURCES[source], []);
     }
     for (const name in sketch.moves) axes.text("●", at(name, q), SOURCES[source], "center");
   }

@@ -50,13 +50,14 @@ class ModelDynamics:
             states = system.rollout(state, forces[None].repeat(self.steps, axis=0), t)
             state, trace = states[-1], np.concatenate(((t,), forces, states.ravel()))
         else:
-            trace = np.zeros(len(forces) + 1)
+            trace = np.zeros(len(forces) + system.power.is_driven + 1)
             for done in range(0, self.steps, _STEPS_AT_ONCE):
                 held, start_s = np.tile(forces, (min(self.steps - done, _STEPS_AT_ONCE), 1)), t + done * system.step_s
                 states = system.rollout(state, held, start_s)
                 state, trace = states[-1].copy(), trace + system.flows(states, held, start_s).sum(axis=0)
         if not state.dot(state) < BLOWN_UP**2:
             raise system.overflow(t)
+        system.check(state[None], np.array([t]))
         return state, trace
 
     def flows(self, traces: Array) -> Array:

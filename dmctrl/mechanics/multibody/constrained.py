@@ -13,9 +13,12 @@ from dmctrl.core.types import Array
 from dmctrl.mechanics.action import Argument, SampledTerm, on_blocks
 from dmctrl.mechanics.damping import Damping
 from dmctrl.mechanics.multibody import poses
+from dmctrl.mechanics.multibody.equilibrium import Equilibrium, equilibrium
+from dmctrl.mechanics.multibody.flexible.body import LARGEST_SLOPE
+from dmctrl.mechanics.multibody.impact import stepper_of
 from dmctrl.mechanics.multibody.mechanism import Mechanism
-from dmctrl.mechanics.multibody.poses import Equilibrium, Wish
-from dmctrl.mechanics.multibody.step import Stepper
+from dmctrl.mechanics.multibody.poses import Wish
+from dmctrl.mechanics.multibody.step import Solved
 from dmctrl.mechanics.multibody.step_map import StepMap
 from dmctrl.mechanics.structure import NamedPort, Structure, base_motion, named_ports
 from dmctrl.mechanics.time_stencil import TimeStencil
@@ -61,19 +64,17 @@ class ConstrainedSystem(Structure):
         self.mechanism, self.ports, self.stencil = mechanism, ports, TimeStencil(1, step_s)
         size = self.coordinate_count = len(mechanism.names)
         self._pose, self._pinned, self._actuators = pose, np.array(pinned), ports.actuators @ mechanism.spread
-        self.freedom = check_inertia(mechanism, pose)
-        is_redundant = len(pose) - self.freedom < mechanism.constraints.count
-        self.map = StepMap(Stepper(mechanism, step_s, is_redundant), self._actuators, step_s, self.freedom)
+        self.freedom, self.is_driven = check_inertia(mechanism, pose), bool(mechanism.drives.names)
+        is_redundant = len(pose) - self.freedom < mechanism.constraints.count + len(mechanism.drives.names)
+        self.map = StepMap(stepper_of(mechanism, step_s, is_redundant), self._actuators, step_s, self.freedom)
 
-        width, slides = len(self._actuators), len(mechanism.friction.rows)
+        width, spread = len(self._actuators), sparse.csr_array(mechanism.spread)
         w = sparse.eye_array(4 * size + width, format="csr")
         self._now, self._inputs, self._next = w[: 2 * size], w[2 * size : 2 * size + width], w[2 * size + width :]
         self.independent = np.concatenate([mechanism.kept, size + mechanism.kept])
-        self.to_arguments = sparse.vstack(
-            [w[self.independent], self._inputs, sparse.csr_array((slides, w.shape[1]))], "csr"
-        )
-        spread = np.pad(linalg.block_diag(mechanism.spread, mechanism.spread), ((0, 0), (0, width + slides)))
-        coupling = Coupling(self.map, self.to_arguments, sparse.csr_array(-spread), 0.0)
+        self.to_arguments = sparse.vstack([w[self.independent], self._inputs], "csr")
+        outputs = sparse.block_diag([-spread, -spread, sparse.csr_array((0, width))], "csr")
+        coupling = Coupling(self.map, self.to_arguments, outputs, 0.0)
         super().__init__(StepEquations(self._next, -np.pad(mechanism.offset, (0, size)), [coupling]), step_s)
         same = sparse.eye_array(size, format="csr")
         self.coordinate_map, self.velocity_map = (on_blocks(np.array(row), same) for row in ([1, step_s / 2], [0, 1.0]))
@@ -88,26 +89,46 @@ class ConstrainedSystem(Structure):
     def power(self) -> Power:
         mechanism, h, width = self.mechanism, self.step_s, self.actuator_count
         rates = self.velocity_map @ (self._now + self._next)  # v + v'
-        sliding = sparse.csr_array(mechanism.friction.rows) @ rates[mechanism.kept]
-        slides = len(mechanism.friction.rows)
-        outputs = sparse.vstack(
-            [sparse.csr_array((width, self.map.size)), sparse.eye_array(slides, self.map.size, k=self.map.known)], "csr"
+        efforts, travels = Formula(self._inputs, np.zeros(width), []), h / 2 * self.ports.actuators @ rates
+        drag, has_works = (
+            sparse.csr_array(h / 4 * mechanism.dampers),
+            len(mechanism.friction.rows) + len(mechanism.coulomb.rows),
         )
-        couplings = [Coupling(self.map, self.to_arguments, outputs, 0.0)] if slides else []
-        efforts = Formula(sparse.vstack([self._inputs, 0 * sliding], "csr"), np.zeros(width + slides), couplings)
-        travels = h / 2 * sparse.vstack([self.ports.actuators @ rates, sliding], "csr")
-        return Power(efforts, travels, rates[mechanism.kept], sparse.csr_array(h / 4 * mechanism.dampers), slides)
+        works = self._works if has_works or self.is_driven else None
+        return Power(efforts, travels, rates[mechanism.kept], drag, works, self.is_driven)
+
+    def solved(self, windows: Array, times: Array) -> tuple[Solved, Array]:
+        """The step within each row of (state, force, next state), and the velocity v before it."""
+        arguments, reached = (
+            (self.to_arguments @ windows.T).T,
+            windows[:, -self.coordinate_count :][:, self.mechanism.kept],
+        )
+        return self.map.solved(arguments, times, reached, has_normals=False), self.map.parts(arguments)[0]
+
+    def _works(self, windows: Array, times: Array) -> tuple[Array, Array]:
+        return self.map.stepper.works(*self.solved(windows, times))
 
     def reactions(self, windows: Array, times: Array) -> Array:
-        """At the level within each row of (state, force, next state): steps x joints x components."""
-        arguments = (self.to_arguments @ windows.T).T
-        reached = (self.velocity_map @ (self._next @ windows.T)).T[:, self.mechanism.kept]
-        level, velocity, multipliers, *_ = self.map.solved(arguments, times, reached)
-        accelerations = (velocity - self.map.parts(arguments)[0]) / self.step_s
+        """At the level within each of those rows: steps x joints x components."""
+        mechanism, (solved, before) = self.mechanism, self.solved(windows, times)
         inputs = (self._inputs @ windows.T).T
         rates = (self.velocity_map @ ((self._now + self._next) @ windows.T)).T / 2
         applied = (inputs * ~self._ground.any(axis=1)) @ self.ports.actuators - rates @ self.ports.dampers
-        return self.mechanism.reactions(level, accelerations, multipliers, applied, inputs @ self._ground)
+        if mechanism.coulomb.contacts:
+            applied += solved.forces @ mechanism.coulomb.on_q
+        accelerations, own = (
+            (solved.velocity - before) / self.step_s,
+            solved.multipliers[:, len(mechanism.drives.names) :],
+        )
+        return mechanism.reactions(solved.level, accelerations, own, applied, inputs @ self._ground)
+
+    def check(self, states: Array, times: Array) -> None:
+        for name, body in self.mechanism.flexible.items():
+            if (is_past := body.slopes(states[:, self.mechanism.modes[name]]) > LARGEST_SLOPE).any():
+                raise NoSolutionError(
+                    f"at t = {times[is_past.argmax()]:.6g} s '{name}' bends too far for its modes: a section turns by "
+                    f"more than {LARGEST_SLOPE} rad against the whole. Split the body into shorter ones."
+                )
 
     def on_constraints(self, states: Array) -> Array:
         to_levels, from_levels, offset = self._level_maps
@@ -126,7 +147,7 @@ class ConstrainedSystem(Structure):
         """The velocities in `change` are added by the least impulse that the joints allow."""
         level, wanted = (self.coordinate_map @ state)[self.mechanism.kept], self.velocity_map @ change
         wish = Wish(np.where(wanted != 0, wanted, np.nan), np.zeros(len(wanted), dtype=bool))
-        rates = self.mechanism.spread @ poses.velocity(self.mechanism, level, wish)
+        rates = self.mechanism.spread @ poses.velocity(self.map.stepper.mechanism, level, wish, is_blow=True)
         return state + np.concatenate([-self.step_s / 2 * rates, rates])
 
     def momentum(self, state: Array) -> Array:
@@ -135,7 +156,7 @@ class ConstrainedSystem(Structure):
     def kick(self, state: Array, impulse: Array) -> Array:
         """The joints take what they do not allow."""
         z = state[self.mechanism.kept]
-        motions, mass = poses.tangent(self.mechanism, z), poses.inertia(self.mechanism, z)
+        motions, mass = poses.tangent(self.map.stepper.mechanism, z), poses.inertia(self.mechanism, z)
         rates = impulse @ motions @ np.linalg.solve(motions.T @ mass @ motions, (self.mechanism.spread @ motions).T)
         return np.concatenate([0 * rates, rates], axis=-1)
 
@@ -147,12 +168,14 @@ class ConstrainedSystem(Structure):
         return NoSolutionError(
             f"the step at t = {t:.6g} s has no solution: the mechanism moves too far in one step, or has jammed. Use a "
             "smaller model.step."
+            + " If a flexible body bends far, split it into shorter ones."
+            * bool(self.mechanism.flexible)
         )
 
     @cached_property
     def equilibrium(self) -> Equilibrium:
         with np.errstate(all="ignore"):
-            return poses.equilibrium(self.mechanism, self._pose, self._actuators[: self._holding], self._pinned)
+            return equilibrium(self.map.stepper.mechanism, self._pose, self._actuators[: self._holding], self._pinned)
 
     @cached_property
     def rest(self) -> Array | None:
@@ -168,12 +191,12 @@ class ConstrainedSystem(Structure):
 
     @cached_property
     def minimal(self) -> Minimal:
-        mechanism, (z, _, multipliers, _) = self.mechanism, self.equilibrium
+        z, _, multipliers, _, mechanism = self.equilibrium
         hessian, motions = mechanism.lagrangian.hessian(np.concatenate([z, 0 * z]), 0.0), poses.tangent(mechanism, z)
         (springs, gyroscopic), (_, mass) = (np.hsplit(half, 2) for half in np.vsplit(hessian, 2))
         bending = mechanism.constraints.curvature(z, multipliers)
         squares, shapes = linalg.eigh(-motions.T @ (springs + bending) @ motions, motions.T @ mass @ motions)
-        squares[np.abs(squares) < _NO_RATE**2 * max(np.abs(squares).max(), _FREE_OMEGA**2)] = 0
+        squares[np.abs(squares) < _NO_RATE**2 * max(np.abs(squares).max(initial=0), _FREE_OMEGA**2)] = 0
         motions = motions @ shapes
         drag = self._own_dampers + mechanism.friction.jacobians(0 * z, multipliers)[0]
 
@@ -200,6 +223,8 @@ class ConstrainedSystem(Structure):
 
     @cached_property
     def modes(self) -> Modes:
+        if not poses.tangent(self.equilibrium.mechanism, self.equilibrium.z).size:
+            return Modes(np.zeros(0), np.zeros((self.coordinate_count, 0)), 0.0)
         structure, basis, _, squares = self.minimal
         if not structure.vibration.has_real_modes:
             modes = structure.vibration.modes(BATCHES[0])
@@ -217,7 +242,8 @@ class ConstrainedSystem(Structure):
     def energy_hessian(self) -> sparse.csr_array:
         """A distance that holds far from rest too: the kinetic energy, and a spring at `omega` on every mass.
 
-        Half of that spring is on the joints' own coordinates, which tell one whole turn from the next.
+        Half of that spring is on the joints' own coordinates, which tell one whole turn from the next. A flexible
+        body's strain energy adds to it.
         """
         mechanism, basis = self.mechanism, self.minimal.basis
         mass = np.zeros((self.coordinate_count,) * 2)
@@ -225,14 +251,22 @@ class ConstrainedSystem(Structure):
         mobility = (basis**2).sum(axis=1) * mechanism.relative
         moves = mobility > _MASSLESS * (basis**2).sum(axis=1).max() * mechanism.units**2
         joints = np.diag(moves / np.where(moves, mobility, 1.0)) * self.freedom / max(moves.sum(), self.freedom)
-        return sparse.csr_array(linalg.block_diag(self.omega**2 * (mass + joints) / (1 + moves.any()), mass))
+        springs = self.omega**2 * (mass + joints) / (1 + moves.any()) + np.diag(mechanism.modal_stiffness)
+        return sparse.csr_array(linalg.block_diag(springs, mass))
 
 
 def check_inertia(mechanism: Mechanism, z: Array) -> int:
-    """Returns the degrees of freedom there."""
-    motions, mass = poses.tangent(mechanism, z), poses.inertia(mechanism, z)
+    """Returns the degrees of freedom there, which the prescribed joints are not."""
+    motions, mass, drives = poses.tangent(mechanism, z), poses.inertia(mechanism, z), mechanism.drives
     if not motions.size:
         raise InputError("the joints leave no degree of freedom, so nothing can move. Remove a joint or a constraint.")
+    if drives.names:
+        if (free := linalg.null_space(drives.rows @ motions, poses.RANK)).shape[1] + len(drives.names) > motions.shape[
+            1
+        ]:
+            raise InputError(f"the motions of {', '.join(drives.names)} are not free of each other. Prescribe fewer.")
+        if not (motions := motions @ free).size:
+            return 0
     if not np.isfinite(mass).all():
         raise InputError("the Lagrangian's derivatives are not finite in this pose. Avoid dividing by zero.")
     sizes, ways = np.linalg.eigh(motions.T @ mass @ motions)

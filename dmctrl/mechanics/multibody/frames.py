@@ -10,6 +10,7 @@ import numpy as np
 
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
+from dmctrl.mechanics.multibody.forms import Form, product
 from dmctrl.mechanics.multibody.parts import Body, Vector
 
 _FLAT = 1e-7  # of a body's extent
@@ -48,6 +49,13 @@ def unit(vector: Array, name: str) -> Array:
     return vector / length
 
 
+def across(along: Array) -> list[Array]:
+    """Two unit vectors that make a right-handed set with one in space."""
+    helper = np.eye(3)[int(abs(along[0]) > 0.8)]
+    first = unit(helper - (helper @ along) * along, "")
+    return [first, np.cross(along, first)]
+
+
 def shape_of(name: str, body: Body, number: Callable[[Vector], Array], needs_axes: bool) -> Shape:
     points = {label: number(place) for label, place in body.points.items()}
     vectors = {label: unit(number(place), label) for label, place in body.vectors.items()}
@@ -82,7 +90,7 @@ def _signed(rows: Array) -> Array:
 class Frame:
     def __init__(self, shape: Shape, unknowns: Array) -> None:
         """`unknowns` has a row for each of its own, which picks it from (y, 1)."""
-        self.shape, self._unknowns = shape, unknowns
+        self.shape, self._unknowns, self.columns = shape, unknowns, unknowns.argmax(axis=1)
         self.centre, *self.own_directors = np.split(unknowns, len(unknowns) // len(shape.basis))
         self._directors = self.own_directors
         if len(shape.basis) == 2 and self.own_directors:  # in the plane, the second is the first one turned
@@ -109,22 +117,27 @@ class Frame:
         along = self.shape.vectors[axis]
         if len(along) == 2:
             return [self.direction(QUARTER_TURN @ along)]
-        helper = np.eye(3)[int(abs(along[0]) > 0.8)]
-        first = unit(helper - (helper @ along) * along, axis)
-        return [self.direction(first), self.direction(np.cross(along, first))]
+        return list(map(self.direction, across(along)))
 
     def rigidity(self) -> Iterator[tuple[Array, Array, float]]:
         """Pairs of directors, and their scalar product."""
         for place, one in enumerate(self.own_directors):
             yield from ((one, other, float(other is one)) for other in self.own_directors[place:])
 
-    def mass_matrix(self) -> Array:
+    def kinetic_energy(self) -> Form:
+        """On the rates."""
         moments = self.shape.basis.T @ self.shape.moments @ self.shape.basis
-        turning = (moments[i, j] * self._directors[i].T @ self._directors[j] for i, j in np.ndindex(moments.shape))
-        return sum(turning, self.shape.mass * self.centre.T @ self.centre)
+        weighted = [sum(map(np.multiply, row, self._directors), 0 * self.centre) for row in moments]
+        return product(
+            np.vstack([self.shape.mass * self.centre, *weighted]) / 2, np.vstack([self.centre, *self._directors])
+        )
 
-    def fitted(self, drawn: Mapping[str, Array]) -> Array:
-        """Its part of (y, 1), in the pose that is nearest to the drawn one."""
+    def posed(self, centre: Array, turn: Array) -> Array:
+        """Its part of (y, 1)."""
+        return np.concatenate([centre, *(turn @ self.shape.basis).T[: len(self.own_directors)]]) @ self._unknowns
+
+    def fitted(self, drawn: Mapping[str, Array]) -> tuple[Array, Array]:
+        """Its centre and its rotation, in the pose that is nearest to the drawn one."""
         shape = self.shape
         ours, theirs = np.array(list(shape.points.values())), np.array([drawn[name] for name in shape.points])
         overlap = (theirs - theirs.mean(axis=0)).T @ ours / (shape.extent or 1.0) ** 2
@@ -132,13 +145,16 @@ class Frame:
         left, _, right = np.linalg.svd(overlap + 1e-9 * np.eye(len(overlap)))  # what is left open stays unturned
         left[:, -1] *= np.linalg.det(left @ right)
         turn = left @ right
-        directors = (turn @ shape.basis).T[: len(self.own_directors)]
-        return np.concatenate([theirs.mean(axis=0) - turn @ ours.mean(axis=0), *directors]) @ self._unknowns
+        return theirs.mean(axis=0) - turn @ ours.mean(axis=0), turn
 
     def wrench(self, y: Array, forces: Array, about: Array) -> Array:
-        """The force and the moment about a point, of generalised `forces`. One row of (y, 1) an instant."""
-        total = forces @ self.centre.T
-        pairs = [(y @ self.centre.T - about, total), *((y @ axis.T, forces @ axis.T) for axis in self.own_directors)]
-        if len(self.centre) == 2:
-            return np.column_stack([total, sum((arm @ QUARTER_TURN.T * force).sum(axis=1) for arm, force in pairs)])
-        return np.hstack([total, sum(np.cross(arm, force) for arm, force in pairs)])
+        """The force and the moment about a point, of generalised `forces` on its `columns`. One row an instant."""
+        arms, forces = (rows.reshape(len(y), -1, len(self.centre)) for rows in (y[:, self.columns], forces))
+        return np.hstack([forces[:, 0], moment(arms, forces).sum(axis=1) - moment(about, forces[:, 0])])
+
+
+def moment(arm: Array, force: Array) -> Array:
+    """The cross product, which in the plane has one component."""
+    if arm.shape[-1] == 2:
+        return arm[..., :1] * force[..., 1:] - arm[..., 1:] * force[..., :1]
+    return arm[..., [1, 2, 0]] * force[..., [2, 0, 1]] - arm[..., [2, 0, 1]] * force[..., [1, 2, 0]]

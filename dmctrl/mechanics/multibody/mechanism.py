@@ -9,10 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dmctrl.core.types import Array
+from dmctrl.mechanics.multibody.coulomb import Coulomb
+from dmctrl.mechanics.multibody.drives import Drives
+from dmctrl.mechanics.multibody.flexible.body import FlexibleBody
 
 ON_CONSTRAINTS, _ALIKE = 5e-13, 1e-13  # of the size
 PROJECTIONS = 30
 LEAST_LOAD = 1e-9  # N; it rounds off the size of a normal force at zero
+_NO_SHIFTS = np.zeros(0)
 
 
 def times(matrices: Array, vectors: Array) -> Array:
@@ -36,6 +40,9 @@ class Lagrangian(Protocol):
 class Constraints(Protocol):
     count: int
 
+    def values(self, z: Array) -> Array:
+        """g."""
+
     def at(self, z: Array) -> tuple[Array, Array]:
         """g, and its Jacobian G."""
 
@@ -54,6 +61,10 @@ class Friction(NamedTuple):
     coefficient: Array
     speed: Array
     normals: Array  # slides x constraints: 1 for each multiplier that is a component of its normal force
+
+    @staticmethod
+    def none(size: int, constraints: int) -> "Friction":
+        return Friction(np.zeros((0, size)), np.zeros(0), np.zeros(0), np.zeros(0), np.zeros((0, constraints)))
 
     def _loads(self, multipliers: Array) -> Array:
         return np.sqrt(multipliers**2 @ self.normals.T + LEAST_LOAD**2)
@@ -77,6 +88,8 @@ class Mechanism:
     constraints: Constraints
     dampers: Array  # z x z
     friction: Friction
+    coulomb: Coulomb
+    drives: Drives  # they are none of its constraints, until it is `driven`
     names: list[str]
     kept: NDArray[np.intp]
     spread: Array  # q = spread z + offset
@@ -93,11 +106,26 @@ class Mechanism:
     # Which joints stay open near the pose q, with those of its entries held that are marked.
     gaps: Callable[[Array, NDArray[np.bool]], str]
     momenta: Mapping[str, Array]  # by fixed axis, if it has those: the rates of q to the whole momentum
+    flexible: Mapping[str, FlexibleBody]
+    tensions: Mapping[str, int]  # by BODY.POINT: the multiplier that is the force on that section along the first axis
 
     @cached_property
     def scales(self) -> Array:
         """`units` of z."""
         return self.units[self.kept]
+
+    @cached_property
+    def modes(self) -> dict[str, NDArray[np.intp]]:
+        """Where each flexible body's stand in q."""
+        return {name: np.flatnonzero(np.isin(self.names, body.mode_names)) for name, body in self.flexible.items()}
+
+    @cached_property
+    def modal_stiffness(self) -> Array:
+        """For each of q, and zero unless it is a mode."""
+        stiffness = np.zeros(len(self.names))
+        for name, body in self.flexible.items():
+            stiffness[self.modes[name]] = body.component.stiffnesses
+        return stiffness
 
     def whole(self, z: Array) -> Array:
         return z @ self.spread.T + self.offset
@@ -111,7 +139,8 @@ class Mechanism:
         """So that it is assembled alike. Constraints that agree at an arbitrary place agree everywhere."""
         probe = self.reference + self.size * self.scales * np.cos(np.arange(len(self.kept))) / 10
         mine, theirs = (
-            np.concatenate([side.reference, side.whole(probe), side.constraints.at(probe)[0]]) for side in (self, other)
+            np.concatenate([side.reference, side.whole(probe), side.constraints.values(probe)])
+            for side in (self, other)
         )
         return bool(np.abs(mine - theirs).max() < _ALIKE * self.size)
 
@@ -120,7 +149,7 @@ class Mechanism:
         x = np.cos(np.arange(1, 2 * len(self.kept) + 1)) * self.size * np.tile(self.scales, 2) / 10
         x[: len(self.kept)] += self.reference
         before, after = (
-            np.concatenate([self.lagrangian.gradient(probe, 0.0), self.constraints.at(probe[: len(change)])[0]])
+            np.concatenate([self.lagrangian.gradient(probe, 0.0), self.constraints.values(probe[: len(change)])])
             for probe in (x, x + np.pad(change, (0, len(change))))
         )
         return bool(np.abs(after - before).max() <= 1e-9 * np.abs(before).max())
@@ -140,13 +169,19 @@ class Mechanism:
         ridge = (1e-14 + np.asarray(slack))[..., None, None] * ((gram + 1e-12) * np.eye(gram.shape[-1]))
         return np.linalg.solve(gram + ridge, weighted).mT
 
-    def projected(self, z: Array) -> tuple[Array, Array]:
-        """A pose nearby that keeps the constraints, and G there."""
+    def at(self, z: Array, shifts: Array) -> tuple[Array, Array]:
+        """g and G, with the first constraints met so much further on."""
         g, jacobian = self.constraints.at(z)
+        g[..., : shifts.shape[-1]] -= shifts
+        return g, jacobian
+
+    def projected(self, z: Array, shifts: Array = _NO_SHIFTS) -> tuple[Array, Array]:
+        """A pose nearby that keeps the constraints, and G there."""
+        g, jacobian = self.at(z, shifts)
         for _ in range(PROJECTIONS):
             misses = np.abs(g).max(axis=-1, initial=0) / self.size
             if not (misses > ON_CONSTRAINTS * np.maximum(np.abs(z / self.scales).max() / self.size, 1)).any():
                 break
             z = z - times(self.normal_inverse(jacobian, np.minimum(misses, 1.0) / 10), g)
-            g, jacobian = self.constraints.at(z)
+            g, jacobian = self.at(z, shifts)
         return z, jacobian

@@ -39,17 +39,26 @@ class LinkageDescription:
     def mechanism(self) -> Mechanism:
         with np.errstate(all="ignore"):
             if isinstance(self.parts, Bodies):
-                return natural.of_bodies(self.parts, self.numbers)
+                return natural.of_bodies(self.parts, self.parameters, self.numbers)
             return symbolic.of_coordinates(self.parts, self.parameters, self.numbers)
 
     def wish(self, mechanism: Mechanism, pose: Pose) -> Wish:
         values = np.full(len(mechanism.names), np.nan)
         values[[number_of(name, mechanism) for name in pose.values]] = self.numbers(tuple(pose.values.values()))
-        return Wish(values, np.isin(mechanism.names, pose.held))
+        return Wish(values, np.isin(mechanism.names, pose.held) | (~np.isnan(values) & (mechanism.modal_stiffness > 0)))
+
+    def driven_wish(self, mechanism: Mechanism, pose: Pose, order: int = 0) -> Wish:
+        """With the prescribed joints held as at t = 0. An `order` of 1 is for the rates."""
+        (values, held), places = (
+            self.wish(mechanism, pose),
+            [number_of(name, mechanism) for name in mechanism.drives.names],
+        )
+        values[places], held[places] = mechanism.drives.at(0.0, order), True
+        return Wish(values, held)
 
     def assembled(self, mechanism: Mechanism, pose: Pose, start: Array | None = None) -> Array:
         with np.errstate(all="ignore"):
-            return poses.assembled(mechanism, self.wish(mechanism, pose), start)
+            return poses.assembled(mechanism, self.driven_wish(mechanism, pose), start)
 
     def build(self, actuators: Sequence[NamedPort] = (), sensors: Sequence[NamedPort] = ()) -> ConstrainedSystem:
         mechanism = self.mechanism()
@@ -57,14 +66,25 @@ class LinkageDescription:
         if self.operating is not None:
             pose = self.assembled(mechanism, self.operating, pose)
             pinned = self.wish(mechanism, self.operating).named.tolist()
-        return ConstrainedSystem(mechanism, self.step_s, actuators, sensors, pose, pinned)
+        inputs, outputs = ([placed(port, mechanism) for port in ports] for ports in (actuators, sensors))
+        return ConstrainedSystem(mechanism, self.step_s, inputs, outputs, pose, pinned)
 
     def as_json(self) -> dict[str, Any]:
         parameters = {f"parameters.{name}": float(value) for name, value in self.parameters.items()}
         return _flat("", self.parts) | parameters | {"step": float(self.step_s)}
 
 
+def placed(port: NamedPort, mechanism: Mechanism) -> NamedPort:
+    """One on a flexible body gets its weights from that body's own modes."""
+    if (station := port.station) is None:
+        return port
+    weights = mechanism.flexible[station.body].weights(station)
+    return port._replace(weights={name: port.scale * weight for name, weight in weights.items()})
+
+
 def _flat(key: str, value: Any) -> dict[str, Any]:
+    if isinstance(value, int) or hasattr(value, "digest"):
+        return {key: getattr(value, "digest", value)}
     if hasattr(value, "_asdict"):
         value = {name: entry for name, entry in value._asdict().items() if entry != value._field_defaults.get(name)}
     if not isinstance(value, Mapping):

@@ -1,75 +1,125 @@
-"""Bodies and joints as equations in the unknowns y: the named points and vectors, a coordinate for each joint and
-spring, and each body's frame. Sharing a point or a vector is linear in y, and all else is a quadric.
+"""Bodies and joints as equations in the unknowns y: the named points and vectors, a coordinate for each joint, spring
+and mode, and each body's frames. Sharing a point or a vector is linear in y, and all else is a quadric.
 """
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
-from dmctrl.mechanics.multibody.frames import Frame, shape_of, unit
+from dmctrl.mechanics.multibody.flexible import beam
+from dmctrl.mechanics.multibody.flexible.body import FlexibleBody, flexible_body
+from dmctrl.mechanics.multibody.flexible.floating import Floating, floating_shape, section_shape
+from dmctrl.mechanics.multibody.forms import Form, product
+from dmctrl.mechanics.multibody.frames import Frame, Shape, shape_of, unit
 from dmctrl.mechanics.multibody.parts import GROUND, Bodies, Joint, Vector
+from dmctrl.mechanics.multibody.quadrics import Quadrics
 
 _FIRM = 1e3  # the weight of a body's rigidity and of a held coordinate, beside a joint's gap
 _NOTABLE = 0.05  # of the widest gap
-
-
-class Form(NamedTuple):
-    """(left y)' (right y)."""
-
-    left: Array
-    right: Array
-    owner: str = ""  # a joint, or nobody
-    role: str = "rigid"  # or `normal` or `turn`, which a joint bears; or `coordinate`
-
-    def value(self, y: Array) -> Array:
-        return (y @ self.left.T * (y @ self.right.T)).sum(axis=-1)
-
-    def gradient(self, y: Array) -> Array:
-        return y @ self.left.T @ self.right + y @ self.right.T @ self.left
+_DENSE_FIT = 300  # unknowns
 
 
 class Network:
+    """Its `frames` are the ground's, each body's, and as BODY.POINT each section of a flexible one."""
+
     def __init__(self, parts: Bodies, number: Callable[[Vector], Array]) -> None:
         self.parts, self.drawn = parts, {name: number(point) for name, point in parts.points.items()}
         self.drawn |= {name: unit(number(vector), name) for name, vector in parts.vectors.items()}
         self.axes = axes = "xyz"[: len(parts.gravity)]
-        oriented = {body for joint in parts.joints.values() if joint.has_coordinate for body in joint.bodies}
-        shapes = {name: shape_of(name, body, number, name in oriented) for name, body in parts.bodies.items()}
+        self._number, self.flexible = number, dict[str, FlexibleBody]()
+        joints = [joint for joint in parts.joints.values() if joint.has_coordinate]
+        self._oriented = {self.turning(joint, side) for joint in joints for side in (0, 1)}
+        shapes = dict(shape for name in parts.bodies for shape in self._shapes(name))
         self.size = max(shape.extent for shape in shapes.values()) or 1.0
 
         moving = [name for name in self.drawn if name not in parts.ground]
         self.relative = [*(name for name, joint in parts.joints.items() if joint.has_coordinate), *parts.springs]
-        self.names = [*(f"{name}.{axis}" for name in moving for axis in axes), *self.relative]
-        self.named = len(self.names)
+        self.modes = [name for body in self.flexible.values() for name in body.mode_names]
+        self.names = [*(f"{name}.{axis}" for name in moving for axis in axes), *self.relative, *self.modes]
+        self.named, own = len(self.names), dict[str, list[str]]()
         for name, shape in shapes.items():
             rows = ("centre", "e1", "e2", "e3")[: shape.unknowns // len(axes)]
-            self.names += [f"{name}.{row}.{axis}" for row in rows for axis in axes]
-        picks, self._place = np.eye(len(self.names) + 1), {name: at for at, name in enumerate(self.names)}
-        self.one, self._picks = picks[-1:], picks
+            own[name] = [f"{name}.{row}.{axis}" for row in rows for axis in axes]
+            self.names += self.flexible[name].vector_names if name in self.flexible else own[name]
+        self.places = {name: at for at, name in enumerate([*self.names, ""])}
+        self.one = self.picks([""])
 
         points = {name: self.drawn[name] for name in parts.points if name in parts.ground}
         vectors = {name: self.drawn[name] for name in parts.vectors if name in parts.ground}
-        self.frames = {GROUND: Frame.ground(points, vectors, picks[-1], len(axes))}
-        for name, shape in shapes.items():
-            self.frames[name] = Frame(shape, picks[self._place[f"{name}.centre.x"] :][: shape.unknowns])
+        self.frames = {GROUND: Frame.ground(points, vectors, self.one[0], len(axes))}
+        self.frames |= {name: Frame(shape, self.picks(own[name])) for name, shape in shapes.items()}
+        self.floating = {name: self._floating(body) for name, body in self.flexible.items()}
         self.markers = {name: self.frames[GROUND].marker(name) for name in parts.ground}
-        self.markers |= {name: picks[self._place[f"{name}.x"] :][: len(axes)] for name in moving}
-        # In metres, for each body and each of its points and vectors: where the body has it, less where it is.
+        self.markers |= {name: self.picks([f"{name}.{axis}" for axis in axes]) for name in moving}
+        # In metres, for each frame and each of its points and vectors: where the frame has it, less where it is.
         self.links = {
-            (body, name): (self.frames[body].marker(name) - self.markers[name])
+            (frame, name): (self.frames[frame].marker(name) - self.markers[name])
             * (self.size if name in shape.vectors else 1)
-            for body, shape in shapes.items()
+            for frame, shape in shapes.items()
+            if frame not in self.flexible
             for name in (*shape.points, *shape.vectors)
         }
         self.angles = {name: self._angle(joint) for name, joint in parts.joints.items() if joint.kind == "revolute"}
         self.forms = list(self._forms())
 
-    def coordinate(self, name: str) -> Array:
-        return self._picks[self._place[name]][None]
+    def bearer(self, body: str, marker: str, near: str = "") -> str:
+        """The frame by which a body has a point or a vector. Of several sections, that at the point `near`."""
+        if body == GROUND or (flexible := self.parts.bodies[body].flexible) is None:
+            return body
+        points = flexible.sections.get(marker, (marker,))
+        return f"{body}.{near if near in points else points[0]}"
+
+    def turning(self, joint: Joint, side: int) -> str:
+        """The frame that has the joint's axis, on its first or second body."""
+        return self.bearer(joint.bodies[side], (joint.axes or joint.points)[side], joint.points[side])
+
+    def _shapes(self, name: str) -> Iterator[tuple[str, Shape]]:
+        body, number = self.parts.bodies[name], self._number
+        if body.flexible is None:
+            yield name, shape_of(name, body, number, name in self._oriented)
+            return
+        vectors = {label: unit(number(place), label) for label, place in body.vectors.items()}
+        sections = {}
+        for point in body.points:
+            fixed = {label: vector for label, vector in vectors.items() if point in body.flexible.sections[label]}
+            sections[point] = section_shape(
+                point, fixed, len(self.axes), bool(fixed) or f"{name}.{point}" in self._oriented
+            )
+        ends = {point: beam.CLAMPED if shape.basis.size else self._hold(point) for point, shape in sections.items()}
+        flexible = self.flexible[name] = flexible_body(name, body, ends, number)
+        for point, shape in sections.items():
+            if shape.basis.size and np.isnan(flexible.component.sections[point].turns).any():
+                raise InputError(
+                    f"'{name}' has a vector or a named joint at '{point}', whose nodes cannot fix a rotation. Give that "
+                    "point more nodes in 'interface'."
+                )
+        yield name, floating_shape(flexible, {label: number(place) for label, place in body.points.items()}, vectors)
+        yield from ((f"{name}.{point}", shape) for point, shape in sections.items())
+
+    def _hold(self, point: str) -> int:
+        """Whether anything but its own body puts a force on a beam's end."""
+        parts = self.parts
+        users = [
+            parts.ground,
+            *(part.points for kind in (parts.bodies, parts.joints, parts.springs) for part in kind.values()),
+        ]
+        users += [(contact.point,) for contact in parts.contacts.values()]
+        return beam.PINNED if sum(point in names for names in users) > 1 else beam.FREE
+
+    def _floating(self, body: FlexibleBody) -> Floating:
+        sections = {point: self.frames[f"{body.name}.{point}"] for point in self.parts.bodies[body.name].points}
+        return Floating(body, self.frames[body.name], sections, self.picks)
+
+    def picks(self, names: Sequence[str]) -> Array:
+        """A row on (y, 1) for each. The name of 1 is empty."""
+        rows = np.zeros((len(names), len(self.places)))
+        rows[np.arange(len(names)), [self.places[name] for name in names]] = 1
+        return rows
 
     def distance(self, spring: str) -> float:
         """In the drawn pose."""
@@ -80,51 +130,62 @@ class Network:
 
     def _angle(self, joint: Joint) -> tuple[Form, Form]:
         """Its cosine and its sine."""
-        first, second = (self.frames[body].across(joint.axes[0] if joint.axes else None) for body in joint.bodies)
-        return Form(first[0], second[0]), Form(first[1], second[0])
-
-    def _product(self, left: Array, right: Array, less: float, scale: float, *labels: str) -> Form:
-        return Form(scale * np.vstack([left, self.one]), np.vstack([right, -less * self.one]), *labels)
+        first, second = (self.frames[self.turning(joint, side)].across([*joint.axes, None][0]) for side in (0, 1))
+        return product(first[0], second[0]), product(first[1], second[0])
 
     def _forms(self) -> Iterator[Form]:
         """Each is in metres. A slide's come first, so that none of those is taken for a repeat."""
         for name, joint in self.parts.joints.items():
-            first, second = (self.frames[body] for body in joint.bodies)
+            first, second = (self.frames[self.turning(joint, side)] for side in (0, 1))
             if joint.kind == "prismatic":
-                offset = second.marker(joint.points[1]) - first.marker(joint.points[0])
-                across = first.across(joint.axes[0])
-                yield from (Form(offset, normal, name, "normal") for normal in across)
-                along, travel = first.marker(joint.axes[0]), self.coordinate(name)
-                yield Form(np.vstack([offset, travel]), np.vstack([along, -self.one]), name, "coordinate")
+                ends = [
+                    self.frames[self.bearer(*end)].marker(end[1])
+                    for end in zip(joint.bodies, joint.points, strict=True)
+                ]
+                offset, across = ends[1] - ends[0], first.across(joint.axes[0])
+                yield from (product(offset, normal, name, "normal") for normal in across)
+                along, travel = first.marker(joint.axes[0]), self.picks([name])
+                yield product(np.vstack([offset, travel]), np.vstack([along, -self.one]), name, "coordinate")
                 if len(across) == 2:
-                    yield Form(self.size * across[0], second.across(joint.axes[1])[1], name, "turn")
+                    yield product(self.size * across[0], second.across(joint.axes[1])[1], name, "turn")
             if joint.kind == "universal":
-                yield Form(self.size * first.marker(joint.axes[0]), second.marker(joint.axes[1]), name, "turn")
+                yield product(self.size * first.marker(joint.axes[0]), second.marker(joint.axes[1]), name, "turn")
         for name, spring in self.parts.springs.items():
-            span, length = self.markers[spring.points[1]] - self.markers[spring.points[0]], self.coordinate(name)
+            span, length = self.markers[spring.points[1]] - self.markers[spring.points[0]], self.picks([name])
             left = np.vstack([span, length]) / (2 * self.distance(name))
-            yield Form(left, np.vstack([span, -length]), name, "coordinate")
-        for name in self.parts.bodies:
-            frame = self.frames[name]
-            yield from (self._product(*pair, (frame.shape.extent or self.size) / 2) for pair in frame.rigidity())
+            yield product(left, np.vstack([span, -length]), name, "coordinate")
+        for frame in (frame for name, frame in self.frames.items() if name != GROUND):
+            for one, other, less in frame.rigidity():
+                scale = (frame.shape.extent or self.size) / 2
+                yield product(scale * np.vstack([one, self.one]), np.vstack([other, -less * self.one]))
+        for body in self.floating.values():
+            yield from body.constraints(self.size)
+
+    def quadrics(self, plain: Sequence[Form]) -> Quadrics:
+        """On y: those forms, and the angles."""
+        forms = [*plain, *(pair[part] for part in range(2) for pair in self.angles.values())]
+        return Quadrics(forms, self.picks(list(self.angles))[:, :-1], self.size)
 
     def drawn_pose(self) -> Array:
         """(y, 1)."""
-        y = sum((self.frames[name].fitted(self.drawn) for name in self.parts.bodies), self.one[0])
+        rigid = [self.frames[name] for name in self.parts.bodies if name not in self.floating]
+        y = sum((frame.posed(*frame.fitted(self.drawn)) for frame in rigid), self.one[0])
+        y = sum((body.fitted(self.drawn) for body in self.floating.values()), y)
         for name, place in self.drawn.items():
             if name not in self.parts.ground:
                 y = y + place @ self.markers[name]
         values = {name: np.arctan2(sine.value(y), cosine.value(y)) for name, (cosine, sine) in self.angles.items()}
         values |= {form.owner: form.value(y) for form in self.forms if form.role == "coordinate"}
         values |= {name: np.array(self.distance(name)) for name in self.parts.springs}
-        return sum((value * self.coordinate(name)[0] for name, value in values.items()), y)
+        return y + np.array(list(values.values())) @ self.picks(list(values))
 
     def counted_freedom(self) -> int:
         """Gruebler's count."""
         shared = sum(len(self.axes) - (name in self.parts.vectors) for _, name in self.links)
         own = sum(len(self.axes) - (name in self.parts.vectors) for name in self.drawn if name not in self.parts.ground)
-        borne = sum(form.role in ("normal", "turn") for form in self.forms)
-        return sum(self.frames[name].shape.freedom for name in self.parts.bodies) + own - shared - borne
+        borne = Counter(form.role for form in self.forms)
+        free = sum(self.frames[name].shape.freedom for name in self.parts.bodies) + len(self.modes)
+        return free + own - shared - borne["normal"] - borne["turn"]
 
     def gaps(self, start: Array, held: NDArray[np.bool]) -> str:
         """In words: the joints that stay open when every body is rigid, and those of `start` that are `held` are."""
@@ -133,22 +194,34 @@ class Network:
             name: next((label for label, joint in joints if name in joint.points + joint.axes), name)
             for name in self.drawn
         }
+        held = held | np.isin(self.names, self.modes)
+        owners = [form.owner if form.owner in (*self.parts.joints, *self.parts.springs) else "" for form in self.forms]
+        names = [
+            *[""] * held.sum(),
+            *(labels[name] for _, name in self.links for _ in self.axes),
+            *owners,
+            *self.angles,
+        ]
+        weights = np.array([1.0 if name else _FIRM for name in names])
+        linear = np.vstack([(np.arange(len(start)) == np.flatnonzero(held)[:, None]), *self.links.values()])
+        linear[: held.sum(), -1] = -start[:-1][held]
+        quadrics = self.quadrics(self.forms)
 
-        def misses(values: Array) -> Iterator[tuple[str, Array]]:
-            y = np.append(values, 1.0)
-            yield "", _FIRM * (values - start[:-1])[held]
-            yield from ((labels[name], link @ y) for (_, name), link in self.links.items())
-            yield from ((form.owner, form.value(y)[None] * (1 if form.owner else _FIRM)) for form in self.forms)
-            for name, (cosine, sine) in self.angles.items():
-                w = cosine.value(y) + 1j * sine.value(y)
-                yield name, self.size * np.angle(np.exp(1j * self.coordinate(name) @ y) / w)
+        def misses(y: Array) -> Array:
+            return weights * np.concatenate([linear @ np.append(y, 1.0), quadrics.values(y)])
+
+        def slopes(y: Array) -> Array | sparse.csr_array:
+            rows = weights[:, None] * np.vstack([linear[:, :-1], quadrics.at(y)[1]])
+            return rows if len(y) <= _DENSE_FIT else sparse.csr_array(rows)
 
         from scipy.optimize import least_squares  # slow to load, and only a failure needs it
 
-        fit = least_squares(lambda y: np.concatenate([miss for _, miss in misses(y)]), start[:-1], max_nfev=40)
-        widths: dict[str, float] = {}
-        for name, miss in misses(fit.x):
-            widths[name] = widths.get(name, 0.0) + float(np.linalg.norm(miss))
-        del widths[""]
+        first, last = held.sum(), len(linear)
+        left = least_squares(misses, start[:-1], slopes, max_nfev=40).fun
+        sizes = [*np.linalg.norm(left[first:last].reshape(-1, len(self.axes)), axis=1), *np.abs(left[last:])]
+        widths = dict.fromkeys(filter(None, names), 0.0)
+        for name, size in zip(names[first : last : len(self.axes)] + names[last:], sizes, strict=True):
+            if name:
+                widths[name] += size
         least = _NOTABLE * max(widths.values())
         return ", ".join(f"{name} (by {width:.2g} m)" for name, width in widths.items() if width > least)

@@ -1,10 +1,56 @@
-"""What a linkage of rigid bodies is made of. Each size is an expression in the parameters."""
+"""What a linkage of bodies is made of. Each size is an expression in the parameters."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dmctrl.core.types import Array
+from dmctrl.mechanics.multibody.drives import Spline
+from dmctrl.mechanics.multibody.flexible.component import Component
 
 GROUND = "ground"
 Vector: TypeAlias = tuple[str, ...]
+
+
+class Beam(NamedTuple):
+    """Between a body's two points."""
+
+    EI: Vector  # in space perhaps two: for bending along the body's first vector across it, and the other way
+    EA: str
+    modes: int
+    GJ: str | None = None  # without it, it does not twist
+    E: str | None = None
+    fibre: str | None = None
+
+
+class Part(Protocol):
+    """A finite-element part, already reduced."""
+
+    @property
+    def component(self) -> Component: ...
+
+    @property
+    def stresses(self) -> Array | None:
+        """Rows x modes (Pa)."""
+
+    @property
+    def numbers(self) -> NDArray[np.intp]:
+        """Of its nodes, as the user counts them."""
+
+    @property
+    def edges(self) -> NDArray[np.intp]:
+        """Pairs of nodes that outline it."""
+
+    @property
+    def digest(self) -> str: ...
+
+
+class Flexible(NamedTuple):
+    model: Beam | Part
+    sections: Mapping[str, tuple[str, ...]]  # for each of the body's vectors: the points at which it is fixed
+    damping: str = "0"  # s, in proportion to the stiffness
 
 
 class Body(NamedTuple):
@@ -15,6 +61,7 @@ class Body(NamedTuple):
     mass: str
     centre: Vector | None  # by default the mean of its points
     inertia: Vector | None  # about the centre: zz on a plane; else xx, yy, zz and perhaps xy, xz, yz
+    flexible: Flexible | None = None
 
 
 class Element(NamedTuple):
@@ -27,6 +74,9 @@ class Element(NamedTuple):
     friction: str = "0"
     friction_coefficient: str = "0"
     friction_speed: str = "0.01"
+    # The same two, as dry friction that sticks.
+    coulomb: str = "0"
+    coulomb_coefficient: str = "0"
 
 
 class Joint(NamedTuple):
@@ -35,6 +85,7 @@ class Joint(NamedTuple):
     points: tuple[str, str]  # one on each body; the same, unless it slides
     axes: tuple[str, ...]  # likewise, unless it is universal; none for a sphere, or a pin in the plane
     element: Element
+    motion: str | Spline | None = None  # its coordinate, in t
 
     @property
     def has_coordinate(self) -> bool:
@@ -46,6 +97,16 @@ class Spring(NamedTuple):
     element: Element
 
 
+class Contact(NamedTuple):
+    """The point stays where normal . position >= offset."""
+
+    point: str
+    normal: Vector
+    offset: str
+    restitution: str
+    friction: str
+
+
 class Bodies(NamedTuple):
     points: Mapping[str, Vector]  # the drawn pose, which may be rough
     vectors: Mapping[str, Vector]
@@ -54,6 +115,7 @@ class Bodies(NamedTuple):
     joints: Mapping[str, Joint]
     springs: Mapping[str, Spring]
     gravity: Vector
+    contacts: Mapping[str, Contact] = {}
 
 
 class Coordinates(NamedTuple):

@@ -5,17 +5,21 @@ level z0 between x and the next state x' has
 
     p(x') - p(x) = h/2 (dL/dz(x) + dL/dz(x')) + h (B f - drag((v + v') / 2) + G(z0)' multipliers),   g(z0 + h v') = 0.
 
-The constraint forces are those at z0, so they keep every momentum that the constraints keep.
+The constraint forces are those at z0, so they keep every momentum that the constraints keep. Contacts and dry friction
+add forces at z0 too: a contact's keeps the new level out of its plane, and friction opposes v' or makes it zero.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from dmctrl.core.types import Array
+from dmctrl.mechanics.multibody.coulomb import SETTLED, Response, balanced
 from dmctrl.mechanics.multibody.mechanism import Mechanism, times
+from dmctrl.mechanics.multibody.quadrics import driven
 
 ITERATIONS = 40
 CONVERGED = 1e-9  # of the size, in a change of the new level. Newton's error then squares to round-off
@@ -29,8 +33,35 @@ class Solved(NamedTuple):
     level: Array  # z0
     velocity: Array  # v'
     multipliers: Array
+    forces: Array  # of contacts and dry friction
+    lost: Array  # J that an impact takes, beyond the work of those forces
     mixing: Array | None  # the combinations of constraints that are independent at z0; None if they all are
     normals: Array  # G(z0)
+
+
+def joined(parts: Sequence[Solved]) -> Solved:
+    """Each has one step or several."""
+    rows = [
+        part if part.level.ndim > 1 else Solved(*(None if field is None else field[None] for field in part))
+        for part in parts
+    ]  # type: ignore[arg-type]
+    if any(part.mixing is not None for part in rows):
+        same = np.eye(rows[0].multipliers.shape[1])
+        rows = [
+            part._replace(mixing=np.tile(same, (len(part.level), 1, 1))) if part.mixing is None else part
+            for part in rows
+        ]
+    return Solved(*(None if fields[0] is None else np.concatenate(fields) for fields in zip(*rows, strict=True)))  # type: ignore[arg-type]
+
+
+class Arrival(NamedTuple):
+    """At a level."""
+
+    momentum: Array  # with the impulse of the inputs
+    velocity: Array  # v
+    t: Array | float  # when the next state stands
+    span: float  # how long the forces at the level act
+    left_out: NDArray[np.bool] | bool = False  # the contacts that give no force
 
 
 def _solver(matrix: Array) -> Callable[[Array], Array]:
@@ -44,11 +75,18 @@ def _solver(matrix: Array) -> Callable[[Array], Array]:
 
 
 class Stepper:
+    """Its `mechanism` has the prescribed joints as its first constraints. A negative step goes back in time."""
+
     def __init__(self, mechanism: Mechanism, step_s: float, is_redundant: bool) -> None:
-        self.mechanism, self._h, self.is_redundant = mechanism, step_s, is_redundant
-        self.step_s = step_s
+        self.mechanism, self._h, self.is_redundant = driven(mechanism), step_s, is_redundant
+        self.step_s, self._coulomb = step_s, mechanism.coulomb
         self._size, self._has_friction = len(mechanism.kept), bool(len(mechanism.friction.rows))
-        self._tolerance = CONVERGED * mechanism.size * mechanism.scales / step_s
+        self._tolerance = CONVERGED * mechanism.size * mechanism.scales / abs(step_s)
+        self._start = mechanism.drives.start
+
+    def _shifts(self, t: Array | float) -> Array:
+        """How far the prescribed joints have moved since t = 0."""
+        return self.mechanism.drives.scales * self.mechanism.drives.at(t) - self._start
 
     def _momentum(self, x: Array, t: Array | float, way: int) -> Array:
         """At the level after x, or with a `way` of -1 before it."""
@@ -65,50 +103,63 @@ class Stepper:
     def _before(self, level: Array, velocity: Array) -> Array:
         return np.concatenate([level - self._h / 2 * velocity, velocity], axis=-1)
 
+    def guess(self, level: Array, velocity: Array, normals: Array) -> Solved:
+        rows = level.shape[:-1]
+        forces = np.zeros((*rows, len(self._coulomb.rows)))
+        return Solved(level, velocity, np.zeros(normals.shape[:-1]), forces, np.zeros(rows), None, normals)
+
+    def arrival(self, level: Array, velocity: Array, impulse: Array, t: Array | float) -> Arrival:
+        """From the state at `t`."""
+        return Arrival(self._momentum(self._before(level, velocity), t, 1) + impulse, velocity, t + self._h, self._h)
+
     def step(self, x: Array, pushes: Array, t: Array | float, guess: Array | None = None) -> Solved:
-        """`pushes` is B f, and `guess` is near v'. A state that is off the constraints is first moved onto them."""
+        """`pushes` is B f, and `guess` is near v'. A state that is off the constraints is first moved onto them.
+
+        With contacts or dry friction it takes only one step at a time.
+        """
         velocity = x[..., self._size :]
-        level, normals = self.mechanism.projected(x[..., : self._size] + self._h / 2 * velocity)
-        arriving = self._momentum(self._before(level, velocity), t, 1) + self._h * pushes
-        first = Solved(level, velocity if guess is None else guess, np.zeros(normals.shape[:-1]), None, normals)
-        return self._leave(first, arriving, velocity, t + self._h, self._h)
+        level = x[..., : self._size] + self._h / 2 * velocity
+        level, normals = self.mechanism.projected(level, self._shifts(t + self._h / 2))
+        first = self.guess(level, velocity if guess is None else guess, normals)
+        return self._advance(first, self.arrival(level, velocity, self._h * pushes, t))
 
     def start(self, level: Array, velocity: Array) -> Solved:
         """By the discrete Legendre transform, from t = 0."""
         momentum = self.mechanism.lagrangian.gradient(np.concatenate([level, velocity]), 0.0)[self._size :]
-        normals = self.mechanism.constraints.at(level)[1]
-        first = Solved(level, velocity, np.zeros(len(normals)), None, normals)
-        return self._leave(first, momentum, velocity, self._h / 2, self._h / 2)
+        first = self.guess(level, velocity, self.mechanism.constraints.at(level)[1])
+        return self._advance(first, Arrival(momentum, velocity, self._h / 2, self._h / 2))
 
-    def _leave(self, guess: Solved, arriving: Array, velocity: Array, t: Array | float, span: float) -> Solved:
-        """`span` is how long the forces at the level act, and `t` when the next state stands."""
+    def _advance(self, guess: Solved, arrival: Arrival) -> Solved:
+        return self.leave(guess, arrival)
+
+    def leave(self, guess: Solved, arrival: Arrival) -> Solved:
         level, normals = guess.level, guess.normals
         if not self.is_redundant:
             try:
-                if np.isfinite((solved := self._newton(guess, arriving, velocity, t, span)).velocity).any():
+                if np.isfinite((solved := self._newton(guess, arrival)).velocity).any():
                     return solved
             except np.linalg.LinAlgError:  # exactly at a singular position
                 pass
         try:
             left, sizes, _ = np.linalg.svd(np.nan_to_num(normals * self.mechanism.scales), full_matrices=False)
             mixing = left * (sizes > REDUNDANT * sizes[..., :1])[..., None, :]
-            solved = self._newton(guess._replace(mixing=mixing), arriving, velocity, t, span)
+            mixing = np.pad(mixing, [*[(0, 0)] * level.ndim, (0, left.shape[-2] - left.shape[-1])])
+            solved = self._newton(guess._replace(mixing=mixing), arrival)
             # Leaving a singular position, constraints return that had no normal there.
-            reached = self.mechanism.projected(level + self._h * solved.velocity)[0]
+            ahead = level + self._h * solved.velocity
+            reached = self.mechanism.projected(ahead, self._shifts(arrival.t + self._h / 2))[0]
         except np.linalg.LinAlgError:
-            return guess._replace(velocity=np.full_like(velocity, np.nan))
-        return solved._replace(velocity=solved.velocity + (reached - (level + self._h * solved.velocity)) / self._h)
+            return guess._replace(velocity=np.full_like(arrival.velocity, np.nan))
+        return solved._replace(velocity=solved.velocity + (reached - ahead) / self._h)
 
-    def _equations(
-        self, at: Solved, arriving: Array, velocity: Array, t: Array | float, span: float
-    ) -> tuple[Array, Array]:
+    def _equations(self, at: Solved, arrival: Arrival) -> tuple[Array, Array]:
         """Their residual, and G at the new level."""
-        g, ahead = self.mechanism.constraints.at(at.level + self._h * at.velocity)
+        g, ahead = self.mechanism.at(at.level + self._h * at.velocity, self._shifts(arrival.t + self._h / 2))
         if at.mixing is not None:
             g, ahead = times(at.mixing.mT, g), at.mixing.mT @ ahead
-        drag = self.mechanism.drag((velocity + at.velocity) / 2, at.multipliers)
-        forces = times(at.normals.mT, at.multipliers) - drag
-        balance = self._momentum(self.after(at), t, -1) - arriving - span * forces
+        drag = self.mechanism.drag((arrival.velocity + at.velocity) / 2, at.multipliers)
+        forces = times(at.normals.mT, at.multipliers) + at.forces @ self._coulomb.rows - drag
+        balance = self._momentum(self.after(at), arrival.t, -1) - arrival.momentum - arrival.span * forces
         return np.concatenate([balance, g / self._h], axis=-1), ahead
 
     def _drag_jacobians(self, at: Solved, velocity: Array) -> tuple[Array, Array | float]:
@@ -117,10 +168,10 @@ class Stepper:
         by_rates, by_multipliers = self.mechanism.friction.jacobians((velocity + at.velocity) / 2, at.multipliers)
         return self.mechanism.dampers + by_rates, by_multipliers
 
-    def _matrix(self, at: Solved, ahead: Array, velocity: Array, t: Array | float, span: float) -> Array:
+    def _matrix(self, at: Solved, ahead: Array, arrival: Arrival) -> Array:
         """The equations' Jacobian by v', and by the independent multipliers times `span`."""
-        size, inertia = self._size, self._momentum_jacobian(self.after(at), t, -1)
-        by_rates, by_multipliers = self._drag_jacobians(at, velocity)
+        size, span, inertia = self._size, arrival.span, self._momentum_jacobian(self.after(at), arrival.t, -1)
+        by_rates, by_multipliers = self._drag_jacobians(at, arrival.velocity)
         matrix = np.zeros((*ahead.shape[:-2], *[size + ahead.shape[-2]] * 2))
         matrix[..., :size, :size] = self._h / 2 * inertia[..., :size] + inertia[..., size:] + span / 2 * by_rates
         matrix[..., size:, :size], pushing = ahead, by_multipliers - at.normals.mT
@@ -131,25 +182,58 @@ class Stepper:
             matrix[..., size:, size:] = np.eye(ahead.shape[-2]) * ~at.mixing.any(axis=-2, keepdims=True)
         return matrix
 
-    def _newton(self, at: Solved, arriving: Array, velocity: Array, t: Array | float, span: float) -> Solved:
-        size, solve = self._size, None
+    def _newton(self, at: Solved, arrival: Arrival) -> Solved:
+        size, velocity, solve = self._size, arrival.velocity, None
         for _ in range(ITERATIONS):
-            residual, ahead = self._equations(at, arriving, velocity, t, span)
+            residual, ahead = self._equations(at, arrival)
             is_stale = solve is not None
-            solve = solve or _solver(self._matrix(at, ahead, velocity, t, span))
-            change = solve(residual)
-            distance = np.abs(change[..., :size]) / self._tolerance
-            is_far = distance > 1
-            if is_stale or not distance.max() < NEARLY_LINEAR:
-                solve = None
+            solve = solve or _solver(self._matrix(at, ahead, arrival))
+            fall, less = self._parted(at, solve(residual), arrival.span)
+            more = 0 * at.forces
+            if len(self._coulomb.rows):
+                moved, response = self._response(at, solve, arrival.span)
+                more = (
+                    self._forces(
+                        at._replace(velocity=at.velocity - fall, multipliers=at.multipliers - less), arrival, response
+                    )
+                    - at.forces
+                )
+                fall, less = fall - more @ moved, less - more @ response.multipliers
+            distance = np.abs(fall) / self._tolerance
+            is_far, share = distance > 1, np.ones(1)
             if self._has_friction and is_far.any():
-                share = self._until_a_slide_stops((velocity + at.velocity) / 2, change[..., :size] / 2)
-                change, solve = change * share, solve if share.min() == 1 else None
-            more = change[..., size:] if at.mixing is None else times(at.mixing, change[..., size:])
-            at = Solved(at.level, at.velocity - change[..., :size], at.multipliers - more / span, at.mixing, at.normals)
+                share = self._until_a_slide_stops((velocity + at.velocity) / 2, fall / 2)
+            if is_stale or not distance.max() < NEARLY_LINEAR or share.min() < 1:
+                solve = None
+            at = at._replace(
+                velocity=at.velocity - share * fall,
+                multipliers=at.multipliers - share * less,
+                forces=at.forces + share * more,
+            )
             if not is_far.any():
                 return at
         return at._replace(velocity=np.where(is_far.any(axis=-1, keepdims=True), np.nan, at.velocity))
+
+    def _parted(self, at: Solved, solution: Array, span: float) -> tuple[Array, Array]:
+        """That of a linear system, as v' and all the multipliers."""
+        rest = solution[..., self._size :] / span
+        return solution[..., : self._size], rest if at.mixing is None else times(at.mixing, rest)
+
+    def _response(self, at: Solved, solve: Callable[[Array], Array], span: float) -> tuple[Array, Response]:
+        """Of v', and of the rest, to each force of contact or friction."""
+        rows = self._coulomb.rows
+        moved, multipliers = self._parted(at, solve(span * np.pad(rows, ((0, 0), (0, len(at.normals)))).T).T, span)
+        return moved, Response(moved @ rows.T, multipliers)
+
+    def response(self, at: Solved, arrival: Arrival) -> Response:
+        return self._response(at, _solver(self._matrix(at, self._equations(at, arrival)[1], arrival)), arrival.span)[1]
+
+    def _forces(self, at: Solved, arrival: Arrival, response: Response) -> Array:
+        """A point that is already past its plane gets no further, and is not thrown out."""
+        coulomb, rates = self._coulomb, self._coulomb.rows @ at.velocity
+        rates[: len(coulomb.contacts)] += np.where(arrival.left_out, np.inf, coulomb.gaps(at.level).clip(0) / self._h)
+        least, settled = coulomb.least_mobility * arrival.span, SETTLED * CONVERGED * self.mechanism.size / self._h
+        return balanced(coulomb, at.forces, rates, at.multipliers, response, least, settled)
 
     def _until_a_slide_stops(self, rates: Array, fall: Array) -> Array:
         """The share of a Newton step to take. From one flat side of tanh it would leap to the other, and back."""
@@ -159,10 +243,14 @@ class Stepper:
         return np.where(crosses, now / np.where(crosses, less, 1.0), 1.0).min(axis=-1, keepdims=True)
 
     def linearised(self, solved: Solved, velocity: Array, t: Array | float) -> tuple[Array, Array, Array]:
-        """The next state by the equations' residual, by the level z0, and by the velocity v before it."""
+        """The next state by the equations' residual, by the level z0, and by the velocity v before it.
+
+        The forces of contact and dry friction stay as they are.
+        """
         h, size, same = self._h, self._size, np.eye(self._size)
-        ahead = self._equations(solved, 0 * velocity, velocity, t + h, h)[1]
-        inverse = -np.linalg.inv(self._matrix(solved, ahead, velocity, t + h, h))[..., :size, :]
+        arrival = Arrival(0 * velocity, velocity, t + h, h)
+        ahead = self._equations(solved, arrival)[1]
+        inverse = -np.linalg.inv(self._matrix(solved, ahead, arrival))[..., :size, :]
         by_residual = np.concatenate([h / 2 * inverse, inverse], axis=-2)
         leaving = self._momentum_jacobian(self.after(solved), t + h, -1)
         arriving = self._momentum_jacobian(self._before(solved.level, velocity), t, 1)
@@ -179,6 +267,16 @@ class Stepper:
 
     def residual(self, solved: Solved, velocity: Array, pushes: Array, t: Array | float) -> tuple[Array, Array]:
         """Of the equations, and g(z0), for a solution that may be another mechanism's."""
-        g, normals = self.mechanism.constraints.at(solved.level)
-        arriving = self._momentum(self._before(solved.level, velocity), t, 1) + self._h * pushes
-        return self._equations(solved._replace(normals=normals), arriving, velocity, t + self._h, self._h)[0], g
+        g, normals = self.mechanism.at(solved.level, self._shifts(t + self._h / 2))
+        arrival = self.arrival(solved.level, velocity, self._h * pushes, t)
+        return self._equations(solved._replace(normals=normals), arrival)[0], g
+
+    def works(self, solved: Solved, velocity: Array) -> tuple[Array, Array]:
+        """What the prescribed joints supply in a step, and what friction and impacts take (J)."""
+        mechanism, rates = self.mechanism, (velocity + solved.velocity) / 2
+        supplied = (solved.multipliers[..., : len(self._start)] * (rates @ mechanism.drives.rows.T)).sum(axis=-1)
+        taken = -(solved.forces * (rates @ self._coulomb.rows.T)).sum(axis=-1)
+        if self._has_friction:
+            sliding = mechanism.friction.forces(rates, solved.multipliers)
+            taken = taken + (sliding * (rates @ mechanism.friction.rows.T)).sum(axis=-1)
+        return self._h * supplied, self._h * taken + solved.lost

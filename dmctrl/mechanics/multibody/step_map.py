@@ -1,22 +1,27 @@
 """A constrained step as an explicit map with derivatives. The multipliers stay inside it."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody.compiled.linkage import CompiledLinkage, compiled_linkage
-from dmctrl.mechanics.multibody.step import Solved, Stepper
+from dmctrl.mechanics.multibody.coulomb import with_contacts
+from dmctrl.mechanics.multibody.step import Solved, Stepper, joined
 from dmctrl.systems.compiled.binding import CompiledMap
 from dmctrl.systems.equations import LowRankMap
 
 _NUDGE = 1e-6  # of the size, for the second derivatives
+_BLOCK_VALUES = 1_000_000
 
 
 class StepMap(LowRankMap):
-    """From (z, v, the forces, padding) to (z', v', padding, each slide's friction), as a Nonlinearity.
+    """From (z, v, the forces) to (z', v', padding), as a Nonlinearity.
 
-    The rows of a motion go to C, where there is a compiler. One instant stays in Python, so a design needs none.
+    The rows of a motion go to C, where there is a compiler. One instant stays in Python, so a design needs none. So
+    does a step with an impact.
     """
 
     is_linear, is_quadratic = False, False
@@ -24,10 +29,13 @@ class StepMap(LowRankMap):
     def __init__(self, stepper: Stepper, actuators: Array, step_s: float, freedom: int) -> None:
         """`actuators` has a row for each, on z."""
         self.stepper, self._actuators, self._h, self._freedom = stepper, actuators, step_s, freedom
-        self._count, self.known = actuators.shape[1], 2 * actuators.shape[1] + len(actuators)
-        self.size = self.known + len(stepper.mechanism.friction.rows)
-        self.pairs = [np.divmod(np.arange(self.known**2), self.known)]
+        self._count, self._coulomb = actuators.shape[1], stepper.mechanism.coulomb
+        self.size = self.known = 2 * self._count + len(actuators)
         self._last: tuple[Array, Array, Solved] | None = None
+
+    @cached_property
+    def pairs(self) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+        return [np.divmod(np.arange(self.known**2), self.known)]
 
     @cached_property
     def _kernel(self) -> CompiledLinkage | None:
@@ -38,51 +46,101 @@ class StepMap(LowRankMap):
         return self._kernel.as_map() if self._kernel else None
 
     def projected(self, poses: Array) -> Array:
-        return self._kernel.projected(poses) if self._kernel else self.stepper.mechanism.projected(poses)[0]
+        """The prescribed joints stay as they are."""
+        if self._kernel:
+            return self._kernel.projected(poses)
+        mechanism = self.stepper.mechanism
+        return mechanism.projected(poses, mechanism.constraints.values(poses)[..., : len(mechanism.drives.rows)])[0]
 
     def parts(self, arguments: Array) -> tuple[Array, Array]:
         """v, and the forces on z."""
         count = self._count
-        return arguments[..., count : 2 * count], arguments[..., 2 * count : self.known] @ self._actuators
+        return arguments[..., count : 2 * count], arguments[..., 2 * count :] @ self._actuators
 
-    def solved(self, arguments: Array, t: Array | float, guess: Array | None = None) -> Solved:
-        """A linearisation asks twice for the same motion, and so do its reactions and its energy flows."""
-        if arguments.ndim > 1 and self._kernel:
-            return self._kernel.solved(arguments, t, guess)
+    def _in_python(self, arguments: Array, t: Array | float, guess: Array | None = None) -> Solved:
+        def solved(rows: slice | int) -> Solved:
+            times, near = (part[rows] if isinstance(part, np.ndarray) and part.ndim else part for part in (t, guess))
+            return self.stepper.step(arguments[rows, : 2 * self._count], self.parts(arguments[rows])[1], times, near)  # type: ignore[arg-type]
+
+        if arguments.ndim == 1:
+            return self.stepper.step(arguments[: 2 * self._count], self.parts(arguments)[1], t, guess)
+        if len(self._coulomb.rows):
+            return joined(list(map(solved, range(len(arguments)))))
+        count = _BLOCK_VALUES // self.known**2 + 1
+        return joined([solved(slice(at, at + count)) for at in range(0, len(arguments), count)])
+
+    def _impacts(self, arguments: Array, t: Array | float, velocities: Array) -> Iterator[tuple[int, Solved]]:
+        """The rows that C has left to Python."""
+        if self._coulomb.restitution.any():
+            times = np.broadcast_to(_by_row(t), len(arguments))
+            for row in np.flatnonzero(np.isnan(velocities[:, 0])).tolist():
+                yield row, self._in_python(arguments[row], float(times[row]))
+
+    def solved(
+        self, arguments: Array, t: Array | float, guess: Array | None = None, has_normals: bool = True
+    ) -> Solved:
+        """A linearisation asks twice for the same motion, and so do its reactions and its energy flows.
+
+        Without `has_normals`, its `normals` and `mixing` may be missing, and the time and memory are far less.
+        """
         last, t = self._last, _by_row(t)
-        if arguments.ndim > 1 and last and np.array_equal(last[0], arguments) and np.array_equal(last[1], t):
+        if arguments.ndim == 1:
+            return self._in_python(arguments, t, guess)
+        is_same = last and np.array_equal(last[0], arguments) and np.array_equal(last[1], t)
+        if last and is_same and (last[2].normals.size or not has_normals):
             return last[2]
-        solved = self.stepper.step(arguments[..., : 2 * self._count], self.parts(arguments)[1], t, guess)
-        self._last = (arguments.copy(), np.copy(t), solved) if arguments.ndim > 1 else None
+        if self._kernel:
+            solved = self._kernel.solved(arguments, t, guess, has_normals)
+            for row, struck in self._impacts(arguments, t, solved.velocity):
+                for rows, field in zip(solved, struck, strict=True):
+                    if rows is not None and field is not None and rows.size:
+                        rows[row] = field
+        else:
+            solved = self._in_python(arguments, t, guess)
+        self._last = arguments.copy(), np.copy(t), solved
         return solved
 
-    def gradient(self, arguments: Array, t: Array | float) -> Array:
-        if arguments.ndim > 1 and self._kernel:
-            return self._kernel.stepped(arguments, t)[0]
-        solved, values = self.solved(arguments, t), np.zeros(arguments.shape)
-        values[..., : 2 * self._count] = self.stepper.after(solved)
-        if self.size > self.known:
-            rates = (self.parts(arguments)[0] + solved.velocity) / 2
-            values[..., self.known :] = self.stepper.mechanism.friction.forces(rates, solved.multipliers)
-        return values
+    def _padded(self, states: Array) -> Array:
+        return np.concatenate([states, np.zeros((*states.shape[:-1], len(self._actuators)))], axis=-1)
 
-    def _jacobian(self, arguments: Array, t: Array | float) -> Array:
-        solved, h = self.solved(arguments, t), self._h
+    def gradient(self, arguments: Array, t: Array | float) -> Array:
+        return self._padded(self.stepper.after(self.solved(arguments, t, has_normals=False)))
+
+    def _jacobian(self, solved: Solved, arguments: Array, t: Array | float) -> Array:
+        """By the arguments, and then by the forces of contact and dry friction."""
+        h, pushed = self._h, np.vstack([self._actuators, self._coulomb.rows])
         by_residual, by_level, by_velocity = self.stepper.linearised(solved, self.parts(arguments)[0], _by_row(t))
         by_level = by_level @ self.stepper.tangent(solved)
-        by_forces = -h * by_residual[..., : self._count] @ self._actuators.T
+        by_forces = -h * by_residual[..., : self._count] @ pushed.T
         return np.concatenate([by_level, h / 2 * by_level + by_velocity, by_forces], axis=-1)
 
+    def _with_contacts(self, forces: Array, left: Array, right: Array) -> tuple[Array, Array]:
+        """A joint's dry friction stays as it is, so that a plan or a filter sees the way out of sticking."""
+        if self._coulomb.contacts:
+            left = with_contacts(self._coulomb, forces, left, right[..., self.known :].mT @ left, self._h)
+        return left, right[..., : self.known]
+
+    def _factored_in_python(self, arguments: Array, t: Array | float) -> tuple[Array, Array, Array]:
+        solved, size = self.solved(arguments, t), 2 * self._count
+        same = np.broadcast_to(np.eye(size), (*arguments.shape[:-1], size, size))
+        factors = self._with_contacts(solved.forces, same, self._jacobian(solved, arguments, t))
+        return self._padded(self.stepper.after(solved)), *factors
+
     def factored(self, arguments: Array, t: Array, near: Array | None = None) -> tuple[Array, Array, Array]:
-        if self._kernel:
-            guess = None if near is None else near[:, self._count : 2 * self._count]
-            return self._kernel.stepped(arguments, t, 2 * self._freedom, guess)
-        same = np.broadcast_to(np.eye(2 * self._count), (len(arguments), *[2 * self._count] * 2))
-        return self.gradient(arguments, t), same, self._jacobian(arguments, t)
+        if not self._kernel:
+            return self._factored_in_python(arguments, t)
+        guess = None if near is None else near[:, self._count : 2 * self._count]
+        values, forces, left, right = self._kernel.stepped(arguments, t, 2 * self._freedom, guess)
+        for row, struck in self._impacts(arguments, t, values[:, self._count :]):
+            values[row], forces[row] = self._padded(self.stepper.after(struck)), 0
+        return values, *self._with_contacts(forces, left, right)
 
     def second(self, arguments: Array, t: Array | float) -> Array:
-        values = np.zeros((*arguments.shape[:-1], self.known, self.known))
-        values[..., : 2 * self._count, :] = self._jacobian(arguments, t)
+        values, (_, left, right) = (
+            np.zeros((*arguments.shape[:-1], self.known, self.known)),
+            self._factored_in_python(arguments, t),
+        )
+        values[..., : 2 * self._count, :] = left.mT @ right
         return values.reshape(*arguments.shape[:-1], -1)
 
     def second_along(self, arguments: Array, direction: Array, t: Array) -> Array:

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
+from dmctrl.mechanics.multibody.coulomb import Coulomb
+from dmctrl.mechanics.multibody.drives import Drives
 from dmctrl.mechanics.multibody.mechanism import Friction, Mechanism, times
 from dmctrl.mechanics.multibody.parts import Coordinates, Vector
 from dmctrl.symbolic import c_source, expression
@@ -91,8 +93,11 @@ class SymbolicConstraints:
         self.count, self._z, self._names = len(parts.constraints), parts.names, list(parts.constraints)
         self._functions = _Functions(list(parts.constraints.values()), parts.names, parameters)
 
+    def values(self, z: Array) -> Array:
+        return self._functions.derivatives((), z)
+
     def at(self, z: Array) -> tuple[Array, Array]:
-        return self._functions.derivatives((), z), self._functions.derivatives((self._z,), z)
+        return self.values(z), self._functions.derivatives((self._z,), z)
 
     def curvature(self, z: Array, multipliers: Array) -> Array:
         return (multipliers[..., None, None] * self._functions.derivatives((self._z, self._z), z)).sum(axis=-3)
@@ -110,7 +115,7 @@ class SymbolicConstraints:
         return (generated, places) if generated else None
 
     def gaps(self, pose: Array, held: NDArray[np.bool]) -> str:
-        misses = np.abs(self.at(pose)[0])
+        misses = np.abs(self.values(pose))
         open_ones = [(name, miss) for name, miss in zip(self._names, misses, strict=True) if not miss < _OPEN]
         return ", ".join(f"{name} (by {miss:.2g})" for name, miss in open_ones)
 
@@ -123,7 +128,9 @@ def of_coordinates(parts: Coordinates, parameters: Mapping[str, float], number: 
         lagrangian=SymbolicLagrangian(parts, parameters),
         constraints=constraints,
         dampers=np.diag(dampers),
-        friction=Friction(np.zeros((0, size)), np.zeros(0), np.zeros(0), np.zeros(0), np.zeros((0, constraints.count))),
+        friction=Friction.none(size, constraints.count),
+        coulomb=Coulomb.none(size, constraints.count),
+        drives=Drives.none(size),
         names=list(parts.names),
         kept=np.arange(size),
         spread=np.eye(size),
@@ -137,4 +144,6 @@ def of_coordinates(parts: Coordinates, parameters: Mapping[str, float], number: 
         reactions=lambda _z, _accelerations, multipliers, _applied, _ground: multipliers[..., None],
         gaps=constraints.gaps,
         momenta={},
+        flexible={},
+        tensions={},
     )

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -18,15 +20,17 @@ from dmctrl.mechanics.multibody import classic, poses
 from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
 from dmctrl.mechanics.multibody.gradient import weighted_residuals
 from dmctrl.mechanics.multibody.mechanism import Mechanism
-from dmctrl.mechanics.multibody.model import LinkageDescription
+from dmctrl.mechanics.multibody.model import LinkageDescription, placed
 from dmctrl.mechanics.multibody.parts import Bodies
 from dmctrl.mechanics.reduction import Reduction
 from dmctrl.mechanics.structure import NamedPort
 from dmctrl.models import parameters
 from dmctrl.models.lumped import LumpedModel
-from dmctrl.models.multibody import parts
+from dmctrl.models.multibody import outputs, parts, refining
 from dmctrl.models.multibody.options import MultibodyOptions
 from dmctrl.models.multibody.posing import Posing
+from dmctrl.models.multibody.stations import station_of
+from dmctrl.mechanics.multibody.drives import Spline
 from dmctrl.models.options import INITIAL, PARAMETERS, TARGET, Disturbance, Initial
 from dmctrl.models.records import ModelFindings, Participation, Start, Turn
 from dmctrl.models.simulation import AdjointMotion, SimulatedModel, SimulatorRequest
@@ -40,12 +44,27 @@ _ON_ANGLES |= {"encoder": "angle"}
 _ON_ANGLES |= {"velocity": "angular_velocity", "acceleration": "angular_acceleration"}
 _LARGEST_TURN = 0.1  # rad a simulated step, of its quickest mode: the step then warps it by 0.1 %
 _MOST_REFINEMENT = 4  # it must keep up with real time
+_REAL_MODES = 2  # times the model's, in a simulated beam under feedback from sensors
+_SPAN_SAMPLES = 2**14
 _BLOCK = 2000  # steps at once, each of which needs a matrix
 
 
 class MultibodyModel(LumpedModel):
     Options, noun, has_large_motion = MultibodyOptions, "a linkage", True
-    keys = {"joint", "point", "direction", "coordinate", "position", "hold", "pose"}  # noqa: RUF012
+    keys = {
+        "joint",
+        "body",
+        "point",
+        "direction",
+        "coordinate",
+        "at",
+        "node",
+        "width",
+        "fibre",
+        "position",
+        "hold",
+        "pose",
+    }  # noqa: RUF012
     options: MultibodyOptions
     description: LinkageDescription
     structure: ConstrainedSystem
@@ -92,9 +111,18 @@ class MultibodyModel(LumpedModel):
         return (sums[::2] - sums[1::2]) / np.array([span for _, span in pairs.values()])
 
     def _weights(self, place: Place, key: Key) -> dict[str, float]:
-        stated = [name for name in ("joint", "point", "coordinate") if getattr(place, name) is not None]
+        stated = [name for name in ("joint", "point", "coordinate", "body") if getattr(place, name) is not None]
+        if stated == ["body"]:
+            station = station_of(place, self.mechanism, self.source, key)
+            with self.source.blaming(*key):
+                return self.mechanism.flexible[station.body].weights(station)
+        for name in {"at", "node", "width", "fibre"}.intersection(place.changed_keys()):
+            raise self.source.error(
+                (*key, name), "on a linkage this goes with 'body', a flexible one. Name it, or remove this."
+            )
         if len(stated) != 1 or (place.point is None) != (place.direction is None):
-            raise self.source.error(key, "give its place as one of 'joint', 'coordinate', or 'point' with 'direction'.")
+            ways = "'joint', 'coordinate', " + "'body', " * bool(self.mechanism.flexible)
+            raise self.source.error(key, f"give its place as one of {ways}or 'point' with 'direction'.")
         name, key, section = getattr(place, stated[0]), (*key, stated[0]), self.options
         by_key = {"joint": [*section.joints, *section.springs], "point": section.points}
         moving = by_key.get(stated[0], self.mechanism.names)
@@ -125,6 +153,8 @@ class MultibodyModel(LumpedModel):
 
     def _in_its_unit(self, channel: MountedT, key: Key) -> MountedT:
         kind, joint = channel.kind, self.options.joints.get(next(iter(self._weights(channel, key))))
+        if channel.body is not None and kind != "encoder":
+            return channel
         if joint is not None and joint.type == "revolute":
             is_shaker = kind == "displacement" and isinstance(channel, Actuator)
             return channel if is_shaker else channel.model_copy(update={"kind": _ON_ANGLES.get(kind, kind)})
@@ -140,7 +170,16 @@ class MultibodyModel(LumpedModel):
     def _placed_port(self, channel: Mounted, key: Key) -> NamedPort:
         if not np.abs(self._row(self._weights(channel, key)) @ self.mechanism.spread).max() > 1e-12:
             raise self.source.error(key, "the ground holds this, so it never moves. Choose another place.")
-        return super()._placed_port(channel, key)
+        if isinstance(channel, Actuator) and channel.joint in self.mechanism.drives.names:
+            raise self.source.error(
+                (*key, "joint"), "its motion is prescribed, so no force moves it. Remove one of the two."
+            )
+        if channel.body is None:
+            return super()._placed_port(channel, key)
+        transducer, station = channel.transducer, station_of(channel, self.mechanism, self.source, key)
+        if len(station.ends) == 1:
+            return super()._placed_port(channel, key)._replace(station=station)
+        return placed(NamedPort(transducer.quantity, {}, scale=transducer.scale(), station=station), self.mechanism)
 
     def _base_direction(self, load: Load, key: Key) -> dict[str, float]:
         if not (axes := list(self.mechanism.momenta)):
@@ -152,9 +191,8 @@ class MultibodyModel(LumpedModel):
     def _carried(self, place: Place, weights: Mapping[str, float]) -> dict[str, float]:
         """A joint's coordinate is relative, and a vector does not change as the base moves."""
         parts = {name: name.rpartition(".") for name in weights}
-        return {
-            axis: weights[name] for name, (part, _, axis) in parts.items() if part not in ("", *self.options.vectors)
-        }
+        carried = [part for part, *_ in parts.values() if part in self.options.points or part.endswith(".centre")]
+        return {axis: weights[name] for name, (part, _, axis) in parts.items() if part in carried}
 
     def start_of(
         self, initial: Initial, description: LinkageDescription, structure: ConstrainedSystem, key: Key
@@ -169,7 +207,7 @@ class MultibodyModel(LumpedModel):
         return np.pad(np.nan_to_num(rates), (len(rates), 0))
 
     def target_levels(self, target: ByName, count: int) -> Array:
-        return np.tile(self._posing.pose_of(target, TARGET), (count, 1))
+        return self._posing.poses_of(target, TARGET, count)
 
     @property
     def coordinate_names(self) -> list[str]:
@@ -185,23 +223,45 @@ class MultibodyModel(LumpedModel):
     def geometry(self) -> dict[str, Any]:
         if not isinstance(bodies := self.description.parts, Bodies):
             return super().geometry()
-        names, joints = self.mechanism.names, [name for name, joint in bodies.joints.items() if joint.has_coordinate]
-        sketch = {
-            "points": {name: self.description.numbers(at).tolist() for name, at in bodies.points.items()},
-            "moves": {name: names.index(f"{name}.x") for name in bodies.points if name not in bodies.ground},
-            "bodies": [list(body.points) for body in bodies.bodies.values()],
-            "springs": [list(spring.points) for spring in bodies.springs.values()],
-        }
-        return {"coordinates": names, "joints": joints, "sketch": sketch}
+        joints = [name for name, joint in bodies.joints.items() if joint.has_coordinate]
+        drawn = outputs.sketch(self.description, bodies, self.mechanism)
+        return {"coordinates": self.mechanism.names, "joints": joints, "sketch": drawn}
+
+    def check_span(self, seconds: float) -> None:
+        drives = self.mechanism.drives
+        for name, motion in zip(drives.names, drives.motions, strict=True):
+            key, t = ("model", "joints", name, "motion"), np.linspace(0, min(seconds, 1e9), _SPAN_SAMPLES)
+            if isinstance(motion, Spline) and seconds > motion.t[-1] + self.description.step_s:
+                needed = f"{seconds:.6g} s are needed" if seconds < math.inf else "this run has no end"
+                raise self.source.error(
+                    key,
+                    f"its table ends at {motion.t[-1]:.6g} s, and {needed}. Add rows, or pass a --duration that it covers.",
+                )
+            if not (is_finite := np.isfinite(motion(t))).all():
+                raise self.source.error(key, f"it is not finite at t = {t[is_finite.argmin()]:.6g} s. Correct it.")
 
     def stored(self, q: Array, blocks: Iterable[tuple[Array, Array]]) -> dict[str, Any]:
-        later = np.concatenate([self.structure.reactions(*block) for block in blocks])
-        first = 2 * later[:1] - later[1:2] if len(later) > 1 else later  # step 1 has no equation of motion of its own
-        return self._stored(q, np.concatenate([first, later]))
+        bodies, reactions, columns = self.description.parts, [], dict[tuple[str, str], list[Array]]()
+        for block in blocks:
+            reactions.append(self.structure.reactions(*block))
+            for name, unit, values in (
+                outputs.outputs(self.structure, bodies, *block) if isinstance(bodies, Bodies) else ()
+            ):
+                columns.setdefault((name, unit), []).append(values)
+        later = np.concatenate(reactions)
+        # Step 1 has no equation of motion of its own. A force that is not smooth cannot be extrapolated to it.
+        is_smooth = len(later) > 1 and not len(self.mechanism.coulomb.rows)
+        fields = self._stored(q, np.concatenate([2 * later[:1] - later[1:2] if is_smooth else later[:1], later]))
+        if columns:
+            fields["outputs"] = {
+                name: np.concatenate([values[0][:1], *values]) for (name, _), values in columns.items()
+            }
+            fields["meta"]["outputs"] = [{"name": name, "unit": unit} for name, unit in columns]
+        return fields
 
     def _stored(self, q: Array, reactions: Array) -> dict[str, Any]:
         mechanism = self.mechanism
-        misses = (mechanism.constraints.at(q[at : at + _BLOCK, mechanism.kept])[0] for at in range(0, len(q), _BLOCK))
+        misses = (mechanism.constraints.values(q[at : at + _BLOCK, mechanism.kept]) for at in range(0, len(q), _BLOCK))
         violation = max(float(np.abs(block).max(initial=0)) for block in misses)
         meta = self.geometry() | {"reactions": mechanism.reaction_names, "constraint_violation": violation}
         return {"U": q, "reactions": reactions, "meta": meta}
@@ -210,6 +270,10 @@ class MultibodyModel(LumpedModel):
         if (method := self.options.integrator) == "variational":
             return None
         mechanism, h = self.structure.mechanism, self.description.step_s
+        if mechanism.drives.names or len(mechanism.coulomb.rows):
+            raise self.source.error(
+                "model.integrator", "it takes no prescribed motion, contact or dry friction. Remove it."
+            )
         start = self._posing.first_motion(self.context.initial, self.description, mechanism, INITIAL)[0]
         motion = classic.integrate(method, mechanism, self.structure.freedom, start, h, steps, progress)
         z, t = motion.x[:, : len(mechanism.kept)], h * np.arange(steps)
@@ -223,10 +287,12 @@ class MultibodyModel(LumpedModel):
         return fields | self._stored(q, np.concatenate(reactions))
 
     def findings(self, participation: Participation, warnings: list[str]) -> ModelFindings:
-        structure, (z, forces, _, holds) = self.structure, self.structure.equilibrium
+        structure, (z, forces, _, holds, _) = self.structure, self.structure.equilibrium
         return super().findings(participation, warnings) | {
             "degrees_of_freedom": structure.freedom,
-            "redundant_constraints": structure.freedom - self.mechanism.counted_freedom,
+            "redundant_constraints": structure.freedom
+            + len(self.mechanism.drives.names)
+            - self.mechanism.counted_freedom,
             "pose": dict(zip(self.coordinate_names, self.mechanism.whole(z).tolist(), strict=True)),
             "holding_forces": dict(zip(self.actuators, forces.tolist(), strict=True)) if holds else None,
         }
@@ -239,6 +305,8 @@ class MultibodyModel(LumpedModel):
         return self.structure.omega
 
     def damping_ratios(self, structure: ConstrainedSystem, modes: Modes) -> list[float | None]:
+        if not len(modes.frequencies_hz):
+            return []
         small = structure.minimal.structure
         losses, omegas = small.damping_matrix.diagonal().tolist(), (2 * np.pi * modes.frequencies_hz).tolist()
         return [
@@ -314,6 +382,16 @@ class MultibodyModel(LumpedModel):
     def simulated(self, request: SimulatorRequest) -> SimulatedModel:
         factor = request.refine or 1
         if request.is_converged:
-            turn = 2 * math.pi * self.modes.frequencies_hz.max() * self.description.step_s / request.substeps
+            turn = 2 * math.pi * self.modes.frequencies_hz.max(initial=0) * self.description.step_s / request.substeps
             factor = min(max(math.ceil(turn / _LARGEST_TURN), 1), _MOST_REFINEMENT)
-        return self.stepped(request, request.substeps * factor)
+        more = request.refine or (_REAL_MODES if request.is_converged else 1)
+        if (description := refining.refined(request.description, more)) is request.description:
+            return self.stepped(request, request.substeps * factor)
+        finer = copy(self)
+        finer._posing = Posing(replace(refining.refined(self.description, more), operating=None), self.context)
+        finer.mechanism = finer._posing.mechanism
+        real = finer.stepped(request._replace(description=description), request.substeps * factor)
+        return real._replace(
+            varied=lambda other: real.varied(refining.refined(other, more)),
+            restriction=refining.restriction(self.mechanism, finer.mechanism),
+        )

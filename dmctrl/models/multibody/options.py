@@ -6,11 +6,23 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 
 from dmctrl.core.options import Options, key
-from dmctrl.core.values import ANY_CASE, NO_NULLS, Expression, Positive, Vector
+from dmctrl.core.values import (
+    ANY_CASE,
+    NO_NULLS,
+    Expression,
+    ExpressionOrTable,
+    Flag,
+    MatrixOrTablePath,
+    MatrixPath,
+    Positive,
+    Vector,
+    Whole,
+)
 from dmctrl.models.options import Parameters
 from dmctrl.symbolic.expression import RESERVED_NAMES
 
-MAX_BODIES, MAX_COORDINATES = 24, 24
+MAX_BODIES, MAX_COORDINATES, MAX_MODES, MAX_CONTACTS = 200, 24, 24, 32
+_MOST_NAMES = 4 * MAX_BODIES
 
 
 def _name(name: str) -> str:
@@ -32,15 +44,59 @@ def _as_list(value: Any) -> Any:
 
 Name: TypeAlias = Annotated[str, AfterValidator(_name)]
 _ONE_OR_SEVERAL = BeforeValidator(_as_list, json_schema_input_type=Expression | list[Expression])
-Names: TypeAlias = Annotated[list[Name], Field(max_length=128), _ONE_OR_SEVERAL]
+Names: TypeAlias = Annotated[list[Name], Field(max_length=_MOST_NAMES), _ONE_OR_SEVERAL]
 Pair: TypeAlias = Annotated[list[Name], Field(min_length=2, max_length=2)]
 OneOrTwo: TypeAlias = Annotated[list[Name], Field(min_length=1, max_length=2), _ONE_OR_SEVERAL]
-Places: TypeAlias = Annotated[dict[Name, Vector], Field(max_length=128), NO_NULLS]
+Places: TypeAlias = Annotated[dict[Name, Vector], Field(max_length=_MOST_NAMES), NO_NULLS]
 # Names, which stand where the drawn pose has them, or each with its place in the body's own frame.
 Markers: TypeAlias = Annotated[
     Annotated[Names, Tag("[one]")] | Annotated[Places, Tag("[each]")],
     Discriminator(lambda value: "[each]" if isinstance(value, dict) else "[one]"),
 ]
+
+
+_Nodes: TypeAlias = Annotated[
+    list[Whole], Field(min_length=1), BeforeValidator(_as_list, json_schema_input_type=int | list[int])
+]
+Interface: TypeAlias = Annotated[
+    Annotated[list[_Nodes], Tag("[one]")] | Annotated[dict[Name, _Nodes], NO_NULLS, Tag("[each]")],
+    Discriminator(lambda value: "[each]" if isinstance(value, dict) else "[one]"),
+]
+
+
+class Flexible(Options):
+    modes: Whole = key(
+        "How many modes it keeps, with its points held as the linkage holds them. A beam in space has so many each way.",
+        4,
+        ge=1,
+        le=MAX_MODES,
+    )
+    damping: Expression = key(
+        "In proportion to its stiffness (s): a mode at omega rad/s gets the ratio damping omega / 2.", "0"
+    )
+    sections: Annotated[dict[Name, Names], NO_NULLS] = key(
+        "For any of the body's vectors, the point or the points at which it is fixed. By default the first.", {}
+    )
+    EI: Annotated[list[Expression], Field(min_length=1, max_length=2), _ONE_OR_SEVERAL] | None = key(
+        "A beam's bending stiffness (N m^2). In space it may be a pair: along the body's first vector across it, and the other way."
+    )
+    EA: Expression | None = key("Its axial stiffness (N).")
+    GJ: Expression | None = key("In space, its torsional stiffness (N m^2). Without it, it does not twist.")
+    E: Expression | None = key("Its Young's modulus (Pa), for reporting the stress.")
+    fibre: Expression | None = key(
+        "From its neutral axis to its surface (m). By default a rectangle's, the root of 3 EI / EA."
+    )
+    mass: MatrixPath | None = key(
+        "A finite-element part's mass matrix, with no supports: a `.mtx` path, or `FILE:VARIABLE`."
+    )
+    stiffness: MatrixPath | None = key("Its stiffness matrix, likewise.")
+    nodes: MatrixOrTablePath | None = key(
+        "Its nodes' places in the frame of the body's points (m), as a matrix or a table."
+    )
+    interface: Interface | None = key(
+        "For each of the body's points, by name or in order, the node or the nodes that it is fixed to."
+    )
+    stress: MatrixPath | None = key("A matrix from its degrees of freedom to the stresses to report (Pa).")
 
 
 class Body(Options):
@@ -50,11 +106,14 @@ class Body(Options):
         ...,
     )
     vectors: Markers = key("The vectors that it carries, likewise.", [])
-    mass: Expression = key("Its mass (kg).", ...)
+    mass: Expression | None = key("Its mass (kg). Only a finite-element part goes without.")
     centre: Vector | None = key("Its centre of mass (m). By default the mean of its points.")
     inertia: Annotated[list[Expression], Field(max_length=6), _ONE_OR_SEVERAL] | None = key(
         "About the centre, in the frame of its points (kg m^2). One number in the plane, else `[xx, yy, zz]`, or those "
         "and the tensor's `xy, xz, yz`. Without it, two points make a slender rod and one a particle."
+    )
+    flexible: Flexible | None = key(
+        "It makes the body a uniform beam between its two points, or a finite-element part."
     )
 
 
@@ -67,6 +126,7 @@ class Element(Options):
         "Sliding friction (N, N m), times tanh(rate / `friction_speed`). It creeps, and never sticks.", "0"
     )
     friction_speed: Expression = key("The rate at which friction builds up (m/s, rad/s).", "0.01")
+    coulomb: Expression = key("Dry friction that sticks (N, N m).", "0")
 
 
 class Joint(Element):
@@ -75,10 +135,22 @@ class Joint(Element):
     point: OneOrTwo = key("The point that they share, or on a slide one on each.", ...)
     axis: OneOrTwo | None = key("The vector that they share, or on a universal joint one on each.")
     friction_coefficient: Expression = key("On a slide, this times the normal force adds to the friction.", "0")
+    sticks: Flag = key("It makes `friction` and `friction_coefficient` dry friction that sticks.", False)
+    motion: ExpressionOrTable | None = key(
+        "Its coordinate, prescribed as an expression in `t` or a table's path (m, rad)."
+    )
 
 
 class Spring(Element):
     points: Pair = key("The two that it joins. Its coordinate is their distance.", ...)
+
+
+class Contact(Options):
+    point: Name = key("It stays where `normal` . position is at least `offset`.", ...)
+    normal: Vector = key("Of the plane, towards the point.", ...)
+    offset: Expression = key("Of the plane (m).", "0")
+    restitution: Expression = key("The speed of rebound over that of approach, from 0 to 1.", "0")
+    friction: Expression = key("Coulomb's coefficient.", "0")
 
 
 class MultibodyOptions(Options):
@@ -93,12 +165,15 @@ class MultibodyOptions(Options):
     vectors: Places = key("Names, and their directions in that pose.", {})
     ground: Names = key("The points and vectors that never move.", [])
     bodies: Annotated[dict[Name, Body], NO_NULLS] = key(
-        "Rigid bodies, by name. They are joined by the points and vectors that they share.", {}, max_length=MAX_BODIES
+        "The bodies, by name. They are joined by the points and vectors that they share.", {}, max_length=MAX_BODIES
     )
     joints: Annotated[dict[Name, Joint], NO_NULLS] = key(
         "Joints to act on, to sense or to make slide, by name.", {}, max_length=2 * MAX_BODIES
     )
-    springs: Annotated[dict[Name, Spring], NO_NULLS] = key("Springs and dampers, by name.", {}, max_length=32)
+    springs: Annotated[dict[Name, Spring], NO_NULLS] = key("Springs and dampers, by name.", {}, max_length=MAX_BODIES)
+    contacts: Annotated[dict[Name, Contact], NO_NULLS] = key(
+        "Points that meet fixed planes, by name.", {}, max_length=MAX_CONTACTS
+    )
     coordinates: list[Annotated[Name, AfterValidator(_coordinate_name)]] = key(
         "Coordinates of your own, in place of bodies.", [], max_length=MAX_COORDINATES
     )

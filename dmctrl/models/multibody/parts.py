@@ -2,14 +2,21 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
+
+from dmctrl.channels.recorded import read_series
 from dmctrl.core.errors import did_you_mean
+from dmctrl.core.values import is_table
+from dmctrl.mechanics.multibody.drives import Spline
 from dmctrl.core.source import Key, Source
 from dmctrl.mechanics.multibody import parts
 from dmctrl.mechanics.multibody.parts import GROUND, Vector
 from dmctrl.models.multibody import options as keys
 from dmctrl.symbolic import expression
 
-_OF_BODIES = ("gravity", "points", "vectors", "ground", "bodies", "joints", "springs")
+_OF_BODIES = ("gravity", "points", "vectors", "ground", "bodies", "joints", "springs", "contacts")
+_BEAM_KEYS, _PART_KEYS = ("EI", "EA", "GJ", "E", "fibre"), ("mass", "stiffness", "nodes", "interface", "stress")
+_SAME_MASS = 0.01
 _OF_COORDINATES = ("coordinates", "lagrangian", "constraints", "damping")
 
 
@@ -92,7 +99,16 @@ class _Reader:
         springs = {name: self._spring(("springs", name), spring) for name, spring in section.springs.items()}
         joints = {name: self._joint(("joints", name), joint, owned) for name, joint in section.joints.items()}
         gravity = self._vector(("gravity",), section.gravity or ["0"] * self._axes)
-        return parts.Bodies(points, vectors, tuple(dict.fromkeys(section.ground)), bodies, joints, springs, gravity)
+        contacts = {name: self._contact(("contacts", name), contact) for name, contact in section.contacts.items()}
+        return parts.Bodies(points, vectors, tuple(dict.fromkeys(ground)), bodies, joints, springs, gravity, contacts)
+
+    def _contact(self, key: Key, contact: keys.Contact) -> parts.Contact:
+        moving = [name for name in self._section.points if name not in self._section.ground]
+        if key[-1] in (*self._section.joints, *self._section.springs):
+            raise self.error(key, "a joint or a spring has this name too. Rename one.")
+        values = (self._checked((*key, name), [getattr(contact, name)])[0] for name in parts.Contact._fields[2:])
+        point = self._known((*key, "point"), contact.point, moving, "a point that moves")
+        return parts.Contact(point, self._vector((*key, "normal"), contact.normal), *values)
 
     def _body(
         self, key: Key, body: keys.Body, points: Mapping[str, Vector], vectors: Mapping[str, Vector]
@@ -107,15 +123,97 @@ class _Reader:
             markers.append({name: self._vector((*key, kind, name), places[name]) for name in names})
         if not markers[0]:
             raise self.error((*key, "points"), "a body needs at least one. Name it.")
+        if body.flexible:
+            return self._flexible_body(key, body, body.flexible, markers[0], markers[1])
         if body.inertia is None and len(markers[0]) > 2:
             raise self.error(key, "add its 'inertia' about its centre. Only a rod or a particle goes without.")
         if body.inertia is not None and len(body.inertia) not in ((1,) if self._axes == 2 else (3, 6)):
             wanted = "one number" if self._axes == 2 else "[xx, yy, zz], or those and [xy, xz, yz]"
             raise self.error((*key, "inertia"), f"give {wanted}, in kg m^2.")
-        (mass,) = self._checked((*key, "mass"), [body.mass])
         centre = None if body.centre is None else self._vector((*key, "centre"), body.centre)
         inertia = None if body.inertia is None else self._checked((*key, "inertia"), body.inertia)
-        return parts.Body(markers[0], markers[1], mass, centre, inertia)
+        return parts.Body(markers[0], markers[1], self._mass(key, body), centre, inertia)
+
+    def _mass(self, key: Key, body: keys.Body) -> str:
+        if body.mass is None:
+            raise self.error(key, "add its 'mass' (kg).")
+        return self._checked((*key, "mass"), [body.mass])[0]
+
+    def _flexible_body(
+        self, key: Key, body: keys.Body, section: keys.Flexible, points: dict[str, Vector], vectors: dict[str, Vector]
+    ) -> parts.Body:
+        own, is_part = (*key, "flexible"), any(getattr(section, name) is not None for name in _PART_KEYS)
+        for name in (name for name in ("centre", "inertia") if getattr(body, name) is not None):
+            raise self.error(
+                (*key, name), "a flexible body has its own. Remove this, or give it to a rigid body joined to it."
+            )
+        for name in (name for name in _BEAM_KEYS if is_part and getattr(section, name) is not None):
+            raise self.error((*own, name), "this is for a beam, and does not go with a finite-element part. Remove it.")
+        for name in _PART_KEYS[:4] if is_part else _BEAM_KEYS[:2]:
+            if getattr(section, name) is None:
+                raise self.error(
+                    own, f"add its '{name}'. A beam has EI and EA, and a part {', '.join(_PART_KEYS[:4])}."
+                )
+        fixed = dict.fromkeys(vectors, tuple(points)[:1])
+        for name, ends in section.sections.items():
+            at = (*own, "sections", name)
+            self._known(at, name, vectors, "a vector of this body")
+            fixed[name] = tuple(self._known(at, point, points, "a point of this body") for point in ends) or fixed[name]
+        model = self._part(key, body, section, points) if is_part else self._beam(key, section, points)
+        flexible = parts.Flexible(model, fixed, self._checked((*own, "damping"), [section.damping])[0])
+        return parts.Body(points, vectors, "0" if is_part else self._mass(key, body), None, None, flexible)
+
+    def _beam(self, key: Key, section: keys.Flexible, points: Mapping[str, Vector]) -> parts.Beam:
+        own, bending = (*key, "flexible"), section.EI or []
+        if len(points) != 2:
+            raise self.error((*key, "points"), "a beam has two, at its ends. Split it into a beam between each two.")
+        if self._axes == 2 and (len(bending) > 1 or section.GJ is not None):
+            raise self.error(own, "in the plane a beam has one EI and no GJ. Remove the rest.")
+        stated = {name: text for name in _BEAM_KEYS[1:] if (text := getattr(section, name)) is not None}
+        values = {name: self._checked((*own, name), [text])[0] for name, text in stated.items()}
+        return parts.Beam(EI=self._checked((*own, "EI"), bending), modes=section.modes, **values)
+
+    def _part(self, key: Key, body: keys.Body, section: keys.Flexible, points: Mapping[str, Vector]) -> parts.Part:
+        from dmctrl.models.multibody.part_files import read_part  # its readers are slow to load
+
+        assert section.mass and section.stiffness and section.nodes and section.interface is not None
+        own, interface, parameters = (*key, "flexible"), section.interface, self._section.parameters
+        if isinstance(interface, list):
+            if len(interface) != len(points):
+                raise self.error((*own, "interface"), f"give nodes for each of the body's points: {', '.join(points)}.")
+            interface = dict(zip(points, interface, strict=True))
+        places = {name: np.array([expression.constant(text, parameters) for text in at]) for name, at in points.items()}
+        files = {"mass": section.mass, "stiffness": section.stiffness, "nodes": section.nodes}
+        part = read_part(
+            self._source,
+            ("model", *own),
+            **files,
+            interface=interface,
+            modes=section.modes,
+            places=places,
+            stress=section.stress,
+        )
+        mass = part.component.mass
+        if (
+            body.mass is not None
+            and abs(expression.constant(self._mass(key, body), parameters) / mass - 1) > _SAME_MASS
+        ):
+            raise self.error(
+                (*key, "mass"), f"its mass matrix gives {mass:.6g} kg. Remove this, or check the matrix's unit."
+            )
+        return part
+
+    def _motion(self, key: Key, joint: keys.Joint) -> str | Spline | None:
+        if joint.motion is None:
+            return None
+        with self._source.blaming("model", *key, "motion"):
+            if not is_table(joint.motion):
+                expression.parse(joint.motion, ["t", *self._section.parameters])
+                return joint.motion
+            t, values = read_series(joint.motion, str(key[-1]), "rad" if joint.type == "revolute" else "m")
+        if t[0] > t[1] - t[0]:
+            raise self.error((*key, "motion"), f"its table starts at {t[0]:.6g} s. Add rows from t = 0.")
+        return Spline(t, values)
 
     def _spring(self, key: Key, spring: keys.Spring) -> parts.Spring:
         first = self._known((*key, "points"), spring.points[0], points := self._section.points, "a point")
@@ -148,8 +246,17 @@ class _Reader:
                     where = "model.ground" if body == GROUND else f"the body '{body}'"
                     raise self.error((*key, what), f"{where} does not have '{name}'. Add it there.")
         element = self._element(key, joint)
-        if kind in ("spherical", "universal") and element != parts.Element():
+        if kind in ("spherical", "universal") and (element != parts.Element() or joint.motion):
             raise self.error(key, f"a {kind} joint has no one coordinate to act on. Use 'springs' between points.")
         if kind == "revolute" and element.friction_coefficient != "0":
             raise self.error((*key, "friction_coefficient"), "it is for a slide. Give a pin its 'friction' in N m.")
-        return parts.Joint(kind, (first, second), (joint.point[0], joint.point[-1]), tuple(axes * 2)[:2], element)
+        if joint.sticks:
+            if (element.friction, element.friction_coefficient, element.coulomb) == ("0", "0", "0"):
+                raise self.error(
+                    (*key, "sticks"), "the joint has no friction. Add a 'friction_coefficient' or 'coulomb'."
+                )
+            force = " + ".join(text for text in (element.coulomb, element.friction) if text != "0") or "0"
+            dry = {"coulomb": force, "coulomb_coefficient": element.friction_coefficient}
+            element = element._replace(friction="0", friction_coefficient="0", **dry)
+        points = joint.point[0], joint.point[-1]
+        return parts.Joint(kind, (first, second), points, tuple(axes * 2)[:2], element, self._motion(key, joint))

@@ -11,15 +11,17 @@ from dmctrl.core.types import Array
 from dmctrl.core.values import ByName
 from dmctrl.mechanics.multibody import poses
 from dmctrl.mechanics.multibody.constrained import check_inertia
+from dmctrl.mechanics.multibody.impact import stepper_of
 from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.model import LinkageDescription, Pose, number_of
 from dmctrl.mechanics.multibody.parts import Bodies
-from dmctrl.mechanics.multibody.step import Stepper
 from dmctrl.models.options import INITIAL, TARGET, Initial
 from dmctrl.models.records import Context
 
 _ROUGH, _ROUGH_START = 0.02, 0.7  # of the size
 _FURTHEST_START_M = 0.7
+_FEW_COORDINATES = 200  # so that the start may look for a singular position at once
+_PAST_A_PLANE = 1e-6  # of the size
 _LEAST_SPEED = 0.25  # of the one that is given
 
 
@@ -28,6 +30,7 @@ class Posing:
         self.description, self.source = description, context.source
         with self.source.blaming("model"):
             self.mechanism = description.mechanism()
+            self._check_drives()
             if isinstance(description.parts, Bodies):
                 description.assembled(self.mechanism, Pose())
         self.description = replace(description, initial=self._initial(context.initial, "position", INITIAL))
@@ -35,10 +38,29 @@ class Posing:
             self._first_pose = description.assembled(self.mechanism, self.description.initial)
         with self.source.blaming("model"):
             check_inertia(self.mechanism, self._first_pose)
+        self._check_gaps(self._first_pose, INITIAL if self.description.initial.values else ("model", "points"))
         operating, key = (context.target, TARGET) if context.pose is None else (context.pose, ("control", "pose"))
         if operating is not None:
             self.description = replace(self.description, operating=self.pose(operating, key))
             self.pose_of(operating, key)
+
+    def _check_drives(self) -> None:
+        drives = self.mechanism.drives
+        for name, values in zip(drives.names, np.transpose([drives.at(0.0), drives.at(0.0, 1)]), strict=True):
+            if not np.isfinite(values).all():
+                raise self.source.error(
+                    ("model", "joints", name, "motion"), "it or its rate is not finite at t = 0. Correct it."
+                )
+
+    def _check_gaps(self, z: Array, key: Key) -> None:
+        coulomb = self.mechanism.coulomb
+        for name, gap in zip(coulomb.contacts, coulomb.gaps(z), strict=True):
+            if gap < -_PAST_A_PLANE * self.mechanism.size:
+                raise self.source.error(
+                    key,
+                    f"in this pose the contact '{name}' is {-gap:.3g} m past its plane. Move it out, or correct the "
+                    "contact's normal or offset.",
+                )
 
     def pose(self, by_name: ByName | None, key: Key) -> Pose:
         """A point or a vector stands for each of its components."""
@@ -47,6 +69,8 @@ class Posing:
         values: dict[str, str] = {}
         for name, entry in (by_name or {}).items():
             names, texts = self.components(name, (*key, name)), [entry] if isinstance(entry, str) else entry
+            if name in self.mechanism.drives.names:
+                raise self.source.error((*key, name), "this joint's motion is prescribed. Remove this.")
             if len(names) != len(texts):
                 raise self.source.error((*key, name), f"give {len(names)} number{'s' * (len(names) > 1)}.")
             with self.source.blaming(*key, name):
@@ -70,9 +94,25 @@ class Posing:
         pose = self.pose(by_name, key)
         with self.source.blaming(*key):
             q = self.mechanism.whole(self.description.assembled(self.mechanism, pose, self._first_pose))
+        self._check_gaps(q[self.mechanism.kept], key)
         if miss := self._miss(q, self.description.wish(self.mechanism, pose), _ROUGH * self.mechanism.size):
             raise self.source.error(key, f"the linkage cannot get there: the nearest pose has {miss}. Ask less.")
         return q
+
+    def poses_of(self, by_name: ByName, key: Key, count: int) -> Array:
+        """q at so many steps. The prescribed joints carry the pose along."""
+        mechanism, levels = self.mechanism, np.tile(self.pose_of(by_name, key), (count, 1))
+        if mechanism.drives.names:
+            wish, z = self.description.wish(mechanism, self.pose(by_name, key)), levels[0, mechanism.kept]
+            places = [mechanism.names.index(name) for name in mechanism.drives.names]
+            wish.held[places] = True
+            for level, values in zip(
+                levels, mechanism.drives.at(self.description.step_s * np.arange(count)), strict=True
+            ):
+                wish.values[places] = values
+                with self.source.blaming(*key):
+                    level[:] = mechanism.whole(z := poses.assembled(mechanism, wish, z))
+        return levels
 
     def _miss(self, nearest: Array, wish: poses.Wish, tolerance: float, norm: float = math.inf) -> str | None:
         """The coordinate that is furthest from the wish, if that norm of the misses is past the tolerance."""
@@ -110,14 +150,15 @@ class Posing:
     ) -> tuple[Array, Array]:
         """z and its rates at t = 0, and the state half a step later. `pose` is that z, if it is known."""
         position, velocity = (self._initial(initial, what, key) for what in ("position", "velocity"))
-        stepper = Stepper(mechanism, description.step_s, is_redundant=True)
+        stepper = stepper_of(mechanism, description.step_s, is_redundant=len(mechanism.kept) <= _FEW_COORDINATES)
         with self.source.blaming(*key), np.errstate(all="ignore"):
             z = description.assembled(mechanism, position) if pose is None else pose
-            rates = poses.velocity(mechanism, z, description.wish(mechanism, velocity))
+            rates = poses.velocity(mechanism, z, description.driven_wish(mechanism, velocity, 1))
             motion = mechanism.state(stepper.after(stepper.start(z, rates)))
         if pose is None:
             wishes = [description.wish(mechanism, wish) for wish in (position, velocity)]
             self._check_start(mechanism, (z, rates), wishes, key)
+            self._check_gaps(z, key)
         if not np.isfinite(motion).all():
             raise self.source.error(
                 key, "the first step from here has no solution. Start slower, or shorten model.step."

@@ -3,6 +3,12 @@
  * The next state depends only on how far z0 moves along each allowed motion, and on the arriving momentum along N. */
 #include "newton.h"
 
+/* The state, the inputs, and the forces of contact and dry friction, which otherwise stay as they are. */
+static int column_count(const dm_linkage *linkage)
+{
+    return 2 * linkage->size + linkage->actuators.rows + linkage->coulomb.rows.rows;
+}
+
 /* Motions that z0 may make, orthonormal in metres. */
 static int find_allowed(Step *step, double *allowed)
 {
@@ -28,13 +34,13 @@ static int find_allowed(Step *step, double *allowed)
 static int differentiate(Step *step, double *left, double *right, double *work)
 {
     const dm_linkage *linkage = step->linkage;
-    const int n = step->n, freedom = n - step->kept, known = 2 * n + linkage->actuators.rows;
+    const int n = step->n, freedom = n - step->kept, known = column_count(linkage);
     const double h = linkage->step_s;
     double *allowed = work, *by_level = work + n * n; /* the second is N' (the balance by z0, less A / h) */
     if (!find_allowed(step, allowed)) return 0;
     if (!step->is_exact || linkage->friction.rows.rows) { /* friction also follows the multipliers' last change */
         look_ahead(step);
-        if (!factorise(step, 0)) return 0;
+        if (!factorise_null_space(step, 0)) return 0;
     }
 
     angles_at(&linkage->constraints, step->level, step->forms);
@@ -61,6 +67,8 @@ static int differentiate(Step *step, double *left, double *right, double *work)
         add_drag_along(step, step->spare, momentum + n);
         for (int at = 0; at < linkage->actuators.rows; at++)
             momentum[2 * n + at] = h * row_times(&linkage->actuators, at, motion);
+        for (int at = 0; at < linkage->coulomb.rows.rows; at++)
+            momentum[2 * n + linkage->actuators.rows + at] = h * row_times(&linkage->coulomb.rows, at, motion);
     }
     for (int k = 0; k < freedom; k++) {
         const double *motion = allowed + k * n;

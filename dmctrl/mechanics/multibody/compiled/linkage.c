@@ -1,10 +1,7 @@
 /* The functions of linkage.h. */
 #include "jacobian.h"
 
-static int argument_count(const dm_linkage *linkage)
-{
-    return 2 * linkage->size + linkage->actuators.rows + linkage->friction.rows.rows;
-}
+static int argument_count(const dm_linkage *linkage) { return 2 * linkage->size + linkage->actuators.rows; }
 
 /* For `differentiate`. */
 typedef struct {
@@ -17,7 +14,7 @@ static Derivative derivative_in(const dm_linkage *linkage, dm_arena *arena)
     Derivative derivative;
     derivative.work = take(arena, 2 * n * n);
     derivative.left = take(arena, 4 * n * n);
-    derivative.right = take(arena, 2 * n * argument_count(linkage));
+    derivative.right = take(arena, 2 * n * column_count(linkage));
     return derivative;
 }
 
@@ -29,17 +26,25 @@ size_t dm_work_bytes(const dm_linkage *linkage)
     return sizing.used;
 }
 
-/* (z', v', zeros for the forces, each slide's friction) */
+void dm_spline(const double *t, const double *constants, double *value)
+{
+    const int count = (int)constants[0];
+    const double *starts = constants + 1;
+    int piece = 0;
+    for (int past = count; past - piece > 1;) {
+        const int middle = (piece + past) / 2;
+        *(starts[middle] <= *t ? &piece : &past) = middle;
+    }
+    const double *cubic = starts + count + 4 * piece, since = *t - starts[piece];
+    *value = ((cubic[0] * since + cubic[1]) * since + cubic[2]) * since + cubic[3];
+}
+
+/* (z', v', zeros for the forces) */
 static void write_values(const Step *step, double *values)
 {
-    const dm_linkage *linkage = step->linkage;
-    const int n = step->n;
-    copy(2 * n, state_beside(step, 1, step->velocity), values);
-    clear(linkage->actuators.rows, values + 2 * n);
-    for (int j = 0; j < n; j++) step->rates[j] = (step->before[j] + step->velocity[j]) / 2;
-    values += 2 * n + linkage->actuators.rows;
-    for (int slide = 0; slide < linkage->friction.rows.rows; slide++)
-        values[slide] = slide_at(&linkage->friction, slide, step->rates, step->multipliers).force;
+    copy(2 * step->n, state_beside(step, 1, step->velocity), values);
+    if (step->strikes) fill(2 * step->n, NAN, values);
+    clear(step->linkage->actuators.rows, values + 2 * step->n);
 }
 
 void dm_step(const void *data, const double *arguments, double t, double *values, double *seconds, void *work)
@@ -47,62 +52,67 @@ void dm_step(const void *data, const double *arguments, double t, double *values
     const dm_linkage *linkage = data;
     dm_arena arena = {work, 0};
     Step step = step_in(linkage, &arena);
-    const int is_solved = take_step(&step, arguments, t, NULL);
+    const int is_solved = take_step(&step, arguments, t, NULL, seconds != NULL);
     write_values(&step, values);
     if (!seconds) return;
-    const int states = 2 * step.n, known = states + linkage->actuators.rows, rank = 2 * (step.n - step.kept);
+    const int states = 2 * step.n, known = argument_count(linkage), columns = column_count(linkage);
+    const int rank = 2 * (step.n - step.kept);
     const Derivative factors = derivative_in(linkage, &arena);
     clear(rank * states, factors.left);
-    clear(rank * known, factors.right);
+    clear(rank * columns, factors.right);
     const int is_regular = is_solved && differentiate(&step, factors.left, factors.right, factors.work);
     fill(known * known, is_regular ? 0 : NAN, seconds);
     for (int k = 0; k < rank; k++)
         for (int i = 0; i < states; i++)
-            add_scaled(known, factors.left[k * states + i], factors.right + k * known, seconds + i * known);
+            add_scaled(known, factors.left[k * states + i], factors.right + k * columns, seconds + i * known);
 }
 
 int dm_step_rows(const dm_linkage *linkage, int count, const double *arguments, const double *times,
-                 const double *guesses, double *values, int rank, double *left, double *right, int *needed)
+                 const double *guesses, double *values, double *forces, int rank, double *left, double *right,
+                 int *needed)
 {
-    const int n = linkage->size, width = argument_count(linkage), known = 2 * n + linkage->actuators.rows;
+    const int n = linkage->size, width = argument_count(linkage), columns = column_count(linkage);
     dm_arena arena = {malloc(dm_work_bytes(linkage)), 0};
     if (!arena.block) return DM_NO_MEMORY;
     Step step = step_in(linkage, &arena);
     double *work = derivative_in(linkage, &arena).work;
     int status = 0;
-    for (int row = 0; row < count; row++, arguments += width, values += width) {
+    for (int row = 0; row < count; row++, arguments += width, values += width, forces += columns - width) {
         const double *guess = guesses ? guesses + (size_t)row * (size_t)n : NULL;
-        const int is_solved = take_step(&step, arguments, times[row], guess), own = 2 * (n - step.kept);
+        const int is_solved = take_step(&step, arguments, times[row], guess, 1), own = 2 * (n - step.kept);
         write_values(&step, values);
-        if (!rank) continue;
+        copy(columns - width, step.forces, forces);
         fill(rank * 2 * n, is_solved ? 0 : NAN, left);
-        clear(rank * known, right);
+        clear(rank * columns, right);
         if (is_solved && own > *needed) *needed = own;
         if (is_solved && own <= rank && !differentiate(&step, left, right, work)) status = DM_SINGULAR;
-        left += rank * 2 * n, right += rank * known;
+        left += rank * 2 * n, right += rank * columns;
     }
     free(arena.block);
     return status;
 }
 
 int dm_solve_rows(const dm_linkage *linkage, int count, const double *arguments, const double *times,
-                  const double *guesses, double *levels, double *velocities, double *multipliers, double *mixing,
-                  double *normals)
+                  const double *guesses, double *levels, double *velocities, double *multipliers, double *forces,
+                  double *mixing, double *normals)
 {
     dm_arena arena = {malloc(dm_work_bytes(linkage)), 0};
     if (!arena.block) return DM_NO_MEMORY;
     Step step = step_in(linkage, &arena);
-    const size_t n = (size_t)step.n, m = (size_t)step.m;
+    const size_t n = (size_t)step.n, m = (size_t)step.m, rubbing = (size_t)linkage->coulomb.rows.rows;
     int mixed = 0;
-    for (size_t row = 0; row < (size_t)count; row++, arguments += argument_count(linkage), mixing += m * m) {
-        take_step(&step, arguments, times[row], guesses ? guesses + row * n : NULL);
+    for (size_t row = 0; row < (size_t)count; row++, arguments += argument_count(linkage)) {
+        take_step(&step, arguments, times[row], guesses ? guesses + row * n : NULL, 0);
+        if (step.strikes) fill(step.n, NAN, step.velocity);
         copy(step.n, step.level, levels + row * n);
         copy(step.n, step.velocity, velocities + row * n);
         copy(step.m, step.multipliers, multipliers + row * m);
+        copy((int)rubbing, step.forces, forces + row * rubbing);
+        if (!normals) continue;
         spread_out(&step, &step.normals, normals + row * m * n);
         for (int i = 0; i < step.m; i++)
             for (int k = 0; k < step.m; k++)
-                mixing[i * step.m + k] = !step.is_mixed ? i == k : k < step.kept ? step.mixing[k * step.m + i] : 0;
+                *mixing++ = !step.is_mixed ? i == k : k < step.kept ? step.mixing[k * step.m + i] : 0;
         mixed += step.is_mixed;
     }
     free(arena.block);
@@ -114,7 +124,11 @@ int dm_project_rows(const dm_linkage *linkage, int count, double *poses)
     dm_arena arena = {malloc(dm_work_bytes(linkage)), 0};
     if (!arena.block) return DM_NO_MEMORY;
     const Step step = step_in(linkage, &arena);
-    for (int row = 0; row < count; row++, poses += step.n) project(linkage, poses, step.at_level, step.matrix);
+    for (int row = 0; row < count; row++, poses += step.n) {
+        if (linkage->drives.count) constraints_at(linkage, poses, step.at_level);
+        copy(linkage->drives.count, step.at_level, step.shifts);
+        project(linkage, poses, step.shifts, step.at_level, step.matrix);
+    }
     free(arena.block);
     return 0;
 }

@@ -30,6 +30,27 @@ typedef struct {
     double least_load;
 } dm_friction;
 
+/* As in coulomb.py. */
+typedef struct {
+    dm_sparse rows, normals;
+    int contacts, tangents, sweeps;
+    const double *offsets, *restitution, *force, *coefficient;
+    double least_mobility, touching, settled;
+} dm_coulomb;
+
+/* The first constraints, each of which is met further on by its scale times its motion, less its start. */
+typedef struct {
+    int count;
+    const void *const *motions; /* each a dm_formula of t */
+    const double *scales, *start;
+} dm_drives;
+
+/* An order of the coordinates and then the multipliers, in which Newton's matrix has a narrow band. */
+typedef struct {
+    int width; /* on either side of the diagonal; 0 where the null space is the quicker way */
+    const int *places;
+} dm_band;
+
 typedef struct {
     int size, is_redundant;
     double step_s, length;
@@ -37,6 +58,9 @@ typedef struct {
     dm_lagrangian lagrangian;
     dm_constraints constraints;
     dm_friction friction;
+    dm_coulomb coulomb;
+    dm_drives drives;
+    dm_band band;
     dm_sparse dampers, actuators;
     int iterations, projections;
     double converged, nearly_linear, redundant, on_constraints;
@@ -44,22 +68,29 @@ typedef struct {
 
 size_t dm_work_bytes(const dm_linkage *linkage);
 
+/* A dm_formula of t. Its constants are the count of its pieces, the time at which each starts, and then each one's four
+ * coefficients from the highest power down. */
+void dm_spline(const double *t, const double *constants, double *value);
+
 /* The dm_nonlinearity of StepMap. An actuator with an inertia or an inductance makes the System's step implicit. */
 void dm_step(const void *linkage, const double *arguments, double t, double *values, double *seconds, void *work);
 
-/* Each of these takes `count` rows. A row without a solution gives NaN. `guesses` are near v', or NULL. */
+/* Each of these takes `count` rows. A row without a solution gives NaN, and so does one in which a contact may bounce.
+ * `guesses` are near v', or NULL. */
 
-/* StepMap's values. If `rank` is above zero, also its Jacobian as the product left' right: each has so many rows, of
- * the next state and of the state and forces. `needed` becomes the most that a step has. */
+/* StepMap's values, the forces of `coulomb`, and its Jacobian as the product left' right. Each has `rank` rows: of the
+ * next state, and of the arguments and those forces. `needed` becomes the most that a step has. */
 int dm_step_rows(const dm_linkage *linkage, int count, const double *arguments, const double *times,
-                 const double *guesses, double *values, int rank, double *left, double *right, int *needed);
+                 const double *guesses, double *values, double *forces, int rank, double *left, double *right,
+                 int *needed);
 
-/* The fields of `Solved`. Returns how many rows have a `mixing` other than the identity. */
+/* The fields of `Solved`, of which the last two may be NULL. Returns how many rows have a `mixing` other than the
+ * identity. */
 int dm_solve_rows(const dm_linkage *linkage, int count, const double *arguments, const double *times,
-                  const double *guesses, double *levels, double *velocities, double *multipliers, double *mixing,
-                  double *normals);
+                  const double *guesses, double *levels, double *velocities, double *multipliers, double *forces,
+                  double *mixing, double *normals);
 
-/* In place, onto the constraints. */
+/* In place, onto the constraints. The prescribed joints stay as they are. */
 int dm_project_rows(const dm_linkage *linkage, int count, double *poses);
 
 /* `freedom` motions that the constraints allow at each pose. */

@@ -9,29 +9,28 @@ from scipy import sparse
 from dmctrl.core.native import Library
 from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody import step
-from dmctrl.mechanics.multibody.compiled.parts import constraint_fields, lagrangian_fields
-from dmctrl.mechanics.multibody.mechanism import LEAST_LOAD, ON_CONSTRAINTS, PROJECTIONS
+from dmctrl.mechanics.multibody.compiled import parts
+from dmctrl.mechanics.multibody.mechanism import ON_CONSTRAINTS, PROJECTIONS
 from dmctrl.mechanics.multibody.step import Solved, Stepper
 from dmctrl.systems.compiled.binding import CompiledMap, Struct, checked, kernels, library_in
 
-_OPERATIONS = 200  # of a step, for each entry of a matrix on the coordinates
+_OPERATIONS = 50  # of a step, for each that one factorisation is reckoned at
 
 
 class CompiledLinkage:
     """`arguments` are those of StepMap."""
 
     def __init__(
-        self, library: Library, stepper: Stepper, actuators: Array, freedom: int, parts: dict[str, Any]
+        self, library: Library, stepper: Stepper, actuators: Array, freedom: int, fields: dict[str, Any]
     ) -> None:
-        mechanism, friction = stepper.mechanism, stepper.mechanism.friction
-        self._ffi, self._size, self._count, self._freedom = (
-            library.ffi,
+        mechanism, self._ffi, self._freedom = stepper.mechanism, library.ffi, freedom
+        self._size, self._count, self._forces = (
             len(mechanism.kept),
             mechanism.constraints.count,
-            freedom,
+            len(mechanism.coulomb.rows),
         )
-        self._known = 2 * self._size + len(actuators)
-        self._width = self._known + len(friction.rows)
+        self._width = 2 * self._size + len(actuators)
+        band, self._operations = parts.band_fields(mechanism, freedom)
         self._struct = Struct(
             library,
             "dm_linkage",
@@ -40,9 +39,9 @@ class CompiledLinkage:
             step_s=stepper.step_s,
             length=mechanism.size,
             scales=mechanism.scales,
-            friction=friction._asdict()
-            | {"rows": sparse.csr_array(friction.rows), "normals": sparse.csr_array(friction.normals)}
-            | {"least_load": LEAST_LOAD},
+            friction=parts.friction_fields(mechanism),
+            coulomb=parts.coulomb_fields(mechanism, stepper.step_s),
+            band=band,
             dampers=sparse.csr_array(mechanism.dampers),
             actuators=sparse.csr_array(actuators),
             iterations=step.ITERATIONS,
@@ -51,20 +50,24 @@ class CompiledLinkage:
             nearly_linear=step.NEARLY_LINEAR,
             redundant=step.REDUNDANT,
             on_constraints=ON_CONSTRAINTS,
-            **parts,
+            **fields,
         )
         self._nonlinearity = Struct(
             library,
             "dm_nonlinearity",
             size=self._width,
-            second_count=self._known**2,
+            second_count=self._width**2,
             work_bytes=library.c.dm_work_bytes(self._struct.pointer),
             data=self._struct,
             evaluate=library.c.dm_step,
         )
 
     def as_map(self) -> CompiledMap | None:
-        return CompiledMap(self._nonlinearity, _OPERATIONS * self._size**2, library) if (library := kernels()) else None
+        return (
+            CompiledMap(self._nonlinearity, _OPERATIONS * self._operations * (1 + self._forces), library)
+            if (library := kernels())
+            else None
+        )
 
     def _given(self, arguments: Array, t: Array | float, guess: Array | None) -> tuple[Any, ...]:
         struct, count = self._struct, len(arguments)
@@ -73,22 +76,25 @@ class CompiledLinkage:
         return struct.pointer, count, *map(struct.reads, (arguments.reshape(count, self._width), times, guess))
 
     def stepped(
-        self, arguments: Array, t: Array | float, rank: int = 0, guess: Array | None = None
-    ) -> tuple[Array, Array, Array]:
-        """StepMap's values. With a `rank`, also its Jacobian's factors, which a singular position makes taller."""
+        self, arguments: Array, t: Array | float, rank: int, guess: Array | None = None
+    ) -> tuple[Array, Array, Array, Array]:
+        """As dm_step_rows. A singular position makes the factors taller than `rank`."""
         struct, count, needed = self._struct, len(arguments), self._ffi.new("int *")
-        values = np.empty((count, self._width))
-        left, right = np.empty((count, rank, 2 * self._size)), np.empty((count, rank, self._known))
-        results = struct.writes(values), rank, struct.writes(left), struct.writes(right), needed
+        values, forces = np.empty((count, self._width)), np.empty((count, self._forces))
+        left, right = np.empty((count, rank, 2 * self._size)), np.empty((count, rank, self._width + self._forces))
+        results = struct.writes(values), struct.writes(forces), rank, struct.writes(left), struct.writes(right), needed
         if checked(struct.c.dm_step_rows(*self._given(arguments, t, guess), *results)) == struct.c.DM_SINGULAR:
             raise np.linalg.LinAlgError
-        return self.stepped(arguments, t, needed[0], guess) if needed[0] > rank else (values, left, right)
+        return self.stepped(arguments, t, needed[0], guess) if needed[0] > rank else (values, forces, left, right)
 
-    def solved(self, arguments: Array, t: Array | float, guess: Array | None) -> Solved:
+    def solved(self, arguments: Array, t: Array | float, guess: Array | None, has_normals: bool) -> Solved:
         struct, rows, size, count = self._struct, len(arguments), self._size, self._count
-        parts = [np.empty((rows, *shape)) for shape in ((size,), (size,), (count,), (count, count), (count, size))]
-        mixed = checked(struct.c.dm_solve_rows(*self._given(arguments, t, guess), *map(struct.writes, parts)))
-        return Solved(parts[0], parts[1], parts[2], parts[3] if mixed else None, parts[4])
+        level, velocity, multipliers, forces = (np.empty((rows, width)) for width in (size, size, count, self._forces))
+        mixing, normals = (np.empty((rows, count * has_normals, width)) for width in (count, size))
+        results = [struct.writes(part) for part in (level, velocity, multipliers, forces)]
+        results += [struct.writes(part) if has_normals else self._ffi.NULL for part in (mixing, normals)]
+        mixed = checked(struct.c.dm_solve_rows(*self._given(arguments, t, guess), *results))
+        return Solved(level, velocity, multipliers, forces, np.zeros(rows), mixing if mixed else None, normals)
 
     def projected(self, poses: Array) -> Array:
         struct, rows = self._struct, np.array(poses, float, order="C").reshape(-1, self._size)
@@ -106,5 +112,9 @@ class CompiledLinkage:
 def compiled_linkage(stepper: Stepper, actuators: Array, freedom: int) -> CompiledLinkage | None:
     if not (library := library_in(Path(__file__).parent, "linkage.h", "-O2")):
         return None
-    parts = {"lagrangian": lagrangian_fields(stepper.mechanism), "constraints": constraint_fields(stepper.mechanism)}
-    return CompiledLinkage(library, stepper, actuators, freedom, parts) if all(parts.values()) else None
+    fields = {
+        "lagrangian": parts.lagrangian_fields(stepper.mechanism),
+        "constraints": parts.constraint_fields(stepper.mechanism),
+        "drives": parts.drive_fields(library, stepper.mechanism),
+    }
+    return CompiledLinkage(library, stepper, actuators, freedom, fields) if all(fields.values()) else None

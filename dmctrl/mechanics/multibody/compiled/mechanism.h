@@ -72,6 +72,24 @@ static dm_sparse constraints_at(const dm_linkage *linkage, const double *z, doub
     return with_values(*pattern, normals);
 }
 
+/* How far the prescribed joints have moved since t = 0. */
+static void shifts_at(const dm_drives *drives, double t, double *shifts)
+{
+    for (int at = 0; at < drives->count; at++) {
+        const dm_formula *motion = drives->motions[at];
+        motion->evaluate(&t, motion->constants, shifts + at);
+        shifts[at] = drives->scales[at] * shifts[at] - drives->start[at];
+    }
+}
+
+/* As `constraints_at`, with the prescribed joints so much further on. */
+static dm_sparse shifted_at(const dm_linkage *linkage, const double *z, const double *shifts, double *values)
+{
+    const dm_sparse normals = constraints_at(linkage, z, values);
+    add_scaled(linkage->drives.count, -1, shifts, values);
+    return normals;
+}
+
 /* What `normals_along` needs of each angle at z: its two forms' gradients, and after all of those their values. */
 static void angles_at(const dm_constraints *constraints, const double *z, double *forms)
 {

@@ -1,4 +1,4 @@
-"""A Mechanism's Lagrangian and constraints as the fields of linkage.h's structs."""
+"""A Mechanism's parts as the fields of linkage.h's structs."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,19 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from dmctrl.core.types import Array
-from dmctrl.mechanics.multibody.mechanism import Mechanism
+from dmctrl.core.native import Library
+from dmctrl.mechanics.multibody import coulomb
+from dmctrl.mechanics.multibody.drives import Formula, Motion, Spline
+from dmctrl.mechanics.multibody.mechanism import LEAST_LOAD, Mechanism
 from dmctrl.mechanics.multibody.quadrics import QuadraticLagrangian, Quadrics
+from dmctrl.mechanics.multibody.step import CONVERGED
 from dmctrl.mechanics.multibody.symbolic import SymbolicConstraints, SymbolicLagrangian
+from dmctrl.symbolic import c_source
+from dmctrl.symbolic.c_source import CFunction
+from dmctrl.systems.compiled.binding import Struct
 
-# Of the largest like it, in metres. Eliminating what bodies share leaves such entries where there should be none.
-_ROUND_OFF = 4e-15
-
-
-def _pruned(matrices: Array, scales: Array) -> Array:
-    sizes = np.abs(matrices * scales * scales[:, None])
-    return np.where(sizes <= _ROUND_OFF * sizes.max(axis=(-2, -1), keepdims=True), 0.0, matrices)
+_BAND_COST = 0.3  # of an entry's update in the band, beside a product in the null space
 
 
 def _pattern(places: Sequence[int] | NDArray[np.intp], rows: int, width: int) -> dict[str, Any]:
@@ -30,8 +31,7 @@ def _pattern(places: Sequence[int] | NDArray[np.intp], rows: int, width: int) ->
 def lagrangian_fields(mechanism: Mechanism) -> dict[str, Any] | None:
     lagrangian, size = mechanism.lagrangian, len(mechanism.kept)
     if isinstance(lagrangian, QuadraticLagrangian):
-        blocks = _pruned(lagrangian.matrix.reshape(2, size, 2, size).swapaxes(1, 2), mechanism.scales)
-        return {"hessian": sparse.csr_array(blocks.swapaxes(1, 2).reshape(2 * size, -1)), "load": lagrangian.load}
+        return {"hessian": lagrangian.matrix, "load": lagrangian.load}
     if not (isinstance(lagrangian, SymbolicLagrangian) and (generated := lagrangian.in_c())):
         return None
     (gradient, second), places = generated
@@ -41,23 +41,80 @@ def lagrangian_fields(mechanism: Mechanism) -> dict[str, Any] | None:
 def constraint_fields(mechanism: Mechanism) -> dict[str, Any] | None:
     constraints = mechanism.constraints
     if isinstance(constraints, Quadrics):
-        return _quadric_fields(constraints, mechanism.size * mechanism.scales)
+        return _quadric_fields(constraints)
     if not (isinstance(constraints, SymbolicConstraints) and (generated := constraints.in_c())):
         return None
     (values, bending), places = generated
     return {"normals": _pattern(places, constraints.count, len(mechanism.kept)), "values": values, "bending": bending}
 
 
-def _quadric_fields(quadrics: Quadrics, lengths: Array) -> dict[str, Any]:
-    forms, count = _pruned(quadrics.forms, np.append(lengths, 1.0)), quadrics.count
-    plain, is_used = count - len(quadrics.angles), np.count_nonzero(forms[:, :-1], axis=2) > 0
-    is_used[plain:count] |= is_used[count:] | (quadrics.angles != 0)
-    is_used[count:] = is_used[plain:count]
-    gradients, picks = forms[:, :-1][is_used], np.vstack([np.zeros((plain, len(lengths))), quadrics.angles])
+def _quadric_fields(quadrics: Quadrics) -> dict[str, Any]:
+    pattern = _pattern(quadrics.entries[: len(quadrics.picks)], quadrics.count, quadrics.angles.shape[1])
     return {
-        "normals": _pattern(np.flatnonzero(is_used[:count]), count, len(lengths)) | {"values": gradients[:, -1]},
+        "normals": pattern | {"values": quadrics.linear},
         "angles": len(quadrics.angles),
-        "slopes": sparse.csr_array(gradients[:, :-1]),
-        "constants": forms[:, -1, -1] / 2,
-        "picks": picks[is_used[:count]],
+        "slopes": quadrics.slopes,
+        "constants": quadrics.constants,
+        "picks": quadrics.picks,
     }
+
+
+def friction_fields(mechanism: Mechanism) -> dict[str, Any]:
+    friction = mechanism.friction
+    matrices = {"rows": sparse.csr_array(friction.rows), "normals": sparse.csr_array(friction.normals)}
+    return friction._asdict() | matrices | {"least_load": LEAST_LOAD}
+
+
+def coulomb_fields(mechanism: Mechanism, step_s: float) -> dict[str, Any]:
+    laws = mechanism.coulomb
+    return {
+        name: getattr(laws, name) for name in ("offsets", "restitution", "force", "coefficient", "least_mobility")
+    } | {
+        "rows": sparse.csr_array(laws.rows),
+        "normals": sparse.csr_array(laws.normals),
+        "contacts": len(laws.contacts),
+        "tangents": laws.tangents,
+        "sweeps": coulomb.SWEEPS,
+        "touching": coulomb.TOUCHING * mechanism.size,
+        "settled": coulomb.SETTLED * CONVERGED * mechanism.size / step_s,
+    }
+
+
+def _motion(library: Library, motion: Motion) -> CFunction | None:
+    if isinstance(motion, Formula):
+        return next(iter(c_source.compiled([[motion.expression]], ["t"], motion.parameters) or ()), None)
+    assert isinstance(motion, Spline)
+    starts = motion.t[:-1]
+    return CFunction(library.c.dm_spline, np.concatenate([[len(starts)], starts, motion.pieces.c.T.ravel()]))
+
+
+def drive_fields(library: Library, mechanism: Mechanism) -> dict[str, Any] | None:
+    drives, functions = mechanism.drives, [_motion(library, motion) for motion in mechanism.drives.motions]
+    motions = [Struct(library, "dm_formula", **function._asdict()) for function in functions if function]
+    fields = {"count": len(motions), "motions": motions, "scales": drives.scales, "start": drives.start}
+    return fields if all(functions) else None
+
+
+def band_fields(mechanism: Mechanism, freedom: int) -> tuple[dict[str, Any], float]:
+    """And the operations of one factorisation, in the band or else in the null space."""
+    quadrics, size, count = mechanism.constraints, len(mechanism.kept), mechanism.constraints.count
+    in_null_space = size * (2 * count + freedom**2) + freedom**3 / 3
+    if not (isinstance(quadrics, Quadrics) and isinstance(mechanism.lagrangian, QuadraticLagrangian)):
+        return {"width": 0}, in_null_space
+    hessian, sliding = (
+        mechanism.lagrangian.matrix.tocoo(),
+        sparse.csr_array(np.abs(np.hstack([mechanism.friction.rows, mechanism.friction.normals]))),
+    )
+    rows, columns = np.divmod(quadrics.entries[: len(quadrics.picks)], size)
+    pairs = [
+        (hessian.row % size, hessian.col % size),
+        np.nonzero(mechanism.dampers),
+        (size + rows, columns),
+        (sliding.T @ sliding).nonzero(),
+    ]
+    first, second = np.hstack(pairs)
+    graph = sparse.csr_array((np.ones(len(first)), (first, second)), (size + count,) * 2)
+    places = np.argsort(reverse_cuthill_mckee(graph))
+    width = max(int(np.abs(places[first] - places[second]).max()), 1)
+    in_band = _BAND_COST * len(places) * width**2
+    return {"width": width * (in_band < in_null_space), "places": places}, min(in_band, in_null_space)

@@ -31,10 +31,10 @@ static void step_towards(const dm_linkage *linkage, const dm_sparse *normals, do
     }
 }
 
-/* Moves z to a pose nearby that keeps the constraints. The rest is as in `constraints_at` and `step_towards`. */
-static dm_sparse project(const dm_linkage *linkage, double *z, double *values, double *matrix)
+/* Moves z to a pose nearby that keeps the constraints. The rest is as in `shifted_at` and `step_towards`. */
+static dm_sparse project(const dm_linkage *linkage, double *z, const double *shifts, double *values, double *matrix)
 {
-    dm_sparse normals = constraints_at(linkage, z, values);
+    dm_sparse normals = shifted_at(linkage, z, shifts, values);
     for (int iteration = 0; iteration < linkage->projections; iteration++) {
         const double miss = largest(normals.rows, values) / linkage->length;
         int is_off = miss > linkage->on_constraints;
@@ -42,7 +42,7 @@ static dm_sparse project(const dm_linkage *linkage, double *z, double *values, d
             is_off = miss * linkage->scales[j] * linkage->length > linkage->on_constraints * fabs(z[j]);
         if (!is_off) break;
         step_towards(linkage, &normals, (miss < 1 ? miss : 1) / 10, values, matrix, z);
-        normals = constraints_at(linkage, z, values);
+        normals = shifted_at(linkage, z, shifts, values);
     }
     return normals;
 }

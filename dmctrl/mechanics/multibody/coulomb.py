@@ -1,0 +1,132 @@
+"""Forces that are not smooth: a contact only pushes, and dry friction sticks."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dmctrl.core.types import Array
+
+TOUCHING = 1e-9  # of the size: the widest gap of a contact that is closed
+SWEEPS = 2000
+SETTLED = 1e-7  # of Newton's tolerance, in what a sweep changes a rate
+AT_THE_LIMIT = 1 - 1e-9
+
+
+class Coulomb(NamedTuple):
+    """Forces along `rows`: each contact's normal, then each contact's tangents, then each joint's coordinate."""
+
+    rows: Array  # on z, in metres
+    on_q: Array  # the same on q, where a contact's is on its own point
+    least_mobility: float  # 1/kg. It stands for none, where the joints allow no motion along a row
+    contacts: Sequence[str]
+    offsets: Array  # a contact's gap is its normal's row of z, less this
+    restitution: Array
+    joints: Sequence[str]
+    scales: Array  # a joint's row over its coordinate
+    # Friction is at most `force`, plus `coefficient` times the normal force. The contacts come first.
+    force: Array
+    coefficient: Array
+    normals: Array  # joints x constraints: 1 for each multiplier that is a component of its normal force
+
+    @staticmethod
+    def none(size: int, constraints: int) -> "Coulomb":
+        empty = np.zeros(0)
+        return Coulomb(
+            np.zeros((0, size)),
+            np.zeros((0, size)),
+            0.0,
+            (),
+            empty,
+            empty,
+            (),
+            empty,
+            empty,
+            empty,
+            np.zeros((0, constraints)),
+        )
+
+    @property
+    def tangents(self) -> int:
+        """Of each contact."""
+        return (len(self.rows) - len(self.joints)) // max(len(self.contacts), 1) - 1
+
+    def gaps(self, z: Array) -> Array:
+        return z @ self.rows[: len(self.contacts)].T - self.offsets
+
+    def by_row(self, values: Array) -> Array:
+        """Each contact's for all of its rows, in the last axis, and zero for the joints'."""
+        of_joints = np.zeros((*values.shape[:-1], len(self.joints)), values.dtype)
+        return np.concatenate([values, values.repeat(max(self.tangents, 0), axis=-1), of_joints], axis=-1)
+
+    def rubbing(self) -> list[slice]:
+        """The rows of each contact's friction, and then of each joint's."""
+        count, first = len(self.contacts), len(self.rows) - len(self.joints)
+        of_contacts = [slice(count + at * self.tangents, count + (at + 1) * self.tangents) for at in range(count)]
+        return of_contacts + [slice(at, at + 1) for at in range(first, len(self.rows))]
+
+
+class Response(NamedTuple):
+    """To a change in each of the forces, a row each."""
+
+    rates: Array  # along the rows
+    multipliers: Array
+
+
+def balanced(
+    coulomb: Coulomb, forces: Array, rates: Array, multipliers: Array, response: Response, least: float, settled: float
+) -> Array:
+    """The forces that keep the laws, by the projected Gauss-Seidel method, which redundant rows do not trouble.
+
+    `rates` and `multipliers` are those under `forces`. A normal's rate must end at 0 or more, so an infinite one leaves
+    its contact out. `least` is the least response of a rate to its own force.
+    """
+    forces, rates, multipliers, count = forces.copy(), rates.copy(), multipliers.copy(), len(coulomb.contacts)
+    own, rubbing = np.maximum(response.rates.diagonal(), least), coulomb.rubbing()
+
+    def move(rows: slice, wanted: Array) -> float:
+        change, forces[rows] = wanted - forces[rows], wanted
+        rates[:] += change @ response.rates[rows]
+        multipliers[:] += change @ response.multipliers[rows]
+        return float(np.abs(change * own[rows]).max())
+
+    for _ in range(SWEEPS):
+        largest = 0.0
+        for at, rows in enumerate(rubbing):
+            if at < count:
+                largest = max(largest, move(slice(at, at + 1), np.array([max(forces[at] - rates[at] / own[at], 0)])))
+            load = forces[at] if at < count else np.sqrt(coulomb.normals[at - count] @ multipliers**2)
+            most, holding = (
+                coulomb.force[at] + coulomb.coefficient[at] * load,
+                forces[rows] - rates[rows] / own[rows].max(),
+            )
+            size = np.linalg.norm(holding)
+            largest = max(largest, move(rows, holding if size <= most else holding * (most / size)))
+        if not largest > settled:
+            break
+    return forces
+
+
+def with_contacts(coulomb: Coulomb, forces: Array, changes: Array, responses: Array, step_s: float) -> Array:
+    """Changes in the next state (z', v'), a row each, once the contacts' forces have answered them.
+
+    `responses` has that change for each of the `forces`. A closed contact stays closed, and one that sticks stays stuck.
+    """
+    count, rows = len(coulomb.contacts), coulomb.rows
+    loads = coulomb.by_row(forces[..., :count])
+    rubs = np.sqrt(
+        (forces[..., count : len(rows) - len(coulomb.joints)] ** 2).reshape(*forces.shape[:-1], count, -1).sum(axis=-1)
+    )
+    sticks = coulomb.by_row(rubs < AT_THE_LIMIT * coulomb.coefficient[:count] * forces[..., :count])
+    is_normal = np.arange(len(rows)) < count
+    is_held = (loads > 0) & (is_normal | sticks)
+    held = (
+        np.hstack([rows * is_normal[:, None] / step_s, rows * np.where(is_normal, 0.5, 1.0)[:, None]])
+        * is_held[..., None]
+    )
+    # A sliding contact's friction follows its normal force.
+    owners = coulomb.by_row(np.eye(count)) * ~is_normal
+    ratios = np.divide(forces, loads, np.zeros(forces.shape), where=(loads > 0) & ~is_held)
+    pushes = responses * is_held[..., None]
+    pushes[..., :count, :] += (owners * ratios[..., None, :]) @ responses
+    return changes - changes @ held.mT @ np.linalg.pinv(pushes @ held.mT, 1e-10) @ pushes

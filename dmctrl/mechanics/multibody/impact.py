@@ -1,0 +1,111 @@
+"""A step in which a point strikes its plane and bounces.
+
+The step is first taken as if the plane were not there, which locates the instant: a share a of the way to the new
+level. The momentum balance at that instant gives an impulse P, by Newton's law of restitution and Coulomb's of
+friction. It acts as (1 - a) P at the level before and a P at the level after, which moves the linkage as P at the
+instant would, and keeps the constraints.
+
+A bounce that would be over within a step is left out. The point then lands by its contact force, and stays.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dmctrl.core.types import Array
+from dmctrl.mechanics.multibody.coulomb import SETTLED, TOUCHING, Coulomb, Response, balanced
+from dmctrl.mechanics.multibody.mechanism import Friction, Mechanism
+from dmctrl.mechanics.multibody.step import CONVERGED, Arrival, Solved, Stepper
+
+_CORRECTIONS = 8
+_ROUND_OFF = 1e-12  # of the energy of approach
+
+
+class ImpactStepper(Stepper):
+    def __init__(self, mechanism: Mechanism, step_s: float, is_redundant: bool) -> None:
+        super().__init__(mechanism, step_s, is_redundant)
+        sizes = len(mechanism.kept), mechanism.constraints.count
+        lossless = replace(
+            mechanism, dampers=0 * mechanism.dampers, friction=Friction.none(*sizes), coulomb=Coulomb.none(*sizes)
+        )
+        self._back, self._touching = Stepper(lossless, -step_s, is_redundant), TOUCHING * mechanism.size
+
+    def _advance(self, guess: Solved, arrival: Arrival) -> Solved:
+        coulomb, h, count = self._coulomb, self._h, len(self._coulomb.contacts)
+        gaps, is_start = coulomb.gaps(guess.level), arrival.span < h
+        is_open = (gaps > self._touching) | (is_start & (h * coulomb.rows[:count] @ arrival.velocity < -self._touching))
+        free_arrival = arrival._replace(left_out=is_open & (coulomb.restitution > 0))
+        free = self.leave(guess, free_arrival)
+        later = coulomb.gaps(free.level + h * free.velocity)
+        if not (strikes := free_arrival.left_out & (later < self._touching)).any():
+            return free
+        shares = np.divide(gaps, gaps - later, np.ones(count), where=strikes & (gaps > later)).clip(0, 1)
+        shares = coulomb.by_row(np.where(strikes, shares, shares.min()))
+        accelerations = coulomb.rows @ (free.velocity - arrival.velocity) / arrival.span
+        rates = coulomb.rows @ free.velocity + (shares - 0.5) * h * accelerations
+        rebounds = -coulomb.restitution * rates[:count] * strikes
+        rebounds[rebounds <= np.maximum(-accelerations[:count] * h / 2, 0)] = 0
+        if not rebounds.any():
+            return self.leave(guess, arrival)
+
+        mobility = self.response(free, free_arrival).rates / arrival.span
+        wanted = rates - np.pad(np.where(later < self._touching, rebounds, -np.inf), (0, len(rates) - count))
+        impulses = self._impulses(wanted, mobility)
+        after = rates + impulses @ mobility
+        return self._bounced(guess, arrival, free, impulses, shares, (impulses @ rates, impulses @ after))
+
+    def _impulses(self, rates: Array, mobility: Array) -> Array:
+        """A joint's friction is a finite force, and so has no part in them."""
+        coulomb, none = self._coulomb, np.zeros(self.mechanism.constraints.count)
+        response = Response(mobility, np.zeros((len(rates), len(none))))
+        settled = SETTLED * CONVERGED * self.mechanism.size / self._h
+        laws = coulomb._replace(force=0 * coulomb.force)
+        return balanced(laws, np.zeros(len(rates)), rates, none, response, coulomb.least_mobility, settled)
+
+    def _bounced(
+        self, guess: Solved, arrival: Arrival, free: Solved, impulses: Array, shares: Array, powers: tuple[float, float]
+    ) -> Solved:
+        """With the impulses scaled down if they would add energy, as Newton's law with friction can.
+
+        `powers` are their products with the rates before and after. An impact that should lose nothing is scaled so.
+        """
+        before, after = powers
+        is_elastic, scale = abs(before + after) < 1e-9 * -before, 1.0
+        for _ in range(_CORRECTIONS):
+            bounced = self._struck(guess, arrival, scale * impulses, shares)
+            gain = self._own_energy(bounced, arrival) - self._own_energy(free, arrival)
+            if gain <= _ROUND_OFF * -before and not (is_elastic and gain < _ROUND_OFF * before):
+                break
+            # The gain over the scale is very nearly a line, whose slope is the impulses' own kinetic energy.
+            if not (scale := scale - 2 * gain / scale / (after - before)) > 0:
+                break
+        if not (scale > 0 and gain <= 1e3 * _ROUND_OFF * -before):
+            return self.leave(guess, arrival)
+        taken = self.works(free, arrival.velocity)[1] - self.works(bounced, arrival.velocity)[1]
+        return bounced._replace(lost=np.array(taken - gain))
+
+    def _own_energy(self, solved: Solved, arrival: Arrival) -> float:
+        """After the step, less what the prescribed joints have supplied in it."""
+        return float(self.mechanism.energy(self.after(solved), arrival.t) - self.works(solved, arrival.velocity)[0])
+
+    def _struck(self, guess: Solved, arrival: Arrival, impulses: Array, shares: Array) -> Solved:
+        """Its level is the one from which a smooth motion would reach the new level with the same momentum."""
+        h, rows = self._h, self._coulomb.rows
+        first = self.leave(guess, arrival._replace(momentum=arrival.momentum + (1 - shares) * impulses @ rows))
+        level = first.level + h * first.velocity
+        onward = self.arrival(level, first.velocity, shares * impulses @ rows, arrival.t)._replace(t=arrival.t)
+        second = self._back.leave(
+            self._back.guess(level, first.velocity, self.mechanism.constraints.at(level)[1]), onward
+        )
+        earlier = level - h * second.velocity
+        return first._replace(
+            level=earlier,
+            velocity=second.velocity,
+            multipliers=first.multipliers + second.multipliers * h / arrival.span,
+            forces=first.forces + impulses / arrival.span,
+            normals=self.mechanism.constraints.at(earlier)[1],
+        )
+
+
+def stepper_of(mechanism: Mechanism, step_s: float, is_redundant: bool) -> Stepper:
+    return (ImpactStepper if mechanism.coulomb.restitution.any() else Stepper)(mechanism, step_s, is_redundant)

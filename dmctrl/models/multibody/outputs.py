@@ -1,0 +1,64 @@
+"""What a stored motion of a linkage has besides its coordinates: forces that no channel gives, stresses, and a sketch."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from dmctrl.core.types import Array
+from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
+from dmctrl.mechanics.multibody.mechanism import Mechanism
+from dmctrl.mechanics.multibody.model import LinkageDescription
+from dmctrl.mechanics.multibody.parts import Bodies
+
+_DRAWN_DIGITS = 9
+
+
+def outputs(
+    system: ConstrainedSystem, bodies: Bodies, windows: Array, times: Array
+) -> Iterator[tuple[str, str, Array]]:
+    """A name, a unit, and the value at the level within each row of (state, force, next state)."""
+    mechanism, solved = system.mechanism, system.solved(windows, times)[0]
+    drives, coulomb = mechanism.drives, mechanism.coulomb
+
+    def unit(joint: str) -> str:
+        return "N m" if joint in bodies.joints and bodies.joints[joint].kind == "revolute" else "N"
+
+    for name, scale, multiplier in zip(drives.names, drives.scales, solved.multipliers.T, strict=False):
+        yield f"{name}.force", unit(name), scale * multiplier
+    rubbing = [solved.forces[:, rows] for rows in coulomb.rubbing()]
+    for name, normal, friction in zip(coulomb.contacts, solved.forces.T, rubbing, strict=False):
+        yield f"{name}.normal", "N", normal
+        yield f"{name}.friction", "N", friction[:, 0] if coulomb.tangents == 1 else np.linalg.norm(friction, axis=1)
+    for name, scale, friction in zip(coulomb.joints, coulomb.scales, rubbing[len(coulomb.contacts) :], strict=True):
+        yield f"{name}.friction", unit(name), scale * friction[:, 0]
+    own = solved.multipliers[:, len(drives.names) :]
+    for name, body in mechanism.flexible.items():
+        modes = solved.level @ mechanism.spread[mechanism.modes[name]].T
+        # A multiplier is the force on the section. Tension pulls the first one forward, and the second one back.
+        signs = zip(body.component.sections, (1, -1), strict=False)
+        tensions = {point: sign * own[:, mechanism.tensions[f"{name}.{point}"]] for point, sign in signs}
+        yield from ((f"{name}.{what}", of, values) for (what, of), values in body.stresses(modes, tensions).items())
+
+
+def sketch(description: LinkageDescription, bodies: Bodies, mechanism: Mechanism) -> dict[str, Any]:
+    """As core/sketch.py reads it."""
+    names, numbers = mechanism.names, description.numbers
+    drawn: dict[str, Any] = {
+        "points": {name: numbers(at).tolist() for name, at in bodies.points.items()},
+        "moves": {name: names.index(f"{name}.x") for name in bodies.points if name not in bodies.ground},
+        "bodies": [list(body.points) for body in bodies.bodies.values() if not body.flexible],
+        "springs": [list(spring.points) for spring in bodies.springs.values()],
+    }
+    for name, body in mechanism.flexible.items():
+        places, edges = body.outline()
+        drawn.setdefault("flexible", {})[name] = {
+            "first": names.index(body.vector_names[0]),
+            "shares": body.shares(places).round(_DRAWN_DIGITS).tolist(),
+            "edges": edges.tolist(),
+        }
+    for contact in bodies.contacts.values():
+        normal = numbers(contact.normal)
+        plane = {"normal": normal.tolist(), "offset": float(numbers((contact.offset,))[0])}
+        drawn["planes"] = [*(other for other in drawn.get("planes", ()) if other != plane), plane]
+    return drawn
