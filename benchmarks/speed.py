@@ -15,6 +15,7 @@ from pathlib import Path
 os.environ |= dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")  # before numpy loads
 
 import speed_board
+import speed_flexible
 import speed_linkage
 import speed_loop
 import speed_mpc
@@ -31,6 +32,7 @@ PARTS = {
     "nonlinear": speed_nonlinear.compare,
     "plate": speed_plate.compare,
     "linkage": speed_linkage.compare,
+    "flexible": speed_flexible.compare,
     "adjoint": speed_linkage.adjoint,
     "start": speed_loop.start,
     "loop": speed_loop.real_time,
