@@ -94,13 +94,10 @@ def test_the_modes_are_orthogonal_and_the_interface_is_statically_exact(name):
     interface = ties(part, root=0, tip=1)
     component, basis, mesh = reduced(*part, interface, 4)
     rigid = mesh.rigid_modes(component.centre)
-    for matrix, diagonal in ((part.mass, component.modal_masses), (part.stiffness, component.stiffnesses)):
-        scale = (
-            np.sqrt(np.outer(diagonal, diagonal)) + 1e-6 * diagonal.min()
-            if matrix is part.stiffness
-            else diagonal.max()
-        )
-        assert np.abs((basis.T @ matrix @ basis - np.diag(diagonal)) / scale).max() < 1e-7
+    scaled, compliances = basis / np.sqrt(component.stiffnesses), omegas(component) ** -2
+    assert scaled.T @ part.stiffness @ scaled == pytest.approx(np.eye(len(compliances)), abs=1e-7)
+    # A mode with no mass, such as the lumped frame's twist, is given a millionth of the first one's compliance.
+    assert scaled.T @ part.mass @ scaled == pytest.approx(np.diag(compliances), abs=2e-6 * compliances[0])
     assert np.abs(rigid.T @ part.mass @ basis).max() < 1e-9 * component.mass
     assert np.linalg.norm(component.shapes, axis=1).max() == pytest.approx(1)
 
@@ -237,6 +234,12 @@ def test_a_wrong_export_is_explained(spoil, key, message):
     with pytest.raises(PartError, match=message) as caught:
         reduced(*spoil(part), ties(part, root=0, tip=1), 2)
     assert caught.value.key[0] == key
+
+
+def test_too_large_a_part_is_refused():
+    matrix = sparse.eye_array(60_003, format="csr")
+    with pytest.raises(PartError, match="coarser mesh"):
+        reduced(matrix, matrix, np.zeros((20_001, 3)), {}, 2)
 
 
 def test_a_mechanism_is_refused():

@@ -141,6 +141,12 @@ def test_a_clamped_part_has_the_frequencies_of_a_cantilever(axes):
     assert omegas[: len(exact)] == pytest.approx(exact, rel=2e-3)
 
 
+def test_a_line_of_lumped_masses_may_have_no_inertia_in_twist():
+    model = cantilever(3, {"flexible": frame(24, 3, EIy=4.0, lumped=True).saved(O=0, tip=1)})
+    omegas = 2 * np.pi * dmctrl.load_rig({"format": 1, "model": model}).plant.modes().frequencies_hz
+    assert omegas[:3] == pytest.approx([3.5160, 2 * 3.5160, 22.0345], rel=5e-3)
+
+
 def test_a_part_sags_under_its_weight_with_the_stress_of_a_cantilever():
     part = frame(12, EI=200.0, EA=1e7)
     io.mmwrite("S.mtx", 1e6 * part.stiffness[[2]])  # the moment at the root, over a section modulus of 1e-6 m^3

@@ -24,7 +24,8 @@ MAX_MODES = 40
 _COINCIDENT = 1e-5  # of the part's size
 _SPARE_MODES = 2  # so that a choice among modes of one frequency is made from all of them
 _CANCELLED = 1e-14  # a mode whose stiffness is this fraction of its terms' sizes has none
-_LIGHTEST = 1e-12  # the least 1 / omega^2, over the first mode's
+_MASSLESS = 1e-12  # 1 / omega^2 over the first mode's, or an inertia over the largest
+_TOKEN_MASS = 1e-6  # the 1 / omega^2 that a mode with no mass is given, since a linkage needs some in every motion
 _GROUNDED = 0.02  # the most omega^2 of rigid motion, over the first mode's
 _TWIST_ARM = 0.02  # of the part's size: twisting a line of nodes moves none, so it is sized at this radius
 _MECHANISM = (
@@ -196,7 +197,7 @@ def _free_modes(mesh: Mesh, mass: sparse.csr_array, shapes: Array) -> tuple[Arra
     stiffness, rigid = mesh.stiffness, mesh.rigid_modes(mesh.places.mean(axis=0))
     rigid /= _lengths(mesh, rigid.shape[1])
     inertias, axes = linalg.eigh(rigid.T @ (mass @ rigid))
-    is_massive = inertias > _LIGHTEST * inertias[-1]  # a line of lumped masses has no inertia about itself
+    is_massive = inertias > _MASSLESS * inertias[-1]  # a line of lumped masses has no inertia about itself
     rigid = rigid @ axes[:, is_massive] / np.sqrt(inertias[is_massive])
     shapes = shapes - rigid @ ((mass @ rigid).T @ shapes)
     try:  # for 1 / omega^2, since a constraint mode may have no mass
@@ -214,7 +215,11 @@ def _free_modes(mesh: Mesh, mass: sparse.csr_array, shapes: Array) -> tuple[Arra
             "any soft springs to the ground, and export the matrix and the nodes with all their digits.",
             "stiffness",
         )
-    compliances = np.maximum(compliances, _LIGHTEST * compliances[0] or _LIGHTEST)
+    if not compliances[0] > 0:
+        raise PartError("none of its modes has mass. Give the mesh a density, or a mass at more nodes.", "mass")
+    compliances = np.where(compliances > _MASSLESS * compliances[0], compliances, _TOKEN_MASS * compliances[0])
+    order = np.argsort(-compliances, kind="stable")
+    compliances, basis = compliances[order], basis[:, order]
     basis = repeatable(1 / compliances, basis, sparse.eye_array(len(basis), format="csr"))
     moves, turns = np.split(basis.reshape(len(mesh.places), mesh.per_node, -1), [mesh.axes], axis=1)
     peaks = np.maximum(linalg.norm(moves, axis=1), _TWIST_ARM * mesh.size * np.linalg.norm(turns, axis=1)).max(axis=0)

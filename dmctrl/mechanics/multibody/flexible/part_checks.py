@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody.flexible.mesh import Indices, Mesh, PartError, Tie, rigid_modes
 
-MAX_DOFS = 100_000
+MAX_DOFS = 60_000  # the factors of a compact solid then take some gigabytes
 _PER_NODE = {2: (2, 3), 3: (3, 6)}
 _UNBALANCED = 1e-4  # of the terms of a force that should cancel: more than a file of six digits explains
 _FAR = 0.1  # of the part's size, from a point to its nodes
