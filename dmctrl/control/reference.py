@@ -22,15 +22,19 @@ class Reference:
         start_s: float = 0.0,
         held: tuple[Array, Array] | None = None,
         motion: tuple[Array, Array] | None = None,
+        readings: Array | None = None,
     ) -> None:
         """`start_s` is the model's time at sample 0. States count from the model's rest.
 
         `motion` has a state for each sample, of which the last is where it was heading, and forces for each period.
+        `readings` are those along it, where the model's own are only right near rest.
         """
         held = held or (0 * model.rest, model.rest_force)
         motion = motion or (held[0][None], model.rest_force[None][:0])
         self.start_s, self.held_state, self.held_force, self.states, self.forces = start_s, *held, *motion
         self.readings = model.readings + self.window(0, len(self.states)) @ model.C.T
+        if readings is not None:
+            self.readings[: len(self.forces)] = readings[: len(self.forces)]
         self.has_set_point = bool(self.held_force.any() or self.held_state.any())
 
     def state(self, index: int) -> Array:
@@ -69,7 +73,11 @@ def reference_for(plant: Plant, model: SampledModel, course: Course | None) -> R
     """The planned motion, or else the target's own; and then the target's last shape."""
     hold, start_s = plant.steps_per_period, plant.start_time - (course.lead_in if course else 0) * plant.period
     if plant.model.has_large_motion:  # its rest is its target
-        return Reference(model, start_s, motion=course and _along(plant, model, course))
+        if course is None:
+            return Reference(model, start_s)
+        whole = planned_states(plant, plant.grid_model_set(None).nominal if model.system.is_linear else model, course)
+        along = (whole - model.origin) @ model.projection.T - model.rest
+        return Reference(model, start_s, motion=(along, course.forces), readings=whole @ plant.system.sensor_map.T)
     held, states, forces = None, None, model.rest_force[None][:0]
     if plant.target is not None:
         levels = plant.model.target_levels(plant.target, plant.target_steps)
@@ -86,14 +94,14 @@ def reference_for(plant: Plant, model: SampledModel, course: Course | None) -> R
     return Reference(model, start_s, held, motion)
 
 
-def _along(plant: Plant, model: SampledModel, course: Course) -> tuple[Array, Array]:
-    """The structure's states are the plan's own, since an unstable model would stray from them."""
+def planned_states(plant: Plant, model: SampledModel, course: Course) -> Array:
+    """At each sample, on the whole model. The structure's are the plan's own, since an unstable one would stray."""
     planned = plant.states_of(course.plan.q)[:: plant.steps_per_period, : plant.structure.state_size]
-    states = np.tile(model.projection @ course.start, (len(course.forces) + 1, 1))
+    states = np.tile(course.start, (len(course.forces) + 1, 1))
     for index, force in enumerate(planned_forces(course)):
         states[index, : planned.shape[1]] = planned[index]
         states[index + 1] = model.roll(states[index], force[None], plant.start_time + index * model.period)[-1]
-    return states - model.rest, course.forces
+    return states
 
 
 def nearest_static(plant: Plant, model: SampledModel, shape: Array) -> tuple[tuple[Array, Array], float]:

@@ -37,4 +37,4 @@ def totals(actuators: Sequence[str], initial: float, final: float, flows: Array)
 def ratio(initial: float, final: float, at_rest: float) -> float | None:
     """Of the energies counted from rest. What starts below an upright rest has both negative."""
     start = initial - at_rest
-    return float(abs((final - at_rest) / start)) if abs(start) > 1e-12 * abs(at_rest) else None
+    return float(abs((final - at_rest) / start)) if abs(start) > 1e-12 * max(abs(at_rest), 1e-6 * abs(final)) else None

@@ -289,6 +289,11 @@ class Model(ABC):
     # Large motion.
 
     @property
+    def bends(self) -> bool:
+        """It also vibrates as it moves, at frequencies far above the motion's."""
+        return False
+
+    @property
     def toppling_sensors(self) -> list[int]:
         """The places of those that read an angle whose stiffness at the held pose is negative."""
         return []

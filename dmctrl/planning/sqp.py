@@ -22,6 +22,7 @@ from dmctrl.systems.linearization import LinearSteps
 
 MAX_VALUES = 60_000_000  # steps x states^2; about 2 GB while it is solved
 _DEFECT_TOLERANCE, _COST_TOLERANCE = 1e-11, 1e-9
+_ROUND_OFF = 1e-8  # a defect below this that no longer shrinks is that of a stiff model's own steps
 _SUFFICIENT, _HALVINGS = 1e-4, 11  # of the expected fall; of the step
 _SHARES = (1.0, 1.0, 0.9, 0.7, 0.4, 0.15)  # of the exact curvature; from the second on, active limits are pinned
 _PIN = 3.0  # a move by a whole limit across it costs about this many times the whole cost
@@ -82,6 +83,7 @@ class _Search:
         self._recent_costs = deque([np.nan] * _LEVEL_ITERATIONS, _LEVEL_ITERATIONS)
         self.has_converged = self.is_stuck = self._is_level = False
         self.qp_iterations = self._attempt = 0
+        self._last_defect = np.inf
 
     def _excess(self, motion: Motion) -> Array:
         problem = self._problem
@@ -142,6 +144,8 @@ class _Search:
             is_still &= all(map(np.array_equal, pins, (self._saturated(), self.active)))
         is_done = line.defect <= _DEFECT_TOLERANCE and (is_still or self._is_level)
         self.has_converged = fraction == 1 and (is_done or problem.system.equations.is_affine)
+        self.has_converged |= is_still and self._last_defect / 2 < line.defect <= _ROUND_OFF
+        self._last_defect = line.defect
         if answer.miss > TOLERANCE:  # a miss that no longer shrinks is as close as it gets
             self.has_converged |= line.defect <= TOLERANCE and answer.miss > 0.99 * miss
         self._costates = costates if answer.miss <= TOLERANCE and not self._is_cold else None

@@ -6,6 +6,7 @@ from typing import Any, Self, TypedDict
 
 import numpy as np
 
+from dmctrl.control.along_plan import growth_along
 from dmctrl.control.closed_loop import observer_feedback
 from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Measurement
@@ -14,6 +15,7 @@ from dmctrl.control.following.track import Generator
 from dmctrl.control.laws.affine import AffineLaw
 from dmctrl.control.observers.kalman_filter import observer_for
 from dmctrl.control.observers.observer import Observer
+from dmctrl.control.observers.projected import projected_observer
 from dmctrl.control.options import FeedbackOptions, WithReference
 from dmctrl.control.reference import Reference, reference_for
 from dmctrl.control.registry import CONTROLLERS, ControllerKind
@@ -23,12 +25,13 @@ from dmctrl.core.errors import InputError, user_code
 from dmctrl.core.options import feature_options, validated
 from dmctrl.core.source import Source
 from dmctrl.core.types import Array, Progress, no_progress
-from dmctrl.models.model_set import FULL_MODES, MOST_MODES, ModelSet
+from dmctrl.models.model_set import MOST_MODES, ModelSet
 from dmctrl.planning.course import Course
 from dmctrl.plant.plant import Plant, plant_of
 from dmctrl.systems.linear import LinearSystem, predictor
 from dmctrl.systems.sampled import SampledModel
 
+_MOST_GROWTH = 10.0  # of an error's size, along a plan
 TAIL = 16  # periods for which a late tick leaves the planned forces on
 
 
@@ -121,7 +124,7 @@ class ControlLaw(ControllerKind):
         options = self.tuned.options
         count = options.modes or (options.cost_modes and max(options.cost_modes, MOST_MODES))
         is_minimal = plant.model.has_large_motion and not self.is_nonlinear
-        return plant.model_set(FULL_MODES if is_minimal else count, self.is_nonlinear, with_loads)
+        return plant.model_set(plant.most_modes() if is_minimal else count, self.is_nonlinear, with_loads)
 
     @cached_property
     def models(self) -> ModelSet:
@@ -138,7 +141,14 @@ class ControlLaw(ControllerKind):
             raise InputError("the observer's plant has other states than the law's. Give both the same plant.")
         start = self.follower.start if self.follower else reference.state(0) * (self._course is not None)
         options = self.tuned.options.model_copy(update=keys)
-        return observer_for(plant, models, options, start, reference.start_s, self.is_nonlinear)
+        if self.is_nonlinear or not (plant.model.bends or self._moves_far):
+            return observer_for(plant, models, options, start, reference.start_s, self.is_nonlinear)
+        whole = self._course and self._course.start
+        return projected_observer(plant, models, options, whole, reference.start_s)
+
+    @property
+    def _moves_far(self) -> bool:
+        return self.plant.model.has_large_motion and self._course is not None
 
     def linearize(self, observer: Observer | None) -> LinearSystem | None:
         """With that observer, as `closed_loop.close` takes it."""
@@ -189,10 +199,12 @@ class ControlLaw(ControllerKind):
     def following(self, course: Course) -> Self:
         if self.follower:
             raise self.plant.source.error("control.reference", "a plan is a reference too. Drop this, or the plan.")
-        if self.plant.model.has_large_motion and not self.is_nonlinear:
-            fix = "To track a plan, use 'mpc' with control.prediction: nonlinear."
-            raise self.plant.source.error("control", f"a linear law holds a linkage near one pose. {fix}")
-        return self.changed(_course=course, reference=reference_for(self.plant, self.model, course))
+        plant, is_local = self.plant, self.plant.model.has_large_motion and not self.is_nonlinear
+        has_gain = is_local and not plant.growth and self.gain is not None
+        if (is_local and plant.growth) or (has_gain and not growth_along(plant, self.model, np.asarray(self.gain), course) < _MOST_GROWTH):
+            fix = "To track this plan, use 'mpc' with control.prediction: nonlinear."
+            raise plant.source.error("control", f"a linear law holds this linkage only near one pose. {fix}")
+        return self.changed(_course=course, reference=reference_for(plant, self.model, course))
 
     def changed(self, **attributes: Any) -> Self:
         other = copy(self)

@@ -217,7 +217,8 @@ def observer_for(
     if options.observer == "exact":
         return ExactObserver(model)
     rate = options.observer_rate or _RATE * plant.scale.omega
-    noise = Noise(plant, models).weights(rate, options.observer_tilt or 0.0, models.kept(None))
+    tilt = _tilt(plant) if options.observer_tilt is None else options.observer_tilt
+    noise = Noise(plant, models).weights(rate, tilt, models.kept(None))
     size, biases = len(model.A), sensor_biases(plant, noise.Q[len(model.A) :, len(model.A) :])
     design = FilterModel(model, noise._replace(Q=noise.Q[:size, :size]), biases, np.zeros((size, len(plant.loads))))
     if not (is_nonlinear or plant.model.has_large_motion):
@@ -228,12 +229,18 @@ def observer_for(
     return TransientKalmanFilter(design, start, spread @ spread.T)
 
 
+def _tilt(plant: Plant) -> float:
+    """Where it is neither given nor tuned. At -1 each mode is as uncertain in energy, so a stiff one hardly moves."""
+    return -1.0 if plant.model.bends else 0.0
+
+
 def unknown_start(plant: Plant) -> Array:
     """Columns that span it: the lowest modes, each over its number."""
     modes = plant.model.modes
     numbers = np.arange(1, len(modes.frequencies_hz) + 1)
     shapes = np.real(modes.amplitudes / np.abs(modes.amplitudes).max(axis=0)) / numbers
     omegas = 2 * np.pi * np.maximum(modes.frequencies_hz, 1 / plant.vibration_period_s)
+    shapes *= (omegas / omegas[0]) ** _tilt(plant)
     motions = np.zeros((plant.structure.state_size, 2 * len(omegas)))
     motions[: 2 * len(shapes)] = linalg.block_diag(shapes, shapes * omegas)
     return np.column_stack([plant.system.settled(motion) for motion in motions.T])

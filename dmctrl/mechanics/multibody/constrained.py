@@ -30,6 +30,7 @@ from dmctrl.systems.quadratic_density import QuadraticDensity
 
 _MASSLESS = 1e-12  # of the largest inertia
 _NO_RATE = 1e-7  # of the highest frequency
+_SLEWING = 1 / 3
 _FREE_OMEGA = 2 * np.pi  # rad/s; the pace of a mechanism that has none of its own
 
 
@@ -38,7 +39,7 @@ class Minimal(NamedTuple):
 
     structure: VariationalSystem
     basis: Array  # its coordinates to the change in q
-    projection: Array  # and back
+    projection: Array  # and back. It reads the joints' own coordinates, and so means something far from the pose too
     squares: Array  # omega^2, rising; negative where it topples
 
 
@@ -161,8 +162,13 @@ class ConstrainedSystem(Structure):
         return np.concatenate([0 * rates, rates], axis=-1)
 
     def wandering(self, mass_kg: float) -> tuple[Array, Array]:
-        """Every way, since the modes at rest say nothing of another pose."""
-        return np.zeros(len(self._pose)), self.mechanism.spread * self.mechanism.scales
+        """Every way, since the modes at rest say nothing of another pose. A body's vectors d_j follow its modes."""
+        mechanism, squares = self.mechanism, np.zeros(self.coordinate_count)
+        for name, body in mechanism.flexible.items():
+            own = body.component.stiffnesses / body.component.modal_masses
+            squares[np.isin(mechanism.names, body.vector_names[-body.integrals.linear[..., 0].size :])] = own.max()
+            squares[mechanism.modes[name]] = own
+        return squares[mechanism.kept], mechanism.spread * mechanism.scales
 
     def overflow(self, t: float) -> NoSolutionError:
         return NoSolutionError(
@@ -216,7 +222,8 @@ class ConstrainedSystem(Structure):
             term(small(bending), level),
         ]
         basis, projection = mechanism.spread @ motions, np.zeros((len(squares), self.coordinate_count))
-        projection[:, mechanism.kept] = motions.T @ mass
+        chart = poses.chart(mechanism, z)
+        projection[:, chart] = np.linalg.inv(basis[chart])
         dampers = sparse.csr_array(small(drag))
         structure = VariationalSystem(terms, self.step_s, Damping(), self.ports.on(basis), dampers)
         return Minimal(structure, basis, projection, squares)
@@ -234,9 +241,16 @@ class ConstrainedSystem(Structure):
 
     @property
     def omega(self) -> float:
-        """Its pace (rad/s): the rate at which it topples, or else its lowest frequency."""
-        lowest = self.modes.frequencies_hz[self.modes.frequencies_hz > 0][:1]
-        return self.modes.growth or float(2 * np.pi * lowest.sum()) or _FREE_OMEGA
+        """Its pace (rad/s): the rate at which it topples, or else its lowest frequency.
+
+        Where that is a flexible body's and some joint is free, a move at that pace would bend the body far.
+        """
+        hertz = self.modes.frequencies_hz
+        lowest = float(2 * np.pi * hertz[hertz > 0][:1].sum())
+        if lowest and not hertz[0]:
+            shape = np.abs(self.modes.amplitudes[:, np.argmax(hertz > 0)])
+            lowest *= _SLEWING if self.mechanism.modal_stiffness @ shape**2 > lowest**2 / 2 else 1
+        return self.modes.growth or lowest or _FREE_OMEGA
 
     @cached_property
     def energy_hessian(self) -> sparse.csr_array:

@@ -17,6 +17,7 @@ ON_CONSTRAINTS, _ALIKE = 5e-13, 1e-13  # of the size
 PROJECTIONS = 30
 LEAST_LOAD = 1e-9  # N; it rounds off the size of a normal force at zero
 _NO_SHIFTS = np.zeros(0)
+_PLIANT = 0.2  # the softest mode, beside a point
 
 
 def times(matrices: Array, vectors: Array) -> Array:
@@ -127,6 +128,13 @@ class Mechanism:
             stiffness[self.modes[name]] = body.component.stiffnesses
         return stiffness
 
+    @cached_property
+    def pliancy(self) -> Array:
+        """How much of each of z a projection may move. It would otherwise give a stiff mode an enormous energy."""
+        stiffness = self.modal_stiffness[self.kept]
+        softest = stiffness[stiffness > 0].min(initial=1e300)
+        return self.scales * np.where(stiffness > 0, _PLIANT * np.sqrt(softest / np.maximum(stiffness, softest)), 1.0)
+
     def whole(self, z: Array) -> Array:
         return z @ self.spread.T + self.offset
 
@@ -164,7 +172,7 @@ class Mechanism:
 
     def normal_inverse(self, jacobian: Array, slack: Array | float = 0.0) -> Array:
         """The Moore-Penrose inverse in metres. `slack` makes it Levenberg's, which redundant constraints need."""
-        weighted = jacobian * self.scales**2
+        weighted = jacobian * self.pliancy**2
         gram = weighted @ jacobian.mT
         ridge = (1e-14 + np.asarray(slack))[..., None, None] * ((gram + 1e-12) * np.eye(gram.shape[-1]))
         return np.linalg.solve(gram + ridge, weighted).mT

@@ -16,6 +16,7 @@ from dmctrl.mechanics.multibody.natural import cannot_close
 RANK = 1e-8  # of the largest singular value
 _ITERATIONS, _SETTLED, _CLOSED = 200, 1e-14, 1e-10
 _NEAR = 1e-6  # of the size
+_FIRM, _SEEN, _LONG_STRIDE = 100.0, 1e-4, 0.4  # a constraint's weight beside a sensor's; and two of the size
 STRIDE = 0.2  # of the size, or in radians: the longest step, which keeps a loop on its branch
 
 
@@ -34,6 +35,13 @@ def tangent(mechanism: Mechanism, z: Array) -> Array:
     """Columns that span the allowed motions, orthonormal in metres: the null space of G, from its SVD."""
     jacobian = mechanism.constraints.at(z)[1] * mechanism.scales
     return mechanism.scales[:, None] * (linalg.null_space(jacobian, RANK) if len(jacobian) else np.eye(len(z)))
+
+
+def chart(mechanism: Mechanism, z: Array) -> NDArray[np.intp]:
+    """Of q, as many as it has degrees of freedom, that fix a pose near z: the modes, and the joints' own if they do."""
+    motions = mechanism.spread @ tangent(mechanism, z) / mechanism.units[:, None]
+    weights = np.where(mechanism.modal_stiffness > 0, 1e4, np.where(mechanism.relative, 100, 1))
+    return np.sort(linalg.qr((motions * weights[:, None]).T, mode="r", pivoting=True)[1][: motions.shape[1]])
 
 
 def _in_turn(tasks: Sequence[tuple[Array, Array]], free: Array) -> Array:
@@ -109,6 +117,21 @@ def assembled(mechanism: Mechanism, wish: Wish, start: Array | None = None) -> A
     if not np.abs(misses).max(initial=0) < _CLOSED * max(mechanism.size, np.abs(z).max()):
         raise cannot_close(mechanism.gaps(np.where(wish.held, goal, mechanism.whole(z)), wish.held))
     return z
+
+
+def seen(mechanism: Mechanism, z: Array, rows: Array, readings: Array) -> Array:
+    """The pose that those rows on q read so, reached from z with no further bending. It is quick, and may not close."""
+    sizes, is_free = np.linalg.norm(rows * mechanism.units, axis=1), mechanism.modal_stiffness[mechanism.kept] == 0
+    rows, readings, scales = rows / (_FIRM * sizes[:, None]), readings / (_FIRM * sizes), is_free * mechanism.scales
+    for _ in range(_ITERATIONS):
+        g, jacobian = mechanism.constraints.at(z)
+        misses, matrix = np.append(g, rows @ mechanism.whole(z) - readings), np.vstack([jacobian, rows @ mechanism.spread])
+        step = linalg.lstsq(matrix * scales, misses, RANK, check_finite=False, lapack_driver="gelsy")[0]
+        length = np.abs(step).max() / mechanism.size
+        z = z - scales * step / max(length / _LONG_STRIDE, 1.0)
+        if not length > _SEEN:
+            break
+    return mechanism.projected(z)[0]
 
 
 def inertia(mechanism: Mechanism, z: Array) -> Array:

@@ -8,29 +8,31 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from dmctrl.channels.dynamics import ChannelDynamics
 from dmctrl.channels.options import Actuator, Load, Mounted, MountedT, Place
-from dmctrl.core.errors import did_you_mean
+from dmctrl.channels.response import Responses
+from dmctrl.core.errors import InputError, did_you_mean
 from dmctrl.core.source import Key
 from dmctrl.core.types import Array, Progress
 from dmctrl.core.values import ByName
+from dmctrl.mechanics.continuum import EXACT_STEPS
 from dmctrl.mechanics.multibody import classic, poses
 from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
+from dmctrl.mechanics.multibody.drives import Spline
 from dmctrl.mechanics.multibody.gradient import weighted_residuals
 from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.model import LinkageDescription, placed
 from dmctrl.mechanics.multibody.parts import Bodies
-from dmctrl.mechanics.reduction import Reduction
+from dmctrl.mechanics.reduction import Reduction, restepped
 from dmctrl.mechanics.structure import NamedPort
 from dmctrl.models import parameters
 from dmctrl.models.lumped import LumpedModel
+from dmctrl.models.model_set import ModelSet
 from dmctrl.models.multibody import outputs, parts, refining
 from dmctrl.models.multibody.options import MultibodyOptions
 from dmctrl.models.multibody.posing import Posing
 from dmctrl.models.multibody.stations import station_of
-from dmctrl.mechanics.multibody.drives import Spline
 from dmctrl.models.options import INITIAL, PARAMETERS, TARGET, Disturbance, Initial
 from dmctrl.models.records import ModelFindings, Participation, Start, Turn
 from dmctrl.models.simulation import AdjointMotion, SimulatedModel, SimulatorRequest
@@ -46,6 +48,7 @@ _LARGEST_TURN = 0.1  # rad a simulated step, of its quickest mode: the step then
 _MOST_REFINEMENT = 4  # it must keep up with real time
 _REAL_MODES = 2  # times the model's, in a simulated beam under feedback from sensors
 _SPAN_SAMPLES = 2**14
+_CLOSED = 1e-9  # of the size
 _BLOCK = 2000  # steps at once, each of which needs a matrix
 
 
@@ -215,10 +218,8 @@ class MultibodyModel(LumpedModel):
 
     def independent_coordinates(self, near: Array) -> dict[int, str]:
         """As many as it has degrees of freedom, and the joints' own where those will do."""
-        mechanism = self.mechanism
-        motions = mechanism.spread @ poses.tangent(mechanism, near[mechanism.kept]) / mechanism.units[:, None]
-        order = linalg.qr((motions * np.where(mechanism.relative, 100, 1)[:, None]).T, mode="r", pivoting=True)[1]
-        return {at: f"{mechanism.names[at]}{{}}" for at in sorted(order[: motions.shape[1]].tolist())}
+        mechanism = self.structure.map.stepper.mechanism
+        return {at: f"{mechanism.names[at]}{{}}" for at in poses.chart(mechanism, near[mechanism.kept]).tolist()}
 
     def geometry(self) -> dict[str, Any]:
         if not isinstance(bodies := self.description.parts, Bodies):
@@ -323,6 +324,20 @@ class MultibodyModel(LumpedModel):
         small, basis, projection, squares = self.structure.minimal
         return Reduction(small, np.sqrt(np.maximum(squares, 0)), basis, projection, self.structure.linearised_at)
 
+    def most_real_modes(self, is_nonlinear: bool) -> int:
+        return self.structure.freedom
+
+    def real_model_set(self, responses: Responses, hold: int, count: int, is_nonlinear: bool) -> ModelSet:
+        """Past its own modes, its beams have more, as those of the simulated rig do."""
+        description = refining.refined(self.description, _REAL_MODES)
+        if is_nonlinear or count <= self.structure.freedom or description is self.description:
+            return super().real_model_set(responses, hold, count, is_nonlinear)
+        finer = description.build(self.actuator_ports, self.sensor_ports)
+        small, basis, _, squares = finer.minimal
+        basis, exact = refining.restriction(self.mechanism, finer.mechanism) @ basis, restepped(small, hold * description.step_s / EXACT_STEPS)
+        reduction = Reduction(exact, np.sqrt(np.maximum(squares, 0)), basis, np.linalg.pinv(basis), self.structure.linearised_at)
+        return ModelSet(self.structure, responses, EXACT_STEPS, reduction)
+
     @cached_property
     def _position_sensors(self) -> dict[int, int]:
         """For each sensor that reads one coordinate, by its place, that coordinate's."""
@@ -361,12 +376,16 @@ class MultibodyModel(LumpedModel):
         return list(turns.values())
 
     def still_at(self, readings: Array) -> Array:
-        values = np.full(len(self.mechanism.names), np.nan)
-        for place, coordinate in self._position_sensors.items():
-            values[coordinate] = readings[place] / self._row(self.sensor_ports[place].weights)[coordinate]
-        wish = poses.Wish(values, np.zeros(len(values), dtype=bool))
-        z = poses.assembled(self.mechanism, wish, self.structure.equilibrium.z)
-        return self.mechanism.state(np.pad(z, (0, len(z))))
+        rows, mechanism = self.structure.ports.sensors[:, : len(self.mechanism.names)].toarray(), self.mechanism
+        is_read = rows.any(axis=1)
+        z = poses.seen(mechanism, self.structure.equilibrium.z, rows[is_read], readings[is_read])
+        if not np.abs(mechanism.constraints.values(z)).max(initial=0) < _CLOSED * mechanism.size:
+            raise InputError("no pose closes where the sensors show it.")
+        return mechanism.state(np.pad(z, (0, len(z))))
+
+    @property
+    def bends(self) -> bool:
+        return bool(self.mechanism.flexible)
 
     @property
     def is_damped(self) -> bool:

@@ -6,10 +6,10 @@ import numpy as np
 
 from dmctrl.channels.recorded import read_series
 from dmctrl.core.errors import did_you_mean
-from dmctrl.core.values import is_table
-from dmctrl.mechanics.multibody.drives import Spline
 from dmctrl.core.source import Key, Source
+from dmctrl.core.values import is_table
 from dmctrl.mechanics.multibody import parts
+from dmctrl.mechanics.multibody.drives import Spline
 from dmctrl.mechanics.multibody.parts import GROUND, Vector
 from dmctrl.models.multibody import options as keys
 from dmctrl.symbolic import expression

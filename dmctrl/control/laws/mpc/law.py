@@ -44,8 +44,9 @@ class Mpc(Lqr):
         solver: Annotated[Literal["osqp", "daqp"], ANY_CASE] = key(
             "MPC's solver. `daqp` is exact; `check` times both.", "osqp"
         )
-        prediction: Annotated[Literal["nonlinear", "linear"], ANY_CASE] = key(
-            "`linear` runs linear MPC on a nonlinear model, linearised at rest.", "nonlinear"
+        prediction: Annotated[Literal["nonlinear", "linear"], ANY_CASE] | None = key(
+            "`linear` runs linear MPC on a nonlinear model, linearised at rest. The default is `nonlinear`, but for a "
+            "linkage with flexible bodies that does not topple and has `limits` only on its joints."
         )
 
     def __init__(
@@ -62,7 +63,7 @@ class Mpc(Lqr):
             list(constraints) if isinstance(constraints, Iterable) else [constraints] * bool(constraints)
         )
         self.has_constraints, options, source = bool(self._constraints), self.options, plant.source
-        self.is_nonlinear = not plant.system.is_linear and options.prediction == "nonlinear"
+        self.is_nonlinear = not plant.system.is_linear and (options.prediction or _prediction(plant)) == "nonlinear"
         if options.horizon > (most := MAX_FORCES // len(plant.actuators)):
             raise source.error("control.horizon", f"with these actuators the limit is {most} periods. Shorten it.")
         if options.moves and (self.is_nonlinear or self._constraints or len(plant.state_limits.lower)):
@@ -121,6 +122,14 @@ class Mpc(Lqr):
 
     def adopting(self, exported: tuple[CondensedMpc, Reference]) -> Self:
         return super().changed(_kernel=exported[0].on(self.model), reference=exported[1])
+
+
+def _prediction(plant: Plant) -> str:
+    """Flexible bodies have too many coordinates for a linearisation of the whole horizon in each tick."""
+    if not plant.model.bends or plant.growth:
+        return "nonlinear"
+    model, rows = plant.model_set(plant.most_modes()).nominal, plant.state_limits.rows.toarray()
+    return "linear" if np.allclose(rows @ model.lift @ model.projection, rows, atol=1e-6) else "nonlinear"
 
 
 def _limits_of(constraint: Any, model: SampledModel) -> StateLimits:

@@ -9,11 +9,11 @@ static int column_count(const dm_linkage *linkage)
     return 2 * linkage->size + linkage->actuators.rows + linkage->coulomb.rows.rows;
 }
 
-/* Motions that z0 may make, orthonormal in metres. */
+/* Motions that z0 may make, orthonormal as a projection measures them. */
 static int find_allowed(Step *step, double *allowed)
 {
     const int n = step->n, freedom = n - step->kept;
-    const double *scales = step->linkage->scales;
+    const double *pliancy = step->linkage->pliancy;
     if (entries(&step->linkage->friction.normals)) {
         spread_out(step, &step->normals, step->matrix);
         if (!factorise_rows(step, &step->keeping, allowed)) return 0;
@@ -21,7 +21,7 @@ static int find_allowed(Step *step, double *allowed)
         copy(freedom * n, step->free, allowed);
     }
     for (double *motion = allowed; motion < allowed + freedom * n; motion += n) {
-        for (int j = 0; j < n; j++) motion[j] /= scales[j];
+        for (int j = 0; j < n; j++) motion[j] /= pliancy[j];
         for (const double *earlier = allowed; earlier < motion; earlier += n)
             add_scaled(n, -dot(n, earlier, motion), earlier, motion);
         const double reciprocal = 1 / sqrt(dot(n, motion, motion));
@@ -58,8 +58,8 @@ static int differentiate(Step *step, double *left, double *right, double *work)
         const double *motion = step->free + i * n, *arriving = momentum_along(step, &earlier, 1, motion);
         double *along = right + i * known, *momentum = right + (freedom + i) * known;
         for (int j = 0; j < n; j++) {
-            along[j] = allowed[i * n + j] / linkage->scales[j], along[n + j] = h / 2 * along[j];
-            allowed[i * n + j] *= linkage->scales[j];
+            along[j] = allowed[i * n + j] / linkage->pliancy[j], along[n + j] = h / 2 * along[j];
+            allowed[i * n + j] *= linkage->pliancy[j];
             by_level[i * n + j] -= arriving[j];
             momentum[n + j] = arriving[n + j] - h / 2 * arriving[j];
             step->spare[j] = -motion[j];

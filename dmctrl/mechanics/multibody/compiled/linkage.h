@@ -54,7 +54,7 @@ typedef struct {
 typedef struct {
     int size, is_redundant;
     double step_s, length;
-    const double *scales;
+    const double *scales, *pliancy;
     dm_lagrangian lagrangian;
     dm_constraints constraints;
     dm_friction friction;

@@ -39,6 +39,7 @@ class CompiledLinkage:
             step_s=stepper.step_s,
             length=mechanism.size,
             scales=mechanism.scales,
+            pliancy=mechanism.pliancy,
             friction=parts.friction_fields(mechanism),
             coulomb=parts.coulomb_fields(mechanism, stepper.step_s),
             band=band,

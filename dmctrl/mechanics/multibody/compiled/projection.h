@@ -11,7 +11,7 @@ static void step_towards(const dm_linkage *linkage, const dm_sparse *normals, do
     for (int i = 0; i < count; i++) { /* its lower triangle */
         for (int at = normals->starts[i]; at < normals->starts[i + 1]; at++) {
             const int j = normals->columns[at];
-            matrix[j * count + i] = normals->values[at] * linkage->scales[j] * linkage->scales[j];
+            matrix[j * count + i] = normals->values[at] * linkage->pliancy[j] * linkage->pliancy[j];
             add_scaled(i + 1, normals->values[at], matrix + j * count, gram + i * count);
         }
         gram[i * count + i] += (1e-14 + slack) * (gram[i * count + i] + 1e-12);
