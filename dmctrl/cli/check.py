@@ -67,6 +67,7 @@ def check(
         )
     lines += rigs.describe_tuning(checked["tuning"]) if checked["tuning"] else []
     lines += _gains(checked["gains"]) if checked["gains"] else []
+    lines += _pulses(checked["pulses"]) if checked["pulses"] else []
     lines += _pace(checked["timing"], 1 / loaded.period) if checked["timing"] else []
     lines += board.describe_design(checked["on_board"]) if checked["on_board"] else []
     warn(warning for warning in checked["warnings"] if warning not in loaded.warnings)  # loading has told those
@@ -146,6 +147,21 @@ def _gains(gains: dict[str, Any]) -> list[str]:
     ports = f"The ports' velocities are {gains['velocity']}{ramp}. " if "velocity" in gains else ""
     rows = map(list, zip(next(iter(columns.values()), ()), *cells.values(), strict=True))
     return [f"{ports}The gains, in SI units:", *table([["actuator", *columns], *rows])]
+
+
+def _pulses(pulses: dict[str, Any]) -> list[str]:
+    (shortest, longest), (softest, stiffest) = pulses["widths"], pulses["stiffness"]
+    thresholds = ", ".join(f"{level:.3g} at {name}" for name, level in pulses["thresholds"].items())
+    impulses = ", ".join(
+        f"{impulse or math.inf:.3g} from {name}" for name, impulse in pulses["largest_impulses"].items()
+    )
+    return [
+        f"An impact is a reading that leaves its smooth course by {thresholds}.",
+        f"Pulses of {shortest:.3g} to {longest:.3g} s then work on mode {', '.join(map(str, pulses['modes']))}. "
+        f"The largest impulse is {impulses}.",
+        f"After a small strike on the model they leave {100 * pulses['energy_ratio']:.2g} % of the mean energy, and at "
+        f"most {100 * pulses['worst_energy_ratio']:.2g} % with {softest:.3g} or {stiffest:.3g} times the stiffness.",
+    ]
 
 
 def _pace(timing: dict[str, Any], rate_hz: float) -> list[str]:

@@ -31,5 +31,6 @@ CONTROLLERS = Registry[type[ControllerKind]](
     pid="dmctrl.control.laws.pid:Pid",
     ppf="dmctrl.control.laws.ppf:Ppf",
     fxlms="dmctrl.control.laws.fxlms:FxLms",
+    pulse="dmctrl.control.laws.pulse.law:Pulse",
     excite="dmctrl.control.excite:Excite",
 )

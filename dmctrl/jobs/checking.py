@@ -51,6 +51,7 @@ class CheckResult(ModelFindings):
     tuning: TuningSummary | None
     gains: dict[str, Any] | None
     adaptation: dict[str, Any] | None
+    pulses: dict[str, Any] | None
     timing: dict[str, Any] | None
     on_board: BoardReport | None
     linear: bool
@@ -108,6 +109,7 @@ def _findings(rig: Rig, controller: object, fit: Fit | None, progress: Progress)
         "tuning": None,
         "gains": None,
         "adaptation": None,
+        "pulses": None,
         "timing": None,
         "on_board": None,
         "linear": plant.system.is_linear,
@@ -168,7 +170,8 @@ def _closed_loop(
         warnings += controller.warnings
         findings = {**findings, **controller.findings()}
     if loop is None:
-        warnings.append(f"the controller {name} has no linearisation, so its loop is not checked.")
+        if not findings["pulses"]:  # which are tried on the model instead
+            warnings.append(f"the controller {name} has no linearisation, so its loop is not checked.")
         return findings, None
     if (samples := plant.cycle) < _FEWEST_SAMPLES:
         warnings.append(

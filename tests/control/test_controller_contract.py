@@ -14,8 +14,8 @@ pytestmark = pytest.mark.usefixtures("registered")
 KEYS = {"shaping": {"control.set_point": 0}, "replay": {"plan": {"steps": 400, "cost": {"type": "energy"}}}}
 KEYS["fxlms"] = {"loads.fan": {"point": "end", "tone": 5, "amplitude": 0.1}, "sensors.fan": {"load": "fan", "range": 1}}
 NAMES = [*CONTROLLERS, "skyhook"]
-# Feedforward from a load damps no pluck, and is linear only on average.
-FEEDBACK = [name for name in CONTROLLERS if is_feedback(name) and name != "fxlms"] + ["skyhook"]
+# Feedforward from a load damps no pluck, and is linear only on average. Pulses are not linear at all.
+FEEDBACK = [name for name in CONTROLLERS if is_feedback(name) and name not in ("fxlms", "pulse")] + ["skyhook"]
 
 
 def chain(name, **keys):

@@ -41,6 +41,7 @@ class LawFindings(TypedDict, total=False):
     tuning: TuningSummary | None
     gains: dict[str, Any] | None
     adaptation: dict[str, Any] | None
+    pulses: dict[str, Any] | None
 
 
 class ControlLaw(ControllerKind):
