@@ -129,7 +129,8 @@ def _damping(axes: Axes, checked: Mapping[str, Any]) -> None:
 def _margins(axes: Axes, checked: Mapping[str, Any]) -> None:
     axes.set_title("The loop stays stable over", loc="left")
     if (margins := checked["margins"]) is None:
-        return _note(axes, "The loop is UNSTABLE." if checked["loop"] == "closed" else "The rig has no feedback.")
+        unchecked = "Pulses have no margins." if checked.get("pulses") else "The rig has no feedback."
+        return _note(axes, "The loop is UNSTABLE." if checked["loop"] == "closed" else unchecked)
     axes.set_axis_off()
     delay_ms, period_ms = 1e3 * margins["extra_delay"], 1e3 * checked["link"]["period"]
     bars = (

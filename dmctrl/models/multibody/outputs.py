@@ -44,11 +44,12 @@ def outputs(
 def sketch(description: LinkageDescription, bodies: Bodies, mechanism: Mechanism) -> dict[str, Any]:
     """As core/sketch.py reads it."""
     names, numbers = mechanism.names, description.numbers
+    struts = [joint for joint in bodies.joints.values() if joint.kind == "prismatic" and joint.element.stiffness != "0"]
     drawn: dict[str, Any] = {
         "points": {name: numbers(at).tolist() for name, at in bodies.points.items()},
         "moves": {name: names.index(f"{name}.x") for name in bodies.points if name not in bodies.ground},
         "bodies": [list(body.points) for body in bodies.bodies.values() if not body.flexible],
-        "springs": [list(spring.points) for spring in bodies.springs.values()],
+        "springs": [list(spring.points) for spring in (*bodies.springs.values(), *struts)],
     }
     for name, body in mechanism.flexible.items():
         places, edges = body.outline()
