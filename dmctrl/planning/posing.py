@@ -17,6 +17,7 @@ from dmctrl.plant.plant import Plant
 from dmctrl.systems.limits import StateLimits
 
 _DEFAULT_SETTLED_WEIGHT = 1000  # b over a, as in the paper
+_SMOOTHING = 4.0  # over the pace omega: the time that a force's rate is multiplied by
 _FEW_CONDITIONS = 500  # up to here, finding a terminal state infeasible is quick, and names the worst miss
 
 
@@ -76,7 +77,21 @@ def _cost(
     away = np.vstack([start - np.atleast_2d(target)[0], target - (rest)])
     joules = float(((cost.metric @ away.T).T * away).sum(axis=1).max()) or 1.0
     share = 1 / (joules * (section.steps - 1))
-    return cost._replace(metric=share * cost.metric, effort=share * cost.effort)
+    cost = cost._replace(metric=share * cost.metric, effort=share * cost.effort)
+    return cost._replace(roughness=_roughness(plant, cost.effort)) if plant.model.bends else cost
+
+
+def _roughness(plant: Plant, effort: Array) -> Array:
+    """The rate of each actuator's output, times a smoothing time, counts as its force does.
+
+    A step in a force rings every mode. A plan would cancel that on the model, but not on a rig that is a little off.
+    """
+    system, width = plant.system, len(plant.actuators)
+    shares = np.abs((system.force_map @ system.at_rest.explicit[1]).diagonal())  # of a change, that pass in a step
+    shares *= [response.passes_a_constant for response in plant.responses.actuators]
+    smoothing_s = _SMOOTHING / plant.scale.omega
+    weights = shares * smoothing_s * np.sqrt(effort / (plant.step_s * plant.period))
+    return weights[:, None] * np.hstack([-system.force_map.toarray(), np.eye(width)])
 
 
 def _terminal(plant: Plant, section: PlanOptions, target: Array, end_s: float) -> StateLimits:

@@ -27,6 +27,7 @@ class Cost(NamedTuple):
     settled: float  # and from it on
     settle: int = 0
     constant: float = 0.0  # what the given levels add
+    roughness: Array | None = None  # rows on (state, force), whose squares add. Only a nonlinear problem has them
 
 
 class Motion(NamedTuple):
@@ -89,7 +90,13 @@ class Problem:
     def value(self, motion: Motion) -> float:
         errors, cost = self.errors(motion.states), self.cost
         squares = np.einsum("ki,ki->k", _by_rows(cost.metric, errors), errors)
-        return float(cost.constant + self.weights @ squares + (self.held(motion.moves) ** 2 @ cost.effort).sum())
+        value = cost.constant + self.weights @ squares + (self.held(motion.moves) ** 2 @ cost.effort).sum()
+        return float(value if cost.roughness is None else value + (self.roughness(motion) ** 2).sum())
+
+    def roughness(self, motion: Motion) -> Array:
+        """Each of the cost's rows, at each step."""
+        assert self.cost.roughness is not None
+        return np.hstack([motion.states[:-1], self.held(motion.moves)]) @ self.cost.roughness.T
 
     def limited_values(self, states: Array) -> Array:
         return _by_rows(self.state_limits.rows, states)

@@ -30,6 +30,9 @@ class RiccatiRecursion:
         damping: float,
     ) -> None:
         """`curvature` adds a Hessian and a gradient at each step. `damping` adds so much of the cost's Hessian."""
+        if (rows := problem.cost.roughness) is not None:
+            hessians, gradients = curvature or (np.zeros((problem.steps, 1, 1)), 0.0)
+            curvature = hessians + 2 * (1 + damping) * rows.T @ rows, gradients + 2 * problem.roughness(around) @ rows
         self._problem, self._around, self._steps, self._curvature = problem, around, steps, curvature
         cost, hold, size = problem.cost, problem.steps_per_period, problem.system.state_size
         self._width = width = problem.system.actuator_count

@@ -30,7 +30,8 @@ from dmctrl.systems.quadratic_density import QuadraticDensity
 
 _MASSLESS = 1e-12  # of the largest inertia
 _NO_RATE = 1e-7  # of the highest frequency
-_SLEWING = 1 / 3
+_SEARCHED = 200  # coordinates
+_SLEWING = 0.5
 _FREE_OMEGA = 2 * np.pi  # rad/s; the pace of a mechanism that has none of its own
 
 
@@ -174,7 +175,7 @@ class ConstrainedSystem(Structure):
         return NoSolutionError(
             f"the step at t = {t:.6g} s has no solution: the mechanism moves too far in one step, or has jammed. Use a "
             "smaller model.step."
-            + " If a flexible body bends far, split it into shorter ones."
+            + " Give a flexible body fewer modes, or split it if it bends far."
             * bool(self.mechanism.flexible)
         )
 
@@ -186,6 +187,11 @@ class ConstrainedSystem(Structure):
     @cached_property
     def rest(self) -> Array | None:
         return self.linearised_at if self.equilibrium.holds else None
+
+    @property
+    def rest_energy(self) -> float:
+        """It is only the zero of charts, and the search for a large linkage's rest would outlast most simulations."""
+        return super().rest_energy if len(self._pose) <= _SEARCHED else 0.0
 
     @cached_property
     def rest_force(self) -> Array:

@@ -9,7 +9,7 @@ from scipy import linalg
 from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody.coulomb import TOUCHING
 from dmctrl.mechanics.multibody.mechanism import Mechanism
-from dmctrl.mechanics.multibody.poses import RANK, STRIDE, nearest, tangent
+from dmctrl.mechanics.multibody.poses import RANK, nearest, stride, tangent
 from dmctrl.mechanics.multibody.quadrics import restrained
 
 _ITERATIONS = 100
@@ -28,7 +28,7 @@ def _statics(mechanism: Mechanism, z: Array, pushes: Array) -> tuple[Array, Arra
     """The multipliers, the allowed motions, and the force and the stiffness along those."""
     x, motions = np.concatenate([z, 0 * z]), tangent(mechanism, z)
     load = mechanism.lagrangian.gradient(x, 0.0)[: len(z)] + pushes
-    multipliers = -mechanism.normal_inverse(mechanism.constraints.at(z)[1]).T @ load
+    multipliers = mechanism.bearing(mechanism.constraints.at(z)[1], load)
     bending = mechanism.constraints.curvature(z, multipliers)
     curvature = mechanism.lagrangian.hessian(x, 0.0)[: len(z), : len(z)] + bending
     return multipliers, motions, motions.T @ load, -motions.T @ curvature @ motions
@@ -45,7 +45,7 @@ def _step(
     (motions, load, stiffness), size = statics, mechanism.size
     if not pinned.any():
         sizes, ways = np.linalg.eigh(stiffness)
-        return ways @ (ways.T @ load / np.maximum(np.abs(sizes), np.abs(load).max() / size)), np.zeros(len(actuators))
+        return ways @ (ways.T @ load / np.maximum(np.abs(sizes), np.abs(load).max() / (size * mechanism.chain**1.5))), np.zeros(len(actuators))
     free = linalg.null_space((mechanism.spread / mechanism.units[:, None])[pinned] @ motions, RANK)
     # Forces come first, so that a pose that they can hold stays as it is. A flexible body sags all the same.
     scale = size / largest * 1e-3
@@ -69,7 +69,7 @@ def equilibrium(free: Mechanism, start: Array, actuators: Array, pinned: NDArray
         return restrained(free, coulomb.rows[held], np.append(coulomb.offsets, coulomb.rows[count:] @ z)[held]), held
 
     mechanism, held = on_contacts()
-    for _ in range(_ITERATIONS * (1 + count)):
+    for _ in range(round(_ITERATIONS * (count + free.chain**0.5))):
         multipliers, motions, load, stiffness = _statics(mechanism, z, forces @ actuators)
         if not np.isfinite(stiffness).all():
             break
@@ -77,11 +77,9 @@ def equilibrium(free: Mechanism, start: Array, actuators: Array, pinned: NDArray
         bearing = np.zeros(len(held))
         bearing[held] = multipliers[: held.sum()]
         least = _BALANCED * max(typical, np.abs(load).max(initial=0))
-        if np.abs(load).max(initial=0) > least * (1e-3 if free.flexible else 1):
+        if np.abs(load).max(initial=0) > least * (1e-3 if free.flexible else 1) * free.chain**3:
             step, more = _step(mechanism, actuators, pinned, (motions, load, stiffness), least / _BALANCED)
-            moved = mechanism.projected(
-                z + motions @ step * min(1.0, STRIDE * size / (np.abs(step).max(initial=0) or 1.0))
-            )[0]
+            moved = mechanism.projected(z + motions @ step * stride(mechanism, z, motions @ step, np.abs(step).max() / size))[0]
             before, after = coulomb.gaps(z), coulomb.gaps(moved)
             if (lands := ~closed & (after < 0)).any():
                 shares = np.where(lands, before / np.where(lands, before - after, 1.0), 1.0)
@@ -89,7 +87,7 @@ def equilibrium(free: Mechanism, start: Array, actuators: Array, pinned: NDArray
                 mechanism, held = on_contacts()
                 moved = mechanism.projected(z)[0]
             goal = np.where(pinned, mechanism.whole(start), mechanism.whole(moved))
-            z, forces = nearest(mechanism, moved, goal, [pinned]), forces + more
+            z, forces = nearest(mechanism, moved, goal, [pinned]) if pinned.any() else moved, forces + more
         elif bearing[:count].min(initial=0) < -least:
             closed[bearing[:count].argmin()] = False
             mechanism, held = on_contacts()

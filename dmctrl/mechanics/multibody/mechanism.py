@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody.coulomb import Coulomb
@@ -17,6 +18,8 @@ ON_CONSTRAINTS, _ALIKE = 5e-13, 1e-13  # of the size
 PROJECTIONS = 30
 LEAST_LOAD = 1e-9  # N; it rounds off the size of a normal force at zero
 _NO_SHIFTS = np.zeros(0)
+_LARGE = 20_000  # entries of G
+_SHORT_CHAIN = 40  # coordinates
 _PLIANT = 0.2  # the softest mode, beside a point
 
 
@@ -81,7 +84,7 @@ class Friction(NamedTuple):
         return self.rows.T @ by_rates, self.rows.T @ by_multipliers
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Mechanism:
     """Its coordinates q have names. Those numbered `kept` are z, and the others are linear in them."""
 
@@ -128,6 +131,16 @@ class Mechanism:
             stiffness[self.modes[name]] = body.component.stiffnesses
         return stiffness
 
+    @property
+    def chain(self) -> float:
+        """1, or more for so many coordinates that they may be a long chain, whose far end a small turn moves far."""
+        return max(len(self.kept) / _SHORT_CHAIN, 1.0)
+
+    @property
+    def slack(self) -> float:
+        """Levenberg's, over the constraints' miss. A chain's smallest eigenvalue falls with its length squared."""
+        return 0.1 / self.chain**2
+
     @cached_property
     def pliancy(self) -> Array:
         """How much of each of z a projection may move. It would otherwise give a stiff mode an enormous energy."""
@@ -170,12 +183,20 @@ class Mechanism:
         viscous, friction = rates @ self.dampers, self.friction
         return viscous + friction.forces(rates, multipliers) @ friction.rows if len(friction.rows) else viscous
 
-    def normal_inverse(self, jacobian: Array, slack: Array | float = 0.0) -> Array:
-        """The Moore-Penrose inverse in metres. `slack` makes it Levenberg's, which redundant constraints need."""
+    def _normal_equations(self, jacobian: Array, slack: Array | float) -> tuple[Array, Array]:
         weighted = jacobian * self.pliancy**2
-        gram = weighted @ jacobian.mT
+        gram = sparse.csr_array(weighted) @ jacobian.T if jacobian.ndim == 2 and jacobian.size > _LARGE else weighted @ jacobian.mT
         ridge = (1e-14 + np.asarray(slack))[..., None, None] * ((gram + 1e-12) * np.eye(gram.shape[-1]))
-        return np.linalg.solve(gram + ridge, weighted).mT
+        return gram + ridge, weighted
+
+    def normal_inverse(self, jacobian: Array) -> Array:
+        """The Moore-Penrose inverse, as a projection measures a motion."""
+        return np.linalg.solve(*self._normal_equations(jacobian, 0.0)).mT
+
+    def bearing(self, jacobian: Array, load: Array) -> Array:
+        """The least multipliers that come nearest to balancing a load."""
+        gram, weighted = self._normal_equations(jacobian, 0.0)
+        return -np.linalg.solve(gram, weighted @ load)
 
     def at(self, z: Array, shifts: Array) -> tuple[Array, Array]:
         """g and G, with the first constraints met so much further on."""
@@ -190,6 +211,8 @@ class Mechanism:
             misses = np.abs(g).max(axis=-1, initial=0) / self.size
             if not (misses > ON_CONSTRAINTS * np.maximum(np.abs(z / self.scales).max() / self.size, 1)).any():
                 break
-            z = z - times(self.normal_inverse(jacobian, np.minimum(misses, 1.0) / 10), g)
+            # Levenberg's step, which redundant constraints need.
+            gram, weighted = self._normal_equations(jacobian, np.minimum(misses, 1.0) * self.slack)
+            z = z - times(weighted.mT, np.linalg.solve(gram, g[..., None])[..., 0])
             g, jacobian = self.at(z, shifts)
         return z, jacobian

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,10 +38,8 @@ class LinkageDescription:
         return np.array([expression.constant(text, self.parameters) for text in texts])
 
     def mechanism(self) -> Mechanism:
-        with np.errstate(all="ignore"):
-            if isinstance(self.parts, Bodies):
-                return natural.of_bodies(self.parts, self.parameters, self.numbers)
-            return symbolic.of_coordinates(self.parts, self.parameters, self.numbers)
+        """Loading a rig asks several times, for descriptions that differ only in their poses or their step."""
+        return _mechanism_of(_Same(self))
 
     def wish(self, mechanism: Mechanism, pose: Pose) -> Wish:
         values = np.full(len(mechanism.names), np.nan)
@@ -57,8 +56,11 @@ class LinkageDescription:
         return Wish(values, held)
 
     def assembled(self, mechanism: Mechanism, pose: Pose, start: Array | None = None) -> Array:
+        wish = self.driven_wish(mechanism, pose)
         with np.errstate(all="ignore"):
-            return poses.assembled(mechanism, self.driven_wish(mechanism, pose), start)
+            if start is None:
+                return _assembled(mechanism, wish.values.tobytes(), wish.held.tobytes()).copy()
+            return poses.assembled(mechanism, wish, start)
 
     def build(self, actuators: Sequence[NamedPort] = (), sensors: Sequence[NamedPort] = ()) -> ConstrainedSystem:
         mechanism = self.mechanism()
@@ -72,6 +74,32 @@ class LinkageDescription:
     def as_json(self) -> dict[str, Any]:
         parameters = {f"parameters.{name}": float(value) for name, value in self.parameters.items()}
         return _flat("", self.parts) | parameters | {"step": float(self.step_s)}
+
+
+@dataclass(frozen=True)
+class _Same:
+    """Descriptions that have the very same parts, and equal parameters, compare equal."""
+
+    description: LinkageDescription
+
+    def __hash__(self) -> int:
+        return id(self.description.parts)
+
+    def __eq__(self, other: object) -> bool:
+        mine = self.description
+        return isinstance(other, _Same) and other.description.parts is mine.parts and other.description.parameters == mine.parameters
+
+
+@lru_cache(2)
+def _mechanism_of(key: _Same) -> Mechanism:
+    parts, parameters, numbers = key.description.parts, key.description.parameters, key.description.numbers
+    with np.errstate(all="ignore"):
+        return (natural.of_bodies(parts, parameters, numbers) if isinstance(parts, Bodies) else symbolic.of_coordinates(parts, parameters, numbers))
+
+
+@lru_cache(2)
+def _assembled(mechanism: Mechanism, values: bytes, held: bytes) -> Array:
+    return poses.assembled(mechanism, Wish(np.frombuffer(values), np.frombuffer(held, bool)))
 
 
 def placed(port: NamedPort, mechanism: Mechanism) -> NamedPort:

@@ -17,7 +17,7 @@ RANK = 1e-8  # of the largest singular value
 _ITERATIONS, _SETTLED, _CLOSED = 200, 1e-14, 1e-10
 _NEAR = 1e-6  # of the size
 _FIRM, _SEEN, _LONG_STRIDE = 100.0, 1e-4, 0.4  # a constraint's weight beside a sensor's; and two of the size
-STRIDE = 0.2  # of the size, or in radians: the longest step, which keeps a loop on its branch
+_STRIDE = 0.2  # of the size, or in radians: the longest step, which keeps a loop on its branch
 
 
 class Wish(NamedTuple):
@@ -32,9 +32,13 @@ class Wish(NamedTuple):
 
 
 def tangent(mechanism: Mechanism, z: Array) -> Array:
-    """Columns that span the allowed motions, orthonormal in metres: the null space of G, from its SVD."""
+    """Columns that span the allowed motions, orthonormal in metres: the null space of G, from its QR factors."""
     jacobian = mechanism.constraints.at(z)[1] * mechanism.scales
-    return mechanism.scales[:, None] * (linalg.null_space(jacobian, RANK) if len(jacobian) else np.eye(len(z)))
+    if not len(jacobian):
+        return np.diag(mechanism.scales)
+    ways, triangle, _ = linalg.qr(jacobian.T, pivoting=True)
+    rank = (np.abs(triangle.diagonal()) > RANK * np.abs(triangle[0, 0])).sum()
+    return mechanism.scales[:, None] * ways[:, rank:]
 
 
 def chart(mechanism: Mechanism, z: Array) -> NDArray[np.intp]:
@@ -64,6 +68,15 @@ def _weights(mechanism: Mechanism) -> Array:
     )
 
 
+def stride(mechanism: Mechanism, z: Array, move: Array, length: float) -> float:
+    """The share to take of a move that is so many sizes long. On a long chain, it is only the turns that count."""
+    share = _STRIDE / (length or 1.0)
+    if share < 1 < mechanism.chain:
+        before, after = (mechanism.constraints.at(pose)[1] for pose in (z, z + share * move))
+        share *= max(_STRIDE / math.sqrt(mechanism.chain) / (np.abs((after - before) * mechanism.scales).max(initial=0) + 1e-300), 1.0)
+    return min(share, 1.0)
+
+
 def nearest(mechanism: Mechanism, z: Array, goal: Array, tiers: Sequence[NDArray[np.bool]]) -> Array:
     """Gauss-Newton on the constraints first, and then on the distance from `goal` in each tier of coordinates.
 
@@ -76,18 +89,17 @@ def nearest(mechanism: Mechanism, z: Array, goal: Array, tiers: Sequence[NDArray
         if not np.isfinite(jacobian).all():
             break
         away = (goal - mechanism.whole(z)) * weights * (share if iteration < _ITERATIONS - 20 else 0)
-        if (
-            max(np.abs(part).max(initial=0) for part in (g, *(away[tier] for tier in tiers)))
-            < _SETTLED * mechanism.size
-        ):
+        # A quadratic form's round-off grows with the square of the distance from the origin.
+        settled = _SETTLED * max(np.abs(z / mechanism.scales).max() / mechanism.size / 3, 1) ** 2
+        if max(np.abs(part).max(initial=0) for part in (g, *(away[tier] for tier in tiers))) < settled * mechanism.size:
             break
         step = _in_turn([(jacobian, -g), *((rows[tier], away[tier]) for tier in tiers)], np.diag(mechanism.scales))
         length = np.abs(step / mechanism.scales).max() / mechanism.size
-        if length < _SETTLED * max(np.abs(z / mechanism.scales).max() / mechanism.size, 1):
+        if length < settled * len(z):  # and a chain adds that of its links
             break
         if step @ last < -0.5 * last @ last:  # far from a curved constraint, whole steps swing about the answer
             share /= 2
-        last = step * min(1.0, STRIDE / length)
+        last = step * stride(mechanism, z, step, length)
         z = z + last
         if np.abs(g).max(initial=0) < _NEAR * mechanism.size:  # off the constraints, a redundant one would lock it
             z = mechanism.projected(z)[0]
@@ -107,7 +119,7 @@ def assembled(mechanism: Mechanism, wish: Wish, start: Array | None = None) -> A
     if walked.any():
         first = mechanism.whole(z)
         goal = np.where(wish.named, wish.values, np.where(mechanism.modal_stiffness > 0, goal, first))
-        strides = np.abs((goal - first) / mechanism.units)[walked].max() / (STRIDE * mechanism.size)
+        strides = np.abs((goal - first) / mechanism.units)[walked].max() / (_STRIDE * mechanism.size)
         is_aimed = wish.named | wish.held | (mechanism.modal_stiffness > 0)
         for share in np.linspace(0, 1, min(math.ceil(strides), 1000) + 1)[1:]:
             now = mechanism.whole(z)

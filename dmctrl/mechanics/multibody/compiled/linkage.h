@@ -63,7 +63,7 @@ typedef struct {
     dm_band band;
     dm_sparse dampers, actuators;
     int iterations, projections;
-    double converged, nearly_linear, redundant, on_constraints;
+    double converged, nearly_linear, redundant, on_constraints, slack;
 } dm_linkage;
 
 size_t dm_work_bytes(const dm_linkage *linkage);

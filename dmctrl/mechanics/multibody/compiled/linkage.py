@@ -51,6 +51,7 @@ class CompiledLinkage:
             nearly_linear=step.NEARLY_LINEAR,
             redundant=step.REDUNDANT,
             on_constraints=ON_CONSTRAINTS,
+            slack=mechanism.slack,
             **fields,
         )
         self._nonlinearity = Struct(

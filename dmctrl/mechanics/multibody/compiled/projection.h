@@ -41,7 +41,7 @@ static dm_sparse project(const dm_linkage *linkage, double *z, const double *shi
         for (int j = 0; j < linkage->size && is_off; j++)
             is_off = miss * linkage->scales[j] * linkage->length > linkage->on_constraints * fabs(z[j]);
         if (!is_off) break;
-        step_towards(linkage, &normals, (miss < 1 ? miss : 1) / 10, values, matrix, z);
+        step_towards(linkage, &normals, (miss < 1 ? miss : 1) * linkage->slack, values, matrix, z);
         normals = shifted_at(linkage, z, shifts, values);
     }
     return normals;
