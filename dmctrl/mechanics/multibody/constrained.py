@@ -58,7 +58,8 @@ class ConstrainedSystem(Structure):
     ) -> None:
         """`pose` is an assembled z. The search for rest starts there, and keeps the `pinned` coordinates."""
         ports, axes = named_ports(mechanism.names, inputs, sensors, mechanism.momenta), mechanism.momenta
-        self._own_dampers, coils = mechanism.dampers, mechanism.spread.T @ ports.dampers @ mechanism.spread
+        self._own_dampers, self._coils = mechanism.dampers, ports.dampers
+        coils = mechanism.spread.T @ self._coils @ mechanism.spread
         mechanism = replace(mechanism, dampers=mechanism.dampers + coils)
         self._holding = sum(not port.load for port in inputs)  # a load cannot be asked to hold a pose
         shares = [base_motion(port).get(axis, 0.0) for port in inputs for axis in axes]
@@ -114,8 +115,9 @@ class ConstrainedSystem(Structure):
         """At the level within each of those rows: steps x joints x components."""
         mechanism, (solved, before) = self.mechanism, self.solved(windows, times)
         inputs = (self._inputs @ windows.T).T
-        rates = (self.velocity_map @ ((self._now + self._next) @ windows.T)).T / 2
-        applied = (inputs * ~self._ground.any(axis=1)) @ self.ports.actuators - rates @ self.ports.dampers
+        applied = (inputs * ~self._ground.any(axis=1)) @ self.ports.actuators
+        if self._coils.nnz:
+            applied -= (self.velocity_map @ ((self._now + self._next) @ windows.T)).T / 2 @ self._coils
         if mechanism.coulomb.contacts:
             applied += solved.forces @ mechanism.coulomb.on_q
         accelerations, own = (

@@ -5,12 +5,13 @@ level. The momentum balance at that instant gives an impulse P, by Newton's law 
 friction. It acts as (1 - a) P at the level before and a P at the level after, which moves the linkage as P at the
 instant would, and keeps the constraints.
 
-A bounce that would be over within a step is left out. The point then lands by its contact force, and stays.
+A bounce that would be over by the level after that is left out. The point then lands by its contact force, and stays.
 """
 
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody.coulomb import SETTLED, TOUCHING, Coulomb, Response, balanced
@@ -43,16 +44,25 @@ class ImpactStepper(Stepper):
         shares = coulomb.by_row(np.where(strikes, shares, shares.min()))
         accelerations = coulomb.rows @ (free.velocity - arrival.velocity) / arrival.span
         rates = coulomb.rows @ free.velocity + (shares - 0.5) * h * accelerations
-        rebounds = -coulomb.restitution * rates[:count] * strikes
-        rebounds[rebounds <= np.maximum(-accelerations[:count] * h / 2, 0)] = 0
-        if not rebounds.any():
-            return self.leave(guess, arrival)
-
+        rebounds = np.maximum(-coulomb.restitution * rates[:count] * strikes, 0)
         mobility = self.response(free, free_arrival).rates / arrival.span
-        wanted = rates - np.pad(np.where(later < self._touching, rebounds, -np.inf), (0, len(rates) - count))
-        impulses = self._impulses(wanted, mobility)
-        after = rates + impulses @ mobility
-        return self._bounced(guess, arrival, free, impulses, shares, (impulses @ rates, impulses @ after))
+        while rebounds.any():
+            wanted = rates - np.pad(np.where(later < self._touching, rebounds, -np.inf), (0, len(rates) - count))
+            impulses = self._impulses(wanted, mobility)
+            powers = impulses @ rates, impulses @ (rates + impulses @ mobility)
+            if (bounced := self._bounced(guess, arrival, free, impulses, shares, powers)) is None:
+                break
+            if not (returns := self._returning(bounced, arrival, rebounds > 0)).any():
+                return bounced
+            rebounds[returns] = 0
+        return self.leave(guess, arrival)
+
+    def _returning(self, bounced: Solved, arrival: Arrival, flying: NDArray[np.bool]) -> NDArray[np.bool]:
+        """Those that are back at the plane one step later, under the same inputs."""
+        level = bounced.level + self._h * bounced.velocity
+        guess = self.guess(level, bounced.velocity, self.mechanism.constraints.at(level)[1])
+        onward = self.arrival(level, bounced.velocity, arrival.impulse, arrival.t)._replace(left_out=flying)
+        return flying & (self._coulomb.gaps(level + self._h * self.leave(guess, onward).velocity) < self._touching)
 
     def _impulses(self, rates: Array, mobility: Array) -> Array:
         """A joint's friction is a finite force, and so has no part in them."""
@@ -64,12 +74,14 @@ class ImpactStepper(Stepper):
 
     def _bounced(
         self, guess: Solved, arrival: Arrival, free: Solved, impulses: Array, shares: Array, powers: tuple[float, float]
-    ) -> Solved:
+    ) -> Solved | None:
         """With the impulses scaled down if they would add energy, as Newton's law with friction can.
 
         `powers` are their products with the rates before and after. An impact that should lose nothing is scaled so.
         """
         before, after = powers
+        if not before < 0:
+            return None
         is_elastic, scale = abs(before + after) < 1e-9 * -before, 1.0
         for _ in range(_CORRECTIONS):
             bounced = self._struck(guess, arrival, scale * impulses, shares)
@@ -80,7 +92,7 @@ class ImpactStepper(Stepper):
             if not (scale := scale - 2 * gain / scale / (after - before)) > 0:
                 break
         if not (scale > 0 and gain <= 1e3 * _ROUND_OFF * -before):
-            return self.leave(guess, arrival)
+            return None
         taken = self.works(free, arrival.velocity)[1] - self.works(bounced, arrival.velocity)[1]
         return bounced._replace(lost=np.array(taken - gain))
 

@@ -57,10 +57,11 @@ def joined(parts: Sequence[Solved]) -> Solved:
 class Arrival(NamedTuple):
     """At a level."""
 
-    momentum: Array  # with the impulse of the inputs
+    momentum: Array  # with the `impulse`
     velocity: Array  # v
     t: Array | float  # when the next state stands
     span: float  # how long the forces at the level act
+    impulse: Array | float = 0.0  # that of the inputs
     left_out: NDArray[np.bool] | bool = False  # the contacts that give no force
 
 
@@ -108,9 +109,9 @@ class Stepper:
         forces = np.zeros((*rows, len(self._coulomb.rows)))
         return Solved(level, velocity, np.zeros(normals.shape[:-1]), forces, np.zeros(rows), None, normals)
 
-    def arrival(self, level: Array, velocity: Array, impulse: Array, t: Array | float) -> Arrival:
+    def arrival(self, level: Array, velocity: Array, impulse: Array | float, t: Array | float) -> Arrival:
         """From the state at `t`."""
-        return Arrival(self._momentum(self._before(level, velocity), t, 1) + impulse, velocity, t + self._h, self._h)
+        return Arrival(self._momentum(self._before(level, velocity), t, 1) + impulse, velocity, t + self._h, self._h, impulse)
 
     def step(self, x: Array, pushes: Array, t: Array | float, guess: Array | None = None) -> Solved:
         """`pushes` is B f, and `guess` is near v'. A state that is off the constraints is first moved onto them.

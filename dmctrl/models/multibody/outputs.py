@@ -52,10 +52,10 @@ def sketch(description: LinkageDescription, bodies: Bodies, mechanism: Mechanism
         "springs": [list(spring.points) for spring in (*bodies.springs.values(), *struts)],
     }
     for name, body in mechanism.flexible.items():
-        places, edges = body.outline()
+        shares, edges = body.drawing
         drawn.setdefault("flexible", {})[name] = {
             "first": names.index(body.vector_names[0]),
-            "shares": body.shares(places).round(_DRAWN_DIGITS).tolist(),
+            "shares": shares.round(_DRAWN_DIGITS).tolist(),
             "edges": edges.tolist(),
         }
     for contact in bodies.contacts.values():

@@ -57,11 +57,16 @@ def _bending(modes: int, ends: tuple[int, int]) -> _Bending:
     return whole._replace(series=series / np.abs(at_ends).max(axis=0) * np.sign(at_ends[1]))
 
 
+@lru_cache(16)
+def _to_series(count: int) -> Array:
+    """From the values at so many Gauss points to the Legendre coefficients."""
+    s, weights = legendre.leggauss(count)
+    return legendre.legvander(s, count - 1).T * weights * (np.arange(count) + 0.5)[:, None]
+
+
 def stations(count: int, shares: Array) -> Array:
     """Weights on a beam's `count` nodes that give any of its shapes at those shares of its length."""
-    s, weights = legendre.leggauss(count)
-    to_series = legendre.legvander(s, count - 1).T * weights * (np.arange(count) + 0.5)[:, None]
-    return legendre.legvander(2 * shares - 1, count - 1) @ to_series
+    return legendre.legvander(2 * shares - 1, count - 1) @ _to_series(count)
 
 
 def component(
@@ -90,7 +95,7 @@ def component(
     all_shapes, all_turns = np.concatenate(shapes, axis=2), np.concatenate(turns, axis=2)
 
     # Theta is minus the integral of the slopes' products, from the middle.
-    integral = legendre.legval(s, legendre.legint(np.linalg.inv(legendre.legvander(s, len(s) - 1)), scl=half)).T
+    integral = legendre.legval(s, legendre.legint(_to_series(len(s)), scl=half)).T
     drawn_in = -integral @ (slopes[:, :, None] * slopes[:, None]).reshape(len(s), -1)
     count, size = slopes.shape[1], all_shapes.shape[2]
 

@@ -73,6 +73,12 @@ class FlexibleBody(ABC):
         parts = (X[:, :1], N, X[:, 1:]) if len(self.axes) == 2 else (X, N)
         return np.column_stack([np.ones(len(X)), *parts])
 
+    @cached_property
+    def drawing(self) -> tuple[Array, NDArray[np.intp]]:
+        """The `shares` of its outline's places, and its edges."""
+        places, edges = self.outline()
+        return self.shares(places), edges
+
     def weights(self, station: Station) -> dict[str, float]:
         """What a channel there reads or does work on, by the coordinates' names."""
         ends, component = np.array(station.ends), self.component
