@@ -120,7 +120,7 @@ int dm_roll_out(const dm_equations *equations, int first, int count, const doubl
     const int size = equations->size, width = equations->known - size;
     dm_arena sizing = {NULL, 0}, arena = {NULL, 0};
     work_in(equations, &sizing);
-    if (!(arena.block = malloc(sizing.used))) return DM_NO_MEMORY;
+    if (!(arena.block = calloc(1, sizing.used))) return DM_NO_MEMORY;
     const Work work = work_in(equations, &arena);
     const double *after = work.w + equations->known;
     int done = 0;

@@ -21,7 +21,8 @@ typedef struct {
     int size, second_count;
     size_t work_bytes;
     const void *data;
-    /* `seconds` is NULL unless the step is implicit. Where there is no value it gives NaN. */
+    /* `seconds` is NULL unless the step is implicit. Where there is no value it gives NaN.
+     * `work` starts as zeros in a roll-out, and lasts from step to step. */
     void (*evaluate)(const void *data, const double *arguments, double t, double *values, double *seconds, void *work);
 } dm_nonlinearity;
 

@@ -18,9 +18,40 @@ static Derivative derivative_in(const dm_linkage *linkage, dm_arena *arena)
     return derivative;
 }
 
+/* What a roll-out keeps of the step before. */
+typedef struct {
+    int is_known, is_swapped, has_factors;
+    double change[]; /* v' - v */
+} Past;
+
+static Past *past_in(const dm_linkage *linkage, dm_arena *arena)
+{
+    return take_bytes(arena, sizeof(Past) + (size_t)linkage->size * sizeof(double));
+}
+
+/* The last step's G at its next level is this one's at z0, and its change in velocity is a good guess. */
+static int take_next_step(Step *step, Past *past, const double *arguments, double t)
+{
+    const int n = step->n;
+    if ((past->is_swapped = !past->is_swapped)) {
+        const Elimination factors = step->pushing;
+        double *basis = step->free;
+        step->pushing = step->keeping, step->free = step->tangents;
+        step->keeping = factors, step->tangents = basis;
+    }
+    step->follows = past->is_known;
+    step->has_pushing = past->is_known && past->has_factors;
+    add_scaled(n, 1, arguments + n, past->change);
+    const int is_solved = take_step(step, arguments, t, past->is_known ? past->change : NULL, 0);
+    for (int j = 0; j < n; j++) past->change[j] = step->velocity[j] - step->before[j];
+    past->is_known = is_solved, past->has_factors = !step->is_mixed && !step->is_banded;
+    return is_solved;
+}
+
 size_t dm_work_bytes(const dm_linkage *linkage)
 {
     dm_arena sizing = {NULL, 0};
+    past_in(linkage, &sizing);
     step_in(linkage, &sizing);
     derivative_in(linkage, &sizing);
     return sizing.used;
@@ -51,8 +82,9 @@ void dm_step(const void *data, const double *arguments, double t, double *values
 {
     const dm_linkage *linkage = data;
     dm_arena arena = {work, 0};
+    Past *past = past_in(linkage, &arena);
     Step step = step_in(linkage, &arena);
-    const int is_solved = take_step(&step, arguments, t, NULL, seconds != NULL);
+    const int is_solved = seconds ? take_step(&step, arguments, t, NULL, 1) : take_next_step(&step, past, arguments, t);
     write_values(&step, values);
     if (!seconds) return;
     const int states = 2 * step.n, known = argument_count(linkage), columns = column_count(linkage);

@@ -43,7 +43,7 @@ static double until_a_slide_stops(const Step *step)
     return share;
 }
 
-/* It gives up at once on a `guess` that is not near, which could lead to another solution than v does. */
+/* It gives up at once on a caller's `guess` that is not near, which could lead to another solution than v does. */
 static int converges_from(Step *step, const double *guess)
 {
     const dm_linkage *linkage = step->linkage;
@@ -63,7 +63,7 @@ static int converges_from(Step *step, const double *guess)
         if (forces) balance_forces(step);
         for (int j = 0; j < n; j++) step->spare[j] = step->change[j] / linkage->scales[j];
         const double distance = largest(n, step->spare) * linkage->step_s / (linkage->converged * linkage->length);
-        if (!isfinite(distance) || (guess && distance > linkage->nearly_linear)) return 0;
+        if (!isfinite(distance) || (guess && !step->follows && distance > linkage->nearly_linear)) return 0;
         const double share = distance > 1 ? until_a_slide_stops(step) : 1;
         step->is_exact = !is_factorised && distance < UNMOVED && !step->is_mixed;
         is_factorised = !is_factorised && distance < linkage->nearly_linear && share == 1;
@@ -77,7 +77,9 @@ static int converges_from(Step *step, const double *guess)
 
 static int converges(Step *step, const double *guess)
 {
-    return (guess && converges_from(step, guess)) || converges_from(step, NULL);
+    if (guess && converges_from(step, guess)) return 1;
+    step->has_pushing = 0;
+    return converges_from(step, NULL);
 }
 
 /* With its independent constraints alone. */
@@ -85,7 +87,7 @@ static int converges_mixed(Step *step, const double *guess)
 {
     const dm_linkage *linkage = step->linkage;
     const double h = linkage->step_s;
-    step->is_banded = 0;
+    step->is_banded = step->has_pushing = 0;
     find_independent(step, step->m, linkage->redundant);
     if (!converges(step, guess)) return 0;
     /* Leaving a singular position, constraints return that had no normal there. */

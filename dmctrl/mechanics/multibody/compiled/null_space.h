@@ -93,7 +93,7 @@ static int factorise_null_space(Step *step, int is_first)
 {
     const dm_linkage *linkage = step->linkage;
     const int n = step->n, freedom = n - step->kept, has_friction = linkage->friction.rows.rows;
-    if ((is_first || has_friction) && !factorise_pushing(step)) return 0;
+    if (((is_first && !step->has_pushing) || has_friction) && !factorise_pushing(step)) return 0;
     spread_out(step, &step->ahead, step->matrix);
     if (!factorise_rows(step, &step->keeping, step->tangents)) return 0;
     if (is_first || has_friction || linkage->lagrangian.second.evaluate) {

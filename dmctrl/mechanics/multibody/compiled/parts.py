@@ -19,7 +19,7 @@ from dmctrl.symbolic import c_source
 from dmctrl.symbolic.c_source import CFunction
 from dmctrl.systems.compiled.binding import Struct
 
-_BAND_COST = 0.3  # of an entry's update in the band, beside a product in the null space
+_BAND_COST = 0.2  # of an entry's update in the band, beside a product in the null space
 
 
 def _pattern(places: Sequence[int] | NDArray[np.intp], rows: int, width: int) -> dict[str, Any]:

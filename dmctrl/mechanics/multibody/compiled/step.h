@@ -12,6 +12,8 @@ typedef struct {
     int is_mixed;  /* those are the rows of `mixing` times all */
     int is_banded; /* it is solved as one band, and not in the null space */
     int is_exact;  /* the null space's factors are those at the solution, to round-off */
+    int follows;   /* it is the next of a roll-out, whose guess is no worse than v */
+    int has_pushing; /* those of P are at hand, nearly enough for Newton's method */
     int strikes;   /* a contact that may bounce has reached its plane */
     double t;      /* when the state before the step stands */
     double *level, *before, *velocity, *multipliers; /* z0, v, v' */
