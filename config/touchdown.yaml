@@ -5,11 +5,13 @@ format: 1
 model:
   type: multibody
   parameters: {EI: 1e7, strut_rate: 2e5, strut_damping: 1.7e4, sink: 2}  # 2.8 m/s once the wheels have fallen 0.2 m
-  step: 2e-3
+  step: 4e-3
   gravity: [0, -9.81]
   points:
     left_root: [-0.8, 1.4]
     right_root: [0.8, 1.4]
+    left_roof: [-0.5, 2.7]
+    right_roof: [0.5, 2.7]
     left_tip: [-6.8, 1.4]
     right_tip: [6.8, 1.4]
     left_mount: [-1.3, 1.3]
@@ -19,7 +21,7 @@ model:
   vectors: {up: [0, 1]}
   bodies:
     fuselage:
-      points: [left_mount, left_root, right_root, right_mount]
+      points: [left_mount, left_root, left_roof, right_roof, right_root, right_mount]
       vectors: [up]
       mass: 4200
       centre: [0, 1.7]
@@ -90,9 +92,8 @@ actuators:
 sensors:
   left_stroke: {joint: left_strut, range: 1.3, noise: 1e-4}
   right_stroke: {joint: right_strut, range: 1.3, noise: 1e-4}
-  left_gauge: {body: left_wing, kind: strain, at: 0.5, direction: [0, 1], fibre: 0.15, range: 3e-3, noise: 1e-6}
-  right_gauge: {body: right_wing, kind: strain, at: 0.5, direction: [0, 1], fibre: 0.15, range: 3e-3, noise: 1e-6}
+  left_gauge: {body: left_wing, kind: strain, at: 0.5, direction: [0, 1], fibre: 0.15, range: 3e-3, trip: 2.9e-3, noise: 1e-6}
+  right_gauge: {body: right_wing, kind: strain, at: 0.5, direction: [0, 1], fibre: 0.15, range: 3e-3, trip: 2.9e-3, noise: 1e-6}
 control:
   type: pulse
-  period: 4e-3
 sim: {refine: 2}  # the same finer rig with control and without

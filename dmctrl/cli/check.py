@@ -157,6 +157,7 @@ def _pulses(pulses: dict[str, Any]) -> list[str]:
     )
     return [
         f"An impact is a reading that leaves its smooth course by {thresholds}.",
+        f"The motion is watched for {pulses['wait']:.3g} s, and the force stays zero.",
         f"Pulses of {shortest:.3g} to {longest:.3g} s then work on mode {', '.join(map(str, pulses['modes']))}. "
         f"The largest impulse is {impulses}.",
         f"After a small strike on the model they leave {100 * pulses['energy_ratio']:.2g} % of the mean energy, and at "

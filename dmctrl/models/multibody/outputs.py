@@ -49,7 +49,7 @@ def sketch(description: LinkageDescription, bodies: Bodies, mechanism: Mechanism
         "points": {name: numbers(at).tolist() for name, at in bodies.points.items()},
         "moves": {name: names.index(f"{name}.x") for name in bodies.points if name not in bodies.ground},
         "bodies": [list(body.points) for body in bodies.bodies.values() if not body.flexible],
-        "springs": [list(spring.points) for spring in (*bodies.springs.values(), *struts)],
+        "springs": [list(spring.points) for spring in bodies.springs.values()] + [list(leg.points) for leg in struts],
     }
     for name, body in mechanism.flexible.items():
         shares, edges = body.drawing

@@ -28,6 +28,8 @@ _LONGEST = 512  # periods
 _RAMP = 0.2  # of the width, at least. A sharper edge would ring the modes that the model lacks
 _NO_EFFECT = 1e-100  # keeps W regular where an actuator moves nothing
 _WORTHWHILE = 0.005  # of the energy's integral
+_ON_THE_WAY = np.linspace(0.1, 0.5, 9)  # shares of the width. They are close, as a quick mode swings under a pulse
+_STORED = 0.005  # of the energy: what a pulse may have added by any of those
 _DOUBLINGS = 24
 _MEMORY = 1.0  # cycles of the main vibration, over which that integral is discounted
 
@@ -73,7 +75,11 @@ class PulseTable:
         ]
         self._cost_to_go, self._remainders = costs[0], integrals[0]
         forms = [[(rows[0], curvatures[0]) for rows, curvatures in by_width] for by_width in integrals]
-        forms += [[_energy_left(variant, shape) for shape in self.shapes] for variant in variants]
+        # Half a width after the pulse, a lagging actuator has followed it.
+        forms += [[_energy(variant, shape, 1.5) for shape in self.shapes] for variant in variants]
+        forms += [[_energy(variants[0], shape, share) for shape in self.shapes] for share in _ON_THE_WAY]
+        self._energy, self._allowed = variants[0].energy, np.zeros((len(forms), 1))
+        self._allowed[-len(_ON_THE_WAY) :] = _STORED
         # By balance and by width. The first balance is the nominal integral.
         self._rows, self._curvatures = (np.array([[form[part] for form in row] for row in forms]) for part in (0, 1))
         self._flat_rows = self._rows.reshape(-1, self._rows.shape[-1])
@@ -94,7 +100,7 @@ class PulseTable:
         slopes = self._flat_rows.dot(state).reshape(self._rows.shape[:-1])
         heights = self._heights(slopes[0])
         changes = ((slopes + (self._curvatures @ heights[..., None])[..., 0] / 2) * heights).sum(axis=-1)
-        savings = -changes[0] * (changes.max(axis=0) < 0)
+        savings = -changes[0] * (changes < self._allowed * state.dot(self._energy).dot(state) / 2).all(axis=0)
         number = int(savings.argmax())
         if not savings[number] > _WORTHWHILE * state.dot(self._cost_to_go).dot(state) / 2:
             return None
@@ -171,11 +177,10 @@ def _integral(model: LinearSystem, cost_to_go: Array, discount: float, shape: Ar
     return rows, curvatures
 
 
-def _energy_left(variant: Variant, shape: Array) -> tuple[Array, Array]:
-    """The same for the energy half a width after the pulse, when a lagging actuator has followed it."""
-    (model, H), wait = variant, len(shape) // 2
+def _energy(variant: Variant, shape: Array, share: float) -> tuple[Array, Array]:
+    """The same for the whole pulse and the energy itself, that share of its width after its start."""
+    (model, H), periods = variant, math.ceil(share * len(shape))
     G = np.zeros(model.B.shape)
-    for shares in shape:
+    for shares in np.pad(shape, ((0, periods), (0, 0)))[:periods]:
         G = model.A @ G + model.B * shares
-    G = np.linalg.matrix_power(model.A, wait) @ G
-    return G.T @ H @ np.linalg.matrix_power(model.A, len(shape) + wait), G.T @ H @ G
+    return G.T @ H @ np.linalg.matrix_power(model.A, periods), G.T @ H @ G

@@ -1,6 +1,7 @@
 """The law `pulse`: its keys, the rigs that it serves, and the choice of the modes that it works on."""
 
 import math
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -28,9 +29,11 @@ from dmctrl.systems.linear import predictor
 _COUNTS = (1, 2, 4, 8)
 _LARGEST_TURN = 1.0  # rad a period
 _UNREACHED, _MAINLY = 1e-3, 0.5  # of a channel's best mode, at equal energies
+_GAIN_ERROR = 1.5  # the actuators', over that in stiffness
 _NO_FORCE = 1e-6  # of the limit
-_TRIAL_CYCLES, _MOST_TICKS = (2, 12), 1500
+_TRIAL_CYCLES, _MOST_TICKS = (2, 10), 1200
 _GENTLE = 1e-6  # the strike's speed, at unit modal mass (m/s kg^0.5)
+_PHASES = 9  # further strikes, which are noticed at any phase of each mode
 _LEAST_STRUCK = 0.1  # a mode is struck as hard as the actuators reach it, or so hard
 _USELESS, _WEAK = 0.98, 0.9  # mean energies, over that with no control
 
@@ -73,9 +76,10 @@ class Pulse(ControlLaw):
         self._table = self._table.with_ridge(self._choice.ridge)
 
     def observer(self, plant: Plant, **keys: Any) -> ImpactObserver:
-        if plant is self.plant:
-            return self._observer
-        return ImpactObserver(plant, _served_models(plant), self.options.impact_threshold, self._main_mode)
+        observer = self._observer
+        if plant is not self.plant:
+            observer = ImpactObserver(plant, _served_models(plant), self.options.impact_threshold, self._main_mode)
+        return observer.waiting(self._choice.wait)
 
     def _train(self, table: PulseTable, count: int) -> PulseTrain:
         is_kept = self.models.kept(self._usable[count - 1] + 1)
@@ -83,15 +87,20 @@ class Pulse(ControlLaw):
 
     def _trial(self) -> Trial:
         full, with_ridge = self.plant.model_set(PLANT_MODES), cache(self._table.with_ridge)
-        strike, rates = np.zeros(len(full.mode_of)), np.flatnonzero(full.mode_of >= 0)[len(full.omegas) :]
-        strike[rates[self._usable]] = _GENTLE * np.maximum(self._grips, _LEAST_STRUCK) / np.sqrt(1 + self._usable)
+        places, rates = np.flatnonzero(full.mode_of >= 0).reshape(2, -1)[:, self._usable]
+        speeds = _GENTLE * np.maximum(self._grips, _LEAST_STRUCK) / np.sqrt(1 + self._usable)
+        phases = np.pad(np.random.default_rng(0).uniform(0, 2 * np.pi, (_PHASES, len(speeds))), ((1, 0), (0, 0)))
+        strikes = np.zeros((len(phases), len(full.mode_of)))
+        strikes[:, places] = speeds * np.sin(phases) / full.omegas[self._usable]
+        strikes[:, rates] = speeds * np.cos(phases)
         return Trial(
             [_variant(full, stiffness) for stiffness in self._stiffnesses],
-            strike,
+            strikes,
             self._observer,
             lambda count, ridge: self._train(with_ridge(ridge), count),
             self.plant.delay,
             round(np.clip(_MOST_TICKS, _TRIAL_CYCLES[0] * self._cycle, _TRIAL_CYCLES[1] * self._cycle)),
+            round(self._cycle),
         )
 
     def _check_choice(self, error: float) -> None:
@@ -128,8 +137,8 @@ class Pulse(ControlLaw):
         warnings = []
         if self._choice.worst_mean > _WEAK:
             warnings.append(
-                f"pulses gain little: on the model they leave up to {self._choice.worst_mean:.0%} of a strike's mean energy. "
-                "Move the actuators to where the lowest modes move, or try 'mpc'."
+                f"pulses gain little: on the model they leave up to {self._choice.worst_mean:.0%} of a strike's mean "
+                "energy. Move the actuators to where the lowest modes move, or try 'mpc'."
             )
         if self.plant.loads:
             warnings.append(
@@ -145,12 +154,13 @@ class Pulse(ControlLaw):
             "pulses": {
                 "modes": (self._usable[: self._choice.modes] + 1).tolist(),
                 "strength": 1 / (1 + self._choice.ridge),
+                "wait": self._choice.wait * plant.period,
                 "widths": [table.widths[0] * plant.period, table.widths[-1] * plant.period],
                 "largest_impulses": {
                     name: impulse if impulse < math.inf else None
                     for name, impulse in zip(plant.actuators, impulses.tolist(), strict=True)
                 },
-                "thresholds": dict(zip(sensors, detection.levels(detection.window)[0].tolist(), strict=True)),
+                "thresholds": dict(zip(sensors, detection.struck().tolist(), strict=True)),
                 "stiffness": [min(self._stiffnesses), max(self._stiffnesses)],
                 "energy_ratio": self._choice.nominal_mean,
                 "worst_energy_ratio": self._choice.worst_mean,
@@ -201,7 +211,9 @@ def _grips(models: ModelSet, modes: NDArray[np.intp]) -> Array:
 
 
 def _variant(models: ModelSet, stiffness: float) -> Variant:
+    """The softer rig also has stronger actuators, since either makes a pulse overshoot."""
     energy, is_position = models.nominal.system.energy_hessian.toarray(), np.zeros(len(models.mode_of), bool)
     is_position[: models.structure.coordinate_count] = True
     scales = np.where(is_position, math.sqrt(stiffness), 1.0)
-    return Variant(models.matrices(stiffness), scales[:, None] * energy * scales)
+    model = models.matrices(stiffness)
+    return Variant(replace(model, B=model.B / stiffness**_GAIN_ERROR), scales[:, None] * energy * scales)

@@ -5,7 +5,9 @@ filter starts from a wide covariance. Its gains from then on are the same after 
 """
 
 import math
+from copy import copy
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import linalg
@@ -62,6 +64,12 @@ class ImpactObserver(Observer):
         own = np.flatnonzero(models.mode_of == main_mode)
         unknown = (errors[:, own] / prior.diagonal()[own]).mean(axis=1)
         self.wait = max(int((unknown <= unknown.min() + _UNKNOWN).argmax()) + 1, _FEWEST_READINGS)
+
+    def waiting(self, readings: int) -> Self:
+        """One that gives no estimate until it has had so many after an impact."""
+        other = copy(self)
+        other.wait = readings
+        return other
 
     def init(self) -> _State:
         return _State(ImpactDetector(self.detection), np.zeros(len(self._model.A)))
