@@ -105,7 +105,7 @@ def plan(rig: RigLike, *, start_from: Plan | StrPath | None = None, progress: Pr
         raise rig.source.error((), "it has no 'plan' section. Add one, such as plan: {steps: 300, settle_step: 200}.")
     if not rig.actuators:
         raise rig.source.error((), "it has no 'actuators' section, so there is nothing to plan. Add an actuator.")
-    plant = rig.plant
+    plant = rig.plant.smoothed()
     earlier = start_from if start_from is None or isinstance(start_from, Plan) else load_plan(start_from)
     with rig.source.blaming("plan", "steps"):
         motions.check_size(plant, section.steps)
@@ -124,11 +124,13 @@ def plan(rig: RigLike, *, start_from: Plan | StrPath | None = None, progress: Pr
             solved = solving.solve(plant, section, posed.problem, "steps", guess, progress)
         log_warnings(*solved.warnings)
         seconds = time.perf_counter() - began
-    return _stored(rig, posed, solved, seconds, warnings)
+    return _stored(rig, plant, posed, solved, seconds, warnings)
 
 
-def _stored(rig: Rig, posed: posing.Posed, solved: solving.Solved, seconds: float, warnings: list[str]) -> Plan:
-    plant, (problem, settle_step, target), (result, reduction, doubts) = rig.plant, posed, solved
+def _stored(
+    rig: Rig, plant: Plant, posed: posing.Posed, solved: solving.Solved, seconds: float, warnings: list[str]
+) -> Plan:
+    (problem, settle_step, target), (result, reduction, doubts) = posed, solved
     held = problem.held(result.motion.moves)
     fields = motions.stored(plant, result.motion.states, held, known_only=True)
     search = {
@@ -164,10 +166,10 @@ def _draft(rig: Rig, section: PlanOptions, progress: Progress) -> Plan | None:
     }
     with suppress(InputError, NoSolutionError):  # the search then starts from standing still
         coarse = Rig(file.model_copy(update=sections), rig.source)
-        posed = posing.pose(coarse.plant, sections["plan"])
-        start = posing.guess(coarse.plant, posed.problem, None)
+        posed = posing.pose(plant := coarse.plant.smoothed(), sections["plan"])
+        start = posing.guess(plant, posed.problem, None)
         return _stored(
-            coarse, posed, solving.solve(coarse.plant, section, posed.problem, "steps", start, progress), 0, []
+            coarse, plant, posed, solving.solve(plant, section, posed.problem, "steps", start, progress), 0, []
         )
     return None
 

@@ -88,6 +88,10 @@ class Model(ABC):
         loaded.structure = loaded.built(self.description, ("loads",), self.sensor_ports)
         return loaded
 
+    def smoothed(self) -> Self:
+        """What the planner searches on, which needs derivatives. It is the model itself, unless something sticks."""
+        return self
+
     @property
     def values(self) -> dict[str, float]:
         """By key, those that can be fitted. A gradient has this order."""

@@ -17,7 +17,21 @@ from dmctrl.systems.system import System
 
 # Of the sections outside `model`, the keys that only some kinds take.
 PARTICULAR_KEYS = {
-    *("node", "at", "edge", "width", "field", "fibre", "between", "joint", "body", "point", "direction", "coordinate", "dof"),
+    *(
+        "node",
+        "at",
+        "edge",
+        "width",
+        "field",
+        "fibre",
+        "between",
+        "joint",
+        "body",
+        "point",
+        "direction",
+        "coordinate",
+        "dof",
+    ),
     *("displacement", "second_step", "third_step", "fourth_step", "position", "hold", "pose", "modes"),
 }
 

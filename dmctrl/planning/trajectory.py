@@ -171,7 +171,7 @@ class Plan(Trajectory):
         return {**super()._arrays(), "F": self.F, "force": self.force, **target}
 
     def save_csv(self, path: StrPath) -> None:
-        """One row a step: t, force.NAME, F.NAME, energy, the first field at every node, other coordinates, and outputs."""
+        """One row a step: t, force.NAME, F.NAME, energy, the first field at each node, other coordinates, outputs."""
         columns = {"t": self.t}
         for prefix, values in (("force", self.force), ("F", self.F)):
             columns |= {f"{prefix}.{name}": column for name, column in zip(self.actuators, values.T, strict=True)}

@@ -161,6 +161,20 @@ class Plant:
         )
         return loaded
 
+    def smoothed(self) -> Self:
+        """As the planner takes it."""
+        if (model := self.model.smoothed()) is self.model:
+            return self
+        twin = copy(self)
+        twin.model, twin.structure, twin.system = (
+            model,
+            model.structure,
+            ChannelDynamics(model.structure, self.responses),
+        )
+        for name in ("loaded_model", "loaded_system"):
+            vars(twin).pop(name, None)
+        return twin
+
     def inputs(self, forces: Array, t: float, known_only: bool = False) -> Array:
         """A row of `forces` for each step from `t` on, and the loads beside them. `known_only` zeroes random ones."""
         times = t + self.step_s * (np.arange(len(forces)) + 0.5)

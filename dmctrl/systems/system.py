@@ -137,6 +137,7 @@ class System(ABC):
                 with np.errstate(all="ignore"):
                     state = states[reached] = self.equations.solve(states[done], forces[done], t + done * self.step_s)
                     if not state @ state < np.inf:  # a state whose square overflows has no energy or cost either
+                        self.check(states[:reached], t + self.step_s * np.arange(reached))
                         raise self.overflow(t + reached * self.step_s)
             done = reached
             progress(done / len(forces))

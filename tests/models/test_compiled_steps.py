@@ -32,6 +32,17 @@ def own_coordinates(mass="m", x="x", y="y", keep="ring", value=1.5):
     return linkage_rig(model, 0.01, initial=start, actuators={"push": {"coordinate": x}})
 
 
+def stepladder():
+    """With one foot that sticks and one that slides, and a flail on top."""
+    points = {"A": [0.8, 0], "B": [0, 0.6], "C": [1.8, 0.2], "D": [-0.9, 0]}
+    bodies = {f"to_{end}": {"points": ["B", end], "mass": mass} for end, mass in (("A", 4), ("C", 0.5), ("D", 3))}
+    contacts = {
+        f"on_{foot}": {"point": foot, "normal": [0, 1], "friction": mu} for foot, mu in (("A", 1.5), ("D", 0.1))
+    }
+    model = {"gravity": [0, -9.81], "points": points, "bodies": bodies, "contacts": contacts}
+    return linkage_rig(model, 0.005, actuators={"push": {"point": "C", "direction": [0, 1]}})
+
+
 RIGS = {
     "angles": lambda: dmctrl.load_rig("furuta"),
     "inductance": lambda: dmctrl.load_rig("furuta", {"actuators.motor.inductance": 0.02}),
@@ -41,6 +52,18 @@ RIGS = {
         "cart_pendulum",
         {"model.joints.slide.friction_coefficient": 0.2, "model.joints.slide.friction_speed": 0.1},
     ),
+    "flexible": lambda: dmctrl.load_rig("flexible_link", {"model.bodies.link.flexible.EA": 1e4}),
+    "prescribed": lambda: dmctrl.load_rig(
+        "cart_pendulum",
+        {
+            "model.joints.slide.motion": "0.1*sin(9*t)",
+            "actuators.motor.joint": "hinge",
+            "initial": None,
+            "plan": None,
+            "control": None,
+        },
+    ),
+    "contact": stepladder,
     "own coordinates": own_coordinates,
     "explicit field": lambda: line_rig(STIFFENING, {"g": 2}, 11, 0.02, **PLUCKED),
     "nonlinear inertia": lambda: line_rig("(1 + u**2)*u_t**2/2 - u_x**2/2", {}, 11, 0.02, **PLUCKED),
@@ -90,6 +113,7 @@ def test_c_and_python_take_the_same_steps_with_the_same_derivatives(in_both, nam
         return states, nearby, nearby[1:] + steps.defects, steps.transitions, flows, curvature
 
     shares = 1e-10, 1e-10, 1e-10, 1e-8, 1e-9, 1e-3  # a linkage's curvature is by differences
+    shares = np.multiply(shares, 10 if name == "flexible" else 1)  # Newton's last error is larger on a stiff model
     for share, in_python, in_c in zip(shares, *in_both(results), strict=True):
         assert_close(in_c, in_python, share)
 
@@ -103,6 +127,10 @@ def test_the_derivatives_are_the_slopes_of_the_steps(name):
         np.append(states[-2], forces[-1]),
     )
     direction = 1e-5 * np.random.default_rng(0).normal(size=len(here))
+    if name == "contact":  # a move into a plane meets a kink, and so does a slip of the foot that sticks
+        count = plant.structure.coordinate_count
+        direction[count] = 0
+        direction[:count] = -plant.step_s / 2 * direction[count : 2 * count]
     ahead, behind = (system.step(*np.split(here + way * direction, [system.state_size]), t) for way in (1, -1))
     assert_close(transition @ direction, (ahead - behind) / 2, 1e-5)
 

@@ -338,7 +338,7 @@ FAR = {"model.bodies.FE.points.E": [-0.002, 0]}
         ("cart_pendulum", {"model.joints.hinge.damping": -1}, "the damping of 'hinge' is negative"),
         ("cart_pendulum", {"actuators.motor.joint": "slid"}, "Did you mean 'slide'"),
         ("cart_pendulum", {"actuators.motor.kind": "torque"}, "this needs a revolute joint"),
-        ("cart_pendulum", {"actuators.motor.at": 0.1}, "a linkage does not take this key"),
+        ("cart_pendulum", {"actuators.motor.at": 0.1}, "this goes with 'body'"),
         ("cart_pendulum", {"sensors.cart": {"point": "T"}}, "'point' with 'direction'"),
         ("cart_pendulum", {"plan.target": "pi"}, "name what it is for"),
         ("cart_pendulum", {"plan.target": {"T": [0, 2]}}, r"plan\.target: .*cannot"),

@@ -202,7 +202,9 @@ class ControlLaw(ControllerKind):
             raise self.plant.source.error("control.reference", "a plan is a reference too. Drop this, or the plan.")
         plant, is_local = self.plant, self.plant.model.has_large_motion and not self.is_nonlinear
         has_gain = is_local and not plant.growth and self.gain is not None
-        if (is_local and plant.growth) or (has_gain and not growth_along(plant, self.model, np.asarray(self.gain), course) < _MOST_GROWTH):
+        if (is_local and plant.growth) or (
+            has_gain and not growth_along(plant, self.model, np.asarray(self.gain), course) < _MOST_GROWTH
+        ):
             fix = "To track this plan, use 'mpc' with control.prediction: nonlinear."
             raise plant.source.error("control", f"a linear law holds this linkage only near one pose. {fix}")
         return self.changed(_course=course, reference=reference_for(plant, self.model, course))

@@ -37,10 +37,14 @@ class ProjectedKalmanFilter(SteadyKalmanFilter):
         (own, is_placed), rest = state, self._whole.rest
         if not is_placed and self._seen and measurement.sensors is not None:
             with suppress(InputError):  # no pose closes there
-                own = own._replace(estimate=np.concatenate((self._seen(measurement.sensors) - rest, own.estimate[len(rest) :])))
+                own = own._replace(
+                    estimate=np.concatenate((self._seen(measurement.sensors) - rest, own.estimate[len(rest) :]))
+                )
             is_placed = True
         own, estimate = self._extended.step(own, measurement)
-        return (own, is_placed), np.concatenate((self._model.projected(rest + estimate[: len(rest)]), estimate[len(rest) :]))
+        return (own, is_placed), np.concatenate(
+            (self._model.projected(rest + estimate[: len(rest)]), estimate[len(rest) :])
+        )
 
 
 def projected_observer(

@@ -207,6 +207,8 @@ class ConstrainedSystem(Structure):
     def minimal(self) -> Minimal:
         z, _, multipliers, _, mechanism = self.equilibrium
         hessian, motions = mechanism.lagrangian.hessian(np.concatenate([z, 0 * z]), 0.0), poses.tangent(mechanism, z)
+        if not motions.size:
+            raise InputError("at rest, prescribed joints or sticking contacts leave it no freedom to plan or control.")
         (springs, gyroscopic), (_, mass) = (np.hsplit(half, 2) for half in np.vsplit(hessian, 2))
         bending = mechanism.constraints.curvature(z, multipliers)
         squares, shapes = linalg.eigh(-motions.T @ (springs + bending) @ motions, motions.T @ mass @ motions)

@@ -1,16 +1,18 @@
 """Forces that are not smooth: a contact only pushes, and dry friction sticks."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dmctrl.core.types import Array
 
 TOUCHING = 1e-9  # of the size: the widest gap of a contact that is closed
 SWEEPS = 2000
 SETTLED = 1e-7  # of Newton's tolerance, in what a sweep changes a rate
-AT_THE_LIMIT = 1 - 1e-9
+_AT_THE_LIMIT = 1 - 1e-9
+_Scalar = TypeVar("_Scalar", bound=np.generic)
 
 
 class Coulomb(NamedTuple):
@@ -54,7 +56,7 @@ class Coulomb(NamedTuple):
     def gaps(self, z: Array) -> Array:
         return z @ self.rows[: len(self.contacts)].T - self.offsets
 
-    def by_row(self, values: Array) -> Array:
+    def by_row(self, values: NDArray[_Scalar]) -> NDArray[_Scalar]:
         """Each contact's for all of its rows, in the last axis, and zero for the joints'."""
         of_joints = np.zeros((*values.shape[:-1], len(self.joints)), values.dtype)
         return np.concatenate([values, values.repeat(max(self.tangents, 0), axis=-1), of_joints], axis=-1)
@@ -73,15 +75,20 @@ class Response(NamedTuple):
     multipliers: Array
 
 
-def balanced(
-    coulomb: Coulomb, forces: Array, rates: Array, multipliers: Array, response: Response, least: float, settled: float
-) -> Array:
+class Trial(NamedTuple):
+    forces: Array
+    rates: Array  # along the rows, under those forces. A normal's must end at 0 or more, so infinity leaves it out
+    multipliers: Array  # likewise
+    before: Array  # the rates before the step
+
+
+def balanced(coulomb: Coulomb, trial: Trial, response: Response, least: float, settled: float) -> Array:
     """The forces that keep the laws, by the projected Gauss-Seidel method, which redundant rows do not trouble.
 
-    `rates` and `multipliers` are those under `forces`. A normal's rate must end at 0 or more, so an infinite one leaves
-    its contact out. `least` is the least response of a rate to its own force.
+    Friction stops a rate, or opposes it. Where it would push the way of the rate before, it takes their sum instead,
+    and so never does work. `least` is the least response of a rate to its own force.
     """
-    forces, rates, multipliers, count = forces.copy(), rates.copy(), multipliers.copy(), len(coulomb.contacts)
+    (forces, rates, multipliers, before), count = map(np.copy, trial), len(coulomb.contacts)
     own, rubbing = np.maximum(response.rates.diagonal(), least), coulomb.rubbing()
 
     def move(rows: slice, wanted: Array) -> float:
@@ -95,13 +102,20 @@ def balanced(
         for at, rows in enumerate(rubbing):
             if at < count:
                 largest = max(largest, move(slice(at, at + 1), np.array([max(forces[at] - rates[at] / own[at], 0)])))
-            load = forces[at] if at < count else np.sqrt(coulomb.normals[at - count] @ multipliers**2)
+                load, coupling = forces[at], np.abs(response.rates[rows, at]).max() / own[at]
+            else:
+                load = np.sqrt(coulomb.normals[at - count] @ multipliers**2)
+                coupling = np.sqrt(coulomb.normals[at - count] @ response.multipliers[rows.start] ** 2)
             most, holding = (
                 coulomb.force[at] + coulomb.coefficient[at] * load,
                 forces[rows] - rates[rows] / own[rows].max(),
             )
-            size = np.linalg.norm(holding)
-            largest = max(largest, move(rows, holding if size <= most else holding * (most / size)))
+            if speed := np.linalg.norm(before[rows]):
+                holding -= before[rows] * np.clip(holding @ before[rows] / speed, 0, speed / own[rows].max()) / speed
+            wanted = holding if (size := np.linalg.norm(holding)) <= most else holding * (most / size)
+            # Friction changes its own normal force, and whole steps would swing about the answer.
+            lag = 1 - 1 / (1 + coulomb.coefficient[at] * coupling) if most else 0.0
+            largest = max(largest, move(rows, wanted + lag * (forces[rows] - wanted)))
         if not largest > settled:
             break
     return forces
@@ -110,14 +124,14 @@ def balanced(
 def with_contacts(coulomb: Coulomb, forces: Array, changes: Array, responses: Array, step_s: float) -> Array:
     """Changes in the next state (z', v'), a row each, once the contacts' forces have answered them.
 
-    `responses` has that change for each of the `forces`. A closed contact stays closed, and one that sticks stays stuck.
+    `responses` has that change for each of the `forces`. A contact stays closed if it is, and likewise stuck.
     """
     count, rows = len(coulomb.contacts), coulomb.rows
     loads = coulomb.by_row(forces[..., :count])
     rubs = np.sqrt(
         (forces[..., count : len(rows) - len(coulomb.joints)] ** 2).reshape(*forces.shape[:-1], count, -1).sum(axis=-1)
     )
-    sticks = coulomb.by_row(rubs < AT_THE_LIMIT * coulomb.coefficient[:count] * forces[..., :count])
+    sticks = coulomb.by_row(rubs < _AT_THE_LIMIT * coulomb.coefficient[:count] * forces[..., :count])
     is_normal = np.arange(len(rows)) < count
     is_held = (loads > 0) & (is_normal | sticks)
     held = (

@@ -53,7 +53,7 @@ class Spline:
 
 
 class Drives(NamedTuple):
-    """Each is a constraint: its row of z is its scale times its motion. Its force is that scale times the multiplier."""
+    """Each is a constraint: its row of z is its scale times its motion. Its force is scale times multiplier."""
 
     names: Sequence[str]
     rows: Array  # drives x z, in metres

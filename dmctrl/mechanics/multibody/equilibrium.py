@@ -45,7 +45,9 @@ def _step(
     (motions, load, stiffness), size = statics, mechanism.size
     if not pinned.any():
         sizes, ways = np.linalg.eigh(stiffness)
-        return ways @ (ways.T @ load / np.maximum(np.abs(sizes), np.abs(load).max() / (size * mechanism.chain**1.5))), np.zeros(len(actuators))
+        return ways @ (
+            ways.T @ load / np.maximum(np.abs(sizes), np.abs(load).max() / (size * mechanism.chain**1.5))
+        ), np.zeros(len(actuators))
     free = linalg.null_space((mechanism.spread / mechanism.units[:, None])[pinned] @ motions, RANK)
     # Forces come first, so that a pose that they can hold stays as it is. A flexible body sags all the same.
     scale = size / largest * 1e-3
@@ -79,7 +81,9 @@ def equilibrium(free: Mechanism, start: Array, actuators: Array, pinned: NDArray
         least = _BALANCED * max(typical, np.abs(load).max(initial=0))
         if np.abs(load).max(initial=0) > least * (1e-3 if free.flexible else 1) * free.chain**3:
             step, more = _step(mechanism, actuators, pinned, (motions, load, stiffness), least / _BALANCED)
-            moved = mechanism.projected(z + motions @ step * stride(mechanism, z, motions @ step, np.abs(step).max() / size))[0]
+            moved = mechanism.projected(
+                z + motions @ step * stride(mechanism, z, motions @ step, np.abs(step).max() / size)
+            )[0]
             before, after = coulomb.gaps(z), coulomb.gaps(moved)
             if (lands := ~closed & (after < 0)).any():
                 shares = np.where(lands, before / np.where(lands, before - after, 1.0), 1.0)

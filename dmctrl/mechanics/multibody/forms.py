@@ -1,7 +1,7 @@
 """Quadratic forms on a few of many unknowns, the last of which is the number 1."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,7 +50,7 @@ def product(left: Array, right: Array, *labels: str) -> Form:
 
 def terms(forms: Sequence[Form]) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp], Array]:
     """For each entry of their matrices that is not zero: the form's place, both unknowns, and the value."""
-    parts = [(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))]
+    parts: list[tuple[Any, ...]] = [(*[np.zeros(0, np.intp)] * 3, np.zeros(0))]
     for place, form in enumerate(forms):
         rows, columns = np.nonzero(form.matrix)
         parts.append((np.full(len(rows), place), form.columns[rows], form.columns[columns], form.matrix[rows, columns]))

@@ -27,10 +27,13 @@ class Shape(NamedTuple):
     basis: Array  # columns that span all of it. A rod has one, and so cannot spin about itself
 
     @property
+    def length(self) -> float:
+        return 2 * max(float(np.linalg.norm(point)) for point in self.points.values())
+
+    @property
     def extent(self) -> float:
         """Its length, or else its radius of gyration (m)."""
-        reach = max(float(np.linalg.norm(point)) for point in self.points.values())
-        return 2 * reach or float(np.sqrt(np.trace(self.moments) / (self.mass or 1.0)))
+        return self.length or float(np.sqrt(np.trace(self.moments) / (self.mass or 1.0)))
 
     @property
     def unknowns(self) -> int:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dmctrl.core.types import Array
-from dmctrl.mechanics.multibody.coulomb import SETTLED, TOUCHING, Coulomb, Response, balanced
+from dmctrl.mechanics.multibody.coulomb import SETTLED, TOUCHING, Coulomb, Response, Trial, balanced
 from dmctrl.mechanics.multibody.mechanism import Friction, Mechanism
 from dmctrl.mechanics.multibody.step import CONVERGED, Arrival, Solved, Stepper
 
@@ -49,7 +49,7 @@ class ImpactStepper(Stepper):
         while rebounds.any():
             wanted = rates - np.pad(np.where(later < self._touching, rebounds, -np.inf), (0, len(rates) - count))
             impulses = self._impulses(wanted, mobility)
-            powers = impulses @ rates, impulses @ (rates + impulses @ mobility)
+            powers = float(impulses @ rates), float(impulses @ (rates + impulses @ mobility))
             if (bounced := self._bounced(guess, arrival, free, impulses, shares, powers)) is None:
                 break
             if not (returns := self._returning(bounced, arrival, rebounds > 0)).any():
@@ -70,7 +70,13 @@ class ImpactStepper(Stepper):
         response = Response(mobility, np.zeros((len(rates), len(none))))
         settled = SETTLED * CONVERGED * self.mechanism.size / self._h
         laws = coulomb._replace(force=0 * coulomb.force)
-        return balanced(laws, np.zeros(len(rates)), rates, none, response, coulomb.least_mobility, settled)
+        return balanced(
+            laws,
+            Trial(np.zeros(len(rates)), rates, none, np.zeros(len(rates))),
+            response,
+            coulomb.least_mobility,
+            settled,
+        )
 
     def _bounced(
         self, guess: Solved, arrival: Arrival, free: Solved, impulses: Array, shares: Array, powers: tuple[float, float]

@@ -185,7 +185,11 @@ class Mechanism:
 
     def _normal_equations(self, jacobian: Array, slack: Array | float) -> tuple[Array, Array]:
         weighted = jacobian * self.pliancy**2
-        gram = sparse.csr_array(weighted) @ jacobian.T if jacobian.ndim == 2 and jacobian.size > _LARGE else weighted @ jacobian.mT
+        gram = (
+            sparse.csr_array(weighted) @ jacobian.T
+            if jacobian.ndim == 2 and jacobian.size > _LARGE
+            else weighted @ jacobian.mT
+        )
         ridge = (1e-14 + np.asarray(slack))[..., None, None] * ((gram + 1e-12) * np.eye(gram.shape[-1]))
         return gram + ridge, weighted
 

@@ -87,14 +87,22 @@ class _Same:
 
     def __eq__(self, other: object) -> bool:
         mine = self.description
-        return isinstance(other, _Same) and other.description.parts is mine.parts and other.description.parameters == mine.parameters
+        return (
+            isinstance(other, _Same)
+            and other.description.parts is mine.parts
+            and other.description.parameters == mine.parameters
+        )
 
 
 @lru_cache(2)
 def _mechanism_of(key: _Same) -> Mechanism:
     parts, parameters, numbers = key.description.parts, key.description.parameters, key.description.numbers
     with np.errstate(all="ignore"):
-        return (natural.of_bodies(parts, parameters, numbers) if isinstance(parts, Bodies) else symbolic.of_coordinates(parts, parameters, numbers))
+        return (
+            natural.of_bodies(parts, parameters, numbers)
+            if isinstance(parts, Bodies)
+            else symbolic.of_coordinates(parts, parameters, numbers)
+        )
 
 
 @lru_cache(2)

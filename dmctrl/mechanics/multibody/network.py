@@ -21,6 +21,7 @@ from dmctrl.mechanics.multibody.quadrics import Quadrics
 
 _FIRM = 1e3  # the weight of a body's rigidity and of a held coordinate, beside a joint's gap
 _NOTABLE = 0.05  # of the widest gap
+_MOST_GYRATION = 10.0  # of the longest body
 _DENSE_FIT = 300  # unknowns
 
 
@@ -35,7 +36,9 @@ class Network:
         joints = [joint for joint in parts.joints.values() if joint.has_coordinate]
         self._oriented = {self.turning(joint, side) for joint in joints for side in (0, 1)}
         shapes = dict(shape for name in parts.bodies for shape in self._shapes(name))
-        self.size = max(shape.extent for shape in shapes.values()) or 1.0
+        longest = max(shape.length for shape in shapes.values()) or np.inf
+        # A rotor that is given next to no mass has an absurd radius of gyration.
+        self.size = min(max(shape.extent for shape in shapes.values()), _MOST_GYRATION * longest) or 1.0
 
         moving = [name for name in self.drawn if name not in parts.ground]
         self.relative = [*(name for name, joint in parts.joints.items() if joint.has_coordinate), *parts.springs]
@@ -95,8 +98,8 @@ class Network:
         for point, shape in sections.items():
             if shape.basis.size and np.isnan(flexible.component.sections[point].turns).any():
                 raise InputError(
-                    f"'{name}' has a vector or a named joint at '{point}', whose nodes cannot fix a rotation. Give that "
-                    "point more nodes in 'interface'."
+                    f"'{name}' has a vector or a named joint at '{point}', whose nodes cannot fix a rotation. Give "
+                    "that point more nodes in 'interface'."
                 )
         yield name, floating_shape(flexible, {label: number(place) for label, place in body.points.items()}, vectors)
         yield from ((f"{name}.{point}", shape) for point, shape in sections.items())
@@ -156,7 +159,7 @@ class Network:
             yield product(left, np.vstack([span, -length]), name, "coordinate")
         for frame in (frame for name, frame in self.frames.items() if name != GROUND):
             for one, other, less in frame.rigidity():
-                scale = (frame.shape.extent or self.size) / 2
+                scale = min(frame.shape.extent or self.size, self.size) / 2
                 yield product(scale * np.vstack([one, self.one]), np.vstack([other, -less * self.one]))
         for body in self.floating.values():
             yield from body.constraints(self.size)

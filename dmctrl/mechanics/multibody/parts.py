@@ -78,6 +78,16 @@ class Element(NamedTuple):
     coulomb: str = "0"
     coulomb_coefficient: str = "0"
 
+    def smoothed(self) -> "Element":
+        """With its dry friction as sliding friction."""
+        if (self.coulomb, self.coulomb_coefficient) == ("0", "0"):
+            return self
+        force, coefficient = (
+            f"{self.friction} + {self.coulomb}",
+            f"{self.friction_coefficient} + {self.coulomb_coefficient}",
+        )
+        return self._replace(friction=force, friction_coefficient=coefficient, coulomb="0", coulomb_coefficient="0")
+
 
 class Joint(NamedTuple):
     kind: str  # revolute, prismatic, spherical or universal

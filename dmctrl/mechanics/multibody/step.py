@@ -10,14 +10,14 @@ add forces at z0 too: a contact's keeps the new level out of its plane, and fric
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from dmctrl.core.types import Array
-from dmctrl.mechanics.multibody.coulomb import SETTLED, Response, balanced
+from dmctrl.mechanics.multibody.coulomb import SETTLED, Response, Trial, balanced
 from dmctrl.mechanics.multibody.mechanism import Mechanism, times
 from dmctrl.mechanics.multibody.quadrics import driven
 
@@ -40,18 +40,15 @@ class Solved(NamedTuple):
 
 
 def joined(parts: Sequence[Solved]) -> Solved:
-    """Each has one step or several."""
-    rows = [
-        part if part.level.ndim > 1 else Solved(*(None if field is None else field[None] for field in part))
-        for part in parts
-    ]  # type: ignore[arg-type]
-    if any(part.mixing is not None for part in rows):
-        same = np.eye(rows[0].multipliers.shape[1])
-        rows = [
-            part._replace(mixing=np.tile(same, (len(part.level), 1, 1))) if part.mixing is None else part
-            for part in rows
-        ]
-    return Solved(*(None if fields[0] is None else np.concatenate(fields) for fields in zip(*rows, strict=True)))  # type: ignore[arg-type]
+    """Each has one step, or each has several."""
+    gather: Callable[[Sequence[Any]], Array] = np.concatenate if parts[0].level.ndim > 1 else np.stack
+    same, mixing = np.eye(parts[0].multipliers.shape[-1]), None
+    if any(part.mixing is not None for part in parts):
+        mixing = gather(
+            [np.tile(same, (*part.lost.shape, 1, 1)) if part.mixing is None else part.mixing for part in parts]
+        )
+    level, velocity, multipliers, forces, lost = (gather([part[field] for part in parts]) for field in range(5))
+    return Solved(level, velocity, multipliers, forces, lost, mixing, gather([part.normals for part in parts]))
 
 
 class Arrival(NamedTuple):
@@ -80,7 +77,7 @@ class Stepper:
 
     def __init__(self, mechanism: Mechanism, step_s: float, is_redundant: bool) -> None:
         self.mechanism, self._h, self.is_redundant = driven(mechanism), step_s, is_redundant
-        self.step_s, self._coulomb = step_s, mechanism.coulomb
+        self.step_s, self._coulomb = step_s, self.mechanism.coulomb
         self._size, self._has_friction = len(mechanism.kept), bool(len(mechanism.friction.rows))
         self._tolerance = CONVERGED * mechanism.size * mechanism.scales / abs(step_s)
         self._start = mechanism.drives.start
@@ -111,7 +108,9 @@ class Stepper:
 
     def arrival(self, level: Array, velocity: Array, impulse: Array | float, t: Array | float) -> Arrival:
         """From the state at `t`."""
-        return Arrival(self._momentum(self._before(level, velocity), t, 1) + impulse, velocity, t + self._h, self._h, impulse)
+        return Arrival(
+            self._momentum(self._before(level, velocity), t, 1) + impulse, velocity, t + self._h, self._h, impulse
+        )
 
     def step(self, x: Array, pushes: Array, t: Array | float, guess: Array | None = None) -> Solved:
         """`pushes` is B f, and `guess` is near v'. A state that is off the constraints is first moved onto them.
@@ -184,7 +183,7 @@ class Stepper:
         return matrix
 
     def _newton(self, at: Solved, arrival: Arrival) -> Solved:
-        size, velocity, solve = self._size, arrival.velocity, None
+        velocity, solve = arrival.velocity, None
         for _ in range(ITERATIONS):
             residual, ahead = self._equations(at, arrival)
             is_stale = solve is not None
@@ -201,7 +200,8 @@ class Stepper:
                 )
                 fall, less = fall - more @ moved, less - more @ response.multipliers
             distance = np.abs(fall) / self._tolerance
-            is_far, share = distance > 1, np.ones(1)
+            is_far = distance > 1
+            share: Array = np.ones(1)
             if self._has_friction and is_far.any():
                 share = self._until_a_slide_stops((velocity + at.velocity) / 2, fall / 2)
             if is_stale or not distance.max() < NEARLY_LINEAR or share.min() < 1:
@@ -234,7 +234,9 @@ class Stepper:
         coulomb, rates = self._coulomb, self._coulomb.rows @ at.velocity
         rates[: len(coulomb.contacts)] += np.where(arrival.left_out, np.inf, coulomb.gaps(at.level).clip(0) / self._h)
         least, settled = coulomb.least_mobility * arrival.span, SETTLED * CONVERGED * self.mechanism.size / self._h
-        return balanced(coulomb, at.forces, rates, at.multipliers, response, least, settled)
+        return balanced(
+            coulomb, Trial(at.forces, rates, at.multipliers, coulomb.rows @ arrival.velocity), response, least, settled
+        )
 
     def _until_a_slide_stops(self, rates: Array, fall: Array) -> Array:
         """The share of a Newton step to take. From one flat side of tanh it would leap to the other, and back."""

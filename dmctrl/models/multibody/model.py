@@ -5,31 +5,30 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from dmctrl.channels.dynamics import ChannelDynamics
-from dmctrl.channels.options import Actuator, Load, Mounted, MountedT, Place
+from dmctrl.channels.options import Load, Mounted, MountedT, Place
 from dmctrl.channels.response import Responses
-from dmctrl.core.errors import InputError, did_you_mean
+from dmctrl.core.errors import InputError
 from dmctrl.core.source import Key
 from dmctrl.core.types import Array, Progress
 from dmctrl.core.values import ByName
 from dmctrl.mechanics.continuum import EXACT_STEPS
 from dmctrl.mechanics.multibody import classic, poses
 from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
-from dmctrl.mechanics.multibody.drives import Spline
 from dmctrl.mechanics.multibody.gradient import weighted_residuals
 from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.model import LinkageDescription, placed
 from dmctrl.mechanics.multibody.parts import Bodies
-from dmctrl.mechanics.reduction import Reduction, restepped
+from dmctrl.mechanics.reduction import Reduction
 from dmctrl.mechanics.structure import NamedPort
 from dmctrl.models import parameters
 from dmctrl.models.lumped import LumpedModel
 from dmctrl.models.model_set import ModelSet
-from dmctrl.models.multibody import outputs, parts, refining
+from dmctrl.models.multibody import outputs, parts, places, refining
 from dmctrl.models.multibody.options import MultibodyOptions
 from dmctrl.models.multibody.posing import Posing
 from dmctrl.models.multibody.stations import station_of
@@ -41,33 +40,16 @@ from dmctrl.systems.modes import Modes
 
 _NO_STIFFNESS = 1e-6  # of the toppling mode's
 _ONE_TURN = 6.28  # rad, as a file may round it
-_ON_ANGLES = {"force": "torque", "moment": "torque", "displacement": "angle", "position": "angle"}
-_ON_ANGLES |= {"encoder": "angle"}
-_ON_ANGLES |= {"velocity": "angular_velocity", "acceleration": "angular_acceleration"}
 _LARGEST_TURN = 0.1  # rad a simulated step, of its quickest mode: the step then warps it by 0.1 %
 _MOST_REFINEMENT = 4  # it must keep up with real time
 _REAL_MODES = 2  # times the model's, in a simulated beam under feedback from sensors
-_SPAN_SAMPLES = 2**14
 _CLOSED = 1e-9  # of the size
 _BLOCK = 2000  # steps at once, each of which needs a matrix
 
 
 class MultibodyModel(LumpedModel):
     Options, noun, has_large_motion = MultibodyOptions, "a linkage", True
-    keys = {
-        "joint",
-        "body",
-        "point",
-        "direction",
-        "coordinate",
-        "at",
-        "node",
-        "width",
-        "fibre",
-        "position",
-        "hold",
-        "pose",
-    }  # noqa: RUF012
+    keys = places.KEYS | {"position", "hold", "pose"}
     options: MultibodyOptions
     description: LinkageDescription
     structure: ConstrainedSystem
@@ -82,7 +64,7 @@ class MultibodyModel(LumpedModel):
         used = parameters.names_used({("model",): description.parts}, self.context)
         parameters.check_used(section.parameters, used, section.coordinates, self.source)
         self._posing = Posing(description, self.context)
-        self.mechanism = self._posing.mechanism
+        self.mechanism, self._places = self._posing.mechanism, places.Places(section, self._posing)
         return self._posing.description
 
     def built(self, description: LinkageDescription, key: Key, sensors: Sequence[NamedPort] = ()) -> ConstrainedSystem:
@@ -90,6 +72,16 @@ class MultibodyModel(LumpedModel):
         if structure.mechanism.names != self.mechanism.names:
             raise self.source.error(key, "with these the bodies need other coordinates. Keep an inertia from zero.")
         return structure
+
+    def smoothed(self) -> Self:
+        if not (self.mechanism.coulomb.joints and isinstance(bodies := self.description.parts, Bodies)):
+            return self
+        joints = {name: joint._replace(element=joint.element.smoothed()) for name, joint in bodies.joints.items()}
+        springs = {name: spring._replace(element=spring.element.smoothed()) for name, spring in bodies.springs.items()}
+        twin = copy(self)
+        twin.description = replace(self.description, parts=bodies._replace(joints=joints, springs=springs))
+        twin.structure = twin._build()
+        return twin
 
     def gradient(self, adjoint: AdjointMotion) -> Array:
         values, description, structure, start, blocks, by_motion, by_target = adjoint
@@ -114,33 +106,7 @@ class MultibodyModel(LumpedModel):
         return (sums[::2] - sums[1::2]) / np.array([span for _, span in pairs.values()])
 
     def _weights(self, place: Place, key: Key) -> dict[str, float]:
-        stated = [name for name in ("joint", "point", "coordinate", "body") if getattr(place, name) is not None]
-        if stated == ["body"]:
-            station = station_of(place, self.mechanism, self.source, key)
-            with self.source.blaming(*key):
-                return self.mechanism.flexible[station.body].weights(station)
-        for name in {"at", "node", "width", "fibre"}.intersection(place.changed_keys()):
-            raise self.source.error(
-                (*key, name), "on a linkage this goes with 'body', a flexible one. Name it, or remove this."
-            )
-        if len(stated) != 1 or (place.point is None) != (place.direction is None):
-            ways = "'joint', 'coordinate', " + "'body', " * bool(self.mechanism.flexible)
-            raise self.source.error(key, f"give its place as one of {ways}or 'point' with 'direction'.")
-        name, key, section = getattr(place, stated[0]), (*key, stated[0]), self.options
-        by_key = {"joint": [*section.joints, *section.springs], "point": section.points}
-        moving = by_key.get(stated[0], self.mechanism.names)
-        moving = [part for part in moving if part in self.mechanism.names or f"{part}.x" in self.mechanism.names]
-        if name not in moving:
-            what = {"joint": "revolute or prismatic joint, or spring"}.get(stated[0], f"{stated[0]} that moves")
-            raise self.source.error(key, f"the model has no such {what}. {did_you_mean(name, moving)}")
-        if place.direction is None:
-            return {name: 1.0}
-        return self._unit_vector(place.direction, self._posing.components(name, key), (*key[:-1], "direction"))
-
-    def _unit_vector(self, direction: Sequence[float], names: Sequence[str], key: Key) -> dict[str, float]:
-        if len(names) != len(direction) or not (length := math.hypot(*direction)):
-            raise self.source.error(key, f"give {len(names)} numbers, not all zero.")
-        return {axis: share / length for axis, share in zip(names, direction, strict=True)}
+        return self._places.weights(place, key)
 
     @property
     def coordinate_units(self) -> Array:
@@ -155,28 +121,10 @@ class MultibodyModel(LumpedModel):
         return self.structure.minimal.basis
 
     def _in_its_unit(self, channel: MountedT, key: Key) -> MountedT:
-        kind, joint = channel.kind, self.options.joints.get(next(iter(self._weights(channel, key))))
-        if channel.body is not None and kind != "encoder":
-            return channel
-        if joint is not None and joint.type == "revolute":
-            is_shaker = kind == "displacement" and isinstance(channel, Actuator)
-            return channel if is_shaker else channel.model_copy(update={"kind": _ON_ANGLES.get(kind, kind)})
-        if kind == "encoder":  # a coordinate of the user's own is taken for an angle
-            return channel.model_copy(update={"kind": "position" if self.options.bodies else "angle"})
-        turns = channel.transducer.quantity in ("moment", *_ON_ANGLES.values())
-        if self.options.bodies and turns and "gear" not in channel.changed_keys():
-            can_be_geared = "gear" in channel.transducer_type.Options.model_fields
-            fix = "Name one as 'joint'" + ", or give the motor's 'gear' in rad/m" * can_be_geared
-            raise self.source.error((*key, "kind"), f"this needs a revolute joint. {fix}.")
-        return channel
+        return self._places.in_its_unit(channel, key)
 
     def _placed_port(self, channel: Mounted, key: Key) -> NamedPort:
-        if not np.abs(self._row(self._weights(channel, key)) @ self.mechanism.spread).max() > 1e-12:
-            raise self.source.error(key, "the ground holds this, so it never moves. Choose another place.")
-        if isinstance(channel, Actuator) and channel.joint in self.mechanism.drives.names:
-            raise self.source.error(
-                (*key, "joint"), "its motion is prescribed, so no force moves it. Remove one of the two."
-            )
+        self._places.check(channel, key)
         if channel.body is None:
             return super()._placed_port(channel, key)
         transducer, station = channel.transducer, station_of(channel, self.mechanism, self.source, key)
@@ -185,17 +133,10 @@ class MultibodyModel(LumpedModel):
         return placed(NamedPort(transducer.quantity, {}, scale=transducer.scale(), station=station), self.mechanism)
 
     def _base_direction(self, load: Load, key: Key) -> dict[str, float]:
-        if not (axes := list(self.mechanism.momenta)):
-            raise self.source.error(
-                (*key, "kind"), "coordinates of your own have no base. Write its motion into the Lagrangian, in t."
-            )
-        return self._unit_vector(load.direction or [], axes, (*key, "direction"))
+        return self._places.base_direction(load, key)
 
     def _carried(self, place: Place, weights: Mapping[str, float]) -> dict[str, float]:
-        """A joint's coordinate is relative, and a vector does not change as the base moves."""
-        parts = {name: name.rpartition(".") for name in weights}
-        carried = [part for part, *_ in parts.values() if part in self.options.points or part.endswith(".centre")]
-        return {axis: weights[name] for name, (part, _, axis) in parts.items() if part in carried}
+        return self._places.carried(weights)
 
     def start_of(
         self, initial: Initial, description: LinkageDescription, structure: ConstrainedSystem, key: Key
@@ -229,34 +170,13 @@ class MultibodyModel(LumpedModel):
         return {"coordinates": self.mechanism.names, "joints": joints, "sketch": drawn}
 
     def check_span(self, seconds: float) -> None:
-        drives = self.mechanism.drives
-        for name, motion in zip(drives.names, drives.motions, strict=True):
-            key, t = ("model", "joints", name, "motion"), np.linspace(0, min(seconds, 1e9), _SPAN_SAMPLES)
-            if isinstance(motion, Spline) and seconds > motion.t[-1] + self.description.step_s:
-                needed = f"{seconds:.6g} s are needed" if seconds < math.inf else "this run has no end"
-                raise self.source.error(
-                    key,
-                    f"its table ends at {motion.t[-1]:.6g} s, and {needed}. Add rows, or pass a --duration that it covers.",
-                )
-            if not (is_finite := np.isfinite(motion(t))).all():
-                raise self.source.error(key, f"it is not finite at t = {t[is_finite.argmin()]:.6g} s. Correct it.")
+        self._posing.check_span(seconds)
 
     def stored(self, q: Array, blocks: Iterable[tuple[Array, Array]]) -> dict[str, Any]:
-        bodies, reactions, columns = self.description.parts, [], dict[tuple[str, str], list[Array]]()
-        for block in blocks:
-            reactions.append(self.structure.reactions(*block))
-            for name, unit, values in (
-                outputs.outputs(self.structure, bodies, *block) if isinstance(bodies, Bodies) else ()
-            ):
-                columns.setdefault((name, unit), []).append(values)
-        later = np.concatenate(reactions)
-        # Step 1 has no equation of motion of its own. A force that is not smooth cannot be extrapolated to it.
-        is_smooth = len(later) > 1 and not len(self.mechanism.coulomb.rows)
-        fields = self._stored(q, np.concatenate([2 * later[:1] - later[1:2] if is_smooth else later[:1], later]))
+        reactions, columns = outputs.gathered(self.structure, self.description.parts, blocks)
+        fields = self._stored(q, reactions)
         if columns:
-            fields["outputs"] = {
-                name: np.concatenate([values[0][:1], *values]) for (name, _), values in columns.items()
-            }
+            fields["outputs"] = {name: values for (name, _), values in columns.items()}
             fields["meta"]["outputs"] = [{"name": name, "unit": unit} for name, unit in columns]
         return fields
 
@@ -289,11 +209,10 @@ class MultibodyModel(LumpedModel):
 
     def findings(self, participation: Participation, warnings: list[str]) -> ModelFindings:
         structure, (z, forces, _, holds, _) = self.structure, self.structure.equilibrium
+        with_prescribed = structure.freedom + len(self.mechanism.drives.names)
         return super().findings(participation, warnings) | {
             "degrees_of_freedom": structure.freedom,
-            "redundant_constraints": structure.freedom
-            + len(self.mechanism.drives.names)
-            - self.mechanism.counted_freedom,
+            "redundant_constraints": with_prescribed - self.mechanism.counted_freedom,
             "pose": dict(zip(self.coordinate_names, self.mechanism.whole(z).tolist(), strict=True)),
             "holding_forces": dict(zip(self.actuators, forces.tolist(), strict=True)) if holds else None,
         }
@@ -333,10 +252,7 @@ class MultibodyModel(LumpedModel):
         if is_nonlinear or count <= self.structure.freedom or description is self.description:
             return super().real_model_set(responses, hold, count, is_nonlinear)
         finer = description.build(self.actuator_ports, self.sensor_ports)
-        small, basis, _, squares = finer.minimal
-        basis, exact = refining.restriction(self.mechanism, finer.mechanism) @ basis, restepped(small, hold * description.step_s / EXACT_STEPS)
-        reduction = Reduction(exact, np.sqrt(np.maximum(squares, 0)), basis, np.linalg.pinv(basis), self.structure.linearised_at)
-        return ModelSet(self.structure, responses, EXACT_STEPS, reduction)
+        return ModelSet(self.structure, responses, EXACT_STEPS, refining.reduction(self.structure, finer, hold))
 
     @cached_property
     def _position_sensors(self) -> dict[int, int]:
@@ -389,7 +305,8 @@ class MultibodyModel(LumpedModel):
 
     @property
     def is_damped(self) -> bool:
-        return bool(self.structure.minimal.structure.damping_matrix.count_nonzero())
+        has_modes = len(self.modes.frequencies_hz)
+        return bool(has_modes and self.structure.minimal.structure.damping_matrix.count_nonzero())
 
     def check_drift(self, first: ConstrainedSystem, later: ConstrainedSystem, motion: Array) -> None:
         if not later.mechanism.is_shaped_like(first.mechanism):

@@ -66,7 +66,7 @@ Interface: TypeAlias = Annotated[
 
 class Flexible(Options):
     modes: Whole = key(
-        "How many modes it keeps, with its points held as the linkage holds them. A beam in space has so many each way.",
+        "How many modes it keeps, with its points held as in the linkage. A beam in space has so many each way.",
         4,
         ge=1,
         le=MAX_MODES,
@@ -78,7 +78,8 @@ class Flexible(Options):
         "For any of the body's vectors, the point or the points at which it is fixed. By default the first.", {}
     )
     EI: Annotated[list[Expression], Field(min_length=1, max_length=2), _ONE_OR_SEVERAL] | None = key(
-        "A beam's bending stiffness (N m^2). In space it may be a pair: along the body's first vector across it, and the other way."
+        "A beam's bending stiffness (N m^2). In space it may be a pair: along the body's first vector across it, and "
+        "the other way."
     )
     EA: Expression | None = key("Its axial stiffness (N).")
     GJ: Expression | None = key("In space, its torsional stiffness (N m^2). Without it, it does not twist.")

@@ -1,6 +1,6 @@
-"""What a stored motion of a linkage has besides its coordinates: forces that no channel gives, stresses, and a sketch."""
+"""What a linkage's stored motion has besides its coordinates: reactions, other forces, stresses, and a sketch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,27 @@ from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
 from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.model import LinkageDescription
-from dmctrl.mechanics.multibody.parts import Bodies
+from dmctrl.mechanics.multibody.parts import Bodies, Coordinates
 
 _DRAWN_DIGITS = 9
 
 
-def outputs(
+def gathered(
+    system: ConstrainedSystem, parts: Bodies | Coordinates, blocks: Iterable[tuple[Array, Array]]
+) -> tuple[Array, dict[tuple[str, str], Array]]:
+    """The reactions at each step, and the outputs by name and unit. `blocks` of steps have their windows and times."""
+    reactions, columns = [], dict[tuple[str, str], list[Array]]()
+    for block in blocks:
+        reactions.append(system.reactions(*block))
+        for name, unit, values in _outputs(system, parts, *block) if isinstance(parts, Bodies) else ():
+            columns.setdefault((name, unit), []).append(values)
+    # Step 1 has no equation of motion of its own. Only smooth reactions can be extrapolated to it.
+    later = np.concatenate(reactions)
+    first = 2 * later[:1] - later[1:2] if len(later) > 1 and not len(system.mechanism.coulomb.rows) else later[:1]
+    return np.concatenate([first, later]), {key: np.concatenate([rows[0][:1], *rows]) for key, rows in columns.items()}
+
+
+def _outputs(
     system: ConstrainedSystem, bodies: Bodies, windows: Array, times: Array
 ) -> Iterator[tuple[str, str, Array]]:
     """A name, a unit, and the value at the level within each row of (state, force, next state)."""

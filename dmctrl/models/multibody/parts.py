@@ -176,14 +176,13 @@ class _Reader:
     def _part(self, key: Key, body: keys.Body, section: keys.Flexible, points: Mapping[str, Vector]) -> parts.Part:
         from dmctrl.models.multibody.part_files import read_part  # its readers are slow to load
 
-        assert section.mass and section.stiffness and section.nodes and section.interface is not None
-        own, interface, parameters = (*key, "flexible"), section.interface, self._section.parameters
+        own, interface, parameters = (*key, "flexible"), section.interface or {}, self._section.parameters
         if isinstance(interface, list):
             if len(interface) != len(points):
                 raise self.error((*own, "interface"), f"give nodes for each of the body's points: {', '.join(points)}.")
             interface = dict(zip(points, interface, strict=True))
         places = {name: np.array([expression.constant(text, parameters) for text in at]) for name, at in points.items()}
-        files = {"mass": section.mass, "stiffness": section.stiffness, "nodes": section.nodes}
+        files = {name: getattr(section, name) for name in _PART_KEYS[:3]}
         part = read_part(
             self._source,
             ("model", *own),

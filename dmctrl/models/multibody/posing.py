@@ -11,6 +11,7 @@ from dmctrl.core.types import Array
 from dmctrl.core.values import ByName
 from dmctrl.mechanics.multibody import poses
 from dmctrl.mechanics.multibody.constrained import check_inertia
+from dmctrl.mechanics.multibody.drives import Spline
 from dmctrl.mechanics.multibody.impact import stepper_of
 from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.model import LinkageDescription, Pose, number_of
@@ -22,6 +23,7 @@ _ROUGH, _ROUGH_START = 0.02, 0.7  # of the size
 _FURTHEST_START_M = 0.7
 _FEW_COORDINATES = 200  # so that the start may look for a singular position at once
 _PAST_A_PLANE = 1e-6  # of the size
+_ENDLESS_S, _SPAN_SAMPLES = 3600.0, 2**14
 _LEAST_SPEED = 0.25  # of the one that is given
 
 
@@ -51,6 +53,18 @@ class Posing:
                 raise self.source.error(
                     ("model", "joints", name, "motion"), "it or its rate is not finite at t = 0. Correct it."
                 )
+
+    def check_span(self, seconds: float) -> None:
+        """That the prescribed motions last so long. A run with no end passes infinity."""
+        drives, t = self.mechanism.drives, np.linspace(0, seconds if seconds < math.inf else _ENDLESS_S, _SPAN_SAMPLES)
+        for name, motion in zip(drives.names, drives.motions, strict=True):
+            key = "model", "joints", name, "motion"
+            if isinstance(motion, Spline) and seconds > motion.t[-1] + self.description.step_s:
+                needed = f"{seconds:.6g} s are needed" if seconds < math.inf else "this run has no end"
+                fix = "Add rows, or pass a --duration that it covers."
+                raise self.source.error(key, f"its table ends at {motion.t[-1]:.6g} s, and {needed}. {fix}")
+            if not (is_finite := np.isfinite(motion(t))).all():
+                raise self.source.error(key, f"it is not finite at t = {t[is_finite.argmin()]:.6g} s. Correct it.")
 
     def _check_gaps(self, z: Array, key: Key) -> None:
         coulomb = self.mechanism.coulomb

@@ -5,10 +5,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from dmctrl.mechanics.continuum import EXACT_STEPS
+from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
 from dmctrl.mechanics.multibody.flexible.body import BeamBody
 from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.model import LinkageDescription
 from dmctrl.mechanics.multibody.parts import Beam, Bodies, Body
+from dmctrl.mechanics.reduction import Reduction, restepped
 from dmctrl.models.multibody.options import MAX_MODES
 
 
@@ -41,3 +44,13 @@ def restriction(ours: Mechanism, finer: Mechanism) -> sparse.csr_array:
             )
             matrix[np.ix_(rows, columns)] = vectors
     return sparse.csr_array(matrix)
+
+
+def reduction(ours: ConstrainedSystem, finer: ConstrainedSystem, hold: int) -> Reduction:
+    """Its small motion, sampled exactly over so many steps, and shown in our coordinates."""
+    small, basis, _, squares = finer.minimal
+    exact, basis = (
+        restepped(small, hold * ours.step_s / EXACT_STEPS),
+        restriction(ours.mechanism, finer.mechanism) @ basis,
+    )
+    return Reduction(exact, np.sqrt(np.maximum(squares, 0)), basis, np.linalg.pinv(basis), ours.linearised_at)

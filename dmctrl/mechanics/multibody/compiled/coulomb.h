@@ -50,15 +50,23 @@ static double set_force(const Step *step, int row, double force)
     return fabs(change) * own_mobility(step, row);
 }
 
-/* On one row or two. */
-static double set_friction(const Step *step, int first, int count, double most)
+/* On one row or two. `feedback` is how much a change in it changes `most`, which would make whole steps swing. */
+static double set_friction(const Step *step, int first, int count, double most, double feedback)
 {
     const double own = fmax(own_mobility(step, first), own_mobility(step, first + count - 1));
-    double holding[2] = {0, 0}, largest_change = 0;
-    for (int at = 0; at < count; at++) holding[at] = step->trial[first + at] - step->slips[first + at] / own;
+    double holding[2] = {0, 0}, before[2] = {0, 0}, largest_change = 0;
+    for (int at = 0; at < count; at++) {
+        holding[at] = step->trial[first + at] - step->slips[first + at] / own;
+        before[at] = row_times(&step->linkage->coulomb.rows, first + at, step->before);
+    }
+    const double speed = sqrt(dot(2, before, before)), onward = dot(2, holding, before);
+    if (onward > 0 && speed > 0) add_scaled(2, -fmin(onward / speed, speed / own) / speed, before, holding);
     const double size = sqrt(dot(2, holding, holding)), share = size <= most ? 1 : most / size;
-    for (int at = 0; at < count; at++)
-        largest_change = fmax(largest_change, set_force(step, first + at, share * holding[at]));
+    const double lag = most > 0 ? 1 - 1 / (1 + feedback) : 0;
+    for (int at = 0; at < count; at++) {
+        const double wanted = share * holding[at], now = step->trial[first + at];
+        largest_change = fmax(largest_change, set_force(step, first + at, wanted + lag * (now - wanted)));
+    }
     return largest_change;
 }
 
@@ -70,15 +78,23 @@ static double sweep(const Step *step)
     double moved = 0;
     for (int at = 0; at < contacts; at++) {
         moved = fmax(moved, set_force(step, at, fmax(step->trial[at] - step->slips[at] / own_mobility(step, at), 0)));
-        const double most = coulomb->coefficient[at] * step->trial[at];
-        moved = fmax(moved, set_friction(step, contacts + at * tangents, tangents, most));
+        const int first = contacts + at * tangents;
+        double coupling = 0;
+        for (int row = first; row < first + tangents; row++)
+            coupling = fmax(coupling, fabs(step->mobility[row * coulomb->rows.rows + at]) / own_mobility(step, at));
+        const double coefficient = coulomb->coefficient[at];
+        moved = fmax(moved, set_friction(step, first, tangents, coefficient * step->trial[at], coefficient * coupling));
     }
     for (int joint = 0; joint < normals->rows; joint++) {
-        double square = 0;
-        for (int at = normals->starts[joint]; at < normals->starts[joint + 1]; at++)
-            square += step->loads[normals->columns[at]] * step->loads[normals->columns[at]];
-        const double most = coulomb->force[contacts + joint] + coulomb->coefficient[contacts + joint] * sqrt(square);
-        moved = fmax(moved, set_friction(step, coulomb->rows.rows - normals->rows + joint, 1, most));
+        const int row = coulomb->rows.rows - normals->rows + joint;
+        double load = 0, coupling = 0;
+        for (int at = normals->starts[joint]; at < normals->starts[joint + 1]; at++) {
+            load = hypot(load, step->loads[normals->columns[at]]);
+            coupling = hypot(coupling, step->gains_by[row * step->m + normals->columns[at]] / step->linkage->step_s);
+        }
+        const double coefficient = coulomb->coefficient[contacts + joint];
+        const double most = coulomb->force[contacts + joint] + coefficient * load;
+        moved = fmax(moved, set_friction(step, row, 1, most, coefficient * coupling));
     }
     return moved;
 }

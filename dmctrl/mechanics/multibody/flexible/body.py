@@ -16,7 +16,7 @@ from dmctrl.mechanics.multibody.flexible.component import Component
 from dmctrl.mechanics.multibody.frames import QUARTER_TURN, moment, unit
 from dmctrl.mechanics.multibody.parts import Beam, Body, Vector
 
-LARGEST_SLOPE = 0.3  # rad from the mean axes. The terms that the modes lack are then about 2 %
+LARGEST_SLOPE = 0.3  # rad from the mean axes. The terms that the modes lack are then up to 6 %
 _DRAWN_STATIONS, _STRESS_STATIONS = 17, 41
 _SHORTEST_GAUGE = 1e-4  # of a beam's length
 _MOST_WATCHED = 256  # nodes, for the slope
@@ -143,7 +143,7 @@ class BeamBody(FlexibleBody):
         return modes, (functions.T * weights) @ finer.integrals.functions / theirs.mass
 
     def outline(self) -> tuple[Array, NDArray[np.intp]]:
-        return np.linspace(0, self.length, _DRAWN_STATIONS), np.arange(_DRAWN_STATIONS - 1)[:, None] + [0, 1]
+        return np.linspace(0, self.length, _DRAWN_STATIONS), np.arange(_DRAWN_STATIONS - 1)[:, None] + np.arange(2)
 
     @cached_property
     def _strains(self) -> tuple[Array, Array]:
@@ -176,7 +176,7 @@ class PartBody(FlexibleBody):
 
     def outline(self) -> tuple[Array, NDArray[np.intp]]:
         nodes, pairs = np.unique(self.edges, return_inverse=True)
-        return nodes, pairs.reshape(-1, 2)
+        return nodes.astype(float), pairs.reshape(-1, 2)
 
     def stresses(self, modes: Array, tensions: Mapping[str, Array]) -> dict[tuple[str, str], Array]:
         if (rows := self.modal_stresses) is None:
@@ -192,7 +192,7 @@ def flexible_body(name: str, body: Body, ends: Mapping[str, int], number: Callab
     if damping < 0:
         raise InputError(f"the damping of '{name}' is negative. Give 0 or more.")
     if not isinstance(model, Beam):
-        axes = np.eye(len(model.component.centre))
+        axes: Array = np.eye(len(model.component.centre))
         return PartBody(name, model.component, axes, damping, model.numbers, model.edges, model.stresses)
 
     def positive(key: str, *texts: str | None) -> list[float]:

@@ -15,7 +15,7 @@ from dmctrl.mechanics.multibody.frames import Frame, Shape
 
 def floating_shape(body: FlexibleBody, points: Mapping[str, Array], vectors: Mapping[str, Array]) -> Shape:
     component = body.component
-    about_centre = {name: place - component.centre for name, place in points.items()}
+    about_centre: dict[str, Array] = {name: place - component.centre for name, place in points.items()}
     return Shape(about_centre, dict(vectors), component.mass, component.moments, body.axes.T)
 
 
