@@ -1,5 +1,6 @@
 """Where a mechanism rests, perhaps on its contacts, and the forces that hold it there."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -60,8 +61,16 @@ def _step(
 def equilibrium(free: Mechanism, start: Array, actuators: Array, pinned: NDArray[np.bool]) -> Equilibrium:
     """With the `pinned` coordinates as at `start`, which may take forces. With none, it is downhill from there.
 
-    A contact that has friction sticks where it lands. A joint's dry friction is left out.
+    A contact that has friction sticks where it lands, or else where it slides to. A joint's dry friction is left out.
     """
+    coulomb, stuck = free.coulomb, _search(free, start, actuators, pinned)
+    if stuck.holds or not coulomb.coefficient[: len(coulomb.contacts)].any():
+        return stuck
+    slid = _search(replace(free, coulomb=coulomb._replace(coefficient=0 * coulomb.coefficient)), start, actuators, pinned)
+    return _search(free, slid.z, actuators, pinned) if slid.holds else stuck
+
+
+def _search(free: Mechanism, start: Array, actuators: Array, pinned: NDArray[np.bool]) -> Equilibrium:
     coulomb, size, count = free.coulomb, free.size, len(free.coulomb.contacts)
     z, forces, closed = start, np.zeros(len(actuators)), coulomb.gaps(start) <= TOUCHING * size
     is_normal, rubs = np.arange(len(coulomb.rows)) < count, coulomb.by_row(coulomb.coefficient[:count] > 0)

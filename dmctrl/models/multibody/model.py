@@ -39,6 +39,7 @@ from dmctrl.systems.limits import StateLimits
 from dmctrl.systems.modes import Modes
 
 _NO_STIFFNESS = 1e-6  # of the toppling mode's
+_NO_SHARE = 1e-6  # of the largest
 _ONE_TURN = 6.28  # rad, as a file may round it
 _LARGEST_TURN = 0.1  # rad a simulated step, of its quickest mode: the step then warps it by 0.1 %
 _MOST_REFINEMENT = 4  # it must keep up with real time
@@ -216,6 +217,15 @@ class MultibodyModel(LumpedModel):
             "pose": dict(zip(self.coordinate_names, self.mechanism.whole(z).tolist(), strict=True)),
             "holding_forces": dict(zip(self.actuators, forces.tolist(), strict=True)) if holds else None,
         }
+
+    def participation(self, port: NamedPort) -> Array:
+        """That of a gauge or a patch is over the best place's. On a part it is over its own best mode's."""
+        if (station := port.station) is None or len(station.ends) == 1:
+            return super().participation(port)
+        body = self.mechanism.flexible[station.body]
+        shares = np.abs([self._row(body.weights(at)) for at in (station, *body.rivals(station))] @ self.modes.amplitudes)
+        best = shares.max(axis=0 if len(shares) > 2 else None)
+        return shares[0] / np.maximum(best, _NO_SHARE * shares.max() + 1e-300)
 
     def modes_of(self, structure: ConstrainedSystem) -> Modes:
         return structure.modes

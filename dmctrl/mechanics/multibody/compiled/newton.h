@@ -51,7 +51,7 @@ static int converges_from(Step *step, const double *guess)
     int is_factorised = 0;
     copy(n, guess ? guess : step->before, step->velocity);
     clear(m, step->multipliers);
-    clear(forces, step->forces);
+    if (!(guess && step->follows)) clear(forces, step->forces); /* otherwise the last step's are near */
     for (int done = 0; done < linkage->iterations; done++) {
         look_ahead(step);
         if (!is_factorised) {

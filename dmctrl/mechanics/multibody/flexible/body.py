@@ -101,6 +101,10 @@ class FlexibleBody(ABC):
             row = about @ bend / size * (1.0 if station.fibre is None else -station.fibre / length)
         return dict(zip(self.mode_names, row.tolist(), strict=True))
 
+    def rivals(self, station: Station) -> list[Station]:
+        """Other places for a gauge or a patch like that one."""
+        return [station]
+
     @cached_property
     def _watched_turns(self) -> Array:
         turns = self.component.turns
@@ -129,6 +133,10 @@ class BeamBody(FlexibleBody):
     def span(self, at: float, width: float) -> tuple[float, float]:
         half = max(width, _SHORTEST_GAUGE * self.length) / 2
         return at - half, at + half
+
+    def rivals(self, station: Station) -> list[Station]:
+        width = station.ends[1] - station.ends[0]
+        return [station._replace(ends=(at, at + width)) for at in np.linspace(0, self.length - width, _STRESS_STATIONS)]
 
     def restriction(self, finer: FlexibleBody) -> tuple[Array, Array]:
         """From the modes and the vectors d_j of the same beam with more modes, to the nearest of its own."""
