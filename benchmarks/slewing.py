@@ -1,8 +1,12 @@
-"""The link of `flexible_link` by its exact cantilever modes, behind a Device. It shares no code with dmctrl."""
+"""The link of `flexible_link` by its exact cantilever modes, behind a Device. It shares no code with dmctrl.
+
+python benchmarks/slewing.py     slews it in real time, beside PID
+"""
 
 import time
 
 import numpy as np
+from measuring import scratch, table
 from scipy import linalg, optimize
 
 import dmctrl
@@ -66,10 +70,15 @@ class Link(dmctrl.Device):
         return np.abs(later).max(), np.sqrt(np.mean(later**2))
 
 
-def under_pid(pole, **keys):
-    """On the hub's encoder, with the rigid link's three poles at `pole` (1/s), and no integration at the limit."""
-    inertia, link, integral, last, queued = HUB + MASS * LENGTH**2 / 3, Link(**keys), 0.0, GOAL, 0.0
-    kp, ki, kd = np.array([3 * pole**2 * inertia, pole**3 * inertia, 3 * pole * inertia - DRAG]) / TORQUE
+def placed_gains(pole):
+    """kp, ki and kd that put the rigid link's three poles there (1/s)."""
+    inertia = HUB + MASS * LENGTH**2 / 3
+    return np.array([3 * pole**2 * inertia, pole**3 * inertia, 3 * pole * inertia - DRAG]) / TORQUE
+
+
+def under_pid(kp, ki, kd, **keys):
+    """On the hub's encoder, with no integration at the limit."""
+    link, integral, last, queued = Link(**keys), 0.0, GOAL, 0.0
     link.open(period := 2e-3, 1, 1)
     for _ in range(1000):
         link.read()
@@ -81,8 +90,34 @@ def under_pid(pole, **keys):
     return link
 
 
-def pid_that_settles_as(link, **keys):
-    """Of those that settle as soon as it, or else soonest, the gentlest."""
-    trials = [under_pid(pole, **keys) for pole in range(10, 21)]
+def settling_as(link, gains=tuple(map(placed_gains, range(10, 21))), **keys):
+    """Under the first of those gains with which the hub settles within 5 % as soon as that link's, or else soonest."""
+    trials = [under_pid(*each, **keys) for each in gains]
     soonest = max(link.settling_s, min(trial.settling_s for trial in trials))
     return next(trial for trial in trials if trial.settling_s <= 1.05 * soonest)
+
+
+def main():
+    rig, rows = dmctrl.load_rig("flexible_link"), []
+    plan, proportional = dmctrl.plan(rig), [(kp, 0, 0) for kp in np.arange(2, 8, 0.1)]
+    for share in (0.9, 1.1):
+        links = {}
+        for name, keys in (
+            ("MPC on the plan", {"controller": "mpc", "plan": plan}),
+            ("Replay", {"plan": plan}),
+            ("MPC alone", {}),
+        ):
+            links[name] = Link(0.29 * share, is_paced=True)
+            result = dmctrl.run(rig, port=links[name], duration=2, log=scratch("slewing.mcap"), **keys)
+            print(f"{name}: {result.stop_reason}, {result.missed} missed, {result.compute_us['mean']:.0f} us a tick")
+        planned = links["MPC on the plan"]
+        links |= {
+            "PID": settling_as(planned, EI=0.29 * share),
+            "P alone": settling_as(planned, proportional, EI=0.29 * share),
+        }
+        rows += [(share, name, link.settling_s, *1e3 * np.array(link.ringing(0.6))) for name, link in links.items()]
+    table("The tip from 0.6 s on", ("EI over the model's", "Control", "Hub settles, s", "Peak, mm", "Rms, mm"), rows)
+
+
+if __name__ == "__main__":
+    main()

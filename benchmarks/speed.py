@@ -32,6 +32,7 @@ PARTS = {
     "nonlinear": speed_nonlinear.compare,
     "plate": speed_plate.compare,
     "linkage": speed_linkage.compare,
+    "chains": speed_linkage.chains,
     "flexible": speed_flexible.compare,
     "adjoint": speed_linkage.adjoint,
     "start": speed_loop.start,

@@ -1,4 +1,4 @@
-"""Linkages: the integrators side by side, Exudyn at equal error, real time, and what an adjoint gradient costs."""
+"""Linkages: the integrators side by side, Exudyn at equal error, real time, long chains, and what an adjoint gradient costs."""
 
 import time
 from statistics import median
@@ -121,3 +121,42 @@ def adjoint(targets: Targets) -> None:
     table(
         "A gradient over 10,000 steps", ("Model", "Parameters", "Time, s", "Simulations' worth", "By differences"), rows
     )
+
+
+def chain(count, is_spatial):
+    """Level, from a pin. Every link is 0.1 m long, and has a named hinge with a damper. In space their axes alternate."""
+    points = {f"p{at}": [0.1 * at, 0, 0][: 2 + is_spatial] for at in range(count + 1)}
+    vectors = {f"a{at}": [0, at % 2, 1 - at % 2] for at in range(count * is_spatial)}
+    bodies, joints = {}, {}
+    for at in range(count):
+        bodies[f"b{at}"] = {"points": [f"p{at}", f"p{at + 1}"], "mass": 0.1}
+        joints[f"j{at}"] = {
+            "type": "revolute",
+            "bodies": [f"b{at - 1}" if at else "ground", f"b{at}"],
+            "point": f"p{at}",
+            "damping": 1e-3,
+        }
+        if is_spatial:
+            bodies[f"b{at}"] |= {"vectors": list(vectors)[at : at + 2], "inertia": [1e-5, 1e-4, 1e-4]}
+            joints[f"j{at}"]["axis"] = f"a{at}"
+    model = {
+        "type": "multibody",
+        "step": 1e-3,
+        "gravity": [0, -9.81, 0][: 2 + is_spatial],
+        "ground": ["p0", *list(vectors)[:1]],
+    }
+    return {"format": 1, "model": model | {"points": points, "vectors": vectors, "bodies": bodies, "joints": joints}}
+
+
+def chains(targets: Targets) -> None:
+    counts, steps, rows = (5, 10, 20, 50, 100, 200), 300, []
+    for where, is_spatial in (("In the plane", False), ("In space", True)):
+        seconds = []
+        for count in counts:
+            rig, loading_s = timed(dmctrl.load_rig, chain(count, is_spatial))
+            arguments = rig.plant.initial_state, np.zeros((steps, 0))
+            seconds.append(timed(rig.plant.system.rollout, *arguments, repeats=5)[1] / steps)
+        power = np.polyfit(np.log(counts), np.log(seconds), 1)[0]
+        rows.append((where, *(1e6 * each for each in seconds), power, loading_s))
+        targets.at_most(f"a chain's step {where.lower()}: the power of its length", power, 1.15)
+    table("A chain's step, us", ("Bodies", *map(str, counts), "Power", "Loading 200, s"), rows)

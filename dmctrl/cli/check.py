@@ -125,7 +125,8 @@ def _linkage(checked: "CheckResult") -> list[str]:
     forces = checked["holding_forces"]
     held = ", ".join(f"{force:.4g} from {name}" for name, force in (forces or {}).items() if abs(force) > 1e-9)
     what = "in which it does not rest" if forces is None else f"held by {held}" if held else "in which it rests"
-    pose = ", ".join(f"{name} = {round(value, 9) + 0:.6g}" for name, value in checked["pose"].items())
+    named = {name: value for name, value in checked["pose"].items() if name.count(".") < 2}  # and no body's frame
+    pose = ", ".join(f"{name} = {round(value, 9) + 0:.6g}" for name, value in named.items())
     return [
         f"Degrees of freedom: {checked['degrees_of_freedom']}. "
         f"Redundant constraints: {checked['redundant_constraints']}.",

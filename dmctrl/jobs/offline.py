@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from dmctrl.core.errors import InputError, NoSolutionError, log_warnings
 from dmctrl.core.source import Source
@@ -26,6 +26,7 @@ from dmctrl.rigfile.rig import Rig
 from dmctrl.rigfile.schema import LinkOptions
 
 NEEDS_FEEDBACK = "a mode of this model grows, so replayed forces will leave the planned motion. Track the plan by MPC."
+_BLAS = ThreadpoolController()  # finding the libraries takes a millisecond, which a short simulation would notice
 _DRAFT_TURN, _FEWEST_DRAFT_STEPS = 0.4, 75  # rad a step, of the quickest mode
 
 
@@ -80,7 +81,7 @@ def simulate(
         rows = _force_rows(forces, len(plant.actuators))
         if duration is None:
             duration = len(rows) * plant.period + len(plant.start.levels) * plant.step_s
-    with threadpool_limits(1):
+    with _BLAS.limit(limits=1):
         fields = motions.simulated(plant, step_count(rig, duration, course), progress, rows)
     return Trajectory(**fields | {"meta": rig.meta() | fields["meta"]})
 
@@ -110,7 +111,7 @@ def plan(rig: RigLike, *, start_from: Plan | StrPath | None = None, progress: Pr
     with rig.source.blaming("plan", "steps"):
         motions.check_size(plant, section.steps)
     plant.check_loads((section.steps - 1) * plant.step_s)
-    with threadpool_limits(1):  # on products this small, numpy's and SciPy's threads mostly wait for each other
+    with _BLAS.limit(limits=1):  # on products this small, numpy's and SciPy's threads mostly wait for each other
         began = time.perf_counter()
         posed = posing.pose(plant, section)
         guess = posing.guess(plant, posed.problem, earlier or _draft(rig, section, progress))
@@ -212,7 +213,7 @@ def sensitivity(
     if course is not None:
         planned = course.plan.force[known:-1][: len(forces)]
         forces[: len(planned)] = planned
-    with threadpool_limits(1):
+    with _BLAS.limit(limits=1):
         simulation = Simulation(
             plant.with_loads(), {}, plant.inputs(forces, plant.start_time, known_only=True), progress
         )

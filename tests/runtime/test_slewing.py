@@ -19,7 +19,7 @@ def planned():
 def test_its_tip_rings_a_twentieth_as_much_as_under_a_pid(EI):
     (rig, plan), link = planned(), slewing.Link(EI)
     assert dmctrl.run(rig, port=link, controller="mpc", plan=plan, duration=1.8).stop_reason == "completed"
-    pid = slewing.pid_that_settles_as(link, EI=EI)
+    pid = slewing.settling_as(link, EI=EI)
     assert link.settling_s < 0.6
     assert link.angles[-1] == pytest.approx(np.pi / 4, abs=2e-3)
     assert (20 * np.array(link.ringing(0.6)) < pid.ringing(0.6)).all()

@@ -66,7 +66,9 @@ def equilibrium(free: Mechanism, start: Array, actuators: Array, pinned: NDArray
     coulomb, stuck = free.coulomb, _search(free, start, actuators, pinned)
     if stuck.holds or not coulomb.coefficient[: len(coulomb.contacts)].any():
         return stuck
-    slid = _search(replace(free, coulomb=coulomb._replace(coefficient=0 * coulomb.coefficient)), start, actuators, pinned)
+    slid = _search(
+        replace(free, coulomb=coulomb._replace(coefficient=0 * coulomb.coefficient)), start, actuators, pinned
+    )
     return _search(free, slid.z, actuators, pinned) if slid.holds else stuck
 
 

@@ -70,8 +70,11 @@ class Quadrics:
         self.picks = np.pad(angles[self._angle, self._columns[self._turning]], (self._turning.start, 0))
 
     def _forms(self, z: Array) -> tuple[Array, Array]:
-        gradients = _rows_times(z, self.slopes) + self.linear
-        doubled = _rows_times((gradients + self.linear) * z[..., self._columns], self._sums)
+        gradients = _rows_times(z, self.slopes)
+        gradients += self.linear
+        products = gradients + self.linear
+        products *= z.T[self._columns].T
+        doubled = _rows_times(products, self._sums)
         return doubled / 2 + self.constants, gradients
 
     def _turns(self, values: Array, gradients: Array) -> tuple[Array, Array]:
@@ -83,21 +86,28 @@ class Quadrics:
     def _to_angles(self) -> sparse.csr_array:
         return sparse.csr_array(self.angles)
 
-    def _sparse(self, z: Array) -> tuple[Array, Array]:
-        """g, and the entries of G."""
-        values, gradients = self._forms(z)
+    def _g(self, z: Array, values: Array) -> Array:
+        """From the forms' values."""
+        turning = slice(self._plain, self.count)
+        misses = _rows_times(z, self._to_angles) - np.arctan2(values[..., self.count :], values[..., turning])
+        return np.concatenate(
+            [values[..., : self._plain], self._size * (misses - 2 * np.pi * np.rint(misses / (2 * np.pi)))], axis=-1
+        )
+
+    def _entries(self, values: Array, gradients: Array) -> Array:
+        """Of G, from the forms' values and gradients. It overwrites the latter."""
         if len(self.angles):
-            w, logs = self._turns(values, gradients)
-            turned = np.exp(1j * _rows_times(z, self._to_angles))
-            values[..., self._plain : self.count] = self._size * np.angle(turned / w)
-            gradients[..., self._turning] = self._size * (self.picks[self._turning] - logs.imag)
-        return values[..., : self.count], gradients[..., : self._turning.stop]
+            gradients[..., self._turning] = self._size * (
+                self.picks[self._turning] - self._turns(values, gradients)[1].imag
+            )
+        return gradients[..., : self._turning.stop]
 
     def values(self, z: Array) -> Array:
-        return self._sparse(z)[0]
+        return self._g(z, self._forms(z)[0])
 
     def at(self, z: Array) -> tuple[Array, Array]:
-        g, entries = self._sparse(z)
+        values, gradients = self._forms(z)
+        g, entries = self._g(z, values), self._entries(values, gradients)
         jacobian = np.zeros((*z.shape[:-1], self.count * z.shape[-1]))
         jacobian[..., self.entries[: self._turning.stop]] = entries
         return g, jacobian.reshape(*g.shape, z.shape[-1])
@@ -110,7 +120,7 @@ class Quadrics:
 
     def forces(self, z: Array, multipliers: Array) -> Array:
         """G' multipliers."""
-        pushes = self._sparse(z)[1] * multipliers[..., self._owners[: self._turning.stop]]
+        pushes = self._entries(*self._forms(z)) * multipliers[..., self._owners[: self._turning.stop]]
         return _rows_times(pushes, self._to_unknowns)
 
     @cached_property

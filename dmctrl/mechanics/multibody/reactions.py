@@ -69,7 +69,7 @@ class Reactions:
     def __call__(self, z: Array, accelerations: Array, multipliers: Array, applied: Array, ground: Array) -> Array:
         net, inertia, (quadrics, to_all, to_markers) = self._net, self._inertia, self._maps
         y = (to_all @ np.column_stack([z, np.ones(len(z))]).T).T
-        left = (inertia.mass @ (to_all[:, :-1] @ accelerations.T) + inertia.potential @ y.T).T
+        left = (inertia.mass @ (to_all @ np.pad(accelerations, ((0, 0), (0, 1))).T) + inertia.potential @ y.T).T
         left = (left + ground @ inertia.first_moment)[:, :-1] - quadrics.forces(y[:, :-1], multipliers)
         left[:, self._shown] -= applied
         # What is left on a frame or a point comes through what it shares. A joint's own coordinate shares nothing.

@@ -223,7 +223,9 @@ class MultibodyModel(LumpedModel):
         if (station := port.station) is None or len(station.ends) == 1:
             return super().participation(port)
         body = self.mechanism.flexible[station.body]
-        shares = np.abs([self._row(body.weights(at)) for at in (station, *body.rivals(station))] @ self.modes.amplitudes)
+        shares = np.abs(
+            [self._row(body.weights(at)) for at in (station, *body.rivals(station))] @ self.modes.amplitudes
+        )
         best = shares.max(axis=0 if len(shares) > 2 else None)
         return shares[0] / np.maximum(best, _NO_SHARE * shares.max() + 1e-300)
 

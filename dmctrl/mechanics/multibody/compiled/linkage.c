@@ -29,16 +29,20 @@ static Past *past_in(const dm_linkage *linkage, dm_arena *arena)
     return take_bytes(arena, sizeof(Past) + (size_t)linkage->size * sizeof(double));
 }
 
-/* The last step's G at its next level is this one's at z0, and its change in velocity is a good guess. */
+/* A step's G at its next level is the next step's at z0. */
+static void swap_factors(Step *step)
+{
+    const Elimination factors = step->pushing;
+    double *basis = step->free;
+    step->pushing = step->keeping, step->free = step->tangents;
+    step->keeping = factors, step->tangents = basis;
+}
+
+/* The last step's change in velocity is a good guess. */
 static int take_next_step(Step *step, Past *past, const double *arguments, double t)
 {
     const int n = step->n;
-    if ((past->is_swapped = !past->is_swapped)) {
-        const Elimination factors = step->pushing;
-        double *basis = step->free;
-        step->pushing = step->keeping, step->free = step->tangents;
-        step->keeping = factors, step->tangents = basis;
-    }
+    if ((past->is_swapped = !past->is_swapped)) swap_factors(step);
     step->follows = past->is_known;
     step->has_pushing = past->is_known && past->has_factors;
     add_scaled(n, 1, arguments + n, past->change);
@@ -124,6 +128,19 @@ int dm_step_rows(const dm_linkage *linkage, int count, const double *arguments, 
     return status;
 }
 
+/* Whether the arguments start where the solved step ends, so that its factors are exact for them too. */
+static int leads_to(const Step *step, const double *arguments)
+{
+    const dm_linkage *linkage = step->linkage;
+    int is_same = step->is_exact && !step->is_banded;
+    for (int j = 0; j < step->n && is_same; j++) {
+        const double ahead = step->level[j] + linkage->step_s * step->velocity[j];
+        is_same = fabs(arguments[j] + linkage->step_s / 2 * arguments[step->n + j] - ahead) <=
+                  UNMOVED * linkage->converged * linkage->length * linkage->scales[j];
+    }
+    return is_same;
+}
+
 int dm_solve_rows(const dm_linkage *linkage, int count, const double *arguments, const double *times,
                   const double *guesses, double *levels, double *velocities, double *multipliers, double *forces,
                   double *mixing, double *normals)
@@ -134,6 +151,7 @@ int dm_solve_rows(const dm_linkage *linkage, int count, const double *arguments,
     const size_t n = (size_t)step.n, m = (size_t)step.m, rubbing = (size_t)linkage->coulomb.rows.rows;
     int mixed = 0;
     for (size_t row = 0; row < (size_t)count; row++, arguments += argument_count(linkage)) {
+        if ((step.has_pushing = leads_to(&step, arguments))) swap_factors(&step);
         take_step(&step, arguments, times[row], guesses ? guesses + row * n : NULL, 0);
         if (step.strikes) fill(step.n, NAN, step.velocity);
         copy(step.n, step.level, levels + row * n);

@@ -14,7 +14,7 @@ from dmctrl.mechanics.multibody.mechanism import ON_CONSTRAINTS, PROJECTIONS
 from dmctrl.mechanics.multibody.step import Solved, Stepper
 from dmctrl.systems.compiled.binding import CompiledMap, Struct, checked, kernels, library_in
 
-_OPERATIONS = 50  # of a step, for each that one factorisation is reckoned at
+_OPERATIONS = 3  # of a step, for each that one factorisation is reckoned at
 
 
 class CompiledLinkage:
