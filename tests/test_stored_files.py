@@ -23,7 +23,10 @@ def test_rig_files_mean_what_they_did():
     assert_allclose(dmctrl.load_rig(LINKAGE).plant.model.modes.frequencies_hz, [ARM_HZ])
 
 
-@pytest.mark.parametrize(("rig", "name"), [(RIG, "plan-1.npz"), (LINKAGE, "linkage-plan-1.npz")])
+@pytest.mark.parametrize(
+    ("rig", "name"),
+    [(RIG, "plan-1.npz"), (LINKAGE, "linkage-plan-1.npz"), (STORED / "flexible-1.yaml", "flexible-plan-1.npz")],
+)
 def test_a_plan_is_still_its_rigs_optimum_and_still_runs(rig, name):
     stored = dmctrl.load_plan(STORED / name)
     again = dmctrl.plan(stored.meta["rig"])
@@ -32,6 +35,8 @@ def test_a_plan_is_still_its_rigs_optimum_and_still_runs(rig, name):
         again.save("again.npz")
         with np.load("again.npz") as new:
             assert {key: old[key].shape for key in old}.items() <= {key: new[key].shape for key in new}.items()
+    for output, values in stored.outputs.items():
+        assert_allclose(again.outputs[output], values, atol=1e-3 * np.abs(values).max())
     assert stored.meta.keys() <= again.meta.keys()
 
     log = dmctrl.run_lockstep(rig, "replay", plan=STORED / name)

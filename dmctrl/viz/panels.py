@@ -60,9 +60,9 @@ def legend(owner: Axes | Figure, keys: Sequence[Any], names: Iterable[str], **st
 
 
 def _logarithmic(axes: Axes, values: Array) -> None:
-    """Where the values span more than a decade, and are all positive."""
+    """Where the values span more than a decade, and are all positive beyond round-off."""
     known = values[np.isfinite(values)]
-    if len(known) and 0 < known.min() < known.max() / 10:
+    if len(known) and 1e-24 * known.max() < known.min() < known.max() / 10:
         axes.set_yscale("log")
     elif len(known) and known.min() >= 0 and known.max() > 0:
         axes.set_ylim(0, 1.1 * known.max())

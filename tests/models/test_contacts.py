@@ -204,3 +204,8 @@ def test_a_mistake_is_named(keys, message):
 def test_sticking_needs_a_friction():
     with pytest.raises(dmctrl.InputError, match="the joint has no friction"):
         slider(slide={"sticks": True})
+
+
+def test_a_gradient_is_refused():
+    with pytest.raises(dmctrl.InputError, match="needs a smooth motion"):
+        dmctrl.sensitivity(slider(slide={"coulomb": "F"}, model={"parameters": {"F": 1}}), 0.01)

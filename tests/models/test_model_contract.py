@@ -134,6 +134,6 @@ def test_its_gradient_is_the_difference_of_two_simulations(rig):
 
 
 def test_a_key_of_another_kind_is_refused(rig):
-    foreign = min({"at", "joint"} - rig.plant.model.keys)
+    foreign = min({"at", "edge", "joint"} - rig.plant.model.keys)
     with pytest.raises(dmctrl.InputError, match=rf"sensors\.eye\.{foreign}: .* does not take this key"):
-        dmctrl.load_rig(rig, {f"sensors.eye.{foreign}": "1"})
+        dmctrl.load_rig(rig, {f"sensors.eye.{foreign}": "left" if foreign == "edge" else "1"})

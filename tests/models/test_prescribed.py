@@ -75,6 +75,20 @@ def test_a_table_in_millimetres_gives_the_motion_of_its_expression_and_must_last
     assert dmctrl.simulate(trolley(motion="shake.csv"), 1).meta["model_hash"] != tabled.meta["model_hash"]
 
 
+def test_the_gradient_by_a_motions_own_parameters():
+    def result(start=0.2, rate=4.0):
+        keys = {
+            "model.parameters": {"start": start, "rate": rate},
+            "model.joints.slide.motion": "start + 0.1*sin(rate*t)",
+        }
+        return dmctrl.sensitivity(dmctrl.load_rig(trolley(0.01).stated_keys(), keys), 1)
+
+    gradient = result()["gradient"]
+    for name, value in (("start", 0.2), ("rate", 4.0)):
+        more, less = (result(**{name: value + way * 1e-5})["cost"] for way in (1, -1))
+        assert gradient[f"model.parameters.{name}"] == pytest.approx((more - less) / 2e-5, rel=1e-5)
+
+
 def test_the_modes_are_those_with_the_joint_held():
     assert trolley().plant.modes().frequencies_hz == pytest.approx([np.sqrt(9.81) / (2 * np.pi)])
 

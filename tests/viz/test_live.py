@@ -186,9 +186,16 @@ def test_stop_ends_a_controller_that_blocks():
     assert not woke
 
 
-def test_the_page_shows_a_swinging_linkage(browser, start):
-    swinging = ["--set=initial.position={hinge: 2}", "--set=link.watchdog=5"]
-    running = start("run", "cart_pendulum", "--controller=none", *swinging, "--live")
+@pytest.mark.parametrize(
+    ("rig", "motion"),
+    [
+        ("cart_pendulum", "initial.position={hinge: 2}"),
+        ("flexible_link", "loads={shake: {joint: shoulder, tone: 3, amplitude: 0.3}}"),
+    ],
+    ids=["rigid", "flexible"],
+)
+def test_the_page_shows_a_swinging_linkage(browser, start, rig, motion):
+    running = start("run", rig, "--controller=none", f"--set={motion}", "--set=link.watchdog=5", "--live")
     browser.get(address_of(running))
     drawings = set()
     wait_until(lambda: drawings.add(browser.execute_script(COLOURS, "shape", BLACK)) or len(drawings) > 3)

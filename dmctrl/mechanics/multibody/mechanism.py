@@ -160,7 +160,7 @@ class Mechanism:
         """So that it is assembled alike. Constraints that agree at an arbitrary place agree everywhere."""
         probe = self.reference + self.size * self.scales * np.cos(np.arange(len(self.kept))) / 10
         mine, theirs = (
-            np.concatenate([side.reference, side.whole(probe), side.constraints.values(probe)])
+            np.concatenate([side.reference, side.whole(probe), side.constraints.values(probe), side.drives.start])
             for side in (self, other)
         )
         return bool(np.abs(mine - theirs).max() < _ALIKE * self.size)

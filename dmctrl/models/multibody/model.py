@@ -87,6 +87,12 @@ class MultibodyModel(LumpedModel):
     def gradient(self, adjoint: AdjointMotion) -> Array:
         values, description, structure, start, blocks, by_motion, by_target = adjoint
         initial, target = self.context.initial, self.context.target
+        if len(self.mechanism.coulomb.rows):
+            raise self.source.error(
+                "model",
+                "a gradient needs a smooth motion, which contacts and dry friction do not give. Use 'friction' in a "
+                "joint in place of 'coulomb' or 'sticks', or compare whole simulations with 'dmctrl sweep'.",
+            )
         pairs = {name: self.nudged(values, f"model.parameters.{name}") for name in description.parameters}
         in_poses = parameters.names_in(initial, target)
         nudged = [(name, other, other.mechanism()) for name, (both, _) in pairs.items() for other in both]
