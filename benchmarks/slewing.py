@@ -90,9 +90,9 @@ def under_pid(kp, ki, kd, **keys):
     return link
 
 
-def settling_as(link, gains=tuple(map(placed_gains, range(10, 21))), **keys):
+def settling_as(link, gains=None, **keys):
     """Under the first of those gains with which the hub settles within 5 % as soon as that link's, or else soonest."""
-    trials = [under_pid(*each, **keys) for each in gains]
+    trials = [under_pid(*each, **keys) for each in gains or map(placed_gains, range(10, 21))]
     soonest = max(link.settling_s, min(trial.settling_s for trial in trials))
     return next(trial for trial in trials if trial.settling_s <= 1.05 * soonest)
 

@@ -1,4 +1,4 @@
-"""Linkages: the integrators side by side, Exudyn at equal error, real time, long chains, and what an adjoint gradient costs."""
+"""Linkages: the integrators side by side, Exudyn at equal error, real time, long chains, and an adjoint's cost."""
 
 import time
 from statistics import median
@@ -124,7 +124,7 @@ def adjoint(targets: Targets) -> None:
 
 
 def chain(count, is_spatial):
-    """Level, from a pin. Every link is 0.1 m long, and has a named hinge with a damper. In space their axes alternate."""
+    """Level, from a pin. Every link has a named hinge with a damper. In space their axes alternate."""
     points = {f"p{at}": [0.1 * at, 0, 0][: 2 + is_spatial] for at in range(count + 1)}
     vectors = {f"a{at}": [0, at % 2, 1 - at % 2] for at in range(count * is_spatial)}
     bodies, joints = {}, {}

@@ -97,7 +97,12 @@ def check(
 def _findings(rig: Rig, controller: object, fit: Fit | None, progress: Progress) -> _Checked:
     plant, (name, user) = rig.plant, named_controller(rig, controller, has_plan=False)
     modes, participation = plant.modes(), plant.participation()
-    warnings = [*rig.warnings, *_unreached(plant, participation), *_out_of_range(plant)]
+    warnings = [
+        *rig.warnings,
+        *_unreached(plant, participation),
+        *_out_of_range(plant),
+        *plant.model.linearisation_warnings(),
+    ]
     findings: CheckResult = {
         "frequencies_hz": modes.frequencies_hz.tolist(),
         "damping_ratios": modes.damping_ratios,

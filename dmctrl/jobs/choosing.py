@@ -62,7 +62,7 @@ def choose(
         chosen = wrapped(bare)
         if chosen.feedback and not lockstep:
             _check_real_time(plant, compensator)
-        warnings = compensator.warnings if compensator else []
+        warnings = compensator.warnings + plant.model.linearisation_warnings() if compensator else []
         cautions = [*warnings, *cautions, *if_unstable(bare, loop, allow_unstable)]
         chosen = monitored(plant, chosen, compensator)
     ticks = len(course.forces) if course else None

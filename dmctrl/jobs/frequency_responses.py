@@ -75,7 +75,7 @@ def frf(
     - `output`: a .csv or .uff file for the table, or a .png, .svg or .pdf file for a Bode plot.
     """
     rig, columns = load_rig(rig), Columns(inputs, response, rate, start, stop)
-    plant, warnings = rig.plant, list[str]()
+    plant, warnings = rig.plant, rig.plant.model.linearisation_warnings()
     if controller is not None and not closed:
         raise InputError("--controller belongs to a closed loop. Add --closed, or drop it.")
     if measured is None and (inputs or any(value is not None for value in columns[1:])):

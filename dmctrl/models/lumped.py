@@ -29,9 +29,8 @@ class LumpedModel(Model):
     def _size_m(self) -> float | None:
         return None
 
-    @property
-    def _typical_shapes(self) -> Array:
-        """At unit modal mass."""
+    def _typical_shapes(self, row: Array | None = None) -> Array:
+        """At unit modal mass. With a port's `row`, those that it is there for."""
         return self.modes.amplitudes[:, :3]
 
     def _row(self, weights: Mapping[str, float]) -> Array:
@@ -82,13 +81,15 @@ class LumpedModel(Model):
         return StateLimits.joined(parts, system.state_size)
 
     def scale(self, omega: float) -> Scale:
-        shapes, units = self._typical_shapes, self.coordinate_units
+        shapes, units = self._typical_shapes(), self.coordinate_units
         mass = float(np.mean(np.abs(shapes / units[:, None]).max(axis=0) ** -2))
 
         def worth(port: NamedPort) -> float:
             rate = omega ** (port.kind.endswith("velocity") + 2 * port.kind.endswith("acceleration"))
             row = self._row(port.weights)
-            return rate * (math.sqrt(mass * np.mean((row @ shapes) ** 2)) or np.abs(row * units).max())
+            return rate * (
+                math.sqrt(mass * np.mean((row @ self._typical_shapes(row)) ** 2)) or np.abs(row * units).max()
+            )
 
         newtons, per_metre = (np.array(list(map(worth, ports))) for ports in (self.actuator_ports, self.sensor_ports))
         return Scale(mass, omega, newtons, per_metre)

@@ -298,6 +298,23 @@ class Model(ABC):
         return False
 
     @property
+    def bending_omega(self) -> float:
+        """The lowest of those (rad/s), or zero."""
+        return 0.0
+
+    @property
+    def rests_on_contacts(self) -> bool:
+        return False
+
+    @property
+    def carried_sensors(self) -> list[int]:
+        """The places of those that read a prescribed motion."""
+        return []
+
+    def linearisation_warnings(self) -> list[str]:
+        return []
+
+    @property
     def toppling_sensors(self) -> list[int]:
         """The places of those that read an angle whose stiffness at the held pose is negative."""
         return []

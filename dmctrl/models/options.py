@@ -10,7 +10,7 @@ from scipy import sparse
 
 from dmctrl.channels.options import OnField, Place
 from dmctrl.core.options import Options, key
-from dmctrl.core.values import ANY_CASE, NO_NULLS, ByName, Expression, NotNegative, Number
+from dmctrl.core.values import ANY_CASE, NO_NULLS, ByName, Expression, Flag, NotNegative, Number
 from dmctrl.mechanics import damping
 from dmctrl.symbolic.expression import RESERVED_NAMES
 from dmctrl.systems.system import System
@@ -32,7 +32,7 @@ PARTICULAR_KEYS = {
         "coordinate",
         "dof",
     ),
-    *("displacement", "second_step", "third_step", "fourth_step", "position", "hold", "pose", "modes"),
+    *("displacement", "second_step", "third_step", "fourth_step", "position", "hold", "sag", "pose", "modes"),
 }
 
 
@@ -102,6 +102,7 @@ class Initial(Options):
     displacement: ByName | None = key("The shape at step 1 (m): an expression in `x`, a table's path, or one by field.")
     position: ByName | None = key("The pose at step 1 (m, rad), by name. The nearest one that closes is taken.")
     hold: list[str] | None = key("Names in `position` and `velocity` that are kept exactly.", max_length=800)
+    sag: Flag = key("A linkage's flexible bodies start at rest under their weight and loads, and not straight.", False)
     velocity: ByName | None = key(
         "At step 1 (m/s), given as the shape or the pose is. What a linkage's leaves open has the least kinetic energy."
     )

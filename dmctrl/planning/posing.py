@@ -17,7 +17,7 @@ from dmctrl.plant.plant import Plant
 from dmctrl.systems.limits import StateLimits
 
 _DEFAULT_SETTLED_WEIGHT = 1000  # b over a, as in the paper
-_SMOOTHING = 4.0  # over the pace omega: the time that a force's rate is multiplied by
+_SMOOTHING = 8.0  # over the lowest bending frequency: the time that a force's rate is multiplied by
 _FEW_CONDITIONS = 500  # up to here, finding a terminal state infeasible is quick, and names the worst miss
 
 
@@ -78,7 +78,7 @@ def _cost(
     joules = float(((cost.metric @ away.T).T * away).sum(axis=1).max()) or 1.0
     share = 1 / (joules * (section.steps - 1))
     cost = cost._replace(metric=share * cost.metric, effort=share * cost.effort)
-    return cost._replace(roughness=_roughness(plant, cost.effort)) if plant.model.bends else cost
+    return cost._replace(roughness=_roughness(plant, cost.effort)) if plant.model.bending_omega else cost
 
 
 def _roughness(plant: Plant, effort: Array) -> Array:
@@ -89,7 +89,7 @@ def _roughness(plant: Plant, effort: Array) -> Array:
     system, width = plant.system, len(plant.actuators)
     shares = np.abs((system.force_map @ system.at_rest.explicit[1]).diagonal())  # of a change, that pass in a step
     shares *= [response.passes_a_constant for response in plant.responses.actuators]
-    smoothing_s = _SMOOTHING / plant.scale.omega
+    smoothing_s = _SMOOTHING / plant.model.bending_omega
     weights = shares * smoothing_s * np.sqrt(effort / (plant.step_s * plant.period))
     return weights[:, None] * np.hstack([-system.force_map.toarray(), np.eye(width)])
 

@@ -142,7 +142,7 @@ class ControlLaw(ControllerKind):
             raise InputError("the observer's plant has other states than the law's. Give both the same plant.")
         start = self.follower.start if self.follower else reference.state(0) * (self._course is not None)
         options = self.tuned.options.model_copy(update=keys)
-        if self.is_nonlinear or not (plant.model.bends or self._moves_far):
+        if self.is_nonlinear or not ((plant.model.bends and not plant.model.rests_on_contacts) or self._moves_far):
             return observer_for(plant, models, options, start, reference.start_s, self.is_nonlinear)
         whole = self._course and self._course.start
         return projected_observer(plant, models, options, whole, reference.start_s)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from dmctrl.core.errors import InputError, NoSolutionError
@@ -174,11 +175,17 @@ class ConstrainedSystem(Structure):
         return squares[mechanism.kept], mechanism.spread * mechanism.scales
 
     def overflow(self, t: float) -> NoSolutionError:
+        mechanism, fixes = self.mechanism, ["Use a smaller model.step."]
+        if mechanism.flexible:
+            fixes.append("Give a flexible body fewer modes, or split it if it bends far.")
+        if mechanism.drives.names:
+            obstacles = "dead point" + " and no contact's plane" * bool(mechanism.coulomb.contacts)
+            fixes.insert(
+                0, f"Check that the motion of {', '.join(mechanism.drives.names)} drives it past no {obstacles}."
+            )
         return NoSolutionError(
-            f"the step at t = {t:.6g} s has no solution: the mechanism moves too far in one step, or has jammed. Use a "
-            "smaller model.step."
-            + " Give a flexible body fewer modes, or split it if it bends far."
-            * bool(self.mechanism.flexible)
+            f"the step at t = {t:.6g} s has no solution: the mechanism moves too far in one step, or has jammed. "
+            + " ".join(fixes)
         )
 
     @cached_property
@@ -249,6 +256,19 @@ class ConstrainedSystem(Structure):
         hertz = np.sqrt(np.maximum(squares, 0))[: BATCHES[0]] / (2 * np.pi)
         return Modes(hertz, basis[:, : BATCHES[0]], float(np.sqrt(max(-squares[0], 0))))
 
+    @cached_property
+    def is_elastic(self) -> NDArray[np.bool]:
+        """For each of the minimal modes: whether its energy is mostly a flexible body's strain."""
+        _, basis, _, squares = self.minimal
+        return (squares > 0) & (self.mechanism.modal_stiffness @ basis**2 > squares / 2)
+
+    @property
+    def bending_omega(self) -> float:
+        """The lowest frequency (rad/s) of those, or zero."""
+        if not (self.mechanism.flexible and len(self.modes.frequencies_hz)):
+            return 0.0
+        return float(np.sqrt(self.minimal.squares[self.is_elastic][:1]).sum())
+
     @property
     def omega(self) -> float:
         """Its pace (rad/s): the rate at which it topples, or else its lowest frequency.
@@ -257,9 +277,8 @@ class ConstrainedSystem(Structure):
         """
         hertz = self.modes.frequencies_hz
         lowest = float(2 * np.pi * hertz[hertz > 0][:1].sum())
-        if lowest and not hertz[0]:
-            shape = np.abs(self.modes.amplitudes[:, np.argmax(hertz > 0)])
-            lowest *= _SLEWING if self.mechanism.modal_stiffness @ shape**2 > lowest**2 / 2 else 1
+        if lowest and not hertz[0] and np.isclose(lowest, self.bending_omega):
+            lowest *= _SLEWING
         return self.modes.growth or lowest or _FREE_OMEGA
 
     @cached_property

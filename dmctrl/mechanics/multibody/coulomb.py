@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from dmctrl.core.types import Array
 
 TOUCHING = 1e-9  # of the size: the widest gap of a contact that is closed
+SUNK = 1e-6  # likewise: how far past its plane a point is jammed
 SWEEPS = 2000
 SETTLED = 1e-7  # of Newton's tolerance, in what a sweep changes a rate
 _AT_THE_LIMIT = 1 - 1e-9

@@ -1,6 +1,7 @@
 """Joints whose coordinates are prescribed in time."""
 
 import hashlib
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,11 +15,16 @@ from dmctrl.symbolic import expression
 
 
 class Motion(Protocol):
+    @property
+    def end_s(self) -> float: ...
+
     def __call__(self, t: Array | float, order: int = 0) -> Array:
         """The coordinate, or with an `order` of 1 its rate."""
 
 
 class Formula:
+    end_s = math.inf
+
     def __init__(self, text: str, parameters: Mapping[str, float]) -> None:
         self.parameters, names = parameters, ["t", *parameters]
         self.expression: sympy.Expr = expression.parse(text, names)
@@ -43,6 +49,10 @@ class Spline:
         from scipy.interpolate import CubicSpline  # slow to load
 
         return CubicSpline(self.t, self.values)
+
+    @property
+    def end_s(self) -> float:
+        return float(self.t[-1])
 
     @property
     def digest(self) -> str:

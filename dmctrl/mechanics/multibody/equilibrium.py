@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from dmctrl.core.types import Array
-from dmctrl.mechanics.multibody.coulomb import TOUCHING
+from dmctrl.mechanics.multibody.coulomb import TOUCHING, Coulomb
 from dmctrl.mechanics.multibody.mechanism import Mechanism
-from dmctrl.mechanics.multibody.poses import RANK, nearest, stride, tangent
+from dmctrl.mechanics.multibody.poses import RANK, chart, nearest, stride, tangent
 from dmctrl.mechanics.multibody.quadrics import restrained
 
 _ITERATIONS = 100
@@ -112,3 +112,12 @@ def _search(free: Mechanism, start: Array, actuators: Array, pinned: NDArray[np.
                 return Equilibrium(z, forces, multipliers, True, mechanism)
             break
     return Equilibrium(start, 0 * forces, _statics(free, start, 0 * start)[0], False, free)
+
+
+def sagged(mechanism: Mechanism, z: Array) -> Array:
+    """With its flexible bodies at rest under their loads, while all else that could move is held."""
+    pinned = np.zeros(len(mechanism.names), bool)
+    pinned[chart(mechanism, z)] = True
+    pinned &= mechanism.modal_stiffness == 0
+    free = replace(mechanism, coulomb=Coulomb.none(len(z), mechanism.constraints.count))
+    return _search(free, z, mechanism.spread[pinned], pinned).z

@@ -9,14 +9,16 @@ A bounce that would be over by the level after that is left out. The point then 
 """
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dmctrl.core.types import Array
-from dmctrl.mechanics.multibody.coulomb import SETTLED, TOUCHING, Coulomb, Response, Trial, balanced
+from dmctrl.mechanics.multibody.compiled.balancing import Balancer, balancer
+from dmctrl.mechanics.multibody.coulomb import TOUCHING, Coulomb, Response, Trial
 from dmctrl.mechanics.multibody.mechanism import Friction, Mechanism
-from dmctrl.mechanics.multibody.step import CONVERGED, Arrival, Solved, Stepper
+from dmctrl.mechanics.multibody.step import Arrival, Solved, Stepper
 
 _CORRECTIONS = 8
 _ROUND_OFF = 1e-12  # of the energy of approach
@@ -64,18 +66,16 @@ class ImpactStepper(Stepper):
         onward = self.arrival(level, bounced.velocity, arrival.impulse, arrival.t)._replace(left_out=flying)
         return flying & (self._coulomb.gaps(level + self._h * self.leave(guess, onward).velocity) < self._touching)
 
-    def _impulses(self, rates: Array, mobility: Array) -> Array:
+    @cached_property
+    def _balanced_impulses(self) -> Balancer:
         """A joint's friction is a finite force, and so has no part in them."""
-        coulomb, none = self._coulomb, np.zeros(self.mechanism.constraints.count)
-        response = Response(mobility, np.zeros((len(rates), len(none))))
-        settled = SETTLED * CONVERGED * self.mechanism.size / self._h
-        laws = coulomb._replace(force=0 * coulomb.force)
-        return balanced(
-            laws,
-            Trial(np.zeros(len(rates)), rates, none, np.zeros(len(rates))),
-            response,
-            coulomb.least_mobility,
-            settled,
+        return balancer(self._coulomb._replace(force=0 * self._coulomb.force))
+
+    def _impulses(self, rates: Array, mobility: Array) -> Array:
+        still, none = np.zeros(len(rates)), np.zeros(self.mechanism.constraints.count)
+        response = Response(mobility, np.outer(still, none))
+        return self._balanced_impulses(
+            Trial(still, rates, none, still), response, self._coulomb.least_mobility, self.settled
         )
 
     def _bounced(

@@ -10,6 +10,7 @@ add forces at z0 too: a contact's keeps the new level out of its plane, and fric
 """
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,8 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from dmctrl.core.types import Array
-from dmctrl.mechanics.multibody.coulomb import SETTLED, Response, Trial, balanced
+from dmctrl.mechanics.multibody.compiled.balancing import Balancer, balancer
+from dmctrl.mechanics.multibody.coulomb import SETTLED, SUNK, Response, Trial
 from dmctrl.mechanics.multibody.mechanism import Mechanism, times
 from dmctrl.mechanics.multibody.quadrics import driven
 
@@ -80,7 +82,11 @@ class Stepper:
         self.step_s, self._coulomb = step_s, self.mechanism.coulomb
         self._size, self._has_friction = len(mechanism.kept), bool(len(mechanism.friction.rows))
         self._tolerance = CONVERGED * mechanism.size * mechanism.scales / abs(step_s)
-        self._start = mechanism.drives.start
+        self._start, self.settled = mechanism.drives.start, SETTLED * CONVERGED * mechanism.size / abs(step_s)
+
+    @cached_property
+    def _balanced(self) -> Balancer:
+        return balancer(self._coulomb)
 
     def _shifts(self, t: Array | float) -> Array:
         """How far the prescribed joints have moved since t = 0."""
@@ -121,13 +127,13 @@ class Stepper:
         level = x[..., : self._size] + self._h / 2 * velocity
         level, normals = self.mechanism.projected(level, self._shifts(t + self._h / 2))
         first = self.guess(level, velocity if guess is None else guess, normals)
-        return self._advance(first, self.arrival(level, velocity, self._h * pushes, t))
+        return self._unless_jammed(self._advance(first, self.arrival(level, velocity, self._h * pushes, t)))
 
     def start(self, level: Array, velocity: Array) -> Solved:
         """By the discrete Legendre transform, from t = 0."""
         momentum = self.mechanism.lagrangian.gradient(np.concatenate([level, velocity]), 0.0)[self._size :]
         first = self.guess(level, velocity, self.mechanism.constraints.at(level)[1])
-        return self._advance(first, Arrival(momentum, velocity, self._h / 2, self._h / 2))
+        return self._unless_jammed(self._advance(first, Arrival(momentum, velocity, self._h / 2, self._h / 2)))
 
     def _advance(self, guess: Solved, arrival: Arrival) -> Solved:
         return self.leave(guess, arrival)
@@ -233,9 +239,18 @@ class Stepper:
         """A point that is already past its plane gets no further, and is not thrown out."""
         coulomb, rates = self._coulomb, self._coulomb.rows @ at.velocity
         rates[: len(coulomb.contacts)] += np.where(arrival.left_out, np.inf, coulomb.gaps(at.level).clip(0) / self._h)
-        least, settled = coulomb.least_mobility * arrival.span, SETTLED * CONVERGED * self.mechanism.size / self._h
-        return balanced(
-            coulomb, Trial(at.forces, rates, at.multipliers, coulomb.rows @ arrival.velocity), response, least, settled
+        trial = Trial(at.forces, rates, at.multipliers, coulomb.rows @ arrival.velocity)
+        return self._balanced(trial, response, coulomb.least_mobility * arrival.span, self.settled)
+
+    def _unless_jammed(self, solved: Solved) -> Solved:
+        """Where the joints allow no other motion, no force keeps a point out of its plane."""
+        if not self._coulomb.contacts:
+            return solved
+        gaps, later = (self._coulomb.gaps(solved.level + ahead * solved.velocity) for ahead in (0, self._h))
+        return (
+            solved._replace(velocity=np.nan * solved.velocity)
+            if (later < gaps.clip(None, 0) - SUNK * self.mechanism.size).any()
+            else solved
         )
 
     def _until_a_slide_stops(self, rates: Array, fall: Array) -> Array:

@@ -71,7 +71,7 @@ class StepMap(LowRankMap):
 
     def _impacts(self, arguments: Array, t: Array | float, velocities: Array) -> Iterator[tuple[int, Solved]]:
         """The rows that C has left to Python."""
-        if self._coulomb.restitution.any():
+        if self._coulomb.contacts:
             times = np.broadcast_to(_by_row(t), len(arguments))
             for row in np.flatnonzero(np.isnan(velocities[:, 0])).tolist():
                 yield row, self._in_python(arguments[row], float(times[row]))

@@ -45,7 +45,18 @@ _MOST_PLACES = {1: 501, 2: 51}  # along each axis, by their number
 
 class FieldModel(Model):
     Options, noun, size_key = FieldOptions, "a model on a grid", ("model", "grid", "nodes")
-    keys = PARTICULAR_KEYS - {"joint", "body", "point", "direction", "coordinate", "dof", "position", "hold", "pose"}
+    keys = PARTICULAR_KEYS - {
+        "joint",
+        "body",
+        "point",
+        "direction",
+        "coordinate",
+        "dof",
+        "position",
+        "hold",
+        "sag",
+        "pose",
+    }
     description: FieldDescription
     structure: VariationalSystem
 

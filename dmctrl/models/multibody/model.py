@@ -40,6 +40,9 @@ from dmctrl.systems.modes import Modes
 
 _NO_STIFFNESS = 1e-6  # of the toppling mode's
 _NO_SHARE = 1e-6  # of the largest
+_FORESEEN_S, _FORESEEN_SAMPLES = 60.0, 4099
+_NOTABLE_SPIN = 0.2  # of the lowest frequency, which it raises by about 2 %
+_TYPICAL_MODES, _HARDLY = 3, 0.05
 _ONE_TURN = 6.28  # rad, as a file may round it
 _LARGEST_TURN = 0.1  # rad a simulated step, of its quickest mode: the step then warps it by 0.1 %
 _MOST_REFINEMENT = 4  # it must keep up with real time
@@ -50,7 +53,7 @@ _BLOCK = 2000  # steps at once, each of which needs a matrix
 
 class MultibodyModel(LumpedModel):
     Options, noun, has_large_motion = MultibodyOptions, "a linkage", True
-    keys = places.KEYS | {"position", "hold", "pose"}
+    keys = places.KEYS | {"position", "hold", "sag", "pose"}
     options: MultibodyOptions
     description: LinkageDescription
     structure: ConstrainedSystem
@@ -99,7 +102,7 @@ class MultibodyModel(LumpedModel):
 
         def at_the_ends(name: str, other: LinkageDescription, mechanism: Mechanism) -> float:
             """Assembling is slow, and most parameters move no point."""
-            is_moved = name in in_poses or not mechanism.is_shaped_like(structure.mechanism)
+            is_moved = initial.sag or name in in_poses or not mechanism.is_shaped_like(structure.mechanism)
             pose = None if is_moved else start.levels[0][mechanism.kept]
             first, motion = self._posing.first_motion(initial, other, mechanism, INITIAL, pose)
             if by_target is None or not is_moved:
@@ -123,9 +126,13 @@ class MultibodyModel(LumpedModel):
     def _size_m(self) -> float:
         return self.mechanism.size
 
-    @property
-    def _typical_shapes(self) -> Array:
-        return self.structure.minimal.basis
+    def _typical_shapes(self, row: Array | None = None) -> Array:
+        """Its large motions, or the lowest that bend it if it has none that move that row."""
+        basis, is_elastic = self.structure.minimal.basis, self.structure.is_elastic
+        large, bending = basis[:, ~is_elastic], basis[:, is_elastic][:, :_TYPICAL_MODES]
+        if row is not None and np.linalg.norm(row @ large) < _HARDLY * np.linalg.norm(row @ bending):
+            return bending
+        return large if large.size else bending
 
     def _in_its_unit(self, channel: MountedT, key: Key) -> MountedT:
         return self._places.in_its_unit(channel, key)
@@ -158,6 +165,13 @@ class MultibodyModel(LumpedModel):
         return np.pad(np.nan_to_num(rates), (len(rates), 0))
 
     def target_levels(self, target: ByName, count: int) -> Array:
+        if (
+            self.bends
+            and self.context.pose is None
+            and not self.structure.is_driven
+            and self.structure.equilibrium.holds
+        ):
+            return np.tile(self.mechanism.whole(self.structure.equilibrium.z), (count, 1))  # it sags there
         return self._posing.poses_of(target, TARGET, count)
 
     @property
@@ -320,6 +334,35 @@ class MultibodyModel(LumpedModel):
     @property
     def bends(self) -> bool:
         return bool(self.mechanism.flexible)
+
+    @property
+    def bending_omega(self) -> float:
+        return self.structure.bending_omega
+
+    @property
+    def rests_on_contacts(self) -> bool:
+        own = self.structure.map.stepper.mechanism.constraints.count
+        return bool(self.mechanism.coulomb.contacts) and self.structure.equilibrium.mechanism.constraints.count > own
+
+    @property
+    def carried_sensors(self) -> list[int]:
+        places = {self.mechanism.names.index(name) for name in self.mechanism.drives.names}
+        return [sensor for sensor, coordinate in self._position_sensors.items() if coordinate in places]
+
+    def linearisation_warnings(self) -> list[str]:
+        drives, t = self.mechanism.drives, np.linspace(0, _FORESEEN_S, _FORESEEN_SAMPLES)
+        rates = {
+            name: np.abs(np.nan_to_num(motion(np.minimum(t, motion.end_s), 1))).max()
+            for name, motion in zip(drives.names, drives.motions, strict=True)
+            if self.options.joints[name].type == "revolute"
+        }
+        lowest = 2 * math.pi * self.modes.frequencies_hz[self.modes.frequencies_hz > 0].min(initial=math.inf)
+        return [
+            f"the modes and all linear models hold '{name}' still, though it turns at up to {rate:.3g} rad/s, which "
+            f"changes a mode of {lowest:.3g} rad/s. Feedback may then be mistuned. For a blade, use model.rotation."
+            for name, rate in rates.items()
+            if rate > _NOTABLE_SPIN * lowest
+        ]
 
     @property
     def is_damped(self) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
+from dmctrl.mechanics.multibody.coulomb import TOUCHING
 from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.model import LinkageDescription
 from dmctrl.mechanics.multibody.parts import Bodies, Coordinates
@@ -33,7 +34,7 @@ def _outputs(
     system: ConstrainedSystem, bodies: Bodies, windows: Array, times: Array
 ) -> Iterator[tuple[str, str, Array]]:
     """A name, a unit, and the value at the level within each row of (state, force, next state)."""
-    mechanism, solved = system.mechanism, system.solved(windows, times)[0]
+    mechanism, (solved, before) = system.mechanism, system.solved(windows, times)
     drives, coulomb = mechanism.drives, mechanism.coulomb
 
     def unit(joint: str) -> str:
@@ -47,7 +48,10 @@ def _outputs(
         yield f"{name}.friction", "N", friction[:, 0] if coulomb.tangents == 1 else np.linalg.norm(friction, axis=1)
     for name, scale, friction in zip(coulomb.joints, coulomb.scales, rubbing[len(coulomb.contacts) :], strict=True):
         yield f"{name}.friction", unit(name), scale * friction[:, 0]
-    own = solved.multipliers[:, len(drives.names) :]
+    own, normals = solved.multipliers[:, len(drives.names) :], slice(len(coulomb.contacts))
+    # An impulse over the step is no force that the modes carry.
+    approaches = before @ coulomb.rows[normals].T < -TOUCHING * mechanism.size / system.step_s
+    own = np.where((approaches & (solved.forces[:, normals] > 0)).any(axis=1, keepdims=True), np.nan, own)
     for name, body in mechanism.flexible.items():
         modes = solved.level @ mechanism.spread[mechanism.modes[name]].T
         # A multiplier is the force on the section. Tension pulls the first one forward, and the second one back.

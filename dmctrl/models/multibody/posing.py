@@ -11,7 +11,8 @@ from dmctrl.core.types import Array
 from dmctrl.core.values import ByName
 from dmctrl.mechanics.multibody import poses
 from dmctrl.mechanics.multibody.constrained import check_inertia
-from dmctrl.mechanics.multibody.drives import Spline
+from dmctrl.mechanics.multibody.coulomb import SUNK
+from dmctrl.mechanics.multibody.equilibrium import sagged
 from dmctrl.mechanics.multibody.impact import stepper_of
 from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.model import LinkageDescription, Pose, number_of
@@ -22,7 +23,6 @@ from dmctrl.models.records import Context
 _ROUGH, _ROUGH_START = 0.02, 0.7  # of the size
 _FURTHEST_START_M = 0.7
 _FEW_COORDINATES = 200  # so that the start may look for a singular position at once
-_PAST_A_PLANE = 1e-6  # of the size
 _ENDLESS_S, _SPAN_SAMPLES = 3600.0, 2**14
 _LEAST_SPEED = 0.25  # of the one that is given
 
@@ -59,17 +59,17 @@ class Posing:
         drives, t = self.mechanism.drives, np.linspace(0, seconds if seconds < math.inf else _ENDLESS_S, _SPAN_SAMPLES)
         for name, motion in zip(drives.names, drives.motions, strict=True):
             key = "model", "joints", name, "motion"
-            if isinstance(motion, Spline) and seconds > motion.t[-1] + self.description.step_s:
+            if seconds > motion.end_s + self.description.step_s:
                 needed = f"{seconds:.6g} s are needed" if seconds < math.inf else "this run has no end"
                 fix = "Add rows, or pass a --duration that it covers."
-                raise self.source.error(key, f"its table ends at {motion.t[-1]:.6g} s, and {needed}. {fix}")
+                raise self.source.error(key, f"its table ends at {motion.end_s:.6g} s, and {needed}. {fix}")
             if not (is_finite := np.isfinite(motion(t))).all():
                 raise self.source.error(key, f"it is not finite at t = {t[is_finite.argmin()]:.6g} s. Correct it.")
 
     def _check_gaps(self, z: Array, key: Key) -> None:
         coulomb = self.mechanism.coulomb
         for name, gap in zip(coulomb.contacts, coulomb.gaps(z), strict=True):
-            if gap < -_PAST_A_PLANE * self.mechanism.size:
+            if gap < -SUNK * self.mechanism.size:
                 raise self.source.error(
                     key,
                     f"in this pose the contact '{name}' is {-gap:.3g} m past its plane. Move it out, or correct the "
@@ -167,6 +167,7 @@ class Posing:
         stepper = stepper_of(mechanism, description.step_s, is_redundant=len(mechanism.kept) <= _FEW_COORDINATES)
         with self.source.blaming(*key), np.errstate(all="ignore"):
             z = description.assembled(mechanism, position) if pose is None else pose
+            z = sagged(mechanism, z) if initial.sag and mechanism.flexible else z
             rates = poses.velocity(mechanism, z, description.driven_wish(mechanism, velocity, 1))
             motion = mechanism.state(stepper.after(stepper.start(z, rates)))
         if pose is None:

@@ -52,8 +52,11 @@ def _stuck_samples(plant: Plant, watchdog: int) -> int:
 def loss_guard(plant: Plant, expected: Callable[[int], Array | float]) -> LossGuard:
     # A stable rig that is shaken may rightly keep its actuators at their limits.
     limits = np.full(len(plant.actuators), np.inf) if _is_stable(plant) else plant.limits.force
-    pairs = zip(plant.calibrated_sensors, plant.motion_sensors, strict=True)
-    sensors = [sensor if reads_motion else sensor._replace(range=math.inf) for sensor, reads_motion in pairs]
+    counts = plant.motion_sensors & ~np.isin(np.arange(len(plant.sensors)), plant.model.carried_sensors)
+    sensors = [
+        sensor if counted else sensor._replace(range=math.inf)
+        for sensor, counted in zip(plant.calibrated_sensors, counts, strict=True)
+    ]
     return LossGuard(sensors, plant.model.toppling_sensors, expected, limits, round(plant.cycle))
 
 
@@ -88,10 +91,10 @@ class _OnceUpright:
 def check_start(job: Job, link: Link) -> list[Guard]:
     """Raises NoSolutionError. But a rig may still be put in place before its trigger, so that gets a guard instead."""
     plant = job.plant
-    if not (plant.model.toppling_sensors and job.compensator and job.twin):
+    if not (job.compensator and job.twin and (watched := _watched(plant))):
         return []
     twin, readings = job.twin(), link.read_sensors()
-    holds = _holds(plant, twin, readings, len(job.course.forces) if job.course else 0)
+    holds = _holds(plant, twin, readings, watched, len(job.course.forces) if job.course else 0)
     link.catch_up()
     if holds:
         return []
@@ -102,18 +105,26 @@ def check_start(job: Job, link: Link) -> list[Guard]:
     )
     fix = "Put the rig at the plan's start, or plan from here"
     if job.course is None:
-        fix = "Bring the rig near its pose, or plan a swing-up with 'dmctrl plan' and pass it as --plan"
+        fix = "Bring the rig near its pose, or plan the way there with 'dmctrl plan' and pass it as --plan"
     message = (
         f"the controller cannot hold this start, even on the model: sensor {places}. {fix}. If the rig is in place, "
         "check each sensor's offset."
     )
     if not job.is_triggered:
         raise NoSolutionError(message)
-    return [_StartGuard(plant.model.toppling_sensors, references, readings, message)]
+    return [_StartGuard(watched, references, readings, message)]
 
 
-def _holds(plant: Plant, twin: Controller, readings: Array, planned: int) -> bool:
-    """A trial on the model, from rest. It ends once the rig is balanced."""
+def _watched(plant: Plant) -> list[int]:
+    """The angles that topple; or else every angle, if the pose takes a force that may be far too much elsewhere."""
+    if plant.model.toppling_sensors or not (plant.model.has_large_motion and plant.system.rest_force.any()):
+        return plant.model.toppling_sensors
+    angles = (place for place, sensor in enumerate(plant.calibrated_sensors) if sensor.unit == "rad")
+    return [place for place in angles if place not in plant.model.carried_sensors]
+
+
+def _holds(plant: Plant, twin: Controller, readings: Array, watched: list[int], planned: int) -> bool:
+    """A trial on the model, from rest. It ends once the rig is balanced. One that does not topple may take its time."""
     try:
         state = plant.system.settled(plant.model.still_at(readings))
     except InputError:  # no pose closes there
@@ -125,7 +136,7 @@ def _holds(plant: Plant, twin: Controller, readings: Array, planned: int) -> boo
         ticks = simulate_loop(plant, model, twin, state - model.rest)
         for _, measurement, *_ in islice(ticks, planned + _MOST_CYCLES * cycle):
             index, readings = measurement.index, np.asarray(measurement.sensors)
-            if (tilt := np.abs(readings - twin.expected(index))[plant.model.toppling_sensors].max()) > _BALANCED:
+            if (tilt := np.abs(readings - twin.expected(index))[watched].max()) > _BALANCED:
                 last_unbalanced = index
             if index - last_unbalanced > cycle / 4:
                 break
@@ -134,7 +145,7 @@ def _holds(plant: Plant, twin: Controller, readings: Array, planned: int) -> boo
             guard.check(Sample(index, readings, (), measurement.applied, 0, 0, late=False))
     except (Fault, NoSolutionError, ControllerError):
         return False
-    return bool(tilt < _NEAR)
+    return bool(tilt < (_NEAR if plant.model.toppling_sensors else math.pi))
 
 
 class _StartGuard:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -15,6 +16,7 @@ _LARGE_ERROR = 0.05  # of a sensor's range
 _PROGRESS, _RISING = 0.999, 0.98  # of the last block's error or drift; and of its error, once fallen
 _SETBACKS, _FALLEN_SETBACKS = 3, 2  # blocks running with no progress; a knock can spoil two
 UPRIGHT, _FALLEN, _OVER = math.pi / 4, math.pi / 2, 0.9 * math.pi  # rad from the reference
+_RUNAWAY = 6 * math.pi  # rad further off than at the start
 _ADVICE = "Check each channel's sign with 'dmctrl bench', then the model, the force limits and the size of any knock."
 
 
@@ -43,7 +45,10 @@ class LossGuard:
         self._sensors, self._toppling, self._expected = sensors, toppling, expected
         self._ranges, self._saturated = np.array([sensor.range for sensor in sensors]), _SATURATED * limits
         self._stride, self._due = block / _LOOKS, 0.0
-        self._angles = [place for place, sensor in enumerate(sensors) if sensor.unit == "rad"]
+        self._angles = [
+            place for place, sensor in enumerate(sensors) if sensor.unit == "rad" and sensor.range < math.inf
+        ]
+        self._furthest: Array | None = None  # for each of those
         self._was_upright = dict.fromkeys(toppling, False)
         self._errors: list[Array] = []
         self._saturations = self._samples = self._setbacks = 0
@@ -64,9 +69,20 @@ class LossGuard:
         if sample.index >= self._due:
             self._due += self._stride
             self._errors.append(error)
+            self._check_turns(np.abs(error[self._angles]))
             if len(self._errors) == _LOOKS:
                 self._review(np.array(self._errors))
                 self._errors, self._saturations, self._samples = [], 0, 0
+
+    def _check_turns(self, distances: Array) -> None:
+        if self._furthest is None:
+            self._furthest = distances + _RUNAWAY
+        for place, distance in compress(zip(self._angles, distances, strict=True), distances > self._furthest):
+            raise Fault(
+                "lost",
+                f"the rig has run away: sensor '{self._sensors[place].name}' is {distance:.3g} rad from where feedback "
+                f"should hold it. {_ADVICE}",
+            )
 
     def _review(self, errors: Array) -> None:
         shares = errors / self._ranges

@@ -46,7 +46,7 @@ class Mpc(Lqr):
         )
         prediction: Annotated[Literal["nonlinear", "linear"], ANY_CASE] | None = key(
             "`linear` runs linear MPC on a nonlinear model, linearised at rest. The default is `nonlinear`, but for a "
-            "linkage with flexible bodies that does not topple and has `limits` only on its joints."
+            "linkage that bends or rests on contacts, does not topple, and has `limits` only on its joints."
         )
 
     def __init__(
@@ -125,8 +125,11 @@ class Mpc(Lqr):
 
 
 def _prediction(plant: Plant) -> str:
-    """Flexible bodies have too many coordinates for a linearisation of the whole horizon in each tick."""
-    if not plant.model.bends or plant.growth:
+    """Flexible bodies have too many coordinates for a linearisation of the whole horizon in each tick.
+
+    And an extended filter that has lost a contact never finds it again.
+    """
+    if not (plant.model.bends or plant.model.rests_on_contacts) or plant.growth:
         return "nonlinear"
     model, rows = plant.model_set(plant.most_modes()).nominal, plant.state_limits.rows.toarray()
     return "linear" if np.allclose(rows @ model.lift @ model.projection, rows, atol=1e-6) else "nonlinear"

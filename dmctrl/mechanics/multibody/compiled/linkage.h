@@ -35,8 +35,18 @@ typedef struct {
     dm_sparse rows, normals;
     int contacts, tangents, sweeps;
     const double *offsets, *restitution, *force, *coefficient;
-    double least_mobility, touching, settled;
 } dm_coulomb;
+
+/* A `Trial` and its `Response`, as in coulomb.py. `work` has room for twice the rows. */
+typedef struct {
+    int rows, constraints;
+    double *forces, *rates, *multipliers, *work;
+    const double *before, *mobility, *by_forces;
+    double least, settled;
+} dm_trial;
+
+/* The forces become those that keep the laws. */
+void dm_balance(const dm_coulomb *coulomb, const dm_trial *trial);
 
 /* The first constraints, each of which is met further on by its scale times its motion, less its start. */
 typedef struct {
@@ -64,6 +74,7 @@ typedef struct {
     dm_sparse dampers, actuators;
     int iterations, projections;
     double converged, nearly_linear, redundant, on_constraints, slack;
+    double least_mobility, touching, settled, sunk; /* for `coulomb` */
 } dm_linkage;
 
 size_t dm_work_bytes(const dm_linkage *linkage);
@@ -75,7 +86,7 @@ void dm_spline(const double *t, const double *constants, double *value);
 /* The dm_nonlinearity of StepMap. An actuator with an inertia or an inductance makes the System's step implicit. */
 void dm_step(const void *linkage, const double *arguments, double t, double *values, double *seconds, void *work);
 
-/* Each of these takes `count` rows. A row without a solution gives NaN, and so does one in which a contact may bounce.
+/* Each of these takes `count` rows. A row without a solution gives NaN, and so does one in which a contact strikes.
  * `guesses` are near v', or NULL. */
 
 /* StepMap's values, the forces of `coulomb`, and its Jacobian as the product left' right. Each has `rank` rows: of the

@@ -1,6 +1,5 @@
 """The functions of linkage.h, on arrays with a row for each step."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,11 @@ from dmctrl.core.native import Library
 from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody import step
 from dmctrl.mechanics.multibody.compiled import parts
+from dmctrl.mechanics.multibody.compiled.balancing import coulomb_fields, linkage_library
+from dmctrl.mechanics.multibody.coulomb import SUNK, TOUCHING
 from dmctrl.mechanics.multibody.mechanism import ON_CONSTRAINTS, PROJECTIONS
 from dmctrl.mechanics.multibody.step import Solved, Stepper
-from dmctrl.systems.compiled.binding import CompiledMap, Struct, checked, kernels, library_in
+from dmctrl.systems.compiled.binding import CompiledMap, Struct, checked, kernels
 
 _OPERATIONS = 3  # of a step, for each that one factorisation is reckoned at
 
@@ -41,7 +42,11 @@ class CompiledLinkage:
             scales=mechanism.scales,
             pliancy=mechanism.pliancy,
             friction=parts.friction_fields(mechanism),
-            coulomb=parts.coulomb_fields(mechanism, stepper.step_s),
+            coulomb=coulomb_fields(mechanism.coulomb),
+            least_mobility=mechanism.coulomb.least_mobility,
+            touching=TOUCHING * mechanism.size,
+            sunk=SUNK * mechanism.size,
+            settled=stepper.settled,
             band=band,
             dampers=sparse.csr_array(mechanism.dampers),
             actuators=sparse.csr_array(actuators),
@@ -112,7 +117,7 @@ class CompiledLinkage:
 
 
 def compiled_linkage(stepper: Stepper, actuators: Array, freedom: int) -> CompiledLinkage | None:
-    if not (library := library_in(Path(__file__).parent, "linkage.h", "-O2")):
+    if not (library := linkage_library()):
         return None
     fields = {
         "lagrangian": parts.lagrangian_fields(stepper.mechanism),

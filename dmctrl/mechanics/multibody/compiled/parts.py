@@ -9,11 +9,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from dmctrl.core.native import Library
-from dmctrl.mechanics.multibody import coulomb
 from dmctrl.mechanics.multibody.drives import Formula, Motion, Spline
 from dmctrl.mechanics.multibody.mechanism import LEAST_LOAD, Mechanism
 from dmctrl.mechanics.multibody.quadrics import QuadraticLagrangian, Quadrics
-from dmctrl.mechanics.multibody.step import CONVERGED
 from dmctrl.mechanics.multibody.symbolic import SymbolicConstraints, SymbolicLagrangian
 from dmctrl.symbolic import c_source
 from dmctrl.symbolic.c_source import CFunction
@@ -63,21 +61,6 @@ def friction_fields(mechanism: Mechanism) -> dict[str, Any]:
     friction = mechanism.friction
     matrices = {"rows": sparse.csr_array(friction.rows), "normals": sparse.csr_array(friction.normals)}
     return friction._asdict() | matrices | {"least_load": LEAST_LOAD}
-
-
-def coulomb_fields(mechanism: Mechanism, step_s: float) -> dict[str, Any]:
-    laws = mechanism.coulomb
-    return {
-        name: getattr(laws, name) for name in ("offsets", "restitution", "force", "coefficient", "least_mobility")
-    } | {
-        "rows": sparse.csr_array(laws.rows),
-        "normals": sparse.csr_array(laws.normals),
-        "contacts": len(laws.contacts),
-        "tangents": laws.tangents,
-        "sweeps": coulomb.SWEEPS,
-        "touching": coulomb.TOUCHING * mechanism.size,
-        "settled": coulomb.SETTLED * CONVERGED * mechanism.size / step_s,
-    }
 
 
 def _motion(library: Library, motion: Motion) -> CFunction | None:

@@ -14,7 +14,7 @@ typedef struct {
     int is_exact;  /* the null space's factors are those at the solution, to round-off */
     int follows;   /* it is the next of a roll-out, whose guess is no worse than v */
     int has_pushing; /* those of P are at hand, nearly enough for Newton's method */
-    int strikes;   /* a contact that may bounce has reached its plane */
+    int strikes;   /* a contact leaves the step to Python */
     double t;      /* when the state before the step stands */
     double *level, *before, *velocity, *multipliers; /* z0, v, v' */
     double *forces;                                  /* of contacts and dry friction */
@@ -28,7 +28,7 @@ typedef struct {
     double *band;
     int *swaps, *ends;
     double *change, *gains; /* what v' is to lose, and what the multipliers times h are to gain */
-    /* For each force of contact or friction: those two, and the change in the rate along each one's row. */
+    /* For each force of contact or friction: its `change`, and its change in the multipliers and in each one's rate. */
     double *changes_by, *gains_by, *mobility;
     /* Working memory. */
     double *x, *gradient, *rates, *balance, *spare, *small, *matrix, *hessian_values, *forms, *bent;
@@ -70,7 +70,7 @@ static Step step_in(const dm_linkage *linkage, dm_arena *arena)
     const int k = linkage->coulomb.rows.rows;
     step.forces = take(arena, k);
     step.trial = take(arena, k);
-    step.slips = take(arena, k);
+    step.slips = take(arena, 4 * k);
     step.changes_by = take(arena, k * n);
     step.gains_by = take(arena, k * m);
     step.mobility = take(arena, k * k);

@@ -63,7 +63,7 @@ class FlexibleBody(ABC):
 
     @abstractmethod
     def stresses(self, modes: Array, tensions: Mapping[str, Array]) -> dict[tuple[str, str], Array]:
-        """The largest anywhere in it at each instant, by name and unit. `tensions` are those at its points (N)."""
+        """The largest anywhere in it at each instant, by name and unit. `tensions` are its points' (N), or NaN."""
 
     def shares(self, places: Array) -> Array:
         """Of each vector in the position of those places. In the plane, e1 turned by a quarter comes last."""
@@ -163,7 +163,8 @@ class BeamBody(FlexibleBody):
 
     def stresses(self, modes: Array, tensions: Mapping[str, Array]) -> dict[tuple[str, str], Array]:
         curvatures, stretch = (np.tensordot(modes, rows, (1, -1)) for rows in self._strains)
-        first, second = (tensions[point][:, None] / self.rigidities.axial for point in self.component.sections)
+        ends = np.array([tensions[point] for point in self.component.sections]) / self.rigidities.axial
+        first, second = np.where(np.isnan(ends), stretch, ends)[..., None]
         # Under a rigid motion's inertia the tension is a parabola, which its ends and its mean fix.
         x = np.linspace(0, 1, _STRESS_STATIONS)
         axial = first + (second - first) * x + (6 * stretch[:, None] - 3 * (first + second)) * x * (1 - x)
