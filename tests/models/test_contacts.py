@@ -209,3 +209,42 @@ def test_sticking_needs_a_friction():
 def test_a_gradient_is_refused():
     with pytest.raises(dmctrl.InputError, match="needs a smooth motion"):
         dmctrl.sensitivity(slider(slide={"coulomb": "F"}, model={"parameters": {"F": 1}}), 0.01)
+
+
+def test_a_joint_that_is_driven_through_a_plane_jams():
+    wall = {"contacts": {"wall": {"point": "B", "normal": [-1, 0], "offset": -0.1}}}
+    with pytest.raises(dmctrl.NoSolutionError, match=r"t = 0\.10.*jammed.*motion of slide"):
+        dmctrl.simulate(slider(slide={"motion": "t"}, model=wall), 0.3)
+
+
+@pytest.mark.parametrize("step", [1e-4, 1e-5])
+def test_a_bar_that_strikes_end_on_has_the_strain_of_its_wave_at_any_step(step):
+    """That is v / c. One shape of stretch stands for the wave, so the value is rough."""
+    rig = rod(np.pi / 2, 1e-3, {"A": [0, -1], "B": [0, -1]}, step, 0, {"EI": 170, "EA": 2.5e7, "modes": 2})
+    assert np.nanmax(dmctrl.simulate(rig, 3e-3).outputs["rod.strain"]) == pytest.approx(1 / 5000, rel=0.35)
+
+
+def test_default_feedback_settles_a_leg_that_is_dropped():
+    model = {
+        "gravity": [0, -G],
+        "points": {"O": [0, 0], "foot": [0, 0.2], "hip": [0, 0.7]},
+        "vectors": {"up": [0, 1]},
+        "ground": ["O", "up"],
+        "bodies": {
+            "shoe": {"points": ["foot"], "vectors": ["up"], "mass": 0.1},
+            "trunk": {"points": ["hip"], "vectors": ["up"], "mass": 2},
+        },
+        "joints": {
+            "guide": {"type": "prismatic", "bodies": ["ground", "trunk"], "point": ["O", "hip"], "axis": "up"},
+            "leg": {"type": "prismatic", "bodies": ["shoe", "trunk"], "point": ["foot", "hip"], "axis": "up"}
+            | {"stiffness": 2000, "rest": 0.5, "damping": 3},
+        },
+        "contacts": {"floor": {"point": "foot", "normal": [0, 1]}},
+    }
+    sensors = {"stroke": {"joint": "leg", "range": 1}}
+    rig = linkage_rig(model, actuators={"push": {"joint": "leg", "limit": 60}}, sensors=sensors)
+    free, held = (
+        np.abs(column(dmctrl.run_lockstep(rig, name, duration=1.5), "leg")[-200:-1] - (0.5 - G / 1000))
+        for name in ("none", None)
+    )
+    assert held.max() < 0.05 * free.max()

@@ -308,3 +308,19 @@ GAUGE = {"kind": "strain", "body": "link", "at": 0.1, "fibre": 1e-3}
 def test_a_mistake_is_named(keys, message):
     with pytest.raises(dmctrl.InputError, match=message):
         dmctrl.load_rig("flexible_link", keys)
+
+
+def test_a_beam_that_starts_sagged_stays_at_the_closed_form():
+    straight, sagged = (
+        dmctrl.simulate(beam({"gravity": [0, -0.1]}, initial={"sag": sag}), 2).points["tip"][:, 1]
+        for sag in (False, True)
+    )
+    np.testing.assert_allclose(sagged, -0.1 / 8, rtol=2e-3)
+    assert (straight[0], straight.min()) == pytest.approx((0, -0.2 / 8), abs=5e-4)
+
+
+def test_a_plan_lifts_a_link_to_its_sag_and_leaves_it_still():
+    keys = {"model.gravity": [0, -9.81], "model.step": 2e-3, "model.bodies.link.flexible.modes": 2, "initial.sag": True}
+    keys |= {"plan.steps": 401, "plan.settle_step": 300, "plan.terminal": "hard"}
+    across = dmctrl.plan(dmctrl.load_rig("flexible_link", keys)).points["tip"][-2:] @ [-1, 1] / np.sqrt(2)
+    np.testing.assert_allclose(across, -0.065 * 9.81 / np.sqrt(2) * 0.42**3 / (8 * 0.29), rtol=0.04)

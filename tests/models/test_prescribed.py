@@ -137,3 +137,22 @@ def test_two_motions_of_one_freedom_are_refused():
     keys = {"model.bodies.rod.flexible": None, "model.joints.slide.motion": "radius + length"}
     with pytest.raises(dmctrl.InputError, match="motor, slide are not free of each other"):
         dmctrl.load_rig("slider_crank", keys)
+
+
+@pytest.mark.parametrize(("rate", "is_warned"), [(1, False), (60, True)])
+def test_a_spin_that_the_modes_leave_out_is_named(rate, is_warned):
+    keys = {"model.joints.shoulder.motion": f"{rate}*t", "actuators": None, "plan": None}
+    warnings = dmctrl.check(dmctrl.load_rig("flexible_link", keys))["warnings"]
+    assert any("hold 'shoulder' still" in warning for warning in warnings) == is_warned
+
+
+def test_an_encoder_on_a_joint_that_spins_is_not_taken_for_a_lost_rig():
+    keys = {"model.joints.shoulder.motion": "8*t", "plan": None, "model.bodies.link.flexible.damping": 1e-3}
+    keys |= {
+        "actuators": {"patch": {"body": "link", "kind": "piezo", "at": 0.05, "width": 0.05, "coupling": 1e-4}},
+        "actuators.patch.limit": 100,
+        "sensors.tip": None,
+        "sensors.gauge": {"body": "link", "kind": "strain", "at": 0.05, "fibre": 5e-4, "range": 1e-2},
+    }
+    result = dmctrl.run(dmctrl.load_rig("flexible_link", keys), lockstep=True, duration=3)
+    assert result.stop_reason == "completed"

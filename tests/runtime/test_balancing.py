@@ -137,8 +137,17 @@ def test_a_users_swing_up_is_not_stopped():
 def test_an_arm_that_overshoots_a_stable_pose_and_spins_is_a_fault():
     keys = LINEAR | {"control.observer": "exact", "sensors.encoder.range": 2000}
     keys |= {"model.step": 0.01, "control.period": 0.02}
-    log = dmctrl.run_lockstep(rod(0, 1.2, 8, **keys), duration=20, allow_fault=True)
+    with pytest.raises(dmctrl.NoSolutionError, match="cannot hold this start"):
+        dmctrl.run_lockstep(rod(0, 1.2, 8, **keys), duration=20)
+    log = dmctrl.run_lockstep(rod(1.2, 1.2, 8, **keys, **knock(8)), duration=20, allow_fault=True)
     assert log.result["stop_reason"] == "lost"
+
+
+def test_an_arm_that_spins_up_within_a_block_is_stopped_after_three_turns():
+    keys = {"sensors.encoder.range": 2000, "sim.actuators.motor.gain": -1, "model.step": 5e-3}
+    log = dmctrl.run_lockstep(rod(0.3, 0.1, 20, **LINEAR, **keys), duration=8, allow_fault=True)
+    assert (log.result["stop_reason"], "run away" in log.result["fault"]) == ("lost", True)
+    assert np.nanmax(np.abs(column(log, "hinge"))) < 12 * np.pi
 
 
 def block(**keys):

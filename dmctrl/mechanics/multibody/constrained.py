@@ -32,7 +32,7 @@ from dmctrl.systems.quadratic_density import QuadraticDensity
 _MASSLESS = 1e-12  # of the largest inertia
 _NO_RATE = 1e-7  # of the highest frequency
 _SEARCHED = 200  # coordinates
-_SLEWING = 0.5
+_SLEWING = 0.6
 _FREE_OMEGA = 2 * np.pi  # rad/s; the pace of a mechanism that has none of its own
 
 
