@@ -162,14 +162,15 @@ class BeamBody(FlexibleBody):
         return curvatures, np.array(list(self.weights(Station(self.name, (0, self.length), None, 0)).values()))
 
     def stresses(self, modes: Array, tensions: Mapping[str, Array]) -> dict[tuple[str, str], Array]:
-        curvatures, stretch = (np.tensordot(modes, rows, (1, -1)) for rows in self._strains)
+        curvatures, stretch = (np.tensordot(rows, modes, (-1, 1)) for rows in self._strains)  # the steps come last
         ends = np.array([tensions[point] for point in self.component.sections]) / self.rigidities.axial
-        first, second = np.where(np.isnan(ends), stretch, ends)[..., None]
         # Under a rigid motion's inertia the tension is a parabola, which its ends and its mean fix.
         x = np.linspace(0, 1, _STRESS_STATIONS)
-        axial = first + (second - first) * x + (6 * stretch[:, None] - 3 * (first + second)) * x * (1 - x)
-        strain = (np.abs(axial) + np.abs(curvatures) @ self.fibres).max(axis=1)
-        bending = np.linalg.norm(curvatures * self.rigidities.bending, axis=2).max(axis=1)
+        parabolas = np.column_stack([(1 - x) * (1 - 3 * x), x * (3 * x - 2), 6 * x * (1 - x)])
+        axial = parabolas @ np.vstack([np.where(np.isnan(ends), stretch, ends), stretch])
+        strain = (np.abs(axial) + np.einsum("a,xat->xt", self.fibres, np.abs(curvatures))).max(axis=0)
+        squares = np.einsum("a,xat,xat->xt", np.square(self.rigidities.bending), curvatures, curvatures)
+        bending = np.sqrt(squares.max(axis=0))
         found = {("moment", "N m"): bending, ("strain", "m/m"): strain}
         return found | ({("stress", "Pa"): self.modulus * strain} if self.modulus else {})
 
