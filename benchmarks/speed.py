@@ -22,6 +22,7 @@ import speed_mpc
 import speed_nonlinear
 import speed_plan
 import speed_plate
+import speed_robots
 from measuring import Targets
 
 PARTS = {
@@ -34,6 +35,7 @@ PARTS = {
     "linkage": speed_linkage.compare,
     "chains": speed_linkage.chains,
     "flexible": speed_flexible.compare,
+    "robots": speed_robots.compare,
     "adjoint": speed_linkage.adjoint,
     "start": speed_loop.start,
     "loop": speed_loop.real_time,

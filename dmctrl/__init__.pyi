@@ -23,12 +23,14 @@ from .jobs.hardware import build_firmware as build_firmware
 from .jobs.hardware import flash_firmware as flash_firmware
 from .jobs.hardware import list_ports as list_ports
 from .jobs.identifying import identify_modes as identify_modes
+from .jobs.inverse_kinematics import ik as ik
 from .jobs.launches.launch_file import launch as launch
 from .jobs.learning import learn as learn
 from .jobs.offline import plan as plan
 from .jobs.offline import sensitivity as sensitivity
 from .jobs.offline import simulate as simulate
 from .jobs.rerunning import rerun as rerun
+from .jobs.robot import Robot as Robot
 from .jobs.running import run as run
 from .jobs.running import run_lockstep as run_lockstep
 from .jobs.serving import serve as serve

@@ -22,6 +22,7 @@ _GROUPS = {
     "Plants and controllers": "Plant LinearSystem Compensator Kalman Lqr Mpc Measurement",
     "Your own pieces": "register MatrixModel Transducer Observer ControlLaw Device",
     "Simulating and planning": "simulate Trajectory plan Plan load_plan sensitivity",
+    "Robots": "Robot ik",
     "Running": "run RunResult run_lockstep rerun serve sweep launch",
     "Logs and plots": "load_log Log recover_log plot",
     "Identifying and tuning": "identify_modes fit_rig tune",
@@ -31,7 +32,15 @@ _GROUPS = {
 }
 # Their docstrings name the members that are public.
 _DESCRIBED = dmctrl.Rig, dmctrl.Plant, dmctrl.Compensator, dmctrl.Kalman, dmctrl.Lqr, dmctrl.Mpc, dmctrl.ControlLaw
-CONSTRUCTED = dmctrl.LinearSystem, dmctrl.Compensator, dmctrl.Kalman, dmctrl.Lqr, dmctrl.Mpc, dmctrl.ControlLaw
+CONSTRUCTED = (
+    dmctrl.Robot,
+    dmctrl.LinearSystem,
+    dmctrl.Compensator,
+    dmctrl.Kalman,
+    dmctrl.Lqr,
+    dmctrl.Mpc,
+    dmctrl.ControlLaw,
+)
 _NOTE = "<!-- Written by docs/generate.py from {}. -->\n"
 _BOUNDS = {"gt": "exclusiveMinimum", "ge": "minimum", "le": "maximum"}
 

@@ -1,6 +1,7 @@
 """A signal from a measured file or a table, with a straight line between its rows."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from dmctrl.channels.signal import Periodogram, Signal, SignalContext, Spectrum,
 from dmctrl.core.errors import InputError, quoted
 from dmctrl.core.files import naming
 from dmctrl.core.options import Options, key
-from dmctrl.core.types import Array
+from dmctrl.core.types import Array, StrPath
 from dmctrl.core.values import FilePath
 from dmctrl.tables.columns import CHANNEL_PREFIXES, Table, is_time
 
@@ -59,15 +60,41 @@ def read_series(path: str, name: str, unit: str) -> tuple[Array, Array]:
         return _series(table, name, unit)
 
 
-def _series(table: Table, name: str, unit: str) -> tuple[Array, Array]:
-    """A clock that started long before the first row is counted from that row."""
+def read_columns(path: StrPath, needed: Mapping[str, str], optional: Mapping[str, str]) -> tuple[Array, Array]:
+    """Times (s), and a column for each name, which has its unit. The optional ones come all together or not at all."""
+    from dmctrl.tables.table import read_table
+
+    table, every = read_table(path), {**needed, **optional}
+    with naming(path):
+        clocks, others = _clocks(table)
+        if table.names[:2] == ["column 1", "column 2"] and len(others) in (len(needed), len(every)):
+            columns = dict(zip(every, others, strict=False))
+        else:
+            columns = {
+                name: at for name in every for at in others if table.name_and_unit(at, every[name])[0].lower() == name
+            }
+        if missing := [name for name in (every if columns.keys() & optional else needed) if name not in columns]:
+            raise InputError(
+                f"it has no column headed '{missing[0]}'. Head them t, {', '.join(needed)}, and perhaps also "
+                f"{', '.join(optional)}."
+            )
+        t = _times(table, clocks, list(columns.values()))
+        return t, np.column_stack([table.in_si(at, every[name]) for name, at in columns.items()])
+
+
+def _clocks(table: Table) -> tuple[list[int], list[int]]:
+    """The columns of times, and the others."""
     columns = range(len(table.names))
     clocks = [column for column in columns if is_time(table, column)]
     if not (clocks or table.rate_hz):
         if table.ambiguous_rate or table.names[:2] != ["column 1", "column 2"]:
             raise InputError(table.ambiguous_rate or "it has no column of times. Add one, headed 't (s)'.")
         clocks = [0]
-    others = [column for column in columns if column not in clocks]
+    return clocks, [column for column in columns if column not in clocks]
+
+
+def _series(table: Table, name: str, unit: str) -> tuple[Array, Array]:
+    clocks, others = _clocks(table)
     names = [prefix + name for prefix in ("", *CHANNEL_PREFIXES)]
     chosen = [column for column in others if {table.names[column], *table.headings[column:][:1]} & set(names)] or others
     if not chosen:
@@ -76,6 +103,11 @@ def _series(table: Table, name: str, unit: str) -> tuple[Array, Array]:
         raise InputError(
             f"it has {len(others)} columns beside the time. Keep one, or head the right one {quoted(name)}."
         )
+    return _times(table, clocks, chosen), table.in_si(chosen[0], unit)
+
+
+def _times(table: Table, clocks: list[int], chosen: list[int]) -> Array:
+    """It checks the chosen columns too. A clock that started long before the first row is counted from that row."""
     for column in (*clocks[:1], *chosen):
         if not (is_finite := np.abs(table.values[:, column]) <= _LARGEST).all():
             row = is_finite.argmin() + 1
@@ -87,4 +119,4 @@ def _series(table: Table, name: str, unit: str) -> tuple[Array, Array]:
         raise InputError("it has one row. Give two or more.")
     if len(back := np.flatnonzero(np.diff(t) <= 0)):
         raise InputError(f"the time does not rise at row {back[0] + 2} of the numbers. Correct it.")
-    return t if 0 <= t[0] <= t[-1] - t[0] else t - t[0], table.in_si(chosen[0], unit)
+    return t if 0 <= t[0] <= t[-1] - t[0] else t - t[0]

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from dmctrl.cli import board, check, compare, demo, frf, identify, learn, logs, plan, rigs, run, simulate, sweep
+from dmctrl.cli import board, check, compare, demo, frf, identify, ik, learn, logs, plan, rigs, run, simulate, sweep
 from dmctrl.cli.output import Exit, fail
 from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.version import __version__
@@ -27,7 +27,7 @@ class _Commands(TyperGroup):
 
 app = typer.Typer(cls=_Commands, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _MODELLING = demo.demo, rigs.init, check.check, rigs.derive, rigs.matrices, simulate.simulate, simulate.sensitivity
-_DESIGNING = plan.plan, frf.frf, identify.identify, rigs.tune, board.codegen
+_DESIGNING = plan.plan, ik.ik, frf.frf, identify.identify, rigs.tune, board.codegen
 _RUNNING = (
     run.run,
     learn.learn,

@@ -29,6 +29,7 @@ CONTROLLERS = Registry[type[ControllerKind]](
     damping="dmctrl.control.laws.passive.law:DampingInjection",
     shaping="dmctrl.control.laws.passive.law:EnergyShaping",
     pid="dmctrl.control.laws.pid:Pid",
+    fuzzy="dmctrl.control.laws.fuzzy:Fuzzy",
     ppf="dmctrl.control.laws.ppf:Ppf",
     fxlms="dmctrl.control.laws.fxlms:FxLms",
     pulse="dmctrl.control.laws.pulse.law:Pulse",

@@ -77,12 +77,12 @@ def is_matrix(place: str) -> bool:
 
 
 def tables_in(value: object) -> set[str]:
-    """The paths of the tables and matrices that a rig's keys name, at any depth."""
+    """The paths of the tables, matrices and robots that a rig's keys name, at any depth."""
     if isinstance(value, dict | list):
         return set().union(*map(tables_in, value.values() if isinstance(value, dict) else value))
     if isinstance(value, str) and _MATRIX_PLACE.fullmatch(value):
         return {split_variable(value)[0]}
-    return {value} if isinstance(value, str) and is_table(value) else set()
+    return {value} if isinstance(value, str) and (is_table(value) or value.lower().endswith(".urdf")) else set()
 
 
 def _located(path: str, info: ValidationInfo) -> str:

@@ -52,6 +52,7 @@ class Model(ABC):
 
     def __init__(self, options: Any, context: Context) -> None:
         self.options, self.context, self.source, self.warnings = options, context, context.source, list[str]()
+        self.limits: Mapping[str, Limit] = {}  # its own, which the rig's of the same name replace
         self.description = self._describe()
         self.actuators = {name: self.in_its_unit(keys, ("actuators", name)) for name, keys in context.actuators.items()}
         self.loads = {name: self.in_its_unit(keys, ("loads", name)) for name, keys in context.loads.items()}

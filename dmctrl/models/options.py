@@ -102,7 +102,9 @@ class Initial(Options):
     displacement: ByName | None = key("The shape at step 1 (m): an expression in `x`, a table's path, or one by field.")
     position: ByName | None = key("The pose at step 1 (m, rad), by name. The nearest one that closes is taken.")
     hold: list[str] | None = key("Names in `position` and `velocity` that are kept exactly.", max_length=800)
-    sag: Flag = key("A linkage's flexible bodies start at rest under their weight and loads, and not straight.", False)
+    sag: Flag | None = key(
+        "If true, a linkage's flexible bodies start bent by their weight and loads, and not straight."
+    )
     velocity: ByName | None = key(
         "At step 1 (m/s), given as the shape or the pose is. What a linkage's leaves open has the least kinetic energy."
     )

@@ -53,7 +53,8 @@ class Rig:
         model = self._model(kind)
         hold, target_steps = self._steps_per_period(model.description.step_s), file.plan.steps if file.plan else 0
         is_exact = getattr(control, "observer", None) == "exact"
-        self.plant = plant = Plant(model, hold, control.delay, file.limits, target_steps, is_exact)
+        self.limits = {**model.limits, **file.limits}
+        self.plant = plant = Plant(model, hold, control.delay, self.limits, target_steps, is_exact)
         self.period, self.actuators, self.sensors = plant.period, plant.actuators, plant.sensors
         self.warnings = model.warnings + self._unmoved_numbers()
         self.sim_parameters, self.parameter_signals = self._sim_parameters()

@@ -69,3 +69,8 @@ def test_unstable_gains_and_unknown_channels_are_refused():
         dmctrl.run_lockstep(block(control=GAINS | {"ki": 6000}), duration=1)
     with pytest.raises(dmctrl.InputError, match=r"control\.loops\.motor: .*no such channel"):
         dmctrl.run_lockstep(block(control=GAINS | {"loops": {"motor": "y"}}), duration=1)
+
+
+def test_each_joint_of_an_arm_is_paired_with_its_own_encoder():
+    rig = dmctrl.load_rig("puma", {"control": {"type": "pid", "kd": 0.1}, "plan": None})
+    assert dmctrl.check(rig)["gains"]["sensor"] == {name: name for name in rig.actuators}

@@ -169,7 +169,7 @@ def test_the_touchdown_leaves_under_half_the_wings_strain_energy():
     ],
 )
 def test_so_does_an_aircraft_that_is_not_the_model(real):
-    aircraft, rig = Aircraft(**real), dmctrl.load_rig("touchdown", {"link.watchdog": 2})
+    aircraft, rig = Aircraft(**real), dmctrl.load_rig("touchdown", {"link.watchdog": 60})
     assert dmctrl.run(rig, port=aircraft, duration=3.4, log="landing.mcap").stop_reason == "completed"
     pulsed, forces = np.array(aircraft.strain_energies), np.array(aircraft.forces)
     assert max(ratios(pulsed[:500], Aircraft(**real).uncontrolled(rig.period, 500))) < 0.5

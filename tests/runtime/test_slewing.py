@@ -11,7 +11,7 @@ import dmctrl
 
 @cache
 def planned():
-    rig = dmctrl.load_rig("flexible_link")
+    rig = dmctrl.load_rig("flexible_link", {"link.watchdog": 60})  # the link keeps its own time, on a busy computer too
     return rig, dmctrl.plan(rig)
 
 

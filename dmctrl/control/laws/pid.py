@@ -10,7 +10,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from dmctrl.channels.naming import by_actuator, named
 from dmctrl.control.closed_loop import close, is_stable
@@ -51,14 +51,15 @@ class Pid(ControlLaw):
 
     class Options(RobustOptions, WithReference):
         kp: ByChannel[Number] | None = key(
-            "The proportional gain of `pid` (N/m): one number, or some by actuator. With no gain given, `kp` and `kd` "
-            "are chosen, and with a `reference` also `ki`. Otherwise one that is left out is zero."
+            "The proportional gain of `pid` and `fuzzy` (N/m): one number, or some by actuator. With no gain "
+            "given, `kp` and `kd` are chosen, and with a `reference` also `ki`. Otherwise one that is left out is "
+            "zero."
         )
         ki: ByChannel[Number] | None = key("Its integral gain (N/(m s)), likewise.")
         kd: ByChannel[Number] | None = key("Its derivative gain (N s/m), likewise.")
         loops: dict[str, str] | None = key(
-            "The sensor of each of its actuators, by name. By default the one that sees the lowest modes most as that "
-            "actuator drives them."
+            "The sensor of each of its actuators, by name. By default one at the same place, or else the one that sees "
+            "the lowest modes most as that actuator drives them."
         )
 
     def __init__(self, plant: Plant, **keys: Any) -> None:
@@ -67,8 +68,8 @@ class Pid(ControlLaw):
         self._sensors, signs = self._pairs()
         options = {name: getattr(self.options, name) for name in ("kp", "ki", "kd")}
         stated = [by_actuator(gain, plant.actuators, plant.source, ("control", name)) for name, gain in options.items()]
-        self._gains = self._chosen(signs) if np.isnan(stated).all() else np.nan_to_num(stated)
-        self._tracking = (self._gains[1] != 0) * min(plant.scale.omega * plant.period, 1.0)
+        self.gains = self._chosen(signs) if np.isnan(stated).all() else np.nan_to_num(stated)
+        self._tracking = (self.gains[1] != 0) * min(plant.scale.omega * plant.period, 1.0)
 
     @classmethod
     def designed(cls, plant: Plant, options: Any, course: Course | None, progress: Progress) -> Compensator:
@@ -81,13 +82,22 @@ class Pid(ControlLaw):
         shapes = plant.model.modes.amplitudes.real[:, :_PAIRED_MODES]
         driven, seen = ports.actuators @ shapes, ports.positions @ shapes
         likeness = np.abs(driven @ seen.T / (np.linalg.norm(seen, axis=1) + 1e-300))
+        # A sensor at the actuator's own place comes first. A few modes may not tell it from another joint's.
+        pushes, reads = sparse.csr_array(ports.actuators), sparse.csr_array(ports.positions)
+        along, lengths = (
+            (pushes @ reads.T).toarray(),
+            np.sqrt(np.outer((pushes**2).sum(axis=1), (reads**2).sum(axis=1))),
+        )
+        is_collocated = np.abs(along) > (1 - 1e-9) * lengths
+        likeness[is_collocated] = np.inf
         places = np.where(plant.motion_sensors, likeness, -1).argmax(axis=1).tolist()
         for actuator, sensor in (self.options.loops or {}).items():
             named(plant.actuators, actuator, plant.source, ("control", "loops", actuator))
             if not named(plant.sensors, sensor, plant.source, at := ("control", "loops", actuator)).reads_motion:
                 raise plant.source.error(at, f"'{sensor}' reads a load or a force, and not the motion. Choose another.")
             places[list(plant.actuators).index(actuator)] = list(plant.sensors).index(sensor)
-        return places, np.where(driven[:, 0] * seen[places, 0] < 0, -1.0, 1.0)
+        shares = np.where(is_collocated, along, np.outer(driven[:, 0], seen[:, 0]))[np.arange(len(places)), places]
+        return places, np.where(shares < 0, -1.0, 1.0)
 
     def _chosen(self, signs: Array) -> Array:
         """A search along kd and kp in turn, by the rules that MPC is tuned by."""
@@ -133,17 +143,22 @@ class Pid(ControlLaw):
         return LinearSystem(A, B, C, (kp + kd / period)[:, None] * errors)
 
     def linearize(self, observer: Observer | None) -> LinearSystem:
-        return self._linear(self._gains)
+        return self._linear(self.gains)
+
+    def feedback(self, error: Array, rate: Array) -> tuple[Array, Array]:
+        """The force but for the integral, and what that integrates."""
+        return self.gains[0] * error + self.gains[2] * rate, error
 
     def step(self, state: _State | None, estimate: Array, measurement: Measurement) -> tuple[_State, Array]:
-        (kp, ki, kd), index = self._gains, measurement.index
+        index = measurement.index
         error = (self.expected(index) - np.asarray(measurement.sensors))[self._sensors]
         integral, last_error, last_force, last = state or (0 * error, error, measurement.last_force, index - 1)
         elapsed_s = (index - last) * self.plant.period
         integral = integral + self._tracking * (measurement.last_force - last_force) * (index - last == 1)
         forces = self.reference.planned(index + len(measurement.pending), TAIL) + integral
-        forces[0] += kp * error + kd * (error - last_error) / elapsed_s
-        return _State(integral + ki * elapsed_s * error, error, forces[0].copy(), index), forces
+        force, integrand = self.feedback(error, (error - last_error) / elapsed_s)
+        forces[0] += force
+        return _State(integral + self.gains[1] * elapsed_s * integrand, error, forces[0].copy(), index), forces
 
     @property
     def warnings(self) -> list[str]:
@@ -151,5 +166,5 @@ class Pid(ControlLaw):
 
     def findings(self) -> LawFindings:
         columns = {"sensor": [list(self.plant.sensors)[place] for place in self._sensors]}
-        columns |= zip(("kp", "ki", "kd"), (self._gains + 0.0).tolist(), strict=True)
+        columns |= zip(("kp", "ki", "kd"), (self.gains + 0.0).tolist(), strict=True)
         return {"gains": {name: dict(zip(self.plant.actuators, row, strict=True)) for name, row in columns.items()}}

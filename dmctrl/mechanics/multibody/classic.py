@@ -1,5 +1,6 @@
 """Four textbook ways to keep constraints, for comparison. Each integrates by the classical Runge-Kutta rule."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ class Motion(NamedTuple):
     dissipated: Array  # J
 
 
-class _Method:
+class Method:
     """The plain equations of index one, with the least multipliers where constraints are redundant."""
 
     rate = 0.0
@@ -57,11 +58,11 @@ class _Method:
         return np.concatenate([rates, accelerations, [drag @ rates]]), multipliers
 
 
-class _Baumgarte(_Method):
+class _Baumgarte(Method):
     rate = _FEEDBACK
 
 
-class _AugmentedLagrangian(_Method):
+class _AugmentedLagrangian(Method):
     rate = _FEEDBACK
 
     def solve(self, mass: Array, force: Array, jacobian: Array, wanted: Array) -> tuple[Array, Array]:
@@ -76,7 +77,7 @@ class _AugmentedLagrangian(_Method):
         return accelerations, multipliers
 
 
-class _Projection(_Method):
+class _Projection(Method):
     def movable(self, jacobian: Array) -> Array:
         """How much of each coordinate a correction may change."""
         return self._mechanism.scales
@@ -109,6 +110,20 @@ METHODS = {
 }
 
 
+def runge_kutta(slopes: Callable[[Array, float], Array], state: Array, first: Array, t: float, h: float) -> Array:
+    """One step. `first` is the slope at its start."""
+    stages = [first]
+    for share in (0.5, 0.5, 1.0):
+        stages.append(slopes(state + share * h * stages[-1], t + share * h))
+    return state + h / 6 * (stages[0] + 2 * stages[1] + 2 * stages[2] + stages[3])
+
+
+def blown_up(t: float) -> NoSolutionError:
+    return NoSolutionError(
+        f"the motion blew up at t = {t:.6g} s. Use a smaller model.step, or integrator: variational."
+    )
+
+
 @np.errstate(all="ignore")
 def integrate(
     name: str, mechanism: Mechanism, freedom: int, start: Array, step_s: float, count: int, progress: Progress
@@ -120,16 +135,11 @@ def integrate(
     for done in range(count):
         try:
             states[done], (slopes[done], multipliers[done]) = state, method.slopes(state, done * h)
-            stages = [slopes[done]]
-            for share in (0.5, 0.5, 1.0):
-                stages.append(method.slopes(state + share * h * stages[-1], (done + share) * h)[0])
-            state = state + h / 6 * (stages[0] + 2 * stages[1] + 2 * stages[2] + stages[3])
+            state = runge_kutta(lambda stage, t: method.slopes(stage, t)[0], state, slopes[done], done * h, h)
             if not state @ state < np.inf:
                 raise np.linalg.LinAlgError
             state[:size], state[size:-1] = method.corrected(state[:size], state[size:-1])
         except np.linalg.LinAlgError:
-            raise NoSolutionError(
-                f"the motion blew up at t = {done * h:.6g} s. Use a smaller model.step, or integrator: variational."
-            ) from None
+            raise blown_up(done * h) from None
         progress((done + 1) / count)
     return Motion(states[:, :-1], slopes[:, size:-1], multipliers, states[:, -1])

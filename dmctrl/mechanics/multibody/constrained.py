@@ -31,6 +31,7 @@ from dmctrl.systems.quadratic_density import QuadraticDensity
 
 _MASSLESS = 1e-12  # of the largest inertia
 _NO_RATE = 1e-7  # of the highest frequency
+_UPRIGHT = 1e-4  # rad. An axis that leans less, as by a rounded pi / 2, gives its joint no rate
 _SEARCHED = 200  # coordinates
 _SLEWING = 0.6
 _FREE_OMEGA = 2 * np.pi  # rad/s; the pace of a mechanism that has none of its own
@@ -219,8 +220,9 @@ class ConstrainedSystem(Structure):
         (springs, gyroscopic), (_, mass) = (np.hsplit(half, 2) for half in np.vsplit(hessian, 2))
         bending = mechanism.constraints.curvature(z, multipliers)
         squares, shapes = linalg.eigh(-motions.T @ (springs + bending) @ motions, motions.T @ mass @ motions)
-        squares[np.abs(squares) < _NO_RATE**2 * max(np.abs(squares).max(initial=0), _FREE_OMEGA**2)] = 0
-        motions = motions @ shapes
+        motions, none = motions @ shapes, _NO_RATE**2 * max(np.abs(squares).max(initial=0), _FREE_OMEGA**2)
+        is_unsprung = np.abs((springs @ motions * motions).sum(axis=0)) < none
+        squares[np.abs(squares) < none + is_unsprung * _UPRIGHT * mechanism.gravity / mechanism.size] = 0
         drag = self._own_dampers + mechanism.friction.jacobians(0 * z, multipliers)[0]
 
         def small(matrix: Array) -> Array:

@@ -10,7 +10,7 @@ from scipy import sparse
 from dmctrl.core.types import Array
 
 _ROUND_OFF = 4e-15  # of a form's largest term. Eliminating what bodies share leaves such where there should be none
-_INDEPENDENT = 1e-7
+_INDEPENDENT, _PLAINLY = 1e-7, 1e-2
 
 
 class Form(NamedTuple):
@@ -19,7 +19,7 @@ class Form(NamedTuple):
     columns: NDArray[np.intp]
     matrix: Array
     owner: str = ""  # a joint, a section of a flexible body, or nobody
-    role: str = "rigid"  # or `normal` or `turn`, which a joint bears; `coordinate`; `elastic` or `tension`
+    role: str = "rigid"  # or `normal` or `turn`, which a joint bears; `coordinate`; `mimic`; `elastic` or `tension`
 
     def value(self, y: Array) -> Array:
         own = y[..., self.columns]
@@ -88,4 +88,9 @@ def independent(forms: Sequence[Form], sizes: Array, unit: float) -> list[int]:
     while (alone := is_open & (weighty @ (is_open @ has == 1) > 0)).any():
         is_open &= ~alone
     others = rows[is_open][:, is_open @ has > 0].toarray()
-    return sorted([*np.flatnonzero(~is_open), *np.flatnonzero(is_open)[independent_rows(others, _INDEPENDENT)[0]]])
+    # One that is nearly a repeat must not displace a later one, as it would where two axes are nearly parallel.
+    lengths = np.maximum(np.linalg.norm(others, axis=1, keepdims=True), _INDEPENDENT / _PLAINLY)
+    plain = independent_rows(others / lengths, _PLAINLY)[0]
+    order = np.concatenate([plain, np.setdiff1d(np.arange(len(others)), plain)]).astype(np.intp)
+    chosen = order[independent_rows(others[order], _INDEPENDENT)[0]]
+    return sorted([*np.flatnonzero(~is_open), *np.flatnonzero(is_open)[chosen]])

@@ -46,6 +46,18 @@ class Shape(NamedTuple):
         return axes + (min(directors, 1) if axes == 2 else (0, 2, 3, 3)[directors])
 
 
+class Placement(NamedTuple):
+    """A body in some pose, along the ground's axes. In the plane it has a third axis too."""
+
+    points: Mapping[str, Array]
+    vectors: Mapping[str, Array]
+    mass: float
+    moments: Array
+    centre: Array
+    directors: list[Array]
+    turn: Array  # from its own frame
+
+
 def unit(vector: Array, name: str) -> Array:
     if not (length := np.linalg.norm(vector)) > 0:
         raise InputError(f"the vector {name} is zero. Give it a direction.")
@@ -139,16 +151,31 @@ class Frame:
         """Its part of (y, 1)."""
         return np.concatenate([centre, *(turn @ self.shape.basis).T[: len(self.own_directors)]]) @ self._unknowns
 
-    def fitted(self, drawn: Mapping[str, Array]) -> tuple[Array, Array]:
+    def fitted(self, drawn: Mapping[str, Array], known_turn: Array | None = None) -> tuple[Array, Array]:
         """Its centre and its rotation, in the pose that is nearest to the drawn one."""
         shape = self.shape
         ours, theirs = np.array(list(shape.points.values())), np.array([drawn[name] for name in shape.points])
         overlap = (theirs - theirs.mean(axis=0)).T @ ours / (shape.extent or 1.0) ** 2
         overlap += sum(np.outer(drawn[name], vector) for name, vector in shape.vectors.items())
-        left, _, right = np.linalg.svd(overlap + 1e-9 * np.eye(len(overlap)))  # what is left open stays unturned
+        overlap += 1e-9 * np.eye(len(overlap)) if known_turn is None else known_turn  # what is left open stays unturned
+        left, _, right = np.linalg.svd(overlap)
         left[:, -1] *= np.linalg.det(left @ right)
         turn = left @ right
         return theirs.mean(axis=0) - turn @ ours.mean(axis=0), turn
+
+    def placement(self, y: Array) -> Placement:
+        shape, extra = self.shape, 3 - len(self.centre)
+        images = np.reshape([director @ y for director in self._directors], (-1, len(self.centre)))
+        carrying = np.pad(images.T @ shape.basis.T, (0, extra))
+        left, _, right = np.linalg.svd(carrying + 1e-9 * (len(images) < 2) * np.eye(3))  # as in `fitted`
+        left[:, -1] *= np.linalg.det(left @ right)
+        points, vectors = (
+            {name: np.pad(self.marker(name) @ y, (0, extra)) for name in markers}
+            for markers in (shape.points, shape.vectors)
+        )
+        moments = carrying @ np.pad(shape.moments, (0, extra)) @ carrying.T
+        centre, *directors = (np.pad(rows @ y, (0, extra)) for rows in (self.centre, *self.own_directors))
+        return Placement(points, vectors, shape.mass, moments, centre, directors, left @ right)
 
     def wrench(self, y: Array, forces: Array, about: Array) -> Array:
         """The force and the moment about a point, of generalised `forces` on its `columns`. One row an instant."""

@@ -13,6 +13,7 @@ from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody.coulomb import Coulomb
 from dmctrl.mechanics.multibody.drives import Drives
 from dmctrl.mechanics.multibody.flexible.body import FlexibleBody
+from dmctrl.mechanics.multibody.frames import Placement
 
 ON_CONSTRAINTS, _ALIKE = 5e-13, 1e-13  # of the size
 PROJECTIONS = 30
@@ -112,6 +113,8 @@ class Mechanism:
     momenta: Mapping[str, Array]  # by fixed axis, if it has those: the rates of q to the whole momentum
     flexible: Mapping[str, FlexibleBody]
     tensions: Mapping[str, int]  # by BODY.POINT: the multiplier that is the force on that section along the first axis
+    gravity: float = 0.0  # m/s^2
+    placements: Callable[[Array], dict[str, Placement]] | None = None  # of the ground and each body, from z
 
     @cached_property
     def scales(self) -> Array:

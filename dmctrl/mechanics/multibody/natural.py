@@ -11,10 +11,10 @@ from dmctrl.core.types import Array
 from dmctrl.mechanics.multibody.coulomb import Coulomb
 from dmctrl.mechanics.multibody.drives import Drives, Formula
 from dmctrl.mechanics.multibody.forms import Form, independent, product, summed
-from dmctrl.mechanics.multibody.frames import QUARTER_TURN, across, unit
+from dmctrl.mechanics.multibody.frames import QUARTER_TURN, Placement, across, unit
 from dmctrl.mechanics.multibody.mechanism import Friction, Mechanism
 from dmctrl.mechanics.multibody.network import Network
-from dmctrl.mechanics.multibody.parts import Bodies, Vector
+from dmctrl.mechanics.multibody.parts import GROUND, Bodies, Vector
 from dmctrl.mechanics.multibody.quadrics import QuadraticLagrangian, Quadrics
 from dmctrl.mechanics.multibody.reactions import Inertia, Reactions
 from dmctrl.mechanics.multibody.sharing import Sharing
@@ -184,7 +184,13 @@ class _Natural:
             momenta=dict(zip("xyz", first_moment @ spread @ (self.kept[:, None] == self.shown), strict=False)),
             flexible=net.flexible,
             tensions={form.owner: at for at, form in enumerate(self.forms) if form.role == "tension"},
+            gravity=float(np.linalg.norm(self._number(net.parts.gravity))),
+            placements=self._placements,
         )
+
+    def _placements(self, z: Array) -> dict[str, Placement]:
+        y = self.to_all @ np.append(z, 1)
+        return {name: self.net.frames[name].placement(y) for name in (GROUND, *self.net.parts.bodies)}
 
     def _gaps(self, pose: Array, held: NDArray[np.bool]) -> str:
         start = self.to_all @ np.append(pose[np.searchsorted(self.shown, self.kept)], 1)

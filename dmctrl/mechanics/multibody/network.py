@@ -153,6 +153,10 @@ class Network:
                     yield product(self.size * across[0], second.across(joint.axes[1])[1], name, "turn")
             if joint.kind == "universal":
                 yield product(self.size * first.marker(joint.axes[0]), second.marker(joint.axes[1]), name, "turn")
+            if joint.mimic:
+                multiplier, offset_by = self._number(joint.mimic[1:])
+                miss = np.array([[1, -multiplier, -offset_by]]) @ self.picks([name, joint.mimic.joint, ""])
+                yield product(miss * (self.size if joint.kind == "revolute" else 1), self.one, name, "mimic")
         for name, spring in self.parts.springs.items():
             span, length = self.markers[spring.points[1]] - self.markers[spring.points[0]], self.picks([name])
             left = np.vstack([span, length]) / (2 * self.distance(name))
@@ -171,8 +175,9 @@ class Network:
 
     def drawn_pose(self) -> Array:
         """(y, 1)."""
-        rigid = [self.frames[name] for name in self.parts.bodies if name not in self.floating]
-        y = sum((frame.posed(*frame.fitted(self.drawn)) for frame in rigid), self.one[0])
+        turns = {name: self._number(turn).reshape(3, 3) for name, turn in self.parts.turns.items()}
+        rigid = [(self.frames[name], turns.get(name)) for name in self.parts.bodies if name not in self.floating]
+        y = sum((frame.posed(*frame.fitted(self.drawn, turn)) for frame, turn in rigid), self.one[0])
         y = sum((body.fitted(self.drawn) for body in self.floating.values()), y)
         for name, place in self.drawn.items():
             if name not in self.parts.ground:
@@ -188,7 +193,7 @@ class Network:
         own = sum(len(self.axes) - (name in self.parts.vectors) for name in self.drawn if name not in self.parts.ground)
         borne = Counter(form.role for form in self.forms)
         free = sum(self.frames[name].shape.freedom for name in self.parts.bodies) + len(self.modes)
-        return free + own - shared - borne["normal"] - borne["turn"]
+        return free + own - shared - borne["normal"] - borne["turn"] - borne["mimic"]
 
     def gaps(self, start: Array, held: NDArray[np.bool]) -> str:
         """In words: the joints that stay open when every body is rigid, and those of `start` that are `held` are."""

@@ -89,6 +89,14 @@ class Element(NamedTuple):
         return self._replace(friction=force, friction_coefficient=coefficient, coulomb="0", coulomb_coefficient="0")
 
 
+class Mimic(NamedTuple):
+    """A joint's coordinate is multiplier x that of another + offset."""
+
+    joint: str
+    multiplier: str
+    offset: str
+
+
 class Joint(NamedTuple):
     kind: str  # revolute, prismatic, spherical or universal
     bodies: tuple[str, str]
@@ -96,6 +104,7 @@ class Joint(NamedTuple):
     axes: tuple[str, ...]  # likewise, unless it is universal; none for a sphere, or a pin in the plane
     element: Element
     motion: str | Spline | None = None  # its coordinate, in t
+    mimic: Mimic | None = None
 
     @property
     def has_coordinate(self) -> bool:
@@ -126,6 +135,7 @@ class Bodies(NamedTuple):
     springs: Mapping[str, Spring]
     gravity: Vector
     contacts: Mapping[str, Contact] = {}
+    turns: Mapping[str, Vector] = {}  # of some bodies in the drawn pose, by rows. Their points may leave that open
 
 
 class Coordinates(NamedTuple):

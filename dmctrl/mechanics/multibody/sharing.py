@@ -13,10 +13,11 @@ from dmctrl.mechanics.multibody.forms import independent_rows
 
 _RANK = 1e-9
 _ROUND_OFF = 1e-13
+_LONGEST_LEVER = 500.0
 
 
 def _spanning(motions: Array, named: int) -> NDArray[np.intp]:
-    """Rows that fix all the others: those with names, and then the plainest of the bodies' directors."""
+    """Rows that fix all the others: those of the first so many, and then the plainest of the rest."""
     chosen, basis = independent_rows(motions[:named], 1e-3 / np.sqrt(len(motions)))
     left = motions @ linalg.qr(basis.T)[0][:, len(chosen) :] if 0 < len(chosen) < motions.shape[1] else motions.copy()
     while len(chosen) < motions.shape[1]:
@@ -48,8 +49,11 @@ class Sharing:
             block[columns] = ways[:, rank:]
         self.gap = float(np.abs(matrix @ nearest - right).max(initial=0))  # m
         motions = np.hstack([np.arange(len(units))[:, None] == np.flatnonzero(~is_linked), *blocks])
-        self.kept = _spanning(motions, named)
-        spread = np.linalg.solve(motions[self.kept].T, motions.T).T
+        for preferred in (named, 0):  # two axes that are nearly parallel would fix their body only by a long lever
+            self.kept = _spanning(motions, preferred)
+            spread = np.linalg.solve(motions[self.kept].T, motions.T).T
+            if np.abs(spread).max(initial=0) < _LONGEST_LEVER:
+                break
         # (y, 1) = to_all (z, 1). Round-off must not blur what is exactly shared.
         self.to_all = linalg.block_diag(spread * units[:, None] / units[self.kept], 1.0)
         self.to_all[:-1, -1] = units * (nearest - spread @ nearest[self.kept])

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from dmctrl.core.source import Key
 from dmctrl.core.types import Array, Progress
 from dmctrl.core.values import ByName
 from dmctrl.mechanics.continuum import EXACT_STEPS
-from dmctrl.mechanics.multibody import classic, poses
+from dmctrl.mechanics.multibody import poses
 from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
 from dmctrl.mechanics.multibody.gradient import weighted_residuals
 from dmctrl.mechanics.multibody.mechanism import Mechanism
@@ -32,11 +32,16 @@ from dmctrl.models.multibody import outputs, parts, places, refining
 from dmctrl.models.multibody.options import MultibodyOptions
 from dmctrl.models.multibody.posing import Posing
 from dmctrl.models.multibody.stations import station_of
+from dmctrl.models.multibody.urdf.expansion import expanded
 from dmctrl.models.options import INITIAL, PARAMETERS, TARGET, Disturbance, Initial
 from dmctrl.models.records import ModelFindings, Participation, Start, Turn
 from dmctrl.models.simulation import AdjointMotion, SimulatedModel, SimulatorRequest
 from dmctrl.systems.limits import StateLimits
 from dmctrl.systems.modes import Modes
+
+if TYPE_CHECKING:
+    from dmctrl.mechanics.robots.loops import Loops
+    from dmctrl.mechanics.robots.tree import Indices
 
 _NO_STIFFNESS = 1e-6  # of the toppling mode's
 _NO_SHARE = 1e-6  # of the largest
@@ -63,12 +68,19 @@ class MultibodyModel(LumpedModel):
         return ()
 
     def _describe(self) -> LinkageDescription:
-        section = self.options
-        description = LinkageDescription(parts.read(section, self.source), section.parameters, section.step)
+        self.expansion = expanded(self.options, self.source)
+        section = self.options = self.expansion.options
+        self.limits, self.warnings = self.expansion.limits, [*self.warnings, *self.expansion.warnings]
+        description = LinkageDescription(
+            parts.read(section, self.expansion.turns, self.source), section.parameters, section.step
+        )
         used = parameters.names_used({("model",): description.parts}, self.context)
         parameters.check_used(section.parameters, used, section.coordinates, self.source)
         self._posing = Posing(description, self.context)
-        self.mechanism, self._places = self._posing.mechanism, places.Places(section, self._posing)
+        self.mechanism, self._places = (
+            self._posing.mechanism,
+            places.Places(section, self._posing, self.expansion.efforts),
+        )
         return self._posing.description
 
     def built(self, description: LinkageDescription, key: Key, sensors: Sequence[NamedPort] = ()) -> ConstrainedSystem:
@@ -102,7 +114,7 @@ class MultibodyModel(LumpedModel):
 
         def at_the_ends(name: str, other: LinkageDescription, mechanism: Mechanism) -> float:
             """Assembling is slow, and most parameters move no point."""
-            is_moved = initial.sag or name in in_poses or not mechanism.is_shaped_like(structure.mechanism)
+            is_moved = bool(initial.sag) or name in in_poses or not mechanism.is_shaped_like(structure.mechanism)
             pose = None if is_moved else start.levels[0][mechanism.kept]
             first, motion = self._posing.first_motion(initial, other, mechanism, INITIAL, pose)
             if by_target is None or not is_moved:
@@ -211,22 +223,41 @@ class MultibodyModel(LumpedModel):
     def simulated_otherwise(self, steps: int, progress: Progress) -> dict[str, Any] | None:
         if (method := self.options.integrator) == "variational":
             return None
-        mechanism, h = self.structure.mechanism, self.description.step_s
-        if mechanism.drives.names or len(mechanism.coulomb.rows):
+        from dmctrl.models.multibody.integrating import integrated
+
+        start = self._posing.first_motion(self.context.initial, self.description, self.mechanism, INITIAL)[0]
+        with self.source.blaming("model", "integrator"):
+            fields, reactions = integrated(method, self.description, self.structure, start, steps, progress)
+        fields["energy_flows"] = np.pad(fields["energy_flows"], ((0, 0), (len(self.actuators), 1)))
+        return fields | self._stored(fields["q"], reactions)
+
+    @cached_property
+    def loops(self) -> "Loops":
+        """In joint coordinates, cut in the first pose."""
+        from dmctrl.mechanics.robots.cutting import cut
+        from dmctrl.mechanics.robots.loops import Loops
+
+        with self.source.blaming("model"):
+            pose = self.start.levels[0][self.mechanism.kept]
+            return Loops(cut(self.description.parts, self.mechanism, pose, self.description.numbers))
+
+    @cached_property
+    def independent_joints(self) -> "Indices":
+        """Among the coordinates of `loops`. Those that are driven are preferred."""
+        cut, joints = self.loops.cut, self.options.joints
+        actuated = {actuator.joint for actuator in self.actuators.values()}
+        leaders = [k for k, name in enumerate(cut.joints) if not joints[name].mimic]
+        driven = [k for k, name in enumerate(cut.joints) if name in actuated or joints[name].motion]
+        free = self.loops.independent(
+            cut.pose, self.structure.freedom + len(self.mechanism.drives.names), [driven, leaders]
+        )
+        for k in free[free >= len(cut.joints)]:
+            body = next(name for name, (link, _) in cut.bodies.items() if self.loops.ancestors[link, k])
             raise self.source.error(
-                "model.integrator", "it takes no prescribed motion, contact or dry friction. Remove it."
+                "model.joints",
+                f"those with names do not fix the pose of '{body}'. Name a revolute or prismatic one there.",
             )
-        start = self._posing.first_motion(self.context.initial, self.description, mechanism, INITIAL)[0]
-        motion = classic.integrate(method, mechanism, self.structure.freedom, start, h, steps, progress)
-        z, t = motion.x[:, : len(mechanism.kept)], h * np.arange(steps)
-        q, flows = mechanism.whole(z), np.pad(motion.dissipated[:, None], ((0, 0), (len(self.actuators), 1)))
-        ground = np.zeros(len(mechanism.momenta))
-        reactions = [
-            mechanism.reactions(z[rows], motion.accelerations[rows], motion.multipliers[rows], 0 * q[rows], ground)
-            for rows in (slice(at, at + _BLOCK) for at in range(0, steps, _BLOCK))
-        ]
-        fields = {"t": t, "q": q, "energy": mechanism.energy(motion.x, t), "energy_flows": flows}
-        return fields | self._stored(q, np.concatenate(reactions))
+        return free
 
     def findings(self, participation: Participation, warnings: list[str]) -> ModelFindings:
         structure, (z, forces, _, holds, _) = self.structure, self.structure.equilibrium

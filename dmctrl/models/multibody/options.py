@@ -11,6 +11,7 @@ from dmctrl.core.values import (
     NO_NULLS,
     Expression,
     ExpressionOrTable,
+    FilePath,
     Flag,
     MatrixOrTablePath,
     MatrixPath,
@@ -22,7 +23,7 @@ from dmctrl.models.options import Parameters
 from dmctrl.symbolic.expression import RESERVED_NAMES
 
 MAX_BODIES, MAX_COORDINATES, MAX_MODES, MAX_CONTACTS = 200, 24, 24, 32
-_MOST_NAMES = 4 * MAX_BODIES
+MOST_NAMES = 4 * MAX_BODIES
 
 
 def _name(name: str) -> str:
@@ -44,10 +45,10 @@ def _as_list(value: Any) -> Any:
 
 Name: TypeAlias = Annotated[str, AfterValidator(_name)]
 _ONE_OR_SEVERAL = BeforeValidator(_as_list, json_schema_input_type=Expression | list[Expression])
-Names: TypeAlias = Annotated[list[Name], Field(max_length=_MOST_NAMES), _ONE_OR_SEVERAL]
+Names: TypeAlias = Annotated[list[Name], Field(max_length=MOST_NAMES), _ONE_OR_SEVERAL]
 Pair: TypeAlias = Annotated[list[Name], Field(min_length=2, max_length=2)]
 OneOrTwo: TypeAlias = Annotated[list[Name], Field(min_length=1, max_length=2), _ONE_OR_SEVERAL]
-Places: TypeAlias = Annotated[dict[Name, Vector], Field(max_length=_MOST_NAMES), NO_NULLS]
+Places: TypeAlias = Annotated[dict[Name, Vector], Field(max_length=MOST_NAMES), NO_NULLS]
 # Names, which stand where the drawn pose has them, or each with its place in the body's own frame.
 Markers: TypeAlias = Annotated[
     Annotated[Names, Tag("[one]")] | Annotated[Places, Tag("[each]")],
@@ -130,16 +131,25 @@ class Element(Options):
     coulomb: Expression = key("Dry friction that sticks (N, N m).", "0")
 
 
+class Mimic(Options):
+    joint: Name = key("The revolute or prismatic joint that it follows.", ...)
+    multiplier: Expression = key("Its coordinate is this times that joint's, plus the offset.", "1")
+    offset: Expression = key("Its coordinate where that joint's is zero (m, rad).", "0")
+
+
 class Joint(Element):
-    type: Annotated[Literal["revolute", "prismatic", "spherical", "universal"], ANY_CASE] = key("Its kind.", ...)
-    bodies: Pair = key("The two that it joins. One may be `ground`.", ...)
-    point: OneOrTwo = key("The point that they share, or on a slide one on each.", ...)
+    type: Annotated[Literal["revolute", "prismatic", "spherical", "universal"], ANY_CASE] | None = key(
+        "Its kind. Only a joint of a URDF file goes without this and the next two."
+    )
+    bodies: Pair | None = key("The two that it joins. One may be `ground`.")
+    point: OneOrTwo | None = key("The point that they share, or on a slide one on each.")
     axis: OneOrTwo | None = key("The vector that they share, or on a universal joint one on each.")
     friction_coefficient: Expression = key("On a slide, this times the normal force adds to the friction.", "0")
     sticks: Flag = key("It makes `friction` and `friction_coefficient` dry friction that sticks.", False)
     motion: ExpressionOrTable | None = key(
         "Its coordinate, prescribed as an expression in `t` or a table's path (m, rad)."
     )
+    mimic: Mimic | None = key("It follows another joint, as through a gear or a belt.")
 
 
 class Spring(Element):
@@ -159,9 +169,13 @@ class MultibodyOptions(Options):
     parameters: Parameters = key("Names and numbers, which every size may use.", {})
     step: Positive = key("The time step h (s).", ...)
     integrator: Annotated[
-        Literal["variational", "baumgarte", "augmented_lagrangian", "partitioning", "projection"], ANY_CASE
+        Literal["variational", "baumgarte", "augmented_lagrangian", "partitioning", "projection", "adams", "bdf"],
+        ANY_CASE,
     ] = key("The others are textbook methods, for comparison in `simulate` only.", "variational")
-    gravity: Vector | None = key("Its acceleration (m/s^2). Its potential counts from the origin.")
+    urdf: FilePath | None = key("A URDF file, whose links and joints the keys below add to.")
+    gravity: Vector | None = key(
+        "Its acceleration (m/s^2). Its potential counts from the origin. With `urdf` it is 9.81 along -z by default."
+    )
     points: Places = key("Names, and where they are in one drawn pose (m). Two numbers make a plane.", {})
     vectors: Places = key("Names, and their directions in that pose.", {})
     ground: Names = key("The points and vectors that never move.", [])

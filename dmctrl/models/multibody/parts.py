@@ -20,16 +20,18 @@ _SAME_MASS = 0.01
 _OF_COORDINATES = ("coordinates", "lagrangian", "constraints", "damping")
 
 
-def read(section: keys.MultibodyOptions, source: Source) -> parts.Bodies | parts.Coordinates:
+def read(
+    section: keys.MultibodyOptions, turns: Mapping[str, Vector], source: Source
+) -> parts.Bodies | parts.Coordinates:
     reader = _Reader(section, source)
     if not section.bodies and not (section.coordinates and section.lagrangian):
-        raise reader.error((), "give either 'bodies', or 'coordinates' and a 'lagrangian' in them.")
+        raise reader.error((), "give either 'bodies', a 'urdf' file, or 'coordinates' and a 'lagrangian' in them.")
     for key in _OF_COORDINATES if section.bodies else _OF_BODIES:
         if getattr(section, key):
             raise reader.error(
                 (key,), f"this does not go with '{'bodies' if section.bodies else 'coordinates'}'. Remove it."
             )
-    return reader.bodies() if section.bodies else reader.coordinates()
+    return reader.bodies()._replace(turns=turns) if section.bodies else reader.coordinates()
 
 
 class _Reader:
@@ -225,6 +227,9 @@ class _Reader:
 
     def _joint(self, key: Key, joint: keys.Joint, owned: Mapping[str, list[str]]) -> parts.Joint:
         section, kind, axes = self._section, joint.type, joint.axis or []
+        if kind is None or joint.bodies is None or joint.point is None:
+            missing = next(name for name in ("type", "bodies", "point") if getattr(joint, name) is None)
+            raise self.error((*key, missing), "this key is required. Add it.")
         first = self._known((*key, "bodies"), joint.bodies[0], owned, "a body")
         second = self._known((*key, "bodies"), joint.bodies[1], owned.keys() - {first}, "another body")
         if self._axes == 2 and kind in ("spherical", "universal"):
@@ -245,7 +250,7 @@ class _Reader:
                     where = "model.ground" if body == GROUND else f"the body '{body}'"
                     raise self.error((*key, what), f"{where} does not have '{name}'. Add it there.")
         element = self._element(key, joint)
-        if kind in ("spherical", "universal") and (element != parts.Element() or joint.motion):
+        if kind in ("spherical", "universal") and (element != parts.Element() or joint.motion or joint.mimic):
             raise self.error(key, f"a {kind} joint has no one coordinate to act on. Use 'springs' between points.")
         if kind == "revolute" and element.friction_coefficient != "0":
             raise self.error((*key, "friction_coefficient"), "it is for a slide. Give a pin its 'friction' in N m.")
@@ -258,4 +263,16 @@ class _Reader:
             dry = {"coulomb": force, "coulomb_coefficient": element.friction_coefficient}
             element = element._replace(friction="0", friction_coefficient="0", **dry)
         points = joint.point[0], joint.point[-1]
-        return parts.Joint(kind, (first, second), points, tuple(axes * 2)[:2], element, self._motion(key, joint))
+        ties = self._motion(key, joint), self._mimic(key, joint.mimic) if joint.mimic else None
+        return parts.Joint(kind, (first, second), points, tuple(axes * 2)[:2], element, *ties)
+
+    def _mimic(self, key: Key, mimic: keys.Mimic) -> parts.Mimic:
+        joints, key = self._section.joints, (*key, "mimic")
+        others = [name for name, joint in joints.items() if joint.type in ("revolute", "prismatic")]
+        leader, followed = self._known((*key, "joint"), mimic.joint, others, "a revolute or prismatic joint"), [key[1]]
+        while leader in joints and (further := joints[leader].mimic):
+            if leader in followed:
+                raise self.error(key, f"'{leader}' comes to follow itself. Leave one joint of the circle free.")
+            leader, followed = further.joint, [*followed, leader]
+        values = (self._checked((*key, name), [getattr(mimic, name)])[0] for name in parts.Mimic._fields[1:])
+        return parts.Mimic(mimic.joint, *values)

@@ -17,7 +17,8 @@ _ON_ANGLES |= {"velocity": "angular_velocity", "acceleration": "angular_accelera
 
 
 class Places:
-    def __init__(self, options: MultibodyOptions, posing: Posing) -> None:
+    def __init__(self, options: MultibodyOptions, posing: Posing, efforts: Mapping[str, float]) -> None:
+        self._efforts = efforts
         self._options, self._posing, self._mechanism, self._source = options, posing, posing.mechanism, posing.source
 
     def weights(self, place: Place, key: Key) -> dict[str, float]:
@@ -50,6 +51,7 @@ class Places:
         return {axis: share / length for axis, share in zip(names, direction, strict=True)}
 
     def in_its_unit(self, channel: MountedT, key: Key) -> MountedT:
+        channel = self._within_effort(channel)
         kind, joint = channel.kind, self._options.joints.get(next(iter(self.weights(channel, key))))
         if channel.body is not None and kind != "encoder":
             return channel
@@ -64,6 +66,14 @@ class Places:
             fix = "Name one as 'joint'" + ", or give the motor's 'gear' in rad/m" * can_be_geared
             raise self._source.error((*key, "kind"), f"this needs a revolute joint. {fix}.")
         return channel
+
+    def _within_effort(self, channel: MountedT) -> MountedT:
+        """A joint's effort is the default limit of a force on it."""
+        if not (isinstance(channel, Actuator) and channel.kind in ("force", "moment", "torque")) or channel.limit:
+            return channel
+        if (effort := self._efforts.get(channel.joint or "")) is None:
+            return channel
+        return channel.model_copy(update={"limit": min(effort, abs(channel.full_scale or effort))})
 
     def base_direction(self, load: Load, key: Key) -> dict[str, float]:
         if not (axes := list(self._mechanism.momenta)):

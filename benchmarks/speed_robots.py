@@ -1,0 +1,60 @@
+"""Forward dynamics beside Pinocchio's, and inverse kinematics."""
+
+import time
+import timeit
+from importlib.metadata import distribution
+
+import numpy as np
+from measuring import Targets, scratch, table
+from scipy.spatial.transform import Rotation
+
+import dmctrl
+
+JOINTS = (6, 12, 24, 48, 60)
+LINK = """<link name="l{k}"><inertial><origin xyz="0.1 0.02 0"/><mass value="1"/>
+<inertia ixx="0.01" iyy="0.02" izz="0.02" ixy="0.001" ixz="0" iyz="0"/></inertial></link>
+<joint name="j{k}" type="revolute"><parent link="l{before}"/><child link="l{k}"/>
+<origin xyz="0.2 0 0.05" rpy="1 0.3 0"/><axis xyz="0 0 1"/>
+<limit lower="-3" upper="3" effort="1" velocity="1"/></joint>"""
+
+
+def robot_of(path):
+    return dmctrl.Robot({"format": 1, "model": {"type": "multibody", "urdf": str(path), "step": 1e-3}})
+
+
+def chain(count):
+    links = "".join(LINK.format(k=k + 1, before=k) for k in range(count))
+    (path := scratch("chain.urdf")).write_text(f'<robot name="chain"><link name="l0"/>{links}</robot>')
+    return path
+
+
+def forward_us(path, targets):
+    """Ours and Pinocchio's, in turns, each at its best."""
+    import pinocchio
+
+    robot, model = robot_of(path), pinocchio.buildModelFromUrdf(str(path))
+    data, (q, rates, forces) = model.createData(), np.random.default_rng(0).normal(size=(3, model.nq))
+    calls = lambda: robot.forward_dynamics(q, rates, forces), lambda: pinocchio.aba(model, data, q, rates, forces)
+    miss = np.abs(calls[0]() - calls[1]()).max() / np.abs(calls[1]()).max()
+    targets.at_most(f"{model.nq} joints: from Pinocchio's answer, in 1e-9", 1e9 * miss, 1)
+    return 1e3 * np.min([[timeit.timeit(call, number=1000) for call in calls] for _ in range(30)], axis=0)
+
+
+def compare(targets: Targets) -> None:
+    ours, theirs = np.transpose([forward_us(chain(count), targets) for count in JOINTS])
+    rows = [("dmctrl", *ours), ("Pinocchio", *theirs), ("Ratio", *ours / theirs)]
+    table("Forward dynamics of a chain, called from Python, us", ("Joints", *map(str, JOINTS)), rows)
+    targets.at_most("Forward dynamics, over Pinocchio's time", (ours / theirs).max(), 1)
+    targets.at_most("Its time for a joint, at 60 over that at 6", ours[-1] / ours[0] / 10, 1)
+
+    package = distribution("example-robot-data")
+    robot = robot_of(package.locate_file(next(path for path in package.files if path.name == "ur5_robot.urdf")))
+    poses = np.array(
+        [robot.pose(q, "tool0") for q in np.random.default_rng(0).uniform(robot.lower, robot.upper, (1000, 6))]
+    )
+    angles, began = Rotation.from_matrix(poses[:, :3, :3]).as_euler("xyz"), time.perf_counter()
+    solved = [robot.ik("tool0", place, rpy) for place, rpy in zip(poses[:, :3, 3], angles, strict=True)]
+    mean_ms = time.perf_counter() - began
+    missed = sum(np.abs(robot.pose(q, "tool0") - pose).max() > 1e-8 for q, pose in zip(solved, poses, strict=True))
+    targets.at_most("A UR5's inverse kinematics: poses of 1,000 missed by over 1e-8", missed, 10)
+    targets.at_most("Its mean time, ms", mean_ms, 1)

@@ -1,0 +1,1 @@
+"""Rigid linkages in joint coordinates: recursive dynamics, closed loops and inverse kinematics."""

@@ -1,0 +1,1 @@
+"""The recursions over a tree, and inverse kinematics on it, in C."""

@@ -1,0 +1,1 @@
+"""Inverse kinematics. Each method is one module."""

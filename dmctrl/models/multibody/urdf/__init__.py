@@ -1,0 +1,1 @@
+"""A URDF file as the keys of a linkage."""
