@@ -2,9 +2,11 @@
 
 import time
 import timeit
+from functools import partial
 from importlib.metadata import distribution
 
 import numpy as np
+from generated_kinematics import Compiled
 from measuring import Targets, scratch, table
 from scipy.spatial.transform import Rotation
 
@@ -58,3 +60,12 @@ def compare(targets: Targets) -> None:
     missed = sum(np.abs(robot.pose(q, "tool0") - pose).max() > 1e-8 for q, pose in zip(solved, poses, strict=True))
     targets.at_most("A UR5's inverse kinematics: poses of 1,000 missed by over 1e-8", missed, 10)
     targets.at_most("Its mean time, ms", mean_ms, 1)
+
+    rig = dmctrl.load_rig("quarter_car")
+    triangular, newton = Compiled(rig), Compiled(rig, is_whole=True)
+    q = dmctrl.Robot(rig).initial + np.outer(np.sin(2 * np.pi * np.arange(5000) / 1000), [0, 0.5])  # 1 Hz at 1 kHz
+    (_, solved), (_, iterated) = triangular(q), newton(q)
+    seconds = np.min([[timeit.timeit(partial(way, q), number=1) for way in (triangular, newton)] for _ in range(30)], 0)
+    table("The double wishbone's pose in C, ns", ("Triangular", "Newton"), [tuple(1e9 * seconds / len(q))])
+    targets.at_most("Their difference, in 1e-10", 1e10 * max(np.abs(solved[n] - iterated[n]).max() for n in solved), 1)
+    targets.at_most("The triangular solution's time over Newton's", seconds[0] / seconds[1], 0.5)

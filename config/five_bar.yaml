@@ -5,6 +5,7 @@ format: 1
 model:
   type: multibody
   step: 1e-3
+  platform: pen
   points: {A: [-0.1, 0], B: [0.1, 0], C: [-0.22, 0.16], D: [0.22, 0.16], pen: [0, 0.364]}
   ground: [A, B]
   bodies:

@@ -35,6 +35,7 @@ from .jobs.running import run as run
 from .jobs.running import run_lockstep as run_lockstep
 from .jobs.serving import serve as serve
 from .jobs.sweeps.sweeping import sweep as sweep
+from .jobs.triangularising import derive_kinematics as derive_kinematics
 from .jobs.tuning import tune as tune
 from .log.reader import Log as Log
 from .log.reader import load_log as load_log

@@ -22,7 +22,7 @@ _GROUPS = {
     "Plants and controllers": "Plant LinearSystem Compensator Kalman Lqr Mpc Measurement",
     "Your own pieces": "register MatrixModel Transducer Observer ControlLaw Device",
     "Simulating and planning": "simulate Trajectory plan Plan load_plan sensitivity",
-    "Robots": "Robot ik",
+    "Robots": "Robot ik derive_kinematics",
     "Running": "run RunResult run_lockstep rerun serve sweep launch",
     "Logs and plots": "load_log Log recover_log plot",
     "Identifying and tuning": "identify_modes fit_rig tune",

@@ -31,7 +31,7 @@ def arguments(name, function):
 def python_names():
     for name in sorted(set(dmctrl.__all__) - {"__version__"}):
         thing = getattr(dmctrl, name)
-        if name in ("Compensator", "ControlLaw", "Kalman", "Lqr", "Mpc"):
+        if name in ("Compensator", "ControlLaw", "Kalman", "Lqr", "Mpc", "Robot"):
             yield from arguments(name, thing)
         if inspect.isfunction(thing):
             yield from arguments(name, thing)
@@ -40,6 +40,7 @@ def python_names():
         if dataclasses.is_dataclass(thing):  # and what its docstring leaves out is not public
             named = re.findall(r"`(\w+)`", thing.__doc__)
             yield from (f"{name}.{field.name}" for field in dataclasses.fields(thing) if field.name in named)
+        if dataclasses.is_dataclass(thing) or name == "Robot":
             for member, value in vars(thing).items():
                 if not member.startswith("_") and isinstance(value, property):
                     yield f"{name}.{member}"

@@ -35,6 +35,7 @@ def check(
         lines += _linkage(checked)
     elif "pose" not in checked:
         lines.append("'dmctrl derive' shows its equations.")
+    lines += _platform(checked["platform"]) if checked["platform"] else []
     if checked["largest_stable_step"]:
         lines.append(f"The step is stable up to {checked['largest_stable_step']:.4g} s.")
     heading = "Modes, their damping, and their controllability or observability (1 is the best place, 0 a node):"
@@ -72,6 +73,21 @@ def check(
     lines += board.describe_design(checked["on_board"]) if checked["on_board"] else []
     warn(warning for warning in checked["warnings"] if warning not in loaded.warnings)  # loading has told those
     report(as_json, checked, *lines, *wrote(plot))
+
+
+def _platform(platform: dict[str, Any]) -> list[str]:
+    workspace, motion = platform["workspace"], "only translates" if platform["only_translates"] else "can turn"
+    count, past = len(workspace["places"]), sum(workspace["past_a_singularity"])
+    rows = [[kind, f"{first:.3f}", f"{min(workspace[kind]):.3f}"] for kind, first in platform["distances"].items()]
+    return [
+        "",
+        f"The platform at '{platform['point']}' has a mobility of {platform['mobility']}, and {motion}. Its workspace "
+        f"has {count} places, {workspace['spacing']:.3g} m apart, where it turns by up to "
+        f"{platform['largest_rotation']:.2g} rad.",
+        f"With {', '.join(platform['actuated']) or 'no joint'} driven, {past or 'none'} of those lie past a parallel "
+        "singularity. The distances from each kind (0 is singular, 1 the most):",
+        *table([["singularity", "first pose", "least"], *rows]),
+    ]
 
 
 def _robustness(margins: dict[str, Any]) -> list[str]:

@@ -6,9 +6,11 @@ import typer
 import dmctrl
 from dmctrl.cli.options import AsJson, RigName, Settings, flag, load, option, output_option
 from dmctrl.cli.output import progress_line, report, warn, wrote
+from dmctrl.core.errors import InputError
 
 if TYPE_CHECKING:
     from dmctrl.control.tuned_options import TuningSummary
+    from dmctrl.jobs.triangularising import KinematicsResult
 
 
 def init(
@@ -24,12 +26,36 @@ def init(
 def derive(
     rig: RigName,
     latex: Annotated[bool, flag("--latex", "Print a LaTeX document in place of text.")] = False,
+    kinematics: Annotated[bool, flag("--kinematics", "Order a linkage's loops into blocks instead.")] = False,
+    output: Annotated[Path | None, output_option("F.c", "With --kinematics, write them as C.")] = None,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show the model's equations, boundary conditions and port-Hamiltonian forms."""
-    derived = dmctrl.derive(load(rig, settings))
-    report(as_json, _plain(derived), derived["latex"] if latex else derived["text"])
+    """Show the model's equations, boundary conditions and port-Hamiltonian forms, or a linkage's kinematics."""
+    if latex if kinematics else output:
+        raise InputError("-o goes with --kinematics, and --latex does not. Drop one.")
+    if kinematics:
+        found = dmctrl.derive_kinematics(load(rig, settings), output)
+        report(as_json, found, *_blocks(found), *wrote(output))
+    else:
+        derived = dmctrl.derive(load(rig, settings))
+        report(as_json, _plain(derived), derived["latex"] if latex else derived["text"])
+
+
+def _blocks(found: "KinematicsResult") -> list[str]:
+    ways = {"groebner": "by the basis below", "linear": "by linear equations", "newton": "by Newton's method"}
+    lines = [
+        f"The pose follows from {', '.join(found['inputs'])}."
+        + " These blocks are solved in turn:" * bool(found["blocks"])
+    ]
+    for number, block in enumerate(found["blocks"], 1):
+        lines.append(
+            f"  {number}. {', '.join(block['unknowns'])} from {', '.join(block['needs'])}, {ways[block['method']]}"
+        )
+    lines.append("Every other point, vector and joint is a formula in those before it.")
+    if found["basis"]:
+        lines += ["", "Such a block is a sphere u . u = r and planes a_i . u = b_i, whose Groebner basis is"]
+    return lines + [f"  {polynomial}" for polynomial in found["basis"]]
 
 
 def _plain(value: Any) -> Any:

@@ -54,6 +54,7 @@ class CheckResult(ModelFindings):
     pulses: dict[str, Any] | None
     timing: dict[str, Any] | None
     on_board: BoardReport | None
+    platform: dict[str, Any] | None
     linear: bool
     reach: Participation
     link: dict[str, float] | None
@@ -117,6 +118,7 @@ def _findings(rig: Rig, controller: object, fit: Fit | None, progress: Progress)
         "pulses": None,
         "timing": None,
         "on_board": None,
+        "platform": _platform(rig),
         "linear": plant.system.is_linear,
         "reach": participation,
         "link": None,
@@ -134,6 +136,14 @@ def _findings(rig: Rig, controller: object, fit: Fit | None, progress: Progress)
         with threadpool_limits(1):
             return _closed_loop(rig, name, user, fit, findings, progress)
     return findings, None
+
+
+def _platform(rig: Rig) -> dict[str, Any] | None:
+    if (point := getattr(rig.file.model, "platform", None)) is None:
+        return None
+    from dmctrl.jobs.platforms import platform_findings  # SciPy's rotations are slow to load
+
+    return platform_findings(rig, point)
 
 
 def _unreached(plant: Plant, participation: Participation) -> Iterator[str]:

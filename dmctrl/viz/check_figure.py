@@ -9,7 +9,7 @@ from matplotlib.figure import Figure, SubFigure
 
 from dmctrl.core import sketch
 from dmctrl.core.types import Array
-from dmctrl.viz import bode, campbell, linkage
+from dmctrl.viz import bode, campbell, linkage, workspace
 from dmctrl.viz.pictures import shortened
 
 _SHAPES = 4
@@ -24,13 +24,17 @@ def draw_check(
     nodes = {axis: np.array(meta[axis]) for axis in "xy" if axis in meta}
     places = {kind: [channel.get("at") for channel in meta[kind]] for kind in ("actuators", "sensors")}
     is_line = list(nodes) == ["x"]
-    heights = ([7.0] if is_line else [4.9, 3.6]) + [4.2] * (("campbell" in checked) + bool(loop_gain))  # inches
+    heights = ([7.0] if is_line else [4.9, 3.6]) + [4.2] * (
+        ("campbell" in checked) + bool(checked["platform"]) + bool(loop_gain)
+    )  # inches
     figure = Figure(figsize=(11 if is_line else 13, sum(heights)), layout="constrained")
     rows = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
     if loop_gain:
         bode.draw_loop(rows[-1], loop_gain, checked["margins"])
     if "campbell" in checked:
         campbell.draw_campbell(rows[1 if is_line else 2].subplots(), checked["campbell"])
+    if checked["platform"]:
+        workspace.draw_workspace(rows[2], checked["platform"])
     if is_line:
         first, *axes = rows[0].subplots(2, 2).ravel()
         _curves(first, checked, nodes["x"], scaled, places)

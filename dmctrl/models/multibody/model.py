@@ -241,13 +241,16 @@ class MultibodyModel(LumpedModel):
             pose = self.start.levels[0][self.mechanism.kept]
             return Loops(cut(self.description.parts, self.mechanism, pose, self.description.numbers))
 
+    @property
+    def driven_joints(self) -> set[str | None]:
+        return {actuator.joint for actuator in self.actuators.values()} | set(self.mechanism.drives.names)
+
     @cached_property
     def independent_joints(self) -> "Indices":
         """Among the coordinates of `loops`. Those that are driven are preferred."""
         cut, joints = self.loops.cut, self.options.joints
-        actuated = {actuator.joint for actuator in self.actuators.values()}
         leaders = [k for k, name in enumerate(cut.joints) if not joints[name].mimic]
-        driven = [k for k, name in enumerate(cut.joints) if name in actuated or joints[name].motion]
+        driven = [k for k, name in enumerate(cut.joints) if name in self.driven_joints]
         free = self.loops.independent(
             cut.pose, self.structure.freedom + len(self.mechanism.drives.names), [driven, leaders]
         )

@@ -189,6 +189,7 @@ class MultibodyOptions(Options):
     contacts: Annotated[dict[Name, Contact], NO_NULLS] = key(
         "Points that meet fixed planes, by name.", {}, max_length=MAX_CONTACTS
     )
+    platform: Name | None = key("A point on a parallel manipulator's platform, whose workspace `check` then maps.")
     coordinates: list[Annotated[Name, AfterValidator(_coordinate_name)]] = key(
         "Coordinates of your own, in place of bodies.", [], max_length=MAX_COORDINATES
     )

@@ -14,7 +14,7 @@ from dmctrl.mechanics.multibody.parts import GROUND, Vector
 from dmctrl.models.multibody import options as keys
 from dmctrl.symbolic import expression
 
-_OF_BODIES = ("gravity", "points", "vectors", "ground", "bodies", "joints", "springs", "contacts")
+_OF_BODIES = ("gravity", "points", "vectors", "ground", "bodies", "joints", "springs", "contacts", "platform")
 _BEAM_KEYS, _PART_KEYS = ("EI", "EA", "GJ", "E", "fibre"), ("mass", "stiffness", "nodes", "interface", "stress")
 _SAME_MASS = 0.01
 _OF_COORDINATES = ("coordinates", "lagrangian", "constraints", "damping")
@@ -100,6 +100,8 @@ class _Reader:
             )
         springs = {name: self._spring(("springs", name), spring) for name, spring in section.springs.items()}
         joints = {name: self._joint(("joints", name), joint, owned) for name, joint in section.joints.items()}
+        if section.platform is not None:
+            self._known(("platform",), section.platform, points.keys() - set(ground), "a point that moves")
         gravity = self._vector(("gravity",), section.gravity or ["0"] * self._axes)
         contacts = {name: self._contact(("contacts", name), contact) for name, contact in section.contacts.items()}
         return parts.Bodies(points, vectors, tuple(dict.fromkeys(ground)), bodies, joints, springs, gravity, contacts)

@@ -1,0 +1,1 @@
+"""A linkage's pose from its independent joints, block by block and with no iteration."""
