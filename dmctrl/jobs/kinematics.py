@@ -6,9 +6,12 @@ from scipy.spatial.transform import Rotation
 
 from dmctrl.core.errors import InputError, did_you_mean, quoted
 from dmctrl.core.types import Array
+from dmctrl.mechanics.robots.cutting import cut
 from dmctrl.mechanics.robots.ik.arm import Arm, Goal
 from dmctrl.mechanics.robots.ik.damped import Damped
 from dmctrl.mechanics.robots.ik.registry import METHODS
+from dmctrl.mechanics.robots.loops import Loops
+from dmctrl.mechanics.robots.tree import Indices
 from dmctrl.models.multibody.model import MultibodyModel
 from dmctrl.rigfile.rig import Rig
 from dmctrl.symbolic import expression
@@ -20,9 +23,28 @@ class Kinematics:
     def __init__(self, rig: Rig) -> None:
         if not isinstance(model := rig.plant.model, MultibodyModel):
             raise rig.source.error("model.type", "only a linkage has joints. Give a rig of type: multibody.")
-        self._rig, self.model, self.loops, self.free = rig, model, model.loops, model.independent_joints
+        self._rig, self.model, mechanism, description = rig, model, model.mechanism, model.description
+        with rig.source.blaming("model"):
+            pose = model.start.levels[0][mechanism.kept]
+            self.loops = Loops(cut(description.parts, mechanism, pose, description.numbers))
+        driven = {actuator.joint for actuator in model.actuators.values()}.union(mechanism.drives.names)
+        self.driven = [k for k, name in enumerate(self.loops.cut.joints) if name in driven]
+        self.free = self._independent(model.structure.freedom + len(mechanism.drives.names))
         self.axes, (self.lower, self.upper) = len(model.mechanism.momenta), self.bounds("displacement")
         self._arms, self._methods = dict[str, Arm](), dict[tuple[str, str], Damped]()
+
+    def _independent(self, freedom: int) -> Indices:
+        """Those that are driven are preferred."""
+        loops, joints = self.loops, self.loops.cut.joints
+        leaders = [k for k, name in enumerate(joints) if not self.model.options.joints[name].mimic]
+        free = loops.independent(loops.cut.pose, freedom, [self.driven, leaders])
+        for k in free[free >= len(joints)]:
+            body = next(name for name, (link, _) in loops.cut.bodies.items() if loops.ancestors[link, k])
+            raise self._rig.source.error(
+                "model.joints",
+                f"those with names do not fix the pose of '{body}'. Name a revolute or prismatic one there.",
+            )
+        return free
 
     def bounds(self, kind: str) -> Array:
         """The lower and the upper one of each coordinate, or of its rate."""

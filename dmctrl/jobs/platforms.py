@@ -15,14 +15,13 @@ _UNTURNED = 1e-7  # rad
 def platform_findings(rig: Rig, point: str) -> dict[str, Any]:
     kinematics = Kinematics(rig)
     arm, joints = kinematics.arm(point), kinematics.loops.cut.joints
-    names = [name for name in joints if name in kinematics.model.driven_joints]
-    platform = Platform(arm, np.array([joints.index(name) for name in names], np.intp), kinematics.axes)
+    platform = Platform(arm, np.array(kinematics.driven, np.intp), kinematics.axes)
     spacing, found = platform.workspace()
     poses, (distances, sides) = np.array(list(map(arm.pose, found))), zip(*map(platform.distances, found), strict=True)
     turns = Rotation.from_matrix(poses[:, :3, :3] @ poses[0, :3, :3].T).magnitude()
     return {
         "point": point,
-        "actuated": names,
+        "actuated": [joints[k] for k in kinematics.driven],
         "mobility": platform.mobility,
         "only_translates": not platform.rotations and bool(turns.max() < _UNTURNED),
         "largest_rotation": float(turns.max()),

@@ -84,10 +84,8 @@ class Pid(ControlLaw):
         likeness = np.abs(driven @ seen.T / (np.linalg.norm(seen, axis=1) + 1e-300))
         # A sensor at the actuator's own place comes first. A few modes may not tell it from another joint's.
         pushes, reads = sparse.csr_array(ports.actuators), sparse.csr_array(ports.positions)
-        along, lengths = (
-            (pushes @ reads.T).toarray(),
-            np.sqrt(np.outer((pushes**2).sum(axis=1), (reads**2).sum(axis=1))),
-        )
+        along = (pushes @ reads.T).toarray()
+        lengths = np.sqrt(np.outer((pushes**2).sum(axis=1), (reads**2).sum(axis=1)))
         is_collocated = np.abs(along) > (1 - 1e-9) * lengths
         likeness[is_collocated] = np.inf
         places = np.where(plant.motion_sensors, likeness, -1).argmax(axis=1).tolist()

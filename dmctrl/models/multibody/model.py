@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -38,10 +38,6 @@ from dmctrl.models.records import ModelFindings, Participation, Start, Turn
 from dmctrl.models.simulation import AdjointMotion, SimulatedModel, SimulatorRequest
 from dmctrl.systems.limits import StateLimits
 from dmctrl.systems.modes import Modes
-
-if TYPE_CHECKING:
-    from dmctrl.mechanics.robots.loops import Loops
-    from dmctrl.mechanics.robots.tree import Indices
 
 _NO_STIFFNESS = 1e-6  # of the toppling mode's
 _NO_SHARE = 1e-6  # of the largest
@@ -77,10 +73,8 @@ class MultibodyModel(LumpedModel):
         used = parameters.names_used({("model",): description.parts}, self.context)
         parameters.check_used(section.parameters, used, section.coordinates, self.source)
         self._posing = Posing(description, self.context)
-        self.mechanism, self._places = (
-            self._posing.mechanism,
-            places.Places(section, self._posing, self.expansion.efforts),
-        )
+        self.mechanism = self._posing.mechanism
+        self._places = places.Places(section, self._posing, self.expansion.efforts)
         return self._posing.description
 
     def built(self, description: LinkageDescription, key: Key, sensors: Sequence[NamedPort] = ()) -> ConstrainedSystem:
@@ -230,37 +224,6 @@ class MultibodyModel(LumpedModel):
             fields, reactions = integrated(method, self.description, self.structure, start, steps, progress)
         fields["energy_flows"] = np.pad(fields["energy_flows"], ((0, 0), (len(self.actuators), 1)))
         return fields | self._stored(fields["q"], reactions)
-
-    @cached_property
-    def loops(self) -> "Loops":
-        """In joint coordinates, cut in the first pose."""
-        from dmctrl.mechanics.robots.cutting import cut
-        from dmctrl.mechanics.robots.loops import Loops
-
-        with self.source.blaming("model"):
-            pose = self.start.levels[0][self.mechanism.kept]
-            return Loops(cut(self.description.parts, self.mechanism, pose, self.description.numbers))
-
-    @property
-    def driven_joints(self) -> set[str | None]:
-        return {actuator.joint for actuator in self.actuators.values()} | set(self.mechanism.drives.names)
-
-    @cached_property
-    def independent_joints(self) -> "Indices":
-        """Among the coordinates of `loops`. Those that are driven are preferred."""
-        cut, joints = self.loops.cut, self.options.joints
-        leaders = [k for k, name in enumerate(cut.joints) if not joints[name].mimic]
-        driven = [k for k, name in enumerate(cut.joints) if name in self.driven_joints]
-        free = self.loops.independent(
-            cut.pose, self.structure.freedom + len(self.mechanism.drives.names), [driven, leaders]
-        )
-        for k in free[free >= len(cut.joints)]:
-            body = next(name for name, (link, _) in cut.bodies.items() if self.loops.ancestors[link, k])
-            raise self.source.error(
-                "model.joints",
-                f"those with names do not fix the pose of '{body}'. Name a revolute or prismatic one there.",
-            )
-        return free
 
     def findings(self, participation: Participation, warnings: list[str]) -> ModelFindings:
         structure, (z, forces, _, holds, _) = self.structure, self.structure.equilibrium
