@@ -16,23 +16,13 @@ from dmctrl.symbolic.expression import RESERVED_NAMES
 from dmctrl.systems.system import System
 
 # Of the sections outside `model`, the keys that only some kinds take.
+FIELD_KEYS = {
+    *("node", "at", "edge", "width", "field", "fibre", "between"),
+    *("displacement", "second_step", "third_step", "fourth_step", "modes"),
+}
 PARTICULAR_KEYS = {
-    *(
-        "node",
-        "at",
-        "edge",
-        "width",
-        "field",
-        "fibre",
-        "between",
-        "joint",
-        "body",
-        "point",
-        "direction",
-        "coordinate",
-        "dof",
-    ),
-    *("displacement", "second_step", "third_step", "fourth_step", "position", "hold", "sag", "pose", "modes"),
+    *FIELD_KEYS,
+    *("joint", "body", "point", "direction", "coordinate", "dof", "position", "hold", "sag", "pose"),
 }
 
 

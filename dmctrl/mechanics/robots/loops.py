@@ -9,11 +9,11 @@ from scipy import linalg
 
 from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.types import Array
+from dmctrl.mechanics.multibody.poses import RANK
 from dmctrl.mechanics.robots.compiled.recursion import recursion_of
 from dmctrl.mechanics.robots.cutting import Cut
 from dmctrl.mechanics.robots.tree import Frames, Indices, Markers
 
-RANK = 1e-8  # of the largest singular value
 _CLOSED, _STRIDE = 1e-13, 0.15  # of the size
 _ITERATIONS, _HALVINGS, _MOST_STRIDES = 8, 12, 1000
 _PREFERRED = 1e3
@@ -34,12 +34,6 @@ class Loops:
 
     def jacobians(self, markers: Markers, frames: Frames) -> Array:
         return markers.jacobians(frames, self.cut.tree.slides, self.ancestors)
-
-    def twists(self, link: int, place: Array, frames: Frames) -> Array:
-        """6 x coordinates: the velocity of a place on that link, and then the link's angular velocity."""
-        local = (place - frames.origins[link]) @ frames.turns[link]
-        linear = self.jacobians(Markers(np.array([link]), local[None], np.ones((1, 1))), frames)[0]
-        return np.vstack([linear, frames.turns[1:, :, 2].T * (self.ancestors[link] & ~self.cut.tree.slides)])
 
     def _gaps(self, of_both: Array) -> Array:
         half = len(of_both) // 2

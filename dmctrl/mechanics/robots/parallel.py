@@ -9,8 +9,8 @@ import numpy as np
 from scipy import linalg
 
 from dmctrl.core.types import Array
+from dmctrl.mechanics.multibody.poses import RANK
 from dmctrl.mechanics.robots.ik.arm import Arm, Goal
-from dmctrl.mechanics.robots.loops import RANK
 from dmctrl.mechanics.robots.tree import Indices
 
 _CELLS = {2: 24, 3: 8}  # across the workspace, by the number of axes
@@ -37,8 +37,7 @@ class Platform:
 
     def _twists(self, q: Array) -> Array:
         """In metres, by metres of each coordinate."""
-        twists = self._loops.twists(self._arm.link, self._arm.pose(q)[:3, 3], self._loops.recursion.frames(q))
-        return np.repeat([1, self._size], 3)[:, None] * twists * self._loops.cut.units
+        return np.repeat([1, self._size], 3)[:, None] * self._arm.twists(q) * self._loops.cut.units
 
     def distances(self, q: Array) -> tuple[Distances, float]:
         """And a sign that changes across a parallel singularity, or zero unless each actuator is needed."""

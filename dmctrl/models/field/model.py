@@ -30,7 +30,7 @@ from dmctrl.models.field.continuum_model_set import LARGEST_TURN, ContinuumModel
 from dmctrl.models.field.options import FieldOptions
 from dmctrl.models.model import Model
 from dmctrl.models.model_set import FULL_MODES, ModelSet
-from dmctrl.models.options import INITIAL, PARAMETERS, PARTICULAR_KEYS, TARGET, Disturbance, Initial, Limit
+from dmctrl.models.options import FIELD_KEYS, INITIAL, PARAMETERS, TARGET, Disturbance, Initial, Limit
 from dmctrl.models.records import ModelFindings, Participation, Scale, Start, Statics
 from dmctrl.models.simulation import AdjointMotion, SimulatedModel, SimulatorRequest
 from dmctrl.symbolic.expression import place_text
@@ -45,18 +45,7 @@ _MOST_PLACES = {1: 501, 2: 51}  # along each axis, by their number
 
 class FieldModel(Model):
     Options, noun, size_key = FieldOptions, "a model on a grid", ("model", "grid", "nodes")
-    keys = PARTICULAR_KEYS - {
-        "joint",
-        "body",
-        "point",
-        "direction",
-        "coordinate",
-        "dof",
-        "position",
-        "hold",
-        "sag",
-        "pose",
-    }
+    keys = FIELD_KEYS
     description: FieldDescription
     structure: VariationalSystem
 

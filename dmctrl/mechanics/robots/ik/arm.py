@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from dmctrl.core.types import Array
 from dmctrl.mechanics.robots.loops import Loops
-from dmctrl.mechanics.robots.tree import Indices
+from dmctrl.mechanics.robots.tree import Indices, Markers
 
 
 class Goal(NamedTuple):
@@ -38,10 +38,16 @@ class Arm:
         frame[:3, :3], frame[:3, 3] = turns[self.link], origins[self.link]
         return frame @ self.local
 
+    def twists(self, q: Array) -> Array:
+        """6 x all coordinates: the point's velocity, and then its link's angular velocity."""
+        loops, frames = self.loops, self.loops.recursion.frames(q)
+        point = Markers(np.array([self.link]), self.local[None, :3, 3], np.ones((1, 1)))
+        turning = frames.turns[1:, :, 2].T * (loops.ancestors[self.link] & ~loops.cut.tree.slides)
+        return np.vstack([loops.jacobians(point, frames)[0], turning])
+
     def jacobian(self, q: Array) -> Array:
         """6 x the independent coordinates."""
-        twists = self.loops.twists(self.link, self.pose(q)[:3, 3], self.loops.recursion.frames(q))
-        return twists @ self.loops.matrix(q, self.independent)
+        return self.twists(q) @ self.loops.matrix(q, self.independent)
 
     def error(self, q: Array, goal: Goal) -> Array:
         """The way to the goal (m), and the rotation vector to it (rad)."""
