@@ -106,3 +106,12 @@ def right(seed):
     pushes = pushes / np.abs(pushes[:3]).max() * pluck * 10 ** random.uniform(-0.7, 1.3)
     structure.start = structure.start * (random.random() < 0.5)
     return Draw(model, kind, rigs.Rig(structure, seed, load=(pushes, _signal(kind, structure, random)), **rig))
+
+
+def reversed_and_shaken(seed):
+    """A right rig under a load, with one actuator or all of them reversed."""
+    loads = [place for place, kind in enumerate(RIGHT) if "pluck" not in kind]
+    draw, random = right(seed // len(loads) * len(RIGHT) + loads[seed % len(loads)]), np.random.default_rng([2, seed])
+    channels = len(draw.rig.actuator_gains)
+    draw.rig.actuator_gains[(np.arange(channels) == random.integers(channels)) | (random.random() < 0.3)] *= -1
+    return draw

@@ -10,6 +10,7 @@ from dmctrl.core.types import Array
 from dmctrl.runtime.link import Fault
 from dmctrl.runtime.monitor.modal_table import ModalTable
 from dmctrl.runtime.monitor.on_off_test import Finding, Line, Verdict
+from dmctrl.runtime.monitor.polarity import Reversal
 
 _OFF_MODEL, _FAR_OFF = 0.02, 0.04  # a frequency's error. Past the second, the modes' shapes tell nothing
 _SAME_SHAPE, _OTHER_SHAPE = 0.97, 0.9  # in the modal assurance criterion
@@ -75,6 +76,13 @@ def diagnose(finding: Finding, table: ModalTable, channels: Channels) -> Fault:
     return Fault("growth", f"{symptom}. {fix}")
 
 
+def reversal_fault(reversal: Reversal, channels: Channels) -> Fault:
+    symptom = "the rig answers the force of feedback with the wrong sign"
+    if reversal.sensors:
+        return Fault("reversed", f"{symptom}. {_reversed_sensor(channels.sensors[reversal.sensors[0]])}")
+    return Fault("reversed", f"{symptom}. {_reversed_actuators([channels.actuators[at] for at in reversal.actuators])}")
+
+
 def _frequency_ratio(turns: Array, table: ModalTable) -> tuple[float, list[int]]:
     """The factor that takes the model's frequencies nearest to these, and the mode that each one then is."""
     ratios = (turns[:, None] / table.turns).ravel()
@@ -87,8 +95,7 @@ def _frequency_ratio(turns: Array, table: ModalTable) -> tuple[float, list[int]]
 def _rewirings(names: Sequence[str]) -> Iterator[tuple[Array, Fault]]:
     same = np.eye(len(names))
     for place, name in enumerate(names):
-        cause = f"Sensor '{name}' moves against the others, so it or they are reversed."
-        yield same - 2 * np.diag(same[place]), Fault("reversed", f"{cause} Give the wrong ones gain: -1.")
+        yield same - 2 * np.diag(same[place]), Fault("reversed", _reversed_sensor(name))
     for one, other in combinations(range(len(names)), 2):
         swap = same.copy()
         swap[[one, other]] = same[[other, one]]
@@ -128,11 +135,24 @@ def _of_actuators(lines: list[Line], modes: list[int], table: ModalTable, names:
     gains = _actuator_gains(lines, modes, table)
     if (gain := gains.min()) == 1:
         return None
-    listed = " and ".join(f"'{name}'" for name, its_gain in zip(names, gains, strict=True) if its_gain < 1)
-    if not gain:
-        return Fault("mismatch", f"It does not answer actuator {listed}. Check the amplifier's power and the wires.")
+    named = [name for name, its_gain in zip(names, gains, strict=True) if its_gain < 1]
+    if gain:
+        return Fault("reversed", _reversed_actuators(named))
     return Fault(
-        "reversed",
-        f"It moves against the force of actuator {listed}: swap those wires, or give gain: -1. If every actuator is "
-        "named, the sensors' sign may be wrong instead.",
+        "mismatch", f"It does not answer actuator {_listed(named)}. Check the amplifier's power and the wires."
+    )
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(f"'{name}'" for name in names)
+
+
+def _reversed_sensor(name: str) -> str:
+    return f"Sensor '{name}' moves against the others, so it or they are reversed. Give the wrong ones gain: -1."
+
+
+def _reversed_actuators(names: Sequence[str]) -> str:
+    return (
+        f"It moves against the force of actuator {_listed(names)}: swap those wires, or give gain: -1. If every "
+        "actuator is named, the sensors' sign may be wrong instead."
     )

@@ -9,16 +9,12 @@ A rig's frequencies are not the model's, so what is needed at another frequency 
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import linalg
 
-from dmctrl.core.types import Array
+from dmctrl.core.types import Array, Complex
 from dmctrl.systems.linear import LinearSystem
-
-Complex: TypeAlias = NDArray[np.complex128]
 
 _LONGEST_CYCLE = 4000  # samples. A slower mode counts as drift, or one spectrum would stall the loop
 _LOWEST = 0.6  # of the fundamental's frequency: no rig is softer than that

@@ -10,13 +10,14 @@ from dmctrl.channels.calibration import CalibratedSensor
 from dmctrl.control.cap import Cap
 from dmctrl.core.types import Array
 from dmctrl.runtime.monitor import on_off_test
-from dmctrl.runtime.monitor.diagnosis import Channels, diagnose, shows_a_reversal
+from dmctrl.runtime.monitor.diagnosis import Channels, diagnose, reversal_fault, shows_a_reversal
 from dmctrl.runtime.monitor.energy_meter import CYCLES, EnergyMeter
 from dmctrl.runtime.monitor.frozen_sensors import FrozenSensors, Nudge
 from dmctrl.runtime.monitor.governor import BLOCKS, Governor
 from dmctrl.runtime.monitor.history import History
 from dmctrl.runtime.monitor.modal_table import ModalTable
 from dmctrl.runtime.monitor.on_off_test import Finding, Strikes, Verdict
+from dmctrl.runtime.monitor.polarity import PolarityCheck, Responses
 from dmctrl.runtime.monitor.stall import StallDetector
 from dmctrl.systems.limits import ForceLimits
 
@@ -35,6 +36,7 @@ _AT_LIMIT, _BUSY = 0.98, 0.25  # of a limit
 
 class Setup(NamedTuple):
     table: ModalTable
+    responses: Responses | None  # a linkage's change with its pose, so it has none
     sensors: Sequence[CalibratedSensor]
     nudges: Sequence[Nudge | None]
     channels: Channels
@@ -64,6 +66,7 @@ class Monitor:
         if setup.load_forces.any():
             self._stall.loaded(self._governor.least_baseline)
         self._strikes = Strikes(table, setup.damped_modes)
+        self._polarity = setup.responses and PolarityCheck(setup.responses, self._history)
         # Feedback's force stays within `_cap` of `_held`. No cap means that it is free.
         self._held = np.zeros(self._width)
         self._cap: Array | None = np.zeros(self._width) if setup.is_gentle else None
@@ -97,6 +100,10 @@ class Monitor:
             self._governor.measure()
             next(self._steps)
             self._set_cap()
+        if self._polarity:
+            self._polarity.step(self.samples)
+            if self._polarity.reversal and not self.is_testing:  # a test that convicts tells more of the cause
+                raise reversal_fault(self._polarity.reversal, self._setup.channels)
 
     def _set_cap(self) -> None:
         """Feedback would cancel a nudge."""
@@ -114,12 +121,17 @@ class Monitor:
         lengths = 2
         while True:
             yield from self._regulate()
-            self.is_testing = True
+            self._switch(is_testing=True)
             verdict = yield from self._test(_PAUSES[:lengths])
-            self.is_testing = False
+            self._switch(is_testing=False)
             lengths += self._stall.is_strict and verdict is Verdict.UNCLEAR
             self._governor.raise_baseline(0.95)
             self._stall.tested(self._governor.mean_energy(), is_cleared=not self._strikes.count)
+
+    def _switch(self, is_testing: bool) -> None:
+        self.is_testing = is_testing
+        if self._polarity:
+            self._polarity.switched(self.samples)
 
     def _is_strike(self, finding: Finding) -> bool:
         """Raises Fault on the last one."""

@@ -20,6 +20,7 @@ from dmctrl.runtime.monitor.diagnosis import Channels
 from dmctrl.runtime.monitor.frozen_sensors import Nudge, nudges
 from dmctrl.runtime.monitor.modal_table import ModalTable
 from dmctrl.runtime.monitor.monitor import Monitor, Setup
+from dmctrl.runtime.monitor.polarity import Responses
 from dmctrl.systems.linear import LinearSystem
 
 _MODES = 40
@@ -113,7 +114,8 @@ def monitored(plant: Plant, controller: Controller, compensator: Compensator | N
     kept, model = models.kept(count), models.matrices(count=count)
     model = LinearSystem(model.A, model.B, model.C[plant.motion_sensors])
     energy = state_weights(plant, models, None).Q[np.ix_(kept, kept)]
-    table = ModalTable.of(model, energy, np.array([sensor.range for sensor in sensors]))
+    ranges = np.array([sensor.range for sensor in sensors])
+    table = ModalTable.of(model, energy, ranges)
     if not len(table.turns):
         return controller
     can_wait = is_small and plant.stands_for_a_real_rig and plant.is_anchored and not len(plant.state_limits.lower)
@@ -123,7 +125,8 @@ def monitored(plant: Plant, controller: Controller, compensator: Compensator | N
     channels = Channels(list(plant.actuators), [sensor.name for sensor in sensors], plant.period)
     pushes, damped = _nudges(plant, model, sensors, table.cycle), _damped_modes(table, loop)
     delay = max(plant.delay, cap_delay) + 1  # since a sample is judged after its command
-    setup = Setup(table, sensors, pushes, channels, plant.limits, delay, is_gentle, damped, _load_forces(plant))
+    responses, load_forces = Responses(model, ranges, table) if is_small else None, _load_forces(plant)
+    setup = Setup(table, responses, sensors, pushes, channels, plant.limits, delay, is_gentle, damped, load_forces)
     return Monitored(controller, setup, plant.motion_sensors)
 
 

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from dmctrl.core.types import Array
-from dmctrl.runtime.monitor.modal_table import Complex, ModalTable
+from dmctrl.core.types import Array, Complex
+from dmctrl.runtime.monitor.modal_table import ModalTable
 
 PAUSE = 1.5  # windows
 _OFFSETS = 9  # of the window within a pause
