@@ -305,7 +305,7 @@ def test_every_line_of_the_core_runs_and_a_missed_tick_is_a_fault(tmp_path):
         for line in source["lines"] if Path(source["file"]).parent in (SOURCES / "core", SOURCES / "on_board") else ():
             place = Path(source["file"]).name, line["line_number"]
             ran[place] = ran.get(place, False) or line["count"] > 0
-    sources = {source.name for source in SOURCES.glob("core/*")} - {"dm_protocol.h", "dm_on_board.h"}
+    sources = {source.name for source in SOURCES.glob("core/*")} - {"dm_protocol.h", "dm_on_board.h", "dm_session.h"}
     assert {name for name, _ in ran} == sources | {"dm_on_board.c", "dm_fixed.c", "dm_fixed_kernel.c"}
     assert [place for place, yes in ran.items() if not yes] == []
 
