@@ -1,5 +1,7 @@
 """Second-order densities, several fields, the three schemes, and what is attached to them."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import sympy
@@ -219,6 +221,19 @@ def test_a_density_in_t_converges_at_order_2(scheme):
         for h in (0.02, 0.01)
     )
     np.testing.assert_allclose(orders([dmctrl.simulate(rig, 3).U[-1, 1] - exact for rig in rigs]), 2, atol=0.05)
+
+
+@pytest.mark.parametrize("table", ["x,u (mm/s)\n0.5,3000\n", "x,u\n0.5,3\n"])
+def test_the_gradient_reads_a_table_of_initial_velocities_as_velocities(table):
+    """One node on a spring: u = 3 sin(omega t) / omega with omega^2 = k, and the cost is the mean of u^2."""
+
+    def cost(k):
+        return np.mean((3 * np.sin(np.sqrt(k) * np.linspace(0, 1, 1001))) ** 2 / k)
+
+    Path("struck.csv").write_text(table)
+    rig = line_rig("u_t**2/2 - k*u**2/2", {"k": 4}, 3, 1e-3, initial={"velocity": "struck.csv"})
+    gradient = dmctrl.sensitivity(rig, 1)["gradient"]["model.parameters.k"]
+    assert gradient == pytest.approx((cost(4 + 1e-5) - cost(4 - 1e-5)) / 2e-5, rel=2e-3)
 
 
 def test_a_python_function_gives_the_model_of_its_text():

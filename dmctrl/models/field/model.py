@@ -109,8 +109,7 @@ class FieldModel(Model):
             levels = shapes.initial_levels(initial, other, structure, source, INITIAL)
             if len(levels) > 1:
                 return structure.stencil.state_of(levels)
-            velocity = shapes.shape(initial.velocity or "0", other, source, INITIAL)
-            return np.append(levels, structure.vibration.moving * velocity)
+            return np.append(levels, shapes.initial_velocity(initial, other, structure, source, INITIAL))
 
         def at_the_ends(other: FieldDescription) -> float:
             if by_target is None or target is None:

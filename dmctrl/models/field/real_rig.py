@@ -138,6 +138,6 @@ def _modal_start(
     levels = shapes.initial_levels(initial, real.model, fine, source, key)
     if len(levels) > 1:
         return projection @ fine.stencil.state_of(levels)
-    velocity = fine.vibration.moving * shapes.shape(initial.velocity or "0", real.model, source, (*key, "velocity"))
+    velocity = shapes.initial_velocity(initial, real.model, fine, source, key)
     half_step, rest = held(modal.at_rest, round(real.model.step_s / 2 / modal.step_s))[0], at_rest(modal)
     return rest + half_step @ (projection @ np.concatenate([levels[0], velocity]) - rest)

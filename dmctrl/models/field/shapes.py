@@ -92,13 +92,18 @@ def initial_levels(
     return structure.vibration.moving * np.array(levels)
 
 
+def initial_velocity(
+    initial: Initial, model: FieldDescription, structure: VariationalSystem, source: Source, key: Key
+) -> Array:
+    return structure.vibration.moving * shape(initial.velocity or "0", model, source, (*key, "velocity"))
+
+
 def start(initial: Initial, model: FieldDescription, structure: VariationalSystem, source: Source, key: Key) -> Start:
     levels, reach = initial_levels(initial, model, structure, source, key), structure.stencil.reach
     if len(levels) > 1:
         motion = structure.stencil.state_of(levels)
     else:
-        velocity = shape(initial.velocity or "0", model, source, (*key, "velocity"))
-        motion = structure.state_after(levels[0], structure.vibration.moving * velocity)
+        motion = structure.state_after(levels[0], initial_velocity(initial, model, structure, source, key))
     if not np.isfinite(motion).all():
         raise source.error(key, "the density is singular, or not finite, in this state. Start from a smaller one.")
     return Start(levels[:reach], motion, (reach - 0.5) * model.step_s)
