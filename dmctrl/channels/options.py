@@ -1,8 +1,8 @@
 """The keys of actuators, sensors and loads. Each transducer and each signal adds its own."""
 
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeVar
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from dmctrl.channels.response import Response
 from dmctrl.channels.transducer import ACTUATORS, LOADS, SENSORS, Transducer
@@ -10,6 +10,14 @@ from dmctrl.core.options import Options, feature_options, key
 from dmctrl.core.registry import Registry
 from dmctrl.core.source import Source
 from dmctrl.core.values import ANY_CASE, ByAxis, Flag, NotNegative, Number, Positive, Whole, nonzero, one_of
+
+
+def one_or_several(entry: Any) -> BeforeValidator:
+    """For a list that may be given as its only entry. `entry` is that one's type in the JSON Schema."""
+    return BeforeValidator(
+        lambda value: value if isinstance(value, list | tuple | dict) else [value],
+        json_schema_input_type=entry | list[entry],
+    )
 
 
 class OnGrid(Options):

@@ -3,21 +3,16 @@
 from typing import Annotated, TypeAlias
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
+from dmctrl.channels.options import one_or_several
 from dmctrl.channels.signal import Signal, SignalContext, Spectrum, check_nyquist
 from dmctrl.core.errors import InputError
 from dmctrl.core.options import Options, key
 from dmctrl.core.types import Array
 from dmctrl.core.values import Positive
 
-_Several: TypeAlias = Annotated[
-    list[Positive],
-    Field(min_length=1, max_length=16),
-    BeforeValidator(
-        lambda value: value if isinstance(value, list | tuple) else [value], json_schema_input_type=float | list[float]
-    ),
-]
+_Several: TypeAlias = Annotated[list[Positive], Field(min_length=1, max_length=16), one_or_several(float)]
 
 
 class ToneOptions(Options):

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import AfterValidator, BeforeValidator, TypeAdapter
 from scipy import sparse
 
-from dmctrl.channels.options import OnField, Place
+from dmctrl.channels.options import OnField, Place, one_or_several
 from dmctrl.core.options import Options, key
 from dmctrl.core.values import ANY_CASE, NO_NULLS, ByName, Expression, Flag, NotNegative, Number
 from dmctrl.mechanics import damping
@@ -57,9 +57,6 @@ VaryingParameters: TypeAlias = Annotated[
 ]
 
 
-ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
-
-
 def _ratio(value: float) -> float:
     if not 0 <= value < 1:
         raise ValueError(f"it is {value:g}. Give a ratio from 0 to under 1, and not a percentage.")
@@ -69,7 +66,7 @@ def _ratio(value: float) -> float:
 class Damping(Options):
     mass: NotNegative = key("Rayleigh damping (1/s): a mode at omega rad/s gets the ratio mass / (2 omega).", 0.0)
     stiffness: NotNegative = key("Rayleigh damping (s): it adds the ratio stiffness omega / 2.", 0.0)
-    ratios: Annotated[list[Annotated[Number, AfterValidator(_ratio)]], ONE_OR_MORE] | None = key(
+    ratios: Annotated[list[Annotated[Number, AfterValidator(_ratio)]], one_or_several(float)] | None = key(
         "A damping ratio for each mode that vibrates, from the lowest. The last serves for the rest.",
         min_length=1,
         max_length=150,

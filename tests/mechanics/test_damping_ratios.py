@@ -1,7 +1,11 @@
 """`model.damping.ratios` on a grid and on measured modes."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
+from jsonschema import Draft7Validator
 
 import dmctrl
 from helpers import line_rig
@@ -86,6 +90,12 @@ def test_the_residual_of_measured_modes_is_in_frf_and_in_the_design_model(kind, 
     assert dmctrl.frf(rig, "a", "s", at=[8])["magnitude"][0] == pytest.approx(true, rel=1e-6)
     sampled = rig.plant.linearize(modes=2).to_control()(np.exp(s * 5e-3))
     assert abs(sampled) == pytest.approx(true * np.sinc(8 * 5e-3), rel=2e-3)
+
+
+def test_the_schema_for_editors_takes_one_ratio_as_the_loader_does():
+    schema = json.loads((Path(__file__).parents[2] / "config/rig.schema.json").read_text(encoding="utf-8"))
+    validator = Draft7Validator(schema["definitions"]["Damping"])
+    assert [validator.is_valid({"ratios": ratios}) for ratios in (0.02, RATIOS, [])] == [True, True, False]
 
 
 def test_a_grid_too_large_for_them_is_refused():

@@ -1,14 +1,16 @@
 """The keys of `model.type: multibody`."""
 
 import unicodedata
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
+from pydantic import AfterValidator, Field, Tag
 
+from dmctrl.channels.options import one_or_several
 from dmctrl.core.options import Options, key
 from dmctrl.core.values import (
     ANY_CASE,
     NO_NULLS,
+    ONE_OR_BY_NAME,
     Expression,
     ExpressionOrTable,
     FilePath,
@@ -39,29 +41,17 @@ def _coordinate_name(name: str) -> str:
     return name
 
 
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple | dict) else [value]
-
-
 Name: TypeAlias = Annotated[str, AfterValidator(_name)]
-_ONE_OR_SEVERAL = BeforeValidator(_as_list, json_schema_input_type=Expression | list[Expression])
+_ONE_OR_SEVERAL = one_or_several(Expression)
 Names: TypeAlias = Annotated[list[Name], Field(max_length=MOST_NAMES), _ONE_OR_SEVERAL]
 Pair: TypeAlias = Annotated[list[Name], Field(min_length=2, max_length=2)]
 OneOrTwo: TypeAlias = Annotated[list[Name], Field(min_length=1, max_length=2), _ONE_OR_SEVERAL]
 Places: TypeAlias = Annotated[dict[Name, Vector], Field(max_length=MOST_NAMES), NO_NULLS]
 # Names, which stand where the drawn pose has them, or each with its place in the body's own frame.
-Markers: TypeAlias = Annotated[
-    Annotated[Names, Tag("[one]")] | Annotated[Places, Tag("[each]")],
-    Discriminator(lambda value: "[each]" if isinstance(value, dict) else "[one]"),
-]
-
-
-_Nodes: TypeAlias = Annotated[
-    list[Whole], Field(min_length=1), BeforeValidator(_as_list, json_schema_input_type=int | list[int])
-]
+Markers: TypeAlias = Annotated[Annotated[Names, Tag("[one]")] | Annotated[Places, Tag("[each]")], ONE_OR_BY_NAME]
+_Nodes: TypeAlias = Annotated[list[Whole], Field(min_length=1), one_or_several(int)]
 Interface: TypeAlias = Annotated[
-    Annotated[list[_Nodes], Tag("[one]")] | Annotated[dict[Name, _Nodes], NO_NULLS, Tag("[each]")],
-    Discriminator(lambda value: "[each]" if isinstance(value, dict) else "[one]"),
+    Annotated[list[_Nodes], Tag("[one]")] | Annotated[dict[Name, _Nodes], NO_NULLS, Tag("[each]")], ONE_OR_BY_NAME
 ]
 
 
