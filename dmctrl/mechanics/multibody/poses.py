@@ -136,7 +136,7 @@ def assembled(mechanism: Mechanism, wish: Wish, start: Array | None = None) -> A
     return z
 
 
-def seen(mechanism: Mechanism, z: Array, rows: Array, readings: Array) -> Array:
+def from_readings(mechanism: Mechanism, z: Array, rows: Array, readings: Array) -> Array:
     """The pose that those rows on q read so, reached from z with no further bending. It is quick, and may not close."""
     sizes, is_free = np.linalg.norm(rows * mechanism.units, axis=1), mechanism.modal_stiffness[mechanism.kept] == 0
     rows, readings, scales = rows / (_FIRM * sizes[:, None]), readings / (_FIRM * sizes), is_free * mechanism.scales

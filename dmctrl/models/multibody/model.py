@@ -4,7 +4,6 @@ import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,25 +12,25 @@ from typing_extensions import Self
 from dmctrl.channels.dynamics import ChannelDynamics
 from dmctrl.channels.options import Load, Mounted, MountedT, Place
 from dmctrl.channels.response import Responses
-from dmctrl.core.errors import InputError
 from dmctrl.core.source import Key
 from dmctrl.core.types import Array, Progress
 from dmctrl.core.values import ByName
 from dmctrl.mechanics.continuum import EXACT_STEPS
 from dmctrl.mechanics.multibody import poses
 from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
-from dmctrl.mechanics.multibody.gradient import weighted_residuals
 from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.model import LinkageDescription, placed
 from dmctrl.mechanics.multibody.parts import Bodies, Coordinates
 from dmctrl.mechanics.reduction import Reduction
-from dmctrl.mechanics.structure import NamedPort, named_ports
+from dmctrl.mechanics.structure import NamedPort
 from dmctrl.models import parameters
 from dmctrl.models.lumped import LumpedModel
 from dmctrl.models.model_set import ModelSet
 from dmctrl.models.multibody import outputs, parts, places, refining
+from dmctrl.models.multibody.gradient import by_parameters
 from dmctrl.models.multibody.options import MultibodyOptions
 from dmctrl.models.multibody.posing import Posing, carried_along
+from dmctrl.models.multibody.sensing import Sensing
 from dmctrl.models.multibody.stations import station_of
 from dmctrl.models.multibody.urdf.expansion import Expansion, expanded
 from dmctrl.models.options import INITIAL, PARAMETERS, TARGET, Disturbance, Initial
@@ -40,16 +39,13 @@ from dmctrl.models.simulation import AdjointMotion, SimulatedModel, SimulatorReq
 from dmctrl.systems.limits import StateLimits
 from dmctrl.systems.modes import Modes
 
-_NO_STIFFNESS = 1e-6  # of the toppling mode's
 _NO_SHARE = 1e-6  # of the largest
 _FORESEEN_S, _FORESEEN_SAMPLES = 60.0, 4099
 _NOTABLE_SPIN = 0.2  # of the lowest frequency, which it raises by about 2 %
 _TYPICAL_MODES, _HARDLY = 3, 0.05
-_ONE_TURN = 6.28  # rad, as a file may round it
 _LARGEST_TURN = 0.1  # rad a simulated step, of its quickest mode: the step then warps it by 0.1 %
 _MOST_REFINEMENT = 4  # it must keep up with real time
 _REAL_MODES = 2  # times the model's, in a simulated beam under feedback from sensors
-_CLOSED = 1e-9  # of the size
 _BORNE_BY_ROLLING = (
     "at rest a rolling constraint bears a load that turns with the pose, which the modes and all linear models leave "
     "out. Use nonlinear MPC."
@@ -74,16 +70,16 @@ class MultibodyModel(LumpedModel):
         return expansion, parts.read(expansion.options, expansion.turns, self.source)
 
     def _describe(self) -> LinkageDescription:
-        self.expansion, own = self._expanded()
+        self.expansion, linkage = self._expanded()
         section = self.options = self.expansion.options
         self.limits, self.warnings = self.expansion.limits, [*self.warnings, *self.expansion.warnings]
-        description = LinkageDescription(own, section.parameters, section.step)
+        description = LinkageDescription(linkage, section.parameters, section.step)
         used = parameters.names_used({("model",): description.parts}, self.context)
         parameters.check_used(section.parameters, used, section.coordinates, self.source)
-        self._posing = Posing(description, self.context)
-        self.mechanism = self._posing.mechanism
-        self._places = places.Places(section, self._posing, self.expansion.efforts)
-        return self._posing.description
+        self.posing = Posing(description, self.context)
+        self.mechanism = self.posing.mechanism
+        self._places = places.Places(section, self.posing, self.expansion.efforts)
+        return self.posing.description
 
     def built(self, description: LinkageDescription, key: Key, sensors: Sequence[NamedPort] = ()) -> ConstrainedSystem:
         structure = super().built(description, key, sensors)
@@ -102,42 +98,11 @@ class MultibodyModel(LumpedModel):
         return twin
 
     def gradient(self, adjoint: AdjointMotion) -> Array:
-        values, description, structure, start, blocks, by_motion, by_target = adjoint
-        initial, target = self.context.initial, self.context.target
-        if len(self.mechanism.coulomb.rows):
-            raise self.source.error(
-                "model",
-                "a gradient needs a smooth motion, which contacts and dry friction do not give. Use 'friction' in a "
-                "joint in place of 'coulomb' or 'sticks', or compare whole simulations with 'dmctrl sweep'.",
-            )
-        pairs = {name: self.nudged(values, f"model.parameters.{name}") for name in description.parameters}
-        in_poses = parameters.names_in(initial, target)
-        in_motions = parameters.names_in([joint.motion for joint in self.options.joints.values()])
-        nudged = [(name, other, other.mechanism()) for name, (both, _) in pairs.items() for other in both]
+        return by_parameters(self, adjoint)
 
-        def at_the_ends(name: str, other: LinkageDescription, mechanism: Mechanism) -> float:
-            """Assembling is slow, and most parameters move no point."""
-            is_moved = bool(initial.sag) or name in in_poses or not mechanism.is_shaped_like(structure.mechanism)
-            pose = None if is_moved else start.levels[0][mechanism.kept]
-            first, motion = self._posing.first_motion(initial, other, mechanism, INITIAL, pose)
-            if by_target is None or not (is_moved or name in in_motions):
-                return float(by_motion @ motion)
-            goals = self._goals_of(other, mechanism, first[: len(mechanism.kept)], len(by_target))
-            return float(by_motion @ motion + (by_target * goals).sum())
-
-        def rows(mechanism: Mechanism) -> Array:
-            ports = [placed(port, mechanism) for port in self.actuator_ports]
-            return named_ports(mechanism.names, ports, (), mechanism.momenta).actuators @ mechanism.spread
-
-        mechanisms = [(mechanism, rows(mechanism)) for *_, mechanism in nudged]
-        sums = np.array([at_the_ends(*side) for side in nudged])
-        for block in blocks:
-            sums += weighted_residuals(structure, mechanisms, *block)
-        return (sums[::2] - sums[1::2]) / np.array([span for _, span in pairs.values()])
-
-    def _goals_of(self, other: LinkageDescription, mechanism: Mechanism, first: Array, count: int) -> Array:
+    def target_with(self, other: LinkageDescription, mechanism: Mechanism, first: Array, count: int) -> Array:
         """The target's q with other parameters, at so many steps. `first` is z at t = 0."""
-        pose = self._posing.pose(self.context.target, TARGET)
+        pose = self.posing.pose(self.context.target, TARGET)
         return carried_along(other, mechanism, pose, other.assembled(mechanism, pose, first), count)
 
     def _weights(self, place: Place, key: Key) -> dict[str, float]:
@@ -180,24 +145,20 @@ class MultibodyModel(LumpedModel):
     def start_of(
         self, initial: Initial, description: LinkageDescription, structure: ConstrainedSystem, key: Key
     ) -> Start:
-        first, motion = self._posing.first_motion(initial, description, structure.mechanism, key)
+        first, motion = self.posing.first_motion(initial, description, structure.mechanism, key)
         return Start(structure.mechanism.whole(first[: len(first) // 2])[None], motion, description.step_s / 2)
 
     def change_of(self, disturbance: Disturbance, description: LinkageDescription, key: Key) -> Array:
         if disturbance.displacement is not None:
             raise self.source.error((*key, "displacement"), "a linkage can be struck, not moved. Give a 'velocity'.")
-        rates = description.wish(self.mechanism, self._posing.pose(disturbance.velocity, (*key, "velocity"))).values
+        rates = description.wish(self.mechanism, self.posing.pose(disturbance.velocity, (*key, "velocity"))).values
         return np.pad(np.nan_to_num(rates), (len(rates), 0))
 
     def target_levels(self, target: ByName, count: int) -> Array:
-        if (
-            self.bends
-            and self.context.pose is None
-            and not self.structure.is_driven
-            and self.structure.equilibrium.holds
-        ):
-            return np.tile(self.mechanism.whole(self.structure.equilibrium.z), (count, 1))  # it sags there
-        return self._posing.poses_of(target, TARGET, count)
+        structure = self.structure
+        if self.bends and self.context.pose is None and not structure.is_driven and structure.equilibrium.holds:
+            return np.tile(self.mechanism.whole(structure.equilibrium.z), (count, 1))  # it sags there
+        return self.posing.poses_of(target, TARGET, count)
 
     @property
     def coordinate_names(self) -> list[str]:
@@ -222,7 +183,7 @@ class MultibodyModel(LumpedModel):
         return {"coordinates": self.mechanism.names, "joints": joints, "sketch": drawn}
 
     def check_span(self, seconds: float) -> None:
-        self._posing.check_span(seconds)
+        self.posing.check_span(seconds)
 
     def stored(self, q: Array, blocks: Iterable[tuple[Array, Array]]) -> dict[str, Any]:
         reactions, columns = outputs.gathered(self.structure, self.description.parts, blocks)
@@ -244,7 +205,7 @@ class MultibodyModel(LumpedModel):
             return None
         from dmctrl.models.multibody.integrating import integrated
 
-        start = self._posing.first_motion(self.context.initial, self.description, self.mechanism, INITIAL)[0]
+        start = self.posing.first_motion(self.context.initial, self.description, self.mechanism, INITIAL)[0]
         with self.source.blaming("model", "integrator"):
             fields, reactions = integrated(method, self.description, self.structure, start, steps, progress)
         fields["energy_flows"] = np.pad(fields["energy_flows"], ((0, 0), (len(self.actuators), 1)))
@@ -308,50 +269,23 @@ class MultibodyModel(LumpedModel):
         finer = description.build(self.actuator_ports, self.sensor_ports)
         return ModelSet(self.structure, responses, EXACT_STEPS, refining.reduction(self.structure, finer, hold))
 
-    @cached_property
-    def _position_sensors(self) -> dict[int, int]:
-        """For each sensor that reads one coordinate, by its place, that coordinate's."""
-        rows = {
-            place: np.flatnonzero(self._row(port.weights))
-            for place, port in enumerate(self.sensor_ports)
-            if port.kind in ("angle", "displacement", "position")
-        }
-        return {place: int(row[0]) for place, row in rows.items() if len(row) == 1}
+    @property
+    def _sensing(self) -> Sensing:
+        return Sensing(self.structure, self.sensor_ports)
 
-    @cached_property
-    def _angle_sensors(self) -> list[int]:
-        return [place for place in self._position_sensors if self.sensor_ports[place].kind == "angle"]
+    @property
+    def carried_sensors(self) -> list[int]:
+        return self._sensing.carried()
 
     @property
     def toppling_sensors(self) -> list[int]:
-        if not (self.modes.growth and self._angle_sensors):
-            return []
-        _, basis, _, squares = self.structure.minimal
-        motions = np.linalg.pinv(basis[list(self._position_sensors.values())])  # each moves one sensor alone
-        stiffness = dict(zip(self._position_sensors, squares @ motions**2 / (motions**2).sum(axis=0), strict=True))
-        return [place for place in self._angle_sensors if stiffness[place] < _NO_STIFFNESS * squares[0]]
+        return self._sensing.toppling() if self.modes.growth else []
 
     def turns(self, system: ChannelDynamics, limits: StateLimits) -> list[Turn]:
-        """Turns count under a spring or a limit, and for a pose of a whole turn or more."""
-        mechanism, turns = self.mechanism, {}
-        for place in self._angle_sensors:
-            coordinate = self._position_sensors[place]
-            if abs(self.structure.linearised_at[coordinate]) > _ONE_TURN or coordinate not in mechanism.kept:
-                continue
-            change = 2 * math.pi * (mechanism.kept == coordinate)
-            state = system.settled(np.pad(mechanism.spread @ change, (0, len(mechanism.names))))
-            is_periodic = mechanism.is_unchanged_by(change) and not mechanism.is_unchanged_by(change / 3)
-            if is_periodic and not (limits.rows @ state).any():
-                turns[coordinate] = Turn(place, system.sensor_map @ state, state)
-        return list(turns.values())
+        return self._sensing.turns(system, limits)
 
     def still_at(self, readings: Array) -> Array:
-        rows, mechanism = self.structure.ports.sensors[:, : len(self.mechanism.names)].toarray(), self.mechanism
-        is_read = rows.any(axis=1)
-        z = poses.seen(mechanism, self.structure.equilibrium.z, rows[is_read], readings[is_read])
-        if not np.abs(mechanism.constraints.values(z)).max(initial=0) < _CLOSED * mechanism.size:
-            raise InputError("no pose closes where the sensors show it.")
-        return mechanism.state(np.pad(z, (0, len(z))))
+        return self._sensing.still_at(readings)
 
     @property
     def bends(self) -> bool:
@@ -363,13 +297,10 @@ class MultibodyModel(LumpedModel):
 
     @property
     def rests_on_contacts(self) -> bool:
-        own = self.structure.map.stepper.mechanism.constraints.count
-        return bool(self.mechanism.coulomb.contacts) and self.structure.equilibrium.mechanism.constraints.count > own
-
-    @property
-    def carried_sensors(self) -> list[int]:
-        places = {self.mechanism.names.index(name) for name in self.mechanism.drives.names}
-        return [sensor for sensor, coordinate in self._position_sensors.items() if coordinate in places]
+        if not self.mechanism.coulomb.contacts:
+            return False
+        in_flight, at_rest = self.structure.map.stepper.mechanism, self.structure.equilibrium.mechanism
+        return at_rest.constraints.count > in_flight.constraints.count
 
     def linearisation_warnings(self) -> list[str]:
         drives, t = self.mechanism.drives, np.linspace(0, _FORESEEN_S, _FORESEEN_SAMPLES)
@@ -407,8 +338,8 @@ class MultibodyModel(LumpedModel):
         if (description := refining.refined(request.description, more)) is request.description:
             return self.stepped(request, request.substeps * factor)
         finer = copy(self)
-        finer._posing = Posing(replace(refining.refined(self.description, more), operating=None), self.context)
-        finer.mechanism = finer._posing.mechanism
+        finer.posing = Posing(replace(refining.refined(self.description, more), operating=None), self.context)
+        finer.mechanism = finer.posing.mechanism
         real = finer.stepped(request._replace(description=description), request.substeps * factor)
         return real._replace(
             varied=lambda other: real.varied(refining.refined(other, more)),

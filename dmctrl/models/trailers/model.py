@@ -57,12 +57,12 @@ class TrailerModel(MultibodyModel):
 
     def target_levels(self, target: ByName, count: int) -> Array:
         """The way there, from the flat output."""
-        for name in self._posing.pose(target, TARGET).values.keys() - _FLAT_OUTPUT:
+        for name in self.posing.pose(target, TARGET).values.keys() - _FLAT_OUTPUT:
             raise self.source.error((*TARGET, name), "give only the last axle's x, y and heading. The rest follows.")
-        return self._way(self.description, self.start.levels[0], self._posing.pose_of(target, TARGET), count)
+        return self._way(self.description, self.start.levels[0], self.posing.pose_of(target, TARGET), count)
 
-    def _goals_of(self, other: LinkageDescription, mechanism: Mechanism, first: Array, count: int) -> Array:
-        return self._way(other, first, super()._goals_of(other, mechanism, first, 1)[0], count)
+    def target_with(self, other: LinkageDescription, mechanism: Mechanism, first: Array, count: int) -> Array:
+        return self._way(other, first, super().target_with(other, mechanism, first, 1)[0], count)
 
     def _way(self, description: LinkageDescription, first: Array, last: Array, count: int) -> Array:
         section, names = self._train, self.coordinate_names
