@@ -4,8 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import numpy as np
 from scipy import sparse
@@ -24,11 +23,13 @@ from dmctrl.models.matrix_model import DampedOptions, MatrixModel
 from dmctrl.models.model_set import FULL_MODES
 from dmctrl.symbolic import expression
 from dmctrl.systems.factors import is_positive_definite
+from dmctrl.systems.memo import Memo
 from dmctrl.tables.matrix_files import read_matrix
 
 _FACTORS = "mass_factor", "stiffness_factor"
 _MOST_YIELD = 0.3  # the damping that a dashpot gives through such a spring is 1 / (1 + 0.3^2), so 8 % less
 _NO_DAMPING = 1e-6  # 2 zeta
+_MODES = Memo[FiniteElements](2)  # a command may load its rig several times, and the modes take a while
 _FILE = "a `.mtx` path, or `FILE:VARIABLE` of a `.mat` or `.npz`"
 
 
@@ -45,29 +46,14 @@ class FiniteElementOptions(DampedOptions):
     points: Annotated[dict[ChannelName, Whole], NO_NULLS] = key("Names for degrees of freedom, which count from 1.", {})
 
 
-class _Matrices(NamedTuple):
-    """They compare by their digest."""
-
-    digest: str
-    mass: sparse.csr_array
-    stiffness: sparse.csr_array
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Matrices) and self.digest == other.digest
-
-    def __hash__(self) -> int:
-        return hash(self.digest)
-
-
-@lru_cache(maxsize=2)  # a command may load its rig several times, and the modes take a while
-def _elements(matrices: _Matrices, count: int) -> FiniteElements:
-    check_semidefinite(matrices.mass, "mass")
-    return FiniteElements(matrices.mass, matrices.stiffness, count)
+def _modes_of(mass: sparse.csr_array, stiffness: sparse.csr_array, count: int) -> FiniteElements:
+    check_semidefinite(mass, "mass")
+    return FiniteElements(mass, stiffness, count)
 
 
 def _digest(*matrices: sparse.csr_array) -> str:
-    parts = (part.astype("<f8").tobytes() for one in matrices for part in (one.indptr, one.indices, one.data))
-    return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
+    parts = (part for matrix in matrices for part in (matrix.indptr, matrix.indices, matrix.data))
+    return hashlib.sha256(b"".join(part.astype("<f8").tobytes() for part in parts)).hexdigest()[:16]
 
 
 class FiniteElementModel(MatrixModel):
@@ -112,9 +98,9 @@ class FiniteElementModel(MatrixModel):
         self._influence = self._read("influence", size).toarray().ravel() if options.influence else None
         factors: dict[Key, object] = {("model", name): getattr(options, name) for name in _FACTORS}
         parameter_use.check_used(options.parameters, parameter_use.names_used(factors, self.context), (), self.source)
-        matrices = _Matrices(_digest(mass, stiffness), mass, stiffness)
+        digest, count = _digest(mass, stiffness), options.modes
         with self.source.blaming("model"):
-            elements = self._elements = _elements(matrices, options.modes)
+            elements = self._elements = _MODES.get((digest, count), lambda: _modes_of(mass, stiffness, count))
         self._is_whole = len(elements.squares) == size and is_positive_definite(mass)
         if self._is_whole:
             self._basis, small = np.eye(size), [mass.toarray(), stiffness.toarray()]
@@ -123,7 +109,7 @@ class FiniteElementModel(MatrixModel):
             self._basis, small = elements.shapes / peaks, [np.diag(peaks**-2), np.diag(elements.squares / peaks**2)]
         self._small = small[0], self._basis.T @ (viscous @ self._basis), small[1]
         more = [] if self._influence is None else [sparse.csr_array(self._influence[None])]
-        self._digests = f"{matrices.digest} {_digest(viscous, *more)} {len(elements.squares)}"
+        self._digests = f"{digest} {_digest(viscous, *more)} {len(elements.squares)}"
         self._viscous = viscous
         self._warn()
         return super()._describe()

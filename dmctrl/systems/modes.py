@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +14,10 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
 from dmctrl.systems.factors import definite_solver
+from dmctrl.systems.memo import Memo
 
 BATCHES = 10, 150  # of modes: those that are reported, and those that stand for a large model
 _DENSE_COORDINATES = 600
-_KEPT = 8  # batches; that of a converged plate takes 11 MB
 _MAX_COMPANION_SIZE = 2000
 _ROUND_OFF, _DENSE_SHIFT = 1e-14, 1e-8  # of the largest omega^2
 _CANCELLED = 1e-15  # a mode whose stiffness is this fraction of its terms' sizes is a rigid-body mode
@@ -28,6 +28,10 @@ class Modes:
     frequencies_hz: Array  # rising; zero for a rigid-body mode and for one that buckles
     amplitudes: Array  # coordinates x modes, complex where the model is gyroscopic
     growth: float  # 1/s, of the fastest-growing solution; zero if none grows
+
+
+# Rigs that differ only in their channels or their control, as a sweep's do, share their modes.
+_SHARED = Memo[Modes](8)  # a converged plate's take 11 MB
 
 
 @dataclass(frozen=True)
@@ -71,9 +75,14 @@ class Vibration:
         """
         batch = next((size for size in BATCHES if size >= count), count)
         if batch not in self._batches:
-            self._batches[batch] = _found(_Question(self._digest(), batch, self))
+            self._batches[batch] = _SHARED.get((self._digest(), batch), lambda: self._lowest(batch))
         modes = self._batches[batch]
         return Modes(modes.frequencies_hz[:count], modes.amplitudes[:, :count], modes.growth)
+
+    def _lowest(self, count: int) -> Modes:
+        modes = self._symmetric_modes(count) if self.has_real_modes else self._general_modes(count)
+        modes.frequencies_hz.flags.writeable = modes.amplitudes.flags.writeable = False
+        return modes
 
     def _digest(self) -> bytes:
         matrices = map(sparse.csr_array, self.coefficients)
@@ -123,22 +132,6 @@ class Vibration:
         omega = np.where(roots.imag > noise, roots.imag, 0.0)[lowest]
         growth = float(roots.real.max()) if roots.real.max() > 10 * noise else 0.0
         return Modes(omega / (2 * np.pi), self._with_held(vectors[:size, lowest]), growth)
-
-
-@dataclass(frozen=True)
-class _Question:
-    digest: bytes
-    count: int
-    vibration: Vibration = field(compare=False)
-
-
-@lru_cache(maxsize=_KEPT)
-def _found(question: _Question) -> Modes:
-    """Rigs that differ only in their channels or their control, as a sweep's do, share their modes."""
-    vibration = question.vibration
-    modes = (vibration._symmetric_modes if vibration.has_real_modes else vibration._general_modes)(question.count)
-    modes.frequencies_hz.flags.writeable = modes.amplitudes.flags.writeable = False
-    return modes
 
 
 def row_sum_bound(mass: sparse.csr_array, stiffness: sparse.csr_array) -> float:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,11 @@ from dmctrl.mechanics.multibody.parts import Bodies, Coordinates, Vector
 from dmctrl.mechanics.multibody.poses import Wish
 from dmctrl.mechanics.structure import NamedPort
 from dmctrl.symbolic import expression
+from dmctrl.systems.memo import Memo
+
+# Loading a rig asks several times, for descriptions that differ only in their poses or their step.
+_MECHANISMS = Memo[tuple[Bodies | Coordinates, Mechanism]](2)  # each keeps its parts alive, and so their id unique
+_POSES = Memo[Array](2)
 
 
 class Pose(NamedTuple):
@@ -38,8 +42,14 @@ class LinkageDescription:
         return np.array([expression.constant(text, self.parameters) for text in texts])
 
     def mechanism(self) -> Mechanism:
-        """Loading a rig asks several times, for descriptions that differ only in their poses or their step."""
-        return _mechanism_of(_Same(self))
+        key = id(self.parts), frozenset(self.parameters.items())
+        return _MECHANISMS.get(key, lambda: (self.parts, self._new_mechanism()))[1]
+
+    @np.errstate(all="ignore")
+    def _new_mechanism(self) -> Mechanism:
+        if isinstance(self.parts, Bodies):
+            return natural.of_bodies(self.parts, self.parameters, self.numbers)
+        return symbolic.of_coordinates(self.parts, self.parameters, self.numbers)
 
     def wish(self, mechanism: Mechanism, pose: Pose) -> Wish:
         values = np.full(len(mechanism.names), np.nan)
@@ -59,7 +69,8 @@ class LinkageDescription:
         wish = self.driven_wish(mechanism, pose)
         with np.errstate(all="ignore"):
             if start is None:
-                return _assembled(mechanism, wish.values.tobytes(), wish.held.tobytes()).copy()
+                key = mechanism, wish.values.tobytes(), wish.held.tobytes()
+                return _POSES.get(key, lambda: poses.assembled(mechanism, wish)).copy()
             return poses.assembled(mechanism, wish, start)
 
     def build(self, actuators: Sequence[NamedPort] = (), sensors: Sequence[NamedPort] = ()) -> ConstrainedSystem:
@@ -74,40 +85,6 @@ class LinkageDescription:
     def as_json(self) -> dict[str, Any]:
         parameters = {f"parameters.{name}": float(value) for name, value in self.parameters.items()}
         return _flat("", self.parts) | parameters | {"step": float(self.step_s)}
-
-
-@dataclass(frozen=True)
-class _Same:
-    """Descriptions that have the very same parts, and equal parameters, compare equal."""
-
-    description: LinkageDescription
-
-    def __hash__(self) -> int:
-        return id(self.description.parts)
-
-    def __eq__(self, other: object) -> bool:
-        mine = self.description
-        return (
-            isinstance(other, _Same)
-            and other.description.parts is mine.parts
-            and other.description.parameters == mine.parameters
-        )
-
-
-@lru_cache(2)
-def _mechanism_of(key: _Same) -> Mechanism:
-    parts, parameters, numbers = key.description.parts, key.description.parameters, key.description.numbers
-    with np.errstate(all="ignore"):
-        return (
-            natural.of_bodies(parts, parameters, numbers)
-            if isinstance(parts, Bodies)
-            else symbolic.of_coordinates(parts, parameters, numbers)
-        )
-
-
-@lru_cache(2)
-def _assembled(mechanism: Mechanism, values: bytes, held: bytes) -> Array:
-    return poses.assembled(mechanism, Wish(np.frombuffer(values), np.frombuffer(held, bool)))
 
 
 def placed(port: NamedPort, mechanism: Mechanism) -> NamedPort:

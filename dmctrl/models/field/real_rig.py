@@ -1,8 +1,7 @@
 """The rig that a grid stands for. Feedback from sensors is designed for it, checked against it and simulated on it."""
 
 import json
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from dataclasses import replace
 
 import numpy as np
 from scipy import linalg
@@ -20,29 +19,20 @@ from dmctrl.models.field.options import MAX_NODES
 from dmctrl.models.model import Model, at_rest
 from dmctrl.models.options import PARAMETERS
 from dmctrl.models.simulation import SimulatedModel, SimulatorRequest
+from dmctrl.systems.memo import Memo
 from dmctrl.systems.sampled import held
 
 _FEWEST_MODES, _MOST_MODES = 60, 150  # of a continuous structure; between them, all up to the sample rate
 # A nonlinear model is stepped, and must keep up with real time.
 _MOST_REFINEMENT, _NONLINEAR_COORDINATES = 4, 400
 _REFINE = ("sim", "refine")
-
-
-@dataclass(frozen=True)
-class _Key:
-    as_json: str
-    description: FieldDescription = field(compare=False)
-    model: Model = field(compare=False)
+_CONTINUA = Memo[Continuum](4)  # the runs of a sweep share their model, and its modes take a while
 
 
 def continuum_of(model: Model, description: FieldDescription) -> Continuum:
-    return _continuum(_Key(json.dumps(description.as_json()), description, model))
-
-
-@lru_cache(maxsize=4)  # the runs of a sweep share their model, and its modes take a while
-def _continuum(key: _Key) -> Continuum:
-    with key.model.source.blaming("model"):
-        return Continuum(key.description, [port for port in key.model.actuator_ports if port.kind == "displacement"])
+    shakers = [port for port in model.actuator_ports if port.kind == "displacement"]
+    with model.source.blaming("model"):
+        return _CONTINUA.get(json.dumps(description.as_json()), lambda: Continuum(description, shakers))
 
 
 def simulated(model: Model, request: SimulatorRequest) -> SimulatedModel:
@@ -71,7 +61,7 @@ def _on_a_finer_grid(model: Model, request: SimulatorRequest, factor: int) -> Si
     """The start is taken over half of the rig file's step, by the midpoint rule, which that step cannot upset."""
     fine, substeps, source = continuum.refined(request.description, factor), factor * request.substeps, model.source
     grid, step_s = fine.grid, fine.step_s / substeps
-    most = MAX_BENDING_NODES if any(one.bends for one in grid.fields) else MAX_NODES // len(grid.fields)
+    most = MAX_BENDING_NODES if any(field.bends for field in grid.fields) else MAX_NODES // len(grid.fields)
     if model.structure.stencil.reach > 1:
         raise source.error(_REFINE, "a density in u_tt changes its nature on a finer grid. Remove this.")
     if grid.nodes > most:

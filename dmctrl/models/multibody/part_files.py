@@ -2,8 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -16,8 +15,12 @@ from dmctrl.mechanics.multibody.flexible.craig_bampton import Reduction, reduced
 from dmctrl.mechanics.multibody.flexible.mesh import PartError, Tie
 from dmctrl.mechanics.multibody.flexible.outline import outline
 from dmctrl.mechanics.multibody.flexible.part_checks import unbalanced
+from dmctrl.systems.memo import Memo
 from dmctrl.tables.matrix_files import read_matrix
 from dmctrl.tables.node_files import read_nodes
+
+# A command may load its rig several times, and the modes take a while.
+_REDUCTIONS = Memo[tuple[Reduction, Indices]](8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,25 +30,6 @@ class Part:
     numbers: Indices  # of its nodes
     edges: Indices  # lines x 2: the nodes between which it is drawn, from 0
     digest: str  # of all that the component depends on, whatever the files' names and formats
-
-
-@dataclass(frozen=True)
-class _Inputs:
-    """They compare by their digest."""
-
-    digest: str
-    mass: sparse.csr_array = field(compare=False)
-    stiffness: sparse.csr_array = field(compare=False)
-    nodes: Array = field(compare=False)
-    interface: dict[str, Tie] = field(compare=False)
-    modes: int = field(compare=False)
-    numbers: Indices = field(compare=False)
-
-
-@lru_cache(maxsize=8)  # a command may load its rig several times, and the modes take a while
-def _reduction(inputs: _Inputs) -> tuple[Reduction, Indices]:
-    reduction = reduced(inputs.mass, inputs.stiffness, inputs.nodes, inputs.interface, inputs.modes, inputs.numbers)
-    return reduction, outline(reduction.mesh)
 
 
 def read_part(
@@ -82,10 +66,13 @@ def read_part(
         ties[point] = Tie(np.asarray(place, float), np.array(sorted(rows[number] for number in tied), np.intp))
     arrays = [part for name in ("mass", "stiffness") for part in _entries(matrices[name])]
     digest = _digest([*ties, modes], *arrays, coordinates, *(array for tie in ties.values() for array in tie))
+
+    def reduce() -> tuple[Reduction, Indices]:
+        reduction = reduced(matrices["mass"], matrices["stiffness"], coordinates, ties, modes, numbers)
+        return reduction, outline(reduction.mesh)
+
     try:
-        reduction, edges = _reduction(
-            _Inputs(digest, matrices["mass"], matrices["stiffness"], coordinates, ties, modes, numbers)
-        )
+        reduction, edges = _REDUCTIONS.get(digest, reduce)
         stresses = _stresses(matrices["stress"], reduction) if "stress" in matrices else None
     except PartError as error:
         raise source.error((*key, *error.key), str(error)) from None
