@@ -36,17 +36,15 @@ class Formula(Signal):
         check_nyquist(self._periodogram.below(_IN_BAND), context.period_s, "much of it is at {:.4g} Hz or more, which")
 
     @cached_property
-    def _function(self) -> Callable[..., list[Array | float]]:
-        names = ["t", *self._parameters]
-        return expression.vectorize([expression.parse(self._text, names)], names)
+    def _function(self) -> Callable[[Array], Array]:
+        return expression.of_time(expression.parse(self._text, ["t", *self._parameters]), self._parameters)
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process compiles its own function."""
         return {name: value for name, value in vars(self).items() if name != "_function"}
 
     def __call__(self, t: Array) -> Array:
-        with np.errstate(all="ignore"):
-            return self._function(t, *map(np.float64, self._parameters.values()))[0] + np.zeros(np.shape(t))
+        return self._function(t)
 
     @property
     def spectrum(self) -> Spectrum:

@@ -21,7 +21,6 @@ from dmctrl.mechanics.sampling import Scheme
 from dmctrl.mechanics.structure import Ports
 from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.systems.equations import Density
-from dmctrl.systems.modes import Vibration
 
 # Of the fine grid, by its number of axes. A string's mode 24 is then within 0.07 %, and a plate's mode 30 within 0.5 %.
 _COORDINATES = {1: 600, 2: 9000}
@@ -113,8 +112,7 @@ class Continuum:
         self.structure = reduction.linearised(self.model.build(shakers))
         self._coarse, self._forms = model.grid, dict[int, ModalForm]()
         # Where the density is gyroscopic, the modes that it has without that part serve as a basis.
-        K, G, M = self.structure.vibration.coefficients
-        self.vibration = Vibration([K, 0 * G, M], self.structure.vibration.moving)
+        self.vibration = self.structure.vibration.without_gyroscopy()
         self.residual_flexibility = reduction.ResidualFlexibility(self.vibration)
 
     @cached_property

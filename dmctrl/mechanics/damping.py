@@ -26,18 +26,18 @@ class Damping(NamedTuple):
         """Of `ratios`. `stiffness` covers the shakers' coordinates too, whose static shapes are not damped."""
         if not any(self.ratios):
             return sparse.csr_array(stiffness.shape)
-        (K, G, M, *higher), moving = vibration.coefficients, vibration.moving
-        if higher:
+        moving = vibration.moving
+        if len(vibration.coefficients) > 3:
             raise InputError("a density in u_tt has no modes to give damping.ratios to. Use damping.mass instead.")
         if len(moving) > MOST_COORDINATES:
             raise InputError(
                 f"damping.ratios couples every coordinate to every other, and this grid has {len(moving)}, where the "
                 f"limit is {MOST_COORDINATES}. Use fewer nodes, or damping.mass and damping.stiffness."
             )
-        modes = Vibration([K, 0 * G, M], moving).modes(int(moving.sum()))
+        modes = vibration.without_gyroscopy().modes(int(moving.sum()))
         vibrates = modes.frequencies_hz > 0
         shapes, omegas = modes.amplitudes[moving][:, vibrates], 2 * np.pi * modes.frequencies_hz[vibrates]
         amplitudes = shapes.T @ stiffness[moving] / omegas[:, None] ** 2  # of each mode, from the coordinates
-        amplitudes[:, moving] = shapes.T @ M  # the same, without the cancellation
+        amplitudes[:, moving] = shapes.T @ vibration.mass  # the same, without the cancellation
         ratios = np.pad(self.ratios, (0, len(omegas)), "edge")[: len(omegas)]
         return sparse.csr_array(amplitudes.T * (2 * ratios * omegas) @ amplitudes)

@@ -115,8 +115,7 @@ def _can_stay_nonlinear(structure: VariationalSystem, count: int) -> bool:
 
 
 def _rest(structure: VariationalSystem) -> Array:
-    size = structure.coordinate_count
-    return np.zeros(size) if structure.rest is None else structure.rest[:size]
+    return structure.rest_or_zero[: structure.coordinate_count]
 
 
 def linearised(structure: VariationalSystem) -> VariationalSystem:

@@ -44,16 +44,13 @@ class Rotation(NamedTuple):
     def varies(self) -> bool:
         return "t" in expression.names_in(self.rate)
 
-    def rate_at(self, t: float, parameters: Mapping[str, float]) -> float:
-        return expression.constant(self.rate, {**parameters, "t": t})
+    def initial_rate(self, parameters: Mapping[str, float]) -> float:
+        return expression.constant(self.rate, {**parameters, "t": 0.0})
 
     def peak(self, parameters: Mapping[str, float]) -> Peak | None:
         """None if the rate grows without bound."""
-        names = ["t", *parameters]
-        function = expression.vectorize([expression.parse(self.rate, names)], names)
-        with np.errstate(all="ignore"):
-            (values,) = function(_SEARCH_TIMES, *map(np.float64, parameters.values()))
-        rates = np.nan_to_num(np.abs(values + 0 * _SEARCH_TIMES), posinf=math.inf)
+        rate = expression.of_time(expression.parse(self.rate, ["t", *parameters]), parameters)
+        rates = np.nan_to_num(np.abs(rate(_SEARCH_TIMES)), posinf=math.inf)
         if not rates.max() / (1 + _LEVEL) <= rates[_SEARCH_TIMES <= _LEVEL_BY_S].max() < math.inf:
             return None
         return Peak(float(_SEARCH_TIMES[rates.argmax()]), float(rates.max()))

@@ -58,7 +58,7 @@ class VariationalSystem(Structure):
             self.damping_matrix += self._added_damping
             self._drag = step_s / 2 * self.damping_matrix
             super().__init__(self._step_equations(terms), step_s)
-            self._origin = np.zeros(self.state_size) if self.is_linear or self.rest is None else self.rest
+            self._origin = self.linearised_at
             if self._origin.any():  # a load changes a nonlinear model's stiffness
                 self.coefficients = self._continuous_time(self._origin[:size])
                 self.vibration = Vibration.holding(self.coefficients, self._shaken)

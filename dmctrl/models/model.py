@@ -1,6 +1,5 @@
 """A kind of model: it builds a System, and says what a place and a pose mean."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
@@ -27,7 +26,6 @@ from dmctrl.mechanics.continuum import EXACT_STEPS
 from dmctrl.mechanics.derivation import Derived
 from dmctrl.mechanics.port_hamiltonian import PortHamiltonian
 from dmctrl.mechanics.reduction import Reduction, reduce, restepped
-from dmctrl.mechanics.structure import Structure
 from dmctrl.models.model_set import ModelSet
 from dmctrl.models.options import INITIAL, PARAMETERS, Disturbance, Initial, Limit
 from dmctrl.models.records import Context, ModelFindings, Participation, Scale, Start, Statics, Turn
@@ -282,7 +280,7 @@ class Model(ABC):
     @property
     def omega(self) -> float:
         """The fundamental's (rad/s). Zero for a model with no stiffness."""
-        return 2 * math.pi * float(self.modes.frequencies_hz[self.modes.frequencies_hz > 0][:1].sum())
+        return self.modes.fundamental
 
     @abstractmethod
     def damping_ratios(self, structure: Any, modes: Modes) -> list[float | None]: ...
@@ -377,7 +375,7 @@ class Model(ABC):
             replace(description, step_s=description.step_s / substeps) if substeps > 1 else description,
             request.steps_per_period * substeps,
             # The rest of what moves far may be upright, or need a force.
-            at_rest(structure) if request.from_rest and not self.has_large_motion else motion,
+            structure.rest_or_zero if request.from_rest and not self.has_large_motion else motion,
             structure.rest_energy,
             lambda disturbance, key: self.change_of(disturbance, description, key),
             varied,
@@ -385,7 +383,3 @@ class Model(ABC):
 
     def check_drift(self, first: Any, later: Any, motion: Array) -> None:  # noqa: B027
         """Whether the structure `first` can turn into `later` in a run from the state `motion`. Raises InputError."""
-
-
-def at_rest(structure: Structure) -> Array:
-    return np.zeros(structure.state_size) if structure.rest is None else structure.rest

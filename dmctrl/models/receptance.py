@@ -15,7 +15,6 @@ from dmctrl.models.field.real_rig import continuum_of
 from dmctrl.models.model import Model
 from dmctrl.models.model_set import FULL_MODES
 from dmctrl.systems.frequency import Complex, Transfer
-from dmctrl.systems.modes import Vibration
 
 _MOST_CORRECTION = 0.02  # of omega^2. A mode that needs more is too far from its limit to extrapolate
 
@@ -97,8 +96,7 @@ def _extrapolation(model: Model, continuum: Continuum, squares: Array) -> Array:
     ratio = float(np.mean((np.array(fine.grid.shape) - 1) / (np.array(shape) - 1)))
     shakers = [port for port in model.actuator_ports if port.kind == "displacement"]
     coarse = reduction.linearised(replace(fine, grid=replace(fine.grid, shape=shape)).build(shakers)).vibration
-    K, G, M = coarse.coefficients
-    rough = (2 * np.pi * Vibration([K, 0 * G, M], coarse.moving).modes(len(squares)).frequencies_hz) ** 2
+    rough = (2 * np.pi * coarse.without_gyroscopy().modes(len(squares)).frequencies_hz) ** 2
     rough = np.pad(rough, (0, len(squares) - len(rough)))
     with np.errstate(all="ignore"):
         correction = (1 - rough / squares) / (ratio**2 - 1)

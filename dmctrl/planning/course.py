@@ -89,12 +89,10 @@ def _has_target_of(plan: Plan, plant: Plant, section: PlanOptions) -> bool:
 
 def check_forces(forces: Array, plant: Plant, what_needs: str = "the plan") -> None:
     changes = np.diff(forces, axis=0, prepend=0, append=0)
-    heat = np.cumsum(forces**2, axis=0)
-    heat[plant.rms_window :] -= heat[: -plant.rms_window].copy()
     for what, unit, values, limits in (
         ("limit", "", forces, plant.limits.force),
         ("slew limit", "/s", changes / plant.period, plant.limits.change / plant.period),
-        ("rms_limit", " rms", np.sqrt(np.abs(heat) / plant.rms_window), plant.rms_limits),
+        ("rms_limit", " rms", plant.running_rms(forces), plant.rms_limits),
     ):
         peaks = np.abs(values).max(axis=0)
         for (name, actuator), needed, limit in zip(plant.actuators.items(), peaks, limits, strict=True):

@@ -166,6 +166,4 @@ def _force_scales(plant: Plant, forces: Array) -> Array:
 
 def _heat(plant: Plant, forces: Array) -> Array:
     """Each actuator's largest rms over its window, as a share of a little under its limit."""
-    heat = np.cumsum(forces**2, axis=0)
-    heat[plant.rms_window :] -= heat[: -plant.rms_window].copy()
-    return np.sqrt(heat.max(axis=0) / plant.rms_window) / (0.99 * plant.rms_limits)
+    return plant.running_rms(forces).max(axis=0) / (0.99 * plant.rms_limits)

@@ -74,8 +74,7 @@ def _cost(
     if section.target is not None:
         cost = cost._replace(metric=costs.with_position(plant, cost.metric))
     # A mean over the plan, as a fraction of the energy to be moved.
-    rest = 0 if plant.system.rest is None else plant.system.rest
-    away = np.vstack([start - np.atleast_2d(target)[0], target - (rest)])
+    away = np.vstack([start - np.atleast_2d(target)[0], target - plant.system.rest_or_zero])
     joules = float(((cost.metric @ away.T).T * away).sum(axis=1).max()) or 1.0
     share = 1 / (joules * (section.steps - 1))
     cost = cost._replace(metric=share * cost.metric, effort=share * cost.effort)
@@ -127,36 +126,36 @@ def guess(plant: Plant, problem: Problem, earlier: Plan | None) -> Motion | None
     if earlier is None and not plant.model.has_large_motion:
         return None
     if earlier is None:
-        idle = np.zeros((problem.periods, len(plant.actuators)))
-        is_a_way = problem.target.ndim == 2 and np.allclose(problem.target[0], problem.start, atol=_SAME_START)
-        return Motion(
-            idle,
-            np.vstack([problem.start, problem.target[1:]])
-            if is_a_way
-            else np.tile(problem.start, (problem.steps + 1, 1)),
-        )
+        still = problem.still_at(problem.start)
+        if problem.target.ndim == 2 and np.allclose(problem.target[0], problem.start, atol=_SAME_START):
+            still.states[1:] = problem.target[1:]
+        return still
     if earlier.meta["coordinates"] != plant.model.coordinate_names or earlier.actuators != list(plant.actuators):
         raise InputError("the plan to start from has other nodes, ends, fields or actuators. Give one that has these.")
     known, h = len(plant.start.levels), plant.step_s
     times = h * np.arange(problem.steps + 2 * known)
-    levels = np.column_stack([np.interp(times, earlier.t, column) for column in earlier.q.T])
-    states = plant.system.on_constraints(plant.states_of(levels))
-    states[0] = problem.start
     held_at = times[known : known + problem.steps : plant.steps_per_period]
-    moves = np.column_stack([np.interp(held_at, earlier.t, column) for column in earlier.force.T])
-    return Motion(plant.limits.enforce(moves, np.zeros(moves.shape[1])), states)
+    states = plant.states_of(_interpolated(times, earlier.t, earlier.q))
+    return _admissible(problem, _interpolated(held_at, earlier.t, earlier.force), states)
 
 
-def hastened(plant: Plant, problem: Problem, longer: Motion) -> Motion:
+def time_scaled(plant: Plant, problem: Problem, longer: Motion) -> Motion:
     """The same way in this problem's time."""
 
     def resampled(rows: Array, count: int) -> Array:
-        places = np.linspace(0, len(rows) - 1, count)
-        return np.column_stack([np.interp(places, np.arange(len(rows)), column) for column in rows.T])
+        return _interpolated(np.linspace(0, len(rows) - 1, count), np.arange(len(rows), dtype=float), rows)
 
     states, size = resampled(longer.states, problem.steps + 1), plant.structure.coordinate_count
     states[:, size : 2 * size] *= (len(longer.states) - 1) / problem.steps
-    states = plant.system.on_constraints(states)
+    return _admissible(problem, resampled(longer.moves, problem.periods), states)
+
+
+def _interpolated(wanted: Array, times: Array, rows: Array) -> Array:
+    return np.column_stack([np.interp(wanted, times, column) for column in rows.T])
+
+
+def _admissible(problem: Problem, moves: Array, states: Array) -> Motion:
+    """From the problem's start, on the constraints, and within the force limits."""
+    states = problem.system.on_constraints(states)
     states[0] = problem.start
-    moves = resampled(longer.moves, problem.periods)
-    return Motion(plant.limits.enforce(moves, np.zeros(len(plant.actuators))), states)
+    return Motion(problem.limits.enforce(moves, np.zeros(moves.shape[1])), states)

@@ -76,6 +76,10 @@ class Problem:
         """Into each period, and out of the last."""
         return np.diff(moves, axis=0, prepend=0, append=[self.force_after])
 
+    def still_at(self, state: Array) -> Motion:
+        """With no force. It need not obey the model."""
+        return Motion(np.zeros((self.periods, self.system.actuator_count)), np.tile(state, (self.steps + 1, 1)))
+
     def rollout(self, moves: Array) -> Array:
         system, forces = (self.loads or self).system, self.held(moves)
         return system.rollout(self.start, self.loads.beside(forces) if self.loads else forces, self.start_s)

@@ -124,7 +124,7 @@ def shortest(plant: Plant, section: PlanOptions, guess: Motion | None, progress:
 
     def attempt(steps: int, earlier: tuple[Posed, Solved] | None) -> tuple[Posed, Solved]:
         posed = posing.pose(plant, section.model_copy(update={"steps": steps, "settle_step": steps}))
-        start = guess if earlier is None else posing.hastened(plant, posed.problem, earlier[1].result.motion)
+        start = guess if earlier is None else posing.time_scaled(plant, posed.problem, earlier[1].result.motion)
         return posed, solve(plant, section, posed.problem, "steps", start)
 
     best = attempt(section.steps, None)

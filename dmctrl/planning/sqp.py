@@ -75,9 +75,7 @@ class _Search:
         self._problem, system = problem, problem.system
         # With no guess, the first QP is that of the model linearised at rest, and its whole step is taken.
         self._is_cold = guess is None
-        rest = np.zeros(system.state_size) if system.rest is None else system.rest
-        still = Motion(np.zeros((problem.periods, system.actuator_count)), np.tile(rest, (problem.steps + 1, 1)))
-        self.motion = guess or still
+        self.motion = guess or problem.still_at(system.rest_or_zero)
         self._costates: Array | None = None
         self.active = np.zeros((problem.steps + 1, len(problem.state_limits.lower)), dtype=bool)
         self._penalties, self._miss_penalty, self._damping = np.zeros((problem.steps, system.state_size)), 0.0, 0.0

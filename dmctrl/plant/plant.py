@@ -77,9 +77,8 @@ class Plant:
         if not all(response.passes_a_constant for response in self.responses.actuators):
             self.check_steady(self.structure.rest_force, "holding the rig at rest")
         self.state_limits = model.state_limits(limits, self.system)
-        actuators = self.actuators.items()
         self.limits = self._limits_of(self.actuators, "actuators")
-        self.rms_limits = np.array([actuator.rms_limit or math.inf for _, actuator in actuators])
+        self.rms_limits = np.array([actuator.rms_limit or math.inf for actuator in self.actuators.values()])
         self.rms_window = max(round(_RMS_WINDOW_S / self.period), 1)  # periods
         self.loads = model.loads
         self.exciters = {name: load for name, load in self.loads.items() if load.driven}
@@ -92,6 +91,12 @@ class Plant:
             np.array([force_limit(output, self.source, (section, name)) for name, output in outputs.items()]),
             np.array([(output.slew or math.inf) * self.period for output in outputs.values()]),
         )
+
+    def running_rms(self, forces: Array) -> Array:
+        """Of each column, over the `rms_window` periods up to each row. Nothing acts before the first."""
+        squares = np.cumsum(forces**2, axis=0)
+        squares[self.rms_window :] -= squares[: -self.rms_window].copy()
+        return np.sqrt(squares / self.rms_window)
 
     def __repr__(self) -> str:
         return f"<Plant of {self.source.name}>"
@@ -154,26 +159,20 @@ class Plant:
 
     def with_loads(self) -> Self:
         """For a simulation alone: one whose model and system take the loads as further inputs."""
-        loaded = copy(self)
-        loaded.model, loaded.structure, loaded.system = (
-            self.loaded_model,
-            self.loaded_model.structure,
-            self.loaded_system,
-        )
-        return loaded
+        return self._with(self.loaded_model, self.loaded_system)
 
     def smoothed(self) -> Self:
         """As the planner takes it."""
         if (model := self.model.smoothed()) is self.model:
             return self
-        twin = copy(self)
-        twin.model, twin.structure, twin.system = (
-            model,
-            model.structure,
-            ChannelDynamics(model.structure, self.responses),
-        )
+        twin = self._with(model, ChannelDynamics(model.structure, self.responses))
         for name in ("loaded_model", "loaded_system"):
             vars(twin).pop(name, None)
+        return twin
+
+    def _with(self, model: Model, system: ChannelDynamics) -> Self:
+        twin = copy(self)
+        twin.model, twin.structure, twin.system = model, model.structure, system
         return twin
 
     def inputs(self, forces: Array, t: float, known_only: bool = False) -> Array:
@@ -229,8 +228,8 @@ class Plant:
     def _state_names(self, coordinates: Sequence[str]) -> list[str]:
         rates = ("", "_t", "_tt", "_ttt")[: self.structure.stencil.blocks]
         channels = [*(f"actual.{name}" for name in self.actuators), *(f"reading.{name}" for name in self.sensors)]
-        own = [channels[place] + f".{number}" * bool(number) for place, number in self.responses.states]
-        return [name + rate for rate in rates for name in coordinates] + own
+        of_channels = [channels[place] + f".{number}" * bool(number) for place, number in self.responses.states]
+        return [name + rate for rate in rates for name in coordinates] + of_channels
 
     def _named(self, models: ModelSet) -> ModelSet:
         names = self.model.coordinate_names

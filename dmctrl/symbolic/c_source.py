@@ -13,14 +13,13 @@ import sympy
 
 from dmctrl.core import native
 from dmctrl.core.types import Array
-from dmctrl.symbolic.expression import DeclaredReal, symbol
+from dmctrl.symbolic.expression import ELEMENTARY, DeclaredReal, symbol
 
 _SIGNATURE = "void f{}(const double *x, const double *c, double *y)"
 _MOST_OPTIMISED = 1500  # operations; the optimiser's time grows faster than their number
 _MOST_FACTORS = 8  # a whole power up to this is multiplied out
-_ELEMENTARY = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "exp", "log")
 # Each passes a NaN on, as NumPy's does. fmin and fmax would not.
-_FUNCTIONS = {getattr(sympy, name): f"{name}({{0}})" for name in _ELEMENTARY} | {
+_FUNCTIONS = {getattr(sympy, name): f"{name}({{0}})" for name in ELEMENTARY} | {
     DeclaredReal: "{0}",
     sympy.Abs: "fabs({0})",
     sympy.sign: "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}",

@@ -32,8 +32,8 @@ _LARGEST_EXACT = 10**9
 _LARGEST_EXACT_CONSTANT = 12  # operations
 _LARGEST_VALUE = 1e30
 
-_ELEMENTARY = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "exp", "log", "sqrt")
-_FUNCTIONS = {name.lower(): getattr(sympy, name) for name in (*_ELEMENTARY, "Abs", "sign", "Min", "Max")}
+ELEMENTARY = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "exp", "log")
+_FUNCTIONS = {name.lower(): getattr(sympy, name) for name in (*ELEMENTARY, "sqrt", "Abs", "sign", "Min", "Max")}
 _OPERATORS = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -138,6 +138,17 @@ def _vectorized(expressions: tuple[sympy.Expr, ...], names: tuple[str, ...]) -> 
     # SymPy's own code for a step fails where it compares an array and a number at once.
     renamed = [formula.xreplace(safe).replace(sympy.Heaviside, sympy.Function("heaviside")) for formula in expressions]
     return sympy.lambdify(list(safe.values()), renamed, "numpy", cse=True, docstring_limit=0)
+
+
+def of_time(expression: sympy.Expr, parameters: Mapping[str, float]) -> Callable[[Array | float], Array]:
+    """An expression in t and the parameters as a function. Its values have the shape of t, and need not be finite."""
+    function, values = vectorize([expression], ["t", *parameters]), list(map(np.float64, parameters.values()))
+
+    def at(t: Array | float) -> Array:
+        with np.errstate(all="ignore"):
+            return function(np.asarray(t, float), *values)[0] + np.zeros(np.shape(t))
+
+    return at
 
 
 def derivative(expression: sympy.Expr, by: sympy.Symbol) -> sympy.Expr:

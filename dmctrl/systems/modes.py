@@ -29,6 +29,11 @@ class Modes:
     amplitudes: Array  # coordinates x modes, complex where the model is gyroscopic
     growth: float  # 1/s, of the fastest-growing solution; zero if none grows
 
+    @property
+    def fundamental(self) -> float:
+        """The lowest omega (rad/s) of those that vibrate, or zero if none does."""
+        return 2 * math.pi * float(self.frequencies_hz[self.frequencies_hz > 0][:1].sum())
+
 
 # Rigs that differ only in their channels or their control, as a sweep's do, share their modes.
 _SHARED = Memo[Modes](8)  # a converged plate's take 11 MB
@@ -55,6 +60,10 @@ class Vibration:
     @property
     def mass(self) -> sparse.csr_array:
         return self.coefficients[2]
+
+    def without_gyroscopy(self) -> "Vibration":
+        K, G, M = self.coefficients
+        return Vibration([K, 0 * G, M], self.moving)
 
     @cached_property
     def _highest(self) -> float:

@@ -94,9 +94,13 @@ class System(ABC):
         return np.zeros(self.actuator_count)
 
     @property
+    def rest_or_zero(self) -> Array:
+        return np.zeros(self.state_size) if self.rest is None else self.rest
+
+    @property
     def linearised_at(self) -> Array:
         """`rest`, or another state if there is none."""
-        return np.zeros(self.state_size) if self.is_linear or self.rest is None else self.rest
+        return np.zeros(self.state_size) if self.is_linear else self.rest_or_zero
 
     @cached_property
     def at_rest(self) -> Linearization:

@@ -299,9 +299,8 @@ class ConstrainedSystem(Structure):
 
         Where that is a flexible body's and some joint is free, a move at that pace would bend the body far.
         """
-        hertz = self.modes.frequencies_hz
-        lowest = float(2 * np.pi * hertz[hertz > 0][:1].sum())
-        if lowest and not hertz[0] and np.isclose(lowest, self.bending_omega):
+        lowest = self.modes.fundamental
+        if lowest and not self.modes.frequencies_hz[0] and np.isclose(lowest, self.bending_omega):
             lowest *= _SLEWING
         return self.modes.growth or lowest or _FREE_OMEGA
 

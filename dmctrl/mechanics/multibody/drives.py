@@ -26,15 +26,13 @@ class Formula:
     end_s = math.inf
 
     def __init__(self, text: str, parameters: Mapping[str, float]) -> None:
-        self.parameters, names = parameters, ["t", *parameters]
-        self.expression: sympy.Expr = expression.parse(text, names)
+        self.parameters = parameters
+        self.expression: sympy.Expr = expression.parse(text, ["t", *parameters])
         rate = expression.derivative(self.expression, expression.symbol("t"))
-        self._functions = [expression.vectorize([part], names) for part in (self.expression, rate)]
+        self._functions = [expression.of_time(part, parameters) for part in (self.expression, rate)]
 
     def __call__(self, t: Array | float, order: int = 0) -> Array:
-        with np.errstate(all="ignore"):
-            (value,) = self._functions[order](np.asarray(t, float), *map(np.float64, self.parameters.values()))
-        return value + np.zeros(np.shape(t))
+        return self._functions[order](t)
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.models.field import shapes, spinning, structure
 from dmctrl.models.field.grids import MAX_BENDING_NODES
 from dmctrl.models.field.options import MAX_NODES
-from dmctrl.models.model import Model, at_rest
+from dmctrl.models.model import Model
 from dmctrl.models.options import PARAMETERS
 from dmctrl.models.simulation import SimulatedModel, SimulatorRequest
 from dmctrl.systems.memo import Memo
@@ -83,7 +83,7 @@ def _on_a_finer_grid(model: Model, request: SimulatorRequest, factor: int) -> Si
     return SimulatedModel(
         replace(fine, step_s=step_s),
         request.steps_per_period * substeps,
-        at_rest(built) if request.from_rest else start.motion,
+        built.rest_or_zero if request.from_rest else start.motion,
         built.rest_energy,
         lambda disturbance, key: shapes.change_of(disturbance, fine, built, source, key),
         varied,
@@ -110,7 +110,7 @@ def _continuous(model: Model, request: SimulatorRequest) -> SimulatedModel:
     return SimulatedModel(
         modal,
         continuum.EXACT_STEPS,
-        at_rest(modal) if request.from_rest else _modal_start(request, real, modal, projection, model.source),
+        modal.rest_or_zero if request.from_rest else _modal_start(request, real, modal, projection, model.source),
         modal.rest_energy,
         lambda disturbance, key: (
             projection @ shapes.change_of(disturbance, real.model, real.structure, model.source, key)
@@ -129,5 +129,5 @@ def _modal_start(
     if len(levels) > 1:
         return projection @ fine.stencil.state_of(levels)
     velocity = shapes.initial_velocity(initial, real.model, fine, source, key)
-    half_step, rest = held(modal.at_rest, round(real.model.step_s / 2 / modal.step_s))[0], at_rest(modal)
+    half_step, rest = held(modal.at_rest, round(real.model.step_s / 2 / modal.step_s))[0], modal.rest_or_zero
     return rest + half_step @ (projection @ np.concatenate([levels[0], velocity]) - rest)

@@ -1,6 +1,5 @@
 """`model.rotation`: which models can spin, and how fast they do."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -59,7 +58,7 @@ def check_blade(model: FieldDescription, source: Source) -> None:
 def check_values(rotation: Rotation, parameters: Mapping[str, float], source: Source, key: Key | None = None) -> None:
     """`key` is to blame, if these are not the model's own parameters."""
     with source.blaming(*key or (*ROTATION, "rate")):
-        rotation.rate_at(0.0, parameters)
+        rotation.initial_rate(parameters)
     with source.blaming(*key or (*ROTATION, "hub")):
         hub = expression.constant(rotation.hub, parameters)
     if hub < 0:
@@ -98,12 +97,11 @@ def campbell_findings(model: "FieldModel", rotation: Rotation) -> CampbellFindin
         steady = replace(description, rotation=rotation._replace(rate=repr(rate)), damping=Damping())
         return model.built(steady, ROTATION).vibration
 
-    rate, peak = rotation.rate_at(0.0, parameters), rotation.peak(parameters)
+    rate, peak = rotation.initial_rate(parameters), rotation.peak(parameters)
     if peak and peak.rate:
         last = _OVERSPEED * peak.rate
     else:
-        hertz = vibration_at(0.0).modes(BATCHES[0]).frequencies_hz
-        last = max(_FUNDAMENTALS * 2 * math.pi * hertz[hertz > 0][:1].sum(), _OVERSPEED * abs(rate)) or 1.0
+        last = max(_FUNDAMENTALS * vibration_at(0.0).modes(BATCHES[0]).fundamental, _OVERSPEED * abs(rate)) or 1.0
     with model.source.blaming(*model.size_key):
         diagram = campbell(vibration_at, last)
     return {"rate": rate, "rate_varies": rotation.varies, "highest_rate": peak.rate if peak else None, **diagram}

@@ -309,7 +309,7 @@ class MultibodyModel(LumpedModel):
             for name, motion in zip(drives.names, drives.motions, strict=True)
             if self.options.joints[name].type == "revolute"
         }
-        lowest = 2 * math.pi * self.modes.frequencies_hz[self.modes.frequencies_hz > 0].min(initial=math.inf)
+        lowest = self.modes.fundamental or math.inf
         return [
             f"the modes and all linear models hold '{name}' still, though it turns at up to {rate:.3g} rad/s, which "
             f"changes a mode of {lowest:.3g} rad/s. Feedback may then be mistuned. For a blade, use model.rotation."
