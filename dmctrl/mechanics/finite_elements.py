@@ -102,7 +102,7 @@ class FiniteElements:
         self.squares, shapes = self._modes(count)  # omega^2
         self.shapes = np.zeros((len(masses), len(self.squares)))  # at unit modal mass
         self.shapes[~self.is_held] = shapes
-        self._static: dict[Any, Array] = {}
+        self._static: dict[str, Array] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_divide"}
@@ -176,7 +176,7 @@ class FiniteElements:
             )
         return np.maximum.accumulate(np.where(is_rigid, 0.0, squares))
 
-    def residual(self, key: Any, load: Callable[[], Array]) -> Array:
+    def residual(self, key: str, load: Callable[[], Array]) -> Array:
         """The static response of the modes that are left out, to the `load` that `key` names."""
         if key not in self._static:
             self._static[key] = self.left_out(load())

@@ -76,7 +76,7 @@ class Blade:
         self.slopes = [deflection._replace(x_order=1), deflection._replace(y_order=1)][: len(grid.axes)]
         self._mass, self._angles = _inertias(density, grid, self.slopes)
 
-    def density(self, lumped: bool = False) -> sympy.Expr:
+    def density(self, lumped: bool) -> sympy.Expr:
         """With `lumped`, the tension sums the forces on the grid's nodes. A rigid turn about the root is then exact."""
         grid, mass = self._grid, self._mass
         spacings = [axis.spacing * lumped for axis in grid.along(grid.names[0])]

@@ -47,7 +47,7 @@ class Variable(NamedTuple):
         return symbol(self.name)
 
 
-def variables(fields: Sequence[str], axes: str = "x") -> list[Variable]:
+def variables(fields: Sequence[str], axes: str) -> list[Variable]:
     """That a density may hold. On a rectangle it is of the first order in time, and in space."""
     more = [(2, 0), (1, 1), (0, 2)] if axes == "x" else [(0, 0, 1), (1, 1), (1, 0, 1)]
     return [Variable(field, *orders) for field in fields for orders in [(0, 0), (1, 0), (0, 1), *more]]

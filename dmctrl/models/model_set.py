@@ -47,14 +47,15 @@ class _Sampled:
         return [ChannelDynamics(other, self.system.responses).at_rest for other in others]
 
     def at(self, stiffness: float) -> LinearSystem:
-        step = one = self.system.at_rest
+        step = nominal = self.system.at_rest
         if stiffness != 1:  # a step's equations are linear in both
             shares = list(zip((stiffness - 1, 1 / stiffness - 1), self._changes, strict=True))
             E, A, B = (
-                getattr(one, name) + sum(share * (getattr(two, name) - getattr(one, name)) for share, two in shares)
+                getattr(nominal, name)
+                + sum(share * (getattr(doubled, name) - getattr(nominal, name)) for share, doubled in shares)
                 for name in "EAB"
             )
-            step = Linearization(E, A, B, one.c)
+            step = Linearization(E, A, B, nominal.c)
         return LinearSystem(*held(step, self._steps), self.system.sensor_map.toarray())
 
 
@@ -75,7 +76,8 @@ class ModelSet:
         numbers = np.where(np.arange(size) < len(self.omegas), np.arange(size), -1)
         self.mode_of = np.concatenate([np.tile(numbers, self.structure.stencil.blocks), np.full(channels, -1)])
         if reduction is not None:
-            lift, projection = (linalg.block_diag(half, half, np.eye(channels)) for half in reduction[2:4])
+            halves = reduction.basis, reduction.projection
+            lift, projection = (linalg.block_diag(half, half, np.eye(channels)) for half in halves)
             self.nominal = replace(self.nominal, lift=lift, projection=projection, origin=np.zeros(len(lift)))
             if reduction.origin is not None:
                 origin = ChannelDynamics(structure, responses).settled(reduction.origin, structure.rest_force)

@@ -28,7 +28,7 @@ def names_in(*sections: object) -> set[str]:
 
 
 def names_used(sections: Mapping[Key, object], context: Context) -> set[str]:
-    """In the expressions within `own`, and in those of the rig's other sections."""
+    """In the expressions within `sections`, and in those of the rig's other sections."""
     used: set[str] = set()
     for key, text in (entry for section in {**sections, **context.expressions}.items() for entry in texts(*section)):
         with context.source.blaming(*key):

@@ -39,7 +39,6 @@ _GIVES, _PASSES = (3e-5, 3e-7, 3e-9, 3e-11), 12
 
 class Answer(NamedTuple):
     motion: Motion
-    v: Array
     multipliers: Array  # states x state limits; zero where one is not active
     miss: float  # of the state limits, over their scale
     iterations: int  # the solver's; zero if no constraint is active
@@ -51,7 +50,7 @@ def solve(problem: Problem, quadratic: Quadratic, watched: NDArray[np.bool] | No
     v = np.zeros(problem.periods * problem.system.actuator_count)
     free = quadratic.motion(v)
     free_values = problem.limited_values(free.states)
-    answer = Answer(free, v, np.zeros(free_values.shape), 0.0, 0)
+    answer = Answer(free, np.zeros(free_values.shape), 0.0, 0)
     hard, elastic = _Rows.none(len(v)), _Rows.none(len(v))
     at = row = np.zeros(0, dtype=np.intp)
     limited = np.zeros(problem.periods, dtype=bool)  # the periods whose force limits are in hand
@@ -92,7 +91,7 @@ def solve(problem: Problem, quadratic: Quadratic, watched: NDArray[np.bool] | No
         v, pressures, iterations = _least_distance(hard, elastic)
         multipliers = np.zeros(free_values.shape)
         multipliers[at, row] = pressures / limits.scale[row]
-        answer = Answer(quadratic.motion(v), v, multipliers, 0.0, answer.iterations + iterations)
+        answer = Answer(quadratic.motion(v), multipliers, 0.0, answer.iterations + iterations)
 
 
 def _by_stages(problem: Problem, quadratic: Quadratic, free: Motion, held: NDArray[np.bool]) -> Answer | None:
@@ -114,7 +113,7 @@ def _by_stages(problem: Problem, quadratic: Quadratic, free: Motion, held: NDArr
             staged.pressures,
         )
         if staged.miss > TOLERANCE or not (excess[~held] > TOLERANCE / 10).any():
-            return Answer(motion, staged.v, multipliers, float(excess.max(initial=0)), iterations)
+            return Answer(motion, multipliers, float(excess.max(initial=0)), iterations)
         held = held | (excess > -_NEAR)
     return None
 

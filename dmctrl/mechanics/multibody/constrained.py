@@ -73,7 +73,7 @@ class ConstrainedSystem(Structure):
         self.freedom, self.is_driven = check_inertia(mechanism, pose), bool(mechanism.drives.names)
         is_redundant = len(pose) - self.freedom < len(mechanism.normals(pose)) + len(mechanism.drives.names)
         of_pose = poses.tangent(mechanism.holonomic, pose).shape[1] if mechanism.rolling else self.freedom
-        self.map = StepMap(stepper_of(mechanism, step_s, is_redundant), self._actuators, step_s, of_pose)
+        self.map = StepMap(stepper_of(mechanism, step_s, is_redundant), self._actuators, of_pose)
 
         width, spread = len(self._actuators), sparse.csr_array(mechanism.spread)
         w = sparse.eye_array(4 * size + width, format="csr")

@@ -26,16 +26,16 @@ class StepMap(LowRankMap):
 
     is_linear, is_quadratic = False, False
 
-    def __init__(self, stepper: Stepper, actuators: Array, step_s: float, freedom: int) -> None:
+    def __init__(self, stepper: Stepper, actuators: Array, freedom: int) -> None:
         """`actuators` has a row for each, on z. `freedom` is that of the pose, which rolling does not lessen."""
-        self.stepper, self._actuators, self._h, self._freedom = stepper, actuators, step_s, freedom
+        self.stepper, self._actuators, self._h, self._freedom = stepper, actuators, stepper.step_s, freedom
         self._count, self._coulomb = actuators.shape[1], stepper.mechanism.coulomb
-        self.size = self.known = 2 * self._count + len(actuators)
+        self.size = 2 * self._count + len(actuators)
         self._last: tuple[Array, Array, Solved] | None = None
 
     @cached_property
     def pairs(self) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
-        return [np.divmod(np.arange(self.known**2), self.known)]
+        return [np.divmod(np.arange(self.size**2), self.size)]
 
     @cached_property
     def _kernel(self) -> CompiledLinkage | None:
@@ -66,7 +66,7 @@ class StepMap(LowRankMap):
             return self.stepper.step(arguments[: 2 * self._count], self.parts(arguments)[1], t, guess)
         if len(self._coulomb.rows):
             return joined(list(map(solved, range(len(arguments)))))
-        count = _BLOCK_VALUES // self.known**2 + 1
+        count = _BLOCK_VALUES // self.size**2 + 1
         return joined([solved(slice(at, at + count)) for at in range(0, len(arguments), count)])
 
     def _impacts(self, arguments: Array, t: Array | float, velocities: Array) -> Iterator[tuple[int, Solved]]:
@@ -117,8 +117,8 @@ class StepMap(LowRankMap):
     def _with_contacts(self, forces: Array, left: Array, right: Array) -> tuple[Array, Array]:
         """A joint's dry friction stays as it is, so that a plan or a filter sees the way out of sticking."""
         if self._coulomb.contacts:
-            left = with_contacts(self._coulomb, forces, left, right[..., self.known :].mT @ left, self._h)
-        return left, right[..., : self.known]
+            left = with_contacts(self._coulomb, forces, left, right[..., self.size :].mT @ left, self._h)
+        return left, right[..., : self.size]
 
     def _factored_in_python(self, arguments: Array, t: Array | float) -> tuple[Array, Array, Array]:
         solved, size = self.solved(arguments, t), 2 * self._count
@@ -137,7 +137,7 @@ class StepMap(LowRankMap):
 
     def second(self, arguments: Array, t: Array | float) -> Array:
         values, (_, left, right) = (
-            np.zeros((*arguments.shape[:-1], self.known, self.known)),
+            np.zeros((*arguments.shape[:-1], self.size, self.size)),
             self._factored_in_python(arguments, t),
         )
         values[..., : 2 * self._count, :] = left.mT @ right
@@ -155,7 +155,7 @@ class StepMap(LowRankMap):
         def pulled_back(outer: Array, inner: Array) -> Array:
             return (direction[:, None, : 2 * count] @ outer.mT @ inner)[:, 0]
 
-        lengths, sizes = mechanism.size * mechanism.scales, np.abs(arguments[:, count : self.known]).max(axis=0)
+        lengths, sizes = mechanism.size * mechanism.scales, np.abs(arguments[:, count : self.size]).max(axis=0)
         speeds, forces = lengths * max((sizes[:count] / lengths).max(), 1.0), sizes[count:]
         typical = np.concatenate([lengths, speeds, np.where(forces > 0, forces, 1.0)])
         # Orthonormal where each argument is over its typical size.
@@ -164,7 +164,7 @@ class StepMap(LowRankMap):
         guesses = values[:, : 2 * count, None] + _NUDGE * left.mT @ (right @ moves)
         for move, guess in zip(np.moveaxis(moves, -1, 0), np.moveaxis(guesses, -1, 0), strict=True):
             moved = arguments.copy()
-            moved[:, : self.known] += _NUDGE * move
+            moved[:, : self.size] += _NUDGE * move
             columns.append((pulled_back(*self.factored(moved, t, guess)[1:]) - here) / _NUDGE)
         reduced, back = moves.mT @ np.stack(columns, axis=-1), basis / typical[:, None]
         return back.mT, (reduced + reduced.mT) / 2
@@ -175,8 +175,8 @@ class StepMap(LowRankMap):
         They are far fewer than the arguments, and each costs a linearisation.
         """
         count, free, h = self._count, self._freedom, self._h
-        moves = np.zeros((len(arguments), self.known, self.known - 2 * (count - free)))
-        moves[:, 2 * count :, 2 * free :] = np.eye(self.known - 2 * count)
+        moves = np.zeros((len(arguments), self.size, self.size - 2 * (count - free)))
+        moves[:, 2 * count :, 2 * free :] = np.eye(self.size - 2 * count)
         for way, columns in ((1, slice(free)), (-1, slice(free, 2 * free))):
             tangents = self._tangents(arguments[:, :count] + way * h / 2 * self.parts(arguments)[0])
             moves[:, :count, columns], moves[:, count : 2 * count, columns] = tangents / 2, way * tangents / h

@@ -37,7 +37,7 @@ class ContinuumModelSet(ModelSet):
         responses: Responses,
         hold: int,
         count: int,
-        is_nonlinear: bool = False,
+        is_nonlinear: bool,
     ) -> None:
         form = self._form = continuum.modal_form(count)
         self._continuum, self._channels = continuum, channels

@@ -157,7 +157,7 @@ def kinks(grid: Grid, inputs: Iterable[Port], attachments: Iterable[Attachment])
     }
 
 
-def port(channel: Mounted, grid: Grid, source: Source, key: Key, bent: Mapping[str, tuple[float, ...]] = {}) -> Port:
+def port(channel: Mounted, grid: Grid, source: Source, key: Key, bent: Mapping[str, tuple[float, ...]]) -> Port:
     """`bent` has the `kinks`. A rate takes no account of them, so that it stays a moment's conjugate in power."""
     (at, width), transducer = _extent(channel, grid, source, key), channel.transducer
     kind, fibre = transducer.quantity, getattr(transducer.options, "fibre", 0.0)
