@@ -36,11 +36,9 @@ class _ChannelStep:
 
     def _drive(self, place: int, response: Response) -> None:
         """A transducer meets the mean rate and gives its mean force, so a passive one stays passive at any step."""
-        own, step, system = (
-            _own_states(self._owners, place, response),
-            response.stepped(self._step_s),
-            response.state_space,
-        )
+        own = _own_states(self._owners, place, response)
+        step = response.stepped(self._step_s)
+        system = response.state_space
         command, base = self._inputs[place], self._ports.carried[place] @ self._inputs
         held = np.vstack([self._state[own], command, (self._rate[place] + self._rate_after[place]) / 2, base, 0 * base])
         self.after[own] = step.after @ held

@@ -22,11 +22,9 @@ def numbered(
     channels: Mapping[str, MountedT], source: Source, key: Key, before: Mapping[str, Actuator] | None = None
 ) -> dict[str, MountedT]:
     """With `channel` filled in by order. Those `before` them have theirs already. Encoders count among themselves."""
-    result, inputs, encoders = (
-        {},
-        {channel.channel: name for name, channel in (before or {}).items()},
-        dict[int | None, str](),
-    )
+    result = {}
+    inputs = {channel.channel: name for name, channel in (before or {}).items()}
+    encoders = dict[int | None, str]()
     for name, channel in channels.items():
         owners = encoders if isinstance(channel, Sensor) and channel.counts else inputs
         number = len(owners) if channel.channel is None else channel.channel

@@ -65,9 +65,8 @@ class Axis:
     def curvature(self, at: Array, kinks: Sequence[float] = ()) -> sparse.csr_array:
         values, last, at_nodes = self.with_ghosts, self.nodes - 1, sparse.eye_array(self.nodes, format="lil")
         for end, inwards, ghost in zip((0, last), (1, -1), self.ghosts, strict=True):
-            if (
-                ghost == "curved" and last > 2
-            ):  # the end shares the next node's sample, which so stands 2/3 of the way in
+            if ghost == "curved" and last > 2:
+                # The end shares the next node's sample, which so stands 2/3 of the way in.
                 near, far = end + inwards, end + 2 * inwards
                 at_nodes[end, [end, near, far]], at_nodes[near, [near, far]] = (0, 1.5, -0.5), (0.75, 0.25)
         between = _interpolation(at / self.spacing, self.nodes, np.divide(kinks, self.spacing), reach=0.5)

@@ -143,10 +143,8 @@ class FiniteElements:
 
     def _lanczos(self, count: int, divide: Callable[[Array], Array], shift: float) -> tuple[Array, Array]:
         mass = self._mass
-        start, inverse = (
-            divide(mass @ _fixed_vectors(mass.shape[0], 1)[:, 0]),
-            LinearOperator(mass.shape, divide, dtype=float),
-        )
+        start = divide(mass @ _fixed_vectors(mass.shape[0], 1)[:, 0])
+        inverse = LinearOperator(mass.shape, divide, dtype=float)
         try:
             return eigsh(self._stiffness, count, mass, sigma=-shift, v0=start, OPinv=inverse, tol=1e-11)
         except ArpackError:

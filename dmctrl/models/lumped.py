@@ -78,12 +78,11 @@ class LumpedModel(Model):
                         bounds[side] = expression.constant(text, self.description.parameters)
             if np.isinf(bounds).all() or bounds[0] > bounds[1]:
                 raise self.source.error(key, "give its 'min', its 'max', or both with 'min' the lower.")
-            size = (
-                self._size_m * np.abs(row * self.coordinate_units).max()
-                if self._size_m
-                else np.abs(bounds).min() or 1e-3
-            )
-            size *= (self.omega or 1.0) if self._size_m and limit.kind == "velocity" else 1.0
+            if self._size_m:
+                size = self._size_m * np.abs(row * self.coordinate_units).max()
+                size *= (self.omega or 1.0) if limit.kind == "velocity" else 1.0
+            else:
+                size = np.abs(bounds).min() or 1e-3
             lower, upper, after, scale = np.array([*bounds, limit.after or -math.inf, size])[:, None]
             label = f"the limit '{name}' on {', '.join(name + limit.suffix for name in weights)}"
             rows = sparse.csr_array(row[None]) @ limit.map_of(system)

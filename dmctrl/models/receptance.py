@@ -28,10 +28,8 @@ class Receptance:
         ports, moving = structure.ports, structure.vibration.moving
         powers = [matrix.toarray() for matrix in structure.coefficients]
         powers[1] += structure.damping_matrix.toarray()
-        shaken, read = (
-            ports.actuators.T.toarray() * ports.shakers,
-            sparse.vstack([ports.positions, ports.actuators]).toarray(),
-        )
+        shaken = ports.actuators.T.toarray() * ports.shakers
+        read = sparse.vstack([ports.positions, ports.actuators]).toarray()
         forces = [-matrix @ shaken for matrix in powers]
         forces[0] += ports.actuators.T.toarray() * ~ports.shakers
         self._input_powers = len(forces) if shaken.any() else 1

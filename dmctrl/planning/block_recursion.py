@@ -189,9 +189,8 @@ class BlockRecursion:
         def gradient_after(step: int) -> Array:
             return gradients.take(starts + step + 1, 0, mode="clip") * (step < self._lengths)[:, None]
 
-        return states[starts + self._lengths][:, self._read], *self._pulled_back(
-            gradient_after, int(self._lengths.max())
-        )
+        ends = states[starts + self._lengths][:, self._read]
+        return ends, *self._pulled_back(gradient_after, int(self._lengths.max()))
 
     @property
     def _longest(self) -> int:

@@ -17,13 +17,8 @@ def step_cost(plant: Plant, section: CostOptions | None) -> Cost:
     named = [named_outputs(plant, section)] if section.weights else []
     if section.type == "energy":
         everything, metric = sparse.eye_array(system.state_size, format="csr"), system.energy_hessian / 2
-        return Cost(
-            everything,
-            sum((rows.T @ rows for rows in named), metric),
-            section.c * plant.scale.effort,
-            section.a,
-            section.a,
-        )
+        metric = sum((rows.T @ rows for rows in named), metric)
+        return Cost(everything, metric, section.c * plant.scale.effort, section.a, section.a)
     outputs = sparse.vstack([system.coordinate_map, *named], "csr") if named else system.coordinate_map
     effort = np.full(system.actuator_count, section.c * system.step_s**2)  # F = -h force
     return Cost(outputs, sparse.eye_array(outputs.shape[0], format="csr"), effort, section.a, section.a)

@@ -67,8 +67,10 @@ def differences(theirs: list[dict[str, Any]], ours: list[dict[str, Any]]) -> str
             changes.append(f"'{name}' is only in the {'plan' if name in planned else 'rig'}")
         elif planned[name]["place"] != present[name]["place"]:
             changes.append(f"'{name}' has another place or kind")
-        elif len(old := planned[name]["sums"]) != len(new := present[name]["sums"]) or not np.allclose(
-            old, new, rtol=0, atol=_SAME * new[0]
-        ):
+        elif not _is_same_signal(planned[name]["sums"], present[name]["sums"]):
             changes.append(f"'{name}' has another signal")
     return "; ".join(changes)
+
+
+def _is_same_signal(old: list[float], new: list[float]) -> bool:
+    return len(old) == len(new) and np.allclose(old, new, rtol=0, atol=_SAME * new[0])

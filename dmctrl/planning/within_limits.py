@@ -103,15 +103,11 @@ def _by_stages(problem: Problem, quadratic: Quadratic, free: Motion, held: NDArr
         staged = staged_limits.solve(problem, quadratic, free, at, row, TOLERANCE / 100)
         if staged is None or TOLERANCE / 10 < staged.miss < _NEARLY_MET:
             break
-        motion, multipliers, iterations = (
-            quadratic.motion(staged.v),
-            np.zeros(held.shape),
-            iterations + staged.iterations,
-        )
-        excess, multipliers[at, row] = (
-            limits.excess(problem.limited_values(motion.states), problem.times),
-            staged.pressures,
-        )
+        motion = quadratic.motion(staged.v)
+        multipliers = np.zeros(held.shape)
+        iterations += staged.iterations
+        excess = limits.excess(problem.limited_values(motion.states), problem.times)
+        multipliers[at, row] = staged.pressures
         if staged.miss > TOLERANCE or not (excess[~held] > TOLERANCE / 10).any():
             return Answer(motion, multipliers, float(excess.max(initial=0)), iterations)
         held = held | (excess > -_NEAR)

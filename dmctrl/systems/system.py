@@ -56,10 +56,10 @@ class System(ABC):
         return compiled_steps(self.equations, self.step_s)
 
     def step(self, state: Array, force: Array, t: float = 0.0) -> Array:
-        if self._compiled and self._compiled.advance(
-            states := np.array([state, state], float), np.array([force]), 0, t
-        ):
-            return states[1]
+        if self._compiled:
+            states = np.array([state, state], float)
+            if self._compiled.advance(states, np.array([force]), 0, t):
+                return states[1]
         return self.equations.solve(state, force, t)
 
     def linearize(self, state: Array, force: Array, t: float = 0.0) -> Linearization:

@@ -97,19 +97,15 @@ class ConstrainedSystem(Structure):
         mechanism, h, width = self.mechanism, self.step_s, self.actuator_count
         rates = self.velocity_map @ (self._now + self._next)  # v + v'
         efforts, travels = Formula(self._inputs, np.zeros(width), []), h / 2 * self.ports.actuators @ rates
-        drag, has_works = (
-            sparse.csr_array(h / 4 * mechanism.dampers),
-            len(mechanism.friction.rows) + len(mechanism.coulomb.rows),
-        )
+        drag = sparse.csr_array(h / 4 * mechanism.dampers)
+        has_works = len(mechanism.friction.rows) + len(mechanism.coulomb.rows)
         works = self._works if has_works or mechanism.tyres or self.is_driven else None
         return Power(efforts, travels, rates[mechanism.kept], drag, works, self.is_driven)
 
     def solved(self, windows: Array, times: Array) -> tuple[Solved, Array]:
         """The step within each row of (state, force, next state), and the velocity v before it."""
-        arguments, reached = (
-            (self.to_arguments @ windows.T).T,
-            windows[:, -self.coordinate_count :][:, self.mechanism.kept],
-        )
+        arguments = (self.to_arguments @ windows.T).T
+        reached = windows[:, -self.coordinate_count :][:, self.mechanism.kept]
         return self.map.solved(arguments, times, reached, has_normals=False), self.map.parts(arguments)[0]
 
     def _pushes(self, windows: Array) -> Array:
@@ -133,10 +129,8 @@ class ConstrainedSystem(Structure):
             applied += solved.forces @ mechanism.coulomb.on_q
         if tyres := mechanism.tyres:
             applied += np.tensordot(self.tyre_forces(tyres, windows, times).on_parts, tyres.on_q, 2)
-        accelerations, own = (
-            (solved.velocity - before) / self.step_s,
-            solved.multipliers[:, len(mechanism.drives.names) :],
-        )
+        accelerations = (solved.velocity - before) / self.step_s
+        own = solved.multipliers[:, len(mechanism.drives.names) :]
         return mechanism.reactions(solved.level, accelerations, own, applied, inputs @ self._ground)
 
     def check(self, states: Array, times: Array) -> None:
@@ -327,9 +321,8 @@ def check_inertia(mechanism: Mechanism, z: Array) -> int:
     if not motions.size:
         raise InputError("the joints leave no degree of freedom, so nothing can move. Remove a joint or a constraint.")
     if drives.names:
-        if (free := linalg.null_space(drives.rows @ motions, poses.RANK)).shape[1] + len(drives.names) > motions.shape[
-            1
-        ]:
+        free = linalg.null_space(drives.rows @ motions, poses.RANK)
+        if free.shape[1] + len(drives.names) > motions.shape[1]:
             raise InputError(f"the motions of {', '.join(drives.names)} are not free of each other. Prescribe fewer.")
         if not (motions := motions @ free).size:
             return 0

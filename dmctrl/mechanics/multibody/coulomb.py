@@ -35,19 +35,8 @@ class Coulomb(NamedTuple):
     @staticmethod
     def none(size: int, constraints: int) -> "Coulomb":
         empty = np.zeros(0)
-        return Coulomb(
-            np.zeros((0, size)),
-            np.zeros((0, size)),
-            0.0,
-            (),
-            empty,
-            empty,
-            (),
-            empty,
-            empty,
-            empty,
-            np.zeros((0, constraints)),
-        )
+        rows, normals = np.zeros((0, size)), np.zeros((0, constraints))
+        return Coulomb(rows, rows, 0.0, (), empty, empty, (), empty, empty, empty, normals)
 
     @property
     def tangents(self) -> int:
@@ -107,10 +96,8 @@ def balanced(coulomb: Coulomb, trial: Trial, response: Response, least: float, s
             else:
                 load = np.sqrt(coulomb.normals[at - count] @ multipliers**2)
                 coupling = np.sqrt(coulomb.normals[at - count] @ response.multipliers[rows.start] ** 2)
-            most, holding = (
-                coulomb.force[at] + coulomb.coefficient[at] * load,
-                forces[rows] - rates[rows] / own[rows].max(),
-            )
+            most = coulomb.force[at] + coulomb.coefficient[at] * load
+            holding = forces[rows] - rates[rows] / own[rows].max()
             if speed := np.linalg.norm(before[rows]):
                 holding -= before[rows] * np.clip(holding @ before[rows] / speed, 0, speed / own[rows].max()) / speed
             wanted = holding if (size := np.linalg.norm(holding)) <= most else holding * (most / size)

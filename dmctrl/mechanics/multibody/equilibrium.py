@@ -46,9 +46,8 @@ def _step(
     (motions, load, stiffness), size = statics, mechanism.size
     if not pinned.any():
         sizes, ways = np.linalg.eigh(stiffness)
-        return ways @ (
-            ways.T @ load / np.maximum(np.abs(sizes), np.abs(load).max() / (size * mechanism.chain**1.5))
-        ), np.zeros(len(actuators))
+        softest = np.abs(load).max() / (size * mechanism.chain**1.5)
+        return ways @ (ways.T @ load / np.maximum(np.abs(sizes), softest)), np.zeros(len(actuators))
     free = linalg.null_space((mechanism.spread / mechanism.units[:, None])[pinned] @ motions, RANK)
     # Forces come first, so that a pose that they can hold stays as it is. A flexible body sags all the same.
     scale = size / largest * 1e-3

@@ -58,10 +58,8 @@ class LinkageDescription:
 
     def driven_wish(self, mechanism: Mechanism, pose: Pose, order: int = 0) -> Wish:
         """With the prescribed joints held as at t = 0. An `order` of 1 is for the rates."""
-        (values, held), places = (
-            self.wish(mechanism, pose),
-            [number_of(name, mechanism) for name in mechanism.drives.names],
-        )
+        values, held = self.wish(mechanism, pose)
+        places = [number_of(name, mechanism) for name in mechanism.drives.names]
         values[places], held[places] = mechanism.drives.at(0.0, order), True
         return Wish(values, held)
 

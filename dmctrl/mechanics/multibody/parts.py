@@ -82,10 +82,8 @@ class Element(NamedTuple):
         """With its dry friction as sliding friction."""
         if (self.coulomb, self.coulomb_coefficient) == ("0", "0"):
             return self
-        force, coefficient = (
-            f"{self.friction} + {self.coulomb}",
-            f"{self.friction_coefficient} + {self.coulomb_coefficient}",
-        )
+        force = f"{self.friction} + {self.coulomb}"
+        coefficient = f"{self.friction_coefficient} + {self.coulomb_coefficient}"
         return self._replace(friction=force, friction_coefficient=coefficient, coulomb="0", coulomb_coefficient="0")
 
 

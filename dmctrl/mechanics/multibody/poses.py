@@ -73,12 +73,8 @@ def stride(mechanism: Mechanism, z: Array, move: Array, length: float) -> float:
     share = _STRIDE / (length or 1.0)
     if share < 1 < mechanism.chain:
         before, after = (mechanism.constraints.at(pose)[1] for pose in (z, z + share * move))
-        share *= max(
-            _STRIDE
-            / math.sqrt(mechanism.chain)
-            / (np.abs((after - before) * mechanism.scales).max(initial=0) + 1e-300),
-            1.0,
-        )
+        turn = np.abs((after - before) * mechanism.scales).max(initial=0)
+        share *= max(_STRIDE / math.sqrt(mechanism.chain) / (turn + 1e-300), 1.0)
     return min(share, 1.0)
 
 
@@ -142,10 +138,8 @@ def from_readings(mechanism: Mechanism, z: Array, rows: Array, readings: Array) 
     rows, readings, scales = rows / (_FIRM * sizes[:, None]), readings / (_FIRM * sizes), is_free * mechanism.scales
     for _ in range(_ITERATIONS):
         g, jacobian = mechanism.constraints.at(z)
-        misses, matrix = (
-            np.append(g, rows @ mechanism.whole(z) - readings),
-            np.vstack([jacobian, rows @ mechanism.spread]),
-        )
+        misses = np.append(g, rows @ mechanism.whole(z) - readings)
+        matrix = np.vstack([jacobian, rows @ mechanism.spread])
         step = linalg.lstsq(matrix * scales, misses, RANK, check_finite=False, lapack_driver="gelsy")[0]
         length = np.abs(step).max() / mechanism.size
         z = z - scales * step / max(length / _LONG_STRIDE, 1.0)

@@ -225,12 +225,8 @@ class Stepper:
             more = 0 * at.forces
             if len(self._coulomb.rows):
                 moved, response = self._response(at, solve, arrival.span)
-                more = (
-                    self._forces(
-                        at._replace(velocity=at.velocity - fall, multipliers=at.multipliers - less), arrival, response
-                    )
-                    - at.forces
-                )
+                trial = at._replace(velocity=at.velocity - fall, multipliers=at.multipliers - less)
+                more = self._forces(trial, arrival, response) - at.forces
                 fall, less = fall - more @ moved, less - more @ response.multipliers
             distance = np.abs(fall) / self._tolerance
             is_far = distance > 1
@@ -276,11 +272,8 @@ class Stepper:
         if not self._coulomb.contacts:
             return solved
         gaps, later = (self._coulomb.gaps(solved.level + ahead * solved.velocity) for ahead in (0, self._h))
-        return (
-            solved._replace(velocity=np.nan * solved.velocity)
-            if (later < gaps.clip(None, 0) - SUNK * self.mechanism.size).any()
-            else solved
-        )
+        is_jammed = (later < gaps.clip(None, 0) - SUNK * self.mechanism.size).any()
+        return solved._replace(velocity=np.nan * solved.velocity) if is_jammed else solved
 
     def _until_a_slide_stops(self, rates: Array, fall: Array) -> Array:
         """The share of a Newton step to take. From one flat side of tanh it would leap to the other, and back."""

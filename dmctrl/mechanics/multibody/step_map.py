@@ -136,10 +136,8 @@ class StepMap(LowRankMap):
         return values, *self._with_contacts(forces, left, right)
 
     def second(self, arguments: Array, t: Array | float) -> Array:
-        values, (_, left, right) = (
-            np.zeros((*arguments.shape[:-1], self.size, self.size)),
-            self._factored_in_python(arguments, t),
-        )
+        values = np.zeros((*arguments.shape[:-1], self.size, self.size))
+        _, left, right = self._factored_in_python(arguments, t)
         values[..., : 2 * self._count, :] = left.mT @ right
         return values.reshape(*arguments.shape[:-1], -1)
 

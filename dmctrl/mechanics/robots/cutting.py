@@ -63,9 +63,8 @@ class _Cutter:
         self._joints = [name for name, joint in parts.joints.items() if joint.has_coordinate]
         self._frames: dict[int, tuple[Array, Array]] = {0: (np.eye(3), np.zeros(3))}
         self._link = {GROUND: 0}
-        self._edges = dict[
-            int, tuple[int, bool, float]
-        ]()  # by link, in order: its parent, if it slides, its coordinate
+        # By link, in order: its parent, if it slides, its coordinate.
+        self._edges = dict[int, tuple[int, bool, float]]()
         self._pairs, self._unnamed = list[tuple[_Marker, _Marker]](), len(self._joints)
 
     def _marker(self, link: int, place: Array, is_point: bool) -> _Marker:
@@ -178,10 +177,8 @@ class _Cutter:
 
     def cut(self, number: Callable[[Vector], Array]) -> Cut:
         self._grow()
-        tree, (markers, owners) = (
-            self._tree(np.pad(number(self._parts.gravity), (0, int(self._is_plane)))),
-            self._markers(),
-        )
+        tree = self._tree(np.pad(number(self._parts.gravity), (0, int(self._is_plane))))
+        markers, owners = self._markers()
         pose = np.array([self._edges[k + 1][2] for k in range(len(self._edges))])
         units = np.where(tree.slides, 1.0, 1 / self._size)
         # What meets in an arbitrary pose of the open tree meets in all.

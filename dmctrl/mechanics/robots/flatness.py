@@ -109,10 +109,8 @@ def way_between(
         kingpins.insert(0, slide[0].real)
         speeds.append(np.where(np.abs(sine[0]) < 1, speed[0], 0))
     facing = np.transpose(directions)
-    hitches, steer = (
-        np.angle(facing[:, :-1] / facing[:, 1:]),
-        np.arctan((wheelbase * _turning(direction)[0] / speed[0]).real),
-    )
+    hitches = np.angle(facing[:, :-1] / facing[:, 1:])
+    steer = np.arctan((wheelbase * _turning(direction)[0] / speed[0]).real)
     heading = np.unwrap(np.angle(facing[:, -1]))
     heading += start[1] - heading[0]
     is_gentle = np.abs(np.column_stack([hitches, steer])).max() < _SHARPEST and (way * np.real(speeds) > 0).all()

@@ -83,9 +83,8 @@ def _bdf(equations: _Equations, state: Array, h: float) -> Iterator[Array]:
         trial[free], trial[count + free] = known[free] + lead * rates, rates
         trial, transformation, forces, power = equations.closed(trial)
         trial[-1] = known[-1] + lead * power
-        return equations.loops.inverse(
-            trial[:count], transformation, (rates - known[count + free]) / lead
-        ) - forces, trial
+        accelerations = (rates - known[count + free]) / lead
+        return equations.loops.inverse(trial[:count], transformation, accelerations) - forces, trial
 
     while True:
         yield state

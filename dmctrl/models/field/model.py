@@ -300,9 +300,8 @@ class FieldModel(Model):
         return Statics(fine.vibration, fine.ports(self.actuator_ports, self.sensor_ports), fine.restriction)
 
     def check_drift(self, first: VariationalSystem, later: VariationalSystem, motion: Array) -> None:
-        if cause := structure.instability(
-            later, first.coordinate_map @ motion, peak=spinning.later_peak(self.description)
-        ):
+        peak = spinning.later_peak(self.description)
+        if cause := structure.instability(later, first.coordinate_map @ motion, peak=peak):
             raise self.source.error(PARAMETERS, f"with these, {cause} Or raise sim.substeps.")
 
     def simulated(self, request: SimulatorRequest) -> SimulatedModel:

@@ -49,8 +49,6 @@ def restriction(ours: Mechanism, finer: Mechanism) -> sparse.csr_array:
 def reduction(ours: ConstrainedSystem, finer: ConstrainedSystem, hold: int) -> Reduction:
     """Its small motion, sampled exactly over so many steps, and shown in our coordinates."""
     small, basis, _, squares = finer.minimal
-    exact, basis = (
-        restepped(small, hold * ours.step_s / EXACT_STEPS),
-        restriction(ours.mechanism, finer.mechanism) @ basis,
-    )
+    exact = restepped(small, hold * ours.step_s / EXACT_STEPS)
+    basis = restriction(ours.mechanism, finer.mechanism) @ basis
     return Reduction(exact, np.sqrt(np.maximum(squares, 0)), basis, np.linalg.pinv(basis), ours.linearised_at)

@@ -68,10 +68,8 @@ class CompiledSteps:
             fixed, weights = assembly.fixed, assembly.weights
         entries = typical.tocoo(copy=True)
         pivots = _pivots(typical.copy())
-        pattern, places = (
-            pivots.pattern,
-            pivots.places(pivots.of_equations[entries.row], pivots.of_unknowns[entries.col]),
-        )
+        pattern = pivots.pattern
+        places = pivots.places(pivots.of_equations[entries.row], pivots.of_unknowns[entries.col])
         spread = sparse.csr_array((np.ones(len(places)), (places, np.arange(len(places)))), (pattern.nnz, len(places)))
         self._struct = Struct(
             library,

@@ -25,11 +25,9 @@ class CompiledLinkage:
         self, library: Library, stepper: Stepper, actuators: Array, freedom: int, fields: dict[str, Any]
     ) -> None:
         mechanism, self._ffi, self._freedom = stepper.mechanism, library.ffi, freedom
-        self._size, self._count, self._forces = (
-            len(mechanism.kept),
-            mechanism.constraints.count,
-            len(mechanism.coulomb.rows),
-        )
+        self._size = len(mechanism.kept)
+        self._count = mechanism.constraints.count
+        self._forces = len(mechanism.coulomb.rows)
         self._width = 2 * self._size + len(actuators)
         band, self._operations = parts.band_fields(mechanism, freedom)
         self._struct = Struct(

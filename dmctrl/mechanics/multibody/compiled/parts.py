@@ -104,10 +104,8 @@ def band_fields(mechanism: Mechanism, freedom: int) -> tuple[dict[str, Any], flo
         isinstance(quadrics, Quadrics) and isinstance(mechanism.lagrangian, QuadraticLagrangian)
     ):
         return {"width": 0}, in_null_space
-    hessian, sliding = (
-        mechanism.lagrangian.matrix.tocoo(),
-        sparse.csr_array(np.abs(np.hstack([mechanism.friction.rows, mechanism.friction.normals]))),
-    )
+    hessian = mechanism.lagrangian.matrix.tocoo()
+    sliding = sparse.csr_array(np.abs(np.hstack([mechanism.friction.rows, mechanism.friction.normals])))
     rows, columns = np.divmod(quadrics.entries[: len(quadrics.picks)], size)
     pairs = [
         (hessian.row % size, hessian.col % size),

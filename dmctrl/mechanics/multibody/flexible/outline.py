@@ -35,25 +35,22 @@ def _is_crease(places: Array, graph: sparse.csr_array, pairs: Indices) -> NDArra
     if len(edge):
         edges, starts, group = np.unique(edge, return_index=True, return_inverse=True)
         furthest = starts
-        for _ in range(
-            2
-        ):  # the direction furthest from any is a side of the wedge, and the furthest from that the other
+        # The direction furthest from any is one side of the wedge, and the furthest from that is the other.
+        for _ in range(2):
             cosines = (aside * aside[furthest][group]).sum(axis=1)
             least = np.minimum.reduceat(cosines, starts)
             furthest = np.maximum.reduceat(np.where(cosines == least[group], np.arange(len(edge)), 0), starts)
         mean = np.add.reduceat(aside, starts)
-        is_surrounded = np.minimum.reduceat((aside * mean[group]).sum(axis=1), starts) < -0.5 * np.linalg.norm(
-            mean, axis=1
-        )
+        opposed = np.minimum.reduceat((aside * mean[group]).sum(axis=1), starts)
+        is_surrounded = opposed < -0.5 * np.linalg.norm(mean, axis=1)
         is_crease[edges] = (least > _FLAT) & ~is_surrounded
     return is_crease
 
 
 def _links(graph: sparse.csr_array, lines: Indices) -> Indices:
     """Paths that reach what is far from every crease, or join separate ones, such as the two rims of a shaft."""
-    labels = connected_components(sparse.csr_array((np.ones(len(lines)), lines.T), shape=graph.shape), directed=False)[
-        1
-    ]
+    creases = sparse.csr_array((np.ones(len(lines)), lines.T), shape=graph.shape)
+    labels = connected_components(creases, directed=False)[1]
     root = int(lines[0, 0]) if len(lines) else int(dijkstra(graph, indices=0).argmax())
     distances, previous = dijkstra(graph, indices=root, return_predecessors=True)
     is_drawn, links = labels == labels[root], []

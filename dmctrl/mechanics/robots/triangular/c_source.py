@@ -170,9 +170,8 @@ class Writer:
             else:
                 lines += _braced(_assigned(self._set(step.marker, self._formula(step))))
         methods = set(map(method_of, blocks))
-        helpers = [self._meeting()] * ("groebner" in methods) + [_template("solve").template] * bool(
-            methods - {"groebner"}
-        )
+        helpers = [self._meeting()] if "groebner" in methods else []
+        helpers += [_template("solve").template] if methods - {"groebner"} else []
         legend = [
             f"{array}[{at}] {ascii(name)[1:-1]}"
             for array, names in (("q", arguments), ("x", self.outputs))

@@ -34,10 +34,8 @@ class Geometry:
         self.places = {name: at for body in placed.values() for name, at in {**body.points, **body.vectors}.items()}
         for name, joint in parts.joints.items():
             if joint.has_coordinate:
-                axis, labels = (
-                    self.places[joint.axes[0]] if joint.axes else np.eye(3)[2],
-                    (f"{name}.from", f"{name}.to"),
-                )
+                axis = self.places[joint.axes[0]] if joint.axes else np.eye(3)[2]
+                labels = f"{name}.from", f"{name}.to"
                 first, second = across(axis) if self.axes == 3 or not joint.axes else [np.cross([0, 0, 1], axis)] * 2
                 if joint.kind == "revolute":
                     second = np.cos(values[name]) * first + np.sin(values[name]) * second
