@@ -36,13 +36,14 @@ class _ChannelStep:
 
     def _drive(self, place: int, response: Response) -> None:
         """A transducer meets the mean rate and gives its mean force, so a passive one stays passive at any step."""
-        own = _own_states(self._owners, place, response)
+        states = _states_of(self._owners, place, response)
         step = response.stepped(self._step_s)
         system = response.state_space
         command, base = self._inputs[place], self._ports.carried[place] @ self._inputs
-        held = np.vstack([self._state[own], command, (self._rate[place] + self._rate_after[place]) / 2, base, 0 * base])
-        self.after[own] = step.after @ held
-        self.after[place] = system.C @ self.after[own] + system.D @ [command, self._rate_after[place], base]
+        mean_rate = (self._rate[place] + self._rate_after[place]) / 2
+        held = np.vstack([self._state[states], command, mean_rate, base, 0 * base])
+        self.after[states] = step.after @ held
+        self.after[place] = system.C @ self.after[states] + system.D @ [command, self._rate_after[place], base]
         self._pushed[place] = self.after[place]
         # A shaker sets the next level, half a step past this one's end.
         self.felt[place] = (step.beyond if self._ports.shakers[place] else step.mean) @ held
@@ -65,14 +66,14 @@ class _ChannelStep:
                 scale * (push[actuator] - ports.drag[actuator] * rate[actuator])
                 for push, rate in zip(pushes, rates, strict=True)
             )
-        own = _own_states(self._owners, slot, response)
-        self.after[own] = response.stepped(h).after @ np.vstack(
-            [self._state[own], start, 0 * end, 0 * end, end - start]
+        states = _states_of(self._owners, slot, response)
+        self.after[states] = response.stepped(h).after @ np.vstack(
+            [self._state[states], start, 0 * end, 0 * end, end - start]
         )
-        self.after[slot] = system.C @ self.after[own] + system.D[DRIVE] * end
+        self.after[slot] = system.C @ self.after[states] + system.D[DRIVE] * end
 
 
-def _own_states(owners: NDArray[np.int_], slot: int, response: Response) -> NDArray[np.int_]:
+def _states_of(owners: NDArray[np.int_], slot: int, response: Response) -> NDArray[np.int_]:
     """Where the state of a channel's `state_space` stands among those of all channels."""
     hidden = np.flatnonzero(owners == slot)[1:][: response.hidden_states - response.differences]
     return np.append(hidden, [slot] * response.ends_in_a_state).astype(int)
@@ -93,7 +94,7 @@ def _steady_map(responses: Responses, ports: Ports) -> Array:
             signal = at_ports[place] * ~ports.accelerometers[place] + share * (not response.differences)
             if response.differences:
                 states[np.flatnonzero(owners == slot)[-response.differences]] = share
-        states[_own_states(owners, slot, response)] = np.outer(response.state_space.steady, signal)
+        states[_states_of(owners, slot, response)] = np.outer(response.state_space.steady, signal)
         states[slot] = response.passes_a_constant * signal
     return states
 
@@ -116,12 +117,12 @@ class ChannelDynamics(System):
         )
         step = _ChannelStep(responses, structure.ports, h)
         inner = self._inner = sparse.vstack([motion, sparse.csr_array(step.felt) @ signals, motion_after], "csr")
-        own = sparse.vstack(
+        of_channels = sparse.vstack(
             [sparse.csr_array(motion.shape), channels_after - sparse.csr_array(step.after) @ signals], "csr"
         )
         self.motion_map, self.channel_map = motion[:, : ends[2]], channels[:, : ends[2]]
         self.force_map, self.sensor_map = self.channel_map[:width], self.channel_map[width : width + count]
-        super().__init__(structure.equations.within(self.motion_map.T.tocsr(), inner, own), h)
+        super().__init__(structure.equations.within(self.motion_map.T.tocsr(), inner, of_channels), h)
         self.coordinate_map = structure.coordinate_map @ self.motion_map
         self.velocity_map = structure.velocity_map @ self.motion_map
 

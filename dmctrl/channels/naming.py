@@ -69,8 +69,8 @@ def check_transducer(channel: Actuator | Sensor, source: Source, key: Key) -> No
     if isinstance(channel, Sensor):
         check_counts(channel, source, key)
     if isinstance(channel, Sensor) and channel.load is not None:
-        own = (kind.Options.model_fields for kind in channel.transducers.values())
-        for name in ({"kind"} if channel.kind not in LOADS else set()).union(*own):
+        transducer_keys = (kind.Options.model_fields for kind in channel.transducers.values())
+        for name in ({"kind"} if channel.kind not in LOADS else set()).union(*transducer_keys):
             if name in channel.changed_keys():
                 raise source.error((*key, name), "a sensor on a load reads it in the load's own unit. Remove this.")
         return

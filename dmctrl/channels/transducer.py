@@ -48,8 +48,8 @@ class Transducer:
 
 def impedance(transducer: Transducer, s: Complex) -> Complex:
     """The force with which an idle actuator resists a unit of its place's rate."""
-    own = transducer.drag() - Response(two_port=transducer.two_port()).state_space(s)[:, RATE]
-    return own * transducer.scale() ** 2
+    at_port = transducer.drag() - Response(two_port=transducer.two_port()).state_space(s)[:, RATE]
+    return at_port * transducer.scale() ** 2
 
 
 ACTUATORS = Registry[type[Transducer]](

@@ -74,11 +74,11 @@ class StagedProgram:
         if self._carried:
             cost_to_go[-width:, -width:] = np.diag(on_changes[-width:])
         for number, (transition, whitening, _) in reversed(list(enumerate(self._stages))):
-            (moves, own), rows = self._places[number], self._rows[number]
+            (moves, of_rows), rows = self._places[number], self._rows[number]
             hessian = transition.T @ (cost_to_go @ transition)
             hessian += self._hessians[number] if self._hessians else whitening.T @ whitening
             if len(rows):
-                weighted = np.sqrt(on_rows[own])[:, None] * rows
+                weighted = np.sqrt(on_rows[of_rows])[:, None] * rows
                 hessian += weighted.T @ weighted
             places = np.arange(size, len(hessian))
             hessian[places, places] += on_moves[moves]
@@ -101,16 +101,16 @@ class StagedProgram:
             by_moves = by_moves + by_changes[:-width] - by_changes[width:]
         parts = list(zip(self._stages, self._factors, self._rows, self._places, strict=True))
         slope, offsets = np.zeros(size), np.empty(len(v))
-        for (transition, whitening, _), (root, coupling), rows, (moves, own) in reversed(parts):
-            by_z = slope @ transition + v[moves] @ whitening + by_rows[own] @ rows
+        for (transition, whitening, _), (root, coupling), rows, (moves, of_rows) in reversed(parts):
+            by_z = slope @ transition + v[moves] @ whitening + by_rows[of_rows] @ rows
             offsets[moves] = blas.dtrsv(root, by_z[size:] + by_moves[moves], trans=1)
             slope = by_z[:size] - offsets[moves] @ coupling
         state, change, flat = np.zeros(size), np.empty(len(v)), np.empty(len(gradient))
         values = self._split(flat)
-        for (transition, whitening, _), (root, coupling), rows, (moves, own) in parts:
+        for (transition, whitening, _), (root, coupling), rows, (moves, of_rows) in parts:
             values.moves[moves] = -blas.dtrsv(root, offsets[moves] + coupling @ state)
             z = np.concatenate((state, values.moves[moves]))
-            state, change[moves], values.rows[own] = transition @ z, whitening @ z, rows @ z
+            state, change[moves], values.rows[of_rows] = transition @ z, whitening @ z, rows @ z
         if self._carried:
             values.changes[:] = np.pad(values.moves, (0, width)) - np.pad(values.moves, (width, 0))
         return change, flat

@@ -98,16 +98,17 @@ def next_forces(
     limits on the motion cannot be kept.
     """
     system, hold, gains, width = model.system, model.steps_per_period, model.gains, len(model.gains)
-    moves, periods, heard = trial.forces * gains, len(trial.forces), plant.motion_sensors
+    moves, periods, on_motion = trial.forces * gains, len(trial.forces), plant.motion_sensors
     states, samples = _states(plant, model, trial), np.arange(periods + 1)
     readings = np.where(clipped(plant, trial.readings), states[::hold] @ system.sensor_map.T, trial.readings)
-    errors = _learnable(plant, model, trials, wanted - readings)[:, heard]
+    errors = _wiener_filtered(plant, model, trials, wanted - readings)[:, on_motion]
     changes = np.column_stack([np.interp(np.arange(len(states)) / hold, samples, error) for error in errors.T])
-    outputs = sparse.vstack([system.sensor_map[heard], model.force_map], "csr")
-    target = states + changes @ np.linalg.pinv(outputs.toarray()).T[: heard.sum()]
+    outputs = sparse.vstack([system.sensor_map[on_motion], model.force_map], "csr")
+    target = states + changes @ np.linalg.pinv(outputs.toarray()).T[: on_motion.sum()]
 
     penalties = caution * _PENALTY / (_force_scales(plant, trial.forces) * gains) ** 2 / periods / hold
-    weights = np.concatenate([np.full(heard.sum(), 1 / np.mean(wanted[:, heard] ** 2) / periods / hold), penalties])
+    on_errors = np.full(on_motion.sum(), 1 / np.mean(wanted[:, on_motion] ** 2) / periods / hold)
+    weights = np.concatenate([on_errors, penalties])
     cost = Cost(outputs, sparse.diags_array(weights, format="csr"), _LEAST_EFFORT * penalties, 1.0, 1.0)
     limits = ForceLimits(plant.limits.force * np.abs(gains), plant.limits.change * np.abs(gains))
     timing = plant.start_time, periods * hold, hold
@@ -118,18 +119,18 @@ def next_forces(
     for attempt in range(_COOLING_ROUNDS):  # the planner knows no rms limit, so a hot actuator's force is charged more
         solved = planner.solve(problem, Motion(moves, states), _ITERATIONS).motion.moves
         forces = plant.limits.enforce(solved / gains, np.zeros(width))
-        if not (hot := _heat(plant, forces) > 1).any():
+        if not (hot := _rms_share(plant, forces) > 1).any():
             return forces if hotter is None else _warmest(plant, forces, hotter)
         cost = cost._replace(effort=np.where(hot, penalties * _COOLING ** (attempt + 1), cost.effort))
         problem, hotter = replace(problem, cost=cost), forces
-    return forces / np.maximum(_heat(plant, forces), 1)
+    return forces / np.maximum(_rms_share(plant, forces), 1)
 
 
 def _warmest(plant: Plant, cool: Array, hot: Array) -> Array:
     """On the line between two sets of forces. Both keep the other limits, and so does all of that line."""
     for _ in range(_COOLING_ROUNDS):
         middle = (cool + hot) / 2
-        cool, hot = (cool, middle) if (_heat(plant, middle) > 1).any() else (middle, hot)
+        cool, hot = (cool, middle) if (_rms_share(plant, middle) > 1).any() else (middle, hot)
     return cool
 
 
@@ -139,8 +140,8 @@ def _states(plant: Plant, model: TrialModel, trial: Trial) -> Array:
     return (model.loads or model).system.rollout(model.start, inputs, plant.start_time)
 
 
-def _learnable(plant: Plant, model: TrialModel, trials: Sequence[Trial], errors: Array) -> Array:
-    """By a Wiener filter. In a band where the model cannot explain how the trials differ, or where the error is only
+def _wiener_filtered(plant: Plant, model: TrialModel, trials: Sequence[Trial], errors: Array) -> Array:
+    """In a band where the model cannot explain how the trials differ, or where the error is only
     noise, learning would diverge or chase that noise.
     """
 
@@ -164,6 +165,6 @@ def _force_scales(plant: Plant, forces: Array) -> Array:
     return np.minimum(plant.limits.force, _REACH * (np.abs(forces * worth).max() or 1.0) / worth)
 
 
-def _heat(plant: Plant, forces: Array) -> Array:
+def _rms_share(plant: Plant, forces: Array) -> Array:
     """Each actuator's largest rms over its window, as a share of a little under its limit."""
     return plant.running_rms(forces).max(axis=0) / (0.99 * plant.rms_limits)

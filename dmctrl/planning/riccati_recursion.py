@@ -174,11 +174,11 @@ class RiccatiRecursion:
             result[:, place : place + width] += by_z[:, size:]
         return result
 
-    def costates(self, solution: Motion, pressures: Array) -> Array:
-        """The cost's gradient by the state after each step. `pressures` is that of the limits, by each state."""
+    def costates(self, solution: Motion, of_limits: Array) -> Array:
+        """The cost's gradient by the state after each step. `of_limits` is that of the limits, by each state."""
         problem, size = self._problem, self._problem.system.state_size
         changes = solution.states - self._around.states
-        gradients = self._state_gradients + pressures + problem.weights[:, None] * (changes @ self._state_hessian)
+        gradients = self._state_gradients + of_limits + problem.weights[:, None] * (changes @ self._state_hessian)
         if self._curvature is not None:
             z = np.hstack([changes[:-1], problem.held(solution.moves - self._around.moves)])
             gradients[:-1] += (self._curvature[0][:, :size] @ z[..., None])[..., 0] + self._curvature[1][:, :size]

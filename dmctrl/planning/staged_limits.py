@@ -18,7 +18,7 @@ _COMPLIANCES = (1e-11, 1e-11, 1e-13, 1e-13, 1e-15, 1e-15)
 
 class Staged(NamedTuple):
     v: Array
-    pressures: Array  # the multiplier of each row on the state, in that row's own unit
+    row_multipliers: Array  # the multiplier of each row on the state, in that row's own unit
     iterations: int
     miss: float  # of those rows, over their scale
 
@@ -65,9 +65,9 @@ def solve(
         shift, iterations = optimum.multipliers, iterations + optimum.iterations
         if best and miss > 0.9 * best.miss:
             break
-        pressures = np.empty(len(at))
-        pressures[order] = np.bincount(places[is_elastic] - len(most), (side * shift)[is_elastic], len(at))
-        best = Staged(optimum.v, pressures, iterations, miss)
+        row_multipliers = np.empty(len(at))
+        row_multipliers[order] = np.bincount(places[is_elastic] - len(most), (side * shift)[is_elastic], len(at))
+        best = Staged(optimum.v, row_multipliers, iterations, miss)
         if miss <= tolerance:
             break
     return best

@@ -33,8 +33,8 @@ _SURELY_MISSED, _CLOSEST_S = 1e-4, 20
 _ROWS_A_ROUND = 400
 _NEAR = 0.05  # of a limit's scale. A row more costs the interior-point method far less than a round more
 # A slack moves its row this much, beside the most that a unit of v moves any. Each pass then takes up what the last
-# one left (the method of multipliers). Less give is tried only where that is not enough.
-_GIVES, _PASSES = (3e-5, 3e-7, 3e-9, 3e-11), 12
+# one left (the method of multipliers). A smaller scale is tried only where that is not enough.
+_SLACK_SCALES, _PASSES = (3e-5, 3e-7, 3e-9, 3e-11), 12
 
 
 class Answer(NamedTuple):
@@ -88,9 +88,9 @@ def solve(problem: Problem, quadratic: Quadratic, watched: NDArray[np.bool] | No
             at, row, watched = np.concatenate([at, new_at]), np.concatenate([row, new_row]), None
         if len(at) > MAX_STATE_ROWS:
             raise NoSolutionError(f"the limits are active at over {MAX_STATE_ROWS} places and times. Plan fewer steps.")
-        v, pressures, iterations = _least_distance(hard, elastic)
+        v, row_multipliers, iterations = _least_distance(hard, elastic)
         multipliers = np.zeros(free_values.shape)
-        multipliers[at, row] = pressures / limits.scale[row]
+        multipliers[at, row] = row_multipliers / limits.scale[row]
         answer = Answer(quadratic.motion(v), multipliers, 0.0, answer.iterations + iterations)
 
 
@@ -107,7 +107,7 @@ def _by_stages(problem: Problem, quadratic: Quadratic, free: Motion, held: NDArr
         multipliers = np.zeros(held.shape)
         iterations += staged.iterations
         excess = limits.excess(problem.limited_values(motion.states), problem.times)
-        multipliers[at, row] = staged.pressures
+        multipliers[at, row] = staged.row_multipliers
         if staged.miss > TOLERANCE or not (excess[~held] > TOLERANCE / 10).any():
             return Answer(motion, multipliers, float(excess.max(initial=0)), iterations)
         held = held | (excess > -_NEAR)
@@ -178,13 +178,13 @@ def _least_distance(hard: _Rows, elastic: _Rows) -> tuple[Array, Array, int]:
     count, split = len(elastic.matrix), len(hard.matrix)
     if 2 * (count + split) < hard.matrix.shape[1]:  # v is a combination of the rows
         basis, rows = linalg.qr(np.vstack([hard.matrix, elastic.matrix]).T, mode="economic", overwrite_a=True)
-        v, pressures, iterations = _least_distance(
+        v, row_multipliers, iterations = _least_distance(
             hard._replace(matrix=rows.T[:split]), elastic._replace(matrix=rows.T[split:])
         )
-        return basis @ v, pressures, iterations
+        return basis @ v, row_multipliers, iterations
     unit = 1 / (np.linalg.norm(elastic.matrix if count else hard.matrix, axis=1).max() or 1.0)
     hard, elastic = (part._replace(matrix=unit * part.matrix) for part in (hard, elastic))
-    # A terminal state's rows are all but dependent. Turned to their singular vectors, they can take far less give.
+    # A terminal state's rows are all but dependent. Turned to their singular vectors, they need far smaller slacks.
     equal, turn = np.flatnonzero(elastic.lower == elastic.upper), np.eye(count)
     if len(equal):
         turn[np.ix_(equal, equal)] = np.linalg.svd(elastic.matrix[equal])[0].T
@@ -192,18 +192,18 @@ def _least_distance(hard: _Rows, elastic: _Rows) -> tuple[Array, Array, int]:
         for array in elastic:
             array[equal] = turn[np.ix_(equal, equal)] @ array[equal]
     try:
-        v, pressures, iterations, miss = _with_give(hard, elastic, _GIVES[0])
+        v, row_multipliers, iterations, miss = _with_slacks(hard, elastic, _SLACK_SCALES[0])
     except NoSolutionError:  # as it does far from feasible, where the multipliers are huge
         if (closest := _closest(hard, elastic)) is None:
             raise
-        (v, pressures), iterations, miss = closest, 0, np.inf
-    for give in _GIVES[1:]:
+        (v, row_multipliers), iterations, miss = closest, 0, np.inf
+    for slack_scale in _SLACK_SCALES[1:]:
         if not TOLERANCE / 10 < miss < _NEARLY_MET:
             break
         with suppress(NoSolutionError):
-            if (firmer := _with_give(hard, elastic, give))[3] <= TOLERANCE / 10:
-                v, pressures, iterations, miss = firmer
-    return unit * v, unit**2 * pressures @ turn, iterations
+            if (firmer := _with_slacks(hard, elastic, slack_scale))[3] <= TOLERANCE / 10:
+                v, row_multipliers, iterations, miss = firmer
+    return unit * v, unit**2 * row_multipliers @ turn, iterations
 
 
 def _closest(hard: _Rows, elastic: _Rows) -> tuple[Array, Array] | None:
@@ -225,14 +225,14 @@ def _closest(hard: _Rows, elastic: _Rows) -> tuple[Array, Array] | None:
     if not (least.success and least.fun > _SURELY_MISSED):
         return None
     values = elastic.matrix @ least.x[:-1]
-    return least.x[:-1], (values - np.clip(values, elastic.lower, elastic.upper)) / _GIVES[0] ** 2
+    return least.x[:-1], (values - np.clip(values, elastic.lower, elastic.upper)) / _SLACK_SCALES[0] ** 2
 
 
-def _with_give(hard: _Rows, elastic: _Rows, give: float) -> tuple[Array, Array, int, float]:
+def _with_slacks(hard: _Rows, elastic: _Rows, slack_scale: float) -> tuple[Array, Array, int, float]:
     """The same, and by how much the elastic rows are missed."""
     count, size = elastic.matrix.shape
-    lengths = np.hypot(np.linalg.norm(elastic.matrix, axis=1), give)
-    widened = np.hstack([elastic.matrix, give * np.eye(count)]) / lengths[:, None]
+    lengths = np.hypot(np.linalg.norm(elastic.matrix, axis=1), slack_scale)
+    widened = np.hstack([elastic.matrix, slack_scale * np.eye(count)]) / lengths[:, None]
     matrix = np.vstack([np.pad(hard.matrix, ((0, 0), (0, count))), widened])
     solver = QpSolver(QuadraticProgram(np.eye(size + count), matrix), "daqp")
     unbounded, iterations, last_miss = np.full(size + count, np.inf), 0, np.inf
@@ -245,12 +245,12 @@ def _with_give(hard: _Rows, elastic: _Rows, give: float) -> tuple[Array, Array, 
             raise NoSolutionError(
                 f"the planner's QP was not solved ({solution.status}). Raise the weight c, or loosen the limits."
             )
-        v, slack = solution.x[:size], give * solution.x[size:]
+        v, slack = solution.x[:size], slack_scale * solution.x[size:]
         miss, shift, iterations = np.abs(slack - shift).max(initial=0), slack, iterations + solution.iterations
         if miss <= TOLERANCE / 100 or miss > 0.98 * last_miss:
             break
         last_miss = miss
-    return v, -slack / give**2, iterations, miss
+    return v, -slack / slack_scale**2, iterations, miss
 
 
 def _interruptibly(work: Callable[..., Solution], *arguments: Array) -> Solution:

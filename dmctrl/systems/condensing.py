@@ -68,10 +68,10 @@ class Condenser:
         struct, columns = self._struct, 1 + len(errors) * width
         results = np.empty((count, rank, columns)), np.empty((columns - 1, columns))
         limited = np.empty((len(errors), len(self._rows), columns))
-        given = left, right, defects, errors.reshape(count // self._hold, size), terminal.reshape(size, size)
+        inputs = left, right, defects, errors.reshape(count // self._hold, size), terminal.reshape(size, size)
         checked(
             struct.c.dm_condense(
-                struct.pointer, count, rank, *map(struct.reads, given), *map(struct.writes, (*results, limited))
+                struct.pointer, count, rank, *map(struct.reads, inputs), *map(struct.writes, (*results, limited))
             )
         )
         return Condensed(results[1], limited, results[0], left)

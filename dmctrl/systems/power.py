@@ -28,7 +28,7 @@ class Power:
         count = self.travels.shape[0]
         same, nothing = sparse.eye_array(count, format="csr"), sparse.csr_array((count, variables.shape[1]))
         efforts = self.efforts.within(same, variables, nothing)
-        works = (own := self.works) and (lambda windows, times: own((variables @ windows.T).T, times))
+        works = (inner := self.works) and (lambda windows, times: inner((variables @ windows.T).T, times))
         return replace(
             self, efforts=efforts, travels=self.travels @ variables, rates=self.rates @ variables, works=works
         )

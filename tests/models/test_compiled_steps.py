@@ -97,8 +97,8 @@ def pushed(plant, steps=30):
     return plant.system.rollout(plant.initial_state, forces, plant.start_time), forces
 
 
-def assert_close(found, expected, share):
-    np.testing.assert_allclose(found, expected, rtol=0, atol=share * np.abs(expected).max())
+def assert_close(actual, expected, share):
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=share * np.abs(expected).max())
 
 
 @pytest.mark.parametrize("name", RIGS)

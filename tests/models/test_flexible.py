@@ -138,10 +138,10 @@ def test_a_blade_on_a_driven_hub_flaps_at_its_stiffened_frequency(rate, hub, exa
     )
     motion = dmctrl.simulate(rig, 3)
     flap, t = motion.points["tip"][:, 2] * np.hanning(len(motion.t)) ** 2, motion.t
-    found = optimize.minimize_scalar(
+    peak = optimize.minimize_scalar(
         lambda omega: -abs(flap @ np.exp(1j * omega * t)), bounds=(0.9 * exact, 1.1 * exact)
     )
-    assert found.x == pytest.approx(exact, rel=3e-3)
+    assert peak.x == pytest.approx(exact, rel=3e-3)
 
 
 def test_the_stress_of_a_steady_spin_is_the_centrifugal_tension_at_the_root():

@@ -221,8 +221,8 @@ def test_the_campbell_diagram():
         for mode, inverse in enumerate(of_order, 1)
         if inverse > 12**-2
     )
-    found = [(crossing["rate"], crossing["mode"], crossing["order"]) for crossing in campbell["crossings"]]
-    np.testing.assert_allclose(found, expected, rtol=2e-3)
+    crossings = [(crossing["rate"], crossing["mode"], crossing["order"]) for crossing in campbell["crossings"]]
+    np.testing.assert_allclose(crossings, expected, rtol=2e-3)
 
 
 def test_check_prints_and_draws_the_diagram(capsys):

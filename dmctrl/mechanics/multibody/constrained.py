@@ -18,7 +18,7 @@ from dmctrl.mechanics.multibody.equilibrium import Equilibrium, equilibrium
 from dmctrl.mechanics.multibody.flexible.body import LARGEST_SLOPE
 from dmctrl.mechanics.multibody.impact import stepper_of
 from dmctrl.mechanics.multibody.mechanism import LEAST_LOAD, Mechanism
-from dmctrl.mechanics.multibody.poses import Wish
+from dmctrl.mechanics.multibody.poses import Desired
 from dmctrl.mechanics.multibody.step import Solved
 from dmctrl.mechanics.multibody.step_map import StepMap
 from dmctrl.mechanics.multibody.tyres import TyreForces, Tyres, Wheels
@@ -130,8 +130,8 @@ class ConstrainedSystem(Structure):
         if tyres := mechanism.tyres:
             applied += np.tensordot(self.tyre_forces(tyres, windows, times).on_parts, tyres.on_q, 2)
         accelerations = (solved.velocity - before) / self.step_s
-        own = solved.multipliers[:, len(mechanism.drives.names) :]
-        return mechanism.reactions(solved.level, accelerations, own, applied, inputs @ self._ground)
+        multipliers = solved.multipliers[:, len(mechanism.drives.names) :]
+        return mechanism.reactions(solved.level, accelerations, multipliers, applied, inputs @ self._ground)
 
     def check(self, states: Array, times: Array) -> None:
         for name, body in self.mechanism.flexible.items():
@@ -157,8 +157,8 @@ class ConstrainedSystem(Structure):
     def disturbed(self, state: Array, change: Array) -> Array:
         """The velocities in `change` are added by the least impulse that the joints allow."""
         level, wanted = (self.coordinate_map @ state)[self.mechanism.kept], self.velocity_map @ change
-        wish = Wish(np.where(wanted != 0, wanted, np.nan), np.zeros(len(wanted), dtype=bool))
-        rates = self.mechanism.spread @ poses.velocity(self.map.stepper.mechanism, level, wish, is_blow=True)
+        desired = Desired(np.where(wanted != 0, wanted, np.nan), np.zeros(len(wanted), dtype=bool))
+        rates = self.mechanism.spread @ poses.velocity(self.map.stepper.mechanism, level, desired, is_blow=True)
         return state + np.concatenate([-self.step_s / 2 * rates, rates])
 
     def momentum(self, state: Array) -> Array:
@@ -175,9 +175,9 @@ class ConstrainedSystem(Structure):
         """Every way, since the modes at rest say nothing of another pose. A body's vectors d_j follow its modes."""
         mechanism, squares = self.mechanism, np.zeros(self.coordinate_count)
         for name, body in mechanism.flexible.items():
-            own = body.component.stiffnesses / body.component.modal_masses
-            squares[np.isin(mechanism.names, body.vector_names[-body.integrals.linear[..., 0].size :])] = own.max()
-            squares[mechanism.modes[name]] = own
+            of_modes = body.component.stiffnesses / body.component.modal_masses
+            squares[np.isin(mechanism.names, body.vector_names[-body.integrals.linear[..., 0].size :])] = of_modes.max()
+            squares[mechanism.modes[name]] = of_modes
         return squares[mechanism.kept], mechanism.spread * mechanism.scales
 
     def overflow(self, t: float) -> NoSolutionError:
@@ -260,8 +260,8 @@ class ConstrainedSystem(Structure):
         z, _, multipliers, _, mechanism = self.equilibrium
         if not mechanism.rolling:
             return False
-        motions, own = poses.tangent(mechanism, z), multipliers[mechanism.constraints.count :]
-        return bool(np.abs(motions.T @ mechanism.rolling.bending(z, own) @ motions).max(initial=0) > LEAST_LOAD)
+        motions, of_rolling = poses.tangent(mechanism, z), multipliers[mechanism.constraints.count :]
+        return bool(np.abs(motions.T @ mechanism.rolling.bending(z, of_rolling) @ motions).max(initial=0) > LEAST_LOAD)
 
     @cached_property
     def modes(self) -> Modes:

@@ -79,27 +79,29 @@ def balanced(coulomb: Coulomb, trial: Trial, response: Response, least: float, s
     and so never does work. `least` is the least response of a rate to its own force.
     """
     (forces, rates, multipliers, before), count = map(np.copy, trial), len(coulomb.contacts)
-    own, rubbing = np.maximum(response.rates.diagonal(), least), coulomb.rubbing()
+    mobilities, rubbing = np.maximum(response.rates.diagonal(), least), coulomb.rubbing()
 
     def move(rows: slice, wanted: Array) -> float:
         change, forces[rows] = wanted - forces[rows], wanted
         rates[:] += change @ response.rates[rows]
         multipliers[:] += change @ response.multipliers[rows]
-        return float(np.abs(change * own[rows]).max())
+        return float(np.abs(change * mobilities[rows]).max())
 
     for _ in range(SWEEPS):
         largest = 0.0
         for at, rows in enumerate(rubbing):
             if at < count:
-                largest = max(largest, move(slice(at, at + 1), np.array([max(forces[at] - rates[at] / own[at], 0)])))
-                load, coupling = forces[at], np.abs(response.rates[rows, at]).max() / own[at]
+                normal = max(forces[at] - rates[at] / mobilities[at], 0)
+                largest = max(largest, move(slice(at, at + 1), np.array([normal])))
+                load, coupling = forces[at], np.abs(response.rates[rows, at]).max() / mobilities[at]
             else:
                 load = np.sqrt(coulomb.normals[at - count] @ multipliers**2)
                 coupling = np.sqrt(coulomb.normals[at - count] @ response.multipliers[rows.start] ** 2)
             most = coulomb.force[at] + coulomb.coefficient[at] * load
-            holding = forces[rows] - rates[rows] / own[rows].max()
+            holding = forces[rows] - rates[rows] / mobilities[rows].max()
             if speed := np.linalg.norm(before[rows]):
-                holding -= before[rows] * np.clip(holding @ before[rows] / speed, 0, speed / own[rows].max()) / speed
+                onward = np.clip(holding @ before[rows] / speed, 0, speed / mobilities[rows].max())
+                holding -= before[rows] * onward / speed
             wanted = holding if (size := np.linalg.norm(holding)) <= most else holding * (most / size)
             # Friction changes its own normal force, and whole steps would swing about the answer.
             lag = 1 - 1 / (1 + coulomb.coefficient[at] * coupling) if most else 0.0

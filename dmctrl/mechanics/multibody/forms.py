@@ -22,8 +22,8 @@ class Form(NamedTuple):
     role: str = "rigid"  # or `normal` or `turn`, which a joint bears; `coordinate`; `mimic`; `elastic` or `tension`
 
     def value(self, y: Array) -> Array:
-        own = y[..., self.columns]
-        return (own @ self.matrix * own).sum(axis=-1) / 2
+        unknowns = y[..., self.columns]
+        return (unknowns @ self.matrix * unknowns).sum(axis=-1) / 2
 
     def slopes(self, y: Array, columns: NDArray[np.intp]) -> Array:
         """The derivatives by those unknowns."""

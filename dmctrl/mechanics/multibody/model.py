@@ -12,7 +12,7 @@ from dmctrl.mechanics.multibody import natural, poses, symbolic
 from dmctrl.mechanics.multibody.constrained import ConstrainedSystem
 from dmctrl.mechanics.multibody.mechanism import Mechanism
 from dmctrl.mechanics.multibody.parts import Bodies, Coordinates, Vector
-from dmctrl.mechanics.multibody.poses import Wish
+from dmctrl.mechanics.multibody.poses import Desired
 from dmctrl.mechanics.structure import NamedPort
 from dmctrl.symbolic import expression
 from dmctrl.systems.memo import Memo
@@ -51,32 +51,33 @@ class LinkageDescription:
             return natural.of_bodies(self.parts, self.parameters, self.numbers)
         return symbolic.of_coordinates(self.parts, self.parameters, self.numbers)
 
-    def wish(self, mechanism: Mechanism, pose: Pose) -> Wish:
+    def desired(self, mechanism: Mechanism, pose: Pose) -> Desired:
         values = np.full(len(mechanism.names), np.nan)
         values[[number_of(name, mechanism) for name in pose.values]] = self.numbers(tuple(pose.values.values()))
-        return Wish(values, np.isin(mechanism.names, pose.held) | (~np.isnan(values) & (mechanism.modal_stiffness > 0)))
+        is_named_mode = ~np.isnan(values) & (mechanism.modal_stiffness > 0)
+        return Desired(values, np.isin(mechanism.names, pose.held) | is_named_mode)
 
-    def driven_wish(self, mechanism: Mechanism, pose: Pose, order: int = 0) -> Wish:
+    def desired_with_drives(self, mechanism: Mechanism, pose: Pose, order: int = 0) -> Desired:
         """With the prescribed joints held as at t = 0. An `order` of 1 is for the rates."""
-        values, held = self.wish(mechanism, pose)
+        values, held = self.desired(mechanism, pose)
         places = [number_of(name, mechanism) for name in mechanism.drives.names]
         values[places], held[places] = mechanism.drives.at(0.0, order), True
-        return Wish(values, held)
+        return Desired(values, held)
 
     def assembled(self, mechanism: Mechanism, pose: Pose, start: Array | None = None) -> Array:
-        wish = self.driven_wish(mechanism, pose)
+        desired = self.desired_with_drives(mechanism, pose)
         with np.errstate(all="ignore"):
             if start is None:
-                key = mechanism, wish.values.tobytes(), wish.held.tobytes()
-                return _POSES.get(key, lambda: poses.assembled(mechanism, wish)).copy()
-            return poses.assembled(mechanism, wish, start)
+                key = mechanism, desired.values.tobytes(), desired.held.tobytes()
+                return _POSES.get(key, lambda: poses.assembled(mechanism, desired)).copy()
+            return poses.assembled(mechanism, desired, start)
 
     def build(self, actuators: Sequence[NamedPort] = (), sensors: Sequence[NamedPort] = ()) -> ConstrainedSystem:
         mechanism = self.mechanism()
         pose, pinned = self.assembled(mechanism, self.initial), [False] * len(mechanism.names)
         if self.operating is not None:
             pose = self.assembled(mechanism, self.operating, pose)
-            pinned = self.wish(mechanism, self.operating).named.tolist()
+            pinned = self.desired(mechanism, self.operating).named.tolist()
         inputs, outputs = ([placed(port, mechanism) for port in ports] for ports in (actuators, sensors))
         return ConstrainedSystem(mechanism, self.step_s, inputs, outputs, pose, pinned)
 

@@ -45,18 +45,18 @@ class Network:
         self.relative += parts.tyres
         self.modes = [name for body in self.flexible.values() for name in body.mode_names]
         self.names = [*(f"{name}.{axis}" for name in moving for axis in axes), *self.relative, *self.modes]
-        self.named, own = len(self.names), dict[str, list[str]]()
+        self.named, unknowns_of = len(self.names), dict[str, list[str]]()
         for name, shape in shapes.items():
             rows = ("centre", "e1", "e2", "e3")[: shape.unknowns // len(axes)]
-            own[name] = [f"{name}.{row}.{axis}" for row in rows for axis in axes]
-            self.names += self.flexible[name].vector_names if name in self.flexible else own[name]
+            unknowns_of[name] = [f"{name}.{row}.{axis}" for row in rows for axis in axes]
+            self.names += self.flexible[name].vector_names if name in self.flexible else unknowns_of[name]
         self.places = {name: at for at, name in enumerate([*self.names, ""])}
         self.one = self.picks([""])
 
         points = {name: self.drawn[name] for name in parts.points if name in parts.ground}
         vectors = {name: self.drawn[name] for name in parts.vectors if name in parts.ground}
         self.frames = {GROUND: Frame.ground(points, vectors, self.one[0], len(axes))}
-        self.frames |= {name: Frame(shape, self.picks(own[name])) for name, shape in shapes.items()}
+        self.frames |= {name: Frame(shape, self.picks(unknowns_of[name])) for name, shape in shapes.items()}
         self.floating = {name: self._floating(body) for name, body in self.flexible.items()}
         self.markers = {name: self.frames[GROUND].marker(name) for name in parts.ground}
         self.markers |= {name: self.picks([f"{name}.{axis}" for axis in axes]) for name in moving}
@@ -203,10 +203,11 @@ class Network:
     def counted_freedom(self) -> int:
         """Gruebler's count."""
         shared = sum(len(self.axes) - (name in self.parts.vectors) for _, name in self.links)
-        own = sum(len(self.axes) - (name in self.parts.vectors) for name in self.drawn if name not in self.parts.ground)
+        moving = (name for name in self.drawn if name not in self.parts.ground)
+        of_markers = sum(len(self.axes) - (name in self.parts.vectors) for name in moving)
         borne = Counter(form.role for form in self.forms)
         free = sum(self.frames[name].shape.freedom for name in self.parts.bodies) + len(self.modes)
-        return free + own - shared - borne["normal"] - borne["turn"] - borne["mimic"]
+        return free + of_markers - shared - borne["normal"] - borne["turn"] - borne["mimic"]
 
     def gaps(self, start: Array, held: NDArray[np.bool]) -> str:
         """In words: the joints that stay open when every body is rigid, and those of `start` that are `held` are."""

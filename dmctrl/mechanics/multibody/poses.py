@@ -20,7 +20,7 @@ _FIRM, _SEEN, _LONG_STRIDE = 100.0, 1e-4, 0.4  # a constraint's weight beside a 
 _STRIDE = 0.2  # of the size, or in radians: the longest step, which keeps a loop on its branch
 
 
-class Wish(NamedTuple):
+class Desired(NamedTuple):
     """Values for some of the coordinates q."""
 
     values: Array  # NaN where there is none
@@ -48,7 +48,7 @@ def chart(mechanism: Mechanism, z: Array) -> NDArray[np.intp]:
     return np.sort(linalg.qr((motions * weights[:, None]).T, mode="r", pivoting=True)[1][: motions.shape[1]])
 
 
-def _in_turn(tasks: Sequence[tuple[Array, Array]], free: Array) -> Array:
+def _prioritised_least_squares(tasks: Sequence[tuple[Array, Array]], free: Array) -> Array:
     """The combination of the columns `free` that best meets each task (rows x = values), without harming an earlier."""
     x = np.zeros(len(free))
     for rows, values in tasks:
@@ -94,7 +94,8 @@ def nearest(mechanism: Mechanism, z: Array, goal: Array, tiers: Sequence[NDArray
         settled = _SETTLED * max(np.abs(z / mechanism.scales).max() / mechanism.size / 3, 1) ** 2
         if max(np.abs(part).max(initial=0) for part in (g, *(away[tier] for tier in tiers))) < settled * mechanism.size:
             break
-        step = _in_turn([(jacobian, -g), *((rows[tier], away[tier]) for tier in tiers)], np.diag(mechanism.scales))
+        tasks = [(jacobian, -g), *((rows[tier], away[tier]) for tier in tiers)]
+        step = _prioritised_least_squares(tasks, np.diag(mechanism.scales))
         length = np.abs(step / mechanism.scales).max() / mechanism.size
         if length < settled * len(z):  # and a chain adds that of its links
             break
@@ -107,28 +108,28 @@ def nearest(mechanism: Mechanism, z: Array, goal: Array, tiers: Sequence[NDArray
     return z
 
 
-def assembled(mechanism: Mechanism, wish: Wish, start: Array | None = None) -> Array:
+def assembled(mechanism: Mechanism, desired: Desired, start: Array | None = None) -> Array:
     """z, by least squares from `start` or else from the drawn pose. A joint is turned to its value bit by bit."""
     drawn = mechanism.whole(mechanism.reference if start is None else start)
-    walked = wish.named & mechanism.relative
-    goal = np.where(wish.named & ~walked, wish.values, drawn)
+    walked = desired.named & mechanism.relative
+    goal = np.where(desired.named & ~walked, desired.values, drawn)
     z = start if start is not None else goal[mechanism.kept]
     if start is None and not mechanism.flexible:  # which this would bend
         z = mechanism.projected(z)[0]
     z = z if np.isfinite(z).all() else goal[mechanism.kept]
-    z = nearest(mechanism, z, goal, [wish.held & ~walked, wish.named & ~walked, ~mechanism.relative])
+    z = nearest(mechanism, z, goal, [desired.held & ~walked, desired.named & ~walked, ~mechanism.relative])
     if walked.any():
         first = mechanism.whole(z)
-        goal = np.where(wish.named, wish.values, np.where(mechanism.modal_stiffness > 0, goal, first))
+        goal = np.where(desired.named, desired.values, np.where(mechanism.modal_stiffness > 0, goal, first))
         strides = np.abs((goal - first) / mechanism.units)[walked].max() / (_STRIDE * mechanism.size)
-        is_aimed = wish.named | wish.held | (mechanism.modal_stiffness > 0)
+        is_aimed = desired.named | desired.held | (mechanism.modal_stiffness > 0)
         for share in np.linspace(0, 1, min(math.ceil(strides), 1000) + 1)[1:]:
             now = mechanism.whole(z)
             part = np.where(walked, first + share * (goal - first), np.where(is_aimed, goal, now))
-            z = nearest(mechanism, z, part, [wish.held, wish.named, mechanism.relative, ~mechanism.relative])
-    misses = np.append(mechanism.constraints.values(z), ((mechanism.whole(z) - goal) / mechanism.units)[wish.held])
+            z = nearest(mechanism, z, part, [desired.held, desired.named, mechanism.relative, ~mechanism.relative])
+    misses = np.append(mechanism.constraints.values(z), ((mechanism.whole(z) - goal) / mechanism.units)[desired.held])
     if not np.abs(misses).max(initial=0) < _CLOSED * max(mechanism.size, np.abs(z).max()):
-        raise cannot_close(mechanism.gaps(np.where(wish.held, goal, mechanism.whole(z)), wish.held))
+        raise cannot_close(mechanism.gaps(np.where(desired.held, goal, mechanism.whole(z)), desired.held))
     return z
 
 
@@ -152,17 +153,17 @@ def inertia(mechanism: Mechanism, z: Array) -> Array:
     return mechanism.lagrangian.hessian(np.concatenate([z, 0 * z]), 0.0)[len(z) :, len(z) :]
 
 
-def velocity(mechanism: Mechanism, z: Array, wish: Wish, is_blow: bool = False) -> Array:
-    """What the wish leaves open has the least kinetic energy. Only a blow, or what is held, bends a flexible body."""
+def velocity(mechanism: Mechanism, z: Array, desired: Desired, is_blow: bool = False) -> Array:
+    """What `desired` leaves open has the least kinetic energy. Only a blow, or what is held, bends a flexible body."""
     weights = _weights(mechanism)
-    rows, values = mechanism.spread * weights[:, None], np.nan_to_num(wish.values) * weights
+    rows, values = mechanism.spread * weights[:, None], np.nan_to_num(desired.values) * weights
     if not values.any():
         return 0 * z
     sizes, ways = np.linalg.eigh(inertia(mechanism, z))
-    tiers = wish.held, (mechanism.modal_stiffness > 0) & (not is_blow), wish.named
+    tiers = desired.held, (mechanism.modal_stiffness > 0) & (not is_blow), desired.named
     tasks = [(rows[tier], values[tier]) for tier in tiers]
-    rates = _in_turn([*tasks, ((ways * np.sqrt(np.abs(sizes))).T, 0 * z)], tangent(mechanism, z))
-    if (missed := wish.held & (np.abs(rows @ rates - values) > 1e-9 * np.abs(values).max())).any():
+    rates = _prioritised_least_squares([*tasks, ((ways * np.sqrt(np.abs(sizes))).T, 0 * z)], tangent(mechanism, z))
+    if (missed := desired.held & (np.abs(rows @ rates - values) > 1e-9 * np.abs(values).max())).any():
         names = ", ".join(np.array(mechanism.names)[missed])
         raise InputError(f"the joints do not allow these velocities of {names} together. Hold fewer of them.")
     return rates

@@ -60,10 +60,10 @@ class Quadrics:
         count = self.count = plain + len(angles)
         places, first, second, values = terms(forms)
         is_slope, picked = first < width, np.nonzero(angles)
-        own = np.where(places < count, places, places - len(angles))[is_slope] * width + first[is_slope]
-        own = np.union1d(own, (plain + picked[0]) * width + picked[1])
-        self._turning = slice(int(np.searchsorted(own, plain * width)), len(own))
-        self.entries = np.concatenate([own, own[self._turning] + len(angles) * width])  # in forms x z, flattened
+        of_G = np.where(places < count, places, places - len(angles))[is_slope] * width + first[is_slope]
+        of_G = np.union1d(of_G, (plain + picked[0]) * width + picked[1])
+        self._turning = slice(int(np.searchsorted(of_G, plain * width)), len(of_G))
+        self.entries = np.concatenate([of_G, of_G[self._turning] + len(angles) * width])  # in forms x z, flattened
         self._owners, self._columns = np.divmod(self.entries, width)
         at, every = np.searchsorted(self.entries, places * width + first)[is_slope], np.arange(len(self.entries))
         gradients = sparse.csr_array((values[is_slope], (at, second[is_slope])), (len(every), width + 1))

@@ -40,10 +40,10 @@ class Reactions:
     ) -> None:
         """`forms` are those of the network that have multipliers, and `shown` says where q stands in y."""
         self._net, self._sharing, self._forms, self._inertia, self._shown = net, sharing, forms, inertia, shown
-        self._bearings = list(self._found())
+        self._bearings = list(self._all_bearings())
         self.names = [bearing.name for bearing in self._bearings]
 
-    def _found(self) -> Iterator[_Bearing]:
+    def _all_bearings(self) -> Iterator[_Bearing]:
         """Each named joint, and then each other body at a shared point."""
         net, seen, named = self._net, set[tuple[str, str]](), set[str]()
         for name, joint in net.parts.joints.items():

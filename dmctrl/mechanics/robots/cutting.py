@@ -147,7 +147,7 @@ class _Cutter:
         mass = np.zeros(count)
         for link in set(self._link.values()) - {0}:
             (axes, origin), k = self._frames[link], link - 1
-            bodies = [self._placed[name] for name, own in self._link.items() if own == link]
+            bodies = [self._placed[name] for name, carrier in self._link.items() if carrier == link]
             whole = joined(Mass(body.mass, body.centre, body.moments) for body in bodies)
             mass[k], first[k], inertia[k] = whole.kg, (whole.centre - origin) @ axes, axes.T @ whole.inertia @ axes
         parents, sliding, _ = map(np.array, zip(*(self._edges[k + 1] for k in range(count)), strict=True))

@@ -34,8 +34,8 @@ class _Equations:
     def start(self, rates: Array) -> Array:
         q = self.loops.cut.pose
         matrix, scales = self.loops.matrix(q, self.free), self._mechanism.scales
-        own = np.linalg.lstsq(self.natural(q)[1] @ matrix / scales[:, None], rates / scales)[0]
-        return np.concatenate([q, matrix @ own, [0.0]])
+        free_rates = np.linalg.lstsq(self.natural(q)[1] @ matrix / scales[:, None], rates / scales)[0]
+        return np.concatenate([q, matrix @ free_rates, [0.0]])
 
     def choose(self, q: Array) -> None:
         units = self.loops.cut.units

@@ -82,16 +82,16 @@ class Platform:
         """A grid's spacing (m), and q at each place on it that the first pose leads to, that one first."""
         ways = np.eye(3)[: self._axes]
         spacing = max(self._reach(way) + self._reach(-way) for way in ways) / _CELLS[self._axes]
-        origin, found = self._arm.pose(self.first)[:3, 3], {(0, 0, 0): self.first}
-        waiting, tried = deque(found), set(found)
-        while waiting and len(found) < _MOST_CELLS:
+        origin, poses = self._arm.pose(self.first)[:3, 3], {(0, 0, 0): self.first}
+        waiting, tried = deque(poses), set(poses)
+        while waiting and len(poses) < _MOST_CELLS:
             cell = waiting.popleft()
             for neighbour in (other for other in self._neighbours(cell) if other not in tried):
                 tried.add(neighbour)
-                if (q := self.moved(found[cell], origin + spacing * np.array(neighbour))) is not None:
-                    found[neighbour] = q
+                if (q := self.moved(poses[cell], origin + spacing * np.array(neighbour))) is not None:
+                    poses[neighbour] = q
                     waiting.append(neighbour)
-        return spacing, list(found.values())
+        return spacing, list(poses.values())
 
     def _neighbours(self, cell: tuple[int, int, int]) -> Iterator[tuple[int, int, int]]:
         for axis, step in product(range(self._axes), (-1, 1)):

@@ -32,11 +32,11 @@ class Recursion:
     def __init__(self, tree: Tree) -> None:
         self.tree, self._count = tree, len(tree.order)
 
-    def _each(self, values: ArrayLike) -> Array:
+    def _by_coordinate(self, values: ArrayLike) -> Array:
         return np.broadcast_to(np.asarray(values, float), self._count)
 
     def frames(self, q: ArrayLike) -> Frames:
-        tree, q = self.tree, self._each(q)
+        tree, q = self.tree, self._by_coordinate(q)
         turns, origins = np.tile(np.eye(3), (self._count + 1, 1, 1)), np.zeros((self._count + 1, 3))
         for k in tree.order:
             above, (travel, angle) = tree.parent[k], (q[k], 0.0) if tree.slides[k] else (0.0, q[k])
@@ -47,7 +47,7 @@ class Recursion:
 
     def _links(self, q: ArrayLike, rates: ArrayLike) -> tuple[dict[int, _Link], Array]:
         """By coordinate, in order; and each link's angular velocity."""
-        tree, (turns, origins), rates = self.tree, self.frames(q), self._each(rates)
+        tree, (turns, origins), rates = self.tree, self.frames(q), self._by_coordinate(rates)
         links, spins, none = {}, np.zeros_like(origins), np.zeros(3)
         for k in tree.order:
             turn, before, arm = turns[k + 1], spins[tree.parent[k]], origins[k + 1] - origins[tree.parent[k]]
@@ -76,7 +76,7 @@ class Recursion:
 
     def inverse(self, q: ArrayLike, rates: ArrayLike, accelerations: ArrayLike) -> Array:
         links, _ = self._links(q, rates)
-        twist_rates, forces = self._twist_rates(links, self._each(accelerations)), np.empty(self._count)
+        twist_rates, forces = self._twist_rates(links, self._by_coordinate(accelerations)), np.empty(self._count)
         wrenches = np.zeros_like(twist_rates)
         for k, link in reversed(links.items()):
             wrench = wrenches[k + 1] + link.mass @ twist_rates[k + 1] + link.wrench
@@ -99,7 +99,7 @@ class Recursion:
 
     def forward(self, q: ArrayLike, rates: ArrayLike, forces: ArrayLike) -> Array:
         """By the factors U D U' of the mass matrix, which the articulated bodies give link by link."""
-        (links, _), parent, forces = self._links(q, rates), self.tree.parent, self._each(forces)
+        (links, _), parent, forces = self._links(q, rates), self.tree.parent, self._by_coordinate(forces)
         masses, wrenches = np.zeros((self._count + 1, 6, 6)), np.zeros((self._count + 1, 6))
         columns, accelerations = np.empty((self._count, 6)), np.empty(self._count)
         for k, link in reversed(links.items()):

@@ -151,7 +151,7 @@ class MultibodyModel(LumpedModel):
     def change_of(self, disturbance: Disturbance, description: LinkageDescription, key: Key) -> Array:
         if disturbance.displacement is not None:
             raise self.source.error((*key, "displacement"), "a linkage can be struck, not moved. Give a 'velocity'.")
-        rates = description.wish(self.mechanism, self.posing.pose(disturbance.velocity, (*key, "velocity"))).values
+        rates = description.desired(self.mechanism, self.posing.pose(disturbance.velocity, (*key, "velocity"))).values
         return np.pad(np.nan_to_num(rates), (len(rates), 0))
 
     def target_levels(self, target: ByName, count: int) -> Array:

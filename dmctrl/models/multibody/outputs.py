@@ -53,15 +53,16 @@ def _outputs(
         forces = system.tyre_forces(tyres, windows, times)
         for place, name in enumerate(tyres.names):
             yield from ((f"{name}.{way}", "N", getattr(forces, way)[:, place]) for way in _TYRE_FORCES)
-    own, normals = solved.multipliers[:, len(drives.names) :], slice(len(coulomb.contacts))
+    multipliers, normals = solved.multipliers[:, len(drives.names) :], slice(len(coulomb.contacts))
     # An impulse over the step is no force that the modes carry.
     approaches = before @ coulomb.rows[normals].T < -TOUCHING * mechanism.size / system.step_s
-    own = np.where((approaches & (solved.forces[:, normals] > 0)).any(axis=1, keepdims=True), np.nan, own)
+    strikes = (approaches & (solved.forces[:, normals] > 0)).any(axis=1, keepdims=True)
+    multipliers = np.where(strikes, np.nan, multipliers)
     for name, body in mechanism.flexible.items():
         modes = solved.level @ mechanism.spread[mechanism.modes[name]].T
         # A multiplier is the force on the section. Tension pulls the first one forward, and the second one back.
         signs = zip(body.component.sections, (1, -1), strict=False)
-        tensions = {point: sign * own[:, mechanism.tensions[f"{name}.{point}"]] for point, sign in signs}
+        tensions = {point: sign * multipliers[:, mechanism.tensions[f"{name}.{point}"]] for point, sign in signs}
         yield from ((f"{name}.{what}", of, values) for (what, of), values in body.stresses(modes, tensions).items())
 
 

@@ -178,50 +178,54 @@ class _Reader:
     def _flexible_body(
         self, key: Key, body: keys.Body, section: keys.Flexible, points: dict[str, Vector], vectors: dict[str, Vector]
     ) -> parts.Body:
-        own, is_part = (*key, "flexible"), any(getattr(section, name) is not None for name in _PART_KEYS)
+        flexible_key, is_part = (*key, "flexible"), any(getattr(section, name) is not None for name in _PART_KEYS)
         for name in (name for name in ("centre", "inertia") if getattr(body, name) is not None):
             raise self.error(
                 (*key, name), "a flexible body has its own. Remove this, or give it to a rigid body joined to it."
             )
         for name in (name for name in _BEAM_KEYS if is_part and getattr(section, name) is not None):
-            raise self.error((*own, name), "this is for a beam, and does not go with a finite-element part. Remove it.")
+            raise self.error(
+                (*flexible_key, name), "this is for a beam, and does not go with a finite-element part. Remove it."
+            )
         for name in _PART_KEYS[:4] if is_part else _BEAM_KEYS[:2]:
             if getattr(section, name) is None:
                 raise self.error(
-                    own, f"add its '{name}'. A beam has EI and EA, and a part {', '.join(_PART_KEYS[:4])}."
+                    flexible_key, f"add its '{name}'. A beam has EI and EA, and a part {', '.join(_PART_KEYS[:4])}."
                 )
         fixed = dict.fromkeys(vectors, tuple(points)[:1])
         for name, ends in section.sections.items():
-            at = (*own, "sections", name)
+            at = (*flexible_key, "sections", name)
             self._known(at, name, vectors, "a vector of this body")
             fixed[name] = tuple(self._known(at, point, points, "a point of this body") for point in ends) or fixed[name]
         model = self._part(key, body, section, points) if is_part else self._beam(key, section, points)
-        flexible = parts.Flexible(model, fixed, self._checked((*own, "damping"), [section.damping])[0])
+        flexible = parts.Flexible(model, fixed, self._checked((*flexible_key, "damping"), [section.damping])[0])
         return parts.Body(points, vectors, "0" if is_part else self._mass(key, body), None, None, flexible)
 
     def _beam(self, key: Key, section: keys.Flexible, points: Mapping[str, Vector]) -> parts.Beam:
-        own, bending = (*key, "flexible"), section.EI or []
+        flexible_key, bending = (*key, "flexible"), section.EI or []
         if len(points) != 2:
             raise self.error((*key, "points"), "a beam has two, at its ends. Split it into a beam between each two.")
         if self._axes == 2 and (len(bending) > 1 or section.GJ is not None):
-            raise self.error(own, "in the plane a beam has one EI and no GJ. Remove the rest.")
+            raise self.error(flexible_key, "in the plane a beam has one EI and no GJ. Remove the rest.")
         stated = {name: text for name in _BEAM_KEYS[1:] if (text := getattr(section, name)) is not None}
-        values = {name: self._checked((*own, name), [text])[0] for name, text in stated.items()}
-        return parts.Beam(EI=self._checked((*own, "EI"), bending), modes=section.modes, **values)
+        values = {name: self._checked((*flexible_key, name), [text])[0] for name, text in stated.items()}
+        return parts.Beam(EI=self._checked((*flexible_key, "EI"), bending), modes=section.modes, **values)
 
     def _part(self, key: Key, body: keys.Body, section: keys.Flexible, points: Mapping[str, Vector]) -> parts.Part:
         from dmctrl.models.multibody.part_files import read_part  # its readers are slow to load
 
-        own, interface, parameters = (*key, "flexible"), section.interface or {}, self._section.parameters
+        flexible_key, interface, parameters = (*key, "flexible"), section.interface or {}, self._section.parameters
         if isinstance(interface, list):
             if len(interface) != len(points):
-                raise self.error((*own, "interface"), f"give nodes for each of the body's points: {', '.join(points)}.")
+                raise self.error(
+                    (*flexible_key, "interface"), f"give nodes for each of the body's points: {', '.join(points)}."
+                )
             interface = dict(zip(points, interface, strict=True))
         places = {name: np.array([expression.constant(text, parameters) for text in at]) for name, at in points.items()}
         files = {name: getattr(section, name) for name in _PART_KEYS[:3]}
         part = read_part(
             self._source,
-            ("model", *own),
+            ("model", *flexible_key),
             **files,
             interface=interface,
             modes=section.modes,

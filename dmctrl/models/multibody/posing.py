@@ -32,11 +32,11 @@ def carried_along(description: LinkageDescription, mechanism: Mechanism, pose: P
     """q at so many steps, as the prescribed joints carry a `pose` along. `z` is that pose at t = 0."""
     levels = np.tile(mechanism.whole(z), (count, 1))
     if mechanism.drives.names:
-        wish, places = description.wish(mechanism, pose), list(map(mechanism.names.index, mechanism.drives.names))
-        wish.held[places] = True
+        desired, places = description.desired(mechanism, pose), list(map(mechanism.names.index, mechanism.drives.names))
+        desired.held[places] = True
         for level, values in zip(levels, mechanism.drives.at(description.step_s * np.arange(count)), strict=True):
-            wish.values[places] = values
-            level[:] = mechanism.whole(z := poses.assembled(mechanism, wish, z))
+            desired.values[places] = values
+            level[:] = mechanism.whole(z := poses.assembled(mechanism, desired, z))
     return levels
 
 
@@ -130,7 +130,7 @@ class Posing:
         with self.source.blaming(*key):
             q = self.mechanism.whole(self.description.assembled(self.mechanism, pose, self._first_pose))
         self._check_gaps(q[self.mechanism.kept], key)
-        if miss := self._miss(q, self.description.wish(self.mechanism, pose), _ROUGH * self.mechanism.size):
+        if miss := self._miss(q, self.description.desired(self.mechanism, pose), _ROUGH * self.mechanism.size):
             raise self.source.error(key, f"the linkage cannot get there: the nearest pose has {miss}. Ask less.")
         return q
 
@@ -140,19 +140,19 @@ class Posing:
         with self.source.blaming(*key):
             return carried_along(self.description, self.mechanism, pose, z, count)
 
-    def _miss(self, nearest: Array, wish: poses.Wish, tolerance: float, norm: float = math.inf) -> str | None:
-        """The coordinate that is furthest from the wish, if that norm of the misses is past the tolerance."""
-        misses = np.nan_to_num(np.abs(nearest - wish.values) / self.mechanism.units)
+    def _miss(self, nearest: Array, desired: poses.Desired, tolerance: float, norm: float = math.inf) -> str | None:
+        """The coordinate that is furthest from what is desired, if that norm of the misses is past the tolerance."""
+        misses = np.nan_to_num(np.abs(nearest - desired.values) / self.mechanism.units)
         if np.linalg.norm(misses, norm) <= tolerance:
             return None
         worst = int(misses.argmax())
-        return f"{self.mechanism.names[worst]} = {round(nearest[worst], 12) + 0:.6g}, not {wish.values[worst]:.6g}"
+        return f"{self.mechanism.names[worst]} = {round(nearest[worst], 12) + 0:.6g}, not {desired.values[worst]:.6g}"
 
     def _check_start(
-        self, mechanism: Mechanism, motion: Sequence[Array], wishes: Sequence[poses.Wish], key: Key
+        self, mechanism: Mechanism, motion: Sequence[Array], desired: Sequence[poses.Desired], key: Key
     ) -> None:
         """`motion` is z and its rates. A start may be rough, but one that is far off has a wrong name, sign or unit."""
-        (z, rates), (position, velocity) = motion, wishes
+        (z, rates), (position, velocity) = motion, desired
         if miss := self._miss(mechanism.whole(z), position, min(_ROUGH_START * mechanism.size, _FURTHEST_START_M), 2):
             raise self.source.error(
                 (*key, "position"),
@@ -180,11 +180,11 @@ class Posing:
         with self.source.blaming(*key), np.errstate(all="ignore"):
             z = description.assembled(mechanism, position) if pose is None else pose
             z = sagged(mechanism, z) if initial.sag and mechanism.flexible else z
-            rates = poses.velocity(mechanism, z, description.driven_wish(mechanism, velocity, 1))
+            rates = poses.velocity(mechanism, z, description.desired_with_drives(mechanism, velocity, 1))
             motion = mechanism.state(stepper.after(stepper.start(z, rates)))
         if pose is None:
-            wishes = [description.wish(mechanism, wish) for wish in (position, velocity)]
-            self._check_start(mechanism, (z, rates), wishes, key)
+            desired = [description.desired(mechanism, values) for values in (position, velocity)]
+            self._check_start(mechanism, (z, rates), desired, key)
             self._check_gaps(z, key)
         if not np.isfinite(motion).all():
             raise self.source.error(

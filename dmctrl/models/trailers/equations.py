@@ -37,8 +37,8 @@ def train(options: TrailerOptions) -> Coordinates:
             if k and slides
             else ("", "")
         )
-        for own, theirs, function, offset in zip((x, y), places[ahead], ("cos", "sin"), offsets, strict=True):
-            constraints[theirs] = f"{own} + {length}*{function}({angle}){offset} - {theirs}"
+        for ours, theirs, function, offset in zip((x, y), places[ahead], ("cos", "sin"), offsets, strict=True):
+            constraints[theirs] = f"{ours} + {length}*{function}({angle}){offset} - {theirs}"
         drawn |= dict(zip(places[ahead], (" + ".join(lengths[k:]), "0"), strict=True))
     rolling = {front: _sideways(places[front], f"{angles[0]} + steer")}
     rolling |= {name: _sideways(places[name], angle) for name, angle in zip(vehicles, angles, strict=True)}

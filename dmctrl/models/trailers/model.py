@@ -44,8 +44,8 @@ class TrailerModel(MultibodyModel):
         parts = train(section)
         for name in section.parameters.keys() & {*parts.names, *(f"{name}_t" for name in parts.names)}:
             raise self.source.error(("model", "parameters", name), "a coordinate or its rate has this name. Rename it.")
-        own = {"type": "multibody", "parameters": section.parameters, "step": section.step, "coordinates": parts.names}
-        return Expansion(MultibodyOptions.model_construct(None, **own)), parts
+        keys = {"type": "multibody", "parameters": section.parameters, "step": section.step, "coordinates": parts.names}
+        return Expansion(MultibodyOptions.model_construct(None, **keys)), parts
 
     def _axles(self, q: Array) -> Array:
         """From the steered one back: ... x axles x 2."""

@@ -44,6 +44,6 @@ def evaluate_rows(density: CompiledMap, arguments: Array, times: Array) -> tuple
     """Its `gradient` and its `second`, for each row."""
     struct, count, library = density.nonlinearity, len(arguments), density.kernels
     values, seconds = np.empty((count, struct.pointer.size)), np.empty((count, struct.pointer.second_count))
-    given = struct.reads(arguments.reshape(values.shape)), struct.reads(times.reshape(count))
-    checked(library.c.dm_evaluate_rows(struct.pointer, count, *given, struct.writes(values), struct.writes(seconds)))
+    inputs = struct.reads(arguments.reshape(values.shape)), struct.reads(times.reshape(count))
+    checked(library.c.dm_evaluate_rows(struct.pointer, count, *inputs, struct.writes(values), struct.writes(seconds)))
     return values, seconds

@@ -76,7 +76,7 @@ class CompiledLinkage:
             else None
         )
 
-    def _given(self, arguments: Array, t: Array | float, guess: Array | None) -> tuple[Any, ...]:
+    def _inputs(self, arguments: Array, t: Array | float, guess: Array | None) -> tuple[Any, ...]:
         struct, count = self._struct, len(arguments)
         times = t.reshape(count) if isinstance(t, np.ndarray) and t.ndim else np.full(count, t)
         guess = None if guess is None else guess.reshape(count, self._size)
@@ -90,7 +90,7 @@ class CompiledLinkage:
         values, forces = np.empty((count, self._width)), np.empty((count, self._forces))
         left, right = np.empty((count, rank, 2 * self._size)), np.empty((count, rank, self._width + self._forces))
         results = struct.writes(values), struct.writes(forces), rank, struct.writes(left), struct.writes(right), needed
-        if checked(struct.c.dm_step_rows(*self._given(arguments, t, guess), *results)) == struct.c.DM_SINGULAR:
+        if checked(struct.c.dm_step_rows(*self._inputs(arguments, t, guess), *results)) == struct.c.DM_SINGULAR:
             raise np.linalg.LinAlgError
         return self.stepped(arguments, t, needed[0], guess) if needed[0] > rank else (values, forces, left, right)
 
@@ -100,7 +100,7 @@ class CompiledLinkage:
         mixing, normals = (np.empty((rows, count * has_normals, width)) for width in (count, size))
         results = [struct.writes(part) for part in (level, velocity, multipliers, forces)]
         results += [struct.writes(part) if has_normals else self._ffi.NULL for part in (mixing, normals)]
-        mixed = checked(struct.c.dm_solve_rows(*self._given(arguments, t, guess), *results))
+        mixed = checked(struct.c.dm_solve_rows(*self._inputs(arguments, t, guess), *results))
         return Solved(level, velocity, multipliers, forces, np.zeros(rows), mixing if mixed else None, normals)
 
     def projected(self, poses: Array) -> Array:
@@ -111,8 +111,8 @@ class CompiledLinkage:
     def tangents(self, poses: Array) -> Array:
         """For each pose, columns that span the motions that the constraints allow."""
         struct, count = self._struct, len(poses)
-        given, rows = struct.reads(poses.reshape(count, self._size)), np.empty((count, self._freedom, self._size))
-        checked(struct.c.dm_tangent_rows(struct.pointer, count, given, self._freedom, struct.writes(rows)))
+        levels, rows = struct.reads(poses.reshape(count, self._size)), np.empty((count, self._freedom, self._size))
+        checked(struct.c.dm_tangent_rows(struct.pointer, count, levels, self._freedom, struct.writes(rows)))
         return rows.mT
 
 

@@ -10,11 +10,11 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from dmctrl.core.native import Library
 from dmctrl.core.types import Array
-from dmctrl.mechanics.multibody import tyres
 from dmctrl.mechanics.multibody.drives import Formula, Motion, Spline
 from dmctrl.mechanics.multibody.mechanism import LEAST_LOAD, Mechanism
 from dmctrl.mechanics.multibody.quadrics import QuadraticLagrangian, Quadrics
 from dmctrl.mechanics.multibody.symbolic import SymbolicConstraints, SymbolicLagrangian
+from dmctrl.mechanics.multibody.tyres import CREEP, LEAST_GRIP, LEAST_SLIP
 from dmctrl.symbolic import c_source
 from dmctrl.symbolic.c_source import CFunction
 from dmctrl.systems.compiled.binding import Struct
@@ -73,12 +73,12 @@ def friction_fields(mechanism: Mechanism) -> dict[str, Any]:
 
 
 def tyre_fields(mechanism: Mechanism) -> dict[str, Any]:
-    if not (own := mechanism.tyres):
+    if not (tyres := mechanism.tyres):
         return {"count": 0}
-    values = {name: value for name, value in own._asdict().items() if name not in ("names", "on_q")}
-    rows = sparse.csr_array(own.rows.reshape(-1, len(mechanism.kept)))
-    floors = {"creep": tyres.CREEP, "least_grip": tyres.LEAST_GRIP, "least_slip": tyres.LEAST_SLIP}
-    return values | floors | {"count": len(own.names), "rows": rows}
+    values = {name: value for name, value in tyres._asdict().items() if name not in ("names", "on_q")}
+    rows = sparse.csr_array(tyres.rows.reshape(-1, len(mechanism.kept)))
+    floors = {"creep": CREEP, "least_grip": LEAST_GRIP, "least_slip": LEAST_SLIP}
+    return values | floors | {"count": len(tyres.names), "rows": rows}
 
 
 def _motion(library: Library, motion: Motion) -> CFunction | None:

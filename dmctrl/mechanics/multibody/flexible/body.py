@@ -49,9 +49,9 @@ class FlexibleBody(ABC):
     @property
     def vector_names(self) -> list[str]:
         """Of its frame's centre and directors, and the vectors d_j."""
-        own = ["centre", "e1", "e2", "e3"][: 2 if len(self.axes) == 2 else 4]
-        own += [f"d{number + 1}" for number in range(len(self.integrals.linear))]
-        return [f"{self.name}.{vector}.{axis}" for vector in own for axis in "xyz"[: len(self.axes)]]
+        vectors = ["centre", "e1", "e2", "e3"][: 2 if len(self.axes) == 2 else 4]
+        vectors += [f"d{number + 1}" for number in range(len(self.integrals.linear))]
+        return [f"{self.name}.{vector}.{axis}" for vector in vectors for axis in "xyz"[: len(self.axes)]]
 
     @abstractmethod
     def sampled(self, places: Array, field: Array) -> Array:
@@ -171,8 +171,8 @@ class BeamBody(FlexibleBody):
         strain = (np.abs(axial) + np.einsum("a,xat->xt", self.fibres, np.abs(curvatures))).max(axis=0)
         squares = np.einsum("a,xat,xat->xt", np.square(self.rigidities.bending), curvatures, curvatures)
         bending = np.sqrt(squares.max(axis=0))
-        found = {("moment", "N m"): bending, ("strain", "m/m"): strain}
-        return found | ({("stress", "Pa"): self.modulus * strain} if self.modulus else {})
+        peaks = {("moment", "N m"): bending, ("strain", "m/m"): strain}
+        return peaks | ({("stress", "Pa"): self.modulus * strain} if self.modulus else {})
 
 
 @dataclass(frozen=True)

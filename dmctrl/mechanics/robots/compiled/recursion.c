@@ -121,13 +121,13 @@ void dm_inverse(const dm_tree *tree)
     for (int n = 0; n < tree->count; n++) {
         int k = tree->order[n];
         double *rate = carried(tree, k);
-        accelerate(tree, k, tree->given[k], rate);
+        accelerate(tree, k, tree->input[k], rate);
         for (int i = 0; i < 6; i++)
             tree->links[k].wrench[i] += six(tree->links[k].mass[i], rate);
     }
     for (int n = tree->count; n--;) {
         int k = tree->order[n];
-        tree->found[k] = along(tree, k, tree->links[k].wrench);
+        tree->output[k] = along(tree, k, tree->links[k].wrench);
         if (tree->parent[k])
             pass_wrench(tree->links + k, tree->links + tree->parent[k] - 1);
     }
@@ -159,7 +159,7 @@ void dm_forward(const dm_tree *tree)
         fill_column(tree, k, link);
         memcpy(column, link->column, sizeof column);
         double inverse = 1 / along(tree, k, column);
-        tree->found[k] = inverse * (tree->given[k] - along(tree, k, link->wrench));
+        tree->output[k] = inverse * (tree->input[k] - along(tree, k, link->wrench));
         for (int i = 0; i < 6; i++)
             link->column[i] *= inverse;
         if (!tree->parent[k])
@@ -167,7 +167,7 @@ void dm_forward(const dm_tree *tree)
         for (int i = 0; i < 6; i++) {
             for (int j = 0; j < 6; j++)
                 link->mass[i][j] -= column[i] * link->column[j];
-            link->wrench[i] += six(link->mass[i], link->bias) + column[i] * tree->found[k];
+            link->wrench[i] += six(link->mass[i], link->bias) + column[i] * tree->output[k];
         }
         pass_mass(link, tree->links + tree->parent[k] - 1);
         pass_wrench(link, tree->links + tree->parent[k] - 1);
@@ -175,7 +175,7 @@ void dm_forward(const dm_tree *tree)
     for (int n = 0; n < tree->count; n++) {
         int k = tree->order[n];
         double *rate = carried(tree, k);
-        tree->found[k] -= six(tree->links[k].column, rate);
-        accelerate(tree, k, tree->found[k], rate);
+        tree->output[k] -= six(tree->links[k].column, rate);
+        accelerate(tree, k, tree->output[k], rate);
     }
 }

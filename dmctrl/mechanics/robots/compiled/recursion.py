@@ -17,11 +17,11 @@ class CompiledRecursion(Recursion):
     def __init__(self, tree: Tree, library: Library) -> None:
         super().__init__(tree)
         count, self.library = len(tree.order), library
-        self._q, self._rates, self._given, self._found = np.zeros((4, count))
+        self._q, self._rates, self._input, self._output = np.zeros((4, count))
         self._frames = Frames(np.tile(np.eye(3), (count + 1, 1, 1)), np.zeros((count + 1, 3)))
         self._matrix, self._motions = np.zeros((count, count)), np.zeros((count + 1, 3, 3))
         self._motions[0, 2] = -tree.gravity
-        arrays = {name: getattr(self, f"_{name}") for name in ("q", "rates", "given", "found", "matrix", "motions")}
+        arrays = {name: getattr(self, f"_{name}") for name in ("q", "rates", "input", "output", "matrix", "motions")}
         arrays |= tree._asdict() | self._frames._asdict()
         self.struct = Struct(library, "dm_tree", count=count, links=library.ffi.new("dm_link[]", count), **arrays)
         self._place, self._invert, self._weigh, self._advance = (
@@ -39,9 +39,9 @@ class CompiledRecursion(Recursion):
         return self._motions.copy()
 
     def inverse(self, q: ArrayLike, rates: ArrayLike, accelerations: ArrayLike) -> Array:
-        self._q[...], self._rates[...], self._given[...] = q, rates, accelerations
+        self._q[...], self._rates[...], self._input[...] = q, rates, accelerations
         self._invert()
-        return self._found.copy()
+        return self._output.copy()
 
     def mass(self, q: ArrayLike) -> Array:
         self._q[...] = q
@@ -49,9 +49,9 @@ class CompiledRecursion(Recursion):
         return self._matrix.copy()
 
     def forward(self, q: ArrayLike, rates: ArrayLike, forces: ArrayLike) -> Array:
-        self._q[...], self._rates[...], self._given[...] = q, rates, forces
+        self._q[...], self._rates[...], self._input[...] = q, rates, forces
         self._advance()
-        return self._found.copy()
+        return self._output.copy()
 
 
 def recursion_of(tree: Tree) -> Recursion:

@@ -10,8 +10,8 @@ typedef struct {
     int count;
     const int *order, *parent, *slides;
     const double *turn, *place, *mass, *centre, *inertia, *gravity;
-    const double *q, *rates, *given; /* the arguments; the last is accelerations or forces */
-    double *found, *matrix;
+    const double *q, *rates, *input; /* the arguments; the last is accelerations or forces */
+    double *output, *matrix;
     double *turns, *origins, *motions; /* by link; 9, 3 and 9 each */
     dm_link *links;
 } dm_tree;

@@ -19,7 +19,7 @@ _ROUND_OFF = 1e-15
 def method_of(block: Block) -> str:
     if len(block.markers) > 1:
         return "newton"
-    return "groebner" if any(_is_sphere(each, block.markers[0]) for each in block.equations) else "linear"
+    return "groebner" if any(_is_sphere(equation, block.markers[0]) for equation in block.equations) else "linear"
 
 
 def _is_sphere(equation: Equation, marker: str) -> bool:
@@ -56,8 +56,8 @@ class Writer:
         self._first += [at for name in moving for at in geometry.places[name][: self._axes].tolist()]
         self._markers = {name: sympy.Matrix(list(map(_number, at))) for name, at in geometry.places.items()}
         for name in moving:
-            own = [sympy.Symbol(f"x[{self.outputs.index(f'{name}.{axis}')}]") for axis in axes]
-            self._markers[name] = sympy.Matrix([*own, 0][:3])
+            components = [sympy.Symbol(f"x[{self.outputs.index(f'{name}.{axis}')}]") for axis in axes]
+            self._markers[name] = sympy.Matrix([*components, 0][:3])
 
     def _sum(self, terms: Sum) -> Any:
         return sum((int(share) * self._markers[name] for name, share in terms.items()), sympy.zeros(3, 1))
@@ -83,7 +83,7 @@ class Writer:
 
     def _system(self, block: Block) -> tuple[list[Any], Any]:
         unknowns = [self._markers[name][axis] for name in block.markers for axis in range(self._axes)]
-        misses = [self._sum(each.left).dot(self._sum(each.right)) - _number(each.value) for each in block.equations]
+        misses = [self._sum(left).dot(self._sum(right)) - _number(value) for left, right, value in block.equations]
         return unknowns, sympy.Matrix(misses)
 
     def _iterated(self, block: Block, failure: str) -> Iterator[str]:
@@ -106,7 +106,7 @@ class Writer:
 
     def _triangular(self, block: Block, failure: str) -> Iterator[str]:
         (marker,), axes, geometry = block.markers, range(self._axes), self._geometry
-        sphere = next(each for each in block.equations if _is_sphere(each, marker))
+        sphere = next(equation for equation in block.equations if _is_sphere(equation, marker))
         (unknowns, misses), first = self._system(block), block.equations.index(sphere)
         centre = self._markers[marker] - int(sphere.left[marker]) * self._sum(sphere.left)
         at_centre, values, normals = dict(zip(unknowns, centre, strict=False)), dict[str, Any](), []

@@ -85,7 +85,9 @@ def _block(geometry: Geometry, known: set[str], is_whole: bool) -> Block:
     sets = chain(([name] for name in unknown), *(combinations(named, count) for count in range(2, len(named))))
     for markers in map(list, chain(islice(sets, 0 if is_whole else _MOST_TRIED), [named, unknown])):
         usable, count = known.union(markers), len(markers) * geometry.axes
-        equations = [each for each in geometry.equations if each.markers <= usable and not each.markers <= known]
+        equations = [
+            equation for equation in geometry.equations if equation.markers <= usable and not equation.markers <= known
+        ]
         if 0 < count <= len(equations):
             rows = np.transpose([geometry.slopes(equation, markers) for equation in equations])
             triangle, order = linalg.qr(rows, mode="r", pivoting=True)

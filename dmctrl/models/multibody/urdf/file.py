@@ -87,8 +87,8 @@ def _robot(content: bytes) -> Element:
         line, cause = error.position[0] + blank.count("\n"), str(error).partition(": line")[0]
         raise InputError(f"line {line} is not well-formed XML ({cause}). Correct it.") from None
     # Expanded files often keep the namespace, and formulas among a simulator's settings.
-    own = (inner for kind in ("link", "joint") for outer in robot.iterfind(kind) for inner in outer.iter())
-    if any("xacro" in element.tag.partition("}")[0] and "}" in element.tag for element in (*robot, *own)):
+    contents = (inner for kind in ("link", "joint") for outer in robot.iterfind(kind) for inner in outer.iter())
+    if any("xacro" in element.tag.partition("}")[0] and "}" in element.tag for element in (*robot, *contents)):
         raise InputError(_XACRO)
     if robot.tag != "robot":
         raise InputError(f"its outermost element is {quoted(robot.tag)}, not 'robot'. Give a URDF file.")

@@ -130,10 +130,10 @@ class _Expander:
         if joint.mimic:
             leader, multiplier, offset = joint.mimic
             fields["mimic"] = keys.Mimic.model_construct(joint=leader, multiplier=repr(multiplier), offset=repr(offset))
-        if (own := self._section.joints.get(name)) is not None:
-            for key in (key for key in _PLACING if getattr(own, key) is not None):
+        if (stated := self._section.joints.get(name)) is not None:
+            for key in (key for key in _PLACING if getattr(stated, key) is not None):
                 raise self._error(("joints", name, key), "the URDF file gives this. Remove it, or rename the joint.")
-            fields |= {key: value for key, value in own if value is not None}
+            fields |= {key: value for key, value in stated if value is not None}
         return keys.Joint.model_construct(**fields)
 
     def _added_joint(self, name: str, joint: keys.Joint) -> keys.Joint:
@@ -204,7 +204,7 @@ class _Expander:
         for link, point in self._point.items():
             self._mark("points", point, link, np.zeros(3))
         joints = {name: self._joint(name, joint) for name, joint in self._moving.items()}
-        joints |= {name: self._added_joint(name, own) for name, own in section.joints.items() if name not in joints}
+        joints |= {name: self._added_joint(name, joint) for name, joint in section.joints.items() if name not in joints}
         for kind, drawn in self._places.items():
             for name in (name for name in getattr(section, kind) if name in drawn):
                 raise self._error((kind, name), "the URDF file gives this name too. Rename this one.")
