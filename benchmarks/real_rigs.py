@@ -170,6 +170,18 @@ def _draws(count):
     print(f"Right rigs, shaken or plucked again: {dict(reasons)}", flush=True)
 
 
+def _reversed_under_loads(count):
+    outcomes = [run_draw(rig_draws.reversed_and_shaken(seed)) for seed in range(count)]
+    print(f"Reversed actuators under a load: {dict(Counter(outcome.result.stop_reason for outcome in outcomes))}")
+    stops = [outcome.result.ticks * outcome.rig.structure.period for outcome in outcomes if outcome.result.fault]
+    peaks = [outcome.against_no_control()[0] for outcome in outcomes]
+    print(f"  Stopped after a median of {statistics.median(stops):.2g} s. Median peak {statistics.median(peaks):.2g}.")
+    for seed, (outcome, peak) in enumerate(zip(outcomes, peaks, strict=True)):
+        if peak > 2:
+            swing = np.abs(outcome.rig.readings).max() / outcome.rig.structure.sensor_range
+            print(f"  Seed {seed}: {outcome.result.stop_reason}, peak {peak:.2g}, at {swing:.1%} of the range")
+
+
 def _agreement():
     for model in MODELS:
         for stiffness in (0.5, 0.7, 0.8, 0.88, 0.95, 1.05, 1.15, 1.25, 1.5, 2):
@@ -180,5 +192,7 @@ if __name__ == "__main__":
     logging.disable(logging.WARNING)
     _right_rigs()
     _drifting_and_shaken()
-    _draws(int(sys.argv[1]) if sys.argv[1:] else 200)
+    draws = int(sys.argv[1]) if sys.argv[1:] else 200
+    _draws(draws)
+    _reversed_under_loads(draws // 2)
     _agreement()

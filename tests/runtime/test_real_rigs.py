@@ -12,6 +12,7 @@ from real_rigs import run
 
 import dmctrl
 from dmctrl.jobs.choosing import choose
+from dmctrl.jobs.running import run_in_process
 from dmctrl.runtime.link import Fault
 from dmctrl.runtime.monitor.diagnosis import _frequency_ratio
 from dmctrl.runtime.monitor.monitor import Monitor
@@ -116,6 +117,29 @@ def test_a_tone_on_the_fundamental_is_suppressed_and_no_fault(place):
     outcome = run("string", rigs.Rig(structure, load=load), 4)
     assert outcome.result.stop_reason == "completed"
     assert outcome.rig.energies[-1] < 0.01 * outcome.rig.uncontrolled().energies[-1]
+
+
+@pytest.mark.parametrize(
+    ("wiring", "hertz", "cause"),
+    [
+        ({"actuator_gains": -1}, 20.3, "actuator 'left' and 'right':"),
+        ({"actuator_gains": np.array([1, -1])}, 40.9, "actuator 'right':"),
+        ({"sensor_mixing": np.diag([1, -1])}, 20.3, "moves against the others"),
+    ],
+)
+def test_a_tone_on_a_mode_does_not_hide_a_reversed_channel(wiring, hertz, cause):
+    structure = rigs.string(pluck=0)
+    load = 0.01 * structure.shapes(np.array([0.31]))[:, 0], lambda t: np.sin(2 * np.pi * hertz * t)
+    outcome = run("string", rigs.Rig(structure, load=load, **wiring), 2)
+    assert (outcome.result.stop_reason, cause in outcome.result.fault) == ("reversed", True)
+
+
+@pytest.mark.parametrize("controller", ["lqg", "ppf", "fxlms"])
+def test_a_stated_tone_does_not_hide_a_reversed_actuator_on_a_lossy_line(controller):
+    faults = {"drop": 0.05, "reversed_actuator": {"t": 0, "name": "coil"}}
+    rig = dmctrl.load_rig("modal_panel", {"sim.faults": faults, "sensors.gauge": {"load": "fan", "range": 1}})
+    with pytest.raises(dmctrl.FaultError, match="against the force of actuator 'coil'"):
+        run_in_process(rig, controller, None, 1.6)
 
 
 def test_a_sensor_with_less_noise_than_stated_is_no_fault():
