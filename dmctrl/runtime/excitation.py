@@ -36,12 +36,10 @@ class Excitation:
                     _CREST_FACTOR * signal.spectrum.rms,
                     min(step, _CREST_FACTOR * np.std([0, *changes[:4096]])),
                 )
-            heat = np.cumsum(column**2)
-            heat[plant.rms_window :] -= heat[: -plant.rms_window].copy()
             for key, unit, needed, limit in (
                 ("limit", "", peak, limits.force[place]),
                 ("slew", "/s", step / plant.period, limits.change[place] / plant.period),
-                ("rms_limit", " rms", np.sqrt(heat.max() / plant.rms_window), load.rms_limit or np.inf),
+                ("rms_limit", " rms", plant.running_rms(column).max(), load.rms_limit or np.inf),
             ):
                 if needed > limit * _ROUND_OFF:
                     raise plant.source.error(

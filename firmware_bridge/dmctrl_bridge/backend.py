@@ -12,8 +12,8 @@ from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array, Progress, no_progress
 from dmctrl.runtime.link import Fault, LinkTiming, Sample
 from dmctrl_bridge import preflight, protocol
-from dmctrl_bridge.handshake import ATTEMPTS, cautions_about, greet, shake_hands
-from dmctrl_bridge.port import Port
+from dmctrl_bridge.handshake import cautions_about, greet, shake_hands
+from dmctrl_bridge.port import ATTEMPTS, Port
 from dmctrl_bridge.protocol import Arm, Disarm, Forces, Reading, Reply, Result, State, Trigger
 from dmctrl_bridge.responder import Sequence, SerialResponder
 from dmctrl_bridge.samples import STOP_ADVICE, SampleDecoder

@@ -21,7 +21,6 @@ from dmctrl_bridge.protocol import (
 from dmctrl_bridge.settings import LinkSettings
 
 BOOT_S = 5.0  # opening the port resets an Arduino, for up to 3 s
-ATTEMPTS = 20
 
 
 def shake_hands(port: Port, settings: LinkSettings, session: int) -> Info:
@@ -56,34 +55,18 @@ def cautions_about(info: Info, port_name: str) -> list[str]:
 
 
 def request(port: Port, message: Configure | Disarm | Engage) -> int | None:
-    """The device's Result, or None if it never replies. Each request is harmless when repeated."""
-    for _ in range(ATTEMPTS):
-        port.send(message)
-        deadline = port.answer_deadline()
-        while answer := port.next_message(deadline):
-            if isinstance(answer, Reply) and answer[:2] == (TYPE_CODES[type(message)], message.session):
-                return answer.result
-    return None
+    """The device's Result, or None if it never replies."""
+    reply = port.ask(message, Reply, lambda reply: reply[:2] == (TYPE_CODES[type(message)], message.session))
+    return reply.result if reply else None
 
 
 def greet(port: Port, nonce: int) -> Info | None:
-    port.send(Hello(VERSION, nonce))
-    deadline = port.answer_deadline()
-    while answer := port.next_message(deadline):
-        if isinstance(answer, Info) and answer.nonce == nonce:
-            return answer
-    return None
+    return port.ask(Hello(VERSION, nonce), Info, lambda info: info.nonce == nonce, attempts=1)
 
 
 def ask_abilities(port: Port, session: int) -> Abilities:
     """A device that does not know the question has none."""
-    for _ in range(ATTEMPTS):
-        port.send(Query(session))
-        deadline = port.answer_deadline()
-        while answer := port.next_message(deadline):
-            if isinstance(answer, Abilities) and answer.session == session:
-                return answer
-    return Abilities(session, 0, 0)
+    return port.ask(Query(session), Abilities, lambda answer: answer.session == session) or Abilities(session, 0, 0)
 
 
 def _lack(port: Port, settings: LinkSettings, session: int) -> str | None:

@@ -6,7 +6,7 @@ import zlib
 from dmctrl.control.on_board.capacity import Capacity
 from dmctrl.core.errors import InputError
 from dmctrl_bridge.frames import MAX_FRAME, field_codes, frame_size
-from dmctrl_bridge.handshake import ATTEMPTS, ask_abilities, request
+from dmctrl_bridge.handshake import ask_abilities, request
 from dmctrl_bridge.port import Port
 from dmctrl_bridge.protocol import Arithmetic, ControlAbilities, Engage, Load, Loaded, Result
 
@@ -47,10 +47,6 @@ def load_design(port: Port, session: int, design: bytes) -> None:
 
 def _send_piece(port: Port, piece: Load) -> int:
     """How many bytes the device then holds."""
-    for _ in range(ATTEMPTS):
-        port.send(piece)
-        deadline = port.answer_deadline()
-        while answer := port.next_message(deadline):
-            if isinstance(answer, Loaded) and answer.session == piece.session and answer.held > piece.offset:
-                return answer.held
+    if loaded := port.ask(piece, Loaded, lambda answer: answer.session == piece.session and answer.held > piece.offset):
+        return loaded.held
     raise InputError(f"the device on {port.name} stopped taking the controller. Check the cable, and run again.")

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import serial
 
@@ -29,12 +30,14 @@ if sys.platform != "win32":
 # pyserial's other URL schemes can write files or reach the network.
 _LOOPBACK_URL = re.compile(r"socket://(127\.0\.0\.1|localhost):\d{1,5}")
 PORT_WAIT_VARIABLE = "DMCTRL_PORT_WAIT"  # seconds
+ATTEMPTS = 20  # at a question
 _POLL_S = 0.02
 _ANSWER_S = 0.1
 _SHORT_READ = 2048  # bytes; under a terminal's buffer, so a shorter read has taken all that it held
 _WRITE_TIMEOUT_S = 0.5
 _DRIVER_BUFFER_BYTES = 2**16  # pyserial asks Windows for 4096, which a stall of 0.2 s overflows at 1 kHz
 _PSEUDO_TERMINAL_BAUD = 38400
+_Answer = TypeVar("_Answer", bound=Message)
 
 
 class Port:
@@ -150,6 +153,18 @@ class Port:
         while not self.inbox and self.now() < deadline:
             self.poll()
         return self.inbox.popleft() if self.inbox else None
+
+    def ask(
+        self, question: Message, kind: type[_Answer], fits: Callable[[_Answer], bool], attempts: int = ATTEMPTS
+    ) -> _Answer | None:
+        """The first such answer, or None if there never is one. A question must be harmless when it is repeated."""
+        for _ in range(attempts):
+            self.send(question)
+            deadline = self.answer_deadline()
+            while answer := self.next_message(deadline):
+                if isinstance(answer, kind) and fits(answer):
+                    return answer
+        return None
 
     def close(self) -> None:
         self._waiter = None

@@ -147,8 +147,8 @@ class VirtualDevice:
 
     def running(self, actuators: Sequence[Converter], sensors: Sequence[Converter]) -> Running | None:
         """None unless it applies the host's forces on just those analog channels, with no frame half heard."""
-        ours = [(each.channel, each.is_bridge) for each in self._actuators], list(self._sensors)
-        theirs = [(each.channel, False) for each in actuators], [each.channel for each in sensors]
+        ours = [(actuator.channel, actuator.is_bridge) for actuator in self._actuators], list(self._sensors)
+        theirs = [(actuator.channel, False) for actuator in actuators], [sensor.channel for sensor in sensors]
         is_plain = ours == theirs and not (self._encoders or self._bridge_quanta or self._closes_the_loop)
         is_busy = self._parser.is_within_a_frame or any(self._samples_at_range)
         if self.state != State.ARMED or self._awaited or self._sequence is None or is_busy or not is_plain:
@@ -252,6 +252,9 @@ class VirtualDevice:
     def _pins_of(self, actuator: _Actuator) -> list[int]:
         return self.bridges if actuator.is_bridge else self.outputs
 
+    def _applied(self) -> list[int]:
+        return [self._pins_of(actuator)[actuator.channel] for actuator in self._actuators]
+
     def _arm(self, message: Arm) -> Result:
         if message.session != self.session or message.key != protocol.ARM_KEY:
             return Result.WRONG_SESSION
@@ -325,7 +328,7 @@ class VirtualDevice:
         if self._awaited is not None and self._trigger_fires(self._awaited, readings):
             self._awaited, self.index = None, 0
         lows = [ahead(reading, 0, 16) for reading in readings] if highs else readings
-        codes = *lows, *(self._pins_of(actuator)[actuator.channel] for actuator in self._actuators), *highs
+        codes = *lows, *self._applied(), *highs
         counters = self._underruns % 2**16, self._late_commands % 2**8, self._parser.bad_frames % 2**8
         flags = protocol.FLAG_LATE * self._late | protocol.FLAG_WAITING * (self._awaited is not None)
         return encode(Reading(self.index % 2**32, self.state, self.fault, flags, *counters, codes))
@@ -378,7 +381,7 @@ class VirtualDevice:
         if self._next_bounds is not None:
             loaded.permit(self._next_bounds)
             self._next_bounds = None
-        if not loaded.compute(self._readings, [self._pins_of(each)[each.channel] for each in self._actuators]):
+        if not loaded.compute(self._readings, self._applied()):
             self._stop(DeviceFault.ARITHMETIC)
 
     def _drive(self, wanted: Sequence[int]) -> None:

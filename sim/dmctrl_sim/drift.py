@@ -113,10 +113,10 @@ class DriftingDynamics:
         return after, np.array([work, new, traces], dtype=object)
 
     def flows(self, traces: Array) -> Array:
-        (work, blends, own), flows = traces.T, np.zeros((len(traces), self.actuators + 2))
+        (work, blends, knot_traces), flows = traces.T, np.zeros((len(traces), self.actuators + 2))
         flows[:, -1] = work
         for knot, rows, shares in _by_knot(blends):
-            part = self.knots[knot].flows(np.array([own[row][knot] for row in rows]))
+            part = self.knots[knot].flows(np.array([knot_traces[row][knot] for row in rows]))
             flows[rows, : part.shape[1]] += shares[:, None] * part
         return flows
 

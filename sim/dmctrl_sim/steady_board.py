@@ -1,6 +1,7 @@
 """A Board whose uneventful periods run in C, so that it keeps up with the clock at several kHz."""
 
 import math
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -82,11 +83,11 @@ class SteadyBoard(Board):
     def _hand_back(self) -> None:
         steady, self._periods_left = self._steady, 0
         channels, first = list(steady.actuators[0 : steady.actuator_count]), steady.index
-        actuators = [(each.quantum, each.limit, each.slew, each.level, each.output) for each in channels]
+        actuators = list(map(attrgetter("quantum", "limit", "slew", "level", "output"), channels))
         periods = (period for period in range(first, first + WINDOW) if steady.is_loaded[period % WINDOW])
         window = {period: tuple(steady.window[period % WINDOW][0 : len(channels)]) for period in periods}
         self._device.resume(Running({name: getattr(steady, name) for name in Running.COUNTS}, actuators, window))
-        self.peak_force = [each.peak for each in channels]
+        self.peak_force = [channel.peak for channel in channels]
 
     def receive(self, data: bytes) -> bytes:
         if self._periods_left:

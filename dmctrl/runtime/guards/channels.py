@@ -1,4 +1,4 @@
-"""Watchers that end a run when the samples say that something is wrong."""
+"""The guards of single channels: trip levels, stuck sensors, and an actuator's heat."""
 
 import math
 from collections.abc import Mapping, Sequence
