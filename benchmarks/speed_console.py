@@ -1,38 +1,24 @@
 """The console's page beside a run at 1 kHz, and the report of a ten-minute log, in headless Chromium."""
 
-import json
 import os
-import signal
-import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import numpy as np
-from measuring import DMCTRL, Targets, scratch, table
+from measuring import Targets, scratch, table
 
 import dmctrl
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
-from browsing import Listener, Page, chromium, order
+from browsing import Listener, Page, chromium, order, served
 
 SECONDS, ROUNDS = 15, 3
 _SHAKEN = "loads={shake: {at: 0.3, noise: [10, 100], rms: 2e-3}}"
-
-
-@contextmanager
-def _console(folder: Path) -> Iterator[str]:
-    words = [*DMCTRL, "console", "lab_string", f"--set={_SHAKEN}", "--no-browser", "--json"]
-    with subprocess.Popen(words, stdout=subprocess.PIPE, cwd=folder) as process:
-        try:
-            yield json.loads(process.stdout.readline())["address"]
-        finally:
-            process.send_signal(signal.SIGINT)
 
 
 def _on_the_page(page: Page) -> tuple[float, str]:
@@ -63,7 +49,7 @@ def _unseen(address: str) -> str:
 def page(targets: Targets) -> None:
     (folder := scratch("console")).mkdir()
     frames, results = [], {"With the page": [], "Without it": []}
-    with chromium(scratch("profile")) as driver, _console(folder) as address:
+    with chromium(scratch("profile")) as driver, served(folder, "lab_string", f"--set={_SHAKEN}") as address:
         for _ in range(ROUNDS):
             (shown := Page(driver)).open(address)
             shown.shows("#findings", "Ready")

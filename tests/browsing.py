@@ -4,6 +4,9 @@ import http.client
 import json
 import os
 import shutil
+import signal
+import subprocess
+import sys
 from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -35,6 +38,17 @@ def chromium(profile):
         size = {"width": 1280, "height": 720, "deviceScaleFactor": 1, "mobile": False}
         driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
         yield driver
+
+
+@contextmanager
+def served(folder, *words):
+    """The address of `dmctrl console`, which runs in that folder."""
+    command = [sys.executable, "-m", "dmctrl", "console", *words, "--no-browser", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=folder) as process:
+        try:
+            yield json.loads(process.stdout.readline())["address"]
+        finally:
+            process.send_signal(signal.SIGINT)
 
 
 class Page:

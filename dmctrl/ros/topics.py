@@ -4,7 +4,6 @@ import math
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from geometry_msgs.msg import Point
 from sensor_msgs.msg import JointState
@@ -13,6 +12,7 @@ from visualization_msgs.msg import Marker
 
 from dmctrl.core import sketch
 from dmctrl.core.types import Array
+from dmctrl.viz.streams import spread
 from dmctrl.viz.view import View
 
 LEVELS = {"ok": DiagnosticStatus.OK, "warning": DiagnosticStatus.WARN, "error": DiagnosticStatus.ERROR}
@@ -20,16 +20,12 @@ _DEPTH = 10
 _MOST_POINTS, _MESH_LINES = 200, 11
 
 
-def _thinned(count: int, most: int) -> list[int]:
-    return np.unique(np.linspace(0, count - 1, most).astype(int)).tolist()
-
-
 def _strip(heights: Array, x: list[float]) -> tuple[int, list[Any]]:
-    return Marker.LINE_STRIP, [Point(x=x[node], z=float(heights[node])) for node in _thinned(len(x), _MOST_POINTS)]
+    return Marker.LINE_STRIP, [Point(x=x[node], z=float(heights[node])) for node in spread(len(x), _MOST_POINTS)]
 
 
 def _mesh(heights: Array, x: list[float], y: list[float]) -> tuple[int, list[Any]]:
-    columns, rows = _thinned(len(x), _MESH_LINES), _thinned(len(y), _MESH_LINES)
+    columns, rows = spread(len(x), _MESH_LINES), spread(len(y), _MESH_LINES)
     points = [[Point(x=x[i], y=y[j], z=float(heights[i, j])) for j in rows] for i in columns]
     lines = [*points, *zip(*points, strict=True)]
     return Marker.LINE_LIST, [end for line in lines for segment in pairwise(line) for end in segment]

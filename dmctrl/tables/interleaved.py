@@ -18,7 +18,7 @@ def by_tag(table: Table, tags: Iterable[str], columns: list[int]) -> Table | Non
         rows.setdefault(tag.strip(), []).append(row)
         if not tag.strip() or len(rows) > _MOST_TAGS:
             return None
-    gaps = [np.diff(own) for own in rows.values()]
+    gaps = [np.diff(turns) for turns in rows.values()]
     # A state, such as 'rising', comes in runs. A sensor's turn comes at even gaps, from start to end.
     if len(rows) < 2 or any(len(gap) < _LEAST_TURNS or gap.sum() < 0.8 * len(table.values) for gap in gaps):
         return None
@@ -26,7 +26,7 @@ def by_tag(table: Table, tags: Iterable[str], columns: list[int]) -> Table | Non
         return None
     longest = max(map(len, rows.values()))
     check_size(longest, len(rows) * len(columns))
-    parts = [(tag, at) for tag, own in rows.items() for at in columns if not np.isnan(table.values[own, at]).all()]
+    parts = [(tag, at) for tag in rows for at in columns if not np.isnan(table.values[rows[tag], at]).all()]
     if not parts:
         return None
     values = np.full((longest, len(parts)), np.nan)

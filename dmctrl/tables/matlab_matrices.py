@@ -9,6 +9,7 @@ from scipy import sparse
 
 from dmctrl.tables.isolation import read_isolated
 from dmctrl.tables.reader import Content, Reader
+from dmctrl.tables.readers.matlab import is_hdf5
 from dmctrl.tables.structures import MAX_DEPTH
 
 
@@ -19,7 +20,7 @@ def named_matrices(data: bytes) -> dict[str, Any]:
 
 def _read(content: Content) -> dict[str, Any]:
     stream = io.BytesIO(content.data)
-    if content.data.startswith(b"MATLAB") and content.data[124:126] in (b"\0\2", b"\2\0"):
+    if is_hdf5(content):
         import h5py
 
         with h5py.File(stream, "r") as file:

@@ -59,11 +59,15 @@ def _chart(title: str, curves: Sequence[Curve]) -> dict[str, Any]:
     }
 
 
+def _rank(curve: Curve) -> int:
+    return _ORDER.index(curve.group) if curve.group in _ORDER else -1
+
+
 def charts_of(curves: Iterable[Curve]) -> list[dict[str, Any]]:
     by_chart: dict[tuple[str, str], list[Curve]] = {}
-    for curve in sorted(curves, key=lambda curve: _ORDER.index(curve.group) if curve.group in _ORDER else -1):
+    for curve in sorted(curves, key=_rank):
         by_chart.setdefault((curve.group, curve.unit), []).append(curve)
-    return [_chart(group, own) for (group, _), own in by_chart.items()]
+    return [_chart(group, members) for (group, _), members in by_chart.items()]
 
 
 def overlaid(runs: Mapping[str, Iterable[Curve]]) -> list[dict[str, Any]]:
@@ -71,7 +75,6 @@ def overlaid(runs: Mapping[str, Iterable[Curve]]) -> list[dict[str, Any]]:
     by_chart: dict[tuple[int, str, str], list[Curve]] = {}
     for colour, (label, curves) in enumerate(runs.items()):
         for curve in curves:
-            rank = _ORDER.index(curve.group) if curve.group in _ORDER else -1
             title = curve.group if curve.group == ENERGY else f"{curve.group}: {curve.name}"
-            by_chart.setdefault((rank, title, curve.unit), []).append(curve._replace(name=label, colour=colour))
+            by_chart.setdefault((_rank(curve), title, curve.unit), []).append(curve._replace(name=label, colour=colour))
     return [_chart(key[1], by_chart[key]) for key in sorted(by_chart, key=lambda key: key[0])]

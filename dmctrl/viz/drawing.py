@@ -9,13 +9,10 @@ import numpy as np
 
 from dmctrl.core import sketch
 from dmctrl.core.types import Array
+from dmctrl.viz.streams import spread
 
 _MOST_NODES, _MOST_LINES = 201, 17  # along a line; and of a mesh, each way
 _STRETCHED = 0.1  # of a rigid body's size
-
-
-def _spread(count: int, most: int) -> list[int]:
-    return np.unique(np.linspace(0, count - 1, most).round().astype(int)).tolist()
 
 
 class Drawing:
@@ -28,7 +25,7 @@ class Drawing:
             self.layout = self._of_linkage(self._sketch, len(meta["coordinates"]))
         elif "x" in meta:
             axes = [meta[axis] for axis in "xy" if axis in meta]
-            kept = [_spread(len(axis), _MOST_LINES if "y" in meta else _MOST_NODES) for axis in axes]
+            kept = [spread(len(axis), _MOST_LINES if "y" in meta else _MOST_NODES) for axis in axes]
             self._nodes = np.arange(math.prod(map(len, axes))).reshape(*map(len, axes))[np.ix_(*kept)].ravel()
             self.layout = {
                 "kind": "rectangle" if "y" in meta else "line",
@@ -71,11 +68,11 @@ class Drawing:
         if not self._sketch or self.layout is None:
             return True
         ends = np.array(self.layout["bodies"][: self.layout["rigid"]], int).reshape(-1, 2).T
-        own, true = (
+        lengths, true = (
             np.linalg.norm(np.subtract(*self.values(pose).reshape(-1, self.layout["axes"])[ends]), axis=1)
             for pose in (shape, true_shape)
         )
-        return bool(np.abs(own - true).max(initial=0) <= _STRETCHED * true.max(initial=0))
+        return bool(np.abs(lengths - true).max(initial=0) <= _STRETCHED * true.max(initial=0))
 
 
 def _is_placed(channel: Mapping[str, Any]) -> bool:

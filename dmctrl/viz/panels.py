@@ -75,8 +75,7 @@ def _last_resolved_row(displacement: Array) -> int:
 
 def surface(axes: Any, t: Array, x: Array, displacement: Array) -> None:
     last = _last_resolved_row(displacement)
-    rows = np.unique(np.linspace(0, last, _SURFACE_ROWS).astype(int))
-    columns = np.unique(np.linspace(0, len(x) - 1, _SURFACE_COLUMNS).astype(int))
+    rows, columns = streams.spread(last + 1, _SURFACE_ROWS), streams.spread(len(x), _SURFACE_COLUMNS)
     shown = np.nan_to_num(displacement[np.ix_(rows, columns)])
     peak = np.abs(shown).max() or 1.0
     time, place = np.meshgrid(t[rows], x[columns], indexing="ij")

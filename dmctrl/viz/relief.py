@@ -8,6 +8,7 @@ from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from dmctrl.core.types import Array
 from dmctrl.viz.series import Series
+from dmctrl.viz.streams import spread
 
 _MOST_LINES = 25  # of the mesh, each way
 
@@ -18,7 +19,7 @@ class Relief:
     def __init__(self, axes: Any, run: Series, peak: float) -> None:
         assert run.y is not None
         self._axes, self._peak, self._is_whole = axes, peak or 1.0, run.U is not None
-        kept = [np.unique(np.linspace(0, len(axis) - 1, _MOST_LINES).round().astype(int)) for axis in (run.x, run.y)]
+        kept = [spread(len(axis), _MOST_LINES) for axis in (run.x, run.y)]
         nodes = kept[0][:, None] * len(run.y) + kept[1]
         self._corners = np.stack([nodes[:-1, :-1], nodes[1:, :-1], nodes[1:, 1:], nodes[:-1, 1:]], -1).reshape(-1, 4)
         self._x, self._y = run.x[self._corners // len(run.y)], run.y[self._corners % len(run.y)]

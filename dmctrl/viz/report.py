@@ -12,7 +12,6 @@ from dmctrl.log.reader import Log
 from dmctrl.planning.trajectory import Plan, Trajectory
 from dmctrl.viz import charts, streams
 from dmctrl.viz.charts import Curve
-from dmctrl.viz.drawing import Drawing
 from dmctrl.viz.frames import frames_of
 from dmctrl.viz.series import Series, series_of
 from dmctrl.viz.verdict import Verdict, sentence, verdict_of
@@ -41,13 +40,13 @@ def report_of(sources: Mapping[str, Trajectory | Log]) -> dict[str, Any]:
     runs = [series_of(source, label) for label, source in sources.items()]
     tables, curves, described = {}, dict[str, list[Curve]](), []
     for number, (run, source) in enumerate(zip(runs, sources.values(), strict=True)):
-        own, curves[run.label] = dict(_tables(source, run)), []
+        columns, curves[run.label] = dict(_tables(source, run)), []
         for curve in _curves(source, run):
-            if curve.stream in own:
+            if curve.stream in columns:
                 curves[run.label].append(curve._replace(stream=f"{number}.{curve.stream}"))
-        width = sum(values.shape[1] for _, values in own.values())
+        width = sum(values.shape[1] for _, values in columns.values())
         bins = max(_MOST_VALUES // (2 * len(runs) * max(width, 1)), _FEWEST_BINS)
-        for name, (t, values) in own.items():
+        for name, (t, values) in columns.items():
             if name == "spectra":
                 tables[f"{number}.{name}"] = streams.spectra(
                     t[len(t) // 2 :], values[len(t) // 2 :], run.meta["period"]
@@ -166,8 +165,7 @@ def _of_energy(source: Trajectory | Log) -> tuple[list[str], dict[str, str]]:
 
 
 def _animation(run: Series) -> dict[str, Any] | None:
-    axes = {name: axis for name, axis in (("x", run.x), ("y", run.y)) if axis is not None and len(axis)}
-    if (drawing := Drawing(run.meta | axes)).layout is None or run.U is None or not np.isfinite(run.U).all():
+    if (drawing := run.drawing()).layout is None or run.U is None or not np.isfinite(run.U).all():
         return None
     times, skips = frames_of(run, run.U, run.t[0], run.t[-1], _MOST_FRAMES)
     rows = np.unique(np.searchsorted(run.t, times - (run.t[1] - run.t[0]) / 2).clip(0, len(run.t) - 1))

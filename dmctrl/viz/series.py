@@ -9,6 +9,7 @@ from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array
 from dmctrl.log.reader import Log
 from dmctrl.planning.trajectory import Plan, Trajectory, by_node
+from dmctrl.viz.drawing import Drawing
 
 
 class Series(NamedTuple):
@@ -29,6 +30,10 @@ class Series(NamedTuple):
         if len(self.x):
             return "line" if self.y is None else "rectangle"
         return "linkage" if "sketch" in self.meta else "coordinates"
+
+    def drawing(self) -> Drawing:
+        axes = {name: axis for name, axis in (("x", self.x), ("y", self.y)) if axis is not None and len(axis)}
+        return Drawing(self.meta | axes)
 
 
 def series_of(source: Trajectory | Log, label: str) -> Series:

@@ -6,7 +6,7 @@ from typing import TypedDict
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dmctrl.core.types import Array
+from dmctrl.core.types import Array, Indices
 
 _SEGMENTS, _SHORTEST_SEGMENT, _LONGEST_SEGMENT = 4, 512, 8192  # of a spectrum; the last two in samples
 _LARGEST = 1e38  # that single precision holds
@@ -26,6 +26,11 @@ def singles(values: ArrayLike) -> str:
 
 def packed(t: Array, rows: Array) -> Packed:
     return Packed(t=base64.b64encode(t.astype("<f8").tobytes()).decode(), values=singles(rows), width=rows.shape[1])
+
+
+def spread(count: int, most: int) -> Indices:
+    """At most so many of `count` places, evenly from the first to the last."""
+    return np.unique(np.linspace(0, count - 1, most).round().astype(np.intp))
 
 
 def thinned(t: Array, values: Array, bins: int) -> tuple[Array, Array]:
@@ -52,9 +57,9 @@ def spectrum(t: Array, values: Array, period_s: float) -> tuple[Array, Array]:
 
 def spectra(t: Array, columns: Array, period_s: float) -> Packed:
     """Of each column. One that is not known has none."""
-    found = [spectrum(t, column, period_s) for column in columns.T]
-    hertz = max((hertz for hertz, _ in found), key=len, default=np.zeros(0))
-    rows = [density if len(density) else np.nan * hertz for _, density in found]
+    by_column = [spectrum(t, column, period_s) for column in columns.T]
+    hertz = max((hertz for hertz, _ in by_column), key=len, default=np.zeros(0))
+    rows = [density if len(density) else np.nan * hertz for _, density in by_column]
     return packed(hertz, np.reshape(rows, (len(rows), len(hertz))).T)
 
 

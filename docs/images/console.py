@@ -1,32 +1,24 @@
 """Takes console.png in headless Chromium: python docs/images/console.py"""
 
-import json
-import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
-from browsing import Page, chromium
-
-WORDS = [sys.executable, "-m", "dmctrl", "console", "lab_string", "--set=link.watchdog=5", "--no-browser", "--json"]
+from browsing import Page, chromium, served
 
 with (
     TemporaryDirectory() as folder,
     chromium(Path(folder, "profile")) as driver,
-    subprocess.Popen(WORDS, stdout=subprocess.PIPE, cwd=folder) as console,
+    served(folder, "lab_string", "--set=link.watchdog=5") as address,
 ):
-    try:
-        (page := Page(driver)).open(json.loads(console.stdout.readline())["address"])
-        page.shows("#findings", "Ready")
-        page["#start"].click()
-        page.shows("#phase", "running")
-        time.sleep(1.5)
-        for button, seconds in (("feedback", 1), ("pluck", 2.5), ("hold", 0), ("feedback", 0.9), ("pluck", 0.25)):
-            page[f"#{button}"].click()
-            time.sleep(seconds)
-        driver.save_screenshot(Path(__file__).with_suffix(".png"))
-    finally:
-        console.send_signal(signal.SIGINT)
+    (page := Page(driver)).open(address)
+    page.shows("#findings", "Ready")
+    page["#start"].click()
+    page.shows("#phase", "running")
+    time.sleep(1.5)
+    for button, seconds in (("feedback", 1), ("pluck", 2.5), ("hold", 0), ("feedback", 0.9), ("pluck", 0.25)):
+        page[f"#{button}"].click()
+        time.sleep(seconds)
+    driver.save_screenshot(Path(__file__).with_suffix(".png"))

@@ -11,7 +11,6 @@ from PIL import Image
 
 import dmctrl
 from dmctrl.rigfile.loader import examples
-from dmctrl.viz.drawing import Drawing
 from dmctrl.viz.series import series_of
 
 PLANNED = ["cart_pendulum", "flexible_link", "furuta", "paper_sim1", "paper_sim2", "puma", "stiff_string", "trailers"]
@@ -40,7 +39,7 @@ def lines_of(layout, row):
 def draw_motion(axes, name, rig):
     seconds = 3 * rig.period if name in POSED else SECONDS.get(name) or rig.plant.vibration_period_s / 2
     run = series_of(dmctrl.plan(rig) if name in PLANNED else dmctrl.simulate(rig, seconds), name)
-    drawing = Drawing(run.meta | {axis: at for axis, at in (("x", run.x), ("y", run.y)) if at is not None and len(at)})
+    drawing = run.drawing()
     kind = drawing.layout["kind"]
     for share in [1.0] if name in POSED or kind == "rectangle" else np.linspace(0, 1, EXPOSURES):
         lines = lines_of(drawing.layout, drawing.values(run.U[round(share * (len(run.t) - 1))]))

@@ -19,6 +19,11 @@ def _is_matlab(content: Content) -> bool:
     return (data.startswith(b"MATLAB") and data[126:128] in (b"IM", b"MI")) or _is_level_4(data)
 
 
+def is_hdf5(content: Content) -> bool:
+    """Version 7.3."""
+    return content.data.startswith(b"MATLAB") and content.data[124:126] in (b"\0\2", b"\2\0")
+
+
 def _is_level_4(data: bytes) -> bool:
     """It has no signature, but starts with its first matrix's type, rows, columns, complex flag and name's length."""
     for order, types in (("<", range(53)), (">", range(1000, 1053))):
@@ -30,7 +35,7 @@ def _is_level_4(data: bytes) -> bool:
 
 def _read(content: Content) -> Table:
     stream = io.BytesIO(content.data)
-    if content.data.startswith(b"MATLAB") and content.data[124:126] in (b"\0\2", b"\2\0"):
+    if is_hdf5(content):
         import h5py
 
         with h5py.File(stream, "r") as file:
