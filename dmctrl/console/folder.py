@@ -72,11 +72,11 @@ class Folder:
     def listed(self, endings: tuple[str, ...]) -> list[str]:
         """The newest first."""
         paths = (path for depth in range(_DEPTH) for path in self.root.glob("[!.]*/" * depth + "[!.]*"))
-        found = [path for path in paths if path.suffix.lower() in endings and os.path.isfile(path)]  # noqa: PTH113
-        found = [path for path in found if path.resolve().is_relative_to(self.root)]
+        files = [path for path in paths if path.suffix.lower() in endings and os.path.isfile(path)]  # noqa: PTH113
+        files = [path for path in files if path.resolve().is_relative_to(self.root)]
         # A name that is not valid Unicode has no place in JSON.
-        found = [path for path in found if not re.search("[\ud800-\udfff]", str(path.relative_to(self.root)))]
-        newest = sorted(found, key=lambda path: -path.stat().st_mtime)[:_MOST_LISTED]
+        files = [path for path in files if not re.search("[\ud800-\udfff]", str(path.relative_to(self.root)))]
+        newest = sorted(files, key=lambda path: -path.stat().st_mtime)[:_MOST_LISTED]
         return [path.relative_to(self.root).as_posix() for path in newest]
 
     def _rig_path(self, name: str) -> Path:
