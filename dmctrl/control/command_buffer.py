@@ -24,9 +24,10 @@ class LetDown(NamedTuple):
     shares: Array  # of the held forces, in each period after the run; the last is zero
     window: int  # the run's last so many periods show whether a force is held
     period_s: float
+    bearable: tuple[Array | float, Array | float]  # the lowest and the highest forces that can count as held
 
     @staticmethod
-    def shaped(cycle_s: float, period_s: float) -> "LetDown":
+    def shaped(cycle_s: float, period_s: float, bearable: tuple[Array | float, Array | float]) -> "LetDown":
         """An input shaper for a fundamental whose period is `cycle_s`.
 
         The rate of fall is a convolution. A moving average over whole cycles leaves that mode still, and so do two
@@ -44,7 +45,7 @@ class LetDown(NamedTuple):
             shaper = np.ones(1)
         fallen = np.cumsum(np.convolve(shaper, np.ones(max(room - len(shaper), 0) + 1)))
         window = max(round(min(cycle_s, LONGEST_S) / period_s), _FEWEST_PERIODS)
-        return LetDown(1 - fallen / fallen[-1], window, period_s)
+        return LetDown(1 - fallen / fallen[-1], window, period_s, bearable)
 
 
 def held_forces(forces: Array, limits: Array) -> Array:
@@ -153,6 +154,7 @@ class CommandBuffer:
             if self._is_open_loop:  # stored forces have no noise, and those that would have gone on are cut short
                 goes_on = self._tail(end)[:1].any(axis=0)
                 self._held = np.where(goes_on | (self._held != 0), last[-1], 0.0)
+            self._held = np.clip(self._held, *let_down.bearable)
         after = forces[max(end - first, 0) :]
         shares = let_down.shares[max(first - end, 0) :][: len(after)]
         after[:] = 0

@@ -31,7 +31,7 @@ from dmctrl.systems.linear import LinearSystem
 from dmctrl.systems.sampled import MAX_STATES
 
 _RMS_WINDOW_S = 1.0
-_NO_FORCE = 1e-9
+_NO_FORCE, _NO_SHARE = 1e-9, 1e-3
 
 
 class PlantModes(NamedTuple):
@@ -282,6 +282,19 @@ class Plant:
     def is_anchored(self) -> bool:
         """No mode drifts or buckles."""
         return bool((self.model.modes.frequencies_hz[:1] > 0).all())
+
+    def bearable_forces(self) -> tuple[Array, Array]:
+        """The lowest and the highest steady force of each actuator that the rig stands still under.
+
+        One that moves a mode with no stiffness would speed it up, unless it only bears the rig's weight at the pose.
+        """
+        unbounded = np.full(len(self.actuators), np.inf)
+        if self.is_anchored or not self.actuators:
+            return -unbounded, unbounded
+        shares = np.array([self.model.participation(port) for port in self.model.actuator_ports])
+        is_free = (shares[:, self.model.modes.frequencies_hz == 0] > _NO_SHARE).any(axis=1)
+        weight = self.structure.rest_force * (np.abs(self.structure.rest_force) > _NO_FORCE)
+        return np.where(is_free, np.minimum(weight, 0), -np.inf), np.where(is_free, np.maximum(weight, 0), np.inf)
 
     @property
     def vibration_period_s(self) -> float:

@@ -129,7 +129,7 @@ class Session:
             guards = [*guards_of(job), *check_start(job, link)]
         lead = plant.delay if job.controller.feedback else link.window
         period_ns = math.inf if self._lockstep else plant.period * 1e9
-        let_down = LetDown.shaped(plant.vibration_period_s, plant.period)
+        let_down = LetDown.shaped(plant.vibration_period_s, plant.period, plant.bearable_forces())
         backlog = job.watchdog if job.on_board else max(lead - timing.transit, 0)
         settings = LoopSettings(plant.limits, plant.delay, job.watchdog, job.ticks, backlog, period_ns, let_down)
         return Loop(link, job.controller, settings, guards, self.recorder)

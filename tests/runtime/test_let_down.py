@@ -49,7 +49,7 @@ def test_a_beam_is_let_down_without_ringing_and_outside_the_runs_figures(witness
 
 @pytest.mark.parametrize("hertz", [1.3, 2.5, 7.8, 20, 150])
 def test_the_fall_leaves_the_fundamental_still(hertz):
-    shares = np.append(1, LetDown.shaped(1 / hertz, 1e-3).shares)
+    shares = np.append(1, LetDown.shaped(1 / hertz, 1e-3, (-np.inf, np.inf)).shares)
     assert len(shares) <= 501
     assert shares[-1] == 0
     assert -0.1 < np.diff(shares).min() <= np.diff(shares).max() <= 0
@@ -64,6 +64,24 @@ def test_an_arm_that_is_held_level_is_lowered(witness):
     falls = -np.diff(witness()[-30:], append=0)
     assert falls.sum() == pytest.approx(4.905, rel=0.03)
     assert falls.max() < 0.5
+
+
+@pytest.mark.parametrize("controller", ["replay", "mpc"])
+def test_a_force_that_speeds_a_cart_up_ends_with_the_run(witness, controller):
+    """Nothing bears it, so a ramp would drive the cart into its stop."""
+    plan = dmctrl.plan(rig := dmctrl.load_rig("cart_pendulum"))
+    result = dmctrl.run(rig, controller=controller, plan=plan, lockstep=True, duration=0.1)
+    assert (result.let_down_seconds, len(witness()) <= result.ticks, abs(witness()[-1]) > 3) == (0, True, True)
+
+
+def test_only_the_actuators_that_move_a_free_mode_are_bounded():
+    keys = {"model.boundary": {"left": "free", "right": "free"}, "plan": None, "initial": None}
+    keys["actuators"] = {
+        "coil": {"at": 0.1, "limit": 1},
+        "patch": {"kind": "moment", "at": 0.1, "width": 0.05, "limit": 1},
+    }
+    lowest, highest = dmctrl.load_rig("euler_bernoulli", keys).plant.bearable_forces()
+    assert (lowest.tolist(), highest.tolist()) == ([0, -np.inf], [0, np.inf])
 
 
 def test_forces_that_swing_about_zero_end_with_the_run():
