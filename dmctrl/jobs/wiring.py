@@ -104,8 +104,6 @@ class Run:
             link = SerialLink(name, settings)
         stream = OnBoardLink(link, settings, job.ticks) if job.on_board else link
         self.session = Session(job, stream, recorder, lockstep, privileges or Privileges())
-        if hasattr(link, "strike"):
-            self.session.on_strike = link.strike
 
     def complete(self, progress: Progress = no_progress, remote: Remote | None = None) -> RunResult:
         """Raises FaultError or RunInterrupted unless the run completes."""

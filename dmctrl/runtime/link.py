@@ -115,6 +115,9 @@ class Link(SampleStream, Protocol):
         `waiting` is called every period until then, and may raise.
         """
 
+    def strike(self, order: Strike) -> None:
+        """Only the simulator's own link passes it on."""
+
     def disarm(self) -> list[Sample] | None:
         """Zero the outputs. Returns the last samples, or None if the device did not confirm it."""
 

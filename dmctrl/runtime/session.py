@@ -3,7 +3,6 @@
 import gc
 import math
 from collections import deque
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict
 from enum import Enum
@@ -59,7 +58,6 @@ class Session:
         self._loop: Loop | None = None
         self._while_active, self._signals = ExitStack(), StopSignals()
         self._may_arm, self._orders, self._next_glimpse = False, deque[tuple[Any, str]](), 1
-        self.on_strike: Callable[[Strike], None] | None = None  # if the rig is simulated
 
     def subscribe(self, listener: Listener) -> None:
         """It is given the log's events in batches, and the controller's estimate. It must return at once."""
@@ -73,10 +71,10 @@ class Session:
         self._orders.append((what, note))
 
     def _obey(self, what: Any, note: str) -> None:
-        if not isinstance(what, Strike):
+        if isinstance(what, Strike):
+            self._link.strike(what)
+        else:
             self.job.controller.adopt(what)
-        elif self.on_strike:
-            self.on_strike(what)
         if note:
             self.recorder.action(self.loop.counts.ticks, note)
 

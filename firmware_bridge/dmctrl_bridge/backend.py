@@ -10,7 +10,7 @@ import numpy as np
 from dmctrl.control.controller import Command
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array, Progress, no_progress
-from dmctrl.runtime.link import Fault, LinkTiming, Sample
+from dmctrl.runtime.link import Fault, LinkTiming, Sample, Strike
 from dmctrl_bridge import preflight, protocol
 from dmctrl_bridge.handshake import cautions_about, greet, shake_hands
 from dmctrl_bridge.port import ATTEMPTS, Port
@@ -221,6 +221,9 @@ class SerialLink:
         self.port.send(
             Forces(self._sequence.take(), first % 2**32, len(codes), tuple(map(int, codes.ravel().tolist())))
         )
+
+    def strike(self, order: Strike) -> None:
+        """The protocol has no such order."""
 
     def disarm(self) -> list[Sample] | None:
         samples: list[Sample] = []

@@ -11,7 +11,7 @@ from dmctrl.control.controller import Command
 from dmctrl.control.on_board.capacity import Capacity
 from dmctrl.core.errors import InputError
 from dmctrl.core.types import Array, Progress, no_progress
-from dmctrl.runtime.link import Fault, LinkTiming, Sample
+from dmctrl.runtime.link import Fault, LinkTiming, Sample, Strike
 from dmctrl.runtime.on_board import Bounds
 from dmctrl_bridge.backend import SerialLink
 from dmctrl_bridge.loading import ask_capacity, load_design
@@ -91,6 +91,9 @@ class OnBoardLink:
 
     def idle(self) -> None:
         self._line.idle()
+
+    def strike(self, order: Strike) -> None:
+        self._line.strike(order)
 
     def disarm(self) -> list[Sample] | None:
         return self._line.disarm()
