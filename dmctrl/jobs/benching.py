@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, TypedDict, cast
+from typing import Any
 
 import numpy as np
 
 from dmctrl.control.bench import Bench
-from dmctrl.core.audit import EnergyAudit
 from dmctrl.core.errors import InputError, did_you_mean, log_warnings, quoted
 from dmctrl.core.files import check_log
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
@@ -20,48 +19,10 @@ from dmctrl.rigfile.loader import RigLike, load_rig
 from dmctrl.rigfile.rig import Rig
 from dmctrl.runtime.device import Device
 from dmctrl.runtime.remote import Remote
-from dmctrl.runtime.result import RunResult
 
 _QUIET_S = 0.5  # with no force, for the sensors' baseline
 _DEFAULT_SHARE = 0.1  # of the actuator's limit
 _AVERAGED_PERIODS = 2  # of the fundamental; the mean of a step response is then within 8 % of the static one
-
-
-class _RunKeys(TypedDict):
-    controller: str
-    stop_reason: str
-    fault: str | None
-    disarm_confirmed: bool
-    ticks: int
-    missed: int
-    duplicates: int
-    underruns: int
-    late_commands: int
-    failed_solves: int
-    bad_frames: int
-    least_delay: int | None
-    delay: int
-    sensor_zeros: list[float] | None
-    compute_us: dict[str, float]
-    granted: dict[str, Any]
-    rms: dict[str, float]
-    estimates: dict[str, float]
-    energy_ratio: float | None
-    peak_energy_ratio: float | None
-    mean_energy: float | None
-    energy_audit: EnergyAudit | None
-    settled: float | None
-    cost: float | None
-    last_force_time: float | None
-    prepare_seconds: float
-    let_down_seconds: float
-    log: str | None
-    warnings: list[str]
-
-
-class BenchResult(_RunKeys):
-    force: float
-    sensors: dict[str, dict[str, float | None]]
 
 
 def bench(
@@ -76,11 +37,11 @@ def bench(
     log: StrPath | None = None,
     watch: Callable[[dict[str, float]], None] | None = None,
     progress: Progress = no_progress,
-) -> BenchResult:
+) -> dict[str, Any]:
     """Hold `actuator` at `force` (N; by default a tenth of its limit), or switch it every `pulse` seconds.
 
     With no actuator it only reads the sensors. `watch` is given their values (m) by name between ticks, and must
-    return at once. Returns the keys of a run's result, with `force` and `sensors`; raises as `run` does.
+    return at once. Returns a dict of a `RunResult`'s fields, with `force` and `sensors`; raises as `run` does.
     """
     return benched(load_rig(rig), actuator, force, pulse, port, duration, zero, log, watch, progress)
 
@@ -102,7 +63,7 @@ def benched(
     watch: Callable[[dict[str, float]], None] | None = None,
     progress: Progress = no_progress,
     remote: Remote | None = None,
-) -> BenchResult:
+) -> dict[str, Any]:
     check_duration(duration)
     if pulse is not None and not rig.period <= pulse <= duration:
         raise InputError(f"the pulse is {pulse} s. Give from one period, {rig.period:g} s, to the duration.")
@@ -120,9 +81,8 @@ def benched(
 
     untriggered = rig.with_control(trigger=None) if rig.file.control.trigger else rig
     job = job_for(untriggered, controller, "bench", ticks)
-    result = Run(untriggered, job, port, log=log, zero=zero, from_rest=True, excites=False).complete(
-        between_ticks, remote
-    )
+    run = Run(untriggered, job, port, log=log, zero=zero, from_rest=True, excites=False)
+    result = run.complete(between_ticks, remote)
     off, on = controller.mean(False), controller.mean(True)
     expected, doubts = None, list[str]()
     if actuator and pulse is None:
@@ -139,10 +99,7 @@ def benched(
         name: {key: None if values is None else float(values[place]) for key, values in columns.items()}
         for place, name in enumerate(rig.sensors)
     }
-    keys = cast(_RunKeys, asdict(result))
-    if TYPE_CHECKING:
-        RunResult(**keys)  # so that mypy holds the two lists of keys together
-    return {**keys, "force": float(forces.sum()), "sensors": sensors, "warnings": result.warnings + doubts}
+    return asdict(result) | {"force": float(forces.sum()), "sensors": sensors, "warnings": result.warnings + doubts}
 
 
 def _expected(rig: Rig, forces: Array, held_s: float) -> tuple[Array | None, list[str]]:
