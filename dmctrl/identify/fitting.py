@@ -12,7 +12,9 @@ from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.types import Array, Progress
 from dmctrl.identify.output_error import OutputError
 from dmctrl.identify.unknowns import DELAY, Unknowns, channel_keys
+from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.plant.plant import Plant
+from dmctrl.systems.modes import BATCHES, Modes
 
 _CYCLES = 3, 12, 48  # of the fundamental, in a segment: for the scan, and for each fit after it
 _SCANNED_FACTORS, _SCANNED_MODES = np.geomspace(0.4, 2.5, 93), 16
@@ -30,6 +32,7 @@ class Record(NamedTuple):
     forces: Array
     readings: Array
     gains: Mapping[str, float]
+    on_grid: bool = False  # it is from a simulation of the planner's own grid
 
 
 class Fit(NamedTuple):
@@ -47,7 +50,7 @@ class Fit(NamedTuple):
 class _Fitter:
     def __init__(self, plant: Plant, record: Record, progress: Progress) -> None:
         self._plant, self._record, self._progress = plant, record, progress
-        self.unknowns, self._evaluations = Unknowns(plant), 0
+        self.unknowns, self._evaluations = Unknowns(plant, record.on_grid), 0
         least = 3 * len(self.unknowns.models({}).nominal.A) // len(plant.sensors)
         if len(record.readings) < max(least, _CYCLES[0] * plant.vibration_period_s / plant.period):
             raise InputError(
@@ -136,34 +139,37 @@ class _Fitter:
 def fit(plant: Plant, record: Record, names: Sequence[str] | None, progress: Progress) -> Fit:
     """A value that the record cannot determine stays as the rig has it, and the others are fitted without it."""
     record = record._replace(forces=record.forces[:_MOST_SAMPLES], readings=record.readings[:_MOST_SAMPLES])
-    fitter, undetermined = _Fitter(plant, record, progress), list[str]()
-    keys = fitter.unknowns.chosen(names)
+    fitter = _Fitter(plant, record, progress)
+    keys, values = fitter.unknowns.chosen(names), dict[str, float]()
+    idle = [] if record.forces.any() else [DELAY, *channel_keys(plant, "actuators")]  # each would cost a whole fit
+    undetermined, keys = [key for key in reversed(keys) if key in idle], [key for key in keys if key not in idle]
     with np.errstate(all="ignore"):
-        values = fitter.start(keys)
-        while True:
+        while keys:
+            values = values or fitter.start(keys)
             for stage in fitter.stages[1:]:
                 values = fitter.refine(stage, values)
             if (errors := fitter.standard_errors(values)).max() <= UNDETERMINED:
                 break
             undetermined.append(keys.pop(len(keys) - 1 - int(errors[::-1].argmax())))  # of equals, the last named
-            if not keys:
-                raise NoSolutionError(
-                    f"the record determines none of {', '.join(undetermined)}. Record with --controller excite."
-                )
-            values = fitter.start(keys) if np.isinf(errors.max()) else {key: values[key] for key in keys}
+            values = {} if np.isinf(errors.max()) else {key: values[key] for key in keys}
+        else:
+            raise NoSolutionError(
+                f"the record determines none of {', '.join(undetermined)}. Record with --controller excite."
+            )
         residual = fitter.residual(fitter.stages[-1], values)
     misfit = float(np.sqrt((residual**2).mean()))  # each reading has an rms of 1
     warnings = doubts({key: fitter.unknowns.by_key[key].value for key in undetermined}, misfit, "the channels' places")
     scaled = {key: float(error * fitter.unknowns.by_key[key].scale) for key, error in zip(keys, errors, strict=True)}
     changes = _changes(plant, fitter.unknowns, values, scaled, warnings)
-    structure, left = fitter.unknowns.structure(values), fitter.stages[-1].as_readings(residual)
-    return Fit(values, scaled, undetermined, left, misfit, changes, warnings, *vibrating_modes(plant, structure))
+    structure, left = fitter.unknowns.models(values).structure, fitter.stages[-1].as_readings(residual)
+    assert isinstance(structure, VariationalSystem)
+    modes = structure.vibration.modes(BATCHES[0])
+    vibrating = vibrating_modes(modes, structure.damping_ratios(modes))
+    return Fit(values, scaled, undetermined, left, misfit, changes, warnings, *vibrating)
 
 
-def vibrating_modes(plant: Plant, structure: Any) -> tuple[list[float], list[float | None]]:
+def vibrating_modes(modes: Modes, ratios: Sequence[float | None]) -> tuple[list[float], list[float | None]]:
     """The frequencies that are not zero, and their damping ratios."""
-    modes = plant.model.modes_of(structure)
-    ratios = plant.model.damping_ratios(structure, modes)
     return modes.frequencies_hz[modes.frequencies_hz > 0].tolist(), list(compress(ratios, modes.frequencies_hz))
 
 

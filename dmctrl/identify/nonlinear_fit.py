@@ -123,11 +123,12 @@ def fit(plant: Plant, record: Record, start: Mapping[str, float], progress: Prog
         for count in counts:
             values = misfit.values(x := misfit.descended(x, count))
     rms, paths = float(np.sqrt((residual**2).mean())), _paths(plant)
-    modes = vibrating_modes(plant, plant.model.built(plant.model.with_values(values), ("model",)))
+    modes = plant.model.modes_of(structure := plant.model.built(plant.model.with_values(values), ("model",)))
+    vibrating = vibrating_modes(modes, plant.model.damping_ratios(structure, modes))
     scaled = {key: float(error * misfit.scales[key]) for key, error in zip(misfit.keys, errors, strict=True)}
     changes = {paths[key]: float(f"{value:.6g}") for key, value in values.items()}
     notes = doubts({key: fittable(plant)[key] for key in undetermined}, rms, "that 'initial' is the record's start,")
-    return Fit(values, scaled, undetermined, misfit.as_readings(residual), rms, changes, notes, *modes)
+    return Fit(values, scaled, undetermined, misfit.as_readings(residual), rms, changes, notes, *vibrating)
 
 
 def _paths(plant: Plant) -> dict[str, tuple[str, ...]]:

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from dmctrl.channels.response import Responses
 from dmctrl.core.errors import InputError, did_you_mean, quoted
-from dmctrl.mechanics.reduction import reduce
 from dmctrl.mechanics.variational import VariationalSystem
+from dmctrl.models.model import Model
 from dmctrl.models.model_set import ModelSet
 from dmctrl.plant.plant import Plant
 
@@ -48,8 +49,13 @@ def typical_damping(plant: Plant) -> dict[str, float]:
 
 
 class Unknowns:
-    def __init__(self, plant: Plant) -> None:
+    def __init__(self, plant: Plant, on_grid: bool = False) -> None:
+        """Its models are the converged ones that feedback is designed on, unless the rig is known to be `on_grid`.
+
+        On a grid, a value would take up the dispersion. A density in u_tt has no limit as its grid is refined.
+        """
         self._plant, model, unknowns = plant, plant.model, []
+        self._on_grid = on_grid or plant.structure.stencil.reach > 1
         for key, value in model.values.items():
             if typical := typical_damping(plant).get(key):
                 unknowns.append(Unknown(tuple(key.split(".")), value, max(value, typical), 0.0))
@@ -92,25 +98,34 @@ class Unknowns:
         stiffer, heavier = (abs(new - old).max() > 1e-12 * abs(old).max() for old, new in pairs)
         return int(stiffer) - int(heavier)
 
-    def structure(self, values: Mapping[str, float]) -> VariationalSystem:
+    def _model(self, values: Mapping[str, float]) -> Model:
+        """Only its description, its ports and its structure have those values."""
+
         def placed(kind: str, ports: Sequence[Any]) -> list[Any]:
             pairs = zip(channel_keys(self._plant, kind, "at"), ports, strict=True)
             return [port._replace(at=(values[key],)) if key in values else port for key, port in pairs]
 
-        model = self._plant.model
-        ports = placed("actuators", model.actuator_ports), placed("sensors", model.sensor_ports)
-        return model.with_values(values).build(*ports)
+        model = copy(self._plant.model)
+        model.description = model.with_values(values)
+        model.actuator_ports = placed("actuators", model.actuator_ports)
+        model.sensor_ports = placed("sensors", model.sensor_ports)
+        model.structure = model.description.build(model.actuator_ports, model.sensor_ports)
+        return model
+
+    def structure(self, values: Mapping[str, float]) -> VariationalSystem:
+        return self._model(values).structure
 
     def _build(self, physical: tuple[float, ...]) -> ModelSet:
         values, plant = dict(zip(self._physical, physical, strict=True)), self._plant
-        structure = self.structure(values)
         keys = (channel_keys(plant, kind, "bandwidth") for kind in ("actuators", "sensors"))
         actuators, sensors = (
             tuple(response._replace(bandwidth=values.get(key)) for key, response in zip(*of_a_kind, strict=True))
             for of_a_kind in zip(keys, plant.responses, strict=True)
         )
-        reduction = reduce(structure, _MODES) if structure.vibration.has_real_modes else None
-        return ModelSet(structure, Responses(actuators, sensors), plant.steps_per_period, reduction)
+        model, responses, hold = self._model(values), Responses(actuators, sensors), plant.steps_per_period
+        if self._on_grid:
+            return ModelSet(model.structure, responses, hold, model.reduction(_MODES))
+        return model.real_model_set(responses, hold, _MODES, is_nonlinear=False)
 
     def models(self, values: Mapping[str, float]) -> ModelSet:
         """The gains and the delay are left to the caller."""

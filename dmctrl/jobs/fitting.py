@@ -124,13 +124,13 @@ def record_of(rig: Rig, recording: Recording, source: Log | StrPath) -> tuple[Re
         )
         if recording.inputs:
             warnings.append("the record is resampled to control.period, so its delay may be half a period off.")
-    recorded_rig = source.meta["rig"] if isinstance(source, Log) else {}
+    meta = source.meta if isinstance(source, Log) else {}
     gains = {
-        f"{kind}.{name}.gain": recorded_rig.get(kind, {}).get(name, {}).get("gain", channel.gain)
+        f"{kind}.{name}.gain": meta.get("rig", {}).get(kind, {}).get(name, {}).get("gain", channel.gain)
         for kind in ("actuators", "sensors")
         for name, channel in getattr(rig, kind).items()
     }
-    return Record(forces, readings, gains), warnings
+    return Record(forces, readings, gains, meta.get("on_grid", False)), warnings
 
 
 def _columns(

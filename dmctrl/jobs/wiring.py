@@ -67,12 +67,11 @@ class Run:
         seconds = math.inf if job.ticks is None else job.ticks * rig.period
         # A run with no control is the baseline that feedback is judged by, so it must meet the same rig.
         is_baseline = job.name == "none" and bool(rig.actuators and rig.plant.motion_sensors.any())
-        is_converged = is_baseline or (job.controller.feedback and job.controller.regulates)
-        board = (
-            board_description(rig, kind, from_rest, is_converged, seconds, isinstance(job.controller, Operated))
-            if kind
-            else None
-        )
+        # A test signal's record must show the rig that feedback will meet, too.
+        is_converged = is_baseline or job.name == "excite" or (job.controller.feedback and job.controller.regulates)
+        refine = rig.file.sim.refine or (None if is_converged and rig.plant.stands_for_a_real_rig else 1)
+        is_struck = isinstance(job.controller, Operated)
+        board = board_description(rig, kind, from_rest, is_converged, seconds, is_struck) if kind else None
         if zero and board and not board.plant.starts_at_zero:
             raise InputError(
                 "the simulated rig is held in its initial state until it is armed, and --zero would take that for "
@@ -84,6 +83,7 @@ class Run:
             "estimates": list(job.controller.estimates),
             "port": name,
             "lockstep": lockstep,
+            "on_grid": board is not None and refine == 1,
             "ticks": job.ticks,
             "settle_step": course and course.plan.meta["settle_step"],
             "prepare_seconds": round((course.lead_in if course else 0) * rig.period, 12),

@@ -12,20 +12,19 @@ from helpers import cli, line_rig
 
 def small_rig():
     channels = {"actuators": {"coil": {"at": 0.2, "limit": 1}}, "sensors": {"eye": {"at": 0.8, "range": 1}}}
-    model = {"damping": {"mass": 0.02}}
+    model = {"damping": {"mass": 0.02, "stiffness": 1e-3}}
     return line_rig(nodes=6, step=0.002, model=model, control={"period": 0.05}, **channels)
 
 
 def record(tension, gain, late, pluck=0.0, rate=20):
-    """The four masses of `small_rig`, as modes in continuous time."""
+    """The continuous string that `small_rig` stands for, as sines. Its grid of six nodes is 1.6 % flat."""
     generator, t = np.random.default_rng(0), np.arange(100 * rate) / rate
     force = 0.1 * generator.normal(size=len(t)) * bool(gain)
     reading = 1e-5 * generator.normal(size=len(t))
-    for n in range(1, 5):
-        omega = 10 * np.sqrt(tension) * np.sin(n * np.pi / 10)
-        mode = signal.StateSpace(
-            [[0, 1], [-(omega**2), -0.05]], [[0], [2 * np.sin(0.2 * n * np.pi)]], [[np.sin(0.8 * n * np.pi), 0]], 0
-        )
+    for n in range(1, 41):
+        omega = n * np.pi * np.sqrt(tension)
+        A = [[0, 1], [-(omega**2), -0.05 - 1e-3 * omega**2]]
+        mode = signal.StateSpace(A, [[0], [2 * np.sin(0.2 * n * np.pi)]], [[np.sin(0.8 * n * np.pi), 0]], 0)
         reading += signal.lsim(mode, gain * np.roll(force, late), t, [pluck / n**2, 0], interp=False)[1]
     np.savetxt(
         "record.csv",
@@ -47,7 +46,7 @@ def test_tension_damping_a_reversed_gain_and_a_delay():
     )
     wanted = {"parameters.N": 1.4, "damping.mass": 0.05, "actuators.coil.gain": -0.6, "delay": 0.05}
     assert values(report) == pytest.approx(wanted, rel=2e-3)
-    assert report["frequencies_hz"][0] == pytest.approx(10 * np.sqrt(1.4) * np.sin(np.pi / 10) / 2 / np.pi, rel=1e-4)
+    assert report["frequencies_hz"][0] == pytest.approx(np.sqrt(1.4) / 2, rel=1e-4)
     coil = dmctrl.load_rig("fitted.yaml").resolved()["actuators"]["coil"]
     assert (coil["gain"], coil["bandwidth"]) == pytest.approx((-0.6, 1 / (2 * np.pi * 0.05)), rel=2e-3)
 
@@ -65,6 +64,14 @@ def test_mass_cannot_be_told_from_tension_and_gain_together():
         pytest.approx(1.2, rel=1e-3),
     )
     assert "cannot determine model.parameters.rho" in report["warnings"][0]
+
+
+@pytest.mark.parametrize("refine", [None, 1], ids=["converged", "the planner's grid"])
+def test_a_simulated_rigs_log_gives_its_tension(refine):
+    rig = dmctrl.load_rig(small_rig(), {"sim.parameters.N": 1.2, "sim.refine": refine})
+    report = dmctrl.fit_rig(small_rig(), dmctrl.run_lockstep(rig, "excite", duration=60), fit="N")
+    assert values(report) == pytest.approx({"parameters.N": 1.2}, rel=1e-4)
+    assert not report["warnings"]
 
 
 def test_a_wrong_model_is_not_trusted():

@@ -135,7 +135,7 @@ def test_a_nonlinear_rig_with_no_channels_can_be_recorded():
         ("lab_string", {"sensors": None}, {"duration": 1}, "no 'sensors' section"),
         ("lab_string", {"sensors.left.range": None}, {"duration": 1}, "needs its 'range'"),
         ("lab_string", {"actuators.left.limit": 1e-6}, {"duration": 1}, "below one step"),
-        ("lab_string", {"sim.parameters.N": 100}, {"duration": 1, "controller": "excite"}, "raise sim.substeps"),
+        ("lab_string", {"sim.parameters.N": 100, "sim.refine": 1}, {"duration": 1}, "raise sim.substeps"),
         ("lab_string", {}, {"duration": 1, "log": "absent/run.mcap"}, "does not exist"),
     ],
 )

@@ -136,7 +136,7 @@ def test_a_fit_refuses_a_scale_that_cannot_be_right(shaken, heading, scale, mess
 
 
 def test_free_motion_fits_in_any_unit():
-    rig = small_rig(initial={"displacement": "0.1*x*(1 - x)"}, sim={"parameters": {"N": 1.2}, "refine": 1})
+    rig = small_rig(initial={"displacement": "0.1*x*(1 - x)"}, sim={"parameters": {"N": 1.2}})
     log = dmctrl.run_lockstep(rig, "none", duration=60)
     table = columns_saved("t,pickup (V)", log.t, 7 * log.sensors["eye"])
     assert dmctrl.fit_rig(rig, table, fit="N")["fitted"]["model.parameters.N"]["value"] == pytest.approx(1.2, rel=1e-3)
