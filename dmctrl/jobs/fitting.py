@@ -10,13 +10,14 @@ from scipy.signal import resample_poly
 
 from dmctrl.channels.options import Actuator, Sensor
 from dmctrl.core.errors import InputError
-from dmctrl.core.files import check_output, naming
+from dmctrl.core.files import naming
 from dmctrl.core.threads import one_thread
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.identify.fitting import Record
 from dmctrl.identify.plant_fit import fit_plant
 from dmctrl.identify.recording import Recording
-from dmctrl.jobs.identifying import IDENTIFY, load_recording, opened
+from dmctrl.jobs.identifying import IDENTIFY, check_outputs
+from dmctrl.jobs.measured_files import load_recording, opened, place_of
 from dmctrl.log.reader import Log
 from dmctrl.rigfile.copying import write_changed
 from dmctrl.rigfile.loader import RigLike, load_rig
@@ -59,23 +60,19 @@ def fit_rig(
     of `identify_modes`. Returns the keys of `identify --rig --json`.
     """
     rig = load_rig(rig)
-    used = rig.source.path, None if isinstance(source, Log) else source
-    if output is not None:
-        check_output(output, *used, plot, writer=IDENTIFY)
-    if plot is not None:
-        from dmctrl.viz import fit_figure, pictures  # matplotlib is slow to load
-
-        pictures.check_picture(plot, IDENTIFY, *used)
+    check_outputs(output, plot, rig.source.path, None if isinstance(source, Log) else source)
     source = opened(source)
     recording = load_recording(
         source, rig, rate_hz=rate, time=time, inputs=inputs, responses=responses, start_s=start, stop_s=stop
     )
-    record, warnings = record_of(rig, recording, source)
+    record, warnings = _record_of(rig, recording, source)
     with one_thread():
         fitted = fit_plant(rig.plant, record, [fit] if isinstance(fit, str) else fit, progress)
     if plot is not None:
-        units = {name: sensor.unit for name, sensor in rig.sensors.items()}
-        draw = partial(fit_figure.draw_fit, rig.period, record.readings, fitted.residual, units)
+        from dmctrl.viz import fit_figure, pictures
+
+        sensor_units = {name: sensor.unit for name, sensor in rig.sensors.items()}
+        draw = partial(fit_figure.draw_fit, rig.period, record.readings, fitted.residual, sensor_units)
         pictures.save_picture(draw, plot, IDENTIFY)
     if output is not None:
         heading = f"{rig.source.name}, with the values that 'dmctrl identify' fitted."
@@ -92,7 +89,7 @@ def fit_rig(
     }
 
 
-def record_of(rig: Rig, recording: Recording, source: Log | StrPath) -> tuple[Record, list[str]]:
+def _record_of(rig: Rig, recording: Recording, source: Log | StrPath) -> tuple[Record, list[str]]:
     """As the rig would have made it: a column for each channel, in that channel's unit, at the rig's period.
 
     A log has been through the gains of the rig that it was run with. Any other file is taken to match this one's.
@@ -101,7 +98,7 @@ def record_of(rig: Rig, recording: Recording, source: Log | StrPath) -> tuple[Re
         raise rig.source.error((), "it has no 'sensors' section, so there is nothing to fit. Add the record's sensors.")
     # The free motion of a linear model fits at any scale, so a microphone or a pickup in volts will do.
     needs_scale = bool(recording.inputs) or not rig.plant.system.is_linear
-    with naming("the log" if isinstance(source, Log) else source):
+    with naming(place_of(source)):
         readings = _columns(recording.outputs, recording.output_units, rig.sensors, "sensors", needs_scale)
         forces: Array = np.zeros((len(readings), len(rig.actuators)))
         if recording.inputs:

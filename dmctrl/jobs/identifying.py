@@ -1,17 +1,13 @@
-"""From a measured file or a log to its recording and its modes."""
+"""The job `identify`: from a measured file or a log to its modes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from dmctrl.control.compensator import Compensator
-from dmctrl.control.laws.law import is_feedback
-from dmctrl.control.registry import CONTROLLERS
 from dmctrl.core.errors import InputError, did_you_mean, quoted
-from dmctrl.core.files import Writer, check_output, naming, starts_as_log
+from dmctrl.core.files import Writer, check_output, naming
 from dmctrl.core.source import dotted
 from dmctrl.core.threads import one_thread
 from dmctrl.core.types import Progress, StrPath, no_progress
@@ -26,33 +22,20 @@ from dmctrl.identify.analysis import (
     analyse_response,
 )
 from dmctrl.identify.modal import Search
-from dmctrl.identify.recording import Recording
 from dmctrl.identify.response import frequency_column, tabulated
 from dmctrl.identify.roles import Choices, recording_of
+from dmctrl.jobs.measured_files import is_export, opened, place_of, table_to_identify
 from dmctrl.jobs.modal_rigs.draft import driven_part
 from dmctrl.jobs.modal_rigs.from_log import draft_from_log
 from dmctrl.jobs.modal_rigs.from_measurement import check_unit, draft_from_measurement
-from dmctrl.log.reader import Log, cut_warnings, export_columns, export_units, read_log
+from dmctrl.log.reader import Log
 from dmctrl.rigfile.blanks import blanks_in
 from dmctrl.rigfile.loader import load_rig
-from dmctrl.rigfile.rig import Rig
 from dmctrl.rigfile.writing import write_rig
-from dmctrl.tables.columns import CHANNEL_PREFIXES, Table
-from dmctrl.tables.table import read_table
+from dmctrl.tables.columns import Table
 
 IDENTIFY = Writer("identify")
 _ALIAS_TOLERANCE = 0.03  # a model is never exact
-
-
-def load_recording(source: Log | StrPath, rig: Rig | None = None, **options: Any) -> Recording:
-    """The signals of a measured file or a log, evenly sampled. The options are the fields of `Choices`."""
-    choices = Choices(**options)
-    table, warnings = _table_to_identify(source, rig)
-    with naming(_place(source)):
-        if choices.time is None and choices.rate_hz is None and frequency_column(table) is not None:
-            raise InputError("this is a frequency response. Give signals against time, or name the time with --time.")
-        recording = recording_of(table, choices)
-    return replace(recording, warnings=(*warnings, *recording.warnings))
 
 
 def identify_modes(
@@ -88,31 +71,28 @@ def identify_modes(
     if kind is not None and kind not in KINDS:
         raise InputError(f"--kind {quoted(kind)} is unknown. {did_you_mean(kind, KINDS)}")
     path = None if isinstance(source, Log) else source
-    if output is not None:
-        if Path(output).suffix.lower() not in (".yaml", ".yml"):
-            raise InputError(f"{output}: the output is a rig file. End its name in .yaml.")
-        check_output(output, path, plot, writer=IDENTIFY)
-    if plot is not None:
-        from dmctrl.viz import fit_figure, pictures  # matplotlib is slow to load
-
-        pictures.check_picture(plot, IDENTIFY, path)
+    if output is not None and Path(output).suffix.lower() not in (".yaml", ".yml"):
+        raise InputError(f"{output}: the output is a rig file. End its name in .yaml.")
+    check_outputs(output, plot, path)
     log = opened(source)
     if unit is not None:
         if output is None or isinstance(log, Log):
             raise InputError("--unit scales the rig that -o writes from another tool's file. Drop it.")
         check_unit(unit)
-    table, warnings = _table_to_identify(log)
-    with naming(_place(source)):
+    table, warnings = table_to_identify(log)
+    with naming(place_of(source)):
         analysis = _analysed(table, kind, choices, search, progress)
         analysis = analysis if output is None else driven_part(analysis, search)
     aliases = _aliases(log, [mode.frequency_hz for mode in analysis.fit.modes]) if isinstance(log, Log) else []
     analysis = replace(analysis, rows=len(table.values), warnings=warnings + analysis.warnings + aliases)
     if plot is not None:
+        from dmctrl.viz import fit_figure, pictures
+
         pictures.save_picture(lambda: fit_figure.draw_modes(analysis), plot, IDENTIFY)
     result = analysis.summary(plot)
     if output is None:
         return result
-    with naming(_place(source)), one_thread():
+    with naming(place_of(source)), one_thread():
         if analysis.kind not in (INPUT_OUTPUT, FREQUENCY_RESPONSE):
             raise InputError(
                 f"a {analysis.kind} has no force, so its modes have no scale, and make no rig. Record with 'dmctrl run "
@@ -128,6 +108,15 @@ def identify_modes(
     result["output"], result["misfit"] = str(output), draft.misfit
     result["blanks"] = list(map(dotted, blanks_in(draft.keys)))
     return result
+
+
+def check_outputs(output: StrPath | None, plot: StrPath | None, *inputs: StrPath | None) -> None:
+    if output is not None:
+        check_output(output, *inputs, plot, writer=IDENTIFY)
+    if plot is not None:
+        from dmctrl.viz.pictures import check_picture  # matplotlib is slow to load
+
+        check_picture(plot, IDENTIFY, *inputs)
 
 
 def _analysed(table: Table, kind: str | None, choices: Choices, search: Search, progress: Progress) -> Analysis:
@@ -155,45 +144,3 @@ def _aliases(log: Log, measured_hz: list[float]) -> list[str]:
                 "half the sample rate. To tell, record with another control.period."
             )
     return warnings
-
-
-def _place(source: Log | StrPath) -> object:
-    return "the log" if isinstance(source, Log) else source
-
-
-def opened(source: Log | StrPath) -> Log | StrPath:
-    """A log's path as the log. Anything else stays as it is."""
-    return read_log(source) if not isinstance(source, Log) and starts_as_log(source, "measured file") else source
-
-
-def is_export(table: Table) -> bool:
-    """Whether it has a log's columns."""
-    names = table.headings or table.names
-    return all(name.startswith(CHANNEL_PREFIXES) for name in names["t" in names[:1] :])
-
-
-def _channels(table: Table, rig: Rig | None) -> dict[str, str]:
-    """The headings that are channels' names, each with its unit: a rig's, or else those of an exported log."""
-    if rig is None:
-        return {name: "" for name in table.headings if name != "t"} if is_export(table) else {}
-    units = {f"sensor.{name}": sensor.unit for name, sensor in rig.sensors.items()}
-    units |= {f"force.{name}": actuator.unit for name, actuator in rig.actuators.items()}
-    return units | {f"force.{name}": load.unit for name, load in rig.plant.exciters.items()}
-
-
-def table_of(source: Log | StrPath, rig: Rig | None = None) -> tuple[Table, list[str]]:
-    """Also any warnings. A log has the columns of its export."""
-    if not isinstance(source := opened(source), Log):
-        table = read_table(source)
-        return table.with_channels(_channels(table, rig)), list(table.notes)
-    columns = export_columns(source)
-    table = Table(list(columns), export_units(source), np.column_stack(list(columns.values())))
-    return table, cut_warnings(source, "the log")
-
-
-def _table_to_identify(source: Log | StrPath, rig: Rig | None = None) -> tuple[Table, list[str]]:
-    table, warnings = table_of(source := opened(source), rig)
-    feedback = (*filter(is_feedback, CONTROLLERS), f"{Compensator.__module__}:Compensator")
-    if isinstance(source, Log) and source.meta["controller"] in feedback:
-        warnings.append("the run was under feedback, which biases the damping. Record one without feedback.")
-    return table, warnings

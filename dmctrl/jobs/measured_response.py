@@ -14,7 +14,7 @@ from dmctrl.core.types import Array, StrPath
 from dmctrl.identify.local_rational import measured_response
 from dmctrl.identify.response import frequency_column, tabulated
 from dmctrl.identify.roles import Choices, recording_of
-from dmctrl.jobs.identifying import is_export, opened, table_of
+from dmctrl.jobs.measured_files import is_export, opened, place_of, table_of
 from dmctrl.log.reader import Log
 from dmctrl.rigfile.rig import Rig
 from dmctrl.systems.frequency import Complex, hold_response, refined_grid
@@ -141,7 +141,7 @@ def measurement_of(
     rig: Rig, file: Log | StrPath, source: str, sensor: str, columns: Columns, closed: bool
 ) -> Measurement:
     """`source` and `sensor` are labels, such as force.NAME, load.NAME and sensor.NAME."""
-    place, log = "the log" if isinstance(file, Log) else file, opened(file)
+    place, log = place_of(file), opened(file)
     table, warnings = table_of(log, rig)
     with naming(place):
         if columns.rate_hz is None and frequency_column(table) is not None:

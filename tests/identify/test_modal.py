@@ -9,7 +9,7 @@ from scipy.io import savemat, wavfile
 
 import dmctrl
 from dmctrl import InputError, identify_modes
-from dmctrl.jobs.identifying import load_recording
+from dmctrl.jobs.measured_files import load_recording
 from helpers import cli, cli_json
 
 RATE = 1000

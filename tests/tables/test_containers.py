@@ -16,7 +16,7 @@ from scipy.io import savemat
 import dmctrl
 from dmctrl import InputError
 from dmctrl.identify.response import tabulated
-from dmctrl.jobs.identifying import load_recording
+from dmctrl.jobs.measured_files import load_recording
 from dmctrl.tables import table as tables
 from dmctrl.tables.table import read_table
 from helpers import cli_json

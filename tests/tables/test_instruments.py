@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from dmctrl import InputError, identify_modes
-from dmctrl.jobs.identifying import load_recording
+from dmctrl.jobs.measured_files import load_recording
 from dmctrl.tables.table import read_table
 
 RATE, HERTZ = 400, (14.0, 63.0)

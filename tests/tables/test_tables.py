@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import savemat, wavfile
 
 from dmctrl import InputError, load_rig
-from dmctrl.jobs.identifying import load_recording
+from dmctrl.jobs.measured_files import load_recording
 from dmctrl.tables.table import read_table
 
 ROWS = [[0, 1.5], [0.5, -2.25], [1, 3]]

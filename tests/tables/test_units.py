@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import dmctrl
 from dmctrl import InputError
-from dmctrl.jobs.identifying import load_recording
+from dmctrl.jobs.measured_files import load_recording
 from dmctrl.tables import units
 from helpers import line_rig
 
