@@ -26,9 +26,9 @@ from .jobs.identifying import identify_modes as identify_modes
 from .jobs.inverse_kinematics import ik as ik
 from .jobs.launches.launch_file import launch as launch
 from .jobs.learning import learn as learn
-from .jobs.offline import plan as plan
 from .jobs.offline import sensitivity as sensitivity
 from .jobs.offline import simulate as simulate
+from .jobs.planning import plan as plan
 from .jobs.rerunning import rerun as rerun
 from .jobs.robot import Robot as Robot
 from .jobs.running import run as run

@@ -19,7 +19,8 @@ from dmctrl.control.whole_turns import wrapping
 from dmctrl.core.errors import InputError, NoSolutionError
 from dmctrl.core.threads import one_thread
 from dmctrl.core.types import Progress, StrPath, no_progress
-from dmctrl.jobs.offline import NEEDS_FEEDBACK, TRACK_IT, check_duration, course_for
+from dmctrl.jobs.offline import check_duration, course_for
+from dmctrl.jobs.planning import NEEDS_FEEDBACK, TRACK_IT
 from dmctrl.planning.course import Course, check_forces, starts_alike
 from dmctrl.planning.prepare import prepare_for
 from dmctrl.planning.trajectory import Plan
