@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from dmctrl.control.controller import Controller, Measurement
+from dmctrl.control.controller import LARGEST_WINDOW, Controller, Measurement
 from dmctrl.core.types import Array
-
-_PERIODS_AHEAD = 256  # at least as many as any device can hold
 
 
 class Bench(Controller):
@@ -24,7 +22,7 @@ class Bench(Controller):
         return (since >= 0) & (self._pulse is None or since // self._pulse % 2 == 0)
 
     def _from(self, first: int) -> Array:
-        return np.outer(self._is_on(np.arange(first, first + _PERIODS_AHEAD)), self._forces)
+        return np.outer(self._is_on(np.arange(first, first + LARGEST_WINDOW)), self._forces)
 
     def opening(self) -> Array:
         return self._from(0)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from dmctrl.control.core.core import Core
 
 NO_ESTIMATES: Mapping[str, float] = {}
+LARGEST_WINDOW = 256  # periods: at least as many as any device can hold
 
 
 class ControllerError(Exception):

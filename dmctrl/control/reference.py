@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dmctrl.control.controller import LARGEST_WINDOW
 from dmctrl.control.headroom import SHARE
 from dmctrl.core.types import Array
 from dmctrl.planning.course import Course
@@ -9,7 +10,6 @@ from dmctrl.planning.learning import planned_forces
 from dmctrl.plant.plant import Plant
 from dmctrl.systems.sampled import SampledModel
 
-_OPENING = 256  # periods after a plan; at least as many as any device can hold
 _LEAK = 1e-5  # of the fundamental's omega. With it, a vanishing force gives a rigid-body mode any position
 
 
@@ -45,7 +45,7 @@ class Reference:
 
     def opening(self, periods: int) -> Array:
         """The forces from period 0 on: all of a plan's, and then at least so many."""
-        return self.planned(0, len(self.forces) + max(periods, _OPENING))
+        return self.planned(0, len(self.forces) + max(periods, LARGEST_WINDOW))
 
     def on(self, plant: Plant, model: SampledModel) -> "Reference":
         """For that model at another stiffness, at which a set point takes other forces."""

@@ -3,15 +3,13 @@
 import numpy as np
 from typing_extensions import Self
 
-from dmctrl.control.controller import Controller, Measurement
+from dmctrl.control.controller import LARGEST_WINDOW, Controller, Measurement
 from dmctrl.control.registry import ControllerKind
 from dmctrl.core.errors import InputError
 from dmctrl.core.options import Options
 from dmctrl.core.types import Array, Progress
 from dmctrl.planning.course import Course
 from dmctrl.plant.plant import Plant
-
-_ZERO_PERIODS = 256  # at least as many as any device can hold
 
 
 class Replay(Controller, ControllerKind):
@@ -20,7 +18,7 @@ class Replay(Controller, ControllerKind):
     def __init__(self, forces: Array) -> None:
         """`forces` is periods x actuators (N)."""
         self._end = len(forces)
-        self._forces = np.pad(forces, ((0, _ZERO_PERIODS), (0, 0)))
+        self._forces = np.pad(forces, ((0, LARGEST_WINDOW), (0, 0)))
 
     @classmethod
     def designed(cls, plant: Plant, options: Options, course: Course | None, progress: Progress) -> Self:

@@ -20,17 +20,15 @@ import numpy as np
 from scipy import linalg
 
 from dmctrl.control.closed_loop import close, is_stable
-from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import ControllerError, Measurement
-from dmctrl.control.laws.law import TAIL, ControlLaw, LawFindings
+from dmctrl.control.laws.law import TAIL, LawFindings
+from dmctrl.control.laws.output_feedback import OutputFeedback
 from dmctrl.control.observers.observer import Observer
 from dmctrl.control.options import RobustOptions
-from dmctrl.control.tuned_options import PLANT_MODES
 from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.options import key
-from dmctrl.core.types import Array, Progress
+from dmctrl.core.types import Array
 from dmctrl.core.values import Number, Whole
-from dmctrl.planning.course import Course
 from dmctrl.plant.plant import Plant
 from dmctrl.systems.linear import LinearSystem
 
@@ -102,7 +100,7 @@ class _State:
         self.power, self.index, self.test = power, -1, _DivergenceTest(block)
 
 
-class FxLms(ControlLaw):
+class FxLms(OutputFeedback):
     follows_plan, has_constraints = False, True  # it needs its whole force, so the monitor must not start it gently
     if_unstable = "this FxLMS is unstable on the full model. Lower control.step_size, or remove it to have it chosen."
 
@@ -131,7 +129,6 @@ class FxLms(ControlLaw):
             raise plant.source.error(
                 "sensors", f"'fxlms' needs a sensor on a load of the rig. Add one, such as reference: {example}."
             )
-        self.models, self._warnings = plant.model_set(PLANT_MODES), list[str]()
         model, is_motion = self.models.nominal, plant.motion_sensors
         self._to_errors = np.eye(len(is_motion))[is_motion] / plant.scale.per_metre[is_motion, None]
         self._path = LinearSystem(model.A, model.B, self._to_errors @ model.C)
@@ -151,10 +148,6 @@ class FxLms(ControlLaw):
         self._memory = max(1 / (-nearest.real).min(), _CYCLES * 2 * np.pi / turns.min())  # periods
         self._step = self.options.step_size or self._stable_step()
         self._warn()
-
-    @classmethod
-    def designed(cls, plant: Plant, options: Any, course: Course | None, progress: Progress) -> Compensator:
-        return Compensator(None, cls(plant, **options.model_dump(exclude_unset=True)))
 
     def _references(self) -> tuple[Array, list[_Line]]:
         """Rows that take the readings to each load over its stated rms, and the lines of them all."""
@@ -254,10 +247,6 @@ class FxLms(ControlLaw):
         forces = self.reference.planned(index + len(measurement.pending), TAIL)
         forces[0] += self._answer(state)
         return state, forces
-
-    @property
-    def warnings(self) -> list[str]:
-        return self._warnings
 
     def findings(self) -> LawFindings:
         keys = {"step_size": self._step, "leakage": self.options.leakage, "taps": self._taps}

@@ -16,18 +16,16 @@ from typing_extensions import Self
 
 from dmctrl.channels.naming import by_actuator, named
 from dmctrl.control.closed_loop import close, is_stable
-from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Measurement
-from dmctrl.control.laws.law import TAIL, ControlLaw, LawFindings
+from dmctrl.control.laws.law import TAIL, LawFindings
+from dmctrl.control.laws.output_feedback import OutputFeedback
 from dmctrl.control.observers.observer import Observer
 from dmctrl.control.options import RobustOptions, WithReference
 from dmctrl.control.robust_performance import FAILED, RobustPerformance
-from dmctrl.control.tuned_options import PLANT_MODES, WEAK
 from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.options import key
-from dmctrl.core.types import Array, Progress
+from dmctrl.core.types import Array
 from dmctrl.core.values import ByChannel, Number
-from dmctrl.planning.course import Course
 from dmctrl.plant.plant import Plant
 from dmctrl.systems.linear import LinearSystem
 
@@ -44,7 +42,7 @@ class _State(NamedTuple):
     sample: int
 
 
-class Pid(ControlLaw):
+class Pid(OutputFeedback):
     follows_plan = True
     by_actuator = ("kp", "ki", "kd", "loops")
     if_unstable = (
@@ -67,17 +65,11 @@ class Pid(ControlLaw):
 
     def __init__(self, plant: Plant, **keys: Any) -> None:
         super().__init__(plant, **keys)
-        self.models, self._warnings = plant.model_set(PLANT_MODES), list[str]()
         self._sensors, signs = self._pairs()
         options = {name: getattr(self.options, name) for name in ("kp", "ki", "kd")}
         stated = [by_actuator(gain, plant.actuators, plant.source, ("control", name)) for name, gain in options.items()]
         self.gains = self._chosen(signs) if np.isnan(stated).all() else np.nan_to_num(stated)
         self._tracking_rate = min(plant.scale.omega * plant.period, 1.0)
-
-    @classmethod
-    def designed(cls, plant: Plant, options: Any, course: Course | None, progress: Progress) -> Compensator:
-        law = cls(plant, **options.model_dump(exclude_unset=True))
-        return Compensator(None, law if course is None else law.following(course))
 
     def _pairs(self) -> tuple[list[int], Array]:
         """For each actuator its sensor's place, and the sign of the fundamental's share between the two."""
@@ -119,11 +111,7 @@ class Pid(ControlLaw):
                     best, score = sizes, trial
         if score is FAILED or not any(best):
             raise NoSolutionError(f"no PID gains were found that damp this rig with a margin. {self._remedy()}")
-        if performance.free_decay_s < WEAK * score.decay_s:
-            self._warnings.append(
-                f"this PID gains little: a vibration's time constant is {score.decay_s:.3g} s, and "
-                f"{performance.free_decay_s:.3g} s with no control. Try 'mpc' or 'lqg'."
-            )
+        self._warn_if_weak("PID", score.decay_s, performance.free_decay_s)
         if self.options.reference:  # the strongest integral action that keeps a margin
             plants = [self.models.matrices(1 + way * self.options.uncertainty) for way in (-1, 1)]
             for size in np.outer(_SIZES, [1, -1]).ravel():
@@ -182,10 +170,6 @@ class Pid(ControlLaw):
 
     def exported(self) -> Any:
         return {"gains": self.gains}
-
-    @property
-    def warnings(self) -> list[str]:
-        return self._warnings
 
     def findings(self) -> LawFindings:
         columns = {"sensor": [list(self.plant.sensors)[place] for place in self._sensors]}

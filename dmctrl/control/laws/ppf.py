@@ -13,27 +13,23 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import linalg
 from typing_extensions import Self
 
-from dmctrl.control.compensator import Compensator
 from dmctrl.control.controller import Measurement
-from dmctrl.control.laws.law import TAIL, ControlLaw, LawFindings
+from dmctrl.control.laws.law import TAIL, LawFindings
+from dmctrl.control.laws.output_feedback import OutputFeedback
 from dmctrl.control.observers.observer import Observer
 from dmctrl.control.options import RobustOptions, WithReference
 from dmctrl.control.robust_performance import FAILED, RobustPerformance
-from dmctrl.control.tuned_options import PLANT_MODES, WEAK
 from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.options import key
-from dmctrl.core.types import Array, Progress
+from dmctrl.core.types import Array, Complex
 from dmctrl.core.values import Number, Whole
 from dmctrl.models.records import LOW_PARTICIPATION
-from dmctrl.planning.course import Course
 from dmctrl.plant.plant import Plant
 from dmctrl.systems.linear import LinearSystem
 
-Complex = NDArray[np.complex128]
 _COUNTS, _WIDTHS, _RATIOS = (1, 2, 3, 5, 8), (0.1, 0.2, 0.4), 0.16 / 2 ** np.arange(10)
 _LARGEST_TURN = 2.0  # rad a period
 
@@ -65,7 +61,7 @@ class _Filters(NamedTuple):
         return LinearSystem(A, B, C @ A, C @ B)
 
 
-class Ppf(ControlLaw):
+class Ppf(OutputFeedback):
     follows_plan = True
     if_unstable = (
         "this PPF is unstable on the full model. Lower control.added_damping, or remove it, control.filters and "
@@ -83,15 +79,9 @@ class Ppf(ControlLaw):
 
     def __init__(self, plant: Plant, **keys: Any) -> None:
         super().__init__(plant, **keys)
-        self.models, self._warnings = plant.model_set(PLANT_MODES), list[str]()
         self._modes = self._lowest_modes()
         self._choice = self._chosen()
         self._filters = self._designed(self._choice)
-
-    @classmethod
-    def designed(cls, plant: Plant, options: Any, course: Course | None, progress: Progress) -> Compensator:
-        law = cls(plant, **options.model_dump(exclude_unset=True))
-        return Compensator(None, law if course is None else law.following(course))
 
     def _lowest_modes(self) -> _Modes:
         """Those that vibrate, well below the sample rate, and that a sensor and an actuator reach."""
@@ -145,11 +135,7 @@ class Ppf(ControlLaw):
                 best, score = choice, trial
         if best is None:
             raise NoSolutionError("no PPF filters were found that damp this rig with a margin. Use 'mpc' or 'lqg'.")
-        if performance.free_decay_s < WEAK * score.decay_s:
-            self._warnings.append(
-                f"this PPF gains little: a vibration's time constant is {score.decay_s:.3g} s, and "
-                f"{performance.free_decay_s:.3g} s with no control. Try 'mpc' or 'lqg'."
-            )
+        self._warn_if_weak("PPF", score.decay_s, performance.free_decay_s)
         return best
 
     def linearize(self, observer: Observer | None) -> LinearSystem:
@@ -173,10 +159,6 @@ class Ppf(ControlLaw):
 
     def exported(self) -> Any:
         return {"_filters": self._filters}
-
-    @property
-    def warnings(self) -> list[str]:
-        return self._warnings
 
     def findings(self) -> LawFindings:
         keys = self._choice._replace(filters=len(self._filters.poles))._asdict()
