@@ -58,8 +58,8 @@ def _table(rows: "list[ComparedRun]") -> list[str]:
         [
             row["controller"],
             row["status"],
-            *("-" if (value := own.get(key)) is None else f"{value:.3g}" for key in titles),
+            *("-" if (value := by_title.get(key)) is None else f"{value:.3g}" for key in titles),
         ]
-        for row, own in zip(rows, cells, strict=True)
+        for row, by_title in zip(rows, cells, strict=True)
     ]
     return table([["controller", "status", *titles], *lines])

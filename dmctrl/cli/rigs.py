@@ -35,27 +35,27 @@ def derive(
     if latex if kinematics else output:
         raise InputError("-o goes with --kinematics, and --latex does not. Drop one.")
     if kinematics:
-        found = dmctrl.derive_kinematics(load(rig, settings), output)
-        report(as_json, found, *_blocks(found), *wrote(output))
+        result = dmctrl.derive_kinematics(load(rig, settings), output)
+        report(as_json, result, *_blocks(result), *wrote(output))
     else:
         derived = dmctrl.derive(load(rig, settings))
         report(as_json, _plain(derived), derived["latex"] if latex else derived["text"])
 
 
-def _blocks(found: "KinematicsResult") -> list[str]:
+def _blocks(result: "KinematicsResult") -> list[str]:
     ways = {"groebner": "by the basis below", "linear": "by linear equations", "newton": "by Newton's method"}
     lines = [
-        f"The pose follows from {', '.join(found['inputs'])}."
-        + " These blocks are solved in turn:" * bool(found["blocks"])
+        f"The pose follows from {', '.join(result['inputs'])}."
+        + " These blocks are solved in turn:" * bool(result["blocks"])
     ]
-    for number, block in enumerate(found["blocks"], 1):
+    for number, block in enumerate(result["blocks"], 1):
         lines.append(
             f"  {number}. {', '.join(block['unknowns'])} from {', '.join(block['needs'])}, {ways[block['method']]}"
         )
     lines.append("Every other point, vector and joint is a formula in those before it.")
-    if found["basis"]:
+    if result["basis"]:
         lines += ["", "Such a block is a sphere u . u = r and planes a_i . u = b_i, whose Groebner basis is"]
-    return lines + [f"  {polynomial}" for polynomial in found["basis"]]
+    return lines + [f"  {polynomial}" for polynomial in result["basis"]]
 
 
 def _plain(value: Any) -> Any:

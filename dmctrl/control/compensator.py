@@ -45,12 +45,12 @@ class Compensator(Controller):
             raise InputError("Compensator takes an observer and then a law, such as (Kalman(plant), Lqr(plant)).")
         self._template, self.law = observer, law
         with one_thread():  # so that the design is the same on any number of cores
-            own = observer and observer.for_law(law)
+            for_law = observer and observer.for_law(law)
             law.init()
             law.check(observer)
-            self.schedule = law.schedule(own)
+            self.schedule = law.schedule(for_law)
             self._surplus = surplus_on_plan(self.schedule) if law.has_plan else None
-        self._plain, self.observer = own, self.schedule.designs[0].observer
+        self._for_law, self.observer = for_law, self.schedule.designs[0].observer
 
     @cached_property
     def _run(self) -> CompensatorRun:
@@ -68,7 +68,7 @@ class Compensator(Controller):
 
     def with_law(self, law: "ControlLaw") -> "Compensator":
         """Another on the same model, so that the observer stays."""
-        return Compensator(self._plain, law)
+        return Compensator(self._for_law, law)
 
     def observe(self, measurement: Measurement) -> None:
         self._run.observe(measurement)

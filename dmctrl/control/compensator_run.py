@@ -136,11 +136,8 @@ class CompensatorRun:
 
     def _answer(self, measurement: Measurement) -> Array | None:
         """The law's, about the target that the tones and the offsets give."""
-        estimate, place, steady = (
-            _NO_ESTIMATE if self.estimate is None else self.estimate,
-            self._place,
-            self._design.offsets,
-        )
+        estimate = _NO_ESTIMATE if self.estimate is None else self.estimate
+        place, steady = self._place, self._design.offsets
         tones = self._tones and self._tones.target(with_unstated=not measurement.is_probed)
         is_plain = self.core and not tones and measurement.index >= self._plan_ends
         if is_plain and self.core and (forces := self.core.answer(estimate, measurement)) is not None:
@@ -208,11 +205,8 @@ def surplus_on_plan(schedule: Schedule) -> Array | None:
     observer, law, *_ = schedule.designs[0]
     if observer is None or observer.reads_true_state or all(signal.is_random for signal in law.plant.signals.values()):
         return None
-    reference, delay, twin = (
-        law.reference,
-        law.plant.delay,
-        CompensatorRun(Schedule({0: schedule.designs[0]}, None, schedule.tone_rate)),
-    )
+    reference, delay = law.reference, law.plant.delay
+    twin = CompensatorRun(Schedule({0: schedule.designs[0]}, None, schedule.tone_rate))
     forces = np.pad(reference.forces, ((1, 0), (0, 0)))
     surplus = np.zeros((max(len(reference.forces) - delay, 0), forces.shape[1]))
     for index, row in enumerate(surplus):

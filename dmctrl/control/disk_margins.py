@@ -8,8 +8,8 @@ from typing import TypedDict
 import numpy as np
 
 from dmctrl.control.stability import FullLoop
-from dmctrl.core.types import Array
-from dmctrl.systems.frequency import Complex, Transfer, continuous_poles, refined_grid, resolving_grid
+from dmctrl.core.types import Array, Complex
+from dmctrl.systems.frequency import Transfer, continuous_poles, refined_grid, resolving_grid
 
 _LOWEST = 1e-3  # of the fundamental's frequency
 _ZOOMS, _ZOOM_POINTS = 2, 17

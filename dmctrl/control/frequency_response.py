@@ -6,11 +6,11 @@ import numpy as np
 
 from dmctrl.control.closed_loop import close
 from dmctrl.control.stability import FullLoop
-from dmctrl.core.types import Array
+from dmctrl.core.types import Array, Complex
 from dmctrl.models.model_set import FULL_MODES
 from dmctrl.models.receptance import Receptance
 from dmctrl.plant.plant import Plant
-from dmctrl.systems.frequency import Complex, Transfer, continuous_poles, hold_response
+from dmctrl.systems.frequency import Transfer, continuous_poles, hold_response
 from dmctrl.systems.linear import LinearSystem
 
 

@@ -115,8 +115,8 @@ def _opened(library: Path) -> Library:
 def _vector_flags() -> list[str]:
     """By name, and not -march=native, so that computers which share a home folder each get their own."""
     extensions = np.show_config(mode="dicts").get("SIMD Extensions", {})
-    found = {*extensions.get("baseline", ()), *extensions.get("found", ())}
-    return ["-mavx2", "-mfma"] if "X86_V3" in found or {"AVX2", "FMA3"} <= found else []
+    available = {*extensions.get("baseline", ()), *extensions.get("found", ())}
+    return ["-mavx2", "-mfma"] if "X86_V3" in available or {"AVX2", "FMA3"} <= available else []
 
 
 def _compilers() -> Iterator[list[str]]:
@@ -140,7 +140,7 @@ def _build(files: Mapping[str, str], flags: list[str], folder: Path) -> Path:
     for compiler in _compilers():
         command = [*compiler, *warning_flags(), *flags, "-shared", "-fPIC", *sources, "-lm", "-o", built.name]
         try:
-            done = subprocess.run(
+            process = subprocess.run(
                 command,
                 cwd=folder,
                 stdin=subprocess.DEVNULL,
@@ -152,8 +152,8 @@ def _build(files: Mapping[str, str], flags: list[str], folder: Path) -> Path:
             continue
         except subprocess.TimeoutExpired:
             raise _NotBuilt(f"{compiler[0]} took more than {_PATIENCE_S} s") from None
-        if done.returncode == 0:
+        if process.returncode == 0:
             return built
-        lines = done.stderr.strip().splitlines() or ["it gave no reason"]
+        lines = process.stderr.strip().splitlines() or ["it gave no reason"]
         cause = f"{shlex.join(compiler)} failed ({next((line for line in lines if 'error' in line), lines[-1])})"
     raise _NotBuilt(cause)

@@ -58,9 +58,10 @@ def one_of_merged(section: type[OptionsT], features: Sequence[type[Options]]) ->
     """For a section that has one of its features alone, so that each may give a key a meaning of its own."""
     whole, fields = merged(section, features), dict[str, Any]()
     for name, info in whole.model_fields.items():
-        own = [feature.model_fields[name] for feature in features if name in feature.model_fields]
-        if len(set(map(repr, own))) > 1:
-            fields[name] = reduce(or_, (one.rebuild_annotation() for one in own)) | None, key(info.description or "")
+        meanings = [feature.model_fields[name] for feature in features if name in feature.model_fields]
+        if len(set(map(repr, meanings))) > 1:
+            either = reduce(or_, (meaning.rebuild_annotation() for meaning in meanings))
+            fields[name] = either | None, key(info.description or "")
     return create_model(section.__name__, __base__=whole, **fields)
 
 

@@ -27,15 +27,15 @@ def points(sketch: Mapping[str, Any], q: Array) -> dict[str, Array]:
 
 def outlines(sketch: Mapping[str, Any], q: Array) -> dict[str, Array]:
     """Of each flexible body, with places x axes in place of the coordinates (m)."""
-    axes, found = len(next(iter(sketch["points"].values()))), {}
+    axes, by_body = len(next(iter(sketch["points"].values()))), {}
     for name, body in sketch.get("flexible", {}).items():
         shares = np.array(body["shares"])
         vectors = q[..., body["first"] :][..., : axes * (shares.shape[1] - (axes == 2))].reshape(
             *q.shape[:-1], -1, axes
         )
         turned = [vectors[..., 1:2, ::-1] * [-1, 1]] if axes == 2 else []
-        found[name] = shares @ np.concatenate([vectors, *turned], axis=-2)
-    return found
+        by_body[name] = shares @ np.concatenate([vectors, *turned], axis=-2)
+    return by_body
 
 
 def lines(sketch: Mapping[str, Any], kind: str, q: Array) -> Array:

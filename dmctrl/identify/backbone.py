@@ -8,12 +8,11 @@ from scipy.ndimage import median_filter
 from scipy.signal import find_peaks
 from scipy.signal.windows import hann
 
-from dmctrl.core.types import Array
+from dmctrl.core.types import Array, Complex
 from dmctrl.identify.modal import ModalFit
 from dmctrl.identify.peaks import Mode
 from dmctrl.identify.pole_fit import PoleFit
 from dmctrl.identify.spectra import Spectra
-from dmctrl.systems.frequency import Complex
 
 _ENERGY_KEPT = 0.999  # the rest of the record is left out of the search for peaks
 _PROMINENCE_DB = 15

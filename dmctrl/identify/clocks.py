@@ -42,10 +42,10 @@ def clocks_of(table: Table, free: list[int], rate_hz: float | None, time: int | 
     # An oscilloscope may give each channel its own times, and no headings. So may the first column of each matrix.
     nameless = [at for at in unnamed if table.names[at] == f"column {at + 1}" or table.names[at].endswith(".1")]
     ramps = [column for column in nameless if _is_ramp(table.values[:, column])]
-    if own := _own_clocks(table, named or ramps):
+    if by_channel := _channel_clocks(table, named or ramps):
         if rate_hz:
             raise InputError("its channels have times of their own, so no one --rate fits them. Drop it.")
-        return Clocks(own, named or ramps, notes)
+        return Clocks(by_channel, named or ramps, notes)
     columns = [*([] if time is None else [time]), *named]
     if rate_hz := rate_hz or (None if set(named) - {table.arrival} else table.rate_hz):
         counters = rising if set(columns) <= {table.arrival} else []
@@ -69,7 +69,7 @@ def clocks_of(table: Table, free: list[int], rate_hz: float | None, time: int | 
     return clocks._replace(columns=clocks.columns + ramps)
 
 
-def _own_clocks(table: Table, named: list[int]) -> dict[int, Array]:
+def _channel_clocks(table: Table, named: list[int]) -> dict[int, Array]:
     """Empty unless columns of times that differ stand between the signals, each before or each after its own."""
     clocks = sorted(column for column in named if _rises(table.values[:, column]) and column != table.arrival)
     clocks = [column for column in clocks if column - 1 not in clocks]

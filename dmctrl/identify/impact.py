@@ -65,10 +65,10 @@ def _around_blows(is_blow: np.ndarray) -> np.ndarray | None:
 
 def _rings_alone(rest: Array, recording: Recording) -> bool:
     """Whether it has a tall peak that no response has. A true force at that frequency would show in them."""
-    own, *responses = (np.abs(np.fft.rfft(values))[1:] for values in (rest, *recording.outputs.values()))
-    line = int(own.argmax())
+    hammer, *responses = (np.abs(np.fft.rfft(values))[1:] for values in (rest, *recording.outputs.values()))
+    line = int(hammer.argmax())
     around = slice(int((1 - _AROUND) * line), int((1 + _AROUND) * line) + 2)
     return bool(
-        own[line] > _PEAK * np.median(own[around])
+        hammer[line] > _PEAK * np.median(hammer[around])
         and all(response[line] < _PEAK / 2 * np.median(response[around]) for response in responses)
     )

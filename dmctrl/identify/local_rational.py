@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dmctrl.core.errors import InputError
-from dmctrl.core.types import Array
-from dmctrl.systems.frequency import Complex
+from dmctrl.core.types import Array, Complex
 
 _DEGREE = 2
 _LINES_AN_UNKNOWN = 3

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dmctrl.core.errors import InputError
-from dmctrl.core.types import Progress, no_progress
+from dmctrl.core.types import Complex, Progress, no_progress
 from dmctrl.identify.peaks import Mode, modes_of
 from dmctrl.identify.pole_fit import search
 from dmctrl.identify.spectra import Spectra
-from dmctrl.systems.frequency import Complex
 
 MAX_MODES = 200
 _BAND_RATIO = 1.6  # of a band's highest to its lowest frequency

@@ -34,17 +34,17 @@ class OneClock(NamedTuple):
 
 
 def on_one_clock(columns: dict[int, Samples], responses: Collection[int], names: list[str]) -> OneClock:
-    own = {column: _own(samples, may_be_held=column in responses) for column, samples in columns.items()}
+    native = {column: _at_native_rate(samples, may_be_held=column in responses) for column, samples in columns.items()}
     t = next(iter(columns.values())).t
     step_s = Samples(t[np.isfinite(t)], t).step_s
-    if all(columns[column].t is t and not samples.step_s > 1.5 * step_s > 0 for column, samples in own.items()):
+    if all(columns[column].t is t and not samples.step_s > 1.5 * step_s > 0 for column, samples in native.items()):
         return OneClock(t, {column: samples.values for column, samples in columns.items()}, {}, [])
-    for column in (column for column, samples in own.items() if np.any(np.diff(samples.t) <= 0)):
+    for column in (column for column, samples in native.items() if np.any(np.diff(samples.t) <= 0)):
         raise InputError(f"the time of '{names[column]}' does not rise. Correct it, or choose others with --response.")
-    fastest = min(samples.step_s for samples in own.values())
-    base = max((samples for samples in own.values() if samples.step_s <= 1.001 * fastest), key=lambda s: len(s.t))
+    fastest = min(samples.step_s for samples in native.values())
+    base = max((samples for samples in native.values() if samples.step_s <= 1.001 * fastest), key=lambda s: len(s.t))
     values, limits_hz, warnings, short = {}, {}, [], []
-    for column, samples in own.items():
+    for column, samples in native.items():
         if np.array_equal(samples.t, base.t):
             values[column] = samples.values
         elif (resampled := _resampled(samples, base.t)) is None:
@@ -74,7 +74,7 @@ def without_aliases(modes: list[Mode], limits_hz: Array) -> tuple[list[Mode], li
     return [mode for mode in modes if mode not in warnings], list(warnings.values())
 
 
-def _own(samples: Samples, may_be_held: bool) -> Samples:
+def _at_native_rate(samples: Samples, may_be_held: bool) -> Samples:
     """Without the rows in which a slow sensor's cell is empty, or repeats its last reading."""
     known = np.isfinite(samples.t) & np.isfinite(samples.values)
     t, values = samples.t[known], samples.values[known]

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from dmctrl.core.types import Array
+from dmctrl.core.types import Array, Complex
 from dmctrl.identify.pole_fit import PoleFit, noise_variance, pole_errors, refined, significance
-from dmctrl.systems.frequency import Complex
 
 MOST_DAMPING = 0.3
 _MOST_GROWTH = 7.0  # nepers over the record

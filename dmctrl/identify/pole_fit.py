@@ -11,9 +11,8 @@ from scipy.ndimage import median_filter
 from scipy.signal import fftconvolve
 from scipy.special import gammainccinv
 
-from dmctrl.core.types import Array
+from dmctrl.core.types import Array, Complex
 from dmctrl.identify.spectra import Spectra
-from dmctrl.systems.frequency import Complex
 
 BACKGROUND_TERMS = 3  # of the polynomial that stands for the modes outside the band
 _RIDGE = 1e-11  # drives may be proportional, and poles may meet

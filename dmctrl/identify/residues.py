@@ -12,10 +12,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy.ndimage import median_filter, uniform_filter1d
 
-from dmctrl.core.types import Array
+from dmctrl.core.types import Array, Complex
 from dmctrl.identify.impact import first_blow
 from dmctrl.identify.recording import Recording
-from dmctrl.systems.frequency import Complex
 
 Chain: TypeAlias = Callable[[Complex], Complex]  # from s to points x channels
 _MOST_LINES, _PEAK_LINES = 1200, 40
@@ -130,9 +129,8 @@ class ResidueFit:
         """The terms are the modes, and then the `powers`."""
         s = self._aliases[..., None]
         columns = self._sampled(np.concatenate([self._resonances(), *(s**power for power in self.powers)], axis=2))
-        if (
-            self.lines.hold_s and self.powers
-        ):  # nothing static can be told from a rate that follows each step without bound
+        # Nothing static can be told from a rate that follows each step without bound.
+        if self.lines.hold_s and self.powers:
             sizes = np.abs(self._chains[0])
             columns[..., len(self.poles)] *= sizes[-1] < 1.3 * sizes[-1 - _ALIASES // 2]
         return columns

@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dmctrl.core.errors import InputError
-from dmctrl.core.types import Array
+from dmctrl.core.types import Array, Complex
 from dmctrl.identify.modal import MAX_MODES, fit_modes
 from dmctrl.identify.spectra import Spectra
-from dmctrl.systems.frequency import Complex
 from dmctrl.tables.columns import CHANNEL_PREFIXES, Table, is_time, left_out, runs_forward
 
 _FREQUENCY_NAME = re.compile(r"(?i)f|freq\w*|fr[eé]quence|omega|.*\.(f|freq\w*)|freq\w* \d+")

@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dmctrl.core.types import Array
-from dmctrl.systems.frequency import Complex
+from dmctrl.core.types import Array, Complex
 
 
 @dataclass(frozen=True, eq=False)

@@ -60,11 +60,12 @@ def _rows(spectra: Spectra) -> list[tuple[float, ...]]:
     rows, before = list[tuple[float, ...]](), np.zeros(0, complex)
     for order in range(1, highest + 1):
         places = np.arange((order + 1) * (drives + 1))
-        own, others = places[:: drives + 1], places[places % (drives + 1) > 0]
+        denominator, numerators = places[:: drives + 1], places[places % (drives + 1) > 0]
         reduced = 1e-13 * np.eye(order + 1, dtype=complex)
         for gram in grams:
-            cross, inner = gram[np.ix_(others, own)], gram[np.ix_(others, others)] + 1e-12 * np.eye(len(others))
-            reduced += gram[np.ix_(own, own)] - cross.conj().T @ np.linalg.solve(inner, cross)
+            cross = gram[np.ix_(numerators, denominator)]
+            inner = gram[np.ix_(numerators, numerators)] + 1e-12 * np.eye(len(numerators))
+            reduced += gram[np.ix_(denominator, denominator)] - cross.conj().T @ np.linalg.solve(inner, cross)
         # With the last coefficient fixed, the poles that the data do not need grow, and so are easily told.
         roots = np.roots(np.append(np.linalg.solve(reduced[:-1, :-1], -reduced[:-1, -1]), 1))
         turns = np.log(roots[roots != 0]) / (2 * np.pi)

@@ -11,11 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import least_squares
 
-from dmctrl.core.types import Array
+from dmctrl.core.types import Array, Complex
 from dmctrl.identify.pole_fit import PoleFit, noise_variance, refined, search
 from dmctrl.identify.recording import Recording
 from dmctrl.identify.spectra import Spectra, of_signals
-from dmctrl.systems.frequency import Complex
 
 _AROUND_LINES, _AROUND_WIDTHS = 32, 6  # on either side of a peak; the lines are for each drive
 _NARROW = 0.5  # of the lines' spacing
@@ -76,7 +75,8 @@ def _as_tone(fit: PoleFit, pole: complex, samples: int, near_hz: float) -> _Tone
         for start in [poles[~is_at_tone], poles][: 1 + is_at_tone.any()]:
             tone = _fitted(band, samples, hertz, start, weights)
             free, lacking = (
-                refined(PoleFit(band, own), weights).cost(weights) for own in (np.append(tone.poles, pole), tone.poles)
+                refined(PoleFit(band, kept), weights).cost(weights)
+                for kept in (np.append(tone.poles, pole), tone.poles)
             )
             enough = min(_AS_GOOD * min(free, fit.cost(weights)), lacking / _NEEDED, lacking - _SIGNIFICANT)
             if np.sum(np.abs(tone.residual) ** 2 @ weights) < enough:

@@ -13,13 +13,13 @@ from dmctrl.control.laws.law import is_feedback
 from dmctrl.core.errors import InputError, NoSolutionError, did_you_mean, quoted
 from dmctrl.core.files import Writer, check_output, write_csv
 from dmctrl.core.threads import one_thread
-from dmctrl.core.types import Array, Progress, StrPath, no_progress
+from dmctrl.core.types import Array, Complex, Progress, StrPath, no_progress
 from dmctrl.jobs.choosing import designed, named_controller, why_unstable
 from dmctrl.jobs.measured_response import Columns, measurement_of
 from dmctrl.log.reader import Log
 from dmctrl.rigfile.loader import RigLike, load_rig
 from dmctrl.rigfile.rig import Rig
-from dmctrl.systems.frequency import Complex, refined_grid, resolving_grid
+from dmctrl.systems.frequency import refined_grid, resolving_grid
 from dmctrl.tables.universal import FREQUENCY_RESPONSE, Function, is_universal, write_functions
 
 _WRITER = Writer("frf")

@@ -10,14 +10,14 @@ from dmctrl.control.laws.law import is_feedback
 from dmctrl.control.registry import CONTROLLERS
 from dmctrl.core.errors import InputError, quoted
 from dmctrl.core.files import naming
-from dmctrl.core.types import Array, StrPath
+from dmctrl.core.types import Array, Complex, StrPath
 from dmctrl.identify.local_rational import measured_response
 from dmctrl.identify.response import frequency_column, tabulated
 from dmctrl.identify.roles import Choices, recording_of
 from dmctrl.jobs.measured_files import is_export, opened, place_of, table_of
 from dmctrl.log.reader import Log
 from dmctrl.rigfile.rig import Rig
-from dmctrl.systems.frequency import Complex, hold_response, refined_grid
+from dmctrl.systems.frequency import hold_response, refined_grid
 from dmctrl.tables import units
 from dmctrl.tables.columns import Table
 

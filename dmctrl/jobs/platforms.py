@@ -16,8 +16,9 @@ def platform_findings(rig: Rig, point: str) -> dict[str, Any]:
     kinematics = Kinematics(rig)
     arm, joints = kinematics.arm(point), kinematics.loops.cut.joints
     platform = Platform(arm, np.array(kinematics.driven, np.intp), kinematics.axes)
-    spacing, found = platform.workspace()
-    poses, (distances, sides) = np.array(list(map(arm.pose, found))), zip(*map(platform.distances, found), strict=True)
+    spacing, configurations = platform.workspace()
+    poses = np.array(list(map(arm.pose, configurations)))
+    distances, sides = zip(*map(platform.distances, configurations), strict=True)
     turns = Rotation.from_matrix(poses[:, :3, :3] @ poses[0, :3, :3].T).magnitude()
     return {
         "point": point,

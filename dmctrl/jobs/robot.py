@@ -23,11 +23,8 @@ class Robot:
     def __init__(self, rig: RigLike) -> None:
         kinematics = self._kinematics = Kinematics(load_rig(rig))
         loops, free = self._loops, self._free = kinematics.loops, kinematics.free
-        self._recursion, self._is_open, self.joints = (
-            loops.recursion,
-            loops.is_open,
-            [loops.cut.joints[k] for k in free],
-        )
+        self._recursion, self._is_open = loops.recursion, loops.is_open
+        self.joints = [loops.cut.joints[k] for k in free]
         self.initial, self.lower, self.upper = loops.cut.pose[free], kinematics.lower[free], kinematics.upper[free]
 
     def _misshapen(self) -> InputError:
@@ -35,7 +32,7 @@ class Robot:
             f"give one finite number for each of the {len(self.joints)} joints: {', '.join(self.joints)}."
         )
 
-    def _each(self, values: ArrayLike) -> Array:
+    def _per_joint(self, values: ArrayLike) -> Array:
         try:
             numbers = np.broadcast_to(np.asarray(values, float), len(self.joints))
         except (ValueError, TypeError):
@@ -45,10 +42,10 @@ class Robot:
         return numbers
 
     def _whole(self, q: ArrayLike) -> Array:
-        return self._kinematics.whole(self._each(q))
+        return self._kinematics.whole(self._per_joint(q))
 
     def _moving(self, q: ArrayLike, rates: ArrayLike) -> tuple[Array, Transformation]:
-        return (whole := self._whole(q)), self._loops.transformation(whole, self._free, self._each(rates))
+        return (whole := self._whole(q)), self._loops.transformation(whole, self._free, self._per_joint(rates))
 
     def pose(self, q: ArrayLike, point: str) -> Array:
         """4 x 4: the axes of that point's link as columns, and then its place, in the ground's frame."""
@@ -65,7 +62,7 @@ class Robot:
     def inverse_dynamics(self, q: ArrayLike, rates: ArrayLike, accelerations: ArrayLike) -> Array:
         """The joints' forces and torques that give this motion."""
         if not self._is_open:
-            return self._loops.inverse(*self._moving(q, rates), self._each(accelerations))
+            return self._loops.inverse(*self._moving(q, rates), self._per_joint(accelerations))
         try:
             return self._recursion.inverse(q, rates, accelerations)
         except (ValueError, TypeError):
@@ -74,7 +71,7 @@ class Robot:
     def forward_dynamics(self, q: ArrayLike, rates: ArrayLike, forces: ArrayLike) -> Array:
         """The joints' accelerations under those forces and torques."""
         if not self._is_open:
-            return self._loops.forward(*self._moving(q, rates), self._each(forces))
+            return self._loops.forward(*self._moving(q, rates), self._per_joint(forces))
         try:
             return self._recursion.forward(q, rates, forces)
         except (ValueError, TypeError):
@@ -94,5 +91,5 @@ class Robot:
         `rpy` is its roll, pitch and yaw there, as in a URDF file. It tries `start` first, which is `initial` by
         default. A path then stays on that branch. Raises `NoSolutionError`, with the distance, if it is out of reach.
         """
-        first = None if start is None else self._each(start)
+        first = None if start is None else self._per_joint(start)
         return self._kinematics.solved(point, to, rpy, first, method)[0][..., self._free]

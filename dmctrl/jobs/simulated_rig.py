@@ -123,10 +123,8 @@ def _blow_size(plant: Plant) -> float:
     model, system, rest = plant.model, plant.system, plant.system.linearised_at
     change = _SMALL * model.change_of(_blow(plant), model.description, ("sim",))
     steps = min(math.ceil((0.25 if plant.growth else 1) * plant.vibration_period_s / plant.step_s), _MOST_TRIAL_STEPS)
-    forces, struck = (
-        np.tile(system.rest_force, (steps, 1)),
-        system.disturbed(rest, np.pad(change, (0, len(rest) - len(change)))),
-    )
+    forces = np.tile(system.rest_force, (steps, 1))
+    struck = system.disturbed(rest, np.pad(change, (0, len(rest) - len(change))))
     moved = (system.rollout(struck, forces) - system.rollout(rest, forces)).T
     rooms = [min(sensor.range, sensor.trip) / 2 for sensor in plant.calibrated_sensors] if plant.sensors else []
     shares = np.abs(system.sensor_map @ moved).max(axis=1) / rooms

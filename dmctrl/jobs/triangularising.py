@@ -77,7 +77,7 @@ def triangularised(rig: Rig, is_whole: bool = False) -> KinematicsResult:
         if isinstance(step, Block)
     ]
     has_basis = any(block["method"] == "groebner" for block in blocks)
-    basis = [str(each.as_expr()) for each in groebner.basis(geometry.axes).polynomials] if has_basis else []
+    basis = [str(polynomial.as_expr()) for polynomial in groebner.basis(geometry.axes).polynomials] if has_basis else []
     return KinematicsResult(
         inputs=arguments,
         outputs=writer.outputs,

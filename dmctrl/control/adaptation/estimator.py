@@ -151,10 +151,8 @@ class Estimator:
                 self.logarithm, self._is_guess = self._least(costs)[0], True
             return
         self._is_untouched, powers = False, np.square(residuals[best]).reshape(-1, 2).sum(axis=1)
-        is_forced, is_white = (
-            misfits[best] < THRESHOLDS.explained * forced[best],
-            powers.mean() < THRESHOLDS.white * np.median(powers) / math.log(2),
-        )
+        is_forced = misfits[best] < THRESHOLDS.explained * forced[best]
+        is_white = powers.mean() < THRESHOLDS.white * np.median(powers) / math.log(2)
         if not (is_forced or is_white):
             if self._is_guess and self._at(costs, 0.0) < self._at(costs, self.logarithm) - THRESHOLDS.evidence:
                 self.logarithm, self._is_guess = 0.0, False

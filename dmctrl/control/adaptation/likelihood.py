@@ -59,12 +59,8 @@ class Window:
         bins: int,
     ) -> None:
         """The models' inputs are the actuators and then the `loads`. `noise` is each sensor's, as an rms."""
-        self.length, self.highest_turn, self._bins, self._sensors = (
-            length,
-            2 * np.pi * (bins + 1) / length,
-            bins,
-            len(noise),
-        )
+        self.length, self._bins, self._sensors = length, bins, len(noise)
+        self.highest_turn = 2 * np.pi * (bins + 1) / length
         turns = 2 * np.pi * np.arange(1, bins + 1) / length
         z, hertz, width = np.exp(1j * turns), turns / (2 * np.pi * period_s), family[0].model.B.shape[1] - len(loads)
         self.z, self._alone = z, np.eye(len(noise), dtype=np.float32)[1:, :, None]

@@ -55,10 +55,8 @@ class Follower:
         standing = (self._model.readings + self._model.C @ self.start)[self.sensors]
         goal = Goal(signals, plant.period)
         self._nominal, self._c, self._obstacle = self._quickest(goal)
-        step, start = (
-            goal.values(0, 1)[0] - standing,
-            self.start if self._to_linear is None else self._to_linear @ self.start,
-        )
+        step = goal.values(0, 1)[0] - standing
+        start = self.start if self._to_linear is None else self._to_linear @ self.start
         self.goal = self._faded(lambda periods: goal._replace(fades=(Fade(0, periods, step),)), start, 0)
 
     def check_span(self, seconds: float) -> None:
@@ -115,9 +113,8 @@ class Follower:
         for cycles in _FADES:
             goal = goal_of(math.ceil(cycles * cycle))
             end = max(fade.first + fade.periods for fade in goal.fades) + round(_SETTLING * cycle)
-            obstacle = self._rehearsed(self._nominal, goal, start, first, min(end - first, _MOST_VALUES // len(start)))[
-                0
-            ]
+            periods = min(end - first, _MOST_VALUES // len(start))
+            obstacle, _ = self._rehearsed(self._nominal, goal, start, first, periods)
             if obstacle is None or (until and obstacle.period >= _ABOUT_AS_FAR * until):
                 return goal
         raise self._plant.source.error(KEY, f"on the way there {obstacle and obstacle.words}. Ask less.")

@@ -82,13 +82,11 @@ class Lqr(ControlLaw):
 
     def changed(self, **attributes: Any) -> Self:
         other = super().changed(**attributes)
-        stale = (
-            {"gain", "_predictor"}
-            if "model" in attributes
-            else {"gain", "weights", "tone_weights"}
-            if "tuned" in attributes
-            else set()
-        )
+        stale = set[str]()
+        if "model" in attributes:
+            stale = {"gain", "_predictor"}
+        elif "tuned" in attributes:
+            stale = {"gain", "weights", "tone_weights"}
         for name in stale - attributes.keys():
             vars(other).pop(name, None)
         return other

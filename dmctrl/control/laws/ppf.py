@@ -91,9 +91,9 @@ class Ppf(OutputFeedback):
         is_usable[np.flatnonzero(reach[: len(turns)] < LOW_PARTICIPATION)] = False
         (poles, left, right), places = linalg.eig(model.A, left=True), list[int]()
         for mode in np.flatnonzero(is_usable):
-            own = np.linalg.eigvals(model.A[np.ix_(*[self.models.mode_of == mode] * 2)])
-            if own.imag.max() > 0:
-                nearest = np.abs(poles - own[own.imag.argmax()]).argsort().tolist()
+            pair = np.linalg.eigvals(model.A[np.ix_(*[self.models.mode_of == mode] * 2)])
+            if pair.imag.max() > 0:
+                nearest = np.abs(poles - pair[pair.imag.argmax()]).argsort().tolist()
                 places.append(next(place for place in nearest if place not in places))
         if not places:
             raise plant.source.error(

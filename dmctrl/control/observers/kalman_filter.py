@@ -56,10 +56,8 @@ class SteadyKalmanFilter(Observer):
     def __init__(self, design: FilterModel, start: Array) -> None:
         self.design, (self._model, noise, disturbances, loads) = design, design
         self._noise = noise._replace(Q=linalg.block_diag(noise.Q, disturbances.Q))
-        self._augmented, self._start = (
-            disturbances.added_to(self._model, loads),
-            np.pad(start, (0, len(disturbances.A))),
-        )
+        self._augmented = disturbances.added_to(self._model, loads)
+        self._start = np.pad(start, (0, len(disturbances.A)))
         self._correction, self._covariance = steady_gain(self._augmented, self._noise)
 
         # One product takes (estimate, force, readings) to (the next estimate, the error in the predicted readings).

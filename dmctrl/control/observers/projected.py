@@ -34,15 +34,15 @@ class ProjectedKalmanFilter(SteadyKalmanFilter):
         return self._extended.init(), self._seen is None
 
     def step(self, state: tuple[Any, bool], measurement: Measurement) -> tuple[Any, Array]:
-        (own, is_placed), rest = state, self._whole.rest
+        (extended, is_placed), rest = state, self._whole.rest
         if not is_placed and self._seen and measurement.sensors is not None:
             with suppress(InputError):  # no pose closes there
-                own = own._replace(
-                    estimate=np.concatenate((self._seen(measurement.sensors) - rest, own.estimate[len(rest) :]))
+                extended = extended._replace(
+                    estimate=np.concatenate((self._seen(measurement.sensors) - rest, extended.estimate[len(rest) :]))
                 )
             is_placed = True
-        own, estimate = self._extended.step(own, measurement)
-        return (own, is_placed), np.concatenate(
+        extended, estimate = self._extended.step(extended, measurement)
+        return (extended, is_placed), np.concatenate(
             (self._model.projected(rest + estimate[: len(rest)]), estimate[len(rest) :])
         )
 

@@ -89,10 +89,8 @@ class ToneResponse:
             answers += [answer.real, -answer.imag]
             turns.append(np.kron([[z.real, -z.imag], [z.imag, z.real]], np.eye(sensors)))
         real = np.tile(np.eye(2 * sensors, sensors), (count, 1))  # the phasors' real parts, to their states
-        kept, by_state, by_readings = (
-            np.eye(len(real)) - 2 * rate * real @ real.T,
-            *np.hsplit(2 * rate * real @ residual, [size]),
-        )
+        kept = np.eye(len(real)) - 2 * rate * real @ real.T
+        by_state, by_readings = np.hsplit(2 * rate * real @ residual, [size])
         by_inputs = np.pad(by_readings, ((0, 0), (0, feedback.B.shape[1] - sensors)))
         turn, out = linalg.block_diag(*turns), np.hstack(answers)
         A = np.block([[feedback.A, np.zeros((size, len(real)))], [turn @ by_state, turn @ kept]])

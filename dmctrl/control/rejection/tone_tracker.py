@@ -107,11 +107,8 @@ class ToneTracker:
         has_swollen = np.linalg.norm(now, axis=1) > [line.ceiling for line in self.lines]
         self._refuted.extend(line.turn for line in itertools.compress(self.lines, has_swollen))
         kept = np.flatnonzero(((is_heard | was_heard) & ~has_swollen) | (np.arange(len(now)) < len(self._stated)))
-        self.lines, self._phasors, self._targets = (
-            [self.lines[at] for at in kept],
-            self._phasors[kept],
-            self._targets[kept],
-        )
+        self.lines = [self.lines[at] for at in kept]
+        self._phasors, self._targets = self._phasors[kept], self._targets[kept]
         self._retune()
 
     def _seek(self) -> Iterator[None]:

@@ -10,13 +10,12 @@ import numpy as np
 from dmctrl.core.errors import NoSolutionError
 from dmctrl.core.source import Key
 from dmctrl.core.threads import one_thread
-from dmctrl.core.types import Array
+from dmctrl.core.types import Array, Complex
 from dmctrl.identify.analysis import Analysis, analyse_recording
 from dmctrl.identify.modal import Search
 from dmctrl.identify.residues import ResidueFit
 from dmctrl.identify.tones import without_tones
 from dmctrl.rigfile.writing import rounded
-from dmctrl.systems.frequency import Complex
 
 STEPS_A_CYCLE = 2.6  # with more than 2.5, a modal model's mode keeps its frequency
 POOR_MISFIT = 0.2

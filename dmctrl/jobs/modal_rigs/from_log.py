@@ -11,7 +11,7 @@ from dmctrl.channels.options import Actuator, Sensor
 from dmctrl.channels.transducer import impedance
 from dmctrl.core.errors import InputError, NoSolutionError, quoted
 from dmctrl.core.source import Key
-from dmctrl.core.types import Array
+from dmctrl.core.types import Array, Complex
 from dmctrl.identify.analysis import Analysis
 from dmctrl.identify.residues import ResidueFit, first_weights, lines_of_recording
 from dmctrl.identify.shapes import shapes_of
@@ -30,7 +30,7 @@ from dmctrl.jobs.modal_rigs.logged_channels import logged_channels
 from dmctrl.log.reader import Log
 from dmctrl.rigfile.loader import load_rig
 from dmctrl.rigfile.writing import rounded
-from dmctrl.systems.frequency import Complex, Transfer
+from dmctrl.systems.frequency import Transfer
 
 _USELESS_MISFIT = 0.4
 _BACK_ACTION = 0.005  # of a mode's damping

@@ -10,7 +10,7 @@ import numpy as np
 
 from dmctrl.core.errors import InputError, quoted
 from dmctrl.core.source import Key
-from dmctrl.core.types import Array
+from dmctrl.core.types import Array, Complex
 from dmctrl.identify.analysis import Analysis
 from dmctrl.identify.delays import best_delay, is_better
 from dmctrl.identify.residues import Lines, ResidueFit, first_weights, lines_of_recording, lines_of_response
@@ -26,7 +26,6 @@ from dmctrl.jobs.modal_rigs.draft import (
     residual_keys,
 )
 from dmctrl.rigfile.blanks import BLANK
-from dmctrl.systems.frequency import Complex
 from dmctrl.tables import units
 
 _MOTIONS = {"m": "displacement", "m/s": "velocity", "m/s^2": "acceleration"}  # in the order of their derivatives
@@ -84,10 +83,8 @@ def draft_from_measurement(analysis: Analysis, unit: str | None, is_held: bool) 
         return matrix
 
     count, shared = len(fit.poles), [point for point in read_at if point in driven_at]
-    residues, errors = (
-        by_points(fit.solution.values[..., :count], 0.0),
-        by_points(fit.solution.errors[..., :count], np.inf),
-    )
+    residues = by_points(fit.solution.values[..., :count], 0.0)
+    errors = by_points(fit.solution.errors[..., :count], np.inf)
     collocated = [(read_at.index(point), driven_at.index(point)) for point in shared]
     sign = -1 if sum(np.sign(residues[pair]).sum() for pair in collocated) < 0 else 1
     warnings += ["the driving point moves against its force, so the responses' signs were reversed."] * (sign < 0)

@@ -13,11 +13,10 @@ import numpy as np
 
 from dmctrl.channels.options import Actuator, Sensor
 from dmctrl.channels.response import DRIVE, Response
-from dmctrl.core.types import Array
+from dmctrl.core.types import Array, Complex
 from dmctrl.identify.delays import best_delay, best_lags, is_better
 from dmctrl.identify.residues import ResidueFit
 from dmctrl.rigfile.writing import rounded
-from dmctrl.systems.frequency import Complex
 
 _ORDERS = (1, 2, 4, 8)  # the first is the actuator's own lag
 _LONGEST_DELAY = 4  # periods
@@ -34,8 +33,8 @@ class Chains:
     period_s: float
 
     def drives(self, s: Complex) -> Complex:
-        own = [_response(keys, filters, s) for keys, filters in zip(self.actuators, self.filters, strict=False)]
-        return np.column_stack([*own, *[s**0] * (self.inputs - len(own))])
+        responses = [_response(keys, filters, s) for keys, filters in zip(self.actuators, self.filters, strict=False)]
+        return np.column_stack([*responses, *[s**0] * (self.inputs - len(responses))])
 
     def reads(self, s: Complex) -> Complex:
         pairs = zip(self.sensors, self.filters[len(self.actuators) :], strict=True)

@@ -49,7 +49,7 @@ class ImpactDetector:
             return
         residuals, variance = readings - self._parabolas[0], float(covariance[0, 0]) + 1
         if variance < _KNOWN:
-            self._judge(np.abs(residuals), math.sqrt(variance))
+            self._classify(np.abs(residuals), math.sqrt(variance))
         else:
             self._is_suspect = False
         if not self._is_suspect:
@@ -58,7 +58,7 @@ class ImpactDetector:
             covariance = covariance - gains * covariance[0]
             self._covariance = (covariance + covariance.T) / (2 * self._forgetting)
 
-    def _judge(self, residuals: Array, spread: float) -> None:
+    def _classify(self, residuals: Array, spread: float) -> None:
         settings = self._settings
         if self.is_vibrating:
             self._quiet_samples = 0 if (residuals > settings.quiet(spread)).any() else self._quiet_samples + 1

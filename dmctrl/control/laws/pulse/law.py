@@ -60,10 +60,11 @@ class Pulse(ControlLaw):
         self._stiffnesses = (1.0, 1 - error, 1 + error) if error else (1.0,)
         wanted = [self.options.pulse_modes] if self.options.pulse_modes else _COUNTS
         counts = sorted({min(count, len(self._usable)) for count in wanted})
-        self._grips = _grips(self.models, self._usable)
+        self._controllability = _controllability(self.models, self._usable)
         # A pulse that outlasts half a cycle of the mode that it mainly drives only holds that mode bent.
-        grips, cycles = self._grips[: counts[-1]], 2 * math.pi / (self.models.omegas[self._usable] * plant.period)
-        main = (grips >= _MAINLY * grips.max()).argmax()
+        controllability = self._controllability[: counts[-1]]
+        cycles = 2 * math.pi / (self.models.omegas[self._usable] * plant.period)
+        main = (controllability >= _MAINLY * controllability.max()).argmax()
         self._main_mode, self._cycle = int(self._usable[main]), float(cycles[main])
         self._observer = ImpactObserver(plant, self.models, self.options.impact_threshold, self._main_mode)
         variants = [_variant(self.models, stiffness) for stiffness in self._stiffnesses]
@@ -88,7 +89,7 @@ class Pulse(ControlLaw):
     def _trial(self) -> Trial:
         full, with_ridge = self.plant.model_set(PLANT_MODES), cache(self._table.with_ridge)
         places, rates = np.flatnonzero(full.mode_of >= 0).reshape(2, -1)[:, self._usable]
-        speeds = _GENTLE * np.maximum(self._grips, _LEAST_STRUCK) / np.sqrt(1 + self._usable)
+        speeds = _GENTLE * np.maximum(self._controllability, _LEAST_STRUCK) / np.sqrt(1 + self._usable)
         phases = np.pad(np.random.default_rng(0).uniform(0, 2 * np.pi, (_PHASES, len(speeds))), ((1, 0), (0, 0)))
         strikes = np.zeros((len(phases), len(full.mode_of)))
         strikes[:, places] = speeds * np.sin(phases) / full.omegas[self._usable]
@@ -187,8 +188,8 @@ def _served_models(plant: Plant) -> ModelSet:
 def _usable_modes(plant: Plant, models: ModelSet) -> NDArray[np.intp]:
     """Those that vibrate, well below the sample rate, and that an actuator and a sensor reach."""
     modes = np.flatnonzero((models.omegas > 0) & (models.omegas * plant.period < _LARGEST_TURN))
-    seen = _reach(models, models.structure.ports.positions[plant.motion_sensors], modes)
-    is_usable = np.minimum(seen, _grips(models, modes)) > _UNREACHED
+    seen = _participation(models, models.structure.ports.positions[plant.motion_sensors], modes)
+    is_usable = np.minimum(seen, _controllability(models, modes)) > _UNREACHED
     if not is_usable.any():
         raise plant.source.error(
             "control.type",
@@ -198,16 +199,16 @@ def _usable_modes(plant: Plant, models: ModelSet) -> NDArray[np.intp]:
     return modes[is_usable]
 
 
-def _reach(models: ModelSet, ports: sparse.csr_array, modes: NDArray[np.intp]) -> Array:
+def _participation(models: ModelSet, ports: sparse.csr_array, modes: NDArray[np.intp]) -> Array:
     """For each mode, from 0 to 1: how far a port moves in it, over the most in any mode of the same energy."""
     travels = np.abs(ports.toarray()[:, : len(models.omegas)]) / np.where(models.omegas > 0, models.omegas, np.inf)
     return (travels / (travels.max(axis=1, keepdims=True) + 1e-300)).max(axis=0)[modes]
 
 
-def _grips(models: ModelSet, modes: NDArray[np.intp]) -> Array:
-    """The actuators' reach. A shaker's port is a coordinate of its own, which shows nothing of the modes."""
+def _controllability(models: ModelSet, modes: NDArray[np.intp]) -> Array:
+    """Of each mode. A shaker's port is a coordinate of its own, which shows nothing of the modes."""
     ports = models.structure.ports
-    return np.ones(len(modes)) if ports.shakers.any() else _reach(models, ports.actuators, modes)
+    return np.ones(len(modes)) if ports.shakers.any() else _participation(models, ports.actuators, modes)
 
 
 def _variant(models: ModelSet, stiffness: float) -> Variant:

@@ -61,8 +61,8 @@ class ImpactObserver(Observer):
         noises = Weights(process, np.diag(variances + _MISREAD**2 * typical))
         prior = linalg.block_diag(spread, biases)
         self._gains, errors = _gains(self._model, noises, prior, min(window, _MOST_GAINS))
-        own = np.flatnonzero(models.mode_of == main_mode)
-        unknown = (errors[:, own] / prior.diagonal()[own]).mean(axis=1)
+        states = np.flatnonzero(models.mode_of == main_mode)
+        unknown = (errors[:, states] / prior.diagonal()[states]).mean(axis=1)
         self.wait = max(int((unknown <= unknown.min() + _UNKNOWN).argmax()) + 1, _FEWEST_READINGS)
 
     def waiting(self, readings: int) -> Self:
@@ -126,6 +126,6 @@ def _gains(model: LinearSystem, noise: Weights, covariance: Array, count: int) -
 def _settling(plant: Plant, model: LinearSystem) -> int:
     """The periods that the sensors' filters take to follow a step."""
     owners = np.array([place for place, _ in plant.responses.states])
-    own = len(model.A) - len(owners) + np.flatnonzero(owners >= len(plant.actuators))
-    slowest = np.abs(np.linalg.eigvals(model.A[np.ix_(own, own)])).max()
+    states = len(model.A) - len(owners) + np.flatnonzero(owners >= len(plant.actuators))
+    slowest = np.abs(np.linalg.eigvals(model.A[np.ix_(states, states)])).max()
     return math.ceil(math.log(_SETTLED) / math.log(np.clip(slowest, _SETTLED, 1 - _SETTLED)))
