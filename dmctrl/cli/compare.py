@@ -1,5 +1,3 @@
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,7 +23,7 @@ def compare(
 ) -> None:
     """Run several controllers on one simulated rig, and table how they do."""
     loaded = load(rig, settings)
-    with progress_line("comparing") as progress, redirect_stdout(sys.stderr):  # what a user's controller prints
+    with progress_line("comparing") as progress:
         result = dmctrl.compare(
             loaded, controllers or (), duration=duration, plan=plan, output=output, plot=plot, progress=progress
         )

@@ -1,5 +1,3 @@
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -30,7 +28,7 @@ def learn(
     def errors() -> str:
         return "".join(f", {error:.3g}" for result in seen[-1:] for error in result["errors"][-5:])
 
-    with progress_line("learning (Ctrl-C stops)", errors) as progress, redirect_stdout(sys.stderr):
+    with progress_line("learning (Ctrl-C stops)", errors) as progress:
         try:
             dmctrl.learn(
                 loaded, plan, output, trials=trials, port=port, settle=settle, zero=zero, watch=seen.append,

@@ -1,5 +1,3 @@
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -67,7 +65,7 @@ def rerun(
     from dmctrl.log.reader import cut_warnings, read_log
     from dmctrl.rigfile.loader import parse_settings
 
-    with progress_line("feeding") as progress, redirect_stdout(sys.stderr):  # what a user's controller prints
+    with progress_line("feeding") as progress:
         recorded = read_log(log, progress=progress)
         rig = dmctrl.load_rig(recorded.meta["rig"], parse_settings(settings or []))
         result = dmctrl.rerun(recorded, controller, rig=rig, plan=plan, progress=progress)

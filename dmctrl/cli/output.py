@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
@@ -114,7 +114,8 @@ def progress_line(label: str, detail: Callable[[], str] = str) -> Iterator["Prog
     thread = threading.Thread(target=show, daemon=True)
     thread.start()
     try:
-        yield update
+        with redirect_stdout(sys.stderr):  # what a user's controller prints
+            yield update
     finally:
         finished.set()
         thread.join()

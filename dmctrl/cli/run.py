@@ -1,5 +1,4 @@
-import sys
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
@@ -49,7 +48,7 @@ def finish(result: "dmctrl.RunResult", as_json: bool) -> NoReturn:
 
 def attempt(rig: "dmctrl.Rig", label: str, **options: Any) -> "dmctrl.RunResult":
     """A run's result, however it ended."""
-    with progress_line(label) as progress, redirect_stdout(sys.stderr):  # what a user's controller prints
+    with progress_line(label) as progress:
         try:
             return dmctrl.run(rig, progress=progress, **options)
         except (dmctrl.FaultError, dmctrl.RunInterrupted) as stop:

@@ -162,3 +162,5 @@ def test_a_passive_recording_is_not_reproduced_by_a_controller_that_pushes():
 def test_what_it_prints_stays_out_of_the_json():
     Path("talk.py").write_text("class Talk:\n def update(self, measurement): return print('hello') or [0, 0]")
     assert cli_json("run", "lab_string", "--controller=talk:Talk", "--lockstep", "--duration=0.01")["ticks"] == 10
+    Path("loud.py").write_text("print('loading')\nfrom talk import Talk")
+    assert cli_json("check", "lab_string", "--controller=loud:Talk")["controller"] == "talk:Talk"
