@@ -142,11 +142,13 @@ def sim(
     loaded = load(rig, settings)
     with progress_line(f"serving {link} (Ctrl-C stops)") as progress:
         result = dmctrl.serve(loaded, link, duration, board=board, progress=progress)
-    forces = zip(loaded.actuators.items(), result["final_force"], result["peak_force"], strict=True)
+    outputs = [(f"Actuator {name}", keys.unit) for name, keys in loaded.actuators.items()]
+    outputs += [(f"Load {name}", keys.unit) for name, keys in loaded.plant.exciters.items()]
+    # A load that only `sim.loads` drives comes last, and has no line.
+    forces = zip(outputs, result["final_force"], result["peak_force"], strict=False)
     warn(result["warnings"])
     lines = (
-        f"Actuator {name}: {final:.4g} {actuator.unit} at the end, {peak:.4g} {actuator.unit} at most."
-        for (name, actuator), final, peak in forces
+        f"{label}: {final:.4g} {unit} at the end, {peak:.4g} {unit} at most." for (label, unit), final, peak in forces
     )
     report(as_json, result, f"Device fault: {result['fault'] or 'none'}.", *lines)
     raise typer.Exit(STOP_CODES[result["stop_reason"]])

@@ -1,13 +1,17 @@
 """A load that the device's own output drives."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
+import yaml
 
 import dmctrl
 from dmctrl.jobs.running import run_in_process
 from dmctrl.rigfile.link import link_settings
 from dmctrl.runtime.excitation import Excitation
 from dmctrl_sim.board import TRACE_VARIABLE
+from helpers import cli
 
 OMEGA, RATIO, STEP = 2 * np.pi * 20, 0.1, 2 / 32767
 RIG = {
@@ -121,3 +125,9 @@ def test_the_link_counts_it():
 def test_a_mistake_is_named(keys, message):
     with pytest.raises(dmctrl.InputError, match=message):
         run_in_process(dmctrl.load_rig(RIG, keys), "none", None, 1)
+
+
+def test_the_served_rig_reports_its_driven_load():
+    Path("rig.yaml").write_text(yaml.safe_dump(RIG))
+    done = cli("sim", "rig.yaml", "--link", "port", "--duration", 0.1)
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "Load shaker: 0 N at the end, 0 N at most.")
