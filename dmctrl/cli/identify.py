@@ -65,8 +65,13 @@ def _lines(result: "ModesResult") -> list[str]:
         lines.append("There may be higher modes: raise --modes, or give --band.")
     if result["misfit"] is not None:
         lines.append(f"The rig's modes miss {result['misfit']:.1%} of the readings, as an rms.")
-    blanks = [f"Fill in its {len(result['blanks'])} blanks before you use it."] * bool(result["blanks"])
-    return lines + wrote(result["plot"], result["output"]) + blanks
+    lines += wrote(result["plot"], result["output"])
+    if result["blanks"]:  # only a log's rig is complete, and has a pluck
+        lines.append(f"Fill in its {len(result['blanks'])} blanks before you use it.")
+        lines.append(
+            "It starts at rest. To see it move, add a pluck ('initial') or a load ('loads') as its heading shows."
+        )
+    return lines
 
 
 def _fit_lines(fit: "FitResult") -> list[str]:

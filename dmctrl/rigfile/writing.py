@@ -29,15 +29,16 @@ def rounded(value: float, digits: int = 5) -> float:
 
 def _lines(holder: Any, key: Key, comments: Mapping[Key, str]) -> Iterator[str]:
     for name, value in enumerate(holder) if isinstance(holder, list) else holder.items():
-        inner, start = (*key, name), "-" if isinstance(holder, list) else f"{_flow(name)}:"
+        inner, start = (*key, name), "-" if isinstance(holder, list) else f"{flow(name)}:"
         comment = f"  # {printable(comments[inner])}" if inner in comments else ""
         holds_comment = any(len(other) > len(inner) and other[: len(inner)] == inner for other in comments)
         if isinstance(value, dict | list) and value and (not key or holds_comment or inner == ("model", "modes")):
             below = [f"  {line}" for line in _lines(value, inner, comments)]
             yield from [f"-{below[0][1:]}", *below[1:]] if start == "-" else [start + comment, *below]
         else:
-            yield f"{start} {_flow(value)}{comment}"
+            yield f"{start} {flow(value)}{comment}"
 
 
-def _flow(value: Any) -> str:
+def flow(value: Any) -> str:
+    """As YAML on one line."""
     return yaml.safe_dump([value], default_flow_style=True, sort_keys=False, allow_unicode=True, width=2**20)[1:-2]

@@ -199,6 +199,18 @@ def test_responses_with_a_driving_point_give_mass_normalised_shapes_and_blanks(p
     assert_allclose(filled.plant.modes().frequencies_hz, HERTZ, rtol=1e-4)
 
 
+@pytest.mark.parametrize("key", ["initial", "loads"])
+def test_a_rig_from_a_hammer_test_says_how_to_set_it_moving(key):
+    assert f"'{key}'" in cli("identify", accelerances(" (g/N)", "aa", "ba"), "-o", "rig.yaml").stdout.splitlines()[-1]
+    Path("moving.yaml").write_text(Path("rig.yaml").read_text().replace(f"# {key}:", f"{key}:"))
+    blanks = {"actuators.actuator.full_scale": 2, "sensors.sensor.range": 100, "sensors.sensor.noise": 0}
+    still, moving = (
+        dmctrl.simulate(dmctrl.load_rig(path, blanks | {"control.period": 2e-3}), 0.1).energy[-1]
+        for path in ("rig.yaml", "moving.yaml")
+    )
+    assert still == 0 < moving
+
+
 @pytest.mark.parametrize("per_kg", [0, 3])
 def test_a_mass_line_that_the_rig_lacks_is_a_warning_and_a_miss(per_kg):
     values = per_kg - receptance("a", "b", F) * (2 * np.pi * F) ** 2

@@ -26,6 +26,7 @@ from dmctrl.jobs.modal_rigs.draft import (
     residual_keys,
 )
 from dmctrl.rigfile.blanks import BLANK
+from dmctrl.rigfile.writing import flow
 from dmctrl.tables import units
 
 _MOTIONS = {"m": "displacement", "m/s": "velocity", "m/s^2": "acceleration"}  # in the order of their derivatives
@@ -122,6 +123,7 @@ def draft_from_measurement(analysis: Analysis, unit: str | None, is_held: bool) 
             for point in driven_at:
                 comments["model", "modes", place, "shape", point] = f"{mode['shape'][point]:g} if the unit is {guess}"
                 mode["shape"][point] = BLANK
+    heading += _how_to_shake(driven_at[0], modes[0]["frequency"])
     return Draft({"format": 1, "model": model, **keys}, heading, comments, misfit, warnings)
 
 
@@ -194,6 +196,15 @@ def _step_s(highest_hz: float) -> float:
     longest_s = min(1 / (STEPS_A_CYCLE * highest_hz), 1e-3)
     exponent = math.floor(math.log10(longest_s) + 1e-9)
     return max(step for digit in (1, 2.5, 5) if (step := float(f"{digit}e{exponent}")) <= longest_s * (1 + 1e-9))
+
+
+def _how_to_shake(point: str, hertz: float) -> list[str]:
+    """As comments: the sizes must suit the sensor's range, which is still blank."""
+    return [
+        "The simulated rig starts at rest, so a run shows nothing until you pluck it (m) or load it (N). Add one of:",
+        "initial: {displacement: {mode1: 1e-4}}",
+        f"loads: {{shaker: {{point: {flow(point)}, tone: {hertz:.4g}, amplitude: 0.01}}}}",
+    ]
 
 
 def _blank_channels(driven_at: str, read_at: str, si: str) -> tuple[dict[str, Any], dict[Key, str]]:
