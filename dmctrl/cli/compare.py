@@ -17,7 +17,7 @@ def compare(
     ] = None,
     plan: Annotated[Path | None, option("F.npz", "The plan that each replays or tracks.")] = None,
     output: Annotated[Path | None, output_option("F.csv", "The table.")] = None,
-    plot: Annotated[Path | None, option("F.png", "Overlay the runs.")] = None,
+    plot: Annotated[Path | None, option("F.png", "Overlay the runs: .png, .svg, .pdf or .html.")] = None,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:

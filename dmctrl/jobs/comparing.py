@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from logging import ERROR, getLogger
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TypedDict
 
 import numpy as np
@@ -10,7 +12,7 @@ import numpy as np
 from dmctrl.channels.signal import Signal
 from dmctrl.control.registry import CONTROLLERS
 from dmctrl.core.errors import InputError, NoSolutionError
-from dmctrl.core.files import Writer, check_output
+from dmctrl.core.files import Writer, check_output, write_whole
 from dmctrl.core.threads import one_thread
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.jobs.choosing import choose, named_controller
@@ -19,6 +21,7 @@ from dmctrl.jobs.recording import Samples, recorded
 from dmctrl.jobs.rows import flattened, write_table
 from dmctrl.jobs.simulated_rig import board_description
 from dmctrl.jobs.wiring import Run
+from dmctrl.log.reader import Log, load_log
 from dmctrl.planning.trajectory import Plan
 from dmctrl.plant.plant import Plant
 from dmctrl.rigfile.loader import RigLike, load_rig
@@ -66,7 +69,7 @@ def compare(
 
     Each is as `controller` in `run`. By default they are "none" and the built-in feedback that suits the rig.
     With a `plan` they are "replay" and the feedback that tracks it.
-    `output` names a CSV file for the table, and `plot` a .png, .svg or .pdf file for the runs.
+    `output` names a CSV file for the table, and `plot` a .png, .svg, .pdf or .html file for the runs.
 
     The result's `rows` have each one's `status`, `rms`, `peak`, `settling_time` (s), `effort` and `mean_energy` (J).
     One that has no design or ends in a fault raises nothing: its row has the `reason`.
@@ -82,19 +85,20 @@ def compare(
     names = [named_controller(rig, controller, plan is not None)[0] for controller in listed]
     if output is not None:
         check_output(output, rig.source.path, plot, writer=_WRITER)
-    if plot is not None:
-        from dmctrl.viz import comparison_figure, pictures  # matplotlib is slow to load
-
-        pictures.check_picture(plot, _WRITER, rig.source.path)
+    is_page = plot is not None and _check_plot(plot, len(names), rig) == "html"
     board_description(rig, under_feedback=True, seconds=duration)  # a mistake in `sim` is no controller's fault
-    runs = []
-    with one_thread(), _quietly():
-        for done, (name, controller) in enumerate(zip(names, listed, strict=True)):
-            run = _run(rig, name, controller, plan, duration, lambda share: progress((done + share) / len(names)))  # noqa: B023
-            runs.append(run)
-    if plot is not None:
-        curves = [(row["controller"], samples._asdict()) for row, samples in runs if samples and len(samples.t) > 1]
-        pictures.save_picture(lambda: comparison_figure.draw_comparison(curves, rig.meta()), plot, _WRITER)
+    runs = list[tuple[ComparedRun, Samples | None]]()
+
+    def overall(share: float) -> None:
+        progress((len(runs) + share) / len(names))
+
+    with TemporaryDirectory(prefix="dmctrl-") as folder:
+        logs = [Path(folder, f"{number}.mcap") if is_page else None for number in range(len(names))]
+        with one_thread(), _quietly():
+            for name, controller, log in zip(names, listed, logs, strict=True):
+                runs.append(_run(rig, name, controller, plan, duration, log, overall))
+        if plot is not None:
+            _draw(rig, runs, logs, plot)
     rows = [row for row, _ in runs]
     if output is not None:
         cells = [{**row, "warnings": " ".join(row["warnings"])} for row in rows]
@@ -104,6 +108,36 @@ def compare(
         "output": None if output is None else str(output),
         "plot": None if plot is None else str(plot),
     }
+
+
+def _check_plot(plot: StrPath, runs: int, rig: Rig) -> str:
+    """Returns its format."""
+    from dmctrl.viz import pictures, report  # matplotlib is slow to load
+
+    kind = pictures.check_picture(plot, _WRITER, rig.source.path, more=("html",))
+    if kind == "html" and runs > report.MOST_RUNS:
+        raise InputError(f"{plot}: a page holds {report.MOST_RUNS} runs, and these are {runs}. Compare fewer.")
+    return kind
+
+
+def _draw(rig: Rig, runs: list[tuple[ComparedRun, Samples | None]], logs: list[Path | None], plot: StrPath) -> None:
+    """A page is made from the runs' `logs`, and a picture from their samples."""
+    from dmctrl.viz import comparison_figure, page, pictures, report
+
+    curves, recordings = [], dict[str, Log]()
+    for number, ((row, samples), log) in enumerate(zip(runs, logs, strict=True), 1):
+        if samples and len(samples.t) > 1:
+            curves.append((name := row["controller"], samples._asdict()))
+            if log:
+                recordings[f"{name} ({number})" if name in recordings else name] = load_log(log)
+    if not any(logs):
+        pictures.save_picture(lambda: comparison_figure.draw_comparison(curves, rig.meta()), plot, _WRITER)
+    elif recordings:
+        with write_whole(plot, _WRITER) as stream:
+            stream.write(page.page(report.report_of(recordings)))
+    else:
+        reasons = " ".join(f"{row['controller']}: {row['reason']}" for row, _ in runs)
+        raise InputError(f"{plot}: no run has two samples to show. {reasons}")
 
 
 def _usual(plant: Plant, has_plan: bool) -> list[object]:
@@ -129,7 +163,7 @@ def _quietly() -> Iterator[None]:
 
 
 def _run(
-    rig: Rig, name: str, controller: object, plan: Plan | None, duration: float, progress: Progress
+    rig: Rig, name: str, controller: object, plan: Plan | None, duration: float, log: Path | None, progress: Progress
 ) -> tuple[ComparedRun, Samples | None]:
     row: ComparedRun = {
         "controller": name, "status": "completed", "rms": {}, "peak": {}, "settling_time": None, "effort": None,
@@ -138,7 +172,7 @@ def _run(
     }  # fmt: skip
     try:
         job = choose(rig, controller, plan, duration, lockstep=True)
-        run = Run(rig, job, "sim", lockstep=True, in_process=True)
+        run = Run(rig, job, "sim", lockstep=True, log=log, in_process=True)
         collected = recorded(run)
         result = run.complete(progress)
     except FaultError as fault:

@@ -66,6 +66,16 @@ def test_by_default_the_command_runs_no_control_and_the_built_in_feedback():
         dmctrl.compare(RIG, ["none", "lqr"], duration=1)
 
 
+def test_a_page_has_each_run_that_ran():
+    dmctrl.compare(RIG, ["none", "replay", Damper, "none"], duration=0.2, plot="all.html")
+    assert f"<title>none, {__name__}:Damper, none (4)</title>" in Path("all.html").read_text(encoding="utf-8")
+    for controllers, cause in ((["replay"], "needs a plan"), (["none"] * 11, "holds 10 runs")):
+        with pytest.raises(dmctrl.InputError, match=cause):
+            dmctrl.compare(RIG, controllers, duration=0.2, plot="all.html")
+    with pytest.raises(dmctrl.InputError, match=r"\.png, \.svg, \.pdf or \.html"):
+        dmctrl.compare(RIG, duration=0.2, plot="all.gif")
+
+
 def test_a_sweep_of_a_shaken_rig_tables_and_draws_its_mean_energy():
     keys = {"initial": None, "loads.fan": {"point": "tip", "tone": 5, "amplitude": 0.1}}
     rig = dmctrl.load_rig(
