@@ -12,8 +12,10 @@ from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.models.model import Model
 from dmctrl.models.model_set import ModelSet
 from dmctrl.plant.plant import Plant
+from dmctrl.systems.modes import Vibration
 
 DELAY = "delay"  # s, from a force's period to its effect, beyond the lags. It is no key of a rig
+_NUDGE = 1.01
 _MODES = 60
 _MOST_DELAY_PERIODS = 8
 
@@ -81,19 +83,28 @@ class Unknowns:
         """By default the stiffnesses, the damping, the actuators' gains and the delay."""
         if not names:
             stiffnesses = [key for key in self.by_key if self.stiffness_power(key) > 0]
+            # Beside a plate's modulus, its shear factor would only take up the model's errors.
+            stiffnesses = list(filter(self._scales_the_stiffness, stiffnesses)) or stiffnesses
             dampings = [key for key in self.by_key if key.startswith("model.damping")]
             gains = channel_keys(self._plant, "actuators")
             return [*stiffnesses, *dampings, *gains, *[DELAY] * bool(gains)]
         return matching(names, self.by_key)
+
+    def _vibrations(self, key: str) -> tuple[Vibration, Vibration]:
+        """The rig's own, and that with a little more of this value."""
+        changed = self.structure({key: _NUDGE * self.by_key[key].value})
+        return self._plant.structure.unwarped.vibration, changed.unwarped.vibration
+
+    def _scales_the_stiffness(self, key: str) -> bool:
+        was, now = (vibration.stiffness for vibration in self._vibrations(key))
+        return bool(abs(now - _NUDGE * was).max() < 1e-12 * abs(was).max())
 
     def stiffness_power(self, key: str) -> int:
         """1 for a parameter that only stiffens the model, -1 for one that only makes it heavier, and otherwise 0."""
         unknown = self.by_key[key]
         if unknown.path[0] != "model" or unknown.path[1] == "damping":
             return 0
-        was, now = (
-            one.unwarped.vibration for one in (self._plant.structure, self.structure({key: 1.01 * unknown.value}))
-        )
+        was, now = self._vibrations(key)
         pairs = ((was.stiffness, now.stiffness), (was.mass, now.mass))
         stiffer, heavier = (abs(new - old).max() > 1e-12 * abs(old).max() for old, new in pairs)
         return int(stiffer) - int(heavier)

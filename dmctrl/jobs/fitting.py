@@ -18,6 +18,7 @@ from dmctrl.identify.plant_fit import fit_plant
 from dmctrl.identify.recording import Recording
 from dmctrl.jobs.identifying import IDENTIFY, check_outputs
 from dmctrl.jobs.measured_files import load_recording, opened, place_of
+from dmctrl.jobs.wiring import SIMULATED_PORTS
 from dmctrl.log.reader import Log
 from dmctrl.rigfile.copying import write_changed
 from dmctrl.rigfile.loader import RigLike, load_rig
@@ -127,7 +128,8 @@ def _record_of(rig: Rig, recording: Recording, source: Log | StrPath) -> tuple[R
         for kind in ("actuators", "sensors")
         for name, channel in getattr(rig, kind).items()
     }
-    return Record(forces, readings, gains, meta.get("on_grid", False)), warnings
+    on_grid = meta.get("on_grid", meta.get("port") in SIMULATED_PORTS)  # the first release simulated nothing else
+    return Record(forces, readings, gains, on_grid), warnings
 
 
 def _columns(

@@ -40,6 +40,11 @@ def _simulated_channels(rig: Rig, kind: str) -> dict[str, Any]:
     return overridden(nominal, getattr(rig.file.sim, kind), rig.source, ("sim", kind))
 
 
+def refinement(rig: Rig, under_feedback: bool) -> int | None:
+    """How many times finer than the planner's the simulated grid and step are. None means converged."""
+    return rig.file.sim.refine or (None if under_feedback and rig.plant.stands_for_a_real_rig else 1)
+
+
 def _rig_description(
     rig: Rig, from_rest: bool, under_feedback: bool, seconds: float, is_struck: bool
 ) -> RigDescription:
@@ -64,7 +69,7 @@ def _rig_description(
         plant.steps_per_period,
         sim.substeps,
         sim.refine,
-        is_converged=sim.refine is None and under_feedback and plant.stands_for_a_real_rig,
+        is_converged=refinement(rig, under_feedback) is None,
         least_modes=getattr(rig.file.control, "modes", None) or 0,
     )
 

@@ -12,7 +12,7 @@ from typing import Any
 from dmctrl.core.errors import InputError, did_you_mean, log_warnings, quoted, user_code
 from dmctrl.core.types import Progress, StrPath, no_progress
 from dmctrl.jobs.serving import slip_warnings
-from dmctrl.jobs.simulated_rig import board_description
+from dmctrl.jobs.simulated_rig import board_description, refinement
 from dmctrl.jobs.truth import TruthTally
 from dmctrl.rigfile.link import link_settings
 from dmctrl.rigfile.rig import Rig
@@ -69,7 +69,6 @@ class Run:
         is_baseline = job.name == "none" and bool(rig.actuators and rig.plant.motion_sensors.any())
         # A test signal's record must show the rig that feedback will meet, too.
         is_converged = is_baseline or job.name == "excite" or (job.controller.feedback and job.controller.regulates)
-        refine = rig.file.sim.refine or (None if is_converged and rig.plant.stands_for_a_real_rig else 1)
         is_struck = isinstance(job.controller, Operated)
         board = board_description(rig, kind, from_rest, is_converged, seconds, is_struck) if kind else None
         if zero and board and not board.plant.starts_at_zero:
@@ -83,7 +82,7 @@ class Run:
             "estimates": list(job.controller.estimates),
             "port": name,
             "lockstep": lockstep,
-            "on_grid": board is not None and refine == 1,
+            "on_grid": board is not None and refinement(rig, is_converged) == 1,
             "ticks": job.ticks,
             "settle_step": course and course.plan.meta["settle_step"],
             "prepare_seconds": round((course.lead_in if course else 0) * rig.period, 12),

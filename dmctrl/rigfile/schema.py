@@ -121,7 +121,7 @@ class Sim(Options):
     )
     refine: Whole | None = key(
         "How many times finer the plant's grid and step are. By default they are converged under feedback from "
-        "sensors, and else the model's own.",
+        "sensors, for its baseline `none` and for `excite`, and else the model's own.",
         ge=1,
         le=100,
     )

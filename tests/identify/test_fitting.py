@@ -7,6 +7,7 @@ import pytest
 from scipy import signal
 
 import dmctrl
+from dmctrl.identify.unknowns import Unknowns
 from helpers import cli, line_rig
 
 
@@ -117,3 +118,9 @@ def test_a_bad_shape_table_is_named(text, message):
     Path("shape.csv").write_text(text)
     with pytest.raises(dmctrl.InputError, match=f"initial.displacement: .*shape.csv: .*{message}"):
         dmctrl.load_rig("lab_string", {"initial.displacement": "shape.csv"})
+
+
+@pytest.mark.parametrize(("rig", "names"), [("clamped_plate", ["E"]), ("timoshenko", ["EI", "kGA"])])
+def test_by_default_a_modulus_that_scales_the_whole_stiffness_is_fitted_alone(rig, names):
+    keys = Unknowns(dmctrl.load_rig(rig).plant).chosen(None)
+    assert [key.removeprefix("model.parameters.") for key in keys if "parameters" in key] == names
