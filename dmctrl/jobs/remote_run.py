@@ -23,7 +23,7 @@ from dmctrl.rigfile.loader import load_rig, parse_settings, rig_of
 from dmctrl.rigfile.rig import Rig
 from dmctrl.runtime.job import Job
 from dmctrl.runtime.operator import operated
-from dmctrl.runtime.remote import ARM, OBEY, STOP, Remote
+from dmctrl.runtime.remote import ARM, KEEP_ALIVE, OBEY, STOP, Remote
 from dmctrl.runtime.result import FaultError, RunInterrupted
 from dmctrl.viz.view import View
 
@@ -115,6 +115,10 @@ class RemoteSession:
     def order(self, what: Any, note: str = "") -> None:
         """As a Session takes it."""
         self._order(OBEY, what, note)
+
+    def keep_alive(self, seconds: float) -> None:
+        """From now on the run stops unless this is called again within that time."""
+        self._order(KEEP_ALIVE, seconds)
 
     def retune(self, law: Any, note: str) -> None:
         """By a file in a private folder: on the channel, a large law would hold up an order to stop."""

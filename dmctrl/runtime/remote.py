@@ -1,7 +1,9 @@
 """Another process that watches a run and may give it orders: the console's server, or the ROS 2 node."""
 
+import math
 import pickle
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,8 +13,9 @@ from dmctrl.core.worker import Channel
 from dmctrl.runtime.recorder import Event
 from dmctrl.runtime.session import Session
 
-# An order's first word. Then comes a reason; nothing; or what the session is to obey, or its pickle's path, and a note.
-STOP, ARM, OBEY = "stop", "arm", "obey"
+# An order's first word. Then comes a reason; nothing; what the session is to obey, or its pickle's path, and a note; or
+# the seconds after which the run stops unless that order comes again.
+STOP, ARM, OBEY, KEEP_ALIVE = "stop", "arm", "obey", "keep alive"
 _LISTEN_S, _DESCRIBE_S = 0.1, 10.0
 
 
@@ -25,6 +28,7 @@ class Remote:
     def __init__(self, channel: Channel, in_charge: bool, describe: Callable[[Any], object]) -> None:
         """`describe` says what the estimate of a Compensator means."""
         self._channel, self._in_charge, self._describe = channel, in_charge, describe
+        self._lapses_at = math.inf
 
     def _send(self, events: list[Event]) -> None:
         described = [place for place, event in enumerate(events) if event[0] == "described"]
@@ -47,6 +51,9 @@ class Remote:
                 while not done.is_set():
                     for order in self._channel.receive(_LISTEN_S):
                         self._take(session, *order)
+                    if time.monotonic() > self._lapses_at:
+                        self._lapses_at = math.inf
+                        session.stop("terminated")
             except EOFError:
                 if self._in_charge:
                     session.stop("terminated")
@@ -63,6 +70,8 @@ class Remote:
     def _take(self, session: Session, order: str, detail: Any = None, note: str = "") -> None:
         if order == STOP:
             session.stop(detail)
+        elif order == KEEP_ALIVE and self._in_charge:
+            self._lapses_at = time.monotonic() + detail
         elif order == ARM and self._in_charge:
             session.allow_arming()
         elif order == OBEY and self._in_charge and isinstance(detail, Path):

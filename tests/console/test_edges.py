@@ -121,6 +121,22 @@ def test_ctrl_z_ends_the_run_and_ctrl_c_leaves_cleanly(rig, console):
     assert ("Exception" in process.communicate(timeout=30)[1], process.returncode) == (False, 0)
 
 
+def test_a_console_that_hangs_does_not_leave_its_run_going(rig, console):
+    process = console("rig.yaml")
+    with closing(Listener(process.address)) as page, ThreadPoolExecutor() as pool:
+        pool.submit(order, process.address, "start", **RUN, port="sim")
+        page.reaches("running")
+        page.until(lambda _: page.news.get("t", 0) > 1)
+        process.send_signal(signal.SIGSTOP)
+        (log,) = Path().glob("*.mcap")
+        try:
+            wait_until(lambda: b"dmctrl.result" in log.read_bytes(), pause=0.2)
+        finally:
+            process.send_signal(signal.SIGCONT)
+    result = dmctrl.load_log(log).result
+    assert (result["stop_reason"], result["disarm_confirmed"]) == ("terminated", True)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
 def test_a_save_through_a_link_keeps_the_encoding_and_the_line_ends(encoding):
     def stored(text):
