@@ -1,14 +1,15 @@
-"""Starts the console of the Python that runs this, fetches its page with every script and style, and ends it."""
+"""Starts the console by the command that it is given, fetches its page with every script and style, and ends it."""
 
 import json
+import os
 import re
 import subprocess
 import sys
 from urllib.request import ProxyHandler, build_opener
 
 fetch = build_opener(ProxyHandler({})).open
-command = [sys.executable, "-m", "dmctrl", "console", "lab_string", "--no-browser", "--json"]
-with subprocess.Popen(command, stdout=subprocess.PIPE) as console:
+no_browser = os.environ | {"BROWSER": "true"}
+with subprocess.Popen([*sys.argv[1:], "--json"], stdout=subprocess.PIPE, env=no_browser) as console:
     try:
         address = json.loads(console.stdout.readline())["address"]
         parts = re.findall(r'(?:src|href)="([^"]+\.(?:js|css))"', fetch(address, timeout=60).read().decode())

@@ -1,6 +1,7 @@
 """A plain rclpy client of the node. test_ros.py runs it, in a network namespace that has only loopback.
 
-It starts the node with its own arguments, operates it, and prints what it saw as JSON.
+It starts the node by the manual's line, operates it, and prints what it saw as JSON. The manual's `ros2` lines are
+among its steps, each as the service call that it stands for.
 """
 
 import json
@@ -23,6 +24,9 @@ from std_msgs.msg import Float64MultiArray
 from std_srvs.srv import Trigger
 from visualization_msgs.msg import Marker
 
+from manual import commands
+
+NODE, CONFIGURE, ACTIVATE, SET_WEIGHT, STOP = commands("ros", "ros2 lifecycle")
 TOPICS = dict.fromkeys(("sensors", "forces", "estimates"), JointState) | {"shape": Float64MultiArray, "marker": Marker}
 SERVICES = {
     "change_state": ChangeState,
@@ -76,6 +80,16 @@ class Client:
         (result,) = self.call("set_parameters", parameters=[Parameter(name, value=value).to_parameter_msg()]).results
         return [result.successful, result.reason]
 
+    def ros2(self, words):
+        match words:
+            case ["ros2", "lifecycle", "set", "/dmctrl", transition]:
+                return self.change(transition)
+            case ["ros2", "param", "set", "/dmctrl", name, value]:
+                return self.set(name, json.loads(value))
+            case ["ros2", "service", "call", service, "std_srvs/srv/Trigger"]:
+                return self.call(service.removeprefix("/dmctrl/"))
+        raise ValueError(f"no service call is known for {words}")
+
     def diagnostics(self):
         asked, heard = self.node.get_clock().now(), self.heard["diagnostics"]
         self.until(lambda: Time.from_msg(heard[-1].header.stamp) > asked)
@@ -91,12 +105,13 @@ class Client:
 
 
 def operate(client, start):
+    client.set("rig", "")  # and later a slower rig than the manual's, which a busy computer keeps up with
     seen = {"first": client.state(), "no rig": client.change("configure"), "why": client.diagnostics()}
     seen["code"] = client.set("controller", "os:abort")
     client.set("rig", "rig.yaml")
-    seen["configure"], seen["rig once configured"] = client.change("configure"), client.set("rig", "lab_string")
+    seen["configure"], seen["rig once configured"] = client.ros2(CONFIGURE), client.set("rig", "lab_string")
     seen["inactive"] = client.diagnostics() | {"samples": len(client.heard["sensors"])}
-    seen["activate"], seen["activate twice"] = client.change("activate"), client.change("activate")
+    seen["activate"], seen["activate twice"] = client.ros2(ACTIVATE), client.change("activate")
     stalled = start("-c", STALLING_SUBSCRIBER, stdout=subprocess.PIPE)
     stalled.stdout.readline()
     seen["names"] = [client.next(name, 1)[0].name for name in ("sensors", "forces")]
@@ -104,7 +119,7 @@ def operate(client, start):
 
     seen["unstable"], seen["not a number"] = client.set("cost.c", 1e-9), client.set("cost.c", "much")
     seen["unweighed"] = client.diagnostics()
-    seen["weight"], seen["weighed"] = client.set("cost.c", 30), client.diagnostics()
+    seen["weight"], seen["weighed"] = client.ros2(SET_WEIGHT), client.diagnostics()
     client.target.publish(Float64MultiArray(data=[1.0, 2.0]))
     client.until(lambda: client.diagnostics()["target"] != "none")
     seen["bad target"], seen["no target yet"] = client.diagnostics()["target"], client.diagnostics()
@@ -112,7 +127,7 @@ def operate(client, start):
     client.until(lambda: math.isclose(client.next("shape", 1)[0].data[5], 0.01, rel_tol=0.02))
     seen["holding"] = [message.effort[0] for message in client.next("forces", 30)]
 
-    stop = client.call("emergency_stop")
+    stop = client.ros2(STOP)
     client.until(lambda: client.state() == "inactive")
     seen["stop"], seen["stopped"], seen["latched"] = stop.success, client.diagnostics(), client.change("activate")
     seen["again"] = [client.change("cleanup")]
@@ -137,7 +152,7 @@ def main():
         return started[-1]
 
     try:
-        start("-m", "dmctrl.ros", *sys.argv[1:], stdout=sys.stderr)
+        start(*NODE[1:], stdout=sys.stderr)
         rclpy.init(args=[])
         print(json.dumps(operate(Client(), start)))
     finally:

@@ -1,29 +1,58 @@
 """The manual's examples, and the pages that are made from the code."""
 
+import importlib
+import os
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 import typer
 import yaml
+from scipy.io import wavfile
 
 import dmctrl
 from dmctrl.cli.main import app
 from dmctrl.rigfile.loader import examples
 from dmctrl_bridge.frames import FrameParser
-from helpers import cli
-from manual import PAGES, ROOT, blocks, follow
+from helpers import cli, cli_json
+from manual import FILE_NAME, PAGES, ROOT, block, blocks, commands, follow, is_followed
 
 CHECKED_BELOW = ("README", "quick-start", "tutorial", "linkages", "port-hamiltonian", "pieces", "from-matlab")
-CHECKED_BELOW += ("identify", "testing")
+CHECKED_BELOW += ("identify", "testing", "loops")
+DIAGRAMS_AND_EQUATIONS = [
+    ("architecture", "-- Plant --"),
+    ("hardware", "amplifier input"),
+    ("linkages", "∂L/∂q"),
+    ("method", "force held"),
+    ("pulse", "Gᵀ H G"),
+    ("vehicles", "tanh"),
+]
 
 
 def followed(name):
-    (page,) = (page for page in PAGES if page.stem == name)
-    return follow(page, cli)
+    return follow(name, cli)
+
+
+def test_every_code_block_is_run():
+    """By following its page, or by a test or a script of CI that takes it from there."""
+    call = re.compile(r'\b(?:block|commands)(?:\("([\w-]+)",| ([\w-]+)) "([^"]+)"')
+    sources = [*(ROOT / "tests").rglob("*.py"), *filter(Path.is_file, (ROOT / ".ci").iterdir())]
+    calls = [found for source in sources for found in call.findall(source.read_text(encoding="utf-8"))]
+    taken = [(in_python or in_bash, phrase) for in_python, in_bash, phrase in calls]
+    accounted_for = {(page, block(page, phrase)) for page, phrase in taken + DIAGRAMS_AND_EQUATIONS}
+    for page in PAGES:
+        for language, text in blocks(page):
+            named = FILE_NAME.match(text)
+            others = "".join(other for _, other in blocks(page) if other != text)
+            is_only_saved = named and not named[1].endswith(".yaml") and Path(named[1]).stem not in others
+            is_run = (page, text) in accounted_for or (is_followed(language, text) and not is_only_saved)
+            assert is_run, f"{page}: nothing runs this block. See docs/contributing.md.\n{text}"
 
 
 def test_the_readmes_string_comes_to_rest(capsys):
@@ -97,13 +126,72 @@ def test_the_pieces_page_damps_its_rigs(capsys):
     assert (float(tuned) < 1e-3, margins.startswith("{'stiffness'"), float(registered) < 1e-4) == (True, True, True)
 
 
+def test_each_kind_of_file_on_the_identification_page_gives_the_frequency():
+    rig = {
+        "format": 1,
+        "model": {
+            "type": "string",
+            "parameters": {"rho": 6e-3, "N": 10},
+            "grid": {"length": 1, "nodes": 11},
+            "step": 1e-3,
+            "damping": {"mass": 2},
+        },
+        "actuators": {"coil": {"at": 0.5, "limit": 0.02}},
+        "sensors": {"eye": {"at": 0.5, "range": 4e-3}},
+    }
+    Path("rig.yaml").write_text(yaml.safe_dump(rig))
+    dmctrl.run("rig.yaml", controller="excite", duration=1, lockstep=True, log="run.mcap")
+    Path("shaken.mcap").write_bytes(Path("run.mcap").read_bytes())
+    hertz, t = np.sqrt(10 / 6e-3) / 2, np.arange(4000) / 2000
+    blow, ringing = 1.0 * (t == 0.1), (t > 0.1) * np.exp(-t) * np.sin(2 * np.pi * hertz * (t - 0.1))
+    header = "LabVIEW Measurement\t\nSeparator\tTab\n***End_of_Header***\t\nX_Value\tHammer\tTip"
+    np.savetxt("hammer.lvm", np.c_[t, blow, ringing], delimiter="\t", header=header, comments="")
+    np.savetxt("scope.csv", np.c_[blow, ringing], delimiter=",", header="CH1,CH2", comments="")
+    wavfile.write("pluck.wav", 2000, ringing[t > 0.1].astype(np.float32))
+    for _, *words in commands("identify", "hammer.lvm") + commands("identify", "pluck.wav"):
+        assert cli_json(*words)["frequencies_hz"][0] == pytest.approx(hertz, rel=0.01), words
+
+
+def test_the_loops_pages_declarations_are_those_of_the_generated_code():
+    derived, _, _ = followed("loops")
+    Path("main.c").write_text(
+        f"""#include <string.h>
+        {block("loops", "int kinematics")}
+        int main(void) {{
+            double q[{len(derived["inputs"])}], x[{len(derived["outputs"])}];
+            memcpy(x, kinematics_first, sizeof x);
+            {"".join(f"q[{at}] = x[{derived['outputs'].index(name)}];" for at, name in enumerate(derived["inputs"]))}
+            return kinematics(q, x);
+        }}"""
+    )
+    compiler = ["cc", "-std=c99"]
+    subprocess.run([*compiler, "-fsyntax-only", "-include", "wishbone.c", "main.c"], check=True)  # the types agree
+    subprocess.run([*compiler, "main.c", "wishbone.c", "-lm", "-o", "main"], check=True)
+    subprocess.run(["./main"], check=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks are for Linux")
+def test_the_benchmarks_line_times_dmctrls_side_of_its_parts(monkeypatch):
+    """The whole takes minutes, and peers that the tests do not install."""
+    _, (_, script, *parts) = commands("performance", "benchmarks/speed.py")
+    for peer in ("casadi", "piqp"):
+        monkeypatch.setitem(sys.modules, peer, mock.MagicMock())
+    with mock.patch.dict(os.environ):
+        speed = importlib.import_module(Path(script).stem)
+    assert Path(speed.__file__) == ROOT / script
+    seconds = []
+    our_side = {
+        speed.speed_mpc.compare: lambda _: seconds.append(speed.speed_mpc.ours().seconds.mean()),
+        speed.speed_plan.compare: lambda _: seconds.append(speed.speed_plan.ours("paper_sim2", {})[1]),
+    }
+    monkeypatch.setattr(speed, "PARTS", {name: our_side.get(part) for name, part in speed.PARTS.items()})
+    monkeypatch.setattr(speed, "version", str)
+    monkeypatch.setattr(sys, "argv", [script, *parts])
+    assert (speed.main(), len(seconds), min(seconds) > 0) == (0, len(parts), True)
+
+
 @pytest.mark.parametrize(
-    "name",
-    [
-        page.stem
-        for page in PAGES
-        if page.stem not in CHECKED_BELOW and {kind for kind, _ in blocks(page)} - {"text", "console", "c"}
-    ],
+    "name", [page for page in PAGES if page not in CHECKED_BELOW and any(is_followed(*each) for each in blocks(page))]
 )
 def test_any_other_pages_examples_run(name):
     followed(name)
@@ -111,12 +199,10 @@ def test_any_other_pages_examples_run(name):
     assert rigs or list(Path().iterdir()) or name == "launch"
 
 
-def test_commands_that_need_hardware_at_least_have_their_options():
-    lines = [line for page in PAGES for kind, text in blocks(page) if kind == "console" for line in text.splitlines()]
-    lines += re.findall(r"`(dmctrl .*)`", (ROOT / "docs/gallery.md").read_text(encoding="utf-8").partition("## ")[2])
-    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("dmctrl ")]
-    assert commands
-    for words in commands:
+def test_the_gallerys_commands_have_their_options():
+    lines = re.findall(r"`dmctrl (.*)`", PAGES["gallery"].read_text(encoding="utf-8").partition("## ")[2])
+    assert lines
+    for words in map(shlex.split, lines):
         command = typer.main.get_command(app)
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
@@ -131,7 +217,7 @@ def test_the_generated_files_are_current():
 
 
 def test_links_lead_somewhere():
-    for page in PAGES:
+    for page in PAGES.values():
         for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
             target = page.parent / (path or page.name)
             assert target.exists(), f"{page.name}: {path}"
@@ -140,7 +226,7 @@ def test_links_lead_somewhere():
                 anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
                 assert anchor in anchors, f"{page.name}: {path}#{anchor}"
     index = (ROOT / "docs/index.md").read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[1:] if f"({page.name})" not in index] == ["index.md"]
+    assert [page for page in PAGES if not re.search(rf"[(/]{page}\.md\)", index)] == ["README", "index"]
 
 
 def test_the_gallery_has_every_example():
@@ -158,7 +244,7 @@ def test_the_protocols_test_vectors():
 
 
 def test_every_test_that_a_page_cites_exists():
-    for page in PAGES:
+    for page in PAGES.values():
         for path, name in re.findall(r"`(?:tests/)?([\w/]*test_\w+\.py)(?:::(\w+))?", page.read_text(encoding="utf-8")):
             files = list((ROOT / "tests").rglob(path))
             assert files, f"{page.name}: {path}"

@@ -1,5 +1,7 @@
 """Each board's firmware, in its emulator."""
 
+import re
+import shutil
 import subprocess
 import threading
 from contextlib import closing, suppress
@@ -17,12 +19,13 @@ from dmctrl_bridge.backend import SerialLink
 from dmctrl_bridge.frames import FrameParser, encode
 from dmctrl_bridge.images import flash_bytes
 from dmctrl_bridge.protocol import ARM_KEY, Arm, Forces, Hello, Probe, Reading, State
-from dmctrl_bridge.targets import TARGETS
+from dmctrl_bridge.targets import TARGETS, find_target
 from dmctrl_bridge.toolchain import compile_image
 from dmctrl_sim import avr_chip
 from dmctrl_sim.lines import TerminalLine
 from helpers import FOUR_SENSORS, applied, cli, cli_json
-from toolchains import needs_arduino, needs_avr, needs_avrdude, needs_qemu
+from manual import block, commands
+from toolchains import needs_arduino, needs_arm, needs_avr, needs_avrdude, needs_qemu
 
 
 def on_avr(example, overrides=None, **options):
@@ -207,19 +210,44 @@ class BootLoader(threading.Thread):
                 self.line.write(b"\x14" + answer + b"\x10")
 
 
-@needs_avrdude
-def test_avrdude_flashes_the_very_binary_that_is_built_and_emulated():
+@pytest.fixture
+def boot_loader():
     board = BootLoader()
     board.start()
-    try:
-        cli_json("firmware", "flash", "Uno", "--port", board.line.port_name)
-    finally:
-        board.running = False
-        board.join()
-        board.line.close()
+    yield board
+    board.running = False
+    board.join()
+    board.line.close()
+
+
+@needs_avrdude
+def test_avrdude_flashes_the_very_binary_that_is_built_and_emulated(boot_loader):
+    cli_json("firmware", "flash", "Uno", "--port", boot_loader.line.port_name)
     built = flash_bytes(Path(cli_json("firmware", "build", "nano")["output"]).read_bytes())
     assert len(built) > 3000
-    assert board.flash[: len(built)] == built == avr_chip.firmware(1_000_000)
+    assert boot_loader.flash[: len(built)] == built == avr_chip.firmware(1_000_000)
+
+
+@needs_avrdude
+def test_the_manuals_new_board_is_built_and_flashed(boot_loader):
+    shutil.copy(TARGETS["uno"].source, "my_board.c")
+    for _, *words in commands("hardware", "my_board.c"):
+        cli_json(*(word.replace("/dev/ttyACM0", boot_loader.line.port_name) for word in words))
+    built = flash_bytes(Path("dmctrl-my_board.hex").read_bytes())
+    assert len(built) > 3000
+    assert boot_loader.flash[: len(built)] == built
+
+
+@needs_arm
+def test_the_manuals_two_keys_give_a_board_a_controller():
+    source = TARGETS["stm32f405"].source
+    shutil.copytree(source.parent, ".", dirs_exist_ok=True)
+    bare = re.sub(r"(?m)^(arithmetic|control) = .*\n", "", source.read_text())
+    Path("my_board.c").write_text(bare)
+    assert find_target("my_board.c").capacity is None
+    Path("my_board.c").write_text(bare.replace("/* build\n", "/* build\n" + block("on-board", "arithmetic =")))
+    assert find_target("my_board.c").capacity == TARGETS["stm32f405"].capacity
+    assert len(flash_bytes(dmctrl.build_firmware("my_board.c").read_bytes())) > 3000
 
 
 @pytest.mark.parametrize(

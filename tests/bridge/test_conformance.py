@@ -3,7 +3,6 @@
 import random
 import re
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -29,6 +28,7 @@ from dmctrl_bridge.protocol import (
     State,
     Trigger,
 )
+from manual import block
 from toolchains import needs_avr, needs_gcc
 
 WINDOW = 64
@@ -335,8 +335,7 @@ def test_random_commands_and_junk_never_pass_a_limit(bench):
 
 
 def test_the_session_in_the_protocols_page(bench):
-    page = (Path(__file__).parents[2] / "docs/protocol.md").read_text(encoding="utf-8")
-    lines = re.findall(r"(?m)^(host|device|tick) *((?:[0-9a-f]{2} ?)*)", page)
+    lines = re.findall(r"(?m)^(host|device|tick) *((?:[0-9a-f]{2} ?)*)", block("protocol", "# Configure"))
     assert len(lines) > 15
     sent = b""
     for who, digits in lines:

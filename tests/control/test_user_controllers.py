@@ -10,9 +10,9 @@ import pytest
 
 import dmctrl
 from helpers import applied, cli, cli_json
-from manual import ROOT, blocks
+from manual import block
 
-EXAMPLE = next(text for kind, text in blocks(ROOT / "docs/quick-start.md") if kind == "python")
+EXAMPLE = block("quick-start", "class Damper")
 
 
 class Answers:

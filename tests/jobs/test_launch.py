@@ -11,6 +11,7 @@ import dmctrl
 from dmctrl.jobs.launches.launch_file import read_launch
 from dmctrl.jobs.launches.launch_words import Scope
 from helpers import cli, cli_json, wait_for_samples, wait_until
+from manual import commands
 from toolchains import needs_avr
 
 
@@ -34,7 +35,8 @@ def test_the_hardware_file_drives_a_served_rig(served):
     dmctrl.init_rig("paper_sim2", "my rig.yaml")
     Path("my rig.yaml").write_text(Path("my rig.yaml").read_text() + "link: {watchdog: 2}\n")
     sim = served("my rig.yaml")
-    cli_json("launch", "hardware", "rig:=my rig.yaml", f"port:={sim.port}", "duration:=0.3")
+    ((_, *words),) = commands("launch", "launch hardware")
+    cli_json(*(word.replace("my_rig", "my rig").replace("/dev/ttyACM0", sim.port) for word in words), "duration:=0.3")
     seen = sim.stop()
     assert seen["final_force"] == [0, 0]
     assert min(seen["peak_force"]) > 0

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tomli
 
 import dmctrl
 import extensions
 from helpers import cli
+from manual import block
 
 pytestmark = pytest.mark.usefixtures("registered")
 
@@ -63,10 +65,16 @@ def test_what_cannot_be_registered_is_named(name, kind, message):
 
 
 def test_a_command_finds_an_installed_extension():
+    """The coil and its entry point are the manual's."""
+    ((group, entries),) = tomli.loads(block("pieces", "entry-points"))["project"]["entry-points"].items()
     Path("lab-1.dist-info").mkdir()
     Path("lab-1.dist-info/METADATA").write_text("Name: lab\nVersion: 1\n")
-    Path("lab-1.dist-info/entry_points.txt").write_text("[dmctrl]\nchain = extensions:Chain\n")
-    Path("rig.yaml").write_text(json.dumps(extensions.CHAIN))
+    lines = [f"[{group}]", "chain = extensions:Chain", *(f"{name} = {place}" for name, place in entries.items())]
+    Path("lab-1.dist-info/entry_points.txt").write_text("\n".join(lines))
+    Path("mylab").mkdir()
+    Path("mylab/drives.py").write_text(block("pieces", "class Coil").partition("class Skyhook")[0])
+    coil = {"point": "end", "kind": "coil", "constant": 4, "limit": 0.2}
+    Path("rig.yaml").write_text(json.dumps(extensions.CHAIN | {"actuators": {"push": coil}}))
     folders = [str(Path.cwd()), str(Path(extensions.__file__).parent), os.environ.get("PYTHONPATH", "")]
     done = cli("simulate", "rig.yaml", "--duration", 0.01, env=os.environ | {"PYTHONPATH": os.pathsep.join(folders)})
     assert done.returncode == 0, done.stderr

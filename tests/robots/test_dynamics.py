@@ -8,7 +8,7 @@ import pytest
 
 import dmctrl
 from helpers import column, orders, pendulum
-from manual import ROOT, blocks
+from manual import block
 from robot_rigs import published, urdf_rig
 
 
@@ -118,7 +118,7 @@ def test_the_pumas_quickest_move_saturates_a_motor_throughout_and_its_torques_ar
     )
     assert (np.abs(torques - plan.force[1:-1]) < 0.05 * rig.plant.limits.force).all()
     heavier = dmctrl.load_rig(rig, {"sim.parameters.payload": 1.2})
-    exec(next(text for _, text in blocks(ROOT / "docs/robots.md") if "ComputedTorque" in text), defined := {})
+    exec(block("robots", "class ComputedTorque"), defined := {})
     controller = defined["ComputedTorque"](rig, plan)
     log = dmctrl.run_lockstep(heavier, controller, duration=1.5)
     np.testing.assert_allclose([column(log, name)[-2] for name in robot.joints], q[-1], atol=5e-3)

@@ -19,6 +19,7 @@ from dmctrl.control.closed_loop import is_stable
 from dmctrl.jobs.operation import Operation
 from dmctrl.jobs.remote_run import Request
 from helpers import applied, wait_until
+from manual import commands
 
 TESTS = Path(__file__).parents[1]
 PYTHON = TESTS.parent / ".venv-ros/bin/python"
@@ -67,7 +68,7 @@ def session(tmp_path_factory):
         "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",
         "ROS_LOG_DIR": str(folder),
     }
-    client = [PYTHON, TESTS / "ros_client.py", "--ros-args", "-p", "log:=run.mcap"]
+    client = [PYTHON, TESTS / "ros_client.py"]
     command = [*namespace, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *client]
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=400)
     assert done.returncode == 0, done.stderr
@@ -108,6 +109,12 @@ def test_a_client_operates_the_node(session):
     # The loop adopts it at a later tick than the one in which the node answers, but before the target changes them too.
     changed = round(dmctrl.rerun(logs[0])["first_difference_time"] / 0.02)
     assert 0 < int(seen["unweighed"]["ticks"]) <= changed <= int(seen["no target yet"]["ticks"])
+
+
+def test_the_manuals_weight_is_accepted_on_the_manuals_rig():
+    node, _, _, (*_, name, value), _ = commands("ros", "ros2 lifecycle")
+    rig = dict(word.split(":=") for word in node if ":=" in word)["rig"]
+    retuning.with_gains(dmctrl.load_rig(rig).feedback("mpc"), {name.removeprefix("cost."): float(value)})
 
 
 def test_a_target_beyond_the_actuators_or_the_sensors_is_not_chased():
