@@ -2,7 +2,7 @@
 
     pip install '.[benchmarks]' && python benchmarks/speed.py [PART ...]
 
-All the parts take about 35 minutes, on an otherwise idle Linux computer. It exits with 1 if an answer is wrong or a
+It wants an otherwise idle Linux computer. It exits with 1 if an answer is wrong or a
 target is missed.
 """
 

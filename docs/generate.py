@@ -102,7 +102,7 @@ def rig_reference() -> str:
     for kind, keys in by_kind.items():
         lines += _table(f"model: {kind.noun}", "model", keys, {})
     takers = {path: [kind.noun for kind, keys in by_kind.items() if path in keys] for path in every}
-    only = {path: f"Only for {' or '.join(nouns)}." for path, nouns in takers.items() if len(nouns) < len(by_kind)}
+    only = {path: f"Only for {_either(nouns)}." for path, nouns in takers.items() if len(nouns) < len(by_kind)}
     shared = {path: field for path, field in every.items() if not _repeats_a_section(path)}
     for section in dict.fromkeys(path[0] for path in shared if path[0] not in ("format", "model")):
         lines += _table(section, section, shared, only)
@@ -111,6 +111,10 @@ def rig_reference() -> str:
 
 def _repeats_a_section(path: KeyPath) -> bool:
     return len(path) > 2 and path[0] == "sim" and path[1] in ("initial", "actuators", "sensors", "loads")
+
+
+def _either(nouns: list[str]) -> str:
+    return " or ".join(filter(None, [", ".join(nouns[:-1]), nouns[-1]]))
 
 
 def _table(title: str, section: str, keys: dict[KeyPath, FieldInfo], notes: dict[KeyPath, str]) -> list[str]:
