@@ -2,8 +2,7 @@
 
     pip install '.[benchmarks]' && python benchmarks/speed.py [PART ...]
 
-It wants an otherwise idle Linux computer. It exits with 1 if an answer is wrong or a
-target is missed.
+It wants an otherwise idle Linux computer, and exits with 1 if an answer is wrong or a target is missed.
 """
 
 import os
