@@ -1,29 +1,24 @@
 """Reading and writing files so that a failure has a message and loses nothing."""
 
-import codecs
-import csv
 import errno
 import hashlib
-import math
 import os
 import re
 import secrets
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from io import BufferedIOBase, BufferedRandom
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-import numpy as np
 from charset_normalizer import from_bytes
 from platformdirs import user_cache_dir
 
-from dmctrl.core.errors import InputError, printable, quoted
-from dmctrl.core.types import Array, StrPath
+from dmctrl.core.errors import InputError, quoted
+from dmctrl.core.types import StrPath
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
-_CSV_BLOCK_VALUES = 100_000
 _WRITE_FAILURES = {
     errno.ENOSPC: "the disk is full. Free some space, or write to another disk.",
     errno.EDQUOT: "your disk quota is used up. Free some space, or write to another disk.",
@@ -214,24 +209,6 @@ def _scratch(path: Path) -> Iterator[BufferedRandom]:
             yield stream
             if nameless is not None:
                 os.link(str(nameless), path, src_dir_fd=descriptors)
-
-
-def text_cell(text: str) -> str:
-    """Text for a CSV file, on one line and marked so that no spreadsheet runs it as a formula."""
-    text = printable(" ".join(text.splitlines()))
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-
-def write_csv(path: StrPath, columns: Mapping[str, Array], writer: Writer) -> None:
-    """One header row, then numbers that read back exactly. NaN, an unknown value, is an empty cell."""
-    table = np.column_stack(list(columns.values())) + 0.0  # adding zero turns -0.0 into 0.0
-    rows = _CSV_BLOCK_VALUES // table.shape[1] + 1
-    with write_whole(path, writer) as stream:
-        lines = csv.writer(codecs.getwriter("utf-8")(stream), lineterminator="\n")
-        lines.writerow(map(text_cell, columns))
-        for start in range(0, len(table), rows):
-            block = table[start : start + rows].tolist()
-            lines.writerows(["" if math.isnan(value) else value for value in row] for row in block)
 
 
 def write_cache(path: Path, content: bytes) -> None:

@@ -11,7 +11,7 @@ from dmctrl.plant.plant import Plant
 
 
 def fit_plant(plant: Plant, record: fitting.Record, names: Sequence[str] | None, progress: Progress) -> fitting.Fit:
-    plant.check_unloaded("a fit")
+    plant.check_unloaded()
     known = nonlinear_fit.fittable(plant)
     if plant.model.has_large_motion:
         if not (keys := matching(names, known) if names else [key for key in known if key.startswith("model.")]):

@@ -179,7 +179,7 @@ class NonlinearTrialFit:
     def fitted(self, trials: Sequence[Trial]) -> TrialModel:
         plant, (forces, readings) = self._plant, trials[-1]
         with suppress(DmctrlError):  # the values so far stay
-            plant.check_unloaded("a fit")
+            plant.check_unloaded()
             record = Record(np.pad(forces, ((0, 1), (0, 0))), readings, self._nominal)
             self._values = nonlinear_fit.fit(plant, record, self._values, no_progress).values
         values = self._nominal | self._values

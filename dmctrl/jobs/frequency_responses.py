@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from dmctrl.control.frequency_response import FrequencyResponse, OpenLoopResponse, closed_loop_response
 from dmctrl.control.laws.law import is_feedback
+from dmctrl.core.csv_output import write_csv
 from dmctrl.core.errors import InputError, NoSolutionError, did_you_mean, quoted
-from dmctrl.core.files import Writer, check_output, write_csv
+from dmctrl.core.files import Writer, check_output
 from dmctrl.core.threads import one_thread
 from dmctrl.core.types import Array, Complex, Progress, StrPath, no_progress
 from dmctrl.jobs.choosing import designed, named_controller, why_unstable

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dmctrl.channels.recorded import read_columns
+from dmctrl.core.csv_output import write_csv
 from dmctrl.core.errors import InputError
-from dmctrl.core.files import Writer, check_output, write_csv
+from dmctrl.core.files import Writer, check_output
 from dmctrl.core.types import Array, StrPath
 from dmctrl.core.values import tables_in
 from dmctrl.jobs.kinematics import Kinematics

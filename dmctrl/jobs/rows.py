@@ -6,7 +6,8 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from dmctrl.core.files import Writer, text_cell, write_whole
+from dmctrl.core.csv_output import text_cell
+from dmctrl.core.files import Writer, write_whole
 from dmctrl.core.types import StrPath
 
 

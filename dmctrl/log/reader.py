@@ -13,8 +13,9 @@ from mcap.records import Channel, Message
 from rosbags.serde import SerdeError
 
 from dmctrl.control.controller import Command
+from dmctrl.core.csv_output import write_csv
 from dmctrl.core.errors import InputError, log_warnings
-from dmctrl.core.files import Writer, naming, open_input, write_csv
+from dmctrl.core.files import Writer, naming, open_input
 from dmctrl.core.types import Array, Progress, StrPath, no_progress
 from dmctrl.log import ros_messages as ros
 from dmctrl.log.records import LogRecords

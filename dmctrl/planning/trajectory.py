@@ -13,8 +13,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from dmctrl.core import audit, sketch
+from dmctrl.core.csv_output import write_csv
 from dmctrl.core.errors import InputError, printable
-from dmctrl.core.files import Writer, npz_entries, open_input, write_csv, write_whole
+from dmctrl.core.files import Writer, npz_entries, open_input, write_whole
 from dmctrl.core.types import Array, StrPath
 
 FORMAT = 1

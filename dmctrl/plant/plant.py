@@ -193,9 +193,9 @@ class Plant:
             with self.source.blaming("loads", name):
                 self.signals[name].check_span(seconds)
 
-    def check_unloaded(self, job: str) -> None:
+    def check_unloaded(self) -> None:
         if self.loads:
-            raise self.source.error("loads", f"{job} does not model a load. Leave them out, with --set loads=null.")
+            raise self.source.error("loads", "a fit does not model a load. Leave them out, with --set loads=null.")
 
     # What feedback is designed from.
 

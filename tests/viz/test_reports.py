@@ -10,7 +10,8 @@ from PIL import Image
 from rosbags.highlevel import AnyReader, AnyReaderError
 
 import dmctrl
-from dmctrl.core.files import Writer, write_csv
+from dmctrl.core.csv_output import write_csv
+from dmctrl.core.files import Writer
 from dmctrl.viz.frames import frame_times
 from dmctrl.viz.plots import draw, draw_overlay
 from dmctrl.viz.report import report_of

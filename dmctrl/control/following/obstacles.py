@@ -21,12 +21,10 @@ class Obstacle(NamedTuple):
 def first_obstacle(plant: Plant, model: SampledModel, states: Array, forces: Array, first: int) -> Obstacle | None:
     """The rows start at period `first`."""
     checks: list[tuple[np.ndarray, Sequence[str]]] = []  # periods x places, and what to say of each place
-    heat = np.cumsum(forces**2, axis=0)
-    heat[plant.rms_window :] -= heat[: -plant.rms_window].copy()
     for what, values, bounds in (
         ("limit", np.abs(forces), plant.limits.force),
         ("slew limit", np.abs(np.diff(forces, axis=0, prepend=forces[:1])), plant.limits.change),
-        ("rms_limit", np.sqrt(np.abs(heat) / plant.rms_window), plant.rms_limits),
+        ("rms_limit", plant.running_rms(forces), plant.rms_limits),
     ):
         words = [f"actuator '{name}' would need over {SHARE:.0%} of its {what}" for name in plant.actuators]
         checks.append((values > SHARE * bounds, words))
