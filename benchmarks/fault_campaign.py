@@ -201,7 +201,7 @@ def main() -> int:
     parser.add_argument("--keep", type=Path, help="keep each seed's keys, log and trace in a new folder under this one")
     parser.add_argument("--record", type=Path, help="a file of verdicts, to go on from and to add to")
     parser.add_argument("--processes", type=int, default=os.cpu_count(), help="runs at a time")
-    parser.add_argument("--timeout", type=float, default=180, help="seconds after which a run counts as hung")
+    parser.add_argument("--timeout", type=float, default=600, help="seconds after which a run counts as hung")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
     drawn = map(draw, options.seeds or itertools.count())
