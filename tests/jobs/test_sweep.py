@@ -17,12 +17,13 @@ from dmctrl.jobs.sweeps.values import draws, values_of
 from helpers import cli_json, wait_until
 
 VARY = {"model.parameters.N": "9:11:50", "sim.seed": "1:2:2"}
-GRID = ["lab_string", "--set=model.grid.nodes=7", "--duration=0.01", "--controller=none"]
+# Converging the rig anew for each tension would take most of the time, and show nothing of a sweep.
+GRID = ["lab_string", "--set=model.grid.nodes=7", "--set=sim.refine=1", "--duration=0.01", "--controller=none"]
 GRID += [f"--vary={key}={values}" for key, values in VARY.items()]
 
 
 def small_sweep(output, vary, keys=None, **options):
-    rig = dmctrl.load_rig("lab_string", {"model.grid.nodes": 7, **(keys or {})})
+    rig = dmctrl.load_rig("lab_string", {"model.grid.nodes": 7, "sim.refine": 1, **(keys or {})})
     return dmctrl.sweep(rig, output, vary=vary, **{"duration": 0.01, "controller": "none", **options})
 
 
