@@ -138,6 +138,7 @@ def test_each_kind_of_file_on_the_identification_page_gives_the_frequency():
         },
         "actuators": {"coil": {"at": 0.5, "limit": 0.02}},
         "sensors": {"eye": {"at": 0.5, "range": 4e-3}},
+        "sim": {"refine": 1},
     }
     Path("rig.yaml").write_text(yaml.safe_dump(rig))
     dmctrl.run("rig.yaml", controller="excite", duration=1, lockstep=True, log="run.mcap")

@@ -79,6 +79,7 @@ def test_on_its_own_model_shaping_never_raises_the_shaped_energy_whatever_the_ga
     assert energies[-1] < 0.9 * energies[0]
 
 
+@pytest.mark.alone
 def test_shaping_holds_the_shipped_beam_at_its_set_point_in_real_time():
     dmctrl.run(dmctrl.load_rig("held_beam", {"control.delay": 5, "link.watchdog": 5}), duration=1.5, log="run.mcap")
     log = dmctrl.load_log("run.mcap")
