@@ -7,8 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy import linalg
 
-from dmctrl.core.types import Array
-from dmctrl.systems.frequency import Complex
+from dmctrl.core.types import Array, Complex
 
 _Rows: TypeAlias = tuple[tuple[float, ...], ...]
 DRIVE, RATE, BASE = range(3)  # the inputs: the signal, the rate of the actuator's port, and a base's acceleration there

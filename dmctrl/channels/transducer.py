@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from dmctrl.channels.response import RATE, Response, TwoPort
 from dmctrl.core import options
 from dmctrl.core.registry import Registry
-from dmctrl.systems.frequency import Complex
+from dmctrl.core.types import Complex
 
 
 class Transducer:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from dmctrl.channels.response import BASE, DRIVE, RATE, Responses
-from dmctrl.core.types import Array
+from dmctrl.core.types import Array, Complex
 from dmctrl.mechanics import reduction
 from dmctrl.mechanics.continuum import Continuum
 from dmctrl.mechanics.fields import FieldDescription
@@ -14,7 +14,7 @@ from dmctrl.mechanics.variational import VariationalSystem
 from dmctrl.models.field.real_rig import continuum_of
 from dmctrl.models.model import Model
 from dmctrl.models.model_set import FULL_MODES
-from dmctrl.systems.frequency import Complex, Transfer
+from dmctrl.systems.frequency import Transfer
 
 _MOST_CORRECTION = 0.02  # of omega^2. A mode that needs more is too far from its limit to extrapolate
 

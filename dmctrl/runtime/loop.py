@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from dmctrl.control.command_buffer import CommandBuffer, LetDown
-from dmctrl.control.controller import NO_ESTIMATES, Command, Controller, ControllerError, Measurement
+from dmctrl.control.controller import LARGEST_WINDOW, NO_ESTIMATES, Command, Controller, ControllerError, Measurement
 from dmctrl.core.types import Progress
 from dmctrl.runtime.guards.channels import Guard, SensorGuard
 from dmctrl.runtime.link import BRIEF_MOVES, Fault, Sample, SampleStream
@@ -19,7 +19,6 @@ from dmctrl.systems.limits import ForceLimits
 
 _FORGIVEN = 0.25
 _SLOW_TICKS = 2  # running, which show a slow controller. One may be this computer's stall
-_LARGEST_WINDOW = 255  # the protocol counts a device's window in one byte
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ class Loop:
         self._link, self._controller, self._settings = link, controller, settings
         self._urgent_guards = [guard for guard in guards if guard.is_urgent]
         self._other_guards, self._recorder = [guard for guard in guards if not guard.is_urgent], recorder
-        memory, is_open_loop = settings.watchdog + 2 * _LARGEST_WINDOW, not controller.feedback
+        memory, is_open_loop = settings.watchdog + 2 * LARGEST_WINDOW, not controller.feedback
         self._commands = CommandBuffer(settings.limits, memory, settings.ticks, settings.let_down, is_open_loop)
         # How many periods a command covers. Feedback is soon out of date; stored forces never are.
         room = link.window - settings.delay

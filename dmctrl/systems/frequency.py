@@ -1,15 +1,11 @@
 """A linear system's transfer function, and frequencies that resolve it."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import linalg
 
-from dmctrl.core.types import Array
-
-Complex: TypeAlias = NDArray[np.complexfloating[Any, Any]]
+from dmctrl.core.types import Array, Complex
 
 _PER_DECADE = 60
 # Through a resonance the response runs round a circle. These offsets, in half-widths, divide that evenly.
