@@ -6,6 +6,7 @@ among its steps, each as the service call that it stands for.
 
 import json
 import math
+import os
 import signal
 import subprocess
 import sys
@@ -104,7 +105,7 @@ class Client:
         return self.heard[name][:count]
 
 
-def operate(client, start):
+def operate(client, start, node):
     client.set("rig", "")  # and later a slower rig than the manual's, which a busy computer keeps up with
     seen = {"first": client.state(), "no rig": client.change("configure"), "why": client.diagnostics()}
     seen["code"] = client.set("controller", "os:abort")
@@ -131,6 +132,14 @@ def operate(client, start):
     client.until(lambda: client.state() == "inactive")
     seen["stop"], seen["stopped"], seen["latched"] = stop.success, client.diagnostics(), client.change("activate")
     seen["again"] = [client.change("cleanup")]
+    client.set("log", "suspended.mcap")
+    seen["again"] += [client.change(name) for name in ("configure", "activate")]
+    node.send_signal(signal.SIGTSTP)
+    os.waitpid(node.pid, os.WUNTRACED)
+    node.send_signal(signal.SIGCONT)
+    client.until(lambda: client.state() == "inactive")
+    seen["again"] += [client.change("cleanup")]
+    client.set("log", "run.mcap")
     client.set("set", ["control.reference.eye=0", "initial=null"])
     seen["again"] += [client.change(name) for name in ("configure", "activate", "deactivate", "activate")]
     seen["estimates"] = client.next("estimates", 1)[0].name
@@ -152,9 +161,9 @@ def main():
         return started[-1]
 
     try:
-        start(*NODE[1:], stdout=sys.stderr)
+        node = start(*NODE[1:], stdout=sys.stderr)
         rclpy.init(args=[])
-        print(json.dumps(operate(Client(), start)))
+        print(json.dumps(operate(Client(), start, node)))
     finally:
         for process in started:
             process.send_signal(signal.SIGKILL)

@@ -1,5 +1,4 @@
 import os
-import signal
 import threading
 import time
 import webbrowser
@@ -11,6 +10,7 @@ import typer
 
 from dmctrl.cli.options import AsJson, PortName, Settings, flag, option
 from dmctrl.cli.output import report, warn
+from dmctrl.core.signals import on_ctrl_z
 
 
 def console(
@@ -35,14 +35,10 @@ def console(
         folder.read(rig := path.relative_to(folder.root).as_posix())
     desk = Console(folder, Given(rig, port, controller, parse_settings(settings or [])))
 
-    def suspend(*_: object) -> None:
-        """A run has its own process, which would go on where no STOP reaches it."""
-        warn([] if desk.close("stopped") else [UNCONFIRMED])
-        os.kill(os.getpid(), signal.SIGSTOP)
+    def end_run(reason: str) -> None:
+        warn([] if desk.close(reason) else [UNCONFIRMED])
 
-    if hasattr(signal, "SIGTSTP"):  # Ctrl-Z
-        signal.signal(signal.SIGTSTP, suspend)
-    with serving(desk) as address:
+    with on_ctrl_z(lambda: end_run("stopped"), then_suspend=True), serving(desk) as address:
         try:
             values = {"address": address, "folder": str(folder.root)}
             report(as_json, values, f"Console: {address}", f"Its files are under {folder.root}. Ctrl-C ends it.")
@@ -52,4 +48,4 @@ def console(
                 while True:
                     time.sleep(0.05)  # on Windows, only Ctrl-C cuts it short
         finally:
-            warn([] if desk.close() else [UNCONFIRMED])
+            end_run("interrupted")

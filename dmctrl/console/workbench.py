@@ -25,7 +25,7 @@ from dmctrl.viz.verdict import PAGE_GONE, Verdict, sentence
 from dmctrl.viz.view import View
 
 GONE_S = 5.0
-_LOOK_S, _HUNG_S = 0.2, 10.0
+_LOOK_S = 0.2
 
 
 class Workbench(Desk):
@@ -104,8 +104,6 @@ class Workbench(Desk):
             is_gone = time.monotonic() - (self.seen_at or 0) > GONE_S
             if is_gone or self._stopped.is_set() or self._failure:
                 self.stop(PAGE_GONE if is_gone else "stopped")
-            elif self._operation:  # if this process hangs, no STOP gets through
-                self._operation.run.keep_alive(_HUNG_S)
             time.sleep(_LOOK_S)
         if self._operation:
             self._operation.run.close("deactivated")

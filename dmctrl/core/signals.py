@@ -5,7 +5,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from types import FrameType
 from typing import Any
@@ -69,6 +70,25 @@ if sys.platform == "win32":
         callback = ctypes.WINFUNCTYPE(ctypes.c_int, ctypes.c_ulong)(handle)
         ctypes.windll.kernel32.SetConsoleCtrlHandler(callback, True)
         return callback
+
+
+@contextmanager
+def on_ctrl_z(stop: Callable[[], object], then_suspend: bool) -> Iterator[None]:
+    """For a process whose run is in another one, which would go on where no STOP or Ctrl-C reaches it."""
+    if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def handle(*_: object) -> None:
+        stop()
+        if then_suspend:
+            signal.raise_signal(signal.SIGSTOP)
+
+    displaced = signal.signal(signal.SIGTSTP, handle)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTSTP, signal.SIG_DFL if displaced is None else displaced)
 
 
 class StopSignals:

@@ -3,6 +3,7 @@
 import logging
 import pickle
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -23,7 +24,7 @@ from dmctrl.rigfile.loader import load_rig, parse_settings, rig_of
 from dmctrl.rigfile.rig import Rig
 from dmctrl.runtime.job import Job
 from dmctrl.runtime.operator import operated
-from dmctrl.runtime.remote import ARM, KEEP_ALIVE, OBEY, STOP, Remote
+from dmctrl.runtime.remote import ARM, HUNG_S, KEEP_ALIVE, OBEY, STOP, Remote
 from dmctrl.runtime.result import FaultError, RunInterrupted
 from dmctrl.viz.view import View
 
@@ -70,12 +71,18 @@ class RemoteSession:
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
         self._await(lambda: self.view.lifecycle == "inactive", _OPEN_S)
+        threading.Thread(target=self._keep_alive, daemon=True).start()
 
     def _order(self, *order: object) -> None:
         with self._sending:
             if not self.has_ended:
                 self._worker.channel.send(order)
                 self._worker.channel.flush(_ARM_S)
+
+    def _keep_alive(self) -> None:
+        while not self.has_ended:
+            self._order(KEEP_ALIVE)
+            time.sleep(HUNG_S / 20)
 
     def _read(self) -> None:
         with suppress(EOFError):
@@ -115,10 +122,6 @@ class RemoteSession:
     def order(self, what: Any, note: str = "") -> None:
         """As a Session takes it."""
         self._order(OBEY, what, note)
-
-    def keep_alive(self, seconds: float) -> None:
-        """From now on the run stops unless this is called again within that time."""
-        self._order(KEEP_ALIVE, seconds)
 
     def retune(self, law: Any, note: str) -> None:
         """By a file in a private folder: on the channel, a large law would hold up an order to stop."""

@@ -20,6 +20,7 @@ from std_msgs.msg import Float64MultiArray
 from std_srvs.srv import Trigger
 
 from dmctrl.core.errors import DmctrlError, InputError
+from dmctrl.core.signals import on_ctrl_z
 from dmctrl.jobs.operation import Operation
 from dmctrl.jobs.remote_run import Request
 from dmctrl.ros.topics import Topics
@@ -140,10 +141,14 @@ class DmctrlNode(LifecycleNode):
         self._stopped.set()
         self.on_cleanup(None)
 
-    def _on_stop(self, _: Any, response: Any) -> Any:
+    def emergency_stop(self) -> bool:
+        """Whether the outputs are known to be zero."""
         self._stopped.set()
         operation = self._operation
-        response.success = self._was_left_safe if operation is None else operation.run.stop("stopped")
+        return self._was_left_safe if operation is None else operation.run.stop("stopped")
+
+    def _on_stop(self, _: Any, response: Any) -> Any:
+        response.success = self.emergency_stop()
         response.message = "the outputs are zero." if response.success else UNCONFIRMED
         return response
 
@@ -226,8 +231,13 @@ def spin() -> None:
     rclpy.init()
     node, executor = DmctrlNode(), MultiThreadedExecutor(2)
     executor.add_node(node)
+
+    def stop() -> None:
+        if not node.emergency_stop():
+            node.get_logger().error(UNCONFIRMED)
+
     try:
-        with suppress(KeyboardInterrupt, ExternalShutdownException):
+        with on_ctrl_z(stop, then_suspend=True), suppress(KeyboardInterrupt, ExternalShutdownException):
             executor.spin()
     finally:
         node.close()

@@ -13,16 +13,17 @@ from dmctrl.core.worker import Channel
 from dmctrl.runtime.recorder import Event
 from dmctrl.runtime.session import Session
 
-# An order's first word. Then comes a reason; nothing; what the session is to obey, or its pickle's path, and a note; or
-# the seconds after which the run stops unless that order comes again.
+# An order's first word. After STOP comes a reason. After OBEY comes what the session is to obey, or its pickle's path,
+# and a note.
 STOP, ARM, OBEY, KEEP_ALIVE = "stop", "arm", "obey", "keep alive"
+HUNG_S = 10.0  # with no order for so long, the one in charge hangs, and no STOP would get through
 _LISTEN_S, _DESCRIBE_S = 0.1, 10.0
 
 
 class Remote:
     """It is sent the log's events, and never waited for.
 
-    One that is `in_charge` says when to arm, and the run stops when it is gone. Any other can only stop the run.
+    One that is `in_charge` says when to arm, and the run stops when it is gone or hangs. Any other can only stop it.
     """
 
     def __init__(self, channel: Channel, in_charge: bool, describe: Callable[[Any], object]) -> None:
@@ -68,10 +69,10 @@ class Remote:
                 thread.join()
 
     def _take(self, session: Session, order: str, detail: Any = None, note: str = "") -> None:
+        if self._in_charge:
+            self._lapses_at = time.monotonic() + HUNG_S
         if order == STOP:
             session.stop(detail)
-        elif order == KEEP_ALIVE and self._in_charge:
-            self._lapses_at = time.monotonic() + detail
         elif order == ARM and self._in_charge:
             session.allow_arming()
         elif order == OBEY and self._in_charge and isinstance(detail, Path):

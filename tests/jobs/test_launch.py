@@ -47,19 +47,23 @@ def test_no_example_drives_a_board_by_default():
     assert (done.returncode, "Give rig:=VALUE" in done.stderr) == (2, True)
 
 
-@pytest.mark.parametrize(("victim", "code"), [("controller", 4), ("sim", 4), ("ctrl-c", 130), ("launcher", -9)])
+@pytest.mark.parametrize(
+    ("victim", "code"), [("controller", 4), ("sim", 4), ("ctrl-c", 130), ("ctrl-z", 130), ("launcher", -9)]
+)
 def test_no_process_is_left(start, victim, code):
     launcher = start("launch", "sil_mpc", "duration:=100")
     pids = {name: int(launcher.stdout.readline().split()[-1]) for name in ("sim", "controller")}
     wait_until(lambda: list(Path().glob("*.mcap")))
     wait_for_samples(log := next(Path().glob("*.mcap")), 5)
-    os.kill(pids.get(victim, launcher.pid), signal.SIGINT if victim == "ctrl-c" else signal.SIGKILL)
+    os.kill(
+        pids.get(victim, launcher.pid), {"ctrl-c": signal.SIGINT, "ctrl-z": signal.SIGTSTP}.get(victim, signal.SIGKILL)
+    )
     output = launcher.communicate(timeout=60)[0]
     assert launcher.returncode == code
     wait_until(lambda: not any(map(alive, pids.values())))
-    if victim in ("ctrl-c", "launcher"):
+    if victim in ("ctrl-c", "ctrl-z", "launcher"):
         assert dmctrl.load_log(log).result["disarm_confirmed"]
-    if victim in ("ctrl-c", "controller"):
+    if victim in ("ctrl-c", "ctrl-z", "controller"):
         assert output.count(": 0 N at the end") == 2
 
 

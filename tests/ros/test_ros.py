@@ -95,11 +95,15 @@ def test_a_client_operates_the_node(session):
     assert np.mean(seen["holding"]) == pytest.approx(HOLDING_N, rel=0.15)
 
     assert (seen["stop"], seen["stopped"]["stop_reason"], seen["latched"]) == (True, "stopped", [False, "inactive"])
-    assert [state for _, state in seen["again"]] == ["unconfigured", "inactive", "active", "inactive", "active"]
+    armed = ["unconfigured", "inactive", "active"]
+    assert [state for _, state in seen["again"]] == [*armed, *armed, "inactive", "active"]
 
     assert (seen["estimates"], "Ask less" in seen["bad reference"]) == (["N"], True)
 
-    # The client ends by killing the node outright, in the third run.
+    suspended = dmctrl.load_log(folder / "suspended.mcap").result  # by Ctrl-Z
+    assert (suspended["stop_reason"], suspended["disarm_confirmed"]) == ("stopped", True)
+
+    # The client ends by killing the node outright, in the third run of that log.
     wait_until(lambda: dmctrl.load_log(folder / "run.mcap").complete)
     logs = [dmctrl.load_log(folder / name) for name in ("run.1.mcap", "run.2.mcap", "run.mcap")]
     endings = [(log.result["stop_reason"], log.result["disarm_confirmed"]) for log in logs]
@@ -149,6 +153,25 @@ def test_every_activation_plays_the_plan_that_was_configured(sim2_plan):
             assert applied(dmctrl.load_log("run.mcap"))[0, 0] == pytest.approx(sim2_plan.force[1, 0], abs=1e-3)
     finally:
         operation.disarm()
+
+
+def test_a_run_stops_when_the_process_in_charge_is_frozen():
+    program = """
+import os, signal, threading
+from dmctrl.jobs.operation import Operation
+from dmctrl.jobs.remote_run import Request
+Operation(Request("rig.yaml", [], "mpc", "sim", "", "run.mcap", 0.0), {}, threading.Event()).arm()
+os.kill(os.getpid(), signal.SIGSTOP)
+"""
+    Path("rig.yaml").write_text(json.dumps(RIG))
+    with subprocess.Popen([sys.executable, "-c", program]) as node:
+        try:
+            assert os.WIFSTOPPED(os.waitpid(node.pid, os.WUNTRACED)[1])
+            wait_until(lambda: b"dmctrl.result" in Path("run.mcap").read_bytes(), pause=0.2)
+        finally:
+            node.kill()
+    result = dmctrl.load_log("run.mcap").result
+    assert (result["stop_reason"], result["disarm_confirmed"]) == ("terminated", True)
 
 
 def test_weights_are_designed_for_the_delay_that_the_link_needs():

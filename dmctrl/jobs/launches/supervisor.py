@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import IO, Literal, TypeAlias, TypedDict
 
 from dmctrl.core.errors import InputError
-from dmctrl.core.signals import StopSignals
+from dmctrl.core.signals import StopSignals, on_ctrl_z
 from dmctrl.jobs.launches import stopping
 
 Role: TypeAlias = Literal["step", "controller", "service"]
@@ -58,6 +58,7 @@ class Supervisor:
         keeper = [sys.executable, "-I", stopping.__file__]
         with (
             StopSignals() as signals,
+            on_ctrl_z(lambda: signals.request("interrupted"), then_suspend=False),
             subprocess.Popen(keeper, stdin=subprocess.PIPE, bufsize=0, start_new_session=True) as self._keeper,
         ):
             signals.hold()
