@@ -78,6 +78,7 @@ class Unknowns:
             key for key, unknown in self.by_key.items() if unknown.path[-1:] != ("gain",) or unknown.path[0] == "model"
         ][:-1]
         self._models = lru_cache(32)(self._build)
+        self._vibrations = lru_cache(32)(self._nudge)
 
     def chosen(self, names: Sequence[str] | None) -> list[str]:
         """By default the stiffnesses, the damping, the actuators' gains and the delay."""
@@ -90,7 +91,7 @@ class Unknowns:
             return [*stiffnesses, *dampings, *gains, *[DELAY] * bool(gains)]
         return matching(names, self.by_key)
 
-    def _vibrations(self, key: str) -> tuple[Vibration, Vibration]:
+    def _nudge(self, key: str) -> tuple[Vibration, Vibration]:
         """The rig's own, and that with a little more of this value."""
         changed = self.structure({key: _NUDGE * self.by_key[key].value})
         return self._plant.structure.unwarped.vibration, changed.unwarped.vibration
