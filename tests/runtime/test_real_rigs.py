@@ -48,6 +48,13 @@ def test_a_wrong_rig_comes_to_no_harm(seed):
     assert outcome.result.stop_reason in ("reversed", "mismatch", "growth", "sensor_frozen") or end <= 1
 
 
+@pytest.mark.parametrize("seed", [61, 89, 99])  # with nine times the room at once, these peak at 4 to 8
+def test_a_reversed_actuator_under_a_load_is_found_before_it_gets_its_full_room(seed):
+    outcome = real_rigs.run_draw(rig_draws.reversed_and_shaken(seed))
+    assert outcome.result.stop_reason == "reversed"
+    assert outcome.against_no_control()[0] < 2
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_a_right_rig_that_is_shaken_or_plucked_again_is_not_stopped(seed):
     assert real_rigs.run_draw(rig_draws.right(seed)).result.stop_reason == "completed"

@@ -73,9 +73,8 @@ class Governor:
         """Over the last cycle."""
         return sum(self.energies) / min(self._blocks, BLOCKS)
 
-    def raise_baseline(self, factor: float) -> None:
-        """To this multiple of the present energy."""
-        self._baseline = max(self._baseline, factor * self.mean_energy())
+    def raise_baseline(self, energy: float) -> None:
+        self._baseline = max(self._baseline, energy)
 
     def cap(self) -> Array:
         """It is zero until the sensors have shown more than noise, which is all that a dead one shows."""

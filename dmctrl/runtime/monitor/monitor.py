@@ -31,6 +31,7 @@ _RESOLVED, _HOPELESS = 0.003, 0.03  # a pause's residual
 _LOADED, _DRIVEN = 1.5, 0.02  # growth in a pause that shows a load: at once, in energy; and at last, in a line
 _FADING = 0.6  # a longer pause would leave only noise
 _TRUST = 9.0  # the baseline under a load, over the energy
+_TRIALS = 2.0, 4.0  # the steps towards it while the polarity is in doubt
 _AT_LIMIT, _BUSY = 0.98, 0.25  # of a limit
 
 
@@ -66,6 +67,7 @@ class Monitor:
         if setup.load_forces.any():
             self._stall.loaded(self._governor.least_baseline)
         self._strikes = Strikes(table, setup.damped_modes)
+        self._baselines: list[float] = []  # those still to come
         self._polarity = setup.responses and PolarityCheck(setup.responses, self._history)
         # Feedback's force stays within `_cap` of `_held`. No cap means that it is free.
         self._held = np.zeros(self._width)
@@ -125,7 +127,7 @@ class Monitor:
             verdict = yield from self._test(_PAUSES[:lengths])
             self._switch(is_testing=False)
             lengths += self._stall.is_strict and verdict is Verdict.UNCLEAR
-            self._governor.raise_baseline(0.95)
+            self._governor.raise_baseline(0.95 * self._governor.mean_energy())
             self._stall.tested(self._governor.mean_energy(), is_cleared=not self._strikes.count)
 
     def _switch(self, is_testing: bool) -> None:
@@ -146,6 +148,10 @@ class Monitor:
         while True:
             is_capped = False
             for _ in range(BLOCKS):
+                if self._baselines and self._polarity and not self._polarity.is_pending:
+                    if self._polarity.suspects:
+                        return
+                    self._widen(self._polarity)
                 self._cap, self._asked[:] = self._governor.cap() if self._is_gentle else None, 0
                 yield
                 is_capped |= self._cap is not None and bool((self._asked > self._cap).any())
@@ -191,9 +197,21 @@ class Monitor:
 
     def _trust(self) -> None:
         """The motion is not free even with no force, so there is a load, and feedback needs room to work against it."""
-        self._stall.loaded(_TRUST * self._governor.mean_energy())
-        self._governor.raise_baseline(_TRUST)
-        self._strikes.count = 0
+        energy, self._strikes.count = self._governor.mean_energy(), 0
+        self._stall.loaded(_TRUST * energy)
+        if not (self._is_gentle and self._polarity) or self._polarity.confirms:
+            self._governor.raise_baseline(_TRUST * energy)
+        elif not (self._baselines and self._polarity.suspects):  # or feedback's own doing would earn it more
+            first, *self._baselines = (factor * energy for factor in (*_TRIALS, _TRUST))
+            self._governor.raise_baseline(first)
+
+    def _widen(self, polarity: PolarityCheck) -> None:
+        """The last step in the force showed no reversal. The next one is judged too, unless the wiring is confirmed."""
+        if polarity.confirms:
+            del self._baselines[:-1]
+        else:
+            polarity.switched(self.samples)
+        self._governor.raise_baseline(self._baselines.pop(0))
 
     def _spell(self, pause: int) -> Blocks[Finding]:
         """After a pause of so many blocks: feedback, and then another pause."""

@@ -62,10 +62,25 @@ class PolarityCheck:
         self._due: deque[int] = deque()
         self._steps: Iterator[None] = iter(())
         self._evidence: dict[Reversal, float] = {}
+        self._support, self._is_judging = 0.0, False
         self.reversal: Reversal | None = None
 
+    @property
+    def is_pending(self) -> bool:
+        """A switch is still to be judged."""
+        return bool(self._due) or self._is_judging
+
+    @property
+    def suspects(self) -> bool:
+        return any(self._evidence.values())
+
+    @property
+    def confirms(self) -> bool:
+        """The rig answers as it is wired."""
+        return self._support > _ENOUGH and not self.suspects
+
     def switched(self, sample: int) -> None:
-        """Feedback pauses or resumes now. That is judged once it is in the middle of a record."""
+        """Feedback pauses, resumes or gains room now. That is judged once it is in the middle of a record."""
         self._due.append(sample + self._responses.length // 2)
 
     def step(self, sample: int) -> None:
@@ -73,6 +88,7 @@ class PolarityCheck:
         if self._due and sample >= self._due[0]:
             self._due.popleft()
             self._steps = self._judge(self._history.last(self._responses.length))
+            self._is_judging = True
         next(self._steps, None)
 
     def _spectrum(self, values: Array) -> Complex:
@@ -84,11 +100,13 @@ class PolarityCheck:
         bins, shares = self._responses.shares(pushes)
         readings, as_wired = readings[bins], shares.sum(axis=-1)
         yield
-        innocent = min(_misfit(readings, as_wired), 0)
+        misfit, rival = _misfit(readings, as_wired), 0.0
         for reversal, predicted in _reversals(as_wired, shares):
             yield
-            evidence = innocent - _misfit(readings, predicted)
+            rival = min(rival, reversed_misfit := _misfit(readings, predicted))
+            evidence = min(misfit, 0) - reversed_misfit
             self._evidence[reversal] = max(self._evidence.get(reversal, 0) + evidence - _CHANCE, 0)
+        self._support, self._is_judging = max(self._support + rival - misfit - _CHANCE, 0), False
         if self._evidence[likeliest := max(self._evidence, key=self._evidence.__getitem__)] > _ENOUGH:
             self.reversal = likeliest
 
