@@ -38,7 +38,7 @@ class ObserverOptions(RobustOptions):
     )
     observer_rate: Positive | None = key(
         "How fast the observer follows a mode that its sensors see averagely (1/s). By default tuned, else half the "
-        "fundamental's angular frequency."
+        "fundamental's angular frequency, or on a rigid linkage that topples eight times its growth rate."
     )
     observer_tilt: Number | None = key(
         "That rate goes as the mode's frequency to this power. By default tuned, else 0.", ge=-3, le=3

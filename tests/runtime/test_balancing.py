@@ -4,8 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.integrate import solve_ivp
 
 import dmctrl
+from dmctrl.jobs.choosing import choose
 from helpers import applied, cli, column, linkage_rig, pendulum, slider
 
 FURUTA = Path(__file__).parents[1] / "fixtures/furuta_torque.yaml"
@@ -63,6 +65,29 @@ def test_a_coordinate_of_ones_own_wraps_if_the_lagrangian_is_periodic_in_it(pote
         sensors={"e": {"coordinate": "a", "kind": "angle", "range": 20}},
     )
     assert column(dmctrl.run_lockstep(rig, duration=4), "a")[-1] == pytest.approx(end, abs=0.02)
+
+
+@pytest.mark.parametrize(("gain", "cart"), [(0.85, 1.0), (1.0, 1.15), (1.2, 1.0)])
+def test_a_cart_that_is_not_its_model_keeps_its_rod_up(gain, cart):
+    """The textbook equations of a cart and a uniform rod, whose tilt is from upright, behind a lagging motor."""
+    mass, half, tilted = 0.2, 0.3, np.pi + 0.03
+
+    def rates(_, state, command):
+        _, tilt, speed, spin, force = state
+        coupling = -mass * half * np.cos(tilt)
+        inertia = [[cart + mass, coupling], [coupling, 4 / 3 * mass * half**2]]
+        pushes = force - 0.5 * speed - mass * half * np.sin(tilt) * spin**2, mass * 9.81 * half * np.sin(tilt)
+        return speed, spin, *np.linalg.solve(inertia, pushes), 2 * np.pi * 50 * (gain * command - force)
+
+    rig = dmctrl.load_rig("cart_pendulum", {"initial": {"position": {"hinge": tilted}}})
+    controller = choose(rig, "mpc", None, 8.0, lockstep=True).controller
+    state, forces = np.array([0, tilted - np.pi, 0, 0, 0]), np.zeros((rig.plant.delay + 1, 1))
+    for index in range(400):
+        answer = controller.update(dmctrl.Measurement(index, np.add(state[:2], (0, np.pi)), forces[0], forces[1:]))
+        forces = np.vstack([forces[1:], np.clip(answer[0], -10, 10)])
+        state = solve_ivp(rates, (0, rig.period), state, args=tuple(forces[0])).y[:, -1]
+        assert abs(state[1]) < 0.2
+    assert np.abs(state[:4]).max() < 5e-3
 
 
 def test_a_start_from_hanging_is_refused_before_any_force(served):

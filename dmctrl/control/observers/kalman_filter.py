@@ -26,6 +26,7 @@ _CONVERGED = 1e-3  # what is left of the prior in any state's variance, over its
 _MEMORY, _LOST = 10, 2.0  # samples; and how much larger a mean square error means that the motion is lost
 _NOISE = 25.0  # a mean square error, over the noise's, below which neither filter is the better
 _RATE = 0.5  # the observer's, over the fundamental's omega, where it is neither given nor tuned
+_TOPPLING_RATE = 8.0  # the same on a rigid linkage that topples, over its growth rate
 
 
 def kalman_gain(sensors: Array, covariance: Array, sensor_noise: Array) -> Array:
@@ -215,7 +216,7 @@ def observer_for(
     model = models.nominal
     if options.observer == "exact":
         return ExactObserver(model)
-    rate = options.observer_rate or _RATE * plant.scale.omega
+    rate = options.observer_rate or _rate(plant)
     tilt = _tilt(plant) if options.observer_tilt is None else options.observer_tilt
     noise = Noise(plant, models).weights(rate, tilt, models.kept(None))
     size, biases = len(model.A), sensor_biases(plant, noise.Q[len(model.A) :, len(model.A) :])
@@ -226,6 +227,12 @@ def observer_for(
     if is_nonlinear:
         return ExtendedKalmanFilter(design, start, start_s, spread @ spread.T)
     return TransientKalmanFilter(design, start, spread @ spread.T)
+
+
+def _rate(plant: Plant) -> float:
+    """An observer that is slower than the fall leaves almost no margin. A fast one would excite what bends."""
+    is_rigid = plant.model.has_large_motion and not plant.model.bends
+    return max(_RATE * plant.scale.omega, _TOPPLING_RATE * plant.growth * is_rigid)
 
 
 def _tilt(plant: Plant) -> float:
