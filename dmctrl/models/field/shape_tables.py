@@ -54,7 +54,9 @@ def from_table(path: str, model: FieldDescription, name: str, times: Array | Non
                 _check_size(table, 1 - x_at, unit)
             return values if times is None else np.tile(values, (len(times), 1))
         if times is None or len(table.names) < 2:
-            raise InputError(f"it has {len(table.names)} columns of numbers. Give two: x, and the value there.")
+            raise InputError(
+                f"it needs two columns of numbers, and has {len(table.names)}. Give x, and the value there."
+            )
         return _motion(table, field, unit, times, nodes)
 
 
