@@ -109,7 +109,7 @@ def test_the_console(in_own_console, event):
     assert ask(address, "GET", "console.js")[0] == 200
     with closing(Listener(address)) as page, ThreadPoolExecutor() as pool:  # a run ends if its page falls silent
         pool.submit(order, address, "start", name="rig.yaml", text=RIG, port="sim", controller="none")
-        pool.submit(order, address, "arm", number=page.reaches("ready")["number"])
+        page.reaches("running")
         page.until(lambda _: page.news.get("t", 0) > 0.5)
         page.drive, began = [0.3], page.news["t"]
         page.until(lambda _: page.news["t"] > began + 1)
