@@ -140,9 +140,9 @@ class RemoteSession:
         """The same, and its process has gone."""
         is_safe = self.stop(reason)
         self._reader.join(_END_S)
-        with self._sending:
+        with self._sending:  # two threads may close it at once
             self._worker.finish(_END_S)
-        self._folder.cleanup()
+            self._folder.cleanup()
         return is_safe
 
 
